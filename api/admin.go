@@ -1,0 +1,74 @@
+package api
+
+import (
+	"context"
+	"time"
+)
+
+// Role is a node's part in its cluster.
+type Role string
+
+// The roles of a node.
+const (
+	RoleStandalone Role = "standalone" // the embedded store, or one server on it
+	RoleLeader     Role = "leader"
+	RoleFollower   Role = "follower"
+	RoleCandidate  Role = "candidate"
+)
+
+// Identity says which store a node belongs to, and as what.
+type Identity struct {
+	// Cluster is the random id that the store got when it was created. It is
+	// empty until the node has joined.
+	Cluster string `json:"cluster"`
+	Name    string `json:"name"`
+	Role    Role   `json:"role"`
+}
+
+// Status is one node's own view of itself and its cluster. It needs no quorum.
+type Status struct {
+	Identity
+	Leader  string   `json:"leader"` // a member's name; empty if none is known
+	Members []Member `json:"members"`
+
+	Term          uint64    `json:"term"`           // Raft's; zero when standalone
+	AppliedIndex  uint64    `json:"applied_index"`  // of the last entry applied here
+	SnapshotIndex uint64    `json:"snapshot_index"` // of the newest snapshot here
+	Now           time.Time `json:"now,omitzero"`   // the logged time applied here
+
+	// Problem says in plain words what is wrong, if the node knows of anything.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Member is a node of the cluster.
+type Member struct {
+	Name          string `json:"name"`
+	ID            string `json:"id"` // new whenever the node starts on an empty directory
+	Voter         bool   `json:"voter"`
+	PeerAddress   string `json:"peer_address,omitempty"`
+	ClientAddress string `json:"client_address,omitempty"`
+}
+
+// Admin is the operator's side of a [Store].
+type Admin struct{ store *Store }
+
+// Admin returns the operator's side of the store.
+func (s *Store) Admin() *Admin { return &Admin{s} }
+
+// Identity returns at once with what is known locally. For a client, that is
+// what the last reply said.
+func (a *Admin) Identity() Identity { return a.store.backend.Identity() }
+
+// Status describes the node behind the store.
+func (a *Admin) Status(ctx context.Context) (Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.store.timeout)
+	defer cancel()
+	return a.store.backend.Status(ctx)
+}
+
+// Ready returns nil once a quorum answers, or the reason why none did within
+// the store's timeout.
+func (a *Admin) Ready(ctx context.Context) error {
+	_, err := a.store.Lookup(ctx, Lookup{Key: MintedPrefix + "ready"})
+	return err
+}

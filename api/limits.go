@@ -1,0 +1,40 @@
+package api
+
+import "time"
+
+// Defaults for the fields that an operation leaves out.
+const (
+	DefaultNamespace = "default"
+	DefaultLease     = 30 * time.Second
+	DefaultTTL       = 24 * time.Hour
+	DefaultListLimit = 100
+
+	// DefaultTimeout bounds a call, not counting a lookup's wait.
+	DefaultTimeout = 5 * time.Second
+)
+
+// Limits on sizes and counts. Exceeding one is a [TooLarge] error.
+const (
+	MaxNamespaceBytes   = 128
+	MaxKeyBytes         = 1024 // also a step and a list's prefix
+	MaxFingerprintBytes = 256
+	MaxAttemptBytes     = 256
+	MaxNoteBytes        = 4 << 10
+	MaxResultBytes      = 1 << 20
+	MaxListLimit        = 1000
+	MaxBatchOps         = 1000
+	MaxBatchBytes       = 8 << 20 // of the operations, and again of their answers
+)
+
+// Limits on durations. One out of range is an [Invalid] error. The store
+// keeps time in microseconds and drops anything finer.
+const (
+	MinDuration = time.Millisecond // of a lease or a TTL
+	MaxLease    = 24 * time.Hour
+	MaxTTL      = 3650 * 24 * time.Hour
+	MaxWait     = time.Minute
+)
+
+// MaxToken is the largest token, and the largest integer that JavaScript
+// keeps exactly.
+const MaxToken Token = 1<<53 - 1

@@ -1,0 +1,143 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+)
+
+// prepare returns op as a backend needs it: valid, with its defaults filled
+// in, and sharing no memory with the caller. Defaults are settled here, before
+// the operation is logged, so that changing one cannot change a replay.
+func prepare(op Op) (Op, *Error) {
+	switch op.(type) {
+	case Claim, Commit, Lookup, Renew, Abandon, Release, Seal, Mark:
+		return op.prepare()
+	default:
+		return nil, refuse(Invalid, "op: %T is not an operation; pass one of this package's by value", op)
+	}
+}
+
+func (c Claim) prepare() (Op, *Error) {
+	var v validator
+	v.namespace(&c.Namespace)
+	v.require(c.Key != "" || c.Step != "", "key: required, unless a step is given")
+	v.require(c.Key != "" || c.Takeover == 0, "key: required with takeover")
+	v.name("key", c.Key, MaxKeyBytes)
+	v.name("step", c.Step, MaxKeyBytes)
+	v.text("fingerprint", c.Fingerprint, MaxFingerprintBytes)
+	v.attempt(c.Attempt)
+	v.note(c.Note)
+	v.token("takeover", c.Takeover)
+	v.duration("lease", &c.Lease, DefaultLease, MaxLease)
+	if c.Takeover == 0 || c.TTL != 0 {
+		v.duration("ttl", &c.TTL, DefaultTTL, MaxTTL)
+	}
+	if c.Attempt == "" {
+		c.Attempt = newAttempt()
+	}
+	return c, v.err
+}
+
+func (c Commit) prepare() (Op, *Error) {
+	var v validator
+	v.holder(&c.Namespace, c.Key, c.Token)
+	v.note(c.Note)
+	v.result(&c.Result)
+	return c, v.err
+}
+
+func (l Lookup) prepare() (Op, *Error) {
+	var v validator
+	v.namespace(&l.Namespace)
+	v.keyOrStep(l.Key, l.Step)
+	v.between("wait", l.Wait, 0, MaxWait)
+	return l, v.err
+}
+
+func (r Renew) prepare() (Op, *Error) {
+	var v validator
+	v.holder(&r.Namespace, r.Key, r.Token)
+	v.duration("lease", &r.Lease, DefaultLease, MaxLease)
+	return r, v.err
+}
+
+func (a Abandon) prepare() (Op, *Error) {
+	var v validator
+	v.holder(&a.Namespace, a.Key, a.Token)
+	v.note(a.Note)
+	return a, v.err
+}
+
+func (r Release) prepare() (Op, *Error) {
+	var v validator
+	v.namespace(&r.Namespace)
+	v.keyOrStep(r.Key, r.Step)
+	v.require(r.Token != 0 || r.Attempt != "", "token: required, unless an attempt is given")
+	v.require(r.Token == 0 || r.Attempt == "", "token and attempt: give one, not both")
+	v.require(r.Token == 0 || r.Step == "", "step: goes with attempt; a release by token needs the key")
+	v.token("token", r.Token)
+	v.attempt(r.Attempt)
+	v.note(r.Note)
+	return r, v.err
+}
+
+func (s Seal) prepare() (Op, *Error) {
+	var v validator
+	v.namespace(&s.Namespace)
+	v.key(s.Key)
+	v.token("token", s.Token)
+	v.duration("ttl", &s.TTL, DefaultTTL, MaxTTL)
+	v.note(s.Note)
+	return s, v.err
+}
+
+func (m Mark) prepare() (Op, *Error) {
+	var v validator
+	v.namespace(&m.Namespace)
+	v.key(m.Key)
+	v.name("step", m.Step, MaxKeyBytes)
+	v.text("fingerprint", m.Fingerprint, MaxFingerprintBytes)
+	v.attempt(m.Attempt)
+	v.note(m.Note)
+	v.duration("ttl", &m.TTL, DefaultTTL, MaxTTL)
+	v.result(&m.Result)
+	if m.Attempt == "" {
+		m.Attempt = newAttempt()
+	}
+	return m, v.err
+}
+
+func (l List) prepare() (List, *Error) {
+	var v validator
+	if l.AllNamespaces {
+		v.require(l.Namespace == "", "namespace and all_namespaces: give one, not both")
+	} else {
+		v.namespace(&l.Namespace)
+	}
+	v.listable(l.State)
+	v.name("prefix", l.Prefix, MaxKeyBytes)
+	v.between("older_than", l.OlderThan, 0, MaxTTL)
+	l.Limit = cmp.Or(l.Limit, DefaultListLimit)
+	v.require(l.Limit > 0, "limit: must be at least 1")
+	if l.Limit > MaxListLimit {
+		v.fail(TooLarge, "limit: %d is over the limit of %d records a page", l.Limit, MaxListLimit)
+	}
+	return l, v.err
+}
+
+// result checks a result and copies it: a call that timed out may still be
+// applied after the caller has reused its buffer.
+func (v *validator) result(result *[]byte) {
+	if v.size("result", len(*result), MaxResultBytes) {
+		*result = bytes.Clone(*result)
+	}
+}
+
+// newAttempt returns 128 random bits as text.
+func newAttempt() string {
+	var id [16]byte
+	rand.Read(id[:])
+	return base64.RawURLEncoding.EncodeToString(id[:])
+}

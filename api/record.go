@@ -1,0 +1,77 @@
+package api
+
+import "time"
+
+// State is where a record stands. Pending and in-doubt records are open;
+// committed, released and sealed ones are settled, and expire by TTL.
+type State string
+
+// The states of a record.
+const (
+	StateAbsent    State = "absent"    // no record: never seen, or expired
+	StatePending   State = "pending"   // a holder is running it, and its lease is live
+	StateInDoubt   State = "in_doubt"  // the lease ended with no word; never expires
+	StateCommitted State = "committed" // it ran, and the result is stored
+	StateReleased  State = "released"  // it did not run, and is free to claim
+	StateSealed    State = "sealed"    // it did not run, and may not
+)
+
+// Token is a fencing token. Each grant gets a new one, greater than every
+// earlier token in its namespace. Zero means none.
+type Token uint64
+
+// MintedPrefix starts every key that the store mints. Such a key is refused
+// with [Expired] when the store does not know it.
+const MintedPrefix = "onceward_"
+
+// Record is what the store knows of a key. Fields that do not apply are zero.
+type Record struct {
+	Namespace   string
+	Key         string
+	State       State
+	Fingerprint string
+	Step        string
+	Token       Token // of the latest grant
+	Attempts    int   // grants so far
+	Note        string
+	Result      []byte // only with Replay, OK, or a mark's Claimed
+	TTL         time.Duration
+	CreatedAt   time.Time
+	UpdatedAt   time.Time
+	LeaseUntil  time.Time // of an open record
+	ExpiresAt   time.Time // of a settled record
+}
+
+// Outcome is what the store decided. Treat one that you do not know as a
+// refusal: later releases may add more.
+type Outcome string
+
+// The outcomes of an operation.
+const (
+	Claimed    Outcome = "claimed"     // granted: the only outcome that permits the side effect
+	OK         Outcome = "ok"          // done as asked
+	Replay     Outcome = "replay"      // it already ran; the record has the result
+	InProgress Outcome = "in_progress" // another holder is running it
+	InDoubt    Outcome = "in_doubt"    // it may have run; reconcile it under a takeover
+	StepHeld   Outcome = "step_held"   // another key holds the step; the record is that key's
+	Stale      Outcome = "stale"       // the token or attempt does not hold the key
+	Mismatch   Outcome = "mismatch"    // the key was used with another fingerprint, step or result
+	Sealed     Outcome = "sealed"      // the key is sealed and may not run
+	Expired    Outcome = "expired"     // a minted key that the store does not know
+)
+
+// Answer is the store's reply to one operation.
+type Answer struct {
+	Outcome Outcome
+	Record  Record
+
+	// Now is the store's logged time at which the answer held. It never
+	// decreases. Measure a record's deadlines against it, not the local clock.
+	Now time.Time
+}
+
+// Result is one operation's place in a batch: its answer, or why it has none.
+type Result struct {
+	Answer
+	Err *Error
+}

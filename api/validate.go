@@ -1,0 +1,114 @@
+package api
+
+import (
+	"cmp"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/onceward/onceward/internal/duration"
+)
+
+// validator checks fields against the limits and keeps the first fault.
+type validator struct{ err *Error }
+
+func (v *validator) fail(code Code, format string, args ...any) {
+	if v.err == nil {
+		v.err = refuse(code, format, args...)
+	}
+}
+
+func (v *validator) require(ok bool, detail string) {
+	if !ok {
+		v.fail(Invalid, "%s", detail)
+	}
+}
+
+func (v *validator) size(field string, size, limit int) bool {
+	if size > limit {
+		v.fail(TooLarge, "%s: %d bytes is over the limit of %d", field, size, limit)
+	}
+	return size <= limit
+}
+
+// text checks free text, for which [Empty] may stand.
+func (v *validator) text(field, s string, limit int) {
+	if v.size(field, len(s), limit) && s != Empty && !utf8.ValidString(s) {
+		v.fail(Invalid, "%s: not valid UTF-8; write binary data as hex or base64", field)
+	}
+}
+
+// name checks text that identifies a record. Nothing in it is repaired: two
+// spellings of a key are two keys.
+func (v *validator) name(field, s string, limit int) {
+	if !v.size(field, len(s), limit) {
+		return
+	}
+	if !utf8.ValidString(s) {
+		v.fail(Invalid, "%s: not valid UTF-8", field)
+	} else if i := strings.IndexFunc(s, unicode.IsControl); i >= 0 {
+		r, _ := utf8.DecodeRuneInString(s[i:])
+		v.fail(Invalid, "%s: has the control character %q at byte %d", field, r, i)
+	}
+}
+
+func (v *validator) note(note string) { v.text("note", note, MaxNoteBytes) }
+
+func (v *validator) attempt(attempt string) {
+	v.require(attempt != Empty, "attempt: must not be empty")
+	v.text("attempt", attempt, MaxAttemptBytes)
+}
+
+func (v *validator) namespace(namespace *string) {
+	*namespace = cmp.Or(*namespace, DefaultNamespace)
+	v.name("namespace", *namespace, MaxNamespaceBytes)
+}
+
+func (v *validator) key(key string) {
+	v.require(key != "", "key: required")
+	v.name("key", key, MaxKeyBytes)
+}
+
+func (v *validator) keyOrStep(key, step string) {
+	v.require(key != "" || step != "", "key: required, unless a step is given")
+	v.require(key == "" || step == "", "key and step: give one, not both")
+	v.name("key", key, MaxKeyBytes)
+	v.name("step", step, MaxKeyBytes)
+}
+
+// holder checks the fields by which a holder names its grant.
+func (v *validator) holder(namespace *string, key string, token Token) {
+	v.namespace(namespace)
+	v.key(key)
+	v.require(token != 0, "token: required; it is in the record that the claim returned")
+	v.token("token", token)
+}
+
+func (v *validator) token(field string, token Token) {
+	if token > MaxToken {
+		v.fail(Invalid, "%s: %d is not a token; the largest is %d", field, token, MaxToken)
+	}
+}
+
+// duration checks a lease or TTL, after giving it its default.
+func (v *validator) duration(field string, d *time.Duration, fallback, limit time.Duration) {
+	*d = cmp.Or(*d, fallback)
+	v.between(field, *d, MinDuration, limit)
+	*d = d.Truncate(time.Microsecond)
+}
+
+func (v *validator) between(field string, d, low, high time.Duration) {
+	if d < low || d > high {
+		v.fail(Invalid, "%s: %s is out of range; it must be from %s to %s",
+			field, duration.Format(d), duration.Format(low), duration.Format(high))
+	}
+}
+
+func (v *validator) listable(state State) {
+	switch state {
+	case "", StatePending, StateInDoubt, StateCommitted, StateReleased, StateSealed:
+	default:
+		v.fail(Invalid, "state: %.40q is not one of pending, in_doubt, committed, released, sealed", state)
+	}
+}

@@ -1,0 +1,96 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/relay"
+)
+
+const (
+	maxWithdrawals    = 4096 // calls being withdrawn at once; later ones are not
+	withdrawalTimeout = 30 * time.Second
+	withdrawalGrace   = time.Second // how long Close waits for those under way
+)
+
+// withdrawals takes back claims whose replies never came. Such a claim may
+// have been granted, but its caller was told of an error and will not run it.
+// Left alone it would block its key for a lease and then be in doubt.
+//
+// Withdrawing is a courtesy, done in the background so that no call outlives
+// its context. If it fails, the record is in doubt, which is safe.
+type withdrawals struct {
+	backend Backend
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	count  int
+	closed bool
+}
+
+func newWithdrawals(backend Backend) *withdrawals {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &withdrawals{backend: backend, ctx: ctx, cancel: cancel}
+}
+
+// unanswered withdraws those claims of a finished call whose effect is
+// unknown. A caller that chose its own attempt may mean to resend it, and the
+// caller behind a server does its own withdrawing, so those are left alone.
+func (w *withdrawals) unanswered(ctx context.Context, given, prepared []Op, results []Result, err error) {
+	if e := (*Error)(nil); err != nil && errors.As(err, &e) && e.Applied == AppliedNo {
+		return
+	}
+	var releases []Op
+	for i, op := range given {
+		if err == nil && (results[i].Err == nil || results[i].Err.Applied == AppliedNo) {
+			continue
+		}
+		if claim, ok := op.(Claim); ok && claim.Attempt == "" && claim.Takeover == 0 {
+			sent, _ := prepared[i].(Claim)
+			releases = append(releases, withdrawalOf(sent))
+		}
+	}
+	if len(releases) > 0 && !relay.Marked(ctx) {
+		w.start(releases)
+	}
+}
+
+func withdrawalOf(claim Claim) Release {
+	release := Release{Namespace: claim.Namespace, Key: claim.Key, Attempt: claim.Attempt}
+	if claim.Key == "" {
+		release.Step = claim.Step
+	}
+	return release
+}
+
+func (w *withdrawals) start(releases []Op) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed || w.count == maxWithdrawals {
+		return
+	}
+	w.count++
+	w.running.Go(func() {
+		ctx, cancel := context.WithTimeout(w.ctx, withdrawalTimeout)
+		defer cancel()
+		_, _ = w.backend.Execute(ctx, releases)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.count--
+	})
+}
+
+func (w *withdrawals) close() {
+	w.mu.Lock()
+	w.closed = true
+	w.mu.Unlock()
+
+	grace := time.AfterFunc(withdrawalGrace, w.cancel)
+	w.running.Wait()
+	grace.Stop()
+	w.cancel()
+}

@@ -1,0 +1,68 @@
+// Package duration reads and writes durations as the HTTP API and the command
+// line spell them: Go's syntax, with "d" for days of 24 hours.
+package duration
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+// Parse reads a duration such as "500ms", "1h30m" or "7d". It refuses a bare
+// number, whose unit would be a guess.
+func Parse(text string) (time.Duration, error) {
+	text = strings.TrimSpace(text)
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return 0, fmt.Errorf("%.40q has no unit; write it like 500ms, 30s, 1h30m or 7d", text)
+	}
+	d, ok := parse(text)
+	if !ok {
+		return 0, fmt.Errorf("%.40q is not a duration; write it like 500ms, 30s, 1h30m or 7d", text)
+	}
+	return d, nil
+}
+
+func parse(text string) (time.Duration, bool) {
+	count, rest, hasDays := strings.Cut(text, "d")
+	if !hasDays {
+		d, err := time.ParseDuration(text)
+		return d, err == nil
+	}
+	if strings.Trim(count, "0123456789.") != "" || strings.ContainsAny(rest, "+-") || rest == "0" {
+		return 0, false
+	}
+	// Read the days as hours, which lets the library handle a fraction.
+	hours, err := time.ParseDuration(count + "h")
+	if err != nil {
+		return 0, false
+	}
+	var more time.Duration
+	if rest != "" {
+		if more, err = time.ParseDuration(rest); err != nil {
+			return 0, false
+		}
+	}
+	if hours > (math.MaxInt64-more)/24 {
+		return 0, false
+	}
+	return 24*hours + more, true
+}
+
+// Format writes d briefly, in a form that [Parse] reads back exactly.
+func Format(d time.Duration) string {
+	if d > day && d%day == 0 {
+		return strconv.FormatInt(int64(d/day), 10) + "d"
+	}
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}

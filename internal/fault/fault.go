@@ -1,0 +1,62 @@
+// Package fault builds the contract's errors, and turns a broken disk into a
+// stopped store instead of a stopped process.
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/onceward/onceward/api"
+)
+
+// New returns an error for an operation that did not take effect. As with
+// [fmt.Errorf], a %w verb names the cause.
+func New(code api.Code, format string, args ...any) *api.Error {
+	err := fmt.Errorf(format, args...)
+	return &api.Error{Code: code, Applied: api.AppliedNo, Detail: err.Error(), Err: errors.Unwrap(err)}
+}
+
+// Invalid returns an error for bad input.
+func Invalid(format string, args ...any) *api.Error { return New(api.Invalid, format, args...) }
+
+// Unavailable returns an error for an operation that could not be started.
+func Unavailable(format string, args ...any) *api.Error { return New(api.Unavailable, format, args...) }
+
+// Unknown returns an error for an operation that may have taken effect.
+func Unknown(format string, args ...any) *api.Error {
+	return With(Unavailable(format, args...), api.AppliedUnknown)
+}
+
+// Closed returns the error for a call on a closed store.
+func Closed() *api.Error { return Unavailable("%w", ErrClosed) }
+
+// ErrClosed is the cause of the errors of a store that is closed or closing.
+var ErrClosed = errors.New("the store is closed")
+
+// Ended returns the error for a call whose context has ended.
+func Ended(ctx context.Context, applied api.Applied) *api.Error {
+	return With(Unavailable("no answer: %w", ctx.Err()), applied)
+}
+
+// From returns err as the contract's error. Nothing is known about the effect
+// of an error that is not one already.
+func From(err error) *api.Error {
+	if e, ok := errors.AsType[*api.Error](err); ok {
+		return e
+	}
+	return Unknown("%w", err)
+}
+
+// With returns a copy of err that says applied.
+func With(err error, applied api.Applied) *api.Error {
+	e := *From(err)
+	e.Applied = applied
+	return &e
+}
+
+// Transient reports whether trying again, later or elsewhere, may succeed.
+func Transient(err error) bool {
+	code := From(err).Code
+	return code == api.Unavailable || code == api.Overloaded
+}

@@ -1,0 +1,86 @@
+// Package machine is the boundary between the engine and a log that drives it.
+// It is internal so that the boundary can move without breaking any program.
+package machine
+
+import (
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/fault"
+)
+
+// Machine is the store's state machine. Its state is a function of the entries
+// applied to it and of nothing else.
+//
+// A storage fault trips the latch, after which every method fails, and one in
+// progress may never return. Call them on goroutines that can be left behind.
+type Machine interface {
+	// Apply executes an entry atomically and returns the results of each of
+	// its batches. It skips an entry at or below the applied index, and returns
+	// no results for it. Calls of Apply and Restore must not overlap.
+	Apply(Entry) ([][]api.Result, error)
+
+	// Read answers batches of lookups, at the applied clock.
+	Read(batches [][]api.Op) ([][]api.Result, error)
+
+	// List reads one page, at the applied clock.
+	List(api.List) (api.Page, error)
+
+	// Position returns how far the machine has come.
+	Position() Position
+
+	// Checkpoint makes dir a durable copy of the state, from hard links. The
+	// copy has applied at least the index that is returned.
+	Checkpoint(dir string) (uint64, error)
+
+	// Restore replaces the state with a checkpoint, atomically and durably.
+	Restore(dir string) error
+
+	Close() error
+}
+
+// Entry is one step of the log.
+type Entry struct {
+	Index uint64
+
+	// Stamp moves the clock forward to it, before anything else happens.
+	Stamp clock.Time
+
+	// Sweep is the most expired records to delete, before the batches run.
+	Sweep int
+
+	// Batches hold prepared operations. Each is one call, and has a limit of
+	// its own on the size of its answers.
+	Batches [][]api.Op
+}
+
+// Position is how far a machine has come.
+type Position struct {
+	Index      uint64
+	Clock      clock.Time
+	NextExpiry clock.Time // no stored record expires earlier
+}
+
+// Config says where and how a machine keeps its state.
+type Config struct {
+	Dir string
+	FS  vfs.FS
+
+	// Create permits starting from nothing. Without it, missing state is an
+	// error: an empty store would grant every key again.
+	Create bool
+
+	// Sync makes Apply durable before it returns. Without it a crash loses the
+	// latest entries, and the log must apply them again.
+	Sync bool
+
+	Latch  *fault.Latch
+	Logger *slog.Logger
+
+	// OnReclaim, if set, is called after much swept data has been compacted
+	// away. Older checkpoints still hold its space.
+	OnReclaim func()
+}

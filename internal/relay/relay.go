@@ -1,0 +1,14 @@
+// Package relay marks the context of a call that is made on behalf of a remote
+// caller. That caller does its own resending and withdrawing, so one request
+// from it is applied at most once, and nothing else is applied in its name.
+package relay
+
+import "context"
+
+type key struct{}
+
+// Mark returns ctx, marked as relayed.
+func Mark(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, true) }
+
+// Marked reports whether ctx belongs to a relayed call.
+func Marked(ctx context.Context) bool { return ctx.Value(key{}) != nil }
