@@ -60,3 +60,11 @@ func Transient(err error) bool {
 	code := From(err).Code
 	return code == api.Unavailable || code == api.Overloaded
 }
+
+// OfRead returns err as the error of a read, which never has an effect.
+func OfRead(err error) error {
+	if err == nil {
+		return nil
+	}
+	return With(err, api.AppliedNo)
+}

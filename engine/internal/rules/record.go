@@ -1,0 +1,114 @@
+package rules
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/clock"
+)
+
+// Name names a record, or a step, within a namespace.
+type Name struct{ Namespace, Key string }
+
+// Record is a record as it is stored. Time changes its state without a write,
+// so read it through [Record.At]. One with only a name is absent.
+type Record struct {
+	Name
+	State       api.State
+	Fingerprint string
+	Step        string
+	Note        string
+	Result      []byte
+	Token       api.Token
+	Attempts    int
+	TTL         time.Duration
+	CreatedAt   clock.Time
+	UpdatedAt   clock.Time
+
+	// Deadline is the end of the lease while open, and the expiry once settled.
+	Deadline clock.Time
+
+	// Attempt is the call that was last granted or withdrawn. It is never
+	// shown: whoever knew it could be granted the key a second time.
+	Attempt string
+
+	TakenOver bool // the last grant was a takeover
+	StepFreed bool // committed with free_step
+}
+
+// Absent returns the record of a key that has none.
+func Absent(name Name) Record { return Record{Name: name, State: api.StateAbsent} }
+
+// At returns the record as it stands at now.
+func (r Record) At(now clock.Time) Record {
+	switch {
+	case now < r.Deadline:
+	case r.Open():
+		r.State = api.StateInDoubt
+	default:
+		return Absent(r.Name)
+	}
+	return r
+}
+
+// Open reports whether the record is pending or in doubt.
+func (r Record) Open() bool { return r.State == api.StatePending || r.State == api.StateInDoubt }
+
+// Settled reports whether the record is committed, released or sealed.
+func (r Record) Settled() bool { return !r.Open() && r.State != api.StateAbsent }
+
+func (r Record) claimable() bool { return r.State == api.StateAbsent || r.State == api.StateReleased }
+
+func (r Record) heldBy(token api.Token) bool { return r.Open() && r.Token == token }
+
+func (r Record) holdsStep() bool {
+	return r.Open() || r.State == api.StateCommitted && !r.StepFreed
+}
+
+func (r Record) leased(lease time.Duration, now clock.Time) Record {
+	r.State, r.UpdatedAt, r.Deadline = api.StatePending, now, now.Add(lease)
+	return r
+}
+
+func (r Record) settled(state api.State, note string, now clock.Time) Record {
+	if r.State == api.StateAbsent {
+		r.CreatedAt = now
+	}
+	r.State, r.UpdatedAt, r.Deadline = state, now, now.Add(r.TTL)
+	r.Note = given(note, r.Note)
+	return r
+}
+
+// Public returns what callers see of the record, apart from its result.
+func (r Record) Public() api.Record {
+	public := api.Record{
+		Namespace:   r.Namespace,
+		Key:         r.Key,
+		State:       r.State,
+		Fingerprint: r.Fingerprint,
+		Step:        r.Step,
+		Token:       r.Token,
+		Attempts:    r.Attempts,
+		Note:        r.Note,
+		TTL:         r.TTL,
+		CreatedAt:   r.CreatedAt.UTC(),
+		UpdatedAt:   r.UpdatedAt.UTC(),
+	}
+	if r.Open() {
+		public.LeaseUntil = r.Deadline.UTC()
+	} else {
+		public.ExpiresAt = r.Deadline.UTC()
+	}
+	return public
+}
+
+// given returns an optional text field, or otherwise if it was left out.
+func given(field, otherwise string) string {
+	switch field {
+	case "":
+		return otherwise
+	case api.Empty:
+		return ""
+	}
+	return field
+}

@@ -1,0 +1,57 @@
+package storage
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/clock"
+)
+
+// layoutVersion covers the keys below and the values in stored.proto.
+const layoutVersion = 1
+
+// space is the first byte of a Pebble key. A name is written as namespace, a
+// zero byte, key; neither part holds that byte, so names sort by their parts.
+type space byte
+
+const (
+	metaSpace   space = 'm' // m                 → StoredMeta
+	openSpace   space = 'o' // o name            → nothing; one for each open record
+	recordSpace space = 'r' // r name            → StoredRecord
+	stepSpace   space = 's' // s name of a step  → the key last granted under it
+	expirySpace space = 'x' // x expiry, name    → nothing; one for each settled record
+)
+
+func (s space) start() []byte { return []byte{byte(s)} }
+func (s space) end() []byte   { return []byte{byte(s) + 1} }
+
+func (s space) appendKey(buf []byte, name rules.Name) []byte {
+	return appendName(append(buf, byte(s)), name)
+}
+
+func appendName(buf []byte, name rules.Name) []byte {
+	buf = append(buf, name.Namespace...)
+	buf = append(buf, 0)
+	return append(buf, name.Key...)
+}
+
+func parseName(encoded []byte) (rules.Name, bool) {
+	namespace, key, ok := bytes.Cut(encoded, []byte{0})
+	return rules.Name{Namespace: string(namespace), Key: string(key)}, ok
+}
+
+func appendExpiryPrefix(buf []byte, at clock.Time) []byte {
+	return binary.BigEndian.AppendUint64(append(buf, byte(expirySpace)), uint64(at))
+}
+
+func appendExpiryKey(buf []byte, r *rules.Record) []byte {
+	return appendName(appendExpiryPrefix(buf, r.Deadline), r.Name)
+}
+
+func parseExpiryKey(key []byte) (clock.Time, rules.Name) {
+	name, _ := parseName(key[9:])
+	return clock.Time(binary.BigEndian.Uint64(key[1:9])), name
+}
+
+func stepOf(r *rules.Record) rules.Name { return rules.Name{Namespace: r.Namespace, Key: r.Step} }

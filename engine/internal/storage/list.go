@@ -1,0 +1,101 @@
+package storage
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/fault"
+)
+
+// maxListScanBytes ends a page, full or not, so that a filter that few records
+// pass cannot hold a call for as long as it takes to read the whole store.
+const maxListScanBytes = 32 << 20
+
+// List implements [machine.Machine].
+func (m *Machine) List(list api.List) (page api.Page, err error) {
+	in := recordSpace
+	if list.State == api.StatePending || list.State == api.StateInDoubt {
+		in = openSpace
+	}
+	from, to, err := listBounds(in, list)
+	if err != nil {
+		return page, err
+	}
+	err = m.read(func(r *reader, at meta) error {
+		names, err := r.scan(from, to)
+		if err != nil {
+			return err
+		}
+		page, err = fillPage(r, names, list, at.Clock)
+		return errors.Join(err, names.Close())
+	})
+	return page, err
+}
+
+// listBounds returns the range of keys that is left to list. A cursor is the
+// name of the record to go on from.
+func listBounds(in space, list api.List) (from, to []byte, err error) {
+	from, to = in.start(), in.end()
+	if !list.AllNamespaces {
+		from = in.appendKey(nil, rules.Name{Namespace: list.Namespace, Key: list.Prefix})
+		to = append(bytes.Clone(from), 0xff) // no UTF-8 holds this byte
+	}
+	if list.Cursor == "" {
+		return from, to, nil
+	}
+	name, err := base64.RawURLEncoding.DecodeString(list.Cursor)
+	cursor := append(in.start(), name...)
+	if _, ok := parseName(name); err != nil || !ok || bytes.Compare(cursor, from) < 0 || bytes.Compare(cursor, to) >= 0 {
+		return nil, nil, fault.Invalid("cursor: not the next of a page of this listing")
+	}
+	return cursor, to, nil
+}
+
+func fillPage(r *reader, names *pebble.Iterator, list api.List, now clock.Time) (api.Page, error) {
+	var page api.Page
+	scanned := 0
+	for names.First(); names.Valid(); names.Next() {
+		record, err := recordAt(r, names)
+		if err != nil {
+			return api.Page{}, err
+		}
+		scanned += footprint(&record)
+		record = record.At(now)
+		wanted := selects(list, &record, now)
+		if wanted && len(page.Records) == list.Limit || scanned > maxListScanBytes {
+			page.Next = base64.RawURLEncoding.EncodeToString(names.Key()[1:])
+			break
+		}
+		if wanted {
+			page.Records = append(page.Records, record.Public())
+		}
+	}
+	return page, nil
+}
+
+// recordAt returns the record that names is at, in the records or an index.
+func recordAt(r *reader, names *pebble.Iterator) (rules.Record, error) {
+	name, _ := parseName(names.Key()[1:])
+	if space(names.Key()[0]) != recordSpace {
+		return r.record(name)
+	}
+	value, err := names.ValueAndErr()
+	if err != nil {
+		return rules.Record{}, err
+	}
+	return decodeRecord(name, value)
+}
+
+func selects(list api.List, r *rules.Record, now clock.Time) bool {
+	return r.State != api.StateAbsent &&
+		(list.State == "" || list.State == r.State) &&
+		strings.HasPrefix(r.Key, list.Prefix) &&
+		r.UpdatedAt.Add(list.OlderThan) <= now
+}

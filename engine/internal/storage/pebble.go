@@ -1,0 +1,64 @@
+package storage
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+
+	"github.com/onceward/onceward/internal/machine"
+)
+
+const (
+	// Opening a database upgrades it to this format, which older releases may
+	// not read. It changes only together with the data directory's format.
+	pebbleFormat = pebble.FormatWALSyncChunks
+
+	cacheBytes    = 128 << 20 // memtables are charged to it too
+	memTableBytes = 16 << 20
+)
+
+func openPebble(dir string, cfg machine.Config) (*pebble.DB, error) {
+	stop := &failStop{latch: cfg.Latch}
+	opts := &pebble.Options{
+		FS:                 failStopFS{cfg.FS, stop},
+		FormatMajorVersion: pebbleFormat,
+		ErrorIfNotExists:   !cfg.Create,
+
+		// Unless the machine syncs, the log that drives it is the durable record.
+		DisableWAL: !cfg.Sync,
+
+		CacheSize:                   cacheBytes,
+		MemTableSize:                memTableBytes,
+		MemTableStopWritesThreshold: 4,
+		L0StopWritesThreshold:       24,
+
+		Logger: pebbleLogger{cfg.Logger, stop},
+		EventListener: &pebble.EventListener{
+			// Pebble would try a failed flush or compaction again, for ever.
+			BackgroundError: func(err error) { _ = stop.check(err) },
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = cfg.Latch.Trip(info.Details) },
+		},
+	}
+	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the levels below inherit it
+	db, err := pebble.Open(dir, opts)
+	stop.armed.Store(err == nil)
+	return db, err
+}
+
+type pebbleLogger struct {
+	log  *slog.Logger
+	stop *failStop
+}
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.log.Debug("pebble", "message", fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.log.Error("pebble", "message", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: Pebble would go on as if the failed step had worked.
+func (l pebbleLogger) Fatalf(format string, args ...any) { l.stop.halt(fmt.Errorf(format, args...)) }

@@ -1,0 +1,89 @@
+package storage
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	minReclaimBytes = 1 << 20
+	minReclaimPause = 2 * time.Second
+	reclaimDuty     = 10 // it rests this many times as long as it worked
+)
+
+// reclaimer gives the space of swept records back to the disk.
+//
+// Pebble drops deleted data as a side effect of compacting new writes, so a
+// store that has gone quiet would keep it for ever. The reclaimer compacts
+// everything once as much has been swept as half of what is stored, which
+// bounds its work by a constant for each byte swept.
+type reclaimer struct {
+	m     *Machine
+	swept atomic.Int64 // bytes, since the last compaction began
+	wake  chan struct{}
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func newReclaimer(m *Machine) *reclaimer { return &reclaimer{m: m, wake: make(chan struct{}, 1)} }
+
+func (r *reclaimer) start() {
+	var ctx context.Context
+	ctx, r.cancel = context.WithCancel(context.Background())
+	r.running.Go(func() { r.run(ctx) })
+}
+
+func (r *reclaimer) stop() {
+	r.cancel()
+	r.running.Wait()
+}
+
+func (r *reclaimer) add(swept int) {
+	if swept > 0 && r.swept.Add(int64(swept)) >= minReclaimBytes {
+		select {
+		case r.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (r *reclaimer) run(ctx context.Context) {
+	for {
+		select {
+		case <-r.wake:
+		case <-ctx.Done():
+			return
+		}
+		began := time.Now()
+		if r.m.use(func() error { return r.reclaim(ctx) }) != nil {
+			return
+		}
+		select {
+		case <-time.After(max(minReclaimPause, reclaimDuty*time.Since(began))):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *reclaimer) reclaim(ctx context.Context) error {
+	from, to := metaSpace.start(), expirySpace.end()
+	stored, err := r.m.db.EstimateDiskUsage(from, to)
+	if err != nil || uint64(r.swept.Load()) < max(minReclaimBytes, stored/2) {
+		return err
+	}
+	r.swept.Store(0)
+	// In parallel it is split into many small compactions, so it ends soon
+	// when cancelled.
+	err = r.m.db.Compact(ctx, from, to, true)
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err == nil && r.m.cfg.OnReclaim != nil {
+		r.m.cfg.OnReclaim()
+	}
+	return err
+}

@@ -1,0 +1,183 @@
+// Package datadir owns a data directory: its lock, and the file that says what
+// the directory is. It refuses any directory that the caller could harm, or
+// could mistake for an empty store.
+package datadir
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/gofrs/flock"
+
+	"github.com/onceward/onceward/internal/durable"
+)
+
+// format is the version of the directory as a whole.
+const format = 1
+
+const (
+	identityFile = "onceward.json"
+	lockFile     = "onceward.lock"
+)
+
+// Mode is how a directory is used.
+type Mode string
+
+// The modes of a directory.
+const (
+	Standalone Mode = "standalone"
+	Cluster    Mode = "cluster"
+)
+
+// Identity is what a directory says of itself.
+type Identity struct {
+	Format int    `json:"format"`
+	Mode   Mode   `json:"mode"`
+	NodeID string `json:"node_id"`
+
+	// ClusterID is set last, when everything else has been created and before
+	// anything is answered. From then on missing files are an error.
+	ClusterID string `json:"cluster_id,omitempty"`
+
+	// In a cluster: this node's name, every member's, and the founders' node
+	// ids by name.
+	Name     string            `json:"name,omitempty"`
+	Members  []string          `json:"members,omitempty"`
+	Founders map[string]string `json:"founders,omitempty"`
+}
+
+// Dir is a locked data directory.
+type Dir struct {
+	path     string
+	lock     *flock.Flock
+	identity Identity
+}
+
+// NewID returns a random id for a node or a cluster.
+func NewID() string {
+	var id [8]byte
+	rand.Read(id[:])
+	return hex.EncodeToString(id[:])
+}
+
+// Exists reports whether path holds a store.
+func Exists(path string) bool {
+	_, err := os.Stat(filepath.Join(path, identityFile))
+	return err == nil
+}
+
+// Open locks the directory at path, creating it if need be.
+func Open(path string, mode Mode) (*Dir, error) {
+	if path == "" {
+		return nil, errors.New("no data directory was given")
+	}
+	d := &Dir{path: filepath.Clean(path)}
+	if err := durable.MkdirAll(vfs.Default, d.path); err != nil {
+		return nil, fmt.Errorf("create the data directory: %w", err)
+	}
+	if err := d.checkOurs(); err != nil {
+		return nil, err
+	}
+	if err := d.acquire(); err != nil {
+		return nil, err
+	}
+	if err := d.load(mode); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// checkOurs refuses a directory that has other files and no identity.
+func (d *Dir) checkOurs() error {
+	entries, err := os.ReadDir(d.path)
+	if err != nil {
+		return fmt.Errorf("read the data directory: %w", err)
+	}
+	if Exists(d.path) {
+		return nil
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		if name != lockFile && name != identityFile+durable.TempSuffix && name != "lost+found" && !strings.HasPrefix(name, ".") {
+			return fmt.Errorf("%s is not a onceward data directory: it has %q and no %s; use an empty or new directory",
+				d.path, name, identityFile)
+		}
+	}
+	return nil
+}
+
+func (d *Dir) acquire() error {
+	path := d.Path(lockFile)
+	d.lock = flock.New(path)
+	locked, err := d.lock.TryLock()
+	if err != nil {
+		return fmt.Errorf("lock the data directory: %w", err)
+	}
+	if !locked {
+		holder := "another process"
+		if pid, _ := os.ReadFile(path); len(pid) > 0 {
+			holder = fmt.Sprintf("process %.20s", pid)
+		}
+		return fmt.Errorf("%s is in use by %s; stop it, reach it by its address, or use another directory", d.path, holder)
+	}
+	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600) // only for the message above
+	return nil
+}
+
+func (d *Dir) load(mode Mode) error {
+	path := d.Path(identityFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d.Save(Identity{Format: format, Mode: mode, NodeID: NewID()})
+	} else if err != nil {
+		return err
+	}
+	// A newer format may have changed any field but this one.
+	var version struct{ Format int }
+	if json.Unmarshal(data, &version) == nil && version.Format > format {
+		return fmt.Errorf("%s has data format %d, and this release reads up to %d; use a newer onceward", d.path, version.Format, format)
+	}
+	id := &d.identity
+	switch err := json.Unmarshal(data, id); {
+	case err != nil || id.Format < 1 || id.NodeID == "" || id.Mode != Standalone && id.Mode != Cluster:
+		return fmt.Errorf("%s is damaged; put back a copy of it, or use another directory", path)
+	case id.Mode == mode:
+		return nil
+	case id.Mode == Cluster:
+		return fmt.Errorf("%s belongs to a node of a cluster; start it with its name and peers, or use another directory", d.path)
+	default:
+		return fmt.Errorf("%s holds a standalone store; open it without peers, or give the cluster node a directory of its own", d.path)
+	}
+}
+
+// Identity returns what was last saved.
+func (d *Dir) Identity() Identity { return d.identity }
+
+// Save replaces the identity durably.
+func (d *Dir) Save(id Identity) error {
+	data, err := json.MarshalIndent(id, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := durable.Replace(vfs.Default, d.Path(identityFile), bytes.NewReader(append(data, '\n'))); err != nil {
+		return fmt.Errorf("write the data directory's identity: %w", err)
+	}
+	d.identity = id
+	return nil
+}
+
+// Path returns the path of name within the directory.
+func (d *Dir) Path(name string) string { return filepath.Join(d.path, name) }
+
+// Close unlocks the directory.
+func (d *Dir) Close() error { return d.lock.Unlock() }

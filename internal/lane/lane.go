@@ -1,0 +1,228 @@
+// Package lane is the bounded queue that turns concurrent calls into batches.
+// It serves the engine's group commit, the leader's log entries, shared read
+// probes and the client's requests.
+//
+// A lane has no timer. A worker takes whatever queued up while it was busy, so
+// a lone call goes at once and batches grow with the load.
+package lane
+
+import (
+	"context"
+	"runtime"
+	"sync"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+const (
+	maxQueuedOps   = 64 << 10
+	maxQueuedBytes = 64 << 20
+
+	// A group stops growing at these. One call is never split.
+	maxGroupOps   = api.MaxBatchOps
+	maxGroupBytes = 1 << 20
+)
+
+// Handler executes a group of calls, and returns the results of each. If it
+// fails, the calls queued behind the group fail too, as not applied: they
+// would only meet the same fault later.
+type Handler func(calls [][]api.Op) ([][]api.Result, error)
+
+// Lane is a queue and its workers.
+type Lane struct {
+	handle  Handler
+	workers sync.WaitGroup
+
+	mu          sync.Mutex
+	wake        sync.Cond
+	queue       []*call
+	queuedOps   int
+	queuedBytes int
+	inFlight    [][]*call // by worker
+	stopped     error
+}
+
+type call struct {
+	ops   []api.Op
+	bytes int
+	state callState // guarded by Lane.mu
+
+	done    chan struct{}
+	results []api.Result
+	err     error
+}
+
+type callState int
+
+const (
+	queued callState = iota
+	taken
+	dropped // its caller left while it was queued
+)
+
+// New starts a lane with at most workers groups in flight.
+func New(workers int, handle Handler) *Lane {
+	l := &Lane{handle: handle, inFlight: make([][]*call, workers)}
+	l.wake.L = &l.mu
+	for worker := range workers {
+		l.workers.Go(func() { l.work(worker) })
+	}
+	return l
+}
+
+// Do queues ops as one call and waits for its results. An error says exactly
+// whether the call reached the handler.
+func (l *Lane) Do(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	if ctx.Err() != nil {
+		return nil, fault.Ended(ctx, api.AppliedNo)
+	}
+	c := &call{ops: ops, bytes: wire.Size(ops), done: make(chan struct{})}
+	if err := l.enqueue(c); err != nil {
+		return nil, err
+	}
+	select {
+	case <-c.done:
+		return c.results, c.err
+	case <-ctx.Done():
+		return nil, fault.Ended(ctx, l.drop(c))
+	}
+}
+
+func (l *Lane) enqueue(c *call) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.stopped != nil:
+		return fault.With(l.stopped, api.AppliedNo)
+	case l.queuedOps+c.weight() > maxQueuedOps || l.queuedBytes+c.bytes > maxQueuedBytes:
+		return fault.New(api.Overloaded, "the queue is full, at its limit of %d operations or %d MiB; send less at once",
+			maxQueuedOps, maxQueuedBytes>>20)
+	}
+	l.queue = append(l.queue, c)
+	l.queuedOps += c.weight()
+	l.queuedBytes += c.bytes
+	if len(l.queue) == 1 {
+		l.wake.Signal()
+	}
+	return nil
+}
+
+// weight is what a call counts for. One without operations still takes a place.
+func (c *call) weight() int { return max(len(c.ops), 1) }
+
+func (l *Lane) drop(c *call) api.Applied {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.state == taken {
+		return api.AppliedUnknown
+	}
+	c.state = dropped
+	return api.AppliedNo
+}
+
+func (l *Lane) work(worker int) {
+	for {
+		calls, ok := l.take(worker)
+		if !ok {
+			return
+		}
+		if len(calls) > 0 {
+			results, err := l.handle(calls)
+			l.finish(worker, results, err)
+		}
+	}
+}
+
+// take waits for calls and makes them the worker's group.
+func (l *Lane) take(worker int) (calls [][]api.Op, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.queue) == 0 {
+		if l.stopped != nil {
+			return nil, false
+		}
+		l.wake.Wait()
+	}
+	// Callers wake in crowds, when a group is answered. Let those that are
+	// ready to run join this group, rather than sending the first alone.
+	l.mu.Unlock()
+	runtime.Gosched()
+	l.mu.Lock()
+
+	ops, bytes := 0, 0
+	for len(l.queue) > 0 {
+		c := l.queue[0]
+		if len(calls) > 0 && (ops+c.weight() > maxGroupOps || bytes+c.bytes > maxGroupBytes) {
+			l.wake.Signal()
+			break
+		}
+		l.queue[0], l.queue = nil, l.queue[1:]
+		l.queuedOps -= c.weight()
+		l.queuedBytes -= c.bytes
+		if c.state == queued {
+			c.state = taken
+			ops, bytes = ops+c.weight(), bytes+c.bytes
+			calls, l.inFlight[worker] = append(calls, c.ops), append(l.inFlight[worker], c)
+		}
+	}
+	return calls, true
+}
+
+func (l *Lane) finish(worker int, results [][]api.Result, err error) {
+	l.mu.Lock()
+	group := l.inFlight[worker] // nil if Abort has answered it
+	l.inFlight[worker] = nil
+	if err != nil {
+		l.rejectQueued(err)
+	}
+	l.mu.Unlock()
+
+	for i, c := range group {
+		if c.err = err; err == nil {
+			c.results = results[i]
+		}
+		close(c.done)
+	}
+}
+
+func (l *Lane) rejectQueued(err error) {
+	reject(l.queue, fault.With(err, api.AppliedNo))
+	l.queue, l.queuedOps, l.queuedBytes = nil, 0, 0
+}
+
+func reject(calls []*call, err error) {
+	for _, c := range calls {
+		c.err = err
+		close(c.done)
+	}
+}
+
+func (l *Lane) stop(err error) {
+	if l.stopped == nil {
+		l.stopped = err
+	}
+	l.rejectQueued(err)
+	l.wake.Broadcast()
+}
+
+// Abort fails every call, now and later, without waiting for the handler.
+func (l *Lane) Abort(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stop(err)
+	for worker, group := range l.inFlight {
+		reject(group, fault.With(err, api.AppliedUnknown))
+		l.inFlight[worker] = nil
+	}
+}
+
+// Close refuses the calls that are queued or yet to come, and waits for those
+// in flight to be answered.
+func (l *Lane) Close() {
+	l.mu.Lock()
+	l.stop(fault.Closed())
+	l.mu.Unlock()
+	l.workers.Wait()
+}

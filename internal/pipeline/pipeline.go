@@ -1,0 +1,101 @@
+// Package pipeline takes calls to a state machine through a log. The embedded
+// store and a cluster's leader run the same pipeline, on different logs.
+//
+// Calls that write are grouped into entries, and decided only when their entry
+// is applied. Calls that only read skip the log. Time passes, and expired
+// records are swept, through entries too, so no answer rests on anything that
+// a crash or a new leader could undo.
+package pipeline
+
+import (
+	"context"
+	"sync"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/lane"
+	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// Log orders entries, makes them durable, and applies them to the machine.
+type Log interface {
+	// Now returns the stamp for an entry. It never decreases. It fails if the
+	// log takes no entries here and now.
+	Now() (clock.Time, error)
+
+	// Append gives the entry its index, and returns its results once it is
+	// durable and applied. An error says whether it may have been.
+	Append(machine.Entry) ([][]api.Result, error)
+
+	// Confirm returns nil if the machine has applied every entry that was
+	// answered, anywhere, before the call.
+	Confirm() error
+}
+
+// Config says what a pipeline runs on.
+type Config struct {
+	Log     Log
+	Machine machine.Machine
+	Latch   *fault.Latch
+	Writers int // entries in flight
+	Readers int // groups of lookups in flight
+}
+
+// Pipeline executes operations.
+type Pipeline struct {
+	Config
+	writes, reads *lane.Lane
+	waiters       waiters
+	listing       chan struct{} // holds a token for each list being read
+
+	ctx        context.Context // ends when the pipeline closes or fails
+	stop       context.CancelCauseFunc
+	background sync.WaitGroup
+}
+
+// New starts a pipeline.
+func New(cfg Config) *Pipeline {
+	p := &Pipeline{Config: cfg, listing: make(chan struct{}, maxListing)}
+	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	p.writes = lane.New(cfg.Writers, p.write)
+	p.reads = lane.New(cfg.Readers, p.read)
+	p.background.Go(p.sweepWhenIdle)
+	cfg.Latch.OnTrip(func(err error) {
+		p.stop(err)
+		p.writes.Abort(err)
+		p.reads.Abort(err)
+	})
+	return p
+}
+
+// Execute implements the method of [api.Backend].
+func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) (results []api.Result, err error) {
+	if err := wire.CheckSize(ops); err != nil {
+		return nil, err
+	}
+	if !wire.ReadOnly(ops) {
+		return p.writes.Do(ctx, ops)
+	}
+	if lookup, ok := wire.Waiting(ops); ok {
+		results, err = p.wait(ctx, lookup)
+	} else {
+		results, err = p.reads.Do(ctx, ops)
+	}
+	return results, fault.OfRead(err)
+}
+
+// Close refuses new calls and waits for those in flight.
+func (p *Pipeline) Close() {
+	p.stop(fault.ErrClosed)
+	p.writes.Close()
+	p.reads.Close()
+	p.background.Wait()
+	for range maxListing {
+		p.listing <- struct{}{}
+	}
+}
+
+// stopped returns the error for a call that the end of p.ctx cut short.
+func (p *Pipeline) stopped() error { return fault.Unavailable("%w", context.Cause(p.ctx)) }

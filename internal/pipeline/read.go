@@ -1,0 +1,87 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/fault"
+)
+
+const (
+	maxClockLag = 250 * time.Millisecond // of a lookup's now
+	maxListing  = 4                      // pages being read at once
+)
+
+// read answers a group of lookups without the log, if it can.
+//
+// Answers hold at the logged clock, never at the wall's: a record that was seen
+// to be expired or in doubt must stay so after a crash or under a new leader.
+// When the logged clock is behind by enough to matter, it is moved first.
+func (p *Pipeline) read(calls [][]api.Op) ([][]api.Result, error) {
+	now, err := p.Log.Now()
+	if err != nil {
+		return nil, err
+	}
+	if p.Machine.Position().Clock >= now.Add(-maxClockLag) {
+		if err := p.Log.Confirm(); err != nil {
+			return nil, err
+		}
+		results, err := p.Machine.Read(calls)
+		if err != nil || !deadlinePassed(results, now) {
+			return results, err
+		}
+	}
+	// An entry that commits proves all that Confirm does.
+	if err := p.tick(context.Background()); err != nil {
+		return nil, err
+	}
+	return p.Machine.Read(calls)
+}
+
+// deadlinePassed reports whether any of the records would look different at now.
+func deadlinePassed(results [][]api.Result, now clock.Time) bool {
+	for _, batch := range results {
+		for i := range batch {
+			r := &batch[i].Record
+			deadline := r.ExpiresAt
+			if r.State == api.StatePending {
+				deadline = r.LeaseUntil
+			}
+			if !deadline.IsZero() && clock.Of(deadline) <= now {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// List implements the method of [api.Backend].
+func (p *Pipeline) List(ctx context.Context, list api.List) (api.Page, error) {
+	if err := p.tick(ctx); err != nil {
+		return api.Page{}, fault.OfRead(err)
+	}
+	type reply struct {
+		page api.Page
+		err  error
+	}
+	done := make(chan reply, 1)
+	for slot := p.listing; ; {
+		select {
+		case slot <- struct{}{}:
+			slot = nil
+			go func() { // a failed disk may never let it return
+				defer func() { <-p.listing }()
+				page, err := p.Machine.List(list)
+				done <- reply{page, fault.OfRead(err)}
+			}()
+		case r := <-done:
+			return r.page, r.err
+		case <-ctx.Done():
+			return api.Page{}, fault.Ended(ctx, api.AppliedNo)
+		case <-p.ctx.Done():
+			return api.Page{}, p.stopped()
+		}
+	}
+}

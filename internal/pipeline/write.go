@@ -1,0 +1,68 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/machine"
+)
+
+const (
+	// A record is swept this long after it expires, which gathers the work.
+	sweepDelay = time.Second
+
+	// An entry sweeps this many records, plus two for each of its operations,
+	// so that sweeping outruns writing at any load.
+	sweepStep = 256
+)
+
+// write makes one entry of a group of calls.
+func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
+	now, err := p.Log.Now()
+	if err != nil {
+		return nil, fault.With(err, api.AppliedNo)
+	}
+	entry := machine.Entry{Stamp: now, Batches: calls}
+	if p.sweepDue(now) {
+		entry.Sweep = sweepStep
+		for _, ops := range calls {
+			entry.Sweep += 2 * len(ops)
+		}
+	}
+	results, err := p.Log.Append(entry)
+	if err != nil {
+		return nil, fault.From(err)
+	}
+	p.waiters.notify(results)
+	return results, nil
+}
+
+// tick logs the current time.
+func (p *Pipeline) tick(ctx context.Context) error {
+	_, err := p.writes.Do(ctx, nil)
+	return err
+}
+
+func (p *Pipeline) sweepDue(now clock.Time) bool {
+	return p.Machine.Position().NextExpiry <= now.Add(-sweepDelay)
+}
+
+// sweepWhenIdle supplies entries for the sweep when callers supply too few.
+func (p *Pipeline) sweepWhenIdle() {
+	ticker := time.NewTicker(sweepDelay)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-p.ctx.Done():
+			return
+		}
+		now, err := p.Log.Now()
+		for err == nil && p.sweepDue(now) {
+			err = p.tick(p.ctx)
+		}
+	}
+}

@@ -1,0 +1,29 @@
+package wire
+
+import "github.com/onceward/onceward/api"
+
+// What an operation or a result takes beyond its text and result, at most.
+const (
+	opOverhead     = 64
+	resultOverhead = 128
+)
+
+// Size returns how much of [api.MaxBatchBytes] prepared operations take. Their
+// [Batch] is no larger.
+func Size(ops []api.Op) int {
+	size := 0
+	var o Op
+	for _, op := range ops {
+		o.set(op)
+		size += opOverhead + len(o.Namespace) + len(o.Key) + len(o.Step) + len(o.GetFingerprint()) +
+			len(o.Attempt) + len(o.GetNote()) + len(o.Result)
+	}
+	return size
+}
+
+// RecordSize returns how much of [api.MaxBatchBytes] an answer with r takes.
+// Its [Result] is no larger. Replicas decide by it which answers fit a batch,
+// so it is part of the entry version.
+func RecordSize(r *api.Record) int {
+	return resultOverhead + len(r.Namespace) + len(r.Key) + len(r.Step) + len(r.Fingerprint) + len(r.Note) + len(r.Result)
+}
