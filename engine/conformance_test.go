@@ -1,0 +1,43 @@
+package engine_test
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/conformance"
+)
+
+func TestConformance(t *testing.T) { conformance.Run(t, embeddedTarget(t)) }
+
+// embeddedTarget opens a store in a new directory, until the test ends.
+func embeddedTarget(t *testing.T) conformance.Target {
+	var (
+		dir   = t.TempDir()
+		clock conformance.Clock
+		store atomic.Pointer[api.Store]
+	)
+	start := func() {
+		s, err := engine.Open(dir, engine.Options{}.WithWall(clock.Now))
+		if err != nil {
+			t.Fatalf("open the store: %v", err)
+		}
+		store.Store(s)
+	}
+	stop := func() {
+		if err := store.Load().Close(); err != nil {
+			t.Errorf("close the store: %v", err)
+		}
+	}
+	start()
+	t.Cleanup(stop)
+	return conformance.Target{
+		Store:   store.Load,
+		Advance: clock.Advance,
+		Restart: func() {
+			stop()
+			start()
+		},
+	}
+}

@@ -1,0 +1,163 @@
+package conformance
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+func testBatch(c *caller) {
+	c.run("each operation sees those before it", func(c *caller) {
+		token := c.grant(key)
+		rival := api.Claim{Key: "k2", Step: step, Lease: lease}
+		results := c.batch(
+			rival,
+			api.Renew{Key: key, Token: token},
+			api.Abandon{Key: key, Token: token},
+			firstClaim(key),
+			api.Commit{Key: key, Token: token, Result: result, FreeStep: true},
+			firstClaim(key),
+			rival,
+			rival,
+			api.Lookup{Step: step},
+			api.Release{Key: "k3", Attempt: attempt},
+			api.Mark{Key: "k3", Attempt: attempt},
+			api.Seal{Key: "k3"},
+			api.Mark{Key: "k3"},
+		)
+		c.equal("the outcomes", outcomes(results), []string{
+			"step_held", "ok", "ok", "in_doubt", "ok", "replay", "claimed", "in_progress", "ok", "ok", "stale", "ok", "sealed",
+		})
+		c.equal("the replayed record", results[5].Record, c.lookup(key))
+		c.equal("the step's record", results[8].Record, c.lookup("k2"))
+	})
+
+	c.run("a lookup does not see the operations after it", func(c *caller) {
+		results := c.batch(api.Lookup{Key: key}, api.Mark{Key: key, Result: result}, api.Lookup{Key: key})
+		c.equal("the record before", results[0].Record, c.absent(key))
+		c.equal("the record after", results[2].Record, c.lookup(key))
+	})
+
+	c.run("lookups alone are answered in order, across namespaces", func(c *caller) {
+		other := c.sibling("-other")
+		here, there := committed.stage(c, key), pending.stage(other, key)
+		results := c.batch(api.Lookup{Namespace: other.namespace, Key: key}, api.Lookup{Key: "k2"}, api.Lookup{Step: step})
+		for i, want := range []api.Record{there, c.absent("k2"), here} {
+			c.equal("the record", results[i].Record, want)
+		}
+	})
+
+	c.run("a bad operation gets an error in its place, and the rest go ahead", func(c *caller) {
+		results := c.batch(
+			api.Claim{},
+			api.Mark{Key: "a"},
+			api.Mark{Key: "b", Note: padded("", api.MaxNoteBytes+1)},
+			api.Lookup{Key: "a", Wait: time.Second},
+			api.Mark{Key: "c"},
+		)
+		c.equal("the outcomes", outcomes(results), []string{"invalid", "claimed", "too_large", "invalid", "claimed"})
+		c.refused(results[0].Err, api.Invalid, "key")
+		c.refused(results[2].Err, api.TooLarge, "note")
+		c.refused(results[3].Err, api.Invalid, "wait")
+		c.equal("the keys", c.keys(api.List{}), []string{"a", "c"})
+	})
+
+	c.run("a lookup cannot wait even alone", func(c *caller) {
+		c.refused(c.batch(api.Lookup{Key: key, Wait: time.Second})[0].Err, api.Invalid, "wait")
+	})
+
+	c.run("an empty batch has no results", func(c *caller) {
+		c.equal("the results", c.batch(), []api.Result{})
+	})
+
+	c.run("1000 operations get rising tokens", func(c *caller) {
+		keys := numbered(1000)
+		var last api.Token
+		for i, r := range c.batch(marks(keys, nil)...) {
+			c.equal("the key", r.Record.Key, keys[i])
+			c.rises(last, r.Record.Token)
+			last = r.Record.Token
+		}
+	})
+
+	c.run("1001 operations are refused whole", func(c *caller) {
+		_, err := c.tryBatch(marks(numbered(1001), nil))
+		c.refused(err, api.TooLarge, "1000")
+		c.equal("the keys", c.keys(api.List{}), []string{})
+	})
+
+	c.run("size", testBatchSize)
+}
+
+func testBatchSize(c *caller) {
+	c.run("operations over 8 MiB are refused whole", func(c *caller) {
+		_, err := c.tryBatch(marks(numbered(8), make([]byte, 1<<20)))
+		c.refused(err, api.TooLarge, "8388608")
+		c.equal("the keys", c.keys(api.List{}), []string{})
+	})
+
+	c.run("8 MiB fits each way, and an answer past it is refused in its place", func(c *caller) {
+		keys, large := numbered(8), bytes.Repeat([]byte{0xfe}, 1<<20-1<<10)
+		c.equal("the marks' outcomes", outcomes(c.batch(marks(keys, large)...)), repeated(8, "claimed"))
+
+		var lookups []api.Op
+		for _, key := range keys {
+			lookups = append(lookups, api.Lookup{Key: key})
+		}
+		for _, extra := range []api.Op{api.Lookup{Key: keys[0]}, api.Mark{Key: "extra", Result: large[:16<<10]}} {
+			results := c.batch(append(lookups, extra, api.Lookup{Key: "extra"})...)
+			c.equal("the outcomes", outcomes(results), append(repeated(8, "ok"), "too_large", "ok"))
+			c.equal("the last result that fits", results[7].Record.Result, large)
+			c.refused(results[8].Err, api.TooLarge, "8388608")
+			c.equal("the refused mark's record", results[9].Record, c.absent("extra"))
+		}
+		c.equal("the keys", c.keys(api.List{}), keys)
+	})
+}
+
+// tryBatch executes ops as one batch, which may fail.
+func (c *caller) tryBatch(ops []api.Op) ([]api.Result, error) {
+	scoped := make([]api.Op, len(ops))
+	for i, op := range ops {
+		scoped[i] = c.scoped(op)
+	}
+	return c.store().Batch(c.Context(), scoped...)
+}
+
+// batch executes ops as one batch, and returns a result for each.
+func (c *caller) batch(ops ...api.Op) []api.Result {
+	c.Helper()
+	results, err := c.tryBatch(ops)
+	if err != nil || len(results) != len(ops) {
+		c.Fatalf("a batch of %d: got %d results and the error %v", len(ops), len(results), err)
+	}
+	for i, r := range results {
+		if r.Err == nil {
+			c.observe(ops[i], r.Answer)
+		}
+	}
+	return results
+}
+
+// outcomes returns the outcome of each result, or the code of its error.
+func outcomes(results []api.Result) []string {
+	names := make([]string, len(results))
+	for i, r := range results {
+		if names[i] = string(r.Outcome); r.Err != nil {
+			names[i] = string(r.Err.Code)
+		}
+	}
+	return names
+}
+
+func repeated(n int, outcome string) []string { return slices.Repeat([]string{outcome}, n) }
+
+func marks(keys []string, result []byte) []api.Op {
+	ops := make([]api.Op, len(keys))
+	for i, key := range keys {
+		ops[i] = api.Mark{Key: key, Result: result}
+	}
+	return ops
+}

@@ -1,0 +1,236 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/onceward/onceward/api"
+)
+
+const (
+	// patience bounds whatever should happen at once. It is well under
+	// [api.MaxWait], so that a lookup that was woken differs from one that gave up.
+	patience     = 20 * time.Second
+	pollInterval = 5 * time.Millisecond
+)
+
+// caller is one subtest's use of the store. It puts operations in the subtest's
+// namespace, and checks on every answer what must hold of all of them. It is not
+// safe for concurrent use: [caller.start] makes concurrent calls.
+type caller struct {
+	*testing.T
+	target    Target
+	namespace string
+	now       time.Time // of the latest answer
+}
+
+var namespaces atomic.Int64
+
+func newCaller(t *testing.T, target Target) *caller {
+	return &caller{T: t, target: target, namespace: fmt.Sprintf("conformance-%05d", namespaces.Add(1))}
+}
+
+// run runs a subtest in a new namespace.
+func (c *caller) run(name string, test func(*caller)) {
+	c.Run(name, func(t *testing.T) { test(newCaller(t, c.target)) })
+}
+
+// sibling returns a caller in a namespace whose name extends this one's.
+func (c *caller) sibling(suffix string) *caller {
+	return &caller{T: c.T, target: c.target, namespace: c.namespace + suffix}
+}
+
+func (c *caller) store() *api.Store { return c.target.Store() }
+
+// scoped returns op in the caller's namespace, unless it names another.
+func (c *caller) scoped(op api.Op) api.Op { return replace(op, "Namespace", "", c.namespace) }
+
+// replace returns op with a field changed, if op has it and it equals old.
+func replace[T comparable](op api.Op, field string, old, next T) api.Op {
+	copied := reflect.New(reflect.TypeOf(op)).Elem()
+	copied.Set(reflect.ValueOf(op))
+	if f := copied.FieldByName(field); f.IsValid() && f.Interface() == any(old) {
+		f.Set(reflect.ValueOf(next))
+	}
+	op, _ = reflect.TypeAssert[api.Op](copied)
+	return op
+}
+
+// nameOf returns the contract's name for op.
+func nameOf(op api.Op) string { return strings.ToLower(reflect.TypeOf(op).Name()) }
+
+// try executes op, which may fail.
+func (c *caller) try(op api.Op) (api.Answer, error) {
+	return c.store().Do(c.Context(), c.scoped(op))
+}
+
+// expect executes op, and returns the record of its answer.
+func (c *caller) expect(want api.Outcome, op api.Op) api.Record {
+	c.Helper()
+	answer, err := c.try(op)
+	if err != nil {
+		c.Fatalf("%s: %v", nameOf(op), err)
+	}
+	c.observe(op, answer)
+	if answer.Outcome != want {
+		c.Fatalf("%s: outcome %s, want %s; the record is %+v", nameOf(op), answer.Outcome, want, bare(answer.Record))
+	}
+	return answer.Record
+}
+
+// observe checks an answer that came after all those observed before it.
+func (c *caller) observe(op api.Op, answer api.Answer) {
+	c.Helper()
+	if answer.Now.IsZero() || answer.Now.Before(c.now) {
+		c.Errorf("%s: now went from %v to %v", nameOf(op), c.now, answer.Now)
+	}
+	c.now = answer.Now
+	if len(answer.Record.Result) > 0 && !carriesResult(op, answer.Outcome) {
+		c.Errorf("%s: %s carries a result", nameOf(op), answer.Outcome)
+	}
+	if answer.Record.Token > api.MaxToken {
+		c.Errorf("%s: the token %d is not below 2^53", nameOf(op), answer.Record.Token)
+	}
+}
+
+func carriesResult(op api.Op, outcome api.Outcome) bool {
+	_, mark := op.(api.Mark)
+	return outcome == api.Replay || outcome == api.OK || mark && outcome == api.Claimed
+}
+
+// bare returns r without its result.
+func bare(r api.Record) api.Record {
+	r.Result = nil
+	return r
+}
+
+func (c *caller) lookup(key string) api.Record {
+	c.Helper()
+	return c.expect(api.OK, api.Lookup{Key: key})
+}
+
+func (c *caller) lookupStep(step string) api.Record {
+	c.Helper()
+	return c.expect(api.OK, api.Lookup{Step: step})
+}
+
+// absent returns what the store says of a key that has no record.
+func (c *caller) absent(key string) api.Record {
+	return api.Record{Namespace: c.namespace, Key: key, State: api.StateAbsent}
+}
+
+// absentStep returns what the store says of a step that leads to no record.
+func (c *caller) absentStep(step string) api.Record {
+	return api.Record{Namespace: c.namespace, Step: step, State: api.StateAbsent}
+}
+
+// reply is the end of a call that ran in the background.
+type reply struct {
+	api.Answer
+	err error
+}
+
+// start executes op in the background. The call ends with the subtest at the latest.
+func (c *caller) start(op api.Op) <-chan reply {
+	replies := make(chan reply, 1)
+	go func() {
+		answer, err := c.try(op)
+		replies <- reply{answer, err}
+	}()
+	return replies
+}
+
+// await returns the answer to a call that was started.
+func (c *caller) await(replies <-chan reply) api.Answer {
+	c.Helper()
+	select {
+	case r := <-replies:
+		if r.err != nil {
+			c.Fatal(r.err)
+		}
+		return r.Answer
+	case <-time.After(patience):
+		c.Fatalf("no answer within %v", patience)
+		return api.Answer{}
+	}
+}
+
+// until polls until done reports true.
+func (c *caller) until(what string, done func() bool) {
+	c.Helper()
+	poll, timeout := time.Tick(pollInterval), time.After(patience)
+	for !done() {
+		select {
+		case <-poll:
+		case <-timeout:
+			c.Fatalf("waited %v until %s, in vain", patience, what)
+		}
+	}
+}
+
+// untilState polls until key is in state.
+func (c *caller) untilState(key string, state api.State) {
+	c.Helper()
+	c.until(fmt.Sprintf("%s is %s", key, state), func() bool { return c.lookup(key).State == state })
+}
+
+// advance moves the clock forward by d, and returns once the store has noticed.
+func (c *caller) advance(d time.Duration) {
+	c.Helper()
+	now := func() time.Time {
+		c.lookup("clock")
+		return c.now
+	}
+	goal := now().Add(d)
+	c.target.Advance(d)
+	c.until("the store's clock has moved", func() bool { return !now().Before(goal) })
+}
+
+// equal checks that got is want. An empty slice equals a nil one.
+func (c *caller) equal(what string, got, want any) {
+	c.Helper()
+	// Bytes are compared as text, since cmp would visit each on its own.
+	asText := cmp.Transformer("text", func(b []byte) string { return string(b) })
+	notBytes := func(p cmp.Path) bool { return p.Last().Type() != reflect.TypeFor[[]byte]() }
+	if diff := cmp.Diff(want, got, asText, cmp.FilterPath(notBytes, cmpopts.EquateEmpty())); diff != "" {
+		c.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// rises checks that a token is greater than an earlier one.
+func (c *caller) rises(earlier, later api.Token) {
+	c.Helper()
+	if later <= earlier {
+		c.Errorf("the token went from %d to %d, want it to rise", earlier, later)
+	}
+}
+
+// failure returns err as the contract's error, which must have the given code.
+func (c *caller) failure(err error, code api.Code) *api.Error {
+	c.Helper()
+	e, _ := errors.AsType[*api.Error](err)
+	if e == nil || e.Code != code {
+		c.Fatalf("got the error %v, want an *api.Error with the code %s", err, code)
+	}
+	return e
+}
+
+// refused checks that err has code, had no effect, and mentions each of words.
+func (c *caller) refused(err error, code api.Code, words ...string) {
+	c.Helper()
+	e := c.failure(err, code)
+	c.equal("applied", e.Applied, api.AppliedNo)
+	for _, word := range words {
+		if !strings.Contains(e.Detail, word) {
+			c.Errorf("the detail %q does not mention %q", e.Detail, word)
+		}
+	}
+}

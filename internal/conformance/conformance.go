@@ -1,0 +1,50 @@
+// Package conformance tests a store against the contract, through [api.Store]
+// alone, so that one suite holds the embedded engine, a server and a cluster to
+// the same behaviour.
+//
+// Subtests run one after another, each in a namespace of its own. The store's
+// clock keeps running, so a deadline is either minutes away and reached by
+// [Target.Advance], or a millisecond away and waited for.
+package conformance
+
+import (
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+// Target is a store under test.
+type Target struct {
+	Store   func() *api.Store   // the store as it is now; Restart may replace it
+	Advance func(time.Duration) // moves the store's wall clock forward
+	Restart func()              // stops everything and starts it again on the same data
+}
+
+// Run runs the whole suite. It restarts the target twice, and moves its clock
+// forward by about ten years.
+func Run(t *testing.T, target Target) {
+	c := newCaller(t, target)
+	c.run("claim", testClaim)
+	c.run("takeover", testTakeover)
+	c.run("commit", testCommit)
+	c.run("renew", testRenew)
+	c.run("abandon", testAbandon)
+	c.run("release", testRelease)
+	c.run("withdraw", testWithdraw)
+	c.run("seal", testSeal)
+	c.run("mark", testMark)
+	c.run("steps", testSteps)
+	c.run("minted keys", testMintedKeys)
+	c.run("lookup", testLookup)
+	c.run("wait", testWait)
+	c.run("list", testList)
+	c.run("batch", testBatch)
+	c.run("bytes", testBytes)
+	c.run("limits", testLimits)
+	c.run("invalid", testInvalid)
+	c.run("cancel", testCancel)
+	c.run("races", testRaces)
+	c.run("expiry", testExpiry)
+	c.run("restart", testRestart)
+}

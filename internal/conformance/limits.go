@@ -1,0 +1,159 @@
+package conformance
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+// A use makes operations that are valid but for one field, which gets a value.
+type use[T any] func(T) []api.Op
+
+func withNamespace(s string) []api.Op {
+	ops := withKey(key)
+	for i, op := range ops {
+		ops[i] = replace(op, "Namespace", "", s)
+	}
+	return ops
+}
+
+func withKey(s string) []api.Op {
+	return []api.Op{
+		api.Claim{Key: s}, api.Lookup{Key: s}, api.Seal{Key: s}, api.Mark{Key: s},
+		api.Commit{Key: s, Token: wrongToken}, api.Renew{Key: s, Token: wrongToken},
+		api.Abandon{Key: s, Token: wrongToken}, api.Release{Key: s, Token: wrongToken},
+		api.Release{Key: s, Attempt: attempt},
+	}
+}
+
+func withStep(s string) []api.Op {
+	return []api.Op{
+		api.Claim{Key: key, Step: s}, api.Claim{Step: s}, api.Mark{Key: key, Step: s},
+		api.Lookup{Step: s}, api.Release{Step: s, Attempt: attempt},
+	}
+}
+
+// The limits are written out here, so that a change to api's constants is caught.
+var (
+	sizeLimits = []struct {
+		field string
+		limit int
+		use   use[string]
+	}{
+		{"namespace", 128, withNamespace},
+		{"key", 1024, withKey},
+		{"step", 1024, withStep},
+		{"fingerprint", 256, func(s string) []api.Op {
+			return []api.Op{api.Claim{Key: key, Fingerprint: s}, api.Mark{Key: key, Fingerprint: s}}
+		}},
+		{"attempt", 256, func(s string) []api.Op {
+			return []api.Op{api.Claim{Key: key, Attempt: s}, api.Mark{Key: key, Attempt: s}, api.Release{Key: key, Attempt: s}}
+		}},
+		{"note", 4 << 10, func(s string) []api.Op {
+			return []api.Op{
+				api.Claim{Key: key, Note: s}, api.Mark{Key: key, Note: s}, api.Seal{Key: key, Note: s},
+				api.Commit{Key: key, Token: wrongToken, Note: s}, api.Abandon{Key: key, Token: wrongToken, Note: s},
+				api.Release{Key: key, Token: wrongToken, Note: s},
+			}
+		}},
+		{"result", 1 << 20, func(s string) []api.Op {
+			return []api.Op{api.Commit{Key: key, Token: wrongToken, Result: []byte(s)}, api.Mark{Key: key, Result: []byte(s)}}
+		}},
+	}
+
+	durationLimits = []struct {
+		field     string
+		low, high time.Duration
+		use       use[time.Duration]
+	}{
+		{"lease", time.Millisecond, day, func(d time.Duration) []api.Op {
+			return []api.Op{api.Claim{Key: key, Lease: d}, api.Renew{Key: key, Token: wrongToken, Lease: d}}
+		}},
+		{"ttl", time.Millisecond, 3650 * day, func(d time.Duration) []api.Op {
+			return []api.Op{
+				api.Claim{Key: key, TTL: d}, api.Claim{Key: key, Takeover: wrongToken, TTL: d},
+				api.Seal{Key: key, TTL: d}, api.Mark{Key: key, TTL: d},
+			}
+		}},
+		{"wait", 0, time.Minute, func(d time.Duration) []api.Op { return []api.Op{api.Lookup{Key: key, Wait: d}} }},
+	}
+)
+
+func testLimits(c *caller) {
+	for _, l := range sizeLimits {
+		c.run(l.field+" is accepted at its limit and refused past it", func(c *caller) {
+			c.rejects(l.use(padded(c.namespace, l.limit+1)), api.TooLarge, l.field, strconv.Itoa(l.limit))
+			c.accepts(l.use(padded(c.namespace, l.limit)))
+		})
+	}
+
+	for _, l := range durationLimits {
+		c.run(l.field+" is accepted at its bounds and refused past them", func(c *caller) {
+			for _, d := range []time.Duration{-time.Hour, l.low - time.Microsecond, l.high + time.Microsecond} {
+				c.rejects(l.use(d), api.Invalid, l.field)
+			}
+			c.accepts(l.use(l.low))
+			c.accepts(l.use(l.high))
+		})
+	}
+
+	c.run("a record with every field at its limit is kept whole", func(c *caller) {
+		c = c.sibling(padded("", 128-len(c.namespace)))
+		claim := api.Claim{
+			Key: padded("key", 1024), Step: padded("step", 1024), Fingerprint: padded("fingerprint", 256),
+			Attempt: padded("attempt", 256), Note: padded("note", 4<<10), Lease: day, TTL: 3650 * day,
+		}
+		open := c.expect(api.Claimed, claim)
+		c.equal("lease_until", open.LeaseUntil, c.now.Add(day))
+		c.equal("the resend's record", c.expect(api.Claimed, claim), open)
+
+		largest := bytes.Repeat(everyByte(), 1<<20/256)
+		c.expect(api.OK, api.Commit{Key: claim.Key, Token: open.Token, Result: largest})
+		want := api.Record{
+			Namespace: c.namespace, Key: claim.Key, State: api.StateCommitted, Fingerprint: claim.Fingerprint,
+			Step: claim.Step, Token: open.Token, Attempts: 1, Note: claim.Note, Result: largest, TTL: claim.TTL,
+			CreatedAt: open.CreatedAt, UpdatedAt: c.now, ExpiresAt: c.now.Add(claim.TTL),
+		}
+		c.equal("the record", c.lookupStep(claim.Step), want)
+		c.equal("the listing", c.list(api.List{Prefix: claim.Key}), []api.Record{bare(want)})
+	})
+
+	c.run("a result that is too large leaves the grant to its holder", func(c *caller) {
+		token := c.grant(key)
+		c.rejects([]api.Op{api.Commit{Key: key, Token: token, Result: make([]byte, 1<<20+1)}}, api.TooLarge, "result")
+		c.expect(api.OK, api.Commit{Key: key, Token: token, Result: result})
+	})
+}
+
+// padded returns s filled up to size bytes, which are far fewer characters.
+func padded(s string, size int) string {
+	room := size - len(s)
+	return s + strings.Repeat("é", room/2) + strings.Repeat("x", room%2)
+}
+
+// accepts checks that each of ops is answered, with whatever outcome.
+func (c *caller) accepts(ops []api.Op) {
+	c.Helper()
+	for _, op := range ops {
+		if _, err := c.try(op); err != nil {
+			c.Errorf("%s: %v", nameOf(op), err)
+		}
+	}
+}
+
+// rejects checks that each of ops is refused with an error, and changes nothing.
+func (c *caller) rejects(ops []api.Op, code api.Code, words ...string) {
+	c.Helper()
+	before := c.list(api.List{})
+	for _, op := range ops {
+		answer, err := c.try(op)
+		if err == nil {
+			c.Fatalf("%s: got %s, want the error %s", nameOf(op), answer.Outcome, code)
+		}
+		c.refused(err, code, words...)
+	}
+	c.equal("the records afterwards", c.list(api.List{}), before)
+}

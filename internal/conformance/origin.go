@@ -1,0 +1,116 @@
+package conformance
+
+import (
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+// An origin is a way to bring a new key into a state.
+type origin struct {
+	name  string
+	state api.State
+	build func(c *caller, key string)
+}
+
+// stage returns the record of key, once it is in the origin's state.
+func (o origin) stage(c *caller, key string) api.Record {
+	c.Helper()
+	o.build(c, key)
+	r := c.lookup(key)
+	if r.State != o.state {
+		c.Fatalf("staged a record as %s, but it is %+v", o.name, r)
+	}
+	return r
+}
+
+// stepOf returns the step under which origins claim k.
+func stepOf(k string) string {
+	if k == key {
+		return step
+	}
+	return "step of " + k
+}
+
+// firstClaim returns the claim that origins start with.
+func firstClaim(key string) api.Claim {
+	return api.Claim{
+		Key: key, Fingerprint: fingerprint, Step: stepOf(key), Lease: lease, TTL: ttl, Attempt: attempt, Note: note,
+	}
+}
+
+// grant makes the first claim of key, and returns its token.
+func (c *caller) grant(key string) api.Token {
+	c.Helper()
+	return c.expect(api.Claimed, firstClaim(key)).Token
+}
+
+// lapse claims key, lets the lease run out, and returns the token.
+func (c *caller) lapse(key, attempt string) api.Token {
+	c.Helper()
+	claim := firstClaim(key)
+	claim.Lease, claim.Attempt = time.Millisecond, attempt
+	c.expect(api.Claimed, claim)
+	return c.expect(api.OK, api.Lookup{Key: key, Wait: patience}).Token
+}
+
+var (
+	absent = origin{"absent", api.StateAbsent, func(*caller, string) {}}
+
+	pending = origin{"pending", api.StatePending, func(c *caller, key string) { c.grant(key) }}
+
+	inDoubt = origin{"in doubt", api.StateInDoubt, func(c *caller, key string) { c.lapse(key, attempt) }}
+
+	takenOver = origin{"taken over", api.StatePending, func(c *caller, key string) {
+		c.expect(api.Claimed, api.Claim{Key: key, Takeover: c.lapse(key, "a lost attempt"), Lease: lease, Attempt: attempt})
+	}}
+
+	committed = origin{"committed", api.StateCommitted, func(c *caller, key string) {
+		c.expect(api.OK, api.Commit{Key: key, Token: c.grant(key), Result: result})
+	}}
+
+	marked = origin{"marked", api.StateCommitted, func(c *caller, key string) {
+		c.expect(api.Claimed, api.Mark{
+			Key: key, Fingerprint: fingerprint, Step: stepOf(key), TTL: ttl, Attempt: attempt, Note: note, Result: result,
+		})
+	}}
+
+	released = origin{"released", api.StateReleased, func(c *caller, key string) {
+		c.expect(api.OK, api.Release{Key: key, Token: c.grant(key)})
+	}}
+
+	withdrawn = origin{"withdrawn before its claim came", api.StateReleased, func(c *caller, key string) {
+		c.expect(api.OK, api.Release{Key: key, Attempt: attempt})
+	}}
+
+	sealed = origin{"sealed by its holder", api.StateSealed, func(c *caller, key string) {
+		c.expect(api.OK, api.Seal{Key: key, Token: c.grant(key), TTL: ttl})
+	}}
+
+	sealedUnseen = origin{"sealed before its claim came", api.StateSealed, func(c *caller, key string) {
+		c.expect(api.OK, api.Seal{Key: key, TTL: ttl})
+	}}
+
+	expired = origin{"expired", api.StateAbsent, func(c *caller, key string) {
+		c.expect(api.Claimed, api.Mark{
+			Key: key, Fingerprint: "old", Step: stepOf(key), TTL: time.Millisecond, Attempt: attempt, Note: "old", Result: result,
+		})
+		c.untilState(key, api.StateAbsent)
+	}}
+)
+
+// The origins of each state, and of each kind of state.
+var (
+	anyAbsent    = []origin{absent, expired}
+	anyPending   = []origin{pending, takenOver}
+	anyCommitted = []origin{committed, marked}
+	anyReleased  = []origin{released, withdrawn}
+	anySealed    = []origin{sealed, sealedUnseen}
+
+	anyOpen    = []origin{pending, takenOver, inDoubt}
+	anyFree    = slices.Concat(anyAbsent, anyReleased)
+	anyHeld    = slices.Concat(anyOpen, anyCommitted)
+	anySettled = slices.Concat(anyCommitted, anyReleased, anySealed)
+	anyOrigin  = slices.Concat(anyAbsent, anyOpen, anySettled)
+)

@@ -1,0 +1,116 @@
+package conformance
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+// The record that a rule starts from is made of these.
+const (
+	key         = "k"
+	fingerprint = "10"
+	step        = "order-7/pay"
+	attempt     = "the holder's attempt"
+	note        = "the first note"
+	lease       = 10 * time.Minute
+	ttl         = 30 * day
+
+	day = 24 * time.Hour
+)
+
+var result = []byte(`{"charge":"ch_1"}`)
+
+// Rules are written before any token exists, so these stand in for them.
+const (
+	itsToken   api.Token = iota + 1 // the record's
+	wrongToken                      // one that was never granted
+	newToken                        // one above every token so far
+)
+
+// A rule says what one operation does to a record.
+type rule struct {
+	name string
+	from []origin
+	op   api.Op
+	want api.Outcome
+	then []change // none if the record stays exactly as it was
+}
+
+// check tries each rule from each of its origins. It compares the whole record,
+// both in the answer and in a lookup afterwards.
+func (c *caller) check(rules []rule) {
+	for _, r := range rules {
+		for _, from := range r.from {
+			c.run(r.name+"/"+from.name, func(c *caller) { r.check(c, from) })
+		}
+	}
+}
+
+func (r rule) check(c *caller, from origin) {
+	before := from.stage(c, key)
+	op := r.op
+	if before.Token != 0 {
+		op = replace(op, "Token", itsToken, before.Token)
+		op = replace(op, "Takeover", itsToken, before.Token)
+	}
+	got := c.expect(r.want, op)
+
+	want := before
+	for _, apply := range r.then {
+		apply(&want, c.now)
+		want.UpdatedAt = c.now
+	}
+	if want.Token == newToken {
+		c.rises(before.Token, got.Token)
+		want.Token = got.Token
+	}
+	c.equal("the record afterwards", c.lookup(key), want)
+	if !carriesResult(op, r.want) {
+		want = bare(want)
+	}
+	c.equal("the record in the answer", got, want)
+}
+
+// A change edits the record that a rule expects, given the time of the answer.
+type change func(r *api.Record, now time.Time)
+
+// created starts the record, if there is none.
+func created(r *api.Record, now time.Time) {
+	if r.State == api.StateAbsent {
+		r.CreatedAt = now
+	}
+}
+
+// regranted counts a grant, which has a token of its own.
+func regranted(r *api.Record, _ time.Time) { r.Token, r.Attempts = newToken, r.Attempts+1 }
+
+// granted is a grant that keeps only the record's age and its count of attempts.
+func granted(fields api.Record) change {
+	return func(r *api.Record, now time.Time) {
+		created(r, now)
+		regranted(r, now)
+		r.Fingerprint, r.Step, r.Note, r.TTL = fields.Fingerprint, fields.Step, fields.Note, fields.TTL
+	}
+}
+
+func leased(d time.Duration) change {
+	return func(r *api.Record, now time.Time) {
+		r.State, r.LeaseUntil, r.ExpiresAt = api.StatePending, now.Add(d), time.Time{}
+	}
+}
+
+func leaseEnded(r *api.Record, now time.Time) { r.State, r.LeaseUntil = api.StateInDoubt, now }
+
+// settled starts the record's TTL.
+func settled(state api.State) change {
+	return func(r *api.Record, now time.Time) {
+		r.State, r.LeaseUntil, r.ExpiresAt = state, time.Time{}, now.Add(r.TTL)
+	}
+}
+
+func withTTL(d time.Duration) change { return func(r *api.Record, _ time.Time) { r.TTL = d } }
+func withNote(note string) change    { return func(r *api.Record, _ time.Time) { r.Note = note } }
+func withResult(b []byte) change     { return func(r *api.Record, _ time.Time) { r.Result = b } }
+
+func withoutToken(r *api.Record, _ time.Time) { r.Token = 0 }
