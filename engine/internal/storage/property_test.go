@@ -1,0 +1,458 @@
+package storage
+
+import (
+	"flag"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"pgregory.net/rapid"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/machine"
+)
+
+// TestMachineMatchesModel runs random histories on a machine and on the model,
+// and compares every answer, and every key in Pebble after every step.
+//
+// The histories are the same on each run. For others, pass -rapid.seed=N, or
+// -rapid.seed=0 for a random seed; for more, -rapid.checks=N.
+func TestMachineMatchesModel(t *testing.T) {
+	usual := fixSeed(t)
+	minted, reached := mintAll(t), map[string]int{}
+	rapid.Check(t, func(t *rapid.T) {
+		h := &history{model: newModel(minted), fs: vfs.NewMem(), sync: rapid.Bool().Draw(t, "sync"), reached: reached}
+		h.machine = openMachine(t, h.fs, h.sync, true)
+		defer func() { must(t, h.machine.Close()) }()
+
+		h.apply(t)
+		actions := []func(*rapid.T){
+			h.apply, h.apply, h.apply, h.apply, h.apply, h.apply, h.read, h.read, h.list, h.list,
+			h.applyOld, h.reopen, h.checkpoint, h.restore,
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"step": func(t *rapid.T) { pick(t, actions...)(t) },
+			"":     h.checkStored,
+		})
+		h.sweepAll(t)
+	})
+	if usual {
+		checkReached(t, reached)
+	}
+}
+
+// fixSeed sets rapid's seed unless the user has, and reports whether the run
+// will have the usual histories.
+func fixSeed(t *testing.T) (usual bool) {
+	chosen := map[string]bool{}
+	flag.Visit(func(f *flag.Flag) { chosen[f.Name] = true })
+	seed := flag.Lookup("rapid.seed").Value
+	if chosen["rapid.seed"] || seed.String() != "0" {
+		return false
+	}
+	must(t, seed.Set("1"))
+	t.Cleanup(func() { must(t, seed.Set("0")) })
+	return !testing.Short() && !chosen["rapid.checks"] && !chosen["rapid.steps"]
+}
+
+// checkReached fails if the histories left out an answer that the contract has.
+// Each is an operation, its outcome, and the state of the record in the answer.
+func checkReached(t *testing.T, reached map[string]int) {
+	const (
+		held    = "pending in_doubt committed"
+		settled = "committed released sealed"
+		all     = "absent pending in_doubt " + settled
+	)
+	want := map[string]string{
+		"claim claimed": "pending", "claim replay": "committed", "claim in_progress": "pending",
+		"claim in_doubt": "in_doubt", "claim step_held": held, "claim mismatch": held,
+		"claim stale": "released", "claim sealed": "sealed", "claim expired": "absent",
+
+		"takeover claimed": "pending", "takeover replay": "committed", "takeover in_progress": "pending",
+		"takeover in_doubt": "in_doubt", "takeover mismatch": held,
+		"takeover stale": "absent released", "takeover sealed": "sealed", "takeover expired": "absent",
+
+		"mark claimed": "committed", "mark replay": "committed", "mark in_progress": "pending",
+		"mark in_doubt": "in_doubt", "mark step_held": held, "mark mismatch": held,
+		"mark stale": "released", "mark sealed": "sealed", "mark expired": "absent",
+
+		"seal ok": "sealed", "seal replay": "committed", "seal in_progress": "pending",
+		"seal in_doubt": "in_doubt", "seal expired": "absent",
+
+		"commit ok": "committed", "commit stale": all, "commit mismatch": "committed",
+		"renew ok": "pending", "renew stale": all,
+		"abandon ok": "in_doubt", "abandon stale": all,
+		"release ok": "released", "release stale": all,
+		"withdrawal ok": "released", "withdrawal stale": all,
+		"lookup ok": all,
+	}
+	for _, answer := range slices.Sorted(maps.Keys(want)) {
+		for state := range strings.FieldsSeq(want[answer]) {
+			if reached[answer+" "+state] == 0 {
+				t.Errorf("no history reached %s with a record that is %s", answer, state)
+			}
+		}
+	}
+}
+
+func kindOf(op api.Op) string {
+	if claim, ok := op.(api.Claim); ok && claim.Takeover != 0 {
+		return "takeover"
+	}
+	if release, ok := op.(api.Release); ok && release.Attempt != "" {
+		return "withdrawal"
+	}
+	return strings.ToLower(reflect.TypeOf(op).Name())
+}
+
+// history is a machine and a model that have been through the same steps.
+type history struct {
+	machine *Machine
+	model   *model
+	fs      vfs.FS
+	sync    bool
+	saved   []*model // the model at each checkpoint
+	reached map[string]int
+}
+
+func openMachine(t rapid.TB, fs vfs.FS, sync, create bool) *Machine {
+	m, err := Open(machine.Config{
+		Dir: "state", FS: fs, Create: create, Sync: sync, Latch: fault.NewLatch(), Logger: slog.New(slog.DiscardHandler),
+	})
+	must(t, err)
+	return m
+}
+
+// mintAll asks a machine of its own for the key of every keyless claim, since
+// the contract does not name the hash.
+func mintAll(t *testing.T) map[keyless]string {
+	m := openMachine(t, vfs.NewMem(), false, true)
+	defer func() { must(t, m.Close()) }()
+	minted, seen := map[keyless]string{}, map[string]bool{}
+	for _, namespace := range namespaces {
+		for _, step := range steps {
+			for _, attempt := range attempts {
+				results, err := m.Apply(machine.Entry{
+					Index: m.Position().Index + 1, Stamp: clock.Of(epoch),
+					Batches: [][]api.Op{{api.Release{Namespace: namespace, Step: step, Attempt: attempt}}},
+				})
+				must(t, err)
+				key := results[0][0].Record.Key
+				if seen[key] || !strings.HasPrefix(key, api.MintedPrefix) {
+					t.Fatalf("minted %q, want a new key with the prefix %s", key, api.MintedPrefix)
+				}
+				minted[keyless{namespace, step, attempt}], seen[key] = key, true
+			}
+		}
+	}
+	return minted
+}
+
+func (h *history) apply(t *rapid.T) {
+	stamp := drawStamp(t, h.model)
+	entry := machine.Entry{Index: h.model.index + pick[uint64](t, 1, 1, 3), Stamp: clock.Of(stamp), Sweep: pick(t, 0, 0, 1, 2, 100)}
+	h.model.begin(entry.Index, stamp, entry.Sweep)
+	var want [][]api.Result
+	entry.Batches, want = h.drawBatches(t, drawOp)
+	t.Logf("apply %d at %v, sweeping %d", entry.Index, stamp.Sub(epoch), entry.Sweep)
+	got, err := h.machine.Apply(entry)
+	must(t, err)
+	checkAnswers(t, entry.Batches, got, want)
+}
+
+func (h *history) read(t *rapid.T) {
+	batches, want := h.drawBatches(t, drawLookup)
+	got, err := h.machine.Read(batches)
+	must(t, err)
+	checkAnswers(t, batches, got, want)
+}
+
+// drawBatches runs each operation on the model as it is drawn, so that the next
+// can use a token that was granted in the same batch.
+func (h *history) drawBatches(t *rapid.T, draw func(*rapid.T, *model) api.Op) ([][]api.Op, [][]api.Result) {
+	batches := make([][]api.Op, pick(t, 1, 2, 3, 4, 0))
+	results := make([][]api.Result, len(batches))
+	for i := range batches {
+		for range pick(t, 1, 2, 4, 8, 16, 0) {
+			op := draw(t, h.model)
+			answer := h.model.do(op)
+			t.Logf("%s %+v: %s", kindOf(op), op, answer.Outcome)
+			h.reached[fmt.Sprint(kindOf(op), " ", answer.Outcome, " ", answer.Record.State)]++
+			batches[i], results[i] = append(batches[i], op), append(results[i], api.Result{Answer: answer})
+		}
+	}
+	return batches, results
+}
+
+func checkAnswers(t *rapid.T, batches [][]api.Op, got, want [][]api.Result) {
+	equal(t, "the number of batches", len(got), len(want))
+	for i, ops := range batches {
+		equal(t, "the number of results", len(got[i]), len(ops))
+		for j, op := range ops {
+			equal(t, op, got[i][j], want[i][j])
+		}
+	}
+}
+
+// list checks that every page but the last is full, and has a cursor.
+func (h *history) list(t *rapid.T) {
+	list := drawList(t, h.model)
+	for rest := h.model.list(list); ; {
+		page, err := h.machine.List(list)
+		must(t, err)
+		size := min(list.Limit, len(rest))
+		equal(t, list, page.Records, rest[:size])
+		rest, list.Cursor = rest[size:], page.Next
+		equal(t, "whether there is a cursor", page.Next != "", len(rest) > 0)
+		if len(rest) == 0 {
+			return
+		}
+	}
+}
+
+// applyOld applies an index again, with contents that would show if it ran.
+func (h *history) applyOld(t *rapid.T) {
+	entry := machine.Entry{
+		Index: h.model.index - rapid.Uint64Range(0, h.model.index-1).Draw(t, "indexes back"),
+		Stamp: clock.Of(h.model.now.Add(time.Hour)), Sweep: 100,
+		Batches: [][]api.Op{{api.Seal{Namespace: namespaces[0], Key: "old", TTL: time.Hour}}},
+	}
+	results, err := h.machine.Apply(entry)
+	must(t, err)
+	equal(t, "the results of an old entry", len(results), 0)
+}
+
+func (h *history) reopen(t *rapid.T) {
+	t.Logf("reopen")
+	must(t, h.machine.Close())
+	h.machine = openMachine(t, h.fs, h.sync, false)
+}
+
+func (h *history) checkpoint(t *rapid.T) {
+	t.Logf("checkpoint %d", len(h.saved))
+	index, err := h.machine.Checkpoint(checkpointDir(len(h.saved)))
+	must(t, err)
+	equal(t, "the checkpoint's index", index, h.model.index)
+	h.saved = append(h.saved, h.model.clone())
+}
+
+func (h *history) restore(t *rapid.T) {
+	if len(h.saved) == 0 {
+		h.checkpoint(t)
+	}
+	i := rapid.IntRange(0, len(h.saved)-1).Draw(t, "checkpoint to restore")
+	must(t, h.machine.Restore(checkpointDir(i)))
+	h.model = h.saved[i].clone()
+}
+
+func checkpointDir(i int) string { return fmt.Sprint("checkpoint-", i) }
+
+// sweepAll outlasts every TTL and sweeps. Only open records may be left.
+func (h *history) sweepAll(t *rapid.T) {
+	stamp := h.model.now.Add(api.MaxTTL)
+	entry := machine.Entry{Index: h.model.index + 1, Stamp: clock.Of(stamp), Sweep: len(h.model.records) + 1}
+	h.model.begin(entry.Index, stamp, entry.Sweep)
+	_, err := h.machine.Apply(entry)
+	must(t, err)
+	h.checkStored(t)
+
+	count := map[space]int{}
+	for key := range h.scan(t) {
+		count[space(key[0])]++
+	}
+	equal(t, "the number of records after a full sweep", count[recordSpace], count[openSpace])
+	equal(t, "the next expiry after a full sweep", h.machine.Position().NextExpiry, clock.Never)
+}
+
+// checkStored checks that Pebble holds the model's records, exactly the index
+// entries that they call for, and nothing else.
+func (h *history) checkStored(t *rapid.T) {
+	at := h.machine.Position()
+	equal(t, "the index", at.Index, h.model.index)
+	equal(t, "the clock", at.Clock, clock.Of(h.model.now))
+
+	want := map[string]string{string(metaSpace): ""}
+	for _, r := range h.model.stored() {
+		encoded := r.Namespace + "\x00" + r.Key
+		want[string(recordSpace)+encoded] = ""
+		if r.Step != "" && h.model.lastGrant[name{r.Namespace, r.Step}] == r.Key {
+			want[string(stepSpace)+r.Namespace+"\x00"+r.Step] = r.Key
+		}
+		if r.open() {
+			want[string(openSpace)+encoded] = ""
+			continue
+		}
+		expiry := clock.Of(r.ExpiresAt)
+		want[string(appendExpiryPrefix(nil, expiry))+encoded] = ""
+		if at.NextExpiry > expiry {
+			t.Fatalf("the next expiry is %d, but %s expires at %d", at.NextExpiry, r.Key, expiry)
+		}
+	}
+	equal(t, "the keys in Pebble", h.scan(t), want)
+}
+
+// scan returns every key in Pebble, with its value if it is in an index.
+func (h *history) scan(t *rapid.T) map[string]string {
+	iter, err := h.machine.db.NewIter(nil)
+	must(t, err)
+	stored := map[string]string{}
+	for iter.First(); iter.Valid(); iter.Next() {
+		key, value := string(iter.Key()), string(iter.Value())
+		if in := space(key[0]); in == metaSpace || in == recordSpace {
+			value = ""
+		}
+		stored[key] = value
+	}
+	must(t, iter.Close())
+	return stored
+}
+
+// Names are few, so that operations meet, and some start others, so that an
+// encoding that runs them together is caught.
+var (
+	epoch      = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	namespaces = []string{"n", "na"}
+	keys       = []string{"a", "aa", "é"}
+	steps      = []string{"s", "a"}
+	attempts   = []string{"x", "y", "z"}
+	durations  = []time.Duration{time.Millisecond, 2 * time.Millisecond, 5 * time.Millisecond, time.Second}
+)
+
+// pick draws one of choices, evenly: rapid alone would favour the first.
+func pick[T any](t *rapid.T, choices ...T) T {
+	return choices[evenly.Draw(t, "pick")%len(choices)]
+}
+
+var evenly = rapid.Custom(func(t *rapid.T) int {
+	n := 0
+	for range 8 {
+		if n <<= 1; rapid.Bool().Draw(t, "bit") {
+			n++
+		}
+	}
+	return n
+})
+
+// drawStamp favours the moments at which a record changes, and those either side.
+func drawStamp(t *rapid.T, m *model) time.Time {
+	if m.now.IsZero() {
+		return epoch
+	}
+	stamps := []time.Time{m.now, m.now.Add(-time.Second), m.now.Add(time.Millisecond)}
+	for _, r := range m.stored() {
+		for _, deadline := range []time.Time{r.LeaseUntil, r.ExpiresAt} {
+			if deadline.After(m.now) {
+				stamps = append(stamps, deadline)
+			}
+		}
+	}
+	return pick(t, stamps...).Add(pick(t, 0, 0, -time.Microsecond, time.Microsecond))
+}
+
+// drawRecord draws the record that an operation is about. Its key may be one
+// that was minted, or one that has not been yet.
+func drawRecord(t *rapid.T, m *model) record {
+	namespace := pick(t, namespaces[0], namespaces[0], namespaces[0], namespaces[1])
+	minted := m.minted[keyless{namespace, pick(t, steps...), pick(t, attempts...)}]
+	return m.get(namespace, pick(t, append([]string{minted}, keys...)...))
+}
+
+// mostly returns usual three times in four, and otherwise one of others.
+func mostly[T any](t *rapid.T, usual T, others ...T) T {
+	if pick(t, true, true, true, false) {
+		return usual
+	}
+	return pick(t, others...)
+}
+
+// drawOp draws a prepared operation. Its fields mostly agree with its record's,
+// or few would get past stale and mismatch.
+func drawOp(t *rapid.T, m *model) api.Op {
+	r := drawRecord(t, m)
+	var (
+		namespace, key = r.Namespace, r.Key
+		token          = max(1, mostly(t, r.Token, m.lastToken, max(r.Token, 1)-1))
+		attempt        = pick(t, attempts...)
+		note           = pick(t, "", "", api.Empty, "one", "two")
+		result         = pick(t, nil, []byte("1"), []byte{0, 0xff})
+		lease, ttl     = pick(t, durations...), pick(t, durations...)
+		anyStep        = pick(t, steps...)
+		fingerprint    = pick(t, "", api.Empty, "10", "1000")
+		step           = pick(t, "", anyStep)
+	)
+	if !r.free() {
+		fingerprint, step = mostly(t, r.Fingerprint, fingerprint), mostly(t, r.Step, step)
+	}
+	claim := api.Claim{
+		Namespace: namespace, Key: key, Fingerprint: fingerprint, Step: step, Lease: lease, TTL: ttl, Attempt: attempt, Note: note,
+	}
+	keylessClaim, takeover := claim, claim
+	keylessClaim.Key, keylessClaim.Step = "", anyStep
+	takeover.Takeover, takeover.TTL = token, pick(t, 0, ttl)
+	takeover.Fingerprint, takeover.Step = pick(t, "", fingerprint), pick(t, "", step)
+
+	return pick[api.Op](t,
+		claim, claim, claim, claim, keylessClaim, takeover, takeover,
+		api.Mark{
+			Namespace: namespace, Key: key, Fingerprint: fingerprint, Step: step, TTL: ttl, Attempt: attempt, Note: note, Result: result,
+		},
+		api.Commit{Namespace: namespace, Key: key, Token: token, Result: result, Note: note},
+		api.Commit{Namespace: namespace, Key: key, Token: token, Result: result, Note: note, FreeStep: true},
+		api.Renew{Namespace: namespace, Key: key, Token: token, Lease: lease},
+		api.Abandon{Namespace: namespace, Key: key, Token: token, Note: note},
+		api.Release{Namespace: namespace, Key: key, Token: token, Note: note},
+		mostly(t,
+			api.Release{Namespace: namespace, Key: key, Attempt: attempt, Note: note},
+			api.Release{Namespace: namespace, Step: anyStep, Attempt: attempt, Note: note}),
+		api.Seal{Namespace: namespace, Key: key, Token: pick(t, 0, token), TTL: ttl, Note: note},
+		drawLookup(t, m),
+	)
+}
+
+func drawLookup(t *rapid.T, m *model) api.Op {
+	r := drawRecord(t, m)
+	return pick(t, api.Lookup{Namespace: r.Namespace, Key: r.Key}, api.Lookup{Namespace: r.Namespace, Step: pick(t, steps...)})
+}
+
+func drawList(t *rapid.T, m *model) api.List {
+	var age time.Duration
+	if r := drawRecord(t, m); !r.is(api.StateAbsent) {
+		age = m.now.Sub(r.UpdatedAt)
+	}
+	list := api.List{
+		Namespace: pick(t, namespaces[0], namespaces[1], ""),
+		State:     pick(t, "", pick(t, api.StatePending, api.StateInDoubt, api.StateCommitted, api.StateReleased, api.StateSealed)),
+		Prefix:    pick(t, "", pick(t, "a", "aa", "é", api.MintedPrefix)),
+		OlderThan: pick(t, 0, 0, age, age+time.Microsecond),
+		Limit:     pick(t, 1, 2, api.DefaultListLimit),
+	}
+	list.AllNamespaces = list.Namespace == ""
+	return list
+}
+
+func equal[T any](t rapid.TB, what any, got, want T) {
+	t.Helper()
+	if reflect.DeepEqual(got, want) { // far quicker than a diff
+		return
+	}
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("%+v (-model +machine):\n%s", what, diff)
+	}
+}
+
+func must(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
