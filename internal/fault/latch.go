@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,9 +74,6 @@ func (l *Latch) Close(shutdown func() error) error {
 	for tripped := l.ctx.Done(); ; {
 		select {
 		case err := <-done:
-			if failure := l.Err(); failure != nil {
-				return failure
-			}
 			return err
 		case <-tripped:
 			tripped = nil
@@ -91,7 +89,7 @@ func (l *Latch) start(f func() error) <-chan error {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		defer func() { done <- err }()
+		defer func() { done <- cmp.Or(l.Err(), err) }() // also if f ends its goroutine
 		defer l.Recover(&err)
 		err = f()
 	}()

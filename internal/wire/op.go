@@ -48,7 +48,7 @@ func (o *Op) set(op api.Op) {
 
 // API returns the operation that o stands for, or nil if its kind is unknown.
 func (o *Op) API() api.Op {
-	token, lease, ttl := api.Token(o.Token), duration(o.Lease), duration(o.Ttl)
+	token, lease, ttl := api.Token(o.Token), fromMicros(o.Lease), fromMicros(o.Ttl)
 	fingerprint, note := text(o.Fingerprint), text(o.Note)
 	switch o.Op {
 	case Op_CLAIM:
@@ -59,7 +59,7 @@ func (o *Op) API() api.Op {
 	case Op_COMMIT:
 		return api.Commit{Namespace: o.Namespace, Key: o.Key, Token: token, Result: o.Result, FreeStep: o.FreeStep, Note: note}
 	case Op_LOOKUP:
-		return api.Lookup{Namespace: o.Namespace, Key: o.Key, Step: o.Step, Wait: duration(o.Wait)}
+		return api.Lookup{Namespace: o.Namespace, Key: o.Key, Step: o.Step, Wait: fromMicros(o.Wait)}
 	case Op_RENEW:
 		return api.Renew{Namespace: o.Namespace, Key: o.Key, Token: token, Lease: lease}
 	case Op_ABANDON:
@@ -106,9 +106,9 @@ func text(s *string) string {
 	return *s
 }
 
-// duration converts microseconds. It saturates, so that a huge count is
+// fromMicros converts microseconds. It saturates, so that a huge count is
 // refused as out of range instead of wrapping into range.
-func duration(micros int64) time.Duration {
+func fromMicros(micros int64) time.Duration {
 	const limit = math.MaxInt64 / int64(time.Microsecond)
 	return time.Duration(min(max(micros, -limit), limit)) * time.Microsecond
 }

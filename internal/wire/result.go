@@ -73,7 +73,7 @@ func (r *Record) api() api.Record {
 		Attempts:    int(r.GetAttempts()),
 		Note:        r.GetNote(),
 		Result:      r.GetResult(),
-		TTL:         duration(r.GetTtl()),
+		TTL:         fromMicros(r.GetTtl()),
 		CreatedAt:   clock.Time(r.GetCreatedAt()).UTC(),
 		UpdatedAt:   clock.Time(r.GetUpdatedAt()).UTC(),
 		LeaseUntil:  clock.Time(r.GetLeaseUntil()).UTC(),

@@ -1,0 +1,42 @@
+package client
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+const defaultPort = "7400"
+
+// baseURL turns an address as people write it into the URL that paths are
+// appended to: "host:port", ":port", "host", or a URL with or without a path.
+func baseURL(addr string) (string, error) {
+	text := strings.TrimSpace(addr)
+	hasScheme := strings.Contains(text, "://")
+	if !hasScheme {
+		text = "http://" + text
+	}
+	u, err := url.Parse(text)
+	switch {
+	case err == nil && u.User != nil:
+		return "", fmt.Errorf("address %q: must not hold a user or password", u.Redacted())
+	case err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" || !validHost(u):
+		return "", fmt.Errorf("address %q: write one host:port, such as 127.0.0.1:7400, or one URL", addr)
+	case u.Scheme != "http" && u.Scheme != "https":
+		return "", fmt.Errorf("address %q: the scheme must be http or https", addr)
+	}
+	if !hasScheme {
+		u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), defaultPort))
+	}
+	return strings.TrimRight(u.String(), "/"), nil
+}
+
+// validHost refuses a list of hosts, a bare port, and a port out of range.
+func validHost(u *url.URL) bool {
+	_, notNumber := strconv.Atoi(u.Host)
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPort), 10, 16)
+	return notNumber != nil && err == nil && port != 0 && !strings.ContainsAny(u.Host, ",;")
+}

@@ -1,0 +1,120 @@
+// Package client is an [api.Store] over HTTP. It links neither Pebble nor Raft.
+//
+// Concurrent calls share requests. A call that meets a dead, silent or leaderless
+// node is sent again, to the next address, under the same attempt id, until it
+// is answered, its context ends or its timeout passes. The client contacts only
+// the addresses that it was given, and prefers the leader among them.
+package client
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/remote"
+	"github.com/onceward/onceward/internal/resend"
+)
+
+// Options adjusts [Dial]. The zero value is ready to use.
+type Options struct {
+	// Timeout bounds each call with all its resends, not counting a lookup's
+	// wait. The default is [api.DefaultTimeout].
+	Timeout time.Duration
+
+	// Cluster is the id of the store to talk to, as its status shows. Any other
+	// is refused, since it would grant every key again. By default the client
+	// keeps to the first store that answers it.
+	Cluster string
+
+	// Transport makes the requests. It must not repeat one by itself.
+	Transport http.RoundTripper
+}
+
+// Dial returns a Store on the nodes at addrs, each a host:port or a URL. One
+// node of a cluster is enough, but with all of them the client outlives any.
+// Dial does not connect; [api.Admin.Ready] does.
+func Dial(addrs []string, opts Options) (*api.Store, error) {
+	if len(addrs) == 0 {
+		return nil, errors.New("no address was given")
+	}
+	urls := make([]string, len(addrs))
+	for i, addr := range addrs {
+		var err error
+		if urls[i], err = baseURL(addr); err != nil {
+			return nil, err
+		}
+	}
+	return api.NewStore(newClient(urls, opts), api.StoreOptions{Timeout: opts.Timeout}), nil
+}
+
+// client is the [api.Backend] over HTTP.
+type client struct {
+	endpoints []*remote.Endpoint
+	current   atomic.Int64 // the endpoint that calls go to
+	identity  atomic.Pointer[api.Identity]
+	transport *http.Transport // nil if the caller supplied one
+
+	resend     resend.Policy
+	close      context.CancelCauseFunc
+	notLeader  chan struct{} // signalled when a reply comes from a follower
+	background sync.WaitGroup
+}
+
+func newClient(urls []string, opts Options) *client {
+	life, closeClient := context.WithCancelCause(context.Background())
+	c := &client{resend: resend.Policy{Life: life, Overloaded: true}, close: closeClient, notLeader: make(chan struct{}, 1)}
+	c.identity.Store(&api.Identity{Cluster: opts.Cluster})
+	if opts.Transport == nil {
+		c.transport = remote.NewTransport((&net.Dialer{Timeout: api.DefaultTimeout}).DialContext)
+		opts.Transport = c.transport
+	}
+	pin := remote.NewPin(opts.Cluster)
+	for i, url := range urls {
+		c.endpoints = append(c.endpoints, remote.New(remote.Config{
+			URL: url, Transport: opts.Transport, Pin: pin,
+			OnReply: func(id api.Identity) { c.replied(i, id) },
+		}))
+	}
+	if len(urls) > 1 {
+		c.background.Go(func() { c.followLeader(life) })
+	}
+	return c
+}
+
+func (c *client) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	return c.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) {
+		return send(ctx, c, func(e *remote.Endpoint) ([]api.Result, error) { return e.Execute(ctx, ops) })
+	})
+}
+
+func (c *client) List(ctx context.Context, list api.List) (api.Page, error) {
+	return resend.Read(ctx, c.resend, func() (api.Page, error) {
+		return send(ctx, c, func(e *remote.Endpoint) (api.Page, error) { return e.List(ctx, list) })
+	})
+}
+
+func (c *client) Status(ctx context.Context) (api.Status, error) {
+	return resend.Read(ctx, c.resend, func() (api.Status, error) {
+		return send(ctx, c, func(e *remote.Endpoint) (api.Status, error) { return e.Status(ctx) })
+	})
+}
+
+func (c *client) Identity() api.Identity { return *c.identity.Load() }
+
+func (c *client) Close() error {
+	c.close(fault.ErrClosed)
+	c.background.Wait()
+	for _, e := range c.endpoints {
+		e.Close()
+	}
+	if c.transport != nil {
+		c.transport.CloseIdleConnections()
+	}
+	return nil
+}

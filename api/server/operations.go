@@ -1,0 +1,123 @@
+package server
+
+import (
+	"context"
+	"mime"
+	"net/http"
+	"slices"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+func (h *Handler) operation(c *call, kind wire.Op_Kind) error {
+	body, err := c.body()
+	if err != nil {
+		return err
+	}
+	op, invalid := httpapi.DecodeOp(kind, body)
+	if invalid != nil {
+		return invalid
+	}
+	return h.answer(c, op)
+}
+
+func (h *Handler) lookupByQuery(c *call) error {
+	op, invalid := httpapi.DecodeLookupQuery(c.r.URL.RawQuery)
+	if invalid != nil {
+		return invalid
+	}
+	return h.answer(c, op)
+}
+
+func (h *Handler) answer(c *call, op api.Op) error {
+	lookup, waits := wire.Waiting([]api.Op{op})
+	ctx, cancel := c.context(max(lookup.Wait, 0))
+	defer cancel()
+	if waits {
+		defer context.AfterFunc(h.serving, cancel)()
+	}
+	answer, err := h.store.Do(ctx, op)
+	if err != nil {
+		h.metrics.countFailure(fault.From(err), op)
+		if waits && h.serving.Err() != nil && fault.Transient(err) {
+			return shuttingDown()
+		}
+		return err
+	}
+	h.metrics.count(op, string(answer.Outcome))
+	c.replyJSON(httpapi.OutcomeStatus(answer.Outcome), httpapi.AnswerOf(answer))
+	return nil
+}
+
+func (h *Handler) batch(c *call) error {
+	body, err := c.body()
+	if err != nil {
+		return err
+	}
+	mediaType, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
+	decode := httpapi.DecodeBatch
+	if mediaType == wire.ContentType {
+		decode = wire.DecodeBatch
+	}
+	requests, err := decode(body)
+	if err != nil {
+		return err
+	}
+	results, err := h.execute(c, requests)
+	if err != nil {
+		return err
+	}
+	if mediaType == wire.ContentType {
+		write(c.w, http.StatusOK, wire.ContentType, wire.EncodeResults(results))
+	} else {
+		c.replyJSON(http.StatusOK, httpapi.ResultsOf(results))
+	}
+	return nil
+}
+
+// execute runs the requests that could be read, and leaves the errors of the
+// others in their places.
+func (h *Handler) execute(c *call, requests []wire.Request) ([]api.Result, error) {
+	ops := make([]api.Op, 0, len(requests))
+	for _, request := range requests {
+		if request.Err == nil {
+			ops = append(ops, request.Op)
+		}
+	}
+	ctx, cancel := c.context(0)
+	defer cancel()
+	results, err := h.store.Batch(ctx, ops...)
+	if err != nil {
+		h.metrics.countFailure(fault.From(err), ops...)
+		return nil, err
+	}
+	h.metrics.countResults(ops, results)
+	for i, request := range requests {
+		if request.Err != nil {
+			results = slices.Insert(results, i, api.Result{Err: request.Err})
+		}
+	}
+	return results, nil
+}
+
+func (h *Handler) list(c *call) error {
+	body, err := c.body()
+	if err != nil {
+		return err
+	}
+	list, invalid := httpapi.DecodeList(body)
+	if invalid != nil {
+		return invalid
+	}
+	ctx, cancel := c.context(0)
+	defer cancel()
+	page, err := h.store.List(ctx, list)
+	if err != nil {
+		return err
+	}
+	c.replyJSON(http.StatusOK, httpapi.PageOf(page))
+	return nil
+}

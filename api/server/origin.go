@@ -1,0 +1,39 @@
+package server
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+)
+
+// checkOrigin keeps web pages out. The body is read as JSON under any content
+// type, so without this any page could post to a store on the visitor's machine.
+func checkOrigin(r *http.Request) error {
+	origin := r.Header.Get("Origin")
+	if origin == "" && r.Header.Get("Sec-Fetch-Site") == "" {
+		return nil // not from a browser
+	}
+	asWrite := *r // the library lets every GET pass
+	asWrite.Method = http.MethodPost
+	if new(http.CrossOriginProtection).Check(&asWrite) != nil || origin != "" && rebound(r) {
+		return fault.New(api.Forbidden, "a browser's cross-origin request is refused")
+	}
+	return nil
+}
+
+// rebound reports whether a request reached loopback under a public name. A
+// page can point its own name there, and then counts as the same origin.
+func rebound(r *http.Request) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	if !ok || !local.IP.IsLoopback() {
+		return false
+	}
+	host := (&url.URL{Host: r.Host}).Hostname()
+	_, err := netip.ParseAddr(host)
+	return err != nil && host != "localhost" && !strings.HasSuffix(host, ".localhost")
+}

@@ -1,0 +1,63 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/onceward/onceward/internal/duration"
+)
+
+// Marshal returns one of the API's own types as a line of JSON. It escapes no
+// more than JSON requires, which keeps a result's bytes as they were stored.
+func Marshal(v any) []byte {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(v); err != nil {
+		panic(err) // none of those types has a value that JSON lacks
+	}
+	return buf.Bytes()
+}
+
+// Compact removes the whitespace outside strings, and changes nothing else.
+// It reports whether value is JSON.
+func Compact(value []byte) ([]byte, bool) {
+	var buf bytes.Buffer
+	err := json.Compact(&buf, value)
+	return buf.Bytes(), err == nil && utf8.Valid(value)
+}
+
+// embeddable reports whether a reply can hold result as JSON, byte for byte.
+// The brackets stand for the reply's own nesting, since parsers limit depth.
+func embeddable(result []byte) bool {
+	compact, ok := Compact(result)
+	if !ok || len(compact) != len(result) {
+		return false
+	}
+	const mayBeTooDeep = 9000
+	return len(result) < mayBeTooDeep || json.Valid(slices.Concat([]byte("[[[["), result, []byte("]]]]")))
+}
+
+type jsonDuration time.Duration
+
+func (d jsonDuration) MarshalText() ([]byte, error) {
+	return []byte(duration.Format(time.Duration(d))), nil
+}
+
+func (d *jsonDuration) UnmarshalText(text []byte) error {
+	parsed, err := duration.Parse(string(text))
+	*d = jsonDuration(parsed)
+	return err
+}
+
+// jsonTime has a fixed width, so that times also sort as text.
+type jsonTime time.Time
+
+func (t jsonTime) MarshalText() ([]byte, error) {
+	return time.Time(t).UTC().AppendFormat(nil, "2006-01-02T15:04:05.000000Z"), nil
+}
+
+func (t *jsonTime) UnmarshalText(text []byte) error { return (*time.Time)(t).UnmarshalText(text) }

@@ -1,0 +1,143 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/httpapi"
+)
+
+const (
+	// A node is asked to answer within its endpoint's patience, and given
+	// replyGrace more for its own account of a failure to arrive.
+	minPatience  = 750 * time.Millisecond
+	maxDoublings = 5
+	replyGrace   = 250 * time.Millisecond
+
+	// maxReplyBytes is above the largest page of JSON, with all its text escaped.
+	maxReplyBytes = 48 << 20
+)
+
+// patience is how long a request may take. It starts short, so that a silent
+// node is soon left for another, and doubles each time it runs out, so that a
+// slow link or disk still gets its work done.
+type patience struct{ doublings atomic.Int32 }
+
+func (p *patience) get() time.Duration { return minPatience << p.doublings.Load() }
+
+func (p *patience) learn(given, took time.Duration, answered bool) {
+	switch n := p.doublings.Load(); {
+	case answered && n > 0 && took < minPatience/2:
+		p.doublings.Store(0)
+	case !answered && took >= given && given == minPatience<<n && n < maxDoublings:
+		p.doublings.CompareAndSwap(n, n+1)
+	}
+}
+
+type request struct {
+	path      string
+	mediaType string // of the body and of the reply
+	body      []byte // nil for a GET
+	wait      time.Duration
+}
+
+func (e *Endpoint) sendJSON(ctx context.Context, req request, reply any) error {
+	req.mediaType = httpapi.JSONType
+	body, err := e.send(ctx, req)
+	if err == nil && json.Unmarshal(body, reply) != nil {
+		return e.garbled()
+	}
+	return err
+}
+
+// send makes one request, and returns the body of a reply with status 200.
+func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
+	if ctx.Err() != nil {
+		return nil, fault.Ended(ctx, api.AppliedNo)
+	}
+	given, began := e.patience.get(), time.Now()
+	limited, cancel := context.WithTimeout(ctx, given+req.wait+replyGrace)
+	defer cancel()
+	defer context.AfterFunc(e.life, cancel)()
+
+	resp, body, err := e.roundTrip(limited, req, given)
+	e.patience.learn(given, time.Since(began)-req.wait, err == nil && resp.StatusCode == http.StatusOK)
+	if err == nil {
+		return e.interpret(req, resp, body)
+	}
+	applied := api.AppliedUnknown
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		// Go's transport repeats a POST by itself only if it wrote none of
+		// it, so no earlier connection can have carried this one.
+		applied = api.AppliedNo
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, fault.Ended(ctx, applied)
+	case limited.Err() != nil:
+		return nil, fault.With(fault.Unavailable("%s did not answer within %s", e.URL, duration.Format(given+req.wait+replyGrace)), applied)
+	}
+	return nil, fault.With(fault.Unavailable("%s: %w", e.URL, err), applied)
+}
+
+func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Duration) (*http.Response, []byte, error) {
+	method := http.MethodPost
+	if req.body == nil {
+		method = http.MethodGet
+	}
+	r, err := http.NewRequestWithContext(ctx, method, e.URL+req.path, bytes.NewReader(req.body))
+	if err != nil {
+		return nil, nil, err
+	}
+	r.Header.Set("Content-Type", req.mediaType)
+	r.Header.Set(httpapi.TimeoutHeader, duration.Format(timeout))
+	if cluster := e.Pin.Cluster(); cluster != "" {
+		r.Header.Set(httpapi.ClusterHeader, cluster)
+	}
+	resp, err := e.Transport.RoundTrip(r) // not through an http.Client, which follows redirects
+	if err != nil {
+		return nil, nil, err
+	}
+	defer resp.Body.Close()
+	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), api.MaxBatchBytes)+bytes.MinRead))
+	_, err = body.ReadFrom(io.LimitReader(resp.Body, maxReplyBytes))
+	return resp, body.Bytes(), err
+}
+
+func (e *Endpoint) interpret(req request, resp *http.Response, body []byte) ([]byte, error) {
+	id := api.Identity{
+		Cluster: resp.Header.Get(httpapi.ClusterHeader),
+		Name:    resp.Header.Get(httpapi.NodeHeader),
+		Role:    api.Role(resp.Header.Get(httpapi.RoleHeader)),
+	}
+	mediaType := resp.Header.Get("Content-Type")
+	var problem httpapi.Problem
+	switch {
+	case id.Role == "":
+		return nil, fault.Unknown("%s answered with HTTP status %d, and not as onceward does", e.URL, resp.StatusCode)
+	case mediaType == httpapi.ProblemType && json.Unmarshal(body, &problem) == nil && problem.Code != "":
+		return nil, problem.API()
+	case resp.StatusCode != http.StatusOK || mediaType != req.mediaType:
+		return nil, e.garbled()
+	case !e.Pin.accept(id.Cluster):
+		return nil, fault.Unknown("%s is cluster %.40q, not %.40q", e.URL, id.Cluster, e.Pin.Cluster())
+	}
+	if e.OnReply != nil {
+		e.OnReply(id)
+	}
+	return body, nil
+}
+
+func (e *Endpoint) garbled() error {
+	return fault.Unknown("%s sent a reply that cannot be read", e.URL)
+}

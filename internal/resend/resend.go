@@ -1,0 +1,103 @@
+// Package resend sends a call again until it is answered.
+//
+// That is safe because a resend is the same call: a claim or mark repeats its
+// attempt, and every other write its token. What it must keep is the truth
+// about the effect. If any send may have been applied, so may the call.
+package resend
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/relay"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// The pause before a resend is drawn from the upper half of a range that
+// doubles between these.
+const (
+	firstPause   = 2 * time.Millisecond
+	longestPause = 128 * time.Millisecond
+)
+
+// Policy says when to send again.
+type Policy struct {
+	// Life ends, with the reason as its cause, when no send can succeed any more.
+	Life context.Context
+
+	// Overloaded makes a full queue a reason to wait, not an answer.
+	Overloaded bool
+}
+
+// Execute runs ops through send, as an [api.Backend] must.
+func (p Policy) Execute(ctx context.Context, ops []api.Op, send func([]api.Op) ([]api.Result, error)) ([]api.Result, error) {
+	next := func() ([]api.Result, error) { return send(ops) }
+	if lookup, ok := wire.Waiting(ops); ok {
+		end := time.Now().Add(lookup.Wait)
+		next = func() ([]api.Result, error) {
+			lookup.Wait = max(time.Until(end), 0)
+			return send([]api.Op{lookup})
+		}
+	}
+	results, applied, err := run(ctx, p, next)
+	for i, result := range results {
+		if result.Err != nil && applied == api.AppliedUnknown {
+			results[i].Err = fault.With(result.Err, applied)
+		}
+	}
+	return results, err
+}
+
+// Read runs a call that has no effect.
+func Read[T any](ctx context.Context, p Policy, send func() (T, error)) (T, error) {
+	reply, _, err := run(ctx, p, send)
+	return reply, fault.OfRead(err)
+}
+
+// run also returns whether a send that failed may have been applied.
+func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T, applied api.Applied, err error) {
+	applied = api.AppliedNo
+	var reason *api.Error // the last failure that was not just the end of ctx
+	for pause := firstPause; p.Life.Err() == nil; pause = min(2*pause, longestPause) {
+		if reply, err = send(); err == nil {
+			return reply, applied, nil
+		}
+		failure := fault.From(err)
+		if failure.Applied != api.AppliedNo {
+			applied = api.AppliedUnknown
+		}
+		if ctx.Err() == nil || !errors.Is(failure, ctx.Err()) {
+			reason = failure
+		}
+		if !p.retries(ctx, failure) {
+			return reply, applied, fault.With(failure, applied)
+		}
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-p.Life.Done():
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return reply, applied, gaveUp(ctx, reason, applied)
+		}
+	}
+	return reply, applied, fault.With(context.Cause(p.Life), applied)
+}
+
+func (p Policy) retries(ctx context.Context, failure *api.Error) bool {
+	if failure.Applied != api.AppliedNo && relay.Marked(ctx) {
+		return false
+	}
+	return failure.Code == api.Unavailable || failure.Code == api.Overloaded && p.Overloaded
+}
+
+func gaveUp(ctx context.Context, reason *api.Error, applied api.Applied) error {
+	if reason == nil {
+		return fault.Ended(ctx, applied)
+	}
+	return &api.Error{Code: reason.Code, Applied: applied, Detail: reason.Detail, Err: ctx.Err()}
+}
