@@ -1,0 +1,15 @@
+// Package raftfsm is the engine behind hashicorp/raft: one node of a cluster,
+// inside your process. Three copies of a service that each call [Open] with the
+// same peers are their own cluster, and any of them takes any call.
+//
+// What always holds:
+//   - A write is answered only once a majority has synced it, and is decided
+//     only when its entry is applied, by the same rules on every node.
+//   - A lookup is answered by the leader, after a majority has confirmed, since
+//     the lookup arrived, that it still leads.
+//   - Time is in the log. It follows a majority of the nodes' clocks.
+//   - A node that has lost its disk is a new member, and has no vote until it
+//     has caught up.
+//
+// The peer port has no authentication: keep it on a network that you trust.
+package raftfsm

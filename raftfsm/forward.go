@@ -1,0 +1,114 @@
+package raftfsm
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/server"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/remote"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+// forwardDrain is how long a closing node gives its last replies to leave.
+const forwardDrain = 500 * time.Millisecond
+
+// forwarder takes a follower's calls to the leader. It is the HTTP API again,
+// over the peer port, so calls are batched on this hop as on the client's. The
+// receiving side never forwards: there is one hop at most.
+type forwarder struct {
+	replica *replica
+	server  *http.Server
+	serving sync.WaitGroup
+
+	mu     sync.Mutex
+	routes map[string]*route // by name; nil once closed
+}
+
+// route is the way to one member.
+type route struct {
+	*remote.Endpoint
+	to        peer.Member
+	transport *http.Transport
+}
+
+func newForwarder(r *replica) *forwarder {
+	// The follower's requests say how long to try.
+	store := api.NewStore(leaderSide{r.pipeline, r}, api.StoreOptions{Timeout: time.Minute})
+	f := &forwarder{replica: r, routes: map[string]*route{}, server: &http.Server{
+		Handler:           server.New(store, server.Options{}),
+		ReadHeaderTimeout: time.Minute,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(r.node.opts.Logger.Handler(), slog.LevelWarn),
+	}}
+	listener := r.node.network.Accept(peer.Stream_FORWARD)
+	f.serving.Go(func() { _ = f.server.Serve(listener) })
+	return f
+}
+
+func (f *forwarder) to(leader peer.Member) (executor, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.routes == nil {
+		return nil, fault.Closed()
+	}
+	r := f.routes[leader.Name]
+	if r == nil || r.to != leader {
+		r.close()
+		r = f.newRoute(leader)
+		f.routes[leader.Name] = r
+	}
+	return r, nil
+}
+
+func (f *forwarder) newRoute(to peer.Member) *route {
+	transport := remote.NewTransport(func(ctx context.Context, network, _ string) (net.Conn, error) {
+		conn, err := f.replica.node.network.Dial(ctx, to, peer.Stream_FORWARD)
+		if err != nil { // a failed handshake, too, has sent nothing
+			return nil, &net.OpError{Op: "dial", Net: network, Err: err}
+		}
+		return conn, nil
+	})
+	endpoint := remote.New(remote.Config{URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster)})
+	return &route{endpoint, to, transport}
+}
+
+func (r *route) close() {
+	if r != nil {
+		r.Close()
+		r.transport.CloseIdleConnections()
+	}
+}
+
+func (f *forwarder) close() {
+	f.mu.Lock()
+	for _, r := range f.routes {
+		r.close()
+	}
+	f.routes = nil
+	f.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(context.Background(), forwardDrain)
+	defer cancel()
+	_ = f.server.Shutdown(ctx) // what is left closes with the network
+	f.serving.Wait()
+}
+
+// leaderSide is the [api.Backend] that forwarded calls arrive at.
+type leaderSide struct {
+	executor
+	replica *replica
+}
+
+func (l leaderSide) Identity() api.Identity { return l.replica.identity() }
+
+func (l leaderSide) Status(ctx context.Context) (api.Status, error) {
+	return l.replica.node.Status(ctx)
+}
+
+func (leaderSide) Close() error { return nil }

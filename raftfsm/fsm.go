@@ -1,0 +1,75 @@
+package raftfsm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/raftfsm/internal/snapshot"
+)
+
+// fsm is the engine's machine as a [raft.FSM].
+//
+// The Raft log is the durable record. The machine does not sync; after a crash
+// Raft applies the entries since the last snapshot again, and the machine skips
+// those that it still has. Once the latch has tripped the machine refuses every
+// entry and checkpoint, so none is ever passed over, or truncated unapplied.
+type fsm struct {
+	*storage
+	latch      *fault.Latch
+	truncator  *truncator
+	maxVersion uint32
+}
+
+// applied is what the proposer of an entry gets back.
+type applied struct {
+	term    uint64
+	results [][]api.Result
+	err     error
+}
+
+func (f *fsm) Apply(log *raft.Log) any {
+	f.truncator.count(len(log.Data))
+	if log.Index <= f.machine.Position().Index {
+		return applied{err: errors.New("the entry was applied before")}
+	}
+	entry, err := decodeEntry(log.Index, log.Data, f.maxVersion)
+	if err != nil {
+		return applied{err: f.latch.Trip(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
+	}
+	results, err := f.machine.Apply(entry)
+	return applied{log.Term, results, err}
+}
+
+// StoreConfiguration has nothing to store. Having it makes Raft count a change
+// of members as applied, without which it would refuse to snapshot past one.
+func (*fsm) StoreConfiguration(uint64, raft.Configuration) {}
+
+// Snapshot does no work, since it holds up Apply. The checkpoint is taken in
+// Persist, and may so be newer than its index, which skipping makes harmless.
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return f, f.latch.Err() }
+
+func (f *fsm) Persist(sink raft.SnapshotSink) error {
+	own, ok := sink.(*snapshot.Sink)
+	if !ok {
+		return fmt.Errorf("cannot write a checkpoint to a %T", sink)
+	}
+	return own.Fill(f.machine.Checkpoint) // Raft closes the sink
+}
+
+func (*fsm) Release() {}
+
+func (f *fsm) Restore(source io.ReadCloser) error {
+	if wrapper, ok := source.(raft.ReadCloserWrapper); ok {
+		source = wrapper.WrappedReadCloser()
+	}
+	own, ok := source.(*snapshot.Reader)
+	if !ok {
+		return fmt.Errorf("cannot restore a checkpoint from a %T", source)
+	}
+	return f.install(own.Snapshot)
+}

@@ -1,0 +1,164 @@
+// Package logstore is Raft's log, term and vote, in raft-boltdb, behind the
+// guards that Raft needs and does not have. Every write is synced.
+package logstore
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+
+	"github.com/onceward/onceward/internal/fault"
+)
+
+// deleteChunk is how many entries one transaction truncates. Bolt deletes them
+// one by one, and blocks appends meanwhile.
+const deleteChunk = 256
+
+// Store is a [raft.LogStore] and a [raft.StableStore].
+//
+// Its first error trips the latch. Raft panics if it cannot write its term or
+// read a committed entry, so a failed call does not return: it ends the calling
+// goroutine with [runtime.Goexit], which Raft's shutdown tolerates.
+type Store struct {
+	bolt    *raftboltdb.BoltStore
+	latch   *fault.Latch
+	writing atomic.Pointer[time.Time] // when the append in progress began
+}
+
+// Open opens the store at path, creating it if need be.
+func Open(path string, latch *fault.Latch) (*Store, error) {
+	bolt, err := raftboltdb.New(raftboltdb.Options{
+		Path:                    path,
+		MsgpackUseNewTimeFormat: true,
+		BoltOptions: &bbolt.Options{
+			Timeout:        time.Second, // for its file lock; by default, for ever
+			NoFreelistSync: true,        // the list is rebuilt on opening
+			FreelistType:   bbolt.FreelistMapType,
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the Raft log %s: %w", path, err)
+	}
+	return &Store{bolt: bolt, latch: latch}, nil
+}
+
+// Close closes the file.
+func (s *Store) Close() error { return s.bolt.Close() }
+
+// Stalled returns for how long an append has been waiting for the disk.
+func (s *Store) Stalled() time.Duration {
+	if began := s.writing.Load(); began != nil {
+		return time.Since(*began)
+	}
+	return 0
+}
+
+// must runs f. It returns only nil, or that something was not found.
+func (s *Store) must(f func() error) error {
+	err := func() (err error) {
+		defer s.latch.Recover(&err) // Bolt panics on a damaged page
+		return f()
+	}()
+	if err == nil || errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return err
+	}
+	_ = s.latch.Trip(fmt.Errorf("the Raft log: %w", err))
+	runtime.Goexit()
+	return nil
+}
+
+// FirstIndex implements [raft.LogStore].
+func (s *Store) FirstIndex() (index uint64, err error) {
+	err = s.must(func() error { index, err = s.bolt.FirstIndex(); return err })
+	return index, err
+}
+
+// LastIndex implements [raft.LogStore].
+func (s *Store) LastIndex() (index uint64, err error) {
+	err = s.must(func() error { index, err = s.bolt.LastIndex(); return err })
+	return index, err
+}
+
+// GetLog implements [raft.LogStore].
+func (s *Store) GetLog(index uint64, log *raft.Log) error {
+	return s.must(func() error { return s.bolt.GetLog(index, log) })
+}
+
+// StoreLog implements [raft.LogStore].
+func (s *Store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
+
+// StoreLogs implements [raft.LogStore].
+func (s *Store) StoreLogs(logs []*raft.Log) error {
+	s.writing.Store(new(time.Now()))
+	defer s.writing.Store(nil)
+	return s.must(func() error { return s.bolt.StoreLogs(logs) })
+}
+
+// DeleteRange implements [raft.LogStore]. It deletes the head of the log in
+// chunks. A tail goes at once, since a crash between chunks would leave a gap.
+func (s *Store) DeleteRange(from, to uint64) error {
+	return s.must(func() error {
+		first, err := s.bolt.FirstIndex()
+		if err != nil || first == 0 {
+			return err
+		}
+		last, err := s.bolt.LastIndex()
+		if from = max(from, first); err != nil || to >= last {
+			return errors.Join(err, s.bolt.DeleteRange(from, to))
+		}
+		for ; err == nil && from <= to; from += deleteChunk {
+			err = s.bolt.DeleteRange(from, min(from+deleteChunk-1, to))
+		}
+		return err
+	})
+}
+
+// Set implements [raft.StableStore].
+func (s *Store) Set(key, value []byte) error {
+	return s.must(func() error { return s.bolt.Set(key, value) })
+}
+
+// Get implements [raft.StableStore].
+func (s *Store) Get(key []byte) (value []byte, err error) {
+	err = s.must(func() error { value, err = s.bolt.Get(key); return err })
+	return value, err
+}
+
+// SetUint64 implements [raft.StableStore].
+func (s *Store) SetUint64(key []byte, value uint64) error {
+	return s.must(func() error { return s.bolt.SetUint64(key, value) })
+}
+
+// GetUint64 implements [raft.StableStore].
+func (s *Store) GetUint64(key []byte) (value uint64, err error) {
+	err = s.must(func() error { value, err = s.bolt.GetUint64(key); return err })
+	return value, err
+}
+
+// Align makes log agree with a snapshot that ends at index and term.
+//
+// Raft leaves a follower's old entries in place when it installs a snapshot.
+// Some may never have been committed, and if that node later leads, it can
+// send them to others as if they were. So unless the log leads up to the
+// snapshot, all of it up to there goes.
+//
+// Raft also checks an append against the entry before it, and looks for that
+// only in the log. Without one at the snapshot's index, a repeated append is
+// refused and the snapshot sent again, without end. A no-op stands in for it.
+// That is never applied, nor sent, as nothing precedes it.
+func Align(log raft.LogStore, index, term uint64) error {
+	var entry raft.Log
+	if err := log.GetLog(index, &entry); err == nil && entry.Term == term {
+		return nil
+	}
+	if err := log.DeleteRange(0, index-1); err != nil {
+		return err
+	}
+	return log.StoreLog(&raft.Log{Index: index, Term: term, Type: raft.LogNoop})
+}

@@ -1,0 +1,176 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/onceward/onceward/raftfsm/internal/frame"
+)
+
+const (
+	// magic opens every connection, from both ends. The blank line makes an
+	// HTTP server refuse it at once instead of waiting for more.
+	magic = "onceward peer\r\n\r\n"
+
+	handshakeTimeout = 2 * time.Second
+	maxMessageBytes  = 64 << 10
+)
+
+var errNotPeer = errors.New("it does not answer as a onceward peer port does")
+
+// Member is a node of the cluster: a name, and the id that holds it.
+type Member struct{ ID, Name string }
+
+// Dial opens a stream to a member.
+func (n *Network) Dial(ctx context.Context, to Member, stream Stream) (net.Conn, error) {
+	conn, _, err := n.greet(ctx, to, stream)
+	return conn, err
+}
+
+// Identify asks who is at the named member's address.
+func (n *Network) Identify(ctx context.Context, name string) (*Hello, error) {
+	conn, hello, err := n.greet(ctx, Member{Name: name}, Stream_IDENTIFY)
+	if err != nil {
+		return nil, err
+	}
+	_ = conn.Close()
+	return hello, nil
+}
+
+func (n *Network) greet(ctx context.Context, to Member, stream Stream) (net.Conn, *Hello, error) {
+	address, ok := n.addresses[to.Name]
+	if !ok {
+		return nil, nil, fmt.Errorf("%q is not in this node's peer list", to.Name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	defer context.AfterFunc(n.ctx, cancel)()
+
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err == nil {
+		conn, err = n.track(conn)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	hello, err := n.exchange(conn, to, stream)
+	if !stop() {
+		err = errors.New("no answer to the handshake")
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, nil, fmt.Errorf("%s: %w", address, err)
+	}
+	return conn, hello, nil
+}
+
+func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, error) {
+	self := n.self.Load()
+	var welcome Welcome
+	if err := writeMessage(conn, magic, &Greeting{From: self, Stream: stream, TargetId: to.ID}); err != nil {
+		return nil, err
+	}
+	if err := readOpening(conn, &welcome); err != nil {
+		return nil, err
+	}
+	switch from := welcome.GetFrom(); {
+	case welcome.Refusal != "":
+		return nil, fmt.Errorf("refused: %.200q", welcome.Refusal)
+	case from.GetName() != to.Name:
+		return nil, fmt.Errorf("the node there is named %.64q, not %q", from.GetName(), to.Name)
+	}
+	n.heard(welcome.From)
+	return welcome.From, nil
+}
+
+// welcome answers a new connection, and hands it to its stream's listener.
+func (n *Network) welcome(conn net.Conn) {
+	listener, err := n.answer(conn)
+	if err == nil && listener != nil {
+		select {
+		case listener.conns <- conn:
+			return
+		case <-listener.ctx.Done():
+		}
+	}
+	_ = conn.Close()
+}
+
+func (n *Network) answer(conn net.Conn) (*streamListener, error) {
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
+	defer conn.SetDeadline(time.Time{}) //nolint:errcheck // fails only if closed
+
+	var greeting Greeting
+	if err := readOpening(conn, &greeting); err != nil {
+		return nil, err
+	}
+	self := n.self.Load()
+	n.mu.Lock()
+	listener := n.streams[greeting.Stream]
+	n.mu.Unlock()
+
+	welcome := Welcome{From: self, Refusal: refusal(self, &greeting, listener != nil)}
+	if err := writeMessage(conn, magic, &welcome); err != nil || welcome.Refusal != "" {
+		return nil, err
+	}
+	if listener != nil {
+		n.heard(greeting.From)
+	}
+	return listener, nil
+}
+
+func refusal(self *Hello, greeting *Greeting, open bool) string {
+	switch from := greeting.GetFrom(); {
+	case from.GetMinVersion() > self.MaxVersion || from.GetMaxVersion() < self.MinVersion:
+		return fmt.Sprintf("this node speaks versions %d to %d, and the caller %d to %d; upgrade the older one",
+			self.MinVersion, self.MaxVersion, from.GetMinVersion(), from.GetMaxVersion())
+	case greeting.Stream == Stream_IDENTIFY:
+		return ""
+	case self.ClusterId == "":
+		return "this node has not joined a cluster yet"
+	case from.GetClusterId() != self.ClusterId:
+		return "this node belongs to another cluster"
+	case greeting.TargetId != self.NodeId:
+		return "this node has another id: its directory is new"
+	case !open:
+		return "this node is not ready for that stream"
+	}
+	return ""
+}
+
+func (n *Network) heard(from *Hello) {
+	if _, listed := n.addresses[from.Name]; listed && from.ClusterId == n.self.Load().ClusterId {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.clients[from.Name] = from.ClientAddress
+	}
+}
+
+// writeMessage writes prefix and m in one piece.
+func writeMessage(conn net.Conn, prefix string, m proto.Message) error {
+	buf, err := frame.Append([]byte(prefix), m)
+	if err == nil {
+		_, err = conn.Write(buf)
+	}
+	return err
+}
+
+func readMessage(r io.Reader, m proto.Message) error { return frame.Read(r, m, maxMessageBytes) }
+
+func readOpening(conn net.Conn, m proto.Message) error {
+	var opening [len(magic)]byte
+	if _, err := io.ReadFull(conn, opening[:]); err != nil {
+		return fmt.Errorf("%w: %w", errNotPeer, err)
+	}
+	if string(opening[:]) != magic {
+		return errNotPeer
+	}
+	return readMessage(conn, m)
+}

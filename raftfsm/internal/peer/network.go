@@ -1,0 +1,151 @@
+// Package peer is the network between the nodes of a cluster: one port, on
+// which a handshake says who is calling whom and for what.
+//
+// Raft's transport knows neither clusters nor nodes, only addresses. Here a
+// connection is made only within one cluster, and only to the very node that
+// was meant, so a wiped node can never answer for the member that it was.
+package peer
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	maxConns    = 32 << 10 // in both directions; a forwarded wait holds one
+	acceptPause = 50 * time.Millisecond
+)
+
+// Network is one node's end of the peer network.
+type Network struct {
+	listener  net.Listener
+	addresses map[string]string // by name
+	self      atomic.Pointer[Hello]
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	conns   map[*trackedConn]struct{} // nil once closed
+	streams map[Stream]*streamListener
+	clients map[string]string // client addresses by name, as last heard
+}
+
+// Listen starts to answer on listener as self, and owns listener. Addresses
+// says where each member is to be dialled.
+func Listen(listener net.Listener, self *Hello, addresses map[string]string) *Network {
+	n := &Network{
+		listener:  listener,
+		addresses: addresses,
+		conns:     map[*trackedConn]struct{}{},
+		streams:   map[Stream]*streamListener{},
+		clients:   map[string]string{self.Name: self.ClientAddress},
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.self.Store(self)
+	n.running.Go(n.accept)
+	return n
+}
+
+// SetSelf changes what the node says of itself.
+func (n *Network) SetSelf(self *Hello) { n.self.Store(self) }
+
+// ClientAddress returns where the named node last said that it serves clients.
+func (n *Network) ClientAddress(name string) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.clients[name]
+}
+
+// Close closes the port and every connection. It may be called more than once.
+func (n *Network) Close() {
+	n.cancel()
+	_ = n.listener.Close()
+	n.mu.Lock()
+	conns := n.conns
+	n.conns = nil
+	n.mu.Unlock()
+	for conn := range conns {
+		_ = conn.Close()
+	}
+	n.running.Wait()
+}
+
+func (n *Network) accept() {
+	for {
+		conn, err := n.listener.Accept()
+		if errors.Is(err, net.ErrClosed) || n.ctx.Err() != nil && err != nil {
+			return
+		} else if err != nil {
+			time.Sleep(acceptPause) // out of file descriptors, most likely
+			continue
+		}
+		if conn, err := n.track(conn); err == nil {
+			n.running.Go(func() { n.welcome(conn) })
+		}
+	}
+}
+
+// trackedConn is a connection that closes with its network.
+type trackedConn struct {
+	net.Conn
+	network *Network
+}
+
+func (n *Network) track(conn net.Conn) (net.Conn, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.conns == nil || len(n.conns) == maxConns {
+		_ = conn.Close()
+		return nil, errors.New("the peer network is closed, or at its limit of connections")
+	}
+	tracked := &trackedConn{conn, n}
+	n.conns[tracked] = struct{}{}
+	return tracked, nil
+}
+
+func (c *trackedConn) Close() error {
+	c.network.mu.Lock()
+	delete(c.network.conns, c)
+	c.network.mu.Unlock()
+	return c.Conn.Close()
+}
+
+// Accept opens the node to a stream, which is refused until then, and returns
+// the listener for its connections.
+func (n *Network) Accept(stream Stream) net.Listener {
+	l := &streamListener{addr: n.listener.Addr(), conns: make(chan net.Conn)}
+	l.ctx, l.cancel = context.WithCancel(n.ctx)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.streams[stream] = l
+	return l
+}
+
+type streamListener struct {
+	addr   net.Addr
+	conns  chan net.Conn
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func (l *streamListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *streamListener) Addr() net.Addr { return l.addr }
+
+func (l *streamListener) Close() error {
+	l.cancel()
+	return nil
+}

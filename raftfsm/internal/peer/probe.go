@@ -1,0 +1,161 @@
+package peer
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	probeTimeout = time.Second
+	redialPause  = 50 * time.Millisecond
+	maxQuestions = 1024 // waiting for one member's next probe
+)
+
+// ServeProbes answers each probe with what report returns then.
+func (n *Network) ServeProbes(report func() *Report) {
+	listener := n.Accept(Stream_PROBE)
+	n.running.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			n.running.Go(func() {
+				defer conn.Close()
+				for r := bufio.NewReader(conn); readMessage(r, new(Probe)) == nil; {
+					if writeMessage(conn, "", report()) != nil {
+						return
+					}
+				}
+			})
+		}
+	})
+}
+
+// Reply is a member's report, or why there is none.
+type Reply struct {
+	From     Member
+	Report   *Report
+	Received time.Time
+	Err      error
+}
+
+// Prober asks members for reports.
+//
+// Every reply answers a probe that was sent after the question was asked, which
+// is what makes it proof of the member's state at some moment since. Questions
+// that pile up behind a probe in flight share the next one.
+type Prober struct {
+	network *Network
+	running sync.WaitGroup
+
+	mu    sync.Mutex
+	links map[Member]*link
+}
+
+// NewProber returns a prober that calls through n.
+func NewProber(n *Network) *Prober { return &Prober{network: n, links: map[Member]*link{}} }
+
+// Ask returns a channel that gets one reply for each member, within seconds.
+func (p *Prober) Ask(members []Member) <-chan Reply {
+	replies := make(chan Reply, len(members))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, member := range members {
+		l := p.links[member]
+		if l == nil {
+			l = &link{network: p.network, to: member, questions: make(chan chan<- Reply, maxQuestions)}
+			p.links[member] = l
+			p.running.Go(l.run)
+		}
+		select {
+		case l.questions <- replies:
+		default:
+			replies <- Reply{From: member, Err: errors.New("too many probes are waiting for it")}
+		}
+	}
+	return replies
+}
+
+// Keep hangs up on all but members.
+func (p *Prober) Keep(members []Member) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for member, l := range p.links {
+		if !slices.Contains(members, member) {
+			close(l.questions)
+			delete(p.links, member)
+		}
+	}
+}
+
+// Close hangs up on all. Close the network first, and ask nothing after.
+func (p *Prober) Close() {
+	p.Keep(nil)
+	p.running.Wait()
+}
+
+// link is the connection to one member, with one probe at a time on it.
+type link struct {
+	network   *Network
+	to        Member
+	questions chan chan<- Reply
+
+	conn     net.Conn
+	reader   *bufio.Reader
+	failure  error
+	failedAt time.Time
+}
+
+func (l *link) run() {
+	defer l.hangUp()
+	var askers []chan<- Reply
+	for first := range l.questions {
+		askers = append(askers[:0], first)
+		for range len(l.questions) {
+			askers = append(askers, <-l.questions)
+		}
+		reply := Reply{From: l.to, Err: l.failure}
+		if time.Since(l.failedAt) >= redialPause {
+			if reply.Report, reply.Err = l.probe(); reply.Err != nil {
+				l.hangUp() // a late report must not answer a later probe
+				l.failure, l.failedAt = reply.Err, time.Now()
+			}
+		}
+		reply.Received = time.Now()
+		for _, asker := range askers {
+			asker <- reply
+		}
+	}
+}
+
+func (l *link) probe() (*Report, error) {
+	deadline := time.Now().Add(probeTimeout)
+	if l.conn == nil {
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		defer cancel()
+		conn, err := l.network.Dial(ctx, l.to, Stream_PROBE)
+		if err != nil {
+			return nil, err
+		}
+		l.conn, l.reader = conn, bufio.NewReader(conn)
+	}
+	_ = l.conn.SetDeadline(deadline)
+	if err := writeMessage(l.conn, "", new(Probe)); err != nil {
+		return nil, err
+	}
+	report := new(Report)
+	return report, readMessage(l.reader, report)
+}
+
+func (l *link) hangUp() {
+	if l.conn != nil {
+		_ = l.conn.Close()
+		l.conn = nil
+	}
+}

@@ -1,0 +1,93 @@
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/durable"
+)
+
+const idPrefix = "snapshot-"
+
+// Sink is a snapshot in the making. It is filled in one of two ways: by
+// [Sink.Fill] with a checkpoint of this node, or by Write with another's stream.
+type Sink struct {
+	store *Store
+	id    string
+	meta  *Meta
+
+	stream    *io.PipeWriter // made by the first Write
+	unpacking sync.WaitGroup
+	err       error // of filling or unpacking
+}
+
+// Create implements [raft.SnapshotStore]. The sink is a [*Sink].
+func (s *Store) Create(
+	_ raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, _ raft.Transport,
+) (raft.SnapshotSink, error) {
+	sink := &Sink{
+		store: s,
+		id:    fmt.Sprintf("%s%020d-%08x", idPrefix, index, rand.Uint32()),
+		meta:  &Meta{Index: index, Term: term, Configuration: raft.EncodeConfiguration(members), ConfigurationIndex: membersIndex},
+		err:   errors.New("the snapshot is empty"),
+	}
+	return sink, durable.MkdirAll(s.fs, sink.temp())
+}
+
+// ID implements [raft.SnapshotSink].
+func (s *Sink) ID() string { return s.id }
+
+func (s *Sink) temp() string { return s.store.fs.PathJoin(s.store.dir, s.id+durable.TempSuffix) }
+
+func (s *Sink) checkpoint() string { return s.store.fs.PathJoin(s.temp(), checkpointDir) }
+
+// Fill has checkpoint create a directory durably, and return its applied index.
+func (s *Sink) Fill(checkpoint func(dir string) (uint64, error)) error {
+	var applied uint64
+	if applied, s.err = checkpoint(s.checkpoint()); s.err == nil {
+		s.meta.Manifest, s.err = describe(s.store.fs, s.checkpoint(), applied)
+	}
+	return s.err
+}
+
+func (s *Sink) Write(p []byte) (int, error) {
+	if s.stream == nil {
+		var r *io.PipeReader
+		r, s.stream = io.Pipe()
+		s.unpacking.Go(func() {
+			s.meta.Manifest, s.err = unpack(r, s.store.fs, s.checkpoint())
+			r.CloseWithError(s.err)
+		})
+	}
+	return s.stream.Write(p)
+}
+
+// Close makes the snapshot the store's newest, if it is whole. Call it once.
+func (s *Sink) Close() error {
+	s.endStream()
+	if s.err == nil {
+		s.err = s.store.commit(s.temp(), s.id, s.meta)
+	}
+	if s.err != nil {
+		return errors.Join(s.err, s.Cancel())
+	}
+	return nil
+}
+
+// Cancel implements [raft.SnapshotSink].
+func (s *Sink) Cancel() error {
+	s.endStream()
+	return s.store.fs.RemoveAll(s.temp())
+}
+
+func (s *Sink) endStream() {
+	if s.stream != nil {
+		_ = s.stream.Close()
+		s.unpacking.Wait()
+	}
+}

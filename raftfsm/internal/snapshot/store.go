@@ -1,0 +1,196 @@
+// Package snapshot keeps Raft's snapshots as Pebble checkpoints. A checkpoint is
+// made of hard links, so taking one costs the same however much is stored. It
+// becomes a stream of bytes only when a follower needs it.
+//
+// A snapshot is built under a temporary name and renamed once it is durable.
+// Only the newest is kept, and it is never replaced by an older one.
+package snapshot
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/durable"
+)
+
+// What a snapshot's directory holds.
+const (
+	metaFile      = "meta"
+	checkpointDir = "db"
+)
+
+// Store is a [raft.SnapshotStore].
+type Store struct {
+	fs  vfs.FS
+	dir string
+
+	mu     sync.Mutex
+	newest *Snapshot
+}
+
+// Snapshot is a complete snapshot.
+type Snapshot struct {
+	*Meta
+	store *Store
+	id    string
+	users int // its readers, and the store while it is the newest
+}
+
+// Open opens the store in dir, and removes all but the newest snapshot.
+func Open(fs vfs.FS, dir string) (*Store, error) {
+	s := &Store{fs: fs, dir: dir}
+	if err := durable.MkdirAll(fs, dir); err != nil {
+		return nil, err
+	}
+	names, err := fs.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(names) // a name starts with its index
+	for _, name := range slices.Backward(names) {
+		switch {
+		case !strings.HasPrefix(name, idPrefix):
+		case s.newest == nil && !strings.HasSuffix(name, durable.TempSuffix):
+			s.newest, err = s.load(name)
+		default:
+			err = fs.RemoveAll(fs.PathJoin(dir, name))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("snapshot %s: %w", fs.PathJoin(dir, name), err)
+		}
+	}
+	return s, nil
+}
+
+func (s *Store) load(id string) (*Snapshot, error) {
+	f, err := s.fs.Open(s.fs.PathJoin(s.dir, id, metaFile))
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	meta := new(Meta)
+	if err := readMessage(f, meta); err != nil {
+		return nil, err
+	}
+	return &Snapshot{Meta: meta, store: s, id: id, users: 1}, checkManifest(meta.Manifest)
+}
+
+// Newest returns the newest snapshot, or nil. Its files may go at any time
+// while Raft is running.
+func (s *Store) Newest() *Snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.newest
+}
+
+// List implements [raft.SnapshotStore].
+func (s *Store) List() ([]*raft.SnapshotMeta, error) {
+	if newest := s.Newest(); newest != nil {
+		return []*raft.SnapshotMeta{newest.raftMeta()}, nil
+	}
+	return nil, nil
+}
+
+// Open implements [raft.SnapshotStore]. The reader is a [*Reader].
+func (s *Store) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.newest == nil || s.newest.id != id {
+		return nil, nil, fmt.Errorf("snapshot %s has been replaced", id)
+	}
+	s.newest.users++
+	return s.newest.raftMeta(), &Reader{Snapshot: s.newest}, nil
+}
+
+// commit makes the snapshot in the directory temp the newest.
+func (s *Store) commit(temp, id string, meta *Meta) error {
+	var encoded bytes.Buffer
+	if err := writeMessage(&encoded, meta); err != nil {
+		return err
+	}
+	if err := durable.Replace(s.fs, s.fs.PathJoin(temp, metaFile), &encoded); err != nil {
+		return err
+	}
+	old, err := s.swap(temp, &Snapshot{Meta: meta, store: s, id: id, users: 1})
+	if old != nil {
+		old.release()
+	}
+	return err
+}
+
+func (s *Store) swap(temp string, next *Snapshot) (old *Snapshot, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.newest != nil && s.newest.Index > next.Index {
+		// The log may be truncated up to the newer one.
+		return nil, errors.New("there is a newer snapshot already")
+	}
+	if err := durable.Rename(s.fs, temp, next.path()); err != nil {
+		return nil, err
+	}
+	old, s.newest = s.newest, next
+	return old, nil
+}
+
+// Checkpoint returns the directory of the snapshot's Pebble checkpoint.
+func (s *Snapshot) Checkpoint() string { return s.store.fs.PathJoin(s.path(), checkpointDir) }
+
+func (s *Snapshot) path() string { return s.store.fs.PathJoin(s.store.dir, s.id) }
+
+func (s *Snapshot) raftMeta() *raft.SnapshotMeta {
+	return &raft.SnapshotMeta{
+		Version:            raft.SnapshotVersionMax,
+		ID:                 s.id,
+		Index:              s.Index,
+		Term:               s.Term,
+		Configuration:      raft.DecodeConfiguration(s.Configuration),
+		ConfigurationIndex: s.ConfigurationIndex,
+		Size:               streamSize(s.Manifest),
+	}
+}
+
+func (s *Snapshot) release() {
+	s.store.mu.Lock()
+	s.users--
+	unused := s.users == 0
+	s.store.mu.Unlock()
+	// It is renamed first because two snapshots can share an index, and half of
+	// one must not pass for the newest. What is left here, Open removes.
+	if doomed := s.path() + durable.TempSuffix; unused && durable.Rename(s.store.fs, s.path(), doomed) == nil {
+		_ = s.store.fs.RemoveAll(doomed)
+	}
+}
+
+// Reader keeps a snapshot on disk until it is closed, and reads it as a stream.
+type Reader struct {
+	*Snapshot
+	stream  *io.PipeReader // made by the first Read; a restore needs none
+	packing sync.WaitGroup
+}
+
+func (r *Reader) Read(p []byte) (int, error) {
+	if r.stream == nil {
+		var w *io.PipeWriter
+		r.stream, w = io.Pipe()
+		r.packing.Go(func() { w.CloseWithError(pack(w, r.store.fs, r.Checkpoint(), r.Manifest)) })
+	}
+	return r.stream.Read(p)
+}
+
+// Close implements [io.Closer].
+func (r *Reader) Close() error {
+	if r.stream != nil {
+		_ = r.stream.Close()
+		r.packing.Wait()
+	}
+	r.release()
+	return nil
+}

@@ -1,0 +1,153 @@
+package snapshot
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"hash"
+	"hash/crc32"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/raftfsm/internal/frame"
+)
+
+const (
+	version         = 1 // of a stream, and of a stored snapshot
+	maxMessageBytes = 16 << 20
+)
+
+func newChecksum() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
+
+// describe returns the manifest of the checkpoint in dir.
+func describe(fs vfs.FS, dir string, applied uint64) (*Manifest, error) {
+	names, err := fs.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	manifest := &Manifest{Version: version, AppliedIndex: applied}
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		info, err := fs.Stat(fs.PathJoin(dir, name))
+		if err != nil {
+			return nil, err
+		}
+		manifest.Files = append(manifest.Files, &Manifest_File{Name: name, Size: info.Size()})
+	}
+	return manifest, nil
+}
+
+func checkManifest(manifest *Manifest) error {
+	if manifest.GetVersion() != version {
+		return fmt.Errorf("it has version %d, and this release reads %d; use a newer onceward", manifest.GetVersion(), version)
+	}
+	for _, file := range manifest.Files {
+		if !filepath.IsLocal(file.Name) || filepath.Base(file.Name) != file.Name || file.Size < 0 {
+			return fmt.Errorf("it lists the impossible file %.100q", file.Name)
+		}
+	}
+	return nil
+}
+
+// streamSize returns exactly how much pack writes. Raft must know beforehand.
+func streamSize(manifest *Manifest) int64 {
+	size := int64(frame.Size(manifest) + crc32.Size)
+	for _, file := range manifest.Files {
+		size += file.Size + crc32.Size
+	}
+	return size
+}
+
+// pack writes the checkpoint in dir as a stream.
+func pack(w io.Writer, fs vfs.FS, dir string, manifest *Manifest) error {
+	if err := writeMessage(w, manifest); err != nil {
+		return err
+	}
+	for _, file := range manifest.Files {
+		err := writePart(w, func(part io.Writer) error {
+			f, err := fs.Open(fs.PathJoin(dir, file.Name), vfs.SequentialReadsOption)
+			if err != nil {
+				return err
+			}
+			_, err = io.CopyN(part, f, file.Size)
+			return errors.Join(err, f.Close())
+		})
+		if err != nil {
+			return fmt.Errorf("send %s: %w", file.Name, err)
+		}
+	}
+	return nil
+}
+
+// unpack reads a stream into the new directory dir, durably.
+func unpack(stream io.Reader, fs vfs.FS, dir string) (*Manifest, error) {
+	r := bufio.NewReaderSize(stream, 256<<10)
+	manifest := new(Manifest)
+	err := readMessage(r, manifest)
+	if err == nil {
+		err = checkManifest(manifest)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("receive a snapshot: %w", err)
+	}
+	if err := durable.MkdirAll(fs, dir); err != nil {
+		return nil, err
+	}
+	for _, file := range manifest.Files {
+		err := readPart(r, func(part io.Reader) error {
+			return durable.Create(fs, fs.PathJoin(dir, file.Name), io.LimitReader(part, file.Size))
+		})
+		if err != nil {
+			return nil, fmt.Errorf("receive %s: %w", file.Name, err)
+		}
+	}
+	if _, err := r.ReadByte(); !errors.Is(err, io.EOF) {
+		return nil, errors.New("receive a snapshot: it goes on after its last file")
+	}
+	return manifest, durable.SyncDir(fs, dir)
+}
+
+func writeMessage(w io.Writer, m proto.Message) error {
+	return writePart(w, func(part io.Writer) error {
+		framed, err := frame.Append(nil, m)
+		if err == nil {
+			_, err = part.Write(framed)
+		}
+		return err
+	})
+}
+
+func readMessage(r io.Reader, m proto.Message) error {
+	return readPart(r, func(part io.Reader) error { return frame.Read(part, m, maxMessageBytes) })
+}
+
+// writePart follows what write writes with its checksum.
+func writePart(w io.Writer, write func(io.Writer) error) error {
+	sum := newChecksum()
+	if err := write(io.MultiWriter(w, sum)); err != nil {
+		return err
+	}
+	_, err := w.Write(sum.Sum(nil))
+	return err
+}
+
+// readPart checks what read reads against the checksum that follows it.
+func readPart(r io.Reader, read func(io.Reader) error) error {
+	sum := newChecksum()
+	if err := read(io.TeeReader(r, sum)); err != nil {
+		return err
+	}
+	sent := make([]byte, crc32.Size)
+	if _, err := io.ReadFull(r, sent); err != nil {
+		return fmt.Errorf("it is cut short: %w", err)
+	}
+	if !bytes.Equal(sent, sum.Sum(nil)) {
+		return errors.New("its checksum is wrong")
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package raftfsm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+const (
+	meetInterval = 100 * time.Millisecond // while blank or leaderless
+	meetTimeout  = 500 * time.Millisecond
+)
+
+// meeting is what came of asking who is at another member's address.
+type meeting struct {
+	name  string
+	hello *peer.Hello // nil if nobody answered as that member
+	err   error
+}
+
+func (n *node) meetPeers() []meeting {
+	ctx, cancel := context.WithTimeout(n.life, meetTimeout)
+	defer cancel()
+	names := slices.DeleteFunc(n.opts.names(), func(name string) bool { return name == n.opts.Name })
+	meetings := make([]meeting, len(names))
+	var asking sync.WaitGroup
+	for i, name := range names {
+		asking.Go(func() {
+			hello, err := n.network.Identify(ctx, name)
+			if err == nil && !slices.Equal(hello.Members, n.opts.names()) {
+				err = fmt.Errorf("it has other peers, %.200q", strings.Join(hello.Members, ","))
+			}
+			meetings[i] = meeting{name, hello, err}
+		})
+	}
+	asking.Wait()
+	return meetings
+}
+
+// keepCompany brings a blank node into its cluster. From then on it finds out,
+// whenever there is no leader, what stands in the way.
+func (n *node) keepCompany() {
+	var logged string
+	every(n.life, meetInterval, nil, func() {
+		r := n.replica.Load()
+		if r != nil && r.leader() != (peer.Member{}) {
+			n.trouble.Store(new("it has just lost one"))
+			return
+		}
+		meetings := n.meetPeers()
+		if n.life.Err() != nil {
+			return
+		}
+		trouble := describeTrouble(n.dir.Identity(), meetings)
+		n.trouble.Store(&trouble)
+		if trouble != logged {
+			n.opts.Logger.Info("waiting for the cluster", "because", trouble)
+			logged = trouble
+		}
+		err := n.checkCluster(meetings)
+		if r == nil {
+			err = n.tryToJoin(meetings)
+		}
+		if err != nil {
+			_ = n.latch.Trip(err)
+		}
+	})
+}
+
+// checkCluster fails if a majority of the listed peers are another cluster.
+func (n *node) checkCluster(meetings []meeting) error {
+	own := n.dir.Identity().ClusterID
+	counts := map[string]int{}
+	for _, m := range meetings {
+		if other := m.hello.GetClusterId(); other != "" && other != own {
+			if counts[other]++; counts[other] >= majority(len(n.opts.Peers)) {
+				return fmt.Errorf("%s belongs to cluster %s, but its peers are cluster %.40q; "+
+					"give this node its own directory, or an empty one to join them", n.dir.Path(""), own, other)
+			}
+		}
+	}
+	return nil
+}
+
+func (n *node) tryToJoin(meetings []meeting) error {
+	id, ok := chooseCluster(n.dir.Identity(), n.opts.Name, meetings)
+	if !ok {
+		return nil
+	}
+	id.Name, id.Members = n.opts.Name, n.opts.names()
+	if err := n.latch.Guard(func() error { return n.createStorage(id) }); err != nil {
+		return err
+	}
+	// From here on the node is a member, whatever happens to it.
+	if err := n.dir.Save(id); err != nil {
+		return err
+	}
+	n.network.SetSelf(n.hello())
+	n.opts.Logger.Info("joined the cluster", "cluster", id.ClusterID, "id", id.NodeID, "founder", isFounder(id))
+	return n.startReplica()
+}
+
+// chooseCluster returns a blank node's identity with the cluster to join.
+//
+// It adopts the cluster that its peers are in. If they are all blank, the first
+// by name founds one. It must have heard from every one of them, because a
+// silent peer may hold a cluster's data, and an empty one would take its place.
+func chooseCluster(id datadir.Identity, name string, meetings []meeting) (datadir.Identity, bool) {
+	blank := map[string]string{name: id.NodeID}
+	for _, m := range meetings {
+		switch {
+		case m.err != nil:
+		case m.hello.ClusterId == "":
+			blank[m.name] = m.hello.NodeId
+		case id.ClusterID == "":
+			id.ClusterID, id.Founders = m.hello.ClusterId, m.hello.Founders
+		case id.ClusterID != m.hello.ClusterId:
+			return id, false
+		}
+	}
+	if len(blank) > len(meetings) && (len(meetings) == 0 || name < meetings[0].name) {
+		id.ClusterID, id.Founders = datadir.NewID(), blank
+	}
+	return id, id.ClusterID != ""
+}
+
+// isFounder reports whether the node has had a vote from the start.
+func isFounder(id datadir.Identity) bool { return id.Founders[id.Name] == id.NodeID }
+
+func describeTrouble(id datadir.Identity, meetings []meeting) string {
+	var troubles []string
+	for _, m := range meetings {
+		switch other := m.hello.GetClusterId(); {
+		case m.err != nil:
+			troubles = append(troubles, fmt.Sprintf("%s: %v", m.name, m.err))
+		case other != "" && other != id.ClusterID:
+			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q", m.name, other))
+		}
+	}
+	switch {
+	case len(troubles) > 0:
+		return strings.Join(troubles, "; ")
+	case id.ClusterID == "":
+		return "every peer answers, and the first by name is to found the cluster"
+	}
+	return "every peer answers, but none is elected yet; if a majority have lost their directories, none can be"
+}
+
+func majority(of int) int { return of/2 + 1 }
+
+// every calls f at once, and then at each interval and each wake, until ctx ends.
+func every(ctx context.Context, interval time.Duration, wake <-chan bool, f func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		f()
+		select {
+		case <-ticker.C:
+		case <-wake:
+		case <-ctx.Done():
+		}
+	}
+}

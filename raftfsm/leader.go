@@ -1,0 +1,71 @@
+package raftfsm
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/machine"
+)
+
+// leaderLog is Raft as a [pipeline.Log]. It works only while this node leads.
+type leaderLog struct {
+	*replica
+	clock atomic.Pointer[termClock]
+
+	// provenTerm is the term of an entry that this node proposed and applied.
+	// It has then applied all that was committed before. Asking Raft for its
+	// state and then for its term would race with stepping down.
+	provenTerm atomic.Uint64
+}
+
+func (l *leaderLog) notLeader() error { return fault.Unavailable("%s is not the leader", l.self.Name) }
+
+func (l *leaderLog) Append(entry machine.Entry) ([][]api.Result, error) {
+	data, err := encodeEntry(entry, max(l.roster.version.Load(), minVersion))
+	if err != nil {
+		return nil, fault.Unavailable("encode an entry: %w", err)
+	}
+	future := l.raft.Apply(data, 0)
+	switch err := future.Error(); {
+	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
+		return nil, l.notLeader()
+	case err != nil: // the entry may be in the log, and a later leader may commit it
+		return nil, fault.Unknown("%s: %w", l.self.Name, err)
+	}
+	result, _ := future.Response().(applied)
+	if result.err != nil {
+		return nil, fault.Unknown("%w", result.err)
+	}
+	l.provenTerm.Store(result.term)
+	return result.results, nil
+}
+
+// Confirm proves that no later term had a leader when it was called: a majority
+// of the voters report the proven term, in answer to probes sent since.
+//
+// Raft's VerifyLeader proves less. It counts replies to requests that were sent
+// before the call, and those of members without a vote.
+func (l *leaderLog) Confirm() error {
+	term := l.provenTerm.Load()
+	if term != l.raft.CurrentTerm() {
+		now, err := l.Now()
+		if err == nil {
+			_, err = l.Append(machine.Entry{Stamp: now})
+		}
+		return err
+	}
+	voters, agreeing := l.voters(), 0
+	for reply := range l.ask(context.Background(), voters) {
+		if reply.Err == nil && reply.Report.Term == term {
+			if agreeing++; agreeing == majority(len(voters)) {
+				return nil
+			}
+		}
+	}
+	return fault.Unavailable("no quorum: %d of %d voters confirm that %s leads", agreeing, len(voters), l.self.Name)
+}

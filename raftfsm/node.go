@@ -1,0 +1,182 @@
+package raftfsm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/resend"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+// Open starts a node on dir, creating it if dir is missing or empty, and returns
+// its Store. It does not wait for the other nodes, which may start in any order;
+// a new cluster forms once all of them are up. [api.Admin.Ready] tells when
+// calls are answered.
+//
+// Closing the Store stops the node. A leader first hands its place over.
+func Open(dir string, opts Options) (*api.Store, error) {
+	n, err := open(dir, opts)
+	if err != nil {
+		if opts.Listener != nil {
+			_ = opts.Listener.Close()
+		}
+		return nil, err
+	}
+	return api.NewStore(n, api.StoreOptions{Timeout: opts.Timeout}), nil
+}
+
+// node is the [api.Backend] of a member of a cluster. It outlives the time when
+// it is blank, knows no cluster and has no replica.
+type node struct {
+	opts    Options
+	dir     *datadir.Dir
+	latch   *fault.Latch
+	network *peer.Network
+	resend  resend.Policy
+
+	replica atomic.Pointer[replica] // nil until the node has joined
+	trouble atomic.Pointer[string]  // why it has not, or has no leader
+
+	life       context.Context // ends when the node closes or fails
+	end        context.CancelCauseFunc
+	background sync.WaitGroup
+}
+
+func open(path string, opts Options) (*node, error) {
+	if err := opts.complete(); err != nil {
+		return nil, err
+	}
+	dir, err := openDir(path, &opts)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := opts.listen()
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	n := &node{opts: opts, dir: dir, latch: fault.NewLatch()}
+	n.life, n.end = context.WithCancelCause(context.Background())
+	n.resend = resend.Policy{Life: n.life}
+	n.trouble.Store(new("it has just started"))
+	n.network = peer.Listen(listener, n.hello(), opts.Peers)
+
+	if dir.Identity().ClusterID != "" {
+		if err := n.resume(); err != nil {
+			_ = n.Close()
+			return nil, err
+		}
+	}
+	n.latch.OnTrip(n.halt)
+	n.latch.OnTrip(opts.OnFailure)
+	n.background.Go(n.keepCompany)
+	return n, nil
+}
+
+// openDir opens the data directory, if it is this node's.
+func openDir(path string, opts *Options) (*datadir.Dir, error) {
+	dir, err := datadir.Open(path, datadir.Cluster)
+	if err != nil {
+		return nil, err
+	}
+	switch id := dir.Identity(); {
+	case id.ClusterID == "":
+		return dir, nil
+	case id.Name != opts.Name:
+		err = fmt.Errorf("%s belongs to the node %s, not to %s; use that name, or give each node a directory of its own",
+			path, id.Name, opts.Name)
+	case !slices.Equal(id.Members, opts.names()):
+		err = fmt.Errorf("%s belongs to another cluster, of %s; list those peers, or use an empty directory",
+			path, strings.Join(id.Members, ", "))
+	default:
+		return dir, nil
+	}
+	return nil, errors.Join(err, dir.Close())
+}
+
+// resume starts a node that has joined before.
+func (n *node) resume() error {
+	if err := n.checkCluster(n.meetPeers()); err != nil {
+		return err
+	}
+	return n.startReplica()
+}
+
+func (n *node) hello() *peer.Hello {
+	id := n.dir.Identity()
+	return &peer.Hello{
+		MinVersion: minVersion, MaxVersion: n.opts.maxVersion,
+		ClusterId: id.ClusterID, NodeId: id.NodeID, Founders: id.Founders,
+		Name: n.opts.Name, Members: n.opts.names(), ClientAddress: n.opts.ClientAddress,
+	}
+}
+
+// halt takes a failed node out of its cluster, as a crash would.
+func (n *node) halt(err error) {
+	n.opts.Logger.Error("the node has stopped", "error", err)
+	n.end(err)
+	n.network.Close()
+	if r := n.replica.Load(); r != nil {
+		r.stopRaft()
+	}
+}
+
+func (n *node) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	return n.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) {
+		leader, err := n.leader()
+		if err != nil {
+			return nil, err
+		}
+		return leader.Execute(ctx, ops)
+	})
+}
+
+func (n *node) List(ctx context.Context, list api.List) (api.Page, error) {
+	return resend.Read(ctx, n.resend, func() (api.Page, error) {
+		leader, err := n.leader()
+		if err != nil {
+			return api.Page{}, err
+		}
+		return leader.List(ctx, list)
+	})
+}
+
+// executor is the leader's pipeline, here or at the end of a connection.
+type executor interface {
+	Execute(context.Context, []api.Op) ([]api.Result, error)
+	List(context.Context, api.List) (api.Page, error)
+}
+
+func (n *node) leader() (executor, error) {
+	r := n.replica.Load()
+	if r == nil {
+		return nil, fault.Unavailable("%s has not joined a cluster yet: %s", n.opts.Name, *n.trouble.Load())
+	}
+	switch leader := r.leader(); leader {
+	case peer.Member{}:
+		return nil, fault.Unavailable("%s knows no leader: %s", n.opts.Name, *n.trouble.Load())
+	case r.self:
+		return r.pipeline, nil
+	default:
+		return r.forwarder.to(leader)
+	}
+}
+
+func (n *node) Close() error {
+	n.end(fault.ErrClosed)
+	return n.latch.Close(func() (err error) {
+		n.background.Wait()
+		if r := n.replica.Load(); r != nil {
+			err = r.close()
+		}
+		n.network.Close()
+		return errors.Join(err, n.dir.Close())
+	})
+}

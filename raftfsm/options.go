@@ -1,0 +1,140 @@
+package raftfsm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/onceward/onceward/api"
+)
+
+// Defaults for [Options].
+const (
+	DefaultElectionTimeout = 400 * time.Millisecond
+	DefaultSnapshotBytes   = 64 << 20
+)
+
+const (
+	maxMembers         = 9
+	minElectionTimeout = 50 * time.Millisecond
+)
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+// Options describes a node. Name and Peers are required.
+type Options struct {
+	// Name is this node's name in Peers: up to 63 letters, digits and ".-_".
+	Name string
+
+	// Peers has the host:port of every member's peer port, this node's too, by
+	// name. Give each node the same names, at most 9. The addresses are only
+	// how this node reaches the others, and may change between runs.
+	Peers map[string]string
+
+	// Listen is the address to bind the peer port to, if it is not this node's
+	// own in Peers. Or give a Listener, which the node then owns.
+	Listen   string
+	Listener net.Listener
+
+	// ClientAddress, if set, is shown in every member's status as the address
+	// of this node's HTTP API.
+	ClientAddress string
+
+	// Timeout bounds each call, not counting a lookup's wait. The default is
+	// [api.DefaultTimeout].
+	Timeout time.Duration
+
+	// ElectionTimeout is how long a leader may be silent before it is replaced.
+	// Raise it, on every node, if a round trip or a sync can take that long.
+	ElectionTimeout time.Duration
+
+	// SnapshotBytes is how much the log grows between snapshots. About half as
+	// much is kept after one, for followers that are briefly away.
+	SnapshotBytes int64
+
+	// Logger receives the node's logs. By default they are dropped.
+	Logger *slog.Logger
+
+	// OnFailure, if set, is called once, on a goroutine of its own, if the node
+	// stops because its storage failed or it cannot follow its cluster.
+	OnFailure func(error)
+
+	// Tests replace these.
+	fs         vfs.FS // of the state and the snapshots
+	wall       func() time.Time
+	maxVersion uint32
+}
+
+// complete checks the options and fills in their defaults.
+func (o *Options) complete() error {
+	o.Peers = maps.Clone(o.Peers)
+	o.Timeout = cmp.Or(o.Timeout, api.DefaultTimeout)
+	o.ElectionTimeout = cmp.Or(o.ElectionTimeout, DefaultElectionTimeout)
+	o.SnapshotBytes = cmp.Or(o.SnapshotBytes, DefaultSnapshotBytes)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.fs = cmp.Or(o.fs, vfs.Default)
+	o.maxVersion = cmp.Or(o.maxVersion, maxVersion)
+	if o.wall == nil {
+		o.wall = time.Now
+	}
+
+	if err := checkPeers(o.Peers); err != nil {
+		return fmt.Errorf("peers: %w", err)
+	}
+	switch _, listed := o.Peers[o.Name]; {
+	case !listed:
+		return fmt.Errorf("name: %.64q is not one of the peers, %s", o.Name, strings.Join(o.names(), ", "))
+	case o.Listen != "" && o.Listener != nil:
+		return errors.New("listen and listener: give one, not both")
+	case o.ElectionTimeout < minElectionTimeout:
+		return fmt.Errorf("election timeout: %s is under the least, %s", o.ElectionTimeout, minElectionTimeout)
+	case o.SnapshotBytes < 0:
+		return errors.New("snapshot bytes: must be positive")
+	}
+	return nil
+}
+
+func checkPeers(peers map[string]string) error {
+	if len(peers) == 0 || len(peers) > maxMembers {
+		return fmt.Errorf("there are %d, and a cluster has from 1 to %d", len(peers), maxMembers)
+	}
+	owners := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(peers)) {
+		address := peers[name]
+		_, portText, _ := net.SplitHostPort(address)
+		switch port, err := strconv.ParseUint(portText, 10, 16); {
+		case !validName.MatchString(name):
+			return fmt.Errorf("%.64q is not a name; use up to 63 letters, digits, dots, dashes and underscores", name)
+		case err != nil || port == 0:
+			return fmt.Errorf("the address of %s, %.100q, must be host:port, such as 10.0.0.1:7401", name, address)
+		case owners[address] != "":
+			return fmt.Errorf("%s and %s have the same address, %s", owners[address], name, address)
+		}
+		owners[address] = name
+	}
+	return nil
+}
+
+// names returns the members' names in order.
+func (o *Options) names() []string { return slices.Sorted(maps.Keys(o.Peers)) }
+
+func (o *Options) listen() (net.Listener, error) {
+	if o.Listener != nil {
+		return o.Listener, nil
+	}
+	listener, err := net.Listen("tcp", cmp.Or(o.Listen, o.Peers[o.Name]))
+	if err != nil {
+		return nil, fmt.Errorf("open the peer port: %w; stop what is using it, or listen on another address", err)
+	}
+	return listener, nil
+}

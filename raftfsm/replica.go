@@ -1,0 +1,158 @@
+package raftfsm
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/pipeline"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+const (
+	// With two in flight, one entry is gathered and synced here while the one
+	// before is with the followers. Likewise for the probes of lookups.
+	entriesInFlight = 2
+	probesInFlight  = 2
+
+	entriesPerAppend = 16 // few, because each is a batch
+)
+
+// replica is a node that has joined its cluster: Raft, and all that runs on it.
+type replica struct {
+	*storage
+	node      *node
+	cluster   string
+	self      peer.Member
+	raft      *raft.Raft
+	stopRaft  func() raft.Future
+	prober    *peer.Prober
+	leaderLog *leaderLog
+	pipeline  *pipeline.Pipeline
+	forwarder *forwarder
+	roster    roster
+
+	background sync.WaitGroup
+}
+
+func (n *node) raftConfig() *raft.Config {
+	cfg := raft.DefaultConfig()
+	cfg.LocalID = raft.ServerID(n.dir.Identity().NodeID)
+	cfg.Logger = raftLogger(n.opts.Logger)
+	cfg.HeartbeatTimeout = n.opts.ElectionTimeout
+	cfg.ElectionTimeout = n.opts.ElectionTimeout
+	cfg.LeaderLeaseTimeout = n.opts.ElectionTimeout // the longest allowed: heartbeats queue behind syncs
+	cfg.MaxAppendEntries = entriesPerAppend
+	cfg.NoSnapshotRestoreOnStart = true    // see finishInstall
+	cfg.SnapshotThreshold = math.MaxUint64 // see truncator
+	cfg.ShutdownOnRemove = false
+	cfg.NoLegacyTelemetry = true
+	return cfg
+}
+
+func (n *node) startReplica() error {
+	id := n.dir.Identity()
+	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}}
+	truncator := newTruncator(n.opts.SnapshotBytes)
+	if err := n.latch.Guard(func() error { return r.startRaft(truncator) }); err != nil {
+		return err
+	}
+	r.stopRaft = sync.OnceValue(r.raft.Shutdown) // only the first call's future waits
+	r.prober = peer.NewProber(n.network)
+	r.leaderLog = &leaderLog{replica: r}
+	r.pipeline = pipeline.New(pipeline.Config{
+		Log: r.leaderLog, Machine: r.machine, Latch: n.latch, Writers: entriesInFlight, Readers: probesInFlight,
+	})
+	r.forwarder = newForwarder(r)
+	n.network.ServeProbes(r.report)
+
+	r.background.Go(func() { every(n.life, clockInterval, r.raft.LeaderCh(), r.leaderLog.agreeOnTime) })
+	r.background.Go(func() { every(n.life, rosterInterval, nil, r.tendMembers) })
+	r.background.Go(func() { truncator.run(n.life, r.raft, n.opts.Logger) })
+	n.replica.Store(r)
+	if n.latch.Err() != nil {
+		r.stopRaft() // halt may have looked too early to find the replica
+	}
+	return nil
+}
+
+func (r *replica) startRaft(truncator *truncator) (err error) {
+	n := r.node
+	if r.storage, err = n.openStorage(false, truncator.request); err != nil {
+		return err
+	}
+	if err := r.finishInstall(); err != nil {
+		return errors.Join(err, r.storage.close())
+	}
+	cfg := n.raftConfig()
+	transport := newTransport(r, cfg.Logger)
+	machine := &fsm{storage: r.storage, latch: n.latch, truncator: truncator, maxVersion: n.opts.maxVersion}
+	if r.raft, err = raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, transport); err != nil {
+		return errors.Join(err, transport.Close(), r.storage.close())
+	}
+	transport.raft.Store(r.raft)
+	return nil
+}
+
+// report answers a probe.
+func (r *replica) report() *peer.Report {
+	return &peer.Report{
+		Term:         r.raft.CurrentTerm(),
+		Wall:         int64(clock.Of(r.node.opts.wall())),
+		AppliedIndex: r.machine.Position().Index,
+		MaxVersion:   r.node.opts.maxVersion,
+	}
+}
+
+// close runs once the node's life has ended. Raft may never answer what it was
+// asked before its shutdown, so everything that asks it is stopped first.
+func (r *replica) close() error {
+	r.background.Wait()
+	r.pipeline.Close()
+	r.handOver()
+	r.forwarder.close()
+
+	stopped := r.stopRaft()
+	r.node.network.Close() // frees the goroutines that Raft is waiting for
+	err := stopped.Error()
+	r.prober.Close()
+	return errors.Join(err, r.storage.close())
+}
+
+// handOver passes leadership to the voter that is furthest along, so that the
+// others need not wait out an election timeout.
+func (r *replica) handOver() {
+	if r.raft.State() != raft.Leader {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), r.node.opts.ElectionTimeout)
+	defer cancel()
+	var heir peer.Reply
+	for reply := range r.ask(ctx, r.voters()) {
+		if reply.Err == nil && reply.From != r.self && reply.Report.AppliedIndex >= heir.Report.GetAppliedIndex() {
+			heir = reply
+		}
+	}
+	if heir.Report == nil {
+		return
+	}
+	server := voter(heir.From)
+	if err := r.raft.LeadershipTransferToServer(server.ID, server.Address).Error(); err != nil {
+		r.node.opts.Logger.Warn("could not hand leadership over", "to", heir.From.Name, "error", err)
+		return
+	}
+	// The heir may need this node's vote, which is still on its way.
+	ctx, cancel = context.WithTimeout(context.Background(), r.node.opts.ElectionTimeout)
+	defer cancel()
+	every(ctx, time.Millisecond, nil, func() {
+		if leader := r.leader(); leader != (peer.Member{}) && leader != r.self {
+			r.node.opts.Logger.Info("handed leadership over", "to", leader.Name)
+			cancel()
+		}
+	})
+}

@@ -1,0 +1,106 @@
+package raftfsm
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/raftfsm/internal/logstore"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/snapshot"
+)
+
+// What a node's directory holds, besides its identity.
+const (
+	logFile      = "raft.db"
+	stateDir     = "state"
+	snapshotsDir = "snapshots"
+)
+
+// cachedEntries is enough to spare the leader reading back what it has just
+// written. It is small because an entry can be 8 MiB.
+const cachedEntries = 32
+
+// storage is all that a member keeps on disk.
+type storage struct {
+	stable    *logstore.Store
+	log       *raft.LogCache // over stable
+	snapshots *snapshot.Store
+	machine   machine.Machine
+}
+
+// createStorage lays out a blank node's directory, afresh if an earlier try was
+// cut short. Every founder writes the same first entry, so any of them can lead.
+func (n *node) createStorage(id datadir.Identity) error {
+	err := errors.Join(os.RemoveAll(n.dir.Path(logFile)), n.opts.fs.RemoveAll(n.dir.Path(stateDir)))
+	if err != nil {
+		return err
+	}
+	s, err := n.openStorage(true, nil)
+	if err != nil {
+		return err
+	}
+	if isFounder(id) {
+		var founders raft.Configuration
+		for _, name := range slices.Sorted(maps.Keys(id.Founders)) {
+			founders.Servers = append(founders.Servers, voter(peer.Member{ID: id.Founders[name], Name: name}))
+		}
+		err = raft.BootstrapCluster(n.raftConfig(), s.log, s.stable, s.snapshots, nil, founders)
+	}
+	return errors.Join(err, s.close())
+}
+
+func (n *node) openStorage(create bool, onReclaim func()) (_ *storage, err error) {
+	if _, err := os.Stat(n.dir.Path(logFile)); err != nil && !create {
+		// Without its log, the node has forgotten its votes.
+		return nil, fmt.Errorf("the Raft log is missing: %w; empty the directory, and the node joins as a new member", err)
+	}
+	s := new(storage)
+	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir)); err != nil {
+		return nil, err
+	}
+	if s.stable, err = logstore.Open(n.dir.Path(logFile), n.latch); err != nil {
+		return nil, err
+	}
+	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
+	s.machine, err = engine.OpenMachine(machine.Config{
+		Dir: n.dir.Path(stateDir), FS: n.opts.fs, Create: create,
+		Latch: n.latch, Logger: n.opts.Logger, OnReclaim: onReclaim,
+	})
+	if err != nil {
+		return nil, errors.Join(err, s.stable.Close())
+	}
+	return s, nil
+}
+
+// finishInstall completes the install of a snapshot that a crash cut short.
+//
+// Raft is told not to restore at start, which would rewrite all the data each
+// time. It then takes the state to be as new as the newest snapshot. But one
+// that it receives is durable before it is restored, so that may be untrue.
+func (s *storage) finishInstall() error {
+	newest := s.snapshots.Newest()
+	if newest == nil {
+		return nil
+	}
+	if s.machine.Position().Index < newest.Manifest.AppliedIndex {
+		return s.install(newest)
+	}
+	return logstore.Align(s.log, newest.Index, newest.Term)
+}
+
+func (s *storage) install(snap *snapshot.Snapshot) error {
+	if err := s.machine.Restore(snap.Checkpoint()); err != nil {
+		return err
+	}
+	return logstore.Align(s.log, snap.Index, snap.Term)
+}
+
+func (s *storage) close() error { return errors.Join(s.machine.Close(), s.stable.Close()) }
