@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/raftfsm"
+)
+
+type dev struct {
+	data     string
+	listen   string
+	logLevel slog.Level
+}
+
+// devNode is one of the three, with its two ports.
+type devNode struct {
+	name         string
+	client, peer net.Listener
+}
+
+func newDev() *cobra.Command {
+	var d dev
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a three-node cluster in one process, to try things",
+		Long: `Run a three-node cluster in one process, to try things.
+
+The nodes serve on --listen's port and the two after it, and reach each other over
+loopback. The data is deleted on exit, unless --data is given.`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              d.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&d.data, "data", "", "keep the data in `DIR`")
+	flags.StringVar(&d.listen, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
+	flags.TextVar(&d.logLevel, "log-level", slog.LevelWarn, "log from this `LEVEL`: debug, info, warn or error")
+	_ = cmd.MarkFlagDirname("data")
+	return cmd
+}
+
+func (d *dev) run(cmd *cobra.Command, _ []string) error {
+	nodes, err := d.bind()
+	if err != nil {
+		return err
+	}
+	dir := d.data
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "onceward-dev-"); err != nil {
+			return failed(err)
+		}
+		defer os.RemoveAll(dir)
+	} else if datadir.Exists(dir) {
+		return failed(fmt.Errorf("%s holds the store of a single node; give dev a directory of its own", dir))
+	}
+
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: d.logLevel}))
+	peers := map[string]string{}
+	for _, node := range nodes {
+		peers[node.name] = node.peer.Addr().String()
+	}
+	var stores []*api.Store
+	var hosting sync.WaitGroup
+	errs := make([]error, len(nodes))
+	for i, node := range nodes {
+		log := log.With("node", node.name)
+		var store *api.Store
+		store, err = raftfsm.Open(filepath.Join(dir, node.name), raftfsm.Options{
+			Name: node.name, Peers: peers, Listener: node.peer, ClientAddress: node.client.Addr().String(),
+			Logger: log, OnFailure: stop,
+		})
+		if err != nil {
+			break
+		}
+		stores = append(stores, store)
+		hosting.Go(func() { errs[i] = host(ctx, node.client, store, log) })
+	}
+	for _, store := range stores {
+		if err == nil {
+			err = store.Admin().Ready(ctx)
+		}
+	}
+	if err == nil {
+		d.greet(cmd.OutOrStdout(), nodes, dir)
+	} else {
+		stop(err)
+	}
+	hosting.Wait()
+	return failed(errors.Join(err, errors.Join(errs...)))
+}
+
+// bind opens all six ports. After an error the process ends, which closes them.
+func (d *dev) bind() ([]devNode, error) {
+	nodes := []devNode{{name: "n1"}, {name: "n2"}, {name: "n3"}}
+	address := strings.TrimSpace(d.listen)
+	for i := range nodes {
+		var err error
+		if nodes[i].client, err = listen(address); err != nil {
+			return nil, err
+		}
+		if nodes[i].peer, err = listen("127.0.0.1:0"); err != nil {
+			return nil, err
+		}
+		host, portText, _ := net.SplitHostPort(address)
+		if port, _ := strconv.Atoi(portText); port != 0 {
+			address = net.JoinHostPort(host, strconv.Itoa(port+1))
+		}
+	}
+	return nodes, nil
+}
+
+func (d *dev) greet(w io.Writer, nodes []devNode, dir string) {
+	fate := "deleted on exit"
+	if d.data != "" {
+		fate = "kept"
+	}
+	fmt.Fprintf(w, "Three nodes are ready. Their data is in %s, and is %s.\n\n", printable(dir), fate)
+	var addrs []string
+	for _, node := range nodes {
+		addrs = append(addrs, node.client.Addr().String())
+		fmt.Fprintf(w, "  %s  %s\n", node.name, node.client.Addr())
+	}
+	fmt.Fprintf(w, `
+Try, in another terminal:
+
+  onceward claim pay-7 --addr %s
+  curl %s/v1/claim -d '{"key":"pay-8"}'
+
+Ctrl-C stops them.
+`, strings.Join(addrs, ","), addrs[0])
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/httpapi"
+)
+
+// Only a grant, or success, exits with 0, so that `onceward claim K && effect`
+// is safe. Errors are below 10 and refusals from 10 to 19.
+const (
+	exitOK           = 0
+	exitFailed       = 1
+	exitBadInput     = 2
+	exitUnknown      = 3
+	exitOtherRefusal = 19
+)
+
+var outcomeExits = map[api.Outcome]exitStatus{
+	api.Claimed:    exitOK,
+	api.OK:         exitOK,
+	api.Replay:     10,
+	api.InProgress: 11,
+	api.InDoubt:    12,
+	api.StepHeld:   13,
+	api.Stale:      14,
+	api.Mismatch:   15,
+	api.Sealed:     16,
+	api.Expired:    17,
+}
+
+const exitCodeHelp = `Exit codes:
+  0      claimed, or ok
+  1      an error; nothing was changed
+  2      bad input; nothing was changed
+  3      an error; the operation may have taken effect
+  10-19  a refusal: 10 replay, 11 in_progress, 12 in_doubt, 13 step_held,
+         14 stale, 15 mismatch, 16 sealed, 17 expired, 19 any other`
+
+// exitStatus ends a command that has already said all there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+func exitFor(outcome api.Outcome) exitStatus {
+	if status, ok := outcomeExits[outcome]; ok {
+		return status
+	}
+	return exitOtherRefusal
+}
+
+// failure is an error that is not the user's mistake, nor an operation's.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// failed marks err, if it is one, as a failure.
+func failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure{err}
+}
+
+// report prints err and returns its exit code. An error that is neither an
+// operation's nor a failure is about the command line.
+func report(cmd *cobra.Command, err error) int {
+	message := printableLines(err.Error())
+	problem, ok := errors.AsType[*api.Error](err)
+	if !ok {
+		problem = &api.Error{Code: api.Unavailable, Applied: api.AppliedNo, Detail: err.Error()}
+		if !errors.As(err, new(failure)) {
+			problem.Code = api.Invalid
+			message += fmt.Sprintf("\nSee '%s --help'.", cmd.CommandPath())
+		}
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", message)
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		_, _ = cmd.OutOrStdout().Write(httpapi.Marshal(httpapi.Result{Error: new(httpapi.ProblemOf(problem))}))
+	}
+
+	switch {
+	case problem.Applied != api.AppliedNo:
+		return exitUnknown
+	case problem.Code == api.Invalid || problem.Code == api.TooLarge:
+		return exitBadInput
+	}
+	return exitFailed
+}

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+var operationHelp = map[wire.Op_Kind]struct{ arguments, short, long, example string }{
+	wire.Op_CLAIM: {
+		"[KEY]", "Ask for the right to run a side effect",
+		"Run the effect only if the outcome is claimed, and then commit with the token.\n" +
+			"With --step and no key, the store mints a key.",
+		`  if token=$(onceward claim pay-7 --fingerprint "42.00 EUR" --field token); then
+    charge && onceward commit pay-7 --token "$token" --result '{"charge":"ch_1"}'
+  fi`,
+	},
+	wire.Op_COMMIT: {
+		"KEY --token TOKEN", "Store the result of an effect that ran",
+		"Every later claim of the key is answered with this result, until its TTL ends.",
+		`  onceward commit pay-7 --token "$token" --result '{"charge":"ch_1"}'`,
+	},
+	wire.Op_LOOKUP: {
+		"[KEY]", "Show the record of a key or a step",
+		"The exit code is 0 for an absent record too: read its state.",
+		"  onceward lookup pay-7 --wait 10s\n  onceward lookup --step order-7/pay --field state",
+	},
+	wire.Op_RENEW: {
+		"KEY --token TOKEN", "Extend a lease",
+		"The record is pending for the lease from now, even if it had fallen into doubt.",
+		`  onceward renew pay-7 --token "$token" --lease 5m`,
+	},
+	wire.Op_ABANDON: {
+		"KEY --token TOKEN", "Say that you cannot tell whether it ran",
+		"The lease ends now. The record is in doubt until somebody reconciles it.",
+		`  onceward abandon pay-7 --token "$token" --note "the bank timed out"`,
+	},
+	wire.Op_RELEASE: {
+		"[KEY]", "Say that it did not run, and free the key",
+		"Give --token to hand a grant back, or --attempt to withdraw a claim whose reply never came.",
+		`  onceward release pay-7 --token "$token"`,
+	},
+	wire.Op_SEAL: {
+		"KEY", "Make sure that a key has not run and never will",
+		"The outcome is ok if so. Sealing a pending or in-doubt record needs its --token.",
+		"  onceward seal pay-7 --ttl 7d",
+	},
+	wire.Op_MARK: {
+		"KEY", "Claim and commit at once, to drop duplicates",
+		"The outcome is claimed the first time, and replay after that.",
+		"  onceward mark event-1041 --ttl 7d && handle-event",
+	},
+}
+
+var fieldHelp = map[string]string{
+	"namespace":   "the key's `NAMESPACE` (default \"default\")",
+	"fingerprint": "a `DIGEST` of the request; the same key with another is refused",
+	"step":        "the business `STEP`, such as order-7/pay, which one key at a time may hold",
+	"lease":       "the `DURATION` that the holder may stay silent for (default 30s)",
+	"ttl":         "the `DURATION` that the settled record is kept for (default 24h)",
+	"attempt":     "the random `ID` of one call; leave it out unless you resend or withdraw that call",
+	"takeover":    "take over the in-doubt record that has this `TOKEN`",
+	"token":       "the `TOKEN` that the claim returned",
+	"note":        "`TEXT` for whoever has to reconcile the record",
+	"result":      "the `RESULT`: JSON, stored without its whitespace, or any other text",
+	"free_step":   "let another key claim the step",
+	"wait":        "while the record is pending, wait for up to this `DURATION` (at most 1m)",
+
+	"all_namespaces": "list every namespace",
+	"state":          "only this `STATE`: pending, in_doubt, committed, released or sealed",
+	"prefix":         "only keys that start with `TEXT`",
+	"older_than":     "only records last changed at least this `DURATION` ago",
+	"cursor":         "go on from the `CURSOR` at which --limit stopped",
+	"limit":          "stop after `N` records (default all)",
+}
+
+// advice says what an outcome means for the person who got it.
+func advice(kind wire.Op_Kind, outcome api.Outcome) string {
+	switch outcome {
+	case api.Claimed:
+		if kind == wire.Op_MARK {
+			return "this is the first time"
+		}
+		return "run it, then commit with the token"
+	case api.OK:
+		return ""
+	case api.Replay:
+		return "it has already run; do not run it again"
+	case api.InProgress:
+		return "somebody is running it; wait for the result with lookup --wait"
+	case api.InDoubt:
+		return "it may have run; claim with --takeover and the token, find out, then commit or release"
+	case api.StepHeld:
+		return "the step belongs to the key below; retry under that key"
+	case api.Stale:
+		return "that token or attempt does not hold the key; nothing was changed"
+	case api.Mismatch:
+		if kind == wire.Op_COMMIT {
+			return "this token has committed another result, which is kept"
+		}
+		return "the key was used with another fingerprint or step"
+	case api.Sealed:
+		return "it has not run, and may not"
+	case api.Expired:
+		return "this minted key has expired or never existed; the store cannot say whether it ran"
+	}
+	return "refused"
+}

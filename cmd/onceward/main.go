@@ -1,0 +1,76 @@
+// Command onceward runs an idempotency store, and calls one from a shell.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/internal/wire"
+)
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	cmd, err := newRoot().ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	return report(cmd, err)
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "onceward",
+		Short: "A replicated idempotency store",
+		Long: `onceward remembers which side effects have run, so that a retry does not run one twice.
+Claim a key, run the effect only if the claim is granted, then commit its result.
+
+Every flag can also be set by a variable: --addr by ONCEWARD_ADDR, --free-step by ONCEWARD_FREE_STEP.
+
+` + exitCodeHelp,
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
+	}
+	root.SetVersionTemplate("onceward {{.Version}}\n")
+	cobra.EnableCommandSorting = false
+
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	var operations []*cobra.Command
+	for _, kind := range wire.Kinds() {
+		operations = append(operations, newOperation(kind))
+	}
+	add("Run a store:", newServe(), newDev())
+	add("Operations:", operations...)
+	add("Look around:", newList(), newStatus())
+	return root
+}
+
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "(unknown)"
+	}
+	return fmt.Sprintf("%s, built with %s", info.Main.Version, info.GoVersion)
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// operation is the command for one of the contract's operations. It takes the
+// key as its argument, and has a flag for each other field.
+type operation struct {
+	kind  wire.Op_Kind
+	store storeFlags
+	field string
+}
+
+func newOperation(kind wire.Op_Kind) *cobra.Command {
+	o, help := &operation{kind: kind}, operationHelp[kind]
+	cmd := &cobra.Command{
+		Use:               kind.Name() + " " + help.arguments,
+		Short:             help.short,
+		Long:              help.short + ".\n\n" + help.long + "\n\n" + exitCodeHelp,
+		Example:           help.example,
+		Args:              oneKeyAtMost,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              o.run,
+	}
+	flags := cmd.Flags()
+	for _, field := range kind.Fields() {
+		switch field {
+		case "key":
+		case "free_step":
+			flags.Bool(flagFor(field), false, fieldHelp[field])
+		case "result":
+			flags.String("result", "", fieldHelp[field])
+			flags.String("result-file", "", "take the result's exact bytes from `FILE`, or - for standard input")
+		default:
+			flags.String(flagFor(field), "", fieldHelp[field])
+		}
+	}
+	flags.StringVar(&o.field, "field", "", "print only the field with this `NAME`, such as token or result")
+	_ = cmd.RegisterFlagCompletionFunc("field", cobra.FixedCompletions(answerFieldNames(), cobra.ShellCompDirectiveNoFileComp))
+	o.store.register(cmd, api.DefaultTimeout)
+	return cmd
+}
+
+func oneKeyAtMost(_ *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return fmt.Errorf("there is one key, but %d were given; quote a key or value that has spaces", len(args))
+	}
+	return nil
+}
+
+func (o *operation) run(cmd *cobra.Command, args []string) error {
+	if cmd.Flags().Changed("field") && !slices.Contains(answerFieldNames(), o.field) {
+		return fmt.Errorf("--field: %q is not one of %s", o.field, strings.Join(answerFieldNames(), ", "))
+	}
+	op, err := o.read(cmd.Flags(), args, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	mayCreate := o.kind == wire.Op_CLAIM || o.kind == wire.Op_MARK
+	return o.store.use(cmd, mayCreate, func(store *api.Store) error {
+		answer, err := store.Do(cmd.Context(), op)
+		if err != nil {
+			return err
+		}
+		if err := o.print(cmd.OutOrStdout(), answer); err != nil {
+			return fault.Unknown("the outcome was %s, but could not be printed: %w", answer.Outcome, err)
+		}
+		return exitFor(answer.Outcome)
+	})
+}
+
+func (o *operation) read(flags *pflag.FlagSet, args []string, stdin io.Reader) (_ api.Op, err error) {
+	op := wire.Op{Op: o.kind}
+	for _, field := range o.kind.Fields() {
+		var invalid *api.Error
+		switch {
+		case field == "key" && len(args) == 1:
+			invalid = op.SetField(field, args[0])
+		case field == "result":
+			if op.Result, err = readResult(flags, stdin); err != nil {
+				return nil, err
+			}
+		case flags.Changed(flagFor(field)):
+			invalid = op.SetField(field, flags.Lookup(flagFor(field)).Value.String())
+		}
+		if invalid != nil {
+			return nil, invalid
+		}
+	}
+	return op.API(), nil
+}
+
+func readResult(flags *pflag.FlagSet, from io.Reader) ([]byte, error) {
+	if !flags.Changed("result-file") {
+		text, _ := flags.GetString("result")
+		if compact, isJSON := httpapi.Compact([]byte(text)); isJSON {
+			return compact, nil // as the HTTP API stores it
+		}
+		return []byte(text), nil
+	}
+	if path, _ := flags.GetString("result-file"); path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return nil, fmt.Errorf("--result-file: %w", err)
+		}
+		defer f.Close()
+		from = f
+	}
+	result, err := io.ReadAll(io.LimitReader(from, api.MaxResultBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("--result-file: %w", err)
+	}
+	if len(result) > api.MaxResultBytes {
+		return nil, fault.New(api.TooLarge, "result: over the limit of %d bytes", api.MaxResultBytes)
+	}
+	return result, nil
+}
+
+func (o *operation) print(w io.Writer, answer api.Answer) (err error) {
+	switch {
+	case o.store.json:
+		_, err = w.Write(httpapi.Marshal(httpapi.AnswerOf(answer)))
+	case o.field != "":
+		err = printField(w, answer, o.field)
+	default:
+		err = printAnswer(w, o.kind, answer)
+	}
+	return err
+}

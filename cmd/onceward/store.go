@@ -1,0 +1,74 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/datadir"
+)
+
+const defaultAddress = "127.0.0.1:7400"
+
+// storeFlags say which store a command uses, and how it prints.
+type storeFlags struct {
+	addrs   []string
+	data    string
+	cluster string
+	timeout time.Duration
+	json    bool
+}
+
+func (s *storeFlags) register(cmd *cobra.Command, timeout time.Duration) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringArrayVar(&s.addrs, "addr", []string{defaultAddress}, "the store's nodes, as `A,B,C`")
+	flags.StringVar(&s.data, "data", "", "use the store in `DIR`, with no server")
+	flags.StringVar(&s.cluster, "cluster", "", "refuse any store but the one with this `ID`")
+	timeoutVar(flags, &s.timeout, "timeout", timeout, "give up after this long")
+	flags.BoolVar(&s.json, "json", false, "print JSON")
+	_ = cmd.MarkFlagDirname("data")
+}
+
+// use runs f on the store. Unless mayCreate, a directory must already hold one:
+// a mistyped path must not pass for a store in which nothing ever ran.
+func (s *storeFlags) use(cmd *cobra.Command, mayCreate bool, f func(*api.Store) error) error {
+	store, err := s.open(cmd, mayCreate)
+	if err != nil {
+		return err
+	}
+	err = f(store)
+	// Every answer was durable before it was given, so this cannot unsay one.
+	if err := store.Close(); err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "onceward: on closing:", printableLines(err.Error()))
+	}
+	return err
+}
+
+func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error) {
+	switch {
+	case !cmd.Flags().Changed("data"):
+		return s.dial(splitList(s.addrs)...)
+	case s.data == "":
+		return nil, errors.New("--data: must not be empty")
+	case !datadir.Exists(s.data) && (!mayCreate || s.cluster != ""):
+		return nil, failed(fmt.Errorf("there is no store in %s; check the path", s.data))
+	}
+	store, err := engine.Open(s.data, engine.Options{Timeout: s.timeout})
+	if err != nil {
+		return nil, failed(err)
+	}
+	if id := store.Admin().Identity().Cluster; s.cluster != "" && s.cluster != id {
+		return nil, failed(errors.Join(fmt.Errorf("%s is cluster %s, not %s", s.data, id, s.cluster), store.Close()))
+	}
+	return store, nil
+}
+
+func (s *storeFlags) dial(addrs ...string) (*api.Store, error) {
+	return client.Dial(addrs, client.Options{Timeout: s.timeout, Cluster: s.cluster})
+}
