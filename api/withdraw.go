@@ -41,7 +41,7 @@ func newWithdrawals(backend Backend) *withdrawals {
 // unknown. A caller that chose its own attempt may mean to resend it, and the
 // caller behind a server does its own withdrawing, so those are left alone.
 func (w *withdrawals) unanswered(ctx context.Context, given, prepared []Op, results []Result, err error) {
-	if e := (*Error)(nil); err != nil && errors.As(err, &e) && e.Applied == AppliedNo {
+	if e, ok := errors.AsType[*Error](err); ok && e.Applied == AppliedNo {
 		return
 	}
 	var releases []Op

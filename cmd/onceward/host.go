@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -15,7 +16,10 @@ import (
 	"github.com/onceward/onceward/api/server"
 )
 
-const drainTimeout = 10 * time.Second
+const (
+	drainTimeout = 10 * time.Second
+	heapFloor    = 32 << 20
+)
 
 func listen(address string) (net.Listener, error) {
 	address = strings.TrimSpace(address)
@@ -32,6 +36,10 @@ func listen(address string) (net.Listener, error) {
 // host serves the HTTP API of store until ctx ends. It then finishes the calls
 // in flight and closes the store, which reports any failure that it had.
 func host(ctx context.Context, listener net.Listener, store *api.Store, log *slog.Logger) (err error) {
+	// Pebble's memory is outside Go's heap, which is then so small that it would
+	// be collected many times a second. These pages are never touched.
+	defer runtime.KeepAlive(make([]byte, heapFloor))
+
 	handler := server.New(store, server.Options{})
 	var unused unusedConns
 	srv := &http.Server{

@@ -151,6 +151,8 @@ func (l *Lane) take(worker int) (calls [][]api.Op, ok bool) {
 	runtime.Gosched()
 	l.mu.Lock()
 
+	size := min(len(l.queue), maxGroupOps)
+	calls, l.inFlight[worker] = make([][]api.Op, 0, size), make([]*call, 0, size)
 	ops, bytes := 0, 0
 	for len(l.queue) > 0 {
 		c := l.queue[0]

@@ -101,7 +101,7 @@ func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.Collect(slices.Chunk(results, 1)), nil
+	return slices.AppendSeq(make([][]api.Result, 0, len(calls)), slices.Chunk(results, 1)), nil
 }
 
 func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op) ([]api.Result, error) {
@@ -109,8 +109,8 @@ func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op) ([]api.Result, e
 	if err != nil {
 		return nil, err
 	}
-	results, err := wire.DecodeResults(reply)
-	if err != nil || len(results) != len(ops) {
+	results, err := wire.DecodeResults(reply, len(ops))
+	if err != nil {
 		return nil, e.garbled()
 	}
 	return results, nil

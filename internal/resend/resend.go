@@ -39,8 +39,9 @@ func (p Policy) Execute(ctx context.Context, ops []api.Op, send func([]api.Op) (
 	if lookup, ok := wire.Waiting(ops); ok {
 		end := time.Now().Add(lookup.Wait)
 		next = func() ([]api.Result, error) {
-			lookup.Wait = max(time.Until(end), 0)
-			return send([]api.Op{lookup})
+			rest := lookup
+			rest.Wait = max(time.Until(end), 0)
+			return send([]api.Op{rest})
 		}
 	}
 	results, applied, err := run(ctx, p, next)

@@ -1,6 +1,10 @@
 package wire
 
 import (
+	"fmt"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
 )
@@ -26,21 +30,36 @@ func EncodeResults(results []api.Result) []byte {
 	return buf
 }
 
-// DecodeResults reads a [Results].
-func DecodeResults(buf []byte) ([]api.Result, error) {
-	var decoded Results
-	if err := decoded.UnmarshalVT(buf); err != nil {
-		return nil, err
-	}
-	results := make([]api.Result, len(decoded.Results))
-	for i, r := range decoded.Results {
-		if e := r.Error; e != nil {
-			results[i].Err = &api.Error{Code: api.Code(e.Code), Applied: api.Applied(e.Applied), Detail: e.Detail}
-			continue
+// DecodeResults reads a [Results] that must have count of them.
+func DecodeResults(buf []byte, count int) ([]api.Result, error) {
+	results := make([]api.Result, 0, count)
+	var result Result
+	var record Record
+	for len(buf) > 0 && len(results) <= count {
+		number, kind, size := protowire.ConsumeField(buf)
+		if size < 0 {
+			return nil, protowire.ParseError(size)
 		}
-		results[i].Answer = api.Answer{Outcome: api.Outcome(r.Outcome), Record: r.Record.api(), Now: clock.Time(r.Now).UTC()}
+		if number == listField && kind == protowire.BytesType {
+			record, result = Record{}, Result{Record: &record}
+			if err := result.UnmarshalVT(payload(buf)); err != nil {
+				return nil, err
+			}
+			results = append(results, result.api())
+		}
+		buf = buf[size:]
+	}
+	if len(results) != count {
+		return nil, fmt.Errorf("expected %d results", count)
 	}
 	return results, nil
+}
+
+func (r *Result) api() api.Result {
+	if e := r.Error; e != nil {
+		return api.Result{Err: &api.Error{Code: api.Code(e.Code), Applied: api.Applied(e.Applied), Detail: e.Detail}}
+	}
+	return api.Result{Answer: api.Answer{Outcome: api.Outcome(r.Outcome), Record: r.Record.api(), Now: clock.Time(r.Now).UTC()}}
 }
 
 func (r *Record) set(from *api.Record) {

@@ -15,7 +15,7 @@ const (
 	// not read. It changes only together with the data directory's format.
 	pebbleFormat = pebble.FormatWALSyncChunks
 
-	cacheBytes    = 128 << 20 // memtables are charged to it too
+	cacheBytes    = 256 << 20 // memtables are charged to it too
 	memTableBytes = 16 << 20
 )
 
@@ -41,7 +41,12 @@ func openPebble(dir string, cfg machine.Config) (*pebble.DB, error) {
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = cfg.Latch.Trip(info.Details) },
 		},
 	}
-	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the levels below inherit it
+	// The levels below inherit these. Large tables, each with one index block,
+	// leave a point read less to open and to search.
+	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	opts.Levels[0].IndexBlockSize = 512 << 10
+	opts.TargetFileSizes[0] = 16 << 20
+	opts.Experimental.ReadSamplingMultiplier = -1 // it takes point reads by iterator for scans, and compacts for them
 	db, err := pebble.Open(dir, opts)
 	stop.armed.Store(err == nil)
 	return db, err
