@@ -1,0 +1,400 @@
+openapi: 3.0.3
+info:
+  title: onceward
+  version: "1"
+  description: |
+    An idempotency store. Claim a key, run the side effect only if the outcome is `claimed`, then commit its result.
+
+    A refusal is an answer with an `outcome`; treat one that you do not know as a refusal. An error is
+    `application/problem+json`, and its `applied` says whether the operation may have taken effect.
+
+    A body is read as JSON whatever its `Content-Type`, and is at most 8 MiB. An unknown or repeated field is refused.
+    `null` means left out, except as a `result`. Lengths are in bytes of UTF-8. Replies may gain fields.
+
+    Every reply names its store, node and role in `Onceward-Cluster`, `Onceward-Node` and `Onceward-Role`.
+servers:
+  - url: http://127.0.0.1:7400
+paths:
+  /v1/claim:
+    parameters: &headers
+      - $ref: "#/components/parameters/Cluster"
+      - $ref: "#/components/parameters/Timeout"
+    post:
+      operationId: claim
+      summary: Ask for the right to run a side effect
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Claim"}}}
+      responses: &claimResponses
+        "201": {$ref: "#/components/responses/Claimed"}
+        "200": {$ref: "#/components/responses/Done"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "410": {$ref: "#/components/responses/Gone"}
+        "422": {$ref: "#/components/responses/Mismatch"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/commit:
+    parameters: *headers
+    post:
+      operationId: commit
+      summary: Store the result of an effect that ran
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Commit"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "422": {$ref: "#/components/responses/Mismatch"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/lookup:
+    parameters: *headers
+    get:
+      operationId: lookupByQuery
+      summary: Read the record of a key or a step; an absent one is 200 too
+      parameters:
+        - {in: query, name: namespace, schema: {$ref: "#/components/schemas/Namespace"}}
+        - {in: query, name: key, schema: {$ref: "#/components/schemas/Name"}}
+        - {in: query, name: step, schema: {$ref: "#/components/schemas/Name"}}
+        - {in: query, name: wait, schema: {$ref: "#/components/schemas/Duration"}}
+      responses: &lookupResponses
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: lookup
+      summary: Read the record of a key or a step; an absent one is 200 too
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Lookup"}}}
+      responses: *lookupResponses
+  /v1/renew:
+    parameters: *headers
+    post:
+      operationId: renew
+      summary: Extend a lease
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Renew"}}}
+      responses: &holderResponses
+        "200": {$ref: "#/components/responses/Done"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/abandon:
+    parameters: *headers
+    post:
+      operationId: abandon
+      summary: Say that you cannot tell whether it ran
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Abandon"}}}
+      responses: *holderResponses
+  /v1/release:
+    parameters: *headers
+    post:
+      operationId: release
+      summary: Say that it did not run, or withdraw a claim whose reply never came
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Release"}}}
+      responses: *holderResponses
+  /v1/seal:
+    parameters: *headers
+    post:
+      operationId: seal
+      summary: Make sure that a key has not run and never will
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Seal"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "410": {$ref: "#/components/responses/Gone"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/mark:
+    parameters: *headers
+    post:
+      operationId: mark
+      summary: Claim and commit in one write
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Mark"}}}
+      responses: *claimResponses
+  /v1/batch:
+    parameters: *headers
+    post:
+      operationId: batch
+      summary: Apply operations in order; not a transaction
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Batch"}}
+          application/x-protobuf: {schema: {type: string, format: binary, description: A Batch of batch.proto.}}
+      responses:
+        "200":
+          description: A result for each operation, in the encoding of the request.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Results"}}
+            application/x-protobuf: {schema: {type: string, format: binary, description: A Results of batch.proto.}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/list:
+    parameters: *headers
+    post:
+      operationId: list
+      summary: List records in byte order, without results
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/List"}}}
+      responses:
+        "200":
+          description: One page. It may be short, or empty, before the end.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Page"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/status:
+    get:
+      operationId: status
+      summary: This node's view of itself and its cluster; needs no quorum
+      responses:
+        "200":
+          description: The status.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /livez:
+    get:
+      operationId: live
+      summary: The process is up
+      responses: &textResponses
+        "200": {description: Plain text., content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /readyz:
+    get:
+      operationId: ready
+      summary: A quorum answers through this node within a second, and it is not shutting down
+      responses: *textResponses
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Prometheus metrics
+      responses: *textResponses
+  /openapi.yaml:
+    get:
+      operationId: openapi
+      summary: This document
+      responses:
+        "200": {description: This document., content: {application/yaml: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  parameters:
+    Cluster:
+      in: header
+      name: Onceward-Cluster
+      description: Refuse the request, with 503, unless this is the store's id.
+      schema: {type: string}
+    Timeout:
+      in: header
+      name: Onceward-Timeout
+      description: Give up after this long, plus any wait, if that is sooner than the server would.
+      schema: {$ref: "#/components/schemas/Duration"}
+
+  responses:
+    Claimed:
+      description: "`claimed`: the only outcome that permits the side effect."
+      content: &answer {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}
+    Done: {description: "`ok` or `replay`.", content: *answer}
+    Conflict: {description: "`in_progress`, `in_doubt`, `step_held` or `stale`.", content: *answer}
+    Gone: {description: "`sealed` or `expired`.", content: *answer}
+    Mismatch: {description: "`mismatch`.", content: *answer}
+    Error:
+      description: >-
+        `invalid` 400 (404 or 405 for a path or method), `unauthorized` 401, `forbidden` 403, `too_large` 413,
+        `overloaded` 429 with Retry-After, `unavailable` 503, `no_space` 507.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+
+  schemas:
+    Namespace: {type: string, minLength: 1, maxLength: 128, default: default, nullable: true}
+    Name: {type: string, minLength: 1, maxLength: 1024, nullable: true, description: A key or a step; no control characters.}
+    Fingerprint: {type: string, maxLength: 256, nullable: true, description: "A digest of the request, compared exactly."}
+    Attempt:
+      type: string
+      maxLength: 256
+      nullable: true
+      description: A random id for one call, repeated only on that call's own resends, and never stored.
+    Note: {type: string, maxLength: 4096, nullable: true, description: What whoever reconciles will need to know.}
+    Token: {type: integer, format: int64, minimum: 1, maximum: 9007199254740991, nullable: true}
+    Duration:
+      type: string
+      nullable: true
+      example: 1h30m
+      description: "Numbers with units: us, ms, s, m, h, d. A lease is from 1ms to 24h (30s by default), a ttl from 1ms to 3650d (24h), a wait up to 60s."
+    Time: {type: string, format: date-time}
+    Result: {nullable: true, description: "Any JSON value, up to 1 MiB once the whitespace outside its strings is removed."}
+    ResultBase64: {type: string, format: byte, nullable: true, description: "Exact bytes, in place of result."}
+    State: {type: string, description: "absent, pending, in_doubt, committed, released or sealed."}
+
+    Claim:
+      type: object
+      description: Needs a key or a step. With a step alone, the store mints the key.
+      additionalProperties: false
+      properties:
+        namespace: &namespace {$ref: "#/components/schemas/Namespace"}
+        key: &name {$ref: "#/components/schemas/Name"}
+        fingerprint: &fingerprint {$ref: "#/components/schemas/Fingerprint"}
+        step: *name
+        lease: &duration {$ref: "#/components/schemas/Duration"}
+        ttl: *duration
+        attempt: &attempt {$ref: "#/components/schemas/Attempt"}
+        takeover: &token {$ref: "#/components/schemas/Token"}
+        note: &note {$ref: "#/components/schemas/Note"}
+    Commit:
+      type: object
+      additionalProperties: false
+      required: [key, token]
+      properties:
+        namespace: *namespace
+        key: *name
+        token: *token
+        result: &result {$ref: "#/components/schemas/Result"}
+        result_base64: &resultBase64 {$ref: "#/components/schemas/ResultBase64"}
+        free_step: &flag {type: boolean, nullable: true}
+        note: *note
+    Lookup:
+      type: object
+      description: Needs a key or a step, not both.
+      additionalProperties: false
+      properties: {namespace: *namespace, key: *name, step: *name, wait: *duration}
+    Renew:
+      type: object
+      additionalProperties: false
+      required: [key, token]
+      properties: {namespace: *namespace, key: *name, token: *token, lease: *duration}
+    Abandon:
+      type: object
+      additionalProperties: false
+      required: [key, token]
+      properties: {namespace: *namespace, key: *name, token: *token, note: *note}
+    Release:
+      type: object
+      description: Needs a key and its token, or an attempt with a key or a step.
+      additionalProperties: false
+      properties: {namespace: *namespace, key: *name, token: *token, step: *name, attempt: *attempt, note: *note}
+    Seal:
+      type: object
+      additionalProperties: false
+      required: [key]
+      properties: {namespace: *namespace, key: *name, ttl: *duration, token: *token, note: *note}
+    Mark:
+      type: object
+      additionalProperties: false
+      required: [key]
+      properties:
+        namespace: *namespace
+        key: *name
+        fingerprint: *fingerprint
+        step: *name
+        ttl: *duration
+        attempt: *attempt
+        note: *note
+        result: *result
+        result_base64: *resultBase64
+    Batch:
+      type: object
+      additionalProperties: false
+      required: [ops]
+      properties:
+        ops:
+          type: array
+          maxItems: 1000
+          items:
+            type: object
+            description: The fields of the operation that op names. A lookup cannot wait.
+            additionalProperties: true
+            required: [op]
+            properties:
+              op: {type: string, enum: [claim, commit, lookup, renew, abandon, release, seal, mark]}
+    List:
+      type: object
+      additionalProperties: false
+      properties:
+        namespace: *namespace
+        all_namespaces: *flag
+        state: {type: string, nullable: true, enum: [pending, in_doubt, committed, released, sealed, null]}
+        prefix: {type: string, maxLength: 1024, nullable: true}
+        older_than: *duration
+        cursor: {type: string, nullable: true}
+        limit: {type: integer, minimum: 1, maximum: 1000, default: 100, nullable: true}
+
+    Record:
+      type: object
+      description: Fields that do not apply are left out.
+      required: [namespace, state]
+      properties:
+        namespace: {type: string}
+        key: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        fingerprint: {type: string}
+        step: {type: string}
+        token: *token
+        attempts: {type: integer, description: Grants so far.}
+        note: {type: string}
+        result: *result
+        result_base64: *resultBase64
+        ttl: *duration
+        created_at: &time {$ref: "#/components/schemas/Time"}
+        updated_at: *time
+        lease_until: *time
+        expires_at: *time
+    Answer:
+      type: object
+      required: [outcome, record, now]
+      properties:
+        outcome: &outcome
+          type: string
+          description: claimed, ok, replay, in_progress, in_doubt, step_held, stale, mismatch, sealed or expired.
+        record: &record {$ref: "#/components/schemas/Record"}
+        now: *time
+    Problem:
+      type: object
+      required: [title, status, code, applied, detail]
+      properties:
+        title: {type: string}
+        status: {type: integer}
+        code: {type: string}
+        applied: {type: string, enum: ["no", unknown]}
+        detail: {type: string}
+    Results:
+      type: object
+      required: [results]
+      properties:
+        results:
+          type: array
+          items:
+            type: object
+            description: An answer, or else an error.
+            properties: {outcome: *outcome, record: *record, now: *time, error: {$ref: "#/components/schemas/Problem"}}
+    Page:
+      type: object
+      required: [records]
+      properties:
+        records: {type: array, items: *record}
+        next: {type: string, description: The cursor for the rest; left out at the end.}
+    Status:
+      type: object
+      required: [cluster, name, role, leader, members, term, applied_index, snapshot_index]
+      properties:
+        cluster: {type: string, description: Empty until the node has joined.}
+        name: {type: string}
+        role: {type: string, description: "leader, follower, candidate or standalone."}
+        leader: {type: string, description: A member's name; empty if none is known.}
+        members:
+          type: array
+          items:
+            type: object
+            required: [name, id, voter]
+            properties:
+              name: {type: string}
+              id: {type: string}
+              voter: {type: boolean}
+              peer_address: {type: string}
+              client_address: {type: string}
+        term: {type: integer, format: int64}
+        applied_index: {type: integer, format: int64}
+        snapshot_index: {type: integer, format: int64}
+        now: *time
+        problem: {type: string, description: "What is wrong, if the node knows of anything."}

@@ -1,0 +1,157 @@
+package server
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+func loadSpec(t *testing.T) *openapi3.T {
+	t.Helper()
+	spec, err := openapi3.NewLoader().LoadFromData(openAPI)
+	if err == nil {
+		err = spec.Validate(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return spec
+}
+
+func TestSpecHasTheServersRoutesAndFields(t *testing.T) {
+	spec := loadSpec(t)
+	served, described := map[string][]string{}, map[string][]string{}
+	for path, route := range newSite(t).handler.routes {
+		served[path] = slices.DeleteFunc(route.methods(), func(m string) bool { return m == http.MethodHead })
+	}
+	for path, item := range spec.Paths.Map() {
+		described[path] = slices.Sorted(maps.Keys(item.Operations()))
+	}
+	if diff := cmp.Diff(served, described); diff != "" {
+		t.Errorf("routes (-server +spec):\n%s", diff)
+	}
+
+	fields := map[string][]string{"list": httpapi.ListFields()}
+	for _, kind := range wire.Kinds() {
+		if fields[kind.Name()] = kind.Fields(); slices.Contains(kind.Fields(), "result") {
+			fields[kind.Name()] = slices.Concat(kind.Fields(), []string{"result_base64"})
+		}
+	}
+	for name, taken := range fields {
+		schema := spec.Paths.Value("/v1/" + name).Post.RequestBody.Value.Content.Get(httpapi.JSONType).Schema.Value
+		if diff := cmp.Diff(slices.Sorted(slices.Values(taken)), slices.Sorted(maps.Keys(schema.Properties))); diff != "" {
+			t.Errorf("fields of %s (-server +spec):\n%s", name, diff)
+		}
+	}
+}
+
+// closeSchema makes a schema refuse fields that it does not describe. The spec
+// leaves replies open so that they can grow, but must describe today's in full.
+func closeSchema(schema *openapi3.Schema) {
+	if len(schema.Properties) > 0 && schema.AdditionalProperties.Has == nil {
+		schema.WithoutAdditionalProperties()
+	}
+	for _, property := range schema.Properties {
+		closeSchema(property.Value)
+	}
+	if schema.Items != nil {
+		closeSchema(schema.Items.Value)
+	}
+}
+
+// Each exchange is checked against the spec, and between them they draw every
+// status that the spec lists. TOKEN stands for the latest token granted.
+func TestServerKeepsToTheSpec(t *testing.T) {
+	exchanges := []struct {
+		line, body string
+		status     int
+		outcome    string
+	}{
+		{"POST /v1/claim", `{"namespace":"n","key":"a","fingerprint":"f","step":"s","lease":"1m","ttl":"7d","attempt":"x","takeover":null,"note":"n"}`, 201, "claimed"},
+		{"POST /v1/claim", `{"namespace":"n","step":"s"}`, 409, "step_held"},
+		{"POST /v1/claim", `{"namespace":"n","key":"a"}`, 422, "mismatch"},
+		{"POST /v1/claim", `{"key":"onceward_0"}`, 410, "expired"},
+		{"POST /v1/claim", `{"key":"k"}`, 201, "claimed"},
+		{"POST /v1/renew", `{"key":"k","token":TOKEN,"lease":"1h"}`, 200, "ok"},
+		{"POST /v1/renew", `{"key":"k","token":1}`, 409, "stale"},
+		{"POST /v1/seal", `{"key":"k"}`, 409, "in_progress"},
+		{"POST /v1/abandon", `{"key":"k","token":TOKEN}`, 200, "ok"},
+		{"POST /v1/abandon", `{"key":"k","token":1}`, 409, "stale"},
+		{"POST /v1/mark", `{"key":"k"}`, 409, "in_doubt"},
+		{"POST /v1/commit", `{"key":"k","token":TOKEN,"result":{"a":[1]},"free_step":true}`, 200, "ok"},
+		{"POST /v1/commit", `{"key":"k","token":TOKEN,"result":null}`, 422, "mismatch"},
+		{"POST /v1/commit", `{"key":"k","token":1}`, 409, "stale"},
+		{"POST /v1/claim", `{"key":"k"}`, 200, "replay"},
+		{"POST /v1/release", `{"key":"r","attempt":"x"}`, 200, "ok"},
+		{"POST /v1/release", `{"key":"r","token":1}`, 409, "stale"},
+		{"POST /v1/seal", `{"key":"r","ttl":"1h"}`, 200, "ok"},
+		{"POST /v1/seal", `{"key":"onceward_0"}`, 410, "expired"},
+		{"POST /v1/mark", `{"key":"r"}`, 410, "sealed"},
+		{"POST /v1/mark", `{"key":"m","result_base64":"/w=="}`, 201, "claimed"},
+		{"POST /v1/mark", `{"key":"m"}`, 200, "replay"},
+		{"POST /v1/mark", `{"key":"m","fingerprint":"other"}`, 422, "mismatch"},
+		{"POST /v1/lookup", `{"step":"none"}`, 200, "ok"},
+		{"GET /v1/lookup?key=k&wait=1s", ``, 200, "ok"},
+		{"POST /v1/lookup", `{}`, 400, ""},
+		{"POST /v1/batch", `{"ops":[{"op":"lookup","key":"k"},{"op":"claim"}]}`, 200, ""},
+		{"POST /v1/list", `{"all_namespaces":true,"limit":2}`, 200, ""},
+		{"GET /v1/status", ``, 200, ""},
+		{"GET /livez", ``, 200, ""},
+		{"GET /readyz", ``, 200, ""},
+		{"GET /metrics", ``, 200, ""},
+		{"GET /openapi.yaml", ``, 200, ""},
+	}
+	s, spec := newSite(t), loadSpec(t)
+	for _, schema := range spec.Components.Schemas {
+		closeSchema(schema.Value)
+	}
+	undrawn := map[string]bool{}
+	for _, item := range spec.Paths.Map() {
+		for _, operation := range item.Operations() {
+			for status := range operation.Responses.Map() {
+				if status != "default" {
+					undrawn[operation.OperationID+" "+status] = true
+				}
+			}
+		}
+	}
+
+	var token string
+	for _, e := range exchanges {
+		body := strings.ReplaceAll(e.body, "TOKEN", token)
+		r := s.request(e.line, body, "Content-Type", httpapi.JSONType)
+		item := spec.Paths.Value(r.URL.Path)
+		route := &routers.Route{Spec: spec, Path: r.URL.Path, PathItem: item, Method: r.Method, Operation: item.GetOperation(r.Method)}
+		input := &openapi3filter.RequestValidationInput{Request: r, Route: route}
+		if err := openapi3filter.ValidateRequest(t.Context(), input); err != nil {
+			t.Errorf("%s %s: the spec refuses the request: %v", e.line, body, err)
+		}
+
+		got := s.send(e.line, body)
+		if outcome := strings.Trim(got.field("outcome"), `"`); got.status != e.status || outcome != e.outcome {
+			t.Errorf("%s %s: got %d %s, want %d %s", e.line, body, got.status, outcome, e.status, e.outcome)
+		}
+		output := &openapi3filter.ResponseValidationInput{RequestValidationInput: input, Status: got.status, Header: got.header}
+		if err := openapi3filter.ValidateResponse(t.Context(), output.SetBodyBytes([]byte(got.body))); err != nil {
+			t.Errorf("%s %s: the spec refuses the reply: %v", e.line, body, err)
+		}
+		delete(undrawn, route.Operation.OperationID+" "+strconv.Itoa(got.status))
+		if got.status == http.StatusCreated {
+			token = got.field("record", "token")
+		}
+	}
+	if len(undrawn) > 0 {
+		t.Errorf("the spec lists replies that never came: %v", slices.Sorted(maps.Keys(undrawn)))
+	}
+}

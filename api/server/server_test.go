@@ -1,0 +1,111 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+)
+
+func TestWebPagesAreKeptOut(t *testing.T) {
+	s := newSite(t)
+	for _, headers := range [][]string{
+		{"Origin", "https://shop.example"},
+		{"Origin", "null"},
+		{"Sec-Fetch-Site", "cross-site"},
+		{"Origin", "http://rebound.example:7400", "Host", "rebound.example:7400"},
+	} {
+		s.send("POST /v1/seal", `{"key":"k"}`, headers...).wantProblem(t, http.StatusForbidden, "forbidden", "cross-origin")
+		s.send("GET /v1/lookup?key=k", ``, headers...).wantProblem(t, http.StatusForbidden, "forbidden", "cross-origin")
+	}
+	s.wantEmpty()
+	for _, headers := range [][]string{{"Sec-Fetch-Site", "none"}, {"Origin", s.url}, {"Host", "behind.a.proxy.example"}} {
+		if got := s.send("GET /v1/lookup?key=k", ``, headers...); got.status != http.StatusOK {
+			t.Errorf("%v: got %d %s", headers, got.status, got.body)
+		}
+	}
+}
+
+func TestARequestCanPinItsCluster(t *testing.T) {
+	s, other := newSite(t), newSite(t)
+	id := s.send("GET /livez", "").header.Get("Onceward-Cluster")
+	if got := s.send("POST /v1/claim", `{"key":"k"}`, "Onceward-Cluster", id); id == "" || got.status != http.StatusCreated {
+		t.Errorf("pinned to its own id %q: got %d %s", id, got.status, got.body)
+	}
+	other.send("POST /v1/claim", `{"key":"k"}`, "Onceward-Cluster", id).wantProblem(t, http.StatusServiceUnavailable, "unavailable", id)
+	other.wantEmpty()
+}
+
+func TestDrainEndsWaitsAndNothingElse(t *testing.T) {
+	s := newSite(t)
+	token := s.send("POST /v1/claim", `{"key":"k","lease":"1h"}`).field("record", "token")
+	waited := make(chan reply)
+	go func() { waited <- s.send("GET /v1/lookup?key=k&wait=60s", "") }()
+	s.handler.Drain()
+
+	(<-waited).wantProblem(t, http.StatusServiceUnavailable, "unavailable", "shutting down")
+	s.send("GET /readyz", "").wantProblem(t, http.StatusServiceUnavailable, "unavailable", "shutting down")
+	if got := s.send("POST /v1/commit", `{"key":"k","token":`+token+`}`); got.status != http.StatusOK {
+		t.Errorf("commit while draining: got %d %s", got.status, got.body)
+	}
+}
+
+func TestMetricsCountOutcomes(t *testing.T) {
+	s := newSite(t)
+	s.send("POST /v1/claim", `{"key":"k"}`)
+	s.send("POST /v1/batch", `{"ops":[{"op":"claim","key":"k"},{"op":"claim","key":"k"},{"op":"seal"}]}`)
+	metrics := s.send("GET /metrics", "").body
+	for _, line := range []string{
+		`onceward_operations_total{op="claim",outcome="claimed"} 1`,
+		`onceward_operations_total{op="claim",outcome="in_progress"} 2`,
+		`onceward_operations_total{op="seal",outcome="invalid"} 1`,
+		`onceward_http_request_duration_seconds_count{path="/v1/claim"} 1`,
+	} {
+		if !strings.Contains(metrics, line+"\n") {
+			t.Errorf("no line %s", line)
+		}
+	}
+}
+
+// failing is a backend whose every call fails.
+type failing struct {
+	api.Backend
+	err   func(context.Context) error
+	calls int
+}
+
+func (*failing) Identity() api.Identity { return api.Identity{} }
+func (*failing) Close() error           { return nil }
+
+func (f *failing) Execute(ctx context.Context, _ []api.Op) ([]api.Result, error) {
+	f.calls++
+	return nil, f.err(ctx)
+}
+
+func TestAFailureIsPassedOnAndNothingMoreIsDone(t *testing.T) {
+	for _, c := range []struct {
+		err                 func(context.Context) error
+		status              int
+		applied, retryAfter string
+	}{
+		{func(context.Context) error { return fault.New(api.Overloaded, "full") }, 429, `"no"`, "1"},
+		{func(ctx context.Context) error { <-ctx.Done(); return fault.Ended(ctx, api.AppliedUnknown) }, 503, `"unknown"`, ""},
+	} {
+		backend := &failing{err: c.err}
+		store := api.NewStore(backend, api.StoreOptions{Timeout: api.MaxTTL})
+		r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/v1/claim", strings.NewReader(`{"key":"k"}`))
+		r.Header.Set("Onceward-Timeout", "1ms")
+		w := httptest.NewRecorder()
+		New(store, Options{}).ServeHTTP(w, r)
+		_ = store.Close() // would wait for a withdrawal
+
+		got := reply{w.Code, w.Header(), w.Body.String()}
+		if got.status != c.status || got.field("applied") != c.applied || got.header.Get("Retry-After") != c.retryAfter || backend.calls != 1 {
+			t.Errorf("got %+v after %d calls; want %d, applied %s, after one", got, backend.calls, c.status, c.applied)
+		}
+	}
+}
