@@ -38,5 +38,5 @@ func baseURL(addr string) (string, error) {
 func validHost(u *url.URL) bool {
 	_, notNumber := strconv.Atoi(u.Host)
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPort), 10, 16)
-	return notNumber != nil && err == nil && port != 0 && !strings.ContainsAny(u.Host, ",;")
+	return notNumber != nil && err == nil && port != 0 && !strings.ContainsAny(u.Host, ",;=")
 }

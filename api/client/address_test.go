@@ -1,0 +1,31 @@
+package client
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAddressesAsPeopleWriteThem(t *testing.T) {
+	for addr, want := range map[string]string{
+		"10.0.0.1:7400":             "http://10.0.0.1:7400",
+		" db.internal:80\n":         "http://db.internal:80",
+		"db.internal":               "http://db.internal:7400",
+		":7500":                     "http://127.0.0.1:7500",
+		"[::1]:7400":                "http://[::1]:7400",
+		"localhost:7400/":           "http://localhost:7400",
+		"HTTP://localhost:7400/":    "http://localhost:7400",
+		"https://example.com/once/": "https://example.com/once",
+	} {
+		if got, err := baseURL(addr); got != want || err != nil {
+			t.Errorf("%q: got %q, %v; want %q", addr, got, err, want)
+		}
+	}
+	for _, addr := range []string{"", "7400", "a:1,b:2", "a:1;b:2", "a b", "a:port", "a:0", "a:70000", "tcp://a:1", "a:1?x=1", "::1", "n1=a:1"} {
+		if got, err := baseURL(addr); err == nil {
+			t.Errorf("%q: got %q, want an error", addr, got)
+		}
+	}
+	if _, err := baseURL("http://me:secret@a:1"); err == nil || strings.Contains(err.Error(), "secret") {
+		t.Errorf("got %v, want an error without the password", err)
+	}
+}

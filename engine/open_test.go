@@ -1,0 +1,152 @@
+package engine_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine"
+)
+
+func open(t *testing.T, dir string, opts engine.Options) *api.Store {
+	t.Helper()
+	store, err := engine.Open(dir, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = store.Close() })
+	return store
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func do(t *testing.T, store *api.Store, op api.Op, want api.Outcome) api.Answer {
+	t.Helper()
+	answer, err := store.Do(t.Context(), op)
+	if err != nil || answer.Outcome != want {
+		t.Fatalf("%T: got %q, %v; want %s", op, answer.Outcome, err, want)
+	}
+	return answer
+}
+
+func wantRefused(t *testing.T, dir, remedy string) {
+	t.Helper()
+	store, err := engine.Open(dir, engine.Options{})
+	if err == nil {
+		_ = store.Close()
+	}
+	if err == nil || !strings.Contains(err.Error(), remedy) {
+		t.Fatalf("Open: got %v, want an error with %q", err, remedy)
+	}
+}
+
+func TestADirectoryOpensOnceAtATime(t *testing.T) {
+	dir, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
+	must(t, os.Symlink(dir, link))
+	first := open(t, dir, engine.Options{})
+	for _, path := range []string{dir, link} {
+		wantRefused(t, path, fmt.Sprintf("in use by process %d; stop it", os.Getpid()))
+	}
+	do(t, first, api.Mark{Key: "k"}, api.Claimed)
+	must(t, first.Close())
+	do(t, open(t, link, engine.Options{}), api.Mark{Key: "k"}, api.Replay)
+}
+
+// None of these may open as an empty store, which would grant every key again.
+func TestAnUnusableDirectoryIsRefused(t *testing.T) {
+	edit := func(from, to string) func(string) error {
+		return func(dir string) error {
+			path := filepath.Join(dir, "onceward.json")
+			data, err := os.ReadFile(path)
+			return errors.Join(err, os.WriteFile(path, []byte(strings.Replace(string(data), from, to, 1)), 0o600))
+		}
+	}
+	remove := func(pattern string) func(string) error {
+		return func(dir string) error {
+			paths, err := filepath.Glob(filepath.Join(dir, pattern))
+			for _, path := range paths {
+				err = errors.Join(err, os.RemoveAll(path))
+			}
+			return err
+		}
+	}
+	for name, c := range map[string]struct {
+		spoil  func(dir string) error
+		remedy string
+	}{
+		"newer format":     {edit(`"format": 1`, `"format": 2, "mode": {}`), "use a newer onceward"},
+		"another mode":     {edit("standalone", "cluster"), "belongs to a node of a cluster"},
+		"damaged identity": {edit("{", ""), "is damaged"},
+		"no identity":      {remove("onceward.json"), "is not a onceward data directory"},
+		"no state":         {remove("state"), "open the state"},
+		"no marker":        {remove("state/marker.*"), "is missing"},
+		"no database":      {remove("state/db-*"), "open the state"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			must(t, open(t, dir, engine.Options{}).Close())
+			must(t, c.spoil(dir))
+			wantRefused(t, dir, c.remedy)
+			wantRefused(t, dir, c.remedy) // the first refusal left it unlocked, and no more usable
+		})
+	}
+}
+
+func TestSomebodyElsesDirectoryIsLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	file := filepath.Join(dir, "thesis.tex")
+	must(t, os.WriteFile(file, nil, 0o600))
+	wantRefused(t, dir, "use an empty or new directory")
+	wantRefused(t, file, "not a directory")
+	wantRefused(t, "", "no data directory")
+	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
+		t.Errorf("the directory now holds %v", entries)
+	}
+}
+
+func TestCloseEndsEveryCallAndGoroutine(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	store := open(t, t.TempDir(), engine.Options{})
+	do(t, store, api.Claim{Key: "held", Lease: time.Hour}, api.Claimed)
+
+	calls := []func(n int) error{
+		func(n int) error { _, err := store.Mark(t.Context(), api.Mark{Key: fmt.Sprint(n)}); return err },
+		func(int) error { _, err := store.Lookup(t.Context(), api.Lookup{Key: "held"}); return err },
+		func(int) error {
+			_, err := store.Lookup(t.Context(), api.Lookup{Key: "held", Wait: api.MaxWait})
+			return err
+		},
+		func(int) error { _, err := store.List(t.Context(), api.List{}); return err },
+	}
+	var callers sync.WaitGroup
+	for i := range 32 {
+		callers.Go(func() {
+			var err error
+			for n := 0; err == nil; n++ {
+				err = calls[i%len(calls)](n)
+			}
+			if e, ok := errors.AsType[*api.Error](err); !ok || e.Code != api.Unavailable || e.Applied != api.AppliedNo {
+				t.Errorf("got %v, want unavailable and not applied", err)
+			}
+		})
+	}
+	for n := range 20 { // lets the callers get going
+		do(t, store, api.Mark{Key: fmt.Sprint("own", n)}, api.Claimed)
+	}
+	must(t, store.Close())
+	must(t, store.Close())
+	callers.Wait()
+}
