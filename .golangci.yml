@@ -1,0 +1,44 @@
+version: "2"
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gocritic
+    - gocyclo
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usetesting
+    - wastedassign
+  settings:
+    errcheck:
+      exclude-functions:
+        # A table reports write errors when it is flushed, and a message that
+        # cannot be printed has nowhere else to go.
+        - fmt.Fprintf
+        - fmt.Fprintln
+    gocyclo:
+      min-complexity: 25
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    rules:
+      - linters: [errcheck]
+        source: ^\s*defer .*\.(Close|RemoveAll)\(
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/onceward/onceward]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+// binary is the built command. Every test here runs it as a user would.
+var binary string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "onceward-test-")
+	if err == nil {
+		defer os.RemoveAll(dir)
+		binary, err = testkit.Build(dir)
+	}
+	if err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+// TestScripts runs testdata/*.txtar. Each has $ADDR and $UNUSED, two free
+// addresses, and these commands besides testscript's own:
+//
+//	exits CODE ARGS...   run onceward, which must exit with CODE
+//	save NAME            put the last standard output in a variable
+//	ready ADDRESS        wait until a server answers there
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			addrs := testkit.Addresses(t, 2)
+			env.Setenv("ADDR", addrs[0])
+			env.Setenv("UNUSED", addrs[1])
+			env.Setenv("PATH", fmt.Sprint(filepath.Dir(binary), string(os.PathListSeparator), env.Getenv("PATH")))
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				code := 0
+				err := ts.Exec("onceward", args[1:]...)
+				if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+					code, err = exit.ExitCode(), nil
+				}
+				if ts.Check(err); strconv.Itoa(code) != args[0] {
+					ts.Fatalf("it exited with %d", code)
+				}
+			},
+			"save": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+			},
+			"ready": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(ts.Exec("onceward", "lookup", "ready", "--addr", args[0], "--timeout", "1m"))
+			},
+		},
+	})
+}

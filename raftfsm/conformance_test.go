@@ -1,0 +1,70 @@
+package raftfsm
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/server"
+	"github.com/onceward/onceward/internal/conformance"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+func (c cluster) target(store func() *api.Store) conformance.Target {
+	return conformance.Target{
+		Store: store,
+		Advance: func(d time.Duration) {
+			for _, n := range c {
+				n.clock.Advance(d)
+			}
+		},
+		Restart: func() {
+			c.stop()
+			c.start()
+		},
+	}
+}
+
+// Calls go to each node in turn, so the leader answers a third of them and two
+// thirds are forwarded. The suite's large results make the log truncate too.
+func TestConformance(t *testing.T) {
+	c := startCluster(t, func(o *Options) { o.SnapshotBytes = 4 << 20 })
+	var calls atomic.Int64
+	conformance.Run(t, c.target(func() *api.Store { return c[calls.Add(1)%3].store() }))
+	c.wantSameState()
+}
+
+func TestConformanceThroughTheClient(t *testing.T) {
+	c := startCluster(t)
+	client := testkit.Dial(t, testkit.Patience, c.serve(nil)...)
+	conformance.Run(t, c.target(func() *api.Store { return client }))
+}
+
+// serve gives each node an HTTP API, and returns their URLs. If there is an
+// after, it is called between a request's effect and its reply.
+func (c cluster) serve(after func(*testNode)) (urls []string) {
+	for _, n := range c {
+		var handlers sync.Map // by store, since a restart replaces it
+		site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			running := n.running.Load()
+			if running == nil {
+				panic(http.ErrAbortHandler)
+			}
+			handler, ok := handlers.Load(running)
+			if !ok {
+				handler, _ = handlers.LoadOrStore(running, server.New(running.store, server.Options{}))
+			}
+			handler.(http.Handler).ServeHTTP(w, r) // a small reply stays in its buffer
+			if after != nil {
+				after(n)
+			}
+		}))
+		n.t.Cleanup(site.Close)
+		urls = append(urls, site.URL)
+	}
+	return urls
+}

@@ -1,0 +1,169 @@
+package raftfsm
+
+import (
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
+	"go.uber.org/goleak"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+func TestAClaimResentPastItsLeadersDeathKeepsItsToken(t *testing.T) {
+	c := startCluster(t)
+	leader := c.leader()
+	var logged atomic.Uint64
+	urls := append(cluster{leader}, c.without(leader)...).serve(func(n *testNode) {
+		if n == leader && logged.Load() == 0 {
+			logged.Store(uint64(leader.do(api.Lookup{Key: "k"}, api.OK).Record.Token))
+			leader.crash()
+			panic(http.ErrAbortHandler)
+		}
+	})
+	answer, err := testkit.Dial(t, testkit.Patience, urls...).Claim(t.Context(), api.Claim{Key: "k", Lease: time.Hour})
+	if err != nil || answer.Outcome != api.Claimed || uint64(answer.Record.Token) != logged.Load() || answer.Record.Attempts != 1 {
+		t.Errorf("got %+v, %v; want claimed with the token %d", answer, err, logged.Load())
+	}
+}
+
+func TestTheClientFindsTheLeader(t *testing.T) {
+	c := startCluster(t)
+	client := testkit.Dial(t, testkit.Patience, append(c.without(c.leader()), c.leader()).serve(nil)...)
+	testkit.Eventually(t, "calls go to the leader", func() bool {
+		return client.Admin().Ready(t.Context()) == nil && client.Admin().Identity().Role == api.RoleLeader
+	})
+}
+
+// The old leader is given so long a lease that it still takes itself for the
+// leader. Only the probes stand between a caller and its stale copy.
+func TestAnIsolatedLeaderAnswersNothing(t *testing.T) {
+	c := newCluster(t)
+	old := c[0]
+	old.opts.ElectionTimeout = time.Hour
+	c.start()
+	testkit.Eventually(t, "the old leader leads", func() bool {
+		to := voter(old.replica().self)
+		_ = c.leader().replica().raft.LeadershipTransferToServer(to.ID, to.Address).Error()
+		return c.leader() == old
+	})
+	old.do(api.Mark{Key: "before"}, api.Claimed)
+	old.isolate(true)
+	replica := old.replica()
+	wantError(t, replica.leaderLog.Confirm(), "no quorum")
+
+	c[1].do(api.Mark{Key: "k"}, api.Claimed)
+	if role := old.status().Role; role != api.RoleLeader {
+		t.Fatalf("the old leader knows that it is a %s, which proves nothing", role)
+	}
+	wantError(t, replica.leaderLog.Confirm(), "no quorum")
+	old.wantUnavailable(api.Lookup{Key: "k"})
+	old.wantUnavailable(api.Mark{Key: "k"})
+
+	old.isolate(false)
+	old.do(api.Mark{Key: "k"}, api.Replay)
+	c.wantSameState()
+}
+
+func TestAWaitOutlastsItsLeader(t *testing.T) {
+	c := startCluster(t)
+	leader, follower := c.leader(), c.follower()
+	token := leader.do(api.Claim{Key: "k", Lease: time.Hour}, api.Claimed).Record.Token
+	waited := make(chan api.State)
+	go func() {
+		answer, _ := follower.store().Lookup(t.Context(), api.Lookup{Key: "k", Wait: api.MaxWait})
+		waited <- answer.Record.State
+	}()
+	follower.markEach("meanwhile", 10, api.Claimed)
+	leader.crash()
+	follower.do(api.Commit{Key: "k", Token: token}, api.OK)
+	if state := <-waited; state != api.StateCommitted {
+		t.Errorf("the wait ended with the record %q", state)
+	}
+}
+
+func TestALeaderHandsOverAsItCloses(t *testing.T) {
+	c := startCluster(t, func(o *Options) { o.ElectionTimeout = time.Second }) // it bounds the handover too
+	leader := c.leader()
+	for _, n := range c.without(leader) { // so that neither stands by itself
+		r := n.replica().raft
+		cfg := r.ReloadableConfig()
+		cfg.HeartbeatTimeout, cfg.ElectionTimeout = time.Hour, time.Hour
+		must(t, r.ReloadConfig(cfg))
+	}
+	leader.stop()
+	c.leader().do(api.Mark{Key: "k"}, api.Claimed)
+}
+
+func TestCloseLeavesNoGoroutineWithOrWithoutAQuorum(t *testing.T) {
+	before := goleak.IgnoreCurrent()
+	t.Cleanup(func() { goleak.VerifyNone(t, before) })
+	c := startCluster(t, oftenSnapshots)
+	ended := make(chan error)
+	for _, n := range c {
+		store := n.store()
+		go func() {
+			var err error
+			for err == nil {
+				_, err = store.Batch(t.Context(), api.Claim{Key: "k"}, api.Lookup{Key: "k"})
+			}
+			ended <- err
+		}()
+	}
+	c[0].markEach("k", 100, api.Claimed)
+	leader := c.leader()
+	c.without(leader).stop()
+	leader.stop()
+	for range c {
+		wantError(t, <-ended, "the store is closed")
+	}
+}
+
+// The state is never synced, so here it is all lost. The log has to hold it.
+func TestAnswersSurviveAPowerLossOfEveryNode(t *testing.T) {
+	c := startCluster(t, oftenSnapshots, func(o *Options) { o.fs = vfs.NewCrashableMem() })
+	c[0].markEach("k", 150, api.Claimed)
+	for _, n := range c {
+		n.isolate(true)
+	}
+	for _, n := range c {
+		// A snapshot after the loss would truncate the log, which is on a real disk.
+		must(t, n.replica().stopRaft().Error())
+		afterLoss := n.opts.fs.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+		n.stop()
+		n.opts.fs = afterLoss
+	}
+	for _, n := range c {
+		n.isolate(false)
+	}
+	c.start()
+	c[0].markEach("k", 150, api.Replay)
+	c.wantSameState()
+}
+
+// Raft panics when it cannot write its term, and a vote makes it try.
+func TestAFailedLogStopsItsNodeAndNotTheProcess(t *testing.T) {
+	c := startCluster(t)
+	leader := c.leader()
+	broken := c.without(leader)[0]
+	leader.do(api.Mark{Key: "k"}, api.Claimed)
+	must(t, broken.replica().stable.Close())
+	leader.stop()
+	broken.awaitFailure("the Raft log")
+	broken.wantUnavailable(api.Lookup{Key: "k"})
+	broken.awaitProblem("the store has stopped")
+
+	broken.stop()
+	cluster{leader, broken}.start()
+	broken.do(api.Mark{Key: "k"}, api.Replay)
+}
+
+func TestTheTransportCanPreVote(t *testing.T) {
+	if _, ok := any(new(transport)).(raft.WithPreVote); !ok {
+		t.Error("Raft would turn pre-vote off, and a returning node would depose the leader")
+	}
+}

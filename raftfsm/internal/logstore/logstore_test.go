@@ -1,0 +1,81 @@
+package logstore
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/fault"
+)
+
+// filled returns a store with an entry for each term, from index 1.
+func filled(t *testing.T, terms ...uint64) *Store {
+	t.Helper()
+	s, err := Open(filepath.Join(t.TempDir(), "raft.db"), fault.NewLatch())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	var logs []*raft.Log
+	for i, term := range terms {
+		logs = append(logs, &raft.Log{Index: uint64(i + 1), Term: term, Data: make([]byte, 100)})
+	}
+	_ = s.StoreLogs(logs) // it does not return if it fails
+	return s
+}
+
+// entries lists the log as index:term, with a mark on no-ops.
+func entries(s *Store) (list []string) {
+	last, _ := s.LastIndex()
+	for index := range last + 1 {
+		if log := new(raft.Log); s.GetLog(index, log) == nil {
+			list = append(list, fmt.Sprint(log.Index, ":", log.Term)+map[raft.LogType]string{raft.LogNoop: "*"}[log.Type])
+		}
+	}
+	return list
+}
+
+func TestDeleteRangeTakesExactlyItsRange(t *testing.T) {
+	const size = 3*deleteChunk + 10
+	for _, c := range []struct{ from, to, first, last uint64 }{
+		{1, 2*deleteChunk + 5, 2*deleteChunk + 6, size},
+		{0, deleteChunk, deleteChunk + 1, size},
+		{7, size, 1, 6},
+	} {
+		s := filled(t, make([]uint64, size)...)
+		_ = s.DeleteRange(c.from, c.to)
+		first, _ := s.FirstIndex()
+		last, _ := s.LastIndex()
+		if count := uint64(len(entries(s))); first != c.first || last != c.last || count != last-first+1 {
+			t.Errorf("%+v: left %d entries, from %d to %d", c, count, first, last)
+		}
+	}
+}
+
+func TestAlignWithASnapshotOfIndex4AndTerm2(t *testing.T) {
+	for want, terms := range map[string][]uint64{
+		"1:1 2:1 3:2 4:2 5:2": {1, 1, 2, 2, 2}, // it leads up to the snapshot
+		"4:2*":                {1, 1},          // it ends before, and may be stale
+		"4:2* 5:1":            {1, 1, 1, 1, 1}, // it conflicts; the leader's next entry replaces the tail
+	} {
+		s := filled(t, terms...)
+		if err := Align(s, 4, 2); err != nil || strings.Join(entries(s), " ") != want {
+			t.Errorf("%v: got %v, %v; want %s", terms, entries(s), err, want)
+		}
+	}
+}
+
+func TestAFailedCallTripsTheLatchAndNeverReturns(t *testing.T) {
+	s := filled(t)
+	_ = s.Close()
+	err := s.latch.Close(func() error {
+		t.Error("it returned", s.SetUint64([]byte("term"), 1))
+		return nil
+	})
+	if err == nil || !strings.Contains(err.Error(), "the Raft log") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,140 @@
+package snapshot
+
+import (
+	"bytes"
+	"errors"
+	"hash/crc32"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/durable"
+)
+
+var files = map[string]string{"000001.sst": "a table", "MANIFEST": "a manifest", "marker": ""}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, fs vfs.FS) *Store {
+	t.Helper()
+	s, err := Open(fs, "/snapshots")
+	must(t, err)
+	return s
+}
+
+func create(t *testing.T, s *Store, index uint64) *Sink {
+	t.Helper()
+	sink, err := s.Create(1, index, 3, raft.Configuration{Servers: []raft.Server{{ID: "a", Address: "a@n1"}}}, 1, nil)
+	must(t, err)
+	return sink.(*Sink)
+}
+
+// take makes a snapshot of files.
+func take(t *testing.T, s *Store, index uint64) error {
+	t.Helper()
+	sink := create(t, s, index)
+	must(t, sink.Fill(func(dir string) (uint64, error) {
+		err := durable.MkdirAll(s.fs, dir)
+		for name, text := range files {
+			err = errors.Join(err, durable.Create(s.fs, s.fs.PathJoin(dir, name), strings.NewReader(text)))
+		}
+		return index + 2, errors.Join(err, durable.SyncDir(s.fs, dir))
+	}))
+	return sink.Close()
+}
+
+func stream(t *testing.T, s *Store) []byte {
+	t.Helper()
+	meta, r, err := s.Open(s.Newest().id)
+	must(t, err)
+	defer r.Close()
+	data, err := io.ReadAll(r)
+	if err != nil || int64(len(data)) != meta.Size {
+		t.Fatalf("read %d bytes of %d: %v", len(data), meta.Size, err)
+	}
+	return data
+}
+
+func receive(t *testing.T, s *Store, data []byte) error {
+	t.Helper()
+	sink := create(t, s, 7)
+	if _, err := sink.Write(data); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+func wantStored(t *testing.T, s *Store, count int) {
+	t.Helper()
+	if names, _ := s.fs.List(s.dir); len(names) != count {
+		t.Fatalf("the store holds %v, want %d", names, count)
+	}
+}
+
+func TestAReceivedSnapshotIsWholeAndDurable(t *testing.T) {
+	sender, disk := open(t, vfs.NewMem()), vfs.NewCrashableMem()
+	must(t, take(t, sender, 7))
+	sent := stream(t, sender)
+	must(t, receive(t, open(t, disk), sent))
+
+	afterLoss := open(t, disk.CrashClone(vfs.CrashCloneCfg{}))
+	list, _ := afterLoss.List()
+	if len(list) != 1 || list[0].Index != 7 || list[0].Term != 3 || list[0].Configuration.Servers[0].Address != "a@n1" ||
+		afterLoss.Newest().Manifest.AppliedIndex != 9 || !bytes.Equal(stream(t, afterLoss), sent) {
+		t.Errorf("after a power loss it has %+v", list)
+	}
+}
+
+func TestADamagedStreamLeavesNothing(t *testing.T) {
+	sender, receiver := open(t, vfs.NewMem()), open(t, vfs.NewMem())
+	must(t, take(t, sender, 7))
+	sent := stream(t, sender)
+	damaged := [][]byte{append(slices.Clone(sent), 0)}
+	for i := range sent {
+		flipped := slices.Clone(sent)
+		flipped[i] ^= 1
+		damaged = append(damaged, flipped, sent[:i])
+	}
+	for _, manifest := range []*Manifest{{Version: version + 1}, {Version: version, Files: []*Manifest_File{{Name: "../meta"}}}} {
+		var buf bytes.Buffer
+		must(t, writeMessage(&buf, manifest))
+		buf.Write(make([]byte, crc32.Size*len(manifest.Files))) // the checksum of an empty file
+		damaged = append(damaged, buf.Bytes())
+	}
+	for _, data := range damaged {
+		if receive(t, receiver, data) == nil {
+			t.Fatalf("it took %q for %q", data, sent)
+		}
+		wantStored(t, receiver, 0)
+	}
+}
+
+func TestOnlyTheNewestIsKeptOnceItsReadersAreDone(t *testing.T) {
+	s := open(t, vfs.NewMem())
+	must(t, take(t, s, 7))
+	_, reader, err := s.Open(s.Newest().id)
+	must(t, err)
+	must(t, take(t, s, 10))
+	if take(t, s, 9) == nil || s.Newest().Index != 10 {
+		t.Errorf("an older snapshot has replaced the newest")
+	}
+	wantStored(t, s, 2)
+	_, err = io.ReadAll(reader)
+	must(t, errors.Join(err, reader.Close()))
+	wantStored(t, s, 1)
+
+	create(t, s, 11) // and then the process dies
+	if s = open(t, s.fs); s.Newest().Index != 10 {
+		t.Errorf("the newest is now %d", s.Newest().Index)
+	}
+	wantStored(t, s, 1)
+}

@@ -1,0 +1,145 @@
+package raftfsm
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+// generation names the node's database, which changes only by a restore.
+func (n *testNode) generation() string {
+	paths, _ := filepath.Glob(filepath.Join(n.dir, stateDir, "db-*"))
+	if len(paths) != 1 {
+		n.t.Fatalf("%s has the databases %v", n.opts.Name, paths)
+	}
+	return filepath.Base(paths[0])
+}
+
+// outrun writes until no node of c has the entry after index in its log.
+func (c cluster) outrun(index uint64) {
+	testkit.Eventually(c[0].t, "the logs are truncated", func() bool {
+		c[0].do(api.Seal{Key: "filler"}, api.OK)
+		for _, n := range c {
+			if first, _ := n.replica().log.FirstIndex(); first <= index+1 {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+func TestAFollowerDownPastTruncationCatchesUpBySnapshot(t *testing.T) {
+	c := startCluster(t, oftenSnapshots)
+	leader, down := c.leader(), c.follower()
+	leader.markEach("before", 10, api.Claimed)
+	held := leader.do(api.Claim{Key: "held", Lease: time.Hour}, api.Claimed).Record
+	c.wantSameState()
+	generation := down.generation()
+	down.stop()
+
+	index := leader.status().AppliedIndex
+	leader.do(api.Commit{Key: "held", Token: held.Token, Result: []byte("done")}, api.OK)
+	leader.markEach("while down", 20, api.Claimed)
+	c.without(down).outrun(index + 1)
+	down.start()
+	c.wantSameState()
+	if down.generation() == generation {
+		t.Fatal("it caught up without restoring a snapshot")
+	}
+
+	// With the leader gone nothing commits without it, before or after a restart.
+	leader.stop()
+	down.markEach("after", 10, api.Claimed)
+	down.stop()
+	down.start()
+	down.do(api.Claim{Key: "held"}, api.Replay)
+	down.markEach("while down", 20, api.Replay)
+	c.without(leader).wantSameState()
+}
+
+func TestANodeDownForLongerThanTheTTLReplaysToTheSameState(t *testing.T) {
+	c := startCluster(t)
+	leader, down := c.leader(), c.follower()
+	generation := down.generation()
+	down.stop()
+
+	leader.do(api.Mark{Key: "reused", Step: "s", TTL: time.Hour, Result: []byte("first")}, api.Claimed)
+	leader.do(api.Mark{Key: "reused", Step: "s", Result: []byte("refused")}, api.Replay)
+	leader.do(api.Mark{Key: "gone", TTL: time.Hour}, api.Claimed)
+	leader.do(api.Claim{Key: "doubted", TTL: time.Hour}, api.Claimed)
+	c.target(nil).Advance(2 * time.Hour)
+	testkit.Eventually(t, "the keys expire", func() bool {
+		return leader.do(api.Lookup{Key: "gone"}, api.OK).Record.State == api.StateAbsent
+	})
+	leader.do(api.Mark{Key: "reused", Step: "s", Result: []byte("second")}, api.Claimed)
+
+	down.start()
+	c.wantSameState()
+	if got := down.state().Answers; len(got) != 2 || got[0].Record.State != api.StateInDoubt || string(got[1].Record.Result) != "second" {
+		t.Errorf("it holds %+v", got)
+	}
+	if down.generation() != generation {
+		t.Error("it restored a snapshot instead of replaying")
+	}
+}
+
+func TestARestartRewritesNothing(t *testing.T) {
+	c := startCluster(t, oftenSnapshots)
+	c[0].markEach("k", 10, api.Claimed)
+	c.outrun(10)
+	c.wantSameState()
+	generation := c[0].generation()
+	c.stop()
+	c.start()
+	c[0].markEach("k", 10, api.Replay)
+	if got := c[0].generation(); got != generation {
+		t.Errorf("the database went from %s to %s", generation, got)
+	}
+}
+
+// A received snapshot is durable before it is restored. A node that crashes in
+// between is staged here by putting the leader's snapshot in its directory.
+func TestASnapshotThatWasReceivedButNotRestoredIsRestoredAtStart(t *testing.T) {
+	c := startCluster(t, oftenSnapshots)
+	leader, down := c.leader(), c.follower()
+	down.stop()
+	leader.markEach("k", 10, api.Claimed)
+	c.without(down).outrun(leader.status().AppliedIndex)
+	c.stop()
+	must(t, os.CopyFS(filepath.Join(down.dir, snapshotsDir), os.DirFS(filepath.Join(leader.dir, snapshotsDir))))
+
+	down.start() // alone, so nobody can make up for it
+	if status := down.status(); status.SnapshotIndex == 0 || status.AppliedIndex < status.SnapshotIndex {
+		t.Fatalf("it has applied %d, under a snapshot of %d", status.AppliedIndex, status.SnapshotIndex)
+	}
+	c.without(down).start()
+	c.wantSameState()
+}
+
+func TestASweepReleasesWhatTheLastSnapshotHeld(t *testing.T) {
+	c := startCluster(t, func(o *Options) { o.SnapshotBytes = 4 << 20 })
+	tables := func() (size int64) {
+		for _, pattern := range []string{"state/*/*.sst", "snapshots/*/db/*.sst"} {
+			paths, _ := filepath.Glob(filepath.Join(c[2].dir, pattern))
+			for _, path := range paths {
+				if info, err := os.Stat(path); err == nil {
+					size += info.Size()
+				}
+			}
+		}
+		return size
+	}
+	result := make([]byte, api.MaxResultBytes)
+	rand.Read(result)
+	for _, key := range "abcdef" {
+		c[0].do(api.Mark{Key: string(key), TTL: time.Hour, Result: result}, api.Claimed)
+	}
+	testkit.Eventually(t, "there is a snapshot", func() bool { return c[2].status().SnapshotIndex > 0 && tables() > 4<<20 })
+	c.target(nil).Advance(2 * time.Hour)
+	testkit.Eventually(t, "the space is back", func() bool { return tables() < 1<<20 })
+}
