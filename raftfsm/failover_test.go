@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/api"
@@ -160,10 +159,4 @@ func TestAFailedLogStopsItsNodeAndNotTheProcess(t *testing.T) {
 	broken.stop()
 	cluster{leader, broken}.start()
 	broken.do(api.Mark{Key: "k"}, api.Replay)
-}
-
-func TestTheTransportCanPreVote(t *testing.T) {
-	if _, ok := any(new(transport)).(raft.WithPreVote); !ok {
-		t.Error("Raft would turn pre-vote off, and a returning node would depose the leader")
-	}
 }

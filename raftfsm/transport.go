@@ -51,6 +51,10 @@ func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
 func (t *transport) AppendEntries(
 	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
+	// A follower commits up to the end of its own log, which may be a stale
+	// tail. It may trust only what this request has matched.
+	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
+
 	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0
 	for {
 		if t.replica.stable.Stalled() > stallTimeouts*t.replica.node.opts.ElectionTimeout {

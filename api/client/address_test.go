@@ -8,7 +8,7 @@ import (
 func TestAddressesAsPeopleWriteThem(t *testing.T) {
 	for addr, want := range map[string]string{
 		"10.0.0.1:7400":             "http://10.0.0.1:7400",
-		" db.internal:80\n":         "http://db.internal:80",
+		"db.internal:80":            "http://db.internal:80",
 		"db.internal":               "http://db.internal:7400",
 		":7500":                     "http://127.0.0.1:7500",
 		"[::1]:7400":                "http://[::1]:7400",
@@ -16,7 +16,7 @@ func TestAddressesAsPeopleWriteThem(t *testing.T) {
 		"HTTP://localhost:7400/":    "http://localhost:7400",
 		"https://example.com/once/": "https://example.com/once",
 	} {
-		if got, err := baseURL(addr); got != want || err != nil {
+		if got, err := baseURL(" " + addr + "\n"); got != want || err != nil {
 			t.Errorf("%q: got %q, %v; want %q", addr, got, err, want)
 		}
 	}

@@ -128,7 +128,7 @@ func (c *caller) absent(key string) api.Record {
 }
 
 // absentStep returns what the store says of a step that leads to no record.
-func (c *caller) absentStep(step string) api.Record {
+func (c *caller) absentStep() api.Record {
 	return api.Record{Namespace: c.namespace, Step: step, State: api.StateAbsent}
 }
 

@@ -10,7 +10,7 @@ func testLookup(c *caller) {
 	for _, from := range anyAbsent {
 		c.run("no record is ok, and only a name/"+from.name, func(c *caller) {
 			c.equal("the record by key", from.stage(c, key), c.absent(key))
-			c.equal("the record by step", c.lookupStep(step), c.absentStep(step))
+			c.equal("the record by step", c.lookupStep(step), c.absentStep())
 		})
 	}
 
@@ -38,13 +38,13 @@ func testLookup(c *caller) {
 		released.stage(c, key)
 		c.expect(api.Claimed, api.Mark{Key: "k2", Step: step, TTL: time.Millisecond})
 		c.untilState("k2", api.StateAbsent)
-		c.equal("the record", c.lookupStep(step), c.absentStep(step))
+		c.equal("the record", c.lookupStep(step), c.absentStep())
 	})
 
 	c.run("a step is absent once its record names another", func(c *caller) {
 		released.stage(c, key)
 		c.expect(api.Claimed, api.Claim{Key: key, Step: "s2"})
-		c.equal("the record", c.lookupStep(step), c.absentStep(step))
+		c.equal("the record", c.lookupStep(step), c.absentStep())
 	})
 }
 

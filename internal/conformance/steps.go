@@ -147,7 +147,7 @@ func testMintedKeys(c *caller) {
 	c.run("a withdrawal by step bars the claim that comes after it", func(c *caller) {
 		r := c.expect(api.OK, withdraw)
 		c.equal("the late claim's record", c.expect(api.Stale, keyless), r)
-		c.equal("the step's record", c.lookupStep(step), c.absentStep(step))
+		c.equal("the step's record", c.lookupStep(step), c.absentStep())
 		c.expect(api.Claimed, api.Claim{Step: step})
 	})
 

@@ -8,10 +8,10 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"500ms": 500 * time.Millisecond, " 30s\n": 30 * time.Second, "1h30m": 90 * time.Minute, "0s": 0,
+		"500ms": 500 * time.Millisecond, "30s": 30 * time.Second, "1h30m": 90 * time.Minute, "0s": 0,
 		"7d": 7 * day, "1d12h": 36 * time.Hour, "1.5d": 36 * time.Hour, "3650d": 3650 * day, "-5s": -5 * time.Second,
 	} {
-		if got, err := Parse(text); got != want || err != nil {
+		if got, err := Parse(" " + text + "\n"); got != want || err != nil {
 			t.Errorf("Parse(%q) = %v, %v; want %v", text, got, err, want)
 		}
 	}

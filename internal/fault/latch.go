@@ -47,7 +47,7 @@ func (l *Latch) OnTrip(f func(error)) {
 	}
 }
 
-// Recover, when deferred, turns a panic into a tripped latch and an error.
+// Recover turns a panic into a tripped latch and an error. Defer it.
 func (l *Latch) Recover(err *error) {
 	if p := recover(); p != nil {
 		*err = l.Trip(fmt.Errorf("panic in storage: %v", p))

@@ -51,6 +51,12 @@ type request struct {
 	wait      time.Duration
 }
 
+type response struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
 func (e *Endpoint) sendJSON(ctx context.Context, req request, reply any) error {
 	req.mediaType = httpapi.JSONType
 	body, err := e.send(ctx, req)
@@ -70,10 +76,10 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()
 
-	resp, body, err := e.roundTrip(limited, req, given)
-	e.patience.learn(given, time.Since(began)-req.wait, err == nil && resp.StatusCode == http.StatusOK)
+	resp, err := e.roundTrip(limited, req, given)
+	e.patience.learn(given, time.Since(began)-req.wait, err == nil && resp.status == http.StatusOK)
 	if err == nil {
-		return e.interpret(req, resp, body)
+		return e.interpret(req, resp)
 	}
 	applied := api.AppliedUnknown
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
@@ -90,14 +96,14 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	return nil, fault.With(fault.Unavailable("%s: %w", e.URL, err), applied)
 }
 
-func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Duration) (*http.Response, []byte, error) {
+func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Duration) (response, error) {
 	method := http.MethodPost
 	if req.body == nil {
 		method = http.MethodGet
 	}
 	r, err := http.NewRequestWithContext(ctx, method, e.URL+req.path, bytes.NewReader(req.body))
 	if err != nil {
-		return nil, nil, err
+		return response{}, err
 	}
 	r.Header.Set("Content-Type", req.mediaType)
 	r.Header.Set(httpapi.TimeoutHeader, duration.Format(timeout))
@@ -106,28 +112,28 @@ func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Dura
 	}
 	resp, err := e.Transport.RoundTrip(r) // not through an http.Client, which follows redirects
 	if err != nil {
-		return nil, nil, err
+		return response{}, err
 	}
 	defer resp.Body.Close()
 	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), api.MaxBatchBytes)+bytes.MinRead))
 	_, err = body.ReadFrom(io.LimitReader(resp.Body, maxReplyBytes))
-	return resp, body.Bytes(), err
+	return response{resp.StatusCode, resp.Header, body.Bytes()}, err
 }
 
-func (e *Endpoint) interpret(req request, resp *http.Response, body []byte) ([]byte, error) {
+func (e *Endpoint) interpret(req request, resp response) ([]byte, error) {
 	id := api.Identity{
-		Cluster: resp.Header.Get(httpapi.ClusterHeader),
-		Name:    resp.Header.Get(httpapi.NodeHeader),
-		Role:    api.Role(resp.Header.Get(httpapi.RoleHeader)),
+		Cluster: resp.header.Get(httpapi.ClusterHeader),
+		Name:    resp.header.Get(httpapi.NodeHeader),
+		Role:    api.Role(resp.header.Get(httpapi.RoleHeader)),
 	}
-	mediaType := resp.Header.Get("Content-Type")
+	mediaType := resp.header.Get("Content-Type")
 	var problem httpapi.Problem
 	switch {
 	case id.Role == "":
-		return nil, fault.Unknown("%s answered with HTTP status %d, and not as onceward does", e.URL, resp.StatusCode)
-	case mediaType == httpapi.ProblemType && json.Unmarshal(body, &problem) == nil && problem.Code != "":
+		return nil, fault.Unknown("%s answered with HTTP status %d, and not as onceward does", e.URL, resp.status)
+	case mediaType == httpapi.ProblemType && json.Unmarshal(resp.body, &problem) == nil && problem.Code != "":
 		return nil, problem.API()
-	case resp.StatusCode != http.StatusOK || mediaType != req.mediaType:
+	case resp.status != http.StatusOK || mediaType != req.mediaType:
 		return nil, e.garbled()
 	case !e.Pin.accept(id.Cluster):
 		return nil, fault.Unknown("%s is cluster %.40q, not %.40q", e.URL, id.Cluster, e.Pin.Cluster())
@@ -135,7 +141,7 @@ func (e *Endpoint) interpret(req request, resp *http.Response, body []byte) ([]b
 	if e.OnReply != nil {
 		e.OnReply(id)
 	}
-	return body, nil
+	return resp.body, nil
 }
 
 func (e *Endpoint) garbled() error {

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -79,7 +80,7 @@ func (r *reclaimer) reclaim(ctx context.Context) error {
 	// In parallel it is split into many small compactions, so it ends soon
 	// when cancelled.
 	err = r.m.db.Compact(ctx, from, to, true)
-	if ctx.Err() != nil {
+	if errors.Is(err, context.Canceled) {
 		return nil
 	}
 	if err == nil && r.m.cfg.OnReclaim != nil {
