@@ -21,7 +21,7 @@ func exampleStore() (store *api.Store, done func()) {
 	}
 }
 
-// A retry under a fresh key is refused, and told which key to use.
+// The step catches a caller that makes up a new key for each try.
 func ExampleStore_Claim_step() {
 	store, done := exampleStore()
 	defer done()

@@ -20,16 +20,15 @@ const Empty = "\xff"
 type Claim struct {
 	Namespace string
 
-	// Key is the idempotency key. Leave it out, with a Step, and the store
-	// mints one.
+	// Key is the idempotency key. If only a Step is given, the store mints it.
 	Key string
 
 	// Fingerprint is a digest of the request, as text. A claim on the same key
 	// with another fingerprint is refused with [Mismatch].
 	Fingerprint string
 
-	// Step names the business step, such as "order-7/pay". One key at a time
-	// may hold it, so a retry under a fresh key is refused with [StepHeld].
+	// Step names the business step, such as "order-7/pay". While this key
+	// holds it, any other that names it gets [StepHeld].
 	Step string
 
 	// Lease is how long the holder may stay silent before the record is in

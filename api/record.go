@@ -57,7 +57,7 @@ const (
 	Stale      Outcome = "stale"       // the token or attempt does not hold the key
 	Mismatch   Outcome = "mismatch"    // the key was used with another fingerprint, step or result
 	Sealed     Outcome = "sealed"      // the key is sealed and may not run
-	Expired    Outcome = "expired"     // a minted key that the store does not know
+	Expired    Outcome = "expired"     // a minted key with no record
 )
 
 // Answer is the store's reply to one operation.
@@ -65,8 +65,8 @@ type Answer struct {
 	Outcome Outcome
 	Record  Record
 
-	// Now is the store's logged time at which the answer held. It never
-	// decreases. Measure a record's deadlines against it, not the local clock.
+	// Now is when the answer was true, by the store's clock, which never goes
+	// back. Measure a record's deadlines against it, not the local clock.
 	Now time.Time
 }
 

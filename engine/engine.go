@@ -1,9 +1,9 @@
 // Package engine is the embedded store: the contract's rules on Pebble, in one
 // directory, inside your process.
 //
-// Concurrent calls share one disk sync, and no answer, a lookup's included,
-// rests on a write that is not yet synced. Expired records are deleted in the
-// background and their space is given back.
+// Concurrent calls share one disk sync, and even a lookup sees only what has
+// been synced. Expired records are deleted in the background, and their space
+// is given back.
 //
 // The engine never ends or panics its process. If the disk fails, the store
 // stops: every call returns [api.Unavailable], and [Options.OnFailure] is told.

@@ -54,7 +54,7 @@ var operationHelp = map[wire.Op_Kind]struct{ arguments, short, long, example str
 var fieldHelp = map[string]string{
 	"namespace":   "the key's `NAMESPACE` (default \"default\")",
 	"fingerprint": "a `DIGEST` of the request; the same key with another is refused",
-	"step":        "the business `STEP`, such as order-7/pay, which one key at a time may hold",
+	"step":        "the business `STEP`, such as order-7/pay; a second key on it is refused",
 	"lease":       "the `DURATION` that the holder may stay silent for (default 30s)",
 	"ttl":         "the `DURATION` that the settled record is kept for (default 24h)",
 	"attempt":     "the random `ID` of one call; leave it out unless you resend or withdraw that call",

@@ -11,8 +11,11 @@ import (
 
 // Checkpoint implements [machine.Machine].
 func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
+	index = m.Position().Index
+	if err := m.catchUp(); err != nil {
+		return 0, err
+	}
 	err = m.use(func() error {
-		index = m.Position().Index
 		// Without a write-ahead log, a checkpoint would leave out the memtable.
 		// The flush also makes the live state as durable as the checkpoint, so
 		// that a restart need not restore from it.

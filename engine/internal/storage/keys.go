@@ -45,8 +45,8 @@ func appendExpiryPrefix(buf []byte, at clock.Time) []byte {
 	return binary.BigEndian.AppendUint64(append(buf, byte(expirySpace)), uint64(at))
 }
 
-func appendExpiryKey(buf []byte, r *rules.Record) []byte {
-	return appendName(appendExpiryPrefix(buf, r.Deadline), r.Name)
+func appendExpiryKey(buf []byte, at clock.Time, name rules.Name) []byte {
+	return appendName(appendExpiryPrefix(buf, at), name)
 }
 
 func parseExpiryKey(key []byte) (clock.Time, rules.Name) {

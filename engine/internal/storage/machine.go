@@ -1,8 +1,8 @@
 // Package storage keeps the records in Pebble and runs the rules on them.
 //
 // What always holds:
-//   - An entry's writes, its index and the clock go in one Pebble batch, so
-//     after any crash the state is exactly that of some entry.
+//   - A Pebble batch holds whole entries, with the last one's index and clock,
+//     so after any crash the state is exactly that of some entry.
 //   - Readers see whole entries only, and if the machine syncs, only entries
 //     that are synced. Pebble alone would show a batch before its sync ends.
 //   - The first storage error stops the machine for good.
@@ -29,12 +29,16 @@ type Machine struct {
 	life        sync.RWMutex
 	generations *generations
 	db          *pebble.DB // nil once closed
-	txn         *txn       // only Apply uses it
 
-	// mu guards what readers see: the state after the last whole entry.
-	mu   sync.RWMutex
-	view *pebble.Snapshot
-	meta meta
+	// changing is held to apply an entry, or to write the buffer.
+	changing sync.Mutex
+	buffer   *buffer
+
+	// mu guards what readers see.
+	mu       sync.RWMutex
+	view     *pebble.Snapshot // the database, after its last write
+	viewMeta meta
+	applied  machine.Position // the buffer's, after its last whole entry
 }
 
 // Open opens the machine in cfg.Dir.
@@ -65,8 +69,8 @@ func (m *Machine) openDB(dir string) (err error) {
 	if err != nil {
 		return errors.Join(err, m.closeDB())
 	}
-	m.txn = newTxn()
-	return m.publish(at)
+	m.buffer = newBuffer(at)
+	return m.publish()
 }
 
 func loadMeta(db *pebble.DB) (at meta, err error) {
@@ -94,12 +98,12 @@ func (m *Machine) closeDB() error {
 	return errors.Join(view.Close(), db.Close())
 }
 
-// publish shows readers the database as it is now.
-func (m *Machine) publish(at meta) error {
+// publish shows readers the database, which must have all of the buffer.
+func (m *Machine) publish() error {
 	view := m.db.NewSnapshot()
 	m.mu.Lock()
 	old := m.view
-	m.view, m.meta = view, at
+	m.view, m.viewMeta, m.applied = view, m.buffer.meta, m.buffer.Position
 	m.mu.Unlock()
 	if old == nil {
 		return nil
@@ -107,14 +111,31 @@ func (m *Machine) publish(at meta) error {
 	return old.Close() // iterators that were opened on it stay valid
 }
 
-func (m *Machine) published() meta {
+// Position implements [machine.Machine].
+func (m *Machine) Position() machine.Position {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.meta
+	return m.applied
 }
 
-// Position implements [machine.Machine].
-func (m *Machine) Position() machine.Position { return m.published().Position }
+// catchUp makes sure that the database has every entry applied so far.
+func (m *Machine) catchUp() error {
+	m.mu.RLock()
+	behind := m.viewMeta.Index < m.applied.Index
+	m.mu.RUnlock()
+	if !behind {
+		return nil
+	}
+	return m.change(m.write)
+}
+
+// change is use, for an f that alters the buffer. If f fails, the latch trips
+// before anybody else can write what it has left half done.
+func (m *Machine) change(f func() error) error {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	return m.use(f)
+}
 
 // use runs f while the database is open and sound.
 func (m *Machine) use(f func() error) error {
@@ -138,8 +159,11 @@ func (m *Machine) guarded(f func() error) (err error) {
 	return nil
 }
 
-// read runs f on the published state.
+// read runs f on a state that has every entry applied so far.
 func (m *Machine) read(f func(*reader, meta) error) error {
+	if err := m.catchUp(); err != nil {
+		return err
+	}
 	return m.use(func() error {
 		r, at, err := m.openView()
 		if err != nil {
@@ -153,7 +177,7 @@ func (m *Machine) openView() (*reader, meta, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	r, err := newReader(m.view)
-	return r, m.meta, err
+	return r, m.viewMeta, err
 }
 
 // Close implements [machine.Machine].
@@ -164,7 +188,7 @@ func (m *Machine) Close() (err error) {
 	defer m.cfg.Latch.Recover(&err)
 	if m.db != nil {
 		if !m.cfg.Sync && m.cfg.Latch.Err() == nil {
-			err = m.db.Flush() // spares the next start a replay
+			err = errors.Join(m.write(), m.db.Flush()) // spares the next start a replay
 		}
 		err = errors.Join(err, m.closeDB())
 	}

@@ -41,7 +41,11 @@ func TestMachineMatchesModel(t *testing.T) {
 			h.applyOld, h.reopen, h.checkpoint, h.restore,
 		}
 		t.Repeat(map[string]func(*rapid.T){
-			"step": func(t *rapid.T) { pick(t, actions...)(t) },
+			"step": func(t *rapid.T) {
+				for range pick(t, 1, 1, 3) { // checking empties the buffer, so some go unchecked
+					pick(t, actions...)(t)
+				}
+			},
 			"":     h.checkStored,
 		})
 		h.sweepAll(t)
@@ -303,6 +307,7 @@ func (h *history) checkStored(t *rapid.T) {
 
 // scan returns every key in Pebble, with its value if it is in an index.
 func (h *history) scan(t *rapid.T) map[string]string {
+	must(t, h.machine.catchUp())
 	iter, err := h.machine.db.NewIter(nil)
 	must(t, err)
 	stored := map[string]string{}

@@ -15,28 +15,28 @@ const maxSweepBytes = 8 << 20
 
 // sweep deletes at most limit expired records, oldest first, and returns their
 // size. No answer depends on it, since a record is absent from its expiry on.
-// It must come first in its entry, for it reads the index as stored.
+// It reads the index as stored, so the buffer must be empty.
 //
 // The cursor, sweptTo, lets it start past the tombstones that it has left. No
 // record can appear behind the cursor: a new expiry is always in the future.
-func (t *txn) sweep(limit int) (swept int, err error) {
+func (b *buffer) sweep(limit int) (swept int, err error) {
 	if limit == 0 {
 		return 0, nil
 	}
-	index, err := expiryIndex(t.stored, t.sweptTo)
+	index, err := expiryIndex(b.stored, b.sweptTo)
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, index.Close()) }()
 
-	t.NextExpiry = clock.Never
+	b.NextExpiry = clock.Never
 	for index.First(); index.Valid(); index.Next() {
 		expiry, name := parseExpiryKey(index.Key())
-		if expiry > t.Clock || limit == 0 || swept >= maxSweepBytes {
-			t.NextExpiry = expiry
+		if expiry > b.Clock || limit == 0 || swept >= maxSweepBytes {
+			b.NextExpiry = expiry
 			break
 		}
-		old, err := t.record(name)
+		old, err := b.record(name)
 		if err != nil {
 			return 0, err
 		}
@@ -45,12 +45,12 @@ func (t *txn) sweep(limit int) (swept int, err error) {
 		if !old.Settled() || old.Deadline != expiry {
 			return 0, fmt.Errorf("the expiry index is corrupt: it disagrees with a %s record", old.State)
 		}
-		if err := t.replace(&old, new(rules.Absent(name))); err != nil {
+		if err := b.replace(&old, new(rules.Absent(name))); err != nil {
 			return 0, err
 		}
 		limit, swept = limit-1, swept+footprint(&old)
 	}
-	t.sweptTo = min(t.NextExpiry, t.Clock)
+	b.sweptTo = min(b.NextExpiry, b.Clock)
 	return swept, nil
 }
 
