@@ -149,7 +149,14 @@ func TestOpenRefusesWhatCannotWork(t *testing.T) {
 	cluster{n}.start() // none of that has harmed it
 
 	n.stop()
-	must(t, os.Remove(filepath.Join(n.dir, logFile)))
-	_, err = Open(n.dir, n.opts)
-	wantError(t, err, "empty the directory, and the node joins as a new member")
+	log := filepath.Join(n.dir, logFile)
+	for _, forget := range []func() error{
+		func() error { return os.Rename(filepath.Join(other[0].dir, logFile), log) },
+		func() error { return os.Truncate(log, 0) },
+		func() error { return os.Remove(log) },
+	} {
+		must(t, forget())
+		_, err = Open(n.dir, n.opts)
+		wantError(t, err, "empty the directory, and the node joins as a new member")
+	}
 }

@@ -59,7 +59,8 @@ type Options struct {
 	ElectionTimeout time.Duration
 
 	// SnapshotBytes is how much the log grows between snapshots. About half as
-	// much is kept after one, for followers that are briefly away.
+	// much is kept after one, for followers that are briefly away. While one is
+	// catching up, the log may grow to 16 times this.
 	SnapshotBytes int64
 
 	// Logger receives the node's logs. By default they are dropped.
@@ -70,9 +71,10 @@ type Options struct {
 	OnFailure func(error)
 
 	// Tests replace these.
-	fs         vfs.FS // of the state and the snapshots
-	wall       func() time.Time
-	maxVersion uint32
+	fs           vfs.FS // of the state and the snapshots
+	wall         func() time.Time
+	maxVersion   uint32
+	beforeAppend func()
 }
 
 // complete checks the options and fills in their defaults.

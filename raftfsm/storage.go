@@ -2,9 +2,7 @@ package raftfsm
 
 import (
 	"errors"
-	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/hashicorp/raft"
@@ -39,8 +37,7 @@ type storage struct {
 // createStorage lays out a blank node's directory, afresh if an earlier try was
 // cut short. Every founder writes the same first entry, so any of them can lead.
 func (n *node) createStorage(id datadir.Identity) error {
-	err := errors.Join(os.RemoveAll(n.dir.Path(logFile)), n.opts.fs.RemoveAll(n.dir.Path(stateDir)))
-	if err != nil {
+	if err := n.opts.fs.RemoveAll(n.dir.Path(stateDir)); err != nil {
 		return err
 	}
 	s, err := n.openStorage(true, nil)
@@ -58,17 +55,18 @@ func (n *node) createStorage(id datadir.Identity) error {
 }
 
 func (n *node) openStorage(create bool, onReclaim func()) (_ *storage, err error) {
-	if _, err := os.Stat(n.dir.Path(logFile)); err != nil && !create {
-		// Without its log, the node has forgotten its votes.
-		return nil, fmt.Errorf("the Raft log is missing: %w; empty the directory, and the node joins as a new member", err)
+	openLog := logstore.Open
+	if create {
+		openLog = logstore.Create
 	}
 	s := new(storage)
 	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir)); err != nil {
 		return nil, err
 	}
-	if s.stable, err = logstore.Open(n.dir.Path(logFile), n.latch); err != nil {
+	if s.stable, err = openLog(n.dir.Path(logFile), n.dir.Identity().NodeID, n.latch); err != nil {
 		return nil, err
 	}
+	s.stable.BeforeAppend = n.opts.beforeAppend
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
 	s.machine, err = engine.OpenMachine(machine.Config{
 		Dir: n.dir.Path(stateDir), FS: n.opts.fs, Create: create,

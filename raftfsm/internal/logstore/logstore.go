@@ -5,7 +5,9 @@ package logstore
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -16,9 +18,15 @@ import (
 	"github.com/onceward/onceward/internal/fault"
 )
 
-// deleteChunk is how many entries one transaction truncates. Bolt deletes them
-// one by one, and blocks appends meanwhile.
-const deleteChunk = 256
+const (
+	// deleteChunk is how many entries one transaction truncates. Bolt deletes
+	// them one by one, and blocks appends meanwhile.
+	deleteChunk = 256
+
+	lockTimeout = time.Second // by default Bolt waits for its file lock for ever
+	ownerKey    = "OncewardNodeID"
+	remedy      = "empty the directory, and the node joins as a new member"
+)
 
 // Store is a [raft.LogStore] and a [raft.StableStore].
 //
@@ -26,26 +34,52 @@ const deleteChunk = 256
 // read a committed entry, so a failed call does not return: it ends the calling
 // goroutine with [runtime.Goexit], which Raft's shutdown tolerates.
 type Store struct {
+	BeforeAppend func() // lets a test stall the disk
+
 	bolt    *raftboltdb.BoltStore
 	latch   *fault.Latch
 	writing atomic.Pointer[time.Time] // when the append in progress began
 }
 
-// Open opens the store at path, creating it if need be.
-func Open(path string, latch *fault.Latch) (*Store, error) {
+// Create makes an empty store at path, for the node with that id. Call it, and
+// Open, under the latch's guard.
+func Create(path, nodeID string, latch *fault.Latch) (*Store, error) {
+	if err := os.RemoveAll(path); err != nil {
+		return nil, err
+	}
+	s, err := open(path, latch)
+	if err != nil {
+		return nil, fmt.Errorf("create the Raft log %s: %w", path, err)
+	}
+	return s, s.Set([]byte(ownerKey), []byte(nodeID))
+}
+
+// Open opens the store that was created for the node. With any other, the node
+// would have forgotten its votes, and could help to undo a committed entry.
+func Open(path, nodeID string, latch *fault.Latch) (s *Store, err error) {
+	if err = verifyFile(path); err == nil {
+		s, err = open(path, latch)
+	}
+	if err == nil {
+		if owner, _ := s.Get([]byte(ownerKey)); string(owner) == nodeID {
+			return s, nil
+		}
+		err = errors.Join(errors.New("it is not this node's"), s.Close())
+	}
+	return nil, fmt.Errorf("open the Raft log %s: %w; %s", path, err, remedy)
+}
+
+func open(path string, latch *fault.Latch) (*Store, error) {
 	bolt, err := raftboltdb.New(raftboltdb.Options{
 		Path:                    path,
 		MsgpackUseNewTimeFormat: true,
 		BoltOptions: &bbolt.Options{
-			Timeout:        time.Second, // for its file lock; by default, for ever
-			NoFreelistSync: true,        // the list is rebuilt on opening
+			Timeout:        lockTimeout,
+			NoFreelistSync: true, // the list is rebuilt on opening
 			FreelistType:   bbolt.FreelistMapType,
 		},
 	})
-	if err != nil {
-		return nil, fmt.Errorf("open the Raft log %s: %w", path, err)
-	}
-	return &Store{bolt: bolt, latch: latch}, nil
+	return &Store{bolt: bolt, latch: latch}, err
 }
 
 // Close closes the file.
@@ -62,7 +96,8 @@ func (s *Store) Stalled() time.Duration {
 // must runs f. It returns only nil, or that something was not found.
 func (s *Store) must(f func() error) error {
 	err := func() (err error) {
-		defer s.latch.Recover(&err) // Bolt panics on a damaged page
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // a read error, in mapped memory
+		defer s.latch.Recover(&err)                              // Bolt panics on a damaged page
 		return f()
 	}()
 	if err == nil || errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, raftboltdb.ErrKeyNotFound) {
@@ -87,7 +122,12 @@ func (s *Store) LastIndex() (index uint64, err error) {
 
 // GetLog implements [raft.LogStore].
 func (s *Store) GetLog(index uint64, log *raft.Log) error {
-	return s.must(func() error { return s.bolt.GetLog(index, log) })
+	return s.must(func() error {
+		if err := s.bolt.GetLog(index, log); err != nil {
+			return err
+		}
+		return verifyEntry(index, log)
+	})
 }
 
 // StoreLog implements [raft.LogStore].
@@ -97,7 +137,10 @@ func (s *Store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{l
 func (s *Store) StoreLogs(logs []*raft.Log) error {
 	s.writing.Store(new(time.Now()))
 	defer s.writing.Store(nil)
-	return s.must(func() error { return s.bolt.StoreLogs(logs) })
+	if s.BeforeAppend != nil {
+		s.BeforeAppend()
+	}
+	return s.must(func() error { return s.bolt.StoreLogs(withChecksums(logs)) })
 }
 
 // DeleteRange implements [raft.LogStore]. It deletes the head of the log in

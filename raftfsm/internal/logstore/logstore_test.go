@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -12,19 +13,20 @@ import (
 )
 
 // filled returns a store with an entry for each term, from index 1.
-func filled(t *testing.T, terms ...uint64) *Store {
+func filled(t *testing.T, terms ...uint64) (_ *Store, path string) {
 	t.Helper()
-	s, err := Open(filepath.Join(t.TempDir(), "raft.db"), fault.NewLatch())
+	path = filepath.Join(t.TempDir(), "raft.db")
+	s, err := Create(path, "id", fault.NewLatch())
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
 	var logs []*raft.Log
 	for i, term := range terms {
-		logs = append(logs, &raft.Log{Index: uint64(i + 1), Term: term, Data: make([]byte, 100)})
+		logs = append(logs, &raft.Log{Index: uint64(i + 1), Term: term, Data: make([]byte, 3000)})
 	}
 	_ = s.StoreLogs(logs) // it does not return if it fails
-	return s
+	return s, path
 }
 
 // entries lists the log as index:term, with a mark on no-ops.
@@ -45,12 +47,15 @@ func TestDeleteRangeTakesExactlyItsRange(t *testing.T) {
 		{0, deleteChunk, deleteChunk + 1, size},
 		{7, size, 1, 6},
 	} {
-		s := filled(t, make([]uint64, size)...)
+		s, path := filled(t, make([]uint64, size)...)
 		_ = s.DeleteRange(c.from, c.to)
 		first, _ := s.FirstIndex()
 		last, _ := s.LastIndex()
 		if count := uint64(len(entries(s))); first != c.first || last != c.last || count != last-first+1 {
 			t.Errorf("%+v: left %d entries, from %d to %d", c, count, first, last)
+		}
+		if err := errors.Join(s.Close(), verifyFile(path)); err != nil {
+			t.Errorf("%+v: a sound file is refused: %v", c, err)
 		}
 	}
 }
@@ -61,7 +66,7 @@ func TestAlignWithASnapshotOfIndex4AndTerm2(t *testing.T) {
 		"4:2*":                {1, 1},          // it ends before, and may be stale
 		"4:2* 5:1":            {1, 1, 1, 1, 1}, // it conflicts; the leader's next entry replaces the tail
 	} {
-		s := filled(t, terms...)
+		s, _ := filled(t, terms...)
 		if err := Align(s, 4, 2); err != nil || strings.Join(entries(s), " ") != want {
 			t.Errorf("%v: got %v, %v; want %s", terms, entries(s), err, want)
 		}
@@ -69,7 +74,7 @@ func TestAlignWithASnapshotOfIndex4AndTerm2(t *testing.T) {
 }
 
 func TestAFailedCallTripsTheLatchAndNeverReturns(t *testing.T) {
-	s := filled(t)
+	s, _ := filled(t)
 	_ = s.Close()
 	err := s.latch.Close(func() error {
 		t.Error("it returned", s.SetUint64([]byte("term"), 1))
