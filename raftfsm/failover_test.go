@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/relay"
 	"github.com/onceward/onceward/internal/testkit"
 )
 
@@ -82,6 +83,29 @@ func TestAWaitOutlastsItsLeader(t *testing.T) {
 	follower.do(api.Commit{Key: "k", Token: token}, api.OK)
 	if state := <-waited; state != api.StateCommitted {
 		t.Errorf("the wait ended with the record %q", state)
+	}
+}
+
+func TestALeaderWhoseDiskStallsIsReplaced(t *testing.T) {
+	c := startCluster(t)
+	leader, follower := c.leader(), c.follower()
+	leader.disk.Lock()
+	defer leader.disk.Unlock()
+	began := time.Now()
+	follower.do(api.Mark{Key: "k"}, api.Claimed) // first forwarded to the stalled leader
+	if took := time.Since(began); took > testkit.Patience/2 {
+		t.Errorf("the call waited %s, for its timeout rather than for a new leader", took)
+	}
+}
+
+// A relayed call is never sent twice, so it must not be given up early.
+func TestAFollowerWaitsForASlowLeader(t *testing.T) {
+	c := startCluster(t, func(o *Options) { o.ElectionTimeout = time.Second })
+	leader, follower := c.leader(), c.follower()
+	leader.disk.Lock()
+	time.AfterFunc(1500*time.Millisecond, leader.disk.Unlock)
+	if answer, err := follower.store().Claim(relay.Mark(t.Context()), api.Claim{Key: "k"}); answer.Outcome != api.Claimed {
+		t.Errorf("got %q, %v", answer.Outcome, err)
 	}
 }
 

@@ -39,7 +39,7 @@ type route struct {
 
 func newForwarder(r *replica) *forwarder {
 	// The follower's requests say how long to try.
-	store := api.NewStore(leaderSide{r.pipeline, r}, api.StoreOptions{Timeout: time.Minute})
+	store := api.NewStore(leaderSide{r.pipeline, r}, api.StoreOptions{Timeout: api.MaxLease})
 	f := &forwarder{replica: r, routes: map[string]*route{}, server: &http.Server{
 		Handler:           server.New(store, server.Options{}),
 		ReadHeaderTimeout: time.Minute,
@@ -74,8 +74,23 @@ func (f *forwarder) newRoute(to peer.Member) *route {
 		}
 		return conn, nil
 	})
-	endpoint := remote.New(remote.Config{URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster)})
+	endpoint := remote.New(remote.Config{
+		URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster),
+		Patience: f.replica.node.opts.Timeout, // there is no other node to try, until keepOnly says so
+	})
 	return &route{endpoint, to, transport}
+}
+
+// keepOnly ends the calls that are still waiting for any earlier leader.
+func (f *forwarder) keepOnly(leader peer.Member) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name, r := range f.routes {
+		if r.to != leader {
+			r.close()
+			delete(f.routes, name)
+		}
+	}
 }
 
 func (r *route) close() {

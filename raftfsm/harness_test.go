@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -28,6 +29,7 @@ type testNode struct {
 	clock   conformance.Clock
 	links   []*link // to it and from it
 	failure chan error
+	disk    sync.RWMutex // held to stall appends to its log
 
 	running atomic.Pointer[runningNode] // nil while stopped
 }
@@ -48,9 +50,10 @@ func newCluster(t *testing.T, adjust ...func(*Options)) cluster {
 		n := &testNode{t: t, dir: filepath.Join(t.TempDir(), name), failure: make(chan error, 1)}
 		n.opts = Options{
 			Name: name, Peers: map[string]string{name: address}, Timeout: testkit.Patience,
-			Logger:    slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name),
-			OnFailure: func(err error) { n.failure <- err },
-			wall:      n.clock.Now,
+			Logger:       slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name),
+			OnFailure:    func(err error) { n.failure <- err },
+			wall:         n.clock.Now,
+			beforeAppend: func() { n.disk.RLock(); defer n.disk.RUnlock() },
 		}
 		for _, f := range adjust {
 			f(&n.opts)

@@ -15,6 +15,8 @@ import (
 const (
 	meetInterval = 100 * time.Millisecond // while blank or leaderless
 	meetTimeout  = 500 * time.Millisecond
+
+	roundsBeforeLog = 20 // longer than a start or an election takes
 )
 
 // meeting is what came of asking who is at another member's address.
@@ -46,7 +48,7 @@ func (n *node) meetPeers() []meeting {
 // keepCompany brings a blank node into its cluster. From then on it finds out,
 // whenever there is no leader, what stands in the way.
 func (n *node) keepCompany() {
-	var logged string
+	var troubled int // rounds for which the trouble has been the same
 	every(n.life, meetInterval, nil, func() {
 		r := n.replica.Load()
 		if r != nil && r.leader() != (peer.Member{}) {
@@ -58,10 +60,11 @@ func (n *node) keepCompany() {
 			return
 		}
 		trouble := describeTrouble(n.dir.Identity(), meetings)
-		n.trouble.Store(&trouble)
-		if trouble != logged {
-			n.opts.Logger.Info("waiting for the cluster", "because", trouble)
-			logged = trouble
+		if *n.trouble.Swap(&trouble) != trouble {
+			troubled = 0
+		}
+		if troubled++; troubled == roundsBeforeLog {
+			n.opts.Logger.Warn("waiting for the cluster", "because", trouble)
 		}
 		err := n.checkCluster(meetings)
 		if r == nil {

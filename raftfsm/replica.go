@@ -36,6 +36,7 @@ type replica struct {
 	pipeline  *pipeline.Pipeline
 	forwarder *forwarder
 	roster    roster
+	laggards  laggards
 
 	background sync.WaitGroup
 }
@@ -58,7 +59,7 @@ func (n *node) raftConfig() *raft.Config {
 func (n *node) startReplica() error {
 	id := n.dir.Identity()
 	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}}
-	truncator := newTruncator(n.opts.SnapshotBytes)
+	truncator := newTruncator(n.opts.SnapshotBytes, &r.laggards)
 	if err := n.latch.Guard(func() error { return r.startRaft(truncator) }); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ type roster struct {
 // leader, it replaces members that have lost their disks, and gives a vote to
 // those that have caught up.
 func (r *replica) tendMembers() {
-	r.logLeader()
+	r.noteLeader()
 	if r.raft.State() != raft.Leader {
 		r.prober.Keep(nil)
 		r.roster.silent.Store(nil)
@@ -93,9 +93,13 @@ func (r *replica) change(did string, member peer.Member, done raft.Future) bool 
 	return err == nil
 }
 
-func (r *replica) logLeader() {
+func (r *replica) noteLeader() {
 	leader := r.leader()
-	if leader != r.roster.wasLeader && leader.Name != "" {
+	switch leader {
+	case peer.Member{}:
+	case r.roster.wasLeader: // so one that handed over has had a round to reply
+		r.forwarder.keepOnly(leader)
+	default:
 		r.node.opts.Logger.Info("the cluster has a leader", "leader", leader.Name, "term", r.raft.CurrentTerm())
 	}
 	r.roster.wasLeader = leader

@@ -4,8 +4,13 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/testkit"
@@ -60,6 +65,33 @@ func TestAFollowerDownPastTruncationCatchesUpBySnapshot(t *testing.T) {
 	down.do(api.Claim{Key: "held"}, api.Replay)
 	down.markEach("while down", 20, api.Replay)
 	c.without(leader).wantSameState()
+}
+
+func TestTheLogIsKeptForAFollowerThatIsReceivingASnapshot(t *testing.T) {
+	c := startCluster(t, oftenSnapshots)
+	slow := c.follower()
+	slow.stop()
+	others := c.without(slow)
+	others.outrun(c.leader().status().AppliedIndex + minTrailing)
+
+	receiving, resume := make(chan struct{}), make(chan struct{})
+	hold := sync.OnceFunc(func() { close(receiving); <-resume })
+	slow.opts.fs = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpCreate && strings.Contains(op.Path, snapshotsDir) {
+			hold()
+		}
+		return nil
+	}))
+	slow.start()
+	<-receiving
+	others[0].markEach("meanwhile", 200, api.Claimed) // three snapshots' worth
+	close(resume)
+
+	c.wantSameState()
+	if got := slow.generation(); got != "db-000002" {
+		t.Errorf("its database is %s: one snapshot was not enough", got)
+	}
+	others.outrun(c.leader().status().AppliedIndex) // and truncation goes on
 }
 
 func TestANodeDownForLongerThanTheTTLReplaysToTheSameState(t *testing.T) {

@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"errors"
+	"io"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -53,19 +54,40 @@ func (t *transport) AppendEntries(
 ) error {
 	// A follower commits up to the end of its own log, which may be a stale
 	// tail. It may trust only what this request has matched.
-	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
+	matched := req.PrevLogEntry + uint64(len(req.Entries))
+	req.LeaderCommitIndex = min(req.LeaderCommitIndex, matched)
 
-	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0
+	heartbeat := matched == 0
 	for {
 		if t.replica.stable.Stalled() > stallTimeouts*t.replica.node.opts.ElectionTimeout {
 			return errors.New("this node's disk has stalled")
 		}
 		err := pastStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) })
-		if err == nil || heartbeat || !t.leads(id, req.Term) {
+		switch {
+		case heartbeat:
+			return err
+		case err == nil && resp.Success:
+			t.replica.laggards.needs(id, matched+1)
+			return nil
+		case err == nil:
+			return nil
+		}
+		if t.replica.laggards.lost(id); !t.leads(id, req.Term) {
 			return err
 		}
 		time.Sleep(retryPause)
 	}
+}
+
+func (t *transport) InstallSnapshot(
+	id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader,
+) error {
+	t.replica.laggards.needs(id, req.LastLogIndex+1)
+	err := t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
+	if err != nil || !resp.Success {
+		t.replica.laggards.lost(id)
+	}
+	return err
 }
 
 // leads reports whether this node still leads the member in that term.

@@ -18,6 +18,11 @@ const (
 	// left uncommitted, or than one append carries.
 	minTrailing = 2 * entriesPerAppend
 
+	// A snapshot waits for a follower that is catching up, until the log has
+	// grown this many times as far as it usually may.
+	maxPostponement = 16
+	postponeStep    = 50 * time.Millisecond
+
 	snapshotRetryPause = time.Second
 )
 
@@ -25,12 +30,13 @@ const (
 // schedule counts entries, and an entry may be 20 bytes or 8 MiB.
 type truncator struct {
 	limit          int64
+	laggards       *laggards
 	bytes, entries atomic.Int64 // applied since the last snapshot
 	wanted         chan struct{}
 }
 
-func newTruncator(limit int64) *truncator {
-	return &truncator{limit: limit, wanted: make(chan struct{}, 1)}
+func newTruncator(limit int64, laggards *laggards) *truncator {
+	return &truncator{limit: limit, laggards: laggards, wanted: make(chan struct{}, 1)}
 }
 
 func (t *truncator) count(size int) {
@@ -56,24 +62,37 @@ func (t *truncator) run(ctx context.Context, r *raft.Raft, log *slog.Logger) {
 		case <-ctx.Done():
 			return
 		}
-		if err := t.snapshot(r); err != nil && ctx.Err() == nil {
+		if err := t.snapshot(ctx, r); err != nil && ctx.Err() == nil {
 			log.Warn("a snapshot failed, and will be tried again", "error", err)
 			t.request()
-			select {
-			case <-time.After(snapshotRetryPause):
-			case <-ctx.Done():
-			}
+			sleep(ctx, snapshotRetryPause)
 		}
 	}
 }
 
-func (t *truncator) snapshot(r *raft.Raft) error {
-	if entries, bytes := t.entries.Swap(0), t.bytes.Swap(0); entries > 0 {
-		cfg := r.ReloadableConfig()
-		cfg.TrailingLogs = uint64(max(minTrailing, t.limit/2/max(bytes/entries, entryOverhead)))
-		if err := r.ReloadConfig(cfg); err != nil {
-			return err
+func (t *truncator) snapshot(ctx context.Context, r *raft.Raft) error {
+	cfg := r.ReloadableConfig()
+	entrySize := max(t.bytes.Load()/max(t.entries.Load(), 1), entryOverhead)
+	cfg.TrailingLogs = uint64(max(minTrailing, t.limit/2/entrySize))
+	if err := r.ReloadConfig(cfg); err != nil {
+		return err
+	}
+	for t.laggards.wouldStrand(r, cfg.TrailingLogs) && t.bytes.Load()/maxPostponement < t.limit {
+		if !sleep(ctx, postponeStep) {
+			return ctx.Err()
 		}
 	}
+	t.entries.Store(0)
+	t.bytes.Store(0)
 	return r.Snapshot().Error()
+}
+
+// sleep reports whether d has passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -20,9 +20,9 @@ import (
 const (
 	// A node is asked to answer within its endpoint's patience, and given
 	// replyGrace more for its own account of a failure to arrive.
-	minPatience  = 750 * time.Millisecond
-	maxDoublings = 5
-	replyGrace   = 250 * time.Millisecond
+	defaultPatience = 750 * time.Millisecond
+	maxDoublings    = 5
+	replyGrace      = 250 * time.Millisecond
 
 	// maxReplyBytes is above the largest page of JSON, with all its text escaped.
 	maxReplyBytes = 48 << 20
@@ -31,15 +31,18 @@ const (
 // patience is how long a request may take. It starts short, so that a silent
 // node is soon left for another, and doubles each time it runs out, so that a
 // slow link or disk still gets its work done.
-type patience struct{ doublings atomic.Int32 }
+type patience struct {
+	least     time.Duration
+	doublings atomic.Int32
+}
 
-func (p *patience) get() time.Duration { return minPatience << p.doublings.Load() }
+func (p *patience) get() time.Duration { return p.least << p.doublings.Load() }
 
 func (p *patience) learn(given, took time.Duration, answered bool) {
 	switch n := p.doublings.Load(); {
-	case answered && n > 0 && took < minPatience/2:
+	case answered && n > 0 && took < p.least/2:
 		p.doublings.Store(0)
-	case !answered && took >= given && given == minPatience<<n && n < maxDoublings:
+	case !answered && took >= given && given == p.least<<n && n < maxDoublings:
 		p.doublings.CompareAndSwap(n, n+1)
 	}
 }
@@ -90,6 +93,8 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	switch {
 	case ctx.Err() != nil:
 		return nil, fault.Ended(ctx, applied)
+	case e.life.Err() != nil:
+		return nil, fault.With(fault.Unavailable("stopped waiting for %s", e.URL), applied)
 	case limited.Err() != nil:
 		return nil, fault.With(fault.Unavailable("%s did not answer within %s", e.URL, duration.Format(given+req.wait+replyGrace)), applied)
 	}
