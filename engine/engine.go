@@ -79,7 +79,8 @@ func openState(d *datadir.Dir, latch *fault.Latch, opts Options) (machine.Machin
 }
 
 // OpenMachine opens the bare state machine, for package raftfsm to drive with
-// its log. Its types are internal: other programs use [Open].
+// its log. Its types are internal and may change, so it is no part of the
+// API that releases keep: other programs use [Open].
 func OpenMachine(cfg machine.Config) (machine.Machine, error) {
 	m, err := storage.Open(cfg)
 	if err != nil {

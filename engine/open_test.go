@@ -93,6 +93,7 @@ func TestAnUnusableDirectoryIsRefused(t *testing.T) {
 		"no identity":      {remove("onceward.json"), "is not a onceward data directory"},
 		"no state":         {remove("state"), "open the state"},
 		"no marker":        {remove("state/marker.*"), "is missing"},
+		"no log":           {remove("state/db-*/*.log"), "put them back"},
 		"no database":      {remove("state/db-*"), "open the state"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -49,7 +49,10 @@ func Open(cfg machine.Config) (*Machine, error) {
 		if m.generations, err = openGenerations(cfg); err != nil {
 			return err
 		}
-		if err := m.openDB(m.generations.current()); err != nil {
+		if err = checkLog(m.generations.current(), cfg); err == nil {
+			err = m.openDB(m.generations.current())
+		}
+		if err != nil {
 			return errors.Join(err, m.generations.close())
 		}
 		return nil
@@ -187,7 +190,7 @@ func (m *Machine) Close() (err error) {
 	defer m.life.Unlock()
 	defer m.cfg.Latch.Recover(&err)
 	if m.db != nil {
-		if !m.cfg.Sync && m.cfg.Latch.Err() == nil {
+		if m.cfg.Latch.Err() == nil {
 			err = errors.Join(m.write(), m.db.Flush()) // spares the next start a replay
 		}
 		err = errors.Join(err, m.closeDB())

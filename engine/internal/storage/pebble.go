@@ -3,6 +3,8 @@ package storage
 import (
 	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -50,6 +52,19 @@ func openPebble(dir string, cfg machine.Config) (*pebble.DB, error) {
 	db, err := pebble.Open(dir, opts)
 	stop.armed.Store(err == nil)
 	return db, err
+}
+
+// checkLog refuses a database that has lost its write-ahead log, to a cleaner of
+// "*.log" or a copy without them. Pebble would open it, less its latest writes.
+func checkLog(dir string, cfg machine.Config) error {
+	if cfg.Create || !cfg.Sync {
+		return nil
+	}
+	names, err := cfg.FS.List(dir)
+	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".log") }) {
+		return fmt.Errorf("%s has no .log file; those hold the latest records, so put them back", dir)
+	}
+	return err
 }
 
 type pebbleLogger struct {

@@ -46,7 +46,7 @@ func TestMachineMatchesModel(t *testing.T) {
 					pick(t, actions...)(t)
 				}
 			},
-			"":     h.checkStored,
+			"": h.checkStored,
 		})
 		h.sweepAll(t)
 	})
