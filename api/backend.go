@@ -3,7 +3,7 @@ package api
 import "context"
 
 // Backend is what a [Store] runs on, as a driver is to database/sql. The
-// engine, a Raft node and the HTTP client are the three that onceward has.
+// packages engine, raftfsm and client each have one; a test can supply its own.
 //
 // Its methods are called concurrently, return when their context ends, and
 // fail with an [*Error]. The interface will not grow: a later ability will be

@@ -14,7 +14,7 @@ type Op interface {
 
 // Empty stands for the empty string in a Note or Fingerprint, where "" would
 // leave the field out and so keep the record's value.
-const Empty = "\xff"
+const Empty = "\xffempty\xff" // not UTF-8, so no real text is mistaken for it
 
 // Claim asks for the right to run a side effect.
 type Claim struct {

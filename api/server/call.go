@@ -13,11 +13,12 @@ import (
 	"github.com/onceward/onceward/internal/httpapi"
 )
 
-// call is a request that has been admitted.
+// call is a request and its reply.
 type call struct {
 	ctx     context.Context
 	w       http.ResponseWriter
 	r       *http.Request
+	admin   *api.Admin
 	timeout time.Duration // the caller's, if it gave one
 }
 
@@ -48,18 +49,29 @@ func bodyTooLarge() error {
 	return fault.New(api.TooLarge, "body: over the limit of %d bytes", api.MaxBatchBytes)
 }
 
-func (c *call) replyJSON(status int, v any) { write(c.w, status, httpapi.JSONType, httpapi.Marshal(v)) }
+func (c *call) replyJSON(status int, v any) { c.reply(status, httpapi.JSONType, httpapi.Marshal(v)) }
 
-func writeProblem(w http.ResponseWriter, problem httpapi.Problem) {
+func (c *call) replyProblem(problem httpapi.Problem) {
 	if problem.Code == api.Overloaded {
-		w.Header().Set("Retry-After", "1")
+		c.w.Header().Set("Retry-After", "1")
 	}
-	write(w, problem.Status, httpapi.ProblemType, httpapi.Marshal(problem))
+	c.reply(problem.Status, httpapi.ProblemType, httpapi.Marshal(problem))
 }
 
-func write(w http.ResponseWriter, status int, contentType string, body []byte) {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // a caller who has left cannot be told
+func (c *call) reply(status int, contentType string, body []byte) {
+	c.setHeaders()
+	c.w.Header().Set("Content-Type", contentType)
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.w.WriteHeader(status)
+	_, _ = c.w.Write(body) // a caller who has left cannot be told
+}
+
+// setHeaders comes last, since a node can join its cluster while a call waits.
+func (c *call) setHeaders() {
+	id, header := c.admin.Identity(), c.w.Header()
+	header.Set(httpapi.ClusterHeader, id.Cluster)
+	header.Set(httpapi.NodeHeader, id.Name)
+	header.Set(httpapi.RoleHeader, string(id.Role))
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
 }

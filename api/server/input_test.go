@@ -153,7 +153,7 @@ func TestProtobufIsReadAsStrictly(t *testing.T) {
 		claim + text(3, "k") + text(3, "l"):                 "key: given twice",
 		claim + text(3, "") + text(4, "s"):                  "key: must not be empty",
 		claim + text(3, "k\xff"):                            "key: not valid UTF-8",
-		claim + text(3, "k") + text(11, "\xff"):             "note: not valid UTF-8",
+		claim + text(3, "k") + text(11, api.Empty):          "note: not valid UTF-8",
 		claim + text(3, "k") + number(10, 1<<61+3600000000): "ttl:", // wraps to an hour, in nanoseconds
 		number(1, 77) + text(3, "k"):                        "op: kind 77",
 		claim + "\x1a\x7f":                                  "op: not a protobuf operation",

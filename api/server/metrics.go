@@ -40,6 +40,7 @@ func newMetrics() *metrics {
 }
 
 func (m *metrics) serve(c *call) error {
+	c.setHeaders()
 	m.handler.ServeHTTP(c.w, c.r)
 	return nil
 }

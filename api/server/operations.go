@@ -71,7 +71,7 @@ func (h *Handler) batch(c *call) error {
 		return err
 	}
 	if mediaType == wire.ContentType {
-		write(c.w, http.StatusOK, wire.ContentType, wire.EncodeResults(results))
+		c.reply(http.StatusOK, wire.ContentType, wire.EncodeResults(results))
 	} else {
 		c.replyJSON(http.StatusOK, httpapi.ResultsOf(results))
 	}

@@ -62,7 +62,7 @@ func (r route) methods() (methods []string) {
 
 func fixed(contentType string, body []byte) func(*call) error {
 	return func(c *call) error {
-		write(c.w, http.StatusOK, contentType, body)
+		c.reply(http.StatusOK, contentType, body)
 		return nil
 	}
 }

@@ -44,59 +44,52 @@ func New(store *api.Store, _ Options) *Handler {
 func (h *Handler) Drain() { h.drain() }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	id := h.store.Admin().Identity()
-	header := w.Header()
-	header.Set(httpapi.ClusterHeader, id.Cluster)
-	header.Set(httpapi.NodeHeader, id.Name)
-	header.Set(httpapi.RoleHeader, string(id.Role))
-	header.Set("Cache-Control", "no-store")
-	header.Set("X-Content-Type-Options", "nosniff")
-
+	c := &call{ctx: relay.Mark(r.Context()), w: w, r: r, admin: h.store.Admin()}
 	route, ok := h.routes[r.URL.Path]
 	if !ok {
 		err := fault.Invalid("path: %.100q is not in the API, which /openapi.yaml describes", r.URL.Path)
-		writeProblem(w, httpapi.ProblemOf(err).Under(http.StatusNotFound))
+		c.replyProblem(httpapi.ProblemOf(err).Under(http.StatusNotFound))
 		return
 	}
 	serve := route.forMethod(r.Method)
 	if serve == nil {
 		allowed := strings.Join(route.methods(), ", ")
-		header.Set("Allow", allowed)
+		w.Header().Set("Allow", allowed)
 		err := fault.Invalid("method: %s takes %s, not %.20s", r.URL.Path, allowed, r.Method)
-		writeProblem(w, httpapi.ProblemOf(err).Under(http.StatusMethodNotAllowed))
+		c.replyProblem(httpapi.ProblemOf(err).Under(http.StatusMethodNotAllowed))
 		return
 	}
 
 	defer h.metrics.timeRequest(r.URL.Path)()
-	c, err := admit(w, r, id)
+	err := c.admit()
 	if err == nil {
 		err = serve(c)
 	}
 	if err != nil {
-		writeProblem(w, httpapi.ProblemOf(fault.From(err)))
+		c.replyProblem(httpapi.ProblemOf(fault.From(err)))
 	}
 }
 
 // admit checks all that a request says outside its body.
-func admit(w http.ResponseWriter, r *http.Request, id api.Identity) (*call, error) {
+func (c *call) admit() error {
+	r, id := c.r, c.admin.Identity()
 	if err := checkOrigin(r); err != nil {
-		return nil, err
+		return err
 	}
 	if pinned := r.Header.Get(httpapi.ClusterHeader); pinned != "" && pinned != id.Cluster {
 		if id.Cluster == "" {
-			return nil, fault.Unavailable("this node has not joined a cluster yet")
+			return fault.Unavailable("this node has not joined a cluster yet")
 		}
-		return nil, fault.Unavailable("this is cluster %s, not %.40q, and knows nothing of that one's keys", id.Cluster, pinned)
+		return fault.Unavailable("this is cluster %s, not %.40q, and knows nothing of that one's keys", id.Cluster, pinned)
 	}
 	if r.Method == http.MethodPost && r.URL.RawQuery != "" {
-		return nil, fault.Invalid("query: a POST takes its fields in the body")
+		return fault.Invalid("query: a POST takes its fields in the body")
 	}
-	c := &call{ctx: relay.Mark(r.Context()), w: w, r: r}
 	if text := r.Header.Get(httpapi.TimeoutHeader); text != "" {
 		var err error
 		if c.timeout, err = duration.Parse(text); err != nil || c.timeout <= 0 {
-			return nil, fault.Invalid("%s: must be a positive duration, such as 500ms", httpapi.TimeoutHeader)
+			return fault.Invalid("%s: must be a positive duration, such as 500ms", httpapi.TimeoutHeader)
 		}
 	}
-	return c, nil
+	return nil
 }

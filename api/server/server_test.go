@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -78,8 +79,10 @@ type failing struct {
 	calls int
 }
 
-func (*failing) Identity() api.Identity { return api.Identity{} }
-func (*failing) Close() error           { return nil }
+// Identity changes with each call, as a node's does when it joins its cluster.
+func (f *failing) Identity() api.Identity { return api.Identity{Cluster: strconv.Itoa(f.calls)} }
+
+func (*failing) Close() error { return nil }
 
 func (f *failing) Execute(ctx context.Context, _ []api.Op) ([]api.Result, error) {
 	f.calls++
@@ -106,6 +109,9 @@ func TestAFailureIsPassedOnAndNothingMoreIsDone(t *testing.T) {
 		got := reply{w.Code, w.Header(), w.Body.String()}
 		if got.status != c.status || got.field("applied") != c.applied || got.header.Get("Retry-After") != c.retryAfter || backend.calls != 1 {
 			t.Errorf("got %+v after %d calls; want %d, applied %s, after one", got, backend.calls, c.status, c.applied)
+		}
+		if got.header.Get("Onceward-Cluster") != "1" {
+			t.Error("the reply names the cluster as it was before the call")
 		}
 	}
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -80,7 +82,8 @@ func report(cmd *cobra.Command, err error) int {
 		}
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", message)
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+	// A bad flag stops the parser before it comes to those after it.
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON || !cmd.Flags().Changed("json") && slices.Contains(os.Args, "--json") {
 		_, _ = cmd.OutOrStdout().Write(httpapi.Marshal(httpapi.Result{Error: new(httpapi.ProblemOf(problem))}))
 	}
 

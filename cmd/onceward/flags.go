@@ -32,19 +32,41 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	}
 	flags.VisitAll(func(f *pflag.Flag) {
-		variable := "ONCEWARD_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := os.Getenv(variable); value != "" && !settled[f.Name] {
-			if bad := flags.Set(f.Name, value); bad != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", variable, bad))
-			}
+		if value := os.Getenv(variableFor(f.Name)); value != "" && !settled[f.Name] {
+			err = errors.Join(err, setFromVariable(flags, f, value))
 		}
 	})
 	for _, pair := range alternatives {
 		if flags.Changed(pair[0]) && flags.Changed(pair[1]) {
-			err = errors.Join(err, fmt.Errorf("--%s and --%s: give one, not both", pair[0], pair[1]))
+			err = errors.Join(err, fmt.Errorf("%s and %s: give one, not both", sourceOf(flags, pair[0]), sourceOf(flags, pair[1])))
 		}
 	}
 	return err
+}
+
+// fromVariable annotates a flag that its variable has set.
+const fromVariable = "from variable"
+
+func setFromVariable(flags *pflag.FlagSet, f *pflag.Flag, value string) error {
+	if f.Name == "attempt" {
+		return fmt.Errorf("%s: calls that share an attempt are all granted; give --attempt to one call instead", variableFor(f.Name))
+	}
+	if err := flags.Set(f.Name, value); err != nil {
+		return fmt.Errorf("%s: %w", variableFor(f.Name), err)
+	}
+	return flags.SetAnnotation(f.Name, fromVariable, []string{"true"})
+}
+
+func variableFor(flag string) string {
+	return "ONCEWARD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// sourceOf names a flag as the user gave it.
+func sourceOf(flags *pflag.FlagSet, flag string) string {
+	if flags.Lookup(flag).Annotations[fromVariable] != nil {
+		return variableFor(flag)
+	}
+	return "--" + flag
 }
 
 // flagFor returns the name of the flag for a field of the API.

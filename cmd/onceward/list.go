@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -72,18 +71,17 @@ func runList(cmd *cobra.Command, flags *storeFlags) error {
 }
 
 func printRecords(w io.Writer, records []api.Record, asJSON, first bool) error {
-	out := bufio.NewWriter(w)
-	t := newTable(out)
+	t := newTable(w)
 	if first && !asJSON && len(records) > 0 {
 		t.row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "UPDATED", "NOTE")
 	}
 	for _, r := range records {
 		if asJSON {
-			_, _ = out.Write(httpapi.Marshal(httpapi.RecordOf(r))) // Flush reports it
+			_, _ = t.out.Write(httpapi.Marshal(httpapi.RecordOf(r))) // Flush reports it
 			continue
 		}
 		t.row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"),
 			cmp.Or(formatToken(r.Token), "-"), formatTime(r.UpdatedAt), cmp.Or(r.Note, "-"))
 	}
-	return cmp.Or(t.Flush(), out.Flush())
+	return t.Flush()
 }

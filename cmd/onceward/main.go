@@ -39,7 +39,7 @@ func newRoot() *cobra.Command {
 		Long: `onceward remembers which side effects have run, so that a retry does not run one twice.
 Claim a key, run the effect only if the claim is granted, then commit its result.
 
-Every flag can also be set by a variable: --addr by ONCEWARD_ADDR, --free-step by ONCEWARD_FREE_STEP.
+Every flag but --attempt can also be set by a variable: --addr by ONCEWARD_ADDR, --free-step by ONCEWARD_FREE_STEP.
 
 ` + exitCodeHelp,
 		Version:           version(),
@@ -64,6 +64,12 @@ Every flag can also be set by a variable: --addr by ONCEWARD_ADDR, --free-step b
 	add("Run a store:", newServe(), newDev())
 	add("Operations:", operations...)
 	add("Look around:", newList(), newStatus())
+
+	// Cobra checks the arguments only of a command that can run, and would let
+	// the name of an unknown shell pass.
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	return root
 }
 

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -94,9 +96,17 @@ func printAnswer(w io.Writer, kind wire.Op_Kind, a api.Answer) error {
 }
 
 // table prints aligned columns of users' text.
-type table struct{ *tabwriter.Writer }
+type table struct {
+	*tabwriter.Writer
+	out *bufio.Writer // so that a reader such as head cannot leave between two cells
+}
 
-func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+func newTable(w io.Writer) table {
+	out := bufio.NewWriterSize(w, 64<<10)
+	return table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
+}
+
+func (t table) Flush() error { return cmp.Or(t.Writer.Flush(), t.out.Flush()) }
 
 func (t table) row(cells ...string) {
 	for i, cell := range cells {

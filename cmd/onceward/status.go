@@ -104,7 +104,11 @@ func printStatus(w io.Writer, nodes []nodeStatus, asJSON bool) error {
 	t.row("ADDRESS", "NAME", "ROLE", "LEADER", "TERM", "APPLIED", "CLUSTER", "PROBLEM")
 	var members []api.Member // as the leader has them, if it answered
 	for _, n := range nodes {
-		t.row(n.Address, cmp.Or(n.Name, "-"), cmp.Or(string(n.Role), "-"), cmp.Or(n.Leader, "-"),
+		if n.Role == "" {
+			t.row(n.Address, "-", "-", "-", "-", "-", "-", n.Problem)
+			continue
+		}
+		t.row(n.Address, n.Name, string(n.Role), cmp.Or(n.Leader, "-"),
 			strconv.FormatUint(n.Term, 10), strconv.FormatUint(n.AppliedIndex, 10), cmp.Or(n.Cluster, "-"), cmp.Or(n.Problem, "none"))
 		if n.Role == api.RoleLeader || len(members) == 0 && n.Role != api.RoleStandalone {
 			members = n.Members

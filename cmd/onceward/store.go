@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,8 +57,12 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 		return s.dial(splitList(s.addrs)...)
 	case s.data == "":
 		return nil, errors.New("--data: must not be empty")
-	case !datadir.Exists(s.data) && (!mayCreate || s.cluster != ""):
+	case datadir.Exists(s.data):
+	case !mayCreate || s.cluster != "":
 		return nil, failed(fmt.Errorf("there is no store in %s; check the path", s.data))
+	case !filepath.IsAbs(s.data) && sourceOf(cmd.Flags(), "data") != "--data":
+		// The variable would name a new, empty store in each working directory.
+		return nil, failed(fmt.Errorf("there is no store in %s; to create one, make ONCEWARD_DATA an absolute path, or give --data", s.data))
 	}
 	store, err := engine.Open(s.data, engine.Options{Timeout: s.timeout})
 	if err != nil {
