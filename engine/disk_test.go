@@ -82,12 +82,16 @@ func TestNoAnswerRestsOnAnUnsyncedWrite(t *testing.T) {
 	do(t, store, api.Mark{Key: "earlier"}, api.Claimed)
 
 	stall.Store(true)
-	marked := make(chan error, 1)
+	marked := make(chan error, 2)
 	go func() {
 		_, err := store.Mark(t.Context(), api.Mark{Key: "k"})
 		marked <- err
 	}()
 	<-stalled
+	go func() { // a refusal that rests on the write is an answer too
+		_, err := store.Claim(t.Context(), api.Claim{Key: "k"})
+		marked <- err
+	}()
 	// Lookups go on until the logged clock is too old, and then wait for the disk.
 	for err := error(nil); err == nil; {
 		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
@@ -99,10 +103,10 @@ func TestNoAnswerRestsOnAnUnsyncedWrite(t *testing.T) {
 		cancel()
 	}
 	if len(marked) > 0 {
-		t.Error("the write was answered before it was synced")
+		t.Error("a write was answered before the sync ended")
 	}
 	close(resume)
-	must(t, <-marked)
+	must(t, errors.Join(<-marked, <-marked))
 }
 
 func TestAnExpiryThatWasSeenIsNeverUndone(t *testing.T) {
@@ -200,7 +204,7 @@ func TestExpiredRecordsGiveTheirSpaceBack(t *testing.T) {
 	var clock conformance.Clock
 	store := open(t, dir, engine.Options{}.WithWall(clock.Now))
 	do(t, store, api.Mark{Key: "stays", TTL: 48 * time.Hour}, api.Claimed)
-	const batches, each, size = 30, 100, 16 << 10
+	const batches, each, size = 45, 100, 16 << 10
 	for i := range batches {
 		var ops []api.Op
 		for j := range each {

@@ -18,7 +18,7 @@ const (
 	pebbleFormat = pebble.FormatWALSyncChunks
 
 	cacheBytes    = 256 << 20 // memtables are charged to it too
-	memTableBytes = 16 << 20
+	memTableBytes = 32 << 20
 )
 
 func openPebble(dir string, cfg machine.Config) (*pebble.DB, error) {
