@@ -1,0 +1,32 @@
+package engine_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine"
+)
+
+// The settled records here are more than one page may read.
+func TestAPageIsBoundedAndOpenRecordsAreListedWithoutTheRest(t *testing.T) {
+	store := open(t, t.TempDir(), engine.Options{})
+	for i := range 40 {
+		do(t, store, api.Mark{Key: fmt.Sprint(i), Result: make([]byte, api.MaxResultBytes)}, api.Claimed)
+	}
+	do(t, store, api.Claim{Key: "pending", Lease: time.Hour}, api.Claimed)
+	do(t, store, api.Seal{Key: "sealed"}, api.OK)
+
+	for state, want := range map[api.State]string{api.StatePending: "[1]", api.StateSealed: "[0 1]"} {
+		var sizes []int
+		for list, more := (api.List{State: state}), true; more; more = list.Cursor != "" {
+			page, err := store.List(t.Context(), list)
+			must(t, err)
+			sizes, list.Cursor = append(sizes, len(page.Records)), page.Next
+		}
+		if fmt.Sprint(sizes) != want {
+			t.Errorf("%s: got pages of %v, want %s", state, sizes, want)
+		}
+	}
+}
