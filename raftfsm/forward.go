@@ -38,8 +38,8 @@ type route struct {
 }
 
 func newForwarder(r *replica) *forwarder {
-	// The follower's requests say how long to try.
-	store := api.NewStore(leaderSide{r.pipeline, r}, api.StoreOptions{Timeout: api.MaxLease})
+	const longestTry = 24 * time.Hour // each request brings its follower's own timeout
+	store := api.NewStore(leaderSide{r.pipeline, r}, api.StoreOptions{Timeout: longestTry})
 	f := &forwarder{replica: r, routes: map[string]*route{}, server: &http.Server{
 		Handler:           server.New(store, server.Options{}),
 		ReadHeaderTimeout: time.Minute,

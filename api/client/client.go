@@ -7,6 +7,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -74,10 +75,14 @@ func newClient(urls []string, opts Options) *client {
 		c.transport = remote.NewTransport((&net.Dialer{Timeout: api.DefaultTimeout}).DialContext)
 		opts.Transport = c.transport
 	}
+	var patience time.Duration
+	if len(urls) == 1 { // with no other node to try, only a dead connection is worth a resend
+		patience = cmp.Or(max(opts.Timeout, 0), api.DefaultTimeout) / 2
+	}
 	pin := remote.NewPin(opts.Cluster)
 	for i, url := range urls {
 		c.endpoints = append(c.endpoints, remote.New(remote.Config{
-			URL: url, Transport: opts.Transport, Pin: pin,
+			URL: url, Transport: opts.Transport, Pin: pin, Patience: patience,
 			OnReply: func(id api.Identity) { c.replied(i, id) },
 		}))
 	}

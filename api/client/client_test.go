@@ -154,6 +154,24 @@ func TestACallOutlastsFaultsUnderOneAttempt(t *testing.T) {
 	}
 }
 
+func TestASlowNodeIsNotSentABatchAgainNorAnyCallIfItIsTheOnlyOne(t *testing.T) {
+	for _, c := range []struct {
+		others []string
+		ops    []api.Op
+	}{
+		{testkit.Addresses(t, 1), []api.Op{api.Mark{Key: "a"}, api.Mark{Key: "b"}}},
+		{nil, []api.Op{api.Mark{Key: "a"}}},
+	} {
+		slow := serve(t, newStore(t), inTurn(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			<-time.After(1200 * time.Millisecond) // longer than the client waits for a silent node
+			server.ServeHTTP(w, r)
+		}, refuse("no_space")))
+		if _, err := dial(t, append([]string{slow}, c.others...)...).Batch(t.Context(), c.ops...); err != nil {
+			t.Errorf("%+v: it was sent again: %v", c, err)
+		}
+	}
+}
+
 func TestAnErrorRemembersAnySendThatMayHaveLanded(t *testing.T) {
 	for first, applied := range map[string]api.Applied{
 		testkit.Addresses(t, 1)[0]:                   api.AppliedNo, // refuses to connect

@@ -95,7 +95,7 @@ func (e *Endpoint) execute(ctx context.Context, shared *lane.Lane, ops []api.Op)
 			return results, err
 		}
 	}
-	return e.sendBatch(ctx, ops)
+	return e.sendBatch(ctx, ops, true)
 }
 
 func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
@@ -103,15 +103,15 @@ func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
 	for i, call := range calls {
 		ops[i] = call[0]
 	}
-	results, err := e.sendBatch(e.life, ops)
+	results, err := e.sendBatch(e.life, ops, false)
 	if err != nil {
 		return nil, err
 	}
 	return slices.AppendSeq(make([][]api.Result, 0, len(calls)), slices.Chunk(results, 1)), nil
 }
 
-func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op) ([]api.Result, error) {
-	reply, err := e.send(ctx, request{path: "/v1/batch", mediaType: wire.ContentType, body: wire.EncodeBatch(ops)})
+func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, heavy bool) ([]api.Result, error) {
+	reply, err := e.send(ctx, request{path: "/v1/batch", mediaType: wire.ContentType, body: wire.EncodeBatch(ops), heavy: heavy})
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func (e *Endpoint) wait(ctx context.Context, lookup api.Lookup) (api.Answer, err
 // List implements the method of [api.Backend].
 func (e *Endpoint) List(ctx context.Context, list api.List) (api.Page, error) {
 	var reply httpapi.Page
-	err := e.sendJSON(ctx, request{path: "/v1/list", body: httpapi.EncodeList(list)}, &reply)
+	err := e.sendJSON(ctx, request{path: "/v1/list", body: httpapi.EncodeList(list), heavy: true}, &reply)
 	return reply.API(), fault.OfRead(err)
 }
 

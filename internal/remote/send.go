@@ -52,6 +52,10 @@ type request struct {
 	mediaType string // of the body and of the reply
 	body      []byte // nil for a GET
 	wait      time.Duration
+
+	// heavy marks a request that may be slow on a healthy node. It is given half
+	// of the caller's time, if that is more than the endpoint's patience.
+	heavy bool
 }
 
 type response struct {
@@ -75,6 +79,9 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 		return nil, fault.Ended(ctx, api.AppliedNo)
 	}
 	given, began := e.patience.get(), time.Now()
+	if deadline, ok := ctx.Deadline(); ok && req.heavy {
+		given = max(given, (deadline.Sub(began) / 2).Truncate(time.Millisecond))
+	}
 	limited, cancel := context.WithTimeout(ctx, given+req.wait+replyGrace)
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()
