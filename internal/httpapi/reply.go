@@ -76,7 +76,7 @@ type Answer struct {
 func AnswerOf(a api.Answer) Answer {
 	record := RecordOf(a.Record)
 	switch result := a.Record.Result; {
-	case !HasResult(a):
+	case !hasResult(a):
 	case embeddable(result):
 		record.Result = result
 	default:
@@ -85,8 +85,8 @@ func AnswerOf(a api.Answer) Answer {
 	return Answer{a.Outcome, record, jsonTime(a.Now)}
 }
 
-// HasResult reports whether a carries a result, be it of zero bytes.
-func HasResult(a api.Answer) bool {
+// hasResult reports whether a carries a result, be it of zero bytes.
+func hasResult(a api.Answer) bool {
 	return a.Record.State == api.StateCommitted && (a.Outcome == api.OK || a.Outcome == api.Replay || a.Outcome == api.Claimed)
 }
 

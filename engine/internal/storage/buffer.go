@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
 )
@@ -100,7 +101,7 @@ func changeOf(stored *rules.Record) (c change) {
 	if stored.Settled() {
 		c.wasExpiry = stored.Deadline
 	}
-	if stored.Open() || stored.Settled() {
+	if stored.State != api.StateAbsent {
 		c.wasStoring = footprint(stored)
 	}
 	return c
