@@ -3,7 +3,6 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -31,8 +30,8 @@ type Config struct {
 	Transport http.RoundTripper
 	Pin       *Pin
 
-	// Patience is how long a request is given at first. The default is short,
-	// for a caller that has other nodes to try.
+	// Patience lengthens how long a request is given at first. That is otherwise
+	// short, for a caller that has other nodes to try.
 	Patience time.Duration
 
 	// OnReply, if set, is told who each reply came from.
@@ -53,7 +52,7 @@ type Endpoint struct {
 // New returns an endpoint, without connecting.
 func New(cfg Config) *Endpoint {
 	e := &Endpoint{Config: cfg}
-	e.patience.least = cmp.Or(cfg.Patience, defaultPatience)
+	e.patience.least = max(cfg.Patience, minPatience)
 	e.life, e.close = context.WithCancel(context.Background())
 	e.writes, e.reads = lane.New(inFlight, e.sendGroup), lane.New(inFlight, e.sendGroup)
 	return e

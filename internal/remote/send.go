@@ -20,9 +20,9 @@ import (
 const (
 	// A node is asked to answer within its endpoint's patience, and given
 	// replyGrace more for its own account of a failure to arrive.
-	defaultPatience = 750 * time.Millisecond
-	maxDoublings    = 5
-	replyGrace      = 250 * time.Millisecond
+	minPatience  = 750 * time.Millisecond
+	maxDoublings = 5
+	replyGrace   = 250 * time.Millisecond
 
 	// maxReplyBytes is above the largest page of JSON, with all its text escaped.
 	maxReplyBytes = 48 << 20
