@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -95,6 +96,34 @@ func TestALeaderWhoseDiskStallsIsReplaced(t *testing.T) {
 	follower.do(api.Mark{Key: "k"}, api.Claimed) // first forwarded to the stalled leader
 	if took := time.Since(began); took > testkit.Patience/2 {
 		t.Errorf("the call waited %s, for its timeout rather than for a new leader", took)
+	}
+}
+
+// Each node takes longer over the entry than a leader may be silent, or a disk
+// make no progress. If that cost the leader its place, the call would be resent
+// to the next, and end it too.
+func TestALargeEntryOnSlowDisksCostsNoElection(t *testing.T) {
+	const electionTimeout, steps = time.Second, 14
+	var slow atomic.Bool
+	c := startCluster(t, func(o *Options) {
+		o.ElectionTimeout = electionTimeout
+		o.beforeLogWrite = func() {
+			if slow.Load() {
+				time.Sleep((stallTimeouts + 1) * electionTimeout / steps)
+			}
+		}
+	})
+	leader := c.leader()
+	term := leader.status().Term
+	var marks []api.Op
+	for i := range steps / 2 {
+		marks = append(marks, api.Mark{Key: fmt.Sprint(i), Result: make([]byte, 1<<20)})
+	}
+	slow.Store(true)
+	_, err := leader.store().Batch(t.Context(), marks...)
+	slow.Store(false)
+	if now := leader.status().Term; err != nil || now != term {
+		t.Errorf("got %v, and the term went from %d to %d", err, term, now)
 	}
 }
 

@@ -50,10 +50,10 @@ func newCluster(t *testing.T, adjust ...func(*Options)) cluster {
 		n := &testNode{t: t, dir: filepath.Join(t.TempDir(), name), failure: make(chan error, 1)}
 		n.opts = Options{
 			Name: name, Peers: map[string]string{name: address}, Timeout: testkit.Patience,
-			Logger:       slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name),
-			OnFailure:    func(err error) { n.failure <- err },
-			wall:         n.clock.Now,
-			beforeAppend: func() { n.disk.RLock(); defer n.disk.RUnlock() },
+			Logger:         slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name),
+			OnFailure:      func(err error) { n.failure <- err },
+			wall:           n.clock.Now,
+			beforeLogWrite: func() { n.disk.RLock(); defer n.disk.RUnlock() },
 		}
 		for _, f := range adjust {
 			f(&n.opts)

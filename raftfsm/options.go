@@ -71,10 +71,10 @@ type Options struct {
 	OnFailure func(error)
 
 	// Tests replace these.
-	fs           vfs.FS // of the state and the snapshots
-	wall         func() time.Time
-	maxVersion   uint32
-	beforeAppend func()
+	fs             vfs.FS // of the state and the snapshots
+	wall           func() time.Time
+	maxVersion     uint32
+	beforeLogWrite func()
 }
 
 // complete checks the options and fills in their defaults.

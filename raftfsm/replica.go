@@ -47,7 +47,7 @@ func (n *node) raftConfig() *raft.Config {
 	cfg.Logger = raftLogger(n.opts.Logger)
 	cfg.HeartbeatTimeout = n.opts.ElectionTimeout
 	cfg.ElectionTimeout = n.opts.ElectionTimeout
-	cfg.LeaderLeaseTimeout = n.opts.ElectionTimeout // the longest allowed: heartbeats queue behind syncs
+	cfg.LeaderLeaseTimeout = n.opts.ElectionTimeout // the longest allowed
 	cfg.MaxAppendEntries = entriesPerAppend
 	cfg.NoSnapshotRestoreOnStart = true    // see finishInstall
 	cfg.SnapshotThreshold = math.MaxUint64 // see truncator
@@ -91,7 +91,8 @@ func (r *replica) startRaft(truncator *truncator) (err error) {
 		return errors.Join(err, r.storage.close())
 	}
 	cfg := n.raftConfig()
-	transport := newTransport(r, cfg.Logger)
+	tcp := newTCPTransport(newRaftStreams(n.network, r.self), cfg.Logger)
+	transport := newTransport(tcp, n.opts.ElectionTimeout, r.stable, &r.laggards)
 	machine := &fsm{storage: r.storage, latch: n.latch, truncator: truncator, maxVersion: n.opts.maxVersion}
 	if r.raft, err = raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, transport); err != nil {
 		return errors.Join(err, transport.Close(), r.storage.close())

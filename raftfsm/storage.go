@@ -66,7 +66,7 @@ func (n *node) openStorage(create bool, onReclaim func()) (_ *storage, err error
 	if s.stable, err = openLog(n.dir.Path(logFile), n.dir.Identity().NodeID, n.latch); err != nil {
 		return nil, err
 	}
-	s.stable.BeforeAppend = n.opts.beforeAppend
+	s.stable.BeforeWrite = n.opts.beforeLogWrite
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
 	s.machine, err = engine.OpenMachine(machine.Config{
 		Dir: n.dir.Path(stateDir), FS: n.opts.fs, Create: create,

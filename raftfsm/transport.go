@@ -4,11 +4,14 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/raftfsm/internal/logstore"
 )
 
 const (
@@ -16,8 +19,12 @@ const (
 	pooledConns = 2 // for each member: one for entries, one for heartbeats
 	retryPause  = 50 * time.Millisecond
 
-	// A leader whose disk has held an append for this many election timeouts
-	// falls silent, so that it is replaced.
+	// One request carries this many bytes of entries, or a single entry, so that
+	// a slow link too can finish it within rpcTimeout.
+	maxAppendBytes = 2 << 20
+
+	// A leader whose disk has made no progress with an append for this many
+	// election timeouts falls silent, so that it is replaced.
 	stallTimeouts = 3
 )
 
@@ -26,31 +33,77 @@ const (
 // can pre-vote.
 type transport struct {
 	*raft.NetworkTransport
-	replica *replica
-	raft    atomic.Pointer[raft.Raft] // set once Raft exists
+	electionTimeout time.Duration
+	log             *logstore.Store
+	laggards        *laggards
+	raft            atomic.Pointer[raft.Raft] // set once Raft exists
+
+	rpcs    chan raft.RPC
+	closed  chan struct{}
+	closing sync.Once
+	passing sync.WaitGroup
 }
 
-func newTransport(r *replica, logger hclog.Logger) *transport {
-	return &transport{replica: r, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:                  newRaftStreams(r.node.network, r.self),
+func newTCPTransport(streams raft.StreamLayer, logger hclog.Logger) *raft.NetworkTransport {
+	return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream:                  streams,
 		Logger:                  logger,
 		MaxPool:                 pooledConns,
 		Timeout:                 rpcTimeout,
 		MaxRPCsInFlight:         1, // its pipeline can deadlock
 		MsgpackUseNewTimeFormat: true,
-	})}
+	})
 }
 
-// SetHeartbeatHandler turns Raft's fast path for heartbeats off. That raises the
-// term behind the main loop's back, and a deposed leader then writes an entry
-// under its successor's term, so that replicas diverge.
-func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
+func newTransport(tcp *raft.NetworkTransport, electionTimeout time.Duration, log *logstore.Store, laggards *laggards) *transport {
+	t := &transport{
+		NetworkTransport: tcp, electionTimeout: electionTimeout, log: log, laggards: laggards,
+		rpcs: make(chan raft.RPC), closed: make(chan struct{}),
+	}
+	tcp.SetHeartbeatHandler(t.passHeartbeat)
+	t.passing.Go(t.passRPCs)
+	return t
+}
 
-// AppendEntries keeps trying a follower that is away. If it failed instead, Raft
-// would back off for up to ten seconds, and a follower that had returned would
-// be of no use to the quorum for that long.
+func (t *transport) Close() error {
+	t.closing.Do(func() { close(t.closed) }) // Raft closes it for each who awaits its shutdown
+	t.passing.Wait()
+	return t.NetworkTransport.Close()
+}
+
+func (t *transport) stalled() bool { return t.log.Stalled() > stallTimeouts*t.electionTimeout }
+
+// AppendEntries sends the entries in as many requests as their size calls for.
 func (t *transport) AppendEntries(
 	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+) error {
+	part := *req
+	for rest := req.Entries; ; {
+		count := fitting(rest)
+		part.Entries, rest = rest[:count], rest[count:]
+		if err := t.appendPart(id, to, part, resp); err != nil || !resp.Success || len(rest) == 0 {
+			return err
+		}
+		part.PrevLogEntry, part.PrevLogTerm = part.Entries[count-1].Index, part.Entries[count-1].Term
+	}
+}
+
+// fitting returns how many of the entries go in the next request.
+func fitting(entries []*raft.Log) int {
+	size := 0
+	for i, entry := range entries {
+		if size += len(entry.Data); size > maxAppendBytes && i > 0 {
+			return i
+		}
+	}
+	return len(entries)
+}
+
+// appendPart keeps trying a follower that is away. If it failed instead, Raft
+// would back off for up to ten seconds, and a follower that had returned would
+// be of no use to the quorum for that long.
+func (t *transport) appendPart(
+	id raft.ServerID, to raft.ServerAddress, req raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
 	// A follower commits up to the end of its own log, which may be a stale
 	// tail. It may trust only what this request has matched.
@@ -59,20 +112,20 @@ func (t *transport) AppendEntries(
 
 	heartbeat := matched == 0
 	for {
-		if t.replica.stable.Stalled() > stallTimeouts*t.replica.node.opts.ElectionTimeout {
+		if t.stalled() {
 			return errors.New("this node's disk has stalled")
 		}
-		err := pastStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) })
+		err := pastStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })
 		switch {
 		case heartbeat:
 			return err
 		case err == nil && resp.Success:
-			t.replica.laggards.needs(id, matched+1)
+			t.laggards.needs(id, matched+1)
 			return nil
 		case err == nil:
 			return nil
 		}
-		if t.replica.laggards.lost(id); !t.leads(id, req.Term) {
+		if t.laggards.lost(id); !t.leads(id, req.Term) {
 			return err
 		}
 		time.Sleep(retryPause)
@@ -82,10 +135,10 @@ func (t *transport) AppendEntries(
 func (t *transport) InstallSnapshot(
 	id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader,
 ) error {
-	t.replica.laggards.needs(id, req.LastLogIndex+1)
+	t.laggards.needs(id, req.LastLogIndex+1)
 	err := t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
 	if err != nil || !resp.Success {
-		t.replica.laggards.lost(id)
+		t.laggards.lost(id)
 	}
 	return err
 }

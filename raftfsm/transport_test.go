@@ -1,7 +1,9 @@
 package raftfsm
 
 import (
+	"fmt"
 	"io"
+	"slices"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -13,43 +15,60 @@ import (
 // Without pre-vote, a node that returns from a partition deposes the leader.
 var _ raft.WithPreVote = (*transport)(nil)
 
-// deliver sends req from one transport to another, and returns what reaches
-// the main loop of the Raft behind it.
-func deliver(t *testing.T, req raft.AppendEntriesRequest) *raft.AppendEntriesRequest {
+// deliver sends req from one transport to another, and returns the requests
+// that reach the main loop of the Raft behind it.
+func deliver(t *testing.T, req raft.AppendEntriesRequest) (got []*raft.AppendEntriesRequest) {
 	t.Helper()
 	var ends [2]*transport
 	for i := range ends {
 		tcp, err := raft.NewTCPTransport("127.0.0.1:0", nil, 1, testkit.Patience, io.Discard)
 		must(t, err)
-		defer tcp.Close()
-		ends[i] = &transport{NetworkTransport: tcp, replica: &replica{node: new(node), storage: &storage{stable: new(logstore.Store)}}}
+		ends[i] = newTransport(tcp, DefaultElectionTimeout, new(logstore.Store), new(laggards))
+		defer ends[i].Close()
 		defer tcp.CloseStreams()
 	}
 	ends[1].SetHeartbeatHandler(func(rpc raft.RPC) { rpc.Respond(new(raft.AppendEntriesResponse), nil) })
 	sent := make(chan error, 1)
 	go func() { sent <- ends[0].AppendEntries("b", ends[1].LocalAddr(), &req, new(raft.AppendEntriesResponse)) }()
-	select {
-	case rpc := <-ends[1].Consumer():
-		rpc.Respond(new(raft.AppendEntriesResponse), nil)
-		must(t, <-sent)
-		return rpc.Command.(*raft.AppendEntriesRequest)
-	case err := <-sent:
-		t.Fatalf("it was answered behind the main loop's back, with %v", err)
-		return nil
+	for {
+		select {
+		case rpc := <-ends[1].Consumer():
+			got = append(got, rpc.Command.(*raft.AppendEntriesRequest))
+			rpc.Respond(&raft.AppendEntriesResponse{Success: true}, nil)
+		case err := <-sent:
+			if err != nil || len(got) == 0 {
+				t.Fatalf("%d requests reached the main loop, and the sender got %v", len(got), err)
+			}
+			return got
+		}
 	}
 }
 
 func TestAHeartbeatGoesThroughTheMainLoop(t *testing.T) {
-	if got := deliver(t, raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("a")}, Term: 3}); got.Term != 3 {
-		t.Errorf("got %+v", got)
+	if got := deliver(t, raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{Addr: []byte("a")}, Term: 3}); got[0].Term != 3 {
+		t.Errorf("got %+v", got[0])
 	}
 }
 
 func TestAFollowerIsToldToCommitOnlyWhatWasMatched(t *testing.T) {
 	for committed, want := range map[uint64]uint64{5: 5, 8: 8, 20: 8} {
 		req := raft.AppendEntriesRequest{Term: 3, PrevLogEntry: 7, Entries: []*raft.Log{{Index: 8}}, LeaderCommitIndex: committed}
-		if got := deliver(t, req).LeaderCommitIndex; got != want {
+		if got := deliver(t, req)[0].LeaderCommitIndex; got != want {
 			t.Errorf("with %d committed it was told %d, want %d", committed, got, want)
 		}
+	}
+}
+
+func TestLargeEntriesAreSentAFewAtATime(t *testing.T) {
+	req := raft.AppendEntriesRequest{Term: 9, PrevLogEntry: 7, PrevLogTerm: 1, LeaderCommitIndex: 10}
+	for i, size := range []int{maxAppendBytes / 2, maxAppendBytes / 2, maxAppendBytes + 1, 1, 1} {
+		req.Entries = append(req.Entries, &raft.Log{Index: uint64(8 + i), Term: uint64(2 + i), Data: make([]byte, size)})
+	}
+	var got []string
+	for _, part := range deliver(t, req) {
+		got = append(got, fmt.Sprintf("%d after %d:%d, commit %d", len(part.Entries), part.PrevLogEntry, part.PrevLogTerm, part.LeaderCommitIndex))
+	}
+	if want := []string{"2 after 7:1, commit 9", "1 after 9:3, commit 10", "2 after 10:4, commit 10"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -11,10 +11,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
+	"github.com/onceward/onceward/internal/durable"
 	"github.com/onceward/onceward/internal/fault"
 )
 
@@ -34,17 +36,18 @@ const (
 // read a committed entry, so a failed call does not return: it ends the calling
 // goroutine with [runtime.Goexit], which Raft's shutdown tolerates.
 type Store struct {
-	BeforeAppend func() // lets a test stall the disk
+	BeforeWrite func() // called before each step of an append, so that a test can slow the disk
 
 	bolt    *raftboltdb.BoltStore
+	large   largeEntries
 	latch   *fault.Latch
-	writing atomic.Pointer[time.Time] // when the append in progress began
+	writing atomic.Pointer[time.Time] // when the append under way last made progress
 }
 
 // Create makes an empty store at path, for the node with that id. Call it, and
 // Open, under the latch's guard.
 func Create(path, nodeID string, latch *fault.Latch) (*Store, error) {
-	if err := os.RemoveAll(path); err != nil {
+	if err := errors.Join(os.RemoveAll(path), os.RemoveAll(path+largeSuffix)); err != nil {
 		return nil, err
 	}
 	s, err := open(path, latch)
@@ -70,6 +73,9 @@ func Open(path, nodeID string, latch *fault.Latch) (s *Store, err error) {
 }
 
 func open(path string, latch *fault.Latch) (*Store, error) {
+	if err := durable.MkdirAll(vfs.Default, path+largeSuffix); err != nil {
+		return nil, err
+	}
 	bolt, err := raftboltdb.New(raftboltdb.Options{
 		Path:                    path,
 		MsgpackUseNewTimeFormat: true,
@@ -79,13 +85,13 @@ func open(path string, latch *fault.Latch) (*Store, error) {
 			FreelistType:   bbolt.FreelistMapType,
 		},
 	})
-	return &Store{bolt: bolt, latch: latch}, err
+	return &Store{bolt: bolt, large: largeEntries{dir: path + largeSuffix}, latch: latch}, err
 }
 
 // Close closes the file.
 func (s *Store) Close() error { return s.bolt.Close() }
 
-// Stalled returns for how long an append has been waiting for the disk.
+// Stalled returns for how long an append has made no progress.
 func (s *Store) Stalled() time.Duration {
 	if began := s.writing.Load(); began != nil {
 		return time.Since(*began)
@@ -123,8 +129,15 @@ func (s *Store) LastIndex() (index uint64, err error) {
 // GetLog implements [raft.LogStore].
 func (s *Store) GetLog(index uint64, log *raft.Log) error {
 	return s.must(func() error {
+		s.large.removal.RLock()
+		defer s.large.removal.RUnlock()
 		if err := s.bolt.GetLog(index, log); err != nil {
 			return err
+		}
+		if log.Type == raft.LogCommand && len(log.Data) == 0 { // no command is empty
+			if err := s.large.get(log); err != nil {
+				return err
+			}
 		}
 		return verifyEntry(index, log)
 	})
@@ -135,12 +148,27 @@ func (s *Store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{l
 
 // StoreLogs implements [raft.LogStore].
 func (s *Store) StoreLogs(logs []*raft.Log) error {
-	s.writing.Store(new(time.Now()))
+	s.noteProgress()
 	defer s.writing.Store(nil)
-	if s.BeforeAppend != nil {
-		s.BeforeAppend()
+	return s.must(func() error {
+		stored := withChecksums(logs)
+		for _, log := range stored {
+			if log.Type == raft.LogCommand && len(log.Data) > largeEntry {
+				if err := s.large.put(log, s.noteProgress); err != nil {
+					return err
+				}
+				log.Data = nil
+			}
+		}
+		return s.bolt.StoreLogs(stored)
+	})
+}
+
+func (s *Store) noteProgress() {
+	s.writing.Store(new(time.Now()))
+	if s.BeforeWrite != nil {
+		s.BeforeWrite()
 	}
-	return s.must(func() error { return s.bolt.StoreLogs(withChecksums(logs)) })
 }
 
 // DeleteRange implements [raft.LogStore]. It deletes the head of the log in
@@ -152,13 +180,20 @@ func (s *Store) DeleteRange(from, to uint64) error {
 			return err
 		}
 		last, err := s.bolt.LastIndex()
-		if from = max(from, first); err != nil || to >= last {
-			return errors.Join(err, s.bolt.DeleteRange(from, to))
+		chunk := uint64(deleteChunk)
+		if to >= last {
+			chunk = to + 1
 		}
-		for ; err == nil && from <= to; from += deleteChunk {
-			err = s.bolt.DeleteRange(from, min(from+deleteChunk-1, to))
+		for next := max(from, first); err == nil && next <= to; next += chunk {
+			err = s.bolt.DeleteRange(next, min(next+chunk-1, to))
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		if from <= first {
+			from = 0 // with any file that a crash has left
+		}
+		return s.large.remove(from, to)
 	})
 }
 
