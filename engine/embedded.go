@@ -57,6 +57,12 @@ func (e *embedded) Status(context.Context) (api.Status, error) {
 	return status, nil
 }
 
+func (e *embedded) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
+	hash, err := e.Hash(ctx, index)
+	hash.Name = e.Identity().Name
+	return hash, err
+}
+
 func (e *embedded) Close() error {
 	e.closed.Store(true)
 	return e.Latch.Close(func() error {

@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/conformance"
 	"github.com/onceward/onceward/internal/testkit"
@@ -118,44 +116,21 @@ func (c cluster) follower() *testNode { return c.without(c.leader())[0] }
 func (c cluster) wantSameState() {
 	t := c[0].t
 	t.Helper()
-	states := make([]replicaState, len(c))
+	hashes := make([]api.StateHash, len(c))
 	testkit.Eventually(t, "the nodes are at one index", func() bool {
 		for i, n := range c {
-			states[i] = n.state()
-			if states[i].Index != states[0].Index || states[i].Index != n.status().AppliedIndex {
+			var err error
+			if hashes[i], err = n.store().Admin().StateHash(t.Context(), 0); err != nil || hashes[i].Index != hashes[0].Index {
 				return false
 			}
 		}
 		return true
 	})
-	for i, state := range states {
-		if diff := cmp.Diff(states[0], state); diff != "" {
-			t.Errorf("%s and %s differ:\n%s", c[0].opts.Name, c[i].opts.Name, diff)
+	for _, hash := range hashes {
+		if hash.Hash != hashes[0].Hash {
+			t.Errorf("%+v and %+v differ", hashes[0], hash)
 		}
 	}
-}
-
-type replicaState struct {
-	Index   uint64
-	Answers []api.Result
-}
-
-// state reads the node's own copy, whoever leads.
-func (n *testNode) state() replicaState {
-	r := n.replica()
-	if r == nil {
-		return replicaState{}
-	}
-	index := r.machine.Position().Index
-	page, err := r.machine.List(api.List{AllNamespaces: true, Limit: api.MaxListLimit})
-	must(n.t, err)
-	var lookups []api.Op
-	for _, record := range page.Records {
-		lookups = append(lookups, api.Lookup{Namespace: record.Namespace, Key: record.Key})
-	}
-	answers, err := r.machine.Read([][]api.Op{lookups})
-	must(n.t, err)
-	return replicaState{index, answers[0]}
 }
 
 func (n *testNode) address() string   { return n.opts.Peers[n.opts.Name] }

@@ -54,6 +54,7 @@ func open(path string, opts Options) (*node, error) {
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
+	installHooks(&opts, path)
 	dir, err := openDir(path, &opts)
 	if err != nil {
 		return nil, err
@@ -154,10 +155,17 @@ type executor interface {
 	List(context.Context, api.List) (api.Page, error)
 }
 
+func (n *node) joined() (*replica, error) {
+	if r := n.replica.Load(); r != nil {
+		return r, nil
+	}
+	return nil, fault.Unavailable("%s has not joined a cluster yet: %s", n.opts.Name, *n.trouble.Load())
+}
+
 func (n *node) leader() (executor, error) {
-	r := n.replica.Load()
-	if r == nil {
-		return nil, fault.Unavailable("%s has not joined a cluster yet: %s", n.opts.Name, *n.trouble.Load())
+	r, err := n.joined()
+	if err != nil {
+		return nil, err
 	}
 	switch leader := r.leader(); leader {
 	case peer.Member{}:

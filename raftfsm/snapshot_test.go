@@ -112,8 +112,9 @@ func TestANodeDownForLongerThanTheTTLReplaysToTheSameState(t *testing.T) {
 
 	down.start()
 	c.wantSameState()
-	if got := down.state().Answers; len(got) != 2 || got[0].Record.State != api.StateInDoubt || string(got[1].Record.Result) != "second" {
-		t.Errorf("it holds %+v", got)
+	own, err := down.replica().machine.List(api.List{AllNamespaces: true, Limit: api.MaxListLimit})
+	if got := own.Records; err != nil || len(got) != 2 || got[0].State != api.StateInDoubt || got[1].Key != "reused" {
+		t.Errorf("it holds %+v, %v", got, err)
 	}
 	if down.generation() != generation {
 		t.Error("it restored a snapshot instead of replaying")

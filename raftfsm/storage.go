@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -32,6 +33,7 @@ type storage struct {
 	log       *raft.LogCache // over stable
 	snapshots *snapshot.Store
 	machine   machine.Machine
+	logger    *slog.Logger
 }
 
 // createStorage lays out a blank node's directory, afresh if an earlier try was
@@ -59,7 +61,7 @@ func (n *node) openStorage(create bool, onReclaim func()) (_ *storage, err error
 	if create {
 		openLog = logstore.Create
 	}
-	s := new(storage)
+	s := &storage{logger: n.opts.Logger}
 	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir)); err != nil {
 		return nil, err
 	}
@@ -98,6 +100,7 @@ func (s *storage) install(snap *snapshot.Snapshot) error {
 	if err := s.machine.Restore(snap.Checkpoint()); err != nil {
 		return err
 	}
+	s.logger.Info("installed a snapshot", "index", snap.Index)
 	return logstore.Align(s.log, snap.Index, snap.Term)
 }
 

@@ -110,6 +110,12 @@ func (c *client) Status(ctx context.Context) (api.Status, error) {
 	})
 }
 
+func (c *client) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
+	return resend.Read(ctx, c.resend, func() (api.StateHash, error) {
+		return send(ctx, c, func(e *remote.Endpoint) (api.StateHash, error) { return e.StateHash(ctx, index) })
+	})
+}
+
 func (c *client) Identity() api.Identity { return *c.identity.Load() }
 
 func (c *client) Close() error {

@@ -56,6 +56,8 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		{"GET /v1/lookup?key=a&key=b", ``, "key: given twice"},
 		{"GET /v1/lookup?key=a&namspace=b", ``, `"namspace": unknown field`},
 		{"GET /v1/lookup?key=100%", ``, "query:"},
+		{"GET /v1/hash?index=-1", ``, "index: must be a whole number"},
+		{"GET /v1/hash?idx=1", ``, `"idx": unknown field`},
 		{"GET /v1/lookup?key=%ff", ``, "key: not valid UTF-8"},
 		{"POST /v1/list", `{"limit":0}`, "limit:"},
 		{"POST /v1/list", `{"namespace":""}`, "namespace: must not be empty"},

@@ -155,6 +155,20 @@ paths:
           description: The status.
           content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/hash:
+    get:
+      operationId: hash
+      summary: A digest of this node's state, to compare with other nodes' at the same index; needs no quorum
+      parameters:
+        - name: index
+          in: query
+          description: Hash the first state whose applied index is this or more, and wait for it if need be.
+          schema: {type: integer, minimum: 0, default: 0}
+      responses:
+        "200":
+          description: The hash.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StateHash"}}}
+        default: {$ref: "#/components/responses/Error"}
   /livez:
     get:
       operationId: live
@@ -374,6 +388,14 @@ components:
       properties:
         records: {type: array, items: *record}
         next: {type: string, description: The cursor for the rest; left out at the end.}
+    StateHash:
+      type: object
+      required: [name, index, hash, records]
+      properties:
+        name: {type: string, description: The node's.}
+        index: {type: integer, description: Of the last entry that the hash covers.}
+        hash: {type: string, description: Opaque. Comparable among nodes of one release.}
+        records: {type: integer, description: "Stored, with those expired but not yet deleted."}
     Status:
       type: object
       required: [cluster, name, role, leader, members, term, applied_index, snapshot_index]

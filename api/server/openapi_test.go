@@ -107,6 +107,7 @@ func TestServerKeepsToTheSpec(t *testing.T) {
 		{"POST /v1/batch", `{"ops":[{"op":"lookup","key":"k"},{"op":"claim"}]}`, 200, ""},
 		{"POST /v1/list", `{"all_namespaces":true,"limit":2}`, 200, ""},
 		{"GET /v1/status", ``, 200, ""},
+		{"GET /v1/hash?index=1", ``, 200, ""},
 		{"GET /livez", ``, 200, ""},
 		{"GET /readyz", ``, 200, ""},
 		{"GET /metrics", ``, 200, ""},

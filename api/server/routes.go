@@ -2,11 +2,13 @@ package server
 
 import (
 	"cmp"
+	"context"
 	_ "embed"
 	"net/http"
 	"time"
 
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/httpapi"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -25,6 +27,7 @@ func (h *Handler) makeRoutes() map[string]route {
 		"/v1/batch":     {post: h.batch},
 		"/v1/list":      {post: h.list},
 		"/v1/status":    {get: h.status},
+		"/v1/hash":      {get: h.hash},
 		"/livez":        {get: fixed("text/plain; charset=utf-8", []byte("ok\n"))},
 		"/readyz":       {get: h.ready},
 		"/metrics":      {get: h.metrics.serve},
@@ -73,6 +76,22 @@ func (h *Handler) status(c *call) error {
 		return err
 	}
 	c.replyJSON(http.StatusOK, status)
+	return nil
+}
+
+func (h *Handler) hash(c *call) error {
+	index, invalid := httpapi.DecodeHashQuery(c.r.URL.RawQuery)
+	if invalid != nil {
+		return invalid
+	}
+	ctx, cancel := c.context(0)
+	defer cancel()
+	defer context.AfterFunc(h.serving, cancel)() // it may be waiting for its index
+	hash, err := h.store.Admin().StateHash(ctx, index)
+	if err != nil {
+		return err
+	}
+	c.replyJSON(http.StatusOK, hash)
 	return nil
 }
 

@@ -38,8 +38,8 @@ func New(store *api.Store, _ Options) *Handler {
 	return h
 }
 
-// Drain prepares for shutdown: /readyz fails, and lookups that are waiting end
-// with [api.Unavailable], so that they do not hold up [http.Server.Shutdown].
+// Drain prepares for shutdown: /readyz fails, and hashes and waiting lookups
+// end with [api.Unavailable], so that they do not hold up [http.Server.Shutdown].
 // All else is still served.
 func (h *Handler) Drain() { h.drain() }
 

@@ -69,6 +69,21 @@ func setResult(op *wire.Op, result []byte) *api.Error {
 
 // DecodeLookupQuery reads the query of GET /v1/lookup.
 func DecodeLookupQuery(query string) (api.Op, *api.Error) {
+	op := wire.Op{Op: wire.Op_LOOKUP}
+	values, err := decodeQuery(query, op.Op.Name(), op.Op.Fields())
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if err := op.SetField(name, values.Get(name)); err != nil {
+			return nil, err
+		}
+	}
+	return op.API(), nil
+}
+
+// decodeQuery reads a query that may have each of fields once.
+func decodeQuery(query, request string, fields []string) (url.Values, *api.Error) {
 	values, err := url.ParseQuery(query)
 	if err != nil {
 		return nil, fault.Invalid("query: %.200s; percent-encode each value", err)
@@ -79,16 +94,7 @@ func DecodeLookupQuery(query string) (api.Op, *api.Error) {
 			members = append(members, member{name: name})
 		}
 	}
-	op := wire.Op{Op: wire.Op_LOOKUP}
-	if err := checkNames(members, op.Op.Name(), op.Op.Fields()); err != nil {
-		return nil, err
-	}
-	for _, m := range members {
-		if err := op.SetField(m.name, values.Get(m.name)); err != nil {
-			return nil, err
-		}
-	}
-	return op.API(), nil
+	return values, checkNames(members, request, fields)
 }
 
 // DecodeBatch reads the body of POST /v1/batch. A bad operation is refused in

@@ -3,6 +3,7 @@
 package machine
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -28,6 +29,10 @@ type Machine interface {
 
 	// List reads one page, at the applied clock.
 	List(api.List) (api.Page, error)
+
+	// Hash digests the first state whose index is at least the given one, and
+	// waits for it if need be. It leaves the name to the caller.
+	Hash(ctx context.Context, index uint64) (api.StateHash, error)
 
 	// Position returns how far the machine has come.
 	Position() Position

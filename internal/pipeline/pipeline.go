@@ -46,9 +46,9 @@ type Config struct {
 // Pipeline executes operations.
 type Pipeline struct {
 	Config
-	writes, reads *lane.Lane
-	waiters       waiters
-	listing       chan struct{} // holds a token for each list being read
+	writes, reads    *lane.Lane
+	waiters          waiters
+	listing, hashing chan struct{} // each holds a token for a scan under way
 
 	ctx        context.Context // ends when the pipeline closes or fails
 	stop       context.CancelCauseFunc
@@ -57,7 +57,7 @@ type Pipeline struct {
 
 // New starts a pipeline.
 func New(cfg Config) *Pipeline {
-	p := &Pipeline{Config: cfg, listing: make(chan struct{}, maxListing)}
+	p := &Pipeline{Config: cfg, listing: make(chan struct{}, maxListing), hashing: make(chan struct{}, maxHashing)}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.writes = lane.New(cfg.Writers, p.write)
 	p.reads = lane.New(cfg.Readers, p.read)
@@ -92,9 +92,8 @@ func (p *Pipeline) Close() {
 	p.writes.Close()
 	p.reads.Close()
 	p.background.Wait()
-	for range maxListing {
-		p.listing <- struct{}{}
-	}
+	drain(p.listing)
+	drain(p.hashing)
 }
 
 // stopped returns the error for a call that the end of p.ctx cut short.

@@ -6,13 +6,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/fault"
 )
 
-const (
-	maxClockLag = 250 * time.Millisecond // of a lookup's now
-	maxListing  = 4                      // pages being read at once
-)
+const maxClockLag = 250 * time.Millisecond // of a lookup's now
 
 // read answers a group of lookups without the log, if it can.
 //
@@ -55,33 +51,4 @@ func deadlinePassed(results [][]api.Result, now clock.Time) bool {
 		}
 	}
 	return false
-}
-
-// List implements the method of [api.Backend].
-func (p *Pipeline) List(ctx context.Context, list api.List) (api.Page, error) {
-	if err := p.tick(ctx); err != nil {
-		return api.Page{}, fault.OfRead(err)
-	}
-	type reply struct {
-		page api.Page
-		err  error
-	}
-	done := make(chan reply, 1)
-	for slot := p.listing; ; {
-		select {
-		case slot <- struct{}{}:
-			slot = nil
-			go func() { // a failed disk may never let it return
-				defer func() { <-p.listing }()
-				page, err := p.Machine.List(list)
-				done <- reply{page, fault.OfRead(err)}
-			}()
-		case r := <-done:
-			return r.page, r.err
-		case <-ctx.Done():
-			return api.Page{}, fault.Ended(ctx, api.AppliedNo)
-		case <-p.ctx.Done():
-			return api.Page{}, p.stopped()
-		}
-	}
 }

@@ -145,3 +145,9 @@ func (e *Endpoint) Status(ctx context.Context) (status api.Status, err error) {
 	err = e.sendJSON(ctx, request{path: "/v1/status"}, &status)
 	return status, fault.OfRead(err)
 }
+
+// StateHash asks for the hash of the node's state.
+func (e *Endpoint) StateHash(ctx context.Context, index uint64) (hash api.StateHash, err error) {
+	err = e.sendJSON(ctx, request{path: httpapi.HashPath(index), heavy: true}, &hash)
+	return hash, fault.OfRead(err)
+}

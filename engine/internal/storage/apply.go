@@ -11,10 +11,13 @@ import (
 // Apply implements [machine.Machine].
 func (m *Machine) Apply(entry machine.Entry) (results [][]api.Result, err error) {
 	err = m.change(func() error {
-		if entry.Index > m.buffer.Index {
-			results, err = m.apply(entry)
+		if entry.Index <= m.buffer.Index {
+			return nil
 		}
-		return err
+		if results, err = m.apply(entry); err != nil {
+			return err
+		}
+		return m.pinForHashes()
 	})
 	return results, err
 }

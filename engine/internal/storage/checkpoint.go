@@ -29,6 +29,7 @@ func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
 
 // Restore implements [machine.Machine].
 func (m *Machine) Restore(checkpoint string) error {
+	defer m.hashing.suspend()()
 	m.reclaimer.stop()
 	defer m.reclaimer.start()
 	m.life.Lock()

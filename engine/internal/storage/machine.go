@@ -23,6 +23,7 @@ import (
 type Machine struct {
 	cfg       machine.Config
 	reclaimer *reclaimer
+	hashing   hashing
 
 	// life is held shared to use the database, and alone to replace or close
 	// it. Pebble panics on any use after Close.
@@ -43,7 +44,7 @@ type Machine struct {
 
 // Open opens the machine in cfg.Dir.
 func Open(cfg machine.Config) (*Machine, error) {
-	m := &Machine{cfg: cfg}
+	m := &Machine{cfg: cfg, hashing: hashing{interrupt: make(chan struct{})}}
 	m.reclaimer = newReclaimer(m)
 	err := cfg.Latch.Guard(func() (err error) {
 		if m.generations, err = openGenerations(cfg); err != nil {
@@ -185,6 +186,7 @@ func (m *Machine) openView() (*reader, meta, error) {
 
 // Close implements [machine.Machine].
 func (m *Machine) Close() (err error) {
+	defer m.hashing.suspend()()
 	m.reclaimer.stop()
 	m.life.Lock()
 	defer m.life.Unlock()
