@@ -1,0 +1,43 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+func newCheck() *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "check [DIR | FILE]",
+		Short: "Check a saved history again",
+		Long:  "Check the history that a run saved, by default in " + defaultOut + ", and write its reports anew.",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := append(args, defaultOut)[0]
+			if info, err := os.Stat(path); err == nil && info.IsDir() {
+				path = filepath.Join(path, history.FileName)
+			}
+			h, err := history.Load(path)
+			if err != nil {
+				return err
+			}
+			o.out = cmp.Or(o.out, filepath.Dir(path))
+			if err := makeOut(o.out); err != nil {
+				return err
+			}
+			r, err := o.judge(h)
+			if err != nil {
+				return err
+			}
+			return conclude(cmd, r, o.out)
+		},
+	}
+	cmd.Flags().StringVar(&o.out, "out", "", "write the reports in `DIR` (default beside the history)")
+	o.registerJudging(cmd.Flags())
+	return cmd
+}

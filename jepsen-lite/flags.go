@@ -1,0 +1,136 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+const (
+	// A history is kept in memory, and the workload's long TTLs must outlast it.
+	shortestRun, longestRun = 2 * time.Second, 10 * time.Minute
+
+	defaultOut          = "jepsen-out"
+	defaultCheckTimeout = 2 * time.Minute
+)
+
+// options are the flags that the commands share.
+type options struct {
+	history.Setup
+	out          string
+	checkTimeout time.Duration
+}
+
+// parsed is a flag whose value a function reads.
+type parsed struct {
+	text, kind string
+	parse      func(string) error
+}
+
+func (p *parsed) String() string        { return p.text }
+func (p *parsed) Type() string          { return p.kind }
+func (p *parsed) Set(text string) error { return p.parse(strings.TrimSpace(text)) }
+
+func durationVar(flags *pflag.FlagSet, to *time.Duration, name string, value, least, most time.Duration, usage string) {
+	*to = value
+	flags.Var(&parsed{duration.Format(value), "duration", func(text string) (err error) {
+		if *to, err = duration.Parse(text); err == nil && (*to < least || *to > most) {
+			err = fmt.Errorf("must be from %s to %s", duration.Format(least), duration.Format(most))
+		}
+		return err
+	}}, name, usage)
+}
+
+// numberVar reads decimals only: pflag would take the seed 010 for 8.
+func numberVar(flags *pflag.FlagSet, name, shown, usage string, set func(uint64) error) {
+	flags.Var(&parsed{shown, "N", func(text string) error {
+		number, err := strconv.ParseUint(text, 10, 53) // it goes into JSON
+		if err != nil {
+			return errors.New("must be a whole number, from 0 to 2^53-1")
+		}
+		return set(number)
+	}}, name, usage)
+}
+
+func (o *options) registerJudging(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	durationVar(flags, &o.checkTimeout, "check-timeout", defaultCheckTimeout, time.Millisecond, 24*time.Hour,
+		"fail if the search for a legal order takes longer")
+}
+
+func (o *options) registerRunning(flags *pflag.FlagSet, length time.Duration) {
+	durationVar(flags, &o.Duration, "duration", length, shortestRun, longestRun, "start faults for this long")
+	o.Seed = rand.Uint64N(1e6)
+	numberVar(flags, "seed", "random", "draw the faults and the workload from this", func(n uint64) error { o.Seed = n; return nil })
+	flags.StringVar(&o.out, "out", defaultOut, "write the reports, histories and logs in `DIR`")
+	o.registerJudging(flags)
+}
+
+func (o *options) registerCluster(flags *pflag.FlagSet, nodes string) {
+	o.Nodes, o.Faults = 3, history.FaultKinds()
+	numberVar(flags, "nodes", nodes, "3 or 5", func(n uint64) error {
+		if o.Nodes = int(n); n != 3 && n != 5 {
+			return errors.New("must be 3 or 5")
+		}
+		return nil
+	})
+	var lists []string // the flag may be repeated
+	flags.Var(&parsed{"all", "LIST", func(text string) (err error) {
+		lists = append(lists, text)
+		o.Faults, err = parseFaults(strings.Join(lists, ","))
+		return err
+	}}, "faults", "all, none, or some of "+joinFaults(history.FaultKinds()))
+}
+
+// parseFaults returns the kinds in their usual order, so that a seed's schedule
+// does not depend on how they were typed.
+func parseFaults(text string) ([]history.FaultKind, error) {
+	all := history.FaultKinds()
+	names := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	switch strings.Join(names, ",") {
+	case "all":
+		return all, nil
+	case "none":
+		return nil, nil
+	case "":
+		return nil, errors.New("must not be empty; for a run without faults, say none")
+	}
+	for _, name := range names {
+		if !slices.Contains(all, history.FaultKind(name)) {
+			return nil, fmt.Errorf("%.40q is not a fault; give all, none, or some of %s", name, joinFaults(all))
+		}
+	}
+	return slices.DeleteFunc(all, func(kind history.FaultKind) bool { return !slices.Contains(names, string(kind)) }), nil
+}
+
+func joinFaults(kinds []history.FaultKind) string {
+	if len(kinds) == 0 {
+		return "none"
+	}
+	var names []string
+	for _, kind := range kinds {
+		names = append(names, string(kind))
+	}
+	return strings.Join(names, ",")
+}
+
+func makeOut(dir string) error {
+	if dir == "" {
+		return errors.New("--out: must not be empty")
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return fmt.Errorf("--out: %w", err)
+	}
+	return nil
+}

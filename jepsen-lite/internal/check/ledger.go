@@ -1,0 +1,81 @@
+package check
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// ledger checks the promise itself: an effect runs again, under its key or under
+// its step, only once the record of the last has expired.
+func (j *judge) ledger(r *Result) {
+	expiries := map[string]history.Time{} // by effect, if its commit was seen
+	for _, send := range j.answered {
+		record := &send.Answer.Record
+		expiries[record.Result] = max(expiries[record.Result], record.ExpiresAt)
+	}
+	// A record is settled no earlier than it is granted, and no takeover here
+	// shortens its TTL.
+	livesUntil := func(e *history.Effect) history.Time {
+		return max(expiries[e.Name], e.Grant.Record.UpdatedAt.Add(e.Grant.Record.TTL))
+	}
+	twice := func(first, second *history.Effect) {
+		r.fail("an effect ran twice, though its record lived until %s at least:\n%s\n%s",
+			livesUntil(first).Since(j.epoch), first.Grant.Describe(j.epoch), second.Grant.Describe(j.epoch))
+	}
+
+	effects := slices.SortedStableFunc(slices.Values(j.History.Effects), func(a, b history.Effect) int {
+		return cmp.Compare(a.Grant.Record.Token, b.Grant.Record.Token)
+	})
+	byKey, byStep := map[history.Name]*history.Effect{}, map[history.Name]*history.Effect{}
+	for i := range effects {
+		effect := &effects[i]
+		record := &effect.Grant.Record
+		step := history.Name{Namespace: record.Namespace, Key: record.Step}
+		if last := byKey[record.Name()]; last != nil && record.CreatedAt < livesUntil(last) {
+			twice(last, effect)
+		} else if last := byStep[step]; last != nil && record.Step != "" && !last.FreesStep && record.UpdatedAt < livesUntil(last) {
+			twice(last, effect)
+		}
+		byKey[record.Name()], byStep[step] = effect, effect
+	}
+	j.Figures.Effects = len(effects)
+	r.summarize("of %d side effects, none ran twice while its record lived", len(effects))
+}
+
+// readBack checks that each result which was ever shown is there after the last
+// fault, unless its TTL has run out.
+func (j *judge) readBack(r *Result) {
+	final := map[history.Name]*history.Send{}
+	for _, send := range j.answered {
+		if send.Began >= j.Healed && send.Op.Kind == history.Lookup && send.Op.Key != "" {
+			final[history.Name{Namespace: send.Op.Namespace, Key: send.Op.Key}] = send
+		}
+	}
+	type result struct {
+		history.Name
+		token api.Token
+	}
+	seen, expired := map[result]bool{}, 0
+	for _, send := range j.answered {
+		record, outcome := &send.Answer.Record, send.Answer.Outcome
+		shown := record.State == api.StateCommitted && (outcome == api.OK || outcome == api.Claimed || outcome == api.Replay)
+		if !shown || send.Ended >= j.Healed || seen[result{record.Name(), record.Token}] {
+			continue
+		}
+		seen[result{record.Name(), record.Token}] = true
+		switch last := final[record.Name()]; {
+		case last == nil:
+			r.fail("a result could not be read back: %s", j.describe(send))
+		case last.Answer.Now >= record.ExpiresAt:
+			expired++
+		case last.Answer.Record != *record:
+			r.fail("a result was lost:\n%s\n%s", j.describe(send), j.describe(last))
+		default:
+			j.ReadBack++
+		}
+	}
+	r.summarize("%d acknowledged results were there at the end, and the other %d had expired", j.ReadBack, expired)
+}

@@ -1,0 +1,54 @@
+package check
+
+import (
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// replicas checks that no two nodes differed at one index, or led in one term,
+// and that all ended with the same state.
+func (j *judge) replicas(r *Result) {
+	first, compared := map[uint64]history.Hash{}, map[uint64]bool{}
+	final := map[uint64]int{} // nodes, by index
+	for _, hash := range j.Hashes {
+		if hash.Final {
+			final[hash.Index]++
+		}
+		other, ok := first[hash.Index]
+		if !ok {
+			first[hash.Index] = hash
+			continue
+		}
+		if compared[hash.Index] = true; other.Hash != hash.Hash {
+			r.fail("at index %d, %q has %d records with the hash %.12q, and %q has %d with %.12q",
+				hash.Index, other.Name, other.Records, other.Hash, hash.Name, hash.Records, hash.Hash)
+		}
+	}
+	together := false
+	for _, nodes := range final {
+		together = together || nodes == j.Setup.Nodes
+	}
+	if !together && len(j.Exits) == 0 { // an exit is reported as such
+		r.fail("the nodes did not come to one index at the end; by index, there were %v", final)
+	}
+
+	leaders := map[uint64]string{}
+	for _, term := range j.Terms {
+		if other, ok := leaders[term.Number]; ok && other != term.Leader {
+			r.fail("%q and %q both led in term %d", other, term.Leader, term.Number)
+		}
+		leaders[term.Number] = term.Leader
+	}
+	r.summarize("their hashes are equal at %d indexes, the last among them", len(compared))
+}
+
+// progress checks that no node ended by itself, and that the cluster took writes
+// whenever it had to.
+func (j *judge) progress(r *Result) {
+	for _, text := range j.Exits {
+		r.fail("%s", text)
+	}
+	for _, text := range j.Stalls {
+		r.fail("%s", text)
+	}
+	r.summarize("writes went on whenever a majority was sound, and after every fault")
+}

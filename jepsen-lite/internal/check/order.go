@@ -1,0 +1,122 @@
+package check
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// How far an answer's time may lie outside its send, by the harness's clock.
+const (
+	// Ahead is what expires keys early, so only the drift of the host's own
+	// clock is allowed for.
+	maxLead = 100 * time.Millisecond
+
+	// Behind, a lookup may be by 250 ms, and a new leader by the trip of a probe.
+	maxLag = 2 * time.Second
+
+	// A clock that is behind by no more than this counts in a majority, and the
+	// store may be behind with it.
+	toleratedSkew = 5 * time.Second
+)
+
+// reading is a value that arose between two moments.
+type reading struct {
+	value    int64
+	from, by history.Moment
+	send     *history.Send // that showed it
+}
+
+// falls calls found for each reading that is less than one which had arisen
+// before it could.
+func falls(readings []reading, found func(earlier, later reading)) {
+	over := slices.SortedFunc(slices.Values(readings), func(a, b reading) int { return cmp.Compare(a.by, b.by) })
+	slices.SortFunc(readings, func(a, b reading) int { return cmp.Compare(a.from, b.from) })
+	var highest reading
+	for _, r := range readings {
+		for ; len(over) > 0 && over[0].by < r.from; over = over[1:] {
+			if over[0].value > highest.value {
+				highest = over[0]
+			}
+		}
+		if r.value < highest.value {
+			found(highest, r)
+		}
+	}
+}
+
+// tokens checks, across all groups of a namespace, that each token goes to one
+// attempt on one key, and is above all that were known before that was sent.
+func (j *judge) tokens(r *Result) {
+	firstSent := map[string]history.Moment{} // by attempt
+	for i := range j.Sends {
+		send := &j.Sends[i]
+		if first, ok := firstSent[send.Op.Attempt]; !ok || send.Began < first {
+			firstSent[send.Op.Attempt] = send.Began
+		}
+	}
+	grants := map[string]map[api.Token]reading{} // by namespace
+	for _, send := range j.answered {
+		record := &send.Answer.Record
+		if send.Answer.Outcome != api.Claimed {
+			continue
+		}
+		if grants[record.Namespace] == nil {
+			grants[record.Namespace] = map[api.Token]reading{}
+		}
+		switch other, again := grants[record.Namespace][record.Token]; {
+		case record.Token == 0 || record.Token >= 1<<53:
+			r.fail("a token is out of range: %s", j.describe(send))
+		case !again:
+			grants[record.Namespace][record.Token] = reading{int64(record.Token), firstSent[send.Op.Attempt], send.Ended, send}
+			j.Grants++
+		case other.send.Op.Attempt != send.Op.Attempt || other.send.Answer.Record.Key != record.Key:
+			r.fail("one token was granted twice:\n%s\n%s", j.describe(other.send), j.describe(send))
+		}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(grants)) {
+		falls(slices.Collect(maps.Values(grants[namespace])), func(earlier, later reading) {
+			r.fail("a token fell:\n%s\n%s", j.describe(earlier.send), j.describe(later.send))
+		})
+	}
+	r.summarize("%d grants have tokens that only rise", j.Grants)
+}
+
+// time checks that the store's time never falls, and keeps near the harness's.
+// With the model's deadlines, that rules out an early expiry and a late one.
+func (j *judge) time(r *Result) {
+	readings := map[string][]reading{} // by namespace
+	var mostLead, mostLag time.Duration
+	for _, send := range j.answered {
+		now := send.Answer.Now
+		readings[send.Op.Namespace] = append(readings[send.Op.Namespace], reading{int64(now), send.Began, send.Ended, send})
+		lead, lag := now.Sub(j.StoreTime(send.Ended)), j.StoreTime(send.Began).Sub(now)
+		mostLead, mostLag = max(mostLead, lead), max(mostLag, lag)
+		if lead > maxLead {
+			r.fail("the store's time was %s ahead: %s", lead, j.describe(send))
+		} else if lag > maxLag && lag > maxLag+j.excusedLag(send) {
+			r.fail("the store's time was %s behind: %s", lag, j.describe(send))
+		}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(readings)) {
+		falls(readings[namespace], func(earlier, later reading) {
+			r.fail("the store's time fell:\n%s\n%s", j.describe(earlier.send), j.describe(later.send))
+		})
+	}
+	j.MostLead, j.MostLag = mostLead.Seconds(), mostLag.Seconds()
+	r.summarize("it only rises, and was at most %s ahead of the harness's and %s behind", history.Seconds(mostLead), history.Seconds(mostLag))
+}
+
+func (j *judge) excusedLag(send *history.Send) (lag time.Duration) {
+	for _, f := range j.History.Faults {
+		// A node's own reading errs by the trip of the probes, so the edge is soft.
+		if -f.Skew <= toleratedSkew+maxLag && f.Began <= send.Ended && send.Began <= f.Ended+maxLag {
+			lag = max(lag, -f.Skew)
+		}
+	}
+	return lag
+}

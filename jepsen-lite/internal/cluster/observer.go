@@ -1,0 +1,144 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+const (
+	pollInterval  = 50 * time.Millisecond
+	statusTimeout = 500 * time.Millisecond
+)
+
+// Observer keeps asking each node for its status, as an operator would.
+type Observer struct {
+	nodes   []*Node
+	stores  []*api.Store
+	began   time.Time
+	stop    context.CancelFunc
+	polling sync.WaitGroup
+
+	mu       sync.Mutex
+	statuses []api.Status // the latest; zero for a node that did not answer
+	terms    []history.Term
+}
+
+// Observe starts to observe c. Moments count from began.
+func Observe(c *Cluster, began time.Time) (*Observer, error) {
+	o := &Observer{nodes: c.Nodes, began: began, statuses: make([]api.Status, len(c.Nodes))}
+	var ctx context.Context
+	ctx, o.stop = context.WithCancel(context.Background())
+	for i, n := range c.Nodes {
+		store, err := client.Dial([]string{n.Address}, client.Options{Timeout: statusTimeout})
+		if err != nil {
+			o.Close()
+			return nil, err
+		}
+		o.stores = append(o.stores, store)
+		o.polling.Go(func() {
+			Until(ctx, func() bool { o.poll(ctx, i, store); return false })
+		})
+	}
+	return o, nil
+}
+
+// Close stops the polling, and returns the leaders that were seen.
+func (o *Observer) Close() []history.Term {
+	o.stop()
+	o.polling.Wait()
+	for _, store := range o.stores {
+		_ = store.Close() // a client's never fails
+	}
+	return o.terms
+}
+
+func (o *Observer) poll(ctx context.Context, i int, store *api.Store) api.Status {
+	status, _ := store.Admin().Status(ctx)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.statuses[i] = status
+	known := func(t history.Term) bool { return t.Number == status.Term && t.Leader == status.Name }
+	if status.Role == api.RoleLeader && !slices.ContainsFunc(o.terms, known) {
+		o.terms = append(o.terms, history.Term{Number: status.Term, Leader: status.Name, Seen: time.Since(o.began)})
+	}
+	return status
+}
+
+// Leader returns the node that leads in the latest term, if any says that it does.
+func (o *Observer) Leader() (leader *Node, status api.Status) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i, s := range o.statuses {
+		if s.Role == api.RoleLeader && s.Term > status.Term {
+			leader, status = o.nodes[i], s
+		}
+	}
+	return leader, status
+}
+
+// Status returns what the node last said.
+func (o *Observer) Status(n *Node) api.Status {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.statuses[slices.Index(o.nodes, n)]
+}
+
+// Whole asks afresh whether every node votes, and follows one leader. Until
+// then the loss of one more disk could be the loss of a majority.
+func (o *Observer) Whole(ctx context.Context) bool {
+	var first api.Status
+	// Twice round, since the leader may have changed the members during the first.
+	for turn := range 2 * len(o.nodes) {
+		i := turn % len(o.nodes)
+		status := o.poll(ctx, i, o.stores[i])
+		if turn == 0 {
+			first = status
+		}
+		sameVoter := func(a, b api.Member) bool { return a.ID == b.ID && a.Voter }
+		if status.Leader == "" || status.Leader != first.Leader || status.Term != first.Term ||
+			len(status.Members) != len(o.nodes) || !slices.EqualFunc(status.Members, first.Members, sameVoter) {
+			return false
+		}
+	}
+	return true
+}
+
+// Hashes asks all nodes at once for their hashes at index, and returns those
+// that come in time.
+func (o *Observer) Hashes(ctx context.Context, index uint64, timeout time.Duration) []api.StateHash {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	hashes := make([]api.StateHash, len(o.stores))
+	var asking sync.WaitGroup
+	for i, store := range o.stores {
+		asking.Go(func() { hashes[i], _ = store.Admin().StateHash(ctx, index) })
+	}
+	asking.Wait()
+	return slices.DeleteFunc(hashes, func(h api.StateHash) bool { return h.Hash == "" })
+}
+
+// Until polls, and reports whether done came true before ctx ended.
+func Until(ctx context.Context, done func() bool) bool {
+	for !done() {
+		if !Sleep(ctx, pollInterval) {
+			return false
+		}
+	}
+	return true
+}
+
+// Sleep reports whether d has passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,97 @@
+package history
+
+import (
+	"bufio"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+)
+
+// FileName is the name of the history in a run's directory.
+const FileName = "history.json.gz"
+
+const (
+	format       = 1
+	maxFileBytes = 8 << 30 // once unpacked
+)
+
+type file struct {
+	Format int `json:"format"`
+	*History
+}
+
+// Save writes the history as gzipped JSON. Durations and moments are in
+// nanoseconds.
+func (h *History) Save(path string) error {
+	f, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	packed, _ := gzip.NewWriterLevel(f, gzip.BestSpeed) // fails only for a bad level
+	return errors.Join(json.NewEncoder(packed).Encode(file{format, h}), packed.Close(), f.Close())
+}
+
+// Load reads a saved history, gzipped or not.
+func Load(path string) (*History, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	h, err := decode(bufio.NewReader(f))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a whole history of jepsen-lite: %w", path, err)
+	}
+	return h, nil
+}
+
+func decode(r *bufio.Reader) (_ *History, err error) {
+	var text io.Reader = r
+	if magic, _ := r.Peek(2); string(magic) == "\x1f\x8b" {
+		if text, err = gzip.NewReader(r); err != nil {
+			return nil, err
+		}
+	}
+	data, err := io.ReadAll(io.LimitReader(text, maxFileBytes))
+	if err != nil {
+		return nil, err
+	}
+	saved := file{History: new(History)}
+	switch err := json.Unmarshal(data, &saved); {
+	case saved.Format > format:
+		return nil, fmt.Errorf("it has format %d, and this release reads %d", saved.Format, format)
+	case err != nil:
+		return nil, err
+	case saved.Format != format || saved.Clients == nil:
+		return nil, errors.New("it has no format or no clients")
+	}
+	return saved.History, saved.validate()
+}
+
+// validate refuses what the checks take for granted.
+func (h *History) validate() error {
+	const longestRun = 48 * 3600e9
+	kinds := Kinds()
+	valid := func(c *Call) bool {
+		return c.Client >= 0 && c.Client < len(h.Clients) && slices.Contains(kinds, c.Op.Kind) &&
+			0 <= c.Began && c.Began <= c.Ended && c.Ended <= longestRun
+	}
+	for i := range h.Calls {
+		if !valid(&h.Calls[i]) {
+			return fmt.Errorf("call %d has a wrong client, kind or time", i)
+		}
+	}
+	for i := range h.Sends {
+		if !valid(&h.Sends[i].Call) {
+			return fmt.Errorf("send %d has a wrong client, kind or time", i)
+		}
+	}
+	if h.Healed < 0 || h.Healed > longestRun {
+		return errors.New("it was healed at a time out of range")
+	}
+	return nil
+}

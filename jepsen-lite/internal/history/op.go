@@ -1,0 +1,151 @@
+package history
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+// Time is the store's time, in microseconds since the Unix epoch. Zero is none.
+type Time int64
+
+// TimeOf converts t.
+func TimeOf(t time.Time) Time {
+	if t.IsZero() {
+		return 0
+	}
+	return Time(t.UnixMicro())
+}
+
+// Add returns t+d.
+func (t Time) Add(d time.Duration) Time { return t + Time(d.Microseconds()) }
+
+// Sub returns t-u.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t-u) * time.Microsecond }
+
+// Kind is an operation's name.
+type Kind string
+
+// The linearizable operations. A release by attempt is told apart as a withdrawal.
+const (
+	Claim    Kind = "claim"
+	Commit   Kind = "commit"
+	Lookup   Kind = "lookup"
+	Renew    Kind = "renew"
+	Abandon  Kind = "abandon"
+	Release  Kind = "release"
+	Withdraw Kind = "withdraw"
+	Seal     Kind = "seal"
+	Mark     Kind = "mark"
+)
+
+// Kinds returns every kind.
+func Kinds() []Kind {
+	return []Kind{Claim, Commit, Lookup, Renew, Abandon, Release, Withdraw, Seal, Mark}
+}
+
+// Op is any operation, as one comparable value.
+type Op struct {
+	Kind        Kind          `json:"kind"`
+	Namespace   string        `json:"namespace"`
+	Key         string        `json:"key,omitempty"`
+	Step        string        `json:"step,omitempty"`
+	Fingerprint string        `json:"fingerprint,omitempty"`
+	Attempt     string        `json:"attempt,omitempty"`
+	Note        string        `json:"note,omitempty"`
+	Result      string        `json:"result,omitempty"`
+	Token       api.Token     `json:"token,omitempty"` // a claim's is its takeover
+	Lease       time.Duration `json:"lease,omitempty"`
+	TTL         time.Duration `json:"ttl,omitempty"`
+	Wait        time.Duration `json:"wait,omitempty"`
+	FreeStep    bool          `json:"free_step,omitempty"`
+}
+
+// Writes reports whether the operation can change a record.
+func (o *Op) Writes() bool { return o.Kind != Lookup }
+
+// OpOf converts op.
+func OpOf(op api.Op) Op {
+	switch o := op.(type) {
+	case api.Claim:
+		return Op{
+			Kind: Claim, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Fingerprint: o.Fingerprint,
+			Attempt: o.Attempt, Note: o.Note, Token: o.Takeover, Lease: o.Lease, TTL: o.TTL,
+		}
+	case api.Mark:
+		return Op{
+			Kind: Mark, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Fingerprint: o.Fingerprint,
+			Attempt: o.Attempt, Note: o.Note, Result: resultOf(o.Result), TTL: o.TTL,
+		}
+	case api.Commit:
+		return Op{Kind: Commit, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note, Result: resultOf(o.Result), FreeStep: o.FreeStep}
+	case api.Lookup:
+		return Op{Kind: Lookup, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Wait: o.Wait}
+	case api.Renew:
+		return Op{Kind: Renew, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Lease: o.Lease}
+	case api.Abandon:
+		return Op{Kind: Abandon, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note}
+	case api.Seal:
+		return Op{Kind: Seal, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note, TTL: o.TTL}
+	case api.Release:
+		if o.Attempt != "" {
+			return Op{Kind: Withdraw, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Attempt: o.Attempt, Note: o.Note}
+		}
+		return Op{Kind: Release, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note}
+	}
+	panic(fmt.Sprintf("history: %T is not an operation", op))
+}
+
+// Answer is an [api.Answer], as one comparable value.
+type Answer struct {
+	Outcome api.Outcome `json:"outcome"`
+	Record  Record      `json:"record"`
+	Now     Time        `json:"now"`
+}
+
+// Record is an [api.Record], as one comparable value.
+type Record struct {
+	Namespace   string        `json:"namespace"`
+	Key         string        `json:"key,omitempty"`
+	State       api.State     `json:"state"`
+	Fingerprint string        `json:"fingerprint,omitempty"`
+	Step        string        `json:"step,omitempty"`
+	Note        string        `json:"note,omitempty"`
+	Result      string        `json:"result,omitempty"`
+	Token       api.Token     `json:"token,omitempty"`
+	Attempts    int           `json:"attempts,omitempty"`
+	TTL         time.Duration `json:"ttl,omitempty"`
+	CreatedAt   Time          `json:"created_at,omitempty"`
+	UpdatedAt   Time          `json:"updated_at,omitempty"`
+	LeaseUntil  Time          `json:"lease_until,omitempty"`
+	ExpiresAt   Time          `json:"expires_at,omitempty"`
+}
+
+// Name is a key, or a step, in its namespace.
+type Name struct{ Namespace, Key string }
+
+// Name returns the record's name.
+func (r *Record) Name() Name { return Name{r.Namespace, r.Key} }
+
+// AnswerOf converts a.
+func AnswerOf(a api.Answer) Answer {
+	r := a.Record
+	return Answer{Outcome: a.Outcome, Now: TimeOf(a.Now), Record: Record{
+		Namespace: r.Namespace, Key: r.Key, State: r.State, Fingerprint: r.Fingerprint, Step: r.Step,
+		Note: r.Note, Result: resultOf(r.Result), Token: r.Token, Attempts: r.Attempts, TTL: r.TTL,
+		CreatedAt: TimeOf(r.CreatedAt), UpdatedAt: TimeOf(r.UpdatedAt),
+		LeaseUntil: TimeOf(r.LeaseUntil), ExpiresAt: TimeOf(r.ExpiresAt),
+	}}
+}
+
+// resultOf returns a short result as it is, and a long one's digest.
+func resultOf(result []byte) string {
+	const longest = 64
+	if len(result) <= longest {
+		return string(result)
+	}
+	digest := sha256.Sum256(result)
+	return fmt.Sprintf("%d bytes, %x", len(result), digest[:12])
+}

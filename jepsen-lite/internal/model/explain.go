@@ -1,0 +1,97 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// Violation is a group with no legal order.
+type Violation struct {
+	Text string
+	View string // Porcupine's picture of it, as a page of HTML
+}
+
+// explain names the first answer that the longest legal order cannot go on with.
+func explain(h *history.History, spec porcupine.Model, g group, timeout time.Duration) Violation {
+	ops := g.operations()
+	_, info := porcupine.CheckOperationsVerbose(spec, ops, timeout)
+	var view strings.Builder
+	_ = porcupine.Visualize(spec, info, &view) // a Builder takes every write
+
+	var longest []int
+	for _, order := range info.PartialLinearizations()[0] {
+		if cmp.Or(cmp.Compare(len(order), len(longest)), slices.Compare(order, longest)) > 0 {
+			longest = order
+		}
+	}
+	reached := spec.Init()
+	for _, i := range longest {
+		_, reached = spec.Step(reached, ops[i].Input, nil)
+	}
+	var stuck *history.Send
+	for i, op := range ops {
+		send := op.Input.(input).send
+		if send != nil && send.Answer != nil && !slices.Contains(longest, i) && (stuck == nil || send.Ended < stuck.Ended) {
+			stuck = send
+		}
+	}
+	text := fmt.Sprintf("no order of %d operations is legal", len(g))
+	if stuck != nil {
+		text += fmt.Sprintf("; none gets past %s\nwhere the longest has %s", h.Describe(&stuck.Call), spec.DescribeState(reached))
+	}
+	return Violation{Text: text, View: view.String()}
+}
+
+// inert replaces the characters of markup with lookalikes. Porcupine's page uses
+// a description both as text and as HTML, so escapes would show in one of them.
+var inert = strings.NewReplacer("<", "‹", ">", "›", "&", "＆").Replace
+
+func (in input) describe(epoch history.Time) string {
+	switch {
+	case in.send == nil:
+		return "end"
+	case in.send.Answer == nil:
+		return in.send.Op.String() + " → no answer"
+	}
+	return in.send.Op.String() + " → " + in.send.Answer.Describe(epoch)
+}
+
+func (s *state) describe(epoch history.Time) string {
+	if s.ended {
+		return "ended"
+	}
+	moment := func(t int64) string { return history.Time(t).Since(epoch) }
+	parts := []string{"now " + moment(max(s.now, int64(epoch)))}
+	for _, r := range s.records {
+		p := history.With(history.Phrase{history.Printable(cmp.Or(r.key, "(minted)"))}, "", r.state)
+		p = history.With(p, "step", r.step)
+		p = history.With(p, "fingerprint", r.fingerprint)
+		p = history.With(p, "token", r.token.describe(func(n int64) string { return strconv.FormatInt(n, 10) }))
+		p = history.With(p, "attempts", r.attempts)
+		p = history.With(p, "result", r.result)
+		p = history.With(p, "note", r.note)
+		p = history.With(p, "updated", r.updated.describe(moment))
+		parts = append(parts, history.With(p, "until", r.deadline.describe(moment)).String())
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (s span) describe(value func(int64) string) string {
+	switch {
+	case s == span{}:
+		return ""
+	case s.low == s.high:
+		return value(s.low)
+	case s.high > unbounded/2:
+		return value(s.low) + ".."
+	}
+	return value(s.low) + ".." + value(s.high)
+}

@@ -1,0 +1,89 @@
+package model
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// maxIllegal ends the search early. Refuting a group costs far more than
+// passing one, and a broken store fails most of them.
+const maxIllegal = 5
+
+// Verdict is what the search found.
+type Verdict struct {
+	Groups     int
+	Operations int // in the groups that were found linearizable
+	Unanswered int // of those
+	Undecided  int // groups that the time did not suffice for
+
+	Violations []Violation // the smallest first
+}
+
+// Search looks for a legal order of each group of the history, for at most
+// timeout in all.
+func Search(h *history.History, timeout time.Duration) Verdict {
+	groups, deadline := groupsOf(h.Sends), time.Now().Add(timeout)
+	// The small go first, so that one which takes all the time hides no others.
+	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(len(a), len(b)) })
+	spec := specification(history.TimeOf(h.Began))
+
+	results := make([]porcupine.CheckResult, len(groups))
+	var next, illegal atomic.Int64
+	var searching sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		searching.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(groups)) && illegal.Load() < maxIllegal; i = next.Add(1) - 1 {
+				results[i] = porcupine.Unknown
+				if left := time.Until(deadline); left > 0 { // to Porcupine, zero is for ever
+					results[i] = porcupine.CheckOperationsTimeout(spec, groups[i].operations(), left)
+				}
+				if results[i] == porcupine.Illegal {
+					illegal.Add(1)
+				}
+			}
+		})
+	}
+	searching.Wait()
+
+	verdict := Verdict{Groups: len(groups)}
+	for i, g := range groups {
+		switch results[i] {
+		case porcupine.Ok:
+			verdict.Operations += len(g)
+			for _, send := range g {
+				if send.Answer == nil {
+					verdict.Unanswered++
+				}
+			}
+		case porcupine.Unknown:
+			verdict.Undecided++
+		case porcupine.Illegal:
+			verdict.Violations = append(verdict.Violations, explain(h, spec, g, timeout))
+		}
+	}
+	return verdict
+}
+
+func specification(epoch history.Time) porcupine.Model {
+	spec := porcupine.NondeterministicModel{
+		Init: func() []any { return []any{new(state)} },
+		Step: func(s, in, _ any) (next []any) {
+			for _, s := range step(s.(*state), in.(input)) {
+				next = append(next, s)
+			}
+			return next
+		},
+		Equal:             func(a, b any) bool { return a.(*state).equal(b.(*state)) },
+		DescribeOperation: func(in, _ any) string { return inert(in.(input).describe(epoch)) },
+		DescribeState:     func(s any) string { return inert(s.(*state).describe(epoch)) },
+	}
+	return spec.ToModel()
+}

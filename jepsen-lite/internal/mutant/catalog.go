@@ -1,0 +1,169 @@
+package mutant
+
+import (
+	"slices"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/check"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// All returns every mutant.
+func All() []Mutant { return slices.Concat(ofReplication, ofStorage, ofRules) }
+
+func under(kinds ...history.FaultKind) []history.FaultKind { return kinds }
+
+// noTickForALookup takes away a second line of defence: a lookup on a node whose
+// logged time is old goes through the log, whatever the node believes.
+var noTickForALookup = edit{"internal/pipeline/read.go", "p.Machine.Position().Clock >= now.Add(-maxClockLag)", "true"}
+
+var ofReplication = []Mutant{
+	{
+		Name: "deposed-leader", Bug: "a deposed leader answers lookups",
+		Faults: under(history.Partition), CaughtBy: check.Linearizable,
+		edits: []edit{
+			{"raftfsm/node.go", "case peer.Member{}:\n", "case peer.Member{}:\nif r.leaderLog.provenTerm.Load() != 0 { return r.pipeline, nil }\n"},
+			{"internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil { return p.Machine.Read(calls) }\n"},
+		},
+	},
+	{
+		Name: "no-probes", Bug: "a leader trusts its lease, even after a pause",
+		Faults: under(history.Pause), CaughtBy: check.Linearizable,
+		edits: []edit{noTickForALookup, {"raftfsm/leader.go", "voters, agreeing :=", "if term != 0 { return nil }\nvoters, agreeing :="}},
+	},
+	{
+		Name: "eager-leader", Bug: "a new leader reads before it has caught up",
+		Faults: under(history.Kill), CaughtBy: check.Linearizable,
+		edits: []edit{noTickForALookup, {"raftfsm/leader.go", "term := l.provenTerm.Load()", "term := l.raft.CurrentTerm()"}},
+	},
+	{
+		Name: "no-quorum", Bug: "a leader answers without waiting for a quorum that is slow",
+		Faults: under(history.Partition), CaughtBy: check.ReadBack,
+		edits: []edit{{
+			"raftfsm/transport.go", "err := pastStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })",
+			`var err error
+			reply, done := new(raft.AppendEntriesResponse), make(chan error, 1)
+			go func() { done <- t.NetworkTransport.AppendEntries(id, to, &req, reply) }()
+			select {
+			case err = <-done:
+				*resp = *reply
+			case <-time.After(100 * time.Millisecond):
+				err = errors.New("it is slow")
+			}
+			if err != nil && len(req.Entries) > 0 {
+				*resp, err = raft.AppendEntriesResponse{Term: req.Term, Success: true}, nil
+			}`,
+		}},
+	},
+	{
+		Name: "not-applied", Bug: "an unknown outcome is reported as not applied",
+		Faults: under(history.Partition), CaughtBy: check.Linearizable,
+		edits: []edit{{"raftfsm/leader.go", `fault.Unknown("%s: %w", l.self.Name, err)`, "l.notLeader()"}},
+	},
+	{
+		Name: "replica-clock", Bug: "a replica applies entries by its own clock",
+		Faults: under(history.Clock), CaughtBy: check.Replicas,
+		edits: []edit{
+			{"raftfsm/entry.go", `"math"`, `"math"; "time"`},
+			{"raftfsm/entry.go", "clock.Time(encoded.Stamp)", "clock.Of(time.Now())"},
+		},
+	},
+	{
+		Name: "leader-clock", Bug: "a leader believes its own clock",
+		Faults: under(history.Clock), CaughtBy: check.Time,
+		edits: []edit{{"raftfsm/time.go", "agreedTime(readings, majority(len(voters)))", "agreedTime(readings, 1)"}},
+	},
+	{
+		Name: "stalled-leader", Bug: "a leader whose disk has stalled keeps its place",
+		Faults: under(history.DiskStall), CaughtBy: check.Progress,
+		edits: []edit{{"raftfsm/transport.go", "stallTimeouts = 3", "stallTimeouts = 3000"}},
+	},
+}
+
+var ofStorage = []Mutant{
+	{
+		Name: "blind-batch", Bug: "a claim is blind to a grant in its own batch", CaughtBy: check.Linearizable,
+		edits: []edit{
+			{"engine/internal/storage/apply.go", "budget := budgetFor(ops)", "budget, before := budgetFor(ops), map[rules.Name]rules.Record{}"},
+			{
+				"engine/internal/storage/apply.go", "results[i] = budget.admit(",
+				`if first, seen := before[old.Name]; !seen {
+					before[old.Name] = old
+				} else if decision.Outcome == api.InProgress {
+					decision = rules.Decide(op, rules.Facts{Record: first, Now: b.Clock, LastToken: b.lastToken})
+				}
+				results[i] = budget.admit(`,
+			},
+		},
+	},
+	{
+		Name: "sweep-reclaimed", Bug: "the sweep deletes a key that has been claimed anew", CaughtBy: check.Linearizable,
+		edits: []edit{
+			{"engine/internal/storage/write.go", "if c.wasExpiry != 0 {", "if c.wasExpiry != 0 && c.State == api.StateAbsent {"},
+			{"engine/internal/storage/sweep.go", "!old.Settled() || old.Deadline != expiry", "false"},
+		},
+	},
+	{
+		Name: "restore-merges", Bug: "a restore merges the snapshot into the old state",
+		Faults: under(history.Snapshot), CaughtBy: check.Replicas,
+		edits: []edit{
+			{
+				"engine/internal/storage/checkpoint.go", "if err := m.closeDB(); err != nil {",
+				`old := map[string]string{}
+				iter, _ := m.db.NewIter(&pebble.IterOptions{LowerBound: recordSpace.start(), UpperBound: recordSpace.end()})
+				for iter.First(); iter.Valid(); iter.Next() {
+					old[string(iter.Key())] = string(iter.Value())
+				}
+				iter.Close()
+				if err := m.closeDB(); err != nil {`,
+			},
+			{
+				"engine/internal/storage/checkpoint.go", "return m.openDB(m.generations.current())",
+				`if err := m.openDB(m.generations.current()); err != nil {
+					return err
+				}
+				for key, value := range old {
+					if _, found, err := m.db.Get([]byte(key)); err == nil {
+						found.Close()
+					} else {
+						m.db.Set([]byte(key), []byte(value), pebble.NoSync)
+					}
+				}
+				return m.publish()`,
+			},
+		},
+	},
+	{
+		Name: "half-install", Bug: "a node that crashed in a snapshot install goes on from its old state",
+		Faults: under(history.Snapshot), CaughtBy: check.Replicas,
+		edits: []edit{{"raftfsm/storage.go", "s.machine.Position().Index < newest.Manifest.AppliedIndex", "false"}},
+	},
+}
+
+const rulesFile = "engine/internal/rules/rules.go"
+
+var ofRules = []Mutant{
+	{
+		Name: "any-token", Bug: "commit ignores the token", CaughtBy: check.Linearizable,
+		edits: []edit{{rulesFile, "case r.heldBy(op.Token):\n\t\tr.Result,", "case r.Open():\n\t\tr.Result,"}},
+	},
+	{
+		Name: "no-step-guard", Bug: "the step guard is skipped", CaughtBy: check.Ledger,
+		edits: []edit{{rulesFile, "r.claimable() && f.Step.holdsStep()", "false"}},
+	},
+	{
+		Name: "blind-rerun", Bug: "a key in doubt is granted without a takeover", CaughtBy: check.Ledger,
+		edits: []edit{{rulesFile, "case r.Token != op.Takeover:", "case op.Takeover != 0 && r.Token != op.Takeover:"}},
+	},
+	{
+		Name: "same-token", Bug: "a takeover keeps the old holder's token", CaughtBy: check.Tokens,
+		edits: []edit{{rulesFile, "max(f.LastToken+1, api.Token(f.Now))", "cmp.Or(op.Takeover, max(f.LastToken+1, api.Token(f.Now)))"}},
+	},
+	{
+		Name: "late-claim", Bug: "a claim is granted after its withdrawal", CaughtBy: check.Linearizable,
+		edits: []edit{{rulesFile, "(op.Takeover != 0 || r.Attempt == op.Attempt)", "op.Takeover != 0"}},
+	},
+	{
+		Name: "early-expiry", Bug: "a settled record expires a millisecond early", CaughtBy: check.Linearizable,
+		edits: []edit{{"engine/internal/rules/record.go", "case now < r.Deadline:", "case now < r.Deadline && (r.Open() || now < r.Deadline-1000):"}},
+	},
+}

@@ -1,0 +1,78 @@
+// Package mutant plants bugs in onceward, to show that the checks can fail. A
+// bug is a few edits, which reach the compiler through `go build -overlay` and
+// never touch the source.
+package mutant
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/check"
+	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// Mutant is a bug, and the way to bring it out.
+type Mutant struct {
+	Name   string
+	Bug    string
+	Faults []history.FaultKind
+
+	// CaughtBy must fail for the bug to count as caught. A mutant that only
+	// crashed would show nothing about the checks.
+	CaughtBy check.Name
+
+	edits []edit
+}
+
+// edit replaces text that a file, given from the root, has exactly once.
+type edit struct{ file, old, new string }
+
+// Build compiles the mutant to binary, and leaves its files beside that.
+func (m *Mutant) Build(ctx context.Context, binary string) error {
+	root, err := cluster.SourceDir(ctx)
+	if err != nil {
+		return err
+	}
+	sources, err := m.apply(root)
+	if err != nil {
+		return err
+	}
+	var overlay struct{ Replace map[string]string }
+	overlay.Replace = map[string]string{}
+	for path, text := range sources {
+		overlay.Replace[path] = fmt.Sprintf("%s-%d.go", binary, len(overlay.Replace))
+		if err := os.WriteFile(overlay.Replace[path], []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	text, _ := json.Marshal(overlay) // it has only strings
+	if err := os.WriteFile(binary+".json", text, 0o600); err != nil {
+		return err
+	}
+	return cluster.BuildOverlaid(ctx, binary, binary+".json")
+}
+
+// apply returns the edited files, by path.
+func (m *Mutant) apply(root string) (map[string]string, error) {
+	sources := map[string]string{}
+	for _, e := range m.edits {
+		path := filepath.Join(root, e.file)
+		if sources[path] == "" {
+			text, err := os.ReadFile(path)
+			if err != nil {
+				return nil, err
+			}
+			sources[path] = strings.ReplaceAll(string(text), "\r\n", "\n")
+		}
+		if count := strings.Count(sources[path], e.old); count != 1 {
+			return nil, fmt.Errorf("the mutant %s is out of date: %s has %q %d times, not once", m.Name, e.file, e.old, count)
+		}
+		sources[path] = strings.Replace(sources[path], e.old, e.new, 1)
+	}
+	return sources, nil
+}

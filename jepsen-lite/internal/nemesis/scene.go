@@ -1,0 +1,80 @@
+package nemesis
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// nodes is some of a cluster's.
+type nodes []*cluster.Node
+
+func (ns nodes) String() string {
+	var names []string
+	for _, n := range ns {
+		names = append(names, n.Name)
+	}
+	slices.Sort(names)
+	return strings.Join(names, "+")
+}
+
+// to returns the links from each of ns to each of others.
+func (ns nodes) to(others nodes) (links []cluster.Link) {
+	for _, from := range ns {
+		for _, to := range others {
+			links = append(links, cluster.Link{From: from, To: to})
+		}
+	}
+	return links
+}
+
+func (ns nodes) between(others nodes) []cluster.Link { return append(ns.to(others), others.to(ns)...) }
+
+// scene is one fault as it is being done.
+type scene struct {
+	*Nemesis
+	*rand.Rand
+	ctx   context.Context
+	plan  plan
+	fault history.Fault
+
+	// cast has the leader, and then the others in an order of the seed's. If none
+	// leads just now, another stands in.
+	cast     nodes
+	minority int // the most that may be lost
+}
+
+func newScene(ctx context.Context, n *Nemesis, p plan, alone bool) *scene {
+	s := &scene{Nemesis: n, Rand: rand.New(rand.NewPCG(p.seed, 0)), ctx: ctx, plan: p, minority: len(n.Cluster.Nodes) / 2}
+	s.cast = shuffled(s.Rand, n.Cluster.Nodes)
+	leader, _ := n.Observer.Leader()
+	if i := slices.Index(s.cast, leader); i >= 0 {
+		s.cast[0], s.cast[i] = s.cast[i], s.cast[0]
+	}
+	s.fault = history.Fault{Kind: p.kind, Variant: p.name, Alone: alone, TakesLeader: p.effect == takesLeader && leader != nil}
+	return s
+}
+
+// begin notes that the fault is in force.
+func (s *scene) begin(format string, args ...any) {
+	s.fault.Began, s.fault.Detail = s.now(), fmt.Sprintf(format, args...)
+	if s.OnFault != nil {
+		s.OnFault(s.fault)
+	}
+}
+
+// hold keeps the fault in force for its time. One that leaves a working majority,
+// and is alone, is kept until a write has got through in spite of it.
+func (s *scene) hold(format string, args ...any) {
+	s.begin(format, args...)
+	cluster.Sleep(s.ctx, s.plan.lasts)
+	if s.fault.Alone && s.plan.effect != mayStop && !s.await(s.ctx, progressLimit, func() bool { return s.Callers.WroteSince(s.fault.Began) }) {
+		s.stalled(s.ctx, fmt.Sprintf("a majority was sound during %s (%s) at %s, but took no write in %s",
+			s.fault.Kind, s.fault.Detail, history.Seconds(s.fault.Began), s.plan.lasts+progressLimit))
+	}
+}

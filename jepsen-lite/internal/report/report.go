@@ -1,0 +1,71 @@
+// Package report turns a judged history into a summary for the terminal,
+// report.json and report.html.
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/check"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// The files of a report.
+const (
+	JSONFile = "report.json"
+	HTMLFile = "report.html"
+)
+
+// Report is report.json. Its times are seconds since the run began, and its
+// latencies milliseconds.
+type Report struct {
+	Seed       uint64              `json:"seed"`
+	Nodes      int                 `json:"nodes"`
+	Duration   float64             `json:"duration"`
+	FaultKinds []history.FaultKind `json:"fault_kinds"`
+	Began      time.Time           `json:"began"`
+
+	check.Verdict
+
+	Faults []Fault `json:"faults"`
+
+	// LeaderLoss has the time until writes resumed, for each fault that took the
+	// leader and had no other beside it.
+	LeaderLoss Spread `json:"leader_loss"`
+
+	Claims   Latency    `json:"claims"`
+	Lookups  Latency    `json:"lookups"`
+	Timeline []Interval `json:"timeline"`
+}
+
+// New makes the report of a history.
+func New(h *history.History, verdict check.Verdict) *Report {
+	r := &Report{
+		Seed: h.Setup.Seed, Nodes: h.Setup.Nodes, Duration: h.Setup.Duration.Seconds(), Began: h.Began,
+		FaultKinds: append([]history.FaultKind{}, h.Setup.Faults...), Verdict: verdict, Faults: recoveries(h),
+	}
+	r.LeaderLoss = SpreadOf(r.LeaderLosses())
+	r.Claims, r.Lookups, r.Timeline = timeline(h)
+	return r
+}
+
+// Save writes the report's files in dir.
+func (r *Report) Save(dir string) error {
+	page, err := r.html()
+	if err != nil {
+		return err
+	}
+	return errors.Join(SaveJSON(filepath.Join(dir, JSONFile), r), os.WriteFile(filepath.Join(dir, HTMLFile), page, 0o666))
+}
+
+// SaveJSON writes v, indented.
+func SaveJSON(path string, v any) error {
+	text, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(text, '\n'), 0o666)
+}

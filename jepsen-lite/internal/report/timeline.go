@@ -1,0 +1,65 @@
+package report
+
+import (
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// A timeline has intervals of the shortest length, or as many as the most.
+const (
+	shortestInterval = 250 * time.Millisecond
+	mostIntervals    = 400
+)
+
+// Latency is of calls that were answered, with their resends.
+type Latency struct {
+	PerSecond float64 `json:"per_second"`
+	P50       float64 `json:"p50"`
+	P99       float64 `json:"p99"`
+}
+
+// Interval is the calls that ended in a stretch of the run.
+type Interval struct {
+	Middle  float64 `json:"middle"`
+	Claims  Latency `json:"claims"`
+	Lookups Latency `json:"lookups"`
+}
+
+type latencies struct{ claims, lookups []float64 }
+
+func latencyOf(millis []float64, over time.Duration) Latency {
+	slices.Sort(millis)
+	return Latency{float64(len(millis)) / max(over.Seconds(), 1e-9), quantile(millis, 0.5), quantile(millis, 0.99)}
+}
+
+// timeline measures the clients that know every node, as a user's would. It
+// leaves out lookups that wait.
+func timeline(h *history.History) (claims, lookups Latency, intervals []Interval) {
+	length := max(shortestInterval, h.Healed/mostIntervals)
+	parts := make([]latencies, h.Healed/length)
+	var all latencies
+	for i := range h.Calls {
+		call := &h.Calls[i]
+		place := int(call.Ended / length)
+		if call.Answer == nil || call.Op.Wait > 0 || h.Clients[call.Client].Node != "" || place >= len(parts) {
+			continue
+		}
+		millis := (call.Ended - call.Began).Seconds() * 1000
+		for _, to := range []*latencies{&all, &parts[place]} {
+			switch call.Op.Kind {
+			case history.Claim:
+				to.claims = append(to.claims, millis)
+			case history.Lookup:
+				to.lookups = append(to.lookups, millis)
+			}
+		}
+	}
+	intervals = make([]Interval, len(parts))
+	for i, part := range parts {
+		intervals[i] = Interval{(float64(i) + 0.5) * length.Seconds(), latencyOf(part.claims, length), latencyOf(part.lookups, length)}
+	}
+	whole := length * time.Duration(len(parts))
+	return latencyOf(all.claims, whole), latencyOf(all.lookups, whole), intervals
+}

@@ -1,0 +1,148 @@
+package workload
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+// Workers contend for a few groups at a time. A hot group lives for a fraction
+// of a second, and its leases and TTLs are as short. A slow one's span the faults.
+const (
+	hotGroups, hotScale   = 4, 40 * time.Millisecond
+	slowGroups, slowScale = 6, 1500 * time.Millisecond
+	slowShare             = 0.1 // of the tasks
+
+	// A group is retired after this many calls, or failed ones. Each write with
+	// no answer can double the checker's work.
+	maxCalls    = 150
+	maxFailures = 4
+
+	remembered = 64 // retired groups, for readers to go back to
+)
+
+// group is three keys and two steps, with the keys minted under those steps.
+// No task goes outside its group, so each can be checked alone.
+type group struct {
+	namespace string
+	keys      [3]string
+	steps     [2]string
+	scale     time.Duration // of its leases and TTLs
+
+	mu              sync.Mutex
+	calls, failures int
+	minted          []string
+	tokens          []api.Token          // all that were seen
+	latest          map[string]api.Token // by key
+}
+
+// note learns from the result of a call.
+func (g *group) note(result api.Result) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	r := &result.Record
+	if g.calls++; result.Err != nil && result.Err.Applied != api.AppliedNo {
+		g.failures++
+	}
+	if r.Token <= g.latest[r.Key] {
+		return
+	}
+	if g.latest[r.Key] == 0 && !slices.Contains(g.keys[:], r.Key) {
+		g.minted = append(g.minted, r.Key)
+	}
+	g.latest[r.Key], g.tokens = r.Token, append(g.tokens, r.Token)
+}
+
+func (g *group) spent() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.calls >= maxCalls || g.failures >= maxFailures
+}
+
+// anyKey returns one of the three keys, or now and then one that was minted.
+func (g *group) anyKey(rng *rand.Rand) string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.minted) > 0 && rng.IntN(4) == 0 {
+		return g.minted[max(0, len(g.minted)-1-rng.IntN(2))]
+	}
+	return pick(rng, g.keys[:])
+}
+
+// staleToken returns a token that cannot hold the key: an earlier one of its own
+// or of another key's, if one has been seen.
+func (g *group) staleToken(rng *rand.Rand, key string) api.Token {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	stale := slices.DeleteFunc(slices.Clone(g.tokens), func(t api.Token) bool { return t >= g.latest[key] })
+	if len(stale) == 0 {
+		return 1
+	}
+	return pick(rng, stale[max(0, len(stale)-3):])
+}
+
+// groups is the groups in use, and what readers may go back to.
+type groups struct {
+	mu      sync.Mutex
+	made    int
+	active  [hotGroups + slowGroups]*group
+	retired []*group
+	marked  atomic.Pointer[string] // the last key of its own that a worker marked
+}
+
+func newGroups() *groups {
+	gs := new(groups)
+	for i := range gs.active {
+		gs.replace(i)
+	}
+	return gs
+}
+
+// replace makes a new group. Two in a row have the same names, in two namespaces.
+func (gs *groups) replace(i int) {
+	g := &group{namespace: namespaces[gs.made%2], scale: hotScale, latest: map[string]api.Token{}}
+	if i >= hotGroups {
+		g.scale = slowScale
+	}
+	for k := range g.keys {
+		g.keys[k] = fmt.Sprintf("g%d/k%d", gs.made/2, k)
+	}
+	for s := range g.steps {
+		g.steps[s] = fmt.Sprintf("g%d/s%d", gs.made/2, s)
+	}
+	gs.made++
+	gs.active[i] = g
+}
+
+var namespaces = [2]string{"north", "south"}
+
+func (gs *groups) anyActive(rng *rand.Rand) *group {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	i := rng.IntN(hotGroups)
+	if rng.Float64() < slowShare {
+		i = hotGroups + rng.IntN(slowGroups)
+	}
+	if g := gs.active[i]; g.spent() {
+		gs.retired = append(gs.retired[max(0, len(gs.retired)+1-remembered):], g)
+		gs.replace(i)
+	}
+	return gs.active[i]
+}
+
+// anyRecent returns a group that was retired lately, or at first an active one.
+func (gs *groups) anyRecent(rng *rand.Rand) *group {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	if len(gs.retired) == 0 {
+		return gs.active[0]
+	}
+	return pick(rng, gs.retired)
+}
+
+func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }

@@ -1,0 +1,79 @@
+package workload
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// longestDelay is how long a slow holder may take. In a hot group that outlasts
+// its lease, and lets a reconciler in.
+const longestDelay = 2 * hotScale
+
+// hold does with a grant what a holder might, whose effect has not run.
+func (w *worker) hold(grant api.Answer) {
+	r := grant.Record
+	if w.chance(0.15) {
+		w.rest(longestDelay)
+	}
+	if w.chance(0.2) {
+		w.do(api.Renew{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Lease: w.length()})
+	}
+	switch draw := w.Float64(); {
+	case draw < 0.08: // it dies before the effect
+	case draw < 0.24:
+		w.repeat(api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.note()})
+	case draw < 0.28:
+		w.repeat(api.Seal{Namespace: r.Namespace, Key: r.Key, Token: r.Token, TTL: w.length(), Note: w.note()})
+	default:
+		effect := history.Effect{Name: w.unique(), Grant: history.AnswerOf(grant), FreesStep: w.chance(0.2)}
+		if w.ledger.run(effect) || w.chance(0.5) { // if it was fenced, so must its commit be
+			w.finish(r, &effect)
+		}
+	}
+}
+
+// finish does what a holder might once the effect has run.
+func (w *worker) finish(r api.Record, effect *history.Effect) {
+	switch draw := w.Float64(); {
+	case draw < 0.1: // it dies before the commit
+	case draw < 0.2:
+		w.repeat(api.Abandon{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.note()})
+	default:
+		commit := api.Commit{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Result: []byte(effect.Name), FreeStep: effect.FreesStep, Note: w.note()}
+		if w.repeat(commit) == api.OK && w.chance(0.05) {
+			commit.Result, commit.FreeStep, commit.Note = []byte("another"), !commit.FreeStep, w.note()
+			w.do(commit)
+		}
+	}
+}
+
+// repeat makes a call, and sometimes makes it again.
+func (w *worker) repeat(op api.Op) api.Outcome {
+	outcome := w.do(op).Outcome
+	if w.chance(0.1) {
+		w.do(op)
+	}
+	return outcome
+}
+
+// takeOver reconciles a record: it shuts the holder out, asks downstream, and
+// goes on from what it learns.
+func (w *worker) takeOver(r api.Record) {
+	takeover := api.Claim{Namespace: r.Namespace, Key: r.Key, Takeover: r.Token, Lease: w.length(), Note: w.note()}
+	if w.chance(0.2) {
+		takeover.TTL = r.TTL + time.Millisecond // never shorter, which the check of the ledger counts on
+	}
+	grant := w.do(takeover)
+	if grant.Outcome != api.Claimed {
+		return
+	}
+	switch ran, fenced := w.ledger.inquire(history.AnswerOf(grant)); {
+	case fenced:
+	case ran != nil:
+		w.finish(grant.Record, ran)
+	default:
+		w.hold(grant)
+	}
+}

@@ -1,0 +1,182 @@
+package workload
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// While replies are being lost, these shares of the requests are harmed.
+const (
+	lostShare = 0.2  // the node answers, and the client is not told
+	lateShare = 0.05 // the client is told of a failure, and the request arrives later
+
+	latestRequest = 600 * time.Millisecond
+	lateTimeout   = 2 * time.Second
+)
+
+var errLost = errors.New("the harness lost the reply")
+
+// recorder writes down what passes between the clients and the nodes. It sits
+// under the shipped client, so it sees each resend and each withdrawal.
+type recorder struct {
+	began     time.Time
+	transport *http.Transport
+	lossy     atomic.Bool
+	late      sync.WaitGroup
+
+	mu           sync.Mutex
+	requests     int
+	calls        []history.Call
+	sends        []history.Send
+	acknowledged history.Moment // when the latest write that a roaming client got through was sent
+}
+
+func (r *recorder) now() history.Moment { return time.Since(r.began) }
+
+func (r *recorder) addCalls(calls []history.Call) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.calls = append(r.calls, calls...)
+}
+
+// tap is one client's way through the recorder.
+type tap struct {
+	*recorder
+	client  int
+	roaming bool
+}
+
+func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Method != http.MethodPost { // the client is looking for the leader
+		return t.transport.RoundTrip(req)
+	}
+	body, err := io.ReadAll(req.Body)
+	if err := errors.Join(err, req.Body.Close()); err != nil {
+		return nil, err
+	}
+	luck := 1.0
+	if t.lossy.Load() {
+		luck = rand.Float64()
+	}
+	switch {
+	case luck < lateShare:
+		copied := req.Clone(context.Background())
+		t.late.Go(func() {
+			time.Sleep(rand.N(latestRequest))
+			ctx, cancel := context.WithTimeout(context.Background(), lateTimeout)
+			defer cancel()
+			_, _, _ = t.send(copied.WithContext(ctx), body, true)
+		})
+		return nil, errLost
+	case luck < lateShare+lostShare:
+		_, _, _ = t.send(req, body, true)
+		return nil, errLost
+	}
+	resp, reply, err := t.send(req, body, false)
+	if err != nil {
+		return nil, err
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(reply))
+	return &resp, nil
+}
+
+// send makes a request, and records its operations. A reply that is to be lost
+// is recorded all the same, since the checks may know more than the client.
+func (t tap) send(req *http.Request, body []byte, lost bool) (resp http.Response, reply []byte, err error) {
+	ops, err := decodeRequest(req.URL.Path, body)
+	if err != nil {
+		panic(fmt.Sprintf("the recorder cannot read the client's request: %v", err))
+	}
+	req = req.Clone(req.Context())
+	req.Body = io.NopCloser(bytes.NewReader(body))
+
+	began := t.now()
+	got, err := t.transport.RoundTrip(req)
+	if err == nil {
+		resp = *got
+		reply, err = io.ReadAll(got.Body)
+		_ = got.Body.Close()
+	}
+	ended := t.now()
+	results, failure := decodeReply(&resp, reply, err, len(ops))
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.requests++
+	for i, op := range ops {
+		result := api.Result{Err: failure}
+		if failure == nil {
+			result = results[i]
+		}
+		send := history.Send{Call: callOf(t.client, op, began, ended, result), Request: t.requests, Lost: lost}
+		if t.sends = append(t.sends, send); t.roaming && send.AcknowledgesWrite() {
+			t.acknowledged = max(t.acknowledged, began)
+		}
+	}
+	return resp, reply, err
+}
+
+func callOf(client int, op api.Op, began, ended history.Moment, result api.Result) history.Call {
+	call := history.Call{Client: client, Op: history.OpOf(op), Began: began, Ended: ended}
+	if result.Err != nil {
+		call.Code, call.Applied = result.Err.Code, result.Err.Applied
+	} else {
+		call.Answer = new(history.AnswerOf(result.Answer))
+	}
+	return call
+}
+
+func decodeRequest(path string, body []byte) (ops []api.Op, _ error) {
+	if path == "/v1/lookup" { // one that waits
+		op, invalid := httpapi.DecodeOp(wire.Op_LOOKUP, body)
+		if invalid != nil {
+			return nil, invalid
+		}
+		return []api.Op{op}, nil
+	}
+	requests, err := wire.DecodeBatch(body)
+	for _, request := range requests {
+		if request.Err != nil {
+			return nil, request.Err
+		}
+		ops = append(ops, request.Op)
+	}
+	return ops, err
+}
+
+// decodeReply returns a result for each operation, or one failure for them all.
+func decodeReply(resp *http.Response, reply []byte, err error, count int) ([]api.Result, *api.Error) {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return nil, &api.Error{Code: api.Unavailable, Applied: api.AppliedNo}
+	} else if err != nil {
+		return nil, &api.Error{Code: api.Unavailable, Applied: api.AppliedUnknown}
+	}
+	var problem httpapi.Problem
+	var answer httpapi.Answer
+	switch mediaType := resp.Header.Get("Content-Type"); {
+	case mediaType == httpapi.ProblemType && json.Unmarshal(reply, &problem) == nil:
+		return nil, problem.API()
+	case mediaType == httpapi.JSONType && json.Unmarshal(reply, &answer) == nil && count == 1:
+		return []api.Result{{Answer: answer.API()}}, nil
+	case mediaType == wire.ContentType:
+		if results, err := wire.DecodeResults(reply, count); err == nil {
+			return results, nil
+		}
+	}
+	return nil, &api.Error{Code: "unreadable", Applied: api.AppliedUnknown}
+}

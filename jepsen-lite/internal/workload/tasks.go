@@ -1,0 +1,143 @@
+package workload
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+const (
+	longestWait = 30 * time.Millisecond
+	largeResult = 200 << 10 // enough for the log to keep its entry apart
+)
+
+// tasks has what a worker may do next, and in how many cases of a hundred.
+var tasks = []struct {
+	share int
+	do    func(*worker)
+}{
+	{38, (*worker).run},
+	{12, (*worker).reconcile},
+	{14, (*worker).read},
+	{3, (*worker).wait},
+	{6, (*worker).mark},
+	{8, (*worker).markOwnKey},
+	{3, (*worker).seal},
+	{7, (*worker).useStaleToken},
+	{4, (*worker).withdraw},
+	{5, (*worker).raceInABatch},
+}
+
+func (w *worker) anyTask() {
+	draw := w.IntN(100)
+	for _, task := range tasks {
+		if draw -= task.share; draw < 0 {
+			task.do(w)
+			return
+		}
+	}
+}
+
+// run is the usual call: claim, and act on the answer.
+func (w *worker) run() {
+	switch answer := w.do(w.newMintingClaim()); {
+	case answer.Outcome == api.Claimed:
+		w.hold(answer)
+	case answer.Record.State == api.StateInDoubt: // this key's, or the one that holds its step
+		w.takeOver(answer.Record)
+	}
+}
+
+func (w *worker) reconcile() {
+	// A takeover of a pending record is refused, unless the lease ends first.
+	if r := w.do(w.newLookup()).Record; r.State == api.StateInDoubt || r.State == api.StatePending && w.chance(0.3) {
+		w.takeOver(r)
+	}
+}
+
+func (w *worker) read() {
+	if key := w.groups.marked.Load(); key != nil && w.chance(0.4) {
+		w.group = nil
+		w.do(api.Lookup{Namespace: namespaces[0], Key: *key}) // the likeliest to be missing from a stale copy
+		return
+	}
+	if w.chance(0.3) {
+		w.group = w.groups.anyRecent(w.Rand)
+	}
+	w.do(w.newLookup())
+}
+
+func (w *worker) wait() {
+	lookup := w.newLookup()
+	lookup.Wait = longestWait
+	w.do(lookup)
+}
+
+func (w *worker) mark() {
+	c, name := w.newClaim(), w.unique()
+	mark := api.Mark{Namespace: c.Namespace, Key: c.Key, Fingerprint: c.Fingerprint, Step: c.Step, TTL: c.TTL, Note: c.Note, Result: []byte(name)}
+	if answer := w.do(mark); answer.Outcome == api.Claimed {
+		w.ledger.run(history.Effect{Name: name, Grant: history.AnswerOf(answer)})
+	}
+}
+
+// markOwnKey leaves a result that must be there at the end, and makes the state
+// grow, so that snapshots have something to carry.
+func (w *worker) markOwnKey() {
+	w.group = nil
+	mark := api.Mark{Namespace: namespaces[0], Key: w.unique(), TTL: longTime, Note: w.unique()}
+	if mark.Result = []byte(mark.Key); w.chance(0.002) {
+		mark.Result = bytes.Repeat(mark.Result, largeResult/len(mark.Result))
+	}
+	if w.do(mark).Outcome == api.Claimed {
+		w.groups.marked.Store(&mark.Key)
+	}
+}
+
+func (w *worker) seal() {
+	w.do(api.Seal{Namespace: w.group.namespace, Key: w.group.anyKey(w.Rand), TTL: w.length(), Note: w.note()})
+}
+
+// useStaleToken is a holder that has woken long after it lost its key.
+func (w *worker) useStaleToken() {
+	namespace, key := w.group.namespace, w.group.anyKey(w.Rand)
+	token := w.group.staleToken(w.Rand, key)
+	w.do(pick(w.Rand, []api.Op{
+		api.Commit{Namespace: namespace, Key: key, Token: token, Result: []byte("stale"), Note: w.note()},
+		api.Renew{Namespace: namespace, Key: key, Token: token, Lease: w.length()},
+		api.Abandon{Namespace: namespace, Key: key, Token: token, Note: w.note()},
+		api.Release{Namespace: namespace, Key: key, Token: token, Note: w.note()},
+		api.Seal{Namespace: namespace, Key: key, Token: token, TTL: w.length(), Note: w.note()},
+		api.Claim{Namespace: namespace, Key: key, Takeover: token, Lease: w.length(), Note: w.note()},
+	}))
+}
+
+// withdraw is a caller that gave up on its claim: copies of the claim and of its
+// withdrawal arrive in any order, and nothing is run.
+func (w *worker) withdraw() {
+	claim := w.newMintingClaim()
+	claim.Attempt = w.unique()
+	withdrawal := api.Release{Namespace: claim.Namespace, Key: claim.Key, Attempt: claim.Attempt}
+	if claim.Key == "" {
+		withdrawal.Step = claim.Step
+	}
+	for range 2 + w.IntN(2) {
+		claim.Note, withdrawal.Note = w.note(), w.note()
+		w.do(pick(w.Rand, []api.Op{claim, withdrawal}))
+	}
+}
+
+// raceInABatch puts rivals in one entry of the log, where each must see the last.
+func (w *worker) raceInABatch() {
+	first, second := w.newClaim(), w.newClaim()
+	if w.chance(0.7) {
+		second.Key, second.Step = first.Key, first.Step
+	}
+	for _, result := range w.batch(first, second, api.Lookup{Namespace: first.Namespace, Key: first.Key}) {
+		if result.Outcome == api.Claimed {
+			w.hold(result.Answer)
+		}
+	}
+}

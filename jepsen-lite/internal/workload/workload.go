@@ -1,0 +1,152 @@
+// Package workload is the callers: every linearizable operation, on contended
+// keys and steps, through the shipped client. They keep to the protocol, as the
+// ledger needs, but are slow, die, repeat themselves and use stale tokens.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/internal/remote"
+	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+// A roaming client knows every node, as a user's does. Each node also has two
+// that know no other, and so keep talking to it when it is cut off. One of them
+// only reads, or it would spend that time waiting for a write.
+const (
+	roamingClients = 2
+	roamingWorkers = 12 // for each client
+	pinnedWorkers  = 2
+	pinnedReaders  = 2
+
+	callTimeout = 3 * time.Second
+	readTimeout = 300 * time.Millisecond
+	longestRest = 6 * time.Millisecond // between a worker's tasks
+)
+
+// Workload is the clients, their workers, and all that they share.
+type Workload struct {
+	recorder *recorder
+	clients  []history.Client
+	stores   []*api.Store // by client
+	groups   *groups
+	ledger   ledger
+
+	stop    context.CancelFunc
+	working sync.WaitGroup
+}
+
+// Start sets the workers going. Moments count from began.
+func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, error) {
+	w := &Workload{
+		recorder: &recorder{began: began, transport: remote.NewTransport(new(net.Dialer).DialContext)},
+		groups:   newGroups(),
+	}
+	var ctx context.Context
+	ctx, w.stop = context.WithCancel(context.Background())
+	workers := uint64(0)
+	employ := func(node string, addrs []string, timeout time.Duration, count int, task func(*worker)) error {
+		id := len(w.clients)
+		store, err := client.Dial(addrs, client.Options{Timeout: timeout, Transport: tap{w.recorder, id, node == ""}})
+		if err != nil {
+			return err
+		}
+		w.clients, w.stores = append(w.clients, history.Client{Node: node}), append(w.stores, store)
+		for range count {
+			workers++
+			worker := &worker{Workload: w, ctx: ctx, name: fmt.Sprint("w", workers), client: id, Rand: rand.New(rand.NewPCG(seed, workers))}
+			w.working.Go(func() { worker.work(task) })
+		}
+		return nil
+	}
+
+	var addrs []string
+	for _, n := range nodes {
+		addrs = append(addrs, n.Address)
+	}
+	var err error
+	for i := 0; i < roamingClients && err == nil; i++ {
+		err = employ("", slices.Concat(addrs[i:], addrs[:i]), callTimeout, roamingWorkers, (*worker).anyTask)
+	}
+	for i := 0; i < len(nodes) && err == nil; i++ {
+		if err = employ(nodes[i].Name, addrs[i:i+1], callTimeout, pinnedWorkers, (*worker).anyTask); err == nil {
+			err = employ(nodes[i].Name, addrs[i:i+1], readTimeout, pinnedReaders, (*worker).read)
+		}
+	}
+	if err != nil {
+		w.Close(new(history.History))
+		return nil, err
+	}
+	return w, nil
+}
+
+// LoseReplies loses some replies to every client, and makes some requests late.
+func (w *Workload) LoseReplies() (undo func()) {
+	w.recorder.lossy.Store(true)
+	return func() { w.recorder.lossy.Store(false) }
+}
+
+// WroteSince reports whether a client that knows every node has had a write
+// acknowledged which it sent after m.
+func (w *Workload) WroteSince(m history.Moment) bool {
+	w.recorder.mu.Lock()
+	defer w.recorder.mu.Unlock()
+	return w.recorder.acknowledged > m
+}
+
+// Stop ends the workers.
+func (w *Workload) Stop() {
+	w.stop()
+	w.working.Wait()
+}
+
+// ReadBack looks up every key that an answer has shown, for as long as ctx allows.
+func (w *Workload) ReadBack(ctx context.Context) {
+	const batch = 100 // some results are large
+	var lookups []api.Op
+	seen := map[history.Name]bool{}
+	w.recorder.mu.Lock()
+	for _, send := range w.recorder.sends {
+		if a := send.Answer; a != nil && a.Record.Key != "" && !seen[a.Record.Name()] {
+			seen[a.Record.Name()] = true
+			lookups = append(lookups, api.Lookup{Namespace: a.Record.Namespace, Key: a.Record.Key})
+		}
+	}
+	w.recorder.mu.Unlock()
+
+	for len(lookups) > 0 && ctx.Err() == nil {
+		ops := lookups[:min(batch, len(lookups))]
+		results, err := w.stores[0].Batch(ctx, ops...)
+		if err != nil {
+			continue
+		}
+		lookups = lookups[len(ops):]
+		for i, result := range results {
+			if result.Err != nil { // its answer did not fit
+				lookups = append(lookups, ops[i])
+			}
+		}
+	}
+}
+
+// Close ends the clients, and puts what was recorded in h.
+func (w *Workload) Close(h *history.History) {
+	w.Stop()
+	var closing sync.WaitGroup
+	for _, store := range w.stores {
+		closing.Go(func() { _ = store.Close() }) // a client's never fails, but waits for its withdrawals
+	}
+	closing.Wait()
+	w.recorder.late.Wait()
+	w.recorder.transport.CloseIdleConnections()
+	h.Clients, h.Calls, h.Sends, h.Effects = w.clients, w.recorder.calls, w.recorder.sends, w.ledger.effects
+}

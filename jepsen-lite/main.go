@@ -1,0 +1,60 @@
+// Command jepsen-lite runs a cluster of onceward under partitions, crashes and
+// wrong clocks, and checks that it keeps its contract. docs/safety.md has the
+// method.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitPassed = 0
+	exitFailed = 1 // a check failed, or a mutant survived
+	exitError  = 2 // nothing was judged
+)
+
+// errFailed ends a command that has already said what failed.
+var errFailed = errors.New("failed")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := newRun()
+	root.AddCommand(newCheck(), newMutants(), newCampaign())
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.CompletionOptions = cobra.CompletionOptions{DisableDefaultCmd: true}
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return exitPassed
+	case errors.Is(err, errFailed):
+		return exitFailed
+	case ctx.Err() != nil:
+		fmt.Fprintln(stderr, "jepsen-lite: interrupted")
+	default:
+		fmt.Fprintln(stderr, "jepsen-lite:", err)
+	}
+	return exitError
+}
+
+func failUnless(passed bool) error {
+	if passed {
+		return nil
+	}
+	return errFailed
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/check"
+	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+	"github.com/onceward/onceward/jepsen-lite/internal/mutant"
+	"github.com/onceward/onceward/jepsen-lite/internal/report"
+)
+
+const (
+	// Some bugs show only in a race, so each has several seeds to show in.
+	runsPerMutant = 6
+
+	calmRun = 4 * time.Second // for a bug that needs no fault
+)
+
+func newMutants() *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "mutants [NAME...]",
+		Short: "Plant bugs in onceward, and show that each is caught",
+		Long: fmt.Sprintf(`Build onceward with each of these bugs, and run it until the check that is meant to catch the
+bug fails, for at most %d seeds. A control with no bug runs first, under all their faults.
+It exits with 1 if the control fails or a bug survives.
+
+%s`, runsPerMutant, listMutants()),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			mutants, err := chooseMutants(names)
+			if err != nil {
+				return err
+			}
+			return runMutants(cmd.Context(), cmd.OutOrStdout(), o, mutants)
+		},
+	}
+	o.Nodes = 3
+	o.registerRunning(cmd.Flags(), 12*time.Second)
+	return cmd
+}
+
+func listMutants() string {
+	var lines []string
+	for _, m := range mutant.All() {
+		lines = append(lines, fmt.Sprintf("  %-16s %s", m.Name, m.Bug))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func chooseMutants(names []string) (chosen []mutant.Mutant, _ error) {
+	all := mutant.All()
+	for _, name := range names {
+		i := slices.IndexFunc(all, func(m mutant.Mutant) bool { return strings.EqualFold(m.Name, name) })
+		if i < 0 {
+			return nil, fmt.Errorf("%.40q is not a mutant; there are\n%s", name, listMutants())
+		}
+		chosen = append(chosen, all[i])
+	}
+	if len(names) == 0 {
+		return all, nil
+	}
+	return chosen, nil
+}
+
+func runMutants(ctx context.Context, w io.Writer, o options, mutants []mutant.Mutant) error {
+	fmt.Fprintf(w, "--seed %d\n", o.Seed)
+	clean, err := runControl(ctx, w, o, mutants)
+	if err != nil {
+		return err
+	}
+	caught := 0
+	for _, m := range mutants {
+		faulted, runs, err := hunt(ctx, o, m)
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		if slices.Contains(faulted, m.CaughtBy) {
+			caught++
+			fmt.Fprintf(w, "caught    %-16s %s: in run %d, by %s\n", m.Name, m.Bug, runs, joinChecks(faulted))
+		} else {
+			fmt.Fprintf(w, "SURVIVED  %-16s %s: %s passed %d runs\n", m.Name, m.Bug, m.CaughtBy, runs)
+		}
+	}
+	fmt.Fprintf(w, "\n%d of %d were caught. Each one's last report is %s\n",
+		caught, len(mutants), history.Printable(filepath.Join(o.out, "NAME", report.HTMLFile)))
+	return failUnless(clean && caught == len(mutants))
+}
+
+// runControl gives the product as it is the time of one run for each kind of fault.
+func runControl(ctx context.Context, w io.Writer, o options, mutants []mutant.Mutant) (clean bool, err error) {
+	o.Faults = slices.DeleteFunc(history.FaultKinds(), func(kind history.FaultKind) bool {
+		return !slices.ContainsFunc(mutants, func(m mutant.Mutant) bool { return slices.Contains(m.Faults, kind) })
+	})
+	o.Duration = min(max(calmRun, o.Duration*time.Duration(len(o.Faults))), longestRun)
+	o.out = filepath.Join(o.out, "control")
+	err = withBinary(ctx, o.out, cluster.Build, func(binary string) error {
+		r, err := o.run(ctx, binary, nil)
+		if err != nil {
+			return err
+		}
+		if clean = r.Passed; clean {
+			fmt.Fprintf(w, "clean     %-16s no bug: %d operations under %d faults\n", "control", r.Figures.Operations, r.Figures.Faults)
+		} else {
+			fmt.Fprintf(w, "FAILED    %-16s no bug was planted, and yet:\n", "control")
+			r.Print(w)
+		}
+		return nil
+	})
+	return clean, err
+}
+
+// hunt runs a mutant until it is caught, and returns the checks that its last
+// run failed.
+func hunt(ctx context.Context, o options, m mutant.Mutant) (faulted []check.Name, runs int, err error) {
+	o.Faults, o.out = m.Faults, filepath.Join(o.out, m.Name)
+	if len(m.Faults) == 0 {
+		o.Duration = min(o.Duration, calmRun)
+	}
+	err = withBinary(ctx, o.out, m.Build, func(binary string) error {
+		for ; runs < runsPerMutant && !slices.Contains(faulted, m.CaughtBy); o.Seed++ {
+			r, err := o.run(ctx, binary, nil)
+			if err != nil {
+				return err
+			}
+			faulted, runs = r.Faulted(), runs+1
+		}
+		return nil
+	})
+	return faulted, runs, err
+}
+
+func joinChecks(names []check.Name) string {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = string(name)
+	}
+	return strings.Join(texts, ", ")
+}
