@@ -57,7 +57,8 @@ func Dial(addrs []string, opts Options) (*api.Store, error) {
 // client is the [api.Backend] over HTTP.
 type client struct {
 	endpoints []*remote.Endpoint
-	current   atomic.Int64 // the endpoint that calls go to
+	current   atomic.Int64              // the endpoint that calls go to
+	heard     atomic.Pointer[time.Time] // when it last answered, or became current
 	identity  atomic.Pointer[api.Identity]
 	transport *http.Transport // nil if the caller supplied one
 

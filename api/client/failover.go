@@ -11,19 +11,35 @@ import (
 	"github.com/onceward/onceward/internal/remote"
 )
 
-// searchInterval is the least time between searches for the leader, and the
-// most that one takes.
-const searchInterval = 500 * time.Millisecond
+const (
+	// searchInterval is the least time between searches for the leader, and the
+	// most that one takes.
+	searchInterval = 500 * time.Millisecond
+
+	// A call that runs out of time says nothing against a node that has answered
+	// another within this long. One caller in a hurry would otherwise send all
+	// the rest from a sound leader to the next node, which may be cut off.
+	minSilence = 250 * time.Millisecond
+)
 
 // send makes one send to the current endpoint, and moves on to the next if
 // that one is unavailable. Of many calls that fail together, one moves it.
 func send[T any](ctx context.Context, c *client, to func(*remote.Endpoint) (T, error)) (T, error) {
 	i := c.current.Load()
 	reply, err := to(c.endpoints[i])
-	if err != nil && fault.From(err).Code == api.Unavailable && !errors.Is(ctx.Err(), context.Canceled) {
-		c.current.CompareAndSwap(i, (i+1)%int64(len(c.endpoints)))
+	if err != nil && c.blames(ctx, err) && c.current.CompareAndSwap(i, (i+1)%int64(len(c.endpoints))) {
+		c.heard.Store(new(time.Now()))
 	}
 	return reply, err
+}
+
+// blames reports whether a send's failure is a reason to leave its node.
+func (c *client) blames(ctx context.Context, err error) bool {
+	if ended := ctx.Err(); ended != nil {
+		heard := c.heard.Load()
+		return errors.Is(ended, context.DeadlineExceeded) && (heard == nil || time.Since(*heard) >= minSilence)
+	}
+	return fault.From(err).Code == api.Unavailable
 }
 
 func (c *client) replied(endpoint int, id api.Identity) {
@@ -31,6 +47,7 @@ func (c *client) replied(endpoint int, id api.Identity) {
 		return
 	}
 	c.identity.Store(&id)
+	c.heard.Store(new(time.Now()))
 	if id.Role == api.RoleFollower || id.Role == api.RoleCandidate {
 		select {
 		case c.notLeader <- struct{}{}:
