@@ -24,7 +24,7 @@ const (
 func openPebble(dir string, cfg machine.Config) (*pebble.DB, error) {
 	stop := &failStop{latch: cfg.Latch}
 	opts := &pebble.Options{
-		FS:                 failStopFS{cfg.FS, stop},
+		FS:                 failStopFS{markersLastFS{cfg.FS}, stop},
 		FormatMajorVersion: pebbleFormat,
 		ErrorIfNotExists:   !cfg.Create,
 

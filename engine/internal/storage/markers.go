@@ -1,0 +1,27 @@
+package storage
+
+import (
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/onceward/onceward/internal/durable"
+)
+
+// markersLastFS makes the names in a directory durable before a marker joins them.
+//
+// Each time it opens, Pebble creates a manifest and then a marker that names it,
+// and syncs their directory once, after both. A filesystem may store the two
+// names in either order, and with only the marker the database never opens again.
+type markersLastFS struct{ vfs.FS }
+
+func (fs markersLastFS) Unwrap() vfs.FS { return fs.FS }
+
+func (fs markersLastFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasPrefix(fs.PathBase(name), "marker.manifest.") {
+		if err := durable.SyncDir(fs.FS, fs.PathDir(name)); err != nil {
+			return nil, err
+		}
+	}
+	return fs.FS.Create(name, category)
+}
