@@ -50,6 +50,11 @@ func Open(fs vfs.FS, dir string) (*Store, error) {
 	if err := durable.MkdirAll(fs, dir); err != nil {
 		return nil, err
 	}
+	// A process that was killed may have renamed a snapshot and not synced that.
+	// The log is about to be cut back on the strength of it.
+	if err := durable.SyncDir(fs, dir); err != nil {
+		return nil, err
+	}
 	names, err := fs.List(dir)
 	if err != nil {
 		return nil, err
