@@ -30,10 +30,10 @@ func noise(size int) []byte {
 }
 
 func isLogSync(op errorfs.Op) bool {
-	return strings.HasSuffix(op.Path, ".log") && (op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData)
+	return isLog(op.Path) && (op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData)
 }
 
-func TestEveryAnswerSurvivesAPowerLoss(t *testing.T) {
+func TestConcurrentWritesShareTheirSyncs(t *testing.T) {
 	dir, disk := t.TempDir(), vfs.NewCrashableMem()
 	var syncs atomic.Int64
 	counting := errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
