@@ -166,6 +166,11 @@ func (n *testNode) isolate(cut bool) {
 	}
 }
 
+// linkTo returns the link that carries the node's calls to another.
+func (n *testNode) linkTo(to *testNode) *link {
+	return n.links[slices.IndexFunc(n.links, func(l *link) bool { return l.target == to.address() })]
+}
+
 func (n *testNode) status() api.Status {
 	status, err := n.store().Admin().Status(n.t.Context())
 	must(n.t, err)

@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -15,6 +16,7 @@ type link struct {
 	mu    sync.Mutex
 	cut   bool
 	conns []net.Conn
+	held  map[net.Conn][]byte // replies, by their caller; nil unless they are being held
 }
 
 func newLink(t *testing.T, target string) *link {
@@ -29,6 +31,7 @@ func newLink(t *testing.T, target string) *link {
 	t.Cleanup(func() {
 		_ = listener.Close()
 		l.setCut(true)
+		l.deliverReplies()
 	})
 	return l
 }
@@ -36,7 +39,7 @@ func newLink(t *testing.T, target string) *link {
 func (l *link) address() string { return l.listener.Addr().String() }
 
 func (l *link) relay(from net.Conn) {
-	defer from.Close()
+	defer l.hangUp(from)
 	to, err := net.Dial("tcp", l.target)
 	if err != nil {
 		return
@@ -53,7 +56,7 @@ func (l *link) relay(from net.Conn) {
 		defer to.Close()
 		_, _ = io.Copy(to, from)
 	}()
-	_, _ = io.Copy(from, to)
+	_, _ = io.Copy(replyWriter{l, from}, to)
 }
 
 func (l *link) setCut(cut bool) {
@@ -61,8 +64,66 @@ func (l *link) setCut(cut bool) {
 	defer l.mu.Unlock()
 	if l.cut = cut; cut {
 		for _, conn := range l.conns {
-			_ = conn.Close()
+			if l.held[conn] == nil {
+				_ = conn.Close()
+			}
 		}
 		l.conns = nil
 	}
+}
+
+func (l *link) hangUp(caller net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held[caller] == nil {
+		_ = caller.Close()
+	}
+}
+
+// holdReplies delays all that the target sends. A caller whose reply is held
+// goes on waiting for it, even once the link is cut.
+func (l *link) holdReplies() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.held = map[net.Conn][]byte{}
+}
+
+func (l *link) holdsReplyWith(part string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, reply := range l.held {
+		if bytes.Contains(reply, []byte(part)) {
+			return true
+		}
+	}
+	return false
+}
+
+// deliverReplies sends what was held, as the last words on each connection.
+func (l *link) deliverReplies() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for caller, reply := range l.held {
+		_, _ = caller.Write(reply)
+		_ = caller.Close()
+	}
+	l.held = nil
+}
+
+type replyWriter struct {
+	*link
+	caller net.Conn
+}
+
+func (w replyWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	holding := w.held != nil
+	if holding {
+		w.held[w.caller] = append(w.held[w.caller], p...)
+	}
+	w.mu.Unlock()
+	if holding {
+		return len(p), nil
+	}
+	return w.caller.Write(p)
 }
