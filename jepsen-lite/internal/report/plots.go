@@ -87,6 +87,7 @@ func (r *Report) newPlot(title string) *plot.Plot {
 	if n := len(r.Timeline); n > 0 {
 		p.X.Max = r.Timeline[n-1].Middle + r.Timeline[0].Middle
 	}
+	p.X.Tick.Marker = plot.TickerFunc(roundSeconds)
 	return p
 }
 
@@ -134,6 +135,19 @@ func (r *Report) linePlot(title string, logarithmic bool, lines []series) (*plot
 		}
 	}
 	return p, nil
+}
+
+func roundSeconds(_, high float64) (ticks []plot.Tick) {
+	step := 1
+	for _, step = range []int{1, 2, 5, 10, 30, 60} {
+		if high/float64(step) <= 15 {
+			break
+		}
+	}
+	for second := 0; float64(second) <= high; second += step {
+		ticks = append(ticks, plot.Tick{Value: float64(second), Label: strconv.Itoa(second)})
+	}
+	return ticks
 }
 
 func powersOfTen(low, high float64) (ticks []plot.Tick) {
