@@ -42,6 +42,10 @@ type campaign struct {
 	losses map[history.FaultKind][]float64
 }
 
+func emptyCampaign() *campaign {
+	return &campaign{FailedSeeds: []uint64{}, FaultsByKind: map[history.FaultKind]int{}, losses: map[history.FaultKind][]float64{}}
+}
+
 func newCampaign() *cobra.Command {
 	var o options
 	seeds := 50
@@ -71,7 +75,7 @@ It exits with 1 if any fails, or if writes take over 2 s at the median to resume
 }
 
 func runCampaign(ctx context.Context, w io.Writer, o options, binary string, seeds int, mixSizes bool) error {
-	c := &campaign{FailedSeeds: []uint64{}, FaultsByKind: map[history.FaultKind]int{}, losses: map[history.FaultKind][]float64{}}
+	c := emptyCampaign()
 	for i := range uint64(seeds) {
 		one := o
 		one.Seed += i

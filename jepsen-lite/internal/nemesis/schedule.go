@@ -13,6 +13,9 @@ const (
 	shortest, longest = 1200 * time.Millisecond, 2800 * time.Millisecond
 	overlapShare      = 0.45 // of the episodes
 	mostOverlapping   = 3
+
+	// A few faults outlast the ten seconds after which a node gives a connection up.
+	longShare, longLasting = 0.03, 11 * time.Second
 )
 
 // plan is one fault of an episode.
@@ -33,7 +36,11 @@ func schedule(seed uint64, kinds []history.FaultKind) iter.Seq[[]plan] {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		between := func(low, high time.Duration) time.Duration { return low + time.Duration(rng.Int64N(int64(high-low))) }
 		planOf := func(v *variant, after time.Duration) plan {
-			return plan{v, after, between(shortest, longest), rng.Uint64()}
+			p := plan{v, after, between(shortest, longest), rng.Uint64()}
+			if rng.Float64() < longShare {
+				p.lasts = longLasting
+			}
+			return p
 		}
 
 		kindPack, variantPacks := pack[history.FaultKind]{all: kinds}, map[history.FaultKind]*pack[*variant]{}

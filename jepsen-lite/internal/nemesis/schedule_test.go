@@ -1,0 +1,64 @@
+package nemesis
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/onceward/onceward/jepsen-lite/internal/history"
+)
+
+func episodes(seed uint64, count int, kinds ...history.FaultKind) (first [][]plan) {
+	for episode := range schedule(seed, kinds) {
+		if first = append(first, episode); len(first) == count {
+			break
+		}
+	}
+	return first
+}
+
+func TestASeedDecidesTheSchedule(t *testing.T) {
+	of := func(seed uint64) []plan { return slices.Concat(episodes(seed, 20, history.FaultKinds()...)...) }
+	if first := of(1); !slices.Equal(first, of(1)) || slices.Equal(first, of(2)) {
+		t.Error("one seed gave two schedules, or two gave one")
+	}
+}
+
+func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
+	alone, overlapped := map[*variant]bool{}, map[*variant]bool{}
+	for seed := range uint64(50) {
+		kinds := map[history.FaultKind]bool{}
+		for i, episode := range episodes(seed, 10, history.FaultKinds()...) {
+			if i == 0 && (len(episode) > 1 || episode[0].effect != takesLeader) {
+				t.Errorf("seed %d does not open by taking the leader", seed)
+			}
+			for j, p := range episode {
+				if slices.ContainsFunc(episode[:j], func(other plan) bool { return other.kind == p.kind }) {
+					t.Errorf("seed %d has two faults of %s at once", seed, p.kind)
+				}
+				kinds[p.kind] = true
+				alone[p.variant] = alone[p.variant] || len(episode) == 1
+				overlapped[p.variant] = overlapped[p.variant] || len(episode) > 1
+			}
+		}
+		if len(kinds) != len(history.FaultKinds()) {
+			t.Errorf("ten episodes of seed %d have only %v", seed, kinds)
+		}
+	}
+	for i := range variants {
+		if v := &variants[i]; !alone[v] || !overlapped[v] {
+			t.Errorf("%s, %s: alone %t, with others %t", v.kind, v.name, alone[v], overlapped[v])
+		}
+	}
+}
+
+func TestOnlyTheKindsAskedForAreDone(t *testing.T) {
+	for _, kind := range history.FaultKinds() {
+		plans := slices.Concat(episodes(1, 10, kind)...)
+		if len(plans) != 10 || slices.ContainsFunc(plans, func(p plan) bool { return p.kind != kind }) {
+			t.Errorf("%s: got %+v", kind, plans)
+		}
+	}
+	if got := episodes(1, 10); len(got) > 0 {
+		t.Errorf("with no kinds, got %+v", got)
+	}
+}
