@@ -20,7 +20,7 @@ import (
 
 const (
 	// Some bugs show only in a race, so each has several seeds to show in.
-	runsPerMutant = 6
+	runsPerMutant = 10
 
 	calmRun = 4 * time.Second // for a bug that needs no fault
 )
@@ -121,7 +121,7 @@ func runControl(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 // hunt runs a mutant until it is caught, and returns the checks that its last
 // run failed.
 func hunt(ctx context.Context, o options, m mutant.Mutant) (faulted []check.Name, runs int, err error) {
-	o.Faults, o.out = m.Faults, filepath.Join(o.out, m.Name)
+	o.Faults, o.Variant, o.out = m.Faults, m.Variant, filepath.Join(o.out, m.Name)
 	if len(m.Faults) == 0 {
 		o.Duration = min(o.Duration, calmRun)
 	}

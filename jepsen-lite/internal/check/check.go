@@ -29,8 +29,8 @@ const (
 	Coverage     Name = "coverage"
 )
 
-// maxExamples is how many of a check's violations are written out.
-const maxExamples = 5
+// How many of a check's violations are written out, and how many are drawn.
+const maxExamples, maxViews = 5, 2
 
 // Result is what one check found.
 type Result struct {
@@ -57,7 +57,7 @@ type Verdict struct {
 	Checks  []Result `json:"checks"`
 	Figures Figures  `json:"figures"`
 
-	// Views has Porcupine's page for each group that is not linearizable.
+	// Views has Porcupine's page for the smallest groups that are not linearizable.
 	Views []string `json:"-"`
 }
 
@@ -100,8 +100,9 @@ func Judge(h *history.History, timeout time.Duration) Verdict {
 	run(Linearizable, func(r *Result) {
 		r.summarize("%d operations, %d of them writes with no answer, have a legal order", search.Operations, search.Unanswered)
 		for _, violation := range search.Violations {
-			r.fail("%s", violation.Text)
-			verdict.Views = append(verdict.Views, violation.View)
+			if r.fail("%s", violation.Text); len(verdict.Views) < maxViews {
+				verdict.Views = append(verdict.Views, violation.View)
+			}
 		}
 	})
 	run(Tokens, j.tokens)

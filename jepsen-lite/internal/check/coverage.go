@@ -120,6 +120,6 @@ func (j *judge) coverage(r *Result) {
 	if slices.ContainsFunc(j.History.Faults, func(fault history.Fault) bool { return fault.Kind == history.Snapshot && fault.Alone }) {
 		need("snapshot installs", f.Installs, 1)
 	}
-	r.summarize("%d faults, %d elections, %d snapshot installs (%d crashes in one), %d takeovers, %d ended leases, %d expiries",
+	r.summarize("faults %d, elections %d, snapshot installs %d, crashes in those %d, takeovers %d, ended leases %d, expiries %d",
 		f.Faults, f.Elections, f.Installs, f.Crashes, f.Takeovers, f.EndedLeases, f.Expiries)
 }

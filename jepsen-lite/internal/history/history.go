@@ -42,6 +42,7 @@ type Setup struct {
 	Nodes    int           `json:"nodes"`
 	Duration time.Duration `json:"duration"`
 	Faults   []FaultKind   `json:"faults"`
+	Variant  string        `json:"variant,omitempty"` // if set, no other variant of those is done
 }
 
 // Client is one instance of the shipped client. Calls and sends give its index.

@@ -54,6 +54,19 @@ func explain(h *history.History, spec porcupine.Model, g group, timeout time.Dur
 // a description both as text and as HTML, so escapes would show in one of them.
 var inert = strings.NewReplacer("<", "‹", ">", "›", "&", "＆").Replace
 
+// label is short enough for a box of the picture.
+func (in input) label() string {
+	if in.send == nil {
+		return "end"
+	}
+	op := &in.send.Op
+	p := append(history.With(history.With(nil, "", op.Kind), "", cmp.Or(op.Key, op.Step)), "→")
+	if a := in.send.Answer; a != nil {
+		return history.With(history.With(p, "", a.Outcome), "", a.Record.State).String()
+	}
+	return p.String() + " no answer"
+}
+
 func (in input) describe(epoch history.Time) string {
 	switch {
 	case in.send == nil:

@@ -84,7 +84,7 @@ func (g group) operations() []porcupine.Operation {
 	ops := make([]porcupine.Operation, 0, len(g)+1)
 	var rows []int64 // of the picture; when each is free again
 	for _, in := range append(inputs, input{}) {
-		op := porcupine.Operation{Input: in, Call: int64(end), Return: int64(end)}
+		op := porcupine.Operation{Input: in, Metadata: in, Call: int64(end), Return: int64(end)}
 		if in.send != nil {
 			op.Call, op.Return = int64(in.send.Began), int64(in.send.Ended)
 			if in.send.Answer == nil {

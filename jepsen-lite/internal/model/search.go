@@ -81,9 +81,10 @@ func specification(epoch history.Time) porcupine.Model {
 			}
 			return next
 		},
-		Equal:             func(a, b any) bool { return a.(*state).equal(b.(*state)) },
-		DescribeOperation: func(in, _ any) string { return inert(in.(input).describe(epoch)) },
-		DescribeState:     func(s any) string { return inert(s.(*state).describe(epoch)) },
+		Equal:                     func(a, b any) bool { return a.(*state).equal(b.(*state)) },
+		DescribeOperation:         func(in, _ any) string { return inert(in.(input).label()) },
+		DescribeOperationMetadata: func(in any) string { return inert(in.(input).describe(epoch)) },
+		DescribeState:             func(s any) string { return inert(s.(*state).describe(epoch)) },
 	}
 	return spec.ToModel()
 }

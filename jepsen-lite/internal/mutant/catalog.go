@@ -27,12 +27,12 @@ var ofReplication = []Mutant{
 	},
 	{
 		Name: "no-probes", Bug: "a leader trusts its lease, even after a pause",
-		Faults: under(history.Pause), CaughtBy: check.Linearizable,
+		Faults: under(history.Pause), Variant: "leader", CaughtBy: check.Linearizable,
 		edits: []edit{noTickForALookup, {"raftfsm/leader.go", "voters, agreeing :=", "if term != 0 { return nil }\nvoters, agreeing :="}},
 	},
 	{
 		Name: "eager-leader", Bug: "a new leader reads before it has caught up",
-		Faults: under(history.Kill), CaughtBy: check.Linearizable,
+		Faults: under(history.Kill), Variant: "all", CaughtBy: check.Linearizable,
 		edits: []edit{noTickForALookup, {"raftfsm/leader.go", "term := l.provenTerm.Load()", "term := l.raft.CurrentTerm()"}},
 	},
 	{
@@ -56,7 +56,7 @@ var ofReplication = []Mutant{
 	},
 	{
 		Name: "not-applied", Bug: "an unknown outcome is reported as not applied",
-		Faults: under(history.Partition), CaughtBy: check.Linearizable,
+		Faults: under(history.Partition), Variant: "one-way, to the leader", CaughtBy: check.Linearizable,
 		edits: []edit{{"raftfsm/leader.go", `fault.Unknown("%s: %w", l.self.Name, err)`, "l.notLeader()"}},
 	},
 	{
@@ -134,7 +134,7 @@ var ofStorage = []Mutant{
 	},
 	{
 		Name: "half-install", Bug: "a node that crashed in a snapshot install goes on from its old state",
-		Faults: under(history.Snapshot), CaughtBy: check.Replicas,
+		Faults: under(history.Snapshot), Variant: "receiver and sender killed", CaughtBy: check.Replicas,
 		edits: []edit{{"raftfsm/storage.go", "s.machine.Position().Index < newest.Manifest.AppliedIndex", "false"}},
 	},
 }

@@ -22,6 +22,10 @@ type Mutant struct {
 	Bug    string
 	Faults []history.FaultKind
 
+	// Variant, if set, is the only one of those faults to do. A bug that shows in
+	// a race then has many chances in a short run.
+	Variant string
+
 	// CaughtBy must fail for the bug to count as caught. A mutant that only
 	// crashed would show nothing about the checks.
 	CaughtBy check.Name

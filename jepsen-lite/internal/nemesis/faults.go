@@ -53,12 +53,18 @@ var variants = []variant{
 	{history.Pause, "leader", takesLeader, func(s *scene) { s.harm(s.cast[:1], (*cluster.Node).Pause) }},
 	{history.Pause, "follower", tolerated, func(s *scene) { s.harm(s.cast[1:2], (*cluster.Node).Pause) }},
 
-	{history.Clock, "leader ahead", tolerated, func(s *scene) { s.skew(leader, 1) }},
-	{history.Clock, "leader behind", tolerated, func(s *scene) { s.skew(leader, -1) }},
-	{history.Clock, "follower ahead", tolerated, func(s *scene) { s.skew(follower, 1) }},
-	{history.Clock, "follower behind", tolerated, func(s *scene) { s.skew(follower, -1) }},
+	{history.Clock, "leader ahead", tolerated, func(s *scene) { s.skew(leader, true) }},
+	{history.Clock, "leader behind", tolerated, func(s *scene) { s.skew(leader, false) }},
+	{history.Clock, "follower ahead", tolerated, func(s *scene) { s.skew(follower, true) }},
+	{history.Clock, "follower behind", tolerated, func(s *scene) { s.skew(follower, false) }},
 
-	{history.Snapshot, "kills during the install", tolerated, (*scene).forceSnapshot},
+	{history.Snapshot, "receiver killed", tolerated, (*scene).forceSnapshot},
+	{history.Snapshot, "receiver and sender killed", mayStop, func(s *scene) {
+		// The sender would only send it again, and so mend a botched install.
+		s.forceSnapshot()
+		defer s.cast[leader].Kill()()
+		cluster.Sleep(s.ctx, shortest)
+	}},
 
 	{history.Wipe, "leader", takesLeader, func(s *scene) { s.harm(s.cast[:1], (*cluster.Node).Wipe) }},
 	{history.Wipe, "follower", tolerated, func(s *scene) { s.harm(s.cast[1:2], (*cluster.Node).Wipe) }},
@@ -67,9 +73,9 @@ var variants = []variant{
 	{history.DiskStall, "follower", tolerated, func(s *scene) { s.harm(s.cast[1:2], (*cluster.Node).StallDisk) }},
 }
 
-func variantsOf(kind history.FaultKind) (found []*variant) {
+func variantsOf(kind history.FaultKind, only string) (found []*variant) {
 	for i := range variants {
-		if variants[i].kind == kind {
+		if variants[i].kind == kind && (only == "" || variants[i].name == only) {
 			found = append(found, &variants[i])
 		}
 	}
@@ -122,10 +128,12 @@ func (s *scene) delay(around nodes, links []cluster.Link, longest time.Duration)
 }
 
 // skew draws from a second to a year, evenly by order of magnitude.
-func (s *scene) skew(victim int, sign time.Duration) {
+func (s *scene) skew(victim int, ahead bool) {
 	const year = 365 * 24 * time.Hour
 	offset := time.Duration(math.Pow(year.Seconds(), s.Float64())) * time.Second
-	s.fault.Skew = sign * offset
+	if s.fault.Skew = offset; !ahead {
+		s.fault.Skew = -offset
+	}
 	defer s.cast[victim].SkewClock(s.fault.Skew)()
 	s.hold("%s by %s", s.cast[victim].Name, duration.Format(offset))
 }

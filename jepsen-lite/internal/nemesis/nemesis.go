@@ -8,9 +8,11 @@
 package nemesis
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -51,7 +53,7 @@ type Nemesis struct {
 func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []history.Fault, stalls []string) {
 	end := time.Now().Add(setup.Duration)
 	going := n.awaitRecovery(ctx, "the start")
-	for episode := range schedule(setup.Seed, setup.Faults) {
+	for episode := range schedule(setup) {
 		if going = going && cluster.Sleep(ctx, calm); !going || time.Now().After(end) {
 			break
 		}
@@ -65,7 +67,7 @@ func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []histor
 	if going {
 		cluster.Sleep(ctx, time.Until(end)) // there are no faults to do
 	}
-	slices.SortFunc(n.faults, func(a, b history.Fault) int { return int(a.Began - b.Began) })
+	slices.SortFunc(n.faults, func(a, b history.Fault) int { return cmp.Compare(a.Began, b.Began) })
 	return n.faults, n.stalls
 }
 
@@ -82,12 +84,12 @@ func (n *Nemesis) awaitRecovery(ctx context.Context, after string) bool {
 			return true
 		}
 	}
-	text := "after " + after + ", the cluster did not become whole and take writes"
+	lines := []string{"after " + after + ", the cluster did not become whole and take writes"}
 	for _, node := range n.Cluster.Nodes {
 		s := n.Observer.Status(node)
-		text += fmt.Sprintf("\n%s: role %q, term %d, applied %d, problem %q", node.Name, s.Role, s.Term, s.AppliedIndex, s.Problem)
+		lines = append(lines, fmt.Sprintf("%s: role %q, term %d, applied %d, problem %q", node.Name, s.Role, s.Term, s.AppliedIndex, s.Problem))
 	}
-	n.stalled(ctx, text)
+	n.stalled(ctx, strings.Join(lines, "\n"))
 	return false
 }
 

@@ -28,12 +28,12 @@ type plan struct {
 // schedule returns the episodes of a seed, without end. Kinds, and each kind's
 // variants, are dealt as from a pack of cards, so that even a short run meets
 // many. The first episode takes the leader, if any of the kinds can.
-func schedule(seed uint64, kinds []history.FaultKind) iter.Seq[[]plan] {
+func schedule(setup history.Setup) iter.Seq[[]plan] {
 	return func(yield func([]plan) bool) {
-		if len(kinds) == 0 {
+		if len(setup.Faults) == 0 {
 			return
 		}
-		rng := rand.New(rand.NewPCG(seed, 0))
+		rng := rand.New(rand.NewPCG(setup.Seed, 0))
 		between := func(low, high time.Duration) time.Duration { return low + time.Duration(rng.Int64N(int64(high-low))) }
 		planOf := func(v *variant, after time.Duration) plan {
 			p := plan{v, after, between(shortest, longest), rng.Uint64()}
@@ -43,11 +43,11 @@ func schedule(seed uint64, kinds []history.FaultKind) iter.Seq[[]plan] {
 			return p
 		}
 
-		kindPack, variantPacks := pack[history.FaultKind]{all: kinds}, map[history.FaultKind]*pack[*variant]{}
+		kindPack, variantPacks := pack[history.FaultKind]{all: setup.Faults}, map[history.FaultKind]*pack[*variant]{}
 		var openers []*variant
-		for _, kind := range kinds {
-			variantPacks[kind] = &pack[*variant]{all: variantsOf(kind)}
-			openers = append(openers, slices.DeleteFunc(variantsOf(kind), func(v *variant) bool { return v.effect != takesLeader })...)
+		for _, kind := range setup.Faults {
+			variantPacks[kind] = &pack[*variant]{all: variantsOf(kind, setup.Variant)}
+			openers = append(openers, slices.DeleteFunc(variantsOf(kind, setup.Variant), func(v *variant) bool { return v.effect != takesLeader })...)
 		}
 		if len(openers) > 0 && !yield([]plan{planOf(openers[rng.IntN(len(openers))], 0)}) {
 			return

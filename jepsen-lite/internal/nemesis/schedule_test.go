@@ -8,7 +8,7 @@ import (
 )
 
 func episodes(seed uint64, count int, kinds ...history.FaultKind) (first [][]plan) {
-	for episode := range schedule(seed, kinds) {
+	for episode := range schedule(history.Setup{Seed: seed, Faults: kinds}) {
 		if first = append(first, episode); len(first) == count {
 			break
 		}

@@ -53,7 +53,8 @@ func (w *worker) batch(ops ...api.Op) []api.Result {
 		defer cancel()
 	}
 	store, began := w.stores[w.client], w.recorder.now()
-	results, err := make([]api.Result, 1), error(nil)
+	results := make([]api.Result, 1)
+	var err error
 	if len(ops) == 1 {
 		results[0].Answer, err = store.Do(ctx, ops[0])
 	} else {
