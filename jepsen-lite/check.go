@@ -30,7 +30,7 @@ func newCheck() *cobra.Command {
 			if err := makeOut(o.out); err != nil {
 				return err
 			}
-			r, err := o.judge(h)
+			r, err := o.judge(cmd.Context(), h)
 			if err != nil {
 				return err
 			}

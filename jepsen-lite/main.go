@@ -25,8 +25,9 @@ const (
 var errFailed = errors.New("failed")
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)                            // a second signal ends the process at once
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that leaves must not cut the clean-up short
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -108,7 +108,7 @@ func runControl(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 			return err
 		}
 		if clean = r.Passed; clean {
-			fmt.Fprintf(w, "clean     %-16s no bug: %d operations under %d faults\n", "control", r.Figures.Operations, r.Figures.Faults)
+			fmt.Fprintf(w, "clean     %-16s %s\n", "control", r.Headline())
 		} else {
 			fmt.Fprintf(w, "FAILED    %-16s no bug was planted, and yet:\n", "control")
 			r.Print(w)

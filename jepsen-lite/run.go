@@ -101,10 +101,16 @@ func (o options) run(ctx context.Context, binary string, onFault func(history.Fa
 	if err := h.Save(filepath.Join(o.out, history.FileName)); err != nil {
 		return nil, err
 	}
-	return o.judge(h)
+	return o.judge(ctx, h)
 }
 
-func (o options) judge(h *history.History) (*report.Report, error) {
-	r := report.New(h, check.Judge(h, o.checkTimeout))
-	return r, r.Save(o.out)
+func (o options) judge(ctx context.Context, h *history.History) (*report.Report, error) {
+	judged := make(chan *report.Report, 1)
+	go func() { judged <- report.New(h, check.Judge(h, o.checkTimeout)) }() // Porcupine takes no context
+	select {
+	case r := <-judged:
+		return r, r.Save(o.out)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }

@@ -71,6 +71,7 @@ func (c *client) followLeader(life context.Context) {
 			asking.Go(func() {
 				if status, err := e.Status(ctx); err == nil && status.Role == api.RoleLeader {
 					c.current.Store(int64(i))
+					c.heard.Store(new(time.Now()))
 				}
 			})
 		}

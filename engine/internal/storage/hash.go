@@ -30,6 +30,7 @@ type hashRequest struct {
 }
 
 // suspend ends the calls under way, and holds new ones back until resume.
+// Only Restore and Close call it, and they never overlap.
 func (h *hashing) suspend() (resume func()) {
 	close(h.interrupt)
 	h.running.Lock()

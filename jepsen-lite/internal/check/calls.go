@@ -7,37 +7,48 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// calls checks the client: what it tells its caller must be what its sends came
-// to. A call is tied to its sends by its note, so those without one are left out.
+// request is what a client was asked, less what it may fill in or count down.
+type request struct {
+	client int
+	op     history.Op
+}
+
+func requestOf(call *history.Call) request {
+	r := request{call.Client, call.Op}
+	r.op.Attempt, r.op.Wait = "", 0
+	return r
+}
+
+// calls checks the client, since the other checks see only its sends: it must
+// send what it was asked, and tell its caller what came of that.
 func (j *judge) calls(r *Result) {
-	sendsOf := map[string][]*history.Send{}
+	sendsOf := map[request][]*history.Send{}
 	for i := range j.Sends {
 		send := &j.Sends[i]
 		if send.Answer == nil && send.Code != api.Unavailable && send.Code != api.Overloaded && send.Code != api.TooLarge {
 			r.fail("a valid operation was refused: %s", j.describe(send))
 		}
-		if send.Op.Note != "" {
-			sendsOf[send.Op.Note] = append(sendsOf[send.Op.Note], send)
-		}
+		sendsOf[requestOf(&send.Call)] = append(sendsOf[requestOf(&send.Call)], send)
 	}
-	checked := 0
+	calls := map[request]int{}
+	for i := range j.Calls {
+		calls[requestOf(&j.Calls[i])]++
+	}
 	for i := range j.Calls {
 		call := &j.Calls[i]
-		if call.Op.Note == "" {
-			continue
+		own := func(s *history.Send) bool {
+			return call.Began <= s.Began && s.Began <= call.Ended && (call.Op.Attempt == "" || call.Op.Attempt == s.Op.Attempt)
 		}
-		checked++
-		// A call that is repeated has the same note, and sends at another time.
-		sends := slices.DeleteFunc(slices.Clone(sendsOf[call.Op.Note]), func(s *history.Send) bool {
-			return s.Began < call.Began || s.Began > call.Ended
-		})
-		gave := func(s *history.Send) bool { return s.Answer != nil && *s.Answer == *call.Answer }
-		applied := slices.IndexFunc(sends, (*history.Send).MayHaveApplied)
-		if call.Answer != nil && !slices.ContainsFunc(sends, gave) {
-			r.fail("a caller got an answer that none of its sends did: %s", j.Describe(call))
-		} else if !call.MayHaveApplied() && applied >= 0 && len(sends) == len(sendsOf[call.Op.Note]) {
-			r.fail("a caller was told that nothing was changed:\n%s\nbut had sent\n%s", j.Describe(call), j.describe(sends[applied]))
+		switch sends := sendsOf[requestOf(call)]; {
+		case call.Answer != nil:
+			if !slices.ContainsFunc(sends, func(s *history.Send) bool { return own(s) && s.Answer != nil && *s.Answer == *call.Answer }) {
+				r.fail("a caller got an answer that none of its sends did: %s", j.Describe(call))
+			}
+		case !call.MayHaveApplied() && call.Op.Note != "" && calls[requestOf(call)] == 1: // or a send may be another call's
+			if i := slices.IndexFunc(sends, func(s *history.Send) bool { return own(s) && s.MayHaveApplied() }); i >= 0 {
+				r.fail("a caller was told that nothing was changed:\n%s\nbut had sent\n%s", j.Describe(call), j.describe(sends[i]))
+			}
 		}
 	}
-	r.summarize("%d writes ended for their callers as their sends did", checked)
+	r.summarize("%d calls ended for their callers as their sends did", len(j.Calls))
 }

@@ -77,12 +77,26 @@ func TestEachCheckFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 		},
 
 		"a caller gets another's answer": {func(h *history.History) { h.Calls[0].Answer = h.Calls[1].Answer }, []Name{Calls}},
-		"a caller is told not applied":   {func(h *history.History) { h.Calls[0].Answer, h.Calls[0].Applied = nil, api.AppliedNo }, []Name{Calls}},
-		"a caller is told unknown":       {func(h *history.History) { h.Calls[0].Answer, h.Calls[0].Applied = nil, api.AppliedUnknown }, nil},
+		"a client drops a field":         {func(h *history.History) { h.Calls[0].Op.Step = "asked" }, []Name{Calls}},
+		"a client answers a lookup from memory": {func(h *history.History) {
+			again := h.Sends[2].Call
+			again.Began, again.Ended = again.Ended+1, again.Ended+2
+			h.Calls = append(h.Calls, h.Sends[2].Call, again)
+		}, []Name{Calls}},
+		"a caller is told not applied": {func(h *history.History) { h.Calls[0].Answer, h.Calls[0].Applied = nil, api.AppliedNo }, []Name{Calls}},
+		"a caller is told unknown":     {func(h *history.History) { h.Calls[0].Answer, h.Calls[0].Applied = nil, api.AppliedUnknown }, nil},
 
 		"an effect runs again under its key":  {func(h *history.History) { runAgain(h, "k0", time.Minute-time.Microsecond) }, []Name{Ledger}},
 		"an effect runs again under its step": {func(h *history.History) { runAgain(h, "fresh", time.Second) }, []Name{Ledger}},
 		"an effect runs again after its TTL":  {func(h *history.History) { runAgain(h, "k0", time.Minute) }, nil},
+		"a late copy of a mark outlives the next effect": {func(h *history.History) {
+			runAgain(h, "k0", time.Minute)
+			late, answer := h.Sends[0], *h.Sends[0].Answer
+			late.Began, late.Ended, late.Request, late.Answer = 200*time.Second, 201*time.Second, 9, &answer
+			r, now := &answer.Record, h.StoreTime(late.Began)
+			answer.Now, r.Token, r.CreatedAt, r.UpdatedAt, r.ExpiresAt = now, 100, now, now, now.Add(r.TTL)
+			h.Sends = append(h.Sends, late)
+		}, nil},
 		"an effect runs again on a freed step": {
 			func(h *history.History) { h.Effects[0].FreesStep = true; runAgain(h, "fresh", time.Second) }, nil,
 		},
@@ -118,7 +132,7 @@ func result(t *testing.T, verdict Verdict, name Name) Result {
 func TestARunThatProvesTooLittleFails(t *testing.T) {
 	h := sound()
 	few := result(t, Judge(h, time.Minute), Coverage)
-	for _, what := range []string{"answers", "takeovers", "expiries"} {
+	for _, what := range []string{"answers", "calls", "side effects", "takeovers"} {
 		if !strings.Contains(fmt.Sprint(few.Examples), "too few "+what+": ") {
 			t.Errorf("nothing about %s in %q", what, few.Examples)
 		}

@@ -10,7 +10,7 @@ import (
 // The least that a run must have, to mean anything.
 const (
 	minOperations = 1000
-	minOfEach     = 10 // takeovers, expiries, ended leases, results read back, answers to each operation
+	minOfEach     = 10 // such as takeovers, expiries, and answers to each operation
 )
 
 // Figures count what a run put to the test.
@@ -91,10 +91,12 @@ func (j *judge) coverage(r *Result) {
 	f := &j.Figures
 	need := func(what string, got, least int) {
 		if got < least {
-			r.fail("too few %s: %d, where a run needs %d; make --duration longer", what, got, least)
+			r.fail("too few %s: %d, where a run needs %d", what, got, least)
 		}
 	}
 	need("answers", len(j.answered), minOperations)
+	need("calls", len(j.Calls), minOperations)
+	need("side effects", f.Effects, minOfEach)
 	need("takeovers", f.Takeovers, minOfEach)
 	need("ended leases", f.EndedLeases, minOfEach)
 	need("expiries", f.Expiries, minOfEach)
@@ -117,8 +119,14 @@ func (j *judge) coverage(r *Result) {
 		}
 	}
 	need("elections", f.Elections, lost)
-	if slices.ContainsFunc(j.History.Faults, func(fault history.Fault) bool { return fault.Kind == history.Snapshot && fault.Alone }) {
+	alone := func(kind history.FaultKind) bool {
+		return slices.ContainsFunc(j.History.Faults, func(fault history.Fault) bool { return fault.Kind == kind && fault.Alone })
+	}
+	if alone(history.Snapshot) {
 		need("snapshot installs", f.Installs, 1)
+	}
+	if alone(history.Clock) {
+		need("expiries under a wrong clock", f.SkewedExpiries, 1)
 	}
 	r.summarize("faults %d, elections %d, snapshot installs %d, crashes in those %d, takeovers %d, ended leases %d, expiries %d",
 		f.Faults, f.Elections, f.Installs, f.Crashes, f.Takeovers, f.EndedLeases, f.Expiries)

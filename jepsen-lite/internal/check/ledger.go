@@ -11,15 +11,21 @@ import (
 // ledger checks the promise itself: an effect runs again, under its key or under
 // its step, only once the record of the last has expired.
 func (j *judge) ledger(r *Result) {
-	expiries := map[string]history.Time{} // by effect, if its commit was seen
+	// A late copy of a mark can store one result again, in a later record.
+	type commit struct {
+		result  string
+		created history.Time
+	}
+	expiries := map[commit]history.Time{} // of those that were seen
 	for _, send := range j.answered {
 		record := &send.Answer.Record
-		expiries[record.Result] = max(expiries[record.Result], record.ExpiresAt)
+		expiries[commit{record.Result, record.CreatedAt}] = record.ExpiresAt
 	}
 	// A record is settled no earlier than it is granted, and no takeover here
 	// shortens its TTL.
 	livesUntil := func(e *history.Effect) history.Time {
-		return max(expiries[e.Name], e.Grant.Record.UpdatedAt.Add(e.Grant.Record.TTL))
+		granted := &e.Grant.Record
+		return max(expiries[commit{e.Name, granted.CreatedAt}], granted.UpdatedAt.Add(granted.TTL))
 	}
 	twice := func(first, second *history.Effect) {
 		r.fail("an effect ran twice, though its record lived until %s at least:\n%s\n%s",

@@ -38,7 +38,7 @@ func (j *judge) replicas(r *Result) {
 		}
 		leaders[term.Number] = term.Leader
 	}
-	r.summarize("their hashes are equal at %d indexes, the last among them", len(compared))
+	r.summarize("their hashes are equal at the end, and at each index compared (%d)", len(compared))
 }
 
 // progress checks that no node ended by itself, and that the cluster took writes

@@ -66,7 +66,7 @@ func Search(h *history.History, timeout time.Duration) Verdict {
 		case porcupine.Unknown:
 			verdict.Undecided++
 		case porcupine.Illegal:
-			verdict.Violations = append(verdict.Violations, explain(h, spec, g, timeout))
+			verdict.Violations = append(verdict.Violations, explain(h, spec, g, max(time.Until(deadline), time.Second)))
 		}
 	}
 	return verdict

@@ -73,6 +73,14 @@ var ofReplication = []Mutant{
 		edits: []edit{{"raftfsm/time.go", "agreedTime(readings, majority(len(voters)))", "agreedTime(readings, 1)"}},
 	},
 	{
+		Name: "clock-veto", Bug: "one wrong clock stops the store's",
+		Faults: under(history.Clock), CaughtBy: check.Progress,
+		edits: []edit{
+			{"raftfsm/time.go", "agreedTime(readings, majority(len(voters)))", "agreedTime(readings, len(voters))"},
+			{"raftfsm/time.go", "case c.stamper == nil:", "case c.stamper == nil || c.trouble != nil:"},
+		},
+	},
+	{
 		Name: "stalled-leader", Bug: "a leader whose disk has stalled keeps its place",
 		Faults: under(history.DiskStall), CaughtBy: check.Progress,
 		edits: []edit{{"raftfsm/transport.go", "stallTimeouts = 3", "stallTimeouts = 3000"}},

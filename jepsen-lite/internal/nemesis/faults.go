@@ -143,9 +143,12 @@ const installOperations = 60
 
 // forceSnapshot keeps a follower down until the leader's log has left it behind,
 // and then has it crash while it installs the snapshot. Other faults may keep
-// any of that from happening, so no wait here is a failure.
+// any of that from happening, so beside them it soon gives up.
 func (s *scene) forceSnapshot() {
-	const patience = 8 * time.Second
+	patience := 6 * time.Second
+	if s.fault.Alone {
+		patience = recoveryLimit
+	}
 	victim := s.cast[follower]
 	restart := victim.Kill()
 	s.begin("%s", victim.Name)
@@ -154,8 +157,9 @@ func (s *scene) forceSnapshot() {
 		_, before := s.Observer.Leader()
 		s.await(s.ctx, patience, func() bool { _, now := s.Observer.Leader(); return now.SnapshotIndex > before.AppliedIndex })
 	}
+	s.wantProgress()
 	crashes := victim.Crashes()
 	defer victim.CrashInInstall(1 + s.IntN(installOperations))()
 	restart()
-	s.await(s.ctx, patience/2, func() bool { return victim.Crashes() > crashes })
+	s.await(s.ctx, 2*longest, func() bool { return victim.Crashes() > crashes })
 }

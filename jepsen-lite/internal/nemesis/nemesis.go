@@ -26,13 +26,16 @@ const (
 	recoveryLimit = 45 * time.Second
 	progressLimit = 15 * time.Second
 
+	// A slow machine is given the time for this many writes.
+	writesInARun, writesInAFault = 1000, 100
+
 	calm = time.Second // between episodes; longer than a round of the nodes' clocks
 )
 
 // Callers is the workload, as far as faults concern it.
 type Callers interface {
 	LoseReplies() (undo func())
-	WroteSince(history.Moment) bool
+	Writes() (count int, latestSent history.Moment)
 }
 
 // Nemesis has the means to do faults, and the record of those that it has done.
@@ -51,8 +54,8 @@ type Nemesis struct {
 // Run does episodes until the setup's duration has passed, and finishes the last.
 // It returns the faults, and what did not make progress when it had to.
 func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []history.Fault, stalls []string) {
-	end := time.Now().Add(setup.Duration)
 	going := n.awaitRecovery(ctx, "the start")
+	end := time.Now().Add(setup.Duration)
 	for episode := range schedule(setup) {
 		if going = going && cluster.Sleep(ctx, calm); !going || time.Now().After(end) {
 			break
@@ -66,6 +69,7 @@ func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []histor
 	}
 	if going {
 		cluster.Sleep(ctx, time.Until(end)) // there are no faults to do
+		n.awaitWrites(ctx, recoveryLimit, writesInARun)
 	}
 	slices.SortFunc(n.faults, func(a, b history.Fault) int { return cmp.Compare(a.Began, b.Began) })
 	return n.faults, n.stalls
@@ -80,7 +84,7 @@ func (n *Nemesis) awaitRecovery(ctx context.Context, after string) bool {
 	}
 	whole := false
 	if n.await(ctx, recoveryLimit, func() bool { whole = n.Observer.Whole(ctx); return whole || len(n.Cluster.Exits()) > 0 }) && whole {
-		if since := n.now(); n.await(ctx, recoveryLimit, func() bool { return n.Callers.WroteSince(since) }) {
+		if n.awaitWrites(ctx, recoveryLimit, 0) {
 			return true
 		}
 	}
@@ -91,6 +95,16 @@ func (n *Nemesis) awaitRecovery(ctx context.Context, after string) bool {
 	}
 	n.stalled(ctx, strings.Join(lines, "\n"))
 	return false
+}
+
+// awaitWrites waits until a write that is yet to be sent has been acknowledged,
+// and total of them in all.
+func (n *Nemesis) awaitWrites(ctx context.Context, limit time.Duration, total int) bool {
+	since := n.now()
+	return n.await(ctx, limit, func() bool {
+		count, latest := n.Callers.Writes()
+		return latest > since && count >= total
+	})
 }
 
 func (n *Nemesis) await(ctx context.Context, limit time.Duration, done func() bool) bool {

@@ -39,9 +39,10 @@ func (ns nodes) between(others nodes) []cluster.Link { return append(ns.to(other
 type scene struct {
 	*Nemesis
 	*rand.Rand
-	ctx   context.Context
-	plan  plan
-	fault history.Fault
+	ctx          context.Context
+	plan         plan
+	fault        history.Fault
+	writesBefore int
 
 	// cast has the leader, and then the others in an order of the seed's. If none
 	// leads just now, another stands in.
@@ -63,18 +64,25 @@ func newScene(ctx context.Context, n *Nemesis, p plan, alone bool) *scene {
 // begin notes that the fault is in force.
 func (s *scene) begin(format string, args ...any) {
 	s.fault.Began, s.fault.Detail = s.now(), fmt.Sprintf(format, args...)
+	s.writesBefore, _ = s.Callers.Writes()
 	if s.OnFault != nil {
 		s.OnFault(s.fault)
 	}
 }
 
-// hold keeps the fault in force for its time. One that leaves a working majority,
-// and is alone, is kept until a write has got through in spite of it.
+// hold keeps the fault in force for its time.
 func (s *scene) hold(format string, args ...any) {
 	s.begin(format, args...)
 	cluster.Sleep(s.ctx, s.plan.lasts)
-	if s.fault.Alone && s.plan.effect != mayStop && !s.await(s.ctx, progressLimit, func() bool { return s.Callers.WroteSince(s.fault.Began) }) {
-		s.stalled(s.ctx, fmt.Sprintf("a majority was sound during %s (%s) at %s, but took no write in %s",
-			s.fault.Kind, s.fault.Detail, history.Seconds(s.fault.Began), s.plan.lasts+progressLimit))
+	s.wantProgress()
+}
+
+// wantProgress waits until writes get through in spite of the fault, if it is
+// alone and leaves a sound majority. Those so far do not show it: they may have
+// slipped in before the nodes felt it.
+func (s *scene) wantProgress() {
+	if s.fault.Alone && s.plan.effect != mayStop && !s.awaitWrites(s.ctx, progressLimit, s.writesBefore+writesInAFault) {
+		s.stalled(s.ctx, fmt.Sprintf("a majority was sound during %s (%s) at %s, but writes had not resumed %s later",
+			s.fault.Kind, s.fault.Detail, history.Seconds(s.fault.Began), history.Seconds(s.now()-s.fault.Began)))
 	}
 }

@@ -14,7 +14,7 @@ import (
 var pageText string
 
 var page = template.Must(template.New("report").Funcs(template.FuncMap{
-	"violations": violations,
+	"count": count,
 	"color": func(kind history.FaultKind) string {
 		c := faultColors[kind]
 		return fmt.Sprintf("#%02x%02x%02x", c.R, c.G, c.B)

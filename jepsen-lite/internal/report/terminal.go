@@ -18,7 +18,7 @@ func (r *Report) Print(w io.Writer) {
 			fmt.Fprintf(w, "ok    %-13s %s\n", c.Name, c.Summary)
 			continue
 		}
-		fmt.Fprintf(w, "FAIL  %-13s %s\n", c.Name, violations(c.Violations))
+		fmt.Fprintf(w, "FAIL  %-13s %s\n", c.Name, count(c.Violations, "violation"))
 		for _, example := range c.Examples[:min(len(c.Examples), examplesPrinted)] {
 			bullet := "-"
 			for line := range strings.SplitSeq(example, "\n") {
@@ -39,18 +39,18 @@ func (r *Report) Print(w io.Writer) {
 func (r *Report) Headline() string {
 	switch {
 	case r.Passed:
-		return fmt.Sprintf("Passed: no violation in %d operations under %d faults", r.Figures.Operations, r.Figures.Faults)
+		return fmt.Sprintf("Passed: no violation in %d operations under %s", r.Figures.Operations, count(r.Figures.Faults, "fault"))
 	case len(r.Faulted()) > 0:
 		return "Failed: the store broke its contract"
 	}
 	return "Failed: the run proves too little"
 }
 
-func violations(count int) string {
-	if count == 1 {
-		return "1 violation"
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
 	}
-	return fmt.Sprintf("%d violations", count)
+	return fmt.Sprint(n, " ", noun)
 }
 
 func (l Latency) String() string {
@@ -58,5 +58,8 @@ func (l Latency) String() string {
 }
 
 func (s Spread) String() string {
+	if s.Count == 1 {
+		return fmt.Sprintf("%.2f s", s.Median)
+	}
 	return fmt.Sprintf("%.2f s at the median of %d, and %.2f s at most", s.Median, s.Count, s.Longest)
 }

@@ -22,7 +22,6 @@ const (
 	snapshotBytes = 768 << 10
 
 	hashInterval = time.Second
-	hashAhead    = 50 // entries, so that no node has passed the index when it is asked
 	endingLimit  = 30 * time.Second
 )
 
@@ -76,9 +75,11 @@ func hashMeanwhile(ctx context.Context, observer *cluster.Observer, h *history.H
 	ctx, cancel := context.WithCancel(ctx)
 	var hashing sync.WaitGroup
 	hashing.Go(func() {
-		for cluster.Sleep(ctx, hashInterval) {
-			_, leader := observer.Leader()
-			for _, hash := range observer.Hashes(ctx, leader.AppliedIndex+hashAhead, hashInterval) {
+		for _, before := observer.Leader(); cluster.Sleep(ctx, hashInterval); _, before = observer.Leader() {
+			// The index is one that no node has passed when it is asked, and all soon will.
+			_, now := observer.Leader()
+			ahead := min(now.AppliedIndex-min(before.AppliedIndex, now.AppliedIndex), 400)/4 + 2
+			for _, hash := range observer.Hashes(ctx, now.AppliedIndex+ahead, hashInterval) {
 				h.Hashes = append(h.Hashes, history.Hash{StateHash: hash})
 			}
 		}

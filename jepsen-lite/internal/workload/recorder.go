@@ -39,11 +39,14 @@ type recorder struct {
 	lossy     atomic.Bool
 	late      sync.WaitGroup
 
-	mu           sync.Mutex
-	requests     int
-	calls        []history.Call
-	sends        []history.Send
-	acknowledged history.Moment // when the latest write that a roaming client got through was sent
+	mu       sync.Mutex
+	requests int
+	calls    []history.Call
+	sends    []history.Send
+
+	// Of the writes that roaming clients got through: how many, and when the latest was sent.
+	writes int
+	latest history.Moment
 }
 
 func (r *recorder) now() history.Moment { return time.Since(r.began) }
@@ -125,7 +128,7 @@ func (t tap) send(req *http.Request, body []byte, lost bool) (resp http.Response
 		}
 		send := history.Send{Call: callOf(t.client, op, began, ended, result), Request: t.requests, Lost: lost}
 		if t.sends = append(t.sends, send); t.roaming && send.AcknowledgesWrite() {
-			t.acknowledged = max(t.acknowledged, began)
+			t.writes, t.latest = t.writes+1, max(t.latest, began)
 		}
 	}
 	return resp, reply, err

@@ -95,12 +95,12 @@ func (w *Workload) LoseReplies() (undo func()) {
 	return func() { w.recorder.lossy.Store(false) }
 }
 
-// WroteSince reports whether a client that knows every node has had a write
-// acknowledged which it sent after m.
-func (w *Workload) WroteSince(m history.Moment) bool {
+// Writes returns how many writes have been acknowledged to the clients that know
+// every node, and when the latest of them was sent.
+func (w *Workload) Writes() (count int, latest history.Moment) {
 	w.recorder.mu.Lock()
 	defer w.recorder.mu.Unlock()
-	return w.recorder.acknowledged > m
+	return w.recorder.writes, w.recorder.latest
 }
 
 // Stop ends the workers.
