@@ -57,7 +57,7 @@ type Verdict struct {
 	Checks  []Result `json:"checks"`
 	Figures Figures  `json:"figures"`
 
-	// Views has Porcupine's page for the smallest groups that are not linearizable.
+	// Views has Porcupine's page for the simplest groups that are not linearizable.
 	Views []string `json:"-"`
 }
 

@@ -20,8 +20,8 @@ type Violation struct {
 }
 
 // explain names the first answer that the longest legal order cannot go on with.
-func explain(h *history.History, spec porcupine.Model, g group, timeout time.Duration) Violation {
-	ops := g.operations()
+func explain(h *history.History, g group, timeout time.Duration) Violation {
+	ops, spec := g.operations(), bounds{g.nows(), g.unanswered()}.specification(history.TimeOf(h.Began))
 	_, info := porcupine.CheckOperationsVerbose(spec, ops, timeout)
 	var view strings.Builder
 	_ = porcupine.Visualize(spec, info, &view) // a Builder takes every write
@@ -36,18 +36,26 @@ func explain(h *history.History, spec porcupine.Model, g group, timeout time.Dur
 	for _, i := range longest {
 		_, reached = spec.Step(reached, ops[i].Input, nil)
 	}
-	var stuck *history.Send
+	var left []*history.Send // the answers that it has not placed
 	for i, op := range ops {
-		send := op.Input.(input).send
-		if send != nil && send.Answer != nil && !slices.Contains(longest, i) && (stuck == nil || send.Ended < stuck.Ended) {
-			stuck = send
+		if send := op.Input.(input).send; send != nil && send.Answer != nil && !slices.Contains(longest, i) {
+			left = append(left, send)
 		}
 	}
 	text := fmt.Sprintf("no order of %d operations is legal", len(g))
-	if stuck != nil {
-		text += fmt.Sprintf("; none gets past %s\nwhere the longest has %s", h.Describe(&stuck.Call), spec.DescribeState(reached))
+	if len(left) == 0 { // it ran out of time before it began
+		return Violation{text, view.String()}
 	}
-	return Violation{Text: text, View: view.String()}
+	first := slices.MinFunc(left, func(a, b *history.Send) int { return cmp.Compare(a.Ended, b.Ended) })
+	stuck := slices.MinFunc(left, func(a, b *history.Send) int {
+		return cmp.Or(cmp.Compare(a.Answer.Now, b.Answer.Now), cmp.Compare(a.Ended, b.Ended))
+	})
+	if first.Ended < stuck.Began {
+		text += fmt.Sprintf("; after\n%s\nthere came an answer from before it:\n%s", h.Describe(&first.Call), h.Describe(&stuck.Call))
+	} else {
+		text += fmt.Sprintf("; none gets past\n%s\nwhere the longest has %s", h.Describe(&stuck.Call), spec.DescribeState(reached))
+	}
+	return Violation{text, view.String()}
 }
 
 // inert replaces the characters of markup with lookalikes. Porcupine's page uses
@@ -103,7 +111,7 @@ func (s span) describe(value func(int64) string) string {
 		return ""
 	case s.low == s.high:
 		return value(s.low)
-	case s.high > unbounded/2:
+	case s.high == unbounded:
 		return value(s.low) + ".."
 	}
 	return value(s.low) + ".." + value(s.high)

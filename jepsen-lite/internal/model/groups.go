@@ -73,6 +73,26 @@ func (t ties) join(a, b name) {
 	}
 }
 
+// nows returns the times of the group's answers, in order.
+func (g group) nows() (nows []history.Time) {
+	for _, send := range g {
+		if send.Answer != nil {
+			nows = append(nows, send.Answer.Now)
+		}
+	}
+	slices.Sort(nows)
+	return nows
+}
+
+func (g group) unanswered() (count int) {
+	for _, send := range g {
+		if send.Answer == nil {
+			count++
+		}
+	}
+	return count
+}
+
 // operations returns the group as Porcupine takes it, with its end. Writes that
 // were not answered return after that.
 func (g group) operations() []porcupine.Operation {
@@ -108,9 +128,16 @@ func (g group) operations() []porcupine.Operation {
 // There are 64 bits for that. Later sends go without, which allows more orders
 // and so never fails a sound history.
 func (g group) inputs() []input {
+	shown := map[string]bool{} // notes and results
+	for _, send := range g {
+		if a := send.Answer; a != nil {
+			shown[a.Record.Note], shown[a.Record.Result] = true, true
+		}
+	}
+	delete(shown, "")
 	inputs := make([]input, len(g))
 	for i, send := range g {
-		inputs[i].send = send
+		inputs[i] = input{send: send, guess: send.Answer == nil && !shown[send.Op.Note] && !shown[send.Op.Result]}
 	}
 	slices.SortStableFunc(inputs, func(a, b input) int { return cmp.Compare(a.send.Began, b.send.Began) })
 

@@ -130,6 +130,17 @@ func TestWritesThatChangeNothingCostTheSearchNothing(t *testing.T) {
 	}
 }
 
+func TestWritesThatCouldExpireUnseenAreNotTriedInEveryOrder(t *testing.T) {
+	script := lookup + "@1 k absent\n"
+	for i := range 30 {
+		script += fmt.Sprintf("mark key=k step=s attempt=m%d ttl=%d -> ?\n", i, 1+i)
+	}
+	script += claimK + " -> ?\n" + lookup + "@5000 k in_doubt " + held + " created=4000 updated=4000 until=4010"
+	if verdict := Search(parse(t, script), time.Minute); verdict.Operations != 33 || verdict.Unanswered != 31 {
+		t.Errorf("got %+v", verdict)
+	}
+}
+
 func TestASearchOutOfTimeDecidesNothing(t *testing.T) {
 	if verdict := Search(parse(t, committed), 0); verdict.Undecided != 1 || verdict.Operations != 0 {
 		t.Errorf("got %+v", verdict)

@@ -9,14 +9,14 @@ import (
 // span is the exact value "none".
 type span struct{ low, high int64 }
 
-const unbounded = math.MaxInt64 / 2 // leaves room to add to it
+const unbounded = math.MaxInt64
 
 func exactly[T ~int64 | ~uint64](value T) span { return span{int64(value), int64(value)} }
 
 func atLeast(low int64) span { return span{low, unbounded} }
 
 func (s span) plus(d time.Duration) span {
-	return span{s.low + d.Microseconds(), min(s.high+d.Microseconds(), unbounded)}
+	return span{s.low + d.Microseconds(), s.high + d.Microseconds()}
 }
 
 func (s span) atMost(high int64) span { return span{s.low, min(s.high, high)} }

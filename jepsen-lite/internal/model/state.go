@@ -1,6 +1,7 @@
 package model
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
 	"time"
@@ -42,10 +43,17 @@ func (r *record) absent() record { return record{id: r.id, key: r.key, state: ap
 // search has returned it, it never changes.
 type state struct {
 	records []record // by id
-	now     int64    // the store's clock has reached this
-	token   int64    // and its tokens this
-	placed  uint64   // has the bit of each operation so far that another must follow
-	ended   bool     // every answered operation has been placed
+	position
+}
+
+type position struct {
+	now   int64 // the store's clock has reached this
+	token int64 // and its tokens this
+
+	// Of the operations so far.
+	answers, guesses int
+	placed           uint64 // has the bit of each that another must follow
+	ended            bool   // the end is among them
 }
 
 func (s *state) clone() *state {
@@ -55,8 +63,17 @@ func (s *state) clone() *state {
 }
 
 func (s *state) equal(other *state) bool {
-	return s.now == other.now && s.token == other.token && s.placed == other.placed && s.ended == other.ended &&
-		slices.Equal(s.records, other.records)
+	return s.position == other.position && slices.Equal(s.records, other.records)
+}
+
+var hashSeed = maphash.MakeSeed()
+
+func (s *state) hash() uint64 {
+	sum := maphash.Comparable(hashSeed, s.position)
+	for _, r := range s.records {
+		sum ^= maphash.Comparable(hashSeed, r)
+	}
+	return sum
 }
 
 // target returns the index of the record that op names, which it adds if need be.
@@ -70,20 +87,6 @@ func (s *state) target(op *history.Op) int {
 		i, s.records = len(s.records), append(s.records, wanted)
 	}
 	return i
-}
-
-// reach notes that an operation came at now, and so every earlier one by then.
-func (s *state) reach(now int64) bool {
-	if now < s.now {
-		return false
-	}
-	s.now = now
-	for i := range s.records {
-		r := &s.records[i]
-		r.created, r.updated = r.created.atMost(now), r.updated.atMost(now)
-		r.deadline = r.deadline.atMost(r.updated.plus(r.term).high)
-	}
-	return true
 }
 
 // tidy gives equal states one form. An absent record is kept only for the name

@@ -15,6 +15,18 @@ type input struct {
 	// The input with this as its bit, if any, must be placed first.
 	follows uint64
 	bit     uint64
+
+	// guess marks an unanswered write of which no answer shows a trace.
+	guess bool
+}
+
+// bounds are what one search of a group keeps to.
+type bounds struct {
+	// nows are the times of its answers, in order. Time never falls, so they are
+	// placed in that order, and any other write comes between two of them.
+	nows []history.Time
+
+	guesses int // the most that may take effect
 }
 
 // step returns the states that may follow s, if in is placed next.
@@ -22,21 +34,25 @@ type input struct {
 // An unanswered write is placed only where it changes something. If it never
 // does, it goes after the end, where anything may. That spares the search every
 // subset of the writes that were lost or refused.
-func step(s *state, in input) (next []*state) {
+func (b bounds) step(s *state, in input) (next []*state) {
 	switch {
 	case s.ended:
 		return []*state{s}
 	case in.send == nil:
-		return []*state{{ended: true}}
-	case s.placed&in.follows != in.follows:
+		return []*state{{position: position{ended: true}}}
+	case s.placed&in.follows != in.follows, s.answers == len(b.nows), in.guess && s.guesses == b.guesses:
 		return nil
 	}
-	answer := in.send.Answer
-	first := move{state: s.clone(), op: &in.send.Op, when: atLeast(s.now)}
+	answer, nextNow := in.send.Answer, b.nows[s.answers]
+	if answer != nil && answer.Now != nextNow {
+		return nil
+	}
+	first := move{state: s.clone(), op: &in.send.Op, when: span{s.now, int64(nextNow)}}
 	if answer != nil {
-		if first.when = exactly(answer.Now); !first.reach(int64(answer.Now)) {
-			return nil
-		}
+		first.when = exactly(nextNow)
+		first.answers++
+	} else if in.guess {
+		first.guesses++
 	}
 	first.placed |= in.bit
 	first.own = first.target(first.op)

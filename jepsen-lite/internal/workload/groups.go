@@ -14,7 +14,7 @@ import (
 // Workers contend for a few groups at a time. A hot group lives for a fraction
 // of a second, and its leases and TTLs are as short. A slow one's span the faults.
 const (
-	hotGroups, hotScale   = 4, 40 * time.Millisecond
+	hotGroups, hotScale   = 6, 40 * time.Millisecond
 	slowGroups, slowScale = 6, 1500 * time.Millisecond
 	slowShare             = 0.1 // of the tasks
 
