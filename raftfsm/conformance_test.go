@@ -38,10 +38,16 @@ func TestConformance(t *testing.T) {
 	c.wantSameState()
 }
 
+// Each client knows one node. With more, it would take a slow disk for a silent
+// node, and the suite would see the effects of a second send.
 func TestConformanceThroughTheClient(t *testing.T) {
 	c := startCluster(t)
-	client := testkit.Dial(t, testkit.Patience, c.serve(nil)...)
-	conformance.Run(t, c.target(func() *api.Store { return client }))
+	var clients []*api.Store
+	for _, url := range c.serve(nil) {
+		clients = append(clients, testkit.Dial(t, testkit.Patience, url))
+	}
+	var calls atomic.Int64
+	conformance.Run(t, c.target(func() *api.Store { return clients[calls.Add(1)%3] }))
 }
 
 // serve gives each node an HTTP API, and returns their URLs. If there is an

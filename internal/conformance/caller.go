@@ -20,6 +20,9 @@ const (
 	// [api.MaxWait], so that a lookup that was woken differs from one that gave up.
 	patience     = 20 * time.Second
 	pollInterval = 5 * time.Millisecond
+
+	// No call is sent twice sooner than this: it takes an election, or a client's patience.
+	soonestResend = 100 * time.Millisecond
 )
 
 // caller is one subtest's use of the store. It puts operations in the subtest's
@@ -30,6 +33,7 @@ type caller struct {
 	target    Target
 	namespace string
 	now       time.Time // of the latest answer
+	applied   time.Time // when the latest operation that was expected took effect
 }
 
 var namespaces atomic.Int64
@@ -75,9 +79,14 @@ func (c *caller) try(op api.Op) (api.Answer, error) {
 // expect executes op, and returns the record of its answer.
 func (c *caller) expect(want api.Outcome, op api.Op) api.Record {
 	c.Helper()
+	began := time.Now()
 	answer, err := c.try(op)
 	if err != nil {
 		c.Fatalf("%s: %v", nameOf(op), err)
+	}
+	c.applied = answer.Now
+	if written := answer.Record.UpdatedAt; time.Since(began) >= soonestResend && written.After(c.now) && written.Before(answer.Now) {
+		c.applied = written // by a send before the one that was answered
 	}
 	c.observe(op, answer)
 	if answer.Outcome != want {

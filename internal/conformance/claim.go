@@ -174,7 +174,7 @@ func testTakeover(c *caller) {
 	c.run("the step and the TTL last through its commit", func(c *caller) {
 		taken := c.expect(api.Claimed, api.Claim{Key: key, Takeover: inDoubt.stage(c, key).Token})
 		done := c.expect(api.OK, api.Commit{Key: key, Token: taken.Token})
-		c.equal("expires_at", done.ExpiresAt, c.now.Add(30*day))
+		c.equal("expires_at", done.ExpiresAt, c.applied.Add(30*day))
 		c.equal("the step's holder", c.expect(api.StepHeld, api.Claim{Key: "k2", Step: step}), done)
 	})
 }

@@ -42,7 +42,7 @@ func testExpiry(c *caller) {
 			again := c.expect(api.Claimed, firstClaim(r.Key))
 			c.rises(r.Token, again.Token)
 			c.equal("attempts", again.Attempts, 1)
-			c.equal("created_at", again.CreatedAt, c.now)
+			c.equal("created_at", again.CreatedAt, c.applied)
 		}
 	})
 

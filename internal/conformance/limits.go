@@ -107,7 +107,7 @@ func testLimits(c *caller) {
 			Attempt: padded("attempt", 256), Note: padded("note", 4<<10), Lease: day, TTL: 3650 * day,
 		}
 		open := c.expect(api.Claimed, claim)
-		c.equal("lease_until", open.LeaseUntil, c.now.Add(day))
+		c.equal("lease_until", open.LeaseUntil, c.applied.Add(day))
 		c.equal("the resend's record", c.expect(api.Claimed, claim), open)
 
 		largest := bytes.Repeat(everyByte(), 1<<20/256)
@@ -115,7 +115,7 @@ func testLimits(c *caller) {
 		want := api.Record{
 			Namespace: c.namespace, Key: claim.Key, State: api.StateCommitted, Fingerprint: claim.Fingerprint,
 			Step: claim.Step, Token: open.Token, Attempts: 1, Note: claim.Note, Result: largest, TTL: claim.TTL,
-			CreatedAt: open.CreatedAt, UpdatedAt: c.now, ExpiresAt: c.now.Add(claim.TTL),
+			CreatedAt: open.CreatedAt, UpdatedAt: c.applied, ExpiresAt: c.applied.Add(claim.TTL),
 		}
 		c.equal("the record", c.lookupStep(claim.Step), want)
 		c.equal("the listing", c.list(api.List{Prefix: claim.Key}), []api.Record{bare(want)})

@@ -58,8 +58,8 @@ func (r rule) check(c *caller, from origin) {
 
 	want := before
 	for _, apply := range r.then {
-		apply(&want, c.now)
-		want.UpdatedAt = c.now
+		apply(&want, c.applied)
+		want.UpdatedAt = c.applied
 	}
 	if want.Token == newToken {
 		c.rises(before.Token, got.Token)
