@@ -24,6 +24,7 @@ type worker struct {
 	ctx    context.Context
 	name   string
 	client int
+	store  *api.Store
 
 	group *group // of the task in hand
 	names int
@@ -52,13 +53,13 @@ func (w *worker) batch(ops ...api.Op) []api.Result {
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(w.Int64N(int64(3*time.Millisecond))))
 		defer cancel()
 	}
-	store, began := w.stores[w.client], w.recorder.now()
+	began := w.recorder.now()
 	results := make([]api.Result, 1)
 	var err error
 	if len(ops) == 1 {
-		results[0].Answer, err = store.Do(ctx, ops[0])
+		results[0].Answer, err = w.store.Do(ctx, ops[0])
 	} else {
-		results, err = store.Batch(ctx, ops...)
+		results, err = w.store.Batch(ctx, ops...)
 	}
 	ended := w.recorder.now()
 	if err != nil {

@@ -63,7 +63,7 @@ func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, erro
 		w.clients, w.stores = append(w.clients, history.Client{Node: node}), append(w.stores, store)
 		for range count {
 			workers++
-			worker := &worker{Workload: w, ctx: ctx, name: fmt.Sprint("w", workers), client: id, Rand: rand.New(rand.NewPCG(seed, workers))}
+			worker := &worker{Workload: w, ctx: ctx, name: fmt.Sprint("w", workers), client: id, store: store, Rand: rand.New(rand.NewPCG(seed, workers))}
 			w.working.Go(func() { worker.work(task) })
 		}
 		return nil
