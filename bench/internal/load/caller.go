@@ -1,0 +1,73 @@
+package load
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// caller is one of the goroutines that run tasks.
+type caller struct {
+	index int
+	ctx   context.Context // for its tasks
+	stop  <-chan struct{} // closed when no more of them should start
+	began time.Time       // see Began
+	timer *time.Timer
+}
+
+type callerKey struct{}
+
+// together runs loop on each of count callers, and waits for them all. It
+// returns the first error, or the cause of ctx's end.
+func together(ctx context.Context, count int, loop func(*caller) error) error {
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var callers sync.WaitGroup
+	for i := range count {
+		callers.Go(func() {
+			// Tasks derive contexts, and would contend for the lock of a shared parent.
+			own, cancel := context.WithCancel(ctx)
+			defer cancel()
+			c := &caller{index: i, stop: running.Done()}
+			c.ctx = context.WithValue(own, callerKey{}, c)
+			if err := loop(c); err != nil {
+				stop(err)
+			}
+		})
+	}
+	callers.Wait()
+	return context.Cause(running)
+}
+
+func (c *caller) stopped() bool {
+	select {
+	case <-c.stop:
+		return true
+	default:
+		return false
+	}
+}
+
+// sleep reports whether d has passed without the caller being stopped.
+func (c *caller) sleep(d time.Duration) bool {
+	switch {
+	case d <= 0:
+		return !c.stopped()
+	case c.timer == nil:
+		c.timer = time.NewTimer(d)
+	default:
+		c.timer.Reset(d)
+	}
+	select {
+	case <-c.timer.C:
+		return true
+	case <-c.stop:
+		return false
+	}
+}
+
+// numbers hands out 0, 1, 2 and so on.
+type numbers struct{ next atomic.Uint64 }
+
+func (n *numbers) take() uint64 { return n.next.Add(1) - 1 }

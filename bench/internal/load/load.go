@@ -1,0 +1,106 @@
+// Package load calls a task from many goroutines, and measures it. It knows
+// nothing of what the task does.
+//
+// In a closed loop, each caller starts a task when its last has ended. At a
+// fixed rate, task n is due n/rate seconds into the run, and its latency counts
+// from then however late it starts, so a stall is charged to every task that it
+// held up.
+//
+// The generator shares its processors with what it measures. It allocates
+// nothing for a task, and it never cancels one: only the caller's context does.
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Limits on a [Config].
+const (
+	MaxCallers  = 16384
+	MaxRate     = 1e8
+	MaxDuration = 24 * time.Hour // of the warm-up too
+)
+
+// Grace is how long after its time a run at a fixed rate goes on starting tasks
+// that are overdue.
+const Grace = time.Second
+
+const progressEvery = 100 * time.Millisecond
+
+// Task is one unit of work. No two tasks of a run have the same n, warm-up included.
+type Task func(ctx context.Context, n uint64) error
+
+// Config describes a run.
+type Config struct {
+	Callers  int
+	Rate     float64 // tasks a second; 0 is a closed loop
+	Warmup   time.Duration
+	Duration time.Duration // after the warm-up
+
+	// Progress, if set, is told ten times a second how many tasks have been
+	// measured. Its calls do not overlap, and are over when Run returns.
+	Progress func(done uint64)
+}
+
+// Check returns an error that names the first field that is out of range.
+func (c Config) Check() error {
+	switch {
+	case c.Callers < 1 || c.Callers > MaxCallers:
+		return fmt.Errorf("callers: %d is not from 1 to %d", c.Callers, MaxCallers)
+	case !(c.Rate >= 0 && c.Rate <= MaxRate): // written so as to refuse NaN
+		return fmt.Errorf("rate: %g is not from 0 to %.0f", c.Rate, MaxRate)
+	case c.Warmup < 0 || c.Warmup > MaxDuration:
+		return fmt.Errorf("warmup: %s is not from 0s to 24h", c.Warmup)
+	case c.Duration < time.Millisecond || c.Duration > MaxDuration:
+		return fmt.Errorf("duration: %s is not from 1ms to 24h", c.Duration)
+	case c.Rate > 0 && c.Rate*c.Duration.Seconds() < 1:
+		return errors.New("rate: too low for anything to be due within the duration")
+	}
+	return nil
+}
+
+// Run measures task, and returns once no task is running. The first error of a
+// task ends the run, as does the end of ctx.
+func Run(ctx context.Context, cfg Config, task Task) (Measurement, error) {
+	if err := cfg.Check(); err != nil {
+		return Measurement{}, err
+	}
+	r := newRun(cfg, task)
+	if cfg.Progress != nil {
+		defer r.reportProgress()()
+	}
+	loop := r.closedLoop
+	if cfg.Rate > 0 {
+		loop = r.fixedRate
+	}
+	if err := together(ctx, cfg.Callers, loop); err != nil {
+		return Measurement{}, err
+	}
+	return r.measurement(), nil
+}
+
+// Each runs task once for every n below count, and measures nothing. It ends
+// early as [Run] does.
+func Each(ctx context.Context, callers int, count uint64, task Task) error {
+	if err := (Config{Callers: callers, Duration: MaxDuration}).Check(); err != nil {
+		return err
+	}
+	var numbers numbers
+	return together(ctx, callers, func(c *caller) error {
+		for n := numbers.take(); n < count && !c.stopped(); n = numbers.take() {
+			if err := task(c.ctx, n); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Began returns the time from which the latency of a task counts, given the
+// context that [Run] passed to it. A task can use it to time its first step.
+func Began(ctx context.Context) time.Time {
+	return ctx.Value(callerKey{}).(*caller).began
+}

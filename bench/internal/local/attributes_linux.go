@@ -1,0 +1,8 @@
+package local
+
+import "syscall"
+
+// attributes keep the terminal's signals from a node, and end it with this program.
+func attributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}

@@ -1,0 +1,8 @@
+//go:build unix && !linux
+
+package local
+
+import "syscall"
+
+// attributes keep the terminal's signals from a node.
+func attributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
