@@ -1,4 +1,8 @@
-// Package bench measures the store. Run its benchmarks on a quiet machine:
+// Package bench measures a store's throughput and latency. It is what
+// `onceward bench` runs.
 //
-//	go test ./bench -run '^$' -bench . -benchtime 5s -count 3
+// A run checks every answer, so a figure is never that of a store that is fast
+// and wrong. It keeps to a random namespace of its own, its records expire soon
+// after it, and however it ends it settles those that are open, which would
+// never expire. So it can be aimed at a store that is in use, at the cost of the load.
 package bench

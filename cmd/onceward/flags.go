@@ -16,6 +16,8 @@ import (
 // line also overrides the other's variable.
 var alternatives = [][2]string{
 	{"addr", "data"},
+	{"addr", "local"},
+	{"data", "local"},
 	{"namespace", "all-namespaces"},
 	{"result", "result-file"},
 	{"json", "field"},

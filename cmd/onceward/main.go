@@ -63,7 +63,7 @@ Every flag but --attempt can also be set by a variable: --addr by ONCEWARD_ADDR,
 	}
 	add("Run a store:", newServe(), newDev())
 	add("Operations:", operations...)
-	add("Look around:", newList(), newStatus())
+	add("Look around:", newList(), newStatus(), newBench())
 
 	// Cobra checks the arguments only of a command that can run, and would let
 	// the name of an unknown shell pass.

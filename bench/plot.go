@@ -1,0 +1,36 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/onceward/onceward/bench/internal/chart"
+)
+
+// Plot draws latency by percentile and throughput over time, with a line for
+// each result of [Run]. The file's extension is its format: .png, .svg or .pdf.
+func Plot(path, title string, results ...Result) error {
+	latency := chart.Panel{Title: title, X: "percentile", Y: "latency, ms", LogY: true, XTicks: map[float64]string{}}
+	throughput := chart.Panel{X: "seconds", Y: "a second"}
+	for _, p := range []float64{50, 90, 99, 99.9, 99.99, 99.999, 99.9999} {
+		latency.XTicks[nines(p)] = strconv.FormatFloat(p, 'f', -1, 64)
+	}
+	for _, r := range results {
+		curve, timeline := chart.Line{Name: string(r.Workload)}, chart.Line{Name: fmt.Sprintf("%s, %s", r.Workload, r.Unit)}
+		for _, q := range r.curve {
+			curve.Add(nines(q.Percentile), q.Latency.Seconds()*1000)
+		}
+		for _, i := range r.timeline {
+			timeline.Add(i.End.Seconds(), i.PerSecond)
+		}
+		latency.Lines, throughput.Lines = append(latency.Lines, curve), append(throughput.Lines, timeline)
+	}
+	return chart.Save(path, latency, throughput)
+}
+
+// CheckPlot says, before a long run, whether [Plot] could write to path.
+func CheckPlot(path string) error { return chart.Check(path) }
+
+// nines is 1 for the 90th percentile, 2 for the 99th, and so on.
+func nines(percentile float64) float64 { return -math.Log10(1 - percentile/100) }

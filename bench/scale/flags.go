@@ -1,0 +1,121 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/bench/internal/chart"
+	"github.com/onceward/onceward/internal/duration"
+)
+
+const (
+	callers = 256
+
+	// callTimeout is long, so that a stall is measured and does not end the run.
+	callTimeout = time.Minute
+	longTTL     = 30 * 24 * time.Hour
+
+	maxKeys     = 1_000_000_000
+	maxRate     = 1_000_000
+	minDuration = 100 * time.Millisecond
+	maxDuration = 6 * time.Hour
+)
+
+type options struct {
+	growth, steady bool
+
+	logStore, scratch, json, plot string
+
+	sizes  []uint64
+	sample time.Duration
+
+	rate                    int
+	ttl, duration, baseline time.Duration
+	snapshotBytes           uint64
+}
+
+func parse(args []string) (options, error) {
+	o := options{sample: 5 * time.Second, ttl: 30 * time.Second, duration: 4 * time.Minute, baseline: 90 * time.Second}
+	flags := pflag.NewFlagSet("go run ./bench/scale [growth] [steady]", pflag.ContinueOnError)
+	flags.SortFlags = false
+	keys := flags.String("keys", "1000000,10000000", "growth: measure at these `COUNTS` of live keys, each up to a billion")
+	flags.Var((*durationFlag)(&o.sample), "sample", "growth: the length of each run of cycles or lookups")
+	flags.IntVar(&o.rate, "rate", 3000, "steady: cycles a second, up to a million")
+	flags.Var((*durationFlag)(&o.ttl), "ttl", "steady: how long the records last")
+	flags.Var((*durationFlag)(&o.duration), "duration", "steady: the length of the run with sweep and snapshots")
+	flags.Var((*durationFlag)(&o.baseline), "baseline", "steady: the length of the run with neither")
+	flags.Uint64Var(&o.snapshotBytes, "snapshot-bytes", 0, "steady: snapshot after `N` bytes of log (default as for serve)")
+	flags.StringVar(&o.logStore, "log-store", "", "give the nodes this `KIND` of log, as serve takes it")
+	flags.StringVar(&o.scratch, "scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
+	flags.StringVar(&o.json, "json", "", "save every figure in `FILE`")
+	flags.StringVar(&o.plot, "plot", "", "draw them in `FILE`: .png, .svg or .pdf")
+	err := flags.Parse(args)
+	if err != nil {
+		return o, err
+	}
+	for _, part := range flags.Args() {
+		if part != "growth" && part != "steady" {
+			return o, fmt.Errorf("%.40q is not a part; they are growth and steady", part)
+		}
+	}
+	o.growth = flags.NArg() == 0 || slices.Contains(flags.Args(), "growth")
+	o.steady = flags.NArg() == 0 || slices.Contains(flags.Args(), "steady")
+	if o.sizes, err = parseSizes(*keys); err != nil {
+		return o, err
+	}
+	return o, o.check()
+}
+
+func (o options) check() error {
+	switch {
+	case o.rate < 10 || o.rate > maxRate:
+		return fmt.Errorf("--rate: %d is not from 10 to %d", o.rate, maxRate)
+	case o.steady && o.duration < 3*o.ttl:
+		return errors.New("--duration must be at least three times --ttl, or the disk has no time to level off")
+	}
+	if o.json != "" {
+		if err := chart.Writable(o.json); err != nil {
+			return fmt.Errorf("--json: %w", err)
+		}
+	}
+	if o.plot != "" {
+		if err := chart.Check(o.plot); err != nil {
+			return fmt.Errorf("--plot: %w", err)
+		}
+	}
+	return nil
+}
+
+func parseSizes(list string) (sizes []uint64, err error) {
+	for item := range strings.SplitSeq(list, ",") {
+		size, err := strconv.ParseUint(strings.ReplaceAll(strings.TrimSpace(item), "_", ""), 10, 64)
+		if err != nil || size == 0 || size > maxKeys {
+			return nil, fmt.Errorf("--keys: %.40q is not from 1 to %d; write the list like 1000000,10000000", item, maxKeys)
+		}
+		sizes = append(sizes, size)
+	}
+	slices.Sort(sizes)
+	return slices.Compact(sizes), nil
+}
+
+type durationFlag time.Duration
+
+func (d *durationFlag) Type() string   { return "duration" }
+func (d *durationFlag) String() string { return duration.Format(time.Duration(*d)) }
+
+func (d *durationFlag) Set(text string) error {
+	value, err := duration.Parse(text)
+	if err == nil && (value < minDuration || value > maxDuration) {
+		return fmt.Errorf("must be from %s to %s", minDuration, duration.Format(maxDuration))
+	}
+	*d = durationFlag(value)
+	return err
+}

@@ -1,0 +1,182 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/bench/internal/checked"
+	"github.com/onceward/onceward/bench/internal/load"
+	"github.com/onceward/onceward/bench/internal/local"
+)
+
+const (
+	cycleRuns = 3
+
+	// cycleTTL is short, so that measuring a size does not change it.
+	cycleTTL       = 2 * time.Second
+	cycleNamespace = "cycles"
+)
+
+// size is what was measured at one count of keys.
+type size struct {
+	Keys     uint64 `json:"keys"`
+	LiveKeys uint64 `json:"live_keys"` // with the cycles' records, at the most that a run ended with
+
+	MarksPerSecond   float64   `json:"marks_per_second"` // while filling from the size before
+	LookupsPerSecond float64   `json:"lookups_per_second"`
+	CyclesPerSecond  float64   `json:"cycles_per_second"` // the median of CycleRuns
+	CycleRuns        []float64 `json:"cycle_runs"`
+
+	Disk             diskUse  `json:"disk_bytes"` // of the first node, once filled
+	StateBytesPerKey float64  `json:"state_bytes_per_key"`
+	BytesPerKey      float64  `json:"bytes_per_key"`
+	PeakMemory       []uint64 `json:"peak_memory_bytes"` // of each node, since the cluster began
+
+	ReadyAfterKill float64 `json:"ready_after_sigkill_seconds"`
+	ReadyAfterTerm float64 `json:"ready_after_sigterm_seconds"`
+}
+
+// growth is a cluster that is being filled.
+type growth struct {
+	*lab
+	cluster *local.Cluster
+	store   *api.Store
+	records *checked.Records
+	filled  uint64
+	peaks   []uint64 // kept here, since a node's own starts again with its process
+}
+
+func (l *lab) measureGrowth(ctx context.Context) (sizes []size, err error) {
+	err = l.withCluster(ctx, nil, func(cluster *local.Cluster, store *api.Store) error {
+		g := &growth{lab: l, cluster: cluster, store: store, records: checked.New(store, "fill", longTTL), peaks: make([]uint64, len(cluster.Nodes))}
+		for _, keys := range l.sizes {
+			s := size{Keys: keys}
+			// The restarts follow the cycles at once, when there is most to recover.
+			for _, step := range []func(context.Context, *size) error{g.fill, g.weigh, g.lookups, g.cycles, g.restarts} {
+				if err := step(ctx, &s); err != nil {
+					return fmt.Errorf("at %d keys: %w", keys, err)
+				}
+			}
+			sizes = append(sizes, s)
+		}
+		return nil
+	})
+	return sizes, err
+}
+
+func (g *growth) fill(ctx context.Context, s *size) error {
+	g.say("filling to %s keys", whole(s.Keys))
+	began := time.Now()
+	said := began
+	err := g.records.Fill(ctx, g.filled, s.Keys, func(marked uint64) {
+		if time.Since(said) >= 10*time.Second {
+			said = time.Now()
+			g.say("  %s keys, at %s marks a second", whole(g.filled+marked), whole(float64(marked)/said.Sub(began).Seconds()))
+		}
+	})
+	s.MarksPerSecond, g.filled = float64(s.Keys-g.filled)/time.Since(began).Seconds(), s.Keys
+	return err
+}
+
+func (g *growth) weigh(ctx context.Context, s *size) (err error) {
+	for _, node := range g.cluster.Nodes {
+		if err := g.cluster.AwaitReady(ctx, node); err != nil {
+			return err
+		}
+	}
+	s.Disk, err = measureDisk(g.cluster.Nodes[0].Dir)
+	s.StateBytesPerKey, s.BytesPerKey = float64(s.Disk.State)/float64(s.Keys), float64(s.Disk.total())/float64(s.Keys)
+	return err
+}
+
+func (g *growth) closedLoop(ctx context.Context, unit string, task load.Task) (perSecond float64, err error) {
+	m, err := load.Run(ctx, load.Config{Callers: callers, Warmup: g.sample / 5, Duration: g.sample}, task)
+	if err == nil {
+		g.say("  %s %s a second", whole(m.PerSecond), unit)
+	}
+	return m.PerSecond, err
+}
+
+func (g *growth) lookups(ctx context.Context, s *size) (err error) {
+	s.LookupsPerSecond, err = g.closedLoop(ctx, "lookups", func(ctx context.Context, _ uint64) error {
+		return g.records.Lookup(ctx, rand.Uint64N(s.Keys), api.StateCommitted)
+	})
+	return err
+}
+
+func (g *growth) cycles(ctx context.Context, s *size) error {
+	for range cycleRuns {
+		perSecond, err := g.closedLoop(ctx, "cycles", checked.New(g.store, cycleNamespace, cycleTTL).Cycle)
+		if err != nil {
+			return err
+		}
+		extra, err := countRecords(ctx, g.store, cycleNamespace)
+		if err != nil {
+			return err
+		}
+		s.CycleRuns, s.LiveKeys = append(s.CycleRuns, perSecond), max(s.LiveKeys, s.Keys+extra)
+	}
+	s.CyclesPerSecond = slices.Sorted(slices.Values(s.CycleRuns))[cycleRuns/2]
+	return nil
+}
+
+func countRecords(ctx context.Context, store *api.Store, namespace string) (count uint64, err error) {
+	for list := (api.List{Namespace: namespace, Limit: api.MaxListLimit}); ; {
+		page, err := store.List(ctx, list)
+		if count += uint64(len(page.Records)); err != nil || page.Next == "" {
+			return count, err
+		}
+		list.Cursor = page.Next
+	}
+}
+
+// restarts takes the followers, one for each signal, so that no election is timed.
+func (g *growth) restarts(ctx context.Context, s *size) error {
+	leader, err := g.cluster.Leader(ctx)
+	if err != nil {
+		return err
+	}
+	followers := slices.DeleteFunc(slices.Clone(g.cluster.Nodes), func(n *local.Node) bool { return n == leader })
+	if err := g.notePeaks(); err != nil {
+		return err
+	}
+	followers[0].Kill()
+	if s.ReadyAfterKill, err = g.timeStart(ctx, followers[0]); err != nil {
+		return err
+	}
+	if err := followers[1].Stop(); err != nil {
+		return err
+	}
+	if s.ReadyAfterTerm, err = g.timeStart(ctx, followers[1]); err != nil {
+		return err
+	}
+	err = g.notePeaks() // recovery has its own
+	s.PeakMemory = slices.Clone(g.peaks)
+	return err
+}
+
+func (g *growth) timeStart(ctx context.Context, node *local.Node) (seconds float64, err error) {
+	began := time.Now()
+	if err := node.Start(); err != nil {
+		return 0, err
+	}
+	err = g.cluster.AwaitReady(ctx, node)
+	return time.Since(began).Seconds(), err
+}
+
+func (g *growth) notePeaks() error {
+	for i, node := range g.cluster.Nodes {
+		peak, err := peakMemory(node.PID())
+		if err != nil {
+			return fmt.Errorf("memory of %s: %w", node.Name, err)
+		}
+		g.peaks[i] = max(g.peaks[i], peak)
+	}
+	return nil
+}

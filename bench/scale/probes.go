@@ -1,0 +1,69 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/prometheus/procfs"
+)
+
+// diskUse is the bytes that a node's directory takes on its disk.
+type diskUse struct {
+	State    uint64 `json:"state"`
+	Snapshot uint64 `json:"snapshot"` // only what it does not share with the state
+	Log      uint64 `json:"log"`      // and the few bytes that are none of the three
+}
+
+func (d diskUse) total() uint64 { return d.State + d.Snapshot + d.Log }
+
+// measureDisk counts the blocks of each file once, since a snapshot is hard
+// links to the state's files. A running node may delete files meanwhile.
+func measureDisk(dir string) (use diskUse, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return use, err
+	}
+	seen := map[uint64]bool{}
+	count := func(root string, total *uint64) error {
+		return filepath.Walk(root, func(_ string, info fs.FileInfo, err error) error {
+			if errors.Is(err, fs.ErrNotExist) {
+				return nil
+			}
+			if err != nil || info.IsDir() {
+				return err
+			}
+			if stat := info.Sys().(*syscall.Stat_t); !seen[stat.Ino] {
+				const blockBytes = 512
+				seen[stat.Ino] = true
+				*total += uint64(stat.Blocks) * blockBytes
+			}
+			return nil
+		})
+	}
+	err = errors.Join(
+		count(filepath.Join(dir, "state"), &use.State),
+		count(filepath.Join(dir, "snapshots"), &use.Snapshot),
+	)
+	// What is left is the log, wherever its kind keeps it.
+	for _, entry := range entries {
+		if name := entry.Name(); name != "state" && name != "snapshots" {
+			err = errors.Join(err, count(filepath.Join(dir, name), &use.Log))
+		}
+	}
+	return use, err
+}
+
+// peakMemory returns the most bytes that a process has had resident.
+func peakMemory(pid int) (uint64, error) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0, err
+	}
+	status, err := process.NewStatus()
+	return status.VmHWM, err
+}

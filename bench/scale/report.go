@@ -1,0 +1,113 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+)
+
+const mebibyte = 1 << 20
+
+type report struct {
+	LogStore string  `json:"log_store,omitempty"`
+	Growth   []size  `json:"growth,omitempty"`
+	Steady   *steady `json:"steady,omitempty"`
+}
+
+func (r report) save(jsonPath, plotPath string) (err error) {
+	if r.Growth == nil && r.Steady == nil {
+		return nil // and leave the files of an earlier run
+	}
+	if jsonPath != "" {
+		var text []byte
+		if text, err = json.MarshalIndent(r, "", "  "); err == nil {
+			err = os.WriteFile(jsonPath, append(text, '\n'), 0o666)
+		}
+	}
+	if plotPath != "" {
+		err = errors.Join(err, r.plot(plotPath))
+	}
+	return err
+}
+
+func (r report) print(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	if r.Growth != nil {
+		printGrowth(table, r.Growth)
+	}
+	if r.Steady != nil {
+		r.Steady.print(table)
+	}
+	return table.Flush()
+}
+
+// row prints a title, and a cell for each column.
+func row[Column any](w io.Writer, columns []Column, title string, cell func(Column) string) {
+	for _, column := range columns {
+		title += "\t" + cell(column)
+	}
+	fmt.Fprintln(w, title)
+}
+
+func printGrowth(w io.Writer, sizes []size) {
+	fmt.Fprintln(w)
+	row(w, sizes, "keys filled", func(s size) string { return whole(s.Keys) })
+	row(w, sizes, "live keys, with the cycles'", func(s size) string { return whole(s.LiveKeys) })
+	row(w, sizes, "marks/s while filling", func(s size) string { return whole(s.MarksPerSecond) })
+	row(w, sizes, "lookups/s", func(s size) string { return whole(s.LookupsPerSecond) })
+	row(w, sizes, "cycles/s, median", func(s size) string { return whole(s.CyclesPerSecond) })
+	row(w, sizes, "  of runs", func(s size) string { return each(s.CycleRuns, whole) })
+	row(w, sizes, "  to the first size's", func(s size) string { return ratio(s.CyclesPerSecond, sizes[0].CyclesPerSecond) })
+	row(w, sizes, "peak memory of each node, MiB", func(s size) string { return each(s.PeakMemory, mebibytes) })
+	row(w, sizes, "state / snapshot / log, MiB", func(s size) string { return each([]uint64{s.Disk.State, s.Disk.Snapshot, s.Disk.Log}, mebibytes) })
+	row(w, sizes, "bytes a key, state", func(s size) string { return whole(s.StateBytesPerKey) })
+	row(w, sizes, "bytes a key, all three", func(s size) string { return whole(s.BytesPerKey) })
+	row(w, sizes, "ready after SIGTERM, s", func(s size) string { return fmt.Sprintf("%.2f", s.ReadyAfterTerm) })
+	row(w, sizes, "ready after SIGKILL, s", func(s size) string { return fmt.Sprintf("%.2f", s.ReadyAfterKill) })
+}
+
+func (s *steady) print(w io.Writer) {
+	fmt.Fprintf(w, "\nclaims at %s cycles/s\twith neither\twith sweep and snapshots\taround snapshots\n", whole(s.Rate))
+	columns := []latency{s.Quiet.Claims, s.Busy.Claims}
+	if s.Busy.AroundSnapshots.Count > 0 {
+		columns = append(columns, s.Busy.AroundSnapshots)
+	}
+	row(w, columns, "seconds", func(l latency) string { return whole(l.Seconds) })
+	row(w, columns, "p50, ms", func(l latency) string { return fmt.Sprintf("%.1f", l.P50) })
+	row(w, columns, "p99, ms", func(l latency) string { return fmt.Sprintf("%.1f", l.P99) })
+	row(w, columns, "  to that with neither", func(l latency) string { return ratio(l.P99, s.Quiet.Claims.P99) })
+	row(w, columns, "p99.9, ms", func(l latency) string { return fmt.Sprintf("%.1f", l.P999) })
+	phases := []phase{s.Quiet, s.Busy}
+	row(w, phases, "snapshots, of all nodes", func(p phase) string { return whole(len(p.Snapshots)) })
+	row(w, phases, "rate kept", func(p phase) string {
+		if p.Behind {
+			return fmt.Sprintf("NO; %s never started", whole(p.Missed))
+		}
+		return "yes"
+	})
+	fmt.Fprintf(w, "\nA node's most disk in each third of the run: %s MiB. The last is %s the second.\n",
+		each(s.DiskPeaks[:], mebibytes), ratio(float64(s.DiskPeaks[2]), float64(s.DiskPeaks[1])))
+}
+
+func whole[N int | uint64 | float64](n N) string { return humanize.Commaf(math.Round(float64(n))) }
+
+func mebibytes(bytes uint64) string { return whole(float64(bytes) / mebibyte) }
+
+func ratio(a, b float64) string { return fmt.Sprintf("%.2f×", a/b) }
+
+func each[N any](values []N, format func(N) string) string {
+	var texts []string
+	for _, value := range values {
+		texts = append(texts, format(value))
+	}
+	return strings.Join(texts, " / ")
+}

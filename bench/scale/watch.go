@@ -1,0 +1,70 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/onceward/onceward/bench/internal/local"
+)
+
+// watchEvery is also the least time between two snapshots of a node that are
+// counted as two.
+const watchEvery = 250 * time.Millisecond
+
+type snapshot struct {
+	At   float64 `json:"at_seconds"`
+	Node string  `json:"node"`
+}
+
+type diskSample struct {
+	At float64 `json:"at_seconds"`
+	diskUse
+}
+
+// sightings is what watching a cluster found.
+type sightings struct {
+	snapshots []snapshot
+	disk      []diskSample // of the first node
+	err       error
+
+	newest map[string]uint64 // the index of each node's snapshot
+}
+
+// watch looks at the cluster until it is stopped.
+func watch(ctx context.Context, cluster *local.Cluster, origin time.Time) (stop func() sightings) {
+	done, result := make(chan struct{}), make(chan sightings, 1)
+	go func() {
+		s := sightings{snapshots: []snapshot{}, newest: map[string]uint64{}}
+		defer func() { result <- s }()
+		for tick := time.Tick(watchEvery); s.err == nil; {
+			s.look(ctx, cluster, time.Since(origin).Seconds())
+			select {
+			case <-tick:
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func() sightings {
+		close(done)
+		return <-result
+	}
+}
+
+func (s *sightings) look(ctx context.Context, cluster *local.Cluster, at float64) {
+	for _, node := range cluster.Nodes {
+		status, err := node.Status(ctx)
+		if err != nil {
+			continue // it is stalled, and its snapshot will be seen late; if it has died, Close says so
+		}
+		if before, known := s.newest[node.Name]; known && status.SnapshotIndex != before {
+			s.snapshots = append(s.snapshots, snapshot{At: at, Node: node.Name})
+		}
+		s.newest[node.Name] = status.SnapshotIndex
+	}
+	var use diskUse
+	use, s.err = measureDisk(cluster.Nodes[0].Dir)
+	s.disk = append(s.disk, diskSample{At: at, diskUse: use})
+}

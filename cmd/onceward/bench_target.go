@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/bench"
+	"github.com/onceward/onceward/engine"
+)
+
+// benchTarget is the flags that say which store to measure.
+type benchTarget struct {
+	storeFlags
+	local    bool
+	logStore string
+	scratch  string
+}
+
+// place says which store was measured.
+type place struct {
+	Target   string   `json:"target"` // embedded, local or remote
+	Dir      string   `json:"dir,omitempty"`
+	Addrs    []string `json:"addrs,omitempty"`
+	LogStore string   `json:"log_store,omitempty"`
+	scratch  bool
+}
+
+func (t *benchTarget) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&t.local, "local", false, "measure three nodes, as processes on this machine")
+	flags.StringVar(&t.logStore, "log-store", "", "give the nodes of --local this `KIND` of log, as serve takes it")
+	// Not the system's temporary directory: it may be in memory, where syncs are free.
+	flags.StringVar(&t.scratch, "scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
+	flags.StringVar(&t.data, "data", "", "measure the embedded store in `DIR`, and keep it")
+	flags.StringArrayVar(&t.addrs, "addr", nil, "measure the running store at `A,B,C`")
+	flags.StringVar(&t.cluster, "cluster", "", "with --addr or --data, refuse a store whose id is not `ID`")
+	timeoutVar(flags, &t.timeout, "timeout", api.DefaultTimeout, "fail if a call takes this long")
+	_ = cmd.MarkFlagDirname("scratch")
+	_ = cmd.MarkFlagDirname("data")
+}
+
+// use runs measure on the target, and removes whatever it had to set up.
+func (t *benchTarget) use(cmd *cobra.Command, measure func(*api.Store, place) error) error {
+	flags := cmd.Flags()
+	existing := typed(flags, "addr") || typed(flags, "data")
+	switch {
+	case typed(flags, "log-store") && !t.local:
+		return errors.New("--log-store is for the nodes of --local")
+	case typed(flags, "cluster") && !existing:
+		return errors.New("--cluster needs --addr or --data")
+	case typed(flags, "scratch") && existing:
+		return errors.New("--scratch has no use with --addr or --data")
+	}
+	defer context.AfterFunc(cmd.Context(), func() {
+		fmt.Fprintln(cmd.ErrOrStderr(), "\nonceward: cleaning up; a second signal ends that, and may leave open records")
+	})()
+	if existing {
+		return t.useExisting(cmd, measure)
+	}
+	// The variables name the store that somebody works with, which must not be
+	// put under full load by accident.
+	for _, flag := range []string{"addr", "data"} {
+		if flags.Changed(flag) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "onceward: bench ignores %s; give --%s to put that store under load\n", variableFor(flag), flag)
+		}
+	}
+	return failed(t.useScratch(cmd.Context(), measure))
+}
+
+func (t *benchTarget) useExisting(cmd *cobra.Command, measure func(*api.Store, place) error) error {
+	where := place{Target: "remote", Addrs: splitList(t.addrs)}
+	if t.data != "" {
+		where = place{Target: "embedded", Dir: t.data}
+	}
+	return t.storeFlags.use(cmd, true, func(store *api.Store) error { return failed(measure(store, where)) })
+}
+
+func (t *benchTarget) useScratch(ctx context.Context, measure func(*api.Store, place) error) (err error) {
+	parent, err := filepath.Abs(t.scratch)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(parent, "onceward-bench-")
+	if err != nil {
+		return fmt.Errorf("make a scratch directory: %w; choose another place with --scratch", err)
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	if t.local {
+		return t.useLocal(ctx, dir, measure)
+	}
+	store, err := engine.Open(dir, engine.Options{Timeout: t.timeout})
+	if err != nil {
+		return err
+	}
+	return errors.Join(measure(store, place{Target: "embedded", Dir: dir, scratch: true}), store.Close())
+}
+
+func (t *benchTarget) useLocal(ctx context.Context, dir string, measure func(*api.Store, place) error) (err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	flags := []string{"--timeout", t.timeout.String()}
+	if t.logStore != "" {
+		flags = append(flags, "--log-store", t.logStore)
+	}
+	cluster, err := bench.StartCluster(ctx, self, dir, flags...)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Close()) }()
+	t.cluster = "" // ONCEWARD_CLUSTER is about another store
+	store, err := t.dial(cluster.Addrs()...)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return measure(store, place{Target: "local", Dir: dir, Addrs: cluster.Addrs(), LogStore: t.logStore, scratch: true})
+}
+
+func (p place) title() string {
+	switch {
+	case p.Target == "remote":
+		return "the store at " + strings.Join(p.Addrs, ",")
+	case p.Target == "embedded":
+		return "an embedded store"
+	case p.LogStore != "":
+		return "three local nodes on the " + p.LogStore + " log"
+	}
+	return "three local nodes"
+}
