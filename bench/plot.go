@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"fmt"
 	"math"
 	"strconv"
 
@@ -12,12 +11,12 @@ import (
 // each result of [Run]. The file's extension is its format: .png, .svg or .pdf.
 func Plot(path, title string, results ...Result) error {
 	latency := chart.Panel{Title: title, X: "percentile", Y: "latency, ms", LogY: true, XTicks: map[float64]string{}}
-	throughput := chart.Panel{X: "seconds", Y: "a second"}
+	throughput := chart.Panel{X: "seconds", Y: "throughput, a second"}
 	for _, p := range []float64{50, 90, 99, 99.9, 99.99, 99.999, 99.9999} {
 		latency.XTicks[nines(p)] = strconv.FormatFloat(p, 'f', -1, 64)
 	}
 	for _, r := range results {
-		curve, timeline := chart.Line{Name: string(r.Workload)}, chart.Line{Name: fmt.Sprintf("%s, %s", r.Workload, r.Unit)}
+		curve, timeline := chart.Line{Name: string(r.Workload)}, chart.Line{Name: string(r.Workload)}
 		for _, q := range r.curve {
 			curve.Add(nines(q.Percentile), q.Latency.Seconds()*1000)
 		}

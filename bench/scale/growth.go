@@ -33,7 +33,7 @@ type size struct {
 	CyclesPerSecond  float64   `json:"cycles_per_second"` // the median of CycleRuns
 	CycleRuns        []float64 `json:"cycle_runs"`
 
-	Disk             diskUse  `json:"disk_bytes"` // of the first node, once filled
+	Disk             diskUse  `json:"disk_bytes"` // of a follower, once filled
 	StateBytesPerKey float64  `json:"state_bytes_per_key"`
 	BytesPerKey      float64  `json:"bytes_per_key"`
 	PeakMemory       []uint64 `json:"peak_memory_bytes"` // of each node, since the cluster began
@@ -84,15 +84,38 @@ func (g *growth) fill(ctx context.Context, s *size) error {
 	return err
 }
 
-func (g *growth) weigh(ctx context.Context, s *size) (err error) {
+// weigh stops a follower to measure its disk. A running one has some of its
+// state only in memory, and compactions half done.
+func (g *growth) weigh(ctx context.Context, s *size) error {
+	followers, err := g.followers(ctx)
+	if err != nil {
+		return err
+	}
+	node := followers[0]
+	if err := node.Stop(); err != nil {
+		return err
+	}
+	if s.Disk, err = measureDisk(node.Dir); err != nil {
+		return err
+	}
+	s.StateBytesPerKey, s.BytesPerKey = float64(s.Disk.State)/float64(s.Keys), float64(s.Disk.total())/float64(s.Keys)
+	_, err = g.timeStart(ctx, node)
+	return err
+}
+
+// followers returns the nodes that can be stopped without an election, once
+// they have caught up and their memory has been noted.
+func (g *growth) followers(ctx context.Context) ([]*local.Node, error) {
 	for _, node := range g.cluster.Nodes {
 		if err := g.cluster.AwaitReady(ctx, node); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	s.Disk, err = measureDisk(g.cluster.Nodes[0].Dir)
-	s.StateBytesPerKey, s.BytesPerKey = float64(s.Disk.State)/float64(s.Keys), float64(s.Disk.total())/float64(s.Keys)
-	return err
+	leader, err := g.cluster.Leader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(g.cluster.Nodes), func(n *local.Node) bool { return n == leader }), g.notePeaks()
 }
 
 func (g *growth) closedLoop(ctx context.Context, unit string, task load.Task) (perSecond float64, err error) {
@@ -136,14 +159,10 @@ func countRecords(ctx context.Context, store *api.Store, namespace string) (coun
 	}
 }
 
-// restarts takes the followers, one for each signal, so that no election is timed.
+// restarts takes one follower for each signal.
 func (g *growth) restarts(ctx context.Context, s *size) error {
-	leader, err := g.cluster.Leader(ctx)
+	followers, err := g.followers(ctx)
 	if err != nil {
-		return err
-	}
-	followers := slices.DeleteFunc(slices.Clone(g.cluster.Nodes), func(n *local.Node) bool { return n == leader })
-	if err := g.notePeaks(); err != nil {
 		return err
 	}
 	followers[0].Kill()

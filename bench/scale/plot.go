@@ -52,9 +52,8 @@ func (s *steady) latencyPanel() chart.Panel {
 		quiet.Add(float64(second)+0.5, p99)
 	}
 	for _, snapshot := range s.Busy.Snapshots {
-		if second := int(snapshot.At); second < len(s.Busy.P99s) {
-			snapshots.Add(float64(second)+0.5, s.Busy.P99s[second])
-		}
+		second := min(int(snapshot.At), len(s.Busy.P99s)-1)
+		snapshots.Add(float64(second)+0.5, s.Busy.P99s[second])
 	}
 	return chart.Panel{Title: "Claim p99 of each second", X: "seconds", Y: "ms", LogY: true, Lines: []chart.Line{busy, quiet, snapshots}}
 }

@@ -116,6 +116,7 @@ func (panel Panel) plot() (*plot.Plot, error) {
 		style.Font = font.Font{Typeface: "Liberation", Variant: "Sans", Size: 10}
 	}
 	p.Title.Padding, p.Legend.Top, p.Legend.XOffs, p.Legend.ThumbnailWidth = 6, true, legendWidth-6, 14
+	p.Legend.Padding, p.Y.Label.Padding = 3, 4
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 0xe4}, color.Gray{Y: 0xe4}
 	p.Add(grid)

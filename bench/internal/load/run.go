@@ -43,10 +43,11 @@ func (r *run) dueBefore(t time.Duration) uint64 {
 }
 
 // closedLoop measures the tasks that end after the warm-up. To choose them by
-// their start would lose a stall that began in the warm-up.
+// their start would lose a stall that began in the warm-up. However short the
+// run, each caller has a task measured.
 func (r *run) closedLoop(c *caller) error {
 	tally := r.tallies[c.index%len(r.tallies)]
-	for began := r.now(); began < r.end && !c.stopped(); {
+	for began := r.now(); !c.stopped(); {
 		c.began = r.start.Add(began)
 		if err := r.task(c.ctx, r.numbers.take()); err != nil {
 			return err
@@ -55,7 +56,9 @@ func (r *run) closedLoop(c *caller) error {
 		if ended > r.Warmup {
 			tally.record(ended-r.Warmup, ended-began)
 		}
-		began = ended
+		if began = ended; began >= r.end {
+			break
+		}
 	}
 	return nil
 }
