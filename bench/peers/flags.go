@@ -1,0 +1,136 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/bench/internal/load"
+	"github.com/onceward/onceward/bench/peers/internal/report"
+	"github.com/onceward/onceward/bench/peers/internal/system"
+)
+
+// leastRounds is the fewest whose median can ignore a disturbed round.
+const leastRounds = 3
+
+const usage = `Compare onceward with etcd, NATS, Valkey and PostgreSQL, on loopback.
+
+Usage: go -C bench/peers run . [flags]
+
+With -C, a relative path starts from bench/peers.
+
+Systems: %s
+Work:    %s
+
+%s`
+
+type options struct {
+	systems          []system.System
+	work             []report.Work
+	rounds           int
+	warmup, duration time.Duration
+	keys             uint64
+	dir              string
+	json, plot, from string
+}
+
+func parseFlags(args []string, help io.Writer) (o options, err error) {
+	flags := pflag.NewFlagSet("peers", pflag.ContinueOnError)
+	flags.SortFlags = false
+	only := flags.StringSlice("only", nil, "run these `SYSTEMS`, with commas between (default all)")
+	work := flags.StringSlice("work", nil, "do this `WORK`, with commas between (default all)")
+	flags.IntVar(&o.rounds, "rounds", leastRounds, "measure everything `N` times")
+	flags.DurationVar(&o.duration, "duration", 3*time.Second, "of each measurement")
+	flags.DurationVar(&o.warmup, "warmup", 500*time.Millisecond, "before each measurement")
+	flags.Uint64Var(&o.keys, "keys", 50_000, "preload `N` keys for the lookups")
+	flags.StringVar(&o.dir, "dir", "/var/tmp", "keep the data under `DIR` during the run")
+	flags.StringVar(&o.json, "json", "", "save every figure, and the ratios, in `FILE`")
+	flags.StringVar(&o.plot, "plot", "", "draw bar charts in `FILE`, an .svg or a .png")
+	flags.StringVar(&o.from, "from", "", "measure nothing, and report what --json saved in `FILE`")
+	flags.Usage = func() {
+		fmt.Fprintf(help, usage, list(system.All(), systemName), list(allWork, workName), flags.FlagUsages())
+	}
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	if flags.NArg() > 0 {
+		return o, fmt.Errorf("%q is not a flag, and there are no arguments", flags.Arg(0))
+	}
+	if o.systems, err = choose(system.All(), systemName, *only, flags.Changed("only")); err != nil {
+		return o, fmt.Errorf("--only: %w", err)
+	}
+	if o.work, err = choose(allWork, workName, *work, flags.Changed("work")); err != nil {
+		return o, fmt.Errorf("--work: %w", err)
+	}
+	if o.from != "" {
+		for _, name := range []string{"only", "work", "rounds", "duration", "warmup", "keys", "dir"} {
+			if flags.Changed(name) {
+				return o, fmt.Errorf("--%s is for measuring, and --from measures nothing", name)
+			}
+		}
+	}
+	return o, o.check()
+}
+
+func (o options) check() error {
+	switch format := plotFormat(o.plot); {
+	case o.rounds < leastRounds:
+		return fmt.Errorf("--rounds: %d is too few for a median; the least is %d", o.rounds, leastRounds)
+	case o.keys == 0:
+		return errors.New("--keys: must be at least 1")
+	case o.plot != "" && format != report.SVG && format != report.PNG:
+		return fmt.Errorf("--plot: %q must end in .svg or .png", o.plot)
+	case o.plot != "" && filepath.Clean(o.plot) == filepath.Clean(o.json):
+		return errors.New("--plot and --json name the same file")
+	case o.plot != "" && !slices.ContainsFunc(o.work, report.Plotted):
+		return errors.New("--plot: none of this --work has a chart")
+	}
+	if err := o.load(1).Check(); err != nil {
+		return fmt.Errorf("--%w", err)
+	}
+	if err := checkWritable(o.json); err != nil {
+		return fmt.Errorf("--json: %w", err)
+	}
+	if err := checkWritable(o.plot); err != nil {
+		return fmt.Errorf("--plot: %w", err)
+	}
+	return nil
+}
+
+func (o options) load(callers int) load.Config {
+	return load.Config{Callers: callers, Warmup: o.warmup, Duration: o.duration}
+}
+
+func systemName(s system.System) string { return string(s.Name) }
+
+func workName(w report.Work) string { return fmt.Sprintf("%ss-%d", w.Operation, w.Callers) }
+
+// choose keeps the order of all, whatever the order of the names.
+func choose[T any](all []T, name func(T) string, names []string, given bool) ([]T, error) {
+	if !given {
+		return all, nil
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("name at least one of %s", list(all, name))
+	}
+	for _, wanted := range names {
+		if !slices.ContainsFunc(all, func(item T) bool { return name(item) == wanted }) {
+			return nil, fmt.Errorf("%q is not one of %s", wanted, list(all, name))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !slices.Contains(names, name(item)) }), nil
+}
+
+func list[T any](all []T, name func(T) string) string {
+	var names []string
+	for _, item := range all {
+		names = append(names, name(item))
+	}
+	return strings.Join(names, ", ")
+}

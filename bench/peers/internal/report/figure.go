@@ -1,0 +1,75 @@
+package report
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/onceward/onceward/bench/peers/internal/system"
+)
+
+// figure is one number that is read from a work's samples.
+type figure struct {
+	title   string
+	work    Work
+	read    func(Sample) float64
+	latency bool // so less is better
+}
+
+var (
+	cyclesMany  = figure{"cycles/s, 256 callers", Work{Cycle, ManyCallers}, perSecond, false}
+	lookupsMany = figure{"lookups/s, 256 callers", Work{Lookup, ManyCallers}, perSecond, false}
+	cyclesOne   = figure{"cycles/s, 1 caller", Work{Cycle, 1}, perSecond, false}
+	lookupsOne  = figure{"lookups/s, 1 caller", Work{Lookup, 1}, perSecond, false}
+	claimP50    = figure{"claim p50 ms, 1 caller", Work{Claim, 1}, p50, true}
+	claimP99    = figure{"claim p99 ms, 1 caller", Work{Claim, 1}, p99, true}
+	lookupP50   = figure{"lookup p50 ms, 1 caller", Work{Lookup, 1}, p50, true}
+	lookupP99   = figure{"lookup p99 ms, 1 caller", Work{Lookup, 1}, p99, true}
+
+	figures = []figure{cyclesMany, lookupsMany, cyclesOne, lookupsOne, claimP50, claimP99, lookupP50, lookupP99}
+)
+
+func perSecond(s Sample) float64 { return s.PerSecond }
+func p50(s Sample) float64       { return s.P50 }
+func p99(s Sample) float64       { return s.P99 }
+
+// spread is a figure over the rounds.
+type spread struct{ min, median, max float64 }
+
+// spread is not ok if the system did not do the figure's work.
+func (r *Report) spread(name system.Name, f figure) (_ spread, ok bool) {
+	var values []float64
+	for _, sample := range r.Samples {
+		if sample.System == name && sample.Work == f.work {
+			values = append(values, f.read(sample))
+		}
+	}
+	n := len(values)
+	if n == 0 {
+		return spread{}, false
+	}
+	slices.Sort(values)
+	return spread{values[0], (values[(n-1)/2] + values[n/2]) / 2, values[n-1]}, true
+}
+
+func (r *Report) has(f figure) bool {
+	return slices.ContainsFunc(r.Systems, func(s System) bool {
+		_, ok := r.spread(s.Name, f)
+		return ok
+	})
+}
+
+// number prints three significant digits, which is more than two runs agree on.
+func number(value float64) string {
+	if value <= 0 {
+		return "0"
+	}
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'e', 2, 64), 64)
+	text := strconv.FormatFloat(value, 'f', max(0, 2-int(math.Floor(math.Log10(value)+1e-9))), 64)
+	if value >= 1000 {
+		for i := len(text) - 3; i > 0; i -= 3 {
+			text = text[:i] + "," + text[i:]
+		}
+	}
+	return text
+}

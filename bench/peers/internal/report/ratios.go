@@ -1,0 +1,50 @@
+package report
+
+import "github.com/onceward/onceward/bench/peers/internal/system"
+
+// side is the way of running onceward that a comparison is about.
+type side int
+
+const (
+	goClient side = iota
+	plainJSON
+	embedded
+)
+
+// lineup says which system stands for each side. No system runs plain JSON on
+// the default log, and the embedded store has no log to choose.
+type lineup map[side]system.Name
+
+var (
+	pebbleLog  = lineup{goClient: system.OncewardPebble, plainJSON: system.OncewardJSON, embedded: system.OncewardEmbedded}
+	defaultLog = lineup{goClient: system.OncewardBolt, embedded: system.OncewardEmbedded}
+)
+
+var comparisons = []struct {
+	key    string
+	figure figure
+	ours   side
+	theirs system.Name
+}{
+	{"cycles_vs_etcd", cyclesMany, goClient, system.Etcd},
+	{"cycles_vs_nats", cyclesMany, goClient, system.NATS},
+	{"lookups_vs_etcd", lookupsMany, goClient, system.Etcd},
+	{"claim_p50_vs_etcd", claimP50, goClient, system.Etcd},
+	{"claim_p99_vs_etcd", claimP99, goClient, system.Etcd},
+	{"lookup_p50_vs_etcd", lookupP50, goClient, system.Etcd},
+	{"json_cycles_vs_etcd", cyclesMany, plainJSON, system.Etcd},
+	{"embedded_vs_valkey", cyclesMany, embedded, system.Valkey},
+}
+
+// ratios divides our medians by theirs. It leaves out a ratio that lacks either.
+func (r *Report) ratios(systems lineup) map[string]float64 {
+	ratios := map[string]float64{}
+	for _, c := range comparisons {
+		ours, _ := r.spread(systems[c.ours], c.figure)
+		theirs, _ := r.spread(c.theirs, c.figure)
+		if ours.median > 0 && theirs.median > 0 {
+			ratios[c.key] = ours.median / theirs.median
+		}
+	}
+	return ratios
+}

@@ -1,0 +1,110 @@
+// Package report holds the figures of a comparison, and presents them.
+//
+// The samples are the only source: medians, ratios, the table and the plot are
+// all computed from them, so a saved report can be drawn again.
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/bench/peers/internal/system"
+)
+
+// Operation is what a caller does, over and over.
+type Operation string
+
+// The operations.
+const (
+	Claim  Operation = "claim"  // of a fresh key
+	Cycle  Operation = "cycle"  // a claim, then its commit
+	Lookup Operation = "lookup" // of a preloaded key
+)
+
+// ManyCallers is the concurrency at which throughput is compared.
+const ManyCallers = 256
+
+// Work is what one measurement measures.
+type Work struct {
+	Operation Operation `json:"operation"`
+	Callers   int       `json:"callers"`
+}
+
+func (w Work) String() string {
+	if w.Callers == 1 {
+		return fmt.Sprintf("%ss, 1 caller", w.Operation)
+	}
+	return fmt.Sprintf("%ss, %d callers", w.Operation, w.Callers)
+}
+
+// Sample is one measurement, of one system in one round.
+type Sample struct {
+	System system.Name `json:"system"`
+	Round  int         `json:"round"`
+	Work
+
+	Count     uint64  `json:"count"`
+	PerSecond float64 `json:"per_second"`
+	P50       float64 `json:"p50_ms"`
+	P90       float64 `json:"p90_ms"`
+	P99       float64 `json:"p99_ms"`
+	P999      float64 `json:"p999_ms"`
+	Max       float64 `json:"max_ms"`
+}
+
+// System is one that was measured.
+type System struct {
+	system.Description
+	Version string `json:"version"`
+}
+
+// Skipped is a system that was asked for, and could not be run.
+type Skipped struct {
+	System system.Name `json:"system"`
+	Reason string      `json:"reason"`
+}
+
+// Settings are those of the run that bear on its figures.
+type Settings struct {
+	Rounds   int     `json:"rounds"`
+	Warmup   float64 `json:"warmup_seconds"`
+	Duration float64 `json:"duration_seconds"`
+	Keys     uint64  `json:"preloaded_keys"`
+}
+
+// Report is a whole run.
+type Report struct {
+	Began    time.Time `json:"began"`
+	Machine  Machine   `json:"machine"`
+	Settings Settings  `json:"settings"`
+	Systems  []System  `json:"systems"`
+	Skipped  []Skipped `json:"skipped,omitempty"`
+	Samples  []Sample  `json:"samples"`
+}
+
+// WriteJSON saves the report, with its ratios.
+func (r *Report) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(struct {
+		Ratios     map[string]float64 `json:"ratios"`
+		DefaultLog map[string]float64 `json:"ratios_default_log"`
+		*Report
+	}{r.ratios(pebbleLog), r.ratios(defaultLog), r})
+}
+
+// Read loads what [Report.WriteJSON] saved.
+func Read(saved io.Reader) (*Report, error) {
+	var r Report
+	if err := json.NewDecoder(saved).Decode(&r); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(figures, r.has) {
+		return nil, errors.New("it has no measurements")
+	}
+	return &r, nil
+}

@@ -1,0 +1,61 @@
+package system
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/onceward/onceward/api"
+)
+
+// goStore is onceward through its Go API, embedded or over the network.
+type goStore struct{ store *api.Store }
+
+func (s goStore) Claim(ctx context.Context, key string) (Token, error) {
+	answer, err := s.store.Claim(ctx, api.Claim{Key: key})
+	if err != nil {
+		return 0, err
+	}
+	return Token(answer.Record.Token), granted(answer.Outcome, api.Claimed)
+}
+
+func (s goStore) Commit(ctx context.Context, key string, token Token, result []byte) error {
+	answer, err := s.store.Commit(ctx, api.Commit{Key: key, Token: api.Token(token), Result: result})
+	if err != nil {
+		return err
+	}
+	return granted(answer.Outcome, api.OK)
+}
+
+func (s goStore) Mark(ctx context.Context, key string, result []byte) error {
+	answer, err := s.store.Mark(ctx, api.Mark{Key: key, Result: result})
+	if err != nil {
+		return err
+	}
+	return granted(answer.Outcome, api.Claimed)
+}
+
+func (s goStore) Lookup(ctx context.Context, key string) ([]byte, error) {
+	answer, err := s.store.Lookup(ctx, api.Lookup{Key: key})
+	if err != nil {
+		return nil, err
+	}
+	return answer.Record.Result, committed(answer.Record.State)
+}
+
+func granted(got, want api.Outcome) error {
+	if got != want {
+		return fmt.Errorf("%w: %s", ErrRefused, got)
+	}
+	return nil
+}
+
+func committed(state api.State) error {
+	switch state {
+	case api.StateCommitted:
+		return nil
+	case api.StateAbsent:
+		return ErrAbsent
+	default:
+		return fmt.Errorf("the record is %q, not committed", state)
+	}
+}

@@ -1,0 +1,84 @@
+package system
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/bench/internal/local"
+)
+
+var pebbleLog = []string{"--log-store", "pebble"}
+
+// A dialer gives the Instance its Store.
+type dialer func(in *Instance, addrs []string, leader string) error
+
+func dialGo(in *Instance, addrs []string, _ string) error {
+	store, err := client.Dial(addrs, client.Options{})
+	if err != nil {
+		return err
+	}
+	in.own(store)
+	in.Store = goStore{store}
+	return nil
+}
+
+func prepareOnceward(dial dialer, flags ...string) preparer {
+	return func(ctx context.Context, w *Workspace) (_ starter, err error) {
+		if w.onceward == "" {
+			// A build that was killed would leave its compilers and their files behind.
+			if w.onceward, err = local.Build(context.WithoutCancel(ctx), w.dir); err != nil {
+				return nil, err
+			}
+		}
+		version := revision(ctx)
+		return func(ctx context.Context, in *Instance) error {
+			in.Version = version
+			return startOnceward(ctx, in, local.Config{Binary: w.onceward, Dir: in.dir, Flags: flags}, dial)
+		}, nil
+	}
+}
+
+func startOnceward(ctx context.Context, in *Instance, config local.Config, dial dialer) error {
+	cluster, err := local.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	in.own(cluster)
+	// There is no durability to ask about: onceward cannot be told not to sync.
+	for _, node := range cluster.Nodes {
+		status, err := node.Status(ctx)
+		if err != nil {
+			return fmt.Errorf("ask %s for its status: %w", node.Name, err)
+		}
+		if n := voters(status.Members); n != replicas {
+			return fmt.Errorf("%s knows of %d members that vote, not %d", node.Name, n, replicas)
+		}
+	}
+	leader, err := cluster.Leader(ctx)
+	if err != nil {
+		return err
+	}
+	return dial(in, cluster.Addrs, leader.Addr)
+}
+
+func voters(members []api.Member) (n int) {
+	for _, member := range members {
+		if member.Voter {
+			n++
+		}
+	}
+	return n
+}
+
+// revision names the checkout. `go run` does not stamp it into the program.
+func revision(ctx context.Context) string {
+	output, err := exec.CommandContext(ctx, "git", "--no-optional-locks", "describe", "--always", "--dirty").Output()
+	if err != nil {
+		return "unknown"
+	}
+	return strings.TrimSpace(string(output))
+}

@@ -1,0 +1,173 @@
+// Package system starts each store that is compared, and puts it behind one
+// interface.
+//
+// Every store listens on loopback only, syncs a write before it answers, and
+// serves a lookup from the node that takes the writes. [System.Start] returns
+// only one that has been seen to be so set up, and to refuse what it must.
+package system
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/bench/peers/internal/child"
+	"github.com/onceward/onceward/internal/ports"
+)
+
+// Name identifies a system, in flags and in reports.
+type Name string
+
+// The systems.
+const (
+	OncewardPebble   Name = "onceward-pebble"
+	OncewardBolt     Name = "onceward-bolt"
+	OncewardJSON     Name = "onceward-json"
+	Etcd             Name = "etcd"
+	NATS             Name = "nats"
+	OncewardEmbedded Name = "onceward-embedded"
+	Valkey           Name = "valkey"
+	Postgres         Name = "postgres"
+)
+
+const (
+	replicas = 3
+	ttl      = api.DefaultTTL
+
+	// pending is the value of a claimed key, in a store that has only values.
+	pending = "pending"
+
+	majoritySync = "a sync on 2 of 3 nodes"
+	localSync    = "a sync on its only node"
+)
+
+// Token is what a commit must show to prove that it holds the claim.
+type Token uint64
+
+// Store is the work that every system does. It is safe for concurrent use.
+type Store interface {
+	// Claim takes a key that has no record, or returns [ErrRefused].
+	Claim(ctx context.Context, key string) (Token, error)
+
+	// Commit stores the result if the token holds the key, or returns [ErrRefused].
+	Commit(ctx context.Context, key string, token Token, result []byte) error
+
+	// Mark is a claim and a commit in one write. It preloads keys, and is not timed.
+	Mark(ctx context.Context, key string, result []byte) error
+
+	// Lookup returns the result of a committed key, or [ErrAbsent].
+	Lookup(ctx context.Context, key string) ([]byte, error)
+}
+
+// The answers of a Store that are not failures.
+var (
+	ErrRefused = errors.New("refused")
+	ErrAbsent  = errors.New("no such key")
+)
+
+// Description is what a report says of a system.
+type Description struct {
+	Name     Name   `json:"name"`
+	Title    string `json:"title"`
+	Ours     bool   `json:"ours"`
+	Nodes    int    `json:"nodes"`
+	WaitsFor string `json:"write_waits_for"`
+}
+
+// System is a store that can be started.
+type System struct {
+	Description
+
+	prepare preparer // nil if this program has all that start needs
+	start   starter
+}
+
+// A preparer finds or builds the servers' programs.
+type preparer func(context.Context, *Workspace) (starter, error)
+
+// A starter fills in an Instance that has only its directory.
+type starter func(context.Context, *Instance) error
+
+// All returns the systems, the replicated ones first.
+func All() []System {
+	return []System{
+		{Description: Description{OncewardPebble, "onceward, pebble log", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo, pebbleLog...)},
+		{Description: Description{OncewardBolt, "onceward, default log", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo)},
+		{Description: Description{OncewardJSON, "onceward, plain JSON", true, replicas, majoritySync}, prepare: prepareOnceward(dialJSON, pebbleLog...)},
+		{Description: Description{Etcd, "etcd", false, replicas, majoritySync}, start: startEtcd},
+		{Description: Description{NATS, "NATS KV", false, replicas, majoritySync}, start: startNATS},
+		{Description: Description{OncewardEmbedded, "onceward, embedded", true, 1, localSync + ", and no network"}, start: startEmbedded},
+		{Description: Description{Valkey, "Valkey", false, 1, localSync}, prepare: prepareValkey},
+		{Description: Description{Postgres, "PostgreSQL", false, 1, localSync}, prepare: preparePostgres},
+	}
+}
+
+// UnavailableError says why this machine cannot run a system.
+type UnavailableError struct{ Reason string }
+
+func (e *UnavailableError) Error() string { return e.Reason }
+
+func unavailable(format string, args ...any) error {
+	return &UnavailableError{fmt.Sprintf(format, args...)}
+}
+
+// Prepare must come before Start. An [*UnavailableError] means that the system
+// should be skipped.
+func (s *System) Prepare(ctx context.Context, w *Workspace) (err error) {
+	if s.prepare != nil {
+		s.start, err = s.prepare(ctx, w)
+	}
+	return err
+}
+
+// Start runs the system on an empty directory, and checks it.
+func (s *System) Start(ctx context.Context, w *Workspace) (*Instance, error) {
+	dir, err := w.subdirectory(string(s.Name))
+	if err != nil {
+		return nil, err
+	}
+	in := &Instance{dir: dir}
+	in.onClose(func() error { return os.RemoveAll(dir) })
+	if err := s.start(ctx, in); err != nil {
+		return nil, errors.Join(fmt.Errorf("start: %w", err), in.Close())
+	}
+	if err := verify(ctx, in.Store); err != nil {
+		return nil, errors.Join(fmt.Errorf("check: %w", err), in.Close())
+	}
+	return in, nil
+}
+
+// Instance is a running system, with its client.
+type Instance struct {
+	Store
+	Version string
+
+	dir     string
+	servers []*child.Process
+	undo    []func() error
+}
+
+// Close disconnects, stops the servers and removes their data.
+func (in *Instance) Close() (err error) {
+	for _, undo := range slices.Backward(in.undo) {
+		err = errors.Join(err, undo())
+	}
+	in.undo = nil
+	return err
+}
+
+func (in *Instance) onClose(undo func() error) { in.undo = append(in.undo, undo) }
+
+func (in *Instance) own(c io.Closer) { in.onClose(c.Close) }
+
+func (in *Instance) reserve(n int) ([]string, error) {
+	addrs, guard, err := ports.Reserve(n)
+	if err == nil {
+		in.own(guard)
+	}
+	return addrs, err
+}

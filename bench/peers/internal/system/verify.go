@@ -1,0 +1,63 @@
+package system
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const verifyTimeout = 30 * time.Second
+
+// verify shows that the store's conditions are in force. One that ignored them
+// would pass every timed operation, and be the faster for it.
+func verify(ctx context.Context, s Store) error {
+	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
+	defer cancel()
+	const key = "start-up-check"
+	result, other := []byte(`"result"`), []byte(`"other"`)
+
+	if _, err := s.Lookup(ctx, key); !errors.Is(err, ErrAbsent) {
+		return unexpected("a lookup of a fresh key", err, ErrAbsent)
+	}
+	token, err := s.Claim(ctx, key)
+	if err != nil {
+		return fmt.Errorf("claim: %w", err)
+	}
+	if _, err := s.Claim(ctx, key); !errors.Is(err, ErrRefused) {
+		return unexpected("a second claim", err, ErrRefused)
+	}
+	if err := s.Commit(ctx, key, token+1, other); !errors.Is(err, ErrRefused) {
+		return unexpected("a commit with a wrong token", err, ErrRefused)
+	}
+	if err := s.Commit(ctx, key, token, result); err != nil {
+		return fmt.Errorf("commit: %w", err)
+	}
+	if err := s.Commit(ctx, key, token, other); !errors.Is(err, ErrRefused) {
+		return unexpected("a commit of a second result", err, ErrRefused)
+	}
+	if _, err := s.Claim(ctx, key); !errors.Is(err, ErrRefused) {
+		return unexpected("a claim of a committed key", err, ErrRefused)
+	}
+	return Expect(ctx, s, key, result)
+}
+
+func unexpected(what string, got, want error) error {
+	if got == nil {
+		return fmt.Errorf("%s succeeded, and should have given %q", what, want.Error())
+	}
+	return fmt.Errorf("%s should have given %q: %w", what, want.Error(), got)
+}
+
+// Expect looks the key up, and fails unless it has this result.
+func Expect(ctx context.Context, s Store, key string, result []byte) error {
+	got, err := s.Lookup(ctx, key)
+	if err != nil {
+		return fmt.Errorf("look up %s: %w", key, err)
+	}
+	if !bytes.Equal(got, result) {
+		return fmt.Errorf("look up %s: got %q, want %q", key, got, result)
+	}
+	return nil
+}

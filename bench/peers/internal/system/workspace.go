@@ -1,0 +1,46 @@
+package system
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// traversable lets a server that runs as another user reach its own directory,
+// and list no other.
+const traversable = 0o711
+
+// Workspace is the directory of one run. It holds all that the run writes.
+type Workspace struct {
+	dir      string
+	onceward string // the binary, once it is built
+}
+
+// NewWorkspace makes a directory in parent, which Close removes.
+func NewWorkspace(parent string) (*Workspace, error) {
+	parent, err := filepath.Abs(parent)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := makeDirectory(parent, "onceward-peers")
+	if err != nil {
+		return nil, err
+	}
+	return &Workspace{dir: dir}, nil
+}
+
+// Close removes the directory. Close every Instance first.
+func (w *Workspace) Close() error { return os.RemoveAll(w.dir) }
+
+func (w *Workspace) subdirectory(name string) (string, error) { return makeDirectory(w.dir, name) }
+
+func makeDirectory(parent, name string) (string, error) {
+	dir, err := os.MkdirTemp(parent, name+"-")
+	if err != nil {
+		return "", err
+	}
+	if err := os.Chmod(dir, traversable); err != nil {
+		return "", errors.Join(err, os.Remove(dir))
+	}
+	return dir, nil
+}

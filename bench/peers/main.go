@@ -1,0 +1,78 @@
+// Peers runs the same work on onceward, etcd, NATS, Valkey and PostgreSQL, and
+// compares them. README.md has the method.
+//
+// It is a module of its own, so that onceward's users inherit no peer's client.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/bench/peers/internal/report"
+	"github.com/onceward/onceward/bench/peers/internal/system"
+)
+
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+func main() {
+	system.ServeIfAsked()
+
+	// A closed pipe would otherwise end the program before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) (code int) {
+	opts, err := parseFlags(args, stdout)
+	if errors.Is(err, pflag.ErrHelp) {
+		return 0
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "peers: %v\nRun with --help for the flags.\n", err)
+		return exitUsage
+	}
+	r, err := obtain(ctx, opts, stderr)
+	if err != nil && ctx.Err() != nil {
+		fmt.Fprintln(stderr, "peers: interrupted; nothing was saved")
+		return exitInterrupted
+	}
+	if err == nil {
+		err = present(r, opts, stdout)
+	}
+	if err != nil {
+		fmt.Fprintln(stderr, "peers:", err)
+		return exitFailed
+	}
+	return 0
+}
+
+// obtain measures a report, or reads a saved one.
+func obtain(ctx context.Context, opts options, progress io.Writer) (*report.Report, error) {
+	if opts.from == "" {
+		return compare(ctx, opts, progress)
+	}
+	saved, err := os.Open(opts.from)
+	if err != nil {
+		return nil, fmt.Errorf("--from: %w", err)
+	}
+	defer saved.Close()
+	r, err := report.Read(saved)
+	if err != nil {
+		return nil, fmt.Errorf("--from: %s is not a saved report: %w", opts.from, err)
+	}
+	return r, nil
+}
