@@ -97,7 +97,7 @@ func Save(path string, panels ...Panel) error {
 	}
 	whole := draw.New(canvas)
 	whole.SetColor(color.White)
-	whole.Fill(whole.Rectangle.Path())
+	whole.Fill(whole.Path())
 	tiles := draw.Tiles{Rows: len(rows), Cols: 1, PadY: 14, PadTop: 8, PadBottom: 6, PadLeft: 6, PadRight: legendWidth}
 	for i, cells := range plot.Align(rows, tiles, whole) {
 		rows[i][0].Draw(cells[0])
