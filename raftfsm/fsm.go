@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
@@ -22,6 +24,7 @@ type fsm struct {
 	*storage
 	latch      *fault.Latch
 	truncator  *truncator
+	proposals  *atomic.Int32
 	maxVersion uint32
 }
 
@@ -37,10 +40,11 @@ func (f *fsm) Apply(log *raft.Log) any {
 	if log.Index <= f.machine.Position().Index {
 		return applied{err: errors.New("the entry was applied before")}
 	}
-	entry, err := decodeEntry(log.Index, log.Data, f.maxVersion)
+	entry, err := machine.DecodeEntry(log.Index, log.Data, f.maxVersion)
 	if err != nil {
 		return applied{err: f.latch.Trip(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
 	}
+	entry.Unawaited = f.proposals.Load() == 0
 	results, err := f.machine.Apply(entry)
 	return applied{log.Term, results, err}
 }

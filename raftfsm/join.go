@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -97,6 +98,7 @@ func (n *node) tryToJoin(meetings []meeting) error {
 		return nil
 	}
 	id.Name, id.Members = n.opts.Name, n.opts.names()
+	id.LogStore = string(cmp.Or(n.opts.LogStore, Bolt))
 	if err := n.latch.Guard(func() error { return n.createStorage(id) }); err != nil {
 		return err
 	}

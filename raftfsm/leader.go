@@ -26,11 +26,9 @@ type leaderLog struct {
 func (l *leaderLog) notLeader() error { return fault.Unavailable("%s is not the leader", l.self.Name) }
 
 func (l *leaderLog) Append(entry machine.Entry) ([][]api.Result, error) {
-	data, err := encodeEntry(entry, max(l.roster.version.Load(), minVersion))
-	if err != nil {
-		return nil, fault.Unavailable("encode an entry: %w", err)
-	}
-	future := l.raft.Apply(data, 0)
+	l.proposals.Add(1)
+	defer l.proposals.Add(-1)
+	future := l.raft.Apply(entry.Encode(max(l.roster.version.Load(), minVersion)), 0)
 	switch err := future.Error(); {
 	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
 		return nil, l.notLeader()

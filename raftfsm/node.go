@@ -96,6 +96,11 @@ func openDir(path string, opts *Options) (*datadir.Dir, error) {
 	case !slices.Equal(id.Members, opts.names()):
 		err = fmt.Errorf("%s belongs to another cluster, of %s; list those peers, or use an empty directory",
 			path, strings.Join(id.Members, ", "))
+	case !LogStore(id.LogStore).known():
+		err = fmt.Errorf("%s has the log store %.40q; use a newer onceward", path, id.LogStore)
+	case opts.LogStore != "" && opts.LogStore != LogStore(id.LogStore):
+		err = fmt.Errorf("%s has the log store %s, not %s; leave that setting out, or empty the directory, and the node joins as a new member",
+			path, id.LogStore, opts.LogStore)
 	default:
 		return dir, nil
 	}

@@ -31,6 +31,18 @@ const (
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
+// LogStore is what keeps the entries of a node's Raft log. Either syncs every
+// entry, and the term and vote are always in Bolt.
+type LogStore string
+
+// The log stores.
+const (
+	Bolt   LogStore = "bolt"   // raft-boltdb: two syncs for each append
+	Pebble LogStore = "pebble" // a second Pebble database: one sync
+)
+
+func (s LogStore) known() bool { return s == Bolt || s == Pebble }
+
 // Options describes a node. Name and Peers are required.
 type Options struct {
 	// Name is this node's name in Peers: up to 63 letters, digits and ".-_".
@@ -63,6 +75,10 @@ type Options struct {
 	// catching up, the log may grow to 16 times this.
 	SnapshotBytes int64
 
+	// LogStore is the log store of a new directory; the default is [Bolt]. A
+	// directory remembers its own, and refuses another. Nodes need not agree.
+	LogStore LogStore
+
 	// Logger receives the node's logs. By default they are dropped.
 	Logger *slog.Logger
 
@@ -71,7 +87,7 @@ type Options struct {
 	OnFailure func(error)
 
 	// Tests replace these.
-	fs             vfs.FS // of the state and the snapshots
+	fs             vfs.FS // of Pebble and the snapshots
 	wall           func() time.Time
 	maxVersion     uint32
 	beforeLogWrite func()
@@ -102,6 +118,8 @@ func (o *Options) complete() error {
 		return fmt.Errorf("election timeout: %s is under the least, %s", o.ElectionTimeout, minElectionTimeout)
 	case o.SnapshotBytes < 0:
 		return errors.New("snapshot bytes: must be positive")
+	case o.LogStore != "" && !o.LogStore.known():
+		return fmt.Errorf("log store: %.40q is neither %s nor %s", o.LogStore, Bolt, Pebble)
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func newBareNode(t *testing.T) *bareNode {
 	b := &bareNode{t: t, node: &node{dir: dir}}
 	t.Cleanup(func() { must(t, errors.Join(b.stop(), dir.Close())) })
 	b.mount(vfs.NewCrashableMem())
-	b.storage, err = b.node.openStorage(true, nil)
+	b.storage, err = b.node.openStorage(b.node.dir.Identity(), true, nil)
 	must(t, err)
 	return b
 }
@@ -46,7 +46,7 @@ func (b *bareNode) mount(files *vfs.MemFS) {
 }
 
 func (b *bareNode) open() (err error) {
-	b.storage, err = b.node.openStorage(false, nil)
+	b.storage, err = b.node.openStorage(b.node.dir.Identity(), false, nil)
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -37,6 +38,7 @@ type replica struct {
 	forwarder *forwarder
 	roster    roster
 	laggards  laggards
+	proposals atomic.Int32 // entries whose results this node is waiting for
 
 	background sync.WaitGroup
 }
@@ -84,7 +86,7 @@ func (n *node) startReplica() error {
 
 func (r *replica) startRaft(truncator *truncator) (err error) {
 	n := r.node
-	if r.storage, err = n.openStorage(false, truncator.request); err != nil {
+	if r.storage, err = n.openStorage(n.dir.Identity(), false, truncator.request); err != nil {
 		return err
 	}
 	if err := r.finishInstall(); err != nil {
@@ -93,7 +95,8 @@ func (r *replica) startRaft(truncator *truncator) (err error) {
 	cfg := n.raftConfig()
 	tcp := newTCPTransport(newRaftStreams(n.network, r.self), cfg.Logger)
 	transport := newTransport(tcp, n.opts.ElectionTimeout, r.stable, &r.laggards)
-	machine := &fsm{storage: r.storage, latch: n.latch, truncator: truncator, maxVersion: n.opts.maxVersion}
+	r.stable.MayReturnEarly = transport.awaitsSyncOf
+	machine := &fsm{storage: r.storage, latch: n.latch, truncator: truncator, proposals: &r.proposals, maxVersion: n.opts.maxVersion}
 	if r.raft, err = raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, transport); err != nil {
 		return errors.Join(err, transport.Close(), r.storage.close())
 	}

@@ -42,7 +42,7 @@ func (n *node) createStorage(id datadir.Identity) error {
 	if err := n.opts.fs.RemoveAll(n.dir.Path(stateDir)); err != nil {
 		return err
 	}
-	s, err := n.openStorage(true, nil)
+	s, err := n.openStorage(id, true, nil)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (n *node) createStorage(id datadir.Identity) error {
 	return errors.Join(err, s.close())
 }
 
-func (n *node) openStorage(create bool, onReclaim func()) (_ *storage, err error) {
+func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (_ *storage, err error) {
 	openLog := logstore.Open
 	if create {
 		openLog = logstore.Create
@@ -65,7 +65,11 @@ func (n *node) openStorage(create bool, onReclaim func()) (_ *storage, err error
 	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir)); err != nil {
 		return nil, err
 	}
-	if s.stable, err = openLog(n.dir.Path(logFile), n.dir.Identity().NodeID, n.latch); err != nil {
+	s.stable, err = openLog(logstore.Config{
+		Path: n.dir.Path(logFile), NodeID: id.NodeID, Latch: n.latch,
+		Pebble: LogStore(id.LogStore) == Pebble, FS: n.opts.fs, Logger: n.opts.Logger,
+	})
+	if err != nil {
 		return nil, err
 	}
 	s.stable.BeforeWrite = n.opts.beforeLogWrite

@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -121,6 +122,7 @@ func (t *transport) appendPart(
 			return err
 		case err == nil && resp.Success:
 			t.laggards.needs(id, matched+1)
+			t.log.AwaitDurable(matched) // Raft already counts this node's copy
 			return nil
 		case err == nil:
 			return nil
@@ -130,6 +132,23 @@ func (t *transport) appendPart(
 		}
 		time.Sleep(retryPause)
 	}
+}
+
+// awaitsSyncOf reports whether Raft can commit the entries only by way of
+// appendPart, which waits for them to be durable here. It is called on Raft's
+// main loop, the only place where its role and its voters change.
+func (t *transport) awaitsSyncOf(entries []*raft.Log) bool {
+	r := t.raft.Load()
+	if r == nil || r.State() != raft.Leader || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
+		return false
+	}
+	voters := 0
+	for _, server := range r.GetConfiguration().Configuration().Servers {
+		if server.Suffrage == raft.Voter {
+			voters++
+		}
+	}
+	return voters > 1 && os.Getenv("NOEARLY") == ""
 }
 
 func (t *transport) InstallSnapshot(

@@ -23,6 +23,7 @@ import (
 type dev struct {
 	data     string
 	listen   string
+	logStore raftfsm.LogStore
 	logLevel slog.Level
 }
 
@@ -48,6 +49,7 @@ loopback. The data is deleted on exit, unless --data is given.`,
 	flags := cmd.Flags()
 	flags.StringVar(&d.data, "data", "", "keep the data in `DIR`")
 	flags.StringVar(&d.listen, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
+	logStoreVar(cmd, &d.logStore)
 	flags.TextVar(&d.logLevel, "log-level", slog.LevelWarn, "log from this `LEVEL`: debug, info, warn or error")
 	_ = cmd.MarkFlagDirname("data")
 	return cmd
@@ -83,7 +85,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		var store *api.Store
 		store, err = raftfsm.Open(filepath.Join(dir, node.name), raftfsm.Options{
 			Name: node.name, Peers: peers, Listener: node.peer, ClientAddress: node.client.Addr().String(),
-			Logger: log, OnFailure: stop,
+			LogStore: d.logStore, Logger: log, OnFailure: stop,
 		})
 		if err != nil {
 			break

@@ -25,7 +25,7 @@ type serve struct {
 }
 
 // clusterFlags mean nothing without --peers.
-var clusterFlags = []string{"name", "peer-listen", "election-timeout", "snapshot-bytes"}
+var clusterFlags = []string{"name", "peer-listen", "election-timeout", "snapshot-bytes", "log-store"}
 
 func newServe() *cobra.Command {
 	var s serve
@@ -54,9 +54,31 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	timeoutVar(flags, &s.node.Timeout, "timeout", api.DefaultTimeout, "give up on a request after this long")
 	timeoutVar(flags, &s.node.ElectionTimeout, "election-timeout", raftfsm.DefaultElectionTimeout, "replace a leader that is silent for this long")
 	flags.Int64Var(&s.node.SnapshotBytes, "snapshot-bytes", raftfsm.DefaultSnapshotBytes, "take a snapshot after `N` bytes of log")
+	logStoreVar(cmd, &s.node.LogStore)
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL`: debug, info, warn or error")
 	_ = cmd.MarkFlagDirname("data")
 	return cmd
+}
+
+// logStoreFlag is a log store's name, in any case.
+type logStoreFlag raftfsm.LogStore
+
+func (f *logStoreFlag) Type() string   { return "name" }
+func (f *logStoreFlag) String() string { return string(*f) }
+
+func (f *logStoreFlag) Set(text string) error {
+	store := raftfsm.LogStore(strings.ToLower(strings.TrimSpace(text)))
+	if store != raftfsm.Bolt && store != raftfsm.Pebble {
+		return errors.New("must be bolt or pebble")
+	}
+	*f = logStoreFlag(store)
+	return nil
+}
+
+func logStoreVar(cmd *cobra.Command, into *raftfsm.LogStore) {
+	cmd.Flags().Var((*logStoreFlag)(into), "log-store", "keep a new node's Raft log in `NAME`: bolt (the default), or pebble, which is faster")
+	names := []string{string(raftfsm.Bolt), string(raftfsm.Pebble)}
+	_ = cmd.RegisterFlagCompletionFunc("log-store", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {

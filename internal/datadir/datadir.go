@@ -49,11 +49,12 @@ type Identity struct {
 	// anything is answered. From then on missing files are an error.
 	ClusterID string `json:"cluster_id,omitempty"`
 
-	// In a cluster: this node's name, every member's, and the founders' node
-	// ids by name.
+	// In a cluster: this node's name, every member's, the founders' node
+	// ids by name, and what keeps the entries of the log.
 	Name     string            `json:"name,omitempty"`
 	Members  []string          `json:"members,omitempty"`
 	Founders map[string]string `json:"founders,omitempty"`
+	LogStore string            `json:"log_store,omitempty"`
 }
 
 // Dir is a locked data directory.

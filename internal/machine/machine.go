@@ -21,7 +21,8 @@ import (
 type Machine interface {
 	// Apply executes an entry atomically and returns the results of each of
 	// its batches. It skips an entry at or below the applied index, and returns
-	// no results for it. Calls of Apply and Restore must not overlap.
+	// no results for it. It may keep the entry's operations, which must not change.
+	// Calls of Apply and Restore must not overlap.
 	Apply(Entry) ([][]api.Result, error)
 
 	// Read answers batches of lookups, at the applied clock.
@@ -45,21 +46,6 @@ type Machine interface {
 	Restore(dir string) error
 
 	Close() error
-}
-
-// Entry is one step of the log.
-type Entry struct {
-	Index uint64
-
-	// Stamp moves the clock forward to it, before anything else happens.
-	Stamp clock.Time
-
-	// Sweep is the most expired records to delete, before the batches run.
-	Sweep int
-
-	// Batches hold prepared operations. Each is one call, and has a limit of
-	// its own on the size of its answers.
-	Batches [][]api.Op
 }
 
 // Position is how far a machine has come.

@@ -10,8 +10,10 @@ import (
 	"github.com/onceward/onceward/internal/fault"
 )
 
-// listField is the number of the one field of [Batch] and of [Results].
-const listField protowire.Number = 1
+const (
+	listField    protowire.Number = 1 // the one field of [Batch] and of [Results]
+	batchesField protowire.Number = 4 // the last of [Entry]
+)
 
 // Request is one operation as it was received: usable, or refused.
 type Request struct {
@@ -20,12 +22,34 @@ type Request struct {
 }
 
 // EncodeBatch returns prepared operations as a [Batch].
-func EncodeBatch(ops []api.Op) []byte {
-	buf := make([]byte, 0, Size(ops))
-	var o Op
+func EncodeBatch(ops []api.Op) []byte { return appendBatch(make([]byte, 0, Size(ops)), ops, new(Op)) }
+
+func appendBatch(buf []byte, ops []api.Op, scratch *Op) []byte {
 	for _, op := range ops {
-		o.set(op)
-		buf = appendElement(buf, &o)
+		scratch.set(op)
+		buf = appendElement(buf, scratch)
+	}
+	return buf
+}
+
+// EncodeEntry returns an [Entry] with the fields of head, and batches of prepared
+// operations.
+func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
+	size := head.SizeVT()
+	for _, ops := range batches {
+		size += protowire.SizeTag(batchesField) + 1 + Size(ops)
+	}
+	buf := make([]byte, head.SizeVT(), size)
+	_, _ = head.MarshalToSizedBufferVT(buf) // the generated code cannot fail
+	scratch := new(Op)
+	for _, ops := range batches {
+		size := 0
+		for _, op := range ops {
+			scratch.set(op)
+			size += protowire.SizeTag(listField) + protowire.SizeBytes(scratch.SizeVT())
+		}
+		buf = protowire.AppendTag(buf, batchesField, protowire.BytesType)
+		buf = appendBatch(protowire.AppendVarint(buf, uint64(size)), ops, scratch)
 	}
 	return buf
 }

@@ -14,68 +14,99 @@ func (m *Machine) Apply(entry machine.Entry) (results [][]api.Result, err error)
 		if entry.Index <= m.buffer.Index {
 			return nil
 		}
-		if results, err = m.apply(entry); err != nil {
-			return err
+		if !entry.Unawaited {
+			results = resultsFor(entry.Batches)
 		}
-		return m.pinForHashes()
+		return m.apply(entry, results)
 	})
 	return results, err
 }
 
-func (m *Machine) apply(entry machine.Entry) (_ [][]api.Result, err error) {
-	b := m.buffer
-	if entry.Sweep > 0 { // it reads the expiry index in the database
-		if err := m.write(); err != nil {
-			return nil, err
-		}
+func (m *Machine) apply(entry machine.Entry, results [][]api.Result) error {
+	err := m.prepareFor(entry)
+	switch {
+	case err != nil:
+	case m.cfg.Sync:
+		err = m.journal(entry, func() error { return m.execute(entry, results) })
+	default:
+		err = m.execute(entry, results)
 	}
-	if b.stored, err = newReader(m.db); err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, b.stored.iter.Close()) }()
-
-	b.Index, b.Clock = entry.Index, max(b.Clock, entry.Stamp)
-	swept, err := b.sweep(entry.Sweep)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	results := make([][]api.Result, len(entry.Batches))
-	for i, ops := range entry.Batches {
-		if results[i], err = b.execute(ops); err != nil {
-			return nil, err
+	m.publish()
+	if m.buffer.filter.full() {
+		signal(m.filterFull)
+	}
+	if m.buffer.bytes >= maxBufferBytes || m.buffer.swept > 0 {
+		if err := m.write(); err != nil {
+			return err
 		}
 	}
-
-	if !m.cfg.Sync && swept == 0 && b.bytes < maxBufferBytes {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.applied = b.Position
-		return results, nil
-	}
-	err = m.write()
-	m.reclaimer.add(swept)
-	return results, err
+	return m.pinForHashes()
 }
 
-// execute runs one batch. An operation whose answer does not fit has no effect.
-func (b *buffer) execute(ops []api.Op) ([]api.Result, error) {
-	results := make([]api.Result, len(ops))
-	budget := budgetFor(ops)
-	for i, op := range ops {
-		decision, old, err := decide(b, op, b.meta)
-		if err != nil {
-			return nil, err
-		}
-		results[i] = budget.admit(decision.Answer(b.Clock))
-		if results[i].Err != nil || decision.Effect == rules.None {
-			continue
-		}
-		if err := b.replace(&old, &decision.Record); err != nil {
-			return nil, err
-		}
-		if decision.Effect == rules.Grant {
-			b.granted(&decision.Record)
+// prepareFor writes the buffer ahead of a sweep, which reads only the database.
+func (m *Machine) prepareFor(entry machine.Entry) error {
+	if entry.Sweep == 0 {
+		return nil
+	}
+	return m.write()
+}
+
+// execute applies an entry to the buffer, and fills in results if there are any.
+func (m *Machine) execute(entry machine.Entry, results [][]api.Result) (err error) {
+	b := m.buffer
+	if b.stored, err = newReader(m.db); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.stored.close()) }()
+
+	b.Index, b.Clock = entry.Index, max(b.Clock, entry.Stamp)
+	if err := b.sweep(entry.Sweep); err != nil {
+		return err
+	}
+	var unread api.Result
+	for i, ops := range entry.Batches {
+		budget := budgetFor(ops)
+		for j, op := range ops {
+			result := &unread
+			if results != nil {
+				result = &results[i][j]
+			}
+			if err := b.execute(op, &budget, result); err != nil {
+				return err
+			}
+			if results != nil {
+				own(result)
+			}
 		}
 	}
-	return results, nil
+	return nil
+}
+
+// execute runs one operation. If its answer does not fit, it has no effect.
+func (b *buffer) execute(op api.Op, budget *answerBudget, result *api.Result) error {
+	var facts rules.Facts
+	if err := b.gather(op, &facts); err != nil {
+		return err
+	}
+	decision := rules.Decide(op, facts)
+	result.Answer, result.Err = decision.Answer(b.Clock), nil
+	if budget.admit(result); result.Err != nil || decision.Effect == rules.None {
+		return nil
+	}
+	err := b.replace(&facts.Record, &decision.Record)
+	if decision.Effect == rules.Grant {
+		b.granted(&decision.Record)
+	}
+	return err
+}
+
+// signal wakes whoever waits on a channel with room for one.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
 }

@@ -1,86 +1,51 @@
 package storage
 
 import (
-	"bytes"
-
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
 )
 
-const (
-	maxBufferBytes    = 1 << 20
-	maxOpenCacheBytes = 16 << 20
-)
+const maxBufferBytes = 1 << 20
 
-// buffer is the state as Apply sees it: the database, under the changes that
-// have yet to be written to it.
+// buffer is the state as Apply sees it, and what of it Pebble has yet to be given.
 //
-// A machine that syncs writes them after each entry. One that does not can let
-// them gather until somebody reads. A claim and its commit then reach Pebble as
+// Changes gather over many entries. A claim and its commit then reach Pebble as
 // one record, with no trace in the index of open ones, and in order of key.
 type buffer struct {
-	meta
-	stored *reader // open while an entry is being applied
+	state           // its reader is open while an entry is being applied
+	written uint64  // the index that the database is at
+	filling *filter // the next filter, while it is being built
 
-	changes []change           // in order of first change
-	changed map[rules.Name]int // their places
-	steps   map[rules.Name]string
-	bytes   int
-
-	// open has some of the open records in the database: those written lately,
-	// so that a commit seldom has to read.
-	open      map[rules.Name]rules.Record
-	openBytes int
+	changes   []change // in order of first change
+	steps     []rules.Name
+	journaled []uint64 // the indexes of the entries in the journal
+	bytes     int
+	swept     int // bytes
 }
 
-// change is a record to write, and what the database has in its place.
+// change names a record to write, and says what the database has in its place.
 type change struct {
-	rules.Record
+	rules.Name
 	wasOpen    bool
 	wasExpiry  clock.Time // zero unless it was settled
 	wasStoring int        // bytes; zero if it was absent
 }
 
 func newBuffer(at meta) *buffer {
-	return &buffer{
-		meta:    at,
-		changed: map[rules.Name]int{},
-		steps:   map[rules.Name]string{},
-		open:    map[rules.Name]rules.Record{},
-	}
-}
-
-func (b *buffer) record(name rules.Name) (rules.Record, error) {
-	if i, ok := b.changed[name]; ok {
-		r := b.changes[i].Record
-		r.Result = bytes.Clone(r.Result) // a caller owns its answer
-		return r, nil
-	}
-	if r, ok := b.open[name]; ok {
-		return r, nil
-	}
-	return b.stored.record(name)
-}
-
-func (b *buffer) stepKey(step rules.Name) (string, error) {
-	if key, ok := b.steps[step]; ok {
-		return key, nil
-	}
-	return b.stored.stepKey(step)
+	return &buffer{state: state{view: view{meta: at, young: new(layer), old: new(layer)}}, written: at.Index}
 }
 
 // replace puts next, which may be absent, in place of old, which is what
-// [buffer.record] returned.
+// [state.record] returned. It keeps next's result.
 func (b *buffer) replace(old, next *rules.Record) error {
-	i, ok := b.changed[old.Name]
-	if !ok {
-		i, b.changed[old.Name] = len(b.changes), len(b.changes)
+	if old.State == api.StateAbsent {
+		b.noteName(recordSpace, old.Name)
+	}
+	if b.young.records.put(old.Name, b.Index, next) <= b.written {
 		b.changes = append(b.changes, changeOf(old))
 	}
-	c := &b.changes[i]
-	c.Record, c.Result = *next, bytes.Clone(next.Result)
-	b.bytes += footprint(next)
+	b.count(footprint(next))
 	if next.Settled() {
 		b.NextExpiry = min(b.NextExpiry, next.Deadline)
 	}
@@ -91,13 +56,13 @@ func (b *buffer) replace(old, next *rules.Record) error {
 	// The record leaves the step index, unless a later key has taken its place.
 	key, err := b.stepKey(stepOf(old))
 	if err == nil && key == old.Key {
-		b.steps[stepOf(old)] = ""
+		b.setStep(stepOf(old), "")
 	}
 	return err
 }
 
-func changeOf(stored *rules.Record) (c change) {
-	c.wasOpen = stored.Open()
+func changeOf(stored *rules.Record) change {
+	c := change{Name: stored.Name, wasOpen: stored.Open()}
 	if stored.Settled() {
 		c.wasExpiry = stored.Deadline
 	}
@@ -111,29 +76,40 @@ func changeOf(stored *rules.Record) (c change) {
 func (b *buffer) granted(r *rules.Record) {
 	b.lastToken = r.Token
 	if r.Step != "" {
-		b.steps[stepOf(r)] = r.Key
+		b.noteName(stepSpace, stepOf(r))
+		b.setStep(stepOf(r), r.Key)
 	}
 }
 
-// written empties the buffer, once the database has its changes.
-func (b *buffer) written() {
-	if b.openBytes > maxOpenCacheBytes {
-		clear(b.open)
-		b.openBytes = 0
+func (b *buffer) setStep(step rules.Name, key string) {
+	if b.young.steps.put(step, b.Index, &key) <= b.written {
+		b.steps = append(b.steps, step)
 	}
-	for i := range b.changes {
-		c := &b.changes[i]
-		if _, cached := b.open[c.Name]; cached {
-			delete(b.open, c.Name)
-			b.openBytes -= c.wasStoring
-		}
-		if c.Open() {
-			b.open[c.Name] = c.Record
-			b.openBytes += footprint(&c.Record)
-		}
-	}
-	clear(b.changes)
-	clear(b.changed)
-	clear(b.steps)
-	b.changes, b.bytes = b.changes[:0], 0
 }
+
+// noteName must come before a name is given a value that it may not have had.
+func (b *buffer) noteName(in space, name rules.Name) {
+	key := b.stored.keyOf(in, name)
+	b.filter.add(key)
+	b.filling.add(key)
+}
+
+func (b *buffer) count(bytes int) {
+	const inMemory = 160 // what a version and its place in the map take, beyond its footprint
+	b.bytes += bytes
+	b.young.bytes += bytes + inMemory
+}
+
+// wrote empties the buffer, once the database has its changes. Only then can the
+// young layer grow old, since they are all to be found in it.
+func (b *buffer) wrote() {
+	clear(b.changes)
+	clear(b.steps)
+	b.changes, b.steps, b.journaled = b.changes[:0], b.steps[:0], b.journaled[:0]
+	b.written, b.bytes, b.swept = b.Index, 0, 0
+	if b.young.bytes >= maxLayerBytes {
+		b.age()
+	}
+}
+
+func (b *buffer) age() { b.young, b.old = new(layer), b.young }

@@ -30,8 +30,8 @@ func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
 // Restore implements [machine.Machine].
 func (m *Machine) Restore(checkpoint string) error {
 	defer m.hashing.suspend()()
-	m.reclaimer.stop()
-	defer m.reclaimer.start()
+	m.stopChores()
+	defer m.startChores()
 	m.life.Lock()
 	defer m.life.Unlock()
 	return m.guarded(func() error {

@@ -90,7 +90,7 @@ func (m *Machine) endHash(req *hashRequest) error {
 	if req.state == nil {
 		return nil
 	}
-	return req.state.iter.Close()
+	return req.state.close()
 }
 
 func (m *Machine) hashEnded(ctx context.Context) error {
@@ -107,7 +107,7 @@ func (m *Machine) hashEnded(ctx context.Context) error {
 // hashState covers every key and value: the indexes, the clock and the last
 // token too, since a difference there is a different answer later.
 func (m *Machine) hashState(ctx context.Context, req *hashRequest) (api.StateHash, error) {
-	hash, sum, iter := api.StateHash{Index: req.index}, sha256.New(), req.state.iter
+	hash, sum, iter := api.StateHash{Index: req.index}, sha256.New(), req.state.byName
 	var size []byte
 	for iter.First(); iter.Valid(); iter.Next() {
 		if err := m.hashEnded(ctx); err != nil {

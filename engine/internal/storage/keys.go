@@ -13,14 +13,19 @@ const layoutVersion = 1
 
 // space is the first byte of a Pebble key. A name is written as namespace, a
 // zero byte, key; neither part holds that byte, so names sort by their parts.
+//
+// A settled record is stored by its expiry. Keys are random, so Pebble rewrites
+// all that is stored under a name at every level; but expiries rise, so those
+// tables are written once, swept in order, and dropped whole.
 type space byte
 
 const (
-	metaSpace   space = 'm' // m                 → StoredMeta
-	openSpace   space = 'o' // o name            → nothing; one for each open record
-	recordSpace space = 'r' // r name            → StoredRecord
-	stepSpace   space = 's' // s name of a step  → the key last granted under it
-	expirySpace space = 'x' // x expiry, name    → nothing; one for each settled record
+	journalSpace space = 'j' // j index          → an entry that is newer than the rest
+	metaSpace    space = 'm' // m                → StoredMeta
+	openSpace    space = 'o' // o name           → nothing; one for each open record
+	recordSpace  space = 'r' // r name           → StoredRecord; if settled, a stub with its state and expiry
+	stepSpace    space = 's' // s name of a step → the key last granted under it
+	expirySpace  space = 'x' // x expiry, name   → StoredRecord; one for each settled record
 )
 
 func (s space) start() []byte { return []byte{byte(s)} }
@@ -39,6 +44,10 @@ func appendName(buf []byte, name rules.Name) []byte {
 func parseName(encoded []byte) (rules.Name, bool) {
 	namespace, key, ok := bytes.Cut(encoded, []byte{0})
 	return rules.Name{Namespace: string(namespace), Key: string(key)}, ok
+}
+
+func journalKey(index uint64) []byte {
+	return binary.BigEndian.AppendUint64(journalSpace.start(), index)
 }
 
 func appendExpiryPrefix(buf []byte, at clock.Time) []byte {

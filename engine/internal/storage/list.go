@@ -16,7 +16,10 @@ import (
 
 // maxListScanBytes ends a page, full or not, so that a filter that few records
 // pass cannot hold a call for as long as it takes to read the whole store.
-const maxListScanBytes = 32 << 20
+const (
+	maxListScanBytes = 32 << 20
+	readCost         = 4 << 10 // a record read whole may take a block of its own
+)
 
 // List implements [machine.Machine].
 func (m *Machine) List(list api.List) (page api.Page, err error) {
@@ -28,12 +31,19 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 	if err != nil {
 		return page, err
 	}
-	err = m.read(func(r *reader, at meta) error {
-		names, err := r.scan(from, to)
+	if err := m.catchUp(); err != nil {
+		return page, err
+	}
+	err = m.read(func(s *state) error {
+		at, err := s.stored.meta() // the view may be ahead again, and its layers have no order
 		if err != nil {
 			return err
 		}
-		page, err = fillPage(r, names, list, at.Clock)
+		names, err := s.stored.scan(from, to)
+		if err != nil {
+			return err
+		}
+		page, err = fillPage(s.stored, names, list, at.Clock)
 		return errors.Join(err, names.Close())
 	})
 	return page, err
@@ -62,13 +72,17 @@ func fillPage(r *reader, names *pebble.Iterator, list api.List, now clock.Time) 
 	var page api.Page
 	scanned := 0
 	for names.First(); names.Valid(); names.Next() {
-		record, err := recordAt(r, names)
+		record, err := stubAt(r, names)
+		if err == nil && maySelect(list, record.At(now)) {
+			record, err = r.whole(record)
+			scanned += readCost
+		}
 		if err != nil {
 			return api.Page{}, err
 		}
 		scanned += footprint(&record)
 		record = record.At(now)
-		wanted := selects(list, &record, now)
+		wanted := maySelect(list, record) && record.UpdatedAt.Add(list.OlderThan) <= now
 		if wanted && len(page.Records) == list.Limit || scanned > maxListScanBytes {
 			page.Next = base64.RawURLEncoding.EncodeToString(names.Key()[1:])
 			break
@@ -80,11 +94,11 @@ func fillPage(r *reader, names *pebble.Iterator, list api.List, now clock.Time) 
 	return page, nil
 }
 
-// recordAt returns the record that names is at, in the records or an index.
-func recordAt(r *reader, names *pebble.Iterator) (rules.Record, error) {
+// stubAt returns the stub that names is at, in the records or an index.
+func stubAt(r *reader, names *pebble.Iterator) (rules.Record, error) {
 	name, _ := parseName(names.Key()[1:])
 	if space(names.Key()[0]) != recordSpace {
-		return r.record(name)
+		return r.stub(name)
 	}
 	value, err := names.ValueAndErr()
 	if err != nil {
@@ -93,9 +107,7 @@ func recordAt(r *reader, names *pebble.Iterator) (rules.Record, error) {
 	return decodeRecord(name, value)
 }
 
-func selects(list api.List, r *rules.Record, now clock.Time) bool {
-	return r.State != api.StateAbsent &&
-		(list.State == "" || list.State == r.State) &&
-		strings.HasPrefix(r.Key, list.Prefix) &&
-		r.UpdatedAt.Add(list.OlderThan) <= now
+// maySelect makes the checks that a stub is enough for.
+func maySelect(list api.List, r rules.Record) bool {
+	return r.State != api.StateAbsent && (list.State == "" || list.State == r.State) && strings.HasPrefix(r.Key, list.Prefix)
 }

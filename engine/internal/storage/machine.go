@@ -4,17 +4,20 @@
 //   - A Pebble batch holds whole entries, with the last one's index and clock,
 //     so after any crash the state is exactly that of some entry.
 //   - Readers see whole entries only, and if the machine syncs, only entries
-//     that are synced. Pebble alone would show a batch before its sync ends.
+//     that are synced. They never wait for Apply, nor Apply for them.
 //   - The first storage error stops the machine for good.
 package storage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
 )
@@ -24,6 +27,11 @@ type Machine struct {
 	cfg       machine.Config
 	reclaimer *reclaimer
 	hashing   hashing
+
+	// The reclaimer and the builder of filters run in the background.
+	filterFull chan struct{}
+	chores     sync.WaitGroup
+	endChores  context.CancelFunc
 
 	// life is held shared to use the database, and alone to replace or close
 	// it. Pebble panics on any use after Close.
@@ -36,24 +44,21 @@ type Machine struct {
 	buffer   *buffer
 
 	// mu guards what readers see.
-	mu       sync.RWMutex
-	view     *pebble.Snapshot // the database, after its last write
-	viewMeta meta
-	applied  machine.Position // the buffer's, after its last whole entry
+	mu    sync.RWMutex
+	shown view // the buffer's, after its last whole entry
+
+	clock atomic.Int64 // the one shown, for Pebble's goroutines, which must not wait for mu
 }
 
 // Open opens the machine in cfg.Dir.
 func Open(cfg machine.Config) (*Machine, error) {
-	m := &Machine{cfg: cfg, hashing: hashing{interrupt: make(chan struct{})}}
+	m := &Machine{cfg: cfg, hashing: hashing{interrupt: make(chan struct{})}, filterFull: make(chan struct{}, 1)}
 	m.reclaimer = newReclaimer(m)
 	err := cfg.Latch.Guard(func() (err error) {
 		if m.generations, err = openGenerations(cfg); err != nil {
 			return err
 		}
-		if err = checkLog(m.generations.current(), cfg); err == nil {
-			err = m.openDB(m.generations.current())
-		}
-		if err != nil {
+		if err = m.openDB(m.generations.current()); err != nil {
 			return errors.Join(err, m.generations.close())
 		}
 		return nil
@@ -61,20 +66,36 @@ func Open(cfg machine.Config) (*Machine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the state in %s: %w", cfg.Dir, err)
 	}
-	m.reclaimer.start()
+	m.startChores()
 	return m, nil
 }
 
+func (m *Machine) startChores() {
+	var ctx context.Context
+	ctx, m.endChores = context.WithCancel(context.Background())
+	m.chores.Go(func() { m.reclaimer.run(ctx) })
+	m.chores.Go(func() { m.keepFilter(ctx) })
+}
+
+func (m *Machine) stopChores() {
+	m.endChores()
+	m.chores.Wait()
+}
+
 func (m *Machine) openDB(dir string) (err error) {
-	if m.db, err = openPebble(dir, m.cfg); err != nil {
+	if m.db, err = openPebble(dir, m.cfg, func() clock.Time { return clock.Time(m.clock.Load()) }); err != nil {
 		return err
 	}
 	at, err := loadMeta(m.db)
+	if err == nil {
+		m.buffer = newBuffer(at)
+		err = m.replayJournal()
+	}
 	if err != nil {
 		return errors.Join(err, m.closeDB())
 	}
-	m.buffer = newBuffer(at)
-	return m.publish()
+	m.publish()
+	return nil
 }
 
 func loadMeta(db *pebble.DB) (at meta, err error) {
@@ -82,56 +103,35 @@ func loadMeta(db *pebble.DB) (at meta, err error) {
 	if err != nil {
 		return at, err
 	}
-	defer func() { err = errors.Join(err, r.iter.Close()) }()
-	if r.iter.SeekPrefixGE(metaSpace.start()) {
-		at, err = decodeMeta(r.iter.Value())
+	if at, err = r.meta(); err == nil {
+		at.NextExpiry, err = nextExpiry(r, at.sweptTo)
 	}
-	if err = errors.Join(err, r.iter.Error()); err != nil {
-		return at, err
-	}
-	at.NextExpiry, err = nextExpiry(r, at.sweptTo)
-	return at, err
+	return at, errors.Join(err, r.close())
 }
 
 func (m *Machine) closeDB() error {
-	db, view := m.db, m.view
-	m.db, m.view = nil, nil
-	if view == nil {
-		return db.Close()
-	}
-	return errors.Join(view.Close(), db.Close())
+	db := m.db
+	m.db = nil
+	return db.Close()
 }
 
-// publish shows readers the database, which must have all of the buffer.
-func (m *Machine) publish() error {
-	view := m.db.NewSnapshot()
+// publish shows readers the buffer. Call it between entries.
+func (m *Machine) publish() {
 	m.mu.Lock()
-	old := m.view
-	m.view, m.viewMeta, m.applied = view, m.buffer.meta, m.buffer.Position
-	m.mu.Unlock()
-	if old == nil {
-		return nil
-	}
-	return old.Close() // iterators that were opened on it stay valid
+	defer m.mu.Unlock()
+	m.shown = m.buffer.view
+	m.clock.Store(int64(m.shown.Clock))
 }
 
 // Position implements [machine.Machine].
 func (m *Machine) Position() machine.Position {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.applied
+	return m.shown.Position
 }
 
 // catchUp makes sure that the database has every entry applied so far.
-func (m *Machine) catchUp() error {
-	m.mu.RLock()
-	behind := m.viewMeta.Index < m.applied.Index
-	m.mu.RUnlock()
-	if !behind {
-		return nil
-	}
-	return m.change(m.write)
-}
+func (m *Machine) catchUp() error { return m.change(m.write) }
 
 // change is use, for an f that alters the buffer. If f fails, the latch trips
 // before anybody else can write what it has left half done.
@@ -164,30 +164,29 @@ func (m *Machine) guarded(f func() error) (err error) {
 }
 
 // read runs f on a state that has every entry applied so far.
-func (m *Machine) read(f func(*reader, meta) error) error {
-	if err := m.catchUp(); err != nil {
-		return err
-	}
+func (m *Machine) read(f func(*state) error) error {
 	return m.use(func() error {
-		r, at, err := m.openView()
+		s, err := m.openState()
 		if err != nil {
 			return err
 		}
-		return errors.Join(f(r, at), r.iter.Close())
+		return errors.Join(f(s), s.stored.close())
 	})
 }
 
-func (m *Machine) openView() (*reader, meta, error) {
+// openState opens its reader under the lock. The database is given an entry only
+// after that has been published, so the reader has nothing newer than the view.
+func (m *Machine) openState() (*state, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	r, err := newReader(m.view)
-	return r, m.viewMeta, err
+	stored, err := newReader(m.db)
+	return &state{m.shown, stored}, err
 }
 
 // Close implements [machine.Machine].
 func (m *Machine) Close() (err error) {
 	defer m.hashing.suspend()()
-	m.reclaimer.stop()
+	m.stopChores()
 	m.life.Lock()
 	defer m.life.Unlock()
 	defer m.cfg.Latch.Recover(&err)

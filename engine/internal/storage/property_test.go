@@ -31,14 +31,14 @@ func TestMachineMatchesModel(t *testing.T) {
 	usual := fixSeed(t)
 	minted, reached := mintAll(t), map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
-		h := &history{model: newModel(minted), fs: vfs.NewMem(), sync: rapid.Bool().Draw(t, "sync"), reached: reached}
+		h := &history{model: newModel(minted), fs: vfs.NewCrashableMem(), sync: rapid.Bool().Draw(t, "sync"), reached: reached}
 		h.machine = openMachine(t, h.fs, h.sync, true)
 		defer func() { must(t, h.machine.Close()) }()
 
 		h.apply(t)
 		actions := []func(*rapid.T){
 			h.apply, h.apply, h.apply, h.apply, h.apply, h.apply, h.read, h.read, h.list, h.list,
-			h.applyOld, h.reopen, h.checkpoint, h.restore,
+			h.applyOld, h.reopen, h.checkpoint, h.restore, h.crash, h.age, h.refilter, h.readLate,
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"step": func(t *rapid.T) {
@@ -123,7 +123,7 @@ func kindOf(op api.Op) string {
 type history struct {
 	machine *Machine
 	model   *model
-	fs      vfs.FS
+	fs      *vfs.MemFS
 	sync    bool
 	saved   []*model // the model at each checkpoint
 	reached map[string]int
@@ -242,6 +242,51 @@ func (h *history) reopen(t *rapid.T) {
 	h.machine = openMachine(t, h.fs, h.sync, false)
 }
 
+// crash keeps only what was synced, which leaves the latest entries in the journal.
+func (h *history) crash(t *rapid.T) {
+	if !h.sync {
+		return
+	}
+	t.Logf("crash")
+	h.machine.stopChores()
+	h.fs = h.fs.CrashClone(vfs.CrashCloneCfg{})
+	must(t, h.machine.Close())
+	h.machine = openMachine(t, h.fs, h.sync, false)
+}
+
+// age does what 32 MiB of records would. After it twice, all is read from Pebble.
+func (h *history) age(t *rapid.T) {
+	for range pick(t, 1, 2) {
+		t.Logf("age")
+		must(t, h.machine.change(func() error {
+			err := h.machine.write()
+			h.machine.buffer.age()
+			h.machine.publish()
+			return err
+		}))
+	}
+}
+
+func (h *history) refilter(t *rapid.T) {
+	t.Logf("refilter")
+	h.machine.stopChores() // until the next reopening, so that this filter is the one in use
+	must(t, h.machine.buildFilter(t.Context()))
+}
+
+// readLate checks that a lookup under way sees nothing of what happens meanwhile.
+func (h *history) readLate(t *rapid.T) {
+	batches, want := h.drawBatches(t, drawLookup)
+	s, err := h.machine.openState()
+	must(t, err)
+	defer func() { must(t, s.stored.close()) }()
+	for range 3 {
+		pick(t, h.apply, h.apply, h.age, h.refilter)(t)
+	}
+	got := resultsFor(batches)
+	must(t, s.lookUp(batches, got))
+	checkAnswers(t, batches, got, want)
+}
+
 func (h *history) checkpoint(t *rapid.T) {
 	t.Logf("checkpoint %d", len(h.saved))
 	index, err := h.machine.Checkpoint(checkpointDir(len(h.saved)))
@@ -313,7 +358,7 @@ func (h *history) scan(t *rapid.T) map[string]string {
 	stored := map[string]string{}
 	for iter.First(); iter.Valid(); iter.Next() {
 		key, value := string(iter.Key()), string(iter.Value())
-		if in := space(key[0]); in == metaSpace || in == recordSpace {
+		if in := space(key[0]); in == metaSpace || in == recordSpace || in == expirySpace {
 			value = ""
 		}
 		stored[key] = value

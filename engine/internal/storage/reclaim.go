@@ -3,7 +3,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -24,30 +23,13 @@ type reclaimer struct {
 	m     *Machine
 	swept atomic.Int64 // bytes, since the last compaction began
 	wake  chan struct{}
-
-	cancel  context.CancelFunc
-	running sync.WaitGroup
 }
 
 func newReclaimer(m *Machine) *reclaimer { return &reclaimer{m: m, wake: make(chan struct{}, 1)} }
 
-func (r *reclaimer) start() {
-	var ctx context.Context
-	ctx, r.cancel = context.WithCancel(context.Background())
-	r.running.Go(func() { r.run(ctx) })
-}
-
-func (r *reclaimer) stop() {
-	r.cancel()
-	r.running.Wait()
-}
-
 func (r *reclaimer) add(swept int) {
 	if swept > 0 && r.swept.Add(int64(swept)) >= minReclaimBytes {
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
+		signal(r.wake)
 	}
 }
 
@@ -71,7 +53,7 @@ func (r *reclaimer) run(ctx context.Context) {
 }
 
 func (r *reclaimer) reclaim(ctx context.Context) error {
-	from, to := metaSpace.start(), expirySpace.end()
+	from, to := journalSpace.start(), expirySpace.end()
 	stored, err := r.m.db.EstimateDiskUsage(from, to)
 	if err != nil || uint64(r.swept.Load()) < max(minReclaimBytes, stored/2) {
 		return err

@@ -2,7 +2,7 @@ package storage
 
 import (
 	"errors"
-	"fmt"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -13,45 +13,59 @@ import (
 // maxSweepBytes ends a step of the sweep early when records are large.
 const maxSweepBytes = 8 << 20
 
-// sweep deletes at most limit expired records, oldest first, and returns their
-// size. No answer depends on it, since a record is absent from its expiry on.
-// It reads the index as stored, so the buffer must be empty.
+// sweep deletes at most limit expired records, oldest first. No answer depends
+// on it, since a record is absent from its expiry on. It reads the records as
+// stored, so the buffer must be empty.
 //
 // The cursor, sweptTo, lets it start past the tombstones that it has left. No
 // record can appear behind the cursor: a new expiry is always in the future.
-func (b *buffer) sweep(limit int) (swept int, err error) {
+func (b *buffer) sweep(limit int) (err error) {
 	if limit == 0 {
-		return 0, nil
+		return nil
 	}
 	index, err := expiryIndex(b.stored, b.sweptTo)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer func() { err = errors.Join(err, index.Close()) }()
 
+	var expired []rules.Record
 	b.NextExpiry = clock.Never
 	for index.First(); index.Valid(); index.Next() {
 		expiry, name := parseExpiryKey(index.Key())
-		if expiry > b.Clock || limit == 0 || swept >= maxSweepBytes {
+		if expiry > b.Clock || len(expired) == limit || b.swept >= maxSweepBytes {
 			b.NextExpiry = expiry
 			break
 		}
-		old, err := b.record(name)
+		record, err := decodeRecord(name, index.Value())
 		if err != nil {
-			return 0, err
+			return err
 		}
-		// The record decides, not the index: deleting a live one would let
-		// its side effect run again.
-		if !old.Settled() || old.Deadline != expiry {
-			return 0, fmt.Errorf("the expiry index is corrupt: it disagrees with a %s record", old.State)
-		}
-		if err := b.replace(&old, new(rules.Absent(name))); err != nil {
-			return 0, err
-		}
-		limit, swept = limit-1, swept+footprint(&old)
+		b.swept += footprint(&record)
+		expired = append(expired, record)
 	}
 	b.sweptTo = min(b.NextExpiry, b.Clock)
-	return swept, nil
+	return b.remove(expired)
+}
+
+// remove deletes records, if their names still lead to them: deleting a live one
+// would let its side effect run again. In order of name, the reads share blocks.
+func (b *buffer) remove(expired []rules.Record) error {
+	slices.SortFunc(expired, func(a, b rules.Record) int { return compareNames(a.Name, b.Name) })
+	for i := range expired {
+		old := &expired[i]
+		stub, err := b.stored.stub(old.Name)
+		if err != nil {
+			return err
+		}
+		if !stub.Settled() || stub.Deadline != old.Deadline {
+			return errCorruptIndex
+		}
+		if err := b.replace(old, new(rules.Absent(old.Name))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // expiryIndex returns an iterator over the expiries at or after from.

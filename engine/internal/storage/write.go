@@ -2,7 +2,7 @@ package storage
 
 import (
 	"cmp"
-	"maps"
+	"iter"
 	"slices"
 	"strings"
 
@@ -10,94 +10,149 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/clock"
 )
 
-// write puts the buffer in the database, atomically, and shows it to readers.
-// Call it between entries.
+// write puts the buffer in the database, atomically. Call it between entries,
+// once readers have been shown the last. It needs no sync: until it is durable, the
+// journal or the log that drives the machine has those entries.
 func (m *Machine) write() error {
-	if m.buffer.Index == m.viewMeta.Index {
+	b := m.buffer
+	if b.Index == b.written {
 		return nil
 	}
-	w := writer{batch: m.db.NewBatch()}
-	w.add(m.buffer)
+	w := writer{batch: m.db.NewBatch(pebble.WithInitialSizeBytes(b.bytes), pebble.WithMaxRetainedSizeBytes(2*maxBufferBytes))}
+	w.add(b)
 	if w.err == nil {
-		w.check(w.batch.Commit(&pebble.WriteOptions{Sync: m.cfg.Sync}))
+		w.check(w.batch.Commit(pebble.NoSync))
 	}
 	if w.check(w.batch.Close()); w.err != nil {
 		return w.err
 	}
-	m.buffer.written()
-	return m.publish()
+	m.reclaimer.add(b.swept)
+	b.wrote()
+	m.publish()
+	return nil
 }
 
 // writer turns changes into a Pebble batch. It keeps the indexes exact: a
-// record has the entries that its state calls for, and none outlives it.
+// record has the keys that its state calls for, and none outlives it.
 type writer struct {
 	batch *pebble.Batch
 	key   []byte
 	err   error // the first
 }
 
+// update is a change, and the record that it has come to.
+type update struct {
+	*change
+	to *rules.Record
+}
+
 // add writes keys in order where it can, which spares the memtable most of
 // its search for each.
 func (w *writer) add(b *buffer) {
+	for _, index := range b.journaled {
+		w.check(w.batch.SingleDelete(journalKey(index), nil)) // each was set once
+	}
 	value, err := b.encode()
 	w.check(err)
 	w.check(w.batch.Set(metaSpace.start(), value, nil))
 
-	byName := make([]*change, len(b.changes))
+	updates := make([]update, len(b.changes))
 	for i := range b.changes {
-		byName[i] = &b.changes[i]
-		w.expiry(byName[i])
+		updates[i] = update{&b.changes[i], b.young.records.get(b.changes[i].Name, b.Index)}
 	}
-	slices.SortFunc(byName, func(a, b *change) int { return compareNames(a.Name, b.Name) })
-	for _, c := range byName {
-		w.open(c)
+	slices.SortFunc(updates, func(a, b update) int { return compareNames(a.Name, b.Name) })
+	for _, u := range updates {
+		w.open(u)
 	}
-	for _, c := range byName {
-		w.record(c)
+	for _, u := range updates {
+		w.byName(u)
 	}
-	for _, step := range slices.SortedFunc(maps.Keys(b.steps), compareNames) {
-		w.step(step, b.steps[step])
+	slices.SortFunc(b.steps, compareNames)
+	for _, step := range b.steps {
+		w.step(step, *b.young.steps.get(step, b.Index))
 	}
+	w.byExpiry(updates)
 }
 
 func compareNames(a, b rules.Name) int {
-	return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Key, b.Key))
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Key, b.Key)
 }
 
-func (w *writer) expiry(c *change) {
-	if c.wasExpiry != 0 {
-		w.key = appendExpiryKey(w.key[:0], c.wasExpiry, c.Name)
-		w.check(w.batch.Delete(w.key, nil))
-	}
-	if c.Settled() {
-		w.key = appendExpiryKey(w.key[:0], c.Deadline, c.Name)
-		w.check(w.batch.Set(w.key, nil, nil))
-	}
-}
-
-func (w *writer) open(c *change) {
+func (w *writer) open(u update) {
 	switch {
-	case c.Open() && !c.wasOpen:
-		w.check(w.batch.Set(w.keyOf(openSpace, c.Name), nil, nil))
-	case c.wasOpen && !c.Open():
+	case u.to.Open() && !u.wasOpen:
+		w.check(w.batch.Set(w.keyOf(openSpace, u.Name), nil, nil))
+	case u.wasOpen && !u.to.Open():
 		// A single delete vanishes with the set that it meets, so listing open
 		// records wades through no tombstones. It is correct only because the
 		// two cases here make sets and deletes of a key alternate.
-		w.check(w.batch.SingleDelete(w.keyOf(openSpace, c.Name), nil))
+		w.check(w.batch.SingleDelete(w.keyOf(openSpace, u.Name), nil))
 	}
 }
 
-func (w *writer) record(c *change) {
-	key := w.keyOf(recordSpace, c.Name)
-	if c.State == api.StateAbsent {
-		// The size tells Pebble about how much a compaction here would free.
-		w.check(w.batch.DeleteSized(key, uint32(c.wasStoring), nil))
-		return
+func (w *writer) byName(u update) {
+	key := w.keyOf(recordSpace, u.Name)
+	switch {
+	case u.to.State == api.StateAbsent:
+		w.check(w.batch.Delete(key, nil))
+	case u.to.Open():
+		w.set(key, u.to)
+	default:
+		w.set(key, &rules.Record{State: u.to.State, Deadline: u.to.Deadline})
 	}
+}
+
+// byExpiry takes updates in order of name.
+func (w *writer) byExpiry(updates []update) {
+	for u := range inOrderOf(updates, func(u update) clock.Time { return u.wasExpiry }) {
+		// The size tells Pebble about how much a compaction here would free.
+		w.key = appendExpiryKey(w.key[:0], u.wasExpiry, u.Name)
+		w.check(w.batch.DeleteSized(w.key, uint32(u.wasStoring), nil))
+	}
+	for u := range inOrderOf(updates, update.expiry) {
+		w.key = appendExpiryKey(w.key[:0], u.to.Deadline, u.Name)
+		w.set(w.key, u.to)
+	}
+}
+
+func (u update) expiry() clock.Time {
+	if !u.to.Settled() {
+		return 0
+	}
+	return u.to.Deadline
+}
+
+// inOrderOf yields the updates that have an expiry, in its order and then in theirs.
+func inOrderOf(updates []update, expiry func(update) clock.Time) iter.Seq[update] {
+	type place struct {
+		at clock.Time
+		i  int
+	}
+	var places []place
+	for i, u := range updates {
+		if at := expiry(u); at != 0 {
+			places = append(places, place{at, i})
+		}
+	}
+	slices.SortFunc(places, func(a, b place) int { return cmp.Or(cmp.Compare(a.at, b.at), a.i-b.i) })
+	return func(yield func(update) bool) {
+		for _, p := range places {
+			if !yield(updates[p.i]) {
+				return
+			}
+		}
+	}
+}
+
+func (w *writer) set(key []byte, r *rules.Record) {
 	var value StoredRecord
-	value.set(&c.Record)
+	value.set(r)
 	set := w.batch.SetDeferred(len(key), value.SizeVT())
 	copy(set.Key, key)
 	_, err := value.MarshalToSizedBufferVT(set.Value)

@@ -63,8 +63,8 @@ var ofReplication = []Mutant{
 		Name: "replica-clock", Bug: "a replica applies entries by its own clock",
 		Faults: under(history.Clock), CaughtBy: check.Replicas,
 		edits: []edit{
-			{"raftfsm/entry.go", `"math"`, `"math"; "time"`},
-			{"raftfsm/entry.go", "clock.Time(encoded.Stamp)", "clock.Of(time.Now())"},
+			{"internal/machine/entry.go", `"fmt"`, `"fmt"; "time"`},
+			{"internal/machine/entry.go", "clock.Time(encoded.Stamp)", "clock.Of(time.Now())"},
 		},
 	},
 	{

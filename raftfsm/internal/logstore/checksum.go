@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+const checksumSize = crc32.Size
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // checksum covers an entry and its place. Bolt has no checksum on its data, and

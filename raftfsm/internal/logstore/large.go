@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	largeEntry  = 128 << 10 // data over this size is kept out of Bolt
+	largeEntry  = 128 << 10 // data over this size is kept apart
 	largeSuffix = ".large"  // added to the log's path, it names their directory
 	largeName   = "%d-%d"   // index and term, which determine the data
 	syncStep    = 512 << 10 // of a large entry, between two signs of progress
@@ -26,13 +26,14 @@ const (
 // Bolt rewrites the last leaf with every append, and splits no leaf of under five
 // elements. After an entry of 8 MiB the next four would each cost 8 MiB too, a
 // new leader's no-op included, and on a slow disk no leader would last.
+// Pebble would write it twice, and the first time with no sign of progress.
 //
-// A file is durable before Bolt refers to it, and is removed only once Bolt no
+// A file is durable before the log refers to it, and is removed only once the log no
 // longer does. One that a crash orphans goes when the log is truncated past it.
 type largeEntries struct {
 	dir string
 
-	// removal is read-locked from finding an entry in Bolt to reading its file.
+	// removal is read-locked from finding an entry in the log to reading its file.
 	removal sync.RWMutex
 }
 

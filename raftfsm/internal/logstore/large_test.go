@@ -9,8 +9,6 @@ import (
 	"testing"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/onceward/onceward/internal/fault"
 )
 
 func large(index, term uint64) *raft.Log {
@@ -28,7 +26,7 @@ func TestALargeEntryDoesNotWeighOnTheAppendsAfterIt(t *testing.T) {
 	}
 
 	_ = s.Close()
-	s, err := Open(path, "id", fault.NewLatch())
+	s, err := Open(config(path))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,33 +1,20 @@
-// Package logstore is Raft's log, term and vote, in raft-boltdb, behind the
-// guards that Raft needs and does not have. Every write is synced.
+// Package logstore is Raft's log, term and vote, behind the guards that Raft needs
+// and does not have. The term and vote are in raft-boltdb, and the entries either
+// there or in Pebble. Every write is synced.
 package logstore
 
 import (
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 
-	"github.com/onceward/onceward/internal/durable"
 	"github.com/onceward/onceward/internal/fault"
-)
-
-const (
-	// deleteChunk is how many entries one transaction truncates. Bolt deletes
-	// them one by one, and blocks appends meanwhile.
-	deleteChunk = 256
-
-	lockTimeout = time.Second // by default Bolt waits for its file lock for ever
-	ownerKey    = "OncewardNodeID"
-	remedy      = "empty the directory, and the node joins as a new member"
 )
 
 // Store is a [raft.LogStore] and a [raft.StableStore].
@@ -38,65 +25,33 @@ const (
 type Store struct {
 	BeforeWrite func() // called before each step of an append, so that a test can slow the disk
 
-	bolt    *raftboltdb.BoltStore
-	large   largeEntries
-	latch   *fault.Latch
-	writing atomic.Pointer[time.Time] // when the append under way last made progress
+	// MayReturnEarly, if set, picks the appends whose sync overlaps their sending.
+	MayReturnEarly func([]*raft.Log) bool
+
+	bolt      *raftboltdb.BoltStore
+	entries   entryLog
+	large     largeEntries
+	latch     *fault.Latch
+	appending atomic.Pointer[appending] // the last that returned early
+	writing   atomic.Pointer[time.Time] // when the append under way last made progress
 }
 
-// Create makes an empty store at path, for the node with that id. Call it, and
-// Open, under the latch's guard.
-func Create(path, nodeID string, latch *fault.Latch) (*Store, error) {
-	if err := errors.Join(os.RemoveAll(path), os.RemoveAll(path+largeSuffix)); err != nil {
-		return nil, err
-	}
-	s, err := open(path, latch)
-	if err != nil {
-		return nil, fmt.Errorf("create the Raft log %s: %w", path, err)
-	}
-	return s, s.Set([]byte(ownerKey), []byte(nodeID))
+// entryLog is where the entries are. Each call that writes is synced.
+type entryLog interface {
+	FirstIndex() (uint64, error)
+	LastIndex() (uint64, error)
+	GetLog(index uint64, log *raft.Log) error
+	StoreLogs(logs []*raft.Log) error
+	DeleteRange(from, to uint64) error
+	Close() error
 }
 
-// Open opens the store that was created for the node. With any other, the node
-// would have forgotten its votes, and could help to undo a committed entry.
-func Open(path, nodeID string, latch *fault.Latch) (s *Store, err error) {
-	if err = verifyFile(path); err == nil {
-		s, err = open(path, latch)
+// Close closes the files.
+func (s *Store) Close() error {
+	if a := s.appending.Load(); a != nil {
+		<-a.done
 	}
-	if err == nil {
-		if owner, _ := s.Get([]byte(ownerKey)); string(owner) == nodeID {
-			return s, nil
-		}
-		err = errors.Join(errors.New("it is not this node's"), s.Close())
-	}
-	return nil, fmt.Errorf("open the Raft log %s: %w; %s", path, err, remedy)
-}
-
-func open(path string, latch *fault.Latch) (*Store, error) {
-	if err := durable.MkdirAll(vfs.Default, path+largeSuffix); err != nil {
-		return nil, err
-	}
-	bolt, err := raftboltdb.New(raftboltdb.Options{
-		Path:                    path,
-		MsgpackUseNewTimeFormat: true,
-		BoltOptions: &bbolt.Options{
-			Timeout:        lockTimeout,
-			NoFreelistSync: true, // the list is rebuilt on opening
-			FreelistType:   bbolt.FreelistMapType,
-		},
-	})
-	return &Store{bolt: bolt, large: largeEntries{dir: path + largeSuffix}, latch: latch}, err
-}
-
-// Close closes the file.
-func (s *Store) Close() error { return s.bolt.Close() }
-
-// Stalled returns for how long an append has made no progress.
-func (s *Store) Stalled() time.Duration {
-	if began := s.writing.Load(); began != nil {
-		return time.Since(*began)
-	}
-	return 0
+	return errors.Join(s.entries.Close(), s.bolt.Close())
 }
 
 // must runs f. It returns only nil, or that something was not found.
@@ -116,22 +71,24 @@ func (s *Store) must(f func() error) error {
 
 // FirstIndex implements [raft.LogStore].
 func (s *Store) FirstIndex() (index uint64, err error) {
-	err = s.must(func() error { index, err = s.bolt.FirstIndex(); return err })
+	err = s.must(func() error { index, err = s.entries.FirstIndex(); return err })
 	return index, err
 }
 
 // LastIndex implements [raft.LogStore].
 func (s *Store) LastIndex() (index uint64, err error) {
-	err = s.must(func() error { index, err = s.bolt.LastIndex(); return err })
+	s.settle()
+	err = s.must(func() error { index, err = s.entries.LastIndex(); return err })
 	return index, err
 }
 
 // GetLog implements [raft.LogStore].
 func (s *Store) GetLog(index uint64, log *raft.Log) error {
+	s.AwaitDurable(index)
 	return s.must(func() error {
 		s.large.removal.RLock()
 		defer s.large.removal.RUnlock()
-		if err := s.bolt.GetLog(index, log); err != nil {
+		if err := s.entries.GetLog(index, log); err != nil {
 			return err
 		}
 		if log.Type == raft.LogCommand && len(log.Data) == 0 { // no command is empty
@@ -143,51 +100,15 @@ func (s *Store) GetLog(index uint64, log *raft.Log) error {
 	})
 }
 
-// StoreLog implements [raft.LogStore].
-func (s *Store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
-
-// StoreLogs implements [raft.LogStore].
-func (s *Store) StoreLogs(logs []*raft.Log) error {
-	s.noteProgress()
-	defer s.writing.Store(nil)
-	return s.must(func() error {
-		stored := withChecksums(logs)
-		for _, log := range stored {
-			if log.Type == raft.LogCommand && len(log.Data) > largeEntry {
-				if err := s.large.put(log, s.noteProgress); err != nil {
-					return err
-				}
-				log.Data = nil
-			}
-		}
-		return s.bolt.StoreLogs(stored)
-	})
-}
-
-func (s *Store) noteProgress() {
-	s.writing.Store(new(time.Now()))
-	if s.BeforeWrite != nil {
-		s.BeforeWrite()
-	}
-}
-
-// DeleteRange implements [raft.LogStore]. It deletes the head of the log in
-// chunks. A tail goes at once, since a crash between chunks would leave a gap.
+// DeleteRange implements [raft.LogStore].
 func (s *Store) DeleteRange(from, to uint64) error {
+	s.AwaitDurable(to)
 	return s.must(func() error {
-		first, err := s.bolt.FirstIndex()
-		if err != nil || first == 0 {
+		first, err := s.entries.FirstIndex()
+		if err != nil || first == 0 || to < first {
 			return err
 		}
-		last, err := s.bolt.LastIndex()
-		chunk := uint64(deleteChunk)
-		if to >= last {
-			chunk = to + 1
-		}
-		for next := max(from, first); err == nil && next <= to; next += chunk {
-			err = s.bolt.DeleteRange(next, min(next+chunk-1, to))
-		}
-		if err != nil {
+		if err := s.entries.DeleteRange(max(from, first), to); err != nil {
 			return err
 		}
 		if from <= first {
@@ -199,6 +120,7 @@ func (s *Store) DeleteRange(from, to uint64) error {
 
 // Set implements [raft.StableStore].
 func (s *Store) Set(key, value []byte) error {
+	s.settle()
 	return s.must(func() error { return s.bolt.Set(key, value) })
 }
 
@@ -210,6 +132,7 @@ func (s *Store) Get(key []byte) (value []byte, err error) {
 
 // SetUint64 implements [raft.StableStore].
 func (s *Store) SetUint64(key []byte, value uint64) error {
+	s.settle()
 	return s.must(func() error { return s.bolt.SetUint64(key, value) })
 }
 

@@ -3,20 +3,26 @@ package logstore
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/fault"
 )
 
+func config(path string) Config {
+	return Config{Path: path, NodeID: "id", Latch: fault.NewLatch(), FS: vfs.Default, Logger: slog.New(slog.DiscardHandler)}
+}
+
 // filled returns a store with an entry for each term, from index 1.
 func filled(t *testing.T, terms ...uint64) (_ *Store, path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "raft.db")
-	s, err := Create(path, "id", fault.NewLatch())
+	s, err := Create(config(path))
 	if err != nil {
 		t.Fatal(err)
 	}

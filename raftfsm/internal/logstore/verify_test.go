@@ -21,7 +21,9 @@ func entryData(index uint64) []byte { return bytes.Repeat(fmt.Appendf(nil, "entr
 func readAll(t *testing.T, path string) error {
 	latch := fault.NewLatch()
 	return latch.Close(func() error {
-		s, err := Open(path, "id", latch)
+		cfg := config(path)
+		cfg.Latch = latch
+		s, err := Open(cfg)
 		if err != nil {
 			return err
 		}
@@ -39,7 +41,7 @@ const entryCount = 40
 
 func TestDamageGivesAnErrorAndNeverAWrongEntryOrAPanic(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "raft.db")
-	s, err := Create(path, "id", fault.NewLatch())
+	s, err := Create(config(path))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -27,15 +27,18 @@ func TestVersion1EntriesKeepTheirMeaning(t *testing.T) {
 		{api.Commit{Namespace: "n", Key: "k", Token: 9, Result: []byte{0xff}, FreeStep: true}},
 	}}
 	data, _ := hex.DecodeString(logged)
-	got, err := decodeEntry(5, data, maxVersion)
+	got, err := machine.DecodeEntry(5, data, maxVersion)
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
+	if written := hex.EncodeToString(want.Encode(1)); written != logged {
+		t.Errorf("it is now written as %s", written)
+	}
 
-	_, err = decodeEntry(5, append(data, 0x78, 1), maxVersion)
+	_, err = machine.DecodeEntry(5, append(data, 0x78, 1), maxVersion)
 	wantError(t, err, "unknown field")
 	data[len(data)-2] = 0x78 // the commit's last field is now number 15
-	_, err = decodeEntry(5, data, maxVersion)
+	_, err = machine.DecodeEntry(5, data, maxVersion)
 	wantError(t, err, "field 15: unknown")
 }
 

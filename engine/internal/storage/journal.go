@@ -1,0 +1,60 @@
+package storage
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/onceward/onceward/internal/machine"
+)
+
+// The journal is what makes a machine that syncs durable: the entries whose changes
+// are still in the buffer, as they were given. One key for each entry is far less
+// work for Pebble than two or three for each operation, and it can be synced while
+// the entry is decided. The batch that writes the buffer deletes them.
+
+// journal runs apply while the entry is being synced, and returns once both are done.
+func (m *Machine) journal(entry machine.Entry, apply func() error) error {
+	data := entry.Encode(machine.Version)
+	batch := m.db.NewBatch()
+	if err := batch.Set(journalKey(entry.Index), data, nil); err != nil {
+		return err
+	}
+	if err := m.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil {
+		return err
+	}
+	m.buffer.inJournal(entry.Index, len(data))
+	return errors.Join(apply(), batch.SyncWait(), batch.Close())
+}
+
+func (b *buffer) inJournal(index uint64, size int) {
+	const overhead = 128
+	b.journaled = append(b.journaled, index)
+	b.bytes += overhead + size/8 // most of an entry is counted again as changes
+}
+
+// replayJournal applies the entries that a crash has left in the journal.
+func (m *Machine) replayJournal() (err error) {
+	iter, err := m.db.NewIter(&pebble.IterOptions{LowerBound: journalSpace.start(), UpperBound: journalSpace.end()})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, iter.Close()) }()
+	for iter.First(); iter.Valid(); iter.Next() {
+		index := binary.BigEndian.Uint64(iter.Key()[1:])
+		entry, err := machine.DecodeEntry(index, iter.Value(), machine.Version)
+		if err != nil {
+			return fmt.Errorf("entry %d of the journal cannot be read: %w", index, err)
+		}
+		if err := m.prepareFor(entry); err != nil {
+			return err
+		}
+		m.buffer.inJournal(index, len(iter.Value()))
+		if err := m.execute(entry, nil); err != nil {
+			return err
+		}
+	}
+	return m.write()
+}

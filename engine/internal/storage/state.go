@@ -1,0 +1,126 @@
+package storage
+
+import (
+	"bytes"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// view is the part of a state that is in memory. A copy stays true to its index.
+type view struct {
+	meta
+	young, old *layer
+	filter     *filter // nil until the first is built
+}
+
+// state is the store at one index: a view, over a reader of the database that
+// has all that is older than the view's layers, and nothing newer than the view.
+type state struct {
+	view
+	stored *reader
+}
+
+// record returns the record of a name, expired or not. Its result is shared.
+func (s *state) record(name rules.Name) (rules.Record, error) {
+	if s.filter.excludes(s.stored.keyOf(recordSpace, name)) {
+		return rules.Absent(name), nil
+	}
+	for _, l := range [...]*layer{s.young, s.old} {
+		if r := l.records.get(name, s.Index); r != nil {
+			return *r, nil
+		}
+	}
+	return s.stored.record(name)
+}
+
+// stepKey returns the key last granted under a step, or "".
+func (s *state) stepKey(step rules.Name) (string, error) {
+	if s.filter.excludes(s.stored.keyOf(stepSpace, step)) {
+		return "", nil
+	}
+	for _, l := range [...]*layer{s.young, s.old} {
+		if key := l.steps.get(step, s.Index); key != nil {
+			return *key, nil
+		}
+	}
+	return s.stored.stepKey(step)
+}
+
+// gather sets facts to those that op depends on.
+func (s *state) gather(op api.Op, facts *rules.Facts) (err error) {
+	target := rules.TargetOf(op)
+	facts.Now, facts.LastToken = s.Clock, s.lastToken
+	facts.Step = rules.Absent(rules.Name{Namespace: target.Namespace})
+	if target.Key == "" {
+		facts.Record = rules.Absent(target.Name)
+	} else {
+		facts.Record, err = s.record(target.Name)
+	}
+	if err == nil && target.Step != "" {
+		facts.Step.Key, err = s.stepKey(rules.Name{Namespace: target.Namespace, Key: target.Step})
+	}
+	if err == nil && facts.Step.Key != "" {
+		facts.Step, err = s.record(facts.Step.Name)
+	}
+	return err
+}
+
+// answerBudget is what is left of a batch's limit on the size of its answers.
+type answerBudget int
+
+func budgetFor(ops []api.Op) answerBudget {
+	const errorSize = 256 // set aside, so that a refusal always fits
+	return answerBudget(api.MaxBatchBytes - errorSize*len(ops))
+}
+
+// admit turns a result into an error if its answer does not fit.
+func (b *answerBudget) admit(result *api.Result) {
+	if size := answerBudget(wire.RecordSize(&result.Record)); size <= *b {
+		*b -= size
+		return
+	}
+	*result = api.Result{Err: fault.New(api.TooLarge,
+		"ops: the answers are over the limit of %d bytes a batch; send this one in another", api.MaxBatchBytes)}
+}
+
+// resultsFor returns room for a result for each operation.
+func resultsFor(batches [][]api.Op) [][]api.Result {
+	count := 0
+	for _, ops := range batches {
+		count += len(ops)
+	}
+	results, room := make([][]api.Result, len(batches)), make([]api.Result, count)
+	for i, ops := range batches {
+		results[i], room = room[:len(ops):len(ops)], room[len(ops):]
+	}
+	return results
+}
+
+// own gives a caller its own copy of a result, which a layer may hold too.
+func own(result *api.Result) { result.Record.Result = bytes.Clone(result.Record.Result) }
+
+// Read implements [machine.Machine].
+func (m *Machine) Read(batches [][]api.Op) ([][]api.Result, error) {
+	results := resultsFor(batches)
+	return results, m.read(func(s *state) error { return s.lookUp(batches, results) })
+}
+
+func (s *state) lookUp(batches [][]api.Op, results [][]api.Result) error {
+	var facts rules.Facts
+	for i, ops := range batches {
+		budget := budgetFor(ops)
+		for j, op := range ops {
+			if err := s.gather(op, &facts); err != nil {
+				return err
+			}
+			result := &results[i][j]
+			result.Answer = rules.Decide(op, facts).Answer(s.Clock)
+			budget.admit(result)
+			own(result)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+// Package lsm opens Pebble as a library must: a failed disk trips a latch, and
+// never ends the process. The state and the Raft log both open theirs here.
+package lsm
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/onceward/onceward/internal/fault"
+)
+
+// Opening a database upgrades it to this format, which older releases may not
+// read. It changes only together with the data directory's format.
+const format = pebble.FormatWALSyncChunks
+
+// Open opens the database in dir. It completes opts, whose FS must be set.
+func Open(dir string, opts *pebble.Options, latch *fault.Latch, log *slog.Logger) (*pebble.DB, error) {
+	if opts.ErrorIfNotExists && !opts.DisableWAL {
+		if err := checkLog(opts.FS, dir); err != nil {
+			return nil, err
+		}
+	}
+	stop := &failStop{latch: latch}
+	opts.FS = failStopFS{bufferedTablesFS{markersLastFS{opts.FS}}, stop}
+	opts.FormatMajorVersion = format
+	opts.Logger = logger{log, stop}
+	opts.EventListener = &pebble.EventListener{
+		// Pebble would try a failed flush or compaction again, for ever.
+		BackgroundError: func(err error) { _ = stop.check(err) },
+		DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = latch.Trip(info.Details) },
+	}
+	db, err := pebble.Open(dir, opts)
+	stop.armed.Store(err == nil)
+	return db, err
+}
+
+// checkLog refuses a database that has lost its write-ahead log, to a cleaner of
+// "*.log" or a copy without them. Pebble would open it, less its latest writes.
+func checkLog(fs vfs.FS, dir string) error {
+	names, err := fs.List(dir)
+	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".log") }) {
+		return fmt.Errorf("%s has no .log file; those hold the latest records, so put them back", dir)
+	}
+	return err
+}
+
+type logger struct {
+	log  *slog.Logger
+	stop *failStop
+}
+
+func (l logger) Infof(format string, args ...any) {
+	l.log.Debug("pebble", "message", fmt.Sprintf(format, args...))
+}
+
+func (l logger) Errorf(format string, args ...any) {
+	l.log.Error("pebble", "message", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: Pebble would go on as if the failed step had worked.
+func (l logger) Fatalf(format string, args ...any) { l.stop.halt(fmt.Errorf(format, args...)) }

@@ -1,0 +1,129 @@
+package logstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/internal/lsm"
+)
+
+const (
+	pebbleSuffix = ".pebble" // added to the log's path, it names the database
+
+	// Small memtables make small write-ahead logs, which Pebble soon reuses. A
+	// sync that only overwrites a file need not wait for the filesystem's journal.
+	memTableBytes = 4 << 20
+
+	entryPrefix = 'e' // then the index; the value is the term, type, checksum and data
+	entryHeader = 8 + 1 + checksumSize
+)
+
+// pebbleLog keeps entries in a Pebble database of their own. An append costs one
+// sync, where Bolt's costs two.
+type pebbleLog struct{ db *pebble.DB }
+
+func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
+	dir := cfg.Path + pebbleSuffix
+	if create {
+		if err := durable.MkdirAll(cfg.FS, dir); err != nil {
+			return nil, err
+		}
+	}
+	opts := &pebble.Options{
+		FS: cfg.FS, ErrorIfNotExists: !create,
+		CacheSize: 8 * memTableBytes, MemTableSize: memTableBytes, MemTableStopWritesThreshold: 4,
+	}
+	opts.Levels[0].BlockSize = 64 << 10
+	opts.TargetFileSizes[0] = 2 * memTableBytes
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	l := new(pebbleLog)
+	if l.db, err = lsm.Open(dir, opts, cfg.Latch, cfg.Logger); err != nil {
+		return nil, err
+	}
+	if create {
+		err = l.db.Set([]byte(ownerKey), []byte(cfg.NodeID), pebble.Sync)
+	} else {
+		err = l.checkOwner(cfg.NodeID)
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+func (l *pebbleLog) checkOwner(nodeID string) error {
+	owner, closer, err := l.db.Get([]byte(ownerKey))
+	if err == nil {
+		defer closer.Close()
+	} else if !errors.Is(err, pebble.ErrNotFound) {
+		return err
+	}
+	if string(owner) != nodeID {
+		return errNotOurs
+	}
+	return nil
+}
+
+func (l *pebbleLog) Close() error { return l.db.Close() }
+
+func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte{entryPrefix}, index) }
+
+func (l *pebbleLog) FirstIndex() (uint64, error) { return l.end((*pebble.Iterator).First) }
+func (l *pebbleLog) LastIndex() (uint64, error)  { return l.end((*pebble.Iterator).Last) }
+
+func (l *pebbleLog) end(seek func(*pebble.Iterator) bool) (index uint64, _ error) {
+	iter, err := l.db.NewIter(&pebble.IterOptions{LowerBound: entryKey(0), UpperBound: entryKey(math.MaxUint64)})
+	if err != nil {
+		return 0, err
+	}
+	if seek(iter) {
+		index = binary.BigEndian.Uint64(iter.Key()[1:])
+	}
+	return index, iter.Close()
+}
+
+func (l *pebbleLog) GetLog(index uint64, log *raft.Log) error {
+	value, closer, err := l.db.Get(entryKey(index))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return raft.ErrLogNotFound
+	} else if err != nil {
+		return err
+	}
+	defer closer.Close()
+	if len(value) < entryHeader {
+		return fmt.Errorf("entry %d is cut short; %s", index, remedy)
+	}
+	rest := append([]byte(nil), value[9:]...)
+	*log = raft.Log{
+		Index: index, Term: binary.BigEndian.Uint64(value), Type: raft.LogType(value[8]),
+		Extensions: rest[:checksumSize], Data: rest[checksumSize:],
+	}
+	return nil
+}
+
+// StoreLogs leaves out when each was appended, which only Raft's metrics read.
+func (l *pebbleLog) StoreLogs(logs []*raft.Log) error {
+	batch := l.db.NewBatch()
+	for _, log := range logs {
+		key := entryKey(log.Index)
+		set := batch.SetDeferred(len(key), entryHeader+len(log.Data))
+		copy(set.Key, key)
+		header := append(binary.BigEndian.AppendUint64(set.Value[:0], log.Term), byte(log.Type))
+		copy(set.Value[len(header):], log.Extensions)
+		copy(set.Value[entryHeader:], log.Data)
+		if err := set.Finish(); err != nil {
+			return err
+		}
+	}
+	return errors.Join(batch.Commit(pebble.Sync), batch.Close())
+}
+
+func (l *pebbleLog) DeleteRange(from, to uint64) error {
+	return l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync)
+}
