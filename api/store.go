@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/timeout"
 )
 
 // Store is an idempotency store. It is safe for concurrent use, and concurrent
@@ -119,9 +121,9 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 
 // execute sends prepared, which is given after preparation, to the backend.
 func (s *Store) execute(ctx context.Context, given, prepared []Op) ([]Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout+waitOf(prepared[0]))
-	defer cancel()
-	results, err := s.backend.Execute(ctx, prepared)
+	limited := timeout.After(ctx, s.timeout+waitOf(prepared[0]))
+	defer limited.Release()
+	results, err := s.backend.Execute(limited, prepared)
 	s.withdrawals.unanswered(ctx, given, prepared, results, err)
 	return results, err
 }

@@ -1,7 +1,6 @@
 package raftfsm
 
 import (
-	"context"
 	"errors"
 	"sync/atomic"
 
@@ -15,7 +14,8 @@ import (
 // leaderLog is Raft as a [pipeline.Log]. It works only while this node leads.
 type leaderLog struct {
 	*replica
-	clock atomic.Pointer[termClock]
+	clock    atomic.Pointer[termClock]
+	quickest atomic.Pointer[quorum]
 
 	// provenTerm is the term of an entry that this node proposed and applied.
 	// It has then applied all that was committed before. Asking Raft for its
@@ -41,29 +41,4 @@ func (l *leaderLog) Append(entry machine.Entry) ([][]api.Result, error) {
 	}
 	l.provenTerm.Store(result.term)
 	return result.results, nil
-}
-
-// Confirm proves that no later term had a leader when it was called: a majority
-// of the voters report the proven term, in answer to probes sent since.
-//
-// Raft's VerifyLeader proves less. It counts replies to requests that were sent
-// before the call, and those of members without a vote.
-func (l *leaderLog) Confirm() error {
-	term := l.provenTerm.Load()
-	if term != l.raft.CurrentTerm() {
-		now, err := l.Now()
-		if err == nil {
-			_, err = l.Append(machine.Entry{Stamp: now})
-		}
-		return err
-	}
-	voters, agreeing := l.voters(), 0
-	for reply := range l.ask(context.Background(), voters) {
-		if reply.Err == nil && reply.Report.Term == term {
-			if agreeing++; agreeing == majority(len(voters)) {
-				return nil
-			}
-		}
-	}
-	return fault.Unavailable("no quorum: %d of %d voters confirm that %s leads", agreeing, len(voters), l.self.Name)
 }

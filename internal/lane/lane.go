@@ -10,9 +10,11 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/timeout"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -34,6 +36,7 @@ type Handler func(calls [][]api.Op) ([][]api.Result, error)
 type Lane struct {
 	handle  Handler
 	workers sync.WaitGroup
+	spare   sync.Pool // of calls that were answered
 
 	mu          sync.Mutex
 	wake        sync.Cond
@@ -49,9 +52,16 @@ type call struct {
 	bytes int
 	state callState // guarded by Lane.mu
 
-	done    chan struct{}
+	done    chan struct{} // takes the one signal that it is answered
+	timer   *time.Timer
 	results []api.Result
 	err     error
+}
+
+func newCall() any {
+	c := &call{done: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+	c.timer.Stop()
+	return c
 }
 
 type callState int
@@ -66,6 +76,7 @@ const (
 func New(workers int, handle Handler) *Lane {
 	l := &Lane{handle: handle, inFlight: make([][]*call, workers)}
 	l.wake.L = &l.mu
+	l.spare.New = newCall
 	for worker := range workers {
 		l.workers.Go(func() { l.work(worker) })
 	}
@@ -78,16 +89,34 @@ func (l *Lane) Do(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	if ctx.Err() != nil {
 		return nil, fault.Ended(ctx, api.AppliedNo)
 	}
-	c := &call{ops: ops, bytes: wire.Size(ops), done: make(chan struct{})}
+	c := l.spare.Get().(*call)
+	c.ops, c.bytes = ops, wire.Size(ops)
 	if err := l.enqueue(c); err != nil {
 		return nil, err
 	}
-	select {
-	case <-c.done:
-		return c.results, c.err
-	case <-ctx.Done():
+	if !c.wait(ctx) {
 		return nil, fault.Ended(ctx, l.drop(c))
 	}
+	results, err := c.results, c.err
+	*c = call{done: c.done, timer: c.timer}
+	l.spare.Put(c)
+	return results, err
+}
+
+// wait reports whether the call was answered before ctx ended.
+func (c *call) wait(ctx context.Context) bool {
+	ended, deadline := timeout.Split(ctx)
+	if !deadline.IsZero() {
+		c.timer.Reset(time.Until(deadline))
+		defer c.timer.Stop()
+	}
+	select {
+	case <-c.done:
+		return true
+	case <-ended:
+	case <-c.timer.C:
+	}
+	return false
 }
 
 func (l *Lane) enqueue(c *call) error {
@@ -185,7 +214,7 @@ func (l *Lane) finish(worker int, results [][]api.Result, err error) {
 		if c.err = err; err == nil {
 			c.results = results[i]
 		}
-		close(c.done)
+		c.done <- struct{}{}
 	}
 }
 
@@ -197,7 +226,7 @@ func (l *Lane) rejectQueued(err error) {
 func reject(calls []*call, err error) {
 	for _, c := range calls {
 		c.err = err
-		close(c.done)
+		c.done <- struct{}{}
 	}
 }
 

@@ -26,7 +26,7 @@ func Open(dir string, opts *pebble.Options, latch *fault.Latch, log *slog.Logger
 		}
 	}
 	stop := &failStop{latch: latch}
-	opts.FS = failStopFS{bufferedTablesFS{markersLastFS{opts.FS}}, stop}
+	opts.FS = failStopFS{zeroedLogsFS{bufferedTablesFS{markersLastFS{opts.FS}}}, stop}
 	opts.FormatMajorVersion = format
 	opts.Logger = logger{log, stop}
 	opts.EventListener = &pebble.EventListener{

@@ -12,13 +12,40 @@ const (
 // [Batch] is no larger.
 func Size(ops []api.Op) int {
 	size := 0
-	var o Op
 	for _, op := range ops {
-		o.set(op)
-		size += opOverhead + len(o.Namespace) + len(o.Key) + len(o.Step) + len(o.GetFingerprint()) +
-			len(o.Attempt) + len(o.GetNote()) + len(o.Result)
+		size += opOverhead + textSize(op)
 	}
 	return size
+}
+
+func textSize(op api.Op) int {
+	switch op := op.(type) {
+	case api.Claim:
+		return len(op.Namespace) + len(op.Key) + len(op.Step) + len(op.Attempt) + given(op.Fingerprint) + given(op.Note)
+	case api.Commit:
+		return len(op.Namespace) + len(op.Key) + len(op.Result) + given(op.Note)
+	case api.Lookup:
+		return len(op.Namespace) + len(op.Key) + len(op.Step)
+	case api.Renew:
+		return len(op.Namespace) + len(op.Key)
+	case api.Abandon:
+		return len(op.Namespace) + len(op.Key) + given(op.Note)
+	case api.Release:
+		return len(op.Namespace) + len(op.Key) + len(op.Step) + len(op.Attempt) + given(op.Note)
+	case api.Seal:
+		return len(op.Namespace) + len(op.Key) + given(op.Note)
+	case api.Mark:
+		return len(op.Namespace) + len(op.Key) + len(op.Step) + len(op.Attempt) + given(op.Fingerprint) + given(op.Note) + len(op.Result)
+	}
+	return 0
+}
+
+// given returns the size of an optional field.
+func given(text string) int {
+	if text == api.Empty {
+		return 0
+	}
+	return len(text)
 }
 
 // RecordSize returns how much of [api.MaxBatchBytes] an answer with r takes.

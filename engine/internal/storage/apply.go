@@ -39,7 +39,7 @@ func (m *Machine) apply(entry machine.Entry, results [][]api.Result) error {
 		signal(m.filterFull)
 	}
 	if m.buffer.bytes >= maxBufferBytes || m.buffer.swept > 0 {
-		if err := m.write(); err != nil {
+		if err := m.startWrite(); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"strings"
+
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
@@ -13,15 +15,27 @@ const maxBufferBytes = 1 << 20
 // Changes gather over many entries. A claim and its commit then reach Pebble as
 // one record, with no trace in the index of open ones, and in order of key.
 type buffer struct {
-	state           // its reader is open while an entry is being applied
-	written uint64  // the index that the database is at
+	state // its reader is open while an entry is being applied
+	dirty
+	written uint64  // the index of the last changes that were taken
 	filling *filter // the next filter, while it is being built
+	detach  bool    // operations come straight from their callers
+}
 
+// dirty is what has changed since the last write.
+type dirty struct {
 	changes   []change // in order of first change
 	steps     []rules.Name
 	journaled []uint64 // the indexes of the entries in the journal
 	bytes     int
 	swept     int // bytes
+}
+
+// changeSet is one write: what has changed, and the layer that has it as of meta.
+type changeSet struct {
+	dirty
+	meta
+	layer *layer
 }
 
 // change names a record to write, and says what the database has in its place.
@@ -32,18 +46,23 @@ type change struct {
 	wasStoring int        // bytes; zero if it was absent
 }
 
-func newBuffer(at meta) *buffer {
-	return &buffer{state: state{view: view{meta: at, young: new(layer), old: new(layer)}}, written: at.Index}
+func newBuffer(at meta, detach bool) *buffer {
+	return &buffer{state: state{view: view{meta: at, young: new(layer), old: new(layer)}}, written: at.Index, detach: detach}
 }
 
 // replace puts next, which may be absent, in place of old, which is what
 // [state.record] returned. It keeps next's result.
 func (b *buffer) replace(old, next *rules.Record) error {
+	if b.detach { // a key may be a part of a large string, which the layer would keep
+		for _, text := range [...]*string{&next.Namespace, &next.Key, &next.Step, &next.Fingerprint, &next.Note, &next.Attempt} {
+			*text = strings.Clone(*text)
+		}
+	}
 	if old.State == api.StateAbsent {
 		b.noteName(recordSpace, old.Name)
 	}
-	if b.young.records.put(old.Name, b.Index, next) <= b.written {
-		b.changes = append(b.changes, changeOf(old))
+	if b.young.records.put(next.Name, b.Index, next) <= b.written {
+		b.changes = append(b.changes, changeOf(next.Name, old))
 	}
 	b.count(footprint(next))
 	if next.Settled() {
@@ -61,8 +80,8 @@ func (b *buffer) replace(old, next *rules.Record) error {
 	return err
 }
 
-func changeOf(stored *rules.Record) change {
-	c := change{Name: stored.Name, wasOpen: stored.Open()}
+func changeOf(name rules.Name, stored *rules.Record) change {
+	c := change{Name: name, wasOpen: stored.Open()}
 	if stored.Settled() {
 		c.wasExpiry = stored.Deadline
 	}
@@ -100,16 +119,15 @@ func (b *buffer) count(bytes int) {
 	b.young.bytes += bytes + inMemory
 }
 
-// wrote empties the buffer, once the database has its changes. Only then can the
-// young layer grow old, since they are all to be found in it.
-func (b *buffer) wrote() {
-	clear(b.changes)
-	clear(b.steps)
-	b.changes, b.steps, b.journaled = b.changes[:0], b.steps[:0], b.journaled[:0]
-	b.written, b.bytes, b.swept = b.Index, 0, 0
+// take empties the buffer. The database must have what was taken before, since the
+// old layer may go.
+func (b *buffer) take() *changeSet {
+	taken := &changeSet{b.dirty, b.meta, b.young}
+	b.dirty, b.written = dirty{changes: make([]change, 0, len(b.changes))}, b.Index
 	if b.young.bytes >= maxLayerBytes {
 		b.age()
 	}
+	return taken
 }
 
 func (b *buffer) age() { b.young, b.old = new(layer), b.young }

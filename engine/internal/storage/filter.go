@@ -95,11 +95,11 @@ func (m *Machine) buildFilter(ctx context.Context) error {
 	}
 	return m.change(func() error {
 		m.buffer.filter, m.buffer.filling = next, nil
-		m.publish()
 		select {
 		case <-m.filterFull: // that was said of the last one
 		default:
 		}
+		m.publish()
 		return nil
 	})
 }

@@ -42,6 +42,7 @@ type Machine struct {
 	// changing is held to apply an entry, or to write the buffer.
 	changing sync.Mutex
 	buffer   *buffer
+	writing  sync.WaitGroup // the write that was started last
 
 	// mu guards what readers see.
 	mu    sync.RWMutex
@@ -88,7 +89,7 @@ func (m *Machine) openDB(dir string) (err error) {
 	}
 	at, err := loadMeta(m.db)
 	if err == nil {
-		m.buffer = newBuffer(at)
+		m.buffer = newBuffer(at, m.cfg.Sync)
 		err = m.replayJournal()
 	}
 	if err != nil {
@@ -110,24 +111,10 @@ func loadMeta(db *pebble.DB) (at meta, err error) {
 }
 
 func (m *Machine) closeDB() error {
+	m.writing.Wait()
 	db := m.db
 	m.db = nil
 	return db.Close()
-}
-
-// publish shows readers the buffer. Call it between entries.
-func (m *Machine) publish() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.shown = m.buffer.view
-	m.clock.Store(int64(m.shown.Clock))
-}
-
-// Position implements [machine.Machine].
-func (m *Machine) Position() machine.Position {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.shown.Position
 }
 
 // catchUp makes sure that the database has every entry applied so far.
@@ -161,26 +148,6 @@ func (m *Machine) guarded(f func() error) (err error) {
 		return m.cfg.Latch.Trip(err)
 	}
 	return nil
-}
-
-// read runs f on a state that has every entry applied so far.
-func (m *Machine) read(f func(*state) error) error {
-	return m.use(func() error {
-		s, err := m.openState()
-		if err != nil {
-			return err
-		}
-		return errors.Join(f(s), s.stored.close())
-	})
-}
-
-// openState opens its reader under the lock. The database is given an entry only
-// after that has been published, so the reader has nothing newer than the view.
-func (m *Machine) openState() (*state, error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	stored, err := newReader(m.db)
-	return &state{m.shown, stored}, err
 }
 
 // Close implements [machine.Machine].

@@ -102,12 +102,6 @@ func resultsFor(batches [][]api.Op) [][]api.Result {
 // own gives a caller its own copy of a result, which a layer may hold too.
 func own(result *api.Result) { result.Record.Result = bytes.Clone(result.Record.Result) }
 
-// Read implements [machine.Machine].
-func (m *Machine) Read(batches [][]api.Op) ([][]api.Result, error) {
-	results := resultsFor(batches)
-	return results, m.read(func(s *state) error { return s.lookUp(batches, results) })
-}
-
 func (s *state) lookUp(batches [][]api.Op, results [][]api.Result) error {
 	var facts rules.Facts
 	for i, ops := range batches {

@@ -13,26 +13,39 @@ import (
 	"github.com/onceward/onceward/internal/clock"
 )
 
-// write puts the buffer in the database, atomically. Call it between entries,
-// once readers have been shown the last. It needs no sync: until it is durable, the
-// journal or the log that drives the machine has those entries.
+// write puts the buffer in the database. Call it between entries.
 func (m *Machine) write() error {
-	b := m.buffer
-	if b.Index == b.written {
+	err := m.startWrite()
+	m.writing.Wait()
+	return cmp.Or(err, m.cfg.Latch.Err())
+}
+
+// startWrite is write, but lets the next entries be applied meanwhile.
+func (m *Machine) startWrite() error {
+	if m.buffer.Index == m.buffer.written {
 		return nil
 	}
-	w := writer{batch: m.db.NewBatch(pebble.WithInitialSizeBytes(b.bytes), pebble.WithMaxRetainedSizeBytes(2*maxBufferBytes))}
-	w.add(b)
+	m.writing.Wait()
+	if err := m.cfg.Latch.Err(); err != nil {
+		return err
+	}
+	changes := m.buffer.take()
+	m.publish()
+	m.writing.Go(func() { _ = m.guarded(func() error { return m.commit(changes) }) })
+	return nil
+}
+
+// commit is atomic. It needs no sync: until it is durable, the journal or the log
+// that drives the machine has those entries.
+func (m *Machine) commit(changes *changeSet) error {
+	w := writer{batch: m.db.NewBatch(pebble.WithInitialSizeBytes(changes.bytes), pebble.WithMaxRetainedSizeBytes(2*maxBufferBytes))}
+	w.add(changes)
 	if w.err == nil {
 		w.check(w.batch.Commit(pebble.NoSync))
 	}
-	if w.check(w.batch.Close()); w.err != nil {
-		return w.err
-	}
-	m.reclaimer.add(b.swept)
-	b.wrote()
-	m.publish()
-	return nil
+	w.check(w.batch.Close())
+	m.reclaimer.add(changes.swept)
+	return w.err
 }
 
 // writer turns changes into a Pebble batch. It keeps the indexes exact: a
@@ -51,7 +64,7 @@ type update struct {
 
 // add writes keys in order where it can, which spares the memtable most of
 // its search for each.
-func (w *writer) add(b *buffer) {
+func (w *writer) add(b *changeSet) {
 	for _, index := range b.journaled {
 		w.check(w.batch.SingleDelete(journalKey(index), nil)) // each was set once
 	}
@@ -61,7 +74,7 @@ func (w *writer) add(b *buffer) {
 
 	updates := make([]update, len(b.changes))
 	for i := range b.changes {
-		updates[i] = update{&b.changes[i], b.young.records.get(b.changes[i].Name, b.Index)}
+		updates[i] = update{&b.changes[i], b.layer.records.get(b.changes[i].Name, b.Index)}
 	}
 	slices.SortFunc(updates, func(a, b update) int { return compareNames(a.Name, b.Name) })
 	for _, u := range updates {
@@ -72,7 +85,7 @@ func (w *writer) add(b *buffer) {
 	}
 	slices.SortFunc(b.steps, compareNames)
 	for _, step := range b.steps {
-		w.step(step, *b.young.steps.get(step, b.Index))
+		w.step(step, *b.layer.steps.get(step, b.Index))
 	}
 	w.byExpiry(updates)
 }

@@ -1,0 +1,49 @@
+package storage
+
+import (
+	"errors"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/machine"
+)
+
+// publish shows readers the buffer. Call it between entries.
+func (m *Machine) publish() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.shown = m.buffer.view
+	m.clock.Store(int64(m.shown.Clock))
+}
+
+// Position implements [machine.Machine].
+func (m *Machine) Position() machine.Position {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.shown.Position
+}
+
+// Read implements [machine.Machine].
+func (m *Machine) Read(batches [][]api.Op) ([][]api.Result, error) {
+	results := resultsFor(batches)
+	return results, m.read(func(s *state) error { return s.lookUp(batches, results) })
+}
+
+// read runs f on a state that has every entry applied so far.
+func (m *Machine) read(f func(*state) error) error {
+	return m.use(func() error {
+		s, err := m.openState()
+		if err != nil {
+			return err
+		}
+		return errors.Join(f(s), s.stored.close())
+	})
+}
+
+// openState opens its reader under the lock. The database is given an entry only
+// after that has been published, so the reader has nothing newer than the view.
+func (m *Machine) openState() (*state, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	stored, err := newReader(m.db)
+	return &state{m.shown, stored}, err
+}

@@ -1,0 +1,71 @@
+package raftfsm
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+const (
+	// The quickest majority is probed alone for this long, and then chosen anew.
+	quorumLife = 250 * time.Millisecond
+
+	// It has this long to answer, plus twice what it took when it was chosen.
+	quorumPatience = 2 * time.Millisecond
+)
+
+// quorum is the voters that were first to answer when all were probed.
+type quorum struct {
+	members  []peer.Member
+	patience time.Duration
+	chosen   time.Time
+}
+
+// Confirm proves that no later term had a leader when it was called: a majority
+// of the voters report the proven term, in answer to probes sent since.
+//
+// Raft's VerifyLeader proves less. It counts replies to requests that were sent
+// before the call, and those of members without a vote.
+func (l *leaderLog) Confirm() error {
+	term := l.provenTerm.Load()
+	if term != l.raft.CurrentTerm() {
+		now, err := l.Now()
+		if err == nil {
+			_, err = l.Append(machine.Entry{Stamp: now})
+		}
+		return err
+	}
+	voters, began := l.voters(), time.Now()
+	needed := majority(len(voters))
+	if q := l.quickest.Load(); q != nil && began.Sub(q.chosen) < quorumLife {
+		ctx, cancel := context.WithTimeout(context.Background(), q.patience)
+		defer cancel()
+		few := slices.DeleteFunc(slices.Clone(voters), func(m peer.Member) bool { return !slices.Contains(q.members, m) })
+		if len(l.agreeOnTerm(ctx, few, term, needed)) == needed {
+			return nil
+		}
+		began = time.Now()
+	}
+	agreeing := l.agreeOnTerm(context.Background(), voters, term, needed)
+	if len(agreeing) < needed {
+		return fault.Unavailable("no quorum: %d of %d voters confirm that %s leads", len(agreeing), len(voters), l.self.Name)
+	}
+	l.quickest.Store(&quorum{agreeing, quorumPatience + 2*time.Since(began), time.Now()})
+	return nil
+}
+
+// agreeOnTerm probes voters, and returns those that report term, once it has enough.
+func (l *leaderLog) agreeOnTerm(ctx context.Context, voters []peer.Member, term uint64, enough int) (agreeing []peer.Member) {
+	for reply := range l.ask(ctx, voters) {
+		if reply.Err == nil && reply.Report.Term == term {
+			if agreeing = append(agreeing, reply.From); len(agreeing) == enough {
+				break
+			}
+		}
+	}
+	return agreeing
+}
