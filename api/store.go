@@ -93,26 +93,34 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 	if len(ops) > MaxBatchOps {
 		return nil, refuse(TooLarge, "ops: %d operations is over the limit of %d a batch", len(ops), MaxBatchOps)
 	}
-	results := make([]Result, len(ops))
+	var refusals map[int]*Error
 	given, prepared := make([]Op, 0, len(ops)), make([]Op, 0, len(ops))
 	for i, op := range ops {
 		p, invalid := prepare(op)
 		if invalid == nil && waitOf(p) > 0 {
 			invalid = refuse(Invalid, "wait: a lookup in a batch cannot wait")
 		}
-		if results[i].Err = invalid; invalid == nil {
+		if invalid == nil {
 			given, prepared = append(given, op), append(prepared, p)
+			continue
+		}
+		if refusals == nil {
+			refusals = map[int]*Error{}
+		}
+		refusals[i] = invalid
+	}
+	var answers []Result
+	if len(prepared) > 0 {
+		var err error
+		if answers, err = s.execute(ctx, given, prepared); err != nil {
+			return nil, err
+		} else if refusals == nil {
+			return answers, nil
 		}
 	}
-	if len(prepared) == 0 {
-		return results, nil
-	}
-	answers, err := s.execute(ctx, given, prepared)
-	if err != nil {
-		return nil, err
-	}
+	results := make([]Result, len(ops))
 	for i := range results {
-		if results[i].Err == nil {
+		if results[i].Err = refusals[i]; results[i].Err == nil {
 			results[i], answers = answers[0], answers[1:]
 		}
 	}

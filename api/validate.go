@@ -42,7 +42,7 @@ func (v *validator) text(field, s string, limit int) {
 // name checks text that identifies a record. Nothing in it is repaired: two
 // spellings of a key are two keys.
 func (v *validator) name(field, s string, limit int) {
-	if !v.size(field, len(s), limit) {
+	if !v.size(field, len(s), limit) || printableASCII(s) {
 		return
 	}
 	if !utf8.ValidString(s) {
@@ -51,6 +51,15 @@ func (v *validator) name(field, s string, limit int) {
 		r, _ := utf8.DecodeRuneInString(s[i:])
 		v.fail(Invalid, "%s: has the control character %q at byte %d", field, r, i)
 	}
+}
+
+func printableASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 func (v *validator) note(note string) { v.text("note", note, MaxNoteBytes) }

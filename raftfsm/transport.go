@@ -3,7 +3,6 @@ package raftfsm
 import (
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -148,7 +147,7 @@ func (t *transport) awaitsSyncOf(entries []*raft.Log) bool {
 			voters++
 		}
 	}
-	return voters > 1 && os.Getenv("NOEARLY") == ""
+	return voters > 1
 }
 
 func (t *transport) InstallSnapshot(

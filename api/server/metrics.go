@@ -61,11 +61,19 @@ func (m *metrics) countFailure(err *api.Error, ops ...api.Op) {
 }
 
 func (m *metrics) countResults(ops []api.Op, results []api.Result) {
+	type label struct {
+		kind    wire.Op_Kind
+		outcome string
+	}
+	counts := map[label]float64{} // finding a counter costs more than an operation's decision
 	for i, op := range ops {
+		outcome := string(results[i].Outcome)
 		if err := results[i].Err; err != nil {
-			m.countFailure(err, op)
-		} else {
-			m.count(op, string(results[i].Outcome))
+			outcome = string(err.Code)
 		}
+		counts[label{wire.KindOf(op), outcome}]++
+	}
+	for l, count := range counts {
+		m.operations.WithLabelValues(l.kind.Name(), l.outcome).Add(count)
 	}
 }

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/internal/duration"
 )
@@ -25,9 +28,9 @@ func Marshal(v any) []byte {
 // Compact removes the whitespace outside strings, and changes nothing else.
 // It reports whether value is JSON.
 func Compact(value []byte) ([]byte, bool) {
-	var buf bytes.Buffer
-	err := json.Compact(&buf, value)
-	return buf.Bytes(), err == nil && utf8.Valid(value)
+	compact := jsontext.Value(bytes.Clone(value))
+	err := compact.Compact()
+	return compact, err == nil && utf8.Valid(value)
 }
 
 // embeddable reports whether a reply can hold result as JSON, byte for byte.
@@ -57,7 +60,12 @@ func (d *jsonDuration) UnmarshalText(text []byte) error {
 type jsonTime time.Time
 
 func (t jsonTime) MarshalText() ([]byte, error) {
-	return time.Time(t).UTC().AppendFormat(nil, "2006-01-02T15:04:05.000000Z"), nil
+	// A layout of our own would miss the library's fast path for this one.
+	text := time.Time(t).UTC().AppendFormat(make([]byte, 0, 32), time.RFC3339)
+	point := len(text) - len("Z")
+	text = strconv.AppendInt(text[:point], int64(1e6+time.Time(t).Nanosecond()/1e3), 10)
+	text[point] = '.' // in place of the 1 that kept the leading zeros
+	return append(text, 'Z'), nil
 }
 
 func (t *jsonTime) UnmarshalText(text []byte) error { return (*time.Time)(t).UnmarshalText(text) }

@@ -25,6 +25,8 @@ const (
 	// A group stops growing at these. One call is never split.
 	maxGroupOps   = api.MaxBatchOps
 	maxGroupBytes = 1 << 20
+
+	smallGroup = 8 // calls; one this small holds up no other
 )
 
 // Handler executes a group of calls, and returns the results of each. If it
@@ -44,6 +46,7 @@ type Lane struct {
 	queuedOps   int
 	queuedBytes int
 	inFlight    [][]*call // by worker
+	idle        int
 	stopped     error
 }
 
@@ -132,10 +135,21 @@ func (l *Lane) enqueue(c *call) error {
 	l.queue = append(l.queue, c)
 	l.queuedOps += c.weight()
 	l.queuedBytes += c.bytes
-	if len(l.queue) == 1 {
+	if l.idle > 0 && l.worthSending() {
 		l.wake.Signal()
 	}
 	return nil
+}
+
+// worthSending reports whether the queue should go now. Under load, a few calls
+// wait for the large group ahead of them: each group has a price, in syncs or
+// round trips, and it would be paid for those few.
+func (l *Lane) worthSending() bool {
+	largest := 0
+	for _, group := range l.inFlight {
+		largest = max(largest, len(group))
+	}
+	return len(l.queue) > 0 && (largest <= smallGroup || l.queuedOps >= largest || l.queuedBytes >= maxGroupBytes)
 }
 
 // weight is what a call counts for. One without operations still takes a place.
@@ -168,17 +182,22 @@ func (l *Lane) work(worker int) {
 func (l *Lane) take(worker int) (calls [][]api.Op, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.queue) == 0 {
+	for !l.worthSending() {
 		if l.stopped != nil {
 			return nil, false
 		}
+		l.idle++
 		l.wake.Wait()
+		l.idle--
 	}
 	// Callers wake in crowds, when a group is answered. Let those that are
 	// ready to run join this group, rather than sending the first alone.
 	l.mu.Unlock()
 	runtime.Gosched()
 	l.mu.Lock()
+	if !l.worthSending() { // another worker has taken them
+		return nil, true
+	}
 
 	size := min(len(l.queue), maxGroupOps)
 	calls, l.inFlight[worker] = make([][]api.Op, 0, size), make([]*call, 0, size)

@@ -25,8 +25,13 @@ type Machine interface {
 	// Calls of Apply and Restore must not overlap.
 	Apply(Entry) ([][]api.Result, error)
 
-	// Read answers batches of lookups, at the applied clock.
+	// Read answers batches at the applied clock, and changes nothing. An
+	// operation that would have an effect gets the zero result.
 	Read(batches [][]api.Op) ([][]api.Result, error)
+
+	// MayReplay guesses, from memory alone, whether ops are all claims or marks
+	// of committed keys.
+	MayReplay(ops []api.Op) bool
 
 	// List reads one page, at the applied clock.
 	List(api.List) (api.Page, error)

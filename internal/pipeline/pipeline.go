@@ -2,7 +2,7 @@
 // store and a cluster's leader run the same pipeline, on different logs.
 //
 // Calls that write are grouped into entries, and decided only when their entry
-// is applied. Calls that only read skip the log. Time passes, and expired
+// is applied. Calls that only read skip the log, as retries do. Time passes, and expired
 // records are swept, through entries too, so no answer rests on anything that
 // a crash or a new leader could undo.
 package pipeline
@@ -76,6 +76,9 @@ func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) (results []api.Res
 		return nil, err
 	}
 	if !wire.ReadOnly(ops) {
+		if results, err := p.replay(ctx, ops); results != nil || err != nil {
+			return results, fault.OfRead(err)
+		}
 		return p.writes.Do(ctx, ops)
 	}
 	if lookup, ok := wire.Waiting(ops); ok {

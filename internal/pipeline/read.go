@@ -36,6 +36,21 @@ func (p *Pipeline) read(calls [][]api.Op) ([][]api.Result, error) {
 	return p.Machine.Read(calls)
 }
 
+// replay answers a call as a lookup is answered, if all of it is retries of
+// committed keys. Otherwise it returns no results, and has had no effect.
+func (p *Pipeline) replay(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	if !p.Machine.MayReplay(ops) {
+		return nil, nil
+	}
+	results, err := p.reads.Do(ctx, ops)
+	for i := range results {
+		if results[i].Outcome != api.Replay {
+			return nil, nil
+		}
+	}
+	return results, err
+}
+
 // deadlinePassed reports whether any of the records would look different at now.
 func deadlinePassed(results [][]api.Result, now clock.Time) bool {
 	for _, batch := range results {

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/machine"
 )
 
@@ -26,6 +27,28 @@ func (m *Machine) Position() machine.Position {
 func (m *Machine) Read(batches [][]api.Op) ([][]api.Result, error) {
 	results := resultsFor(batches)
 	return results, m.read(func(s *state) error { return s.lookUp(batches, results) })
+}
+
+// MayReplay implements [machine.Machine].
+func (m *Machine) MayReplay(ops []api.Op) bool {
+	m.mu.RLock()
+	v := m.shown
+	m.mu.RUnlock()
+	for _, op := range ops {
+		switch op.(type) {
+		case api.Claim, api.Mark:
+		default:
+			return false
+		}
+		name := rules.TargetOf(op).Name
+		if v.filter == nil || v.filter.excludes(recordSpace.appendKey(make([]byte, 0, 128), name)) {
+			return false
+		}
+		if r := v.recent(name); r != nil && r.At(v.Clock).State != api.StateCommitted {
+			return false
+		}
+	}
+	return true
 }
 
 // read runs f on a state that has every entry applied so far.

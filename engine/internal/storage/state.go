@@ -28,12 +28,18 @@ func (s *state) record(name rules.Name) (rules.Record, error) {
 	if s.filter.excludes(s.stored.keyOf(recordSpace, name)) {
 		return rules.Absent(name), nil
 	}
-	for _, l := range [...]*layer{s.young, s.old} {
-		if r := l.records.get(name, s.Index); r != nil {
-			return *r, nil
-		}
+	if r := s.recent(name); r != nil {
+		return *r, nil
 	}
 	return s.stored.record(name)
+}
+
+// recent returns the record of a name if the layers have it.
+func (v *view) recent(name rules.Name) *rules.Record {
+	if r := v.young.records.get(name, v.Index); r != nil {
+		return r
+	}
+	return v.old.records.get(name, v.Index)
 }
 
 // stepKey returns the key last granted under a step, or "".
@@ -110,10 +116,12 @@ func (s *state) lookUp(batches [][]api.Op, results [][]api.Result) error {
 			if err := s.gather(op, &facts); err != nil {
 				return err
 			}
-			result := &results[i][j]
-			result.Answer = rules.Decide(op, facts).Answer(s.Clock)
-			budget.admit(result)
-			own(result)
+			if decision := rules.Decide(op, facts); decision.Effect == rules.None {
+				result := &results[i][j]
+				result.Answer = decision.Answer(s.Clock)
+				budget.admit(result)
+				own(result)
+			}
 		}
 	}
 	return nil

@@ -28,12 +28,12 @@ var ofReplication = []Mutant{
 	{
 		Name: "no-probes", Bug: "a leader trusts its lease, even after a pause",
 		Faults: under(history.Pause), Variant: "leader", CaughtBy: check.Linearizable,
-		edits: []edit{noTickForALookup, {"raftfsm/leader.go", "voters, agreeing :=", "if term != 0 { return nil }\nvoters, agreeing :="}},
+		edits: []edit{noTickForALookup, {"raftfsm/confirm.go", "voters, began :=", "if term != 0 { return nil }\nvoters, began :="}},
 	},
 	{
 		Name: "eager-leader", Bug: "a new leader reads before it has caught up",
 		Faults: under(history.Kill), Variant: "all", CaughtBy: check.Linearizable,
-		edits: []edit{noTickForALookup, {"raftfsm/leader.go", "term := l.provenTerm.Load()", "term := l.raft.CurrentTerm()"}},
+		edits: []edit{noTickForALookup, {"raftfsm/confirm.go", "term := l.provenTerm.Load()", "term := l.raft.CurrentTerm()"}},
 	},
 	{
 		Name: "no-quorum", Bug: "a leader answers without waiting for a quorum that is slow",
@@ -91,24 +91,27 @@ var ofStorage = []Mutant{
 	{
 		Name: "blind-batch", Bug: "a claim is blind to a grant in its own batch", CaughtBy: check.Linearizable,
 		edits: []edit{
-			{"engine/internal/storage/apply.go", "budget := budgetFor(ops)", "budget, before := budgetFor(ops), map[rules.Name]rules.Record{}"},
 			{
-				"engine/internal/storage/apply.go", "results[i] = budget.admit(",
-				`if first, seen := before[old.Name]; !seen {
-					before[old.Name] = old
-				} else if decision.Outcome == api.InProgress {
-					decision = rules.Decide(op, rules.Facts{Record: first, Now: b.Clock, LastToken: b.lastToken})
-				}
-				results[i] = budget.admit(`,
+				"engine/internal/storage/apply.go", "decision := rules.Decide(op, facts)",
+				`decision := rules.Decide(op, facts)
+				if v := b.young.records.latest[facts.Record.Name]; decision.Outcome == api.InProgress && v != nil && v.index == b.Index && v.earlier == nil {
+					facts.Record = rules.Absent(facts.Record.Name)
+					decision = rules.Decide(op, facts)
+				}`,
 			},
 		},
 	},
 	{
 		Name: "sweep-reclaimed", Bug: "the sweep deletes a key that has been claimed anew", CaughtBy: check.Linearizable,
 		edits: []edit{
-			{"engine/internal/storage/write.go", "if c.wasExpiry != 0 {", "if c.wasExpiry != 0 && c.State == api.StateAbsent {"},
-			{"engine/internal/storage/sweep.go", "!old.Settled() || old.Deadline != expiry", "false"},
+			{"engine/internal/storage/write.go", "{ return u.wasExpiry }", "{ if u.to.State != api.StateAbsent { return 0 }; return u.wasExpiry }"},
+			{"engine/internal/storage/sweep.go", "!stub.Settled() || stub.Deadline != old.Deadline", "stub.Deadline < 0"},
 		},
+	},
+	{
+		Name: "forgetful-filter", Bug: "the filter of names is built without those on disk",
+		Faults: under(history.Kill), CaughtBy: check.ReadBack,
+		edits: []edit{{"engine/internal/storage/filter.go", "m.eachName(ctx, next.add)", "ctx.Err()"}},
 	},
 	{
 		Name: "restore-merges", Bug: "a restore merges the snapshot into the old state",
@@ -117,7 +120,7 @@ var ofStorage = []Mutant{
 			{
 				"engine/internal/storage/checkpoint.go", "if err := m.closeDB(); err != nil {",
 				`old := map[string]string{}
-				iter, _ := m.db.NewIter(&pebble.IterOptions{LowerBound: recordSpace.start(), UpperBound: recordSpace.end()})
+				iter, _ := m.db.NewIter(&pebble.IterOptions{LowerBound: recordSpace.start(), UpperBound: expirySpace.end()})
 				for iter.First(); iter.Valid(); iter.Next() {
 					old[string(iter.Key())] = string(iter.Value())
 				}
@@ -136,7 +139,7 @@ var ofStorage = []Mutant{
 						m.db.Set([]byte(key), []byte(value), pebble.NoSync)
 					}
 				}
-				return m.publish()`,
+				return nil`,
 			},
 		},
 	},
