@@ -41,7 +41,7 @@ func TestConformance(t *testing.T) {
 // Each client knows one node. With more, it would take a slow disk for a silent
 // node, and the suite would see the effects of a second send.
 func TestConformanceThroughTheClient(t *testing.T) {
-	c := startCluster(t)
+	c := startCluster(t, func(o *Options) { o.LogStore = Pebble })
 	var clients []*api.Store
 	for _, url := range c.serve(nil) {
 		clients = append(clients, testkit.Dial(t, testkit.Patience, url))

@@ -3,11 +3,13 @@ package raftfsm
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/api"
@@ -177,13 +179,19 @@ func TestCloseLeavesNoGoroutineWithOrWithoutAQuorum(t *testing.T) {
 
 // The state is never synced, so here it is all lost. The log has to hold it.
 func TestAnswersSurviveAPowerLossOfEveryNode(t *testing.T) {
-	c := startCluster(t, oftenSnapshots, func(o *Options) { o.fs = vfs.NewCrashableMem() })
+	for _, store := range []LogStore{Bolt, Pebble} {
+		t.Run(string(store), func(t *testing.T) { losePowerEverywhere(t, store) })
+	}
+}
+
+func losePowerEverywhere(t *testing.T, store LogStore) {
+	c := startCluster(t, oftenSnapshots, func(o *Options) { o.fs, o.LogStore = vfs.NewCrashableMem(), store })
 	c[0].markEach("k", 150, api.Claimed)
 	for _, n := range c {
 		n.isolate(true)
 	}
 	for _, n := range c {
-		// A snapshot after the loss would truncate the log, which is on a real disk.
+		// A snapshot after the loss would truncate Bolt's log, which is on a real disk.
 		must(t, n.replica().stopRaft().Error())
 		afterLoss := n.opts.fs.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
 		n.stop()
@@ -198,8 +206,24 @@ func TestAnswersSurviveAPowerLossOfEveryNode(t *testing.T) {
 }
 
 // Raft panics when it cannot write its term, and a vote makes it try.
-func TestAFailedLogStopsItsNodeAndNotTheProcess(t *testing.T) {
-	c := startCluster(t)
+func TestAFailedPebbleLogStopsItsNodeAndNotTheProcess(t *testing.T) {
+	var broken atomic.Bool
+	c := newCluster(t)
+	c[1].opts.fs = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if broken.Load() && op.Kind == errorfs.OpFileSyncData && strings.Contains(op.Path, logFile) {
+			return errorfs.ErrInjected
+		}
+		return nil
+	}))
+	c.start()
+	broken.Store(true)
+	c[0].do(api.Mark{Key: "k"}, api.Claimed)
+	c[1].awaitFailure(errorfs.ErrInjected.Error())
+	c[1].wantUnavailable(api.Lookup{Key: "k"})
+}
+
+func TestAFailedBoltLogStopsItsNodeAndNotTheProcess(t *testing.T) {
+	c := startCluster(t, func(o *Options) { o.LogStore = Bolt })
 	leader := c.leader()
 	broken := c.without(leader)[0]
 	leader.do(api.Mark{Key: "k"}, api.Claimed)

@@ -39,7 +39,7 @@ type runningNode struct {
 
 type cluster []*testNode
 
-// newCluster prepares three nodes, and starts none.
+// newCluster prepares three nodes, and starts none. The second keeps its log in Pebble.
 func newCluster(t *testing.T, adjust ...func(*Options)) cluster {
 	t.Helper()
 	var c cluster
@@ -50,6 +50,7 @@ func newCluster(t *testing.T, adjust ...func(*Options)) cluster {
 			Name: name, Peers: map[string]string{name: address}, Timeout: testkit.Patience,
 			Logger:         slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name),
 			OnFailure:      func(err error) { n.failure <- err },
+			LogStore:       []LogStore{"", Pebble, Bolt}[i],
 			wall:           n.clock.Now,
 			beforeLogWrite: func() { n.disk.RLock(); defer n.disk.RUnlock() },
 		}

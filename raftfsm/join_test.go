@@ -112,6 +112,19 @@ func TestAStrayNodeEvictsNobody(t *testing.T) {
 	}
 }
 
+func TestADirectoryRemembersItsLogStore(t *testing.T) {
+	c := startCluster(t, func(o *Options) { o.LogStore = Pebble })
+	c[0].do(api.Mark{Key: "k"}, api.Claimed)
+	c.stop()
+	for _, n := range c {
+		n.opts.LogStore = ""
+	}
+	c.start()
+	c[0].do(api.Mark{Key: "k"}, api.Replay)
+	_, err := os.Stat(filepath.Join(c[0].dir, logFile+".pebble"))
+	must(t, err)
+}
+
 func TestOpenRefusesWhatCannotWork(t *testing.T) {
 	c, other := startCluster(t), startCluster(t)
 	n := c[0]
@@ -136,6 +149,8 @@ func TestOpenRefusesWhatCannotWork(t *testing.T) {
 		"n1 and n2 have the same address":     func(_ *string, o *Options) { o.Peers["n2"] = n.address() },
 		`"http://a:1", must be host:port`:     func(_ *string, o *Options) { o.Peers["n2"] = "http://a:1" },
 		`"a@b" is not a name`:                 func(_ *string, o *Options) { o.Peers["a@b"] = "a:1" },
+		"has the log store bolt, not pebble":  func(_ *string, o *Options) { o.LogStore = Pebble },
+		`"wal" is neither bolt nor pebble`:    func(_ *string, o *Options) { o.LogStore = "wal" },
 		"there are 0, and a cluster has from": func(_ *string, o *Options) { o.Peers = nil },
 	} {
 		dir, opts := n.dir, n.opts

@@ -38,7 +38,7 @@ func startSteadyCluster(t *testing.T) (c cluster, leader *testNode) {
 		r := leader.replica()
 		return r.raft.Barrier(0).Error() == nil && c[1].follows(r) && c[2].follows(r)
 	})
-	leader.do(api.Mark{Key: "before"}, api.Replay)
+	leader.do(api.Mark{Key: "led"}, api.Claimed)
 	c.wantSameState()
 	return c, leader
 }
@@ -99,7 +99,7 @@ func TestAHeartbeatOfALaterTermWaitsForABusyLeadersMainLoop(t *testing.T) {
 	func() {
 		old.disk.Lock()
 		defer old.disk.Unlock()
-		go func() { _, _ = old.store().Mark(t.Context(), api.Mark{Key: "k"}) }()
+		go r.raft.Barrier(0) // unlike a command, it is synced on the main loop
 		testkit.Eventually(t, "the main loop is writing", func() bool { return r.stable.Stalled() > 0 })
 		old.isolate(true)
 		term := r.raft.CurrentTerm()
@@ -121,19 +121,28 @@ type stoppedClock struct{ *leaderLog }
 
 func (l stoppedClock) Now() (clock.Time, error) { return l.machine.Position().Clock, nil }
 
-// startLookup has the node look key up as a leader does, without the log.
-func (n *testNode) startLookup(key string) (wait func() error) {
+// startWithoutTicks has the node answer a prepared operation as a leader does.
+func (n *testNode) startWithoutTicks(op api.Op) (wait func() (api.Answer, error)) {
 	r := n.replica()
 	reads := pipeline.New(pipeline.Config{Log: stoppedClock{r.leaderLog}, Machine: r.machine, Latch: r.node.latch, Writers: 1, Readers: 1})
 	ended := make(chan error, 1)
+	var answer api.Answer
 	go func() {
 		defer reads.Close()
 		ctx, cancel := context.WithTimeout(n.t.Context(), testkit.Patience)
 		defer cancel()
-		_, err := reads.Execute(ctx, []api.Op{api.Lookup{Namespace: "default", Key: key}})
+		results, err := reads.Execute(ctx, []api.Op{op})
+		if err == nil {
+			answer = results[0].Answer
+		}
 		ended <- err
 	}()
-	return func() error { return <-ended }
+	return func() (api.Answer, error) { err := <-ended; return answer, err }
+}
+
+func (n *testNode) startLookup(key string) (wait func() error) {
+	answered := n.startWithoutTicks(api.Lookup{Namespace: "default", Key: key})
+	return func() error { _, err := answered(); return err }
 }
 
 func TestRepliesDelayedPastAnElectionLetNoStaleLookupThrough(t *testing.T) {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/timeout"
 )
 
 // held is a lane of one worker, whose handler returns only when it is told to.
@@ -127,4 +130,60 @@ func TestAnErrorSaysWhetherTheCallReachedTheHandler(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestACallEndsAtItsTimeoutAndTheNextDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, began := newHeld(), time.Now()
+		answered := h.call(timeout.After(t.Context(), time.Second), api.Mark{Key: "answered"}, 1)
+		h.next <- nil
+		want(t, answered, "answered")
+
+		patient := h.call(t.Context(), api.Mark{Key: "patient"}, 1) // it may have the first one's timer
+		want(t, h.call(timeout.After(t.Context(), time.Minute), api.Mark{Key: "late"}, 1), "unavailable no")
+		if took := time.Since(began); took != time.Minute {
+			t.Errorf("it ended after %s", took)
+		}
+		h.finish()
+		want(t, patient, "patient")
+	})
+}
+
+func TestAFewCallsWaitForALargeGroupButNotForASmallOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		groups := make(chan int, 10)
+		release := []chan struct{}{make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan struct{})}
+		var started atomic.Int32
+		l := New(2, func(calls [][]api.Op) ([][]api.Result, error) {
+			wait := release[started.Add(1)-1]
+			groups <- len(calls)
+			<-wait
+			return make([][]api.Result, len(calls)), nil
+		})
+		send := func(calls int, wantGroups ...int) {
+			t.Helper()
+			for range calls {
+				go func() { _, _ = l.Do(t.Context(), []api.Op{api.Lookup{}}) }()
+				synctest.Wait()
+			}
+			synctest.Wait()
+			var got []int
+			for len(groups) > 0 {
+				got = append(got, <-groups)
+			}
+			if !slices.Equal(got, wantGroups) {
+				t.Errorf("after %d more calls, groups of %v went; want %v", calls, got, wantGroups)
+			}
+		}
+		const large = smallGroup + 1
+		send(2+large, 1, 1)
+		close(release[0])
+		send(0, large)
+		close(release[1])
+		send(large - 1)
+		send(1, large)
+		close(release[2])
+		close(release[3])
+		l.Close()
+	})
 }

@@ -121,6 +121,12 @@ func (f file) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
+// WriteAt is no step of its own: it only writes zeros, as part of a log's Write.
+func (f file) WriteAt(p []byte, offset int64) (n int, err error) {
+	f.disk.Between(func() { n, err = f.File.WriteAt(p, offset) })
+	return n, err
+}
+
 func (f file) SyncData() error { return f.Sync() }
 
 func (f file) Sync() error {

@@ -36,8 +36,10 @@ func TestALargeEntryDoesNotWeighOnTheAppendsAfterIt(t *testing.T) {
 	}
 }
 
-func TestALargeEntrysFileGoesWithIt(t *testing.T) {
-	s, _ := filled(t)
+func TestALargeEntrysFileGoesWithIt(t *testing.T) { inBoth(t, testLargeFiles) }
+
+func testLargeFiles(t *testing.T, pebble bool) {
+	s, _ := filledIn(t, pebble)
 	if err := s.large.put(large(1, 1), func() {}); err != nil { // as a crash in a truncation leaves it
 		t.Fatal(err)
 	}

@@ -18,15 +18,26 @@ func config(path string) Config {
 	return Config{Path: path, NodeID: "id", Latch: fault.NewLatch(), FS: vfs.Default, Logger: slog.New(slog.DiscardHandler)}
 }
 
-// filled returns a store with an entry for each term, from index 1.
+// filled returns a store with an entry for each term, from index 1, in Bolt.
 func filled(t *testing.T, terms ...uint64) (_ *Store, path string) {
+	return filledIn(t, false, terms...)
+}
+
+func inBoth(t *testing.T, test func(t *testing.T, pebble bool)) {
+	t.Run("bolt", func(t *testing.T) { test(t, false) })
+	t.Run("pebble", func(t *testing.T) { test(t, true) })
+}
+
+func filledIn(t *testing.T, pebble bool, terms ...uint64) (_ *Store, path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "raft.db")
-	s, err := Create(config(path))
+	cfg := config(path)
+	cfg.Pebble = pebble
+	s, err := Create(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = s.Close() })
+	t.Cleanup(func() { _ = fault.NewLatch().Close(s.Close) }) // Pebble panics if it is closed already
 	var logs []*raft.Log
 	for i, term := range terms {
 		logs = append(logs, &raft.Log{Index: uint64(i + 1), Term: term, Data: make([]byte, 3000)})
@@ -46,14 +57,16 @@ func entries(s *Store) (list []string) {
 	return list
 }
 
-func TestDeleteRangeTakesExactlyItsRange(t *testing.T) {
+func TestDeleteRangeTakesExactlyItsRange(t *testing.T) { inBoth(t, testDeleteRange) }
+
+func testDeleteRange(t *testing.T, pebble bool) {
 	const size = 3*deleteChunk + 10
 	for _, c := range []struct{ from, to, first, last uint64 }{
 		{1, 2*deleteChunk + 5, 2*deleteChunk + 6, size},
 		{0, deleteChunk, deleteChunk + 1, size},
 		{7, size, 1, 6},
 	} {
-		s, path := filled(t, make([]uint64, size)...)
+		s, path := filledIn(t, pebble, make([]uint64, size)...)
 		_ = s.DeleteRange(c.from, c.to)
 		first, _ := s.FirstIndex()
 		last, _ := s.LastIndex()
@@ -66,13 +79,15 @@ func TestDeleteRangeTakesExactlyItsRange(t *testing.T) {
 	}
 }
 
-func TestAlignWithASnapshotOfIndex4AndTerm2(t *testing.T) {
+func TestAlignWithASnapshotOfIndex4AndTerm2(t *testing.T) { inBoth(t, testAlign) }
+
+func testAlign(t *testing.T, pebble bool) {
 	for want, terms := range map[string][]uint64{
 		"1:1 2:1 3:2 4:2 5:2": {1, 1, 2, 2, 2}, // it leads up to the snapshot
 		"4:2*":                {1, 1},          // it ends before, and may be stale
 		"4:2* 5:1":            {1, 1, 1, 1, 1}, // it conflicts; the leader's next entry replaces the tail
 	} {
-		s, _ := filled(t, terms...)
+		s, _ := filledIn(t, pebble, terms...)
 		if err := Align(s, 4, 2); err != nil || strings.Join(entries(s), " ") != want {
 			t.Errorf("%v: got %v, %v; want %s", terms, entries(s), err, want)
 		}

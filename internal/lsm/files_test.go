@@ -1,0 +1,60 @@
+package lsm
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// write appends random pieces to f, and checks after each sync that the file starts with them.
+func write(t *testing.T, f vfs.File, path string, pieces int) (written, rest []byte) {
+	t.Helper()
+	random := rand.NewChaCha8([32]byte{byte(pieces)})
+	for i := range pieces {
+		piece := make([]byte, 1+random.Uint64()%[]uint64{10, page, 3 * page, 2 * zeroStep}[i%4])
+		_, _ = random.Read(piece)
+		written = append(written, piece...)
+		_, err := f.Write(piece)
+		err = errors.Join(err, f.SyncData())
+		stored, _ := os.ReadFile(path)
+		var whole bool
+		if rest, whole = bytes.CutPrefix(stored, written); err != nil || !whole {
+			t.Fatalf("after piece %d, the file lacks some of what was written: %v", i, err)
+		}
+	}
+	if err := f.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return written, rest
+}
+
+func TestZerosGoOnlyAheadOfALog(t *testing.T) {
+	fs, first, second := zeroedLogsFS{vfs.Default}, filepath.Join(t.TempDir(), "1.log"), filepath.Join(t.TempDir(), "2.log")
+	f, err := fs.Create(first, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, rest := write(t, f, first, 13); len(rest) == 0 || len(bytes.Trim(rest, "\x00")) > 0 {
+		t.Errorf("%d bytes follow a small write, and must be zeros", len(rest))
+	}
+	if f, err = fs.ReuseForWrite(first, second, vfs.WriteCategoryUnspecified); err != nil {
+		t.Fatal(err)
+	}
+	write(t, f, second, 41) // past the end of the old one
+}
+
+func TestASyncOfATableTakesInAllThatWasWritten(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "1.sst")
+	f, err := bufferedTablesFS{vfs.Default}.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, rest := write(t, f, path, 13); len(rest) > 0 {
+		t.Errorf("it has %d bytes too many", len(rest))
+	}
+}

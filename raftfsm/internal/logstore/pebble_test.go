@@ -1,0 +1,147 @@
+package logstore
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/testkit/crashfs"
+)
+
+// span is a log with no gaps, whose entries up to cut have term 1, and the rest 2.
+type span struct{ first, last, cut uint64 }
+
+func (s span) entry(index uint64) *raft.Log {
+	term := uint64(1)
+	if index > s.cut {
+		term = 2
+	}
+	return &raft.Log{Index: index, Term: term, Data: bytes.Repeat(fmt.Append(nil, index, term), 1+int(index%5*index%7)*2000)}
+}
+
+func (s span) check(l *pebbleLog) error {
+	first, _ := l.FirstIndex()
+	last, _ := l.LastIndex()
+	if first != min(s.first, s.last) || last != s.last {
+		return fmt.Errorf("it has %d to %d, not %d to %d", first, last, s.first, s.last)
+	}
+	for index := s.first; index <= last; index++ {
+		var got raft.Log
+		if err := l.GetLog(index, &got); err != nil || verifyEntry(index, &got) != nil || got.Term != s.entry(index).Term {
+			return fmt.Errorf("entry %d is not as it was stored: %w", index, err)
+		}
+	}
+	return nil
+}
+
+// losePower appends, truncates and replaces a tail, through rotations of Pebble's
+// log. Each loss must leave the log as it was before the call under way, or after.
+func losePower(t *testing.T, drops func(path string) bool) error {
+	cfg, random := config("/raft.db"), rand.New(rand.NewPCG(1, 1))
+	disk := crashfs.New(vfs.NewCrashableMem())
+	cfg.FS = disk
+	l, err := openPebbleLog(cfg, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	type outage struct {
+		files         *vfs.MemFS
+		before, after span
+	}
+	var outages []outage
+	now := outage{before: span{1, 0, 60}, after: span{1, 0, 60}}
+	disk.DropSyncs(drops)
+	disk.Before(func(crashfs.Step) {
+		if random.IntN(6) == 0 {
+			now.files = disk.AfterLoss([]crashfs.Kept{crashfs.Nothing, crashfs.NewestName, 50}[random.IntN(3)], random)
+			outages = append(outages, now)
+		}
+	})
+	step := func(to span, call func() error) {
+		disk.Between(func() { now.after = to })
+		if err := call(); err != nil {
+			t.Fatal(err)
+		}
+		disk.Between(func() { now.before = to })
+	}
+	grow := func(s span, last uint64) {
+		for s.last < last {
+			s.last += 2
+			step(s, func() error { return l.StoreLogs(withChecksums([]*raft.Log{s.entry(s.last - 1), s.entry(s.last)})) })
+		}
+	}
+	grow(span{1, 0, 60}, 60)
+	step(span{21, 60, 60}, func() error { return l.DeleteRange(1, 20) })
+	step(span{21, 50, 50}, func() error { return l.DeleteRange(51, 60) })
+	grow(span{21, 50, 50}, 120)
+	disk.Before(nil)
+	if err := l.Close(); err != nil || len(outages) < 10 {
+		t.Fatalf("%d outages: %v", len(outages), err)
+	}
+
+	for _, o := range outages {
+		cfg.FS = o.files
+		l, err := openPebbleLog(cfg, false)
+		if err != nil {
+			return err
+		}
+		if err = o.before.check(l); err != nil {
+			err = o.after.check(l)
+		}
+		if err = errors.Join(err, l.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestThePebbleLogKeepsEveryCallThatReturnedThroughAPowerLoss(t *testing.T) {
+	if err := losePower(t, nil); err != nil {
+		t.Error(err)
+	}
+	if losePower(t, func(path string) bool { return strings.HasSuffix(path, ".log") }) == nil {
+		t.Error("with its syncs dropped, it still lost nothing")
+	}
+}
+
+// Each of these would open with fewer entries than the node has acknowledged.
+func TestAPebbleLogThatIsNotWholeOrNotOursIsRefused(t *testing.T) {
+	remove := func(pattern string) func(*Config) {
+		return func(cfg *Config) {
+			paths, _ := filepath.Glob(cfg.Path + pebbleSuffix + pattern)
+			for _, path := range paths {
+				_ = os.RemoveAll(path)
+			}
+		}
+	}
+	for want, spoil := range map[string]func(*Config){
+		"no such file":       remove(""),
+		"has no .log file":   remove("/*.log"),
+		"does not exist":     remove("/marker.*"),
+		"identity says Bolt": func(cfg *Config) { cfg.Pebble = false },
+		"not this node's": func(cfg *Config) {
+			other := config(filepath.Join(t.TempDir(), "raft.db"))
+			other.NodeID = "another"
+			l, _ := openPebbleLog(other, true)
+			remove("")(cfg)
+			_ = errors.Join(l.Close(), os.Rename(other.Path+pebbleSuffix, cfg.Path+pebbleSuffix))
+		},
+	} {
+		s, path := filledIn(t, true, 1, 1)
+		_ = s.Close()
+		cfg := config(path)
+		cfg.Pebble = true
+		spoil(&cfg)
+		if _, err := Open(cfg); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), remedy) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
