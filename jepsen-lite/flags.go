@@ -73,6 +73,13 @@ func (o *options) registerRunning(flags *pflag.FlagSet, length time.Duration) {
 	durationVar(flags, &o.Duration, "duration", length, shortestRun, longestRun, "start faults for this long")
 	o.Seed = rand.Uint64N(1e6)
 	numberVar(flags, "seed", "random", "draw the faults and the workload from this", func(n uint64) error { o.Seed = n; return nil })
+	o.LogStore = "both"
+	flags.Var(&parsed{o.LogStore, "NAME", func(text string) error {
+		if o.LogStore = strings.ToLower(text); !slices.Contains([]string{"bolt", "pebble", "both"}, o.LogStore) {
+			return errors.New("must be bolt, pebble or both")
+		}
+		return nil
+	}}, "log-store", "bolt, pebble, or both: every other node has each")
 	flags.StringVar(&o.out, "out", defaultOut, "write the reports, histories and logs in `DIR`")
 	o.registerJudging(flags)
 }

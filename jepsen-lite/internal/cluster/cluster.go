@@ -20,8 +20,8 @@ import (
 
 // Config says what to run.
 type Config struct {
-	Binary        string // from Build
-	Size          int
+	Binary        string   // from Build
+	LogStores     []string // one for each node
 	SnapshotBytes int64
 	LogDir        string // gets a file for each node
 }
@@ -41,12 +41,13 @@ type Cluster struct {
 
 // Start starts the nodes, and does not wait for them.
 func Start(cfg Config) (*Cluster, error) {
-	addrs, reservation, err := ports.Reserve(2 * cfg.Size)
+	size := len(cfg.LogStores)
+	addrs, reservation, err := ports.Reserve(2 * size)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{Network: newNetwork(), reservation: reservation}
-	if err := c.start(cfg, addrs[:cfg.Size], addrs[cfg.Size:]); err != nil {
+	if err := c.start(cfg, addrs[:size], addrs[size:]); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
@@ -77,7 +78,7 @@ func (c *Cluster) start(cfg Config, clientAddrs, peerAddrs []string) (err error)
 		}
 		n.args = []string{
 			"serve", "--name", n.Name, "--data", n.dir, "--listen", n.Address, "--peers", strings.Join(peers, ","),
-			"--snapshot-bytes", strconv.FormatInt(cfg.SnapshotBytes, 10),
+			"--snapshot-bytes", strconv.FormatInt(cfg.SnapshotBytes, 10), "--log-store", cfg.LogStores[i],
 		}
 		n.Revive()
 	}

@@ -40,6 +40,7 @@ type History struct {
 type Setup struct {
 	Seed     uint64        `json:"seed"`
 	Nodes    int           `json:"nodes"`
+	LogStore string        `json:"log_store"` // bolt, pebble, or both
 	Duration time.Duration `json:"duration"`
 	Faults   []FaultKind   `json:"faults"`
 	Variant  string        `json:"variant,omitempty"` // if set, no other variant of those is done

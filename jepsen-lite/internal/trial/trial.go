@@ -5,6 +5,7 @@ package trial
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,7 +37,7 @@ type Config struct {
 // Run returns the history of a run. An error is the harness's own, or ctx's.
 func Run(ctx context.Context, cfg Config) (_ *history.History, err error) {
 	h := &history.History{Setup: cfg.Setup, Began: time.Now()}
-	c, err := cluster.Start(cluster.Config{Binary: cfg.Binary, Size: cfg.Nodes, SnapshotBytes: snapshotBytes, LogDir: cfg.LogDir})
+	c, err := cluster.Start(cluster.Config{Binary: cfg.Binary, LogStores: logStores(cfg.Setup), SnapshotBytes: snapshotBytes, LogDir: cfg.LogDir})
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +68,17 @@ func Run(ctx context.Context, cfg Config) (_ *history.History, err error) {
 	}
 	h.Exits, h.Installs, h.Crashes = c.Exits(), c.Logged("installed a snapshot"), c.Logged(faulthook.CrashMessage)
 	return h, nil
+}
+
+// logStores returns each node's. With both, the seed says which the majority has.
+func logStores(setup history.Setup) []string {
+	stores := slices.Repeat([]string{setup.LogStore}, setup.Nodes)
+	for i := range stores {
+		if setup.LogStore == "both" {
+			stores[i] = []string{"bolt", "pebble"}[(setup.Seed+uint64(i))%2]
+		}
+	}
+	return stores
 }
 
 // hashMeanwhile samples the replicas during the run, since expiry or a snapshot
