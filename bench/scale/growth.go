@@ -16,17 +16,18 @@ import (
 )
 
 const (
-	cycleRuns = 3
+	cycleRuns = 5
 
 	// cycleTTL is short, so that measuring a size does not change it.
-	cycleTTL       = 2 * time.Second
-	cycleNamespace = "cycles"
+	cycleTTL = 2 * time.Second
+	// The cycles' keys fall among the others. In a namespace of their own, they
+	// would never be merged with those, and would not feel the size.
+	namespace = "growth"
 )
 
 // size is what was measured at one count of keys.
 type size struct {
-	Keys     uint64 `json:"keys"`
-	LiveKeys uint64 `json:"live_keys"` // with the cycles' records, at the most that a run ended with
+	Keys uint64 `json:"keys"`
 
 	MarksPerSecond   float64   `json:"marks_per_second"` // while filling from the size before
 	LookupsPerSecond float64   `json:"lookups_per_second"`
@@ -54,7 +55,7 @@ type growth struct {
 
 func (l *lab) measureGrowth(ctx context.Context) (sizes []size, err error) {
 	err = l.withCluster(ctx, nil, func(cluster *local.Cluster, store *api.Store) error {
-		g := &growth{lab: l, cluster: cluster, store: store, records: checked.New(store, "fill", longTTL), peaks: make([]uint64, len(cluster.Nodes))}
+		g := &growth{lab: l, cluster: cluster, store: store, records: checked.New(store, namespace, longTTL), peaks: make([]uint64, len(cluster.Nodes))}
 		for _, keys := range l.sizes {
 			s := size{Keys: keys}
 			// The restarts follow the cycles at once, when there is most to recover.
@@ -135,28 +136,14 @@ func (g *growth) lookups(ctx context.Context, s *size) (err error) {
 
 func (g *growth) cycles(ctx context.Context, s *size) error {
 	for range cycleRuns {
-		perSecond, err := g.closedLoop(ctx, "cycles", checked.New(g.store, cycleNamespace, cycleTTL).Cycle)
+		perSecond, err := g.closedLoop(ctx, "cycles", checked.New(g.store, namespace, cycleTTL).Cycle)
 		if err != nil {
 			return err
 		}
-		extra, err := countRecords(ctx, g.store, cycleNamespace)
-		if err != nil {
-			return err
-		}
-		s.CycleRuns, s.LiveKeys = append(s.CycleRuns, perSecond), max(s.LiveKeys, s.Keys+extra)
+		s.CycleRuns = append(s.CycleRuns, perSecond)
 	}
 	s.CyclesPerSecond = slices.Sorted(slices.Values(s.CycleRuns))[cycleRuns/2]
 	return nil
-}
-
-func countRecords(ctx context.Context, store *api.Store, namespace string) (count uint64, err error) {
-	for list := (api.List{Namespace: namespace, Limit: api.MaxListLimit}); ; {
-		page, err := store.List(ctx, list)
-		if count += uint64(len(page.Records)); err != nil || page.Next == "" {
-			return count, err
-		}
-		list.Cursor = page.Next
-	}
 }
 
 // restarts takes one follower for each signal.

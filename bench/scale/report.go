@@ -60,8 +60,7 @@ func row[Column any](w io.Writer, columns []Column, title string, cell func(Colu
 
 func printGrowth(w io.Writer, sizes []size) {
 	fmt.Fprintln(w)
-	row(w, sizes, "keys filled", func(s size) string { return whole(s.Keys) })
-	row(w, sizes, "live keys, with the cycles'", func(s size) string { return whole(s.LiveKeys) })
+	row(w, sizes, "live keys", func(s size) string { return whole(s.Keys) })
 	row(w, sizes, "marks/s while filling", func(s size) string { return whole(s.MarksPerSecond) })
 	row(w, sizes, "lookups/s", func(s size) string { return whole(s.LookupsPerSecond) })
 	row(w, sizes, "cycles/s, median", func(s size) string { return whole(s.CyclesPerSecond) })

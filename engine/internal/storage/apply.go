@@ -70,6 +70,9 @@ func (m *Machine) execute(entry machine.Entry, results [][]api.Result) (err erro
 	for i, ops := range entry.Batches {
 		budget := budgetFor(ops)
 		for j, op := range ops {
+			if err := b.fetchAhead(ops[j:], entry.Batches[i+1:]); err != nil {
+				return err
+			}
 			result := &unread
 			if results != nil {
 				result = &results[i][j]

@@ -40,6 +40,9 @@ func openPebble(dir string, cfg machine.Config, now func() clock.Time) (*pebble.
 	opts.Levels[0].IndexBlockSize = 512 << 10
 	opts.TargetFileSizes[0] = 16 << 20
 	opts.Experimental.ReadSamplingMultiplier = -1 // it takes point reads by iterator for scans, and compacts for them
+	// It would merge each flush of swept names into the whole level below. Only a
+	// list passes over their tombstones, and the reclaimer sees to the space.
+	opts.Experimental.TombstoneDenseCompactionThreshold = -1
 	opts.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
 		return pebble.SpanPolicy{}, tableEnd(start, now()), nil
 	}

@@ -19,6 +19,9 @@ type reader struct {
 	byName   *pebble.Iterator
 	byExpiry *pebble.Iterator // nil until it is needed
 	key      []byte
+
+	reads   int                          // of records
+	fetched map[rules.Name]*rules.Record // see [state.fetchAhead]
 }
 
 func newReader(db *pebble.DB) (*reader, error) {
@@ -49,6 +52,10 @@ func get(iter *pebble.Iterator, key []byte) (value []byte, found bool, err error
 }
 
 func (r *reader) record(name rules.Name) (rules.Record, error) {
+	if fetched := r.fetched[name]; fetched != nil {
+		return *fetched, nil
+	}
+	r.reads++
 	stub, err := r.stub(name)
 	if err != nil {
 		return stub, err

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
@@ -113,7 +114,7 @@ func (s *state) lookUp(batches [][]api.Op, results [][]api.Result) error {
 	for i, ops := range batches {
 		budget := budgetFor(ops)
 		for j, op := range ops {
-			if err := s.gather(op, &facts); err != nil {
+			if err := cmp.Or(s.fetchAhead(ops[j:], batches[i+1:]), s.gather(op, &facts)); err != nil {
 				return err
 			}
 			if decision := rules.Decide(op, facts); decision.Effect == rules.None {

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -48,24 +49,40 @@ func (b *buffer) sweep(limit int) (err error) {
 	return b.remove(expired)
 }
 
-// remove deletes records, if their names still lead to them: deleting a live one
-// would let its side effect run again. In order of name, the reads share blocks.
 func (b *buffer) remove(expired []rules.Record) error {
-	slices.SortFunc(expired, func(a, b rules.Record) int { return compareNames(a.Name, b.Name) })
+	if err := b.checkNames(expired); err != nil {
+		return err
+	}
 	for i := range expired {
-		old := &expired[i]
-		stub, err := b.stored.stub(old.Name)
-		if err != nil {
-			return err
-		}
-		if !stub.Settled() || stub.Deadline != old.Deadline {
-			return errCorruptIndex
-		}
-		if err := b.replace(old, new(rules.Absent(old.Name))); err != nil {
+		if err := b.replace(&expired[i], new(rules.Absent(expired[i].Name))); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// checkNames makes sure that the names of expired records still lead to them:
+// deleting a live one would let its side effect run again.
+func (b *buffer) checkNames(expired []rules.Record) error {
+	check := func(old, named *rules.Record) error {
+		if !named.Settled() || named.Deadline != old.Deadline {
+			return errCorruptIndex
+		}
+		return nil
+	}
+	var stored []*rules.Record
+	for i := range expired {
+		if named := b.recent(expired[i].Name); named == nil {
+			stored = append(stored, &expired[i])
+		} else if err := check(&expired[i], named); err != nil {
+			return err
+		}
+	}
+	slices.SortFunc(stored, func(a, b *rules.Record) int { return compareNames(a.Name, b.Name) }) // to share blocks
+	return b.stored.sideBySide(len(stored), func(r *reader, i int) error {
+		stub, err := r.stub(stored[i].Name)
+		return cmp.Or(err, check(stored[i], &stub))
+	})
 }
 
 // expiryIndex returns an iterator over the expiries at or after from.

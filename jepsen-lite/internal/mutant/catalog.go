@@ -105,7 +105,7 @@ var ofStorage = []Mutant{
 		Name: "sweep-reclaimed", Bug: "the sweep deletes a key that has been claimed anew", CaughtBy: check.Linearizable,
 		edits: []edit{
 			{"engine/internal/storage/write.go", "{ return u.wasExpiry }", "{ if u.to.State != api.StateAbsent { return 0 }; return u.wasExpiry }"},
-			{"engine/internal/storage/sweep.go", "!stub.Settled() || stub.Deadline != old.Deadline", "stub.Deadline < 0"},
+			{"engine/internal/storage/sweep.go", "!named.Settled() || named.Deadline != old.Deadline", "named.Deadline < 0"},
 		},
 	},
 	{
