@@ -47,6 +47,7 @@ type Lane struct {
 	queuedBytes int
 	inFlight    [][]*call // by worker
 	idle        int
+	crowded     bool // the last group to be answered had company, in it or behind it
 	stopped     error
 }
 
@@ -190,13 +191,15 @@ func (l *Lane) take(worker int) (calls [][]api.Op, ok bool) {
 		l.wake.Wait()
 		l.idle--
 	}
-	// Callers wake in crowds, when a group is answered. Let those that are
-	// ready to run join this group, rather than sending the first alone.
-	l.mu.Unlock()
-	runtime.Gosched()
-	l.mu.Lock()
-	if !l.worthSending() { // another worker has taken them
-		return nil, true
+	if l.crowded {
+		// Callers wake in crowds, when a group is answered. Let those that are
+		// ready to run join this group, rather than sending the first alone.
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
+		if !l.worthSending() { // another worker has taken them
+			return nil, true
+		}
 	}
 
 	size := min(len(l.queue), maxGroupOps)
@@ -224,6 +227,7 @@ func (l *Lane) finish(worker int, results [][]api.Result, err error) {
 	l.mu.Lock()
 	group := l.inFlight[worker] // nil if Abort has answered it
 	l.inFlight[worker] = nil
+	l.crowded = len(group)+len(l.queue) > 1 || l.idle < len(l.inFlight)-1
 	if err != nil {
 		l.rejectQueued(err)
 	}
