@@ -16,7 +16,7 @@ func write(t *testing.T, f vfs.File, path string, pieces int) (written, rest []b
 	t.Helper()
 	random := rand.NewChaCha8([32]byte{byte(pieces)})
 	for i := range pieces {
-		piece := make([]byte, 1+random.Uint64()%[]uint64{10, page, 3 * page, 2 * zeroStep}[i%4])
+		piece := make([]byte, 1+random.Uint64()%[]uint64{10, page, 3 * page, 2 * minZeros}[i%4])
 		_, _ = random.Read(piece)
 		written = append(written, piece...)
 		_, err := f.Write(piece)

@@ -7,11 +7,14 @@ import (
 )
 
 const (
-	zeroStep = 128 << 10
-	page     = 4 << 10 // a larger write makes a larger unit of the page cache, which each sync then writes whole
+	// The zeros make room for this many writes like the one that ran out of them.
+	writesAhead        = 64
+	minZeros, maxZeros = 128 << 10, 2 << 20
+
+	page = 4 << 10 // a larger write makes a larger unit of the page cache, which each sync then writes whole
 )
 
-// zeroedLogsFS writes zeros ahead of the small appends to a write-ahead log.
+// zeroedLogsFS writes zeros ahead of the appends to a write-ahead log.
 //
 // A sync that only overwrites a file need not wait for the filesystem's journal,
 // and takes a third less time. Pebble reuses its logs for that reason, but only
@@ -52,11 +55,8 @@ func (f *zeroedFile) Write(p []byte) (int, error) {
 		return n, err
 	}
 	f.size = f.offset
-	if len(p) > page { // the zeros would cost more than they save
-		return n, err
-	}
 	zeros := make([]byte, page)
-	for err == nil && f.size < f.offset+zeroStep {
+	for ahead := min(max(minZeros, writesAhead*int64(n)), maxZeros); err == nil && f.size < f.offset+ahead; {
 		var written int
 		written, err = f.WriteAt(zeros[f.size%page:], f.size)
 		f.size += int64(written)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -26,6 +27,7 @@ func (m *Machine) journal(entry machine.Entry, apply func() error) error {
 		return err
 	}
 	m.buffer.inJournal(entry.Index, len(data))
+	runtime.Gosched() // on a busy machine, Pebble's goroutine would not start to sync until this one waited
 	return errors.Join(apply(), batch.SyncWait(), batch.Close())
 }
 
