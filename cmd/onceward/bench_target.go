@@ -13,13 +13,14 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/raftfsm"
 )
 
 // benchTarget is the flags that say which store to measure.
 type benchTarget struct {
 	storeFlags
 	local    bool
-	logStore string
+	logStore raftfsm.LogStore
 	scratch  string
 }
 
@@ -35,7 +36,7 @@ type place struct {
 func (t *benchTarget) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&t.local, "local", false, "measure three nodes, as processes on this machine")
-	flags.StringVar(&t.logStore, "log-store", "", "give the nodes of --local this `KIND` of log, as serve takes it")
+	logStoreVar(cmd, &t.logStore)
 	// Not the system's temporary directory: it may be in memory, where syncs are free.
 	flags.StringVar(&t.scratch, "scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
 	flags.StringVar(&t.data, "data", "", "measure the embedded store in `DIR`, and keep it")
@@ -109,7 +110,7 @@ func (t *benchTarget) useLocal(ctx context.Context, dir string, measure func(*ap
 	}
 	flags := []string{"--timeout", t.timeout.String()}
 	if t.logStore != "" {
-		flags = append(flags, "--log-store", t.logStore)
+		flags = append(flags, "--log-store", string(t.logStore))
 	}
 	cluster, err := bench.StartCluster(ctx, self, dir, flags...)
 	if err != nil {
@@ -122,7 +123,7 @@ func (t *benchTarget) useLocal(ctx context.Context, dir string, measure func(*ap
 		return err
 	}
 	defer store.Close()
-	return measure(store, place{Target: "local", Dir: dir, Addrs: cluster.Addrs(), LogStore: t.logStore, scratch: true})
+	return measure(store, place{Target: "local", Dir: dir, Addrs: cluster.Addrs(), LogStore: string(t.logStore), scratch: true})
 }
 
 func (p place) title() string {

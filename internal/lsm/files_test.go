@@ -12,8 +12,10 @@ import (
 )
 
 // write appends random pieces to f, and checks after each sync that the file starts with them.
-func write(t *testing.T, f vfs.File, path string, pieces int) (written, rest []byte) {
+// It returns what follows them.
+func write(t *testing.T, f vfs.File, path string, pieces int) (rest []byte) {
 	t.Helper()
+	var written []byte
 	random := rand.NewChaCha8([32]byte{byte(pieces)})
 	for i := range pieces {
 		piece := make([]byte, 1+random.Uint64()%[]uint64{10, page, 3 * page, 2 * minZeros}[i%4])
@@ -30,7 +32,7 @@ func write(t *testing.T, f vfs.File, path string, pieces int) (written, rest []b
 	if err := f.Close(); err != nil {
 		t.Fatal(err)
 	}
-	return written, rest
+	return rest
 }
 
 func TestZerosGoOnlyAheadOfALog(t *testing.T) {
@@ -39,7 +41,7 @@ func TestZerosGoOnlyAheadOfALog(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, rest := write(t, f, first, 13); len(rest) == 0 || len(bytes.Trim(rest, "\x00")) > 0 {
+	if rest := write(t, f, first, 13); len(rest) == 0 || len(bytes.Trim(rest, "\x00")) > 0 {
 		t.Errorf("%d bytes follow a small write, and must be zeros", len(rest))
 	}
 	if f, err = fs.ReuseForWrite(first, second, vfs.WriteCategoryUnspecified); err != nil {
@@ -54,7 +56,7 @@ func TestASyncOfATableTakesInAllThatWasWritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, rest := write(t, f, path, 13); len(rest) > 0 {
+	if rest := write(t, f, path, 13); len(rest) > 0 {
 		t.Errorf("it has %d bytes too many", len(rest))
 	}
 }

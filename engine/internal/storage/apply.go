@@ -96,7 +96,7 @@ func (b *buffer) execute(op api.Op, budget *answerBudget, result *api.Result) er
 	}
 	decision := rules.Decide(op, facts)
 	result.Answer, result.Err = decision.Answer(b.Clock), nil
-	if budget.admit(result); result.Err != nil || decision.Effect == rules.None {
+	if !budget.admit(result) || decision.Effect == rules.None {
 		return nil
 	}
 	err := b.replace(&facts.Record, &decision.Record)

@@ -83,14 +83,15 @@ func budgetFor(ops []api.Op) answerBudget {
 	return answerBudget(api.MaxBatchBytes - errorSize*len(ops))
 }
 
-// admit turns a result into an error if its answer does not fit.
-func (b *answerBudget) admit(result *api.Result) {
+// admit reports whether a result's answer fits, and turns it into an error if not.
+func (b *answerBudget) admit(result *api.Result) bool {
 	if size := answerBudget(wire.RecordSize(&result.Record)); size <= *b {
 		*b -= size
-		return
+		return true
 	}
 	*result = api.Result{Err: fault.New(api.TooLarge,
 		"ops: the answers are over the limit of %d bytes a batch; send this one in another", api.MaxBatchBytes)}
+	return false
 }
 
 // resultsFor returns room for a result for each operation.
