@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/lsm"
 )
 
@@ -26,7 +27,10 @@ const (
 
 // pebbleLog keeps entries in a Pebble database of their own. An append costs one
 // sync, where Bolt's costs two.
-type pebbleLog struct{ db *pebble.DB }
+type pebbleLog struct {
+	db    *pebble.DB
+	latch *fault.Latch
+}
 
 func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	dir := cfg.Path + pebbleSuffix
@@ -42,7 +46,7 @@ func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	opts.Levels[0].BlockSize = 64 << 10
 	opts.TargetFileSizes[0] = 2 * memTableBytes
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	l := new(pebbleLog)
+	l := &pebbleLog{latch: cfg.Latch}
 	if l.db, err = lsm.Open(dir, opts, cfg.Latch, cfg.Logger); err != nil {
 		return nil, err
 	}
@@ -70,7 +74,14 @@ func (l *pebbleLog) checkOwner(nodeID string) error {
 	return nil
 }
 
-func (l *pebbleLog) Close() error { return l.db.Close() }
+// Close leaves every entry in a table, where damage is an error. At the end of a
+// write-ahead log, it would pass for a write that a crash had cut short.
+func (l *pebbleLog) Close() (err error) {
+	if l.latch.Err() == nil {
+		err = l.db.Flush()
+	}
+	return errors.Join(err, l.db.Close())
+}
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte{entryPrefix}, index) }
 
@@ -125,5 +136,9 @@ func (l *pebbleLog) StoreLogs(logs []*raft.Log) error {
 }
 
 func (l *pebbleLog) DeleteRange(from, to uint64) error {
-	return l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync)
+	if err := l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync); err != nil {
+		return err
+	}
+	_, err := l.db.AsyncFlush() // the space comes back only then, and no append may follow
+	return err
 }

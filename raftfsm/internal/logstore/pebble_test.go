@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
+	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/internal/testkit/crashfs"
 )
 
@@ -144,4 +145,49 @@ func TestAPebbleLogThatIsNotWholeOrNotOursIsRefused(t *testing.T) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
+}
+
+func TestAClosedPebbleLogLosesNothingToDamageInItsWriteAheadLog(t *testing.T) {
+	cfg := config(filepath.Join(t.TempDir(), "raft.db"))
+	l, err := openPebbleLog(cfg, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for index := range uint64(3) {
+		err = errors.Join(err, l.StoreLogs(withChecksums([]*raft.Log{{Index: index + 1, Data: []byte("sound")}})))
+	}
+	err = errors.Join(err, l.Close())
+	paths, _ := filepath.Glob(cfg.Path + pebbleSuffix + "/*.log")
+	for _, path := range paths {
+		data, _ := os.ReadFile(path)
+		err = errors.Join(err, os.WriteFile(path, bytes.Replace(data, []byte("sound"), []byte("round"), 1), 0o600))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if l, err = openPebbleLog(cfg, false); err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	if last, err := l.LastIndex(); last != 3 {
+		t.Errorf("it ends at %d: %v", last, err)
+	}
+}
+
+func TestTruncatingAnIdlePebbleLogFreesItsSpace(t *testing.T) {
+	cfg := config("/raft.db")
+	cfg.FS = vfs.NewMem()
+	l, err := openPebbleLog(cfg, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	const entries, size = 200, 100 << 10
+	for index := range uint64(entries) {
+		err = errors.Join(err, l.StoreLogs(withChecksums([]*raft.Log{{Index: index + 1, Data: make([]byte, size)}})))
+	}
+	if err = errors.Join(err, l.db.Flush(), l.DeleteRange(1, entries-1)); err != nil {
+		t.Fatal(err)
+	}
+	testkit.Eventually(t, "most tables are gone", func() bool { return l.db.Metrics().Total().TablesSize < entries*size/2 })
 }
