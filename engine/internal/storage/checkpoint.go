@@ -15,6 +15,13 @@ func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
 	if err := m.catchUp(); err != nil {
 		return 0, err
 	}
+	if m.cfg.Sync {
+		// Pebble copies its write-ahead log, in which a write overwrites zeros or an
+		// older log. A copy that was overtaken would have those in its middle.
+		m.changing.Lock()
+		defer m.changing.Unlock()
+		m.writing.Wait()
+	}
 	err = m.use(func() error {
 		// Without a write-ahead log, a checkpoint would leave out the memtable.
 		// The flush also makes the live state as durable as the checkpoint, so

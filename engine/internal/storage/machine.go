@@ -4,7 +4,7 @@
 //   - A Pebble batch holds whole entries, with the last one's index and clock,
 //     so after any crash the state is exactly that of some entry.
 //   - Readers see whole entries only, and if the machine syncs, only entries
-//     that are synced. They never wait for Apply, nor Apply for them.
+//     that are synced. Lookups never wait for Apply, nor Apply for them.
 //   - The first storage error stops the machine for good.
 package storage
 
