@@ -11,13 +11,12 @@ const (
 	embedded
 )
 
-// lineup says which system stands for each side. No system runs plain JSON on
-// the default log, and the embedded store has no log to choose.
+// lineup says which system stands for each side. The embedded store has no log to choose.
 type lineup map[side]system.Name
 
 var (
-	pebbleLog  = lineup{goClient: system.OncewardPebble, plainJSON: system.OncewardJSON, embedded: system.OncewardEmbedded}
-	defaultLog = lineup{goClient: system.OncewardBolt, embedded: system.OncewardEmbedded}
+	pebbleLog  = lineup{goClient: system.OncewardPebble, plainJSON: system.OncewardPebbleJSON, embedded: system.OncewardEmbedded}
+	defaultLog = lineup{goClient: system.OncewardBolt, plainJSON: system.OncewardBoltJSON, embedded: system.OncewardEmbedded}
 )
 
 var comparisons = []struct {

@@ -21,8 +21,8 @@ func example() *Report {
 			{Work: cyclesMany.work, PerSecond: 1200}, {Work: lookupsMany.work, PerSecond: 7000},
 			{Work: claimP50.work, P50: 1, P99: 6}, {Work: lookupP50.work, P50: 0.125, P99: 3},
 		},
-		system.OncewardBolt: {{Work: cyclesMany.work, PerSecond: 600}},
-		system.OncewardJSON: {{Work: cyclesMany.work, PerSecond: 300}},
+		system.OncewardBolt:       {{Work: cyclesMany.work, PerSecond: 600}},
+		system.OncewardPebbleJSON: {{Work: cyclesMany.work, PerSecond: 300}},
 		system.Etcd: {
 			{Work: cyclesMany.work, PerSecond: 200}, {Work: lookupsMany.work, PerSecond: 1000},
 			{Work: claimP50.work, P50: 2, P99: 8}, {Work: lookupP50.work, P50: 0.5, P99: 5}, {Work: cyclesOne.work, PerSecond: 9},
@@ -123,7 +123,7 @@ func TestTables(t *testing.T) {
 		"Skipped postgres: it is absent.",
 		"| etcd | 1.0 | on 3 nodes | a sync on 2 of 3 nodes |",
 		"| Valkey | 1.0 | no |",
-		"| onceward, pebble log | 1,200 (600 to 12,000) | 7,000 (3,500 to 70,000) |",
+		"| onceward, pebble | 1,200 (600 to 12,000) | 7,000 (3,500 to 70,000) |",
 		"| cycles_vs_etcd | cycles/s, 256 callers | above 1 | 6.00 | 3.00 |",
 		"| claim_p50_vs_etcd | claim p50 ms, 1 caller | below 1 | 0.500 | |",
 	} {

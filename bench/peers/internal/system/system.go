@@ -24,14 +24,15 @@ type Name string
 
 // The systems.
 const (
-	OncewardPebble   Name = "onceward-pebble"
-	OncewardBolt     Name = "onceward-bolt"
-	OncewardJSON     Name = "onceward-json"
-	Etcd             Name = "etcd"
-	NATS             Name = "nats"
-	OncewardEmbedded Name = "onceward-embedded"
-	Valkey           Name = "valkey"
-	Postgres         Name = "postgres"
+	OncewardPebble     Name = "onceward-pebble"
+	OncewardBolt       Name = "onceward-bolt"
+	OncewardPebbleJSON Name = "onceward-pebble-json"
+	OncewardBoltJSON   Name = "onceward-bolt-json"
+	Etcd               Name = "etcd"
+	NATS               Name = "nats"
+	OncewardEmbedded   Name = "onceward-embedded"
+	Valkey             Name = "valkey"
+	Postgres           Name = "postgres"
 )
 
 const (
@@ -95,9 +96,10 @@ type starter func(context.Context, *Instance) error
 // All returns the systems, the replicated ones first.
 func All() []System {
 	return []System{
-		{Description: Description{OncewardPebble, "onceward, pebble log", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo, pebbleLog...)},
-		{Description: Description{OncewardBolt, "onceward, default log", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo)},
-		{Description: Description{OncewardJSON, "onceward, plain JSON", true, replicas, majoritySync}, prepare: prepareOnceward(dialJSON, pebbleLog...)},
+		{Description: Description{OncewardPebble, "onceward, pebble", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo, pebbleLog...)},
+		{Description: Description{OncewardBolt, "onceward, bolt", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo)},
+		{Description: Description{OncewardPebbleJSON, "onceward, pebble, JSON", true, replicas, majoritySync}, prepare: prepareOnceward(dialJSON, pebbleLog...)},
+		{Description: Description{OncewardBoltJSON, "onceward, bolt, JSON", true, replicas, majoritySync}, prepare: prepareOnceward(dialJSON)},
 		{Description: Description{Etcd, "etcd", false, replicas, majoritySync}, start: startEtcd},
 		{Description: Description{NATS, "NATS KV", false, replicas, majoritySync}, start: startNATS},
 		{Description: Description{OncewardEmbedded, "onceward, embedded", true, 1, localSync + ", and no network"}, start: startEmbedded},
