@@ -1,10 +1,6 @@
 package lsm
 
-import (
-	"strings"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
-)
+import "github.com/cockroachdb/pebble/v2/vfs"
 
 const (
 	// The zeros make room for this many writes like the one that ran out of them.
@@ -25,7 +21,7 @@ func (fs zeroedLogsFS) Unwrap() vfs.FS { return fs.FS }
 
 func (fs zeroedLogsFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	f, err := fs.FS.Create(name, category)
-	if err != nil || !strings.HasSuffix(name, ".log") {
+	if err != nil || !isLog(name) {
 		return f, err
 	}
 	return &zeroedFile{File: f}, nil

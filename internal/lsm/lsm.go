@@ -3,13 +3,11 @@
 package lsm
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/internal/fault"
 )
@@ -25,28 +23,24 @@ func Open(dir string, opts *pebble.Options, latch *fault.Latch, log *slog.Logger
 			return nil, err
 		}
 	}
-	stop := &failStop{latch: latch}
-	opts.FS = failStopFS{zeroedLogsFS{bufferedTablesFS{markersLastFS{opts.FS}}}, stop}
+	stop, logs := &failStop{latch: latch}, &keptLogsFS{FS: opts.FS}
+	opts.FS = failStopFS{zeroedLogsFS{bufferedTablesFS{markersLastFS{logs}}}, stop}
 	opts.FormatMajorVersion = format
 	opts.Logger = logger{log, stop}
-	opts.EventListener = &pebble.EventListener{
+	opts.AddEventListener(pebble.EventListener{
 		// Pebble would try a failed flush or compaction again, for ever.
 		BackgroundError: func(err error) { _ = stop.check(err) },
 		DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = latch.Trip(info.Details) },
-	}
+	})
 	db, err := pebble.Open(dir, opts)
-	stop.armed.Store(err == nil)
-	return db, err
-}
-
-// checkLog refuses a database that has lost its write-ahead log, to a cleaner of
-// "*.log" or a copy without them. Pebble would open it, less its latest writes.
-func checkLog(fs vfs.FS, dir string) error {
-	names, err := fs.List(dir)
-	if err == nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".log") }) {
-		return fmt.Errorf("%s has no .log file; those hold the latest records, so put them back", dir)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	if err := logs.release(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	stop.armed.Store(true)
+	return db, nil
 }
 
 type logger struct {
