@@ -69,14 +69,17 @@ func Run(ctx context.Context, cfg Config, task Task) (Measurement, error) {
 		return Measurement{}, err
 	}
 	r := newRun(cfg, task)
+	stopProgress := func() {}
 	if cfg.Progress != nil {
-		defer r.reportProgress()()
+		stopProgress = r.reportProgress()
 	}
 	loop := r.closedLoop
 	if cfg.Rate > 0 {
 		loop = r.fixedRate
 	}
-	if err := together(ctx, cfg.Callers, loop); err != nil {
+	err := together(ctx, cfg.Callers, loop)
+	stopProgress() // it reads the tallies, which are summed in place
+	if err != nil {
 		return Measurement{}, err
 	}
 	return r.measurement(), nil
