@@ -64,10 +64,13 @@ func (p *Process) Output() string {
 	return p.output.String()
 }
 
+// Signal sends a signal, unless the process has ended already.
+func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
+
 // Stop sends a signal, and then does as Wait.
 func (p *Process) Stop(signal os.Signal) int {
 	p.tb.Helper()
-	_ = p.cmd.Process.Signal(signal) // it may have ended already
+	p.Signal(signal)
 	return p.Wait()
 }
 

@@ -1,0 +1,68 @@
+// Package fingerprint digests requests, so that two spellings of one request
+// agree and two different requests do not.
+//
+// Digests are stored with their records. A change to how one is computed would
+// turn every retry across an upgrade into a mismatch, so the tests pin them.
+package fingerprint
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"mime"
+	"strings"
+)
+
+// Digest is the SHA-256 of a canonical form. Each kind of form starts with a
+// tag of its own, so no two kinds collide.
+type Digest [sha256.Size]byte
+
+// String returns the digest as a record's fingerprint, with its version.
+func (d Digest) String() string { return "v1:" + base64.RawURLEncoding.EncodeToString(d[:]) }
+
+// Bytes digests data as it is.
+func Bytes(data []byte) (d Digest) {
+	h := sha256.New()
+	h.Write([]byte{'B'})
+	h.Write(data)
+	h.Sum(d[:0])
+	return d
+}
+
+// Sequence digests parts in their order.
+func Sequence(parts ...Digest) Digest {
+	canonical := append(make([]byte, 0, 1+len(parts)*sha256.Size), 'S')
+	for _, part := range parts {
+		canonical = append(canonical, part[:]...)
+	}
+	return sha256.Sum256(canonical)
+}
+
+// Body digests the body of an HTTP request by its content type.
+func Body(contentType string, body []byte) Digest {
+	mediaType, parameters, _ := mime.ParseMediaType(contentType)
+	switch {
+	case mediaType == "application/json", strings.HasSuffix(mediaType, "+json"):
+		return JSON(body)
+	case mediaType == "multipart/form-data":
+		return multipartForm(body, parameters["boundary"])
+	case mediaType != "application/x-www-form-urlencoded" && mediaType != "text/plain" && contentType != "":
+		return Bytes(body)
+	case looksLikeJSON(body): // curl calls it a form, and fetch plain text
+		return JSON(body)
+	case mediaType == "application/x-www-form-urlencoded" && len(body) > 0:
+		return Form(string(body))
+	}
+	return Bytes(body)
+}
+
+func looksLikeJSON(body []byte) bool {
+	body = bytes.TrimLeft(body, " \t\r\n")
+	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
+}
+
+// appendText appends text so that its end is known whatever it contains.
+func appendText(canonical []byte, tag byte, text string) []byte {
+	return append(binary.AppendUvarint(append(canonical, tag), uint64(len(text))), text...)
+}

@@ -1,0 +1,70 @@
+package fingerprint
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+type field struct{ name, value string }
+
+// Form digests a URL-encoded form or query, ignoring how it is escaped and the
+// order of its names. One that does not parse is digested as [Bytes].
+func Form(encoded string) Digest {
+	var fields []field
+	for pair := range strings.SplitSeq(encoded, "&") {
+		if pair == "" {
+			continue
+		}
+		rawName, rawValue, _ := strings.Cut(pair, "=")
+		name, badName := url.QueryUnescape(rawName)
+		value, badValue := url.QueryUnescape(rawValue)
+		if badName != nil || badValue != nil {
+			return Bytes([]byte(encoded))
+		}
+		fields = append(fields, field{name, value})
+	}
+	return digestFields('F', fields)
+}
+
+// multipartForm ignores the boundary too, which clients draw anew for a retry.
+func multipartForm(body []byte, boundary string) Digest {
+	var fields []field
+	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
+		part, err := parts.NextPart()
+		if err == io.EOF { //nolint:errorlint // a body that is cut short gives a wrapped EOF
+			return digestFields('M', fields)
+		} else if err != nil {
+			return Bytes(body)
+		}
+		content, unread := io.ReadAll(part)
+		_, disposition, unparsed := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+		if errors.Join(unread, unparsed) != nil {
+			return Bytes(body)
+		}
+		value := Sequence(Bytes([]byte(disposition["filename"])), Bytes([]byte(part.Header.Get("Content-Type"))), Bytes(content))
+		fields = append(fields, field{disposition["name"], string(value[:])})
+	}
+
+}
+
+// digestFields keeps the order among fields that make up one list: those of
+// one name, and those such as item[][id] and item[][size] that share a "[]".
+func digestFields(tag byte, fields []field) Digest {
+	slices.SortStableFunc(fields, func(a, b field) int {
+		listA, _, _ := strings.Cut(a.name, "[]")
+		listB, _, _ := strings.Cut(b.name, "[]")
+		return strings.Compare(listA, listB)
+	})
+	canonical := []byte{tag}
+	for _, f := range fields {
+		canonical = appendText(appendText(canonical, '&', f.name), '=', f.value)
+	}
+	return sha256.Sum256(canonical)
+}

@@ -1,0 +1,108 @@
+package fingerprint
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// JSON digests a JSON value, ignoring spacing, escapes, the order of members
+// and the spelling of numbers. Anything else is digested as [Bytes], and so is
+// JSON with a repeated member, on whose meaning parsers disagree.
+func JSON(data []byte) Digest {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	canonical, err := appendValue(append(make([]byte, 0, len(data)+sha256.Size), 'J'), dec)
+	if err != nil {
+		return Bytes(data)
+	}
+	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+		return Bytes(data)
+	}
+	return sha256.Sum256(canonical)
+}
+
+// appendValue recurses no deeper than the decoder's limit of 10,000 levels.
+func appendValue(canonical []byte, dec *jsontext.Decoder) ([]byte, error) {
+	token, err := dec.ReadToken()
+	if err != nil {
+		return nil, err
+	}
+	switch kind := token.Kind(); kind {
+	case '"':
+		return appendText(canonical, '"', token.String()), nil
+	case '0':
+		return appendText(canonical, '0', Number(token.String())), nil
+	case '[':
+		return appendArray(canonical, dec)
+	case '{':
+		return appendObject(canonical, dec)
+	default:
+		return append(canonical, byte(kind)), nil
+	}
+}
+
+func appendArray(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error) {
+	canonical = append(canonical, '[')
+	for dec.PeekKind() != ']' {
+		if canonical, err = appendValue(canonical, dec); err != nil {
+			return nil, err
+		}
+	}
+	_, err = dec.ReadToken()
+	return append(canonical, ']'), err
+}
+
+// appendObject appends a hash of the sorted members. To append the members
+// themselves would copy a nested object once for each level above it.
+func appendObject(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error) {
+	type span struct{ from, to int }
+	var members []span
+	start := len(canonical)
+	for dec.PeekKind() != '}' {
+		from := len(canonical)
+		for range 2 { // the name, then its value
+			if canonical, err = appendValue(canonical, dec); err != nil {
+				return nil, err
+			}
+		}
+		members = append(members, span{from, len(canonical)})
+	}
+	slices.SortFunc(members, func(a, b span) int {
+		return bytes.Compare(canonical[a.from:a.to], canonical[b.from:b.to])
+	})
+	h := sha256.New()
+	for _, member := range members {
+		h.Write(canonical[member.from:member.to])
+	}
+	_, err = dec.ReadToken()
+	return h.Sum(append(canonical[:start], '{')), err
+}
+
+// Number spells a JSON number as its significant digits and a power of ten.
+// Unlike RFC 8785 it never goes through a float, so it loses no digit.
+func Number(literal string) string {
+	mantissa, power := literal, int64(0)
+	if i := strings.IndexAny(literal, "eE"); i >= 0 {
+		var err error
+		if power, err = strconv.ParseInt(literal[i+1:], 10, 32); err != nil {
+			return literal
+		}
+		mantissa = literal[:i]
+	}
+	unsigned := strings.TrimPrefix(mantissa, "-")
+	sign := mantissa[:len(mantissa)-len(unsigned)]
+	whole, fraction, _ := strings.Cut(unsigned, ".")
+	digits := strings.TrimLeft(whole+fraction, "0")
+	significant := strings.TrimRight(digits, "0")
+	if significant == "" {
+		return "0"
+	}
+	power += int64(len(digits) - len(significant) - len(fraction))
+	return sign + significant + "e" + strconv.FormatInt(power, 10)
+}

@@ -1,0 +1,90 @@
+package once
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/onceward/onceward/api"
+)
+
+// Code classifies an [Error]. Later releases may add more.
+type Code string
+
+// The codes of an error.
+const (
+	// The work is over, in this call or an earlier one.
+	Failed  Code = "failed"   // it ended with a Final error
+	NotKept Code = "not_kept" // it is done, but its result was not kept
+
+	// Nobody can tell yet.
+	InProgress Code = "in_progress" // another call is running it
+	InDoubt    Code = "in_doubt"    // it may have run, and must be reconciled
+
+	// The function returned, and Result.Value is its result, but the store does
+	// not say so.
+	Fenced     Code = "fenced"     // somebody else took the key over or settled it
+	Unrecorded Code = "unrecorded" // the store could not be told, so the key may fall into doubt
+
+	// Nothing ran in this call.
+	NotRun      Code = "not_run"     // the function said so, or was never started; the key is free
+	StepHeld    Code = "step_held"   // another key holds the step; the record is that key's
+	Mismatch    Code = "mismatch"    // the key was used with another input or step
+	Sealed      Code = "sealed"      // the key is barred from running
+	Expired     Code = "expired"     // the key is a minted one that the store does not know
+	Unavailable Code = "unavailable" // the store gave no answer
+	Invalid     Code = "invalid"     // the call is wrong
+)
+
+var meanings = map[Code]string{
+	Failed:      "failed for good",
+	NotKept:     "done, result not kept",
+	InProgress:  "another call is running it; try again later",
+	InDoubt:     "in doubt: it may have run, and will not run again until it is reconciled",
+	Fenced:      "somebody else took the key over while it ran, so this outcome was not recorded",
+	Unrecorded:  "its outcome could not be recorded, so the key may fall into doubt",
+	NotRun:      "it did not run",
+	StepHeld:    "this key holds the step, so no other may run it",
+	Mismatch:    "it was used with another input or step; a new request needs a new key",
+	Sealed:      "it is sealed, and may not run",
+	Expired:     "this minted key has expired or never existed, so nobody can say whether it ran",
+	Unavailable: "the store gave no answer, so this call ran nothing",
+	Invalid:     "nothing was run",
+}
+
+// Error is the type of every error from [Do].
+type Error struct {
+	Code Code
+
+	// Record is the record as this call last saw it, if it saw one.
+	Record api.Record
+
+	// Err is the cause, if there is one: the function's error, or the store's.
+	// A replayed failure has only the text of the original.
+	Err error
+}
+
+func (e *Error) Error() string {
+	text := meanings[e.Code]
+	if e.Record.Key != "" {
+		text = fmt.Sprintf("key %q: %s", e.Record.Key, text)
+	}
+	if e.Err != nil {
+		text += ": " + e.Err.Error()
+	}
+	return "once: " + text
+}
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Err }
+
+// CodeOf returns the code of the [Error] in err, or "" if there is none.
+func CodeOf(err error) Code {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+// ErrLeaseLost is the [context.Cause] of a function's context that ended
+// because its lease ran out or was taken over.
+var ErrLeaseLost = errors.New("the lease was lost")

@@ -1,0 +1,134 @@
+package once
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/internal/backoff"
+	"github.com/onceward/onceward/internal/fault"
+)
+
+// An outcome that the store does not take is sent again after these pauses, for
+// a lease or this long, whichever is less.
+const (
+	firstResendPause = 20 * time.Millisecond
+	longestResending = 30 * time.Second
+)
+
+// holder holds one grant, from its claim to its commit, release or abandonment.
+type holder struct {
+	store  *api.Store
+	op     *Op
+	record api.Record // as last seen
+	sent   time.Time  // when its claim was; the lease cannot have begun before
+
+	doubtNote func(reason string) string
+}
+
+func (c *call[T]) hold(record api.Record, sent time.Time) *holder {
+	return &holder{
+		store: c.store, op: &c.op, record: record, sent: sent,
+		doubtNote: func(reason string) string { return withLine(c.op.Note, "in doubt: "+reason) },
+	}
+}
+
+// performed is what a function returned.
+type performed[T any] struct {
+	value   T
+	err     error
+	verdict verdict
+	stored  []byte // to commit, if the verdict calls for that
+}
+
+// perform calls fn while it keeps h's lease. It returns an error if it could not
+// start fn.
+func perform[T any](ctx context.Context, h *holder, fn func(context.Context) (T, error)) (done performed[T], _ error) {
+	work, lose := h.workContext(ctx)
+	defer lose(nil)
+	if work.Err() != nil {
+		return done, context.Cause(work)
+	}
+	lease, err := keepLease(ctx, h, lose)
+	if err != nil {
+		return done, err
+	}
+	if h.op.Timeout > 0 {
+		var cancel context.CancelFunc
+		work, cancel = context.WithTimeout(work, h.op.Timeout)
+		defer cancel()
+	}
+
+	returned := false
+	defer func() {
+		lease.stop()
+		if returned {
+			return
+		}
+		if p := recover(); p != nil {
+			h.abandon(ctx, fmt.Sprint("panic: ", p))
+			panic(p)
+		}
+		h.abandon(ctx, "its goroutine exited")
+	}()
+	done.value, done.err = fn(work)
+	switch done.verdict = verdictOf(done.err); {
+	case done.verdict == succeeded, done.verdict == final:
+		done.stored = encode(done.value, done.err)
+	case errors.Is(context.Cause(work), ErrLeaseLost) && !errors.Is(done.err, ErrLeaseLost):
+		done.err = fmt.Errorf("%w: %w", ErrLeaseLost, done.err)
+	}
+	returned = true
+	return done, nil
+}
+
+func (h *holder) workContext(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	if h.op.Detach {
+		ctx = context.WithoutCancel(ctx)
+	}
+	grant := Grant{Namespace: h.record.Namespace, Key: h.record.Key, Token: h.record.Token}
+	return context.WithCancelCause(context.WithValue(ctx, grantKey{}, grant))
+}
+
+func (h *holder) commit(ctx context.Context, result []byte, freeStep bool) (Code, error) {
+	r := h.record
+	return h.tell(ctx, api.Commit{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Result: result, FreeStep: freeStep})
+}
+
+func (h *holder) release(ctx context.Context, reason string) (Code, error) {
+	r := h.record
+	return h.tell(ctx, api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: withLine(h.op.Note, "did not run: "+reason)})
+}
+
+// abandon tries only once. If it fails, the lease ends by itself, and no more
+// than the reason is lost.
+func (h *holder) abandon(ctx context.Context, reason string) {
+	r := h.record
+	op := api.Abandon{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: h.doubtNote(reason)}
+	if answer, err := h.store.Do(context.WithoutCancel(ctx), op); err == nil {
+		h.record = answer.Record
+	}
+}
+
+// tell sends a commit or a release, whether or not ctx has ended. It
+// returns no code if the store took it, and otherwise [Fenced] or [Unrecorded].
+func (h *holder) tell(ctx context.Context, op api.Op) (Code, error) {
+	ctx = context.WithoutCancel(ctx)
+	giveUp := time.Now().Add(min(h.op.Lease, longestResending))
+	for pauses := 0; ; pauses++ {
+		answer, err := h.store.Do(ctx, op)
+		if err == nil {
+			if h.record = answer.Record; answer.Outcome != api.OK {
+				return Fenced, nil
+			}
+			return "", nil
+		}
+		left := time.Until(giveUp)
+		if left <= 0 || !fault.Transient(err) || errors.Is(err, fault.ErrClosed) {
+			return Unrecorded, err
+		}
+		time.Sleep(min(backoff.Pause(firstResendPause, pauses), left))
+	}
+}

@@ -1,0 +1,60 @@
+package once
+
+import (
+	stdjson "encoding/json"
+	"errors"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/onceward/onceward/api/internal/fingerprint"
+)
+
+// Fingerprint returns the digest that [Do] stores for an [Op.Input]: that of its
+// JSON, whatever the spacing, the order of members or the spelling of numbers.
+// No digit is lost. A []byte counts as the JSON that it holds, if it holds any.
+//
+// Like a result, an input counts only by its exported fields.
+func Fingerprint(input any) (string, error) {
+	data, ok := input.([]byte)
+	if !ok {
+		var err error
+		if data, err = json.Marshal(input, asJSON); err != nil {
+			return "", err
+		}
+	}
+	return fingerprint.JSON(data).String(), nil
+}
+
+// asJSON reads and writes as encoding/json does, except where that loses data
+// in silence: it refuses text that is not UTF-8 and a struct with no exported
+// field, and it keeps the digits of a number that a float64 would round.
+var asJSON = json.JoinOptions(
+	jsonv1.DefaultOptionsV1(),
+	jsonv1.ReportErrorsWithLegacySemantics(false),
+	jsontext.AllowInvalidUTF8(false),
+	jsontext.EscapeForHTML(false),
+	json.WithMarshalers(json.MarshalFunc(func(n stdjson.Number) ([]byte, error) { return stdjson.Marshal(n) })),
+	json.WithUnmarshalers(json.JoinUnmarshalers(
+		json.UnmarshalFunc(func(data []byte, n *stdjson.Number) error { return stdjson.Unmarshal(data, n) }),
+		json.UnmarshalFromFunc(readUntypedNumber),
+	)),
+)
+
+func readUntypedNumber(dec *jsontext.Decoder, into *any) error {
+	if dec.PeekKind() != '0' {
+		return errors.ErrUnsupported // leaves the value to the default
+	}
+	token, err := dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	literal := token.String()
+	*into = stdjson.Number(literal)
+	if f, err := strconv.ParseFloat(literal, 64); err == nil && fingerprint.Number(strconv.FormatFloat(f, 'e', -1, 64)) == fingerprint.Number(literal) {
+		*into = f
+	}
+	return nil
+}

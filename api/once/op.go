@@ -1,0 +1,113 @@
+package once
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+// Defaults for the fields that an [Op] leaves out.
+const (
+	DefaultWait    = 10 * time.Second
+	DefaultBackoff = 100 * time.Millisecond
+	DefaultSettle  = 5 * time.Minute
+)
+
+// Op names a side effect, and says how to run it. It needs a Key or a Step.
+// Later releases add fields, so name those that you set.
+type Op struct {
+	Namespace string // the default is api.DefaultNamespace
+
+	// Key is the idempotency key, the same on every retry. If only a Step is
+	// given, the store mints it.
+	Key string
+
+	// Step names the business step, such as "order-7/pay". It catches a retry
+	// under a fresh key, which gets the step's result if its input is the same
+	// and is otherwise refused with [StepHeld].
+	Step string
+
+	// Input is the request. The same key with another input is refused with
+	// [Mismatch]. Only its [Fingerprint] is stored.
+	Input any
+
+	// Fingerprint stands in for Input, if you have a digest of your own.
+	Fingerprint string
+
+	// Note is what whoever reconciles the key will need to know.
+	Note string
+
+	// Lease is how soon after a crash the key is in doubt. It is renewed for as
+	// long as the function runs. The default is [api.DefaultLease].
+	Lease time.Duration
+
+	// TTL is how long the result is kept. It must exceed the longest retry. The
+	// default is [api.DefaultTTL].
+	TTL time.Duration
+
+	// Wait is how long a duplicate waits for a running original. The default is
+	// [DefaultWait]; a negative one does not wait.
+	Wait time.Duration
+
+	// Timeout, if set, ends the function's context after this long.
+	Timeout time.Duration
+
+	// Detach keeps the function's context alive when the caller's ends, so that
+	// a caller who gives up does not leave healthy work in doubt.
+	Detach bool
+
+	// Retries is how many more times to try after a [Transient] error.
+	Retries int
+
+	// Backoff is the longest pause before the first retry. It doubles for each
+	// one after, up to ten seconds. The default is [DefaultBackoff].
+	Backoff time.Duration
+
+	// Settle is how long a key must have been in doubt before a [Reconcile]
+	// function's "did not run" counts. It must exceed the time for which a lost
+	// request can still take effect. The default is [DefaultSettle].
+	Settle time.Duration
+
+	// Rerun runs the function again when the key is in doubt. Set it only if
+	// that is harmless, as when downstream honours [Grant.DownstreamKey].
+	Rerun bool
+}
+
+// prepared returns op with its defaults and its fingerprint. The store checks
+// the fields that it is sent.
+func (op Op) prepared() (_ Op, err error) {
+	switch {
+	case op.Input != nil && op.Fingerprint != "":
+		return op, errors.New("Op.Input and Op.Fingerprint: give one, not both")
+	case op.Timeout < 0, op.Retries < 0, op.Backoff < 0, op.Settle < 0:
+		return op, errors.New("Op.Timeout, Retries, Backoff and Settle: none may be negative")
+	case op.Input != nil:
+		if op.Fingerprint, err = Fingerprint(op.Input); err != nil {
+			return op, fmt.Errorf("Op.Input: %w", err)
+		}
+	case op.Fingerprint == api.Empty:
+		op.Fingerprint = ""
+	}
+	op.Note = callersNote(op.Note)
+	op.Lease = cmp.Or(op.Lease, api.DefaultLease)
+	op.Wait = cmp.Or(op.Wait, DefaultWait)
+	op.Backoff = cmp.Or(op.Backoff, DefaultBackoff)
+	op.Settle = cmp.Or(op.Settle, DefaultSettle)
+	return op, nil
+}
+
+// claim returns op's claim, under key.
+func (op Op) claim(key string) api.Claim {
+	return api.Claim{
+		Namespace: op.Namespace, Key: key, Step: op.Step, Fingerprint: op.Fingerprint,
+		Lease: op.Lease, TTL: op.TTL, Note: op.Note,
+	}
+}
+
+// sameAs reports whether record is of the request that op makes.
+func (op Op) sameAs(record api.Record) bool {
+	return record.Fingerprint == op.Fingerprint && record.Step == op.Step
+}

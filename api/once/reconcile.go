@@ -1,0 +1,96 @@
+package once
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+// Reconcile lets [Do] settle a key that it finds in doubt. Do takes the key
+// over, which shuts out other reconcilers, and calls find with the record as it
+// was. find asks downstream what happened, causes no effect itself, and returns:
+//
+//	nil             it ran: the value is stored and replayed
+//	Final(err)      it failed for good: the failure is stored and replayed
+//	DidNotRun(err)  there is no trace of it
+//	anything else   it cannot tell: the key stays in doubt
+//
+// No trace may only mean that the request is still on its way. So it counts once
+// the key has been in doubt for [Op.Settle], and Do then runs the function.
+// Until then the key stays in doubt. To find, [Transient] is any other error:
+// that its own question was not sent says nothing of the work.
+func Reconcile[T any](find func(ctx context.Context, record api.Record) (T, error)) Option[T] {
+	return Option[T]{reconcile: find}
+}
+
+// inDoubt takes record over, if the call has a way to settle it.
+func (c *call[T]) inDoubt(ctx context.Context, record api.Record) *ending[T] {
+	if c.triedTakeover || c.reconcile == nil && !c.op.Rerun {
+		return c.unfinished(InDoubt, record, nil)
+	}
+	c.triedTakeover = true
+
+	takeover := c.op.claim(record.Key)
+	takeover.Takeover = record.Token
+	takeover.Fingerprint = cmp.Or(c.op.Fingerprint, api.Empty)
+	history := doubtOf(record)
+	if takeover.Note = history.note("being reconciled"); c.op.Rerun {
+		takeover.Note = cmp.Or(c.op.Note, api.Empty)
+	}
+	// A takeover cannot be withdrawn, so its answer is waited for.
+	sent := time.Now()
+	answer, err := c.store.Claim(context.WithoutCancel(ctx), takeover)
+	switch {
+	case err != nil:
+		return storeFailed[T](record, err)
+	case answer.Outcome != api.Claimed:
+		return c.answered(ctx, answer, sent)
+	case c.op.Rerun:
+		return c.run(ctx, c.hold(answer.Record, sent), true)
+	}
+	h := c.hold(answer.Record, sent)
+	h.doubtNote = history.note
+	// The delay must be over before the question is asked, not just answered.
+	return c.settle(ctx, h, record, history.since.Add(c.op.Settle).Sub(answer.Now))
+}
+
+// settle asks the reconciler about doubted, whose settling delay has this long
+// left, and acts on what it finds.
+func (c *call[T]) settle(ctx context.Context, h *holder, doubted api.Record, left time.Duration) *ending[T] {
+	found, err := perform(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
+	switch {
+	case err != nil:
+	case found.verdict == succeeded, found.verdict == final:
+		end := commit(ctx, h, found)
+		end.Replayed, end.Reconciled = true, true
+		return end
+	case found.verdict != didNotRun:
+		err = fmt.Errorf("reconciling could not tell: %w", found.err)
+	case left > 0:
+		err = fmt.Errorf("reconciling found no trace, which counts only in another %s: %w", left.Round(time.Millisecond), found.err)
+	default:
+		return c.startOver(ctx, h.record)
+	}
+	h.abandon(ctx, err.Error())
+	return c.unfinished(InDoubt, h.record, err)
+}
+
+// startOver trades a reconciler's grant for an ordinary one. That clears the
+// note, so a crash in the coming run starts a settling delay of its own. One
+// batch does it, so that no duplicate slips in under another downstream key.
+func (c *call[T]) startOver(ctx context.Context, held api.Record) *ending[T] {
+	sent := time.Now()
+	results, err := c.store.Batch(context.WithoutCancel(ctx),
+		api.Release{Namespace: held.Namespace, Key: held.Key, Token: held.Token},
+		c.op.claim(held.Key))
+	if err != nil {
+		return storeFailed[T](held, err)
+	}
+	if claim := results[1]; claim.Err != nil {
+		return storeFailed[T](held, claim.Err)
+	}
+	return c.answered(ctx, results[1].Answer, sent)
+}

@@ -1,0 +1,36 @@
+package testkit
+
+import (
+	"context"
+
+	"github.com/onceward/onceward/api"
+)
+
+// Interceptor stands between a caller and a store. It may call send, or not, and
+// return what it likes.
+type Interceptor func(ops []api.Op, send func() ([]api.Result, error)) ([]api.Result, error)
+
+// Intercept returns store behind between. Closing it leaves store open.
+func Intercept(store *api.Store, between Interceptor) *api.Store {
+	return api.NewStore(intercepted{store, between}, api.StoreOptions{})
+}
+
+type intercepted struct {
+	*api.Store
+	between Interceptor
+}
+
+func (i intercepted) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	return i.between(ops, func() ([]api.Result, error) {
+		if len(ops) > 1 {
+			return i.Batch(ctx, ops...)
+		}
+		answer, err := i.Do(ctx, ops[0])
+		return []api.Result{{Answer: answer}}, err
+	})
+}
+
+func (i intercepted) Identity() api.Identity { return i.Admin().Identity() }
+func (i intercepted) Close() error           { return nil }
+
+func (i intercepted) Status(ctx context.Context) (api.Status, error) { return i.Admin().Status(ctx) }
