@@ -7,6 +7,7 @@ package httpapi
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/onceward/onceward/api"
 )
@@ -59,4 +60,10 @@ func CodeStatus(code api.Code) int {
 	default:
 		return http.StatusServiceUnavailable
 	}
+}
+
+// IsHeaderName reports whether name is a token of RFC 9110.
+func IsHeaderName(name string) bool {
+	const token = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
+	return name != "" && strings.Trim(name, token) == ""
 }

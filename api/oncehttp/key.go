@@ -1,0 +1,53 @@
+package oncehttp
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dunglas/httpsfv"
+)
+
+// NewKey returns a random key, quoted as the header wants it.
+func NewKey() string { return `"` + rand.Text() + `"` }
+
+// keyIn returns the key that the lines of a header give, or "" if there are none.
+func keyIn(lines []string) (key string, _ error) {
+	for i, line := range lines {
+		next, err := parseKey(line)
+		if err != nil {
+			return "", err
+		} else if i > 0 && next != key {
+			return "", errors.New("it is there twice, with different keys")
+		}
+		key = next
+	}
+	return key, nil
+}
+
+// parseKey reads a string of RFC 9651, as the draft asks, or the bare text that
+// most clients send. Both spellings of a key are the same key.
+func parseKey(line string) (string, error) {
+	key := strings.Trim(line, " \t")
+	switch {
+	case len(key) > 4*MaxKeyBytes: // too long to be worth parsing
+	case strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
+		return "", errors.New("it must be printable ASCII")
+	case strings.HasPrefix(key, `"`):
+		item, err := httpsfv.UnmarshalItem([]string{key})
+		if err != nil {
+			return "", errors.New(`it starts with a quote, but is not one quoted string, such as "8e03978e"`)
+		}
+		key, _ = item.Value.(string)
+	case strings.Contains(key, ","):
+		return "", errors.New("it has a comma, as two keys joined by a proxy would; quote it if it is one")
+	}
+	switch {
+	case strings.Trim(key, " ") == "":
+		return "", errors.New("it is empty")
+	case len(key) > MaxKeyBytes:
+		return "", fmt.Errorf("%d bytes is over the limit of %d", len(key), MaxKeyBytes)
+	}
+	return key, nil
+}

@@ -1,0 +1,69 @@
+package oncehttp
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// Scope says whose request r is. Keys and steps count within a scope, and
+// whoever shares one can read its responses by their keys. An error, or an empty
+// scope, is a 400.
+//
+// A scope must be the same on every retry, so prefer an account's id to a token
+// that may be refreshed. A replay does not reach the handler, so check
+// credentials before the guard, unless they are part of the scope.
+type Scope func(r *http.Request) (string, error)
+
+const singleTenant = "\xffsingle tenant\xff" // not UTF-8, so that it is no real caller's
+
+// SingleTenant is the [Scope] of a service whose callers all trust each other.
+func SingleTenant(*http.Request) (string, error) { return singleTenant, nil }
+
+// ScopeHeaders returns a [Scope] made of these headers, Host included. A request
+// must have one of them at least.
+func ScopeHeaders(names ...string) Scope {
+	names = slices.Clone(names)
+	for i, name := range names {
+		names[i] = http.CanonicalHeaderKey(strings.TrimSpace(name))
+	}
+	slices.Sort(names) // listing them in another order must not forget every key
+	names = slices.Compact(names)
+
+	return func(r *http.Request) (string, error) {
+		var scope strings.Builder
+		for _, name := range names {
+			value := strings.Join(r.Header[name], ", ")
+			if name == "Host" {
+				value = strings.ToLower(r.Host)
+			}
+			if value != "" {
+				scope.WriteString(name + ": " + value + "\n")
+			}
+		}
+		if scope.Len() == 0 {
+			return "", fmt.Errorf("the request has no %s header", strings.Join(names, " or "))
+		}
+		return scope.String(), nil
+	}
+}
+
+// prefixOf returns what the keys and steps of r's caller start with in the
+// store. It is a hash, since a scope may be a secret.
+func (s Scope) prefixOf(r *http.Request) (string, error) {
+	switch scope, err := s(r); {
+	case err != nil:
+		return "", err
+	case scope == "":
+		return "", errors.New("the request does not say whose it is")
+	case scope == singleTenant:
+		return "all/", nil
+	default:
+		sum := sha256.Sum256([]byte(scope))
+		return hex.EncodeToString(sum[:16]) + "/", nil
+	}
+}

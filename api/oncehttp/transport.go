@@ -1,0 +1,194 @@
+package oncehttp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/api/internal/backoff"
+	"github.com/onceward/onceward/api/once"
+)
+
+// DefaultRetries is how often a [Transport] sends a request again.
+const DefaultRetries = 4
+
+// longestRetryAfter is the longest pause that a server can ask for. A response
+// that asks for more is the caller's to deal with.
+const longestRetryAfter = time.Minute
+
+// Transport is an [http.RoundTripper] that gives each request one key, and keeps
+// it across retries and redirects. The zero value is ready to use. Use it only
+// with servers that honour the key: to any other, a retry is a second request.
+//
+// It retries when there was no whole response, on a 429, 502, 503 or 504, and on
+// a 409 with Retry-After, but never a replay. A request that has a key keeps it.
+// For a key that outlives your process, save a [NewKey] and set it yourself.
+//
+// A failure's response says nothing of the sends before it. To try again later,
+// use the key in its Request.Header.
+//
+// It reads up to [MaxResponseBytes] of a response before returning it, and so
+// does not suit one that is streamed.
+type Transport struct {
+	Base      http.RoundTripper // the default is http.DefaultTransport
+	KeyHeader string            // the default is KeyHeader
+	Methods   []string          // that get a key and retries; the default is POST and PATCH
+
+	// Retries is how often to send a request again. The default is
+	// [DefaultRetries]; a negative number is none. A body of over
+	// [DefaultMaxRequestBytes] is sent again only if the request has GetBody.
+	Retries int
+
+	// Backoff is as in once.Op. A longer Retry-After, up to a minute, wins.
+	Backoff time.Duration
+
+	// TryTimeout, if set, gives up on one send after this long, and retries.
+	// An [http.Client.Timeout] covers all the sends together.
+	TryTimeout time.Duration
+}
+
+// SendError is the error of a request that got no response, and so may have taken
+// effect. To find out, send it again under the same key.
+type SendError struct {
+	Key string // as it was in the header
+	Err error
+}
+
+func (e *SendError) Error() string {
+	return fmt.Sprintf("%v (it may have taken effect; retry only under the key %s)", e.Err, e.Key)
+}
+
+// Unwrap returns the last send's error.
+func (e *SendError) Unwrap() error { return e.Err }
+
+// Timeout reports whether the last send timed out, for [net/url.Error.Timeout].
+func (e *SendError) Timeout() bool {
+	var cause interface{ Timeout() bool }
+	return errors.As(e.Err, &cause) && cause.Timeout()
+}
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(given *http.Request) (*http.Response, error) {
+	methods, err := methodsOf(t.Methods)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("oncehttp: %w", err), closeBody(given))
+	}
+	if !slices.Contains(methods, strings.ToUpper(given.Method)) {
+		return t.base().RoundTrip(given)
+	}
+	r := given.Clone(given.Context())
+	key := t.ensureKey(r)
+	resendable, err := makeResendable(r)
+	if err != nil {
+		return nil, err
+	}
+	for retries := 0; ; retries++ {
+		resp, err := t.send(r)
+		pause, again := t.pauseAfter(resp, retries)
+		if deadline, ok := r.Context().Deadline(); ok && time.Until(deadline) < pause {
+			again = false
+		}
+		switch {
+		case again && resendable && r.Context().Err() == nil:
+		case err != nil:
+			return nil, &SendError{key, err}
+		default:
+			return resp, nil
+		}
+		if resp != nil {
+			_ = resp.Body.Close()
+		}
+		if !backoff.Sleep(r.Context(), pause) {
+			return nil, &SendError{key, context.Cause(r.Context())}
+		}
+		if r, err = rewound(r); err != nil {
+			return nil, &SendError{key, err}
+		}
+	}
+}
+
+func (t *Transport) base() http.RoundTripper { return cmp.Or(t.Base, http.DefaultTransport) }
+
+// ensureKey returns the key of r, after giving it one if it had none.
+func (t *Transport) ensureKey(r *http.Request) string {
+	name := cmp.Or(t.KeyHeader, KeyHeader)
+	for given, lines := range r.Header { // a map literal may spell the name in any case
+		if strings.EqualFold(given, name) && len(lines) > 0 {
+			return lines[0]
+		}
+	}
+	key := NewKey()
+	// A client makes a redirect from the request that it was given, not our copy.
+	if r.Response != nil && r.Response.Request != nil {
+		key = cmp.Or(r.Response.Request.Header.Get(name), key)
+	}
+	if r.Header == nil {
+		r.Header = http.Header{}
+	}
+	r.Header.Set(name, key)
+	return key
+}
+
+// send sends r once. It reads ahead in the response, so that a body which is cut
+// off is retried here, where the key is known.
+func (t *Transport) send(r *http.Request) (*http.Response, error) {
+	ctx, cancel := r.Context(), context.CancelFunc(func() {})
+	if t.TryTimeout > 0 {
+		ctx, cancel = context.WithTimeout(ctx, t.TryTimeout)
+	}
+	resp, err := t.base().RoundTrip(r.WithContext(ctx))
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	rest := resp.Body
+	if rest == nil { // a test's transport may leave it out
+		rest = http.NoBody
+	}
+	done := func() error { defer cancel(); return rest.Close() }
+	start, err := io.ReadAll(io.LimitReader(rest, MaxResponseBytes+1))
+	if err != nil {
+		_ = done()
+		return nil, err
+	}
+	resp.Request, resp.Body = r, joinedBody{io.MultiReader(bytes.NewReader(start), rest), done}
+	return resp, nil
+}
+
+// pauseAfter says whether, and when, to retry after resp, which is nil if the
+// send failed.
+func (t *Transport) pauseAfter(resp *http.Response, retries int) (pause time.Duration, again bool) {
+	if retries >= cmp.Or(t.Retries, DefaultRetries) {
+		return 0, false
+	}
+	pause = backoff.Pause(cmp.Or(max(t.Backoff, 0), once.DefaultBackoff), retries)
+	if resp == nil {
+		return pause, true
+	}
+	asked, ok := retryAfter(resp.Header.Get("Retry-After"))
+	switch resp.StatusCode {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		again = true
+	case http.StatusConflict:
+		again = ok
+	}
+	return max(pause, asked), again && asked <= longestRetryAfter && resp.Header.Get(ReplayedHeader) != "true"
+}
+
+func retryAfter(text string) (time.Duration, bool) {
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second, true
+	}
+	if at, err := http.ParseTime(text); err == nil {
+		return time.Until(at), true
+	}
+	return 0, false
+}
