@@ -21,6 +21,7 @@ var alternatives = [][2]string{
 	{"namespace", "all-namespaces"},
 	{"result", "result-file"},
 	{"json", "field"},
+	{"scope-header", "single-tenant"},
 }
 
 // readEnvironment sets the flags that were not given from their variables. An

@@ -35,23 +35,29 @@ func listen(address string) (net.Listener, error) {
 
 // host serves the HTTP API of store until ctx ends. It then finishes the calls
 // in flight and closes the store, which reports any failure that it had.
-func host(ctx context.Context, listener net.Listener, store *api.Store, log *slog.Logger) (err error) {
+func host(ctx context.Context, listener net.Listener, store *api.Store, log *slog.Logger) error {
+	handler := server.New(store, server.Options{})
+	srv := &http.Server{
+		Handler:        handler,
+		ReadTimeout:    time.Minute,
+		WriteTimeout:   api.MaxWait + time.Minute,
+		MaxHeaderBytes: 32 << 10,
+	}
+	srv.RegisterOnShutdown(handler.Drain)
+	return errors.Join(serveUntil(ctx, srv, listener, drainTimeout, log), store.Close())
+}
+
+// serveUntil runs srv until ctx ends, and then gives the requests in flight this
+// much grace.
+func serveUntil(ctx context.Context, srv *http.Server, listener net.Listener, grace time.Duration, log *slog.Logger) (err error) {
 	// Pebble's memory is outside Go's heap, which is then so small that it would
 	// be collected many times a second. These pages are never touched.
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 
-	handler := server.New(store, server.Options{})
 	var unused unusedConns
-	srv := &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute,
-		WriteTimeout:      api.MaxWait + time.Minute,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    32 << 10,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ConnState:         unused.track,
-	}
+	srv.ReadHeaderTimeout, srv.IdleTimeout = 10*time.Second, 2*time.Minute
+	srv.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelWarn)
+	srv.ConnState = unused.track
 	srv.RegisterOnShutdown(unused.close)
 
 	served := make(chan error, 1)
@@ -62,13 +68,12 @@ func host(ctx context.Context, listener net.Listener, store *api.Store, log *slo
 	}
 
 	log.Info("shutting down")
-	handler.Drain()
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer cancel()
 	if srv.Shutdown(drain) != nil {
 		_ = srv.Close()
 	}
-	return errors.Join(err, store.Close())
+	return err
 }
 
 // unusedConns are the connections that have yet to send a request. Clients open

@@ -62,8 +62,9 @@ Every flag but --attempt can also be set by a variable: --addr by ONCEWARD_ADDR,
 		operations = append(operations, newOperation(kind))
 	}
 	add("Run a store:", newServe(), newDev())
+	add("Make retries safe:", newProxy())
 	add("Operations:", operations...)
-	add("Look around:", newList(), newStatus(), newBench())
+	add("Look around:", newDemo(), newList(), newStatus(), newBench())
 
 	// Cobra checks the arguments only of a command that can run, and would let
 	// the name of an unknown shell pass.

@@ -23,16 +23,23 @@ type storeFlags struct {
 	cluster string
 	timeout time.Duration
 	json    bool
+
+	onFailure func(error) // of a store in a directory
 }
 
 func (s *storeFlags) register(cmd *cobra.Command, timeout time.Duration) {
+	s.registerStore(cmd, timeout, "give up after this long")
+	cmd.Flags().BoolVar(&s.json, "json", false, "print JSON")
+}
+
+// registerStore is register for a command that prints no answers.
+func (s *storeFlags) registerStore(cmd *cobra.Command, timeout time.Duration, timeoutUsage string) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVar(&s.addrs, "addr", []string{defaultAddress}, "the store's nodes, as `A,B,C`")
 	flags.StringVar(&s.data, "data", "", "use the store in `DIR`, with no server")
 	flags.StringVar(&s.cluster, "cluster", "", "refuse any store but the one with this `ID`")
-	timeoutVar(flags, &s.timeout, "timeout", timeout, "give up after this long")
-	flags.BoolVar(&s.json, "json", false, "print JSON")
+	timeoutVar(flags, &s.timeout, "timeout", timeout, timeoutUsage)
 	_ = cmd.MarkFlagDirname("data")
 }
 
@@ -64,7 +71,7 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 		// The variable would name a new, empty store in each working directory.
 		return nil, failed(fmt.Errorf("there is no store in %s; to create one, make ONCEWARD_DATA an absolute path, or give --data", s.data))
 	}
-	store, err := engine.Open(s.data, engine.Options{Timeout: s.timeout})
+	store, err := engine.Open(s.data, engine.Options{Timeout: s.timeout, OnFailure: s.onFailure})
 	if err != nil {
 		return nil, failed(err)
 	}

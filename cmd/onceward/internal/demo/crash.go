@@ -1,0 +1,117 @@
+package demo
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/engine"
+)
+
+const doomedOrder = "order-3"
+
+// payment has a step and no key: an agent that starts afresh remembers none.
+func payment(order string) once.Op {
+	return once.Op{Step: order + "/pay", Input: price, Lease: 2 * time.Second}
+}
+
+func paying(bank, order string) func(context.Context) (charge, error) {
+	return func(ctx context.Context) (charge, error) {
+		grant, _ := once.GrantFrom(ctx)
+		return pay(ctx, direct, bank, charge{Order: order, Cents: price, Reference: grant.DownstreamKey()})
+	}
+}
+
+// DoomedAgent pays under the store in dir, and writes the charge's id to out.
+// Then, instead of committing, it waits to be killed, or for the end of parent.
+func DoomedAgent(ctx context.Context, dir, bank string, parent io.Reader, out io.Writer) error {
+	store, err := engine.Open(dir, engine.Options{})
+	if err != nil {
+		return err
+	}
+	_, err = once.Do(ctx, store, payment(doomedOrder), func(ctx context.Context) (charge, error) {
+		made, err := paying(bank, doomedOrder)(ctx)
+		if err != nil {
+			return made, err
+		}
+		fmt.Fprintln(out, made.ID)
+		_, _ = io.Copy(io.Discard, parent)
+		return made, errors.New("the demo has gone")
+	})
+	return errors.Join(err, store.Close())
+}
+
+func (d *demo) crash(ctx context.Context, order string) error {
+	dir := filepath.Join(d.dir, "agent-store")
+	return serving(bank(d.ledger), func(url string) error {
+		if err := d.killAfterCharge(ctx, dir, url); err != nil {
+			return err
+		}
+		store, err := engine.Open(dir, engine.Options{})
+		if err != nil {
+			return err
+		}
+		return errors.Join(d.restart(ctx, store, url, order), store.Close())
+	})
+}
+
+func (d *demo) killAfterCharge(ctx context.Context, dir, bank string) error {
+	agent := d.agent(ctx, dir, bank)
+	var complaint bytes.Buffer
+	agent.Stderr = &complaint
+	_, noInput := agent.StdinPipe() // open until it ends, or we do
+	said, noOutput := agent.StdoutPipe()
+	if err := errors.Join(noInput, noOutput); err != nil {
+		return err
+	}
+	if err := agent.Start(); err != nil {
+		return err
+	}
+	id, err := bufio.NewReader(said).ReadString('\n')
+	_ = agent.Process.Kill()
+	ended := agent.Wait()
+	if err != nil {
+		return fmt.Errorf("the agent made no charge: %w: %s", ended, &complaint)
+	}
+	d.say("agent", "process %d made the charge %s, and was killed before it could commit", agent.Process.Pid, strings.TrimSpace(id))
+	return nil
+}
+
+// restart is the agent's next start.
+func (d *demo) restart(ctx context.Context, store *api.Store, bank, order string) error {
+	_, err := once.Do(ctx, store, payment(order), paying(bank, order))
+	if once.CodeOf(err) != once.InDoubt {
+		return errors.Join(errors.New("the retry should have found the key in doubt"), err)
+	}
+	d.say("agent", "restarts and retries: refused as %s, since it may have run", once.CodeOf(err))
+
+	askBank := once.Reconcile(func(ctx context.Context, _ api.Record) (charge, error) {
+		grant, _ := once.GrantFrom(ctx)
+		found, err := chargesUnder(ctx, bank, grant.DownstreamKey())
+		switch {
+		case err != nil:
+			return charge{}, err
+		case len(found) == 0:
+			return charge{}, once.DidNotRun(errors.New("the bank has no such charge"))
+		}
+		d.say("agent", "reconciles: the bank has %s under the reference %s", found[0].ID, found[0].Reference)
+		return found[0], nil
+	})
+	if _, err := once.Do(ctx, store, payment(order), paying(bank, order), askBank); err != nil {
+		return err
+	}
+	paid, err := once.Do(ctx, store, payment(order), paying(bank, order))
+	if err != nil || !paid.Replayed {
+		return errors.Join(errors.New("the last retry should have been a replay"), err)
+	}
+	d.say("agent", "retries: %s, replayed from the store", paid.Value.ID)
+	return nil
+}

@@ -1,0 +1,78 @@
+// Package demo shows what the store is for, on a bank that speaks HTTP and keeps
+// a ledger in a file.
+//
+// Each line that it prints reports something that has just happened, and it fails
+// if the ledger does not have the number of charges that a scene should leave.
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// AgentCommand returns a process that runs [DoomedAgent].
+type AgentCommand func(ctx context.Context, dir, bank string) *exec.Cmd
+
+type demo struct {
+	out    io.Writer
+	dir    string
+	ledger *ledger
+	agent  AgentCommand
+}
+
+// Run plays the scenes, and reports them to out.
+func Run(ctx context.Context, out io.Writer, agent AgentCommand) error {
+	dir, err := os.MkdirTemp("", "onceward-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	d := &demo{out: out, dir: dir, ledger: &ledger{path: filepath.Join(dir, "ledger.jsonl")}, agent: agent}
+
+	for i, scene := range []struct {
+		title   string
+		order   string
+		play    func(context.Context, string) error
+		charges int
+	}{
+		{"With no store: a reply is lost, and the agent retries.", "order-1", d.withoutStore, 2},
+		{"With onceward in front of the bank: the same again.", "order-2", d.withStore, 1},
+		{"With onceward in the agent: it crashes between its charge and its commit.", doomedOrder, d.crash, 1},
+	} {
+		if i > 0 {
+			fmt.Fprintln(out)
+		}
+		fmt.Fprintf(out, "%d. %s\n", i+1, scene.title)
+		if err := scene.play(ctx, scene.order); err != nil {
+			return err
+		}
+		if err := d.count(scene.order, scene.charges); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *demo) say(who, format string, args ...any) {
+	fmt.Fprintf(d.out, "   %-7s %s\n", who, fmt.Sprintf(format, args...))
+}
+
+func (d *demo) count(order string, want int) error {
+	charges, err := d.ledger.find(func(c charge) bool { return c.Order == order })
+	if err != nil {
+		return err
+	}
+	cents := 0
+	for _, c := range charges {
+		cents += c.Cents
+	}
+	d.say("ledger", "charges for %s: %d, making %d.%02d EUR", order, len(charges), cents/100, cents%100)
+	if len(charges) != want {
+		return fmt.Errorf("the ledger has %d charges for %s, and should have %d", len(charges), order, want)
+	}
+	return nil
+}

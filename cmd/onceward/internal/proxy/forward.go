@@ -1,0 +1,113 @@
+package proxy
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/api/oncehttp"
+	"github.com/onceward/onceward/internal/refusal"
+)
+
+// Headers that tell the service of its grant. A caller's own are removed.
+const (
+	TokenHeader         = "Onceward-Token"
+	DownstreamKeyHeader = "Onceward-Downstream-Key"
+)
+
+const connectTimeout = 10 * time.Second
+
+// forwarder sends requests upstream.
+//
+// Go's transport resends a request with an idempotency key when a reused
+// connection breaks, and nothing tells a connection that was closed while idle
+// from one whose server acted and died. So whatever may have an effect gets a
+// connection of its own, on HTTP/1.1, where the transport resends nothing.
+type forwarder struct {
+	Config
+	proxy         httputil.ReverseProxy
+	fresh, pooled *http.Transport
+}
+
+func newForwarder(c Config) *forwarder {
+	f := &forwarder{Config: c}
+	f.pooled = &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout: connectTimeout,
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 64,
+		IdleConnTimeout:     time.Minute,
+		Protocols:           new(http.Protocols),
+
+		MaxResponseHeaderBytes: 64 << 10,
+	}
+	f.pooled.Protocols.SetHTTP1(true)
+	f.fresh = f.pooled.Clone()
+	f.fresh.DisableKeepAlives = true
+	f.proxy = httputil.ReverseProxy{
+		Rewrite: f.rewrite, Transport: f, ErrorHandler: f.failed,
+		ErrorLog: slog.NewLogLogger(c.Guard.Logger.Handler(), slog.LevelWarn),
+	}
+	return f
+}
+
+type connectedKey struct{}
+
+func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	connected := new(atomic.Bool)
+	ctx := httptrace.WithClientTrace(context.WithValue(r.Context(), connectedKey{}, connected), &httptrace.ClientTrace{
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	})
+	f.proxy.ServeHTTP(w, r.WithContext(ctx))
+}
+
+func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
+	if _, guarded := once.GrantFrom(r.Context()); !guarded && isSafe(r.Method) {
+		return f.pooled.RoundTrip(r)
+	}
+	return f.fresh.RoundTrip(r)
+}
+
+// rewrite changes as little as it can, so that the service sees what it saw
+// before the proxy was put in front of it.
+func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
+	r.Out.URL.RawQuery = r.In.URL.RawQuery // with any part that Go cannot parse
+	r.SetURL(f.Upstream)
+	r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+	r.SetXForwarded()
+	for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if lines, ok := r.In.Header[name]; ok {
+			r.Out.Header[name] = lines
+		}
+	}
+	r.Out.Header.Del(TokenHeader)
+	r.Out.Header.Del(DownstreamKeyHeader)
+	if grant, guarded := once.GrantFrom(r.In.Context()); guarded {
+		r.Out.Header.Set(TokenHeader, strconv.FormatUint(uint64(grant.Token), 10))
+		r.Out.Header.Set(DownstreamKeyHeader, grant.DownstreamKey())
+	}
+}
+
+// failed answers a request that got no response.
+func (f *forwarder) failed(w http.ResponseWriter, r *http.Request, err error) {
+	_, guarded := once.GrantFrom(r.Context())
+	if !guarded && r.Context().Err() != nil {
+		return // the caller has left
+	}
+	f.Guard.Logger.Warn("no response from upstream", "method", r.Method, "path", r.URL.EscapedPath(), "error", err)
+	verdict, code, detail := oncehttp.InDoubt, refusal.UpstreamFailed, "The service gave no response, and may have acted. Do not send this request under a new key."
+	if connected, _ := r.Context().Value(connectedKey{}).(*atomic.Bool); !connected.Load() {
+		verdict, code, detail = oncehttp.NotRun, refusal.UpstreamUnreachable, "The service cannot be reached, so this request was not sent. Send it again shortly, unchanged."
+	}
+	if guarded {
+		oncehttp.Report(w, verdict)
+	}
+	f.refuse(w, code, detail)
+}

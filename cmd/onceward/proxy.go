@@ -1,0 +1,175 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/api/oncehttp"
+	"github.com/onceward/onceward/cmd/onceward/internal/proxy"
+	"github.com/onceward/onceward/internal/httpapi"
+)
+
+const defaultProxyAddress = "127.0.0.1:7480"
+
+type proxyCommand struct {
+	storeFlags
+	config       proxy.Config
+	listen       string
+	upstream     string
+	scopeHeaders []string
+	singleTenant bool
+	stepRoutes   []string
+	stepHeader   string
+	policy       []string
+	dialect      string
+	logLevel     slog.Level
+}
+
+func newProxy() *cobra.Command {
+	var p proxyCommand
+	cmd := &cobra.Command{
+		Use:   "proxy --upstream URL (--scope-header NAME... | --single-tenant)",
+		Short: "Put idempotency keys in front of an HTTP service",
+		Long: `Put idempotency keys in front of an HTTP service.
+
+A POST or PATCH is sent upstream once for each Idempotency-Key, and a retry gets the stored
+response. Other requests pass through. If the store cannot be reached, nothing is sent.
+
+By default a status below 400 is stored (done), and so is a 4xx (final). After 307, 308, 401,
+403, 425 or 429 a retry is sent again (not_run). After 408, 499, a 5xx or no response, the
+service may have acted, so a retry is refused until you settle the key (in_doubt).
+
+SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in doubt.`,
+		Example: `  onceward proxy --upstream http://127.0.0.1:8080 --single-tenant --data proxy-data
+  onceward proxy --upstream http://127.0.0.1:8080 --scope-header Authorization --addr 10.0.0.1,10.0.0.2,10.0.0.3 \
+    --step-route 'POST /orders/{id}/pay' --policy 503=not_run`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              p.run,
+	}
+	flags, guard := cmd.Flags(), &p.config.Guard
+	flags.StringVar(&p.listen, "listen", defaultProxyAddress, "serve on `HOST:PORT`")
+	flags.StringVar(&p.upstream, "upstream", "", "the service's `URL`")
+	flags.StringArrayVar(&p.scopeHeaders, "scope-header", nil, "keep callers apart by the headers `NAME,...`, such as Authorization")
+	flags.BoolVar(&p.singleTenant, "single-tenant", false, "let all callers share their keys, and so their responses")
+	p.registerStore(cmd, api.DefaultTimeout, "give up on a call to the store after this long")
+	flags.StringVar(&guard.Namespace, "namespace", oncehttp.DefaultNamespace, "keep the records in `NAMESPACE`; give each service its own")
+	flags.StringArrayVar(&guard.Methods, "methods", []string{"POST,PATCH"}, "guard these `METHODS`")
+	flags.StringVar(&guard.KeyHeader, "key-header", oncehttp.KeyHeader, "take the key from the header `NAME`")
+	flags.BoolVar(&guard.KeyOptional, "key-optional", false, "let a request with no key through, unguarded")
+	flags.StringArrayVar(&p.stepRoutes, "step-route", nil, "make each path that matches `ROUTE` a step, which runs once whatever the key")
+	flags.StringVar(&p.stepHeader, "step-header", "", "take any other request's step from the header `NAME`")
+	flags.StringArrayVar(&p.policy, "policy", nil, "change what statuses mean, as `STATUS=VERDICT,...`: 503=not_run, 4xx=in_doubt")
+	flags.StringVar(&p.dialect, "dialect", string(oncehttp.IETF), "word refusals for the clients of `NAME`: ietf or stripe")
+	timeoutVar(flags, &guard.TTL, "ttl", api.DefaultTTL, "keep a response for this long")
+	timeoutVar(flags, &guard.Wait, "wait", once.DefaultWait, "let a duplicate wait for the original for this long")
+	timeoutVar(flags, &guard.Lease, "lease", api.DefaultLease, "if the proxy dies, its requests are in doubt after this long")
+	timeoutVar(flags, &guard.Timeout, "upstream-timeout", oncehttp.DefaultTimeout, "give up on the service after this long, and leave the key in doubt")
+	flags.Int64Var(&guard.MaxRequestBytes, "max-request-bytes", oncehttp.DefaultMaxRequestBytes, "refuse a guarded request's body over `N` bytes")
+	flags.IntVar(&p.config.MaxInFlight, "max-in-flight", proxy.DefaultMaxInFlight, "refuse requests while `N` are being served")
+	flags.TextVar(&p.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL`: debug, info, warn or error")
+	dialects := []string{string(oncehttp.IETF), string(oncehttp.Stripe)}
+	_ = cmd.RegisterFlagCompletionFunc("dialect", cobra.FixedCompletions(dialects, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (p *proxyCommand) run(cmd *cobra.Command, _ []string) error {
+	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: p.logLevel}))
+	p.config.Guard.Logger = log
+	if err := p.configure(); err != nil {
+		return err
+	}
+	listener, err := listen(p.listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	ctx, stop := context.WithCancelCause(cmd.Context())
+	defer stop(nil)
+	p.onFailure = stop
+
+	store, err := p.open(cmd, true)
+	if err != nil {
+		return err
+	}
+	handler, err := proxy.New(store, p.config)
+	if err != nil {
+		return errors.Join(err, store.Close())
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, in front of %s\n", listener.Addr(), p.config.Upstream)
+	go func() {
+		if err := store.Admin().Ready(ctx); err != nil && ctx.Err() == nil {
+			log.Warn("the store does not answer, so guarded requests get a 503; start it, or give --addr or --data", "error", err)
+		}
+	}()
+	srv := &http.Server{Handler: handler, ReadTimeout: p.config.Longest(), MaxHeaderBytes: 64 << 10}
+	return failed(errors.Join(serveUntil(ctx, srv, listener, p.config.Longest(), log), store.Close()))
+}
+
+// configure turns the flags into p.config.
+func (p *proxyCommand) configure() (err error) {
+	c, guard := &p.config, &p.config.Guard
+	guard.Methods = splitList([]string{strings.ToUpper(strings.Join(guard.Methods, ","))})
+	guard.Dialect = oncehttp.Dialect(strings.ToLower(strings.TrimSpace(p.dialect)))
+	switch {
+	case p.upstream == "":
+		return errors.New("--upstream: required; it is the URL of the service")
+	case len(guard.Methods) == 0:
+		return errors.New("--methods: must not be empty")
+	case guard.MaxRequestBytes <= 0 || c.MaxInFlight <= 0:
+		return errors.New("--max-request-bytes and --max-in-flight: must be positive")
+	}
+	if c.Upstream, err = proxy.ParseUpstream(p.upstream); err != nil {
+		return fmt.Errorf("--upstream: %w", err)
+	}
+	if guard.Policy, err = proxy.ParsePolicy(p.policy); err != nil {
+		return fmt.Errorf("--policy: %w", err)
+	}
+	if guard.Scope, err = p.scope(); err != nil {
+		return err
+	}
+	if err := guard.Validate(); err != nil {
+		return err
+	}
+	return p.configureSteps()
+}
+
+func (p *proxyCommand) scope() (oncehttp.Scope, error) {
+	names := splitList(p.scopeHeaders)
+	switch {
+	case p.singleTenant:
+		return oncehttp.SingleTenant, nil
+	case len(names) == 0:
+		return nil, errors.New("say how callers are told apart, so that none gets another's response: --scope-header NAME, or --single-tenant")
+	}
+	for _, name := range names {
+		if !httpapi.IsHeaderName(name) {
+			return nil, fmt.Errorf("--scope-header: %.40q is not the name of a header", name)
+		}
+	}
+	return oncehttp.ScopeHeaders(names...), nil
+}
+
+func (p *proxyCommand) configureSteps() error {
+	header := strings.TrimSpace(p.stepHeader)
+	switch {
+	case header == "" && len(p.stepRoutes) == 0:
+		return nil
+	case header != "" && !httpapi.IsHeaderName(header):
+		return fmt.Errorf("--step-header: %.40q is not the name of a header", header)
+	}
+	steps, err := proxy.ParseSteps(p.stepRoutes, p.config.Guard.Methods, header)
+	if err != nil {
+		return fmt.Errorf("--step-route: %w", err)
+	}
+	p.config.Guard.Step = steps.Of
+	return nil
+}
