@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/onceward/onceward/api/internal/fingerprint"
@@ -64,7 +64,7 @@ func (x *exchange) readBody() *refusal.Refusal {
 	}
 	// With the body gone, every payload would have the same fingerprint.
 	if len(x.body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
-		x.opts.Logger.Error("oncehttp: the request's body was read before the guard; put the guard first, or put the body back", "route", x.route())
+		x.opts.Logger.Error("oncehttp: the request's body was read before the guard; put the guard first, or put the body back", "route", x.route(x.target()))
 		return refuse(refusal.Misused, "The server read the body before it could be checked. Nothing was run.")
 	}
 	return nil
@@ -72,14 +72,14 @@ func (x *exchange) readBody() *refusal.Refusal {
 
 // op returns the request as an operation of package once.
 func (x *exchange) op() once.Op {
-	o := &x.opts
+	o, target := &x.opts, x.target()
 	op := once.Op{
-		Namespace: o.Namespace, Fingerprint: x.fingerprint(), Note: x.route(), Detach: true,
+		Namespace: o.Namespace, Fingerprint: x.fingerprint(target), Note: x.route(target), Detach: true,
 		Timeout: o.Timeout, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Settle: o.Settle,
 	}
 	if x.key != "" {
 		op.Key = x.prefix + x.key
-		op.Note += fmt.Sprintf(", %s %q", o.KeyHeader, x.key)
+		op.Note += ", " + o.KeyHeader + " " + strconv.Quote(x.key)
 	}
 	if x.step != "" {
 		op.Step = x.prefix + x.step
@@ -88,8 +88,7 @@ func (x *exchange) op() once.Op {
 }
 
 // fingerprint leaves the host out: a retry may go to another of the servers.
-func (x *exchange) fingerprint() string {
-	target := x.target()
+func (x *exchange) fingerprint(target *url.URL) string {
 	return fingerprint.Sequence(
 		fingerprint.Bytes([]byte(x.r.Method+" "+target.EscapedPath())),
 		fingerprint.Form(target.RawQuery),
@@ -107,8 +106,10 @@ func (x *exchange) target() *url.URL {
 }
 
 // route leaves the query out, since it may hold secrets.
-func (x *exchange) route() string {
-	return fmt.Sprintf("%s %.1000s", strings.ToUpper(x.r.Method), x.target().EscapedPath())
+func (x *exchange) route(target *url.URL) string {
+	const maxPathBytes = 1 << 10
+	path := target.EscapedPath()
+	return strings.ToUpper(x.r.Method) + " " + path[:min(len(path), maxPathBytes)]
 }
 
 // unguarded returns the request as it came.

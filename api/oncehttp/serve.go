@@ -154,5 +154,5 @@ func (x *exchange) log(code once.Code, key string, err error) {
 	default:
 		return
 	}
-	x.opts.Logger.Warn("oncehttp: "+string(code), "route", x.route(), "namespace", x.opts.Namespace, "key", key, "error", err)
+	x.opts.Logger.Warn("oncehttp: "+string(code), "route", x.route(x.target()), "namespace", x.opts.Namespace, "key", key, "error", err)
 }

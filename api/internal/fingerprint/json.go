@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -16,7 +17,11 @@ import (
 // and the spelling of numbers. Anything else is digested as [Bytes], and so is
 // JSON with a repeated member, on whose meaning parsers disagree.
 func JSON(data []byte) Digest {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	dec := decoders.Get().(*jsontext.Decoder)
+	dec.Reset(bytes.NewBuffer(data))
+	if len(data) <= maxPooledBytes {
+		defer decoders.Put(dec)
+	}
 	canonical, err := appendValue(append(make([]byte, 0, len(data)+sha256.Size), 'J'), dec)
 	if err != nil {
 		return Bytes(data)
@@ -26,6 +31,11 @@ func JSON(data []byte) Digest {
 	}
 	return sha256.Sum256(canonical)
 }
+
+// A decoder holds on to its last input, so one that had a large one is dropped.
+const maxPooledBytes = 16 << 10
+
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // appendValue recurses no deeper than the decoder's limit of 10,000 levels.
 func appendValue(canonical []byte, dec *jsontext.Decoder) ([]byte, error) {
@@ -62,7 +72,7 @@ func appendArray(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error) 
 // themselves would copy a nested object once for each level above it.
 func appendObject(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error) {
 	type span struct{ from, to int }
-	var members []span
+	members := make([]span, 0, 16)
 	start := len(canonical)
 	for dec.PeekKind() != '}' {
 		from := len(canonical)
