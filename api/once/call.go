@@ -2,10 +2,12 @@ package once
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/mark"
 )
 
 // spareRounds is how often a try may claim once its wait is over. A round ends
@@ -22,20 +24,21 @@ type call[T any] struct {
 	fn        func(context.Context) (T, error)
 	reconcile func(context.Context, api.Record) (T, error)
 
+	key       string // to claim: op's, or else that of a try that did not run
 	waitUntil time.Time
-	last      api.Record // as last seen
 
-	// A call tries one takeover at most. Otherwise a crowd of duplicates would
-	// reconcile or rerun one after another.
-	triedTakeover bool
+	// A try takes over no grant but the first that it saw, and not that if it was
+	// a reconciler's at work. Otherwise a crowd of duplicates would reconcile or
+	// rerun one after another.
+	first, last api.Record
 }
 
 // try claims until it has run the function or knows why it may not.
 func (c *call[T]) try(ctx context.Context) *ending[T] {
-	c.waitUntil = time.Now().Add(c.op.Wait)
+	c.waitUntil, c.first = time.Now().Add(c.op.Wait), api.Record{}
 	for spare := spareRounds; spare > 0; {
 		sent := time.Now()
-		answer, err := c.store.Claim(ctx, c.op.claim(c.op.Key))
+		answer, err := c.store.Claim(ctx, c.op.claim(c.key))
 		if err != nil {
 			return storeFailed[T](c.last, err)
 		}
@@ -52,7 +55,9 @@ func (c *call[T]) try(ctx context.Context) *ending[T] {
 // answered acts on the answer to a claim that was not a takeover.
 func (c *call[T]) answered(ctx context.Context, answer api.Answer, sent time.Time) *ending[T] {
 	record := answer.Record
-	c.last = record
+	if c.last = record; c.first.Token == 0 {
+		c.first = record
+	}
 	switch answer.Outcome {
 	case api.Claimed:
 		return c.run(ctx, c.hold(record, sent), false)
@@ -117,32 +122,38 @@ func (c *call[T]) unfinished(code Code, record api.Record, cause error) *ending[
 func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *ending[T] {
 	done, err := perform(ctx, h, c.fn)
 	if err != nil {
-		done.verdict, done.err = didNotRun, err
+		done.verdict, done.err = mark.DidNotRun, err
 	}
 	switch {
-	case done.verdict == succeeded, done.verdict == final:
+	case done.verdict == mark.Succeeded, done.verdict == mark.Final:
 		return commit(ctx, h, done)
-	case done.verdict == unknown:
+	case done.verdict == mark.Unknown:
 		h.abandon(ctx, done.err.Error())
 		return refused[T](InDoubt, h.record, done.err)
 	case rerun: // that this run did nothing says nothing of the one before
 		h.abandon(ctx, "a rerun did not run: "+done.err.Error())
-		end := refused[T](InDoubt, h.record, done.err)
-		if end.transient = done.verdict == transient; end.transient {
-			c.triedTakeover = false
-		}
-		return end
+		return &ending[T]{code: InDoubt, record: h.record, cause: done.err, transient: done.verdict == mark.Transient}
 	}
-	if code, err := h.release(ctx, done.err.Error()); code != "" {
-		return refused[T](code, h.record, both(done.err, err))
+	switch err := h.release(ctx, done.err.Error()); {
+	case errors.Is(err, ErrLeaseLost): // whoever has the key now may run it
+		return refused[T](InProgress, h.record, both(done.err, err))
+	case err != nil:
+		return refused[T](NotRun, h.record, both(done.err, err))
 	}
-	return &ending[T]{code: NotRun, record: h.record, cause: done.err, transient: done.verdict == transient}
+	c.key = h.record.Key // and so the downstream key stays the same
+	return &ending[T]{code: NotRun, record: h.record, cause: done.err, transient: done.verdict == mark.Transient}
 }
 
 func commit[T any](ctx context.Context, h *holder, done performed[T]) *ending[T] {
-	code, err := h.commit(ctx, done.stored, done.verdict == final)
-	if code == "" && done.verdict == final {
+	var code Code
+	err := h.commit(ctx, done.stored, done.verdict == mark.Final)
+	switch {
+	case done.verdict == mark.Final: // recorded or not, it must never pass for a success
 		code = Failed
+	case errors.Is(err, ErrLeaseLost):
+		code = Fenced
+	case err != nil:
+		code = Unrecorded
 	}
 	return &ending[T]{Result: Result[T]{Value: done.value}, code: code, record: h.record, cause: both(done.err, err)}
 }
@@ -155,5 +166,5 @@ func both(ours, stores error) error {
 	case ours == nil:
 		return stores
 	}
-	return fmt.Errorf("%w; and then: %w", ours, stores)
+	return fmt.Errorf("%w; and that was not recorded: %w", ours, stores)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/mark"
 )
 
 // Code classifies an [Error]. Later releases may add more.
@@ -20,19 +21,22 @@ const (
 	InProgress Code = "in_progress" // another call is running it
 	InDoubt    Code = "in_doubt"    // it may have run, and must be reconciled
 
-	// The function returned, and Result.Value is its result, but the store does
-	// not say so.
+	// The work succeeded, and Result.Value is its result, but the store does not
+	// say so.
 	Fenced     Code = "fenced"     // somebody else took the key over or settled it
 	Unrecorded Code = "unrecorded" // the store could not be told, so the key may fall into doubt
 
 	// Nothing ran in this call.
-	NotRun      Code = "not_run"     // the function said so, or was never started; the key is free
+	NotRun      Code = "not_run"     // the function said so, or was never started
 	StepHeld    Code = "step_held"   // another key holds the step; the record is that key's
 	Mismatch    Code = "mismatch"    // the key was used with another input or step
 	Sealed      Code = "sealed"      // the key is barred from running
 	Expired     Code = "expired"     // the key is a minted one that the store does not know
 	Unavailable Code = "unavailable" // the store gave no answer
 	Invalid     Code = "invalid"     // the call is wrong
+
+	// Other is what [CodeOf] says of an error that is not from [Do].
+	Other Code = "other"
 )
 
 var meanings = map[Code]string{
@@ -53,15 +57,21 @@ var meanings = map[Code]string{
 
 // Error is the type of every error from [Do].
 type Error struct {
+	boundary //nolint:unused // package mark looks for its method
+
 	Code Code
 
 	// Record is the record as this call last saw it, if it saw one.
 	Record api.Record
 
-	// Err is the cause, if there is one: the function's error, or the store's.
-	// A replayed failure has only the text of the original.
+	// Err is the cause, if there is one: the function's error, or the store's. If
+	// a failure could not be recorded, it wraps the function's error, and then the
+	// store's or [ErrLeaseLost]. A replayed failure has only the text of the original.
 	Err error
 }
+
+// A mark on the cause is about this call's effect, not that of a Do around it.
+type boundary = mark.Boundary //nolint:unused // as above
 
 func (e *Error) Error() string {
 	text := meanings[e.Code]
@@ -77,10 +87,12 @@ func (e *Error) Error() string {
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
-// CodeOf returns the code of the [Error] in err, or "" if there is none.
+// CodeOf returns the code of the [Error] in err. It is "" only for nil.
 func CodeOf(err error) Code {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Code
+	} else if err != nil {
+		return Other
 	}
 	return ""
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/internal/backoff"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/mark"
+	"github.com/onceward/onceward/internal/notes"
 )
 
 // An outcome that the store does not take is sent again after these pauses, for
@@ -31,7 +33,7 @@ type holder struct {
 func (c *call[T]) hold(record api.Record, sent time.Time) *holder {
 	return &holder{
 		store: c.store, op: &c.op, record: record, sent: sent,
-		doubtNote: func(reason string) string { return withLine(c.op.Note, "in doubt: "+reason) },
+		doubtNote: func(reason string) string { return notes.WithLine(c.op.Note, "in doubt: "+reason) },
 	}
 }
 
@@ -39,7 +41,7 @@ func (c *call[T]) hold(record api.Record, sent time.Time) *holder {
 type performed[T any] struct {
 	value   T
 	err     error
-	verdict verdict
+	verdict mark.Verdict
 	stored  []byte // to commit, if the verdict calls for that
 }
 
@@ -74,8 +76,8 @@ func perform[T any](ctx context.Context, h *holder, fn func(context.Context) (T,
 		h.abandon(ctx, "its goroutine exited")
 	}()
 	done.value, done.err = fn(work)
-	switch done.verdict = verdictOf(done.err); {
-	case done.verdict == succeeded, done.verdict == final:
+	switch done.verdict = mark.Of(done.err); {
+	case done.verdict == mark.Succeeded, done.verdict == mark.Final:
 		done.stored = encode(done.value, done.err)
 	case errors.Is(context.Cause(work), ErrLeaseLost) && !errors.Is(done.err, ErrLeaseLost):
 		done.err = fmt.Errorf("%w: %w", ErrLeaseLost, done.err)
@@ -92,14 +94,14 @@ func (h *holder) workContext(ctx context.Context) (context.Context, context.Canc
 	return context.WithCancelCause(context.WithValue(ctx, grantKey{}, grant))
 }
 
-func (h *holder) commit(ctx context.Context, result []byte, freeStep bool) (Code, error) {
+func (h *holder) commit(ctx context.Context, result []byte, freeStep bool) error {
 	r := h.record
 	return h.tell(ctx, api.Commit{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Result: result, FreeStep: freeStep})
 }
 
-func (h *holder) release(ctx context.Context, reason string) (Code, error) {
+func (h *holder) release(ctx context.Context, reason string) error {
 	r := h.record
-	return h.tell(ctx, api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: withLine(h.op.Note, "did not run: "+reason)})
+	return h.tell(ctx, api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: notes.WithLine(h.op.Note, "did not run: "+reason)})
 }
 
 // abandon tries only once. If it fails, the lease ends by itself, and no more
@@ -112,22 +114,22 @@ func (h *holder) abandon(ctx context.Context, reason string) {
 	}
 }
 
-// tell sends a commit or a release, whether or not ctx has ended. It
-// returns no code if the store took it, and otherwise [Fenced] or [Unrecorded].
-func (h *holder) tell(ctx context.Context, op api.Op) (Code, error) {
+// tell sends a commit or a release, whether or not ctx has ended. Its
+// error is the store's, or [ErrLeaseLost] if the token no longer holds the key.
+func (h *holder) tell(ctx context.Context, op api.Op) error {
 	ctx = context.WithoutCancel(ctx)
 	giveUp := time.Now().Add(min(h.op.Lease, longestResending))
 	for pauses := 0; ; pauses++ {
 		answer, err := h.store.Do(ctx, op)
 		if err == nil {
 			if h.record = answer.Record; answer.Outcome != api.OK {
-				return Fenced, nil
+				return ErrLeaseLost
 			}
-			return "", nil
+			return nil
 		}
 		left := time.Until(giveUp)
 		if left <= 0 || !fault.Transient(err) || errors.Is(err, fault.ErrClosed) {
-			return Unrecorded, err
+			return err
 		}
 		time.Sleep(min(backoff.Pause(firstResendPause, pauses), left))
 	}

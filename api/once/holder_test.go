@@ -73,7 +73,7 @@ func TestAGrantThatComesAfterItsLeaseRunsOnlyIfItCanBeRenewed(t *testing.T) {
 		op := once.Op{Key: "contested", Lease: time.Second, Rerun: true}
 		original := w.start(late, op, w.charge)
 		w.wantRun(w.do(op, w.charge), 2)
-		w.wantCode(<-original, once.Fenced)
+		w.wantCode(<-original, once.InProgress)
 		w.wantEffects(2)
 	})
 }
@@ -140,9 +140,12 @@ func TestAnOutcomeThatCannotBeRecordedIsReportedAndNotRerun(t *testing.T) {
 		}
 		w.wantCode(w.do(once.Op{Key: "k", Wait: 2 * time.Hour}, w.charge), once.InDoubt)
 
-		got = <-w.start(store, once.Op{Key: "busy", Retries: 3}, failing(once.Transient(errors.New("rate limit"))))
-		if w.wantCode(got, once.Unrecorded); !strings.Contains(got.err.Error(), "rate limit") {
-			w.Errorf("the function's error is lost: %v", got.err)
+		// A failure keeps its own code, so that nobody takes its zero value for a result.
+		for code, err := range map[once.Code]error{once.NotRun: once.Transient(errTimeout), once.Failed: once.Final(errTimeout)} {
+			got = <-w.start(store, once.Op{Key: string(code), Retries: 3}, failing(err))
+			if w.wantCode(got, code); !errors.Is(got.err, errTimeout) || !strings.Contains(got.err.Error(), "not recorded: unavailable") {
+				w.Errorf("a cause is lost: %v", got.err)
+			}
 		}
 		w.wantEffects(1)
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
-	"github.com/onceward/onceward/api/internal/fingerprint"
+	"github.com/onceward/onceward/internal/fingerprint"
 )
 
 // Fingerprint returns the digest that [Do] stores for an [Op.Input]: that of its

@@ -8,28 +8,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/notes"
 )
-
-// maxReasonBytes bounds an error's text in a note or a stored result.
-const maxReasonBytes = 1 << 10
-
-// withLine returns note with one more line, cut to fit a record.
-func withLine(note, line string) string {
-	line = clip(strings.Join(strings.Fields(line), " "), maxReasonBytes)
-	if note == "" {
-		return line
-	}
-	return clip(note, api.MaxNoteBytes-len(line)-1) + "\n" + line
-}
-
-// clip returns text as valid UTF-8 of at most limit bytes.
-func clip(text string, limit int) string {
-	const ellipsis = "…"
-	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
-}
 
 // doubt is how long a record has been in doubt.
 //
@@ -59,9 +39,14 @@ func doubtOf(record api.Record) doubt {
 	return d
 }
 
+func beingReconciled(record api.Record) bool {
+	line := doubtLine.FindStringSubmatch(record.Note)
+	return record.State == api.StatePending && line != nil && line[2] == strconv.Itoa(record.Attempts)
+}
+
 // note returns the note of the next grant.
 func (d doubt) note(reason string) string {
-	return withLine(d.earlier, fmt.Sprintf("in doubt since %s, at grant %d: %s", d.since.Format(time.RFC3339Nano), d.grant, reason))
+	return notes.WithLine(d.earlier, fmt.Sprintf("in doubt since %s, at grant %d: %s", d.since.Format(time.RFC3339Nano), d.grant, reason))
 }
 
 // callersNote keeps a caller's text from passing for a reconciler's line.

@@ -55,7 +55,7 @@ func Do[T any](ctx context.Context, store *api.Store, op Op, fn func(context.Con
 }
 
 func newCall[T any](store *api.Store, op Op, fn func(context.Context) (T, error), options []Option[T]) (c *call[T], err error) {
-	c = &call[T]{store: store, fn: fn}
+	c = &call[T]{store: store, fn: fn, key: op.Key}
 	for _, option := range options {
 		if option.reconcile != nil {
 			c.reconcile = option.reconcile

@@ -157,8 +157,12 @@ func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 				w.Errorf("%s: %d calls in %s", name, calls, took)
 			}
 		}
-		calls := 0
-		w.wantRun(w.do(once.Op{Key: "k", Retries: 5}, func(ctx context.Context) (int64, error) {
+		calls, keys := 0, map[string]bool{}
+		w.wantRun(w.do(once.Op{Step: "pay", Retries: 5}, func(ctx context.Context) (int64, error) {
+			grant, _ := once.GrantFrom(ctx)
+			if keys[grant.DownstreamKey()] = true; len(keys) > 1 {
+				w.Error("a retry has another downstream key")
+			}
 			if calls++; calls < 3 {
 				return 0, once.Transient(busy)
 			}
@@ -229,6 +233,7 @@ func TestRefusedCallsRunNothing(t *testing.T) {
 			"lease":          {Key: "k", Lease: -1},
 			"not both":       {Key: "k", Input: 1, Fingerprint: "f"},
 			"negative":       {Key: "k", Retries: -1},
+			"Settle: 300ns":  {Key: "k", Settle: 300},
 			"no exported":    {Key: "k", Input: hidden{4200}},
 			"UTF-8":          {Key: "k", Input: "\xff"},
 		} {
@@ -238,6 +243,7 @@ func TestRefusedCallsRunNothing(t *testing.T) {
 			}
 		}
 		w.wantCode(w.do(once.Op{Key: "k", Rerun: true}, w.charge, finding(0, nil)), once.Invalid)
+		w.wantCode(outcome{err: errTimeout}, once.Other)
 		w.must(api.Seal{Key: "sealed"})
 		w.wantCode(w.do(once.Op{Key: "sealed"}, w.charge), once.Sealed)
 		w.wantCode(w.do(once.Op{Key: api.MintedPrefix + "1"}, w.charge), once.Expired)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/duration"
 )
 
 // Defaults for the fields that an [Op] leaves out.
@@ -21,8 +22,9 @@ const (
 type Op struct {
 	Namespace string // the default is api.DefaultNamespace
 
-	// Key is the idempotency key, the same on every retry. If only a Step is
-	// given, the store mints it.
+	// Key is the idempotency key, the same on every retry. It must name the
+	// action too: a charge and its refund cannot both be "order-7". If only a Step
+	// is given, the store mints it.
 	Key string
 
 	// Step names the business step, such as "order-7/pay". It catches a retry
@@ -82,14 +84,20 @@ func (op Op) prepared() (_ Op, err error) {
 	switch {
 	case op.Input != nil && op.Fingerprint != "":
 		return op, errors.New("Op.Input and Op.Fingerprint: give one, not both")
-	case op.Timeout < 0, op.Retries < 0, op.Backoff < 0, op.Settle < 0:
-		return op, errors.New("Op.Timeout, Retries, Backoff and Settle: none may be negative")
+	case op.Retries < 0:
+		return op, errors.New("Op.Retries: must not be negative")
 	case op.Input != nil:
 		if op.Fingerprint, err = Fingerprint(op.Input); err != nil {
 			return op, fmt.Errorf("Op.Input: %w", err)
 		}
 	case op.Fingerprint == api.Empty:
 		op.Fingerprint = ""
+	}
+	if err := cmp.Or(
+		duration.Check("Op.Timeout", op.Timeout, api.MaxTTL), duration.Check("Op.Wait", max(op.Wait, 0), api.MaxTTL),
+		duration.Check("Op.Backoff", op.Backoff, api.MaxTTL), duration.Check("Op.Settle", op.Settle, api.MaxTTL),
+	); err != nil {
+		return op, err
 	}
 	op.Note = callersNote(op.Note)
 	op.Lease = cmp.Or(op.Lease, api.DefaultLease)

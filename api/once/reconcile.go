@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/mark"
 )
 
 // Reconcile lets [Do] settle a key that it finds in doubt. Do takes the key
@@ -28,11 +29,9 @@ func Reconcile[T any](find func(ctx context.Context, record api.Record) (T, erro
 
 // inDoubt takes record over, if the call has a way to settle it.
 func (c *call[T]) inDoubt(ctx context.Context, record api.Record) *ending[T] {
-	if c.triedTakeover || c.reconcile == nil && !c.op.Rerun {
+	if c.reconcile == nil && !c.op.Rerun || record.Token != c.first.Token || beingReconciled(c.first) {
 		return c.unfinished(InDoubt, record, nil)
 	}
-	c.triedTakeover = true
-
 	takeover := c.op.claim(record.Key)
 	takeover.Takeover = record.Token
 	takeover.Fingerprint = cmp.Or(c.op.Fingerprint, api.Empty)
@@ -63,11 +62,11 @@ func (c *call[T]) settle(ctx context.Context, h *holder, doubted api.Record, lef
 	found, err := perform(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
 	switch {
 	case err != nil:
-	case found.verdict == succeeded, found.verdict == final:
+	case found.verdict == mark.Succeeded, found.verdict == mark.Final:
 		end := commit(ctx, h, found)
 		end.Replayed, end.Reconciled = true, true
 		return end
-	case found.verdict != didNotRun:
+	case found.verdict != mark.DidNotRun:
 		err = fmt.Errorf("reconciling could not tell: %w", found.err)
 	case left > 0:
 		err = fmt.Errorf("reconciling found no trace, which counts only in another %s: %w", left.Round(time.Millisecond), found.err)

@@ -161,8 +161,7 @@ func TestACrowdOfRetriesReconcilesOnce(t *testing.T) {
 			for range cap(outcomes) {
 				w.wantCode(<-outcomes, code)
 			}
-			// Those who only waited for a reconciler that could not tell may try once.
-			if n := asked.Load(); n > 2 || n == 2 && found == nil {
+			if n := asked.Load(); n != 1 {
 				w.Errorf("downstream was asked %d times", n)
 			}
 			w.wantEffects(1)

@@ -1,6 +1,7 @@
 package once
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,35 +11,31 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/envelope"
+	"github.com/onceward/onceward/internal/notes"
 )
 
-// formatVersion is that of a stored result. Every later release must read it.
-const formatVersion = 1
-
-// stored is a record's result. It has a value or the reason that it has none,
-// and an error too if the work failed for good.
-type stored[V any] struct {
-	Version int     `json:"onceward"`
-	Value   V       `json:"value,omitzero"`
-	NotKept string  `json:"not_kept,omitzero"`
-	Error   *string `json:"error,omitzero"`
-}
+var emptyObject = fmt.Appendf(nil, `{"onceward":%d,"value":{}`, envelope.Version)
 
 // encode never fails: by now the effect has happened, and that must be recorded
 // whatever becomes of the value.
 func encode(value any, failure error) []byte {
-	s := stored[*any]{Version: formatVersion}
+	s := envelope.Of[*any]{Version: envelope.Version}
 	if failure != nil {
-		s.Error = new(clip(failure.Error(), maxReasonBytes))
+		s.Error = new(notes.Clip(failure.Error(), notes.MaxLineBytes))
 	}
 	s.Value = &value
 	data, err := json.Marshal(&s, asJSON)
-	if err == nil && len(data) <= api.MaxResultBytes {
-		return data
-	} else if err == nil {
+	switch v := indirect(value); {
+	case err != nil:
+	case len(data) > api.MaxResultBytes:
 		err = fmt.Errorf("%d bytes is over the limit of %d", len(data), api.MaxResultBytes)
+	case v.Kind() == reflect.Struct && !v.IsZero() && bytes.HasPrefix(data, emptyObject):
+		err = errors.New("none of its fields has a place in JSON")
+	default:
+		return data
 	}
-	s.Value, s.NotKept = nil, clip(err.Error(), maxReasonBytes)
+	s.Value, s.NotKept = nil, notes.Clip(err.Error(), notes.MaxLineBytes)
 	data, _ = json.Marshal(&s) // only clipped text is left
 	return data
 }
@@ -46,12 +43,12 @@ func encode(value any, failure error) []byte {
 // replay ends a try with the result of a committed record.
 func replay[T any](record api.Record) *ending[T] {
 	end := &ending[T]{Result: Result[T]{Replayed: true}, record: record}
-	var s stored[jsontext.Value]
+	var s envelope.Of[jsontext.Value]
 	switch err := json.Unmarshal(record.Result, &s); {
 	case err != nil || s.Version == 0:
 		end.cause = errors.New("the record's result was not stored by once.Do")
-	case s.Version != formatVersion:
-		end.cause = fmt.Errorf("it is in format %d, and this release reads %d", s.Version, formatVersion)
+	case s.Version != envelope.Version:
+		end.cause = fmt.Errorf("it is in format %d, and this release reads %d", s.Version, envelope.Version)
 	case s.Error != nil:
 		end.Value, _ = decode[T](s)
 		end.code, end.cause = Failed, errors.New(*s.Error)
@@ -67,11 +64,11 @@ func replay[T any](record api.Record) *ending[T] {
 
 // decode lets T gain and lose fields between a run and its replay, but does not
 // pass off a value of which nothing fits as T's zero.
-func decode[T any](s stored[jsontext.Value]) (value T, err error) {
+func decode[T any](s envelope.Of[jsontext.Value]) (value T, err error) {
 	if s.Value == nil {
 		return value, errors.New(cmp.Or(s.NotKept, "no value was stored"))
 	}
-	if err = json.Unmarshal(s.Value, &value, asJSON); err == nil && isBlank(reflect.ValueOf(&value)) {
+	if err = json.Unmarshal(s.Value, &value, asJSON); err == nil && indirect(&value).IsZero() {
 		err = json.Unmarshal(s.Value, new(T), asJSON, json.RejectUnknownMembers(true))
 	}
 	if err != nil {
@@ -81,9 +78,10 @@ func decode[T any](s stored[jsontext.Value]) (value T, err error) {
 	return value, nil
 }
 
-func isBlank(v reflect.Value) bool {
+func indirect(value any) reflect.Value {
+	v := reflect.ValueOf(value)
 	for v.Kind() == reflect.Pointer && !v.IsNil() {
 		v = v.Elem()
 	}
-	return v.IsZero()
+	return v
 }

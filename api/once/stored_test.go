@@ -70,6 +70,9 @@ func TestAResultThatCannotBeKeptIsNeverAZeroValue(t *testing.T) {
 		wantNotKept(w, "NaN", math.NaN())
 		wantNotKept(w, "channel", make(chan int))
 		wantNotKept(w, "unexported", struct{ id int }{7})
+		wantNotKept(w, "hidden", &struct {
+			ID int `json:"-"`
+		}{7})
 		wantNotKept(w, "not UTF-8", "\xff")
 		wantNotKept(w, "interface", errors.New("x"))
 	})

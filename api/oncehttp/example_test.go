@@ -17,8 +17,9 @@ import (
 
 func routes(store *api.Store) (http.Handler, error) {
 	guard, err := oncehttp.New(store, oncehttp.Options{
-		Scope: oncehttp.ScopeHeaders("Authorization"),
-		Step: func(r *http.Request, _ []byte) (string, error) {
+		Namespace: "payments",
+		Scope:     accountOf, // checks the credentials, and returns the account's id
+		Step: func(r *http.Request) (string, error) {
 			return r.PathValue("order") + "/pay", nil
 		},
 	})
@@ -85,6 +86,13 @@ var (
 	ErrDeclined = errors.New("the card was declined")
 	ErrNotSent  = errors.New("the processor refused the connection")
 )
+
+func accountOf(r *http.Request) (string, error) {
+	if r.Header.Get("Authorization") != "Bearer alice" {
+		return "", errors.New("its token is not valid")
+	}
+	return "acct_1", nil
+}
 
 var chargeCard = func(_ context.Context, _, order string) (id string, _ error) {
 	fmt.Println("charging order", order)

@@ -1,16 +1,12 @@
 package oncehttp
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/dunglas/httpsfv"
 )
-
-// NewKey returns a random key, quoted as the header wants it.
-func NewKey() string { return `"` + rand.Text() + `"` }
 
 // keyIn returns the key that the lines of a header give, or "" if there are none.
 func keyIn(lines []string) (key string, _ error) {

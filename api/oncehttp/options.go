@@ -8,11 +8,10 @@ import (
 	"net/http"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guarding"
 	"github.com/onceward/onceward/internal/httpapi"
 )
 
@@ -62,7 +61,8 @@ type Options struct {
 	// Scope tells callers apart, so that one never gets another's response.
 	Scope Scope
 
-	// Namespace holds the records. The default is [DefaultNamespace].
+	// Namespace holds the records. Services that share a store need one each, or
+	// they replay each other's responses. The default is [DefaultNamespace].
 	Namespace string
 
 	// Methods are those that are guarded. The default is POST and PATCH.
@@ -78,8 +78,8 @@ type Options struct {
 
 	// Step, if set, names the business step of a request, or returns "" if it
 	// has none. A request with a step needs no key, and a retry under a fresh
-	// key is caught. An error is a 400, with its text.
-	Step func(r *http.Request, body []byte) (string, error)
+	// key is caught. It may read the body. An error is a 400, with its text.
+	Step func(r *http.Request) (string, error)
 
 	// Policy says what a status means. The default is [DefaultPolicy].
 	Policy func(status int) Verdict
@@ -139,20 +139,10 @@ func (o Options) prepared() (_ Options, err error) {
 		return o, fmt.Errorf("key header: %q is not the name of a header", o.KeyHeader)
 	case o.Dialect != IETF && o.Dialect != Stripe:
 		return o, fmt.Errorf("dialect: %q is not %s or %s", o.Dialect, IETF, Stripe)
-	case o.Timeout < 0, o.Settle < 0, o.MaxRequestBytes < 0:
-		return o, errors.New("timeout, settle and max request bytes: none may be negative")
-	case len(o.Namespace) > api.MaxNamespaceBytes || !utf8.ValidString(o.Namespace) || strings.ContainsFunc(o.Namespace, unicode.IsControl):
-		return o, fmt.Errorf("namespace: must be at most %d bytes of UTF-8, with no control characters", api.MaxNamespaceBytes)
+	case o.MaxRequestBytes < 0:
+		return o, errors.New("max request bytes: must not be negative")
 	}
-	return o, cmp.Or(checkDuration("lease", o.Lease, api.MaxLease), checkDuration("ttl", o.TTL, api.MaxTTL))
-}
-
-// checkDuration finds at the start what the store would refuse on each request.
-func checkDuration(name string, d, limit time.Duration) error {
-	if d != 0 && (d < api.MinDuration || d > limit) {
-		return fmt.Errorf("%s: %s is out of range; it must be from %s to %s", name, duration.Format(d), duration.Format(api.MinDuration), duration.Format(limit))
-	}
-	return nil
+	return o, guarding.Check(once.Op{Namespace: o.Namespace, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Timeout: o.Timeout, Settle: o.Settle})
 }
 
 // methodsOf returns the methods to guard. One that could match no request is an

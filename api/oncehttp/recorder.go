@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"strconv"
 	"time"
-
-	"github.com/onceward/onceward/api/once"
 )
 
 // recorder holds a response back until its outcome is recorded.
@@ -22,12 +20,14 @@ type recorder struct {
 	body   []byte
 	length int64
 
-	streams  bool // a body that is too long to keep goes to the caller as it comes
-	streamed bool
+	// A body that is too long to keep goes to the caller as it comes, for as long
+	// as there is patience left to wait for it.
+	patience  time.Duration
+	streaming bool
 }
 
-func newRecorder(caller http.ResponseWriter, streams bool) *recorder {
-	return &recorder{caller: caller, header: caller.Header().Clone(), streams: streams}
+func newRecorder(caller http.ResponseWriter, patience time.Duration) *recorder {
+	return &recorder{caller: caller, header: caller.Header().Clone(), patience: patience}
 }
 
 func (rec *recorder) Header() http.Header { return rec.header }
@@ -46,9 +46,8 @@ func (rec *recorder) Write(data []byte) (int, error) {
 	switch rec.length += int64(len(data)); {
 	case rec.length <= MaxResponseBytes:
 		rec.body = append(rec.body, data...)
-	case rec.streams:
-		rec.send()
-		_, _ = rec.caller.Write(data)
+	case rec.patience > 0:
+		rec.stream(data)
 	}
 	return len(data), nil
 }
@@ -84,26 +83,36 @@ func (rec *recorder) declaredLength() int64 {
 	return length
 }
 
-// finish sends what is still held back, now that its outcome is code.
-func (rec *recorder) finish(code once.Code) {
-	if code == once.Fenced || code == once.Unrecorded {
-		rec.sent.Set(WarningHeader, string(code))
-	}
-	rec.send()
-}
-
-func (rec *recorder) send() {
-	if rec.streamed {
+// finish sends what is still held back.
+func (rec *recorder) finish() {
+	if rec.streaming {
+		rec.stream(nil) // gives the server's own last flush a deadline
 		return
 	}
-	rec.streamed = true
+	rec.sendHeader()
+	if len(rec.body) > 0 {
+		_, _ = rec.caller.Write(rec.body)
+	}
+}
+
+// stream sends data now. A caller that uses up its patience is cut off.
+func (rec *recorder) stream(data []byte) {
+	began := time.Now()
+	_ = rec.SetWriteDeadline(began.Add(rec.patience))
+	if !rec.streaming {
+		rec.streaming = true
+		rec.sendHeader()
+		_, _ = rec.caller.Write(rec.body)
+	}
+	_, _ = rec.caller.Write(data)
+	rec.patience -= time.Since(began)
+}
+
+func (rec *recorder) sendHeader() {
 	header := rec.caller.Header()
 	clear(header)
 	maps.Copy(header, rec.sent)
 	delete(header, VerdictHeader)
 	delete(header, "Trailer")
 	rec.caller.WriteHeader(rec.status)
-	if len(rec.body) > 0 {
-		_, _ = rec.caller.Write(rec.body)
-	}
 }

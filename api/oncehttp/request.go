@@ -7,11 +7,12 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
 
-	"github.com/onceward/onceward/api/internal/fingerprint"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/fingerprint"
 	"github.com/onceward/onceward/internal/refusal"
 )
 
@@ -22,17 +23,8 @@ func (x *exchange) read() *refusal.Refusal {
 	if x.key, err = keyIn(x.r.Header[x.opts.KeyHeader]); err != nil {
 		return refuse(refusal.KeyInvalid, "%s: %v.", x.opts.KeyHeader, err)
 	}
-	if x.key != "" || x.opts.Step != nil {
-		if refused := x.readBody(); refused != nil {
-			return refused
-		}
-	}
-	if x.opts.Step != nil {
-		if x.step, err = x.opts.Step(x.unguarded(), x.body); err != nil {
-			return refuse(refusal.Invalid, "%v", err)
-		} else if len(x.step) > MaxStepBytes {
-			return refuse(refusal.Invalid, "The request's step has %d bytes, and the limit is %d.", len(x.step), MaxStepBytes)
-		}
+	if refused := x.readStep(); refused != nil {
+		return refused
 	}
 	switch {
 	case x.key == "" && x.step == "" && x.opts.KeyOptional:
@@ -40,13 +32,56 @@ func (x *exchange) read() *refusal.Refusal {
 	case x.key == "" && x.step == "":
 		return refuse(refusal.KeyMissing, "This request needs the header %s, with a key that is new for each request and the same on its retries.", x.opts.KeyHeader)
 	}
+	if refused := x.readBody(); refused != nil {
+		return refused
+	}
 	if x.prefix, err = x.opts.Scope.prefixOf(x.unguarded()); err != nil {
 		return refuse(refusal.ScopeMissing, "The caller is unknown: %v.", err)
 	}
 	return nil
 }
 
+// readStep reads the body only if the step needs it: the request may yet turn out
+// to be unguarded, and then it has no limit.
+func (x *exchange) readStep() *refusal.Refusal {
+	if x.opts.Step == nil {
+		return nil
+	}
+	r, body := x.r.WithContext(x.r.Context()), &lazyBody{x: x}
+	r.Body = io.NopCloser(body)
+	var err error
+	switch x.step, err = x.opts.Step(r); {
+	case body.refused != nil:
+		return body.refused
+	case err != nil:
+		return refuse(refusal.Invalid, "%v", err)
+	case len(x.step) > MaxStepBytes:
+		return refuse(refusal.Invalid, "The request's step has %d bytes, and the limit is %d.", len(x.step), MaxStepBytes)
+	}
+	return nil
+}
+
+type lazyBody struct {
+	x       *exchange
+	rest    io.Reader
+	refused *refusal.Refusal
+}
+
+func (b *lazyBody) Read(into []byte) (int, error) {
+	if b.rest == nil {
+		b.refused = b.x.readBody()
+		b.rest = bytes.NewReader(b.x.body)
+	}
+	if b.refused != nil {
+		return 0, errors.New(b.refused.Detail)
+	}
+	return b.rest.Read(into)
+}
+
 func (x *exchange) readBody() *refusal.Refusal {
+	if x.body != nil {
+		return nil
+	}
 	r, limit := x.r, x.opts.MaxRequestBytes
 	var err error
 	switch {
@@ -64,7 +99,7 @@ func (x *exchange) readBody() *refusal.Refusal {
 	}
 	// With the body gone, every payload would have the same fingerprint.
 	if len(x.body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
-		x.opts.Logger.Error("oncehttp: the request's body was read before the guard; put the guard first, or put the body back", "route", x.route(x.target()))
+		x.opts.Logger.Error("onceward: the request's body was read before the guard; put the guard first, or put the body back", "route", x.route(x.target()))
 		return refuse(refusal.Misused, "The server read the body before it could be checked. Nothing was run.")
 	}
 	return nil
@@ -88,9 +123,10 @@ func (x *exchange) op() once.Op {
 }
 
 // fingerprint leaves the host out: a retry may go to another of the servers.
+// Extra slashes do not count, since the first try may have been redirected past them.
 func (x *exchange) fingerprint(target *url.URL) string {
 	return fingerprint.Sequence(
-		fingerprint.Bytes([]byte(x.r.Method+" "+target.EscapedPath())),
+		fingerprint.Bytes([]byte(x.r.Method+" "+path.Clean(target.EscapedPath()))),
 		fingerprint.Form(target.RawQuery),
 		fingerprint.Body(x.r.Header.Get("Content-Type"), x.body),
 	).String()
@@ -108,8 +144,8 @@ func (x *exchange) target() *url.URL {
 // route leaves the query out, since it may hold secrets.
 func (x *exchange) route(target *url.URL) string {
 	const maxPathBytes = 1 << 10
-	path := target.EscapedPath()
-	return strings.ToUpper(x.r.Method) + " " + path[:min(len(path), maxPathBytes)]
+	escaped := target.EscapedPath()
+	return strings.ToUpper(x.r.Method) + " " + escaped[:min(len(escaped), maxPathBytes)]
 }
 
 // unguarded returns the request as it came.

@@ -164,14 +164,30 @@ func TestABodyThatCannotBeCheckedRunsNothing(t *testing.T) {
 	s.wantFirst(s.send(h, "POST /charge", "1234", keyed), "1234")
 }
 
-func pathStep(r *http.Request, _ []byte) (string, error) { return r.URL.Path, nil }
+func pathStep(r *http.Request) (string, error) { return r.URL.Path, nil }
+
+func TestOnlyAStepThatNeedsTheBodyLimitsAnUnguardedRequest(t *testing.T) {
+	s := newShop(t)
+	h := s.guard(oncehttp.Options{KeyOptional: true, MaxRequestBytes: 8, Step: func(r *http.Request) (string, error) {
+		if r.URL.Path == "/upload" {
+			return "", nil
+		}
+		return r.FormValue("order"), nil
+	}}, func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
+	form := "Content-Type: application/x-www-form-urlencoded"
+	s.wantFirst(s.send(h, "POST /upload", "0123456789", form), "0123456789")
+	s.wantFirst(s.send(h, "POST /pay", "order=7", form), "order=7")
+	s.wantReplay(s.send(h, "POST /pay", "order=7", form), "order=7")
+	s.wantFirst(s.send(h, "POST /pay", "other=7", form), "other=7")
+	s.wantRefusal(s.send(h, "POST /pay", "order=7&padding", form), 413, "too_large")
+}
 
 func TestABadStepRunsNothing(t *testing.T) {
 	s := newShop(t)
 	h := s.guard(oncehttp.Options{Step: pathStep}, s.charge)
 	s.wantRefusal(s.send(h, "POST /a%00b", ""), 400, "invalid")
 	s.wantRefusal(s.send(h, "POST /"+strings.Repeat("a", oncehttp.MaxStepBytes), ""), 400, "invalid")
-	h = s.guard(oncehttp.Options{Step: func(*http.Request, []byte) (string, error) { return "", errors.New("no order") }}, s.charge)
+	h = s.guard(oncehttp.Options{Step: func(*http.Request) (string, error) { return "", errors.New("no order") }}, s.charge)
 	if p := s.wantRefusal(s.post(h), 400, "invalid"); p.Detail != "no order" {
 		t.Error(p.Detail)
 	}
@@ -188,6 +204,7 @@ func TestBadOptionsAreRefusedByName(t *testing.T) {
 		"namespace":  {Scope: all, Namespace: "a\n"},
 		"lease":      {Scope: all, Lease: 30},
 		"ttl":        {Scope: all, TTL: -time.Hour},
+		"settle":     {Scope: all, Settle: 300},
 		"timeout":    {Scope: all, Timeout: -1},
 	} {
 		if _, err := oncehttp.New(s.store, opts); err == nil || !strings.Contains(err.Error(), mention) {

@@ -1,15 +1,18 @@
 package oncehttp_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/oncehttp"
@@ -61,11 +64,35 @@ func TestALongBodyIsDoneThoughItsCallerHasLeft(t *testing.T) {
 	s.wantRefusal(s.post(h), 410, "not_kept")
 }
 
+// stalledCaller reads nothing, so a write to it lasts until its deadline.
+type stalledCaller struct {
+	http.ResponseWriter
+	deadline time.Time
+}
+
+func (c *stalledCaller) SetWriteDeadline(deadline time.Time) error { c.deadline = deadline; return nil }
+
+func (c *stalledCaller) Write([]byte) (int, error) {
+	time.Sleep(time.Until(cmp.Or(c.deadline, time.Now().Add(time.Hour))))
+	return 0, os.ErrDeadlineExceeded
+}
+
+func TestACallerThatStallsOnALongBodyLeavesTheWorkItsTime(t *testing.T) {
+	inShop(t, func(s *shop) {
+		s.guard(oncehttp.Options{}, func(w http.ResponseWriter, r *http.Request) {
+			if s.writing(strings.Repeat("x", 2*oncehttp.MaxResponseBytes))(w, r); r.Context().Err() != nil {
+				s.Error("the work has run out of time")
+			}
+		}).ServeHTTP(&stalledCaller{ResponseWriter: httptest.NewRecorder()}, request(s.Context(), "POST /charge", "", keyed))
+		s.wantRefusal(s.post(s.guard(oncehttp.Options{}, s.charge)), 410, "not_kept")
+	})
+}
+
 func TestAReplayHasTheHandlersHeadersButNotItsCookies(t *testing.T) {
 	s := newShop(t)
 	guarded := s.guard(oncehttp.Options{}, func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusEarlyHints)
-		w.Header().Set("Location", "/charges/1")
+		w.Header().Set("Location", "/re\xe7us/1")
 		w.Header().Set("Set-Cookie", "session=1")
 		w.Header().Set("Encodings", r.Header.Get("Accept-Encoding"))
 		oncehttp.Report(w, oncehttp.Done)
@@ -78,11 +105,11 @@ func TestAReplayHasTheHandlersHeadersButNotItsCookies(t *testing.T) {
 		guarded.ServeHTTP(w, r)
 	})
 	for id, want := range []http.Header{
-		{"Request-Id": {"0"}, "Location": {"/charges/1"}, "Encodings": {"identity"}, "Set-Cookie": {"session=1"}},
-		{"Request-Id": {"1"}, "Location": {"/charges/1"}, "Encodings": {"identity"}, "Idempotent-Replayed": {"true"}},
+		{"Request-Id": {"0"}, "Location": {"/re\xe7us/1"}, "Encodings": {"identity"}, "Set-Cookie": {"session=1"}},
+		{"Request-Id": {"1"}, "Location": {"/re\xe7us/1"}, "Encodings": {"identity"}, "Idempotent-Replayed": {"true"}},
 	} {
 		got := s.send(h, "POST /charge", "", keyed, "Accept-Encoding: gzip", fmt.Sprint("Request-Id: ", id))
-		if diff := cmp.Diff(want, got.header); diff != "" || got.status != http.StatusCreated {
+		if diff := gocmp.Diff(want, got.header); diff != "" || got.status != http.StatusCreated {
 			t.Errorf("request %d got %d: %s", id, got.status, diff)
 		}
 	}
@@ -99,11 +126,13 @@ func TestWhatAnOperatorCommitsIsReplayed(t *testing.T) {
 		}
 		return s.send(h, "POST /charge", "", "Idempotency-Key: "+key)
 	}
-	got := settle("whole", `{"onceward":1,"value":{"http_status":201,"header":{"content-type":["text/csv"]},"body":"ch_1"}}`)
+	got := settle("whole", `{"onceward":1,"value":{"http_status":201,"header":{"content-type":"text/csv"},"body":"ch_1"}}`)
 	if s.wantReplay(got, "ch_1"); got.header.Get("Content-Type") != "text/csv" {
 		t.Errorf("got %v", got)
 	}
-	for i, result := range []string{``, `{"id":"ch_1"}`, `{"onceward":1,"value":{"body":"ch_1"}}`, `{"onceward":1,"value":{"http_status":1}}`} {
+	s.wantReplay(settle("plain", `{"onceward":1,"value":{"id":"ch_1"}}`), `{"id":"ch_1"}`)
+	s.wantReplay(settle("text", `{"onceward":1,"value":"ch_1"}`), "ch_1")
+	for i, result := range []string{``, `{"id":"ch_1"}`, `{"onceward":1,"not_kept":"by hand"}`, `{"onceward":1,"value":{"http_status":1}}`} {
 		s.wantRefusal(settle(fmt.Sprint(i), result), 410, "not_kept")
 	}
 }

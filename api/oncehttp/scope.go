@@ -1,13 +1,12 @@
 package oncehttp
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/onceward/onceward/internal/guarding"
 )
 
 // Scope says whose request r is. Keys and steps count within a scope, and
@@ -19,10 +18,8 @@ import (
 // credentials before the guard, unless they are part of the scope.
 type Scope func(r *http.Request) (string, error)
 
-const singleTenant = "\xffsingle tenant\xff" // not UTF-8, so that it is no real caller's
-
 // SingleTenant is the [Scope] of a service whose callers all trust each other.
-func SingleTenant(*http.Request) (string, error) { return singleTenant, nil }
+func SingleTenant(*http.Request) (string, error) { return guarding.SingleTenant, nil }
 
 // ScopeHeaders returns a [Scope] made of these headers, Host included. A request
 // must have one of them at least.
@@ -52,18 +49,10 @@ func ScopeHeaders(names ...string) Scope {
 	}
 }
 
-// prefixOf returns what the keys and steps of r's caller start with in the
-// store. It is a hash, since a scope may be a secret.
 func (s Scope) prefixOf(r *http.Request) (string, error) {
-	switch scope, err := s(r); {
-	case err != nil:
+	scope, err := s(r)
+	if err != nil {
 		return "", err
-	case scope == "":
-		return "", errors.New("the request does not say whose it is")
-	case scope == singleTenant:
-		return "all/", nil
-	default:
-		sum := sha256.Sum256([]byte(scope))
-		return hex.EncodeToString(sum[:16]) + "/", nil
 	}
+	return guarding.Prefix(scope)
 }

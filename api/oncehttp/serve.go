@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guarding"
 	"github.com/onceward/onceward/internal/refusal"
 )
 
@@ -22,14 +23,16 @@ func (x *exchange) serve(next http.Handler) {
 	result, err := once.Do(x.r.Context(), x.store, x.op(), handle, reconcile)
 
 	code := once.CodeOf(err)
-	x.log(code, result.Key, err)
+	if err != nil {
+		guarding.Log(x.opts.Logger, x.route(x.target()), err)
+	}
+	if warning := guarding.Warning(err); warning != "" && (x.written != nil || result.Reconciled) {
+		x.warn(warning)
+	}
 	switch {
 	case x.written != nil:
-		x.written.finish(code)
-	case code == "" || code == once.Failed:
-		x.replay(result.Value)
-	case result.Reconciled: // what it found is true, though the store does not have it
-		x.w.Header().Set(WarningHeader, string(code))
+		x.written.finish()
+	case code == "" || code == once.Failed || result.Reconciled:
 		x.replay(result.Value)
 	default:
 		if code == once.NotKept {
@@ -40,15 +43,30 @@ func (x *exchange) serve(next http.Handler) {
 	}
 }
 
+func (x *exchange) warn(warning once.Code) {
+	header := x.w.Header()
+	if x.written != nil {
+		header = x.written.sent
+	}
+	header.Set(WarningHeader, string(warning))
+}
+
 // handle runs the handler, and says what its response means.
 func (x *exchange) handle(ctx context.Context, next http.Handler) (response, error) {
-	rec := newRecorder(x.w, true)
+	// A caller that is slow to read may use up only half of the work's time.
+	rec, returned := newRecorder(x.w, x.opts.Timeout/2), false
+	defer func() {
+		if grant, _ := once.GrantFrom(ctx); !returned {
+			x.opts.Logger.Warn("onceward: in_doubt", "call", x.route(x.target()), "namespace", grant.Namespace, "key", grant.Key, "error", "the handler was aborted")
+		}
+	}()
 	next.ServeHTTP(rec, x.guarded(ctx))
+	returned = true
 	verdict, reported, err := rec.verdict()
 	if ended := context.Cause(ctx); ended != nil && !reported && rec.status == 0 {
 		return response{}, fmt.Errorf("the handler gave up: %w", ended)
 	}
-	rec.WriteHeader(http.StatusOK)
+	rec.WriteHeader(unwrittenStatus(verdict))
 	x.written = rec
 	if !reported {
 		// A handler that is cut off may blame the request, and still have acted.
@@ -62,10 +80,21 @@ func (x *exchange) handle(ctx context.Context, next http.Handler) (response, err
 	return rec.outcome(verdict)
 }
 
+// unwrittenStatus is that of a handler which wrote none. Only a success may be a 200.
+func unwrittenStatus(reported Verdict) int {
+	switch reported {
+	case "", Done:
+		return http.StatusOK
+	case NotRun:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}
+
 // reconcile runs the reconciler. Its statuses are about its own inquiry, so the
 // policy has no say: a 429 from downstream is no proof that nothing ran.
 func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, error) {
-	rec := newRecorder(x.w, false)
+	rec := newRecorder(x.w, 0)
 	x.opts.Reconcile(rec, x.guarded(ctx), record)
 	verdict, reported, err := rec.verdict()
 	switch {
@@ -112,7 +141,7 @@ func (x *exchange) refusalFor(e *once.Error) *refusal.Refusal {
 	case once.StepHeld:
 		return x.stepHeld(e.Record)
 	case once.Mismatch:
-		return refuse(refusal.Mismatch, "This key was used with another method, path, query or body. A new request needs a new key.")
+		return refuse(refusal.Mismatch, "This key was used with another method, path, query or body. A retry must repeat that request; only a new one may have a new key.")
 	case once.Sealed, once.Expired:
 		return refuse(refusal.Sealed, "This key has been barred from running.")
 	case once.NotKept:
@@ -137,22 +166,4 @@ func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 		refused.Detail += fmt.Sprintf(" Its key is %q.", key)
 	}
 	return refused
-}
-
-// log reports what an operator must know of, and not each refusal of a retry.
-func (x *exchange) log(code once.Code, key string, err error) {
-	switch code {
-	case once.InDoubt:
-		if errors.Unwrap(err) == nil {
-			return
-		}
-	case once.Unavailable:
-		if x.r.Context().Err() != nil {
-			return
-		}
-	case once.Fenced, once.Unrecorded:
-	default:
-		return
-	}
-	x.opts.Logger.Warn("oncehttp: "+string(code), "route", x.route(x.target()), "namespace", x.opts.Namespace, "key", key, "error", err)
 }

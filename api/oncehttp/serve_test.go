@@ -83,6 +83,16 @@ func TestThePolicyCanBeChangedAndOverridden(t *testing.T) {
 	}
 }
 
+func TestAFailureWithNoStatusIsNotA200(t *testing.T) {
+	s := newShop(t)
+	for verdict, want := range map[oncehttp.Verdict]int{oncehttp.Done: 200, oncehttp.NotRun: 503, oncehttp.Final: 500, oncehttp.InDoubt: 500, "typo": 500} {
+		h := s.guard(oncehttp.Options{}, func(w http.ResponseWriter, _ *http.Request) { oncehttp.Report(w, verdict) })
+		if got := s.send(h, "POST /hook", "", "Idempotency-Key: "+string(verdict)); got.status != want {
+			t.Errorf("%s: got %d", verdict, got.status)
+		}
+	}
+}
+
 func TestAWebhookRunsAgainOnlyAfterACleanFailure(t *testing.T) {
 	inShop(t, func(s *shop) {
 		healthy := false

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -30,7 +31,7 @@ const longestRetryAfter = time.Minute
 //
 // It retries when there was no whole response, on a 429, 502, 503 or 504, and on
 // a 409 with Retry-After, but never a replay. A request that has a key keeps it.
-// For a key that outlives your process, save a [NewKey] and set it yourself.
+// For a key that outlives your process, save one and set it yourself.
 //
 // A failure's response says nothing of the sends before it. To try again later,
 // use the key in its Request.Header.
@@ -121,11 +122,14 @@ func (t *Transport) base() http.RoundTripper { return cmp.Or(t.Base, http.Defaul
 func (t *Transport) ensureKey(r *http.Request) string {
 	name := cmp.Or(t.KeyHeader, KeyHeader)
 	for given, lines := range r.Header { // a map literal may spell the name in any case
-		if strings.EqualFold(given, name) && len(lines) > 0 {
+		if !strings.EqualFold(given, name) {
+			continue
+		} else if strings.TrimSpace(strings.Join(lines, "")) != "" {
 			return lines[0]
 		}
+		delete(r.Header, given)
 	}
-	key := NewKey()
+	key := `"` + rand.Text() + `"`
 	// A client makes a redirect from the request that it was given, not our copy.
 	if r.Response != nil && r.Response.Request != nil {
 		key = cmp.Or(r.Response.Request.Header.Get(name), key)

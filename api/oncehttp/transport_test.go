@@ -56,7 +56,7 @@ func hangs(r *http.Request) (*http.Response, error) {
 func (s *script) post(ctx context.Context, via oncehttp.Transport, body string) (reply, error) {
 	via.Base = s
 	r, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://shop.test/charge", struct{ io.Reader }{strings.NewReader(body)})
-	return read((&http.Client{Transport: &via}).Do(r)) //nolint:bodyclose // read closes it
+	return read((&http.Client{Transport: &via}).Do(r))
 }
 
 func TestTheTransportKeepsOneKeyAcrossItsRetries(t *testing.T) {
@@ -81,7 +81,7 @@ func TestTheTransportKeepsOneKeyAcrossItsRetries(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s, began := &script{turns: c.turns}, time.Now()
 				r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://shop.test/charge", strings.NewReader("42"))
-				got, err := read((&http.Client{Transport: &oncehttp.Transport{Base: s, TryTimeout: time.Minute}}).Do(r)) //nolint:bodyclose // read closes it
+				got, err := read((&http.Client{Transport: &oncehttp.Transport{Base: s, TryTimeout: time.Minute}}).Do(r))
 				if err != nil || got.status != c.status || len(s.keys) != c.sends || time.Since(began) < c.least {
 					t.Fatalf("got %v, %v, after %d sends and %s", got, err, len(s.keys), time.Since(began))
 				}
@@ -103,10 +103,10 @@ func TestTheTransportGivesEachRequestItsOwnKey(t *testing.T) {
 	client := &http.Client{Transport: &oncehttp.Transport{Base: s}}
 	for _, c := range [][2]string{{"POST", ""}, {"POST", ""}, {"PATCH", "mine"}, {"GET", ""}} {
 		r, _ := http.NewRequestWithContext(t.Context(), c[0], "http://shop.test/charge", nil)
-		if c[1] != "" {
+		if c[0] != "GET" {
 			r.Header.Set("Idempotency-Key", c[1])
 		}
-		if _, err := read(client.Do(r)); err != nil { //nolint:bodyclose // read closes it
+		if _, err := read(client.Do(r)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -160,7 +160,7 @@ func TestAHundredDuplicatesWithLostRepliesMakeOneEffect(t *testing.T) {
 		callers.Go(func() {
 			r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL, strings.NewReader("42"))
 			r.Header.Set("Idempotency-Key", "k")
-			if got, err := read(client.Do(r)); err != nil || got.body != "ch_1" { //nolint:bodyclose // read closes it
+			if got, err := read(client.Do(r)); err != nil || got.body != "ch_1" {
 				t.Errorf("got %v, %v", got, err)
 			}
 		})

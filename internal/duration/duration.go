@@ -66,3 +66,12 @@ func Format(d time.Duration) string {
 	}
 	return text
 }
+
+// Check refuses a setting that is neither zero, for its default, nor from a
+// millisecond to limit. A shorter one is a number that has lost its unit.
+func Check(name string, d, limit time.Duration) error {
+	if d != 0 && (d < time.Millisecond || d > limit) {
+		return fmt.Errorf("%s: %s is out of range; it must be from 1ms to %s", name, Format(d), Format(limit))
+	}
+	return nil
+}

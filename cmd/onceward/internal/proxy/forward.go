@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
+	"net/url"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -52,7 +54,7 @@ func newForwarder(c Config) *forwarder {
 	f.fresh = f.pooled.Clone()
 	f.fresh.DisableKeepAlives = true
 	f.proxy = httputil.ReverseProxy{
-		Rewrite: f.rewrite, Transport: f, ErrorHandler: f.failed,
+		Rewrite: f.rewrite, Transport: f, ModifyResponse: f.keepRedirectsHere, ErrorHandler: f.failed,
 		ErrorLog: slog.NewLogLogger(c.Guard.Logger.Handler(), slog.LevelWarn),
 	}
 	return f
@@ -79,7 +81,9 @@ func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
 // before the proxy was put in front of it.
 func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // with any part that Go cannot parse
-	r.SetURL(f.Upstream)
+	if r.SetURL(f.Upstream); !f.RewriteHost {
+		r.Out.Host = r.In.Host
+	}
 	r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
 	r.SetXForwarded()
 	for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
@@ -93,6 +97,19 @@ func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
 		r.Out.Header.Set(TokenHeader, strconv.FormatUint(uint64(grant.Token), 10))
 		r.Out.Header.Set(DownstreamKeyHeader, grant.DownstreamKey())
 	}
+}
+
+// keepRedirectsHere rewrites a Location that names the service, since a caller
+// that followed it would go around the guard.
+func (f *forwarder) keepRedirectsHere(resp *http.Response) error {
+	to, _ := url.Parse(resp.Header.Get("Location"))
+	if to == nil || to.Host == "" || !strings.EqualFold(to.Host, f.Upstream.Host) {
+		return nil
+	}
+	if rest, ok := strings.CutPrefix(to.RequestURI(), strings.TrimSuffix(f.Upstream.EscapedPath(), "/")+"/"); ok {
+		resp.Header.Set("Location", "/"+strings.TrimLeft(rest, `/\`)+(&url.URL{Fragment: to.Fragment}).String())
+	}
+	return nil
 }
 
 // failed answers a request that got no response.

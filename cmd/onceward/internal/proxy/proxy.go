@@ -24,6 +24,7 @@ const DefaultMaxInFlight = 1024
 // Config describes a proxy.
 type Config struct {
 	Upstream    *url.URL
+	RewriteHost bool             // send the upstream's Host, not the caller's
 	Guard       oncehttp.Options // its Logger is required
 	MaxInFlight int
 }

@@ -183,6 +183,27 @@ func TestTheServiceSeesTheRequestAndItsGrant(t *testing.T) {
 	r.want(r.send(t.Context(), "GET /", header...), "500", "/base/ [k] [] [] ")
 }
 
+func TestARedirectDoesNotLeadAroundTheProxy(t *testing.T) {
+	for _, rewriteHost := range []bool{false, true} {
+		var effects atomic.Int64
+		r := newRig(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/charge" {
+				http.Redirect(w, r, "http://"+r.Host+"/charge/", http.StatusTemporaryRedirect)
+			} else {
+				effects.Add(1)
+			}
+		}).URL, Config{RewriteHost: rewriteHost})
+		for range 2 {
+			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url+"/charge", nil)
+			request.Header.Set(oncehttp.KeyHeader, "k")
+			resp, err := http.DefaultClient.Do(request)
+			if err != nil || resp.Body.Close() != nil || resp.StatusCode != http.StatusOK || effects.Load() != 1 {
+				t.Fatalf("after %d effects: %v, %v", effects.Load(), resp, err)
+			}
+		}
+	}
+}
+
 func TestRequestsOverTheLimitAreRefused(t *testing.T) {
 	arrived, finish, first := make(chan struct{}), make(chan struct{}), make(chan string)
 	r := newRig(t, serve(t, func(http.ResponseWriter, *http.Request) { arrived <- struct{}{}; <-finish }).URL, Config{MaxInFlight: 1})

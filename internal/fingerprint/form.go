@@ -38,7 +38,7 @@ func multipartForm(body []byte, boundary string) Digest {
 	var fields []field
 	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
 		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // a body that is cut short gives a wrapped EOF
+		if err == io.EOF { // a body that is cut short gives a wrapped EOF
 			return digestFields('M', fields)
 		} else if err != nil {
 			return Bytes(body)

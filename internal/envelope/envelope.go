@@ -1,0 +1,58 @@
+// Package envelope is the format of the results that once.Do stores, and so of
+// those that the middleware, the MCP guard and `onceward run` replay.
+//
+// Each of those three stores an object with a member that marks it as its own.
+// Any other value is an operator's, which each replays as best it can.
+package envelope
+
+import (
+	"bytes"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Version is that of the format. Every later release must read it.
+const Version = 1
+
+// Of has a value or the reason that it has none, and an error too if the work
+// failed for good.
+type Of[V any] struct {
+	Version int     `json:"onceward"`
+	Value   V       `json:"value,omitzero"`
+	NotKept string  `json:"not_kept,omitzero"`
+	Error   *string `json:"error,omitzero"`
+}
+
+// Has reports whether value is an object with this member.
+func Has(value jsontext.Value, member string) bool {
+	var members map[string]jsontext.Value
+	return json.Unmarshal(value, &members) == nil && members[member] != nil
+}
+
+// Text returns an operator's value as text: a string's content, or else its JSON.
+func Text(value jsontext.Value) string {
+	if text, err := jsontext.AppendUnquote(nil, value); err == nil {
+		return string(text)
+	}
+	return string(value)
+}
+
+// TextOrBytes returns data as text, for people to read in the store, if that costs
+// no more than half as much again. Otherwise it returns data, to go as base64.
+func TextOrBytes(data []byte) (string, []byte) {
+	escapes := 3 * (bytes.Count(data, []byte("\u2028")) + bytes.Count(data, []byte("\u2029")))
+	for _, b := range data {
+		switch {
+		case b == '"', b == '\\', b == '\n', b == '\r', b == '\t':
+			escapes++
+		case b < ' ':
+			escapes += len(`u0000`)
+		}
+	}
+	if escapes > len(data)/2+16 || !utf8.Valid(data) {
+		return "", data
+	}
+	return string(data), nil
+}

@@ -1,0 +1,77 @@
+// Package guarding is what the guards of HTTP and MCP have in common.
+package guarding
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/duration"
+)
+
+// Check finds at a guard's start the faults in its settings that would otherwise
+// fail each call.
+func Check(op once.Op) error {
+	if len(op.Namespace) > api.MaxNamespaceBytes || !utf8.ValidString(op.Namespace) || strings.ContainsFunc(op.Namespace, unicode.IsControl) {
+		return fmt.Errorf("namespace: must be at most %d bytes of UTF-8, with no control characters", api.MaxNamespaceBytes)
+	}
+	return cmp.Or(
+		duration.Check("lease", op.Lease, api.MaxLease),
+		duration.Check("ttl", op.TTL, api.MaxTTL),
+		duration.Check("wait", max(op.Wait, 0), api.MaxTTL),
+		duration.Check("timeout", op.Timeout, api.MaxTTL),
+		duration.Check("settle", op.Settle, api.MaxTTL),
+	)
+}
+
+// SingleTenant is the scope of callers that all trust each other. It is not UTF-8,
+// so that it is no real caller's.
+const SingleTenant = "\xffsingle tenant\xff"
+
+// Prefix returns what the keys and steps of a scope start with in the store. It is
+// a hash, since a scope may be a secret.
+func Prefix(scope string) (string, error) {
+	switch scope {
+	case "":
+		return "", errors.New("the request does not say whose it is")
+	case SingleTenant:
+		return "all/", nil
+	}
+	sum := sha256.Sum256([]byte(scope))
+	return hex.EncodeToString(sum[:16]) + "/", nil
+}
+
+// Warning returns [once.Fenced] or [once.Unrecorded] if err says that the outcome of
+// work that has run is not in the store, and otherwise "". The work's own error must
+// not wrap one of the store's.
+func Warning(err error) once.Code {
+	switch code := once.CodeOf(err); {
+	case code == once.InDoubt, code == once.Unavailable, code == once.Invalid:
+		return ""
+	case errors.Is(err, once.ErrLeaseLost):
+		return once.Fenced
+	case errors.As(err, new(*api.Error)):
+		return once.Unrecorded
+	}
+	return ""
+}
+
+// Log reports what an operator must know of, and not each refusal of a retry.
+func Log(log *slog.Logger, what string, err error) {
+	e, ok := errors.AsType[*once.Error](err)
+	if !ok || e.Err == nil || errors.Is(e.Err, context.Canceled) && e.Code != once.InDoubt {
+		return
+	}
+	if code := cmp.Or(Warning(err), e.Code); code != once.Failed && code != once.NotRun && code != once.InProgress && code != once.StepHeld {
+		log.Warn("onceward: "+string(code), "call", what, "namespace", e.Record.Namespace, "key", e.Record.Key, "error", e.Err)
+	}
+}

@@ -1,0 +1,29 @@
+// Package notes adds to a record's note, within its limits.
+package notes
+
+import (
+	"strings"
+
+	"github.com/onceward/onceward/api"
+)
+
+// MaxLineBytes bounds a line that is added.
+const MaxLineBytes = 1 << 10
+
+// WithLine returns note with one more line. The end of note makes room for it.
+func WithLine(note, line string) string {
+	line = Clip(strings.Join(strings.Fields(line), " "), MaxLineBytes)
+	if note == "" {
+		return line
+	}
+	return Clip(note, api.MaxNoteBytes-len(line)-1) + "\n" + line
+}
+
+// Clip returns text as valid UTF-8 of at most limit bytes.
+func Clip(text string, limit int) string {
+	const ellipsis = "…"
+	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
+}
