@@ -1,0 +1,103 @@
+package oncemcp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/onceward/onceward/internal/mcpguard"
+)
+
+// list returns a page of tools as clients should see them.
+func (h *handler) list(ctx context.Context, req *mcp.ListToolsRequest) (mcp.Result, error) {
+	first := req.Params == nil || req.Params.Cursor == ""
+	page, err := h.page(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	described := *page
+	described.Tools = make([]*mcp.Tool, 0, len(page.Tools)+1)
+	for _, own := range page.Tools {
+		if own.Name == StatusTool {
+			continue
+		}
+		tool, err := h.describe(own)
+		if err != nil {
+			return nil, err
+		}
+		described.Tools = append(described.Tools, tool)
+	}
+	if first {
+		status := new(mcp.Tool)
+		err = json.Unmarshal([]byte(mcpguard.StatusDefinition), status)
+		described.Tools = append(described.Tools, status)
+	}
+	return &described, err
+}
+
+// describe leaves own as it is, since the server keeps it.
+func (h *handler) describe(own *mcp.Tool) (*mcp.Tool, error) {
+	tool, err := toolOf(own)
+	if err != nil || h.guard.Passes(tool) {
+		return own, err
+	}
+	definition, described := h.guard.Describe(tool), *own
+	described.InputSchema, described.Annotations = json.RawMessage(definition.Get("inputSchema")), nil
+	if definition.Has("annotations") {
+		err = json.Unmarshal(definition.Get("annotations"), &described.Annotations)
+	}
+	return &described, err
+}
+
+// find returns the tool that req calls. It asks each time, since middleware is not
+// told when the tools change.
+func (h *handler) find(ctx context.Context, req *mcp.CallToolRequest) (mcpguard.Tool, error) {
+	all, err := h.all(ctx, req)
+	if err != nil {
+		return mcpguard.Tool{}, err
+	}
+	h.checkedOptions.Do(func() {
+		tools := make([]mcpguard.Tool, len(all))
+		for i, own := range all {
+			tools[i], _ = toolOf(own)
+		}
+		h.guard.CheckSettings(tools)
+	})
+	for _, own := range all {
+		if own.Name == req.Params.Name {
+			return toolOf(own)
+		}
+	}
+	return mcpguard.Tool{Name: req.Params.Name}, nil
+}
+
+func (h *handler) all(ctx context.Context, req *mcp.CallToolRequest) (tools []*mcp.Tool, _ error) {
+	cursor := ""
+	for range mcpguard.MaxPages {
+		params := &mcp.ListToolsParams{Meta: req.Params.Meta, Cursor: cursor}
+		page, err := h.page(ctx, &mcp.ListToolsRequest{Session: req.Session, Extra: req.Extra, ID: req.ID, Params: params})
+		if err != nil {
+			return nil, err
+		}
+		if tools, cursor = append(tools, page.Tools...), page.NextCursor; cursor == "" {
+			return tools, nil
+		}
+	}
+	return nil, errors.New("the list has no end")
+}
+
+func (h *handler) page(ctx context.Context, req *mcp.ListToolsRequest) (*mcp.ListToolsResult, error) {
+	answer, err := h.next(ctx, "tools/list", req)
+	if page, ok := answer.(*mcp.ListToolsResult); err != nil || ok && page != nil {
+		return page, err
+	}
+	return nil, fmt.Errorf("the list of tools is a %T", answer)
+}
+
+func toolOf(own *mcp.Tool) (mcpguard.Tool, error) {
+	definition, err := json.Marshal(own)
+	return mcpguard.ToolOf(definition), err
+}

@@ -1,0 +1,136 @@
+// Package jsonobject edits a JSON object that is somebody else's. The members that
+// it does not touch keep their order and their bytes, and so every digit.
+package jsonobject
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Lenient takes what JavaScript's parser does: repeated names, and half of a
+// surrogate pair.
+var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+
+// Object is a JSON object. Its methods return a new one, and leave it as it is.
+type Object []member
+
+type member struct {
+	name           string
+	rawName, value jsontext.Value
+}
+
+// Parse reads an object, which goes on sharing data's memory.
+func Parse(data []byte) (Object, error) {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data), Lenient)
+	next := func() (jsontext.Value, error) {
+		value, err := dec.ReadValue()
+		end := int(dec.InputOffset())
+		return data[end-len(value) : end : end], err
+	}
+	if token, err := dec.ReadToken(); err != nil {
+		return nil, err
+	} else if token.Kind() != '{' {
+		return nil, errors.New("it is not a JSON object")
+	}
+	o := Object{}
+	for dec.PeekKind() != '}' {
+		rawName, err := next()
+		if err != nil {
+			return nil, err
+		}
+		value, err := next()
+		if err != nil {
+			return nil, err
+		}
+		o = append(o, member{Text(rawName), rawName, value})
+	}
+	_, _ = dec.ReadToken() // the brace that was just seen
+	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+		return nil, errors.New("there is more after the JSON object")
+	}
+	return o, nil
+}
+
+// Get returns a member, or nil. Of repeated ones it is the last, as for most parsers.
+func (o Object) Get(name string) jsontext.Value {
+	for _, m := range slices.Backward(o) {
+		if m.name == name {
+			return m.value
+		}
+	}
+	return nil
+}
+
+// Has reports whether there is such a member, and it is not null.
+func (o Object) Has(name string) bool { return o.Get(name) != nil && o.Get(name).Kind() != 'n' }
+
+// True reports whether a member is true.
+func (o Object) True(name string) bool { return o.Get(name).Kind() == 't' }
+
+// Text returns a member if it is a string, and otherwise "".
+func (o Object) Text(name string) string { return Text(o.Get(name)) }
+
+// Object returns a member if it is an object, and otherwise nil.
+func (o Object) Object(name string) Object {
+	inner, _ := Parse(o.Get(name))
+	return inner
+}
+
+// List returns the elements of a member if it is an array, and otherwise nil.
+func (o Object) List(name string) (elements []jsontext.Value) {
+	if json.Unmarshal(o.Get(name), &elements, Lenient) != nil {
+		return nil
+	}
+	return elements
+}
+
+// With returns o with a member set to value, which must have a JSON form.
+func (o Object) With(name string, value any) Object {
+	m := member{name, Value(name), Value(value)}
+	if i := slices.IndexFunc(o, func(m member) bool { return m.name == name }); i >= 0 {
+		return slices.Insert(o.Without(name), i, m)
+	}
+	return append(slices.Clip(o), m)
+}
+
+// Without returns o with no member of this name.
+func (o Object) Without(name string) Object {
+	return slices.DeleteFunc(slices.Clone(o), func(m member) bool { return m.name == name })
+}
+
+// JSON returns the object, with no space between its members.
+func (o Object) JSON() jsontext.Value {
+	data := []byte{'{'}
+	for i, m := range o {
+		if i > 0 {
+			data = append(data, ',')
+		}
+		data = append(append(append(data, m.rawName...), ':'), m.value...)
+	}
+	return append(data, '}')
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (o Object) MarshalJSON() ([]byte, error) { return o.JSON(), nil }
+
+// Value returns the JSON of value, which must have one.
+func Value(value any) jsontext.Value {
+	data, err := json.Marshal(value, Lenient)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// Text returns the content of a string, or "" for any other value.
+func Text(value jsontext.Value) (text string) {
+	if value.Kind() != '"' || json.Unmarshal(value, &text, Lenient) != nil {
+		return ""
+	}
+	return text
+}

@@ -1,0 +1,26 @@
+package jsonobject
+
+import "testing"
+
+func TestAnEditKeepsTheOtherMembersAsTheyWere(t *testing.T) {
+	const kept = `"z":9007199254740993,"\u0061":"\ud83d<","n":{"x":1.50,"x":2}`
+	o, err := Parse([]byte(` { "id": 1, ` + kept + `, "id": 2, "gone": [] } `))
+	if err != nil || string(o.Get("id")) != "2" || o.Text("a") != "\uFFFD<" {
+		t.Fatal(o, err)
+	}
+	edited := o.With("id", "x").Without("gone").With("n", o.Object("n")).With("new", o.Get("a"))
+	if got := string(edited.JSON()); got != `{"id":"x",`+kept+`,"new":"\ud83d<"}` {
+		t.Errorf("got %s", got)
+	}
+	if !o.Has("gone") || o.Has("new") || string(o.Get("id")) != "2" {
+		t.Errorf("the original has become %s", o.JSON())
+	}
+}
+
+func TestOnlyOneWholeObjectParses(t *testing.T) {
+	for _, text := range []string{``, `null`, `[]`, `{`, `{"a"}`, `{"a":}`, `{"a":1,}`, `{} {}`, `{}x`} {
+		if o, err := Parse([]byte(text)); err == nil || o != nil {
+			t.Errorf("%s: got %s", text, o.JSON())
+		}
+	}
+}

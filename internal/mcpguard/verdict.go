@@ -1,0 +1,92 @@
+package mcpguard
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/jsonobject"
+)
+
+// Verdict is what a tool's answer says about its effect.
+type Verdict string
+
+// The verdicts that a tool can give, as in [MetaVerdict].
+const (
+	Done    Verdict = "done"
+	Final   Verdict = "final"
+	NotRun  Verdict = "not_run"
+	InDoubt Verdict = "in_doubt"
+)
+
+// run runs the tool, and says what its answer means.
+func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
+	response, err := run(ctx, x.forwarded())
+	if err != nil {
+		return stored{}, err
+	}
+	x.response, x.verdict = &response, x.verdictOn(response, ctx.Err() != nil)
+	kept := stored{result: response.Result.Without("resultType")}
+	reason := errors.New("the tool answered: " + textOf(response.Result))
+	switch x.verdict {
+	case Done:
+		return kept, nil
+	case Final:
+		return kept, once.Final(reason)
+	case NotRun:
+		return stored{}, once.DidNotRun(reason)
+	}
+	return stored{}, reason
+}
+
+// verdictOn never takes an error for proof that nothing ran: "bad arguments" and
+// "charged, then threw" look the same.
+func (x *exchange) verdictOn(r Response, cutOff bool) Verdict {
+	said := r.Result.Object("_meta")
+	switch {
+	case asksForInput(r.Result): // the client calls again, from the start
+		return NotRun
+	case r.Verdict != "":
+		return r.Verdict
+	case said.Has(MetaVerdict):
+		if verdict := Verdict(strings.ReplaceAll(strings.ToLower(said.Text(MetaVerdict)), "-", "_")); slices.Contains([]Verdict{Done, Final, NotRun}, verdict) {
+			return verdict
+		}
+		return InDoubt
+	case !r.Result.True("isError"):
+		return Done
+	case cutOff:
+		return InDoubt
+	case slices.Contains(x.CleanErrors, x.tool.Name):
+		return NotRun
+	case x.Steps[x.tool.Name] != nil: // somebody must say whether the step is done
+		return InDoubt
+	}
+	return Done
+}
+
+func asksForInput(result jsonobject.Object) bool {
+	if result.Has("resultType") {
+		return result.Text("resultType") == "input_required"
+	}
+	return result.Has("inputRequests") || result.Text("requestState") != ""
+}
+
+// ProtocolError returns the response of a tool whose server answered with an error
+// of JSON-RPC. Most are like any other error: "invalid params" is also what some
+// servers say of a tool's output.
+func ProtocolError(code int64, message string) Response {
+	const (
+		parseError, invalidRequest, noSuchMethod = -32700, -32600, -32601
+		missingCapability, unsupportedVersion    = -32021, -32022
+		urlElicitationRequired                   = -32042 // a way to ask for input
+	)
+	response := Response{Result: Failure(message)}
+	switch code {
+	case parseError, invalidRequest, noSuchMethod, missingCapability, unsupportedVersion, urlElicitationRequired:
+		response.Verdict = NotRun
+	}
+	return response
+}
