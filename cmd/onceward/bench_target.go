@@ -39,12 +39,11 @@ func (t *benchTarget) register(cmd *cobra.Command) {
 	logStoreVar(cmd, &t.logStore)
 	// Not the system's temporary directory: it may be in memory, where syncs are free.
 	flags.StringVar(&t.scratch, "scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
-	flags.StringVar(&t.data, "data", "", "measure the embedded store in `DIR`, and keep it")
+	dirVar(cmd, &t.data, "", "measure the embedded store in `DIR`, and keep it")
 	flags.StringArrayVar(&t.addrs, "addr", nil, "measure the running store at `A,B,C`")
 	flags.StringVar(&t.cluster, "cluster", "", "with --addr or --data, refuse a store whose id is not `ID`")
 	timeoutVar(flags, &t.timeout, "timeout", api.DefaultTimeout, "fail if a call takes this long")
 	_ = cmd.MarkFlagDirname("scratch")
-	_ = cmd.MarkFlagDirname("data")
 }
 
 // use runs measure on the target, and removes whatever it had to set up.
@@ -80,6 +79,7 @@ func (t *benchTarget) useExisting(cmd *cobra.Command, measure func(*api.Store, p
 	if t.data != "" {
 		where = place{Target: "embedded", Dir: t.data}
 	}
+	t.alone = true // through another process, it would not be the embedded store
 	return t.storeFlags.use(cmd, true, func(store *api.Store) error { return failed(measure(store, where)) })
 }
 

@@ -47,11 +47,10 @@ loopback. The data is deleted on exit, unless --data is given.`,
 		RunE:              d.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&d.data, "data", "", "keep the data in `DIR`")
+	dirVar(cmd, &d.data, "", "keep the data in `DIR`")
 	flags.StringVar(&d.listen, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
 	logStoreVar(cmd, &d.logStore)
 	flags.TextVar(&d.logLevel, "log-level", slog.LevelWarn, "log from this `LEVEL`: debug, info, warn or error")
-	_ = cmd.MarkFlagDirname("data")
 	return cmd
 }
 
@@ -91,7 +90,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 			break
 		}
 		stores = append(stores, store)
-		hosting.Go(func() { errs[i] = host(ctx, node.client, store, log) })
+		hosting.Go(func() { errs[i] = errors.Join(host(ctx, node.client, store, log), store.Close()) })
 	}
 	for _, store := range stores {
 		if err == nil {

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/duration"
 )
 
@@ -21,6 +24,8 @@ var alternatives = [][2]string{
 	{"namespace", "all-namespaces"},
 	{"result", "result-file"},
 	{"json", "field"},
+	{"ran", "did-not-run"},
+	{"token", "file"},
 	{"scope-header", "single-tenant"},
 }
 
@@ -101,4 +106,59 @@ func (t *timeoutFlag) Set(text string) error {
 func timeoutVar(flags *pflag.FlagSet, into *time.Duration, name string, initial time.Duration, usage string) {
 	*into = initial
 	flags.Var((*timeoutFlag)(into), name, usage)
+}
+
+// waitFlag is the Wait of a once.Op, in which no wait at all is negative.
+type waitFlag time.Duration
+
+func (w *waitFlag) Type() string   { return "duration" }
+func (w *waitFlag) String() string { return duration.Format(max(time.Duration(*w), 0)) }
+
+func (w *waitFlag) Set(text string) error {
+	if d, err := duration.Parse(text); strings.TrimSpace(text) == "0" || err == nil && d == 0 {
+		*w = -1
+		return nil
+	}
+	return (*timeoutFlag)(w).Set(text)
+}
+
+func waitVar(flags *pflag.FlagSet, into *time.Duration, usage string) {
+	*into = once.DefaultWait
+	flags.Var((*waitFlag)(into), "wait", usage)
+}
+
+// notEmpty refuses a flag that was given nothing, as by a variable that is not set.
+// Its default could switch a guard off.
+func notEmpty(flags *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		if f := flags.Lookup(name); f.Changed && strings.TrimSpace(f.Value.String()) == "" {
+			return fmt.Errorf("--%s: must not be empty", name)
+		}
+	}
+	return nil
+}
+
+// dirFlag is a data directory. It takes "~/" for the home directory, as a shell
+// would have; a program's configuration goes through none.
+type dirFlag string
+
+func (d *dirFlag) Type() string   { return "string" }
+func (d *dirFlag) String() string { return string(*d) }
+
+func (d *dirFlag) Set(path string) error {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return err
+		}
+		path = filepath.Join(home, rest)
+	}
+	*d = dirFlag(path)
+	return nil
+}
+
+func dirVar(cmd *cobra.Command, into *string, initial, usage string) {
+	*into = initial
+	cmd.Flags().Var((*dirFlag)(into), "data", usage)
+	_ = cmd.MarkFlagDirname("data")
 }

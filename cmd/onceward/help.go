@@ -65,7 +65,7 @@ var fieldHelp = map[string]string{
 	"free_step":   "let another key claim the step",
 	"wait":        "while the record is pending, wait for up to this `DURATION` (at most 1m)",
 
-	"all_namespaces": "list every namespace",
+	"all_namespaces": "list every namespace, even if ONCEWARD_NAMESPACE is set",
 	"state":          "only this `STATE`: pending, in_doubt, committed, released or sealed",
 	"prefix":         "only keys that start with `TEXT`",
 	"older_than":     "only records last changed at least this `DURATION` ago",
@@ -88,7 +88,7 @@ func advice(kind wire.Op_Kind, outcome api.Outcome) string {
 	case api.InProgress:
 		return "somebody is running it; wait for the result with lookup --wait"
 	case api.InDoubt:
-		return "it may have run; claim with --takeover and the token, find out, then commit or release"
+		return "it may have run; find out, and then say so with resolve"
 	case api.StepHeld:
 		return "the step belongs to the key below; retry under that key"
 	case api.Stale:

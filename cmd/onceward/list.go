@@ -2,44 +2,65 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 )
 
+// maxSorted is how many records --oldest-first holds in memory.
+const maxSorted = 100_000
+
+type listCommand struct {
+	storeFlags
+	oldestFirst bool
+	printed     int
+}
+
 func newList() *cobra.Command {
-	var flags storeFlags
+	var l listCommand
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List records",
-		Long: `List records in order of key, without their results.
+		Long: `List records in order of namespace and key, without their results.
 
-With --json, each record is one line.`,
-		Example:           "  onceward list --state in_doubt --all-namespaces --older-than 1h",
+A record's age is the time since it last changed. With --json, each record is one line,
+as resolve reads them.`,
+		Example:           "  onceward list --state in_doubt --older-than 1h --oldest-first",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return runList(cmd, &flags) },
+		RunE:              l.run,
 	}
 	for _, field := range httpapi.ListFields() {
-		if field == "all_namespaces" {
+		switch field {
+		case "namespace":
+			cmd.Flags().String(field, "", "only this `NAMESPACE` (default all)")
+		case "all_namespaces":
 			cmd.Flags().Bool(flagFor(field), false, fieldHelp[field])
-		} else {
+		default:
 			cmd.Flags().String(flagFor(field), "", fieldHelp[field])
 		}
 	}
+	cmd.Flags().BoolVar(&l.oldestFirst, "oldest-first", false, "sort by age")
 	states := []string{"pending", "in_doubt", "committed", "released", "sealed"}
 	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
-	flags.register(cmd, api.DefaultTimeout)
+	l.register(cmd, api.DefaultTimeout)
 	return cmd
 }
 
-func runList(cmd *cobra.Command, flags *storeFlags) error {
-	var list api.List
+func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
+	list := api.List{AllNamespaces: !cmd.Flags().Changed("namespace")}
 	for _, field := range httpapi.ListFields() {
 		if flag := cmd.Flags().Lookup(flagFor(field)); flag.Changed {
 			if invalid := httpapi.SetListField(&list, field, flag.Value.String()); invalid != nil {
@@ -47,41 +68,81 @@ func runList(cmd *cobra.Command, flags *storeFlags) error {
 			}
 		}
 	}
-	limit, printed := cmp.Or(list.Limit, math.MaxInt), 0
-	return flags.use(cmd, false, func(store *api.Store) error {
-		for more := true; more && printed < limit; more = list.Cursor != "" {
-			list.Limit = min(limit-printed, api.MaxListLimit)
-			page, err := store.List(cmd.Context(), list)
-			if err != nil {
-				return err
-			}
-			if err := printRecords(cmd.OutOrStdout(), page.Records, flags.json, printed == 0); err != nil {
-				return failed(err)
-			}
-			list.Cursor, printed = page.Next, printed+len(page.Records)
+	if l.oldestFirst && list.Cursor != "" {
+		return errors.New("--cursor and --oldest-first: give one, not both")
+	}
+	return l.use(cmd, false, func(store *api.Store) error {
+		read := eachPage
+		if l.oldestFirst {
+			read = eachPageByAge
 		}
+		next, err := read(cmd.Context(), store, list, func(records []api.Record) error { return failed(l.print(cmd.OutOrStdout(), records)) })
 		switch {
-		case list.Cursor != "":
-			fmt.Fprintln(cmd.ErrOrStderr(), "there may be more: go on with --cursor="+printable(list.Cursor))
-		case printed == 0 && !flags.json:
+		case err != nil:
+		case next != "":
+			fmt.Fprintln(cmd.ErrOrStderr(), "there may be more: go on with --cursor="+printable(next))
+		case l.printed == 0 && !l.json:
 			fmt.Fprintln(cmd.ErrOrStderr(), "no records")
 		}
-		return nil
+		return err
 	})
 }
 
-func printRecords(w io.Writer, records []api.Record, asJSON, first bool) error {
+// eachPage passes on list.Limit records, or all of them if that is zero. It
+// returns the cursor for the rest.
+func eachPage(ctx context.Context, store *api.Store, list api.List, use func([]api.Record) error) (string, error) {
+	left := cmp.Or(list.Limit, math.MaxInt)
+	for more := true; more && left > 0; more = list.Cursor != "" {
+		list.Limit = min(left, api.MaxListLimit)
+		page, err := store.List(ctx, list)
+		if err == nil {
+			err = use(page.Records)
+		}
+		if err != nil {
+			return "", err
+		}
+		list.Cursor, left = page.Next, left-len(page.Records)
+	}
+	return list.Cursor, nil
+}
+
+func eachPageByAge(ctx context.Context, store *api.Store, list api.List, use func([]api.Record) error) (string, error) {
+	var all []api.Record
+	limit := cmp.Or(list.Limit, math.MaxInt)
+	list.Limit = maxSorted + 1
+	if _, err := eachPage(ctx, store, list, func(page []api.Record) error { all = append(all, page...); return nil }); err != nil {
+		return "", err
+	} else if len(all) > maxSorted {
+		return "", fault.New(api.TooLarge, "--oldest-first sorts up to %d records; narrow the list with --older-than, --state or --namespace", maxSorted)
+	}
+	slices.SortStableFunc(all, func(a, b api.Record) int { return a.UpdatedAt.Compare(b.UpdatedAt) })
+	return "", use(all[:min(limit, len(all))])
+}
+
+func (l *listCommand) print(w io.Writer, records []api.Record) error {
 	t := newTable(w)
-	if first && !asJSON && len(records) > 0 {
-		t.row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "UPDATED", "NOTE")
+	if l.printed == 0 && !l.json && len(records) > 0 {
+		t.row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "AGE", "NOTE")
 	}
 	for _, r := range records {
-		if asJSON {
+		if l.json {
 			_, _ = t.out.Write(httpapi.Marshal(httpapi.RecordOf(r))) // Flush reports it
 			continue
 		}
-		t.row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"),
-			cmp.Or(formatToken(r.Token), "-"), formatTime(r.UpdatedAt), cmp.Or(r.Note, "-"))
+		t.row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"), cmp.Or(formatToken(r.Token), "-"),
+			formatAge(time.Since(r.UpdatedAt)), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
 	}
+	l.printed += len(records)
 	return t.Flush()
+}
+
+// formatAge rounds down, to what --older-than would take.
+func formatAge(age time.Duration) string {
+	const day = 24 * time.Hour
+	for _, unit := range []time.Duration{day, time.Hour, time.Minute} {
+		if age >= 2*unit {
+			return duration.Format(age.Truncate(unit))
+		}
+	}
+	return duration.Format(max(age, 0).Truncate(time.Second))
 }

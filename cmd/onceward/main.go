@@ -29,6 +29,9 @@ func run() int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
+	if cmd.Name() == "run" { // the lower codes are its command's
+		return reservedExits + report(cmd, err)
+	}
 	return report(cmd, err)
 }
 
@@ -62,9 +65,9 @@ Every flag but --attempt can also be set by a variable: --addr by ONCEWARD_ADDR,
 		operations = append(operations, newOperation(kind))
 	}
 	add("Run a store:", newServe(), newDev())
-	add("Make retries safe:", newProxy())
+	add("Make retries safe:", newProxy(), newMCP(), newRun(), newDemo())
 	add("Operations:", operations...)
-	add("Look around:", newDemo(), newList(), newStatus(), newBench())
+	add("Look after it:", newList(), newResolve(), newStatus(), newBench())
 
 	// Cobra checks the arguments only of a command that can run, and would let
 	// the name of an unknown shell pass.

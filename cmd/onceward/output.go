@@ -132,3 +132,11 @@ func printableLines(message string) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// shellWord returns text as one word of a shell's command.
+func shellWord(text string) string {
+	if text != "" && strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@") == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
 	"github.com/onceward/onceward/cmd/onceward/internal/proxy"
 	"github.com/onceward/onceward/internal/httpapi"
@@ -50,7 +50,7 @@ service may have acted, so a retry is refused until you settle the key (in_doubt
 SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in doubt.`,
 		Example: `  onceward proxy --upstream http://127.0.0.1:8080 --single-tenant --data proxy-data
   onceward proxy --upstream http://127.0.0.1:8080 --scope-header Authorization --addr 10.0.0.1,10.0.0.2,10.0.0.3 \
-    --step-route 'POST /orders/{id}/pay' --policy 503=not_run`,
+    --namespace payments --step-route 'POST /orders/{id}/pay' --policy 503=not_run`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              p.run,
@@ -58,10 +58,11 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 	flags, guard := cmd.Flags(), &p.config.Guard
 	flags.StringVar(&p.listen, "listen", defaultProxyAddress, "serve on `HOST:PORT`")
 	flags.StringVar(&p.upstream, "upstream", "", "the service's `URL`")
+	flags.BoolVar(&p.config.RewriteHost, "rewrite-host", false, "send the service its own Host, not the caller's")
 	flags.StringArrayVar(&p.scopeHeaders, "scope-header", nil, "keep callers apart by the headers `NAME,...`, such as Authorization")
 	flags.BoolVar(&p.singleTenant, "single-tenant", false, "let all callers share their keys, and so their responses")
-	p.registerStore(cmd, api.DefaultTimeout, "give up on a call to the store after this long")
-	flags.StringVar(&guard.Namespace, "namespace", oncehttp.DefaultNamespace, "keep the records in `NAMESPACE`; give each service its own")
+	p.registerStore(cmd, api.DefaultTimeout, storeTimeoutUsage)
+	flags.StringVar(&guard.Namespace, "namespace", oncehttp.DefaultNamespace, "keep the records in `NAMESPACE`; services that share a store need one each")
 	flags.StringArrayVar(&guard.Methods, "methods", []string{"POST,PATCH"}, "guard these `METHODS`")
 	flags.StringVar(&guard.KeyHeader, "key-header", oncehttp.KeyHeader, "take the key from the header `NAME`")
 	flags.BoolVar(&guard.KeyOptional, "key-optional", false, "let a request with no key through, unguarded")
@@ -70,7 +71,7 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 	flags.StringArrayVar(&p.policy, "policy", nil, "change what statuses mean, as `STATUS=VERDICT,...`: 503=not_run, 4xx=in_doubt")
 	flags.StringVar(&p.dialect, "dialect", string(oncehttp.IETF), "word refusals for the clients of `NAME`: ietf or stripe")
 	timeoutVar(flags, &guard.TTL, "ttl", api.DefaultTTL, "keep a response for this long")
-	timeoutVar(flags, &guard.Wait, "wait", once.DefaultWait, "let a duplicate wait for the original for this long")
+	waitVar(flags, &guard.Wait, "let a duplicate wait for the original for this long")
 	timeoutVar(flags, &guard.Lease, "lease", api.DefaultLease, "if the proxy dies, its requests are in doubt after this long")
 	timeoutVar(flags, &guard.Timeout, "upstream-timeout", oncehttp.DefaultTimeout, "give up on the service after this long, and leave the key in doubt")
 	flags.Int64Var(&guard.MaxRequestBytes, "max-request-bytes", oncehttp.DefaultMaxRequestBytes, "refuse a guarded request's body over `N` bytes")
@@ -84,7 +85,7 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 func (p *proxyCommand) run(cmd *cobra.Command, _ []string) error {
 	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: p.logLevel}))
 	p.config.Guard.Logger = log
-	if err := p.configure(); err != nil {
+	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace", "key-header", "step-header", "dialect"), p.configure()); err != nil {
 		return err
 	}
 	listener, err := listen(p.listen)

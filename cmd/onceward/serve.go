@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/shared"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/raftfsm"
 )
@@ -46,7 +47,7 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&s.data, "data", "onceward-data", "keep the data in `DIR`")
+	dirVar(cmd, &s.data, "onceward-data", "keep the data in `DIR`")
 	flags.StringVar(&s.listen, "listen", defaultAddress, "serve the HTTP API on `HOST:PORT`")
 	flags.StringVar(&s.node.Name, "name", "", "this node's `NAME` in --peers")
 	flags.StringArrayVar(&s.peers, "peers", nil, "every member's peer port, as `NAME=HOST:PORT,...`")
@@ -56,7 +57,6 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	flags.Int64Var(&s.node.SnapshotBytes, "snapshot-bytes", raftfsm.DefaultSnapshotBytes, "take a snapshot after `N` bytes of log")
 	logStoreVar(cmd, &s.node.LogStore)
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL`: debug, info, warn or error")
-	_ = cmd.MarkFlagDirname("data")
 	return cmd
 }
 
@@ -99,11 +99,17 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil {
 		return failed(errors.Join(err, listener.Close()))
 	}
+	unshare := func() {}
+	if len(s.node.Peers) == 0 {
+		unshare = shared.Listen(s.data, store, log).Close
+	}
 	if addr, ok := listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() {
 		log.Warn("the API has no authentication: whoever can reach it can read and change every record", "address", addr.String())
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, with its data in %s\n", listener.Addr(), printable(s.data))
-	return failed(host(ctx, listener, store, log))
+	err = host(ctx, listener, store, log)
+	unshare()
+	return failed(errors.Join(err, store.Close()))
 }
 
 // checkMode refuses half a cluster's flags. To run alone by mistake is to grant

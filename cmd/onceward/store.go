@@ -1,15 +1,18 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/cmd/onceward/internal/shared"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/datadir"
 )
@@ -24,7 +27,9 @@ type storeFlags struct {
 	timeout time.Duration
 	json    bool
 
-	onFailure func(error) // of a store in a directory
+	// For a store in a directory.
+	alone     bool // do not share it with other commands
+	onFailure func(error)
 }
 
 func (s *storeFlags) register(cmd *cobra.Command, timeout time.Duration) {
@@ -32,15 +37,16 @@ func (s *storeFlags) register(cmd *cobra.Command, timeout time.Duration) {
 	cmd.Flags().BoolVar(&s.json, "json", false, "print JSON")
 }
 
+const storeTimeoutUsage = "give up on a call to the store after this long"
+
 // registerStore is register for a command that prints no answers.
 func (s *storeFlags) registerStore(cmd *cobra.Command, timeout time.Duration, timeoutUsage string) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVar(&s.addrs, "addr", []string{defaultAddress}, "the store's nodes, as `A,B,C`")
-	flags.StringVar(&s.data, "data", "", "use the store in `DIR`, with no server")
+	dirVar(cmd, &s.data, "", "use the store in `DIR`, with no server")
 	flags.StringVar(&s.cluster, "cluster", "", "refuse any store but the one with this `ID`")
 	timeoutVar(flags, &s.timeout, "timeout", timeout, timeoutUsage)
-	_ = cmd.MarkFlagDirname("data")
 }
 
 // use runs f on the store. Unless mayCreate, a directory must already hold one:
@@ -71,7 +77,7 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 		// The variable would name a new, empty store in each working directory.
 		return nil, failed(fmt.Errorf("there is no store in %s; to create one, make ONCEWARD_DATA an absolute path, or give --data", s.data))
 	}
-	store, err := engine.Open(s.data, engine.Options{Timeout: s.timeout, OnFailure: s.onFailure})
+	store, err := s.openDir(cmd.Context())
 	if err != nil {
 		return nil, failed(err)
 	}
@@ -81,6 +87,26 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 	return store, nil
 }
 
+func (s *storeFlags) openDir(ctx context.Context) (*api.Store, error) {
+	opts := engine.Options{Timeout: s.timeout, OnFailure: s.onFailure}
+	if s.alone {
+		return engine.Open(s.data, opts)
+	}
+	return shared.Open(ctx, s.data, opts)
+}
+
 func (s *storeFlags) dial(addrs ...string) (*api.Store, error) {
 	return client.Dial(addrs, client.Options{Timeout: s.timeout, Cluster: s.cluster})
+}
+
+// asFlags returns the flags by which another command would reach the same store.
+func (s *storeFlags) asFlags(cmd *cobra.Command) string {
+	switch flags := cmd.Flags(); {
+	case flags.Changed("data"):
+		dir, _ := filepath.Abs(s.data)
+		return " --data " + shellWord(dir)
+	case flags.Changed("addr"):
+		return " --addr " + shellWord(strings.Join(splitList(s.addrs), ","))
+	}
+	return ""
 }

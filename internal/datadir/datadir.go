@@ -30,6 +30,9 @@ const (
 	lockFile     = "onceward.lock"
 )
 
+// ErrInUse is in the error of [Open] if another has the directory's lock.
+var ErrInUse = errors.New("in use")
+
 // Mode is how a directory is used.
 type Mode string
 
@@ -129,7 +132,7 @@ func (d *Dir) acquire() error {
 		if pid, _ := os.ReadFile(path); len(pid) > 0 {
 			holder = fmt.Sprintf("process %.20s", pid)
 		}
-		return fmt.Errorf("%s is in use by %s; stop it, reach it by its address, or use another directory", d.path, holder)
+		return fmt.Errorf("%s is %w by %s; stop it, reach it by its address, or use another directory", d.path, ErrInUse, holder)
 	}
 	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600) // only for the message above
 	return nil

@@ -2,6 +2,7 @@ package sdktest
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -120,4 +122,16 @@ func (r *rig) want(got, want outcome, charges int64) {
 	if got != want || r.charges.Load() != charges {
 		r.Errorf("got %+v and %d charges, want %+v and %d", got, r.charges.Load(), want, charges)
 	}
+}
+
+func (r *rig) awaitMetric(label string) {
+	testkit.Eventually(r.T, "the store has counted "+label, func() bool {
+		resp, err := http.Get("http://" + r.store + "/metrics")
+		if err != nil {
+			r.Fatal(err)
+		}
+		defer resp.Body.Close()
+		metrics, _ := io.ReadAll(resp.Body)
+		return regexp.MustCompile(`_count\{` + label + `\} [1-9]`).Match(metrics)
+	})
 }

@@ -1,0 +1,58 @@
+package mcpwrap
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+)
+
+// maxMessageBytes is the longest line. A longer one ends the session, since nobody
+// can be told which request it was or answered.
+const maxMessageBytes = 64 << 20
+
+// readLines gives each line that is not blank to use, which may keep it.
+func readLines(r io.Reader, use func([]byte)) error {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, 64<<10), maxMessageBytes)
+	for lines.Scan() {
+		if line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF"))); len(line) > 0 {
+			use(bytes.Clone(line))
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("a message is over the limit of %d bytes", maxMessageBytes)
+	}
+	return lines.Err()
+}
+
+// writer writes whole lines. After a failure it writes no more, since it may have
+// left half of one.
+type writer struct {
+	to     io.Writer
+	before func() // each write
+
+	mu  sync.Mutex
+	err error
+}
+
+// errNotSent is in the error of a line of which no byte was written.
+var errNotSent = errors.New("it was not sent")
+
+func (w *writer) writeLine(line []byte) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err == nil {
+		if w.before != nil {
+			w.before()
+		}
+		var n int
+		if n, w.err = w.to.Write(append(slices.Clip(line), '\n')); w.err == nil || n > 0 {
+			return w.err
+		}
+	}
+	return fmt.Errorf("%w: %w", errNotSent, w.err)
+}

@@ -1,0 +1,60 @@
+// Package mcpwrap puts the MCP guard between a client and any server on stdio.
+//
+// It takes over two requests, tools/list and a tools/call that is guarded, and
+// sends them on under ids of its own. Every other line passes as it is, so the
+// client and the server agree on a protocol version and features by themselves.
+package mcpwrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"sync"
+
+	"github.com/onceward/onceward/internal/mcpguard"
+)
+
+// maxInFlight is how many requests a session takes over at once.
+const maxInFlight = 256
+
+// session is one client and its server.
+type session struct {
+	guard  *mcpguard.Guard
+	client *writer
+	server *server
+	tools  catalog
+
+	mu       sync.Mutex
+	inFlight map[string]context.CancelFunc // by the client's id
+	closing  bool
+	running  sync.WaitGroup
+}
+
+// Run starts cmd, and relays between it and the client on in and out. Once the
+// client leaves or ctx ends, Run lets the guarded calls finish, and then stops the
+// server. If the server ends first and fails, the error is an [*exec.ExitError].
+func Run(ctx context.Context, guard *mcpguard.Guard, cmd *exec.Cmd, in io.Reader, out io.Writer) error {
+	s := &session{guard: guard, client: &writer{to: out}, inFlight: map[string]context.CancelFunc{}}
+	var err error
+	if s.server, err = startServer(cmd, guard.Timeout, s.fromServer); err != nil {
+		return fmt.Errorf("start the server: %w", err)
+	}
+	clientLeft := make(chan error, 1)
+	go func() { clientLeft <- readLines(in, s.fromClient) }()
+	select {
+	case err = <-clientLeft:
+		if err != nil {
+			err = fmt.Errorf("from the client: %w", err)
+		}
+	case <-ctx.Done():
+	case <-s.server.gone:
+	}
+
+	s.mu.Lock()
+	s.closing = true
+	s.mu.Unlock()
+	s.running.Wait()
+	return errors.Join(err, s.server.stop())
+}

@@ -1,0 +1,175 @@
+// Package resolve settles keys in doubt on an operator's word.
+//
+// Each decision is bound to the token that the operator looked at, and begins
+// with a takeover. So it changes nothing if the key has since been granted again,
+// or if its holder has come back and is running.
+package resolve
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/notes"
+)
+
+// lease is how long a key stays pending if its resolver dies half way.
+const lease = time.Minute
+
+// Decision is what an operator has found out about one key.
+type Decision struct {
+	Namespace, Key string
+	Token          api.Token
+	Ran            bool
+	Result         []byte // as it is to be stored, if it ran
+	Note           string
+}
+
+// Outcome is what came of a decision.
+type Outcome string
+
+// The outcomes of a decision.
+const (
+	Committed Outcome = "committed"
+	Released  Outcome = "released"
+	Already   Outcome = "already"  // the record already says the same
+	Repeated  Outcome = "repeated" // an earlier line says the same
+	Refused   Outcome = "refused"  // the record is not as the operator saw it
+	Invalid   Outcome = "invalid"
+	Unknown   Outcome = "unknown" // the store failed; it may be settled, or in doubt under a new token
+)
+
+// Report is an outcome, and the reason for one that is not a success.
+type Report struct {
+	Outcome Outcome
+	Reason  string
+}
+
+// Check reports what [Settle] would do, and changes nothing.
+func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Report, error) {
+	lookups := make([]api.Op, len(decisions))
+	for i, d := range decisions {
+		lookups[i] = api.Lookup{Namespace: d.Namespace, Key: d.Key}
+	}
+	found, err := batch(ctx, store, lookups)
+	if err != nil {
+		return nil, err
+	}
+	reports := make([]Report, len(decisions))
+	for i, d := range decisions {
+		switch r := found[i].Record; {
+		case found[i].Err != nil:
+			reports[i] = failure(found[i].Err)
+		case r.State == api.StateInDoubt && r.Token == d.Token:
+			reports[i] = d.success()
+		default:
+			reports[i] = d.against(r)
+		}
+	}
+	return reports, nil
+}
+
+// Settle carries out up to [api.MaxBatchOps] decisions, in two round trips.
+// After an error, any of them may be settled or taken over.
+func Settle(ctx context.Context, store *api.Store, decisions []Decision) ([]Report, error) {
+	ctx = context.WithoutCancel(ctx) // a takeover must be followed through
+	takeovers := make([]api.Op, len(decisions))
+	for i, d := range decisions {
+		takeovers[i] = api.Claim{Namespace: d.Namespace, Key: d.Key, Takeover: d.Token, Lease: lease}
+	}
+	taken, err := batch(ctx, store, takeovers)
+	if err != nil {
+		return nil, err
+	}
+	reports := make([]Report, len(decisions))
+	var settlements []api.Op
+	var held []int
+	for i, d := range decisions {
+		switch {
+		case taken[i].Err != nil:
+			reports[i] = failure(taken[i].Err)
+		case taken[i].Outcome != api.Claimed:
+			reports[i] = d.against(taken[i].Record)
+		default:
+			settlements, held = append(settlements, d.settlement(taken[i].Record)), append(held, i)
+		}
+	}
+	settled, err := batch(ctx, store, settlements)
+	if err != nil {
+		return nil, fault.With(err, api.AppliedUnknown)
+	}
+	for j, i := range held {
+		switch {
+		case settled[j].Err != nil:
+			reports[i] = Report{Unknown, settled[j].Err.Detail}
+		case settled[j].Outcome != api.OK:
+			reports[i] = decisions[i].against(settled[j].Record)
+		default:
+			reports[i] = decisions[i].success()
+		}
+	}
+	return reports, nil
+}
+
+// batch sends again, alone, an operation whose answer did not fit with the rest.
+func batch(ctx context.Context, store *api.Store, ops []api.Op) ([]api.Result, error) {
+	results, err := store.Batch(ctx, ops...)
+	for i, result := range results {
+		if result.Err != nil && result.Err.Code == api.TooLarge && result.Err.Applied == api.AppliedNo {
+			answer, err := store.Do(ctx, ops[i])
+			results[i].Answer = answer
+			results[i].Err, _ = errors.AsType[*api.Error](err)
+		}
+	}
+	return results, err
+}
+
+func (d Decision) settlement(held api.Record) api.Op {
+	line := "resolved as did not run"
+	if d.Ran {
+		line = "resolved as ran"
+	}
+	if d.Note != "" && !strings.HasPrefix(held.Note, d.Note) { // a line of a listing has the record's own
+		line += ": " + d.Note
+	}
+	note := notes.WithLine(held.Note, line)
+	if d.Ran {
+		return api.Commit{Namespace: d.Namespace, Key: d.Key, Token: held.Token, Result: d.Result, Note: note}
+	}
+	return api.Release{Namespace: d.Namespace, Key: d.Key, Token: held.Token, Note: note}
+}
+
+func (d Decision) success() Report {
+	if d.Ran {
+		return Report{Outcome: Committed}
+	}
+	return Report{Outcome: Released}
+}
+
+// against compares d with a record that is not in doubt under d's token.
+func (d Decision) against(r api.Record) Report {
+	switch {
+	case d.Ran && r.State == api.StateCommitted && bytes.Equal(r.Result, d.Result), !d.Ran && r.State == api.StateReleased:
+		return Report{Outcome: Already}
+	case r.State == api.StateAbsent:
+		return Report{Refused, "there is no such key; check the namespace"}
+	case r.State == api.StatePending:
+		return Report{Refused, "it is running now"}
+	case r.State == api.StateInDoubt:
+		return Report{Refused, "it is in doubt under another token, so it may have run since you looked; look again"}
+	case d.Ran && r.State == api.StateCommitted:
+		return Report{Refused, "it has been committed, with another result"}
+	}
+	return Report{Refused, "it has been " + string(r.State)}
+}
+
+func failure(err *api.Error) Report {
+	if err.Code == api.Invalid || err.Code == api.TooLarge {
+		return Report{Invalid, err.Detail}
+	}
+	return Report{Unknown, err.Detail}
+}

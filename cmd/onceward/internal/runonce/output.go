@@ -1,0 +1,96 @@
+package runonce
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/onceward/onceward/internal/envelope"
+)
+
+// MaxOutputBytes is the most that is kept of a command's two outputs together.
+const MaxOutputBytes = 512 << 10
+
+var errNotKept = errors.New("done, result not kept: the command has run, and its output cannot be shown")
+
+// output is the value that a run stores. Later releases must read it.
+type output struct {
+	Status       int    `json:"exit_status"`
+	Stdout       string `json:"stdout,omitempty"`
+	StdoutBase64 []byte `json:"stdout_base64,omitempty"`
+	Stderr       string `json:"stderr,omitempty"`
+	StderrBase64 []byte `json:"stderr_base64,omitempty"`
+	NotKept      bool   `json:"output_not_kept,omitempty"`
+}
+
+func outputOf(status int, stdout, stderr *tee) output {
+	o := output{Status: status, NotKept: stdout.length+stderr.length > MaxOutputBytes}
+	if !o.NotKept {
+		o.Stdout, o.StdoutBase64 = envelope.TextOrBytes(stdout.kept)
+		o.Stderr, o.StderrBase64 = envelope.TextOrBytes(stderr.kept)
+	}
+	return o
+}
+
+// UnmarshalJSON takes a value with no status, which is an operator's, as what a
+// successful command printed.
+func (o *output) UnmarshalJSON(data []byte) error {
+	if !envelope.Has(data, "exit_status") {
+		*o = output{Stdout: strings.TrimSuffix(envelope.Text(data), "\n") + "\n"}
+		return nil
+	}
+	type fields output
+	if err := json.Unmarshal(data, (*fields)(o)); err != nil {
+		return err
+	} else if o.Status < 0 || o.Status > 255 {
+		return fmt.Errorf("%d is not an exit status", o.Status)
+	}
+	return nil
+}
+
+func (c Command) replay(o output) Exit {
+	exit := Exit{Status: o.Status, Replayed: true}
+	switch {
+	case c.Quiet:
+	case o.NotKept:
+		exit.Warning = errNotKept
+	default:
+		stdout, stderr := &tee{to: c.Stdout}, &tee{to: c.Stderr}
+		_, _ = stdout.Write(slices.Concat(o.StdoutBase64, []byte(o.Stdout)))
+		_, _ = stderr.Write(slices.Concat(o.StderrBase64, []byte(o.Stderr)))
+		exit.Warning = cmp.Or(stdout.warning(), stderr.warning())
+	}
+	return exit
+}
+
+// tee passes output on as it comes, and keeps its start. Its writes never fail:
+// a reader that leaves must not cut the command short.
+type tee struct {
+	to     io.Writer
+	kept   []byte
+	length int64
+	err    error
+}
+
+func (t *tee) Write(data []byte) (int, error) {
+	if t.length += int64(len(data)); t.length <= MaxOutputBytes {
+		t.kept = append(t.kept, data...)
+	}
+	if t.err == nil && len(data) > 0 {
+		_, t.err = t.to.Write(data)
+	}
+	return len(data), nil
+}
+
+func (t *tee) warning() error {
+	if t.err == nil || errors.Is(t.err, syscall.EPIPE) {
+		return nil
+	}
+	return fmt.Errorf("the command's output could not all be written: %w", t.err)
+}

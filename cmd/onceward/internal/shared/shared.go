@@ -1,0 +1,169 @@
+// Package shared lets several processes use one data directory, with no server.
+//
+// Whichever process has the directory's lock is its owner. It runs the store, and
+// serves the HTTP API on a socket in the directory. The others call it there, and
+// whenever that fails they try for the lock. A call that was under way is sent
+// again to the next owner, as it would be to a cluster's next leader.
+package shared
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/remote"
+	"github.com/onceward/onceward/internal/resend"
+)
+
+// Open returns the store in dir, once this process or another answers for it. As
+// engine.Open does, it creates the store if dir is missing or empty.
+func Open(ctx context.Context, dir string, opts engine.Options) (*api.Store, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	b := newBackend(dir, opts)
+	store := api.NewStore(b, api.StoreOptions{Timeout: opts.Timeout})
+	if err = b.own(); errors.Is(err, datadir.ErrInUse) {
+		err = store.Admin().Ready(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	return store, nil
+}
+
+// backend is the [api.Backend] of a directory, whoever owns it.
+type backend struct {
+	dir       string
+	opts      engine.Options
+	transport *http.Transport
+	owner     *remote.Endpoint // while that is another process
+	resend    resend.Policy
+	end       context.CancelCauseFunc
+
+	owning sync.Mutex // held to become the owner, and to close
+	owned  atomic.Pointer[api.Store]
+	socket *Socket
+}
+
+func newBackend(dir string, opts engine.Options) *backend {
+	life, end := context.WithCancelCause(context.Background())
+	b := &backend{dir: dir, opts: opts, resend: resend.Policy{Life: life, Overloaded: true}, end: end}
+	b.transport = remote.NewTransport(func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, dir) })
+	b.owner = remote.New(remote.Config{URL: "http://owner", Transport: b.transport, Pin: remote.NewPin(""), Patience: opts.Timeout / 2})
+	return b
+}
+
+// own makes this process the owner, unless it is already.
+func (b *backend) own() error {
+	b.owning.Lock()
+	defer b.owning.Unlock()
+	if b.owned.Load() != nil || b.resend.Life.Err() != nil {
+		return nil
+	}
+	// A new store in the old one's place would grant every key again.
+	known := b.owner.Pin.Cluster()
+	if known != "" && !datadir.Exists(b.dir) {
+		return fmt.Errorf("the store in %s is gone", b.dir)
+	}
+	store, err := engine.Open(b.dir, b.opts)
+	if err != nil {
+		return err
+	}
+	if known != "" && store.Admin().Identity().Cluster != known {
+		return errors.Join(fmt.Errorf("the store in %s has been replaced by another", b.dir), store.Close())
+	}
+	b.socket = Listen(b.dir, store, b.opts.Logger)
+	b.owned.Store(store)
+	return nil
+}
+
+// send makes one send, to this process's store or to the owner's.
+func send[T any](ctx context.Context, b *backend, local func(*api.Store) (T, error), call func() (T, error)) (T, error) {
+	if store := b.owned.Load(); store != nil {
+		return local(store)
+	}
+	reply, err := call()
+	if err == nil || fault.From(err).Code != api.Unavailable || ctx.Err() != nil {
+		return reply, err
+	}
+	switch refused := b.own(); {
+	case errors.Is(refused, datadir.ErrInUse):
+		err = fault.With(fault.Unavailable("%w (it did not answer on the directory's socket)", refused), fault.From(err).Applied)
+	case refused != nil:
+		b.end(fault.Unavailable("%w", refused))
+		if b.opts.OnFailure != nil {
+			b.opts.OnFailure(refused)
+		}
+	}
+	return reply, err
+}
+
+func (b *backend) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	if store := b.owned.Load(); store != nil {
+		return execute(ctx, store, ops)
+	}
+	return b.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) {
+		return send(ctx, b,
+			func(store *api.Store) ([]api.Result, error) { return execute(ctx, store, ops) },
+			func() ([]api.Result, error) { return b.owner.Execute(ctx, ops) })
+	})
+}
+
+func execute(ctx context.Context, store *api.Store, ops []api.Op) ([]api.Result, error) {
+	if len(ops) > 1 {
+		return store.Batch(ctx, ops...)
+	}
+	answer, err := store.Do(ctx, ops[0]) // unlike a batch, it can wait
+	if err != nil {
+		return nil, err
+	}
+	return []api.Result{{Answer: answer}}, nil
+}
+
+func (b *backend) List(ctx context.Context, list api.List) (api.Page, error) {
+	return resend.Read(ctx, b.resend, func() (api.Page, error) {
+		return send(ctx, b,
+			func(store *api.Store) (api.Page, error) { return store.List(ctx, list) },
+			func() (api.Page, error) { return b.owner.List(ctx, list) })
+	})
+}
+
+func (b *backend) Status(ctx context.Context) (api.Status, error) {
+	return resend.Read(ctx, b.resend, func() (api.Status, error) {
+		return send(ctx, b,
+			func(store *api.Store) (api.Status, error) { return store.Admin().Status(ctx) },
+			func() (api.Status, error) { return b.owner.Status(ctx) })
+	})
+}
+
+func (b *backend) Identity() api.Identity {
+	if store := b.owned.Load(); store != nil {
+		return store.Admin().Identity()
+	}
+	return api.Identity{Cluster: b.owner.Pin.Cluster(), Name: "standalone", Role: api.RoleStandalone}
+}
+
+func (b *backend) Close() error {
+	b.end(fault.Closed())
+	b.owner.Close()
+	b.transport.CloseIdleConnections()
+	b.owning.Lock()
+	defer b.owning.Unlock()
+	store := b.owned.Load()
+	if store == nil {
+		return nil
+	}
+	b.socket.Close()
+	return store.Close()
+}

@@ -1,0 +1,113 @@
+package shared
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/server"
+	"github.com/onceward/onceward/internal/serving"
+)
+
+const (
+	// The socket has a folder of its own, which only its user can enter. Its own
+	// mode could be set only after it had begun to listen.
+	folderName = "owner"
+	socketName = "socket"
+
+	maxAddressBytes = 103 // macOS's limit, and less than Linux's
+	drainTimeout    = time.Second
+)
+
+// Socket serves a store to the other processes that use its directory.
+type Socket struct {
+	folder string
+	stop   context.CancelFunc
+	done   chan struct{}
+}
+
+// Listen serves store, which this process has open in dir. If the filesystem has
+// no sockets it logs that, and the store is this process's alone.
+func Listen(dir string, store *api.Store, log *slog.Logger) *Socket {
+	log = cmp.Or(log, slog.New(slog.DiscardHandler))
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Socket{folder: filepath.Join(dir, folderName), stop: stop, done: make(chan struct{})}
+	listener, err := s.listen()
+	go func() {
+		defer close(s.done)
+		if err == nil {
+			handler := server.New(store, server.Options{})
+			srv := &http.Server{Handler: handler}
+			srv.RegisterOnShutdown(handler.Drain)
+			err = serving.Until(ctx, srv, listener, drainTimeout, log)
+		}
+		if err != nil {
+			log.Warn("other commands cannot use the data directory while this one runs", "error", err)
+		}
+	}()
+	return s
+}
+
+func (s *Socket) listen() (net.Listener, error) {
+	if err := s.remove(); err != nil && !os.IsNotExist(err) { // a dead owner's
+		return nil, err
+	}
+	if err := os.Mkdir(s.folder, 0o700); err != nil {
+		return nil, err
+	}
+	return atAddress(s.folder, func(address string) (net.Listener, error) {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
+		if err != nil {
+			return nil, err
+		}
+		listener.SetUnlinkOnClose(false)
+		return listener, nil
+	})
+}
+
+func (s *Socket) remove() error {
+	_ = os.Remove(filepath.Join(s.folder, socketName))
+	return os.Remove(s.folder)
+}
+
+// Close finishes the calls in flight. Call it before closing the store: after
+// that, the socket may be the next owner's.
+func (s *Socket) Close() {
+	s.stop()
+	<-s.done
+	_ = s.remove() // or else the next owner will
+}
+
+func dial(ctx context.Context, dir string) (net.Conn, error) {
+	return atAddress(filepath.Join(dir, folderName), func(address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", address)
+	})
+}
+
+// atAddress calls use with the address of the socket in folder. If the path is
+// too long for one, the address goes through a link that lasts for the call.
+func atAddress[T any](folder string, use func(address string) (T, error)) (none T, _ error) {
+	folder, err := filepath.Abs(folder)
+	if err != nil {
+		return none, err
+	}
+	if address := filepath.Join(folder, socketName); len(address) <= maxAddressBytes {
+		return use(address)
+	}
+	temp, err := os.MkdirTemp("/tmp", "onceward-") // $TMPDIR may be as long
+	if err != nil {
+		return none, err
+	}
+	defer os.RemoveAll(temp)
+	link := filepath.Join(temp, folderName)
+	if err := os.Symlink(folder, link); err != nil {
+		return none, err
+	}
+	return use(filepath.Join(link, socketName))
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/mcpwrap"
+	"github.com/onceward/onceward/internal/mcpguard"
+)
+
+type mcpCommand struct {
+	storeFlags
+	config   mcpguard.Config
+	steps    []string
+	logLevel slog.Level
+}
+
+func newMCP() *cobra.Command {
+	var m mcpCommand
+	cmd := &cobra.Command{
+		Use:   "mcp -- SERVER_COMMAND...",
+		Short: "Make an MCP server's tools safe for a model to retry",
+		Long: `Make an MCP server's tools safe for a model to retry.
+
+It runs the server, unchanged, and stands between it and the client on standard input and output.
+Each tool that is not marked read-only gains the argument idempotency_key, and runs once for each
+key. The added tool onceward_status tells whether a key ran. All other traffic passes through.
+
+A tool's error may have come after its effect. So it is replayed under its key, and corrected
+arguments need a new key; on a tool with a step, it leaves the step in doubt. --clean-errors
+names the tools whose errors mean that nothing happened.`,
+		Example: `  onceward mcp --data ~/.onceward --namespace files -- npx -y @modelcontextprotocol/server-filesystem /srv/files
+  onceward mcp --data ~/.onceward --namespace shop --step pay=order_id -- ./shop-server`,
+		RunE: m.run,
+	}
+	flags, c := cmd.Flags(), &m.config
+	flags.SetInterspersed(false)
+	m.registerStore(cmd, api.DefaultTimeout, storeTimeoutUsage)
+	flags.StringVar(&c.Namespace, "namespace", mcpguard.DefaultNamespace, "keep the records in `NAMESPACE`; servers that share a store need one each")
+	flags.StringArrayVar(&m.steps, "step", nil, "run a tool once for each value of some arguments, whatever the key, as `TOOL=ARG,...`")
+	flags.StringArrayVar(&c.ReadOnly, "read-only", nil, "leave these `TOOLS` unguarded, though they are not marked read-only")
+	flags.StringArrayVar(&c.CleanErrors, "clean-errors", nil, "take an error of these `TOOLS` to mean that nothing happened")
+	timeoutVar(flags, &c.TTL, "ttl", api.DefaultTTL, "keep a result for this long")
+	waitVar(flags, &c.Wait, "let a duplicate wait for the original for this long")
+	timeoutVar(flags, &c.Lease, "lease", api.DefaultLease, "if this process dies, its calls are in doubt after this long")
+	timeoutVar(flags, &c.Timeout, "tool-timeout", mcpguard.DefaultTimeout, "give up on a tool after this long, and leave the key in doubt")
+	flags.IntVar(&c.MaxArgumentBytes, "max-argument-bytes", mcpguard.DefaultMaxArgumentBytes, "refuse a guarded call's arguments over `N` bytes")
+	flags.TextVar(&m.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL`: debug, info, warn or error")
+	return cmd
+}
+
+func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
+	c := &m.config
+	c.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: m.logLevel}))
+	c.ReadOnly, c.CleanErrors = splitList(c.ReadOnly), splitList(c.CleanErrors)
+	if len(args) == 0 {
+		return errors.New("give the server's command, after --")
+	}
+	if c.Steps, err = parseToolSteps(m.steps); err != nil {
+		return err
+	}
+	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace"), c.Validate()); err != nil {
+		return err
+	}
+	// A client starts its servers wherever it likes, and each place would get a store.
+	if cmd.Flags().Changed("data") && m.data != "" && !filepath.IsAbs(m.data) {
+		return errors.New("--data: must be an absolute path, or start with ~/, since clients choose the working directory")
+	}
+	surviveBrokenPipes()
+	return m.use(cmd, true, func(store *api.Store) error {
+		guard, err := mcpguard.New(store, *c)
+		if err != nil {
+			return err
+		}
+		server := exec.Command(args[0], args[1:]...)
+		server.Stderr = os.Stderr
+		err = mcpwrap.Run(cmd.Context(), guard, server, cmd.InOrStdin(), cmd.OutOrStdout())
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
+			return exitStatus(exit.ExitCode())
+		}
+		return failed(err)
+	})
+}
+
+// parseToolSteps reads "pay=order,line", and several of those in one value too.
+func parseToolSteps(values []string) (map[string][]string, error) {
+	steps := map[string][]string{}
+	for _, value := range values {
+		tool, items := "", splitList([]string{aroundEquals.ReplaceAllString(value, "=")})
+		for _, item := range items {
+			argument := item
+			if name, first, starts := strings.Cut(item, "="); starts {
+				if tool, argument = name, first; steps[tool] != nil {
+					return nil, fmt.Errorf("--step: %q is there twice; name all its arguments at once, as %s=A,B", tool, tool)
+				}
+			}
+			if tool == "" || argument == "" {
+				items = nil
+				break
+			}
+			steps[tool] = append(steps[tool], argument)
+		}
+		if len(items) == 0 {
+			return nil, fmt.Errorf("--step: %.100q must be TOOL=ARGUMENT, such as pay=order_id", value)
+		}
+	}
+	return steps, nil
+}
+
+var aroundEquals = regexp.MustCompile(`\s*=\s*`)

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
+)
+
+type resolveCommand struct {
+	storeFlags
+	defaults       resolve.Defaults
+	token, file    string
+	ran, didNotRun bool
+	dryRun         bool
+}
+
+func newResolve() *cobra.Command {
+	var r resolveCommand
+	cmd := &cobra.Command{
+		Use:   "resolve (KEY --token TOKEN | --file FILE) [--ran [--result RESULT] | --did-not-run]",
+		Short: "Settle keys in doubt",
+		Long: `Settle keys in doubt, once you have found out what happened.
+
+--ran commits, so that a retry gets the result, or "done, result not kept" if you give none.
+--did-not-run releases, so that a retry runs: say so only if the effect can no longer land.
+A key is left alone unless it is still in doubt under the token that you looked at.
+
+A file has a JSON object on each line, with namespace, key, token and ran, and perhaps result
+and note. The lines of "list --json" will do, with --ran or --did-not-run for all of them.
+It is safe to run a file again.
+
+Exit codes: 0 all is settled, 1 or 3 the store failed, 2 a line was bad, 14 a key was refused.`,
+		Example: `  onceward resolve all/pay-7 --namespace http --token 1798200000000000 --ran --result '{"id":"ch_1"}'
+  onceward list --state in_doubt --older-than 1h --json > doubts.jsonl
+  onceward resolve --file doubts.jsonl --did-not-run --dry-run`,
+		Args:              oneKeyAtMost,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              r.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&r.defaults.Namespace, "namespace", api.DefaultNamespace, "the key's `NAMESPACE`")
+	flags.StringVar(&r.token, "token", "", "the `TOKEN` of the record that you looked at")
+	flags.StringVar(&r.file, "file", "", "take keys from the JSON Lines in `FILE`, or - for standard input")
+	flags.BoolVar(&r.ran, "ran", false, "it ran")
+	flags.BoolVar(&r.didNotRun, "did-not-run", false, "it did not run, and no longer can")
+	flags.String("result", "", "the `RESULT` for retries to get: JSON, or any other text")
+	flags.String("result-file", "", "take the result from `FILE`, or - for standard input")
+	flags.BoolVar(&r.defaults.Raw, "raw", false, "store results as commit does, for callers that claim keys by themselves")
+	flags.StringVar(&r.defaults.Note, "note", "", "add `TEXT` to the record's note")
+	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would happen, and change nothing")
+	r.register(cmd, api.DefaultTimeout)
+	return cmd
+}
+
+func (r *resolveCommand) run(cmd *cobra.Command, args []string) error {
+	switch resultFile, _ := cmd.Flags().GetString("result-file"); {
+	case (len(args) == 1) == (r.file != ""):
+		return errors.New("give one KEY with its --token, or a --file")
+	case r.file == "-" && resultFile == "-":
+		return errors.New("--file and --result-file cannot both be standard input")
+	}
+	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace"), r.readDefaults(cmd)); err != nil {
+		return err
+	}
+	act := resolve.Settle
+	if r.dryRun {
+		act = resolve.Check
+	}
+	out := &resolveOutput{cmd: cmd, json: r.json, dryRun: r.dryRun}
+	if r.file != "" {
+		return r.resolveFile(cmd, act, out)
+	}
+	decision, err := r.defaults.Decide(args[0], r.token)
+	if err != nil {
+		return err
+	}
+	return r.use(cmd, false, func(store *api.Store) error {
+		reports, err := act(cmd.Context(), store, []resolve.Decision{decision})
+		if err != nil {
+			return err
+		}
+		out.tell(resolve.Line{Decision: decision}, reports[0])
+		return out.exit()
+	})
+}
+
+func (r *resolveCommand) readDefaults(cmd *cobra.Command) (err error) {
+	flags, d := cmd.Flags(), &r.defaults
+	if r.ran || r.didNotRun {
+		d.Ran = &r.ran
+	}
+	if !flags.Changed("result") && !flags.Changed("result-file") {
+		return nil
+	}
+	if d.Result, err = readResult(flags, cmd.InOrStdin()); err != nil || d.Raw {
+		return err
+	}
+	if d.Result, err = resolve.ResultOf(d.Result); err != nil {
+		return fmt.Errorf("--result: %w", err)
+	}
+	return nil
+}
+
+func (r *resolveCommand) resolveFile(cmd *cobra.Command, act resolve.Action, out *resolveOutput) error {
+	file := os.Stdin
+	if r.file != "-" {
+		var err error
+		if file, err = os.Open(r.file); err != nil {
+			return fmt.Errorf("--file: %w", err)
+		}
+		defer file.Close()
+	}
+	surviveBrokenPipes()
+	return r.use(cmd, false, func(store *api.Store) error {
+		if info, err := file.Stat(); err == nil {
+			out.startBar(info.Size())
+		}
+		err := resolve.All(cmd.Context(), store, resolve.NewLines(file, r.defaults), act, out.tell)
+		out.summarize(err)
+		if err != nil {
+			return failed(err)
+		}
+		return out.exit()
+	})
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
+	"github.com/onceward/onceward/internal/httpapi"
+)
+
+// resolveOutput prints what came of each decision, and counts them.
+type resolveOutput struct {
+	cmd          *cobra.Command
+	json, dryRun bool
+
+	bar      *progressbar.ProgressBar
+	counts   map[resolve.Outcome]int
+	lastLine int
+}
+
+type resolvedJSON struct {
+	Line      int             `json:"line,omitempty"`
+	Namespace string          `json:"namespace,omitempty"`
+	Key       string          `json:"key,omitempty"`
+	Outcome   resolve.Outcome `json:"outcome"`
+	Reason    string          `json:"reason,omitempty"`
+	DryRun    bool            `json:"dry_run,omitempty"`
+}
+
+// startBar shows a bar on a terminal, for a file of this many bytes, or of an
+// unknown number if that is zero.
+func (o *resolveOutput) startBar(size int64) {
+	if term.IsTerminal(int(os.Stderr.Fd())) && (!o.json || !term.IsTerminal(int(os.Stdout.Fd()))) {
+		o.bar = progressbar.NewOptions64(cmp.Or(size, -1),
+			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("resolving"), progressbar.OptionSetSpinnerChangeInterval(0),
+			progressbar.OptionSetWidth(30), progressbar.OptionThrottle(80*time.Millisecond), progressbar.OptionClearOnFinish())
+	}
+}
+
+func (o *resolveOutput) clearBar() {
+	if o.bar != nil {
+		_ = o.bar.Clear()
+	}
+}
+
+func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
+	if o.counts == nil {
+		o.counts = map[resolve.Outcome]int{}
+	}
+	o.counts[report.Outcome]++
+	o.lastLine = line.Number
+
+	var words []string
+	if line.Number > 0 {
+		words = append(words, fmt.Sprint("line ", line.Number))
+	}
+	if line.Key != "" {
+		words = append(words, fmt.Sprintf("%s in %s", printable(line.Key), printable(line.Namespace)))
+	}
+	words = append(words, o.describe(report.Outcome))
+	switch {
+	case o.json:
+		_, _ = o.cmd.OutOrStdout().Write(httpapi.Marshal(resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, o.dryRun}))
+	case report.Reason != "":
+		o.clearBar()
+		fmt.Fprintln(o.cmd.ErrOrStderr(), strings.Join(append(words, printable(report.Reason)), ": "))
+	case line.Number == 0:
+		fmt.Fprintln(o.cmd.OutOrStdout(), strings.Join(words, ": "))
+	}
+	if o.bar != nil {
+		_ = o.bar.Set64(line.End)
+	}
+}
+
+func (o *resolveOutput) describe(outcome resolve.Outcome) string {
+	switch {
+	case outcome == resolve.Already:
+		return "already settled so"
+	case o.dryRun && (outcome == resolve.Committed || outcome == resolve.Released || outcome == resolve.Refused):
+		return "would be " + string(outcome)
+	}
+	return string(outcome)
+}
+
+// summarize ends the output for a file, which err stopped if it is not nil.
+func (o *resolveOutput) summarize(err error) {
+	o.clearBar()
+	var parts []string
+	for _, outcome := range []resolve.Outcome{resolve.Committed, resolve.Released, resolve.Already, resolve.Repeated, resolve.Refused, resolve.Invalid, resolve.Unknown} {
+		if n := o.counts[outcome]; n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", o.describe(outcome)))
+		}
+	}
+	summary := cmp.Or(strings.Join(parts, ", "), "no keys")
+	if err != nil {
+		summary += fmt.Sprintf("; stopped, with nothing done after line %d", o.lastLine)
+	}
+	w := o.cmd.OutOrStdout()
+	if o.json {
+		w = o.cmd.ErrOrStderr()
+	}
+	fmt.Fprintln(w, summary)
+}
+
+func (o *resolveOutput) exit() exitStatus {
+	switch {
+	case o.counts[resolve.Unknown] > 0:
+		return exitUnknown
+	case o.counts[resolve.Invalid] > 0:
+		return exitBadInput
+	case o.counts[resolve.Refused] > 0:
+		return exitFor(api.Stale)
+	}
+	return exitOK
+}

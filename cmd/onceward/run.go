@@ -1,0 +1,163 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/runonce"
+)
+
+// The exit codes of run are its command's. Its own are those of the other
+// commands plus reservedExits, and a shell's for a command that cannot start.
+const (
+	reservedExits     = 200
+	exitCannotExecute = 126
+	exitNotFound      = 127
+)
+
+var onceExits = map[once.Code]exitStatus{
+	once.NotRun:      exitFailed,
+	once.Unavailable: exitFailed,
+	once.Invalid:     exitBadInput,
+	once.Unrecorded:  exitUnknown,
+	once.InProgress:  outcomeExits[api.InProgress],
+	once.InDoubt:     outcomeExits[api.InDoubt],
+	once.Fenced:      outcomeExits[api.Stale],
+	once.Mismatch:    outcomeExits[api.Mismatch],
+	once.Sealed:      outcomeExits[api.Sealed],
+	once.Expired:     outcomeExits[api.Expired],
+}
+
+type runCommand struct {
+	storeFlags
+	command   runonce.Command
+	releaseOn []string
+}
+
+func newRun() *cobra.Command {
+	var r runCommand
+	cmd := &cobra.Command{
+		Use:   "run --key KEY --ttl DURATION -- COMMAND...",
+		Short: "Run a command once, and replay it after that",
+		Long: `Run a command once for a key, and replay its output and exit status after that.
+
+A failure is replayed too, since it may have come after the effect. Name the exit statuses
+that mean "did not run" with --release-on. After a signal or a crash the key is in doubt,
+and nothing runs until you settle it with resolve.
+
+Exit codes, besides the command's own:
+  126, 127  the command could not be started; the key is free
+  201       the store failed; nothing ran
+  202       bad input; nothing ran
+  203       the command ran, and the store could not be told
+  211-219   a refusal: 211 still running, 212 in doubt, 214 taken over while it ran,
+            215 the key was used with another command, 216 sealed, 217 expired, 219 any other`,
+		Example: `  onceward run --data ~/.onceward --key "invoices-$(date +%Y-%m)" --ttl 40d -- ./send-invoices`,
+		RunE:    r.run,
+	}
+	flags, op := cmd.Flags(), &r.command.Op
+	flags.SetInterspersed(false)
+	flags.StringVar(&op.Key, "key", "", "run once for this `KEY`")
+	timeoutVar(flags, &op.TTL, "ttl", 0, "remember the run for this long, which must outlast the last retry of the key")
+	flags.StringArrayVar(&r.releaseOn, "release-on", nil, "let a retry run after these exit `CODES`, which mean that nothing happened")
+	flags.BoolVar(&r.command.Quiet, "quiet", false, "replay the exit status alone, so that cron sends no mail")
+	flags.StringVar(&op.Namespace, "namespace", "run", "keep the record in `NAMESPACE`")
+	flags.StringVar(&op.Fingerprint, "fingerprint", "", "tie the key to `TEXT`, in place of the command and its arguments")
+	flags.StringVar(&op.Note, "note", "", fieldHelp["note"])
+	waitVar(flags, &op.Wait, "wait for this long for a run that is under way")
+	timeoutVar(flags, &op.Lease, "lease", api.DefaultLease, "after a crash, the key is in doubt after this long")
+	r.registerStore(cmd, api.DefaultTimeout, storeTimeoutUsage)
+	return cmd
+}
+
+func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
+	c := &r.command
+	switch {
+	case len(args) == 0:
+		return errors.New("give the command to run, after --")
+	case c.Op.Key == "":
+		return errors.New("--key: required, before the command")
+	case c.Op.TTL == 0:
+		return errors.New("--ttl: required, before the command; once it has passed the key runs again, so give a monthly key 40d")
+	}
+	if err := notEmpty(cmd.Flags(), "namespace", "fingerprint"); err != nil {
+		return err
+	}
+	if c.ReleaseOn, err = parseExitCodes(r.releaseOn); err != nil {
+		return err
+	}
+	c.Args, c.Stdin, c.Stdout, c.Stderr = args, os.Stdin, cmd.OutOrStdout(), cmd.ErrOrStderr()
+	surviveBrokenPipes()
+
+	return r.use(cmd, true, func(store *api.Store) error {
+		exit, err := c.Do(cmd.Context(), store)
+		say := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", printableLines(text)) }
+		if exit.Warning != nil {
+			say(exit.Warning.Error())
+		} else if exit.Replayed && !c.Quiet && term.IsTerminal(int(os.Stderr.Fd())) {
+			say("replayed; the command was not run again")
+		}
+		if err == nil {
+			return exitStatus(exit.Status)
+		}
+		status, message := r.explain(cmd, err, exit)
+		say(message)
+		return status
+	})
+}
+
+func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (exitStatus, string) {
+	if start, ok := errors.AsType[runonce.StartError](err); ok && once.CodeOf(err) == once.NotRun {
+		if errors.Is(start, exec.ErrNotFound) || errors.Is(start, fs.ErrNotExist) {
+			return exitNotFound, start.Error()
+		}
+		return exitCannotExecute, start.Error()
+	}
+	e, _ := errors.AsType[*once.Error](err)
+	message := strings.TrimPrefix(e.Error(), "once: ")
+	switch e.Code {
+	case once.InDoubt:
+		message += fmt.Sprintf("\nFind out what happened, and add --ran or --did-not-run to: onceward resolve%s --namespace %s --token %d %s",
+			r.asFlags(cmd), shellWord(e.Record.Namespace), e.Record.Token, keyArgument(e.Record.Key))
+	case once.Mismatch:
+		message = fmt.Sprintf("key %q was used with another command or other arguments; if they are meant to differ, give --fingerprint from the first run on", e.Record.Key)
+	case once.Unrecorded, once.Fenced:
+		message += fmt.Sprintf("\nThe command exited with %d.", exit.Status)
+	}
+	return reservedExits + cmp.Or(onceExits[e.Code], exitOtherRefusal), message
+}
+
+func keyArgument(key string) string {
+	if strings.HasPrefix(key, "-") {
+		return "-- " + shellWord(key)
+	}
+	return shellWord(key)
+}
+
+func parseExitCodes(lists []string) (codes []int, _ error) {
+	for _, item := range splitList(lists) {
+		code, err := strconv.Atoi(item)
+		if err != nil || code < 1 || code > 255 {
+			return nil, fmt.Errorf("--release-on: %.20q is not an exit code from 1 to 255; list them as 75,111", item)
+		}
+		codes = append(codes, code)
+	}
+	return codes, nil
+}
+
+// surviveBrokenPipes turns SIGPIPE into an error, so that work is recorded though
+// its reader has left. To ignore the signal instead would pass that on to children.
+func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
