@@ -22,8 +22,8 @@ type recorder struct {
 
 	// A body that is too long to keep goes to the caller as it comes, for as long
 	// as there is patience left to wait for it.
-	patience  time.Duration
-	streaming bool
+	patience           time.Duration
+	streaming, dropped bool
 }
 
 func newRecorder(caller http.ResponseWriter, patience time.Duration) *recorder {
@@ -48,6 +48,8 @@ func (rec *recorder) Write(data []byte) (int, error) {
 		rec.body = append(rec.body, data...)
 	case rec.patience > 0:
 		rec.stream(data)
+	default:
+		rec.dropped = true
 	}
 	return len(data), nil
 }
@@ -85,7 +87,9 @@ func (rec *recorder) declaredLength() int64 {
 
 // finish sends what is still held back.
 func (rec *recorder) finish() {
-	if rec.streaming {
+	if rec.dropped { // a body with its end missing must not look whole
+		panic(http.ErrAbortHandler)
+	} else if rec.streaming {
 		rec.stream(nil) // gives the server's own last flush a deadline
 		return
 	}

@@ -79,12 +79,17 @@ func (c *stalledCaller) Write([]byte) (int, error) {
 
 func TestACallerThatStallsOnALongBodyLeavesTheWorkItsTime(t *testing.T) {
 	inShop(t, func(s *shop) {
+		defer func() {
+			if p := recover(); p != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
+				s.Errorf("the response that was cut short ended with %v", p)
+			}
+			s.wantRefusal(s.post(s.guard(oncehttp.Options{}, s.charge)), 410, "not_kept")
+		}()
 		s.guard(oncehttp.Options{}, func(w http.ResponseWriter, r *http.Request) {
 			if s.writing(strings.Repeat("x", 2*oncehttp.MaxResponseBytes))(w, r); r.Context().Err() != nil {
 				s.Error("the work has run out of time")
 			}
 		}).ServeHTTP(&stalledCaller{ResponseWriter: httptest.NewRecorder()}, request(s.Context(), "POST /charge", "", keyed))
-		s.wantRefusal(s.post(s.guard(oncehttp.Options{}, s.charge)), 410, "not_kept")
 	})
 }
 

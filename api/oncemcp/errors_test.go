@@ -31,11 +31,11 @@ func (s *shop) answersOnce(result *mcp.CallToolResult, err error) {
 }
 
 func TestAnErrorIsReplayedUnderItsKeyAndACorrectionTakesANewOne(t *testing.T) {
-	for _, err := range []error{errThrew, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: errThrew.Error()}} {
+	for _, err := range []error{errThrew, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: errThrew.Error()}} {
 		inShop(t, func(s *shop) {
 			c := s.connect(oncemcp.Options{})
 			s.failsOnce(err)
-			s.wantError(c.call("pay", order7("k")), errThrew.Error())
+			s.wantError(c.call("pay", order7("k")), errThrew.Error(), "may have acted")
 			s.wantError(c.call("pay", order7("k")), errThrew.Error(), "This is a replay", "may have acted", "use a new idempotency_key")
 			s.wantEffects(1)
 			s.wantCharge(c.call("pay", `{"order":"7","cents":1,"idempotency_key":"corrected"}`), 2, false)
@@ -128,6 +128,21 @@ func TestAResultOverTheLimitReachesOnlyTheFirstCaller(t *testing.T) {
 	})
 }
 
+func TestAFailureOverTheLimitIsStillAFailure(t *testing.T) {
+	inShop(t, func(s *shop) {
+		c, long := s.connect(oncemcp.Options{}), []mcp.Content{&mcp.TextContent{Text: strings.Repeat("x", api.MaxResultBytes)}}
+		for key, result := range map[string]*mcp.CallToolResult{
+			"error": {Content: long, IsError: true},
+			"final": {Content: long, Meta: mcp.Meta{"onceward/verdict": "final"}},
+		} {
+			s.answersOnce(result, nil)
+			c.call("pay", order7(key))
+			s.wantError(c.call("pay", order7(key)), "only repeat this error")
+			s.wantText(c.call(oncemcp.StatusTool, order7(key)), "ended with an error")
+		}
+	})
+}
+
 func TestAnOperatorsResultIsStructuredOnlyIfItFitsTheSchema(t *testing.T) {
 	inShop(t, func(s *shop) {
 		c := s.connect(oncemcp.Options{})
@@ -140,6 +155,7 @@ func TestAnOperatorsResultIsStructuredOnlyIfItFitsTheSchema(t *testing.T) {
 		}
 		s.wantCharge(settled("fits", `{"charge":99}`), 99, true)
 		s.wantError(settled("text", `"paid by phone"`), "paid by phone\n", "The action is done")
+		s.wantError(settled("whole", `{"mcp_result":{"content":[{"type":"text","text":"paid"}]}}`), "paid\n", "The action is done")
 	})
 }
 

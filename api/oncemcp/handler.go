@@ -57,7 +57,7 @@ func (h *handler) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Resul
 			return responseOf(own, failure)
 		})
 	if reply.Ran && failure != nil {
-		return nil, failure
+		return nil, withAdvice(failure, reply.Advice)
 	}
 	result, err := decode(reply.Result)
 	if err != nil {
@@ -107,6 +107,18 @@ func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Re
 		response.Verdict = mcpguard.InDoubt
 	}
 	return response, nil
+}
+
+// withAdvice keeps the code and data of an error of the protocol.
+func withAdvice(failure error, advice string) error {
+	if coded, ok := errors.AsType[*jsonrpc.Error](failure); ok {
+		advised := &jsonrpc.Error{Code: coded.Code, Message: failure.Error() + "\n" + advice, Data: coded.Data}
+		if coded.Code == jsonrpc.CodeMethodNotFound { // whose message the SDK would replace
+			advised.Code = jsonrpc.CodeInternalError
+		}
+		return advised
+	}
+	return fmt.Errorf("%w\n%s", failure, advice)
 }
 
 func decode(result jsonobject.Object) (*mcp.CallToolResult, error) {

@@ -147,7 +147,7 @@ func TestABadCallRunsNothingAndSaysWhatToDo(t *testing.T) {
 			{"refund", order7(strings.Repeat("k", 500)), "too_large", "limit is 500"},
 			{"refund", `[]`, "invalid", "object"},
 			{"refund", order7("onceward_invented"), "expired", "starts otherwise"},
-			{"refund", `{"order":"7","cents":1,"idempotency_key":"used"}`, "mismatch", "new key"},
+			{"refund", `{"order":"7","cents":1,"idempotency_key":"used"}`, "mismatch", "HAS RUN. If this was a retry of it, do not use a new key"},
 			{"pay", order7("used"), "mismatch", "another tool"},
 			{"pay", `{"cents":1}`, "invalid", "order is required"},
 			{"pay", `{"order":"7","cents":"lots"}`, "invalid", "cents"},

@@ -128,11 +128,15 @@ func waitVar(flags *pflag.FlagSet, into *time.Duration, usage string) {
 }
 
 // notEmpty refuses a flag that was given nothing, as by a variable that is not set.
-// Its default could switch a guard off.
+// Its default, or the next flag as its value, could switch a guard off.
 func notEmpty(flags *pflag.FlagSet, names ...string) error {
 	for _, name := range names {
-		if f := flags.Lookup(name); f.Changed && strings.TrimSpace(f.Value.String()) == "" {
+		switch f := flags.Lookup(name); {
+		case !f.Changed:
+		case strings.TrimSpace(f.Value.String()) == "":
 			return fmt.Errorf("--%s: must not be empty", name)
+		case strings.HasPrefix(f.Value.String(), "--"):
+			return fmt.Errorf("--%s: its value is missing, and it would take %.40q for one", name, f.Value)
 		}
 	}
 	return nil

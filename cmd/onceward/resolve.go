@@ -44,7 +44,7 @@ Exit codes: 0 all is settled, 1 or 3 the store failed, 2 a line was bad, 14 a ke
 		RunE:              r.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&r.defaults.Namespace, "namespace", api.DefaultNamespace, "the key's `NAMESPACE`")
+	flags.StringVar(&r.defaults.Namespace, "namespace", "", "the key's `NAMESPACE`, or the only one that a file may name (default \"default\")")
 	flags.StringVar(&r.token, "token", "", "the `TOKEN` of the record that you looked at")
 	flags.StringVar(&r.file, "file", "", "take keys from the JSON Lines in `FILE`, or - for standard input")
 	flags.BoolVar(&r.ran, "ran", false, "it ran")
@@ -59,11 +59,11 @@ Exit codes: 0 all is settled, 1 or 3 the store failed, 2 a line was bad, 14 a ke
 }
 
 func (r *resolveCommand) run(cmd *cobra.Command, args []string) error {
-	switch resultFile, _ := cmd.Flags().GetString("result-file"); {
+	switch {
 	case (len(args) == 1) == (r.file != ""):
 		return errors.New("give one KEY with its --token, or a --file")
-	case r.file == "-" && resultFile == "-":
-		return errors.New("--file and --result-file cannot both be standard input")
+	case r.file != "" && (cmd.Flags().Changed("result") || cmd.Flags().Changed("result-file")):
+		return errors.New(`--result is for one key; in a file, give each line its own "result"`)
 	}
 	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace"), r.readDefaults(cmd)); err != nil {
 		return err

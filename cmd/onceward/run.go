@@ -59,7 +59,7 @@ that mean "did not run" with --release-on. After a signal or a crash the key is 
 and nothing runs until you settle it with resolve.
 
 Exit codes, besides the command's own:
-  126, 127  the command could not be started; the key is free
+  126, 127  onceward could not start the command; the key is free
   201       the store failed; nothing ran
   202       bad input; nothing ran
   203       the command ran, and the store could not be told
@@ -93,7 +93,7 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 	case c.Op.TTL == 0:
 		return errors.New("--ttl: required, before the command; once it has passed the key runs again, so give a monthly key 40d")
 	}
-	if err := notEmpty(cmd.Flags(), "namespace", "fingerprint"); err != nil {
+	if err := notEmpty(cmd.Flags(), "key", "namespace", "fingerprint", "note"); err != nil {
 		return err
 	}
 	if c.ReleaseOn, err = parseExitCodes(r.releaseOn); err != nil {

@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -23,12 +22,6 @@ type Of[V any] struct {
 	Value   V       `json:"value,omitzero"`
 	NotKept string  `json:"not_kept,omitzero"`
 	Error   *string `json:"error,omitzero"`
-}
-
-// Has reports whether value is an object with this member.
-func Has(value jsontext.Value, member string) bool {
-	var members map[string]jsontext.Value
-	return json.Unmarshal(value, &members) == nil && members[member] != nil
 }
 
 // Text returns an operator's value as text: a string's content, or else its JSON.

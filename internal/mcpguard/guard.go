@@ -120,6 +120,9 @@ type Reply struct {
 	// Ran says that Result is this call's [Response], with no more than text and
 	// _meta added.
 	Ran bool
+
+	// Advice is the text that was added. An error of the protocol needs it too.
+	Advice string
 }
 
 // Do answers call. The work outlives ctx.
@@ -141,7 +144,7 @@ func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 
 	switch code := once.CodeOf(err); {
 	case x.response != nil:
-		return Reply{Result: x.firstResult(key, guarding.Warning(err)), Ran: true}
+		return x.firstReply(key, guarding.Warning(err))
 	case code == "", code == once.Failed, code == once.NotKept:
 		return Reply{Result: x.replay(result.Value, key, code == once.Failed)}
 	}

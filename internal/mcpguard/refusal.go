@@ -1,6 +1,7 @@
 package mcpguard
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -43,8 +44,10 @@ func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
 	case once.StepHeld:
 		text = x.stepHeld(e.Record, key)
 	case once.Mismatch:
-		text = "Nothing was run: this key was used before, with another tool or other arguments. If this is a retry, send the " +
-			"original arguments exactly. If it is a new action, or a correction after an error, use a new key."
+		state := map[api.State]string{api.StatePending: "is still running", api.StateInDoubt: "may have taken effect"}[e.Record.State]
+		text = "This call was not run: an earlier call under this key, with another tool or other arguments, " + cmp.Or(state, "HAS RUN") +
+			". If this was a retry of it, do not use a new key: ask " + StatusTool + " about this one. " +
+			"Use a new key only for a different action, or once you know that the earlier call failed."
 	case once.Sealed:
 		text = "Nothing was run: this key has been sealed, and nothing will ever run under it. If the action is still wanted, use a new key."
 	case once.Expired:

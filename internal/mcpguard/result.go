@@ -7,9 +7,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/envelope"
 	"github.com/onceward/onceward/internal/jsonobject"
+	"github.com/onceward/onceward/internal/notes"
 )
 
 // stored is the value that a guard stores: {"mcp_result": a CallToolResult}. Later
@@ -19,41 +21,59 @@ type stored struct {
 	operators jsontext.Value
 }
 
-const resultMember = "mcp_result"
+// maxErrorBytes leaves room in a record for what is stored beside an error.
+const maxErrorBytes = api.MaxResultBytes - 16<<10
+
+// storedOf returns what can be kept of result. An error is cut to fit, since "done,
+// result not kept" would pass it off as a success.
+func storedOf(result jsonobject.Object) stored {
+	data := result.Without("resultType").JSON()
+	// Half of a surrogate pair, as JavaScript leaves when it cuts text, becomes U+FFFD.
+	if data.Format(jsonobject.Lenient, jsontext.PreserveRawStrings(false)) == nil {
+		result, _ = jsonobject.Parse(data)
+	}
+	if result.True("isError") && (len(data) > maxErrorBytes || !data.IsValid()) {
+		result = Failure(notes.Clip(textOf(result), maxShownBytes))
+	}
+	return stored{result: result}
+}
 
 func (s stored) MarshalJSON() ([]byte, error) {
-	return jsonobject.Object{}.With(resultMember, s.result).JSON(), nil
+	return jsonobject.Object{}.With(envelope.MCPMark, s.result).JSON(), nil
 }
 
 func (s *stored) UnmarshalJSON(data []byte) error {
 	data = bytes.Clone(data)
 	value, _ := jsonobject.Parse(data)
-	if s.result = value.Object(resultMember); s.result == nil {
+	if s.result = value.Object(envelope.MCPMark); s.result == nil {
 		s.operators = data
 	}
 	return nil
 }
 
-// firstResult returns the tool's own answer, and says what an error means.
-func (x *exchange) firstResult(key string, warning once.Code) jsonobject.Object {
-	result := x.response.Result
-	if asksForInput(result) {
-		return result
+// firstReply returns the tool's own answer, and says what an error means.
+func (x *exchange) firstReply(key string, warning once.Code) Reply {
+	reply := Reply{Result: x.response.Result, Ran: true}
+	if asksForInput(reply.Result) {
+		return reply
 	}
-	result = withMeta(result, MetaKey, key)
-	if warning != "" {
-		return withText(withMeta(result, MetaWarning, warning),
-			"[onceward] The tool ran and answered as above, but that could not be recorded. Do not call it again for this action.")
-	}
+	reply.Result = withMeta(reply.Result, MetaKey, key)
 	switch {
+	case warning != "":
+		reply.Result = withMeta(reply.Result, MetaWarning, warning)
+		reply.Advice = "The tool answered as above, but that could not be recorded. Do not call it again for this action."
 	case x.verdict == InDoubt:
-		return withText(result, "[onceward] "+inDoubt(key))
+		reply.Advice = inDoubt(key)
 	case x.verdict == NotRun:
-		return withText(result, "[onceward] Nothing happened. You may call again, with corrected arguments or the same ones.")
-	case x.verdict == Final || result.True("isError"):
-		return withText(result, "[onceward] "+afterError(x.verdict == Final))
+		reply.Advice = "Nothing happened. You may call again, with corrected arguments or the same ones."
+	case x.verdict == Final || reply.Result.True("isError"):
+		reply.Advice = afterError(x.verdict == Final)
+	default:
+		return reply
 	}
-	return result
+	reply.Advice = "[onceward] " + reply.Advice
+	reply.Result = withText(reply.Result, reply.Advice)
+	return reply
 }
 
 func afterError(final bool) string {
@@ -69,8 +89,14 @@ func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
 	said := fmt.Sprintf("[onceward] This is a replay: the call had already run, under the %s %q, and was not run again.", KeyArgument, key)
 	result := s.result
 	switch {
-	case result.True("isError") || final && result != nil:
+	case final && result == nil:
+		result = Failure("The tool's answer was not kept.")
+		fallthrough
+	case final || result.True("isError"):
 		said += " " + afterError(final)
+	case result.Has("content") && !result.Has("structuredContent") && x.tool.definition.Has("outputSchema"):
+		result = result.With("isError", true) // as for textResult
+		said += " The action is done, and this is no error. Do not repeat it."
 	case result != nil && x.Steps[x.tool.Name] == nil:
 		said += " Only if you mean to do the same thing a second time, use a new key."
 	case result != nil:

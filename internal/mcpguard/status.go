@@ -56,7 +56,7 @@ func (x *exchange) stateInWords(r api.Record, minted bool) string {
 	const notFinal = " A call that is still on its way could yet run. To have it done, repeat it with the same key. To make sure that it never runs, ask again with seal set to true."
 	switch {
 	case r.State == api.StateCommitted:
-		return "Yes, it ran. Do not repeat it. " + resultInWords(r.Result)
+		return resultInWords(r.Result)
 	case r.State == api.StatePending:
 		return "It is still running, and cannot be sealed. Wait a little, then ask again."
 	case r.State == api.StateInDoubt:
@@ -74,15 +74,16 @@ func (x *exchange) stateInWords(r api.Record, minted bool) string {
 func resultInWords(data []byte) string {
 	var kept envelope.Of[stored]
 	_ = json.Unmarshal(data, &kept) // then there is nothing to show
+	const ran = "Yes, it ran. Do not repeat it. "
 	switch s := kept.Value; {
+	case kept.Error != nil || s.result.True("isError"):
+		return "It ran, and ended with an error. " + afterError(kept.Error != nil) + "\n" + notes.Clip(textOf(s.result), maxShownBytes)
 	case s.operators != nil:
-		return "An operator has recorded this result:\n" + notes.Clip(envelope.Text(s.operators), maxShownBytes)
+		return ran + "An operator has recorded this result:\n" + notes.Clip(envelope.Text(s.operators), maxShownBytes)
 	case s.result == nil:
-		return "Its result was not kept."
-	case s.result.True("isError"):
-		return "It ended with an error, which may have come after it acted:\n" + notes.Clip(textOf(s.result), maxShownBytes)
+		return ran + "Its result was not kept."
 	default:
-		return "Its result was:\n" + notes.Clip(cmp.Or(textOf(s.result), string(s.result.Get("structuredContent"))), maxShownBytes)
+		return ran + "Its result was:\n" + notes.Clip(cmp.Or(textOf(s.result), string(s.result.Get("structuredContent"))), maxShownBytes)
 	}
 }
 

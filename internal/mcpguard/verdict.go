@@ -28,7 +28,7 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 		return stored{}, err
 	}
 	x.response, x.verdict = &response, x.verdictOn(response, ctx.Err() != nil)
-	kept := stored{result: response.Result.Without("resultType")}
+	kept := storedOf(response.Result)
 	reason := errors.New("the tool answered: " + textOf(response.Result))
 	switch x.verdict {
 	case Done:
@@ -75,18 +75,12 @@ func asksForInput(result jsonobject.Object) bool {
 }
 
 // ProtocolError returns the response of a tool whose server answered with an error
-// of JSON-RPC. Most are like any other error: "invalid params" is also what some
-// servers say of a tool's output.
+// of JSON-RPC. No code proves that the call was not dispatched: a handler lets out
+// the errors of its own requests, and "invalid params" is also said of its output.
 func ProtocolError(code int64, message string) Response {
-	const (
-		parseError, invalidRequest, noSuchMethod = -32700, -32600, -32601
-		missingCapability, unsupportedVersion    = -32021, -32022
-		urlElicitationRequired                   = -32042 // a way to ask for input
-	)
-	response := Response{Result: Failure(message)}
-	switch code {
-	case parseError, invalidRequest, noSuchMethod, missingCapability, unsupportedVersion, urlElicitationRequired:
-		response.Verdict = NotRun
+	const urlElicitationRequired = -32042 // a way to ask for input
+	if code == urlElicitationRequired {
+		return Response{Result: Failure(message), Verdict: NotRun}
 	}
-	return response
+	return Response{Result: Failure(message)}
 }

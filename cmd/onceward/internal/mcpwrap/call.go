@@ -37,8 +37,8 @@ func (s *session) call(ctx context.Context, request jsonobject.Object) jsonobjec
 		}
 		return responseOf(own)
 	})
-	if reply.Ran && own.Has("error") {
-		return own
+	if failed := own.Object("error"); reply.Ran && failed != nil {
+		return own.With("error", failed.With("message", failed.Text("message")+"\n"+reply.Advice))
 	}
 	return success(request, reply.Result)
 }

@@ -33,7 +33,8 @@ func readLines(r io.Reader, use func([]byte)) error {
 // left half of one.
 type writer struct {
 	to     io.Writer
-	before func() // each write
+	before func()     // each write
+	failed chan error // if set, gets the first failure
 
 	mu  sync.Mutex
 	err error
@@ -50,7 +51,10 @@ func (w *writer) writeLine(line []byte) error {
 			w.before()
 		}
 		var n int
-		if n, w.err = w.to.Write(append(slices.Clip(line), '\n')); w.err == nil || n > 0 {
+		if n, w.err = w.to.Write(append(slices.Clip(line), '\n')); w.err != nil && w.failed != nil {
+			w.failed <- w.err
+		}
+		if w.err == nil || n > 0 {
 			return w.err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"sync"
 
@@ -47,6 +48,10 @@ func Run(ctx context.Context, guard *mcpguard.Guard, cmd *exec.Cmd, in io.Reader
 	case err = <-clientLeft:
 		if err != nil {
 			err = fmt.Errorf("from the client: %w", err)
+		}
+	case unwritten := <-s.server.failed:
+		if errors.Is(unwritten, os.ErrDeadlineExceeded) { // any other means that it is ending
+			err = errors.New("the server has stopped reading its input")
 		}
 	case <-ctx.Done():
 	case <-s.server.gone:

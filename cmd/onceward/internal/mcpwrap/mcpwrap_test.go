@@ -256,15 +256,33 @@ func TestOnlySomeAnswersLetTheSameKeyRunAgain(t *testing.T) {
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	for answer, want := range map[string]api.State{
-		`"error":{"code":-32602,"message":"bad output","data":1}`:     api.StateCommitted,
-		`"error":{"code":-32042,"message":"sign in first"}`:           api.StateReleased,
-		`"result":{"resultType":"input_required","requestState":"1"}`: api.StateReleased,
+		`"error":{"code":-32601,"data":1,"message":"of its own request"}`: api.StateCommitted,
+		`"error":{"code":-32042,"message":"sign in first"}`:               api.StateReleased,
+		`"result":{"resultType":"input_required","requestState":"1"}`:     api.StateReleased,
 	} {
 		r.client.say(call(1, "pay", answer))
 		r.server.answer(r.server.hear("tools/call"), answer)
-		if r.client.hear(answer); r.state(answer) != want {
+		if r.client.hear(strings.TrimSuffix(answer, `"}`)); r.state(answer) != want {
 			t.Errorf("after %s the key is %s", answer, r.state(answer))
 		}
+	}
+}
+
+func TestAFailureIsKeptThoughItsTextIsNotUnicode(t *testing.T) {
+	r := newRig(t, mcpguard.Config{})
+	r.listed()
+	r.client.say(call(1, "pay", "k"))
+	r.server.answer(r.server.hear("tools/call"), `"result":{"isError":true,"content":[{"type":"text","text":"cut \ud83d"}]}`)
+	r.client.hear(`cut \ud83d`)
+	r.client.say(call(2, "pay", "k"))
+	r.client.hear(`"isError":true`, "cut \uFFFD", "This is a replay")
+}
+
+func TestAServerThatStopsReadingEndsTheSession(t *testing.T) {
+	r := newRig(t, mcpguard.Config{Timeout: 200 * time.Millisecond})
+	r.client.say(`{"method":"notifications/long","params":"` + strings.Repeat("x", 1<<20) + `"}`)
+	if err := <-r.ended; err == nil || !strings.Contains(err.Error(), "stopped reading") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *session) takeOver(request jsonobject.Object, handle func(context.Contex
 	}
 	ctx, ok := s.admit(request.Get("id"))
 	if !ok {
-		const busy = "Nothing was run: the server is busy or stopping. Wait a little, then repeat the call."
+		const busy = "Nothing was run: the server is busy or stopping. Wait a little, then repeat the call with the same arguments and key."
 		response := failure(codeInternalError, busy)
 		if request.Text("method") == "tools/call" {
 			response = success(request, mcpguard.Refusal(mcpguard.Overloaded, busy))

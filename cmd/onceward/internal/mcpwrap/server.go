@@ -36,7 +36,7 @@ type server struct {
 }
 
 // startServer gives relay each line that does not answer a request of ours. A
-// server that takes nothing in for as long as patience is given no more.
+// server that takes nothing in for as long as patience has failed.
 func startServer(cmd *exec.Cmd, patience time.Duration, relay func(line []byte, message jsonobject.Object)) (*server, error) {
 	theirs, input, err := os.Pipe()
 	if err != nil {
@@ -52,7 +52,7 @@ func startServer(cmd *exec.Cmd, patience time.Duration, relay func(line []byte, 
 		return nil, errors.Join(err, input.Close())
 	}
 	s := &server{
-		writer: &writer{to: input, before: func() { _ = input.SetWriteDeadline(time.Now().Add(patience)) }},
+		writer: &writer{to: input, failed: make(chan error, 1), before: func() { _ = input.SetWriteDeadline(time.Now().Add(patience)) }},
 		cmd:    cmd, input: input, idPrefix: "onceward-" + rand.Text() + "-", gone: make(chan struct{}),
 	}
 	go func() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -34,6 +35,12 @@ func (c *catalog) get(name string) (mcpguard.Tool, bool) {
 	defer c.mu.Unlock()
 	tool, ok := c.tools[name]
 	return tool, ok
+}
+
+func (c *catalog) all() []mcpguard.Tool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.tools))
 }
 
 func (c *catalog) forget() {
@@ -77,8 +84,8 @@ func (s *session) page(ctx context.Context, request jsonobject.Object) (response
 		}
 	}
 	learn(tools)
-	if result != nil && result.Text("nextCursor") == "" && isFirstPage(request) {
-		s.tools.checkedSettings.Do(func() { s.guard.CheckSettings(tools) })
+	if result != nil && result.Text("nextCursor") == "" {
+		s.tools.checkedSettings.Do(func() { s.guard.CheckSettings(s.tools.all()) })
 	}
 	return response, tools, nil
 }
@@ -113,6 +120,7 @@ func (s *session) find(ctx context.Context, call jsonobject.Object) (mcpguard.To
 	} else if name == mcpguard.StatusTool {
 		return mcpguard.Tool{Name: name}, nil
 	}
+	found := mcpguard.Tool{Name: name}
 	params, meta := jsonobject.Object{}, call.Object("params").Object("_meta")
 	if meta != nil { // it may say which revision this is
 		params = params.With("_meta", meta.Without("progressToken"))
@@ -125,11 +133,11 @@ func (s *session) find(ctx context.Context, call jsonobject.Object) (mcpguard.To
 			return mcpguard.Tool{}, fmt.Errorf("%.200s", response.Object("error").Text("message"))
 		}
 		if i := slices.IndexFunc(tools, func(t mcpguard.Tool) bool { return t.Name == name }); i >= 0 {
-			return tools[i], nil
+			found = tools[i]
 		}
 		cursor := response.Object("result").Text("nextCursor")
 		if cursor == "" {
-			return mcpguard.Tool{Name: name}, nil
+			return found, nil
 		}
 		params = params.With("cursor", cursor)
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,7 +29,7 @@ const maxLineBytes = 4 << 20
 type Defaults struct {
 	Namespace string
 	Ran       *bool
-	Result    jsontext.Value
+	Result    jsontext.Value // of one key; a line has its own
 	Note      string
 
 	// Raw stores a result as it is, for callers that claim and commit by
@@ -85,7 +86,7 @@ func (l *Lines) Next() (Line, error) {
 }
 
 // listed are the other fields of a record in a listing, which a line may keep.
-var listed = []string{"state", "fingerprint", "step", "attempts", "ttl", "created_at", "updated_at", "lease_until", "expires_at"}
+var listed = []string{"fingerprint", "step", "attempts", "ttl", "created_at", "lease_until", "expires_at"}
 
 func (def Defaults) parse(text []byte) (Decision, error) {
 	var fields map[string]jsontext.Value
@@ -94,6 +95,8 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 	}
 	var key, namespace, note, token string
 	var ran *bool
+	var seen time.Time
+	state := api.StateInDoubt
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		read := func(into any, kind string) {
@@ -108,6 +111,10 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 			read(&namespace, "a string")
 		case "note":
 			read(&note, "a string")
+		case "state":
+			read(&state, "a string")
+		case "updated_at":
+			read(&seen, "a time, as in the listing")
 		case "ran":
 			// Null is what a script writes when it could not tell, so no flag may fill it in.
 			if kind := fields[name].Kind(); kind != 't' && kind != 'f' {
@@ -129,8 +136,15 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 	if ran != nil && def.Ran != nil && *ran != *def.Ran {
 		errs = append(errs, fmt.Errorf("ran: it is %t, and the command line says the opposite", *ran))
 	}
+	if namespace != "" && def.Namespace != "" && namespace != def.Namespace {
+		errs = append(errs, fmt.Errorf("namespace: it is not %q, which the command line gives", def.Namespace))
+	}
+	if state != api.StateInDoubt {
+		errs = append(errs, fmt.Errorf("state: it was %.20q when it was listed, and not in doubt", state))
+	}
 	def.Namespace, def.Ran, def.Note = cmp.Or(namespace, def.Namespace), cmp.Or(ran, def.Ran), cmp.Or(def.Note, note)
 	d, err := def.Decide(key, token)
+	d.UpdatedAt = seen
 	return d, cmp.Or(append(errs, err)...)
 }
 
@@ -188,6 +202,7 @@ func (def Defaults) stored() (stored []byte, err error) {
 		stored, err = json.Marshal(envelope.Of[jsontext.Value]{Version: envelope.Version, NotKept: "it was resolved by hand, with no result"})
 	default:
 		stored, err = json.Marshal(envelope.Of[jsontext.Value]{Version: envelope.Version, Value: def.Result}, jsontext.PreserveRawStrings(true))
+		err = cmp.Or(err, envelope.Check(def.Result))
 	}
 	if err == nil && len(stored) > api.MaxResultBytes {
 		err = fmt.Errorf("%d bytes is over the limit of %d", len(stored), api.MaxResultBytes)

@@ -41,24 +41,30 @@ func TestALineReadsTheSameHoweverItWasSaved(t *testing.T) {
 
 func TestABadLineIsNamedAndLosesNoOther(t *testing.T) {
 	for bad, mention := range map[string]string{
-		`{"key":"k","token":1`:                             "one JSON object",
-		`[` + good + `]`:                                   "one JSON object",
-		`null`:                                             "one JSON object",
-		`{"key":"k","key":"j","token":1}`:                  "duplicate",
-		"{\"key\":\"\xe9\",\"token\":1}":                   "UTF-8",
-		`{"token":1}`:                                      "key: required",
-		`{"key":7,"token":1}`:                              "key: must be a string",
-		`{"key":"k"}`:                                      "token: required",
-		`{"key":"k","token":1.5}`:                          "not a token",
-		`{"key":"k","token":"NaN"}`:                        "not a token",
-		`{"key":"k","token":1,"ran":"no"}`:                 "true or false",
-		`{"key":"k","token":1,"ran":null}`:                 "true or false",
-		`{"key":"k","token":1,"ran":false}`:                "the opposite",
-		`{"key":"k","token":1,"reslt":1}`:                  `"reslt" is not a field`,
-		`{"key":"k","token":1,"result":"` + big(1) + `"}`:  "limit of 1048576",
-		`{"key":"k","token":1,"result":"` + big(10) + `"}`: "limit of 4194304",
+		`{"key":"k","token":1`:                                            "one JSON object",
+		`[` + good + `]`:                                                  "one JSON object",
+		`null`:                                                            "one JSON object",
+		`{"key":"k","key":"j","token":1}`:                                 "duplicate",
+		"{\"key\":\"\xe9\",\"token\":1}":                                  "UTF-8",
+		`{"token":1}`:                                                     "key: required",
+		`{"key":7,"token":1}`:                                             "key: must be a string",
+		`{"key":"k","token":1,"namespace":"mail"}`:                        `not "http"`,
+		`{"key":"k","token":1,"state":"pending"}`:                         "not in doubt",
+		`{"key":"k","token":1,"result":{"exit_status":"3"}}`:              "/exit_status",
+		`{"key":"k","token":1,"result":{"exit_status":256}}`:              "0 to 255",
+		`{"key":"k","token":1,"result":{"http_status":201,"bdoy":""}}`:    "/bdoy",
+		`{"key":"k","token":1,"result":{"mcp_result":{"content":["x"]}}}`: "/content/0",
+		`{"key":"k"}`:                                                     "token: required",
+		`{"key":"k","token":1.5}`:                                         "not a token",
+		`{"key":"k","token":"NaN"}`:                                       "not a token",
+		`{"key":"k","token":1,"ran":"no"}`:                                "true or false",
+		`{"key":"k","token":1,"ran":null}`:                                "true or false",
+		`{"key":"k","token":1,"ran":false}`:                               "the opposite",
+		`{"key":"k","token":1,"reslt":1}`:                                 `"reslt" is not a field`,
+		`{"key":"k","token":1,"result":"` + big(1) + `"}`:                 "limit of 1048576",
+		`{"key":"k","token":1,"result":"` + big(10) + `"}`:                "limit of 4194304",
 	} {
-		lines := readAll(t, good+"\n\n"+bad+"\n"+good, Defaults{Ran: new(true)})
+		lines := readAll(t, good+"\n\n"+bad+"\n"+good, Defaults{Namespace: "http", Ran: new(true)})
 		if len(lines) != 3 || lines[0].Err != nil || lines[2].Err != nil || lines[1].Number != 3 || lines[2].Number != 4 {
 			t.Fatalf("%.50s: it read %d lines", bad, len(lines))
 		}

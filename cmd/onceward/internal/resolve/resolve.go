@@ -24,6 +24,7 @@ const lease = time.Minute
 type Decision struct {
 	Namespace, Key string
 	Token          api.Token
+	UpdatedAt      time.Time // of the record that was looked at, if that is known
 	Ran            bool
 	Result         []byte // as it is to be stored, if it ran
 	Note           string
@@ -64,38 +65,45 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 		switch r := found[i].Record; {
 		case found[i].Err != nil:
 			reports[i] = failure(found[i].Err)
-		case r.State == api.StateInDoubt && r.Token == d.Token:
-			reports[i] = d.success()
-		default:
+		case r.State != api.StateInDoubt || r.Token != d.Token:
 			reports[i] = d.against(r)
+		case !d.UpdatedAt.IsZero() && !d.UpdatedAt.Equal(r.UpdatedAt):
+			reports[i] = Report{Refused, "its holder has been at work since it was listed; look again"}
+		default:
+			reports[i] = d.success()
 		}
 	}
 	return reports, nil
 }
 
-// Settle carries out up to [api.MaxBatchOps] decisions, in two round trips.
+// Settle carries out up to [api.MaxBatchOps] decisions, in three round trips.
 // After an error, any of them may be settled or taken over.
 func Settle(ctx context.Context, store *api.Store, decisions []Decision) ([]Report, error) {
 	ctx = context.WithoutCancel(ctx) // a takeover must be followed through
-	takeovers := make([]api.Op, len(decisions))
+	reports, err := Check(ctx, store, decisions)
+	if err != nil {
+		return nil, err
+	}
+	var takeovers, settlements []api.Op
+	var sound, held []int // the decisions that those are for
 	for i, d := range decisions {
-		takeovers[i] = api.Claim{Namespace: d.Namespace, Key: d.Key, Takeover: d.Token, Lease: lease}
+		if reports[i] == d.success() {
+			takeovers = append(takeovers, api.Claim{Namespace: d.Namespace, Key: d.Key, Takeover: d.Token, Lease: lease})
+			sound = append(sound, i)
+		}
 	}
 	taken, err := batch(ctx, store, takeovers)
 	if err != nil {
 		return nil, err
 	}
-	reports := make([]Report, len(decisions))
-	var settlements []api.Op
-	var held []int
-	for i, d := range decisions {
+	for j, i := range sound {
 		switch {
-		case taken[i].Err != nil:
-			reports[i] = failure(taken[i].Err)
-		case taken[i].Outcome != api.Claimed:
-			reports[i] = d.against(taken[i].Record)
+		case taken[j].Err != nil:
+			reports[i] = failure(taken[j].Err)
+		case taken[j].Outcome != api.Claimed:
+			reports[i] = decisions[i].against(taken[j].Record)
 		default:
-			settlements, held = append(settlements, d.settlement(taken[i].Record)), append(held, i)
+			settlements, held = append(settlements, decisions[i].settlement(taken[j].Record)), append(held, i)
 		}
 	}
 	settled, err := batch(ctx, store, settlements)

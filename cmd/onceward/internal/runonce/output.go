@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"syscall"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/onceward/onceward/internal/envelope"
 )
@@ -19,15 +16,7 @@ const MaxOutputBytes = 512 << 10
 
 var errNotKept = errors.New("done, result not kept: the command has run, and its output cannot be shown")
 
-// output is the value that a run stores. Later releases must read it.
-type output struct {
-	Status       int    `json:"exit_status"`
-	Stdout       string `json:"stdout,omitempty"`
-	StdoutBase64 []byte `json:"stdout_base64,omitempty"`
-	Stderr       string `json:"stderr,omitempty"`
-	StderrBase64 []byte `json:"stderr_base64,omitempty"`
-	NotKept      bool   `json:"output_not_kept,omitempty"`
-}
+type output = envelope.Output
 
 func outputOf(status int, stdout, stderr *tee) output {
 	o := output{Status: status, NotKept: stdout.length+stderr.length > MaxOutputBytes}
@@ -36,22 +25,6 @@ func outputOf(status int, stdout, stderr *tee) output {
 		o.Stderr, o.StderrBase64 = envelope.TextOrBytes(stderr.kept)
 	}
 	return o
-}
-
-// UnmarshalJSON takes a value with no status, which is an operator's, as what a
-// successful command printed.
-func (o *output) UnmarshalJSON(data []byte) error {
-	if !envelope.Has(data, "exit_status") {
-		*o = output{Stdout: strings.TrimSuffix(envelope.Text(data), "\n") + "\n"}
-		return nil
-	}
-	type fields output
-	if err := json.Unmarshal(data, (*fields)(o)); err != nil {
-		return err
-	} else if o.Status < 0 || o.Status > 255 {
-		return fmt.Errorf("%d is not an exit status", o.Status)
-	}
-	return nil
 }
 
 func (c Command) replay(o output) Exit {

@@ -1,0 +1,135 @@
+package envelope
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The members that mark a value as that of the middleware, the MCP guard or a run.
+const (
+	httpMark = "http_status"
+	MCPMark  = "mcp_result" // its value is a CallToolResult
+	runMark  = "exit_status"
+)
+
+// Response is the value that the HTTP middleware stores.
+type Response struct {
+	Status       int                 `json:"http_status"`
+	Header       map[string]Lines    `json:"header,omitempty"`
+	HeaderBase64 map[string][][]byte `json:"header_base64,omitempty"` // those that are not UTF-8
+	Body         string              `json:"body,omitempty"`
+	BodyBase64   []byte              `json:"body_base64,omitempty"`
+	NotKept      bool                `json:"body_not_kept,omitempty"`
+}
+
+// UnmarshalJSON takes an operator's value as the body of a 200.
+func (r *Response) UnmarshalJSON(data []byte) error {
+	if has(data, httpMark) {
+		return r.read(data)
+	}
+	contentType := "application/json"
+	if data[0] == '"' {
+		contentType = "text/plain; charset=utf-8"
+	}
+	*r = Response{Status: http.StatusOK, Header: map[string]Lines{"Content-Type": {contentType}}, Body: Text(data)}
+	return nil
+}
+
+func (r *Response) read(data []byte, opts ...json.Options) error {
+	type fields Response
+	err := json.Unmarshal(data, (*fields)(r), opts...)
+	if err == nil && (r.Status < http.StatusOK || r.Status > 999) {
+		return fmt.Errorf("%s: %d is not the status of a response", httpMark, r.Status)
+	}
+	return err
+}
+
+// Lines are the values of one header. An operator may write one with no brackets.
+type Lines []string
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (l *Lines) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		*l = Lines{Text(data)}
+		return nil
+	}
+	return json.Unmarshal(data, (*[]string)(l))
+}
+
+// Output is the value that a run stores.
+type Output struct {
+	Status       int    `json:"exit_status"`
+	Stdout       string `json:"stdout,omitempty"`
+	StdoutBase64 []byte `json:"stdout_base64,omitempty"`
+	Stderr       string `json:"stderr,omitempty"`
+	StderrBase64 []byte `json:"stderr_base64,omitempty"`
+	NotKept      bool   `json:"output_not_kept,omitempty"`
+}
+
+// UnmarshalJSON takes an operator's value as what a successful command printed.
+func (o *Output) UnmarshalJSON(data []byte) error {
+	if has(data, runMark) {
+		return o.read(data)
+	}
+	*o = Output{Stdout: strings.TrimSuffix(Text(data), "\n") + "\n"}
+	return nil
+}
+
+func (o *Output) read(data []byte, opts ...json.Options) error {
+	type fields Output
+	err := json.Unmarshal(data, (*fields)(o), opts...)
+	if err == nil && (o.Status < 0 || o.Status > 255) {
+		return fmt.Errorf("%s: %d is not from 0 to 255", runMark, o.Status)
+	}
+	return err
+}
+
+// Check refuses a value that has one of the marks, and would not replay as meant.
+func Check(value jsontext.Value) (err error) {
+	strictly := json.RejectUnknownMembers(true)
+	switch {
+	case has(value, httpMark):
+		err = new(Response).read(value, strictly)
+	case has(value, runMark):
+		err = new(Output).read(value, strictly)
+	case has(value, MCPMark):
+		err = checkMCP(value)
+	}
+	if e, ok := errors.AsType[*json.SemanticError](err); ok {
+		return fmt.Errorf("%.100s is not a member there, or is of the wrong type", e.JSONPointer)
+	}
+	return err
+}
+
+func checkMCP(value jsontext.Value) error {
+	var v struct {
+		Result *struct {
+			IsError bool `json:"isError"`
+			Content []struct {
+				Type string `json:"type"`
+			} `json:"content"`
+		} `json:"mcp_result"`
+	}
+	if err := json.Unmarshal(value, &v); err != nil {
+		return err
+	}
+	if v.Result == nil || len(v.Result.Content) == 0 {
+		return errors.New(MCPMark + ": it needs content")
+	}
+	for _, block := range v.Result.Content {
+		if block.Type == "" {
+			return errors.New(MCPMark + `: each block of its content needs a type, such as "text"`)
+		}
+	}
+	return nil
+}
+
+func has(value jsontext.Value, member string) bool {
+	var members map[string]jsontext.Value
+	return json.Unmarshal(value, &members) == nil && members[member] != nil
+}
