@@ -3,6 +3,8 @@ package sdktest
 import (
 	"os"
 	"testing"
+
+	"github.com/onceward/onceward/internal/testkit"
 )
 
 // forEach runs test for each SDK in each dialect, with flags for the proxy.
@@ -89,10 +91,14 @@ func TestARequestOverTheLimitIsAnError(t *testing.T) {
 	})
 }
 
-func TestAnOutageIsAnError(t *testing.T) {
-	forEach(t, []string{"--timeout", "1s"}, func(r *rig, _ string) {
-		r.bank.Close()
+func TestAnUnreachableBankIsAnError(t *testing.T) {
+	forEach(t, []string{"--upstream", testkit.Addresses(t, 1)[0]}, func(r *rig, _ string) {
 		r.want(r.charge(plain, ""), outcome{Type: "api_error", Code: "upstream_unreachable"}, 0)
+	})
+}
+
+func TestAnUnreachableStoreIsAnError(t *testing.T) {
+	forEach(t, []string{"--timeout", "500ms"}, func(r *rig, _ string) {
 		r.server.Stop(os.Kill)
 		r.want(r.charge(plain, ""), outcome{Type: "api_error", Code: "unavailable"}, 0)
 	})
