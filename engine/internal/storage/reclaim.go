@@ -5,12 +5,14 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
+
+	"github.com/onceward/onceward/api"
 )
 
 const (
 	minReclaimBytes = 1 << 20
 	minReclaimPause = 2 * time.Second
-	reclaimDuty     = 10 // it rests this many times as long as it worked
+	reclaimDuty     = 10 // while keys are being granted, it rests this many times as long as it worked
 )
 
 // reclaimer gives the space of swept records back to the disk.
@@ -21,13 +23,15 @@ const (
 // bounds its work by a constant for each byte swept.
 type reclaimer struct {
 	m     *Machine
-	swept atomic.Int64 // bytes, since the last compaction began
+	swept atomic.Int64  // bytes, since the last compaction began
+	token atomic.Uint64 // the last that was granted
 	wake  chan struct{}
 }
 
 func newReclaimer(m *Machine) *reclaimer { return &reclaimer{m: m, wake: make(chan struct{}, 1)} }
 
-func (r *reclaimer) add(swept int) {
+func (r *reclaimer) add(swept int, lastToken api.Token) {
+	r.token.Store(uint64(lastToken))
 	if swept > 0 && r.swept.Add(int64(swept)) >= minReclaimBytes {
 		signal(r.wake)
 	}
@@ -38,17 +42,26 @@ func (r *reclaimer) run(ctx context.Context) {
 		select {
 		case <-r.wake:
 		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
 			return
 		}
-		began := time.Now()
+		began, token := time.Now(), r.token.Load()
 		if r.m.use(func() error { return r.reclaim(ctx) }) != nil {
 			return
 		}
-		select {
-		case <-time.After(max(minReclaimPause, reclaimDuty*time.Since(began))):
-		case <-ctx.Done():
-			return
+		rest := reclaimDuty * time.Since(began)
+		pause(ctx, minReclaimPause)
+		if r.token.Load() != token { // a quiet store has nobody to rest for
+			pause(ctx, rest-minReclaimPause)
 		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 }
 

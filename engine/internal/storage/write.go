@@ -44,7 +44,7 @@ func (m *Machine) commit(changes *changeSet) error {
 		w.check(w.batch.Commit(pebble.NoSync))
 	}
 	w.check(w.batch.Close())
-	m.reclaimer.add(changes.swept)
+	m.reclaimer.add(changes.swept, changes.lastToken)
 	return w.err
 }
 
