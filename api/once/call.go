@@ -52,7 +52,7 @@ func (c *call[T]) try(ctx context.Context) *ending[T] {
 	return c.unfinished(InProgress, c.last, nil)
 }
 
-// answered acts on the answer to a claim that was not a takeover.
+// answered acts on the answer to a claim, unless that is a takeover which was granted.
 func (c *call[T]) answered(ctx context.Context, answer api.Answer, sent time.Time) *ending[T] {
 	record := answer.Record
 	if c.last = record; c.first.Token == 0 {

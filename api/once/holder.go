@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/api/internal/backoff"
+	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/mark"
 	"github.com/onceward/onceward/internal/notes"

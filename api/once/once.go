@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/api/internal/backoff"
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 // Result is what [Do] came to.

@@ -35,9 +35,10 @@ func (c *call[T]) inDoubt(ctx context.Context, record api.Record) *ending[T] {
 	takeover := c.op.claim(record.Key)
 	takeover.Takeover = record.Token
 	takeover.Fingerprint = cmp.Or(c.op.Fingerprint, api.Empty)
+	takeover.Note = cmp.Or(c.op.Note, api.Empty)
 	history := doubtOf(record)
-	if takeover.Note = history.note("being reconciled"); c.op.Rerun {
-		takeover.Note = cmp.Or(c.op.Note, api.Empty)
+	if !c.op.Rerun {
+		takeover.Note = history.note("being reconciled")
 	}
 	// A takeover cannot be withdrawn, so its answer is waited for.
 	sent := time.Now()

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/api/internal/backoff"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 // DefaultRetries is how often a [Transport] sends a request again.

@@ -50,7 +50,7 @@ loopback. The data is deleted on exit, unless --data is given.`,
 	dirVar(cmd, &d.data, "", "keep the data in `DIR`")
 	flags.StringVar(&d.listen, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
 	logStoreVar(cmd, &d.logStore)
-	flags.TextVar(&d.logLevel, "log-level", slog.LevelWarn, "log from this `LEVEL`: debug, info, warn or error")
+	logLevelVar(flags, &d.logLevel, slog.LevelWarn)
 	return cmd
 }
 
@@ -71,7 +71,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: d.logLevel}))
+	log := newLogger(cmd, d.logLevel)
 	peers := map[string]string{}
 	for _, node := range nodes {
 		peers[node.name] = node.peer.Addr().String()

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -125,6 +126,14 @@ func (w *waitFlag) Set(text string) error {
 func waitVar(flags *pflag.FlagSet, into *time.Duration, usage string) {
 	*into = once.DefaultWait
 	flags.Var((*waitFlag)(into), "wait", usage)
+}
+
+func logLevelVar(flags *pflag.FlagSet, into *slog.Level, initial slog.Level) {
+	flags.TextVar(into, "log-level", initial, "log from this `LEVEL`: debug, info, warn or error")
+}
+
+func newLogger(cmd *cobra.Command, level slog.Level) *slog.Logger {
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 }
 
 // notEmpty refuses a flag that was given nothing, as by a variable that is not set.

@@ -55,13 +55,13 @@ names the tools whose errors mean that nothing happened.`,
 	timeoutVar(flags, &c.Lease, "lease", api.DefaultLease, "if this process dies, its calls are in doubt after this long")
 	timeoutVar(flags, &c.Timeout, "tool-timeout", mcpguard.DefaultTimeout, "give up on a tool after this long, and leave the key in doubt")
 	flags.IntVar(&c.MaxArgumentBytes, "max-argument-bytes", mcpguard.DefaultMaxArgumentBytes, "refuse a guarded call's arguments over `N` bytes")
-	flags.TextVar(&m.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL`: debug, info, warn or error")
+	logLevelVar(flags, &m.logLevel, slog.LevelInfo)
 	return cmd
 }
 
 func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 	c := &m.config
-	c.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: m.logLevel}))
+	c.Logger = newLogger(cmd, m.logLevel)
 	c.ReadOnly, c.CleanErrors = splitList(c.ReadOnly), splitList(c.CleanErrors)
 	if len(args) == 0 {
 		return errors.New("give the server's command, after --")

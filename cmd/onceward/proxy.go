@@ -76,14 +76,14 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 	timeoutVar(flags, &guard.Timeout, "upstream-timeout", oncehttp.DefaultTimeout, "give up on the service after this long, and leave the key in doubt")
 	flags.Int64Var(&guard.MaxRequestBytes, "max-request-bytes", oncehttp.DefaultMaxRequestBytes, "refuse a guarded request's body over `N` bytes")
 	flags.IntVar(&p.config.MaxInFlight, "max-in-flight", proxy.DefaultMaxInFlight, "refuse requests while `N` are being served")
-	flags.TextVar(&p.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL`: debug, info, warn or error")
+	logLevelVar(flags, &p.logLevel, slog.LevelInfo)
 	dialects := []string{string(oncehttp.IETF), string(oncehttp.Stripe)}
 	_ = cmd.RegisterFlagCompletionFunc("dialect", cobra.FixedCompletions(dialects, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
 func (p *proxyCommand) run(cmd *cobra.Command, _ []string) error {
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: p.logLevel}))
+	log := newLogger(cmd, p.logLevel)
 	p.config.Guard.Logger = log
 	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace", "key-header", "step-header", "dialect"), p.configure()); err != nil {
 		return err

@@ -56,7 +56,7 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	timeoutVar(flags, &s.node.ElectionTimeout, "election-timeout", raftfsm.DefaultElectionTimeout, "replace a leader that is silent for this long")
 	flags.Int64Var(&s.node.SnapshotBytes, "snapshot-bytes", raftfsm.DefaultSnapshotBytes, "take a snapshot after `N` bytes of log")
 	logStoreVar(cmd, &s.node.LogStore)
-	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL`: debug, info, warn or error")
+	logLevelVar(flags, &s.logLevel, slog.LevelInfo)
 	return cmd
 }
 
@@ -94,7 +94,7 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
-	log := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: s.logLevel}))
+	log := newLogger(cmd, s.logLevel)
 	store, err := s.open(listener, log, stop)
 	if err != nil {
 		return failed(errors.Join(err, listener.Close()))

@@ -28,13 +28,13 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 		return stored{}, err
 	}
 	x.response, x.verdict = &response, x.verdictOn(response, ctx.Err() != nil)
-	kept := storedOf(response.Result)
+	if x.verdict == Done {
+		return storedOf(response.Result), nil
+	}
 	reason := errors.New("the tool answered: " + textOf(response.Result))
 	switch x.verdict {
-	case Done:
-		return kept, nil
 	case Final:
-		return kept, once.Final(reason)
+		return storedOf(response.Result), once.Final(reason)
 	case NotRun:
 		return stored{}, once.DidNotRun(reason)
 	}

@@ -9,6 +9,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
+
+	"github.com/onceward/onceward/internal/httpapi"
 )
 
 // Code says why a request was refused.
@@ -106,7 +108,7 @@ func (r Refusal) Write(w http.ResponseWriter, stripe bool) {
 			f.status, e.Code = http.StatusTooManyRequests, "lock_timeout"
 		}
 	}
-	header.Set("Content-Type", "application/problem+json")
+	header.Set("Content-Type", httpapi.ProblemType)
 	header.Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(f.status)
 	_ = json.NewEncoder(w).Encode(body{Title: http.StatusText(f.status), Status: f.status, Refusal: r, Error: e}) // the caller may have left

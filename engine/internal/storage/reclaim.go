@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 const (
@@ -51,17 +52,10 @@ func (r *reclaimer) run(ctx context.Context) {
 			return
 		}
 		rest := reclaimDuty * time.Since(began)
-		pause(ctx, minReclaimPause)
+		backoff.Sleep(ctx, minReclaimPause)
 		if r.token.Load() != token { // a quiet store has nobody to rest for
-			pause(ctx, rest-minReclaimPause)
+			backoff.Sleep(ctx, rest-minReclaimPause)
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }
 

@@ -29,18 +29,18 @@ func (s *session) fromServer(line []byte, message jsonobject.Object) {
 // find a call in it.
 func (s *session) fromClient(line []byte) {
 	message, err := jsonobject.Parse(line)
-	switch method, params := message.Text("method"), message.Object("params"); {
+	switch method := message.Text("method"); {
 	case err != nil:
 		s.batch(line)
 	case method == "tools/list":
 		s.takeOver(message, s.list)
 	case method == "tools/call":
-		if tool, known := s.tools.get(params.Text("name")); !known || !s.guard.Passes(tool) {
+		if tool, known := s.tools.get(message.Object("params").Text("name")); !known || !s.guard.Passes(tool) {
 			s.takeOver(message, s.call)
 			return
 		}
 		_ = s.server.writeLine(line)
-	case method == "notifications/cancelled" && s.cancel(params.Get("requestId")):
+	case method == "notifications/cancelled" && s.cancel(message.Object("params").Get("requestId")):
 		// The server must not hear of it: it would finish the effect, and never answer.
 	default:
 		_ = s.server.writeLine(line) // a server that has gone ends the session
@@ -139,7 +139,7 @@ func failure(code int, message string) jsonobject.Object {
 // success labels result as the revision of request wants it. Those from 2026-07-28
 // on name themselves in each request.
 func success(request, result jsonobject.Object) jsonobject.Object {
-	if request.Object("params").Object("_meta").Text(protocolMeta+"protocolVersion") >= "2026-07-28" && !result.Has("resultType") {
+	if request.Object("params").Object("_meta").Text("io.modelcontextprotocol/protocolVersion") >= "2026-07-28" && !result.Has("resultType") {
 		resultType := "complete"
 		if result.Has("taskId") {
 			resultType = "task"

@@ -16,9 +16,8 @@ import (
 )
 
 const (
-	protocolMeta = "io.modelcontextprotocol/"
-	listTimeout  = time.Minute
-	maxTools     = 100_000
+	listTimeout = time.Minute
+	maxTools    = 100_000
 )
 
 // catalog is the server's tools, as it last listed them.

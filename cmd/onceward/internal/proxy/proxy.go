@@ -51,7 +51,7 @@ func New(store *api.Store, c Config) (http.Handler, error) {
 			c.refuse(w, refusal.Overloaded, fmt.Sprintf("The proxy is at its limit of %d requests, so this one was not run.", cap(slots)))
 			return
 		}
-		if !isSafe(r.Method) { // a caller that stops reading must not hold its key for ever
+		if !isSafe(r.Method) { // a caller that stops reading must not hold its slot for ever
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(c.Longest()))
 		}
 		guarded.ServeHTTP(w, r)

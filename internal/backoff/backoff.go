@@ -1,4 +1,4 @@
-// Package backoff spaces retries out.
+// Package backoff spaces retries, and other repeated work, out.
 package backoff
 
 import (

@@ -1,0 +1,98 @@
+package resolve
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/envelope"
+)
+
+// Defaults are what the command line says of every decision.
+type Defaults struct {
+	Namespace string
+	Ran       *bool
+	Result    jsontext.Value // of one key; a line has its own
+	Note      string
+
+	// Raw stores a result as it is, for callers that claim and commit by
+	// themselves, and not in the format that the wrappers replay.
+	Raw bool
+}
+
+// Decide returns the decision on one key. It finds every fault that the store
+// would find only after the takeover.
+func (def Defaults) Decide(key, token string) (d Decision, err error) {
+	d = Decision{Namespace: cmp.Or(def.Namespace, api.DefaultNamespace), Key: key, Note: def.Note}
+	switch {
+	case key == "":
+		return d, errors.New("key: required")
+	case def.Ran == nil:
+		return d, errors.New(`say whether it ran: --ran or --did-not-run, or "ran" in its line`)
+	case !*def.Ran && def.Result != nil:
+		return d, errors.New("result: what did not run has none")
+	}
+	if d.Token, err = parseToken(token); err != nil {
+		return d, err
+	}
+	if d.Ran = *def.Ran; d.Ran {
+		d.Result, err = def.stored()
+	}
+	return d, err
+}
+
+// parseToken takes a float too, since some tools write any large number as one.
+// Digits that such a tool has dropped only make a token that is refused.
+func parseToken(text string) (api.Token, error) {
+	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	switch {
+	case text == "" || text == "null":
+		return 0, errors.New("token: required; it is in the record that you looked at")
+	case err != nil || n < 1 || n > float64(api.MaxToken) || n != math.Trunc(n):
+		return 0, fmt.Errorf("token: %.40q is not a token", text)
+	}
+	return api.Token(n), nil
+}
+
+func (def Defaults) stored() (stored []byte, err error) {
+	switch {
+	case def.Raw:
+		stored = bytes.Clone(def.Result)
+		if value := jsontext.Value(stored); value.IsValid() {
+			err = value.Compact()
+			stored = value
+		}
+	case def.Result == nil:
+		stored, err = json.Marshal(envelope.Of[jsontext.Value]{Version: envelope.Version, NotKept: "it was resolved by hand, with no result"})
+	default:
+		stored, err = json.Marshal(envelope.Of[jsontext.Value]{Version: envelope.Version, Value: def.Result}, jsontext.PreserveRawStrings(true))
+		err = cmp.Or(err, envelope.Check(def.Result))
+	}
+	if err == nil && len(stored) > api.MaxResultBytes {
+		err = fmt.Errorf("%d bytes is over the limit of %d", len(stored), api.MaxResultBytes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("result: %w", err)
+	}
+	return stored, nil
+}
+
+// ResultOf returns a result as it was typed: JSON, or else text, as a string. Text
+// that starts as an object or array does is JSON with a mistake in it.
+func ResultOf(typed []byte) (jsontext.Value, error) {
+	typed = bytes.TrimPrefix(typed, []byte("\uFEFF"))
+	value := jsontext.Value(bytes.Clone(typed))
+	err := value.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
+	if kind := value.Kind(); err == nil || kind == '{' || kind == '[' {
+		return value, err
+	}
+	return jsontext.AppendQuote(nil, typed)
+}
