@@ -65,11 +65,7 @@ func parseToken(text string) (api.Token, error) {
 func (def Defaults) stored() (stored []byte, err error) {
 	switch {
 	case def.Raw:
-		stored = bytes.Clone(def.Result)
-		if value := jsontext.Value(stored); value.IsValid() {
-			err = value.Compact()
-			stored = value
-		}
+		stored = def.Result
 	case def.Result == nil:
 		stored, err = json.Marshal(envelope.Of[jsontext.Value]{Version: envelope.Version, NotKept: "it was resolved by hand, with no result"})
 	default:

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/httpapi"
 )
 
 const maxLineBytes = 4 << 20
@@ -110,7 +111,7 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 			token = strings.Trim(string(fields[name]), `"`)
 		case "result":
 			if fields[name].Kind() != 'n' {
-				def.Result = fields[name]
+				def.Result, _ = httpapi.Compact(fields[name])
 			}
 		default:
 			if !slices.Contains(listed, name) {
