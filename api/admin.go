@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"time"
+
+	"github.com/onceward/onceward/internal/relay"
 )
 
 // Role is a node's part in its cluster.
@@ -36,17 +38,38 @@ type Status struct {
 	SnapshotIndex uint64    `json:"snapshot_index"` // of the newest snapshot here
 	Now           time.Time `json:"now,omitzero"`   // the logged time applied here
 
+	// These count the open records, up to 100,000 of them, and may be a few
+	// seconds old.
+	Pending       int       `json:"pending"`
+	InDoubt       int       `json:"in_doubt"`
+	OldestInDoubt time.Time `json:"oldest_in_doubt,omitzero"` // when its lease ended
+
+	// OldestExpired is when the first record expired that has yet to be deleted.
+	OldestExpired time.Time `json:"oldest_expired,omitzero"`
+
+	Disk Disk `json:"disk"`
+
+	// CertificateExpires is set by a server that has been told its certificates.
+	CertificateExpires time.Time `json:"certificate_expires,omitzero"`
+
 	// Problem says in plain words what is wrong, if the node knows of anything.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Member is a node of the cluster.
-type Member struct {
-	Name          string `json:"name"`
-	ID            string `json:"id"` // new whenever the node starts on an empty directory
-	Voter         bool   `json:"voter"`
-	PeerAddress   string `json:"peer_address,omitempty"`
-	ClientAddress string `json:"client_address,omitempty"`
+// Disk is the space under a node's directory. Sizes that are not known are zero.
+type Disk struct {
+	StateBytes   int64 `json:"state_bytes"` // what the records take
+	FreeBytes    int64 `json:"free_bytes"`
+	ReserveBytes int64 `json:"reserve_bytes"`
+	NoSpace      bool  `json:"no_space"` // less than the reserve is free, so new keys are refused
+}
+
+// Summary describes a copy of a store: a backup, or a data directory.
+type Summary struct {
+	Cluster string    `json:"cluster"`      // the id of the store that it is of
+	Index   uint64    `json:"index"`        // of the last entry that it has
+	Now     time.Time `json:"now,omitzero"` // that entry's time; it knows of nothing later
+	Records int       `json:"records"`      // stored, with those expired but not yet deleted
 }
 
 // Admin is the operator's side of a [Store].
@@ -69,6 +92,6 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 // Ready returns nil once a quorum answers, or the reason why none did within
 // the store's timeout.
 func (a *Admin) Ready(ctx context.Context) error {
-	_, err := a.store.Lookup(ctx, Lookup{Key: MintedPrefix + "ready"})
+	_, err := a.store.Lookup(ctx, Lookup{Key: relay.ReadyKey})
 	return err
 }

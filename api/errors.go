@@ -13,7 +13,7 @@ const (
 	TooLarge     Code = "too_large"    // a size or count; the detail names the limit
 	Overloaded   Code = "overloaded"   // a queue is full; try again later
 	Unavailable  Code = "unavailable"  // no leader, no quorum, closed, failed, or timed out
-	NoSpace      Code = "no_space"     // the disk is nearly full
+	NoSpace      Code = "no_space"     // a disk is nearly full, so no record is created
 )
 
 // Applied says whether a failed operation took effect.

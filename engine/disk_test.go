@@ -190,17 +190,18 @@ func TestAFailingDiskStopsTheStoreAndNotTheProcess(t *testing.T) {
 	}
 }
 
+func tableBytes(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		if info, err := os.Stat(path); err == nil && strings.HasSuffix(path, ".sst") {
+			size += info.Size()
+		}
+		return nil
+	})
+	return size
+}
+
 func TestExpiredRecordsGiveTheirSpaceBack(t *testing.T) {
 	dir := t.TempDir()
-	tables := func() (size int64) {
-		_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
-			if info, err := os.Stat(path); err == nil && strings.HasSuffix(path, ".sst") {
-				size += info.Size()
-			}
-			return nil
-		})
-		return size
-	}
 	var clock conformance.Clock
 	store := open(t, dir, engine.Options{}.WithWall(clock.Now))
 	do(t, store, api.Mark{Key: "stays", TTL: 48 * time.Hour}, api.Claimed)
@@ -213,9 +214,9 @@ func TestExpiredRecordsGiveTheirSpaceBack(t *testing.T) {
 		_, err := store.Batch(t.Context(), ops...)
 		must(t, err)
 	}
-	testkit.Eventually(t, "the records are in tables", func() bool { return tables() > batches*each*size/3 })
+	testkit.Eventually(t, "the records are in tables", func() bool { return tableBytes(dir) > batches*each*size/3 })
 
 	clock.Advance(2 * time.Hour) // and no call from here on
-	testkit.Eventually(t, "the space is back", func() bool { return tables() < 2<<20 })
+	testkit.Eventually(t, "the space is back", func() bool { return tableBytes(dir) < 2<<20 })
 	do(t, store, api.Mark{Key: "stays"}, api.Replay)
 }

@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"runtime"
+	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/diskspace"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/pipeline"
 )
 
@@ -20,18 +22,28 @@ import (
 type embedded struct {
 	*pipeline.Pipeline
 	dir    *datadir.Dir
+	log    *localLog
 	closed atomic.Bool
 }
 
-func newEmbedded(dir *datadir.Dir, m machine.Machine, latch *fault.Latch, wall func() time.Time) *embedded {
-	log := &localLog{machine: m, wall: wall}
-	if wall == nil {
-		log.wall = time.Now
+func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
+	id := dir.Identity()
+	cfg := machine.Config{
+		Dir: dir.Path(datadir.StateDir), FS: opts.fs, Create: id.ClusterID == "" && id.Mode != datadir.Restored, Sync: true,
+		Latch: fault.NewLatch(), Logger: opts.Logger, Space: diskspace.New(opts.fs, dir.Path(""), opts.MinFreeBytes, opts.Logger),
 	}
-	_ = log.stamper.Advance(m.Position().Clock) // it was a valid stamp when it was logged
-	return &embedded{dir: dir, Pipeline: pipeline.New(pipeline.Config{
-		Log: log, Machine: m, Latch: latch, Writers: 1, Readers: runtime.GOMAXPROCS(0),
-	})}
+	log, err := openLocalLog(cfg, opts.wall, metrics.New(opts.Metrics))
+	if err != nil {
+		return nil, err
+	}
+	return &embedded{dir: dir, log: log, Pipeline: pipeline.New(pipeline.Config{
+		Log: log, Machine: log.machine, Latch: cfg.Latch, Logger: cfg.Logger, Meters: log.meters, Space: cfg.Space,
+		Writers: 1, Readers: runtime.GOMAXPROCS(0),
+	})}, nil
+}
+
+func (e *embedded) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	return e.Meters.Call(ops, func() ([]api.Result, error) { return e.Pipeline.Execute(ctx, ops) })
 }
 
 func (e *embedded) Identity() api.Identity {
@@ -42,19 +54,21 @@ func (e *embedded) Status(context.Context) (api.Status, error) {
 	if e.closed.Load() {
 		return api.Status{}, fault.Closed()
 	}
-	id, at := e.Identity(), e.Machine.Position()
-	status := api.Status{
-		Identity:     id,
-		Leader:       id.Name,
-		Members:      []api.Member{{Name: id.Name, ID: e.dir.Identity().NodeID, Voter: true}},
-		AppliedIndex: at.Index,
-		Now:          at.Clock.UTC(),
-	}
+	id := e.Identity()
+	status := api.Status{Identity: id, Leader: id.Name, Members: []api.Member{{Name: id.Name, ID: e.dir.Identity().NodeID, Voter: true}}}
+	status.Problem = strings.Join(e.Describe(&status), "; ")
 	_, err := e.Log.Now()
 	if err = cmp.Or(e.Latch.Err(), err); err != nil {
 		status.Problem = err.Error()
 	}
 	return status, nil
+}
+
+func (e *embedded) Backup(ctx context.Context, w *io.PipeWriter) error {
+	if err := e.Tick(ctx); err != nil { // so that the backup's time is its own
+		return fault.OfRead(err)
+	}
+	return e.Pipeline.Backup(ctx, 0, e.Identity().Cluster, w)
 }
 
 func (e *embedded) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
@@ -65,30 +79,9 @@ func (e *embedded) StateHash(ctx context.Context, index uint64) (api.StateHash, 
 
 func (e *embedded) Close() error {
 	e.closed.Store(true)
+	e.Meters.Unregister()
 	return e.Latch.Close(func() error {
 		e.Pipeline.Close()
-		return errors.Join(e.Machine.Close(), e.dir.Close())
+		return errors.Join(e.log.close(), e.dir.Close())
 	})
 }
-
-// localLog is the [pipeline.Log] of a machine that syncs each entry itself.
-type localLog struct {
-	machine machine.Machine
-	wall    func() time.Time
-	stamper clock.Stamper
-}
-
-func (l *localLog) Now() (clock.Time, error) {
-	if err := l.stamper.Advance(clock.Of(l.wall())); err != nil {
-		return 0, err
-	}
-	return l.stamper.Now(), nil
-}
-
-func (l *localLog) Append(entry machine.Entry) ([][]api.Result, error) {
-	entry.Index = l.machine.Position().Index + 1
-	return l.machine.Apply(entry)
-}
-
-// Confirm has nothing to do: there is no other copy to fall behind.
-func (*localLog) Confirm() error { return nil }

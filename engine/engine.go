@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/storage"
 	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
 )
 
@@ -29,6 +29,13 @@ type Options struct {
 	// Timeout bounds each call, not counting a lookup's wait. The default is
 	// [api.DefaultTimeout].
 	Timeout time.Duration
+
+	// MinFreeBytes is the reserve of free disk space under which new keys are
+	// refused with [api.NoSpace]. The default is 1 GiB, or half of a smaller disk.
+	MinFreeBytes int64
+
+	// Metrics, if set, has the store's metrics until it is closed.
+	Metrics prometheus.Registerer
 
 	// Logger receives the store's logs. By default they are dropped.
 	Logger *slog.Logger
@@ -45,37 +52,33 @@ type Options struct {
 // Open opens the store in dir, creating it if dir is missing or empty. One
 // Store at a time can have a directory open.
 func Open(dir string, opts Options) (*api.Store, error) {
+	if opts.MinFreeBytes < 0 {
+		return nil, errors.New("min free bytes: must be positive")
+	}
+	opts.fs, opts.Logger = cmp.Or(opts.fs, vfs.Default), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	d, err := datadir.Open(dir, datadir.Standalone)
 	if err != nil {
 		return nil, err
 	}
-	latch := fault.NewLatch()
-	m, err := openState(d, latch, opts)
+	e, err := openEmbedded(d, opts)
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
-	latch.OnTrip(opts.OnFailure)
-	return api.NewStore(newEmbedded(d, m, latch, opts.wall), api.StoreOptions{Timeout: opts.Timeout}), nil
+	if err := errors.Join(claimDir(d), e.Meters.Register(e.Status)); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	e.Latch.OnTrip(opts.OnFailure)
+	return api.NewStore(e, api.StoreOptions{Timeout: opts.Timeout}), nil
 }
 
-func openState(d *datadir.Dir, latch *fault.Latch, opts Options) (machine.Machine, error) {
+// claimDir makes a new or restored directory a standalone store's.
+func claimDir(d *datadir.Dir) error {
 	id := d.Identity()
-	m, err := OpenMachine(machine.Config{
-		Dir:    d.Path("state"),
-		FS:     cmp.Or(opts.fs, vfs.Default),
-		Create: id.ClusterID == "",
-		Sync:   true,
-		Latch:  latch,
-		Logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-	})
-	if err != nil || id.ClusterID != "" {
-		return m, err
+	if id.ClusterID != "" {
+		return nil
 	}
-	id.ClusterID = datadir.NewID()
-	if err := d.Save(id); err != nil {
-		return nil, errors.Join(err, latch.Close(m.Close))
-	}
-	return m, nil
+	id.Mode, id.ClusterID = datadir.Standalone, datadir.NewID()
+	return d.Save(id)
 }
 
 // OpenMachine opens the bare state machine, for package raftfsm to drive with

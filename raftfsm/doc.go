@@ -11,5 +11,6 @@
 //   - A node that has lost its disk is a new member, and has no vote until it
 //     has caught up.
 //
-// The peer port has no authentication: keep it on a network that you trust.
+// Members come and go through [api.Admin]. [Check] and [Recover] work on the
+// directory of a node that is stopped.
 package raftfsm

@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/remote"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
@@ -39,9 +40,9 @@ type route struct {
 
 func newForwarder(r *replica) *forwarder {
 	const longestTry = 24 * time.Hour // each request brings its follower's own timeout
-	store := api.NewStore(leaderSide{r.pipeline, r}, api.StoreOptions{Timeout: longestTry})
+	store := api.NewStore(r.leaderSide(), api.StoreOptions{Timeout: longestTry})
 	f := &forwarder{replica: r, routes: map[string]*route{}, server: &http.Server{
-		Handler:           server.New(store, server.Options{}),
+		Handler:           server.New(store, server.Options{Insecure: true}), // the peer network has its own guard
 		ReadHeaderTimeout: time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(r.node.opts.Logger.Handler(), slog.LevelWarn),
@@ -114,10 +115,22 @@ func (f *forwarder) close() {
 	f.serving.Wait()
 }
 
-// leaderSide is the [api.Backend] that forwarded calls arrive at.
-type leaderSide struct {
-	executor
-	replica *replica
+// leaderSide is this node as a leader, and the [api.Backend] that forwarded calls
+// arrive at.
+type leaderSide struct{ replica *replica }
+
+func (r *replica) leaderSide() leaderSide { return leaderSide{r} }
+
+func (l leaderSide) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	return l.replica.pipeline.Execute(ctx, ops)
+}
+
+func (l leaderSide) List(ctx context.Context, list api.List) (api.Page, error) {
+	return l.replica.pipeline.List(ctx, list)
+}
+
+func (l leaderSide) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
+	return l.replica.changeMembers(ctx, change)
 }
 
 func (l leaderSide) Identity() api.Identity { return l.replica.identity() }

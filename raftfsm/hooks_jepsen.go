@@ -17,6 +17,8 @@ import (
 
 // installHooks makes the node obey the files of package faulthook.
 func installHooks(o *Options, dir string) {
+	o.keepToPeers = true
+
 	wall := o.wall
 	o.wall = func() time.Time {
 		text, _ := os.ReadFile(dir + faulthook.Clock)

@@ -30,14 +30,19 @@ type meeting struct {
 func (n *node) meetPeers() []meeting {
 	ctx, cancel := context.WithTimeout(n.life, meetTimeout)
 	defer cancel()
-	names := slices.DeleteFunc(n.opts.names(), func(name string) bool { return name == n.opts.Name })
+	self := n.hello()
+	names := self.Members
+	if len(names) == 0 {
+		names = self.Peers
+	}
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == n.opts.Name })
 	meetings := make([]meeting, len(names))
 	var asking sync.WaitGroup
 	for i, name := range names {
 		asking.Go(func() {
 			hello, err := n.network.Identify(ctx, name)
-			if err == nil && !slices.Equal(hello.Members, n.opts.names()) {
-				err = fmt.Errorf("it has other peers, %.200q", strings.Join(hello.Members, ","))
+			if err == nil && self.ClusterId == "" && hello.ClusterId == "" && !slices.Equal(hello.Peers, self.Peers) {
+				err = fmt.Errorf("it has other peers, %.200q", strings.Join(hello.Peers, ","))
 			}
 			meetings[i] = meeting{name, hello, err}
 		})
@@ -60,7 +65,7 @@ func (n *node) keepCompany() {
 		if n.life.Err() != nil {
 			return
 		}
-		trouble := describeTrouble(n.dir.Identity(), meetings)
+		trouble := describeTrouble(n.hello(), meetings)
 		if *n.trouble.Swap(&trouble) != trouble {
 			troubled = 0
 		}
@@ -83,7 +88,7 @@ func (n *node) checkCluster(meetings []meeting) error {
 	counts := map[string]int{}
 	for _, m := range meetings {
 		if other := m.hello.GetClusterId(); other != "" && other != own {
-			if counts[other]++; counts[other] >= majority(len(n.opts.Peers)) {
+			if counts[other]++; counts[other] >= majority(len(meetings)+1) {
 				return fmt.Errorf("%s belongs to cluster %s, but its peers are cluster %.40q; "+
 					"give this node its own directory, or an empty one to join them", n.dir.Path(""), own, other)
 			}
@@ -97,10 +102,14 @@ func (n *node) tryToJoin(meetings []meeting) error {
 	if !ok {
 		return nil
 	}
-	id.Name, id.Members = n.opts.Name, n.opts.names()
-	id.LogStore = string(cmp.Or(n.opts.LogStore, Bolt))
+	id.Name, id.LogStore = n.opts.Name, string(cmp.Or(n.opts.LogStore, Bolt))
 	if err := n.latch.Guard(func() error { return n.createStorage(id) }); err != nil {
 		return err
+	}
+	if id.Mode == datadir.Restored {
+		// The others must not write a first entry of their own. With none they
+		// cannot stand for election until this node has sent them its records.
+		id.Mode, id.Founders = datadir.Cluster, nil
 	}
 	// From here on the node is a member, whatever happens to it.
 	if err := n.dir.Save(id); err != nil {
@@ -113,23 +122,25 @@ func (n *node) tryToJoin(meetings []meeting) error {
 
 // chooseCluster returns a blank node's identity with the cluster to join.
 //
-// It adopts the cluster that its peers are in. If they are all blank, the first
-// by name founds one. It must have heard from every one of them, because a
-// silent peer may hold a cluster's data, and an empty one would take its place.
+// It adopts the cluster that its peers are in. If they are all blank, one founds a
+// cluster: the one that was restored, or else the first by name. It must have heard
+// from every one of them, because a silent peer may hold a cluster's data, and this
+// one would take its place.
 func chooseCluster(id datadir.Identity, name string, meetings []meeting) (datadir.Identity, bool) {
+	restored := id.Mode == datadir.Restored
 	blank := map[string]string{name: id.NodeID}
 	for _, m := range meetings {
 		switch {
-		case m.err != nil:
+		case m.err != nil || m.hello.Restored:
 		case m.hello.ClusterId == "":
 			blank[m.name] = m.hello.NodeId
-		case id.ClusterID == "":
-			id.ClusterID, id.Founders = m.hello.ClusterId, m.hello.Founders
-		case id.ClusterID != m.hello.ClusterId:
+		case restored, id.ClusterID != "" && id.ClusterID != m.hello.ClusterId:
 			return id, false
+		default:
+			id.ClusterID, id.Founders = m.hello.ClusterId, m.hello.Founders
 		}
 	}
-	if len(blank) > len(meetings) && (len(meetings) == 0 || name < meetings[0].name) {
+	if len(blank) > len(meetings) && (restored || len(meetings) == 0 || name < meetings[0].name) {
 		id.ClusterID, id.Founders = datadir.NewID(), blank
 	}
 	return id, id.ClusterID != ""
@@ -138,23 +149,35 @@ func chooseCluster(id datadir.Identity, name string, meetings []meeting) (datadi
 // isFounder reports whether the node has had a vote from the start.
 func isFounder(id datadir.Identity) bool { return id.Founders[id.Name] == id.NodeID }
 
-func describeTrouble(id datadir.Identity, meetings []meeting) string {
+const outsiderTrouble = "it is not a member; add it, or stop it"
+
+func describeTrouble(self *peer.Hello, meetings []meeting) string {
 	var troubles []string
+	excludes := func(h *peer.Hello) bool { return len(h.Members) > 0 && !slices.Contains(h.Members, self.Name) }
+	outsider := excludes(self)
 	for _, m := range meetings {
 		switch other := m.hello.GetClusterId(); {
 		case m.err != nil:
 			troubles = append(troubles, fmt.Sprintf("%s: %v", m.name, m.err))
-		case other != "" && other != id.ClusterID:
+		case self.Restored && m.hello.Restored:
+			troubles = append(troubles, m.name+" was restored too; restore one node, and start the others empty")
+		case self.Restored && other != "":
+			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q; a restored node founds a new one, once the others are empty", m.name, other))
+		case other != "" && other != self.ClusterId:
 			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q", m.name, other))
+		default:
+			outsider = outsider || excludes(m.hello)
 		}
 	}
 	switch {
+	case outsider:
+		return outsiderTrouble
 	case len(troubles) > 0:
 		return strings.Join(troubles, "; ")
-	case id.ClusterID == "":
-		return "every peer answers, and the first by name is to found the cluster"
+	case self.ClusterId == "":
+		return "every peer answers, and one of them is to found the cluster"
 	}
-	return "every peer answers, but none is elected yet; if a majority have lost their directories, none can be"
+	return "every peer answers, but none is elected yet; if a majority have lost their directories, recover from a survivor"
 }
 
 func majority(of int) int { return of/2 + 1 }

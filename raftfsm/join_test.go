@@ -143,7 +143,6 @@ func TestOpenRefusesWhatCannotWork(t *testing.T) {
 		"holds a standalone store":            func(dir *string, _ *Options) { *dir = standalone },
 		"but its peers are cluster":           func(dir *string, _ *Options) { *dir = other[0].dir },
 		"belongs to the node n1, not to n2":   func(_ *string, o *Options) { o.Name = "n2" },
-		"another cluster, of n1, n2, n3":      func(_ *string, o *Options) { o.Peers = map[string]string{"n1": n.address()} },
 		"stop what is using it":               func(_ *string, o *Options) { o.Listen = taken.Addr().String() },
 		`"n4" is not one of the peers`:        func(_ *string, o *Options) { o.Name = "n4" },
 		"n1 and n2 have the same address":     func(_ *string, o *Options) { o.Peers["n2"] = n.address() },

@@ -23,17 +23,32 @@ type leaderLog struct {
 	provenTerm atomic.Uint64
 }
 
-func (l *leaderLog) notLeader() error { return fault.Unavailable("%s is not the leader", l.self.Name) }
+func (r *replica) notLeader() error { return fault.Unavailable("%s is not the leader", r.self.Name) }
+
+// failure returns Raft's error for an entry as the contract's.
+func (r *replica) failure(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
+		return r.notLeader()
+	}
+	return fault.Unknown("%s: %w", r.self.Name, err) // the entry may be in the log, and a later leader may commit it
+}
+
+// NoSpace counts every voter's disk. One that filled would stop, and leave the others,
+// which hold the same records, with no room either and nobody to spare.
+func (l *leaderLog) NoSpace() bool {
+	s := l.roster.survey.Load()
+	return s != nil && s.noSpace || l.node.space.Read().Low
+}
 
 func (l *leaderLog) Append(entry machine.Entry) ([][]api.Result, error) {
 	l.proposals.Add(1)
 	defer l.proposals.Add(-1)
 	future := l.raft.Apply(entry.Encode(max(l.roster.version.Load(), minVersion)), 0)
-	switch err := future.Error(); {
-	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
-		return nil, l.notLeader()
-	case err != nil: // the entry may be in the log, and a later leader may commit it
-		return nil, fault.Unknown("%s: %w", l.self.Name, err)
+	if err := l.failure(future.Error()); err != nil {
+		return nil, err
 	}
 	result, _ := future.Response().(applied)
 	if result.err != nil {

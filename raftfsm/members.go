@@ -13,12 +13,23 @@ import (
 )
 
 // To Raft, a member's address is "id@name". The dialler needs the id, to reach
-// no other node, and finds the name's host in its own peer list.
+// no other node, and finds the name's host in its own peer list. An operator may
+// assign a host:port to a member, which then follows after another "@".
 func addressOf(m peer.Member) raft.ServerAddress { return raft.ServerAddress(m.ID + "@" + m.Name) }
 
+func withAssigned(m peer.Member, assigned string) raft.ServerAddress {
+	return raft.ServerAddress(strings.TrimSuffix(string(addressOf(m))+"@"+assigned, "@"))
+}
+
+func parseAddress(address raft.ServerAddress) (m peer.Member, assigned string) {
+	m.ID, m.Name, _ = strings.Cut(string(address), "@")
+	m.Name, assigned, _ = strings.Cut(m.Name, "@")
+	return m, assigned
+}
+
 func memberAt(address raft.ServerAddress) peer.Member {
-	id, name, _ := strings.Cut(string(address), "@")
-	return peer.Member{ID: id, Name: name}
+	m, _ := parseAddress(address)
+	return m
 }
 
 func voter(m peer.Member) raft.Server {
@@ -39,6 +50,32 @@ func (r *replica) members() (members []peer.Member) {
 		members = append(members, memberAt(server.Address))
 	}
 	return members
+}
+
+// names returns the members' names in order.
+func (r *replica) names() (names []string) {
+	for _, m := range r.members() {
+		names = append(names, m.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// named returns the members that have a name. If there are several, the last is
+// replacing the others.
+func (r *replica) named(name string) []peer.Member {
+	return slices.DeleteFunc(r.members(), func(m peer.Member) bool { return m.Name != name })
+}
+
+// assigned returns the address that a member was assigned, or "". One with no id is
+// the last of its name.
+func (r *replica) assigned(of peer.Member) string {
+	for _, server := range slices.Backward(r.servers()) {
+		if m, assigned := parseAddress(server.Address); m.Name == of.Name && (of.ID == "" || of.ID == m.ID) {
+			return assigned
+		}
+	}
+	return ""
 }
 
 func (r *replica) voters() (voters []peer.Member) {

@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"io"
 	"sync"
 	"sync/atomic"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/diskspace"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/metrics"
+	"github.com/onceward/onceward/internal/relay"
 	"github.com/onceward/onceward/internal/resend"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
@@ -40,6 +43,8 @@ type node struct {
 	dir     *datadir.Dir
 	latch   *fault.Latch
 	network *peer.Network
+	space   *diskspace.Watch
+	meters  *metrics.Meters
 	resend  resend.Policy
 
 	replica atomic.Pointer[replica] // nil until the node has joined
@@ -63,17 +68,19 @@ func open(path string, opts Options) (*node, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	n := &node{opts: opts, dir: dir, latch: fault.NewLatch()}
+	n := &node{opts: opts, dir: dir, latch: fault.NewLatch(), meters: metrics.New(opts.Metrics)}
+	n.space = diskspace.New(opts.fs, path, opts.MinFreeBytes, opts.Logger)
 	n.life, n.end = context.WithCancelCause(context.Background())
-	n.resend = resend.Policy{Life: n.life}
+	n.resend = resend.Policy{Life: n.life, Elsewhere: func() bool { return *n.trouble.Load() == outsiderTrouble }}
 	n.trouble.Store(new("it has just started"))
-	n.network = peer.Listen(listener, n.hello(), opts.Peers)
+	n.network = peer.Listen(listener, n.hello(), opts.Peers, opts.TLS)
 
-	if dir.Identity().ClusterID != "" {
-		if err := n.resume(); err != nil {
-			_ = n.Close()
-			return nil, err
-		}
+	if err = n.meters.Register(n.Status); err == nil && dir.Identity().ClusterID != "" {
+		err = n.resume()
+	}
+	if err != nil {
+		_ = n.Close()
+		return nil, err
 	}
 	n.latch.OnTrip(n.halt)
 	n.latch.OnTrip(opts.OnFailure)
@@ -93,9 +100,6 @@ func openDir(path string, opts *Options) (*datadir.Dir, error) {
 	case id.Name != opts.Name:
 		err = fmt.Errorf("%s belongs to the node %s, not to %s; use that name, or give each node a directory of its own",
 			path, id.Name, opts.Name)
-	case !slices.Equal(id.Members, opts.names()):
-		err = fmt.Errorf("%s belongs to another cluster, of %s; list those peers, or use an empty directory",
-			path, strings.Join(id.Members, ", "))
 	case !LogStore(id.LogStore).known():
 		err = fmt.Errorf("%s has the log store %.40q; use a newer onceward", path, id.LogStore)
 	case opts.LogStore != "" && opts.LogStore != LogStore(id.LogStore):
@@ -117,11 +121,15 @@ func (n *node) resume() error {
 
 func (n *node) hello() *peer.Hello {
 	id := n.dir.Identity()
-	return &peer.Hello{
+	hello := &peer.Hello{
 		MinVersion: minVersion, MaxVersion: n.opts.maxVersion,
-		ClusterId: id.ClusterID, NodeId: id.NodeID, Founders: id.Founders,
-		Name: n.opts.Name, Members: n.opts.names(), ClientAddress: n.opts.ClientAddress,
+		ClusterId: id.ClusterID, NodeId: id.NodeID, Founders: id.Founders, Restored: id.Mode == datadir.Restored,
+		Name: n.opts.Name, Peers: n.opts.names(), ClientAddress: n.opts.ClientAddress,
 	}
+	if r := n.replica.Load(); r != nil {
+		hello.Members = r.names()
+	}
+	return hello
 }
 
 // halt takes a failed node out of its cluster, as a crash would.
@@ -135,12 +143,14 @@ func (n *node) halt(err error) {
 }
 
 func (n *node) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
-	return n.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) {
-		leader, err := n.leader()
-		if err != nil {
-			return nil, err
-		}
-		return leader.Execute(ctx, ops)
+	return n.meters.Call(ops, func() ([]api.Result, error) {
+		return n.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) {
+			leader, err := n.leader()
+			if err != nil {
+				return nil, err
+			}
+			return leader.Execute(ctx, ops)
+		})
 	})
 }
 
@@ -154,10 +164,41 @@ func (n *node) List(ctx context.Context, list api.List) (api.Page, error) {
 	})
 }
 
-// executor is the leader's pipeline, here or at the end of a connection.
+func (n *node) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
+	return resend.Write(ctx, n.resend, func() ([]api.Member, error) {
+		leader, err := n.leader()
+		if err != nil {
+			return nil, err
+		}
+		return leader.ChangeMembers(ctx, change)
+	})
+}
+
+// Backup writes this node's own state, once that has all that the leader's had.
+func (n *node) Backup(ctx context.Context, w *io.PipeWriter) error {
+	status, err := resend.Read(ctx, n.resend, func() (api.Status, error) {
+		leader, err := n.leader()
+		if err == nil { // after a lookup, it has applied all that was answered before
+			_, err = leader.Execute(ctx, []api.Op{api.Lookup{Namespace: api.DefaultNamespace, Key: relay.ReadyKey}})
+		}
+		if err != nil {
+			return api.Status{}, err
+		}
+		return leader.Status(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	r := n.replica.Load()
+	return r.pipeline.Backup(ctx, status.AppliedIndex, r.cluster, w)
+}
+
+// executor is the leader, here or at the end of a connection.
 type executor interface {
 	Execute(context.Context, []api.Op) ([]api.Result, error)
 	List(context.Context, api.List) (api.Page, error)
+	ChangeMembers(context.Context, membership.Change) ([]api.Member, error)
+	Status(context.Context) (api.Status, error)
 }
 
 func (n *node) joined() (*replica, error) {
@@ -176,7 +217,7 @@ func (n *node) leader() (executor, error) {
 	case peer.Member{}:
 		return nil, fault.Unavailable("%s knows no leader: %s", n.opts.Name, *n.trouble.Load())
 	case r.self:
-		return r.pipeline, nil
+		return r.leaderSide(), nil
 	default:
 		return r.forwarder.to(leader)
 	}
@@ -184,6 +225,7 @@ func (n *node) leader() (executor, error) {
 
 func (n *node) Close() error {
 	n.end(fault.ErrClosed)
+	n.meters.Unregister()
 	return n.latch.Close(func() (err error) {
 		n.background.Wait()
 		if r := n.replica.Load(); r != nil {

@@ -2,20 +2,23 @@ package raftfsm
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"net"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/loopback"
+	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
 // Defaults for [Options].
@@ -28,8 +31,6 @@ const (
 	maxMembers         = 9
 	minElectionTimeout = 50 * time.Millisecond
 )
-
-var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
 // LogStore is what keeps the entries of a node's Raft log. Either syncs every
 // entry, and the term and vote are always in Bolt.
@@ -49,14 +50,25 @@ type Options struct {
 	Name string
 
 	// Peers has the host:port of every member's peer port, this node's too, by
-	// name. Give each node the same names, at most 9. The addresses are only
-	// how this node reaches the others, and may change between runs.
+	// name; at most 9. The nodes that found a cluster need the same names. After
+	// that the cluster knows its members, and a node finds one that was added or
+	// moved without having it here. The addresses may change between runs.
 	Peers map[string]string
 
 	// Listen is the address to bind the peer port to, if it is not this node's
 	// own in Peers. Or give a Listener, which the node then owns.
 	Listen   string
 	Listener net.Listener
+
+	// TLS, if set, makes every connection between nodes mutual TLS. It is called for
+	// each, so certificates can change; the Config method of a certs.Source does that.
+	// Two fields are used. Certificates must be valid for Name, as a server and as a
+	// client. RootCAs must sign for this cluster alone: whoever it signs for is a peer.
+	TLS func() *tls.Config
+
+	// Insecure permits a peer port beyond loopback without TLS. Whoever can reach
+	// it can then read and change everything.
+	Insecure bool
 
 	// ClientAddress, if set, is shown in every member's status as the address
 	// of this node's HTTP API.
@@ -79,6 +91,13 @@ type Options struct {
 	// directory remembers its own, and refuses another. Nodes need not agree.
 	LogStore LogStore
 
+	// MinFreeBytes is the reserve of free disk space. While any voter has less, new
+	// keys are refused with [api.NoSpace]. The default is 1 GiB, or half of a smaller disk.
+	MinFreeBytes int64
+
+	// Metrics, if set, has the node's metrics until it is closed.
+	Metrics prometheus.Registerer
+
 	// Logger receives the node's logs. By default they are dropped.
 	Logger *slog.Logger
 
@@ -91,6 +110,7 @@ type Options struct {
 	wall           func() time.Time
 	maxVersion     uint32
 	beforeLogWrite func()
+	keepToPeers    bool // ignore assigned addresses, which would bypass a test's relays
 }
 
 // complete checks the options and fills in their defaults.
@@ -118,8 +138,17 @@ func (o *Options) complete() error {
 		return fmt.Errorf("election timeout: %s is under the least, %s", o.ElectionTimeout, minElectionTimeout)
 	case o.SnapshotBytes < 0:
 		return errors.New("snapshot bytes: must be positive")
+	case o.MinFreeBytes < 0:
+		return errors.New("min free bytes: must be positive")
 	case o.LogStore != "" && !o.LogStore.known():
 		return fmt.Errorf("log store: %.40q is neither %s nor %s", o.LogStore, Bolt, Pebble)
+	case o.TLS != nil:
+		if err := peer.CheckTLS(o.TLS(), o.Name); err != nil {
+			return fmt.Errorf("tls: %w", err)
+		}
+	case !o.Insecure && !loopback.Address(o.address()):
+		return fmt.Errorf("the peer port, %s, is beyond loopback and has no TLS, so whoever reached it could change every record; "+
+			"give the node a certificate and its CA, or say that it is insecure", o.address())
 	}
 	return nil
 }
@@ -131,13 +160,10 @@ func checkPeers(peers map[string]string) error {
 	owners := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(peers)) {
 		address := peers[name]
-		_, portText, _ := net.SplitHostPort(address)
-		switch port, err := strconv.ParseUint(portText, 10, 16); {
-		case !validName.MatchString(name):
-			return fmt.Errorf("%.64q is not a name; use up to 63 letters, digits, dots, dashes and underscores", name)
-		case err != nil || port == 0:
-			return fmt.Errorf("the address of %s, %.100q, must be host:port, such as 10.0.0.1:7401", name, address)
-		case owners[address] != "":
+		if err := cmp.Or(membership.CheckName(name), membership.CheckAddress(name, address)); err != nil {
+			return err
+		}
+		if owners[address] != "" {
 			return fmt.Errorf("%s and %s have the same address, %s", owners[address], name, address)
 		}
 		owners[address] = name
@@ -148,11 +174,19 @@ func checkPeers(peers map[string]string) error {
 // names returns the members' names in order.
 func (o *Options) names() []string { return slices.Sorted(maps.Keys(o.Peers)) }
 
+// address returns where the peer port is, or is to be.
+func (o *Options) address() string {
+	if o.Listener != nil {
+		return o.Listener.Addr().String()
+	}
+	return cmp.Or(o.Listen, o.Peers[o.Name])
+}
+
 func (o *Options) listen() (net.Listener, error) {
 	if o.Listener != nil {
 		return o.Listener, nil
 	}
-	listener, err := net.Listen("tcp", cmp.Or(o.Listen, o.Peers[o.Name]))
+	listener, err := net.Listen("tcp", o.address())
 	if err != nil {
 		return nil, fmt.Errorf("open the peer port: %w; stop what is using it, or listen on another address", err)
 	}

@@ -80,6 +80,7 @@ type outage struct {
 // reboot gives the node, which must be stopped, what o has left.
 func (b *bareNode) reboot(o outage) {
 	must(b.t, os.WriteFile(b.node.dir.Path(logFile), o.log, 0o600))
+	must(b.t, os.RemoveAll(b.node.dir.Path(logFile+".highwater"))) // that of a later log
 	b.mount(o.files)
 }
 

@@ -40,7 +40,8 @@ type replica struct {
 	laggards  laggards
 	proposals atomic.Int32 // entries whose results this node is waiting for
 
-	background sync.WaitGroup
+	alterations chan func() // of the members
+	background  sync.WaitGroup
 }
 
 func (n *node) raftConfig() *raft.Config {
@@ -60,7 +61,7 @@ func (n *node) raftConfig() *raft.Config {
 
 func (n *node) startReplica() error {
 	id := n.dir.Identity()
-	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}}
+	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}, alterations: make(chan func())}
 	truncator := newTruncator(n.opts.SnapshotBytes, &r.laggards)
 	if err := n.latch.Guard(func() error { return r.startRaft(truncator) }); err != nil {
 		return err
@@ -69,10 +70,15 @@ func (n *node) startReplica() error {
 	r.prober = peer.NewProber(n.network)
 	r.leaderLog = &leaderLog{replica: r}
 	r.pipeline = pipeline.New(pipeline.Config{
-		Log: r.leaderLog, Machine: r.machine, Latch: n.latch, Writers: entriesInFlight, Readers: probesInFlight,
+		Log: r.leaderLog, Machine: r.machine, Latch: n.latch, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
+		Writers: entriesInFlight, Readers: probesInFlight,
 	})
 	r.forwarder = newForwarder(r)
 	n.network.ServeProbes(r.report)
+	if !n.opts.keepToPeers {
+		n.network.SetAssigned(r.assigned)
+	}
+	r.background.Go(r.runAlterations)
 
 	r.background.Go(func() { every(n.life, clockInterval, r.raft.LeaderCh(), r.leaderLog.agreeOnTime) })
 	r.background.Go(func() { every(n.life, rosterInterval, nil, r.tendMembers) })
@@ -111,6 +117,7 @@ func (r *replica) report() *peer.Report {
 		Wall:         int64(clock.Of(r.node.opts.wall())),
 		AppliedIndex: r.machine.Position().Index,
 		MaxVersion:   r.node.opts.maxVersion,
+		NoSpace:      r.node.space.Read().Low,
 	}
 }
 

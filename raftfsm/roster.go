@@ -1,106 +1,125 @@
 package raftfsm
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
 const rosterInterval = 250 * time.Millisecond
 
-// roster is what the leader has learnt of the members.
+// roster is what this node has learnt of the members.
 type roster struct {
 	// Only tendMembers uses these.
-	versions  map[peer.Member]uint32 // the highest that each supports; nil before a leader's first round
-	caughtUp  uint64                 // what this leader had applied one round ago
 	wasLeader peer.Member
+	wasTerm   uint64
 
-	version atomic.Uint32            // the highest that all support
-	silent  atomic.Pointer[[]string] // the names that did not answer the last round
+	version atomic.Uint32          // the highest that all support
+	survey  atomic.Pointer[survey] // nil unless this node leads
 }
 
-// tendMembers keeps the configuration in step with the peer list: on the
-// leader, it replaces members that have lost their disks, and gives a vote to
-// those that have caught up.
+// survey is what the members said in one round of probes.
+type survey struct {
+	health   map[peer.Member]api.Health
+	versions map[peer.Member]uint32 // the highest that each supports
+	applied  uint64                 // by the leader, when it asked
+	noSpace  bool                   // on a voter that answered
+}
+
+// tendMembers has the leader survey the members. It replaces those that have lost
+// their disks, and gives a vote to those that have caught up.
 func (r *replica) tendMembers() {
 	r.noteLeader()
+	r.node.network.SetSelf(r.node.hello())
 	if r.raft.State() != raft.Leader {
 		r.prober.Keep(nil)
-		r.roster.silent.Store(nil)
+		r.roster.survey.Store(nil)
 		r.roster.version.Store(minVersion)
-		r.roster.versions = nil
 		return
 	}
-	members, voters := r.members(), r.voters()
+	members := r.members()
 	r.prober.Keep(members)
-	silent := r.node.opts.names()
-	versions := map[peer.Member]uint32{}
+	last := r.roster.survey.Load()
+	next := r.survey(members, cmp.Or(last, new(survey)))
+	r.roster.survey.Store(next)
+	r.roster.version.Store(commonVersion(members, next.versions))
+
+	for _, m := range members {
+		var err error
+		switch health, named := next.health[m], r.named(m.Name); {
+		case len(named) > 1 && m != named[len(named)-1]:
+			err = r.alter(r.node.life, func() error { return r.retire(m) })
+		case health.Silent:
+			err = r.replaceIfNew(m)
+		case len(named) == 1 && !slices.Contains(r.voters(), m) && last != nil && health.AppliedIndex >= last.applied:
+			err = r.alter(r.node.life, func() error { return r.promote(m) })
+		}
+		if err != nil && r.node.life.Err() == nil {
+			r.node.opts.Logger.Warn("a change of members failed, and will be tried again", "member", m.Name, "error", err)
+		}
+	}
+}
+
+func (r *replica) survey(members []peer.Member, last *survey) *survey {
+	s := &survey{health: map[peer.Member]api.Health{}, versions: map[peer.Member]uint32{}, applied: r.machine.Position().Index}
+	for _, m := range members {
+		s.health[m], s.versions[m] = api.Health{Silent: true, AppliedIndex: last.health[m].AppliedIndex}, last.versions[m]
+	}
+	began, voters, clocks := time.Now(), r.voters(), map[peer.Member]clock.Time{}
 	for reply := range r.ask(r.node.life, members) {
-		if reply.Err != nil {
-			versions[reply.From] = r.roster.versions[reply.From]
-			continue
-		}
-		versions[reply.From] = reply.Report.MaxVersion
-		silent = slices.DeleteFunc(silent, func(name string) bool { return name == reply.From.Name })
-		if !slices.Contains(voters, reply.From) && r.roster.versions != nil && reply.Report.AppliedIndex >= r.roster.caughtUp {
-			server := voter(reply.From)
-			r.change("promoted a member", reply.From, r.raft.AddVoter(server.ID, server.Address, 0, 0))
+		if m, report := reply.From, reply.Report; reply.Err == nil {
+			s.health[m], s.versions[m] = api.Health{AppliedIndex: report.AppliedIndex, NoSpace: report.NoSpace}, report.MaxVersion
+			s.noSpace = s.noSpace || report.NoSpace && slices.Contains(voters, m)
+			clocks[m] = clock.Time(report.Wall).Add(-reply.Received.Sub(began))
 		}
 	}
-	r.roster.versions, r.roster.caughtUp = versions, r.machine.Position().Index
-	r.roster.version.Store(commonVersion(members, versions))
-	r.roster.silent.Store(&silent)
-	for _, name := range silent {
-		r.replaceIfNew(name, members)
+	sorted := slices.Sorted(maps.Values(clocks))
+	for m, health := range s.health {
+		health.Lag = s.applied - min(s.applied, health.AppliedIndex)
+		if !health.Silent {
+			health.ClockOffsetSeconds = (time.Duration(clocks[m]-sorted[(len(sorted)-1)/2]) * time.Microsecond).Seconds()
+		}
+		s.health[m] = health
 	}
+	return s
 }
 
-// replaceIfNew admits the node at a name's address, if it has an id that is not
-// a member. Only that address is believed, so a stray node that takes the name
-// elsewhere evicts nobody.
-func (r *replica) replaceIfNew(name string, members []peer.Member) {
-	hello, err := r.node.network.Identify(r.node.life, name)
-	if err != nil || hello.ClusterId != r.cluster {
-		return
+// replaceIfNew admits the node at a member's address, if it has another id. Only that
+// address is believed, so a stray node that takes the name elsewhere evicts nobody.
+func (r *replica) replaceIfNew(old peer.Member) error {
+	assigned := r.assigned(old)
+	hello, _ := r.node.network.Identify(r.node.life, old.Name)
+	if hello.GetClusterId() != r.cluster || hello.NodeId == old.ID {
+		return nil
 	}
-	newcomer := peer.Member{ID: hello.NodeId, Name: name}
-	for _, old := range members {
-		if old.ID == newcomer.ID {
-			return
+	return r.alter(r.node.life, func() error {
+		if !slices.Contains(r.named(old.Name), old) || r.assigned(peer.Member{Name: old.Name}) != assigned {
+			return nil // an operator has removed or moved it meanwhile
 		}
-	}
-	for _, old := range members {
-		if old.Name == name && !r.change("removed a member that has lost its directory", old, r.raft.RemoveServer(raft.ServerID(old.ID), 0, 0)) {
-			return
-		}
-	}
-	server := voter(newcomer)
-	r.change("added a member without a vote", newcomer, r.raft.AddNonvoter(server.ID, server.Address, 0, 0))
-}
-
-func (r *replica) change(did string, member peer.Member, done raft.Future) bool {
-	log := r.node.opts.Logger.With("member", member.Name, "id", member.ID)
-	err := done.Error()
-	if err != nil {
-		log.Warn("a change of members failed, and will be tried again", "error", err)
-	} else {
-		log.Info(did)
-	}
-	return err == nil
+		return r.admit(peer.Member{ID: hello.NodeId, Name: old.Name}, assigned)
+	})
 }
 
 func (r *replica) noteLeader() {
-	leader := r.leader()
-	switch leader {
-	case peer.Member{}:
-	case r.roster.wasLeader: // so one that handed over has had a round to reply
+	leader, term := r.leader(), r.raft.CurrentTerm()
+	switch {
+	case leader == peer.Member{}:
+	case leader == r.roster.wasLeader && term == r.roster.wasTerm: // so one that handed over has had a round to reply
 		r.forwarder.keepOnly(leader)
 	default:
-		r.node.opts.Logger.Info("the cluster has a leader", "leader", leader.Name, "term", r.raft.CurrentTerm())
+		r.node.opts.Logger.Info("the cluster has a leader", "leader", leader.Name, "term", term)
+		if r.roster.wasTerm != 0 && term != r.roster.wasTerm {
+			r.node.meters.LeaderChanged()
+		}
+		r.roster.wasTerm = term
 	}
 	r.roster.wasLeader = leader
 }

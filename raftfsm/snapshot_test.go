@@ -13,12 +13,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/testkit"
 )
 
 // generation names the node's database, which changes only by a restore.
 func (n *testNode) generation() string {
-	paths, _ := filepath.Glob(filepath.Join(n.dir, stateDir, "db-*"))
+	paths, _ := filepath.Glob(filepath.Join(n.dir, datadir.StateDir, "db-*"))
 	if len(paths) != 1 {
 		n.t.Fatalf("%s has the databases %v", n.opts.Name, paths)
 	}

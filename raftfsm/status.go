@@ -1,8 +1,11 @@
 package raftfsm
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -59,30 +62,63 @@ func (n *node) StateHash(ctx context.Context, index uint64) (api.StateHash, erro
 }
 
 func (r *replica) describe(status *api.Status) {
-	at := r.machine.Position()
-	status.Leader, status.Term = r.leader().Name, r.raft.CurrentTerm()
-	status.AppliedIndex, status.Now = at.Index, at.Clock.UTC()
+	problems := r.pipeline.Describe(status)
+	status.Identity, status.Leader, status.Term = r.identity(), r.leader().Name, r.raft.CurrentTerm()
+	status.Members = r.describeMembers()
 	if newest := r.snapshots.Newest(); newest != nil {
 		status.SnapshotIndex = newest.Index
 	}
-	for _, server := range r.servers() {
-		member := memberAt(server.Address)
-		status.Members = append(status.Members, api.Member{
-			Name: member.Name, ID: member.ID, Voter: server.Suffrage == raft.Voter,
-			PeerAddress: r.node.opts.Peers[member.Name], ClientAddress: r.node.network.ClientAddress(member.Name),
-		})
+	for _, member := range status.Members {
+		switch health := cmp.Or(member.Health, new(api.Health)); {
+		case member.PeerAddress == "":
+			problems = append(problems, "the member "+member.Name+" is not among its peers")
+		case member.Health == nil && status.Role == api.RoleLeader:
+			problems = append(problems, "it has yet to hear from "+member.Name)
+		case health.NoSpace && member.ID == r.self.ID: // that has been said, with figures
+		case health.Problem != "":
+			problems = append(problems, health.Problem)
+		}
 	}
-	slices.SortFunc(status.Members, func(a, b api.Member) int { return strings.Compare(a.Name, b.Name) })
-
-	if status.Role != api.RoleLeader {
-		return
-	}
-	var problems []string
-	if silent := r.roster.silent.Load(); silent != nil && len(*silent) > 0 {
-		problems = append(problems, "no answer from "+strings.Join(*silent, ", "))
-	}
-	if c := r.leaderLog.clock.Load(); c != nil && c.term == status.Term && c.trouble != nil {
+	if c := r.leaderLog.clock.Load(); status.Role == api.RoleLeader && c != nil && c.term == status.Term && c.trouble != nil {
 		problems = append(problems, "no agreement on the time: "+c.trouble.Error())
 	}
 	status.Problem = strings.Join(problems, "; ")
+}
+
+func (r *replica) describeMembers() []api.Member {
+	members, survey := []api.Member{}, cmp.Or(r.roster.survey.Load(), new(survey))
+	for _, server := range r.servers() {
+		m := memberAt(server.Address)
+		member := api.Member{
+			Name: m.Name, ID: m.ID, Voter: server.Suffrage == raft.Voter,
+			PeerAddress: r.node.network.Address(m), ClientAddress: r.node.network.ClientAddress(m.Name),
+		}
+		if health, surveyed := survey.health[m]; surveyed && r.raft.State() == raft.Leader {
+			health.Problem = problemOf(member, health)
+			member.Health = &health
+		}
+		members = append(members, member)
+	}
+	slices.SortStableFunc(members, func(a, b api.Member) int { return strings.Compare(a.Name, b.Name) })
+	return members
+}
+
+// Past these, a member has a problem.
+const (
+	maxLag         = 5000 // entries
+	maxClockOffset = maxClockSkew / 2
+)
+
+func problemOf(m api.Member, h api.Health) string {
+	switch {
+	case h.Silent:
+		return "no answer from " + m.Name
+	case h.NoSpace:
+		return "the disk of " + m.Name + " is nearly full, so new keys are refused"
+	case math.Abs(h.ClockOffsetSeconds) > maxClockOffset.Seconds():
+		return fmt.Sprintf("the clock of %s is off by %+.1fs", m.Name, h.ClockOffsetSeconds)
+	case !m.Voter || h.Lag > maxLag:
+		return fmt.Sprintf("%s is catching up, %d entries behind", m.Name, h.Lag)
+	}
+	return ""
 }

@@ -19,7 +19,6 @@ import (
 // What a node's directory holds, besides its identity.
 const (
 	logFile      = "raft.db"
-	stateDir     = "state"
 	snapshotsDir = "snapshots"
 )
 
@@ -39,21 +38,42 @@ type storage struct {
 // createStorage lays out a blank node's directory, afresh if an earlier try was
 // cut short. Every founder writes the same first entry, so any of them can lead.
 func (n *node) createStorage(id datadir.Identity) error {
-	if err := n.opts.fs.RemoveAll(n.dir.Path(stateDir)); err != nil {
+	restored := id.Mode == datadir.Restored
+	err := n.opts.fs.RemoveAll(n.dir.Path(snapshotsDir))
+	if err == nil && !restored {
+		err = n.opts.fs.RemoveAll(n.dir.Path(datadir.StateDir))
+	}
+	if err != nil {
 		return err
 	}
 	s, err := n.openStorage(id, true, nil)
 	if err != nil {
 		return err
 	}
+	var founders raft.Configuration
+	for _, name := range slices.Sorted(maps.Keys(id.Founders)) {
+		founders.Servers = append(founders.Servers, voter(peer.Member{ID: id.Founders[name], Name: name}))
+	}
 	if isFounder(id) {
-		var founders raft.Configuration
-		for _, name := range slices.Sorted(maps.Keys(id.Founders)) {
-			founders.Servers = append(founders.Servers, voter(peer.Member{ID: id.Founders[name], Name: name}))
-		}
 		err = raft.BootstrapCluster(n.raftConfig(), s.log, s.stable, s.snapshots, nil, founders)
 	}
+	if err == nil && restored {
+		err = s.snapshotRestored(founders)
+	}
 	return errors.Join(err, s.close())
+}
+
+// snapshotRestored makes restored records a snapshot of the first term, with the log
+// to go on from their index. That is past the first entry, which finishInstall then
+// deletes, so that every other node needs the snapshot.
+func (s *storage) snapshotRestored(founders raft.Configuration) error {
+	const firstTerm, firstIndex = 1, 1
+	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, max(s.machine.Position().Index, firstIndex+1), firstTerm, founders, firstIndex, nil)
+	if err != nil {
+		return err
+	}
+	_ = sink.(*snapshot.Sink).Fill(s.machine.Checkpoint) // Close returns its error
+	return sink.Close()
 }
 
 func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (_ *storage, err error) {
@@ -65,23 +85,27 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir)); err != nil {
 		return nil, err
 	}
-	s.stable, err = openLog(logstore.Config{
-		Path: n.dir.Path(logFile), NodeID: id.NodeID, Latch: n.latch,
-		Pebble: LogStore(id.LogStore) == Pebble, FS: n.opts.fs, Logger: n.opts.Logger,
-	})
+	s.stable, err = openLog(n.logConfig(id))
 	if err != nil {
 		return nil, err
 	}
 	s.stable.BeforeWrite = n.opts.beforeLogWrite
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
 	s.machine, err = engine.OpenMachine(machine.Config{
-		Dir: n.dir.Path(stateDir), FS: n.opts.fs, Create: create,
-		Latch: n.latch, Logger: n.opts.Logger, OnReclaim: onReclaim,
+		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create && id.Mode != datadir.Restored,
+		Latch: n.latch, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
 	})
 	if err != nil {
 		return nil, errors.Join(err, s.stable.Close())
 	}
 	return s, nil
+}
+
+func (n *node) logConfig(id datadir.Identity) logstore.Config {
+	return logstore.Config{
+		Path: n.dir.Path(logFile), NodeID: id.NodeID, Latch: n.latch, Meters: n.meters,
+		Pebble: LogStore(id.LogStore) == Pebble, FS: n.opts.fs, Logger: n.opts.Logger,
+	}
 }
 
 // finishInstall completes the install of a snapshot that a crash cut short.

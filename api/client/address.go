@@ -7,13 +7,15 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/onceward/onceward/internal/loopback"
 )
 
 const defaultPort = "7400"
 
 // baseURL turns an address as people write it into the URL that paths are
 // appended to: "host:port", ":port", "host", or a URL with or without a path.
-func baseURL(addr string) (string, error) {
+func baseURL(addr string, opts Options) (string, error) {
 	text := strings.TrimSpace(addr)
 	hasScheme := strings.Contains(text, "://")
 	if !hasScheme {
@@ -27,9 +29,14 @@ func baseURL(addr string) (string, error) {
 		return "", fmt.Errorf("address %q: write one host:port, such as 127.0.0.1:7400, or one URL", addr)
 	case u.Scheme != "http" && u.Scheme != "https":
 		return "", fmt.Errorf("address %q: the scheme must be http or https", addr)
+	case hasScheme && u.Scheme == "http" && opts.TLS != nil:
+		return "", fmt.Errorf("address %q: says http, but TLS is asked for too", addr)
 	}
 	if !hasScheme {
 		u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), defaultPort))
+		if opts.TLS != nil || opts.AccessToken != "" && !loopback.Host(u.Hostname()) {
+			u.Scheme = "https"
+		}
 	}
 	return strings.TrimRight(u.String(), "/"), nil
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"crypto/tls"
 	"strings"
 	"testing"
 )
@@ -16,16 +17,35 @@ func TestAddressesAsPeopleWriteThem(t *testing.T) {
 		"HTTP://localhost:7400/":    "http://localhost:7400",
 		"https://example.com/once/": "https://example.com/once",
 	} {
-		if got, err := baseURL(" " + addr + "\n"); got != want || err != nil {
+		if got, err := baseURL(" "+addr+"\n", Options{}); got != want || err != nil {
 			t.Errorf("%q: got %q, %v; want %q", addr, got, err, want)
 		}
 	}
 	for _, addr := range []string{"", "7400", "a:1,b:2", "a:1;b:2", "a b", "a:port", "a:0", "a:70000", "tcp://a:1", "a:1?x=1", "::1", "n1=a:1"} {
-		if got, err := baseURL(addr); err == nil {
+		if got, err := baseURL(addr, Options{}); err == nil {
 			t.Errorf("%q: got %q, want an error", addr, got)
 		}
 	}
-	if _, err := baseURL("http://me:secret@a:1"); err == nil || strings.Contains(err.Error(), "secret") {
+	if _, err := baseURL("http://me:secret@a:1", Options{}); err == nil || strings.Contains(err.Error(), "secret") {
 		t.Errorf("got %v, want an error without the password", err)
+	}
+}
+
+func TestATokenIsNotSentInTheClearByMistake(t *testing.T) {
+	token, secure := Options{AccessToken: "t"}, Options{TLS: new(tls.Config)}
+	for _, c := range []struct {
+		addr string
+		opts Options
+		want string
+	}{
+		{"10.0.0.1", token, "https://10.0.0.1:7400"},
+		{"http://10.0.0.1:7400", token, "http://10.0.0.1:7400"},
+		{"localhost", token, "http://localhost:7400"},
+		{"localhost", secure, "https://localhost:7400"},
+		{"http://localhost:7400", secure, ""},
+	} {
+		if got, _ := baseURL(c.addr, c.opts); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
 	}
 }

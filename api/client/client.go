@@ -9,15 +9,18 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
-	"net"
+	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/remote"
 	"github.com/onceward/onceward/internal/resend"
 )
@@ -33,7 +36,16 @@ type Options struct {
 	// keeps to the first store that answers it.
 	Cluster string
 
-	// Transport makes the requests. It must not repeat one by itself.
+	// TLS, if set, makes every address HTTPS. Its RootCAs say whom to trust; package
+	// certs reads them. Without it, an https:// address is checked against the system's.
+	TLS *tls.Config
+
+	// AccessToken is sent with each request, as a bearer token. So that it is not sent
+	// in the clear by mistake, it makes an address beyond loopback HTTPS, unless that
+	// says http://.
+	AccessToken string
+
+	// Transport makes the requests, with its own TLS. It must not repeat one by itself.
 	Transport http.RoundTripper
 }
 
@@ -44,10 +56,17 @@ func Dial(addrs []string, opts Options) (*api.Store, error) {
 	if len(addrs) == 0 {
 		return nil, errors.New("no address was given")
 	}
+	opts.AccessToken = strings.TrimSpace(opts.AccessToken)
+	switch {
+	case strings.ContainsFunc(opts.AccessToken, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return nil, errors.New("access token: it must be one word of ASCII, with nothing before or after it")
+	case opts.TLS != nil && opts.Transport != nil:
+		return nil, errors.New("tls and transport: give one, not both")
+	}
 	urls := make([]string, len(addrs))
 	for i, addr := range addrs {
 		var err error
-		if urls[i], err = baseURL(addr); err != nil {
+		if urls[i], err = baseURL(addr, opts); err != nil {
 			return nil, err
 		}
 	}
@@ -73,7 +92,7 @@ func newClient(urls []string, opts Options) *client {
 	c := &client{resend: resend.Policy{Life: life, Overloaded: true}, close: closeClient, notLeader: make(chan struct{}, 1)}
 	c.identity.Store(&api.Identity{Cluster: opts.Cluster})
 	if opts.Transport == nil {
-		c.transport = remote.NewTransport((&net.Dialer{Timeout: api.DefaultTimeout}).DialContext)
+		c.transport = remote.NewTCPTransport(opts.TLS)
 		opts.Transport = c.transport
 	}
 	var patience time.Duration
@@ -83,7 +102,7 @@ func newClient(urls []string, opts Options) *client {
 	pin := remote.NewPin(opts.Cluster)
 	for i, url := range urls {
 		c.endpoints = append(c.endpoints, remote.New(remote.Config{
-			URL: url, Transport: opts.Transport, Pin: pin, Patience: patience,
+			URL: url, Transport: opts.Transport, Pin: pin, AccessToken: opts.AccessToken, Patience: patience,
 			OnReply: func(id api.Identity) { c.replied(i, id) },
 		}))
 	}
@@ -115,6 +134,24 @@ func (c *client) StateHash(ctx context.Context, index uint64) (api.StateHash, er
 	return resend.Read(ctx, c.resend, func() (api.StateHash, error) {
 		return send(ctx, c, func(e *remote.Endpoint) (api.StateHash, error) { return e.StateHash(ctx, index) })
 	})
+}
+
+func (c *client) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
+	return resend.Write(ctx, c.resend, func() ([]api.Member, error) {
+		return send(ctx, c, func(e *remote.Endpoint) ([]api.Member, error) { return e.ChangeMembers(ctx, change) })
+	})
+}
+
+func (c *client) Backup(ctx context.Context, w *io.PipeWriter) error {
+	stream, err := resend.Read(ctx, c.resend, func() (io.ReadCloser, error) {
+		return send(ctx, c, func(e *remote.Endpoint) (io.ReadCloser, error) { return e.OpenBackup(ctx) })
+	})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	_, err = io.Copy(w, stream)
+	return err
 }
 
 func (c *client) Identity() api.Identity { return *c.identity.Load() }

@@ -1,15 +1,13 @@
 package server
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/internal/httpapi"
 )
 
@@ -20,6 +18,13 @@ type call struct {
 	r       *http.Request
 	admin   *api.Admin
 	timeout time.Duration // the caller's, if it gave one
+	grant   access.Grant
+
+	applied api.Applied // unknown once a write has been made; empty before
+	status  int         // of the reply
+
+	memory     *memory
+	free, held int // bytes
 }
 
 // context returns the context for an operation that waits this long.
@@ -30,36 +35,38 @@ func (c *call) context(wait time.Duration) (context.Context, context.CancelFunc)
 	return context.WithDeadline(c.ctx, time.Now().Add(c.timeout).Add(wait))
 }
 
-func (c *call) body() ([]byte, error) {
-	if c.r.ContentLength > api.MaxBatchBytes {
-		return nil, bodyTooLarge()
-	}
-	// A length that is only claimed earns little memory.
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(c.r.ContentLength, 0), 256<<10)+bytes.MinRead))
-	_, err := buf.ReadFrom(http.MaxBytesReader(c.w, c.r.Body, api.MaxBatchBytes))
-	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
-		return nil, bodyTooLarge()
-	} else if err != nil {
-		return nil, fault.Unavailable("body: could not be read: %w", err)
-	}
-	return buf.Bytes(), nil
+func (c *call) replyJSON(status int, v any) error {
+	return c.reply(status, httpapi.JSONType, httpapi.Marshal(v))
 }
 
-func bodyTooLarge() error {
-	return fault.New(api.TooLarge, "body: over the limit of %d bytes", api.MaxBatchBytes)
+func (c *call) reply(status int, contentType string, body []byte) error {
+	if err := c.hold(len(body), maxReplyBytes); err != nil {
+		return err
+	}
+	if c.held > 0 {
+		c.allowTransfer()
+	}
+	c.write(status, contentType, body)
+	return nil
 }
 
-func (c *call) replyJSON(status int, v any) { c.reply(status, httpapi.JSONType, httpapi.Marshal(v)) }
+func (c *call) allowTransfer() {
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(transferTimeout))
+}
 
 func (c *call) replyProblem(problem httpapi.Problem) {
-	if problem.Code == api.Overloaded {
-		c.w.Header().Set("Retry-After", "1")
+	switch header := c.w.Header(); problem.Code {
+	case api.Overloaded:
+		header.Set("Retry-After", "1")
+	case api.Unauthorized:
+		header.Set("WWW-Authenticate", `Bearer realm="onceward"`)
+	default:
 	}
-	c.reply(problem.Status, httpapi.ProblemType, httpapi.Marshal(problem))
+	c.write(problem.Status, httpapi.ProblemType, httpapi.Marshal(problem))
 }
 
-func (c *call) reply(status int, contentType string, body []byte) {
-	c.setHeaders()
+func (c *call) write(status int, contentType string, body []byte) {
+	c.setHeaders(status)
 	c.w.Header().Set("Content-Type", contentType)
 	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	c.w.WriteHeader(status)
@@ -67,7 +74,8 @@ func (c *call) reply(status int, contentType string, body []byte) {
 }
 
 // setHeaders comes last, since a node can join its cluster while a call waits.
-func (c *call) setHeaders() {
+func (c *call) setHeaders(status int) {
+	c.status = status
 	id, header := c.admin.Identity(), c.w.Header()
 	header.Set(httpapi.ClusterHeader, id.Cluster)
 	header.Set(httpapi.NodeHeader, id.Name)

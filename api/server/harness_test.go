@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
 )
 
@@ -18,14 +21,21 @@ type site struct {
 	url     string
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t *testing.T) *site { return newSiteWith(t, Options{}) }
+
+func newSiteWith(t *testing.T, opts Options) *site {
 	t.Helper()
-	store, err := engine.Open(t.TempDir(), engine.Options{})
+	opts.Metrics = prometheus.NewRegistry()
+	store, err := engine.Open(t.TempDir(), engine.Options{Metrics: opts.Metrics})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = store.Close() })
-	handler := New(store, Options{})
+	return serve(t, store, opts)
+}
+
+func serve(t *testing.T, store *api.Store, opts Options) *site {
+	handler := New(store, opts)
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return &site{t, handler, server.URL}

@@ -1,79 +1,56 @@
 package server
 
 import (
+	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/metrics"
 )
 
-// metrics has a registry of its own, so that the host's is left alone. No label
-// holds text from a request.
-type metrics struct {
-	operations *prometheus.CounterVec
-	requests   *prometheus.HistogramVec
-	handler    http.Handler
+// httpMetrics is the handler's own. No label holds text from a request.
+type httpMetrics struct {
+	requests *prometheus.HistogramVec
+	handler  http.Handler
 }
 
-func newMetrics() *metrics {
-	m := &metrics{
-		operations: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "onceward_operations_total",
-			Help: "Operations that this node was asked for, by their outcome or the code of their error.",
-		}, []string{"op", "outcome"}),
-		requests: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name:    "onceward_http_request_duration_seconds",
-			Help:    "Time to answer a request, a lookup's wait included.",
-			Buckets: prometheus.ExponentialBuckets(0.0001, 2, 18),
-		}, []string{"path"}),
+func newMetrics(registry *prometheus.Registry, certificateExpires func() time.Time) *httpMetrics {
+	if registry == nil {
+		registry = prometheus.NewRegistry()
+		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.operations, m.requests,
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	m.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	m := &httpMetrics{
+		requests: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "onceward_http_request_duration_seconds", Buckets: metrics.Buckets(),
+			Help: "Time to answer a request, a lookup's wait included.",
+		}, []string{"path", "status"}),
+		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
+	}
+	if taken, ok := errors.AsType[prometheus.AlreadyRegisteredError](registry.Register(m.requests)); ok {
+		m.requests = taken.ExistingCollector.(*prometheus.HistogramVec) // another handler's
+	}
+	if !certificateExpires().IsZero() {
+		_ = registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{ // or else another handler has
+			Name: "onceward_certificate_expiry_timestamp_seconds",
+			Help: "When the first of this node's certificates expires.",
+		}, func() float64 { return float64(certificateExpires().Unix()) }))
+	}
 	return m
 }
 
-func (m *metrics) serve(c *call) error {
-	c.setHeaders()
+const maxScrapes = 16 // at once
+
+func (m *httpMetrics) serve(c *call) error {
+	c.setHeaders(http.StatusOK)
 	m.handler.ServeHTTP(c.w, c.r)
 	return nil
 }
 
-func (m *metrics) timeRequest(path string) (done func()) {
-	began := time.Now()
-	return func() { m.requests.WithLabelValues(path).Observe(time.Since(began).Seconds()) }
-}
-
-func (m *metrics) count(op api.Op, outcome string) {
-	m.operations.WithLabelValues(wire.KindOf(op).Name(), outcome).Inc()
-}
-
-func (m *metrics) countFailure(err *api.Error, ops ...api.Op) {
-	for _, op := range ops {
-		m.count(op, string(err.Code))
-	}
-}
-
-func (m *metrics) countResults(ops []api.Op, results []api.Result) {
-	type label struct {
-		kind    wire.Op_Kind
-		outcome string
-	}
-	counts := map[label]float64{} // finding a counter costs more than an operation's decision
-	for i, op := range ops {
-		outcome := string(results[i].Outcome)
-		if err := results[i].Err; err != nil {
-			outcome = string(err.Code)
-		}
-		counts[label{wire.KindOf(op), outcome}]++
-	}
-	for l, count := range counts {
-		m.operations.WithLabelValues(l.kind.Name(), l.outcome).Add(count)
-	}
+func (m *httpMetrics) timeRequest(c *call, began time.Time) {
+	m.requests.WithLabelValues(c.r.URL.Path, strconv.Itoa(c.status)).Observe(time.Since(began).Seconds())
 }

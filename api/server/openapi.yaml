@@ -12,6 +12,10 @@ info:
     `null` means left out, except as a `result`. Lengths are in bytes of UTF-8. Replies may gain fields.
 
     Every reply names its store, node and role in `Onceward-Cluster`, `Onceward-Node` and `Onceward-Role`.
+
+    A server that has access tokens needs one on every route but /livez, /readyz and /openapi.yaml: with the role `read` for lookup, list,
+    status, members and metrics; `write` for the other operations; and `admin` for the rest.
+security: [{}, {accessToken: []}]
 servers:
   - url: http://127.0.0.1:7400
 paths:
@@ -169,6 +173,46 @@ paths:
           description: The hash.
           content: {application/json: {schema: {$ref: "#/components/schemas/StateHash"}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/backup:
+    get:
+      operationId: backup
+      summary: The whole store as of one moment, to restore from
+      responses:
+        "200":
+          description: A stream with its own checksums. If it fails midway, the connection is broken off.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/members:
+    get:
+      operationId: members
+      summary: The members and their health, as the leader has them
+      responses: &membersResponses
+        "200":
+          description: The members, after any change.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Members"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/members/add:
+    post:
+      operationId: addMember
+      summary: Admit a running node, which gets a vote once it has caught up
+      requestBody: &placeMember
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PlaceMember"}}}
+      responses: *membersResponses
+  /v1/members/move:
+    post:
+      operationId: moveMember
+      summary: Give a member the address at which it now runs
+      requestBody: *placeMember
+      responses: *membersResponses
+  /v1/members/remove:
+    post:
+      operationId: removeMember
+      summary: Take a member out, unless the rest would have no quorum
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/RemoveMember"}}}
+      responses: *membersResponses
   /livez:
     get:
       operationId: live
@@ -195,6 +239,9 @@ paths:
         default: {$ref: "#/components/responses/Error"}
 
 components:
+  securitySchemes:
+    accessToken: {type: http, scheme: bearer}
+
   parameters:
     Cluster:
       in: header
@@ -334,6 +381,20 @@ components:
         cursor: {type: string, nullable: true}
         limit: {type: integer, minimum: 1, maximum: 1000, default: 100, nullable: true}
 
+    PlaceMember:
+      type: object
+      additionalProperties: false
+      required: [name, peer_address]
+      properties:
+        name: {type: string, maxLength: 63}
+        peer_address: {type: string, example: "10.0.0.4:7401"}
+    RemoveMember:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {type: string, maxLength: 63}
+
     Record:
       type: object
       description: Fields that do not apply are left out.
@@ -396,27 +457,55 @@ components:
         index: {type: integer, description: Of the last entry that the hash covers.}
         hash: {type: string, description: Opaque. Comparable among nodes of one release.}
         records: {type: integer, description: "Stored, with those expired but not yet deleted."}
+    Member:
+      type: object
+      required: [name, id, voter]
+      properties:
+        name: {type: string}
+        id: {type: string}
+        voter: {type: boolean}
+        peer_address: {type: string}
+        client_address: {type: string}
+        health:
+          type: object
+          description: What the leader last heard from it; only the leader knows.
+          required: [silent, applied_index, lag, no_space, clock_offset_seconds]
+          properties:
+            silent: {type: boolean}
+            applied_index: {type: integer, format: int64}
+            lag: {type: integer, format: int64, description: Entries behind the leader.}
+            no_space: {type: boolean}
+            clock_offset_seconds: {type: number, description: From the members' median.}
+            problem: {type: string}
+    Members:
+      type: object
+      required: [members]
+      properties:
+        members: &members {type: array, items: {$ref: "#/components/schemas/Member"}}
     Status:
       type: object
-      required: [cluster, name, role, leader, members, term, applied_index, snapshot_index]
+      required: [cluster, name, role, leader, members, term, applied_index, snapshot_index, pending, in_doubt, disk]
       properties:
         cluster: {type: string, description: Empty until the node has joined.}
         name: {type: string}
         role: {type: string, description: "leader, follower, candidate or standalone."}
         leader: {type: string, description: A member's name; empty if none is known.}
-        members:
-          type: array
-          items:
-            type: object
-            required: [name, id, voter]
-            properties:
-              name: {type: string}
-              id: {type: string}
-              voter: {type: boolean}
-              peer_address: {type: string}
-              client_address: {type: string}
+        members: *members
         term: {type: integer, format: int64}
         applied_index: {type: integer, format: int64}
         snapshot_index: {type: integer, format: int64}
         now: *time
+        pending: {type: integer, description: "With in_doubt, it counts up to 100,000 open records."}
+        in_doubt: {type: integer}
+        oldest_in_doubt: *time
+        oldest_expired: *time
+        disk:
+          type: object
+          required: [state_bytes, free_bytes, reserve_bytes, no_space]
+          properties:
+            state_bytes: {type: integer, format: int64}
+            free_bytes: {type: integer, format: int64}
+            reserve_bytes: {type: integer, format: int64}
+            no_space: {type: boolean}
+        certificate_expires: *time
         problem: {type: string, description: "What is wrong, if the node knows of anything."}

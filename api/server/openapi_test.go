@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"maps"
 	"net/http"
 	"slices"
@@ -13,7 +14,9 @@ import (
 	"github.com/getkin/kin-openapi/routers"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -70,6 +73,15 @@ func closeSchema(schema *openapi3.Schema) {
 	}
 }
 
+// obliging is a backend that makes any change of members, and describes one in full.
+type obliging struct{ api.Backend }
+
+func (obliging) Identity() api.Identity { return api.Identity{} }
+
+func (obliging) ChangeMembers(_ context.Context, c membership.Change) ([]api.Member, error) {
+	return []api.Member{{Name: c.Name, PeerAddress: c.PeerAddress, ClientAddress: "a:3", Health: &api.Health{Problem: "p"}}}, nil
+}
+
 // Each exchange is checked against the spec, and between them they draw every
 // status that the spec lists. TOKEN stands for the latest token granted.
 func TestServerKeepsToTheSpec(t *testing.T) {
@@ -108,12 +120,17 @@ func TestServerKeepsToTheSpec(t *testing.T) {
 		{"POST /v1/list", `{"all_namespaces":true,"limit":2}`, 200, ""},
 		{"GET /v1/status", ``, 200, ""},
 		{"GET /v1/hash?index=1", ``, 200, ""},
+		{"GET /v1/backup", ``, 200, ""},
+		{"GET /v1/members", ``, 200, ""},
+		{"POST /v1/members/add", `{"name":"n2","peer_address":"a:1"}`, 200, ""},
+		{"POST /v1/members/move", `{"name":"n2","peer_address":"a:2"}`, 200, ""},
+		{"POST /v1/members/remove", `{"name":"n2"}`, 200, ""},
 		{"GET /livez", ``, 200, ""},
 		{"GET /readyz", ``, 200, ""},
 		{"GET /metrics", ``, 200, ""},
 		{"GET /openapi.yaml", ``, 200, ""},
 	}
-	s, spec := newSite(t), loadSpec(t)
+	s, cluster, spec := newSite(t), serve(t, api.NewStore(obliging{}, api.StoreOptions{}), Options{}), loadSpec(t)
 	for _, schema := range spec.Components.Schemas {
 		closeSchema(schema.Value)
 	}
@@ -134,12 +151,16 @@ func TestServerKeepsToTheSpec(t *testing.T) {
 		r := s.request(e.line, body, "Content-Type", httpapi.JSONType)
 		item := spec.Paths.Value(r.URL.Path)
 		route := &routers.Route{Spec: spec, Path: r.URL.Path, PathItem: item, Method: r.Method, Operation: item.GetOperation(r.Method)}
-		input := &openapi3filter.RequestValidationInput{Request: r, Route: route}
+		input := &openapi3filter.RequestValidationInput{Request: r, Route: route, Options: &openapi3filter.Options{AuthenticationFunc: openapi3filter.NoopAuthenticationFunc}}
 		if err := openapi3filter.ValidateRequest(t.Context(), input); err != nil {
 			t.Errorf("%s %s: the spec refuses the request: %v", e.line, body, err)
 		}
 
-		got := s.send(e.line, body)
+		site := s
+		if strings.Contains(e.line, "/members") {
+			site = cluster
+		}
+		got := site.send(e.line, body)
 		if outcome := strings.Trim(got.field("outcome"), `"`); got.status != e.status || outcome != e.outcome {
 			t.Errorf("%s %s: got %d %s, want %d %s", e.line, body, got.status, outcome, e.status, e.outcome)
 		}

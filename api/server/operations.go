@@ -33,6 +33,9 @@ func (h *Handler) lookupByQuery(c *call) error {
 }
 
 func (h *Handler) answer(c *call, op api.Op) error {
+	if refusal := c.permit(op); refusal != nil {
+		return refusal
+	}
 	lookup, waits := wire.Waiting([]api.Op{op})
 	ctx, cancel := c.context(max(lookup.Wait, 0))
 	defer cancel()
@@ -41,15 +44,27 @@ func (h *Handler) answer(c *call, op api.Op) error {
 	}
 	answer, err := h.store.Do(ctx, op)
 	if err != nil {
-		h.metrics.countFailure(fault.From(err), op)
 		if waits && h.serving.Err() != nil && fault.Transient(err) {
 			return shuttingDown()
 		}
 		return err
 	}
-	h.metrics.count(op, string(answer.Outcome))
-	c.replyJSON(httpapi.OutcomeStatus(answer.Outcome), httpapi.AnswerOf(answer))
-	return nil
+	if err := c.executed([]api.Op{op}, api.Result{Answer: answer}); err != nil {
+		return err
+	}
+	return c.replyJSON(httpapi.OutcomeStatus(answer.Outcome), httpapi.AnswerOf(answer))
+}
+
+// executed notes that ops have had their effect, whatever becomes of the reply.
+func (c *call) executed(ops []api.Op, results ...api.Result) error {
+	if !wire.ReadOnly(ops) {
+		c.applied = api.AppliedUnknown
+	}
+	size := 0
+	for i := range results {
+		size += len(results[i].Record.Result)
+	}
+	return c.hold(size, maxReplyBytes) // before any work goes into encoding them
 }
 
 func (h *Handler) batch(c *call) error {
@@ -71,18 +86,20 @@ func (h *Handler) batch(c *call) error {
 		return err
 	}
 	if mediaType == wire.ContentType {
-		c.reply(http.StatusOK, wire.ContentType, wire.EncodeResults(results))
-	} else {
-		c.replyJSON(http.StatusOK, httpapi.ResultsOf(results))
+		return c.reply(http.StatusOK, wire.ContentType, wire.EncodeResults(results))
 	}
-	return nil
+	return c.replyJSON(http.StatusOK, httpapi.ResultsOf(results))
 }
 
-// execute runs the requests that could be read, and leaves the errors of the
-// others in their places.
+// execute runs the requests that could be read and are permitted, and leaves the errors
+// of the others in their places.
 func (h *Handler) execute(c *call, requests []wire.Request) ([]api.Result, error) {
 	ops := make([]api.Op, 0, len(requests))
-	for _, request := range requests {
+	for i := range requests {
+		request := &requests[i]
+		if request.Err == nil {
+			request.Err = c.permit(request.Op)
+		}
 		if request.Err == nil {
 			ops = append(ops, request.Op)
 		}
@@ -90,11 +107,12 @@ func (h *Handler) execute(c *call, requests []wire.Request) ([]api.Result, error
 	ctx, cancel := c.context(0)
 	defer cancel()
 	results, err := h.store.Batch(ctx, ops...)
+	if err == nil {
+		err = c.executed(ops, results...)
+	}
 	if err != nil {
-		h.metrics.countFailure(fault.From(err), ops...)
 		return nil, err
 	}
-	h.metrics.countResults(ops, results)
 	for i, request := range requests {
 		if request.Err != nil {
 			results = slices.Insert(results, i, api.Result{Err: request.Err})
@@ -109,6 +127,9 @@ func (h *Handler) list(c *call) error {
 		return err
 	}
 	list, invalid := httpapi.DecodeList(body)
+	if invalid == nil {
+		invalid = c.permitList(list)
+	}
 	if invalid != nil {
 		return invalid
 	}
@@ -118,6 +139,5 @@ func (h *Handler) list(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.replyJSON(http.StatusOK, httpapi.PageOf(page))
-	return nil
+	return c.replyJSON(http.StatusOK, httpapi.PageOf(page))
 }

@@ -2,13 +2,14 @@ package server
 
 import (
 	"cmp"
-	"context"
 	_ "embed"
 	"net/http"
 	"time"
 
+	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -20,21 +21,29 @@ const readyTimeout = time.Second
 
 // route is what one path serves. A function that returns an error has written
 // nothing.
-type route struct{ get, post func(*call) error }
+type route struct {
+	get, post func(*call) error
+	needs     access.Role // at least; each operation is checked too
+}
 
 func (h *Handler) makeRoutes() map[string]route {
 	routes := map[string]route{
-		"/v1/batch":     {post: h.batch},
-		"/v1/list":      {post: h.list},
-		"/v1/status":    {get: h.status},
-		"/v1/hash":      {get: h.hash},
-		"/livez":        {get: fixed("text/plain; charset=utf-8", []byte("ok\n"))},
-		"/readyz":       {get: h.ready},
-		"/metrics":      {get: h.metrics.serve},
-		"/openapi.yaml": {get: fixed("application/yaml", openAPI)},
+		"/v1/batch":     {post: h.batch, needs: access.Read},
+		"/v1/list":      {post: h.list, needs: access.Read},
+		"/v1/status":    {get: h.status, needs: access.Read},
+		"/v1/members":   {get: members, needs: access.Read},
+		"/metrics":      {get: h.metrics.serve, needs: access.Read},
+		"/v1/hash":      {get: h.hash, needs: access.Admin},
+		"/v1/backup":    {get: h.backup, needs: access.Admin},
+		"/livez":        {get: fixed("text/plain; charset=utf-8", []byte("ok\n")), needs: anybody},
+		"/readyz":       {get: h.ready, needs: anybody},
+		"/openapi.yaml": {get: fixed("application/yaml", openAPI), needs: anybody},
+	}
+	for _, action := range []membership.Action{membership.Add, membership.Move, membership.Remove} {
+		routes[httpapi.MembersPath(action)] = route{post: func(c *call) error { return changeMembers(c, action) }, needs: access.Admin}
 	}
 	for _, kind := range wire.Kinds() {
-		r := route{post: func(c *call) error { return h.operation(c, kind) }}
+		r := route{post: func(c *call) error { return h.operation(c, kind) }, needs: access.Read}
 		if kind == wire.Op_LOOKUP {
 			r.get = h.lookupByQuery
 		}
@@ -65,34 +74,9 @@ func (r route) methods() (methods []string) {
 
 func fixed(contentType string, body []byte) func(*call) error {
 	return func(c *call) error {
-		c.reply(http.StatusOK, contentType, body)
+		c.write(http.StatusOK, contentType, body)
 		return nil
 	}
-}
-
-func (h *Handler) status(c *call) error {
-	status, err := h.store.Admin().Status(c.ctx)
-	if err != nil {
-		return err
-	}
-	c.replyJSON(http.StatusOK, status)
-	return nil
-}
-
-func (h *Handler) hash(c *call) error {
-	index, invalid := httpapi.DecodeHashQuery(c.r.URL.RawQuery)
-	if invalid != nil {
-		return invalid
-	}
-	ctx, cancel := c.context(0)
-	defer cancel()
-	defer context.AfterFunc(h.serving, cancel)() // it may be waiting for its index
-	hash, err := h.store.Admin().StateHash(ctx, index)
-	if err != nil {
-		return err
-	}
-	c.replyJSON(http.StatusOK, hash)
-	return nil
 }
 
 func (h *Handler) ready(c *call) error {

@@ -9,42 +9,66 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/access"
+	"github.com/onceward/onceward/api/certs"
 	"github.com/onceward/onceward/internal/duration"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 	"github.com/onceward/onceward/internal/relay"
 )
 
-// Options adjusts [New]. It has no settings yet.
-type Options struct{}
+// Options adjusts [New]. The zero value serves loopback, to anybody.
+type Options struct {
+	// Authenticate, if set, returns the grant of a bearer token, and every route then
+	// needs one but /livez, /readyz and /openapi.yaml. An [access.File] has this method.
+	Authenticate func(token string) (access.Grant, bool)
+
+	// Insecure permits requests that arrive beyond loopback, without TLS or without
+	// Authenticate. Otherwise they are [api.Forbidden].
+	Insecure bool
+
+	// Certificates are those in use. The status and the metrics tell when the first
+	// of them expires, and in its last 14 days that is a problem.
+	Certificates []*certs.Source
+
+	// Metrics is what /metrics serves, and gets the handler's own. Give the store the
+	// same registry. The default has only the handler's and Go's.
+	Metrics *prometheus.Registry
+}
 
 // Handler serves the HTTP API.
 type Handler struct {
 	store   *api.Store
+	opts    Options
 	routes  map[string]route
-	metrics *metrics
+	metrics *httpMetrics
+	memory  memory
 
 	serving context.Context // ends with Drain
 	drain   context.CancelFunc
 }
 
 // New returns the HTTP API of store. It does not close the store.
-func New(store *api.Store, _ Options) *Handler {
-	h := &Handler{store: store, metrics: newMetrics()}
+func New(store *api.Store, opts Options) *Handler {
+	h := &Handler{store: store, opts: opts}
+	h.metrics = newMetrics(opts.Metrics, h.certificateExpires)
 	h.serving, h.drain = context.WithCancel(context.Background())
 	h.routes = h.makeRoutes()
 	return h
 }
 
-// Drain prepares for shutdown: /readyz fails, and hashes and waiting lookups
-// end with [api.Unavailable], so that they do not hold up [http.Server.Shutdown].
+// Drain prepares for shutdown: /readyz fails, and backups, hashes and waiting
+// lookups end with [api.Unavailable], so that they do not hold up [http.Server.Shutdown].
 // All else is still served.
 func (h *Handler) Drain() { h.drain() }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{ctx: relay.Mark(r.Context()), w: w, r: r, admin: h.store.Admin()}
+	c := &call{ctx: relay.Mark(r.Context()), w: w, r: r, admin: h.store.Admin(), memory: &h.memory}
 	route, ok := h.routes[r.URL.Path]
 	if !ok {
 		err := fault.Invalid("path: %.100q is not in the API, which /openapi.yaml describes", r.URL.Path)
@@ -60,8 +84,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	defer h.metrics.timeRequest(r.URL.Path)()
-	err := c.admit()
+	defer h.metrics.timeRequest(c, time.Now())
+	defer c.release()
+	err := h.authorize(c, route.needs)
+	if err == nil {
+		err = c.admit()
+	}
 	if err == nil {
 		err = serve(c)
 	}
@@ -73,9 +101,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // admit checks all that a request says outside its body.
 func (c *call) admit() error {
 	r, id := c.r, c.admin.Identity()
-	if err := checkOrigin(r); err != nil {
-		return err
-	}
 	if pinned := r.Header.Get(httpapi.ClusterHeader); pinned != "" && pinned != id.Cluster {
 		if id.Cluster == "" {
 			return fault.Unavailable("this node has not joined a cluster yet")

@@ -63,8 +63,9 @@ func TestMetricsCountOutcomes(t *testing.T) {
 	for _, line := range []string{
 		`onceward_operations_total{op="claim",outcome="claimed"} 1`,
 		`onceward_operations_total{op="claim",outcome="in_progress"} 2`,
-		`onceward_operations_total{op="seal",outcome="invalid"} 1`,
-		`onceward_http_request_duration_seconds_count{path="/v1/claim"} 1`,
+		`onceward_records_pending 1`,
+		`onceward_sync_duration_seconds_count 2`,
+		`onceward_http_request_duration_seconds_count{path="/v1/claim",status="201"} 1`,
 	} {
 		if !strings.Contains(metrics, line+"\n") {
 			t.Errorf("no line %s", line)

@@ -5,15 +5,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
-
-	"github.com/spf13/pflag"
 )
-
-// typed reports whether a flag was on the command line. A variable is set for
-// many commands, so one that does not apply is no mistake.
-func typed(flags *pflag.FlagSet, name string) bool {
-	return flags.Changed(name) && flags.Lookup(name).Annotations[fromVariable] == nil
-}
 
 // countFlag is a positive whole number, as parseCount reads it.
 type countFlag int

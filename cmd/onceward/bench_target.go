@@ -41,6 +41,7 @@ func (t *benchTarget) register(cmd *cobra.Command) {
 	flags.StringVar(&t.scratch, "scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
 	dirVar(cmd, &t.data, "", "measure the embedded store in `DIR`, and keep it")
 	flags.StringArrayVar(&t.addrs, "addr", nil, "measure the running store at `A,B,C`")
+	t.credentials.register(flags)
 	flags.StringVar(&t.cluster, "cluster", "", "with --addr or --data, refuse a store whose id is not `ID`")
 	timeoutVar(flags, &t.timeout, "timeout", api.DefaultTimeout, "fail if a call takes this long")
 	_ = cmd.MarkFlagDirname("scratch")
@@ -117,7 +118,7 @@ func (t *benchTarget) useLocal(ctx context.Context, dir string, measure func(*ap
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
-	t.cluster = "" // ONCEWARD_CLUSTER is about another store
+	t.cluster, t.credentials = "", credentialFlags{} // their variables are about another store
 	store, err := t.dial(cluster.Addrs()...)
 	if err != nil {
 		return err

@@ -16,15 +16,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/raftfsm"
 )
 
 type dev struct {
 	data     string
-	listen   string
+	port     portFlags
 	logStore raftfsm.LogStore
-	logLevel slog.Level
+	log      logFlags
 }
 
 // devNode is one of the three, with its two ports.
@@ -48,13 +49,18 @@ loopback. The data is deleted on exit, unless --data is given.`,
 	}
 	flags := cmd.Flags()
 	dirVar(cmd, &d.data, "", "keep the data in `DIR`")
-	flags.StringVar(&d.listen, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
+	flags.StringVar(&d.port.address, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
+	flags.BoolVar(&d.port.insecure, "insecure", false, "listen beyond loopback, with no TLS and no access tokens")
 	logStoreVar(cmd, &d.logStore)
-	logLevelVar(flags, &d.logLevel, slog.LevelWarn)
+	d.log.register(cmd, slog.LevelWarn)
 	return cmd
 }
 
 func (d *dev) run(cmd *cobra.Command, _ []string) error {
+	log := d.log.logger(cmd)
+	if d.port.allow("--listen", d.port.address, log, "TLS", "access tokens") != nil {
+		return errors.New("--listen is beyond loopback, and dev has no TLS and no access tokens; use serve, or give --insecure")
+	}
 	nodes, err := d.bind()
 	if err != nil {
 		return err
@@ -71,7 +77,6 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
-	log := newLogger(cmd, d.logLevel)
 	peers := map[string]string{}
 	for _, node := range nodes {
 		peers[node.name] = node.peer.Addr().String()
@@ -81,16 +86,17 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 	errs := make([]error, len(nodes))
 	for i, node := range nodes {
 		log := log.With("node", node.name)
+		opts := server.Options{Insecure: d.port.insecure, Metrics: newRegistry()}
 		var store *api.Store
 		store, err = raftfsm.Open(filepath.Join(dir, node.name), raftfsm.Options{
 			Name: node.name, Peers: peers, Listener: node.peer, ClientAddress: node.client.Addr().String(),
-			LogStore: d.logStore, Logger: log, OnFailure: stop,
+			LogStore: d.logStore, Metrics: opts.Metrics, Logger: log, OnFailure: stop,
 		})
 		if err != nil {
 			break
 		}
 		stores = append(stores, store)
-		hosting.Go(func() { errs[i] = errors.Join(host(ctx, node.client, store, log), store.Close()) })
+		hosting.Go(func() { errs[i] = errors.Join(host(ctx, node.client, store, opts, log), store.Close()) })
 	}
 	for _, store := range stores {
 		if err == nil {
@@ -109,7 +115,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 // bind opens all six ports. After an error the process ends, which closes them.
 func (d *dev) bind() ([]devNode, error) {
 	nodes := []devNode{{name: "n1"}, {name: "n2"}, {name: "n3"}}
-	address := strings.TrimSpace(d.listen)
+	address := strings.TrimSpace(d.port.address)
 	for i := range nodes {
 		var err error
 		if nodes[i].client, err = listen(address); err != nil {

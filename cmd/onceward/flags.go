@@ -3,17 +3,19 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/raftfsm"
 )
 
 // alternatives are pairs of flags that exclude each other. One on the command
@@ -28,6 +30,8 @@ var alternatives = [][2]string{
 	{"ran", "did-not-run"},
 	{"token", "file"},
 	{"scope-header", "single-tenant"},
+	{"access-token", "access-token-file"},
+	{"namespaces", "all-namespaces"},
 }
 
 // readEnvironment sets the flags that were not given from their variables. An
@@ -128,12 +132,32 @@ func waitVar(flags *pflag.FlagSet, into *time.Duration, usage string) {
 	flags.Var((*waitFlag)(into), "wait", usage)
 }
 
-func logLevelVar(flags *pflag.FlagSet, into *slog.Level, initial slog.Level) {
-	flags.TextVar(into, "log-level", initial, "log from this `LEVEL`: debug, info, warn or error")
+// bytesFlag is a positive size, with or without a unit.
+type bytesFlag int64
+
+func (b *bytesFlag) Type() string { return "size" }
+
+func (b *bytesFlag) String() string {
+	return unlessZero(uint64(*b), func(size uint64) string { return strings.ReplaceAll(humanize.IBytes(size), " ", "") })
 }
 
-func newLogger(cmd *cobra.Command, level slog.Level) *slog.Logger {
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+func (b *bytesFlag) Set(text string) error {
+	size, err := humanize.ParseBytes(strings.TrimSpace(text))
+	if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") { // 1,5G would be 15G
+		return errors.New("must be a positive size, such as 500MB or 2GiB")
+	}
+	*b = bytesFlag(size)
+	return nil
+}
+
+func minFreeVar(flags *pflag.FlagSet, into *int64, when string) {
+	flags.Var((*bytesFlag)(into), "min-free-bytes", when+"refuse new keys while the disk has less than `SIZE` free (default 1GiB, or half of a smaller disk)")
+}
+
+// typed reports whether a flag was on the command line. A variable is set for
+// many commands, so one that does not apply is no mistake.
+func typed(flags *pflag.FlagSet, name string) bool {
+	return flags.Changed(name) && flags.Lookup(name).Annotations[fromVariable] == nil
 }
 
 // notEmpty refuses a flag that was given nothing, as by a variable that is not set.
@@ -174,4 +198,25 @@ func dirVar(cmd *cobra.Command, into *string, initial, usage string) {
 	*into = initial
 	cmd.Flags().Var((*dirFlag)(into), "data", usage)
 	_ = cmd.MarkFlagDirname("data")
+}
+
+// logStoreFlag is a log store's name, in any case.
+type logStoreFlag raftfsm.LogStore
+
+func (f *logStoreFlag) Type() string   { return "name" }
+func (f *logStoreFlag) String() string { return string(*f) }
+
+func (f *logStoreFlag) Set(text string) error {
+	store := raftfsm.LogStore(strings.ToLower(strings.TrimSpace(text)))
+	if store != raftfsm.Bolt && store != raftfsm.Pebble {
+		return errors.New("must be bolt or pebble")
+	}
+	*f = logStoreFlag(store)
+	return nil
+}
+
+func logStoreVar(cmd *cobra.Command, into *raftfsm.LogStore) {
+	cmd.Flags().Var((*logStoreFlag)(into), "log-store", "keep a new node's Raft log in `NAME`: bolt (the default), or pebble, which is faster")
+	names := []string{string(raftfsm.Bolt), string(raftfsm.Pebble)}
+	_ = cmd.RegisterFlagCompletionFunc("log-store", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }

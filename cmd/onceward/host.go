@@ -2,13 +2,14 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"runtime"
-	"strings"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
@@ -20,27 +21,22 @@ const (
 	heapFloor    = 32 << 20
 )
 
-func listen(address string) (net.Listener, error) {
-	address = strings.TrimSpace(address)
-	if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
-		return nil, fmt.Errorf("--listen: %q must be HOST:PORT, such as %s", address, defaultAddress)
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, failed(fmt.Errorf("%w; stop what is using that address, or choose another with --listen", err))
-	}
-	return listener, nil
+// newRegistry returns one with the metrics of the process.
+func newRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
 }
 
 // host serves the HTTP API of store until ctx ends, and then finishes the calls
 // in flight. If the store has failed, closing it says how.
-func host(ctx context.Context, listener net.Listener, store *api.Store, log *slog.Logger) error {
-	handler := server.New(store, server.Options{})
+func host(ctx context.Context, listener net.Listener, store *api.Store, opts server.Options, log *slog.Logger) error {
+	handler := server.New(store, opts)
 	srv := &http.Server{
 		Handler:        handler,
-		ReadTimeout:    time.Minute,
+		ReadTimeout:    30 * time.Second,
 		WriteTimeout:   api.MaxWait + time.Minute,
-		MaxHeaderBytes: 32 << 10,
+		MaxHeaderBytes: 16 << 10,
 	}
 	srv.RegisterOnShutdown(handler.Drain)
 	return serveUntil(ctx, srv, listener, drainTimeout, log)

@@ -67,7 +67,8 @@ Every flag but --attempt can also be set by a variable: --addr by ONCEWARD_ADDR,
 	add("Run a store:", newServe(), newDev())
 	add("Make retries safe:", newProxy(), newMCP(), newRun(), newDemo())
 	add("Operations:", operations...)
-	add("Look after it:", newList(), newResolve(), newStatus(), newBench())
+	add("Look after it:", newStatus(), newList(), newResolve(), newMember(), newCerts(), newAccess(), newBench())
+	add("Keep its data:", newBackup(), newRestore(), newCheck(), newRecover())
 
 	// Cobra checks the arguments only of a command that can run, and would let
 	// the name of an unknown shell pass.
@@ -75,6 +76,25 @@ Every flag but --attempt can also be set by a variable: --addr by ONCEWARD_ADDR,
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	return root
+}
+
+// newGroup returns a command that only has others under it.
+func newGroup(name, short, long string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: name, Short: short, Long: long, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	group.AddCommand(commands...)
+	return group
+}
+
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("give %s, as one argument; there are %d", what, len(args))
+		}
+		return nil
+	}
 }
 
 func version() string {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -34,6 +35,7 @@ func TestMain(m *testing.M) {
 // addresses, and these commands besides testscript's own:
 //
 //	exits CODE ARGS...   run onceward, which must exit with CODE
+//	eventually CODE ...  the same, again and again until it does
 //	save NAME            put the last standard output in a variable
 //	ready ADDRESS        wait until a server answers there
 func TestScripts(t *testing.T) {
@@ -48,13 +50,15 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
-				code := 0
-				err := ts.Exec("onceward", args[1:]...)
-				if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-					code, err = exit.ExitCode(), nil
+				if code := exitCode(ts, args[1:]); code != args[0] {
+					ts.Fatalf("it exited with %s", code)
 				}
-				if ts.Check(err); strconv.Itoa(code) != args[0] {
-					ts.Fatalf("it exited with %d", code)
+			},
+			"eventually": func(ts *testscript.TestScript, _ bool, args []string) {
+				for end := time.Now().Add(testkit.Patience); exitCode(ts, args[1:]) != args[0]; {
+					if time.Now().After(end) {
+						ts.Fatalf("it never exited with %s", args[0])
+					}
 				}
 			},
 			"save": func(ts *testscript.TestScript, _ bool, args []string) {
@@ -65,4 +69,13 @@ func TestScripts(t *testing.T) {
 			},
 		},
 	})
+}
+
+func exitCode(ts *testscript.TestScript, args []string) string {
+	err := ts.Exec("onceward", args...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return strconv.Itoa(exit.ExitCode())
+	}
+	ts.Check(err)
+	return "0"
 }

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,9 +21,9 @@ import (
 
 type mcpCommand struct {
 	storeFlags
-	config   mcpguard.Config
-	steps    []string
-	logLevel slog.Level
+	config mcpguard.Config
+	steps  []string
+	log    logFlags
 }
 
 func newMCP() *cobra.Command {
@@ -55,13 +56,14 @@ names the tools whose errors mean that nothing happened.`,
 	timeoutVar(flags, &c.Lease, "lease", api.DefaultLease, "if this process dies, its calls are in doubt after this long")
 	timeoutVar(flags, &c.Timeout, "tool-timeout", mcpguard.DefaultTimeout, "give up on a tool after this long, and leave the key in doubt")
 	flags.IntVar(&c.MaxArgumentBytes, "max-argument-bytes", mcpguard.DefaultMaxArgumentBytes, "refuse a guarded call's arguments over `N` bytes")
-	logLevelVar(flags, &m.logLevel, slog.LevelInfo)
+	m.log.register(cmd, slog.LevelInfo)
 	return cmd
 }
 
 func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 	c := &m.config
-	c.Logger = newLogger(cmd, m.logLevel)
+	c.Logger = m.log.logger(cmd)
+	m.logger = c.Logger
 	c.ReadOnly, c.CleanErrors = splitList(c.ReadOnly), splitList(c.CleanErrors)
 	if len(args) == 0 {
 		return errors.New("give the server's command, after --")
@@ -84,6 +86,8 @@ func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 		}
 		server := exec.Command(args[0], args[1:]...)
 		server.Stderr = os.Stderr
+		// The server is somebody else's program, and has no business with the store.
+		server.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, variableFor("access-token")) })
 		err = mcpwrap.Run(cmd.Context(), guard, server, cmd.InOrStdin(), cmd.OutOrStdout())
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
 			return exitStatus(exit.ExitCode())

@@ -22,7 +22,7 @@ const defaultProxyAddress = "127.0.0.1:7480"
 type proxyCommand struct {
 	storeFlags
 	config       proxy.Config
-	listen       string
+	port         portFlags
 	upstream     string
 	scopeHeaders []string
 	singleTenant bool
@@ -30,7 +30,7 @@ type proxyCommand struct {
 	stepHeader   string
 	policy       []string
 	dialect      string
-	logLevel     slog.Level
+	log          logFlags
 }
 
 func newProxy() *cobra.Command {
@@ -56,7 +56,7 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 		RunE:              p.run,
 	}
 	flags, guard := cmd.Flags(), &p.config.Guard
-	flags.StringVar(&p.listen, "listen", defaultProxyAddress, "serve on `HOST:PORT`")
+	p.port.register(flags, defaultProxyAddress, "serve on `HOST:PORT`")
 	flags.StringVar(&p.upstream, "upstream", "", "the service's `URL`")
 	flags.BoolVar(&p.config.RewriteHost, "rewrite-host", false, "send the service its own Host, not the caller's")
 	flags.StringArrayVar(&p.scopeHeaders, "scope-header", nil, "keep callers apart by the headers `NAME,...`, such as Authorization")
@@ -76,19 +76,19 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 	timeoutVar(flags, &guard.Timeout, "upstream-timeout", oncehttp.DefaultTimeout, "give up on the service after this long, and leave the key in doubt")
 	flags.Int64Var(&guard.MaxRequestBytes, "max-request-bytes", oncehttp.DefaultMaxRequestBytes, "refuse a guarded request's body over `N` bytes")
 	flags.IntVar(&p.config.MaxInFlight, "max-in-flight", proxy.DefaultMaxInFlight, "refuse requests while `N` are being served")
-	logLevelVar(flags, &p.logLevel, slog.LevelInfo)
+	p.log.register(cmd, slog.LevelInfo)
 	dialects := []string{string(oncehttp.IETF), string(oncehttp.Stripe)}
 	_ = cmd.RegisterFlagCompletionFunc("dialect", cobra.FixedCompletions(dialects, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
 func (p *proxyCommand) run(cmd *cobra.Command, _ []string) error {
-	log := newLogger(cmd, p.logLevel)
-	p.config.Guard.Logger = log
+	log := p.log.logger(cmd)
+	p.config.Guard.Logger, p.logger = log, log
 	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace", "key-header", "step-header", "dialect"), p.configure()); err != nil {
 		return err
 	}
-	listener, err := listen(p.listen)
+	listener, _, err := p.port.listen(log)
 	if err != nil {
 		return err
 	}

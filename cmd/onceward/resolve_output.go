@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
@@ -38,10 +36,8 @@ type resolvedJSON struct {
 // startBar shows a bar on a terminal, for a file of this many bytes, or of an
 // unknown number if that is zero.
 func (o *resolveOutput) startBar(size int64) {
-	if term.IsTerminal(int(os.Stderr.Fd())) && (!o.json || !term.IsTerminal(int(os.Stdout.Fd()))) {
-		o.bar = progressbar.NewOptions64(cmp.Or(size, -1),
-			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("resolving"), progressbar.OptionSetSpinnerChangeInterval(0),
-			progressbar.OptionSetWidth(30), progressbar.OptionThrottle(80*time.Millisecond), progressbar.OptionClearOnFinish())
+	if isTerminal(os.Stderr) && (!o.json || !isTerminal(os.Stdout)) {
+		o.bar = newBar(os.Stderr, "resolving", size)
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,21 +13,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/access"
+	"github.com/onceward/onceward/api/certs"
+	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/cmd/onceward/internal/shared"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/raftfsm"
 )
 
 type serve struct {
-	data     string
-	listen   string
-	peers    []string
-	logLevel slog.Level
-	node     raftfsm.Options
+	data  string
+	port  portFlags
+	peers []string
+	log   logFlags
+	node  raftfsm.Options
+	api   server.Options
+
+	accessFile string
+	peerCert   certs.Files
 }
 
 // clusterFlags mean nothing without --peers.
-var clusterFlags = []string{"name", "peer-listen", "election-timeout", "snapshot-bytes", "log-store"}
+var clusterFlags = []string{"name", "peer-listen", "peer-cert", "peer-key", "election-timeout", "snapshot-bytes", "log-store"}
 
 func newServe() *cobra.Command {
 	var s serve
@@ -38,9 +46,13 @@ func newServe() *cobra.Command {
 For a cluster, give every node the same --peers, and its own --name and --data. Start
 them in any order; the cluster forms once all are up.
 
+Beyond loopback it needs TLS and access tokens, which the commands certs and access make.
+Their files are read again when they change.
+
 SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 		Example: `  onceward serve
-  onceward serve --name n1 --peers n1=10.0.0.1:7401,n2=10.0.0.2:7401,n3=10.0.0.3:7401 --listen 10.0.0.1:7400`,
+  onceward serve --name n1 --peers n1=10.0.0.1:7401,n2=10.0.0.2:7401,n3=10.0.0.3:7401 --listen 10.0.0.1:7400 \
+    --tls-cert n1.crt --tls-key n1.key --tls-ca ca.crt --access-file access.json`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              s.run,
@@ -48,37 +60,22 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	dirVar(cmd, &s.data, "onceward-data", "keep the data in `DIR`")
-	flags.StringVar(&s.listen, "listen", defaultAddress, "serve the HTTP API on `HOST:PORT`")
+	s.port.register(flags, defaultAddress, "serve the HTTP API on `HOST:PORT`")
+	flags.StringVar(&s.accessFile, "access-file", "", "take only requests with an access token whose grant is in `FILE`")
 	flags.StringVar(&s.node.Name, "name", "", "this node's `NAME` in --peers")
 	flags.StringArrayVar(&s.peers, "peers", nil, "every member's peer port, as `NAME=HOST:PORT,...`")
 	flags.StringVar(&s.node.Listen, "peer-listen", "", "bind the peer port to `HOST:PORT` (default this node's in --peers)")
+	flags.StringVar(&s.peerCert.CA, "tls-ca", "", "use mutual TLS between nodes, and take for a peer whoever the CA in `FILE` has signed")
+	flags.StringVar(&s.peerCert.Cert, "peer-cert", "", "show other nodes the certificate in `FILE` (default --tls-cert)")
+	flags.StringVar(&s.peerCert.Key, "peer-key", "", "that certificate's key `FILE`")
+	minFreeVar(flags, &s.node.MinFreeBytes, "")
 	timeoutVar(flags, &s.node.Timeout, "timeout", api.DefaultTimeout, "give up on a request after this long")
 	timeoutVar(flags, &s.node.ElectionTimeout, "election-timeout", raftfsm.DefaultElectionTimeout, "replace a leader that is silent for this long")
-	flags.Int64Var(&s.node.SnapshotBytes, "snapshot-bytes", raftfsm.DefaultSnapshotBytes, "take a snapshot after `N` bytes of log")
+	s.node.SnapshotBytes = raftfsm.DefaultSnapshotBytes
+	flags.Var((*bytesFlag)(&s.node.SnapshotBytes), "snapshot-bytes", "take a snapshot after `SIZE` of log")
 	logStoreVar(cmd, &s.node.LogStore)
-	logLevelVar(flags, &s.logLevel, slog.LevelInfo)
+	s.log.register(cmd, slog.LevelInfo)
 	return cmd
-}
-
-// logStoreFlag is a log store's name, in any case.
-type logStoreFlag raftfsm.LogStore
-
-func (f *logStoreFlag) Type() string   { return "name" }
-func (f *logStoreFlag) String() string { return string(*f) }
-
-func (f *logStoreFlag) Set(text string) error {
-	store := raftfsm.LogStore(strings.ToLower(strings.TrimSpace(text)))
-	if store != raftfsm.Bolt && store != raftfsm.Pebble {
-		return errors.New("must be bolt or pebble")
-	}
-	*f = logStoreFlag(store)
-	return nil
-}
-
-func logStoreVar(cmd *cobra.Command, into *raftfsm.LogStore) {
-	cmd.Flags().Var((*logStoreFlag)(into), "log-store", "keep a new node's Raft log in `NAME`: bolt (the default), or pebble, which is faster")
-	names := []string{string(raftfsm.Bolt), string(raftfsm.Pebble)}
-	_ = cmd.RegisterFlagCompletionFunc("log-store", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
@@ -88,13 +85,13 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 	if err := s.checkMode(cmd); err != nil {
 		return err
 	}
-	listener, err := listen(s.listen)
+	log := s.log.logger(cmd)
+	listener, err := s.listen(log)
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
-	log := newLogger(cmd, s.logLevel)
 	store, err := s.open(listener, log, stop)
 	if err != nil {
 		return failed(errors.Join(err, listener.Close()))
@@ -103,11 +100,8 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 	if len(s.node.Peers) == 0 {
 		unshare = shared.Listen(s.data, store, log).Close
 	}
-	if addr, ok := listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() {
-		log.Warn("the API has no authentication: whoever can reach it can read and change every record", "address", addr.String())
-	}
 	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, with its data in %s\n", listener.Addr(), printable(s.data))
-	err = host(ctx, listener, store, log)
+	err = host(ctx, listener, store, s.api, log)
 	unshare()
 	return failed(errors.Join(err, store.Close()))
 }
@@ -115,6 +109,9 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 // checkMode refuses half a cluster's flags. To run alone by mistake is to grant
 // keys that the cluster knows.
 func (s *serve) checkMode(cmd *cobra.Command) error {
+	if err := notEmpty(cmd.Flags(), "access-file", "tls-cert", "tls-key", "tls-ca", "peer-cert", "peer-key"); err != nil {
+		return err
+	}
 	if cmd.Flags().Changed("peers") {
 		if s.node.Name == "" {
 			return errors.New("--peers needs --name, to say which of them this node is")
@@ -124,6 +121,9 @@ func (s *serve) checkMode(cmd *cobra.Command) error {
 		}
 		return nil
 	}
+	if typed(cmd.Flags(), "tls-ca") { // its variable may be meant for clients
+		return errors.New("--tls-ca is for a node of a cluster, and needs --peers; clients are known by --access-file")
+	}
 	for _, flag := range clusterFlags {
 		if cmd.Flags().Changed(flag) {
 			return fmt.Errorf("--%s is for a node of a cluster, and needs --peers", flag)
@@ -132,16 +132,60 @@ func (s *serve) checkMode(cmd *cobra.Command) error {
 	return nil
 }
 
+// listen loads the guards of both ports, and opens the clients'.
+func (s *serve) listen(log *slog.Logger) (net.Listener, error) {
+	s.api = server.Options{Insecure: s.port.insecure, Metrics: newRegistry()}
+	if err := s.guardPeerPort(log); err != nil {
+		return nil, err
+	}
+	missing := []string{"--access-file"}
+	if s.accessFile != "" {
+		grants, err := access.Open(s.accessFile, log)
+		if err != nil {
+			return nil, fmt.Errorf("--access-file: %w", err)
+		}
+		s.api.Authenticate, missing = grants.Authenticate, nil
+	}
+	listener, source, err := s.port.listen(log, missing...)
+	if source != nil {
+		s.api.Certificates = append(s.api.Certificates, source)
+	}
+	return listener, err
+}
+
+func (s *serve) guardPeerPort(log *slog.Logger) error {
+	files := s.peerCert
+	if files.Cert == "" && files.Key == "" {
+		files.Cert, files.Key = s.port.cert.Cert, s.port.cert.Key
+	}
+	switch s.node.Insecure = s.port.insecure; {
+	case len(s.node.Peers) == 0:
+		return nil
+	case s.peerCert == certs.Files{}:
+		return s.port.allow("the peer port", cmp.Or(s.node.Listen, s.node.Peers[s.node.Name]), log, "--tls-cert, --tls-key and --tls-ca")
+	case files.CA == "" || files.Cert == "":
+		return errors.New("TLS between nodes takes --tls-ca, and --tls-cert or --peer-cert with its key")
+	}
+	source, err := certs.Load(files, log)
+	if err != nil {
+		return fmt.Errorf("TLS between nodes: %w", err)
+	}
+	s.node.TLS, s.api.Certificates = source.Config, append(s.api.Certificates, source)
+	return nil
+}
+
 func (s *serve) open(listener net.Listener, log *slog.Logger, onFailure func(error)) (*api.Store, error) {
 	if len(s.node.Peers) == 0 {
-		return engine.Open(s.data, engine.Options{Timeout: s.node.Timeout, Logger: log, OnFailure: onFailure})
+		return engine.Open(s.data, engine.Options{
+			Timeout: s.node.Timeout, MinFreeBytes: s.node.MinFreeBytes, Metrics: s.api.Metrics, Logger: log, OnFailure: onFailure,
+		})
 	}
 	s.node.ClientAddress = listener.Addr().String()
 	if addr, ok := listener.Addr().(*net.TCPAddr); ok && addr.IP.IsUnspecified() {
 		peerHost, _, _ := net.SplitHostPort(s.node.Peers[s.node.Name])
 		s.node.ClientAddress = net.JoinHostPort(peerHost, strconv.Itoa(addr.Port))
 	}
-	s.node.Logger, s.node.OnFailure = log, onFailure
+	s.node.Metrics, s.node.Logger, s.node.OnFailure = s.api.Metrics, log, onFailure
 	return raftfsm.Open(s.data, s.node)
 }
 

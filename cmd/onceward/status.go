@@ -5,30 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 )
 
 func newStatus() *cobra.Command {
 	var flags storeFlags
+	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show how each node is doing",
-		Long: `Show how each node at --addr is doing, and the members of its cluster.
+		Long: `Show how each node at --addr is doing, the members of its cluster, and what is wrong.
 
 With --json, each node is one line. The exit code is 1 if any is silent or reports a problem.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return runStatus(cmd, &flags) },
+		RunE:              func(cmd *cobra.Command, _ []string) error { return runStatus(cmd, &flags, wait) },
 	}
-	flags.register(cmd, time.Second)
+	flags.register(cmd, 2*time.Second)
+	cmd.Flags().Var((*timeoutFlag)(&wait), "until-healthy", "ask again, for up to this long, until no node has a problem")
 	return cmd
 }
 
@@ -37,22 +44,28 @@ With --json, each node is one line. The exit code is 1 if any is silent or repor
 type nodeStatus struct {
 	Address string `json:"address"`
 	api.Status
+
+	leadersView []api.Member // through a follower, in case the leader is not asked
 }
 
-func runStatus(cmd *cobra.Command, flags *storeFlags) error {
-	nodes, err := gatherStatus(cmd, flags)
-	if err != nil {
-		return err
-	}
-	if err := printStatus(cmd.OutOrStdout(), nodes, flags.json); err != nil {
-		return failed(err)
-	}
-	for _, node := range nodes {
-		if node.Problem != "" {
-			return exitStatus(exitFailed)
+const statusPoll = 200 * time.Millisecond
+
+func runStatus(cmd *cobra.Command, flags *storeFlags, wait time.Duration) error {
+	for end := time.Now().Add(wait); ; backoff.Sleep(cmd.Context(), statusPoll) {
+		nodes, err := gatherStatus(cmd, flags)
+		if err != nil {
+			return err
 		}
+		crossCheck(nodes)
+		troubled := slices.ContainsFunc(nodes, func(n nodeStatus) bool { return n.Problem != "" })
+		if troubled && time.Now().Before(end) && cmd.Context().Err() == nil {
+			continue
+		}
+		if err := printStatus(cmd.OutOrStdout(), nodes, flags.json); err != nil || !troubled {
+			return failed(err)
+		}
+		return exitStatus(exitFailed)
 	}
-	return nil
 }
 
 func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]nodeStatus, error) {
@@ -60,6 +73,8 @@ func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]nodeStatus, error) {
 		var err error
 		if node.Status, err = store.Admin().Status(cmd.Context()); err != nil {
 			node.Members, node.Problem = []api.Member{}, fault.From(err).Detail
+		} else if node.Role == api.RoleFollower && node.Leader != "" {
+			node.leadersView, _ = store.Admin().Members(cmd.Context())
 		}
 	}
 	if cmd.Flags().Changed("data") {
@@ -91,6 +106,26 @@ func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]nodeStatus, error) {
 	return nodes, nil
 }
 
+// crossCheck adds the problems that a node cannot see by itself.
+func crossCheck(nodes []nodeStatus) {
+	known := slices.IndexFunc(nodes, func(n nodeStatus) bool { return n.Cluster != "" })
+	heard := slices.ContainsFunc(nodes, func(n nodeStatus) bool { return n.Role == api.RoleLeader })
+	for i := range nodes {
+		n := &nodes[i]
+		problems := []string{n.Problem}
+		if n.Cluster != "" && n.Cluster != nodes[known].Cluster {
+			problems = append(problems, "it is another store than "+nodes[known].Address)
+		}
+		if !heard && n.leadersView != nil {
+			heard, n.Members = true, n.leadersView
+			for _, m := range n.Members {
+				problems = append(problems, cmp.Or(m.Health, new(api.Health)).Problem)
+			}
+		}
+		n.Problem = strings.Join(slices.DeleteFunc(problems, func(p string) bool { return p == "" }), "; ")
+	}
+}
+
 func printStatus(w io.Writer, nodes []nodeStatus, asJSON bool) error {
 	if asJSON {
 		for _, node := range nodes {
@@ -101,25 +136,41 @@ func printStatus(w io.Writer, nodes []nodeStatus, asJSON bool) error {
 		return nil
 	}
 	t := newTable(w)
-	t.row("ADDRESS", "NAME", "ROLE", "LEADER", "TERM", "APPLIED", "CLUSTER", "PROBLEM")
-	var members []api.Member // as the leader has them, if it answered
+	t.row("ADDRESS", "NAME", "ROLE", "LEADER", "TERM", "APPLIED", "DISK FREE", "CLUSTER")
+	var best nodeStatus // the leader's, if it was heard
 	for _, n := range nodes {
 		if n.Role == "" {
-			t.row(n.Address, "-", "-", "-", "-", "-", "-", n.Problem)
+			t.row(n.Address, "-", "-", "-", "-", "-", "-", "-")
 			continue
 		}
-		t.row(n.Address, n.Name, string(n.Role), cmp.Or(n.Leader, "-"),
-			strconv.FormatUint(n.Term, 10), strconv.FormatUint(n.AppliedIndex, 10), cmp.Or(n.Cluster, "-"), cmp.Or(n.Problem, "none"))
-		if n.Role == api.RoleLeader || len(members) == 0 && n.Role != api.RoleStandalone {
-			members = n.Members
+		t.row(n.Address, n.Name, string(n.Role), cmp.Or(n.Leader, "-"), strconv.FormatUint(n.Term, 10), strconv.FormatUint(n.AppliedIndex, 10),
+			humanize.IBytes(uint64(n.Disk.FreeBytes)), cmp.Or(n.Cluster, "-"))
+		if len(best.Members) == 0 || slices.ContainsFunc(n.Members, func(m api.Member) bool { return m.Health != nil }) {
+			best = n
 		}
 	}
-	if len(members) > 0 {
+	if len(best.Members) > 0 && best.Role != api.RoleStandalone {
 		fmt.Fprintln(t)
-		t.row("MEMBER", "ID", "VOTER", "PEER ADDRESS", "CLIENT ADDRESS")
+		printMembers(t, best.Members)
 	}
-	for _, m := range members {
-		t.row(m.Name, m.ID, strconv.FormatBool(m.Voter), cmp.Or(m.PeerAddress, "-"), cmp.Or(m.ClientAddress, "-"))
-	}
+	fmt.Fprintln(t)
+	printVerdict(t, nodes, best.Status)
 	return t.Flush()
+}
+
+func printVerdict(w io.Writer, nodes []nodeStatus, best api.Status) {
+	well := true
+	for _, n := range nodes {
+		if n.Problem != "" {
+			well = false
+			fmt.Fprintf(w, "PROBLEM at %s: %s\n", printable(cmp.Or(n.Name, n.Address)), printable(n.Problem))
+		}
+	}
+	if well {
+		fmt.Fprintln(w, "No node has a problem.")
+	}
+	if best.InDoubt > 0 {
+		fmt.Fprintf(w, "%s in doubt, the oldest for %s. See: onceward list --state in_doubt\n",
+			english.Plural(best.InDoubt, "key is", "keys are"), formatAge(time.Since(best.OldestInDoubt)))
+	}
 }

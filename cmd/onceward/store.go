@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"time"
@@ -27,8 +28,12 @@ type storeFlags struct {
 	timeout time.Duration
 	json    bool
 
+	credentials credentialFlags
+
 	// For a store in a directory.
 	alone     bool // do not share it with other commands
+	minFree   int64
+	logger    *slog.Logger
 	onFailure func(error)
 }
 
@@ -44,7 +49,9 @@ func (s *storeFlags) registerStore(cmd *cobra.Command, timeout time.Duration, ti
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVar(&s.addrs, "addr", []string{defaultAddress}, "the store's nodes, as `A,B,C`")
+	s.credentials.register(flags)
 	dirVar(cmd, &s.data, "", "use the store in `DIR`, with no server")
+	minFreeVar(flags, &s.minFree, "with --data, ")
 	flags.StringVar(&s.cluster, "cluster", "", "refuse any store but the one with this `ID`")
 	timeoutVar(flags, &s.timeout, "timeout", timeout, timeoutUsage)
 }
@@ -88,7 +95,7 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 }
 
 func (s *storeFlags) openDir(ctx context.Context) (*api.Store, error) {
-	opts := engine.Options{Timeout: s.timeout, OnFailure: s.onFailure}
+	opts := engine.Options{Timeout: s.timeout, MinFreeBytes: s.minFree, Logger: s.logger, OnFailure: s.onFailure}
 	if s.alone {
 		return engine.Open(s.data, opts)
 	}
@@ -96,17 +103,28 @@ func (s *storeFlags) openDir(ctx context.Context) (*api.Store, error) {
 }
 
 func (s *storeFlags) dial(addrs ...string) (*api.Store, error) {
-	return client.Dial(addrs, client.Options{Timeout: s.timeout, Cluster: s.cluster})
+	opts := client.Options{Timeout: s.timeout, Cluster: s.cluster}
+	if err := s.credentials.apply(&opts); err != nil {
+		return nil, err
+	}
+	return client.Dial(addrs, opts)
 }
 
 // asFlags returns the flags by which another command would reach the same store.
-func (s *storeFlags) asFlags(cmd *cobra.Command) string {
-	switch flags := cmd.Flags(); {
-	case flags.Changed("data"):
-		dir, _ := filepath.Abs(s.data)
-		return " --data " + shellWord(dir)
-	case flags.Changed("addr"):
-		return " --addr " + shellWord(strings.Join(splitList(s.addrs), ","))
+func (s *storeFlags) asFlags(cmd *cobra.Command) (text string) {
+	flags := cmd.Flags()
+	path := func(flag string) string {
+		if !flags.Changed(flag) {
+			return ""
+		}
+		abs, _ := filepath.Abs(flags.Lookup(flag).Value.String())
+		return " --" + flag + " " + shellWord(abs)
 	}
-	return ""
+	if flags.Changed("data") {
+		return path("data")
+	}
+	if flags.Changed("addr") {
+		text = " --addr " + shellWord(strings.Join(splitList(s.addrs), ","))
+	}
+	return text + path("tls-ca") + path("access-token-file")
 }

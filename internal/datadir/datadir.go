@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -30,6 +31,9 @@ const (
 	lockFile     = "onceward.lock"
 )
 
+// StateDir is where a directory of any mode keeps its records.
+const StateDir = "state"
+
 // ErrInUse is in the error of [Open] if another has the directory's lock.
 var ErrInUse = errors.New("in use")
 
@@ -40,6 +44,13 @@ type Mode string
 const (
 	Standalone Mode = "standalone"
 	Cluster    Mode = "cluster"
+
+	// Restored has records and no cluster. Its first use makes it one of the above.
+	Restored Mode = "restored"
+
+	// These are on their way to Restored, and must not be used if they never got there.
+	Restoring  Mode = "restoring"
+	Recovering Mode = "recovering"
 )
 
 // Identity is what a directory says of itself.
@@ -52,10 +63,9 @@ type Identity struct {
 	// anything is answered. From then on missing files are an error.
 	ClusterID string `json:"cluster_id,omitempty"`
 
-	// In a cluster: this node's name, every member's, the founders' node
-	// ids by name, and what keeps the entries of the log.
+	// In a cluster: this node's name, the founders' node ids by name, and
+	// what keeps the entries of the log.
 	Name     string            `json:"name,omitempty"`
-	Members  []string          `json:"members,omitempty"`
 	Founders map[string]string `json:"founders,omitempty"`
 	LogStore string            `json:"log_store,omitempty"`
 }
@@ -65,6 +75,7 @@ type Dir struct {
 	path     string
 	lock     *flock.Flock
 	identity Identity
+	created  bool
 }
 
 // NewID returns a random id for a node or a cluster.
@@ -80,8 +91,60 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// Open locks the directory at path, creating it if need be.
+// Open locks the directory at path for use in a mode, creating it if need be.
 func Open(path string, mode Mode) (*Dir, error) {
+	d, err := lock(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	switch is := d.identity.Mode; is {
+	case mode, Restored:
+		return d, nil
+	case Cluster:
+		err = fmt.Errorf("%s belongs to a node of a cluster; start it with its name and peers, or use another directory", d.path)
+	case Standalone:
+		err = fmt.Errorf("%s holds a standalone store; open it without peers, or back it up and restore that for a cluster", d.path)
+	default:
+		err = d.Unfinished()
+	}
+	return nil, errors.Join(err, d.Close())
+}
+
+// Existing locks the directory at path, which must hold a store, in any mode.
+func Existing(path string) (*Dir, error) {
+	if !Exists(path) {
+		return nil, fmt.Errorf("there is no store in %s; check the path", path)
+	}
+	return lock(path, "")
+}
+
+// Fresh locks the directory at path, which must be empty or missing, to restore into.
+func Fresh(path string) (*Dir, error) {
+	occupied := fmt.Errorf("%s is not empty, and a restore overwrites nothing; use an empty or new directory", path)
+	if Exists(path) {
+		return nil, occupied
+	}
+	d, err := lock(path, Restoring)
+	if err == nil && !d.created {
+		return nil, errors.Join(occupied, d.Close())
+	}
+	return d, err
+}
+
+// Unfinished returns an error if a restore or a recovery was cut short here.
+func (d *Dir) Unfinished() error {
+	switch d.identity.Mode {
+	case Restoring:
+		return fmt.Errorf("%s holds a restore that did not finish; empty it, and restore again", d.path)
+	case Recovering:
+		return fmt.Errorf("%s holds a recovery that did not finish; recover it again", d.path)
+	default:
+		return nil
+	}
+}
+
+// lock gives a new directory that mode.
+func lock(path string, mode Mode) (*Dir, error) {
 	if path == "" {
 		return nil, errors.New("no data directory was given")
 	}
@@ -141,8 +204,8 @@ func (d *Dir) acquire() error {
 func (d *Dir) load(mode Mode) error {
 	path := d.Path(identityFile)
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return d.Save(Identity{Format: format, Mode: mode, NodeID: NewID()})
+	if d.created = errors.Is(err, fs.ErrNotExist) && mode != ""; d.created {
+		return d.Reset(mode)
 	} else if err != nil {
 		return err
 	}
@@ -152,16 +215,11 @@ func (d *Dir) load(mode Mode) error {
 		return fmt.Errorf("%s has data format %d, and this release reads up to %d; use a newer onceward", d.path, version.Format, format)
 	}
 	id := &d.identity
-	switch err := json.Unmarshal(data, id); {
-	case err != nil || id.Format < 1 || id.NodeID == "" || id.Mode != Standalone && id.Mode != Cluster:
+	modes := []Mode{Standalone, Cluster, Restored, Restoring, Recovering}
+	if err := json.Unmarshal(data, id); err != nil || id.Format < 1 || id.NodeID == "" || !slices.Contains(modes, id.Mode) {
 		return fmt.Errorf("%s is damaged; put back a copy of it, or use another directory", path)
-	case id.Mode == mode:
-		return nil
-	case id.Mode == Cluster:
-		return fmt.Errorf("%s belongs to a node of a cluster; start it with its name and peers, or use another directory", d.path)
-	default:
-		return fmt.Errorf("%s holds a standalone store; open it without peers, or give the cluster node a directory of its own", d.path)
 	}
+	return nil
 }
 
 // Identity returns what was last saved.
@@ -178,6 +236,20 @@ func (d *Dir) Save(id Identity) error {
 	}
 	d.identity = id
 	return nil
+}
+
+// Reset gives the directory a new node id, in no cluster.
+func (d *Dir) Reset(mode Mode) error {
+	return d.Save(Identity{Format: format, Mode: mode, NodeID: NewID()})
+}
+
+// Discard leaves a fresh directory as empty as it was, and closes it.
+func (d *Dir) Discard() error {
+	err := os.RemoveAll(d.Path(StateDir))
+	if err == nil {
+		err = errors.Join(os.Remove(d.Path(identityFile)), os.Remove(d.Path(lockFile)))
+	}
+	return errors.Join(err, d.Close())
 }
 
 // Path returns the path of name within the directory.

@@ -65,6 +65,12 @@ func Warning(err error) once.Code {
 	return ""
 }
 
+// discreetError has text that no log may have, and says what to log instead.
+type discreetError interface {
+	error
+	slog.LogValuer
+}
+
 // Log reports what an operator must know of, and not each refusal of a retry.
 func Log(log *slog.Logger, what string, err error) {
 	e, ok := errors.AsType[*once.Error](err)
@@ -72,6 +78,10 @@ func Log(log *slog.Logger, what string, err error) {
 		return
 	}
 	if code := cmp.Or(Warning(err), e.Code); code != once.Failed && code != once.NotRun && code != once.InProgress && code != once.StepHeld {
-		log.Warn("onceward: "+string(code), "call", what, "namespace", e.Record.Namespace, "key", e.Record.Key, "error", e.Err)
+		cause := e.Err
+		if discreet, ok := errors.AsType[discreetError](cause); ok {
+			cause = discreet
+		}
+		log.Warn("onceward: "+string(code), "call", what, "namespace", e.Record.Namespace, "key", e.Record.Key, "error", cause)
 	}
 }

@@ -24,6 +24,7 @@ const (
 const (
 	JSONType    = "application/json"
 	ProblemType = "application/problem+json"
+	BackupType  = "application/octet-stream"
 )
 
 // OutcomeStatus returns the HTTP status of an answer.

@@ -31,7 +31,8 @@ const (
 
 // Handler executes a group of calls, and returns the results of each. If it
 // fails, the calls queued behind the group fail too, as not applied: they
-// would only meet the same fault later.
+// would only meet the same fault later. If it returns the results of only the first
+// calls, the others get none.
 type Handler func(calls [][]api.Op) ([][]api.Result, error)
 
 // Lane is a queue and its workers.
@@ -234,7 +235,7 @@ func (l *Lane) finish(worker int, results [][]api.Result, err error) {
 	l.mu.Unlock()
 
 	for i, c := range group {
-		if c.err = err; err == nil {
+		if c.err = err; err == nil && i < len(results) {
 			c.results = results[i]
 		}
 		c.done <- struct{}{}

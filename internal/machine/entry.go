@@ -29,6 +29,10 @@ type Entry struct {
 	// its own on the size of its answers.
 	Batches [][]api.Op
 
+	// NoSpace refuses each operation that would create a record. It is logged,
+	// since every replica must refuse the same ones, whatever its own disk has.
+	NoSpace bool
+
 	// Unawaited says that nobody here waits for the results, so none are made.
 	// It is not logged, and changes no decision.
 	Unawaited bool
@@ -36,7 +40,7 @@ type Entry struct {
 
 // Encode returns the entry as a [wire.Entry], which leaves out its index.
 func (e Entry) Encode(version uint32) []byte {
-	return wire.EncodeEntry(&wire.Entry{Version: version, Stamp: int64(e.Stamp), Sweep: uint32(e.Sweep)}, e.Batches)
+	return wire.EncodeEntry(&wire.Entry{Version: version, Stamp: int64(e.Stamp), Sweep: uint32(e.Sweep), NoSpace: e.NoSpace}, e.Batches)
 }
 
 // DecodeEntry reads an entry in full, or not at all: a replica that skipped what
@@ -53,7 +57,7 @@ func DecodeEntry(index uint64, data []byte, supported uint32) (Entry, error) {
 	if len(encoded.ProtoReflect().GetUnknown()) > 0 {
 		return Entry{}, errors.New("it has an unknown field")
 	}
-	entry := Entry{Index: index, Stamp: clock.Time(encoded.Stamp), Sweep: int(encoded.Sweep)}
+	entry := Entry{Index: index, Stamp: clock.Time(encoded.Stamp), Sweep: int(encoded.Sweep), NoSpace: encoded.NoSpace}
 	for _, batch := range encoded.Batches {
 		requests, err := wire.DecodeBatch(batch)
 		if err != nil {

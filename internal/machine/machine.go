@@ -4,12 +4,14 @@ package machine
 
 import (
 	"context"
+	"io"
 	"log/slog"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/diskspace"
 	"github.com/onceward/onceward/internal/fault"
 )
 
@@ -26,7 +28,8 @@ type Machine interface {
 	Apply(Entry) ([][]api.Result, error)
 
 	// Read answers batches at the applied clock, and changes nothing. An
-	// operation that would have an effect gets the zero result.
+	// operation that would have an effect gets the zero result. Once the answers
+	// are many megabytes it stops, and returns only the batches so far, one at least.
 	Read(batches [][]api.Op) ([][]api.Result, error)
 
 	// MayReplay guesses, from memory alone, whether ops are all claims or marks
@@ -39,6 +42,13 @@ type Machine interface {
 	// Hash digests the first state whose index is at least the given one, and
 	// waits for it if need be. It leaves the name to the caller.
 	Hash(ctx context.Context, index uint64) (api.StateHash, error)
+
+	// Backup writes the state that Hash would digest, as one of that cluster. If
+	// the state is replaced or closed meanwhile, it closes w.
+	Backup(ctx context.Context, index uint64, cluster string, w *io.PipeWriter) error
+
+	// Census counts what is stored, as it would stand at now.
+	Census(now clock.Time) (Census, error)
 
 	// Position returns how far the machine has come.
 	Position() Position
@@ -60,6 +70,13 @@ type Position struct {
 	NextExpiry clock.Time // no stored record expires earlier
 }
 
+// Census is figures for an operator. No answer rests on them.
+type Census struct {
+	Pending, InDoubt int
+	OldestInDoubt    clock.Time // when its lease ended
+	Bytes            int64      // on disk
+}
+
 // Config says where and how a machine keeps its state.
 type Config struct {
 	Dir string
@@ -76,7 +93,13 @@ type Config struct {
 	Latch  *fault.Latch
 	Logger *slog.Logger
 
+	// Space, if set, keeps the machine from filling its disk in order to free some.
+	Space *diskspace.Watch
+
 	// OnReclaim, if set, is called after much swept data has been compacted
 	// away. Older checkpoints still hold its space.
 	OnReclaim func()
 }
+
+// HighWater returns where a machine that syncs has its high-water mark.
+func (c Config) HighWater() string { return c.FS.PathJoin(c.Dir, "highwater") }

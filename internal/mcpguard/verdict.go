@@ -2,7 +2,7 @@ package mcpguard
 
 import (
 	"context"
-	"errors"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -31,7 +31,7 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 	if x.verdict == Done {
 		return storedOf(response.Result), nil
 	}
-	reason := errors.New("the tool answered: " + textOf(response.Result))
+	reason := toolError(textOf(response.Result))
 	switch x.verdict {
 	case Final:
 		return storedOf(response.Result), once.Final(reason)
@@ -40,6 +40,14 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 	}
 	return stored{}, reason
 }
+
+// toolError is what a tool said of its failure. That is a result, so it goes in the
+// record's note and not in a log.
+type toolError string
+
+func (e toolError) Error() string { return "the tool answered: " + string(e) }
+
+func (toolError) LogValue() slog.Value { return slog.StringValue("the tool answered with an error") }
 
 // verdictOn never takes an error for proof that nothing ran: "bad arguments" and
 // "charged, then threw" look the same.

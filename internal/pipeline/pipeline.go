@@ -9,13 +9,16 @@ package pipeline
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/diskspace"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/lane"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -32,6 +35,9 @@ type Log interface {
 	// Confirm returns nil if the machine has applied every entry that was
 	// answered, anywhere, before the call.
 	Confirm() error
+
+	// NoSpace reports whether a disk that entries go to is nearly full.
+	NoSpace() bool
 }
 
 // Config says what a pipeline runs on.
@@ -39,16 +45,21 @@ type Config struct {
 	Log     Log
 	Machine machine.Machine
 	Latch   *fault.Latch
-	Writers int // entries in flight
-	Readers int // groups of lookups in flight
+	Logger  *slog.Logger
+	Meters  *metrics.Meters
+	Space   *diskspace.Watch // of the machine's own disk
+	Writers int              // entries in flight
+	Readers int              // groups of lookups in flight
 }
 
 // Pipeline executes operations.
 type Pipeline struct {
 	Config
-	writes, reads    *lane.Lane
-	waiters          waiters
-	listing, hashing chan struct{} // each holds a token for a scan under way
+	writes, reads *lane.Lane
+	waiters       waiters
+	census        census
+
+	listing, hashing, backingUp, counting chan struct{} // each holds a token for a scan under way
 
 	ctx        context.Context // ends when the pipeline closes or fails
 	stop       context.CancelCauseFunc
@@ -57,7 +68,11 @@ type Pipeline struct {
 
 // New starts a pipeline.
 func New(cfg Config) *Pipeline {
-	p := &Pipeline{Config: cfg, listing: make(chan struct{}, maxListing), hashing: make(chan struct{}, maxHashing)}
+	p := &Pipeline{
+		Config:  cfg,
+		listing: make(chan struct{}, maxListing), hashing: make(chan struct{}, maxHashing),
+		backingUp: make(chan struct{}, maxBackups), counting: make(chan struct{}, 1),
+	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.writes = lane.New(cfg.Writers, p.write)
 	p.reads = lane.New(cfg.Readers, p.read)
@@ -84,7 +99,7 @@ func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) (results []api.Res
 	if lookup, ok := wire.Waiting(ops); ok {
 		results, err = p.wait(ctx, lookup)
 	} else {
-		results, err = p.reads.Do(ctx, ops)
+		results, err = p.lookUp(ctx, ops)
 	}
 	return results, fault.OfRead(err)
 }
@@ -95,8 +110,7 @@ func (p *Pipeline) Close() {
 	p.writes.Close()
 	p.reads.Close()
 	p.background.Wait()
-	drain(p.listing)
-	drain(p.hashing)
+	drain(p.listing, p.hashing, p.backingUp, p.counting)
 }
 
 // stopped returns the error for a call that the end of p.ctx cut short.

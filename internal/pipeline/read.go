@@ -10,6 +10,14 @@ import (
 
 const maxClockLag = 250 * time.Millisecond // of a lookup's now
 
+// lookUp answers a call that has no effect.
+func (p *Pipeline) lookUp(ctx context.Context, ops []api.Op) (results []api.Result, err error) {
+	for results == nil && err == nil { // its group's answers were too large to include it
+		results, err = p.reads.Do(ctx, ops)
+	}
+	return results, err
+}
+
 // read answers a group of lookups without the log, if it can.
 //
 // Answers hold at the logged clock, never at the wall's: a record that was seen
@@ -30,7 +38,7 @@ func (p *Pipeline) read(calls [][]api.Op) ([][]api.Result, error) {
 		}
 	}
 	// An entry that commits proves all that Confirm does.
-	if err := p.tick(context.Background()); err != nil {
+	if err := p.Tick(context.Background()); err != nil {
 		return nil, err
 	}
 	return p.Machine.Read(calls)
@@ -42,7 +50,7 @@ func (p *Pipeline) replay(ctx context.Context, ops []api.Op) ([]api.Result, erro
 	if !p.Machine.MayReplay(ops) {
 		return nil, nil
 	}
-	results, err := p.reads.Do(ctx, ops)
+	results, err := p.lookUp(ctx, ops)
 	for i := range results {
 		if results[i].Outcome != api.Replay {
 			return nil, nil

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"io"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
@@ -11,11 +12,12 @@ import (
 const (
 	maxListing = 4
 	maxHashing = 4
+	maxBackups = 2
 )
 
 // List implements the method of [api.Backend].
 func (p *Pipeline) List(ctx context.Context, list api.List) (api.Page, error) {
-	if err := p.tick(ctx); err != nil {
+	if err := p.Tick(ctx); err != nil {
 		return api.Page{}, fault.OfRead(err)
 	}
 	return scan(ctx, p, p.listing, func(context.Context) (api.Page, error) { return p.Machine.List(list) })
@@ -24,6 +26,14 @@ func (p *Pipeline) List(ctx context.Context, list api.List) (api.Page, error) {
 // Hash hashes the machine's own state, whether or not its log takes entries.
 func (p *Pipeline) Hash(ctx context.Context, index uint64) (api.StateHash, error) {
 	return scan(ctx, p, p.hashing, func(ctx context.Context) (api.StateHash, error) { return p.Machine.Hash(ctx, index) })
+}
+
+// Backup writes the first state of the machine whose index is at least the given one.
+func (p *Pipeline) Backup(ctx context.Context, index uint64, cluster string, w *io.PipeWriter) error {
+	_, err := scan(ctx, p, p.backingUp, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, p.Machine.Backup(ctx, index, cluster, w)
+	})
+	return err
 }
 
 // scan takes one of the slots, and runs read on a goroutine of its own, since a
@@ -56,8 +66,10 @@ func scan[T any](ctx context.Context, p *Pipeline, slots chan struct{}, read fun
 }
 
 // drain waits for the scans that hold slots, and lets no other start.
-func drain(slots chan struct{}) {
-	for range cap(slots) {
-		slots <- struct{}{}
+func drain(kinds ...chan struct{}) {
+	for _, slots := range kinds {
+		for range cap(slots) {
+			slots <- struct{}{}
+		}
 	}
 }

@@ -26,7 +26,7 @@ func (p *Pipeline) wait(ctx context.Context, lookup api.Lookup) ([]api.Result, e
 	defer p.waiters.remove(w)
 
 	for {
-		results, err := p.reads.Do(ctx, []api.Op{lookup})
+		results, err := p.lookUp(ctx, []api.Op{lookup})
 		if err != nil {
 			return nil, err
 		}

@@ -25,7 +25,7 @@ func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
 	if err != nil {
 		return nil, fault.With(err, api.AppliedNo)
 	}
-	entry := machine.Entry{Stamp: now, Batches: calls}
+	entry := machine.Entry{Stamp: now, Batches: calls, NoSpace: p.Log.NoSpace()}
 	if p.sweepDue(now) {
 		entry.Sweep = sweepStep
 		for _, ops := range calls {
@@ -37,11 +37,12 @@ func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
 		return nil, fault.From(err)
 	}
 	p.waiters.notify(results)
+	p.announce(calls, results)
 	return results, nil
 }
 
-// tick logs the current time.
-func (p *Pipeline) tick(ctx context.Context) error {
+// Tick logs the current time.
+func (p *Pipeline) Tick(ctx context.Context) error {
 	_, err := p.writes.Do(ctx, nil)
 	return err
 }
@@ -62,7 +63,7 @@ func (p *Pipeline) sweepWhenIdle() {
 		}
 		now, err := p.Log.Now()
 		for err == nil && p.sweepDue(now) {
-			err = p.tick(p.ctx)
+			err = p.Tick(p.ctx)
 		}
 	}
 }

@@ -12,3 +12,7 @@ func Mark(ctx context.Context) context.Context { return context.WithValue(ctx, k
 
 // Marked reports whether ctx belongs to a relayed call.
 func Marked(ctx context.Context) bool { return ctx.Value(key{}) != nil }
+
+// ReadyKey is what a caller looks up to learn whether a quorum answers. It is a
+// minted key that the store never mints, so a server lets any caller do that.
+const ReadyKey = "onceward_ready"

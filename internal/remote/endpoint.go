@@ -30,6 +30,8 @@ type Config struct {
 	Transport http.RoundTripper
 	Pin       *Pin
 
+	AccessToken string
+
 	// Patience lengthens how long a request is given at first. That is otherwise
 	// short, for a caller that has other nodes to try.
 	Patience time.Duration
@@ -138,16 +140,4 @@ func (e *Endpoint) List(ctx context.Context, list api.List) (api.Page, error) {
 	var reply httpapi.Page
 	err := e.sendJSON(ctx, request{path: "/v1/list", body: httpapi.EncodeList(list), heavy: true}, &reply)
 	return reply.API(), fault.OfRead(err)
-}
-
-// Status implements the method of [api.Backend].
-func (e *Endpoint) Status(ctx context.Context) (status api.Status, err error) {
-	err = e.sendJSON(ctx, request{path: "/v1/status"}, &status)
-	return status, fault.OfRead(err)
-}
-
-// StateHash asks for the hash of the node's state.
-func (e *Endpoint) StateHash(ctx context.Context, index uint64) (hash api.StateHash, err error) {
-	err = e.sendJSON(ctx, request{path: httpapi.HashPath(index), heavy: true}, &hash)
-	return hash, fault.OfRead(err)
 }

@@ -24,6 +24,9 @@ const (
 	maxDoublings = 5
 	replyGrace   = 250 * time.Millisecond
 
+	// plainToTLS is how Go's server answers a request that it has not read.
+	plainToTLS = "Client sent an HTTP request to an HTTPS server"
+
 	// maxReplyBytes is above the largest page of JSON, with all its text escaped.
 	maxReplyBytes = 48 << 20
 )
@@ -91,6 +94,11 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	if err == nil {
 		return e.interpret(req, resp)
 	}
+	return nil, e.failure(ctx, limited, err, given+req.wait)
+}
+
+// failure explains err, which ended a request under limited, a part of ctx.
+func (e *Endpoint) failure(ctx, limited context.Context, err error, given time.Duration) error {
 	applied := api.AppliedUnknown
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		// Go's transport repeats a POST by itself only if it wrote none of
@@ -99,30 +107,38 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	}
 	switch {
 	case ctx.Err() != nil:
-		return nil, fault.Ended(ctx, applied)
+		return fault.Ended(ctx, applied)
 	case e.life.Err() != nil:
-		return nil, fault.With(fault.Unavailable("stopped waiting for %s", e.URL), applied)
+		return fault.With(fault.Unavailable("stopped waiting for %s", e.URL), applied)
 	case limited.Err() != nil:
-		return nil, fault.With(fault.Unavailable("%s did not answer within %s", e.URL, duration.Format(given+req.wait+replyGrace)), applied)
+		return fault.With(fault.Unavailable("%s did not answer within %s", e.URL, duration.Format(given+replyGrace)), applied)
 	}
-	return nil, fault.With(fault.Unavailable("%s: %w", e.URL, err), applied)
+	return fault.With(fault.Unavailable("%s: %w", e.URL, err), applied)
 }
 
-func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Duration) (response, error) {
+// begin makes a request, and leaves its reply's body unread.
+func (e *Endpoint) begin(ctx context.Context, req request, timeout time.Duration) (*http.Response, error) {
 	method := http.MethodPost
 	if req.body == nil {
 		method = http.MethodGet
 	}
 	r, err := http.NewRequestWithContext(ctx, method, e.URL+req.path, bytes.NewReader(req.body))
 	if err != nil {
-		return response{}, err
+		return nil, err
 	}
 	r.Header.Set("Content-Type", req.mediaType)
 	r.Header.Set(httpapi.TimeoutHeader, duration.Format(timeout))
 	if cluster := e.Pin.Cluster(); cluster != "" {
 		r.Header.Set(httpapi.ClusterHeader, cluster)
 	}
-	resp, err := e.Transport.RoundTrip(r) // not through an http.Client, which follows redirects
+	if e.AccessToken != "" {
+		r.Header.Set("Authorization", "Bearer "+e.AccessToken)
+	}
+	return e.Transport.RoundTrip(r) // not through an http.Client, which follows redirects
+}
+
+func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Duration) (response, error) {
+	resp, err := e.begin(ctx, req, timeout)
 	if err != nil {
 		return response{}, err
 	}
@@ -141,6 +157,8 @@ func (e *Endpoint) interpret(req request, resp response) ([]byte, error) {
 	mediaType := resp.header.Get("Content-Type")
 	var problem httpapi.Problem
 	switch {
+	case id.Role == "" && resp.status == http.StatusBadRequest && bytes.HasPrefix(resp.body, []byte(plainToTLS)):
+		return nil, fault.Unavailable("%s serves TLS; give its CA, or write https://", e.URL)
 	case id.Role == "":
 		return nil, fault.Unknown("%s answered with HTTP status %d, and not as onceward does", e.URL, resp.status)
 	case mediaType == httpapi.ProblemType && json.Unmarshal(resp.body, &problem) == nil && problem.Code != "":

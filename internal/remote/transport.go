@@ -2,9 +2,13 @@ package remote
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/onceward/onceward/api"
 )
 
 // NewTransport returns an HTTP transport for endpoints. It uses no proxy.
@@ -13,9 +17,25 @@ func NewTransport(dial func(ctx context.Context, network, address string) (net.C
 		DialContext:         dial,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute, // shorter than the server's, so that it is not raced
-		TLSHandshakeTimeout: 5 * time.Second,
 		DisableCompression:  true,
 		WriteBufferSize:     64 << 10,
 		ReadBufferSize:      64 << 10,
 	}
+}
+
+// NewTCPTransport is NewTransport for the network. Config may be nil.
+func NewTCPTransport(config *tls.Config) *http.Transport {
+	dialer := &net.Dialer{Timeout: api.DefaultTimeout}
+	transport := NewTransport(dialer.DialContext)
+	transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, network, address)
+		switch op, _ := errors.AsType[*net.OpError](err); {
+		case err == nil || op != nil && op.Op == "dial":
+			return conn, err
+		case errors.As(err, new(tls.RecordHeaderError)):
+			err = errors.New("it does not serve TLS")
+		}
+		return nil, &net.OpError{Op: "dial", Net: network, Err: err} // a failed handshake, too, has sent nothing
+	}
+	return transport
 }

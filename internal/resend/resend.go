@@ -31,6 +31,10 @@ type Policy struct {
 
 	// Overloaded makes a full queue a reason to wait, not an answer.
 	Overloaded bool
+
+	// Elsewhere, if set, reports that a remote caller had better ask another node
+	// than wait for this one.
+	Elsewhere func() bool
 }
 
 // Execute runs ops through send, as an [api.Backend] must.
@@ -57,6 +61,12 @@ func (p Policy) Execute(ctx context.Context, ops []api.Op, send func([]api.Op) (
 func Read[T any](ctx context.Context, p Policy, send func() (T, error)) (T, error) {
 	reply, _, err := run(ctx, p, send)
 	return reply, fault.OfRead(err)
+}
+
+// Write runs a call that does no harm if it is applied twice.
+func Write[T any](ctx context.Context, p Policy, send func() (T, error)) (T, error) {
+	reply, _, err := run(ctx, p, send)
+	return reply, err
 }
 
 // run also returns whether a send that failed may have been applied.
@@ -90,7 +100,7 @@ func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T,
 }
 
 func (p Policy) retries(ctx context.Context, failure *api.Error) bool {
-	if failure.Applied != api.AppliedNo && relay.Marked(ctx) {
+	if relay.Marked(ctx) && (failure.Applied != api.AppliedNo || p.Elsewhere != nil && p.Elsewhere()) {
 		return false
 	}
 	return failure.Code == api.Unavailable || failure.Code == api.Overloaded && p.Overloaded

@@ -2,22 +2,23 @@
 package serving
 
 import (
+	"bytes"
 	"context"
+	stdlog "log"
 	"log/slog"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 )
 
 // Until runs srv until ctx ends, and then gives the requests in flight this
 // much grace.
 func Until(ctx context.Context, srv *http.Server, listener net.Listener, grace time.Duration, log *slog.Logger) (err error) {
-	var unused unusedConns
+	conns := newConns(connLimit())
 	srv.ReadHeaderTimeout, srv.IdleTimeout = 10*time.Second, 2*time.Minute
-	srv.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelWarn)
-	srv.ConnState = unused.track
-	srv.RegisterOnShutdown(unused.close)
+	srv.ErrorLog = stdlog.New(errorLog{log}, "", 0)
+	srv.ConnState = conns.track
+	srv.RegisterOnShutdown(conns.closeUnused)
 
 	served := make(chan error, 1)
 	go func() { served <- srv.Serve(listener) }()
@@ -34,20 +35,15 @@ func Until(ctx context.Context, srv *http.Server, listener net.Listener, grace t
 	return err
 }
 
-// unusedConns are the connections that have yet to send a request. Clients open
-// spare ones, and Shutdown would wait five seconds for each.
-type unusedConns struct{ conns sync.Map }
+// errorLog takes the server's complaints. A failed handshake is the caller's to
+// report: anybody can cause one, and a check of the port does each time.
+type errorLog struct{ *slog.Logger }
 
-func (u *unusedConns) track(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew {
-		u.conns.Store(conn, nil)
-	} else {
-		u.conns.Delete(conn)
+func (l errorLog) Write(line []byte) (int, error) {
+	level := slog.LevelWarn
+	if bytes.Contains(line, []byte("TLS handshake error")) {
+		level = slog.LevelDebug
 	}
-}
-
-func (u *unusedConns) close() {
-	for conn := range u.conns.Range {
-		_ = conn.(net.Conn).Close()
-	}
+	l.Log(context.Background(), level, string(bytes.TrimSpace(line)))
+	return len(line), nil
 }

@@ -16,6 +16,7 @@ import (
 type Cluster struct {
 	Addrs []string   // of their HTTP APIs
 	Nodes []*Process // the latest run of each
+	Peers string     // as --peers takes them
 
 	tb     testing.TB
 	binary string
@@ -35,7 +36,7 @@ func StartCluster(tb testing.TB, binary string, flags ...string) *Cluster {
 		peers = append(peers, nodeName(i)+"="+addr)
 	}
 	c := &Cluster{
-		Addrs: addrs[:size], Nodes: make([]*Process, size),
+		Addrs: addrs[:size], Nodes: make([]*Process, size), Peers: strings.Join(peers, ","),
 		tb: tb, binary: binary, dir: tb.TempDir(),
 		flags: slices.Concat([]string{"--peers", strings.Join(peers, ",")}, flags),
 	}
@@ -49,12 +50,15 @@ func StartCluster(tb testing.TB, binary string, flags ...string) *Cluster {
 	return c
 }
 
+// Dir returns the directory of node i.
+func (c *Cluster) Dir(i int) string { return filepath.Join(c.dir, nodeName(i)) }
+
 func nodeName(i int) string { return fmt.Sprintf("n%d", i+1) }
 
 // Start starts node i on its directory, and does not wait for it.
 func (c *Cluster) Start(i int) {
 	c.tb.Helper()
-	args := []string{"serve", "--name", nodeName(i), "--data", filepath.Join(c.dir, nodeName(i)), "--listen", c.Addrs[i]}
+	args := []string{"serve", "--name", nodeName(i), "--data", c.Dir(i), "--listen", c.Addrs[i]}
 	c.Nodes[i] = Start(c.tb, c.binary, append(args, c.flags...)...)
 }
 

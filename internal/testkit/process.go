@@ -64,6 +64,9 @@ func (p *Process) Output() string {
 	return p.output.String()
 }
 
+// Pid returns the process's id.
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
+
 // Signal sends a signal, unless the process has ended already.
 func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
 

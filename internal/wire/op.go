@@ -86,6 +86,13 @@ func KindOf(op api.Op) Op_Kind {
 }
 
 // optional and text convert a field for which empty and left out differ.
+// NamespaceOf returns the namespace that op names.
+func NamespaceOf(op api.Op) string {
+	var o Op
+	o.set(op)
+	return o.GetNamespace()
+}
+
 func optional(s string) *string {
 	switch s {
 	case "":

@@ -61,7 +61,8 @@ func (r Record) claimable() bool { return r.State == api.StateAbsent || r.State 
 
 func (r Record) heldBy(token api.Token) bool { return r.Open() && r.Token == token }
 
-func (r Record) holdsStep() bool {
+// HoldsStep reports whether the record bars other keys from its step, if it has one.
+func (r Record) HoldsStep() bool {
 	return r.Open() || r.State == api.StateCommitted && !r.StepFreed
 }
 

@@ -53,6 +53,11 @@ func (d Decision) Answer(now clock.Time) api.Answer {
 	return answer
 }
 
+// Creates reports whether the decision, made on f, gives an absent key a record.
+func (d Decision) Creates(f Facts) bool {
+	return d.Effect != None && f.Record.At(f.Now).State == api.StateAbsent
+}
+
 // Decide applies the rules to a prepared operation.
 func Decide(op api.Op, f Facts) Decision {
 	f.Record, f.Step = f.Record.At(f.Now), f.Step.At(f.Now)
@@ -95,7 +100,7 @@ func (f Facts) claim(op api.Claim) Decision {
 		return f.answer(api.Expired)
 	case r.claimable() && (op.Takeover != 0 || r.Attempt == op.Attempt):
 		return f.answer(api.Stale)
-	case r.claimable() && f.Step.holdsStep():
+	case r.claimable() && f.Step.HoldsStep():
 		return Decision{Outcome: api.StepHeld, Record: f.Step}
 	case r.claimable():
 		// Granted below.

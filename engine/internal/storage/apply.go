@@ -5,6 +5,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
 )
 
@@ -38,12 +39,15 @@ func (m *Machine) apply(entry machine.Entry, results [][]api.Result) error {
 	if m.buffer.filter.full() {
 		signal(m.filterFull)
 	}
+	if entry.NoSpace {
+		m.reclaimer.urge()
+	}
 	if m.buffer.bytes >= maxBufferBytes || m.buffer.swept > 0 {
 		if err := m.startWrite(); err != nil {
 			return err
 		}
 	}
-	return m.pinForHashes()
+	return m.pinForScans()
 }
 
 // prepareFor writes the buffer ahead of a sweep, which reads only the database.
@@ -77,7 +81,7 @@ func (m *Machine) execute(entry machine.Entry, results [][]api.Result) (err erro
 			if results != nil {
 				result = &results[i][j]
 			}
-			if err := b.execute(op, &budget, result); err != nil {
+			if err := b.execute(op, entry.NoSpace, &budget, result); err != nil {
 				return err
 			}
 			if results != nil {
@@ -89,12 +93,16 @@ func (m *Machine) execute(entry machine.Entry, results [][]api.Result) (err erro
 }
 
 // execute runs one operation. If its answer does not fit, it has no effect.
-func (b *buffer) execute(op api.Op, budget *answerBudget, result *api.Result) error {
+func (b *buffer) execute(op api.Op, noSpace bool, budget *answerBudget, result *api.Result) error {
 	var facts rules.Facts
 	if err := b.gather(op, &facts); err != nil {
 		return err
 	}
 	decision := rules.Decide(op, facts)
+	if noSpace && decision.Creates(facts) {
+		*result = api.Result{Err: fault.New(api.NoSpace, "a disk of the store is nearly full, so it takes no new keys; its status says which")}
+		return nil
+	}
 	result.Answer, result.Err = decision.Answer(b.Clock), nil
 	if !budget.admit(result) || decision.Effect == rules.None {
 		return nil

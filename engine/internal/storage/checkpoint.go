@@ -36,7 +36,7 @@ func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
 
 // Restore implements [machine.Machine].
 func (m *Machine) Restore(checkpoint string) error {
-	defer m.hashing.suspend()()
+	defer m.scans.suspend()()
 	m.stopChores()
 	defer m.startChores()
 	m.life.Lock()

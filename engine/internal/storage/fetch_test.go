@@ -61,9 +61,10 @@ func TestFetchingAheadStopsAtItsLimit(t *testing.T) {
 	}
 	forget(t, m)
 
-	results, held := resultsFor(lookups), 0
-	must(t, m.read(func(s *state) error {
-		err := s.lookUp(lookups, results)
+	var results [][]api.Result
+	held := 0
+	must(t, m.read(func(s *state) (err error) {
+		results, err = s.lookUp(lookups)
 		for _, r := range s.stored.fetched {
 			if r != nil {
 				held += len(r.Result)

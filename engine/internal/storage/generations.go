@@ -13,7 +13,12 @@ import (
 	"github.com/onceward/onceward/internal/machine"
 )
 
-const generationPrefix = "db-"
+const (
+	generationPrefix = "db-"
+	markerName       = "current"
+)
+
+var errNoMarker = errors.New("the marker that names its database is missing")
 
 // generations is a directory of Pebble databases, with a marker that names the
 // one in use. A restore builds the next beside it and then moves the marker,
@@ -33,13 +38,13 @@ func openGenerations(cfg machine.Config) (_ *generations, err error) {
 		}
 	}
 	var name string
-	if g.marker, name, err = atomicfs.LocateMarker(g.fs, g.dir, "current"); err != nil {
+	if g.marker, name, err = atomicfs.LocateMarker(g.fs, g.dir, markerName); err != nil {
 		return nil, err
 	}
 	if name == "" && cfg.Create {
 		err = g.advance(func(dir string) error { return durable.MkdirAll(g.fs, dir) })
 	} else if g.number, err = strconv.Atoi(strings.TrimPrefix(name, generationPrefix)); err != nil {
-		err = errors.New("the marker that names its database is missing")
+		err = errNoMarker
 	} else {
 		err = g.removeOthers()
 	}

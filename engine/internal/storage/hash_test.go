@@ -51,7 +51,7 @@ func hashLater(ctx context.Context, t *testing.T, m *Machine, index uint64) func
 	testkit.Eventually(t, "the hash waits", func() bool {
 		m.changing.Lock()
 		defer m.changing.Unlock()
-		return len(m.hashing.waiting) > 0
+		return len(m.scans.waiting) > 0
 	})
 	return func() (api.StateHash, error) { err := <-done; return hash, err }
 }

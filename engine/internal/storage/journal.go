@@ -46,9 +46,9 @@ func (m *Machine) replayJournal() (err error) {
 	defer func() { err = errors.Join(err, iter.Close()) }()
 	for iter.First(); iter.Valid(); iter.Next() {
 		index := binary.BigEndian.Uint64(iter.Key()[1:])
-		entry, err := machine.DecodeEntry(index, iter.Value(), machine.Version)
+		entry, err := decodeJournaled(index, m.buffer.Index, iter.Value())
 		if err != nil {
-			return fmt.Errorf("entry %d of the journal cannot be read: %w", index, err)
+			return err
 		}
 		if err := m.prepareFor(entry); err != nil {
 			return err
@@ -59,4 +59,16 @@ func (m *Machine) replayJournal() (err error) {
 		}
 	}
 	return m.write()
+}
+
+// decodeJournaled reads the entry at index, which must follow the one at last.
+func decodeJournaled(index, last uint64, data []byte) (machine.Entry, error) {
+	entry, err := machine.DecodeEntry(index, data, machine.Version)
+	if err == nil && index != last+1 {
+		err = fmt.Errorf("the entry before it is %d", last)
+	}
+	if err != nil {
+		return machine.Entry{}, fmt.Errorf("entry %d of the journal cannot be read: %w", index, err)
+	}
+	return entry, nil
 }

@@ -26,7 +26,7 @@ import (
 type Machine struct {
 	cfg       machine.Config
 	reclaimer *reclaimer
-	hashing   hashing
+	scans     scans
 
 	// The reclaimer and the builder of filters run in the background.
 	filterFull chan struct{}
@@ -53,8 +53,9 @@ type Machine struct {
 
 // Open opens the machine in cfg.Dir.
 func Open(cfg machine.Config) (*Machine, error) {
-	m := &Machine{cfg: cfg, hashing: hashing{interrupt: make(chan struct{})}, filterFull: make(chan struct{}, 1)}
+	m := &Machine{cfg: cfg, filterFull: make(chan struct{}, 1)}
 	m.reclaimer = newReclaimer(m)
+	m.scans.renew()
 	err := cfg.Latch.Guard(func() (err error) {
 		if m.generations, err = openGenerations(cfg); err != nil {
 			return err
@@ -152,7 +153,7 @@ func (m *Machine) guarded(f func() error) (err error) {
 
 // Close implements [machine.Machine].
 func (m *Machine) Close() (err error) {
-	defer m.hashing.suspend()()
+	defer m.scans.suspend()()
 	m.stopChores()
 	m.life.Lock()
 	defer m.life.Unlock()

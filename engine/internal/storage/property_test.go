@@ -164,7 +164,10 @@ func mintAll(t *testing.T) map[keyless]string {
 
 func (h *history) apply(t *rapid.T) {
 	stamp := drawStamp(t, h.model)
-	entry := machine.Entry{Index: h.model.index + pick[uint64](t, 1, 1, 3), Stamp: clock.Of(stamp), Sweep: pick(t, 0, 0, 1, 2, 100)}
+	entry := machine.Entry{Index: h.model.index + 1, Stamp: clock.Of(stamp), Sweep: pick(t, 0, 0, 1, 2, 100)}
+	if gap := pick[uint64](t, 0, 0, 2); !h.machine.cfg.Sync { // Raft has entries of its own
+		entry.Index += gap
+	}
 	h.model.begin(entry.Index, stamp, entry.Sweep)
 	var want [][]api.Result
 	entry.Batches, want = h.drawBatches(t, drawOp)
@@ -282,8 +285,8 @@ func (h *history) readLate(t *rapid.T) {
 	for range 3 {
 		pick(t, h.apply, h.apply, h.age, h.refilter)(t)
 	}
-	got := resultsFor(batches)
-	must(t, s.lookUp(batches, got))
+	got, err := s.lookUp(batches)
+	must(t, err)
 	checkAnswers(t, batches, got, want)
 }
 

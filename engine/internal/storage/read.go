@@ -24,9 +24,12 @@ func (m *Machine) Position() machine.Position {
 }
 
 // Read implements [machine.Machine].
-func (m *Machine) Read(batches [][]api.Op) ([][]api.Result, error) {
-	results := resultsFor(batches)
-	return results, m.read(func(s *state) error { return s.lookUp(batches, results) })
+func (m *Machine) Read(batches [][]api.Op) (results [][]api.Result, err error) {
+	err = m.read(func(s *state) (err error) {
+		results, err = s.lookUp(batches)
+		return err
+	})
+	return results, err
 }
 
 // MayReplay implements [machine.Machine].

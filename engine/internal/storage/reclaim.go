@@ -22,9 +22,14 @@ const (
 // store that has gone quiet would keep it for ever. The reclaimer compacts
 // everything once as much has been swept as half of what is stored, which
 // bounds its work by a constant for each byte swept.
+//
+// That takes as much space again as is stored, until the next snapshot lets the old
+// tables go. Without that much, and whenever the disk is low, it compacts only the
+// expiries that have been swept: most of the space, and next to nothing to write.
 type reclaimer struct {
 	m     *Machine
 	swept atomic.Int64  // bytes, since the last compaction began
+	freed atomic.Int64  // how many of those have been dropped from the expiries
 	token atomic.Uint64 // the last that was granted
 	wake  chan struct{}
 }
@@ -33,7 +38,15 @@ func newReclaimer(m *Machine) *reclaimer { return &reclaimer{m: m, wake: make(ch
 
 func (r *reclaimer) add(swept int, lastToken api.Token) {
 	r.token.Store(uint64(lastToken))
-	if swept > 0 && r.swept.Add(int64(swept)) >= minReclaimBytes {
+	if swept > 0 {
+		r.swept.Add(int64(swept))
+		r.urge()
+	}
+}
+
+// urge has the reclaimer look again, if there is anything to gain.
+func (r *reclaimer) urge() {
+	if r.swept.Load() >= minReclaimBytes {
 		signal(r.wake)
 	}
 }
@@ -62,10 +75,20 @@ func (r *reclaimer) run(ctx context.Context) {
 func (r *reclaimer) reclaim(ctx context.Context) error {
 	from, to := journalSpace.start(), expirySpace.end()
 	stored, err := r.m.db.EstimateDiskUsage(from, to)
-	if err != nil || uint64(r.swept.Load()) < max(minReclaimBytes, stored/2) {
+	if err != nil {
 		return err
 	}
-	r.swept.Store(0)
+	swept, disk := r.swept.Load(), r.m.cfg.Space.Read()
+	switch due := swept >= max(minReclaimBytes, int64(stored/2)); {
+	case due && disk.Fits(stored):
+		r.swept.Store(0)
+		r.freed.Store(0)
+	case (due || disk.Low) && swept-r.freed.Load() >= minReclaimBytes:
+		r.freed.Store(swept)
+		from, to = expirySpace.start(), appendExpiryPrefix(nil, r.m.Position().Clock)
+	default:
+		return nil
+	}
 	// In parallel it is split into many small compactions, so it ends soon
 	// when cancelled.
 	err = r.m.db.Compact(ctx, from, to, true)

@@ -110,13 +110,18 @@ func resultsFor(batches [][]api.Op) [][]api.Result {
 // own gives a caller its own copy of a result, which a layer may hold too.
 func own(result *api.Result) { result.Record.Result = bytes.Clone(result.Record.Result) }
 
-func (s *state) lookUp(batches [][]api.Op, results [][]api.Result) error {
+// maxReadBytes ends a read early. A thousand small lookups can ask for a gigabyte.
+const maxReadBytes = 4 * api.MaxBatchBytes
+
+func (s *state) lookUp(batches [][]api.Op) ([][]api.Result, error) {
 	var facts rules.Facts
+	var answered answerBudget
+	results := resultsFor(batches)
 	for i, ops := range batches {
 		budget := budgetFor(ops)
 		for j, op := range ops {
 			if err := cmp.Or(s.fetchAhead(ops[j:], batches[i+1:]), s.gather(op, &facts)); err != nil {
-				return err
+				return nil, err
 			}
 			if decision := rules.Decide(op, facts); decision.Effect == rules.None {
 				result := &results[i][j]
@@ -125,6 +130,9 @@ func (s *state) lookUp(batches [][]api.Op, results [][]api.Result) error {
 				own(result)
 			}
 		}
+		if answered += budgetFor(ops) - budget; answered >= maxReadBytes {
+			return results[:i+1], nil
+		}
 	}
-	return nil
+	return results, nil
 }

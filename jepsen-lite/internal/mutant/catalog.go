@@ -21,7 +21,7 @@ var ofReplication = []Mutant{
 		Name: "deposed-leader", Bug: "a deposed leader answers lookups",
 		Faults: under(history.Partition), CaughtBy: check.Linearizable,
 		edits: []edit{
-			{"raftfsm/node.go", "case peer.Member{}:\n", "case peer.Member{}:\nif r.leaderLog.provenTerm.Load() != 0 { return r.pipeline, nil }\n"},
+			{"raftfsm/node.go", "case peer.Member{}:\n", "case peer.Member{}:\nif r.leaderLog.provenTerm.Load() != 0 { return r.leaderSide(), nil }\n"},
 			{"internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil { return p.Machine.Read(calls) }\n"},
 		},
 	},
@@ -57,7 +57,7 @@ var ofReplication = []Mutant{
 	{
 		Name: "not-applied", Bug: "an unknown outcome is reported as not applied",
 		Faults: under(history.Partition), Variant: "one-way, to the leader", CaughtBy: check.Linearizable,
-		edits: []edit{{"raftfsm/leader.go", `fault.Unknown("%s: %w", l.self.Name, err)`, "l.notLeader()"}},
+		edits: []edit{{"raftfsm/leader.go", `fault.Unknown("%s: %w", r.self.Name, err)`, "r.notLeader()"}},
 	},
 	{
 		Name: "replica-clock", Bug: "a replica applies entries by its own clock",
@@ -159,7 +159,7 @@ var ofRules = []Mutant{
 	},
 	{
 		Name: "no-step-guard", Bug: "the step guard is skipped", CaughtBy: check.Ledger,
-		edits: []edit{{rulesFile, "r.claimable() && f.Step.holdsStep()", "false"}},
+		edits: []edit{{rulesFile, "r.claimable() && f.Step.HoldsStep()", "false"}},
 	},
 	{
 		Name: "blind-rerun", Bug: "a key in doubt is granted without a takeover", CaughtBy: check.Ledger,

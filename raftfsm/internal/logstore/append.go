@@ -57,6 +57,7 @@ func (s *Store) settle() { s.AwaitDurable(math.MaxUint64) }
 func (s *Store) append(logs []*raft.Log) {
 	s.noteProgress()
 	defer s.writing.Store(nil)
+	defer s.meters.Synced(time.Now())
 	_ = s.must(func() error {
 		stored := withChecksums(logs)
 		for _, log := range stored {
@@ -67,7 +68,10 @@ func (s *Store) append(logs []*raft.Log) {
 				log.Data = nil
 			}
 		}
-		return s.entries.StoreLogs(stored)
+		if err := s.entries.StoreLogs(stored); err != nil || len(logs) == 0 {
+			return err
+		}
+		return s.mark.Raise(logs[len(logs)-1].Index)
 	})
 }
 

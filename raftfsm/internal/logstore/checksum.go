@@ -41,3 +41,16 @@ func verifyEntry(index uint64, log *raft.Log) error {
 	log.Extensions = nil
 	return nil
 }
+
+// withChecksum returns a value such as the term or the vote, as it is stored under key.
+func withChecksum(key, value []byte) []byte {
+	return binary.BigEndian.AppendUint32(bytes.Clone(value), crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value))
+}
+
+func verifyValue(key, stored []byte) ([]byte, error) {
+	value := stored[:max(len(stored)-checksumSize, 0)]
+	if !bytes.Equal(stored, withChecksum(key, value)) {
+		return nil, fmt.Errorf("the value of %.40q is corrupt", key)
+	}
+	return value, nil
+}

@@ -4,6 +4,7 @@
 package logstore
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"runtime"
@@ -15,6 +16,8 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/highwater"
+	"github.com/onceward/onceward/internal/metrics"
 )
 
 // Store is a [raft.LogStore] and a [raft.StableStore].
@@ -31,7 +34,9 @@ type Store struct {
 	bolt      *raftboltdb.BoltStore
 	entries   entryLog
 	large     largeEntries
+	mark      *highwater.Mark
 	latch     *fault.Latch
+	meters    *metrics.Meters
 	appending atomic.Pointer[appending] // the last that returned early
 	writing   atomic.Pointer[time.Time] // when the append under way last made progress
 }
@@ -51,7 +56,7 @@ func (s *Store) Close() error {
 	if a := s.appending.Load(); a != nil {
 		<-a.done
 	}
-	return errors.Join(s.entries.Close(), s.bolt.Close())
+	return errors.Join(s.entries.Close(), s.bolt.Close(), s.mark.Close())
 }
 
 // must runs f. It returns only nil, or that something was not found.
@@ -108,6 +113,9 @@ func (s *Store) DeleteRange(from, to uint64) error {
 		if err != nil || first == 0 || to < first {
 			return err
 		}
+		if err := s.mark.Forget(to); err != nil {
+			return err
+		}
 		if err := s.entries.DeleteRange(max(from, first), to); err != nil {
 			return err
 		}
@@ -121,25 +129,32 @@ func (s *Store) DeleteRange(from, to uint64) error {
 // Set implements [raft.StableStore].
 func (s *Store) Set(key, value []byte) error {
 	s.settle()
-	return s.must(func() error { return s.bolt.Set(key, value) })
+	return s.must(func() error { return s.bolt.Set(key, withChecksum(key, value)) })
 }
 
 // Get implements [raft.StableStore].
 func (s *Store) Get(key []byte) (value []byte, err error) {
-	err = s.must(func() error { value, err = s.bolt.Get(key); return err })
+	err = s.must(func() error {
+		if value, err = s.bolt.Get(key); err == nil {
+			value, err = verifyValue(key, value)
+		}
+		return err
+	})
 	return value, err
 }
 
 // SetUint64 implements [raft.StableStore].
 func (s *Store) SetUint64(key []byte, value uint64) error {
-	s.settle()
-	return s.must(func() error { return s.bolt.SetUint64(key, value) })
+	return s.Set(key, binary.BigEndian.AppendUint64(nil, value))
 }
 
 // GetUint64 implements [raft.StableStore].
-func (s *Store) GetUint64(key []byte) (value uint64, err error) {
-	err = s.must(func() error { value, err = s.bolt.GetUint64(key); return err })
-	return value, err
+func (s *Store) GetUint64(key []byte) (uint64, error) {
+	value, err := s.Get(key)
+	if err != nil {
+		return 0, err
+	}
+	return binary.BigEndian.Uint64(value), nil
 }
 
 // Align makes log agree with a snapshot that ends at index and term.

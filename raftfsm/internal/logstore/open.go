@@ -10,11 +10,14 @@ import (
 
 	"github.com/onceward/onceward/internal/durable"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/highwater"
+	"github.com/onceward/onceward/internal/metrics"
 )
 
 const (
-	ownerKey = "OncewardNodeID"
-	remedy   = "empty the directory, and the node joins as a new member"
+	markSuffix = ".highwater" // added to the log's path
+	ownerKey   = "OncewardNodeID"
+	remedy     = "empty the directory, and the node joins as a new member"
 )
 
 var errNotOurs = errors.New("it is not this node's")
@@ -24,6 +27,7 @@ type Config struct {
 	Path   string // of Bolt's file; all else is named after it
 	NodeID string
 	Latch  *fault.Latch
+	Meters *metrics.Meters
 
 	// Pebble keeps the entries in Pebble, on FS. The term and vote stay in Bolt.
 	Pebble bool
@@ -33,8 +37,7 @@ type Config struct {
 
 // Create makes an empty store. Call it, and Open, under the latch's guard.
 func Create(cfg Config) (s *Store, err error) {
-	err = errors.Join(os.RemoveAll(cfg.Path), os.RemoveAll(cfg.Path+largeSuffix), cfg.FS.RemoveAll(cfg.Path+pebbleSuffix))
-	if err == nil {
+	if err = Remove(cfg.FS, cfg.Path); err == nil {
 		s, err = open(cfg, true)
 	}
 	if err != nil {
@@ -43,33 +46,31 @@ func Create(cfg Config) (s *Store, err error) {
 	return s, s.Set([]byte(ownerKey), []byte(cfg.NodeID))
 }
 
+// Remove deletes the store at path, if there is one.
+func Remove(fs vfs.FS, path string) error {
+	return errors.Join(os.RemoveAll(path), os.RemoveAll(path+largeSuffix), fs.RemoveAll(path+pebbleSuffix),
+		os.RemoveAll(path+markSuffix), fs.RemoveAll(path+markSuffix))
+}
+
 // Open opens the store that was created for the node. With any other, the node
 // would have forgotten its votes, and could help to undo a committed entry.
 func Open(cfg Config) (s *Store, err error) {
-	if err = verifyFile(cfg.Path); err == nil {
+	if _, missing := cfg.FS.Stat(cfg.Path + pebbleSuffix); missing == nil && !cfg.Pebble {
+		err = errors.New("its entries are in Pebble, and the directory's identity says Bolt")
+	} else if err = verifyFile(cfg.Path); err == nil {
 		s, err = open(cfg, false)
 	}
 	if err == nil {
-		if err = s.checkOrigin(cfg); err == nil {
+		if owner, _ := s.Get([]byte(ownerKey)); string(owner) == cfg.NodeID {
 			return s, nil
 		}
-		err = errors.Join(err, s.Close())
+		err = errors.Join(errNotOurs, s.Close())
 	}
 	return nil, fmt.Errorf("open the Raft log %s: %w; %s", cfg.Path, err, remedy)
 }
 
-func (s *Store) checkOrigin(cfg Config) error {
-	if owner, _ := s.Get([]byte(ownerKey)); string(owner) != cfg.NodeID {
-		return errNotOurs
-	}
-	if _, err := cfg.FS.Stat(cfg.Path + pebbleSuffix); err == nil && !cfg.Pebble {
-		return errors.New("its entries are in Pebble, and the directory's identity says Bolt")
-	}
-	return nil
-}
-
 func open(cfg Config, create bool) (_ *Store, err error) {
-	s := &Store{large: largeEntries{dir: cfg.Path + largeSuffix}, latch: cfg.Latch}
+	s := &Store{large: largeEntries{dir: cfg.Path + largeSuffix}, latch: cfg.Latch, meters: cfg.Meters}
 	if err := durable.MkdirAll(vfs.Default, s.large.dir); err != nil {
 		return nil, err
 	}
@@ -77,10 +78,19 @@ func open(cfg Config, create bool) (_ *Store, err error) {
 		return nil, err
 	}
 	s.entries = boltLog{s.bolt}
+	beside := vfs.Default // the entries
 	if cfg.Pebble {
+		beside = cfg.FS
 		if s.entries, err = openPebbleLog(cfg, create); err != nil {
 			return nil, errors.Join(err, s.bolt.Close())
 		}
+	}
+	last, err := s.entries.LastIndex()
+	if err == nil {
+		s.mark, err = highwater.Open(beside, cfg.Path+markSuffix, last)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.entries.Close(), s.bolt.Close())
 	}
 	return s, nil
 }

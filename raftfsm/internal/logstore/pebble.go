@@ -74,8 +74,7 @@ func (l *pebbleLog) checkOwner(nodeID string) error {
 	return nil
 }
 
-// Close leaves every entry in a table, where damage is an error. At the end of a
-// write-ahead log, it would pass for a write that a crash had cut short.
+// Close leaves every entry in a table, where any damage is an error.
 func (l *pebbleLog) Close() (err error) {
 	if l.latch.Err() == nil {
 		err = l.db.Flush()

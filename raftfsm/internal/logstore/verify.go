@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"hash/fnv"
 	"io"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"go.etcd.io/bbolt"
 )
@@ -36,10 +38,10 @@ func verifyFile(path string) (err error) {
 	return db.View(func(tx *bbolt.Tx) error {
 		pageSize := db.Info().PageSize
 		v := &verifier{file: f, pageSize: pageSize, used: make([]bool, tx.Size()/int64(pageSize))}
-		if err := v.tree(tx.Cursor().Bucket(), bucketFlag); err != nil {
+		if err := v.metaPages(); err != nil {
 			return err
 		}
-		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error { return v.tree(bucket, 0) })
+		return v.buckets(uint64(tx.Cursor().Bucket().Root()))
 	})
 }
 
@@ -47,51 +49,98 @@ func verifyFile(path string) (err error) {
 const (
 	branchPage, leafPage = 1, 2
 	bucketFlag           = 1  // on an element of a leaf
-	headerSize           = 16 // of a page, and of each of its elements
+	headerSize           = 16 // of a page, of each of its elements, and of a bucket
 )
 
 type verifier struct {
 	file     io.ReaderAt
 	pageSize int
 	used     []bool // by page
-	lastKey  []byte // in the tree
 }
 
-// tree checks a bucket, whose every element must have those flags.
-func (v *verifier) tree(b *bbolt.Bucket, flags uint32) error {
-	if v.lastKey = nil; b.Root() == 0 {
-		return nil // it is inline, and has no pages
+// metaPages checks both of Bolt's roots. If the newer is damaged, Bolt takes the
+// older without a word, and so forgets the last append or vote. Each is written
+// within one sector, so a crash does not tear it.
+func (v *verifier) metaPages() error {
+	const summed = 56 // bytes, which their FNV-1a follows
+	meta := make([]byte, summed+8)
+	for id := range 2 {
+		if _, err := v.file.ReadAt(meta, int64(id*v.pageSize+headerSize)); err != nil {
+			return err
+		}
+		sum := fnv.New64a()
+		if sum.Write(meta[:summed]); sum.Sum64() != binary.NativeEndian.Uint64(meta[summed:]) {
+			return fmt.Errorf("page %d has a wrong checksum", id)
+		}
 	}
-	return v.walk(uint64(b.Root()), flags)
+	return nil
 }
 
-// walk checks that the keys under a page ascend. An element that points outside
-// its page panics, which the caller recovers.
-func (v *verifier) walk(id uint64, flags uint32) error {
+// buckets checks raft-boltdb's two. Without either, it would start that one afresh.
+func (v *verifier) buckets(root uint64) error {
+	var names []string
+	err := v.walkFrom(root, &tree{flags: bucketFlag, visit: func(name, bucket []byte) error {
+		names = append(names, string(name))
+		t := &tree{visit: func(key, value []byte) (err error) {
+			if string(name) == "conf" {
+				_, err = verifyValue(key, value)
+			}
+			return err
+		}}
+		if id := binary.NativeEndian.Uint64(bucket); id != 0 {
+			return v.walkFrom(id, t)
+		}
+		return v.walk(bucket[headerSize:], 0, t) // a small bucket has its one page inline
+	}})
+	if err == nil && !slices.Equal(names, []string{"conf", "logs"}) {
+		err = fmt.Errorf("it has the buckets %.40q", names)
+	}
+	return err
+}
+
+// tree is a bucket that is being walked.
+type tree struct {
+	flags   uint32 // that every element must have
+	visit   func(key, value []byte) error
+	lastKey []byte
+}
+
+func (v *verifier) walkFrom(id uint64, t *tree) error {
 	page, err := v.read(id)
 	if err != nil {
 		return err
 	}
+	return v.walk(page, id, t)
+}
+
+// walk checks that the keys under a page ascend. An element that points outside its
+// page panics, which the caller recovers; in Bolt it would corrupt the process's memory.
+func (v *verifier) walk(page []byte, id uint64, t *tree) error {
 	word := binary.NativeEndian
 	kind := word.Uint16(page[8:])
-	if word.Uint64(page) != id || kind != branchPage && kind != leafPage {
+	if word.Uint64(page) != id || kind != leafPage && (kind != branchPage || id == 0) {
 		return fmt.Errorf("page %d is not part of a tree", id)
 	}
 	for i := range int(word.Uint16(page[10:])) {
-		element := page[headerSize*(i+1):]
-		place := element // has the offset and size of the key
+		element := slices.Clip(page[headerSize*(i+1):])
+		place := element // has the offset and size of the key, and in a leaf of the value
 		if kind == leafPage {
 			place = element[4:]
 		}
-		key := element[word.Uint32(place):][:word.Uint32(place[4:])]
+		pair := element[word.Uint32(place):]
+		key := pair[:word.Uint32(place[4:])]
 		// Only a page's first key may equal the last, which is then its parent's.
-		if order := bytes.Compare(key, v.lastKey); order < 0 || order == 0 && i > 0 || kind == leafPage && word.Uint32(element) != flags {
+		if order := bytes.Compare(key, t.lastKey); order < 0 || order == 0 && i > 0 || kind == leafPage && word.Uint32(element) != t.flags {
 			return fmt.Errorf("page %d has a key out of place", id)
 		}
-		if v.lastKey = key; kind == branchPage {
-			if err := v.walk(word.Uint64(element[8:]), flags); err != nil {
-				return err
-			}
+		var err error
+		if t.lastKey = key; kind == branchPage {
+			err = v.walkFrom(word.Uint64(element[8:]), t)
+		} else {
+			err = t.visit(key, pair[len(key):][:word.Uint32(place[8:])])
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

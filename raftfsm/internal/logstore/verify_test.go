@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/testkit"
 )
 
 func entryData(index uint64) []byte { return bytes.Repeat(fmt.Appendf(nil, "entry %d;", index), 30) }
@@ -77,5 +78,42 @@ func TestDamageGivesAnErrorAndNeverAWrongEntryOrAPanic(t *testing.T) {
 	}
 	if caught < 200 {
 		t.Errorf("only %d were caught, so most missed the data", caught)
+	}
+}
+
+// A small log is all in one page, with the term and the vote. A length there that
+// points outside the page would have Bolt end the process.
+func TestNoByteOfASmallLogCanChangeUnnoticed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "raft.db")
+	s, err := Create(config(path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	logs := []*raft.Log{{Index: 1, Term: 1, Data: []byte("one")}, {Index: 2, Term: 1, Data: []byte("two")}}
+	if err := errors.Join(s.SetUint64([]byte("CurrentTerm"), 7), s.StoreLogs(logs), s.Close()); err != nil {
+		t.Fatal(err)
+	}
+	sound, _ := os.ReadFile(path)
+	start := bytes.Index(sound, []byte("two")) / os.Getpagesize() * os.Getpagesize()
+	for at := range len(bytes.TrimRight(sound[start:][:os.Getpagesize()], "\x00")) {
+		damaged := slices.Clone(sound)
+		damaged[start+at] ^= []byte{0x10, 0x02}[at%2]
+		cfg := config(filepath.Join(testkit.CopyDir(t, filepath.Dir(path)), "raft.db"))
+		if err := os.WriteFile(cfg.Path, damaged, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_ = cfg.Latch.Close(func() error {
+			s, err := Open(cfg)
+			if err != nil {
+				return err
+			}
+			defer s.Close()
+			term, _ := s.GetUint64([]byte("CurrentTerm"))
+			last, _ := s.LastIndex()
+			if log := new(raft.Log); term != 7 || last < 2 || s.GetLog(2, log) == nil && string(log.Data) != "two" {
+				t.Errorf("with byte %d damaged, it has term %d and ends at %d", at, term, last)
+			}
+			return nil
+		})
 	}
 }

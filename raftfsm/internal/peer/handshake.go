@@ -1,11 +1,13 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -22,32 +24,13 @@ const (
 	maxMessageBytes  = 64 << 10
 )
 
-var errNotPeer = errors.New("it does not answer as a onceward peer port does")
+var errNotPeer = errors.New("it does not answer as a onceward peer port does, or only one of the two has TLS")
 
 // Member is a node of the cluster: a name, and the id that holds it.
 type Member struct{ ID, Name string }
 
-// Dial opens a stream to a member.
-func (n *Network) Dial(ctx context.Context, to Member, stream Stream) (net.Conn, error) {
-	conn, _, err := n.greet(ctx, to, stream)
-	return conn, err
-}
-
-// Identify asks who is at the named member's address.
-func (n *Network) Identify(ctx context.Context, name string) (*Hello, error) {
-	conn, hello, err := n.greet(ctx, Member{Name: name}, Stream_IDENTIFY)
-	if err != nil {
-		return nil, err
-	}
-	_ = conn.Close()
-	return hello, nil
-}
-
-func (n *Network) greet(ctx context.Context, to Member, stream Stream) (net.Conn, *Hello, error) {
-	address, ok := n.addresses[to.Name]
-	if !ok {
-		return nil, nil, fmt.Errorf("%q is not in this node's peer list", to.Name)
-	}
+// greet opens a stream to a member at an address.
+func (n *Network) greet(ctx context.Context, address string, to Member, stream Stream) (net.Conn, *Hello, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
@@ -60,7 +43,11 @@ func (n *Network) greet(ctx context.Context, to Member, stream Stream) (net.Conn
 		return nil, nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	hello, err := n.exchange(conn, to, stream)
+	secured, err := n.asClient(conn, to.Name)
+	var hello *Hello
+	if err == nil {
+		hello, err = n.exchange(secured, to, stream)
+	}
 	if !stop() {
 		err = errors.New("no answer to the handshake")
 	}
@@ -68,7 +55,7 @@ func (n *Network) greet(ctx context.Context, to Member, stream Stream) (net.Conn
 		_ = conn.Close()
 		return nil, nil, fmt.Errorf("%s: %w", address, err)
 	}
-	return conn, hello, nil
+	return secured, hello, nil
 }
 
 func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, error) {
@@ -92,6 +79,7 @@ func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, err
 
 // welcome answers a new connection, and hands it to its stream's listener.
 func (n *Network) welcome(conn net.Conn) {
+	conn = n.asServer(conn)
 	listener, err := n.answer(conn)
 	if err == nil && listener != nil {
 		select {
@@ -116,7 +104,7 @@ func (n *Network) answer(conn net.Conn) (*streamListener, error) {
 	listener := n.streams[greeting.Stream]
 	n.mu.Unlock()
 
-	welcome := Welcome{From: self, Refusal: refusal(self, &greeting, listener != nil)}
+	welcome := Welcome{From: self, Refusal: cmp.Or(imposture(conn, greeting.From), refusal(self, &greeting, listener != nil))}
 	if err := writeMessage(conn, magic, &welcome); err != nil || welcome.Refusal != "" {
 		return nil, err
 	}
@@ -146,7 +134,8 @@ func refusal(self *Hello, greeting *Greeting, open bool) string {
 }
 
 func (n *Network) heard(from *Hello) {
-	if _, listed := n.addresses[from.Name]; listed && from.ClusterId == n.self.Load().ClusterId {
+	self := n.self.Load()
+	if from.ClusterId == self.ClusterId && (slices.Contains(self.Members, from.Name) || n.addresses[from.Name] != "") {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.clients[from.Name] = from.ClientAddress
@@ -166,7 +155,9 @@ func readMessage(r io.Reader, m proto.Message) error { return frame.Read(r, m, m
 
 func readOpening(conn net.Conn, m proto.Message) error {
 	var opening [len(magic)]byte
-	if _, err := io.ReadFull(conn, opening[:]); err != nil {
+	if _, err := io.ReadFull(conn, opening[:]); isAlert(err) {
+		return fmt.Errorf("it refuses this node's certificate: %w", err)
+	} else if err != nil {
 		return fmt.Errorf("%w: %w", errNotPeer, err)
 	}
 	if string(opening[:]) != magic {

@@ -8,6 +8,7 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"sync"
@@ -17,6 +18,7 @@ import (
 
 const (
 	maxConns    = 32 << 10 // in both directions; a forwarded wait holds one
+	maxWelcomes = 512      // handshakes being answered; more wait in the system's backlog
 	acceptPause = 50 * time.Millisecond
 )
 
@@ -24,6 +26,8 @@ const (
 type Network struct {
 	listener  net.Listener
 	addresses map[string]string // by name
+	assigned  atomic.Pointer[func(Member) string]
+	tls       func() *tls.Config
 	self      atomic.Pointer[Hello]
 
 	ctx     context.Context
@@ -37,11 +41,13 @@ type Network struct {
 }
 
 // Listen starts to answer on listener as self, and owns listener. Addresses
-// says where each member is to be dialled.
-func Listen(listener net.Listener, self *Hello, addresses map[string]string) *Network {
+// says where each member is to be dialled. With a config, every connection is mutual
+// TLS.
+func Listen(listener net.Listener, self *Hello, addresses map[string]string, config func() *tls.Config) *Network {
 	n := &Network{
 		listener:  listener,
 		addresses: addresses,
+		tls:       config,
 		conns:     map[*trackedConn]struct{}{},
 		streams:   map[Stream]*streamListener{},
 		clients:   map[string]string{self.Name: self.ClientAddress},
@@ -77,6 +83,7 @@ func (n *Network) Close() {
 }
 
 func (n *Network) accept() {
+	welcomes := make(chan struct{}, maxWelcomes)
 	for {
 		conn, err := n.listener.Accept()
 		if errors.Is(err, net.ErrClosed) || n.ctx.Err() != nil && err != nil {
@@ -86,7 +93,8 @@ func (n *Network) accept() {
 			continue
 		}
 		if conn, err := n.track(conn); err == nil {
-			n.running.Go(func() { n.welcome(conn) })
+			welcomes <- struct{}{}
+			n.running.Go(func() { n.welcome(conn); <-welcomes })
 		}
 	}
 }

@@ -86,8 +86,10 @@ type Hello struct {
 	NodeId        string                 `protobuf:"bytes,4,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	Name          string                 `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	ClientAddress string                 `protobuf:"bytes,6,opt,name=client_address,json=clientAddress,proto3" json:"client_address,omitempty"`
-	Members       []string               `protobuf:"bytes,7,rep,name=members,proto3" json:"members,omitempty"`                                                                             // the names in its peer list, sorted
+	Peers         []string               `protobuf:"bytes,7,rep,name=peers,proto3" json:"peers,omitempty"`                                                                                 // the names in its peer list, sorted
 	Founders      map[string]string      `protobuf:"bytes,8,rep,name=founders,proto3" json:"founders,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // node ids by name
+	Members       []string               `protobuf:"bytes,9,rep,name=members,proto3" json:"members,omitempty"`                                                                             // the names of its cluster's members, as far as it knows them
+	Restored      bool                   `protobuf:"varint,10,opt,name=restored,proto3" json:"restored,omitempty"`                                                                         // it is blank, and has the records to found a cluster on
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -164,9 +166,9 @@ func (x *Hello) GetClientAddress() string {
 	return ""
 }
 
-func (x *Hello) GetMembers() []string {
+func (x *Hello) GetPeers() []string {
 	if x != nil {
-		return x.Members
+		return x.Peers
 	}
 	return nil
 }
@@ -176,6 +178,20 @@ func (x *Hello) GetFounders() map[string]string {
 		return x.Founders
 	}
 	return nil
+}
+
+func (x *Hello) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *Hello) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
 }
 
 // Greeting opens a connection.
@@ -336,6 +352,7 @@ type Report struct {
 	Wall          int64                  `protobuf:"varint,2,opt,name=wall,proto3" json:"wall,omitempty"` // its wall clock, in microseconds since the Unix epoch
 	AppliedIndex  uint64                 `protobuf:"varint,3,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
 	MaxVersion    uint32                 `protobuf:"varint,4,opt,name=max_version,json=maxVersion,proto3" json:"max_version,omitempty"`
+	NoSpace       bool                   `protobuf:"varint,5,opt,name=no_space,json=noSpace,proto3" json:"no_space,omitempty"` // its disk is nearly full
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,11 +415,18 @@ func (x *Report) GetMaxVersion() uint32 {
 	return 0
 }
 
+func (x *Report) GetNoSpace() bool {
+	if x != nil {
+		return x.NoSpace
+	}
+	return false
+}
+
 var File_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc = "" +
 	"\n" +
-	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\xd6\x02\n" +
+	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\x88\x03\n" +
 	"\x05Hello\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -412,9 +436,12 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"cluster_id\x18\x03 \x01(\tR\tclusterId\x12\x17\n" +
 	"\anode_id\x18\x04 \x01(\tR\x06nodeId\x12\x12\n" +
 	"\x04name\x18\x05 \x01(\tR\x04name\x12%\n" +
-	"\x0eclient_address\x18\x06 \x01(\tR\rclientAddress\x12\x18\n" +
-	"\amembers\x18\a \x03(\tR\amembers\x12A\n" +
-	"\bfounders\x18\b \x03(\v2%.onceward.peer.v1.Hello.FoundersEntryR\bfounders\x1a;\n" +
+	"\x0eclient_address\x18\x06 \x01(\tR\rclientAddress\x12\x14\n" +
+	"\x05peers\x18\a \x03(\tR\x05peers\x12A\n" +
+	"\bfounders\x18\b \x03(\v2%.onceward.peer.v1.Hello.FoundersEntryR\bfounders\x12\x18\n" +
+	"\amembers\x18\t \x03(\tR\amembers\x12\x1a\n" +
+	"\brestored\x18\n" +
+	" \x01(\bR\brestored\x1a;\n" +
 	"\rFoundersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\x01\n" +
@@ -425,13 +452,14 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\aWelcome\x12+\n" +
 	"\x04from\x18\x01 \x01(\v2\x17.onceward.peer.v1.HelloR\x04from\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\"\a\n" +
-	"\x05Probe\"v\n" +
+	"\x05Probe\"\x91\x01\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04wall\x18\x02 \x01(\x03R\x04wall\x12#\n" +
 	"\rapplied_index\x18\x03 \x01(\x04R\fappliedIndex\x12\x1f\n" +
 	"\vmax_version\x18\x04 \x01(\rR\n" +
-	"maxVersion*8\n" +
+	"maxVersion\x12\x19\n" +
+	"\bno_space\x18\x05 \x01(\bR\anoSpace*8\n" +
 	"\x06Stream\x12\f\n" +
 	"\bIDENTIFY\x10\x00\x12\b\n" +
 	"\x04RAFT\x10\x01\x12\t\n" +

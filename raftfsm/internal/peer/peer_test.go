@@ -20,7 +20,7 @@ func start(t *testing.T, self *Hello, addresses map[string]string) *Network {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := Listen(listener, self, addresses)
+	n := Listen(listener, self, addresses, nil)
 	t.Cleanup(n.Close)
 	return n
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -145,6 +146,24 @@ func (b *backend) Status(ctx context.Context) (api.Status, error) {
 			func(store *api.Store) (api.Status, error) { return store.Admin().Status(ctx) },
 			func() (api.Status, error) { return b.owner.Status(ctx) })
 	})
+}
+
+func (b *backend) Backup(ctx context.Context, w *io.PipeWriter) error {
+	var stream io.ReadCloser
+	owned, err := resend.Read(ctx, b.resend, func() (*api.Store, error) {
+		return send(ctx, b,
+			func(store *api.Store) (*api.Store, error) { return store, nil },
+			func() (_ *api.Store, err error) { stream, err = b.owner.OpenBackup(ctx); return nil, err })
+	})
+	switch {
+	case err != nil:
+	case owned != nil:
+		_, err = owned.Admin().Backup(ctx, w)
+	default:
+		defer stream.Close()
+		_, err = io.Copy(w, stream)
+	}
+	return err
 }
 
 func (b *backend) Identity() api.Identity {

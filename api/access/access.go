@@ -1,0 +1,73 @@
+// Package access says who may do what through the HTTP API. A caller sends a bearer
+// token, which stands for a [Grant]. A [File] holds the grants and only hashes of
+// their tokens, so it is no secret, and every node can have a copy.
+//
+// These access tokens have nothing to do with a record's fencing token.
+package access
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/membership"
+)
+
+// Role is how much a grant permits. Each includes those before it.
+type Role string
+
+// The roles.
+const (
+	Read  Role = "read"  // lookup and list; status, members and metrics
+	Write Role = "write" // every operation
+	Admin Role = "admin" // backups, hashes and changes of members
+)
+
+var roles = []Role{Read, Write, Admin}
+
+// Includes reports whether r permits all that other does.
+func (r Role) Includes(other Role) bool {
+	needed := slices.Index(roles, other)
+	return needed >= 0 && slices.Index(roles, r) >= needed
+}
+
+// Grant is what the holder of a token may do.
+type Grant struct {
+	Name string `json:"name"` // says whose it is: up to 63 letters, digits and ".-_"
+	Role Role   `json:"role"`
+
+	// Give one of these. An admin needs AllNamespaces, since a backup has them all.
+	Namespaces    []string `json:"namespaces,omitempty"`
+	AllNamespaces bool     `json:"all_namespaces,omitzero"`
+}
+
+// Covers reports whether the grant extends to a namespace.
+func (g Grant) Covers(namespace string) bool {
+	return g.AllNamespaces || slices.Contains(g.Namespaces, namespace)
+}
+
+func (g Grant) check() error {
+	if err := membership.CheckName(g.Name); err != nil {
+		return err
+	}
+	switch {
+	case !slices.Contains(roles, g.Role):
+		return fmt.Errorf("the role of %s, %.40q, must be read, write or admin", g.Name, g.Role)
+	case g.Role == Admin && !g.AllNamespaces:
+		return fmt.Errorf("%s is an admin, and so needs all namespaces: a backup has them all", g.Name)
+	case g.AllNamespaces == (len(g.Namespaces) > 0):
+		return fmt.Errorf("%s needs either its namespaces, or all of them", g.Name)
+	}
+	for _, namespace := range g.Namespaces {
+		if namespace == "" || len(namespace) > api.MaxNamespaceBytes || !utf8.ValidString(namespace) || strings.ContainsFunc(namespace, unicode.IsControl) {
+			return fmt.Errorf("%s has %.200q, which cannot be a namespace", g.Name, namespace)
+		}
+		if strings.Contains(namespace, "*") {
+			return fmt.Errorf("%s has the namespace %q, but there are no patterns; name each, or give it all", g.Name, namespace)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package access
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/gofrs/flock"
+
+	"github.com/onceward/onceward/internal/atomicfile"
+	"github.com/onceward/onceward/internal/reload"
+)
+
+const (
+	tokenPrefix = "owa_" // so that people, and scanners for secrets, know one
+	maxGrants   = 1000
+)
+
+// contents is a file, as JSON.
+type contents struct {
+	Grants []entry `json:"grants"`
+}
+
+type entry struct {
+	Grant
+	SHA256 string `json:"sha256"` // of the token, in lower-case hex
+}
+
+func hashOf(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:])
+}
+
+// File is the grants in a file. It follows changes to the file within a second. While
+// the file is missing or wrong it keeps the last good grants, and logs an error.
+type File struct{ current *reload.Value[contents] }
+
+// Open reads the file at path. Log may be nil.
+func Open(path string, log *slog.Logger) (*File, error) {
+	if path == "" {
+		return nil, errors.New("no access file was given")
+	}
+	current, err := reload.New(log, func(files [][]byte) (*contents, error) { return parse(path, files[0]) }, path)
+	if err != nil {
+		return nil, err
+	}
+	return &File{current}, nil
+}
+
+// Authenticate returns the grant of a token. Its time does not depend on which token
+// matches, nor on how much of one.
+func (f *File) Authenticate(token string) (Grant, bool) {
+	hash, entries, found := []byte(hashOf(token)), f.current.Get().Grants, -1
+	for i := range entries {
+		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(hash, []byte(entries[i].SHA256)), i, found)
+	}
+	if found < 0 {
+		return Grant{}, false
+	}
+	return entries[found].grant(), true
+}
+
+// Grants returns all of them.
+func (f *File) Grants() (grants []Grant) {
+	for _, e := range f.current.Get().Grants {
+		grants = append(grants, e.grant())
+	}
+	return grants
+}
+
+func (e entry) grant() Grant {
+	e.Namespaces = slices.Clone(e.Namespaces)
+	return e.Grant
+}
+
+// Add puts a grant in the file at path, which it creates if need be, and returns its
+// new token. That is kept nowhere. A file has at most 1,000 grants.
+func Add(path string, grant Grant) (token string, err error) {
+	token = tokenPrefix + rand.Text()
+	err = edit(path, func(c *contents) error {
+		c.Grants = append(c.Grants, entry{grant, hashOf(token)})
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return token, nil
+}
+
+// Remove takes the grant of that name out of the file at path.
+func Remove(path, name string) error {
+	return edit(path, func(c *contents) error {
+		i := slices.IndexFunc(c.Grants, func(e entry) bool { return e.Name == name })
+		if i < 0 {
+			return fmt.Errorf("%s has no grant named %.64q", path, name)
+		}
+		c.Grants = slices.Delete(c.Grants, i, i+1)
+		return nil
+	})
+}
+
+func edit(path string, change func(*contents) error) error {
+	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY)) // the file itself is replaced
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
+	c := new(contents)
+	data, err := reload.ReadFile(path)
+	if err == nil && len(data) > 0 {
+		c, err = parse(path, data)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := change(c); err != nil {
+		return err
+	}
+	if err := c.check(); err != nil {
+		return err
+	}
+	if data, err = json.Marshal(c, jsontext.WithIndent("  ")); err != nil {
+		return err
+	}
+	// All may read it, so that a server's user still can after root has revoked a token.
+	return atomicfile.WriteBytes(path, 0o644, append(data, '\n'))
+}
+
+func parse(path string, data []byte) (*contents, error) {
+	c := new(contents)
+	if bytes.HasPrefix(bytes.TrimSpace(data), []byte(tokenPrefix)) {
+		return nil, fmt.Errorf("%s holds a token, which is for a client; a server needs the file of grants", path)
+	}
+	err := json.Unmarshal(data, c, json.RejectUnknownMembers(true))
+	if err == nil {
+		err = c.check()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a valid access file: %w", path, err)
+	}
+	return c, nil
+}
+
+func (c *contents) check() error {
+	if len(c.Grants) > maxGrants {
+		return fmt.Errorf("there are over %d grants", maxGrants)
+	}
+	names, hashes := map[string]bool{}, map[string]bool{hashOf(""): true}
+	for _, e := range c.Grants {
+		switch err := e.check(); {
+		case err != nil:
+			return err
+		case names[e.Name]:
+			return fmt.Errorf("there is a grant named %s already", e.Name)
+		case len(e.SHA256) != hex.EncodedLen(sha256.Size) || strings.Trim(e.SHA256, "0123456789abcdef") != "":
+			return fmt.Errorf("the sha256 of %s must be 64 digits of lower-case hex", e.Name)
+		case hashes[e.SHA256]:
+			return fmt.Errorf("the token of %s is empty, or another's too", e.Name)
+		}
+		names[e.Name], hashes[e.SHA256] = true, true
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+package certs
+
+import (
+	"bytes"
+	"crypto/x509"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func issue(t *testing.T, dir string, node Node) Files {
+	t.Helper()
+	files, err := Issue(dir, node)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files[0]
+}
+
+func TestARenewalChangesOneFileAndIsPickedUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		files := issue(t, dir, Node{Name: "n1", Hosts: []string{"10.0.0.1"}, Validity: time.Hour})
+		source, err := Load(files, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		first := source.Config().Certificates[0].Leaf
+
+		issue(t, dir, Node{Name: "n1"})
+		time.Sleep(time.Second) // on the fake clock
+		served, _ := source.ServerConfig().GetConfigForClient(nil)
+		renewed := served.Certificates[0].Leaf
+		if _, err := renewed.Verify(x509.VerifyOptions{DNSName: "10.0.0.1", Roots: served.RootCAs, CurrentTime: time.Now().Add(2 * time.Hour)}); err != nil {
+			t.Error(err)
+		}
+		if !bytes.Equal(first.RawSubjectPublicKeyInfo, renewed.RawSubjectPublicKeyInfo) || !bytes.Equal(first.AuthorityKeyId, renewed.AuthorityKeyId) {
+			t.Error("the key or the CA has changed")
+		}
+
+		// Half of a change of key leaves the last good pair in use.
+		if err := os.Rename(issue(t, dir, Node{Name: "n2"}).Key, files.Key); err != nil {
+			t.Fatal(err)
+		}
+		if time.Sleep(time.Second); !source.Config().Certificates[0].Leaf.Equal(renewed) {
+			t.Error("the certificate is gone")
+		}
+	})
+}
+
+func TestKeysArePrivateAndACAIsNeverReplaced(t *testing.T) {
+	dir := t.TempDir()
+	files, caKey := issue(t, dir, Node{Name: "n1"}), filepath.Join(dir, "ca.key")
+	for _, key := range []string{files.Key, caKey} {
+		if info, err := os.Stat(key); err != nil || info.Mode().Perm() != 0o600 {
+			t.Errorf("%s: %v, %v", key, info, err)
+		}
+	}
+	before, _ := os.ReadFile(files.CA)
+	_ = os.Remove(caKey)
+	for want, node := range map[string]Node{
+		"the CA cannot sign": {Name: "n2"},
+		"named ca":           {Name: "CA"},
+		"is not a name":      {Name: "../n2"},
+		"neither a DNS name": {Name: "n2", Hosts: []string{"https://a"}},
+	} {
+		if _, err := Issue(dir, node); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want %q", node, err, want)
+		}
+	}
+	if after, _ := os.ReadFile(files.CA); !bytes.Equal(before, after) {
+		t.Error("the CA has changed")
+	}
+}

@@ -1,0 +1,103 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/access"
+	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// A token here is its role, and is for the namespace "mine" unless it is an admin's.
+func authenticate(token string) (access.Grant, bool) {
+	role := access.Role(token)
+	return access.Grant{Name: token, Role: role, Namespaces: []string{"mine"}, AllNamespaces: role == access.Admin}, role.Includes(access.Read)
+}
+
+func TestEachRouteNeedsItsRole(t *testing.T) {
+	s := newSiteWith(t, Options{Authenticate: authenticate})
+	least := map[string]int{"/livez": 0, "/readyz": 0, "/openapi.yaml": 0}
+	for level, paths := range []string{
+		1: "/metrics /v1/status /v1/members /v1/lookup /v1/list /v1/batch",
+		2: "/v1/claim /v1/commit /v1/renew /v1/abandon /v1/release /v1/seal /v1/mark",
+		3: "/v1/hash /v1/backup /v1/members/add /v1/members/move /v1/members/remove",
+	} {
+		for path := range strings.FieldsSeq(paths) {
+			least[path] = level
+		}
+	}
+	for path, route := range s.handler.routes {
+		needs, listed := least[path]
+		if !listed {
+			t.Errorf("%s is not in this test", path)
+		}
+		method := route.methods()[len(route.methods())-1]
+		for level, token := range []string{"unknown", "read", "write", "admin"} {
+			got := s.send(strings.Replace(method, "HEAD", "GET", 1)+" "+path, `{"namespace":"mine"}`, "Authorization", "bearer  "+token)
+			switch refused := got.status == http.StatusUnauthorized || got.status == http.StatusForbidden; {
+			case refused != (level < needs):
+				t.Errorf("%s with %s: got %d %s", path, token, got.status, got.body)
+			case refused && level == 0 && (got.status != http.StatusUnauthorized || got.header.Get("WWW-Authenticate") == ""):
+				t.Errorf("%s: got %d %v", path, got.status, got.header)
+			}
+		}
+	}
+	s.send("POST /v1/claim", `{"key":"k"}`).wantProblem(t, 401, "unauthorized", "needs an access token")
+}
+
+func TestATokenKeepsToItsNamespaces(t *testing.T) {
+	s := newSiteWith(t, Options{Authenticate: authenticate})
+	as := func(token, line, body string) reply { return s.send(line, body, "Authorization", "Bearer "+token) }
+	for _, kind := range wire.Kinds() {
+		as("write", "POST /v1/"+kind.Name(), `{"key":"k"}`).wantProblem(t, 403, "forbidden", `namespace "default"`)
+	}
+	as("write", "GET /v1/lookup?namespace=yours&step=s", "").wantProblem(t, 403, "forbidden", `namespace "yours"`)
+	as("write", "POST /v1/list", "").wantProblem(t, 403, "forbidden", `namespace "default"`)
+	as("write", "POST /v1/list", `{"namespace":"mine","all_namespaces":true}`).wantProblem(t, 403, "forbidden", "all namespaces")
+
+	for token, want := range map[string]string{"read": "forbidden forbidden ok", "write": "forbidden claimed ok"} {
+		store, err := client.Dial([]string{s.url}, client.Options{AccessToken: token + "\n"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer store.Close()
+		results, err := store.Batch(t.Context(), api.Mark{Namespace: "yours", Key: "k"}, api.Mark{Namespace: "mine", Key: "k"}, api.Lookup{Namespace: "mine", Key: "k"})
+		var got []string
+		for _, r := range results {
+			got = append(got, string(r.Outcome)+string(cmp.Or(r.Err, new(api.Error)).Code))
+		}
+		if err = cmp.Or(err, store.Admin().Ready(t.Context())); err != nil || strings.Join(got, " ") != want {
+			t.Errorf("with %s: got %v, %v; want %s", token, got, err, want)
+		}
+	}
+	if got := as("admin", "POST /v1/list", `{"all_namespaces":true}`); strings.Count(got.body, `"key"`) != 1 {
+		t.Errorf("the store holds %s", got.body)
+	}
+}
+
+func TestBeyondLoopbackItNeedsBothGuardsOrToBeInsecure(t *testing.T) {
+	for _, c := range []struct {
+		opts   Options
+		scheme string
+		want   int
+	}{
+		{Options{}, "https", 403},
+		{Options{Authenticate: authenticate}, "http", 403},
+		{Options{Authenticate: authenticate}, "https", 200},
+		{Options{Insecure: true}, "http", 200},
+	} {
+		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)})
+		r, w := httptest.NewRequestWithContext(ctx, http.MethodGet, c.scheme+"://store/v1/status", nil), httptest.NewRecorder()
+		r.Header.Set("Authorization", "Bearer read")
+		if newSiteWith(t, c.opts).handler.ServeHTTP(w, r); w.Code != c.want {
+			t.Errorf("%+v: got %d %s", c, w.Code, w.Body)
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/membership"
+)
+
+// certificateWarning is how long before its end a certificate is a problem.
+const certificateWarning = 14 * 24 * time.Hour
+
+func (h *Handler) certificateExpires() (first time.Time) {
+	for _, source := range h.opts.Certificates {
+		if end := source.Expires(); first.IsZero() || !end.IsZero() && end.Before(first) {
+			first = end
+		}
+	}
+	return first
+}
+
+func (h *Handler) status(c *call) error {
+	status, err := c.admin.Status(c.ctx)
+	if err != nil {
+		return err
+	}
+	if end := h.certificateExpires(); !end.IsZero() {
+		if status.CertificateExpires = end; time.Until(end) < certificateWarning {
+			status.Problem = strings.TrimPrefix(status.Problem+"; its certificate expires at "+end.Format(time.RFC3339), "; ")
+		}
+	}
+	return c.replyJSON(http.StatusOK, status)
+}
+
+func (h *Handler) hash(c *call) error {
+	index, invalid := httpapi.DecodeHashQuery(c.r.URL.RawQuery)
+	if invalid != nil {
+		return invalid
+	}
+	ctx, cancel := c.context(0)
+	defer cancel()
+	defer context.AfterFunc(h.serving, cancel)() // it may be waiting for its index
+	hash, err := c.admin.StateHash(ctx, index)
+	if err != nil {
+		return err
+	}
+	return c.replyJSON(http.StatusOK, hash)
+}
+
+func members(c *call) error { return c.applyChange(membership.Change{Action: membership.List}) }
+
+func changeMembers(c *call, action membership.Action) error {
+	body, err := c.body()
+	if err != nil {
+		return err
+	}
+	change, invalid := httpapi.DecodeChange(action, body)
+	if invalid != nil {
+		return invalid
+	}
+	return c.applyChange(change)
+}
+
+func (c *call) applyChange(change membership.Change) (err error) {
+	ctx, cancel := c.context(0)
+	defer cancel()
+	var reply httpapi.Members
+	switch change.Action {
+	case membership.List:
+		reply.Members, err = c.admin.Members(ctx)
+	case membership.Add:
+		reply.Members, err = c.admin.AddMember(ctx, change.Name, change.PeerAddress)
+	case membership.Move:
+		reply.Members, err = c.admin.MoveMember(ctx, change.Name, change.PeerAddress)
+	case membership.Remove:
+		reply.Members, err = c.admin.RemoveMember(ctx, change.Name)
+	}
+	if err != nil {
+		return err
+	}
+	c.write(http.StatusOK, httpapi.JSONType, httpapi.Marshal(reply))
+	return nil
+}
+
+func (h *Handler) backup(c *call) error {
+	if c.r.Method == http.MethodHead {
+		return fault.Invalid("method: a backup has no headers to ask for; use GET")
+	}
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
+	defer context.AfterFunc(h.serving, cancel)()
+	w := &backupWriter{call: c, beginning: time.AfterFunc(cmp.Or(c.timeout, math.MaxInt64), cancel)}
+	defer w.beginning.Stop()
+	_, err := c.admin.Backup(ctx, w)
+	if err != nil && c.status != 0 {
+		panic(http.ErrAbortHandler) // so that even curl knows that it is cut short
+	}
+	return err
+}
+
+// backupWriter holds the reply's status back until the backup has begun.
+type backupWriter struct {
+	*call
+	beginning *time.Timer // the caller's timeout, which is for that alone
+}
+
+func (b *backupWriter) Write(p []byte) (int, error) {
+	b.allowTransfer()
+	if b.status != 0 {
+		return b.w.Write(p)
+	}
+	b.beginning.Stop()
+	b.setHeaders(http.StatusOK)
+	b.w.Header().Set("Content-Type", httpapi.BackupType)
+	n, err := b.w.Write(p)
+	_ = http.NewResponseController(b.w).Flush() // the next write reports a failure
+	return n, err
+}

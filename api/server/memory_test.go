@@ -1,0 +1,31 @@
+package server
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+func TestWhatIsOverTheLimitIsRefusedAndSmallRequestsGoOn(t *testing.T) {
+	s, large := newSite(t), `"`+strings.Repeat("x", 100<<10)+`"`
+	s.send("POST /v1/mark", `{"key":"large","result":`+large+`}`)
+	held := &s.handler.memory.held
+	testkit.Eventually(t, "nothing is held", func() bool { return held.Load() == 0 })
+
+	held.Add(maxBodyBytes) // as by callers who are slow to send
+	s.send("POST /v1/mark", `{"key":"k","result":`+large+`}`).wantProblem(t, 429, "overloaded", "limit of 128 MiB")
+	if got := s.send("GET /v1/lookup?key=large", ""); got.field("record", "result") != large {
+		t.Errorf("got %d", got.status)
+	}
+
+	held.Add(maxReplyBytes - maxBodyBytes) // and to read
+	s.send("GET /v1/lookup?key=large", "").wantProblem(t, 429, "overloaded", "limit of 256 MiB")
+	if got := s.send("POST /v1/batch", `{"ops":[{"op":"mark","key":"a"},{"op":"mark","key":"large"}]}`); got.status != 429 || got.field("applied") != `"unknown"` {
+		t.Errorf("a batch that had an effect got %d %s", got.status, got.body)
+	}
+	if got := s.send("POST /v1/mark", `{"key":"k"}`); got.status != 201 {
+		t.Errorf("got %d %s", got.status, got.body)
+	}
+	testkit.Eventually(t, "they have given all back", func() bool { return held.Load() == maxReplyBytes })
+}

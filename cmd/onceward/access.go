@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api/access"
+)
+
+func newAccess() *cobra.Command {
+	return newGroup("access", "Make and revoke access tokens", `Make and revoke access tokens.
+
+These commands change a file of grants, which holds no token. Copy it to every node, for
+serve --access-file; a running node picks a change up within a second.`,
+		newAccessAdd(), newAccessList(), newAccessRemove())
+}
+
+// onAccessFile gives cmd the flag for the file, and runs it with that.
+func onAccessFile(cmd *cobra.Command, run func(path string, args []string) error) *cobra.Command {
+	var path string
+	cmd.Flags().StringVar(&path, "access-file", "access.json", "keep the grants in `FILE`")
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := notEmpty(cmd.Flags(), "access-file"); err != nil {
+			return err
+		}
+		return failed(run(path, args))
+	}
+	return cmd
+}
+
+func newAccessAdd() *cobra.Command {
+	var grant access.Grant
+	var role string
+	cmd := &cobra.Command{
+		Use:   "add NAME --role ROLE (--namespaces A,B | --all-namespaces)",
+		Short: "Make a token, and print it",
+		Long: `Make a token, and print it. It is kept nowhere else.
+
+The role read permits lookup, list, status and metrics; write every operation; and admin also
+backups and changes of members, in all namespaces.`,
+		Example: `  onceward access add payments --role write --namespaces payments > payments.token
+  onceward access add operator --role admin > operator.token`,
+		Args: oneArgument("the grant's NAME"),
+	}
+	cmd.Flags().StringVar(&role, "role", "", "the token's `ROLE`: read, write or admin")
+	cmd.Flags().StringArrayVar(&grant.Namespaces, "namespaces", nil, "limit it to the namespaces `A,B`")
+	cmd.Flags().BoolVar(&grant.AllNamespaces, "all-namespaces", false, "extend it to every namespace")
+	_ = cmd.MarkFlagRequired("role")
+	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"read", "write", "admin"}, cobra.ShellCompDirectiveNoFileComp))
+	return onAccessFile(cmd, func(path string, args []string) error {
+		grant.Name, grant.Role, grant.Namespaces = args[0], access.Role(strings.ToLower(strings.TrimSpace(role))), splitList(grant.Namespaces)
+		grant.AllNamespaces = grant.AllNamespaces || grant.Role == access.Admin && !cmd.Flags().Changed("namespaces")
+		token, err := access.Add(path, grant)
+		if err == nil {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
+		}
+		return err
+	})
+}
+
+func newAccessList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the grants", Args: cobra.NoArgs}
+	return onAccessFile(cmd, func(path string, _ []string) error {
+		file, err := access.Open(path, nil)
+		if err != nil {
+			return err
+		}
+		t := newTable(cmd.OutOrStdout())
+		t.row("NAME", "ROLE", "NAMESPACES")
+		for _, grant := range file.Grants() {
+			t.row(grant.Name, string(grant.Role), cmp.Or(strings.Join(grant.Namespaces, ", "), "(all)"))
+		}
+		return t.Flush()
+	})
+}
+
+func newAccessRemove() *cobra.Command {
+	cmd := &cobra.Command{Use: "remove NAME", Short: "Revoke a token", Args: oneArgument("the grant's NAME")}
+	return onAccessFile(cmd, func(path string, args []string) error { return access.Remove(path, args[0]) })
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/atomicfile"
+	"github.com/onceward/onceward/internal/httpapi"
+)
+
+const backupTimeout = 30 * time.Second
+
+func newBackup() *cobra.Command {
+	var flags storeFlags
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Write the whole store to a file, while it serves",
+		Long: `Write the whole store to a file, as of one moment, while it serves.
+
+FILE appears only once the backup is whole and its checksums hold. It must be new; - is standard
+output. A backup has every result in the clear, so keep it as you would the store.`,
+		Example: `  onceward backup "onceward-$(date +%F-%H%M).backup"
+  onceward backup - | zstd > onceward.backup.zst`,
+		Args: oneArgument("the FILE to write"),
+		RunE: func(cmd *cobra.Command, args []string) error { return runBackup(cmd, &flags, args[0]) },
+	}
+	flags.registerStore(cmd, backupTimeout, "give up if the backup has not begun, or has stood still, for this long")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
+	return cmd
+}
+
+func runBackup(cmd *cobra.Command, flags *storeFlags, path string) error {
+	switch _, err := os.Lstat(path); {
+	case path == "":
+		return errors.New("the name of the file is empty")
+	case path == "-" && (flags.json || isTerminal(cmd.OutOrStdout())):
+		return errors.New("with -, standard output is the backup; send it to a file or a program, without --json")
+	case path != "-" && err == nil: // it may be the last of a store that has since been lost
+		return fmt.Errorf("%s exists, and a backup overwrites nothing; choose a new name", path)
+	}
+	return flags.use(cmd, false, func(store *api.Store) (err error) {
+		var summary api.Summary
+		shown := newProgress(cmd.ErrOrStderr(), "backing up", 0)
+		write := func(w io.Writer) (err error) {
+			defer shown.end()
+			summary, err = store.Admin().Backup(cmd.Context(), io.MultiWriter(w, shown))
+			return err
+		}
+		out := cmd.OutOrStdout()
+		if path == "-" {
+			out, err = cmd.ErrOrStderr(), write(out)
+		} else {
+			err = atomicfile.Write(path, 0o600, write)
+		}
+		if err != nil {
+			return failed(err)
+		}
+		return printSummary(out, flags.json, "Backed up", summary)
+	})
+}
+
+// printSummary says what a command has done, and to which records.
+func printSummary(w io.Writer, asJSON bool, did string, s api.Summary) (err error) {
+	if asJSON {
+		_, err = w.Write(httpapi.Marshal(s))
+		return failed(err)
+	}
+	records := humanize.Comma(int64(s.Records)) + " " + english.PluralWord(s.Records, "record", "")
+	if s.Cluster != "" {
+		records += " of cluster " + printable(s.Cluster)
+	}
+	_, err = fmt.Fprintf(w, "%s %s, up to entry %d at %s.\n", did, records, s.Index, cmp.Or(formatTime(s.Now), "no time"))
+	return failed(err)
+}

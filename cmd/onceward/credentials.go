@@ -1,0 +1,52 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/api/certs"
+	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/internal/reload"
+)
+
+// credentialFlags are how a client knows a store, and the store the client.
+type credentialFlags struct {
+	ca, token, tokenFile string
+}
+
+func (c *credentialFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&c.ca, "tls-ca", "", "use TLS, and trust the CA in `FILE`")
+	flags.StringVar(&c.tokenFile, "access-token-file", "", "send the access token in `FILE`")
+	flags.StringVar(&c.token, "access-token", "", "send this access `TOKEN`; other users can see a flag, so prefer its variable")
+}
+
+// apply adds the credentials to opts.
+func (c *credentialFlags) apply(opts *client.Options) error {
+	opts.AccessToken = c.token
+	if c.tokenFile != "" {
+		token, err := reload.ReadFile(c.tokenFile)
+		switch {
+		case strings.HasPrefix(c.tokenFile, "owa_") && err != nil: // the error would show it
+			return errors.New("--access-token-file: takes the name of a file, not a token")
+		case err != nil:
+			return fmt.Errorf("--access-token-file: %w", err)
+		case len(bytes.TrimSpace(token)) == 0:
+			return fmt.Errorf("--access-token-file: %s is empty", c.tokenFile)
+		case bytes.HasPrefix(token, []byte("{")):
+			return fmt.Errorf("--access-token-file: %s is a server's file of grants, not the token that `access add` printed", c.tokenFile)
+		}
+		opts.AccessToken = string(token)
+	}
+	if c.ca != "" {
+		source, err := certs.Load(certs.Files{CA: c.ca}, nil)
+		if err != nil {
+			return fmt.Errorf("--tls-ca: %w", err)
+		}
+		opts.TLS = source.Config()
+	}
+	return nil
+}

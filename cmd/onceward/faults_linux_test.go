@@ -1,0 +1,222 @@
+package main
+
+import (
+	"bufio"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+func randomResult(size int) []byte {
+	result := make([]byte, size)
+	rand.Read(result)
+	return result
+}
+
+// serveOnSmallDisk runs a node whose directory is on a filesystem of its own, and returns
+// the path by which the test reaches that.
+func serveOnSmallDisk(t *testing.T, size, addr string, flags ...string) (*testkit.Process, string) {
+	disk := t.TempDir()
+	mount := []string{"--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size="$0" none "$1" && shift && exec "$@"`, size, disk}
+	if out, err := exec.CommandContext(t.Context(), "unshare", append(mount, "true")...).CombinedOutput(); err != nil {
+		t.Skipf("this system lets no user mount a filesystem: %v: %s", err, out)
+	}
+	p := testkit.Start(t, "unshare", slices.Concat(mount, []string{binary, "serve", "--listen", addr, "--data", filepath.Join(disk, "data")}, flags)...)
+	finish(t, 0, "status", "--addr", addr, "--until-healthy", "1m")
+	return p, fmt.Sprintf("/proc/%d/root%s", p.Pid(), disk)
+}
+
+func TestADiskThatFillsRefusesNewKeysUntilTheSweepHasMadeRoom(t *testing.T) {
+	addrs := testkit.Addresses(t, 3)
+	for name, flags := range map[string][]string{"standalone": nil, "in a cluster": {"--name", "n1", "--peers", "n1=" + addrs[2]}} {
+		addr := addrs[min(len(flags), 1)]
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			node, _ := serveOnSmallDisk(t, "600m", addr, flags...)
+			store := testkit.Dial(t, testkit.Patience, addr)
+			do := func(op api.Op, want api.Outcome) api.Token {
+				t.Helper()
+				answer, err := store.Do(t.Context(), op)
+				if err != nil || answer.Outcome != want {
+					t.Fatalf("got %s, %v; want %s", answer.Outcome, err, want)
+				}
+				return answer.Record.Token
+			}
+			token := do(api.Claim{Key: "held", Lease: time.Hour}, api.Claimed)
+			mark := func(i int) api.Mark { // one in three expires
+				return api.Mark{Key: fmt.Sprint(i), TTL: []time.Duration{25 * time.Second, time.Hour, time.Hour}[i%3], Result: randomResult(1 << 20)}
+			}
+			keys, err := 0, error(nil)
+			for ; err == nil; keys++ {
+				_, err = store.Mark(t.Context(), mark(keys))
+			}
+			if fault.From(err).Code != api.NoSpace {
+				t.Fatalf("after %d keys: %v", keys, err)
+			}
+			do(api.Commit{Key: "held", Token: token, Result: randomResult(1 << 20)}, api.OK)
+
+			testkit.Eventually(t, "what has expired is gone, and there is room", func() bool {
+				page, _ := store.List(t.Context(), api.List{Limit: 1})
+				_, err := store.Mark(t.Context(), api.Mark{Key: "new"})
+				return len(page.Records) == 1 && page.Records[0].Key != "0" && err == nil
+			})
+			for i := 1; i < keys-1; i += 3 {
+				do(api.Mark{Key: fmt.Sprint(i)}, api.Replay)
+			}
+			if out := node.Output(); !strings.Contains(out, "nearly full") || !strings.Contains(out, "has space again") {
+				t.Error("the log does not say so")
+			}
+		})
+	}
+}
+
+func TestADiskThatOthersFillRefusesNewKeysAndThenStopsTheNode(t *testing.T) {
+	addr := testkit.Addresses(t, 1)[0]
+	node, disk := serveOnSmallDisk(t, "40m", addr)
+	t.Setenv("ONCEWARD_ADDR", addr)
+	finish(t, 0, "mark", "k")
+	fill := func(size int) {
+		_ = os.WriteFile(filepath.Join(disk, "other"), make([]byte, size), 0o600) // what fits
+		testkit.Eventually(t, "the node has seen that", func() bool { return strings.Contains(scrape(t, addr), "\nonceward_no_space 1") == (size > 0) })
+	}
+	fill(25 << 20)
+	wantOutput(t, exitFailed, "no_space: .*nothing was changed", "mark", "new")
+	wantOutput(t, exitFailed, "PROBLEM at standalone: new keys are refused: its disk has .* free, and keeps a reserve of 20 MiB", "status")
+	finish(t, int(exitFor(api.Replay)), "mark", "k")
+	fill(0)
+	token := strings.TrimSpace(finish(t, 0, "claim", "new", "--field", "token"))
+
+	fill(50 << 20)
+	large := filepath.Join(t.TempDir(), "result")
+	_ = os.WriteFile(large, randomResult(1<<20), 0o600)
+	for range 8 { // until it has used up what it had reserved for its log
+		testkit.Start(t, binary, "commit", "new", "--token", token, "--result-file", large, "--timeout", "300ms").Wait()
+	}
+	if code := node.Wait(); code != exitFailed || !strings.Contains(node.Output(), "no space left on device") || strings.Contains(node.Output(), "goroutine ") {
+		t.Errorf("it exited with %d", code)
+	}
+}
+
+func peakMemory(t *testing.T, p *testkit.Process) uint64 {
+	proc, err := procfs.NewProc(p.Pid())
+	if err != nil {
+		t.Fatal(err)
+	}
+	status, err := proc.NewStatus()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return status.VmHWM
+}
+
+// Each kind of caller here would have the node hold 2 GiB or more, if it let them.
+func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
+	addr := testkit.Addresses(t, 1)[0]
+	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir())
+	store := testkit.Dial(t, testkit.Patience, addr)
+	if _, err := store.Mark(t.Context(), api.Mark{Key: "large", Result: randomResult(1 << 20)}); err != nil {
+		t.Fatal(err)
+	}
+	post := func(length int, body string) string {
+		return fmt.Sprintf("POST /v1/batch HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", length, body)
+	}
+	lookups := `{"ops":[` + strings.Repeat(`{"op":"lookup","key":"large"},`, 6) + `{"op":"lookup","key":"large"}]}`
+	for name, says := range map[string]string{
+		"never finishes its body": post(8<<20, strings.Repeat(" ", 8<<20-1)),
+		"never reads its reply":   post(len(lookups), lookups),
+		"has too large a body":    post(1<<30, ""),
+		"is silent":               "",
+	} {
+		var refused atomic.Int64
+		var conns []net.Conn
+		var callers sync.WaitGroup
+		for range 300 {
+			conn, err := net.Dial("tcp", addr)
+			if err != nil {
+				t.Fatal(err)
+			}
+			conns = append(conns, conn)
+			if says != "" {
+				callers.Go(func() {
+					_, _ = io.Copy(conn, strings.NewReader(says))
+					status := make([]byte, len("HTTP/1.1 4"))
+					if _, err := io.ReadFull(conn, status); err != nil || status[len(status)-1] == '4' {
+						refused.Add(1)
+					}
+				})
+			}
+		}
+		testkit.Eventually(t, "most are refused that "+name, func() bool { return says == "" || refused.Load() > 250 })
+		if answer, err := store.Mark(t.Context(), api.Mark{Key: name}); answer.Outcome != api.Claimed {
+			t.Errorf("beside a caller that %s: %v", name, err)
+		}
+		for _, conn := range conns {
+			_ = conn.Close()
+		}
+		callers.Wait()
+	}
+	peak := peakMemory(t, node)
+	if t.Logf("it took %d MiB at most", peak>>20); peak > 1<<30 {
+		t.Error("that is over 1 GiB")
+	}
+}
+
+func TestTenTimesTheQueueIsRefusedAndLeavesMemoryBounded(t *testing.T) {
+	const batches = 10 * 65536 / api.MaxBatchOps
+	addr := testkit.Addresses(t, 1)[0]
+	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
+	finish(t, 0, "status", "--addr", addr, "--until-healthy", "1m")
+
+	// They gather while it is stopped, and so arrive at once.
+	node.Signal(syscall.SIGSTOP)
+	var conns []net.Conn
+	for batch := range batches {
+		var ops []api.Op
+		for i := range api.MaxBatchOps {
+			ops = append(ops, api.Mark{Key: fmt.Sprint(batch, "/", i)})
+		}
+		conn, err := net.Dial("tcp", addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		body := wire.EncodeBatch(ops)
+		fmt.Fprintf(conn, "POST /v1/batch HTTP/1.0\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", wire.ContentType, len(body), body)
+		conns = append(conns, conn)
+	}
+	node.Signal(syscall.SIGCONT)
+	statuses := map[int]int{}
+	for _, conn := range conns {
+		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		statuses[resp.StatusCode]++
+		_ = resp.Body.Close()
+	}
+	hash, err := testkit.Dial(t, testkit.Patience, addr).Admin().StateHash(t.Context(), 0)
+	peak := peakMemory(t, node)
+	t.Logf("the statuses were %v, and it took %d MiB at most", statuses, peak>>20)
+	if taken := statuses[http.StatusOK]; err != nil || hash.Records != taken*api.MaxBatchOps || taken == batches || taken+statuses[http.StatusTooManyRequests] != batches || peak > 1<<30 {
+		t.Errorf("it has %d records, %v", hash.Records, err)
+	}
+}

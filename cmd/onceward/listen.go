@@ -1,0 +1,73 @@
+package main
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/api/certs"
+	"github.com/onceward/onceward/internal/loopback"
+)
+
+// portFlags say where a command serves, and how that port is guarded.
+type portFlags struct {
+	address  string
+	cert     certs.Files
+	insecure bool
+}
+
+func (p *portFlags) register(flags *pflag.FlagSet, address, usage string) {
+	flags.StringVar(&p.address, "listen", address, usage)
+	flags.StringVar(&p.cert.Cert, "tls-cert", "", "serve TLS with the certificate in `FILE`, which may be replaced at any time")
+	flags.StringVar(&p.cert.Key, "tls-key", "", "that certificate's key `FILE`")
+	flags.BoolVar(&p.insecure, "insecure", false, "permit listening beyond loopback with a guard missing")
+}
+
+// listen opens the port, and returns its certificate if it has one. Missing names
+// the other guards that the port needs and does not have.
+func (p *portFlags) listen(log *slog.Logger, missing ...string) (_ net.Listener, source *certs.Source, err error) {
+	if p.cert == (certs.Files{}) {
+		missing = slices.Insert(missing, 0, "--tls-cert with --tls-key")
+	} else if source, err = certs.Load(p.cert, log); err != nil {
+		return nil, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	if err := p.allow("--listen", p.address, log, missing...); err != nil {
+		return nil, nil, err
+	}
+	listener, err := listen(p.address)
+	if err == nil && source != nil {
+		listener = tls.NewListener(listener, source.ServerConfig())
+	}
+	return listener, source, err
+}
+
+// allow refuses an address beyond loopback that is missing guards, unless that is wanted.
+func (p *portFlags) allow(what, address string, log *slog.Logger, missing ...string) error {
+	address = strings.TrimSpace(address)
+	if _, port, _ := net.SplitHostPort(address); port == "" || len(missing) == 0 || loopback.Address(address) {
+		return nil // one without a port is refused when it is opened
+	}
+	if !p.insecure {
+		return fmt.Errorf("%s %s is beyond loopback, where others could read and change what passes; give %s, or else --insecure",
+			what, address, strings.Join(missing, " and "))
+	}
+	log.Warn("listening beyond loopback without all guards", "address", address, "missing", strings.Join(missing, " and "))
+	return nil
+}
+
+func listen(address string) (net.Listener, error) {
+	address = strings.TrimSpace(address)
+	if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
+		return nil, fmt.Errorf("--listen: %q must be HOST:PORT, such as %s", address, defaultAddress)
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, failed(fmt.Errorf("%w; stop what is using that address, or choose another with --listen", err))
+	}
+	return listener, nil
+}

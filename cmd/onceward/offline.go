@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+)
+
+// offlineFlags are those of a command on a directory that no store has open.
+type offlineFlags struct {
+	data string
+	json bool
+}
+
+func (o *offlineFlags) register(cmd *cobra.Command, usage string) {
+	dirVar(cmd, &o.data, "", usage)
+	cmd.Flags().BoolVar(&o.json, "json", false, "print JSON")
+}
+
+func (o *offlineFlags) needData() error {
+	if o.data == "" {
+		return errors.New("--data: required; it is the directory")
+	}
+	return nil
+}
+
+// readBackup runs read on the file at path, or on standard input if that is "-".
+func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (api.Summary, error)) (api.Summary, error) {
+	in, size := cmd.InOrStdin(), int64(0)
+	if path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return api.Summary{}, failed(err)
+		}
+		defer f.Close()
+		if info, err := f.Stat(); err == nil && info.IsDir() {
+			return api.Summary{}, fmt.Errorf("%s is a directory, and not a backup; a data directory goes after --data", path)
+		} else if err == nil {
+			size = info.Size()
+		}
+		in = f
+	}
+	shown := newProgress(cmd.ErrOrStderr(), doing, size)
+	defer shown.end()
+	summary, err := read(io.TeeReader(in, shown))
+	if err != nil {
+		return summary, failed(fmt.Errorf("%s %s: %w", doing, path, err))
+	}
+	return summary, nil
+}
+
+// warnOfLoss says what a new store made from old records does not know, and how to start it.
+func warnOfLoss(w io.Writer, dir, lost string, s api.Summary) {
+	fmt.Fprintf(w, `
+Warning: %s after %s is not here.
+A key that has run since then is absent or released, and CAN RUN AGAIN. One that was pending then
+will be in doubt. Before callers return, mark the keys that you know to have run.
+
+Now start serve on %s: alone, or as one node of a cluster whose other nodes start empty.
+It is a new store with a new id, so restart the clients.
+`, lost, cmp.Or(formatTime(s.Now), "its start"), printable(dir))
+}

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/raftfsm"
+)
+
+func newRecover() *cobra.Command {
+	var flags offlineFlags
+	cmd := &cobra.Command{
+		Use:   "recover --data DIR",
+		Short: "Make a new store from a survivor, once quorum is lost for good",
+		Long: `Make a new store from a survivor, once a majority of the nodes have lost their directories.
+If they are only down, bring them back instead: that loses nothing.
+
+Stop every node. Run check on each survivor, and this on the one with the latest time. Then empty
+the other directories, and start the nodes. What the cluster answered without this survivor is
+lost, and those keys can run again.`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := flags.needData(); err != nil {
+				return err
+			}
+			summary, err := raftfsm.Recover(cmd.Context(), flags.data)
+			if err != nil {
+				return failed(err)
+			}
+			defer warnOfLoss(cmd.ErrOrStderr(), flags.data, "whatever the other nodes answered", summary)
+			return printSummary(cmd.OutOrStdout(), flags.json, "Recovered", summary)
+		},
+	}
+	flags.register(cmd, "the survivor's directory, `DIR`")
+	return cmd
+}

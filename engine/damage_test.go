@@ -1,0 +1,62 @@
+package engine_test
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+// A directory is damaged in one byte, anywhere. It may then be refused, or stop, or be
+// none the worse; but a key that it had is never absent, and Check misses no harm.
+func TestDamageIsNeverAWrongAnswer(t *testing.T) {
+	const keys = 30
+	dir := t.TempDir()
+	mark := func(i int) api.Mark { return api.Mark{Key: fmt.Sprint(i), Step: fmt.Sprint(i), Result: noise(100 + i)} }
+	var store *api.Store
+	for i := range keys {
+		if i%(keys/3) == 0 { // so that there are tables, and changes in the manifest
+			if store != nil {
+				must(t, store.Close())
+			}
+			store = open(t, dir, engine.Options{})
+		}
+		do(t, store, mark(i), api.Claimed)
+	}
+	killed := testkit.CopyDir(t, dir)
+	must(t, store.Close())
+
+	for name, dir := range map[string]string{"killed": killed, "closed": dir} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if summary, err := engine.Check(t.Context(), dir); err != nil || summary.Index != keys {
+				t.Fatalf("undamaged, it has %+v, %v", summary, err)
+			}
+			found := 0
+			for damaged, what := range testkit.Damage(t, dir, 12) {
+				_, checked := engine.Check(t.Context(), damaged)
+				store, err := engine.Open(damaged, engine.Options{})
+				for i := 0; i < keys && err == nil; i++ {
+					var answer api.Answer
+					if answer, err = store.Mark(t.Context(), mark(i)); err == nil && (answer.Outcome != api.Replay || !bytes.Equal(answer.Record.Result, mark(i).Result)) {
+						t.Fatalf("with %s damaged, key %d is %s", what, i, answer.Outcome)
+					}
+				}
+				if store != nil {
+					_ = store.Close()
+				}
+				if checked != nil {
+					found++
+				} else if err != nil {
+					t.Errorf("with %s damaged, Check passes, and then: %v", what, err)
+				}
+			}
+			if found == 0 {
+				t.Error("no damage was found")
+			}
+		})
+	}
+}

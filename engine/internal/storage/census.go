@@ -1,0 +1,40 @@
+package storage
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/machine"
+)
+
+// maxCensus is how many open records are counted.
+const maxCensus = 100_000
+
+// Census implements [machine.Machine].
+func (m *Machine) Census(now clock.Time) (census machine.Census, err error) {
+	if err := m.catchUp(); err != nil {
+		return census, err
+	}
+	err = m.read(func(s *state) error {
+		census.Bytes = int64(m.db.Metrics().DiskSpaceUsage())
+		open, err := s.stored.scan(openSpace.start(), openSpace.end())
+		if err != nil {
+			return err
+		}
+		for open.First(); open.Valid() && census.Pending+census.InDoubt < maxCensus; open.Next() {
+			record, err := stubAt(s.stored, open)
+			if err != nil {
+				return errors.Join(err, open.Close())
+			}
+			if now < record.Deadline {
+				census.Pending++
+				continue
+			}
+			census.InDoubt++
+			census.OldestInDoubt = min(cmp.Or(census.OldestInDoubt, clock.Never), record.Deadline)
+		}
+		return open.Close()
+	})
+	return census, err
+}

@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/storage"
+	"github.com/onceward/onceward/internal/backup"
+	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/machine"
+)
+
+// Restore writes a backup, from [api.Admin.Backup], into dir, which must be empty or
+// missing. Its memory does not grow with the backup. If it fails, dir is left empty.
+//
+// The directory can then be opened by [Open], or by raftfsm.Open as one node of a
+// new cluster whose other nodes start empty. Either way it is a new store, with a new
+// id. It knows nothing of what happened after [api.Summary.Now]: a key that has run
+// since then can run again.
+func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, error) {
+	r, err := backup.NewReader(bufio.NewReader(from))
+	if err != nil {
+		return api.Summary{}, err
+	}
+	d, err := datadir.Fresh(dir)
+	if err != nil {
+		return api.Summary{}, err
+	}
+	summary, err := storage.Load(ctx, offline(d), r)
+	if err == nil {
+		err = d.Reset(datadir.Restored)
+	}
+	if err != nil {
+		return api.Summary{}, errors.Join(err, d.Discard())
+	}
+	return summary, d.Close()
+}
+
+// Check reads every record in dir, which must not be open, and changes none. It
+// verifies each checksum, that the indexes agree with the records, and that nothing
+// is missing which was known to be synced. For a node of a cluster call raftfsm.Check,
+// which covers its log too.
+func Check(ctx context.Context, dir string) (api.Summary, error) {
+	d, err := datadir.Existing(dir)
+	if err != nil {
+		return api.Summary{}, err
+	}
+	defer d.Close()
+	id := d.Identity()
+	if id.Mode == datadir.Restoring {
+		return api.Summary{}, d.Unfinished()
+	}
+	if id.ClusterID == "" && id.Mode != datadir.Restored {
+		return api.Summary{}, fmt.Errorf("%s has no records: its store was never started, or has yet to join a cluster", dir)
+	}
+	summary, err := storage.Check(ctx, offline(d))
+	if err != nil {
+		return api.Summary{}, fmt.Errorf("check the records in %s: %w", dir, err)
+	}
+	summary.Cluster = id.ClusterID
+	return summary, nil
+}
+
+func offline(d *datadir.Dir) machine.Config {
+	return machine.Config{
+		Dir: d.Path(datadir.StateDir), FS: vfs.Default, Sync: d.Identity().Mode == datadir.Standalone,
+		Latch: fault.NewLatch(), Logger: slog.New(slog.DiscardHandler),
+	}
+}

@@ -1,0 +1,150 @@
+package backup
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"slices"
+	"strings"
+)
+
+// Reader reads a backup. It gives out nothing of a frame before it has checked it.
+type Reader struct {
+	Head Head
+
+	in     io.Reader
+	sum    hash.Hash
+	offset int64 // of the next frame
+	frame  []byte
+}
+
+// NewReader reads the head of a backup.
+func NewReader(in io.Reader) (*Reader, error) {
+	r := &Reader{in: in, sum: sha256.New(), offset: int64(len(opening + version))}
+	line := make([]byte, r.offset)
+	n, err := io.ReadFull(in, line)
+	switch text := string(line[:n]); {
+	case err != nil && !ended(err):
+		return nil, err
+	case n == 0:
+		return nil, errors.New("it is empty, and so no backup")
+	case strings.HasPrefix(text, "\x1f\x8b"), strings.HasPrefix(text, "\x28\xb5\x2f\xfd"):
+		return nil, errors.New("it is compressed; unpack it first")
+	case err != nil || !strings.HasPrefix(text, opening):
+		return nil, errors.New("it is not a onceward backup")
+	case text == opening+"1\r":
+		return nil, errors.New("the backup is damaged: it has been copied as text, with its line endings changed")
+	case text != opening+version:
+		return nil, fmt.Errorf("the backup has format %q, and this release reads 1; use a newer onceward", strings.TrimSpace(text[len(opening):]))
+	}
+	r.sum.Write(line)
+	kind, payload, err := r.readFrame()
+	if err != nil {
+		return nil, err
+	}
+	if kind != headFrame || json.Unmarshal(payload, &r.Head) != nil {
+		return nil, r.damaged("it has no head")
+	}
+	return r, nil
+}
+
+// Each passes on every pair, which is valid only during the call, and returns
+// the end. Only then is the backup known to be whole.
+func (r *Reader) Each(use func(key, value []byte) error) (end End, _ error) {
+	for {
+		switch kind, payload, err := r.readFrame(); {
+		case err != nil:
+			return end, err
+		case kind == pairsFrame:
+			if err := r.eachPair(payload, use); err != nil {
+				return end, err
+			}
+		case kind != endFrame || json.Unmarshal(payload, &end) != nil:
+			return end, r.damaged("a frame is out of place")
+		default:
+			return end, r.wantNoMore()
+		}
+	}
+}
+
+// Verify reads a whole backup.
+func Verify(in io.Reader) (Head, End, error) {
+	r, err := NewReader(in)
+	if err != nil {
+		return Head{}, End{}, err
+	}
+	end, err := r.Each(func(_, _ []byte) error { return nil })
+	return r.Head, end, err
+}
+
+func (r *Reader) eachPair(payload []byte, use func(key, value []byte) error) error {
+	for len(payload) > 0 {
+		var pair [2][]byte
+		for i := range pair {
+			size, n := binary.Uvarint(payload)
+			if n <= 0 || size > uint64(len(payload)-n) {
+				return r.damaged("a pair runs past its frame")
+			}
+			pair[i], payload = payload[n:][:size], payload[n:][size:]
+		}
+		if err := use(pair[0], pair[1]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reader) readFrame() (kind byte, payload []byte, _ error) {
+	var header [frameHeader]byte
+	if err := r.fill(header[:]); err != nil {
+		return 0, nil, err
+	}
+	size := binary.BigEndian.Uint32(header[1:])
+	if size > maxPayloadBytes {
+		return 0, nil, r.damaged("a frame is too large")
+	}
+	r.frame = slices.Grow(r.frame[:0], int(size)+sha256.Size)[:size+sha256.Size]
+	if err := r.fill(r.frame); err != nil {
+		return 0, nil, err
+	}
+	r.sum.Write(header[:])
+	r.sum.Write(r.frame[:size])
+	if !bytes.Equal(r.sum.Sum(nil), r.frame[size:]) {
+		return 0, nil, r.damaged("a checksum is wrong")
+	}
+	r.offset += int64(frameHeader + len(r.frame))
+	return header[0], r.frame[:size], nil
+}
+
+func (r *Reader) fill(buf []byte) error {
+	_, err := io.ReadFull(r.in, buf)
+	if ended(err) {
+		return r.damaged("it is cut short")
+	}
+	return err
+}
+
+func (r *Reader) wantNoMore() error {
+	switch _, err := io.ReadFull(r.in, make([]byte, 1)); {
+	case err == nil:
+		return r.damaged("it goes on after its end")
+	case !ended(err):
+		return err
+	}
+	return nil
+}
+
+// ended reports whether a read has met the end. An error that wraps one is a
+// source's own, and says more.
+func ended(err error) bool {
+	return err == io.EOF || err == io.ErrUnexpectedEOF //nolint:errorlint // as above
+}
+
+func (r *Reader) damaged(how string) error {
+	return fmt.Errorf("the backup is damaged after byte %d: %s", r.offset, how)
+}

@@ -1,0 +1,66 @@
+package backup
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"hash"
+	"io"
+	"slices"
+)
+
+// Writer writes a backup.
+type Writer struct {
+	out     io.Writer
+	sum     hash.Hash
+	payload []byte
+}
+
+// NewWriter starts a backup.
+func NewWriter(out io.Writer, head Head) (*Writer, error) {
+	w := &Writer{out: out, sum: sha256.New()}
+	if _, err := io.WriteString(io.MultiWriter(out, w.sum), opening+version); err != nil {
+		return nil, err
+	}
+	return w, w.writeJSON(headFrame, head)
+}
+
+// Add writes a pair. Its key must be greater than the last.
+func (w *Writer) Add(key, value []byte) error {
+	for _, part := range [...][]byte{key, value} {
+		w.payload = append(binary.AppendUvarint(w.payload, uint64(len(part))), part...)
+	}
+	if len(w.payload) < frameBytes {
+		return nil
+	}
+	return w.flush()
+}
+
+// Finish ends the backup.
+func (w *Writer) Finish(end End) error {
+	if err := w.flush(); err != nil {
+		return err
+	}
+	return w.writeJSON(endFrame, end)
+}
+
+func (w *Writer) flush() error {
+	defer func() { w.payload = w.payload[:0] }()
+	return w.writeFrame(pairsFrame, w.payload)
+}
+
+func (w *Writer) writeJSON(kind byte, v any) error {
+	payload, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return w.writeFrame(kind, payload)
+}
+
+func (w *Writer) writeFrame(kind byte, payload []byte) error {
+	header := binary.BigEndian.AppendUint32([]byte{kind}, uint32(len(payload)))
+	w.sum.Write(header)
+	w.sum.Write(payload)
+	_, err := w.out.Write(slices.Concat(header, payload, w.sum.Sum(nil)))
+	return err
+}

@@ -1,0 +1,165 @@
+// Package metrics is what a store tells Prometheus. Events are counted as they
+// happen; all else is read from its status at each scrape. No label holds a
+// caller's text.
+package metrics
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// Meters counts a store's events. A nil one does nothing.
+type Meters struct {
+	registry prometheus.Registerer
+	status   func() (api.Status, error)
+
+	operations                       *prometheus.CounterVec
+	calls                            *prometheus.HistogramVec
+	reads, writes                    prometheus.Observer
+	syncs                            prometheus.Histogram
+	takeovers, fenced, leaderChanges prometheus.Counter
+}
+
+// Buckets returns those of every duration: from 100 µs to 13 s.
+func Buckets() []float64 { return prometheus.ExponentialBuckets(0.0001, 2, 18) }
+
+// New returns meters for registry, or nil if that is nil.
+func New(registry prometheus.Registerer) *Meters {
+	if registry == nil {
+		return nil
+	}
+	counter := func(name, help string) prometheus.Counter {
+		return prometheus.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	m := &Meters{
+		registry: registry,
+		operations: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "onceward_operations_total",
+			Help: "Valid operations that this node was asked for, by their outcome or the code of their error.",
+		}, []string{"op", "outcome"}),
+		calls: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "onceward_call_duration_seconds", Buckets: Buckets(),
+			Help: "Time to answer an operation or a batch. Lookups that wait are left out.",
+		}, []string{"kind"}),
+		syncs: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "onceward_sync_duration_seconds", Buckets: Buckets(),
+			Help: "Time to append to this node's log and sync it.",
+		}),
+		takeovers:     counter("onceward_takeovers_total", "Takeovers that this node has granted."),
+		fenced:        counter("onceward_fenced_commits_total", "Commits that this node has refused as stale."),
+		leaderChanges: counter("onceward_leader_changes_total", "Elections whose winner this node has seen."),
+	}
+	m.reads, m.writes = m.calls.WithLabelValues("read"), m.calls.WithLabelValues("write")
+	return m
+}
+
+// Register starts to serve the meters, and the gauges of status.
+func (m *Meters) Register(status func(context.Context) (api.Status, error)) error {
+	if m == nil {
+		return nil
+	}
+	m.status = func() (api.Status, error) { return status(context.Background()) }
+	if err := m.registry.Register(m); err != nil {
+		m.status = nil
+		return fmt.Errorf("metrics: %w; give each store a registry, or labels, of its own", err)
+	}
+	return nil
+}
+
+// Unregister undoes Register.
+func (m *Meters) Unregister() {
+	if m != nil && m.status != nil {
+		m.registry.Unregister(m)
+	}
+}
+
+func (m *Meters) counted() []prometheus.Collector {
+	return []prometheus.Collector{m.operations, m.calls, m.syncs, m.takeovers, m.fenced, m.leaderChanges}
+}
+
+// Describe implements [prometheus.Collector].
+func (m *Meters) Describe(descs chan<- *prometheus.Desc) {
+	for _, c := range m.counted() {
+		c.Describe(descs)
+	}
+	describeGauges(descs)
+}
+
+// Collect implements [prometheus.Collector].
+func (m *Meters) Collect(metrics chan<- prometheus.Metric) {
+	for _, c := range m.counted() {
+		c.Collect(metrics)
+	}
+	if status, err := m.status(); err == nil {
+		collectGauges(metrics, &status)
+	}
+}
+
+// Call counts and times a call of ops, which execute makes.
+func (m *Meters) Call(ops []api.Op, execute func() ([]api.Result, error)) ([]api.Result, error) {
+	if m == nil {
+		return execute()
+	}
+	began := time.Now()
+	results, err := execute()
+	if _, waits := wire.Waiting(ops); !wire.ReadOnly(ops) {
+		m.writes.Observe(time.Since(began).Seconds())
+	} else if !waits {
+		m.reads.Observe(time.Since(began).Seconds())
+	}
+
+	type label struct {
+		kind    wire.Op_Kind
+		outcome string
+	}
+	counts := map[label]float64{} // finding a counter costs more than an operation's decision
+	for i, op := range ops {
+		switch kind := wire.KindOf(op); {
+		case err != nil:
+			counts[label{kind, string(fault.From(err).Code)}]++
+		case results[i].Err != nil:
+			counts[label{kind, string(results[i].Err.Code)}]++
+		default:
+			counts[label{kind, string(results[i].Outcome)}]++
+		}
+	}
+	for l, count := range counts {
+		m.operations.WithLabelValues(l.kind.Name(), l.outcome).Add(count)
+	}
+	return results, err
+}
+
+// Synced notes an append to the log that began then, and is now durable.
+func (m *Meters) Synced(began time.Time) {
+	if m != nil {
+		m.syncs.Observe(time.Since(began).Seconds())
+	}
+}
+
+// TookOver counts a takeover.
+func (m *Meters) TookOver() {
+	if m != nil {
+		m.takeovers.Inc()
+	}
+}
+
+// Fenced counts a stale commit.
+func (m *Meters) Fenced() {
+	if m != nil {
+		m.fenced.Inc()
+	}
+}
+
+// LeaderChanged counts an election.
+func (m *Meters) LeaderChanged() {
+	if m != nil {
+		m.leaderChanges.Inc()
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !unix
+
+package serving
+
+func connLimit() int { return maxConns }

@@ -1,0 +1,190 @@
+package raftfsm
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+// newcomer prepares a node that lists the nodes of c and itself. They do not list it.
+func (c cluster) newcomer(name string) *testNode {
+	t := c[0].t
+	n := &testNode{t: t, dir: t.TempDir(), opts: c[0].opts, failure: make(chan error, 1)}
+	n.opts.Name, n.opts.Peers = name, map[string]string{name: testkit.Addresses(t, 1)[0]}
+	n.opts.Logger, n.opts.OnFailure = slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name), func(err error) { n.failure <- err }
+	n.opts.wall, n.opts.beforeLogWrite = n.clock.Now, func() { n.disk.RLock(); defer n.disk.RUnlock() }
+	for _, other := range c {
+		if other.opts.Name != name {
+			n.opts.Peers[other.opts.Name] = other.address()
+		}
+	}
+	t.Cleanup(n.stop)
+	return n
+}
+
+func (n *testNode) admin() *api.Admin { return n.store().Admin() }
+
+// describe returns the members' names, with a question mark after those without a vote.
+func describe(members []api.Member, err error) string {
+	var names []string
+	for _, m := range members {
+		names = append(names, m.Name+map[bool]string{false: "?"}[m.Voter])
+	}
+	if err != nil {
+		return err.Error()
+	}
+	return strings.Join(names, " ")
+}
+
+func (n *testNode) awaitMembers(want string) {
+	n.t.Helper()
+	testkit.Eventually(n.t, "the members are "+want, func() bool { return describe(n.admin().Members(n.t.Context())) == want })
+}
+
+func TestANewMemberVotesOnlyOnceItHasCaughtUp(t *testing.T) {
+	c := startCluster(t, oftenSnapshots)
+	c[0].markEach("k", 150, api.Claimed)
+	n4 := c.newcomer("n4")
+	n4.start()
+	n4.awaitProblem("it is not a member")
+
+	n4.disk.Lock()
+	resume := sync.OnceFunc(n4.disk.Unlock)
+	defer resume()
+	for range 2 {
+		if got := describe(c.follower().admin().AddMember(t.Context(), "n4", n4.address())); got != "n1 n2 n3 n4?" {
+			t.Fatal(got)
+		}
+	}
+	leader := c.leader()
+	for range 3 { // rounds in which it could have been promoted
+		c[0].do(api.Mark{Key: "k0", Step: "k0"}, api.Replay)
+		last := leader.replica().roster.survey.Load()
+		testkit.Eventually(t, "there is another survey", func() bool { return leader.replica().roster.survey.Load() != last })
+	}
+	c.leader().awaitProblem("n4 is catching up")
+	c[0].awaitMembers("n1 n2 n3 n4?")
+	resume()
+	c[0].awaitMembers("n1 n2 n3 n4")
+	append(c, n4).wantSameState()
+
+	// The founders have only the log to find it by, also after a restart.
+	c.stop()
+	c[:2].start()
+	c[0].do(api.Mark{Key: "needs its vote"}, api.Claimed)
+}
+
+func TestAChangeThatWouldLoseTheQuorumIsRefused(t *testing.T) {
+	c := startCluster(t)
+	leader, dead := c.leader(), c.follower()
+	living := c.without(leader).without(dead)[0]
+	dead.stop()
+	for _, n := range []*testNode{leader, living} {
+		_, err := living.admin().RemoveMember(t.Context(), n.opts.Name)
+		wantError(t, err, "there would be no quorum")
+	}
+	for _, n := range []*testNode{dead, leader} {
+		_, err := living.admin().RemoveMember(t.Context(), n.opts.Name)
+		must(t, err)
+	}
+	living.do(api.Mark{Key: "alone"}, api.Claimed)
+	leader.awaitProblem("it is not a member")
+	leader.wantUnavailable(api.Lookup{Key: "alone"})
+	_, err := living.admin().RemoveMember(t.Context(), living.opts.Name)
+	wantError(t, err, "the last voter")
+
+	_, err = living.admin().AddMember(t.Context(), leader.opts.Name, leader.address())
+	must(t, err)
+	leader.do(api.Mark{Key: "alone"}, api.Replay)
+}
+
+func TestAMemberMoves(t *testing.T) {
+	for name, emptied := range map[string]bool{"with its directory": false, "to an empty one": true} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t)
+			c[0].do(api.Mark{Key: "k"}, api.Claimed)
+			moved, oldID := c.newcomer("n3"), c[2].id()
+			if c[2].stop(); !emptied {
+				moved.dir, moved.opts.LogStore = c[2].dir, ""
+			}
+			moved.start()
+			_, err := c[0].admin().MoveMember(t.Context(), "n3", moved.address())
+			must(t, err)
+			c[0].awaitMembers("n1 n2 n3")
+			if m := c[:2].leader().status().Members[2]; m.PeerAddress != moved.address() || m.ID != moved.id() || (m.ID != oldID) != emptied {
+				t.Errorf("%s is now %+v", oldID, m)
+			}
+			c[1].stop()
+			moved.do(api.Mark{Key: "k"}, api.Replay)
+
+			// When all move at once, only their lists can say where to.
+			c[0].stop()
+			moved.stop()
+			again := testkit.Addresses(t, 1)[0]
+			moved.opts.Peers["n3"], c[0].opts.Peers["n3"] = again, again
+			cluster{c[0], moved}.start()
+		})
+	}
+}
+
+func TestAWrongChangeIsRefusedAndChangesNothing(t *testing.T) {
+	c, other := startCluster(t), startCluster(t)
+	admin, nowhere := c[0].admin(), testkit.Addresses(t, 1)[0]
+	halfBlind, foreign := c[:2].newcomer("n4"), other.newcomer("n5")
+	for _, n := range []*testNode{halfBlind, foreign} {
+		n.start()
+		n.awaitProblem("it is not a member")
+	}
+	type change func(context.Context, string, string) ([]api.Member, error)
+	for want, try := range map[string]struct {
+		change        change
+		name, address string
+	}{
+		"is a member already":           {admin.AddMember, "n2", nowhere},
+		"must be running first":         {admin.AddMember, "n4", nowhere},
+		`is named "n4", not "n2"`:       {admin.MoveMember, "n2", halfBlind.address()},
+		"could not reach the member n3": {admin.AddMember, "n4", halfBlind.address()},
+		"n5 holds another store":        {admin.AddMember, "n5", foreign.address()},
+		"n2 holds another store":        {admin.MoveMember, "n2", other[1].address()},
+		"n4 is not a member":            {admin.MoveMember, "n4", halfBlind.address()},
+		"must be host:port":             {admin.AddMember, "n4", "a@b:1"},
+	} {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		_, err := try.change(ctx, try.name, try.address)
+		cancel()
+		wantError(t, err, want)
+	}
+	if got := describe(admin.Members(t.Context())); got != "n1 n2 n3" {
+		t.Error(got)
+	}
+}
+
+func TestOneNearlyFullDiskRefusesNewKeysOnEveryReplica(t *testing.T) {
+	disks := map[string]*testkit.Disk{}
+	c := startCluster(t, func(o *Options) { disks[o.Name] = testkit.NewDisk(); o.fs = disks[o.Name] })
+	token := c[0].do(api.Claim{Key: "held"}, api.Claimed).Record.Token
+	leader, full := c.leader(), c.follower()
+	disks[full.opts.Name].Free.Store(1)
+	leader.awaitProblem("the disk of " + full.opts.Name + " is nearly full")
+	_, err := full.store().Claim(t.Context(), api.Claim{Key: "new"})
+	wantError(t, err, "no_space")
+	c[0].do(api.Commit{Key: "held", Token: token}, api.OK)
+	c.wantSameState()
+
+	full.stop() // the others have room, and are a quorum
+	leader.awaitProblem("no answer from")
+	leader.do(api.Claim{Key: "new"}, api.Claimed)
+}
+
+func TestTheLeaderSaysWhoseClockIsOff(t *testing.T) {
+	c := startCluster(t)
+	leader := c.leader()
+	leader.clock.Advance(time.Hour)
+	leader.awaitProblem("the clock of " + leader.opts.Name + " is off by +3")
+}

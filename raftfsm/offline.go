@@ -1,0 +1,162 @@
+package raftfsm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/lsm"
+	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/raftfsm/internal/logstore"
+	"github.com/onceward/onceward/raftfsm/internal/snapshot"
+)
+
+// Check is [engine.Check] for a directory of any kind. Of a node's it also reads the
+// snapshot and every entry of the log, which it first puts in order after a crash, as
+// a start does. The summary's index and time are then those of the last entry.
+func Check(ctx context.Context, dir string) (api.Summary, error) {
+	summary, err := engine.Check(ctx, dir)
+	if err != nil {
+		return api.Summary{}, err
+	}
+	err = offline(dir, func(n *node) error {
+		if n.dir.Identity().LogStore == "" {
+			return nil
+		}
+		snapshots, err := snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir))
+		if err != nil {
+			return err
+		}
+		newest := snapshots.Newest()
+		if newest != nil {
+			if err := lsm.Check(ctx, n.opts.fs, newest.Checkpoint(), false, func(*pebble.DB) error { return nil }); err != nil {
+				return fmt.Errorf("check the snapshot in %s: %w", dir, err)
+			}
+		}
+		log, err := logstore.Open(n.logConfig(n.dir.Identity()))
+		if err != nil {
+			return err
+		}
+		defer log.Close()
+		return eachEntry(ctx, log, newest, func(entry machine.Entry) error {
+			summary.Index, summary.Now = max(summary.Index, entry.Index), max(clock.Of(summary.Now), entry.Stamp).UTC()
+			return nil
+		})
+	})
+	if err != nil {
+		return api.Summary{}, err
+	}
+	return summary, nil
+}
+
+// Recover takes the directory of a stopped node out of a cluster that has lost its
+// quorum for good, and leaves it as [engine.Restore] would: the start of a new store.
+// Of several survivors, choose the one whose [Check] has the latest time.
+//
+// It keeps every entry that the node has, whether or not it knew it to be committed.
+// What the others answered without it, after [api.Summary.Now], is lost, and those
+// keys can run again. If it is cut short, call it again.
+func Recover(ctx context.Context, dir string) (api.Summary, error) {
+	before, err := Check(ctx, dir)
+	if err != nil {
+		return api.Summary{}, err
+	}
+	err = offline(dir, func(n *node) error {
+		id := n.dir.Identity()
+		switch {
+		case id.Mode == datadir.Restored:
+			return fmt.Errorf("%s has been restored or recovered already; start it", dir)
+		case id.Mode == datadir.Standalone:
+			return fmt.Errorf("%s holds a standalone store, which has no quorum to lose", dir)
+		case before.Index == 0 && n.hasNoSnapshot():
+			return fmt.Errorf("%s has no entries: it has been emptied, or its cluster was never used; recover from another node", dir)
+		}
+		// With entries applied that may never have been committed, it must not rejoin.
+		id.Mode = datadir.Recovering
+		if err := cmp.Or(n.dir.Save(id), ctx.Err()); err != nil {
+			return err
+		}
+		if err := n.applyAll(ctx); err != nil {
+			return err
+		}
+		if err := n.dir.Reset(datadir.Restored); err != nil {
+			return err
+		}
+		return errors.Join(logstore.Remove(n.opts.fs, n.dir.Path(logFile)), n.opts.fs.RemoveAll(n.dir.Path(snapshotsDir)))
+	})
+	if err != nil {
+		return api.Summary{}, err
+	}
+	after, err := engine.Check(ctx, dir)
+	after.Cluster = before.Cluster
+	return after, err
+}
+
+// offline runs f on a node that has only its directory.
+func offline(path string, f func(*node) error) error {
+	dir, err := datadir.Existing(path)
+	if err != nil {
+		return err
+	}
+	n := &node{dir: dir, latch: fault.NewLatch(), opts: Options{fs: vfs.Default, Logger: slog.New(slog.DiscardHandler)}}
+	return errors.Join(n.latch.Guard(func() error { return f(n) }), dir.Close())
+}
+
+func (n *node) hasNoSnapshot() bool {
+	names, _ := n.opts.fs.List(n.dir.Path(snapshotsDir))
+	return len(names) == 0
+}
+
+func (n *node) applyAll(ctx context.Context) error {
+	s, err := n.openStorage(n.dir.Identity(), false, nil)
+	if err != nil {
+		return err
+	}
+	if err = s.finishInstall(); err == nil {
+		err = eachEntry(ctx, s.log, s.snapshots.Newest(), func(entry machine.Entry) error {
+			entry.Unawaited = true
+			_, err := s.machine.Apply(entry)
+			return err
+		})
+	}
+	return errors.Join(err, s.close())
+}
+
+// eachEntry reads the whole log, and passes on the commands that follow the snapshot.
+func eachEntry(ctx context.Context, log raft.LogStore, after *snapshot.Snapshot, use func(machine.Entry) error) error {
+	first, _ := log.FirstIndex() // a failure of the log does not return
+	last, _ := log.LastIndex()
+	var covered, term uint64
+	if after != nil {
+		covered, term = after.Index, after.Term
+	}
+	for index := min(max(first, 1), covered+1); index <= last && ctx.Err() == nil; index++ {
+		var logged raft.Log
+		if err := log.GetLog(index, &logged); err != nil && index > covered {
+			return fmt.Errorf("entry %d of the Raft log: %w", index, err)
+		}
+		// A lower term is the tail of an old log that a received snapshot has overruled.
+		if index <= covered || logged.Term < term || logged.Type != raft.LogCommand {
+			continue
+		}
+		entry, err := machine.DecodeEntry(index, logged.Data, maxVersion)
+		if err != nil {
+			return fmt.Errorf("entry %d of the Raft log cannot be read: %w", index, err)
+		}
+		if err := use(entry); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

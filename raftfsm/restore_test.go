@@ -1,0 +1,148 @@
+package raftfsm
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+func (n *testNode) backup() []byte {
+	var data bytes.Buffer
+	_, err := n.admin().Backup(n.t.Context(), &data)
+	must(n.t, err)
+	return data.Bytes()
+}
+
+func (n *testNode) restore(data []byte) {
+	_, err := engine.Restore(n.t.Context(), n.dir, bytes.NewReader(data))
+	must(n.t, err)
+}
+
+func TestAStandaloneStoreGrowsIntoACluster(t *testing.T) {
+	for _, keys := range []int{0, 20} {
+		store, err := engine.Open(t.TempDir(), engine.Options{})
+		must(t, err)
+		alone := &testNode{t: t}
+		alone.running.Store(&runningNode{store: store})
+		alone.markEach("k", keys, api.Claimed)
+		c := newCluster(t)
+		c[1].restore(alone.backup()) // not the first by name, which must not found an empty one
+		must(t, store.Close())
+
+		c.start()
+		c[0].markEach("k", keys, api.Replay)
+		c.wantSameState()
+		c[1].wipe() // nothing rests on it alone
+		c[0].markEach("k", keys, api.Replay)
+		c[2].do(api.Mark{Key: "new"}, api.Claimed)
+		c.stop()
+	}
+}
+
+func TestARestoredNodeFoundsNothingBesideOtherRecords(t *testing.T) {
+	c := startCluster(t)
+	data := c[0].backup()
+	c[0].wipe()
+	c[0].restore(data)
+	c[0].start()
+	c[0].awaitProblem("a restored node founds a new one, once the others are empty")
+	c[0].wantUnavailable(api.Lookup{Key: "k"})
+
+	c[1].wipe()
+	c[2].wipe()
+	c[1].restore(data)
+	c[1].start()
+	c[2].start()
+	c[0].awaitProblem("n2 was restored too")
+	c[2].wantUnavailable(api.Lookup{Key: "k"})
+}
+
+func TestAFollowersBackupHasAllThatWasAnswered(t *testing.T) {
+	c := startCluster(t)
+	leader, follower := c.leader(), c.follower()
+	follower.disk.Lock()
+	leader.do(api.Mark{Key: "k"}, api.Claimed)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	_, err := follower.admin().Backup(ctx, io.Discard)
+	follower.disk.Unlock()
+	if err == nil {
+		t.Error("it made a backup before it had the key")
+	}
+	if summary, err := follower.admin().Backup(t.Context(), io.Discard); summary.Records != 1 || err != nil {
+		t.Errorf("got %+v, %v", summary, err)
+	}
+}
+
+func TestRecoverKeepsAllThatTheSurvivorHadLogged(t *testing.T) {
+	for i, logStore := range []LogStore{Bolt, Pebble} {
+		t.Run(string(logStore), func(t *testing.T) {
+			c := startCluster(t, oftenSnapshots)
+			c[0].markEach("k", 100, api.Claimed)
+			testkit.Eventually(t, "there is a snapshot", func() bool { return c[i].status().SnapshotIndex > 0 })
+			c.stop()
+			for _, n := range c {
+				n.opts.SnapshotBytes = 0
+			}
+			c.start()
+			c[0].markEach("logged", 5, api.Claimed)
+			c.wantSameState()
+			old, killed := c[0].status().Cluster, testkit.CopyDir(t, c[i].dir) // its state has yet to be flushed
+			for _, n := range c {
+				n.wipe()
+			}
+			c[i].dir = killed
+
+			before, err := Check(t.Context(), killed)
+			must(t, err)
+			after, err := Recover(t.Context(), killed)
+			if err != nil || before.Records > 100 || after != (api.Summary{Cluster: old, Index: before.Index, Now: before.Now, Records: 105}) {
+				t.Fatalf("%+v is recovered as %+v, %v", before, after, err)
+			}
+			store, err := engine.Open(testkit.CopyDir(t, killed), engine.Options{})
+			must(t, err)
+			must(t, store.Close())
+
+			c.start()
+			c[2].markEach("k", 100, api.Replay)
+			c[2].markEach("logged", 5, api.Replay)
+			if c.wantSameState(); c[2].status().Cluster == old {
+				t.Error("it has kept its id")
+			}
+		})
+	}
+}
+
+func TestRecoverRefusesWhatIsNoSurvivor(t *testing.T) {
+	c := startCluster(t)
+	c[0].do(api.Mark{Key: "k"}, api.Claimed)
+	_, err := Recover(t.Context(), c[0].dir)
+	wantError(t, err, "in use")
+	emptied := c.newcomer("n4")
+	emptied.start()
+	emptied.awaitProblem("it is not a member")
+	emptied.stop()
+	_, err = Recover(t.Context(), emptied.dir)
+	wantError(t, err, "has no entries")
+
+	// One that was cut short may have applied what was never committed.
+	c.wantSameState()
+	c.stop()
+	dir, err := datadir.Existing(c[0].dir)
+	must(t, err)
+	id := dir.Identity()
+	id.Mode = datadir.Recovering
+	must(t, errors.Join(dir.Save(id), dir.Close()))
+	_, err = Open(c[0].dir, c[0].opts)
+	wantError(t, err, "recover it again")
+	_, err = Recover(t.Context(), c[0].dir)
+	must(t, err)
+}

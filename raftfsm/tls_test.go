@@ -1,0 +1,65 @@
+package raftfsm
+
+import (
+	"crypto/tls"
+	"net"
+	"testing"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/certs"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+func issue(t *testing.T, dir, name string) func() *tls.Config {
+	t.Helper()
+	files, err := certs.Issue(dir, certs.Node{Name: name})
+	must(t, err)
+	source, err := certs.Load(files[0], nil)
+	must(t, err)
+	return source.Config
+}
+
+func TestOnlyANodeWithTheCAsCertificateForItsNameIsAPeer(t *testing.T) {
+	ca, otherCA := t.TempDir(), t.TempDir()
+	c := startCluster(t, func(o *Options) { o.TLS = issue(t, ca, o.Name) })
+	c.follower().do(api.Mark{Key: "k"}, api.Claimed)
+
+	foreign := issue(t, otherCA, "n4")()
+	foreign.RootCAs = c[0].opts.TLS().RootCAs
+	for want, config := range map[string]func() *tls.Config{
+		"":                                issue(t, ca, "n4"),
+		"only one of the two has TLS":     nil,
+		"unknown authority":               issue(t, otherCA, "n4"),
+		"refuses this node's certificate": func() *tls.Config { return foreign },
+		"it refuses this node":            func() *tls.Config { return &tls.Config{RootCAs: foreign.RootCAs} },
+		"certificate is not for its name": issue(t, ca, "n5"),
+	} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		hello := c[0].running.Load().hello()
+		hello.Name = "n4"
+		caller := peer.Listen(listener, hello, map[string]string{"n2": c[1].address()}, config)
+		if _, err := caller.Dial(t.Context(), c[1].replica().self, peer.Stream_FORWARD); want == "" {
+			must(t, err)
+		} else {
+			wantError(t, err, want)
+		}
+		caller.Close()
+	}
+	_, err := c[0].running.Load().network.IdentifyAt(t.Context(), "n3", c[1].address())
+	wantError(t, err, "not n3")
+}
+
+func TestOpenRefusesAPeerPortThatIsNotGuarded(t *testing.T) {
+	ca := t.TempDir()
+	for want, opts := range map[string]Options{
+		"is beyond loopback and has no TLS": {Listen: ":0"},
+		"for the name n1":                   {TLS: issue(t, ca, "n2")},
+		"there is no CA":                    {TLS: func() *tls.Config { return &tls.Config{Certificates: issue(t, ca, "n1")().Certificates} }},
+	} {
+		opts.Name, opts.Peers = "n1", map[string]string{"n1": testkit.Addresses(t, 1)[0]}
+		_, err := Open(t.TempDir(), opts)
+		wantError(t, err, want)
+	}
+}
