@@ -59,7 +59,7 @@ func (c *Cluster) start(cfg Config, clientAddrs, peerAddrs []string) (err error)
 	}
 	for i, addr := range clientAddrs {
 		name := fmt.Sprint("n", i+1)
-		n := &Node{Name: name, Address: addr, cluster: c, binary: cfg.Binary, dir: filepath.Join(c.dir, name)}
+		n := &Node{Name: name, Address: addr, peerAddress: peerAddrs[i], cluster: c, binary: cfg.Binary, dir: filepath.Join(c.dir, name)}
 		if n.log, err = os.Create(filepath.Join(cfg.LogDir, name+".log")); err != nil {
 			return err
 		}

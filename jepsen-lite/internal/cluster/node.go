@@ -21,6 +21,8 @@ type Node struct {
 	Name    string
 	Address string // of its HTTP API
 
+	peerAddress string // its own, with no relay
+
 	cluster *Cluster
 	binary  string
 	args    []string

@@ -18,11 +18,12 @@ const (
 
 // Observer keeps asking each node for its status, as an operator would.
 type Observer struct {
-	nodes   []*Node
-	stores  []*api.Store
-	began   time.Time
-	stop    context.CancelFunc
-	polling sync.WaitGroup
+	nodes    []*Node
+	stores   []*api.Store
+	operator *api.Store // a client of all nodes, to change the members
+	began    time.Time
+	stop     context.CancelFunc
+	polling  sync.WaitGroup
 
 	mu       sync.Mutex
 	statuses []api.Status // the latest; zero for a node that did not answer
@@ -32,6 +33,14 @@ type Observer struct {
 // Observe starts to observe c. Moments count from began.
 func Observe(c *Cluster, began time.Time) (*Observer, error) {
 	o := &Observer{nodes: c.Nodes, began: began, statuses: make([]api.Status, len(c.Nodes))}
+	var addrs []string
+	for _, n := range c.Nodes {
+		addrs = append(addrs, n.Address)
+	}
+	var err error
+	if o.operator, err = client.Dial(addrs, client.Options{Timeout: changeTimeout}); err != nil {
+		return nil, err
+	}
 	var ctx context.Context
 	ctx, o.stop = context.WithCancel(context.Background())
 	for i, n := range c.Nodes {
@@ -52,7 +61,7 @@ func Observe(c *Cluster, began time.Time) (*Observer, error) {
 func (o *Observer) Close() []history.Term {
 	o.stop()
 	o.polling.Wait()
-	for _, store := range o.stores {
+	for _, store := range append(o.stores, o.operator) {
 		_ = store.Close() // a client's never fails
 	}
 	return o.terms

@@ -16,11 +16,12 @@ const (
 	Snapshot  FaultKind = "snapshot"
 	Wipe      FaultKind = "wipe"
 	DiskStall FaultKind = "disk-stall"
+	Member    FaultKind = "member"
 )
 
 // FaultKinds returns every kind.
 func FaultKinds() []FaultKind {
-	return []FaultKind{Partition, Delay, LostReply, Kill, Pause, Clock, Snapshot, Wipe, DiskStall}
+	return []FaultKind{Partition, Delay, LostReply, Kill, Pause, Clock, Snapshot, Wipe, DiskStall, Member}
 }
 
 // Fault is something that was done to the cluster, and undone.

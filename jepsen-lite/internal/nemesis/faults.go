@@ -71,6 +71,11 @@ var variants = []variant{
 
 	{history.DiskStall, "leader", takesLeader, func(s *scene) { s.harm(s.cast[:1], (*cluster.Node).StallDisk) }},
 	{history.DiskStall, "follower", tolerated, func(s *scene) { s.harm(s.cast[1:2], (*cluster.Node).StallDisk) }},
+
+	{history.Member, "leader removed and added", takesLeader, func(s *scene) { s.removeAndAdd(leader, false) }},
+	{history.Member, "leader replaced", takesLeader, func(s *scene) { s.removeAndAdd(leader, true) }},
+	{history.Member, "follower removed and added", tolerated, func(s *scene) { s.removeAndAdd(follower, false) }},
+	{history.Member, "follower replaced", tolerated, func(s *scene) { s.removeAndAdd(follower, true) }},
 }
 
 func variantsOf(kind history.FaultKind, only string) (found []*variant) {

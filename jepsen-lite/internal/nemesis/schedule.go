@@ -55,9 +55,8 @@ func schedule(setup history.Setup) iter.Seq[[]plan] {
 		for {
 			episode := []plan{planOf(variantPacks[kindPack.deal(rng)].deal(rng), 0)}
 			for len(episode) < mostOverlapping && rng.Float64() < overlapShare {
-				// No kind comes twice: two wipes, or two wrong clocks, are a majority.
 				kind := kindPack.peek(rng)
-				if slices.ContainsFunc(episode, func(p plan) bool { return p.kind == kind }) {
+				if slices.ContainsFunc(episode, func(p plan) bool { return clash(p.kind, kind) }) {
 					break
 				}
 				episode = append(episode, planOf(variantPacks[kindPack.deal(rng)].deal(rng), between(0, shortest)))
@@ -67,6 +66,13 @@ func schedule(setup history.Setup) iter.Seq[[]plan] {
 			}
 		}
 	}
+}
+
+// clash reports whether two faults at once could be more than a cluster survives: two
+// wipes or two wrong clocks are a majority, and so is one wipe with a member out.
+func clash(a, b history.FaultKind) bool {
+	takesAway := func(kind history.FaultKind) bool { return kind == history.Wipe || kind == history.Member }
+	return a == b || takesAway(a) && takesAway(b)
 }
 
 // pack deals each of its cards once, and is then shuffled.

@@ -27,13 +27,13 @@ func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 	alone, overlapped := map[*variant]bool{}, map[*variant]bool{}
 	for seed := range uint64(50) {
 		kinds := map[history.FaultKind]bool{}
-		for i, episode := range episodes(seed, 10, history.FaultKinds()...) {
+		for i, episode := range episodes(seed, 11, history.FaultKinds()...) {
 			if i == 0 && (len(episode) > 1 || episode[0].effect != takesLeader) {
 				t.Errorf("seed %d does not open by taking the leader", seed)
 			}
 			for j, p := range episode {
-				if slices.ContainsFunc(episode[:j], func(other plan) bool { return other.kind == p.kind }) {
-					t.Errorf("seed %d has two faults of %s at once", seed, p.kind)
+				if slices.ContainsFunc(episode[:j], func(other plan) bool { return clash(other.kind, p.kind) }) {
+					t.Errorf("seed %d has %s beside a fault that it clashes with", seed, p.kind)
 				}
 				kinds[p.kind] = true
 				alone[p.variant] = alone[p.variant] || len(episode) == 1
@@ -41,7 +41,7 @@ func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 			}
 		}
 		if len(kinds) != len(history.FaultKinds()) {
-			t.Errorf("ten episodes of seed %d have only %v", seed, kinds)
+			t.Errorf("eleven episodes of seed %d have only %v", seed, kinds)
 		}
 	}
 	for i := range variants {
