@@ -13,6 +13,7 @@ import (
 const (
 	listField    protowire.Number = 1 // the one field of [Batch] and of [Results]
 	batchesField protowire.Number = 4 // the last of [Entry]
+	kindField    protowire.Number = 1 // of [Op]
 )
 
 // Request is one operation as it was received: usable, or refused.
@@ -79,18 +80,44 @@ func TooManyOps() *api.Error {
 	return fault.New(api.TooLarge, "ops: over the limit of %d operations a batch", api.MaxBatchOps)
 }
 
+// decodeOp checks the fields first, since decoding allocates for each one that
+// is repeated or unknown.
 func decodeOp(buf []byte) (api.Op, *api.Error) {
-	var o Op
-	if err := o.UnmarshalVT(buf); err != nil {
-		return nil, fault.Invalid("op: not a protobuf operation: %w", err)
+	kind, err := kindIn(buf)
+	if err == nil {
+		err = checkFields(kind, buf)
 	}
-	if !o.Op.known() {
-		return nil, fault.Invalid("op: kind %d is not one of %s", o.Op, KindNames())
-	}
-	if err := checkFields(o.Op, buf); err != nil {
+	if err != nil {
 		return nil, err
 	}
+	var o Op
+	if err := o.UnmarshalVT(buf); err != nil {
+		return nil, notAnOp(err)
+	}
 	return o.API(), nil
+}
+
+func notAnOp(err error) *api.Error { return fault.Invalid("op: not a protobuf operation: %w", err) }
+
+// kindIn finds the kind of an encoded [Op], which is nearly always its first field.
+func kindIn(buf []byte) (kind Op_Kind, _ *api.Error) {
+	for len(buf) > 0 {
+		number, encoding, size := protowire.ConsumeField(buf)
+		if size < 0 {
+			return 0, notAnOp(protowire.ParseError(size))
+		}
+		if number == kindField && encoding == protowire.VarintType {
+			_, _, tagSize := protowire.ConsumeTag(buf)
+			value, _ := protowire.ConsumeVarint(buf[tagSize:])
+			kind = Op_Kind(value)
+			break
+		}
+		buf = buf[size:]
+	}
+	if !kind.known() {
+		return 0, fault.Invalid("op: kind %d is not one of %s", kind, KindNames())
+	}
+	return kind, nil
 }
 
 // checkFields finds what protobuf decoding lets through: fields that are
@@ -102,7 +129,7 @@ func checkFields(kind Op_Kind, buf []byte) *api.Error {
 		number, encoding, size := protowire.ConsumeField(buf)
 		switch {
 		case size < 0:
-			return fault.Invalid("op: not a protobuf operation: %w", protowire.ParseError(size))
+			return notAnOp(protowire.ParseError(size))
 		case !takes.has(number):
 			return fault.Invalid("%s: unknown field for %s", fieldName(number), kind.Name())
 		case seen.has(number):
