@@ -28,9 +28,25 @@ func Marshal(v any) []byte {
 // Compact removes the whitespace outside strings, and changes nothing else.
 // It reports whether value is JSON.
 func Compact(value []byte) ([]byte, bool) {
-	compact := jsontext.Value(bytes.Clone(value))
-	err := compact.Compact()
-	return compact, err == nil && utf8.Valid(value)
+	if !utf8.Valid(value) || !jsontext.Value(value).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+		return nil, false
+	}
+	if !bytes.ContainsAny(value, " \t\r\n") {
+		return bytes.Clone(value), true
+	}
+	// The library's own Compact allocates five times a value of many elements.
+	compact := make([]byte, 0, len(value))
+	var quoted, escaped bool
+	for _, b := range value {
+		if quoted || b > ' ' {
+			compact = append(compact, b)
+		}
+		if b == '"' && !escaped {
+			quoted = !quoted
+		}
+		escaped = b == '\\' && !escaped
+	}
+	return compact, true
 }
 
 // embeddable reports whether a reply can hold result as JSON, byte for byte.
