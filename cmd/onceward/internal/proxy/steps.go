@@ -105,7 +105,8 @@ func (r route) step(method string, segments []string) (string, bool) {
 	step := make([]string, len(segments))
 	for i, want := range r.segments {
 		got := unescaped(segments[i])
-		if want != "" && !strings.EqualFold(got, want) {
+		// The route is in lower case, and folding alone does not match "İ" with "i".
+		if want != "" && !strings.EqualFold(strings.ToLower(got), want) {
 			return "", false
 		}
 		step[i] = url.PathEscape(cmp.Or(want, got))
