@@ -46,10 +46,12 @@ func checkManifest(manifest *Manifest) error {
 	if manifest.GetVersion() != version {
 		return fmt.Errorf("it has version %d, and this release reads %d; use a newer onceward", manifest.GetVersion(), version)
 	}
+	taken := map[string]bool{".": true} // a file would replace what has its name
 	for _, file := range manifest.Files {
-		if !filepath.IsLocal(file.Name) || filepath.Base(file.Name) != file.Name || file.Size < 0 {
+		if !filepath.IsLocal(file.Name) || filepath.Base(file.Name) != file.Name || taken[file.Name] || file.Size < 0 {
 			return fmt.Errorf("it lists the impossible file %.100q", file.Name)
 		}
+		taken[file.Name] = true
 	}
 	return nil
 }
