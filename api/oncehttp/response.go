@@ -66,6 +66,7 @@ func (x *exchange) replay(stored response) {
 			header.Add(name, string(value))
 		}
 	}
+	header.Set(ReplayedHeader, "true") // again, since an operator's value may have it too
 	x.w.WriteHeader(stored.Status)
 	if body := slices.Concat(stored.BodyBase64, []byte(stored.Body)); len(body) > 0 {
 		_, _ = x.w.Write(body) // the caller may have left
