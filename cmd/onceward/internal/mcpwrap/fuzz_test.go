@@ -1,0 +1,27 @@
+package mcpwrap
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func FuzzReadLines(f *testing.F) {
+	for _, stream := range []string{"\uFEFF{\"id\":1}\r\n\n  \n{\"id\":2}", "a\rb\n\xff\n", ""} {
+		f.Add(stream)
+	}
+	f.Fuzz(func(t *testing.T, stream string) {
+		var got, want [][]byte
+		for line := range strings.Lines(stream) {
+			if line = strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF")); line != "" {
+				want = append(want, []byte(line))
+			}
+		}
+		err := readLines(iotest.OneByteReader(strings.NewReader(stream)), func(line []byte) { got = append(got, line) })
+		if err != nil || !slices.EqualFunc(got, want, bytes.Equal) {
+			t.Fatalf("got %q, %v; want %q", got, err, want)
+		}
+	})
+}
