@@ -1,6 +1,6 @@
 // Package model is the store's contract as a sequential specification, and the
 // search, with Porcupine, for an order of a history that it allows. It is
-// written from docs/operations.md, and shares no code with the engine.
+// written from docs/contract.md, and shares no code with the engine.
 //
 // Time is no free choice of the search. Each answer says at what time it held,
 // and deadlines follow from those times, so a record can be missing only if its

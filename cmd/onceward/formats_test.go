@@ -1,0 +1,89 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+// Each archive in testdata/formats has what a release stored: a killed standalone store,
+// a killed cluster, a backup, an access file, and what was listed of them. Every later
+// release must open them all. The script beside them says what they hold.
+func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
+	archives, _ := filepath.Glob("testdata/formats/*.tar.gz")
+	if len(archives) == 0 {
+		t.Fatal("there is no archive")
+	}
+	for _, archive := range archives {
+		t.Run(filepath.Base(archive), func(t *testing.T) {
+			dir := t.TempDir()
+			if out, err := exec.CommandContext(t.Context(), "tar", "-xzf", archive, "-C", dir).CombinedOutput(); err != nil {
+				t.Fatalf("%v: %s", err, out)
+			}
+			t.Chdir(dir)
+			addrs := testkit.Addresses(t, 8)
+			peers := fmt.Sprintf("n1=%s,n2=%s,n3=%s", addrs[5], addrs[6], addrs[7])
+			finish(t, 0, "restore", "backup", "--data", "restored")
+			for i, name := range []string{"n1", "n2", "n3", "standalone", "restored"} {
+				finish(t, 0, "check", "--data", name)
+				args := []string{"serve", "--data", name, "--listen", addrs[i], "--access-file", "access.json"}
+				if i < 3 {
+					args = append(args, "--name", name, "--peers", peers)
+				}
+				testkit.Start(t, binary, args...)
+			}
+			wantStored(t, "cluster.jsonl", addrs[:3]...)
+			wantStored(t, "standalone.jsonl", addrs[3])
+			wantStored(t, "cluster.jsonl", addrs[4])
+		})
+	}
+}
+
+func wantStored(t *testing.T, listing string, addrs ...string) {
+	token, _ := os.ReadFile("token")
+	store, err := client.Dial(addrs, client.Options{Timeout: testkit.Patience, AccessToken: string(token)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	page, err := store.List(t.Context(), api.List{AllNamespaces: true})
+	lines, unread := os.ReadFile(listing)
+	var listed httpapi.Page
+	array := "[" + strings.ReplaceAll(strings.TrimSpace(string(lines)), "\n", ",") + "]"
+	if err := errors.Join(err, unread, json.Unmarshal([]byte(array), &listed.Records)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := gocmp.Diff(listed.API(), page); diff != "" {
+		t.Errorf("%s (-stored +now):\n%s", listing, diff)
+	}
+
+	for _, in := range []string{"a", "c"} { // in a snapshot, and after it
+		for _, c := range []struct {
+			op      api.Op
+			outcome api.Outcome
+			result  string
+		}{
+			{api.Claim{Namespace: in, Key: "marked", Step: "s1", Fingerprint: "f"}, api.Replay, `{"n":1}`},
+			{api.Claim{Namespace: in, Key: "large"}, api.Replay, strings.Repeat("\x00", 200000)},
+			{api.Claim{Namespace: in, Key: "pending", Step: "s2", Attempt: "the-attempt"}, api.Claimed, ""},
+			{api.Claim{Namespace: in, Key: "new", Step: "s1"}, api.StepHeld, ""},
+			{api.Claim{Namespace: in, Key: "new", Step: "s3"}, api.Claimed, ""},
+		} {
+			if got, err := store.Do(t.Context(), c.op); got.Outcome != c.outcome || string(got.Record.Result) != c.result {
+				t.Errorf("%+v: got %s with %d bytes, %v", c.op, got.Outcome, len(got.Record.Result), err)
+			}
+		}
+	}
+}

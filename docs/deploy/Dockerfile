@@ -1,0 +1,18 @@
+# From the root of a checkout: docker build -f docs/deploy/Dockerfile -t onceward .
+# This file has not been run under Docker.
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+RUN CGO_ENABLED=0 go build -trimpath -o /root/image/onceward ./cmd/onceward && mkdir -m 1777 /root/image/data /root/image/tmp
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /root/image/ /
+USER 65532:65532
+VOLUME /data
+EXPOSE 7400 7401
+ENTRYPOINT ["/onceward"]
+# This needs certificates and an access file, as in compose.yaml, or else --insecure.
+CMD ["serve", "--data", "/data/store", "--listen", ":7400"]

@@ -1,0 +1,64 @@
+# Examples, for one store in the job "onceward". Fit the thresholds to your disks and traffic.
+groups:
+  - name: onceward
+    rules:
+      - alert: OncewardNoLeader
+        expr: max by (job) (onceward_is_leader) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "No node leads, so every call fails. Bring a majority back."}
+      - alert: OncewardNodeDown
+        expr: up{job="onceward"} == 0 or onceward_member_up == 0
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "A node is down or cut off. One more would stop the store."}
+      - alert: OncewardNoSpace
+        expr: onceward_no_space == 1
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} has a nearly full disk, so new keys are refused."}
+      - alert: OncewardCallsFail
+        expr: sum by (job) (rate(onceward_operations_total{outcome=~"unavailable|overloaded"}[5m])) / sum by (job) (rate(onceward_operations_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Over 1% of operations fail."}
+      - alert: OncewardFencedCommit
+        expr: increase(onceward_fenced_commits_total[10m]) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "An effect ran and was not recorded, so it may have run twice. The log of {{ $labels.instance }} has its key."}
+      - alert: OncewardKeysInDoubt
+        expr: max by (job) (onceward_oldest_in_doubt_seconds) > 900
+        labels: {severity: ticket}
+        annotations: {summary: "A key has been in doubt for 15 minutes. See onceward list --state in_doubt."}
+      - alert: OncewardDiskFilling
+        expr: predict_linear(onceward_disk_free_bytes[6h], 24 * 3600) < onceward_disk_reserve_bytes
+        for: 1h
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} will refuse new keys within a day."}
+      - alert: OncewardCertificateExpires
+        expr: onceward_certificate_expiry_timestamp_seconds - time() < 30 * 24 * 3600
+        labels: {severity: ticket}
+        annotations: {summary: "The certificate of {{ $labels.instance }} expires within 30 days."}
+      - alert: OncewardManyElections
+        expr: increase(onceward_leader_changes_total[1h]) > 5
+        labels: {severity: ticket}
+        annotations: {summary: "The leader keeps changing. Look at the network and the disks, or raise --election-timeout."}
+      - alert: OncewardSlowDisk
+        expr: histogram_quantile(0.99, rate(onceward_sync_duration_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "Syncs on {{ $labels.instance }} take over 100 ms."}
+      - alert: OncewardMemberBehind
+        expr: onceward_member_lag_entries > 5000
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.member }} does not keep up."}
+      - alert: OncewardClockOff
+        expr: abs(onceward_member_clock_offset_seconds) > 1
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "The clock of {{ $labels.member }} is off."}
+      - alert: OncewardSweepBehind
+        expr: onceward_sweep_backlog_seconds > 600
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} is not deleting expired records."}

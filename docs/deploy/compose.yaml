@@ -1,0 +1,43 @@
+# Three nodes with TLS and tokens, on ports 7400 to 7402 of this machine. It has not
+# been run under Docker. In this directory:
+#
+#   onceward certs n1 n2 n3
+#   mkdir access && onceward access add operator --role admin --access-file access/access.json > operator.token
+#   OWNER=$(id -u) docker compose up -d
+#   onceward status --until-healthy 1m --addr :7400,:7401,:7402 --tls-ca tls/ca.crt --access-token-file operator.token
+#
+# Directories are mounted, and not files, so that a node sees a file that is replaced.
+# Move tls/ca.key elsewhere once the certificates are made.
+name: onceward
+
+x-node: &node
+  build: {context: ../.., dockerfile: docs/deploy/Dockerfile}
+  user: ${OWNER:?set OWNER to the id of the user who owns tls/}
+  restart: unless-stopped
+  stop_grace_period: 20s
+  environment:
+    ONCEWARD_DATA: /data/store
+    ONCEWARD_LISTEN: :7400
+    ONCEWARD_PEERS: n1=n1:7401,n2=n2:7401,n3=n3:7401
+    ONCEWARD_PEER_LISTEN: :7401
+    ONCEWARD_TLS_CA: /tls/ca.crt
+    ONCEWARD_ACCESS_FILE: /access/access.json
+
+services:
+  n1:
+    <<: *node
+    command: serve --name n1 --tls-cert /tls/n1.crt --tls-key /tls/n1.key
+    ports: ["127.0.0.1:7400:7400"]
+    volumes: ["n1:/data", "./tls:/tls:ro", "./access:/access:ro"]
+  n2:
+    <<: *node
+    command: serve --name n2 --tls-cert /tls/n2.crt --tls-key /tls/n2.key
+    ports: ["127.0.0.1:7401:7400"]
+    volumes: ["n2:/data", "./tls:/tls:ro", "./access:/access:ro"]
+  n3:
+    <<: *node
+    command: serve --name n3 --tls-cert /tls/n3.crt --tls-key /tls/n3.key
+    ports: ["127.0.0.1:7402:7400"]
+    volumes: ["n3:/data", "./tls:/tls:ro", "./access:/access:ro"]
+
+volumes: {n1: {}, n2: {}, n3: {}}

@@ -1,0 +1,47 @@
+//go:build linux
+
+package docs_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+
+// The page's commands run as they are written, one after the other, in one shell.
+func TestTheOperationsPageWorksWordForWord(t *testing.T) {
+	binary, err := testkit.Build(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var script strings.Builder
+	for _, block := range shellBlock.FindAllStringSubmatch(read(t, "operations.md"), -1) {
+		script.WriteString(block[1])
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 5*testkit.Patience)
+	defer cancel()
+	shell := exec.CommandContext(ctx, "bash", "-eux", "-o", "pipefail", "-c", script.String())
+	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}
+	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	out, err := shell.CombinedOutput()
+	if shell.Process != nil {
+		_ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) // any node that it has left
+	}
+	if err != nil {
+		t.Fatalf("%v:\n%s", err, out)
+	}
+	// The key is there after the change of members, the restore and the recovery.
+	if got := strings.Count(string(out), "\n"+`{"charge":"ch_1"}`); got != 3 {
+		t.Errorf("the result was printed %d times:\n%s", got, out)
+	}
+}
