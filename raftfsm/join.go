@@ -166,7 +166,9 @@ func describeTrouble(self *peer.Hello, meetings []meeting) string {
 		case other != "" && other != self.ClusterId:
 			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q", m.name, other))
 		default:
-			outsider = outsider || excludes(m.hello)
+			if outsider = outsider || excludes(m.hello); m.hello.Leads {
+				troubles = append(troubles, m.name+" leads, and has yet to reach this node; if its address has changed, move it")
+			}
 		}
 	}
 	switch {

@@ -114,6 +114,7 @@ func TestAMemberMoves(t *testing.T) {
 				moved.dir, moved.opts.LogStore = c[2].dir, ""
 			}
 			moved.start()
+			moved.awaitProblem("if its address has changed, move it")
 			_, err := c[0].admin().MoveMember(t.Context(), "n3", moved.address())
 			must(t, err)
 			c[0].awaitMembers("n1 n2 n3")

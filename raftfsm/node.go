@@ -127,7 +127,7 @@ func (n *node) hello() *peer.Hello {
 		Name: n.opts.Name, Peers: n.opts.names(), ClientAddress: n.opts.ClientAddress,
 	}
 	if r := n.replica.Load(); r != nil {
-		hello.Members = r.names()
+		hello.Members, hello.Leads = r.names(), r.leader() == r.self
 	}
 	return hello
 }
@@ -165,7 +165,9 @@ func (n *node) List(ctx context.Context, list api.List) (api.Page, error) {
 }
 
 func (n *node) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
-	return resend.Write(ctx, n.resend, func() ([]api.Member, error) {
+	policy := n.resend
+	policy.Elsewhere = func() bool { return true } // this may be the very node that is to be added or moved
+	return resend.Write(ctx, policy, func() ([]api.Member, error) {
 		leader, err := n.leader()
 		if err != nil {
 			return nil, err

@@ -90,6 +90,7 @@ type Hello struct {
 	Founders      map[string]string      `protobuf:"bytes,8,rep,name=founders,proto3" json:"founders,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // node ids by name
 	Members       []string               `protobuf:"bytes,9,rep,name=members,proto3" json:"members,omitempty"`                                                                             // the names of its cluster's members, as far as it knows them
 	Restored      bool                   `protobuf:"varint,10,opt,name=restored,proto3" json:"restored,omitempty"`                                                                         // it is blank, and has the records to found a cluster on
+	Leads         bool                   `protobuf:"varint,11,opt,name=leads,proto3" json:"leads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -190,6 +191,13 @@ func (x *Hello) GetMembers() []string {
 func (x *Hello) GetRestored() bool {
 	if x != nil {
 		return x.Restored
+	}
+	return false
+}
+
+func (x *Hello) GetLeads() bool {
+	if x != nil {
+		return x.Leads
 	}
 	return false
 }
@@ -426,7 +434,7 @@ var File_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto prot
 
 const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc = "" +
 	"\n" +
-	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\x88\x03\n" +
+	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\x9e\x03\n" +
 	"\x05Hello\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -441,7 +449,8 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\bfounders\x18\b \x03(\v2%.onceward.peer.v1.Hello.FoundersEntryR\bfounders\x12\x18\n" +
 	"\amembers\x18\t \x03(\tR\amembers\x12\x1a\n" +
 	"\brestored\x18\n" +
-	" \x01(\bR\brestored\x1a;\n" +
+	" \x01(\bR\brestored\x12\x14\n" +
+	"\x05leads\x18\v \x01(\bR\x05leads\x1a;\n" +
 	"\rFoundersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\x01\n" +
