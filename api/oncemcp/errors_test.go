@@ -3,6 +3,7 @@ package oncemcp_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -185,5 +186,18 @@ func TestTheStatusToolSaysWhetherAKeyRan(t *testing.T) {
 		ask("lost", "true", "in_doubt", "not known")
 		ask("onceward_invented", "true", "absent", "not known")
 		s.wantEffects(2)
+	})
+}
+
+func TestWhatAToolAnswersIsNotLogged(t *testing.T) {
+	inShop(t, func(s *shop) {
+		var log strings.Builder
+		opts := byOrder
+		opts.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		s.failsOnce(errThrew)
+		s.connect(opts).call("pay", order7("k"))
+		if !strings.Contains(log.String(), "in_doubt") || strings.Contains(log.String(), errThrew.Error()) {
+			s.Errorf("it logged %s", &log)
+		}
 	})
 }

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -26,8 +28,8 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 )
 
-func randomResult(size int) []byte {
-	result := make([]byte, size)
+func largeResult() []byte {
+	result := make([]byte, api.MaxResultBytes)
 	rand.Read(result)
 	return result
 }
@@ -63,7 +65,7 @@ func TestADiskThatFillsRefusesNewKeysUntilTheSweepHasMadeRoom(t *testing.T) {
 			}
 			token := do(api.Claim{Key: "held", Lease: time.Hour}, api.Claimed)
 			mark := func(i int) api.Mark { // one in three expires
-				return api.Mark{Key: fmt.Sprint(i), TTL: []time.Duration{25 * time.Second, time.Hour, time.Hour}[i%3], Result: randomResult(1 << 20)}
+				return api.Mark{Key: fmt.Sprint(i), TTL: []time.Duration{25 * time.Second, time.Hour, time.Hour}[i%3], Result: largeResult()}
 			}
 			keys, err := 0, error(nil)
 			for ; err == nil; keys++ {
@@ -72,7 +74,7 @@ func TestADiskThatFillsRefusesNewKeysUntilTheSweepHasMadeRoom(t *testing.T) {
 			if fault.From(err).Code != api.NoSpace {
 				t.Fatalf("after %d keys: %v", keys, err)
 			}
-			do(api.Commit{Key: "held", Token: token, Result: randomResult(1 << 20)}, api.OK)
+			do(api.Commit{Key: "held", Token: token, Result: largeResult()}, api.OK)
 
 			testkit.Eventually(t, "what has expired is gone, and there is room", func() bool {
 				page, _ := store.List(t.Context(), api.List{Limit: 1})
@@ -107,7 +109,7 @@ func TestADiskThatOthersFillRefusesNewKeysAndThenStopsTheNode(t *testing.T) {
 
 	fill(50 << 20)
 	large := filepath.Join(t.TempDir(), "result")
-	_ = os.WriteFile(large, randomResult(1<<20), 0o600)
+	_ = os.WriteFile(large, largeResult(), 0o600)
 	for range 8 { // until it has used up what it had reserved for its log
 		testkit.Start(t, binary, "commit", "new", "--token", token, "--result-file", large, "--timeout", "300ms").Wait()
 	}
@@ -116,8 +118,8 @@ func TestADiskThatOthersFillRefusesNewKeysAndThenStopsTheNode(t *testing.T) {
 	}
 }
 
-func peakMemory(t *testing.T, p *testkit.Process) uint64 {
-	proc, err := procfs.NewProc(p.Pid())
+func peakMemory(t *testing.T, pid int) uint64 {
+	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -133,7 +135,7 @@ func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 	addr := testkit.Addresses(t, 1)[0]
 	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir())
 	store := testkit.Dial(t, testkit.Patience, addr)
-	if _, err := store.Mark(t.Context(), api.Mark{Key: "large", Result: randomResult(1 << 20)}); err != nil {
+	if _, err := store.Mark(t.Context(), api.Mark{Key: "large", Result: largeResult()}); err != nil {
 		t.Fatal(err)
 	}
 	post := func(length int, body string) string {
@@ -174,7 +176,7 @@ func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 		}
 		callers.Wait()
 	}
-	peak := peakMemory(t, node)
+	peak := peakMemory(t, node.Pid())
 	if t.Logf("it took %d MiB at most", peak>>20); peak > 1<<30 {
 		t.Error("that is over 1 GiB")
 	}
@@ -214,9 +216,37 @@ func TestTenTimesTheQueueIsRefusedAndLeavesMemoryBounded(t *testing.T) {
 		_ = resp.Body.Close()
 	}
 	hash, err := testkit.Dial(t, testkit.Patience, addr).Admin().StateHash(t.Context(), 0)
-	peak := peakMemory(t, node)
+	peak := peakMemory(t, node.Pid())
 	t.Logf("the statuses were %v, and it took %d MiB at most", statuses, peak>>20)
 	if taken := statuses[http.StatusOK]; err != nil || hash.Records != taken*api.MaxBatchOps || taken == batches || taken+statuses[http.StatusTooManyRequests] != batches || peak > 1<<30 {
 		t.Errorf("it has %d records, %v", hash.Records, err)
+	}
+}
+
+func TestABackupAndItsRestoreHoldFarLessThanTheStore(t *testing.T) {
+	const records, nearlyAll = 600, 590 << 20
+	addr := testkit.Addresses(t, 1)[0]
+	testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir())
+	store, result := testkit.Dial(t, testkit.Patience, addr), bytes.Repeat([]byte("x"), api.MaxResultBytes) // small on disk
+	for i := range records {
+		if _, err := store.Mark(t.Context(), api.Mark{Key: fmt.Sprint(i), Result: result}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	backup := exec.CommandContext(t.Context(), binary, "backup", "-", "--addr", addr)
+	restore := exec.CommandContext(t.Context(), binary, "restore", "-", "--data", t.TempDir())
+	from, _ := backup.StdoutPipe()
+	to, _ := restore.StdinPipe()
+	if err := errors.Join(backup.Start(), restore.Start()); err != nil {
+		t.Fatal(err)
+	}
+	_, err := io.CopyN(to, from, nearlyAll)
+	sending, receiving := peakMemory(t, backup.Process.Pid), peakMemory(t, restore.Process.Pid)
+	_, rest := io.Copy(to, from)
+	if err := errors.Join(err, rest, to.Close(), backup.Wait(), restore.Wait()); err != nil {
+		t.Fatal(err)
+	}
+	if t.Logf("they took %d and %d MiB", sending>>20, receiving>>20); sending > 100<<20 || receiving > 300<<20 {
+		t.Error("that is over 100 and 300")
 	}
 }

@@ -85,7 +85,6 @@ func KindOf(op api.Op) Op_Kind {
 	return o.Op
 }
 
-// optional and text convert a field for which empty and left out differ.
 // NamespaceOf returns the namespace that op names.
 func NamespaceOf(op api.Op) string {
 	var o Op
@@ -93,6 +92,7 @@ func NamespaceOf(op api.Op) string {
 	return o.GetNamespace()
 }
 
+// optional and text convert a field for which empty and left out differ.
 func optional(s string) *string {
 	switch s {
 	case "":
