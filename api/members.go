@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/onceward/onceward/internal/membership"
 )
@@ -59,9 +61,17 @@ func (a *Admin) MoveMember(ctx context.Context, name, peerAddress string) ([]Mem
 }
 
 // RemoveMember takes a member out, running or not, and returns those that are left.
-// It is refused as [Invalid] unless a majority of the voters among them answer.
+// It is refused as [Invalid] unless a majority of the voters among them answer and
+// are up to date.
 func (a *Admin) RemoveMember(ctx context.Context, name string) ([]Member, error) {
-	return a.changeMembers(ctx, membership.Change{Action: membership.Remove, Name: name})
+	members, err := a.changeMembers(ctx, membership.Change{Action: membership.Remove, Name: name})
+	if e, ok := errors.AsType[*Error](err); ok && e.Code == Invalid && e.Applied == AppliedUnknown {
+		// A resend may have found that an earlier send, whose reply was lost, had done it.
+		if left, err := a.Members(ctx); err == nil && !slices.ContainsFunc(left, func(m Member) bool { return m.Name == name }) {
+			return left, nil
+		}
+	}
+	return members, err
 }
 
 func (a *Admin) changeMembers(ctx context.Context, change membership.Change) ([]Member, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -20,6 +21,10 @@ import (
 //
 // A replacement is admitted before the member that it replaces is removed. The name
 // is so never out of the configuration, whichever leader finishes the job.
+
+// quorumCheckTimeout is how long the voters that would be left have to show that they
+// keep up.
+const quorumCheckTimeout = time.Second
 
 // alter runs change in its turn.
 func (r *replica) alter(ctx context.Context, change func() error) error {
@@ -96,7 +101,15 @@ func (r *replica) place(change membership.Change, hello *peer.Hello, unreached e
 			return fault.Invalid("%s could not reach the member %s; restart it with that among its peers", name, m.Name)
 		}
 	}
-	return r.admit(peer.Member{ID: hello.NodeId, Name: name}, address)
+	placed := peer.Member{ID: hello.NodeId, Name: name}
+	err := r.admit(placed, address)
+	named := r.named(name)
+	for _, later := range named[slices.Index(named, placed)+1:] { // it has been moved back before they replaced it
+		if err == nil {
+			err = r.retire(later)
+		}
+	}
+	return err
 }
 
 func (r *replica) notMember(name string) error {
@@ -135,6 +148,14 @@ func (r *replica) remove(name string) error {
 	return nil
 }
 
+// retireReplaced removes a member, if a later one still has its name.
+func (r *replica) retireReplaced(m peer.Member) error {
+	if named := r.named(m.Name); len(named) == 0 || named[len(named)-1] == m {
+		return nil
+	}
+	return r.retire(m)
+}
+
 // retire removes a member. If that is this node, the others then elect a leader.
 func (r *replica) retire(m peer.Member) error {
 	if !slices.Contains(r.members(), m) {
@@ -152,18 +173,29 @@ func (r *replica) checkQuorum(leaving peer.Member, left []peer.Member) error {
 	if len(left) == 0 {
 		return fault.Invalid("%s is the last voter", leaving.Name)
 	}
-	var silent []string
-	answering, needed := 0, majority(len(left))
-	for reply := range r.ask(r.node.life, left) {
-		if reply.Err != nil {
-			silent = append(silent, reply.From.Name)
-		} else if answering++; answering == needed {
-			return nil
+	// A voter that answers, and is far behind or stalled, would commit nothing either.
+	ctx, cancel := context.WithTimeout(r.node.life, quorumCheckTimeout)
+	defer cancel()
+	needed, applied, missing := majority(len(left)), r.machine.Position().Index, slices.Clone(left)
+	for {
+		for reply := range r.ask(ctx, slices.Clone(missing)) {
+			if reply.Err == nil && reply.Report.AppliedIndex >= applied {
+				missing = slices.DeleteFunc(missing, func(m peer.Member) bool { return m == reply.From })
+			}
+			if len(left)-len(missing) >= needed {
+				return nil
+			}
+		}
+		if !sleep(ctx, retryPause) {
+			break
 		}
 	}
-	slices.Sort(silent)
-	return fault.Invalid("without %s there would be no quorum: it takes %d of the other %d voters, and there is no answer from %s; bring those back, or remove them first",
-		leaving.Name, needed, len(left), strings.Join(silent, ", "))
+	var names []string
+	for _, m := range missing {
+		names = append(names, m.Name)
+	}
+	return fault.Invalid("without %s there would be no quorum: it takes %d of the other %d voters, and these are silent or behind: %s; bring them back, or remove them first",
+		leaving.Name, needed, len(left), strings.Join(names, ", "))
 }
 
 func (r *replica) await(did string, m peer.Member, done raft.Future) error {

@@ -17,6 +17,9 @@ const (
 	meetInterval = 100 * time.Millisecond // while blank or leaderless
 	meetTimeout  = 500 * time.Millisecond
 
+	// A cluster calls a member that is missing more often than this.
+	summonsInterval = 2 * time.Second
+
 	roundsBeforeLog = 20 // longer than a start or an election takes
 )
 
@@ -54,6 +57,7 @@ func (n *node) meetPeers() []meeting {
 // keepCompany brings a blank node into its cluster. From then on it finds out,
 // whenever there is no leader, what stands in the way.
 func (n *node) keepCompany() {
+	began := time.Now()
 	var troubled int // rounds for which the trouble has been the same
 	every(n.life, meetInterval, nil, func() {
 		r := n.replica.Load()
@@ -65,6 +69,14 @@ func (n *node) keepCompany() {
 		if n.life.Err() != nil {
 			return
 		}
+		// A blank node's list may be from before its cluster grew, and name nobody who
+		// knows better. Alone or in a pair, it first listens for a call.
+		if from := n.network.Summoner(summonsInterval); r == nil && from != nil {
+			meetings = append(meetings, meeting{name: from.Name, hello: from})
+		} else if r == nil && len(meetings) < 2 && time.Since(began) < summonsInterval &&
+			!slices.ContainsFunc(meetings, func(m meeting) bool { return m.hello.GetClusterId() != "" }) {
+			return
+		}
 		trouble := describeTrouble(n.hello(), meetings)
 		if *n.trouble.Swap(&trouble) != trouble {
 			troubled = 0
@@ -72,11 +84,11 @@ func (n *node) keepCompany() {
 		if troubled++; troubled == roundsBeforeLog {
 			n.opts.Logger.Warn("waiting for the cluster", "because", trouble)
 		}
-		err := n.checkCluster(meetings)
+		act := n.checkCluster
 		if r == nil {
-			err = n.tryToJoin(meetings)
+			act = n.tryToJoin
 		}
-		if err != nil {
+		if err := act(meetings); err != nil {
 			_ = n.latch.Trip(err)
 		}
 	})
@@ -175,7 +187,8 @@ func describeTrouble(self *peer.Hello, meetings []meeting) string {
 	case outsider:
 		return outsiderTrouble
 	case len(troubles) > 0:
-		return strings.Join(troubles, "; ")
+		slices.Sort(troubles)
+		return strings.Join(slices.Compact(troubles), "; ")
 	case self.ClusterId == "":
 		return "every peer answers, and one of them is to found the cluster"
 	}

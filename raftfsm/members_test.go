@@ -2,7 +2,9 @@ package raftfsm
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -47,6 +49,14 @@ func (n *testNode) awaitMembers(want string) {
 	testkit.Eventually(n.t, "the members are "+want, func() bool { return describe(n.admin().Members(n.t.Context())) == want })
 }
 
+// awaitSurveys lets the rounds pass in which a leader would change the members.
+func (n *testNode) awaitSurveys() {
+	for range 3 {
+		last := n.replica().roster.survey.Load()
+		testkit.Eventually(n.t, "there is another survey", func() bool { return n.replica().roster.survey.Load() != last })
+	}
+}
+
 func TestANewMemberVotesOnlyOnceItHasCaughtUp(t *testing.T) {
 	c := startCluster(t, oftenSnapshots)
 	c[0].markEach("k", 150, api.Claimed)
@@ -62,12 +72,7 @@ func TestANewMemberVotesOnlyOnceItHasCaughtUp(t *testing.T) {
 			t.Fatal(got)
 		}
 	}
-	leader := c.leader()
-	for range 3 { // rounds in which it could have been promoted
-		c[0].do(api.Mark{Key: "k0", Step: "k0"}, api.Replay)
-		last := leader.replica().roster.survey.Load()
-		testkit.Eventually(t, "there is another survey", func() bool { return leader.replica().roster.survey.Load() != last })
-	}
+	c.leader().awaitSurveys()
 	c.leader().awaitProblem("n4 is catching up")
 	c[0].awaitMembers("n1 n2 n3 n4?")
 	resume()
@@ -84,6 +89,10 @@ func TestAChangeThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 	c := startCluster(t)
 	leader, dead := c.leader(), c.follower()
 	living := c.without(leader).without(dead)[0]
+	dead.disk.Lock() // it still answers
+	_, err := living.admin().RemoveMember(t.Context(), living.opts.Name)
+	dead.disk.Unlock()
+	wantError(t, err, "there would be no quorum")
 	dead.stop()
 	for _, n := range []*testNode{leader, living} {
 		_, err := living.admin().RemoveMember(t.Context(), n.opts.Name)
@@ -96,7 +105,7 @@ func TestAChangeThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 	living.do(api.Mark{Key: "alone"}, api.Claimed)
 	leader.awaitProblem("it is not a member")
 	leader.wantUnavailable(api.Lookup{Key: "alone"})
-	_, err := living.admin().RemoveMember(t.Context(), living.opts.Name)
+	_, err = living.admin().RemoveMember(t.Context(), living.opts.Name)
 	wantError(t, err, "the last voter")
 
 	_, err = living.admin().AddMember(t.Context(), leader.opts.Name, leader.address())
@@ -132,6 +141,64 @@ func TestAMemberMoves(t *testing.T) {
 			cluster{c[0], moved}.start()
 		})
 	}
+}
+
+func TestAMemberThatRunsKeepsItsVoteUntilItsReplacementHasOne(t *testing.T) {
+	c := startCluster(t)
+	old, admin := c.follower(), c.leader().admin()
+	name, oldID := old.opts.Name, old.id()
+	ids := func() (found []string) {
+		members, _ := admin.Members(t.Context())
+		for _, m := range members {
+			if m.Name == name {
+				found = append(found, fmt.Sprint(m.ID, m.Voter))
+			}
+		}
+		return found
+	}
+	move := func(to *testNode) {
+		_, err := admin.MoveMember(t.Context(), name, to.address())
+		must(t, err)
+	}
+	unfit, disk := c.newcomer(name), testkit.NewDisk()
+	disk.Free.Store(1)
+	unfit.opts.fs = disk
+	unfit.start()
+	move(unfit)
+	c.leader().awaitProblem("so it gets no vote")
+	c.leader().awaitSurveys()
+	if got := ids(); !slices.Equal(got, []string{fmt.Sprint(oldID, true), fmt.Sprint(unfit.id(), false)}) {
+		t.Errorf("%s is %q", name, got)
+	}
+	move(old)
+	if got := ids(); !slices.Equal(got, []string{fmt.Sprint(oldID, true)}) {
+		t.Errorf("moved back, %s is %q", name, got)
+	}
+
+	disk.Free.Store(1 << 40)
+	move(unfit)
+	testkit.Eventually(t, "it has been replaced", func() bool { return slices.Equal(ids(), []string{fmt.Sprint(unfit.id(), true)}) })
+}
+
+func TestAFounderThatListsOnlyItselfDoesNotFoundAgain(t *testing.T) {
+	first := newCluster(t)[0]
+	first.opts.Peers = map[string]string{"n1": first.address()}
+	c := cluster{first}
+	c.start()
+	first.do(api.Mark{Key: "k"}, api.Claimed)
+	for _, name := range []string{"n2", "n3"} {
+		n := c.newcomer(name)
+		n.start()
+		_, err := first.admin().AddMember(t.Context(), name, n.address())
+		must(t, err)
+		c = append(c, n)
+	}
+	first.awaitMembers("n1 n2 n3")
+	first.awaitProblem("its peers name too few of the members")
+	c.wantSameState()
+	first.wipe()
+	first.start()
+	first.do(api.Mark{Key: "k"}, api.Replay)
 }
 
 func TestAWrongChangeIsRefusedAndChangesNothing(t *testing.T) {

@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -19,8 +20,9 @@ const rosterInterval = 250 * time.Millisecond
 // roster is what this node has learnt of the members.
 type roster struct {
 	// Only tendMembers uses these.
-	wasLeader peer.Member
-	wasTerm   uint64
+	wasLeader  peer.Member
+	wasTerm    uint64
+	wasFailure string
 
 	version atomic.Uint32          // the highest that all support
 	survey  atomic.Pointer[survey] // nil unless this node leads
@@ -53,19 +55,39 @@ func (r *replica) tendMembers() {
 	r.roster.version.Store(commonVersion(members, next.versions))
 
 	for _, m := range members {
-		var err error
-		switch health, named := next.health[m], r.named(m.Name); {
-		case len(named) > 1 && m != named[len(named)-1]:
-			err = r.alter(r.node.life, func() error { return r.retire(m) })
-		case health.Silent:
-			err = r.replaceIfNew(m)
-		case len(named) == 1 && !slices.Contains(r.voters(), m) && last != nil && health.AppliedIndex >= last.applied:
-			err = r.alter(r.node.life, func() error { return r.promote(m) })
-		}
-		if err != nil && r.node.life.Err() == nil {
+		err := r.tend(m, last, next)
+		if err != nil && err.Error() != r.roster.wasFailure && r.node.life.Err() == nil {
+			r.roster.wasFailure = err.Error()
 			r.node.opts.Logger.Warn("a change of members failed, and will be tried again", "member", m.Name, "error", err)
 		}
 	}
+}
+
+// tend makes the change that a member calls for, if any. One that is being replaced
+// keeps its vote for as long as it answers and its replacement has none.
+func (r *replica) tend(m peer.Member, last, now *survey) error {
+	named, voters, health := r.named(m.Name), r.voters(), now.health[m]
+	if len(named) == 0 {
+		return nil
+	}
+	switch newest := named[len(named)-1]; {
+	case m != newest && (health.Silent || slices.Contains(voters, newest) || !slices.Contains(voters, m)):
+		return r.alter(r.node.life, func() error { return r.retireReplaced(m) })
+	case m != newest:
+	case health.Silent:
+		return r.replaceIfNew(m)
+	case !slices.Contains(voters, m) && last != nil && health.AppliedIndex >= last.applied && now.fitToVote(m, voters):
+		return r.alter(r.node.life, func() error { return r.promote(m) })
+	}
+	return nil
+}
+
+// fitToVote reports whether m's vote would do no harm: a voter's full disk refuses new
+// keys for all, and its clock may be needed to tell the time.
+func (s *survey) fitToVote(m peer.Member, voters []peer.Member) bool {
+	return !s.health[m].NoSpace && slices.ContainsFunc(voters, func(v peer.Member) bool {
+		return !s.health[v].Silent && math.Abs(s.health[v].ClockOffsetSeconds-s.health[m].ClockOffsetSeconds) < maxClockOffset.Seconds()
+	})
 }
 
 func (r *replica) survey(members []peer.Member, last *survey) *survey {

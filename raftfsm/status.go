@@ -79,6 +79,12 @@ func (r *replica) describe(status *api.Status) {
 			problems = append(problems, health.Problem)
 		}
 	}
+	names := r.names()
+	listed := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.node.opts.Peers[name] == "" })
+	if len(names) > 0 && len(listed) < majority(len(names)) {
+		problems = append(problems, fmt.Sprintf("its peers name too few of the members, so on an empty directory it could found another store; restart it with %s",
+			strings.Join(names, ", ")))
+	}
 	if c := r.leaderLog.clock.Load(); status.Role == api.RoleLeader && c != nil && c.term == status.Term && c.trouble != nil {
 		problems = append(problems, "no agreement on the time: "+c.trouble.Error())
 	}
@@ -113,6 +119,8 @@ func problemOf(m api.Member, h api.Health) string {
 	switch {
 	case h.Silent:
 		return "no answer from " + m.Name
+	case h.NoSpace && !m.Voter:
+		return "the disk of " + m.Name + " is nearly full, so it gets no vote"
 	case h.NoSpace:
 		return "the disk of " + m.Name + " is nearly full, so new keys are refused"
 	case math.Abs(h.ClockOffsetSeconds) > maxClockOffset.Seconds():

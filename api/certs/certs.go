@@ -71,7 +71,12 @@ func (s *Source) Config() *tls.Config { return s.current.Get().Clone() }
 // ServerConfig returns a configuration for a listener, which gives each connection the
 // certificate of that moment.
 func (s *Source) ServerConfig() *tls.Config {
-	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.current.Get(), nil }}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if certs := s.current.Get().Certificates; len(certs) > 0 {
+			return &certs[0], nil
+		}
+		return nil, errors.New("only a CA was loaded, and no certificate")
+	}}
 }
 
 // Expires returns the end of the certificate, or the zero time if there is none.

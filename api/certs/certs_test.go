@@ -32,9 +32,9 @@ func TestARenewalChangesOneFileAndIsPickedUp(t *testing.T) {
 
 		issue(t, dir, Node{Name: "n1"})
 		time.Sleep(time.Second) // on the fake clock
-		served, _ := source.ServerConfig().GetConfigForClient(nil)
-		renewed := served.Certificates[0].Leaf
-		if _, err := renewed.Verify(x509.VerifyOptions{DNSName: "10.0.0.1", Roots: served.RootCAs, CurrentTime: time.Now().Add(2 * time.Hour)}); err != nil {
+		served, _ := source.ServerConfig().GetCertificate(nil)
+		renewed := served.Leaf
+		if _, err := renewed.Verify(x509.VerifyOptions{DNSName: "10.0.0.1", Roots: source.Config().RootCAs, CurrentTime: time.Now().Add(2 * time.Hour)}); err != nil {
 			t.Error(err)
 		}
 		if !bytes.Equal(first.RawSubjectPublicKeyInfo, renewed.RawSubjectPublicKeyInfo) || !bytes.Equal(first.AuthorityKeyId, renewed.AuthorityKeyId) {

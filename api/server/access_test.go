@@ -3,15 +3,19 @@ package server
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -98,6 +102,22 @@ func TestBeyondLoopbackItNeedsBothGuardsOrToBeInsecure(t *testing.T) {
 		r.Header.Set("Authorization", "Bearer read")
 		if newSiteWith(t, c.opts).handler.ServeHTTP(w, r); w.Code != c.want {
 			t.Errorf("%+v: got %d %s", c, w.Code, w.Body)
+		}
+	}
+}
+
+func TestACallerWithNoTokenCannotHoldAConnectionByItsBody(t *testing.T) {
+	s := newSiteWith(t, Options{Authenticate: authenticate})
+	for _, line := range []string{"POST /v1/claim", "GET /livez"} {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\n\r\n", line)
+		_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+		if _, err := io.ReadAll(conn); err != nil {
+			t.Errorf("%s: %v", line, err)
 		}
 	}
 }

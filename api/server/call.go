@@ -20,8 +20,9 @@ type call struct {
 	timeout time.Duration // the caller's, if it gave one
 	grant   access.Grant
 
-	applied api.Applied // unknown once a write has been made; empty before
-	status  int         // of the reply
+	applied  api.Applied // unknown once a write has been made; empty before
+	bodyRead bool
+	status   int // of the reply
 
 	memory     *memory
 	free, held int // bytes
@@ -75,7 +76,10 @@ func (c *call) write(status int, contentType string, body []byte) {
 
 // setHeaders comes last, since a node can join its cluster while a call waits.
 func (c *call) setHeaders(status int) {
-	c.status = status
+	if c.status = status; c.r.ContentLength != 0 && !c.bodyRead {
+		// net/http waits for the rest, and anybody could so hold a connection.
+		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(unreadTimeout))
+	}
 	id, header := c.admin.Identity(), c.w.Header()
 	header.Set(httpapi.ClusterHeader, id.Cluster)
 	header.Set(httpapi.NodeHeader, id.Name)

@@ -25,6 +25,9 @@ const (
 
 	// transferTimeout bounds the transfer of what is counted.
 	transferTimeout = 30 * time.Second
+
+	// unreadTimeout bounds the wait for a body that is not wanted.
+	unreadTimeout = time.Second
 )
 
 // memory is the bytes that all requests hold.
@@ -73,6 +76,7 @@ func (c *call) body() ([]byte, error) {
 		case len(body) > int(length):
 			return nil, bodyTooLarge()
 		case errors.Is(err, io.EOF):
+			c.bodyRead = true
 			return body, nil
 		case err != nil:
 			return nil, fault.Unavailable("body: could not be read: %w", err)

@@ -34,7 +34,7 @@ type serve struct {
 }
 
 // clusterFlags mean nothing without --peers.
-var clusterFlags = []string{"name", "peer-listen", "peer-cert", "peer-key", "election-timeout", "snapshot-bytes", "log-store"}
+var clusterFlags = []string{"name", "peer-listen", "peer-ca", "peer-cert", "peer-key", "election-timeout", "snapshot-bytes", "log-store"}
 
 func newServe() *cobra.Command {
 	var s serve
@@ -52,7 +52,7 @@ Their files are read again when they change.
 SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 		Example: `  onceward serve
   onceward serve --name n1 --peers n1=10.0.0.1:7401,n2=10.0.0.2:7401,n3=10.0.0.3:7401 --listen 10.0.0.1:7400 \
-    --tls-cert n1.crt --tls-key n1.key --tls-ca ca.crt --access-file access.json`,
+    --tls-cert n1.crt --tls-key n1.key --peer-ca ca.crt --access-file access.json`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              s.run,
@@ -65,7 +65,7 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	flags.StringVar(&s.node.Name, "name", "", "this node's `NAME` in --peers")
 	flags.StringArrayVar(&s.peers, "peers", nil, "every member's peer port, as `NAME=HOST:PORT,...`")
 	flags.StringVar(&s.node.Listen, "peer-listen", "", "bind the peer port to `HOST:PORT` (default this node's in --peers)")
-	flags.StringVar(&s.peerCert.CA, "tls-ca", "", "use mutual TLS between nodes, and take for a peer whoever the CA in `FILE` has signed")
+	flags.StringVar(&s.peerCert.CA, "peer-ca", "", "use mutual TLS between nodes, and take for a peer whoever the CA in `FILE` has signed")
 	flags.StringVar(&s.peerCert.Cert, "peer-cert", "", "show other nodes the certificate in `FILE` (default --tls-cert)")
 	flags.StringVar(&s.peerCert.Key, "peer-key", "", "that certificate's key `FILE`")
 	minFreeVar(flags, &s.node.MinFreeBytes, "")
@@ -109,7 +109,7 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 // checkMode refuses half a cluster's flags. To run alone by mistake is to grant
 // keys that the cluster knows.
 func (s *serve) checkMode(cmd *cobra.Command) error {
-	if err := notEmpty(cmd.Flags(), "access-file", "tls-cert", "tls-key", "tls-ca", "peer-cert", "peer-key"); err != nil {
+	if err := notEmpty(cmd.Flags(), "access-file", "tls-cert", "tls-key", "peer-ca", "peer-cert", "peer-key"); err != nil {
 		return err
 	}
 	if cmd.Flags().Changed("peers") {
@@ -120,9 +120,6 @@ func (s *serve) checkMode(cmd *cobra.Command) error {
 			return errors.New("--peers: must not be empty")
 		}
 		return nil
-	}
-	if typed(cmd.Flags(), "tls-ca") { // its variable may be meant for clients
-		return errors.New("--tls-ca is for a node of a cluster, and needs --peers; clients are known by --access-file")
 	}
 	for _, flag := range clusterFlags {
 		if cmd.Flags().Changed(flag) {
@@ -162,9 +159,9 @@ func (s *serve) guardPeerPort(log *slog.Logger) error {
 	case len(s.node.Peers) == 0:
 		return nil
 	case s.peerCert == certs.Files{}:
-		return s.port.allow("the peer port", cmp.Or(s.node.Listen, s.node.Peers[s.node.Name]), log, "--tls-cert, --tls-key and --tls-ca")
+		return s.port.allow("the peer port", cmp.Or(s.node.Listen, s.node.Peers[s.node.Name]), log, "--tls-cert, --tls-key and --peer-ca")
 	case files.CA == "" || files.Cert == "":
-		return errors.New("TLS between nodes takes --tls-ca, and --tls-cert or --peer-cert with its key")
+		return errors.New("TLS between nodes takes --peer-ca, and --tls-cert or --peer-cert with its key")
 	}
 	source, err := certs.Load(files, log)
 	if err != nil {

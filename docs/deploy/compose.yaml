@@ -20,7 +20,7 @@ x-node: &node
     ONCEWARD_LISTEN: :7400
     ONCEWARD_PEERS: n1=n1:7401,n2=n2:7401,n3=n3:7401
     ONCEWARD_PEER_LISTEN: :7401
-    ONCEWARD_TLS_CA: /tls/ca.crt
+    ONCEWARD_PEER_CA: /tls/ca.crt
     ONCEWARD_ACCESS_FILE: /access/access.json
 
 services:

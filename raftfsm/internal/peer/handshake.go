@@ -110,6 +110,8 @@ func (n *Network) answer(conn net.Conn) (*streamListener, error) {
 	}
 	if listener != nil {
 		n.heard(greeting.From)
+	} else if greeting.From.GetClusterId() != "" && slices.Contains(greeting.From.Members, self.Name) {
+		n.summons.Store(&summons{greeting.From, time.Now()})
 	}
 	return listener, nil
 }

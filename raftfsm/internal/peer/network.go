@@ -29,6 +29,7 @@ type Network struct {
 	assigned  atomic.Pointer[func(Member) string]
 	tls       func() *tls.Config
 	self      atomic.Pointer[Hello]
+	summons   atomic.Pointer[summons]
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -66,6 +67,20 @@ func (n *Network) ClientAddress(name string) string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.clients[name]
+}
+
+// summons is a call from a cluster that takes this node's name for a member's.
+type summons struct {
+	from *Hello
+	at   time.Time
+}
+
+// Summoner returns the last node to make such a call, if that was within d.
+func (n *Network) Summoner(d time.Duration) *Hello {
+	if s := n.summons.Load(); s != nil && time.Since(s.at) < d {
+		return s.from
+	}
+	return nil
 }
 
 // Close closes the port and every connection. It may be called more than once.
