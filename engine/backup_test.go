@@ -3,7 +3,6 @@ package engine_test
 import (
 	"bytes"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -127,10 +126,12 @@ func TestARestoreThatFailsLeavesNothingToMistakeForAStore(t *testing.T) {
 		return 0, io.EOF
 	})))
 	wantError(t, err, "cut short")
-	if left, _ := os.ReadDir(dir); len(left) > 0 {
-		t.Errorf("it left %v", left)
+	for _, dir := range []string{dir, killed} {
+		wantRefused(t, dir, "a restore that did not finish")
+		_, err = engine.Restore(t.Context(), dir, bytes.NewReader(data))
+		must(t, err)
+		do(t, open(t, dir, engine.Options{}), api.Mark{Key: "k"}, api.Replay)
 	}
-	wantRefused(t, killed, "a restore that did not finish")
 }
 
 type readerFunc func([]byte) (int, error)

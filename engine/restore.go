@@ -19,29 +19,28 @@ import (
 )
 
 // Restore writes a backup, from [api.Admin.Backup], into dir, which must be empty or
-// missing. Its memory does not grow with the backup. If it fails, dir is left empty.
+// missing. Its memory does not grow with the backup. If it fails, dir is left marked,
+// so that it cannot pass for a new and empty store; only another Restore takes it.
 //
 // The directory can then be opened by [Open], or by raftfsm.Open as one node of a
 // new cluster whose other nodes start empty. Either way it is a new store, with a new
 // id. It knows nothing of what happened after [api.Summary.Now]: a key that has run
 // since then can run again.
 func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, error) {
-	r, err := backup.NewReader(bufio.NewReader(from))
-	if err != nil {
-		return api.Summary{}, err
-	}
 	d, err := datadir.Fresh(dir)
 	if err != nil {
 		return api.Summary{}, err
 	}
-	summary, err := storage.Load(ctx, offline(d), r)
-	if err == nil {
-		err = d.Reset(datadir.Restored)
-	}
+	defer d.Close()
+	r, err := backup.NewReader(bufio.NewReader(from))
 	if err != nil {
-		return api.Summary{}, errors.Join(err, d.Discard())
+		return api.Summary{}, err
 	}
-	return summary, d.Close()
+	summary, err := storage.Load(ctx, offline(d), r)
+	if err != nil {
+		return api.Summary{}, errors.Join(err, d.DropState())
+	}
+	return summary, d.Reset(datadir.Restored)
 }
 
 // Check reads every record in dir, which must not be open, and changes none. It

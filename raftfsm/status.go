@@ -79,6 +79,9 @@ func (r *replica) describe(status *api.Status) {
 			problems = append(problems, health.Problem)
 		}
 	}
+	if from := r.node.network.Summoner(summonsInterval); from != nil && from.ClusterId != r.cluster {
+		problems = append(problems, fmt.Sprintf("%.64q, of cluster %.40q, takes this node for a member of its own; stop one of the two stores", from.Name, from.ClusterId))
+	}
 	names := r.names()
 	listed := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.node.opts.Peers[name] == "" })
 	if len(names) > 0 && len(listed) < majority(len(names)) {

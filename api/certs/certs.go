@@ -3,11 +3,13 @@
 package certs
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/internal/reload"
@@ -24,6 +26,9 @@ type Files struct {
 // Source is what some [Files] hold. It follows changes to them within a second. While
 // they are missing or wrong, as between replacing a certificate and its key, it keeps
 // what it had, and logs an error. Connections that are open are not affected.
+//
+// A new certificate is wrong, too, if it is not for the name that the first was made
+// out to, or not from the CA though the first was.
 type Source struct{ current *reload.Value[tls.Config] }
 
 // Load reads the files. Log may be nil.
@@ -34,7 +39,14 @@ func Load(files Files, log *slog.Logger) (*Source, error) {
 	case (files.Cert == "") != (files.Key == ""):
 		return nil, errors.New("a certificate and its key go together")
 	}
-	current, err := reload.New(log, files.parse, files.Cert, files.Key, files.CA)
+	var first *tls.Config
+	current, err := reload.New(log, func(contents [][]byte) (*tls.Config, error) {
+		config, err := files.parse(contents)
+		if first = cmp.Or(first, config); err == nil && files.Cert != "" {
+			err = files.succeeds(config, first)
+		}
+		return config, err
+	}, files.Cert, files.Key, files.CA)
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +74,32 @@ func (f Files) parse(contents [][]byte) (*tls.Config, error) {
 		}
 	}
 	return config, nil
+}
+
+// succeeds refuses a config that would cut the node off, where first did not.
+func (f Files) succeeds(config, first *tls.Config) error {
+	if leaf := first.Certificates[0].Leaf; leaf.VerifyHostname(leaf.Subject.CommonName) == nil {
+		if err := config.Certificates[0].Leaf.VerifyHostname(leaf.Subject.CommonName); err != nil {
+			return fmt.Errorf("%s is another node's: %w", f.Cert, err)
+		}
+	}
+	if f.CA != "" && verify(first, first.Certificates[0].Leaf.NotAfter) == nil {
+		if err := verify(config, time.Now()); err != nil {
+			return fmt.Errorf("%s does not go with %s: %w", f.Cert, f.CA, err)
+		}
+	}
+	return nil
+}
+
+func verify(config *tls.Config, at time.Time) error {
+	cert := config.Certificates[0]
+	opts := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool(), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+	intermediates, _ := x509.ParseCertificates(slices.Concat(cert.Certificate[1:]...)) // without them it fails
+	for _, intermediate := range intermediates {
+		opts.Intermediates.AddCert(intermediate)
+	}
+	_, err := cert.Leaf.Verify(opts)
+	return err
 }
 
 // Config returns what the files hold now, as Certificates and RootCAs. Give the result

@@ -41,12 +41,15 @@ func TestARenewalChangesOneFileAndIsPickedUp(t *testing.T) {
 			t.Error("the key or the CA has changed")
 		}
 
-		// Half of a change of key leaves the last good pair in use.
-		if err := os.Rename(issue(t, dir, Node{Name: "n2"}).Key, files.Key); err != nil {
-			t.Fatal(err)
-		}
-		if time.Sleep(time.Second); !source.Config().Certificates[0].Leaf.Equal(renewed) {
-			t.Error("the certificate is gone")
+		for wrong, from := range map[string]Files{
+			"half of a pair": {Cert: issue(t, dir, Node{Name: "n2"}).Cert},
+			"another node's": issue(t, dir, Node{Name: "n3"}),
+			"another CA's":   issue(t, t.TempDir(), Node{Name: "n1"}),
+		} {
+			_, _ = os.Rename(from.Cert, files.Cert), os.Rename(from.Key, files.Key)
+			if time.Sleep(time.Second); !source.Config().Certificates[0].Leaf.Equal(renewed) {
+				t.Errorf("it has taken %s", wrong)
+			}
 		}
 	})
 }

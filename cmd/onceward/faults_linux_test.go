@@ -250,3 +250,19 @@ func TestABackupAndItsRestoreHoldFarLessThanTheStore(t *testing.T) {
 		t.Error("that is over 100 and 300")
 	}
 }
+
+func TestASignalEndsARestoreWhoseInputHasStalled(t *testing.T) {
+	dir, fifo := t.TempDir(), filepath.Join(t.TempDir(), "fifo")
+	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	restore := testkit.Start(t, binary, "restore", fifo, "--data", dir)
+	silent, err := os.OpenFile(fifo, os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	if code := restore.Stop(os.Interrupt); code != exitFailed || !strings.Contains(restore.Output(), "interrupted") {
+		t.Errorf("it exited with %d", code)
+	}
+}

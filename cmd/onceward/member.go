@@ -14,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/duration"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 )
@@ -65,7 +66,8 @@ type memberAction func(cmd *cobra.Command, admin *api.Admin, args []string) ([]a
 // onMembers makes cmd act on a store, and print its members.
 func onMembers(cmd *cobra.Command, act memberAction) *cobra.Command {
 	var flags storeFlags
-	flags.register(cmd, memberTimeout)
+	flags.registerStore(cmd, memberTimeout, "give up if the cluster, or a member that is waited for, is silent for this long")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return flags.use(cmd, false, func(store *api.Store) error {
@@ -73,8 +75,8 @@ func onMembers(cmd *cobra.Command, act memberAction) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if voters := countVoters(members); voters < 3 && cmd.Name() == "remove" {
-				fmt.Fprintf(cmd.ErrOrStderr(), "onceward: with %d of 3 voters, the cluster survives the loss of none\n", voters)
+			if countVoters(members) < 3 && cmd.Name() == "remove" {
+				fmt.Fprintf(cmd.ErrOrStderr(), "onceward: with under three voters, the cluster survives the loss of none\n")
 			}
 			if flags.json {
 				_, err = cmd.OutOrStdout().Write(httpapi.Marshal(httpapi.Members{Members: members}))
@@ -103,20 +105,29 @@ func placeMember(place func(*api.Admin, context.Context, string, string) ([]api.
 
 // awaitVote waits until the named member votes, and is the only one of that name.
 func awaitVote(cmd *cobra.Command, admin *api.Admin, name string) ([]api.Member, error) {
-	for told := time.Now(); ; backoff.Sleep(cmd.Context(), memberPoll) {
+	patience, _ := duration.Parse(cmd.Flags().Lookup("timeout").Value.String())
+	for told, heard := time.Now(), time.Now(); ; backoff.Sleep(cmd.Context(), memberPoll) {
 		members, err := admin.Members(cmd.Context())
 		if err != nil {
 			return nil, fault.Unknown("%s has been admitted, but was not seen to get its vote: %s", name, fault.From(err).Detail)
 		}
 		named := slices.DeleteFunc(slices.Clone(members), func(m api.Member) bool { return m.Name != name })
-		switch {
-		case len(named) == 0:
+		if len(named) == 0 {
 			return nil, fault.Unknown("%s has been removed meanwhile", name)
-		case len(named) == 1 && named[0].Voter && named[0].Health != nil && !named[0].Health.Silent:
+		}
+		newest := named[len(named)-1]
+		answers := newest.Health != nil && !newest.Health.Silent
+		if answers {
+			heard = time.Now()
+		}
+		switch {
+		case len(named) == 1 && newest.Voter && answers:
 			return members, nil
+		case time.Since(heard) > patience:
+			return nil, fault.Unknown("%s has been admitted, and has since fallen silent; start it again, or remove it", name)
 		case time.Since(told) >= progressInterval:
 			told = time.Now()
-			fmt.Fprintln(cmd.ErrOrStderr(), "waiting:", printable(healthOf(named[len(named)-1])))
+			fmt.Fprintln(cmd.ErrOrStderr(), "waiting:", printable(healthOf(newest)))
 		}
 	}
 }

@@ -44,12 +44,13 @@ func TestMembersChangeUnderLoadWithNoFailedCall(t *testing.T) {
 
 	c.Nodes[1].Stop(os.Kill)
 	wantOutput(t, exitBadInput, "without n3 there would be no quorum.* silent or behind: n2", "member", "remove", "n3")
+	wantOutput(t, exitFailed, "n5 must be running first", "member", "add", "n5="+more[1], "--timeout", "2s") // though n2 refuses connections
 	wantOutput(t, exitBadInput, "n1 is not a member; the members are n2, n3, n4", "member", "remove", "n1")
 	testkit.Eventually(t, "the list shows it", func() bool { return strings.Contains(finish(t, 0, "member", "list"), "no answer from n2") })
 	for _, addr := range []string{more[0], c.Addrs[2]} { // whether or not it leads
 		wantOutput(t, exitFailed, `PROBLEM at n.: no answer from n2`, "status", "--addr", addr)
 	}
-	wantOutput(t, 0, "with 2 of 3 voters", "member", "remove", "n2")
+	wantOutput(t, 0, "with under three voters", "member", "remove", "n2")
 	r.check()
 }
 

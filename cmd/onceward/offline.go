@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +49,15 @@ func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (ap
 	}
 	shown := newProgress(cmd.ErrOrStderr(), doing, size)
 	defer shown.end()
-	summary, err := read(io.TeeReader(in, shown))
+	// Through a pipe, so that a signal ends a read of input that has stalled.
+	stream, feed := io.Pipe()
+	defer stream.Close()
+	defer context.AfterFunc(cmd.Context(), func() { feed.CloseWithError(errors.New("interrupted")) })()
+	go func() {
+		_, err := io.Copy(feed, in)
+		feed.CloseWithError(err)
+	}()
+	summary, err := read(io.TeeReader(stream, shown))
 	if err != nil {
 		return summary, failed(fmt.Errorf("%s %s: %w", doing, path, err))
 	}

@@ -154,6 +154,9 @@ func (s *serve) guardPeerPort(log *slog.Logger) error {
 	files := s.peerCert
 	if files.Cert == "" && files.Key == "" {
 		files.Cert, files.Key = s.port.cert.Cert, s.port.cert.Key
+		if files.Cert != "" {
+			s.port.cert.CA = files.CA // so that both ports refuse a certificate that is not the CA's
+		}
 	}
 	switch s.node.Insecure = s.port.insecure; {
 	case len(s.node.Peers) == 0:

@@ -108,13 +108,22 @@ func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]nodeStatus, error) {
 
 // crossCheck adds the problems that a node cannot see by itself.
 func crossCheck(nodes []nodeStatus) {
-	known := slices.IndexFunc(nodes, func(n nodeStatus) bool { return n.Cluster != "" })
+	var commonest nodeStatus
+	counts := map[string]int{}
+	for _, n := range nodes {
+		if n.Cluster == "" {
+			continue
+		}
+		if counts[n.Cluster]++; counts[n.Cluster] > counts[commonest.Cluster] {
+			commonest = n
+		}
+	}
 	heard := slices.ContainsFunc(nodes, func(n nodeStatus) bool { return n.Role == api.RoleLeader })
 	for i := range nodes {
 		n := &nodes[i]
 		problems := []string{n.Problem}
-		if n.Cluster != "" && n.Cluster != nodes[known].Cluster {
-			problems = append(problems, "it is another store than "+nodes[known].Address)
+		if n.Cluster != "" && n.Cluster != commonest.Cluster {
+			problems = append(problems, "it is another store than "+commonest.Address)
 		}
 		if !heard && n.leadersView != nil {
 			heard, n.Members = true, n.leadersView

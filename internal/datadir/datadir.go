@@ -75,7 +75,6 @@ type Dir struct {
 	path     string
 	lock     *flock.Flock
 	identity Identity
-	created  bool
 }
 
 // NewID returns a random id for a node or a cluster.
@@ -118,24 +117,29 @@ func Existing(path string) (*Dir, error) {
 	return lock(path, "")
 }
 
-// Fresh locks the directory at path, which must be empty or missing, to restore into.
+// Fresh locks the directory at path to restore into. It must be empty or missing, or
+// hold only a restore that did not finish.
 func Fresh(path string) (*Dir, error) {
-	occupied := fmt.Errorf("%s is not empty, and a restore overwrites nothing; use an empty or new directory", path)
-	if Exists(path) {
-		return nil, occupied
-	}
 	d, err := lock(path, Restoring)
-	if err == nil && !d.created {
-		return nil, errors.Join(occupied, d.Close())
+	switch {
+	case err != nil:
+		return nil, err
+	case d.identity.Mode == Restoring:
+		err = d.DropState()
+	default:
+		err = fmt.Errorf("%s is not empty, and a restore overwrites nothing; use an empty or new directory", path)
 	}
-	return d, err
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
 }
 
 // Unfinished returns an error if a restore or a recovery was cut short here.
 func (d *Dir) Unfinished() error {
 	switch d.identity.Mode {
 	case Restoring:
-		return fmt.Errorf("%s holds a restore that did not finish; empty it, and restore again", d.path)
+		return fmt.Errorf("%s holds a restore that did not finish; restore again, or empty it", d.path)
 	case Recovering:
 		return fmt.Errorf("%s holds a recovery that did not finish; recover it again", d.path)
 	default:
@@ -204,7 +208,7 @@ func (d *Dir) acquire() error {
 func (d *Dir) load(mode Mode) error {
 	path := d.Path(identityFile)
 	data, err := os.ReadFile(path)
-	if d.created = errors.Is(err, fs.ErrNotExist) && mode != ""; d.created {
+	if errors.Is(err, fs.ErrNotExist) && mode != "" {
 		return d.Reset(mode)
 	} else if err != nil {
 		return err
@@ -243,14 +247,8 @@ func (d *Dir) Reset(mode Mode) error {
 	return d.Save(Identity{Format: format, Mode: mode, NodeID: NewID()})
 }
 
-// Discard leaves a fresh directory as empty as it was, and closes it.
-func (d *Dir) Discard() error {
-	err := os.RemoveAll(d.Path(StateDir))
-	if err == nil {
-		err = errors.Join(os.Remove(d.Path(identityFile)), os.Remove(d.Path(lockFile)))
-	}
-	return errors.Join(err, d.Close())
-}
+// DropState removes what an unfinished restore has written.
+func (d *Dir) DropState() error { return os.RemoveAll(d.Path(StateDir)) }
 
 // Path returns the path of name within the directory.
 func (d *Dir) Path(name string) string { return filepath.Join(d.path, name) }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -81,7 +82,8 @@ func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T,
 		if failure.Applied != api.AppliedNo {
 			applied = api.AppliedUnknown
 		}
-		if ctx.Err() == nil || !errors.Is(failure, ctx.Err()) {
+		// What a node has said explains more than that another could not be reached.
+		if (ctx.Err() == nil || !errors.Is(failure, ctx.Err())) && (reason == nil || unreached(reason) || !unreached(failure)) {
 			reason = failure
 		}
 		if !p.retries(ctx, failure) {
@@ -104,6 +106,11 @@ func (p Policy) retries(ctx context.Context, failure *api.Error) bool {
 		return false
 	}
 	return failure.Code == api.Unavailable || failure.Code == api.Overloaded && p.Overloaded
+}
+
+func unreached(failure *api.Error) bool {
+	op, ok := errors.AsType[*net.OpError](failure)
+	return ok && op.Op == "dial"
 }
 
 func gaveUp(ctx context.Context, reason *api.Error, applied api.Applied) error {
