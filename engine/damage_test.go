@@ -3,6 +3,7 @@ package engine_test
 import (
 	"bytes"
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"github.com/onceward/onceward/api"
@@ -26,6 +27,7 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 		}
 		do(t, store, mark(i), api.Claimed)
 	}
+	testkit.AwaitMark(t, filepath.Join(dir, "state", "highwater"), keys)
 	killed := testkit.CopyDir(t, dir)
 	must(t, store.Close())
 

@@ -24,6 +24,7 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 			n.markEach("early", keys, api.Claimed)
 			must(t, n.replica().raft.Snapshot().Error())
 			n.markEach("late", keys, api.Claimed)
+			testkit.AwaitMark(t, filepath.Join(n.dir, logFile+".highwater"), n.status().AppliedIndex)
 			killed := testkit.CopyDir(t, n.dir)
 			n.stop()
 

@@ -6,13 +6,14 @@
 // of the last synced entry is also kept in a file of its own, and a database that has
 // less is refused.
 //
-// Raising the mark is not synced, which would double the cost of a write. It
-// follows the entry's own sync, so it is never too high. It outlives the process;
-// after a loss of power it is as old as the system's last write-back.
+// The mark follows the entry's own sync, so it is never too high. It is written a
+// moment later and not synced, since either would slow every write. It outlives the
+// process; after a loss of power it is as old as the system's last write-back.
 package highwater
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -20,17 +21,23 @@ import (
 	"io"
 	"io/fs"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const size = 8 + crc32.Size // the index, and its checksum
+const (
+	size  = 8 + crc32.Size        // the index, and its checksum
+	delay = 50 * time.Millisecond // from raising the mark to writing it
+)
 
 // Mark is the highest index that is known to be durable.
 type Mark struct {
 	mu    sync.Mutex
 	file  vfs.File
 	index uint64
+	due   *time.Timer // nil if the file has index
+	err   error       // of any write
 }
 
 // Check fails if a database that ends at index has once had more, by the mark at path.
@@ -70,28 +77,47 @@ func encode(index uint64) []byte {
 	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
 }
 
-func (m *Mark) set(index uint64) error {
-	m.index = index
-	_, err := m.file.WriteAt(encode(index), 0)
-	return err
+func (m *Mark) write() {
+	if m.due != nil {
+		m.due.Stop()
+		m.due = nil
+	}
+	_, err := m.file.WriteAt(encode(m.index), 0)
+	m.err = cmp.Or(m.err, err)
 }
 
-// Raise notes that the entry at index is durable.
+func (m *Mark) writeIfDue() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.due != nil {
+		m.write()
+	}
+}
+
+// Raise notes that the entry at index is durable. It fails if an earlier write has.
 func (m *Mark) Raise(index uint64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.set(max(m.index, index))
+	if m.index = max(m.index, index); m.due == nil {
+		m.due = time.AfterFunc(delay, m.writeIfDue)
+	}
+	return m.err
 }
 
 // Forget must come before entries are deleted, up to the one at index.
 func (m *Mark) Forget(index uint64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if index < m.index {
-		return nil
+	if index >= m.index {
+		m.index = 0
+		m.write()
+		return cmp.Or(m.err, m.file.Sync())
 	}
-	return errors.Join(m.set(0), m.file.Sync())
+	return m.err
 }
 
 // Close closes the file.
-func (m *Mark) Close() error { return m.file.Close() }
+func (m *Mark) Close() error {
+	m.writeIfDue()
+	return cmp.Or(m.err, m.file.Close())
+}

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/onceward/onceward/internal/highwater"
 )
 
 // Disk is a filesystem that reports as much free space as a test says.
@@ -41,6 +43,12 @@ func CopyDir(tb testing.TB, dir string) string {
 		tb.Fatal(err)
 	}
 	return copied
+}
+
+// AwaitMark waits until the high-water mark at path has been written up to index.
+func AwaitMark(tb testing.TB, path string, index uint64) {
+	tb.Helper()
+	Eventually(tb, "the mark is written", func() bool { return highwater.Check(vfs.Default, path, index-1) != nil })
 }
 
 // Damage yields copies of dir that each have one byte changed, and says which. For each
