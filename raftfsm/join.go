@@ -161,40 +161,6 @@ func chooseCluster(id datadir.Identity, name string, meetings []meeting) (datadi
 // isFounder reports whether the node has had a vote from the start.
 func isFounder(id datadir.Identity) bool { return id.Founders[id.Name] == id.NodeID }
 
-const outsiderTrouble = "it is not a member; add it, or stop it"
-
-func describeTrouble(self *peer.Hello, meetings []meeting) string {
-	var troubles []string
-	excludes := func(h *peer.Hello) bool { return len(h.Members) > 0 && !slices.Contains(h.Members, self.Name) }
-	outsider := excludes(self)
-	for _, m := range meetings {
-		switch other := m.hello.GetClusterId(); {
-		case m.err != nil:
-			troubles = append(troubles, fmt.Sprintf("%s: %v", m.name, m.err))
-		case self.Restored && m.hello.Restored:
-			troubles = append(troubles, m.name+" was restored too; restore one node, and start the others empty")
-		case self.Restored && other != "":
-			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q; a restored node founds a new one, once the others are empty", m.name, other))
-		case other != "" && other != self.ClusterId:
-			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q", m.name, other))
-		default:
-			if outsider = outsider || excludes(m.hello); m.hello.Leads {
-				troubles = append(troubles, m.name+" leads, and has yet to reach this node; if its address has changed, move it")
-			}
-		}
-	}
-	switch {
-	case outsider:
-		return outsiderTrouble
-	case len(troubles) > 0:
-		slices.Sort(troubles)
-		return strings.Join(slices.Compact(troubles), "; ")
-	case self.ClusterId == "":
-		return "every peer answers, and one of them is to found the cluster"
-	}
-	return "every peer answers, but none is elected yet; if a majority have lost their directories, recover from a survivor"
-}
-
 func majority(of int) int { return of/2 + 1 }
 
 // every calls f at once, and then at each interval and each wake, until ctx ends.

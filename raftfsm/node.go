@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"sync/atomic"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/metrics"
-	"github.com/onceward/onceward/internal/relay"
 	"github.com/onceward/onceward/internal/resend"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
@@ -162,37 +160,6 @@ func (n *node) List(ctx context.Context, list api.List) (api.Page, error) {
 		}
 		return leader.List(ctx, list)
 	})
-}
-
-func (n *node) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
-	policy := n.resend
-	policy.Elsewhere = func() bool { return true } // this may be the very node that is to be added or moved
-	return resend.Write(ctx, policy, func() ([]api.Member, error) {
-		leader, err := n.leader()
-		if err != nil {
-			return nil, err
-		}
-		return leader.ChangeMembers(ctx, change)
-	})
-}
-
-// Backup writes this node's own state, once that has all that the leader's had.
-func (n *node) Backup(ctx context.Context, w *io.PipeWriter) error {
-	status, err := resend.Read(ctx, n.resend, func() (api.Status, error) {
-		leader, err := n.leader()
-		if err == nil { // after a lookup, it has applied all that was answered before
-			_, err = leader.Execute(ctx, []api.Op{api.Lookup{Namespace: api.DefaultNamespace, Key: relay.ReadyKey}})
-		}
-		if err != nil {
-			return api.Status{}, err
-		}
-		return leader.Status(ctx)
-	})
-	if err != nil {
-		return err
-	}
-	r := n.replica.Load()
-	return r.pipeline.Backup(ctx, status.AppliedIndex, r.cluster, w)
 }
 
 // executor is the leader, here or at the end of a connection.

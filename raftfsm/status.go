@@ -51,16 +51,6 @@ func (n *node) Status(context.Context) (api.Status, error) {
 	return status, nil
 }
 
-func (n *node) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
-	r, err := n.joined()
-	if err != nil {
-		return api.StateHash{}, err
-	}
-	hash, err := r.pipeline.Hash(ctx, index)
-	hash.Name = n.opts.Name
-	return hash, err
-}
-
 func (r *replica) describe(status *api.Status) {
 	problems := r.pipeline.Describe(status)
 	status.Identity, status.Leader, status.Term = r.identity(), r.leader().Name, r.raft.CurrentTerm()

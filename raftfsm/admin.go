@@ -1,0 +1,52 @@
+package raftfsm
+
+import (
+	"context"
+	"io"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/relay"
+	"github.com/onceward/onceward/internal/resend"
+)
+
+func (n *node) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
+	policy := n.resend
+	policy.Elsewhere = func() bool { return true } // this may be the very node that is to be added or moved
+	return resend.Write(ctx, policy, func() ([]api.Member, error) {
+		leader, err := n.leader()
+		if err != nil {
+			return nil, err
+		}
+		return leader.ChangeMembers(ctx, change)
+	})
+}
+
+// Backup writes this node's own state, once that has all that the leader's had.
+func (n *node) Backup(ctx context.Context, w *io.PipeWriter) error {
+	status, err := resend.Read(ctx, n.resend, func() (api.Status, error) {
+		leader, err := n.leader()
+		if err == nil { // after a lookup, it has applied all that was answered before
+			_, err = leader.Execute(ctx, []api.Op{api.Lookup{Namespace: api.DefaultNamespace, Key: relay.ReadyKey}})
+		}
+		if err != nil {
+			return api.Status{}, err
+		}
+		return leader.Status(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	r := n.replica.Load()
+	return r.pipeline.Backup(ctx, status.AppliedIndex, r.cluster, w)
+}
+
+func (n *node) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
+	r, err := n.joined()
+	if err != nil {
+		return api.StateHash{}, err
+	}
+	hash, err := r.pipeline.Hash(ctx, index)
+	hash.Name = n.opts.Name
+	return hash, err
+}
