@@ -43,8 +43,9 @@ func TestMembersChangeUnderLoadWithNoFailedCall(t *testing.T) {
 	r.check()
 
 	c.Nodes[1].Stop(os.Kill)
+	finish(t, 0, "member", "list") // so there is a leader
 	wantOutput(t, exitBadInput, "without n3 there would be no quorum.* silent or behind: n2", "member", "remove", "n3")
-	wantOutput(t, exitFailed, "n5 must be running first", "member", "add", "n5="+more[1], "--timeout", "2s") // though n2 refuses connections
+	wantOutput(t, exitFailed, "n5 must be running first", "member", "add", "n5="+more[1], "--timeout", "3s") // whatever n1 and n2 say
 	wantOutput(t, exitBadInput, "n1 is not a member; the members are n2, n3, n4", "member", "remove", "n1")
 	testkit.Eventually(t, "the list shows it", func() bool { return strings.Contains(finish(t, 0, "member", "list"), "no answer from n2") })
 	for _, addr := range []string{more[0], c.Addrs[2]} { // whether or not it leads

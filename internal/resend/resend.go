@@ -10,6 +10,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -64,10 +66,26 @@ func Read[T any](ctx context.Context, p Policy, send func() (T, error)) (T, erro
 	return reply, fault.OfRead(err)
 }
 
-// Write runs a call that does no harm if it is applied twice.
+// maxReasons is as many as a cluster has members.
+const maxReasons = 9
+
+// Write runs a call that does no harm if it is applied twice. If it gives up, it says
+// what each node did, since the last to be asked may know least.
 func Write[T any](ctx context.Context, p Policy, send func() (T, error)) (T, error) {
-	reply, _, err := run(ctx, p, send)
-	return reply, err
+	var reasons []string
+	reply, _, err := run(ctx, p, func() (T, error) {
+		reply, err := send()
+		if err != nil && ctx.Err() == nil && len(reasons) < maxReasons && !slices.Contains(reasons, fault.From(err).Detail) {
+			reasons = append(reasons, fault.From(err).Detail)
+		}
+		return reply, err
+	})
+	if err == nil || ctx.Err() == nil || len(reasons) == 0 {
+		return reply, err
+	}
+	failure := *fault.From(err)
+	failure.Detail = strings.Join(reasons, "; ")
+	return reply, &failure
 }
 
 // run also returns whether a send that failed may have been applied.
