@@ -14,8 +14,8 @@ import (
 // leader shows it.
 func (s *scene) removeAndAdd(victim int, emptied bool) {
 	node := s.cast[victim]
-	s.begin("%s", node.Name)
-	if !s.change("remove", func() bool { return s.Observer.Remove(s.ctx, node) }) {
+	removed := s.change("remove "+node.Name, func() bool { return s.Observer.Remove(s.ctx, node) })
+	if s.begin("%s", node.Name); !removed { // only now is it in force
 		return
 	}
 	cluster.Sleep(s.ctx, s.plan.lasts)
@@ -23,13 +23,13 @@ func (s *scene) removeAndAdd(victim int, emptied bool) {
 	if emptied {
 		node.Wipe()()
 	}
-	s.change("add", func() bool { return s.Observer.Add(s.ctx, node) })
+	s.change("add "+node.Name, func() bool { return s.Observer.Add(s.ctx, node) })
 }
 
-func (s *scene) change(verb string, done func() bool) bool {
+func (s *scene) change(what string, done func() bool) bool {
 	if s.await(s.ctx, recoveryLimit, done) {
 		return true
 	}
-	s.stalled(s.ctx, fmt.Sprintf("the cluster would not %s %s, in the fault that began at %s", verb, s.fault.Detail, history.Seconds(s.fault.Began)))
+	s.stalled(s.ctx, fmt.Sprintf("by %s the cluster would not %s", history.Seconds(s.now()), what))
 	return false
 }
