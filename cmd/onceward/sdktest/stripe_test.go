@@ -37,7 +37,7 @@ func TestADuplicateWaitsForItsOriginal(t *testing.T) {
 	forEach(t, []string{"--wait", "1m"}, func(r *rig, _ string) {
 		original, duplicate := r.startCharge(slow, "k"), r.startCharge(slow, "k")
 		// The store counts a lookup after two seconds, by when an SDK's own retries are over.
-		r.awaitMetric(`path="/v1/lookup"`)
+		r.awaitMetric(`path="/v1/lookup",status="200"`)
 		r.letGo()
 		r.want(<-original, first, 1)
 		r.want(<-duplicate, first, 1)
