@@ -24,8 +24,9 @@ type call struct {
 	bodyRead bool
 	status   int // of the reply
 
-	memory     *memory
-	free, held int // bytes
+	memory   *memory
+	held     int // bytes
+	reserved int // those of them that are for making the reply
 }
 
 // context returns the context for an operation that waits this long.
@@ -41,10 +42,10 @@ func (c *call) replyJSON(status int, v any) error {
 }
 
 func (c *call) reply(status int, contentType string, body []byte) error {
-	if err := c.hold(len(body), maxReplyBytes); err != nil {
+	if err := c.hold(len(body)-c.reserved, maxReplyBytes); err != nil {
 		return err
 	}
-	if c.held > 0 {
+	if counted(c.held) > 0 {
 		c.allowTransfer()
 	}
 	c.write(status, contentType, body)

@@ -23,6 +23,10 @@ const (
 	maxBodyBytes  = 128 << 20
 	maxReplyBytes = 256 << 20
 
+	// A result is held, and so are the encoder's buffer, which grows by doubling, and
+	// the reply. In those two it may be base64.
+	encodingFactor = 5
+
 	// transferTimeout bounds the transfer of what is counted.
 	transferTimeout = 30 * time.Second
 
@@ -33,14 +37,14 @@ const (
 // memory is the bytes that all requests hold.
 type memory struct{ held atomic.Int64 }
 
-// hold counts size more bytes for the call, unless all would then be over limit.
+// counted is the part that counts, of what one request holds.
+func counted(size int) int64 { return int64(max(size-freeBytes, 0)) }
+
+// hold adds size bytes to what the call holds, unless all would then be over limit.
+// A negative size gives some back.
 func (c *call) hold(size int, limit int64) error {
-	if c.free+size <= freeBytes {
-		c.free += size
-		return nil
-	}
-	if c.memory.held.Add(int64(size)) > limit {
-		c.memory.held.Add(-int64(size))
+	if more := counted(c.held+size) - counted(c.held); more != 0 && c.memory.held.Add(more) > limit && more > 0 {
+		c.memory.held.Add(-more)
 		refusal := fault.New(api.Overloaded, "this node holds its limit of %d MiB of requests and replies; send less at once", limit>>20)
 		return fault.With(refusal, cmp.Or(c.applied, api.AppliedNo))
 	}
@@ -48,7 +52,17 @@ func (c *call) hold(size int, limit int64) error {
 	return nil
 }
 
-func (c *call) release() { c.memory.held.Add(-int64(c.held)) }
+func (c *call) release() { _ = c.hold(-c.held, 0) }
+
+// reserve holds what it takes to encode this many bytes of records, until the reply
+// takes its place. So no work goes into a reply that there is no room for.
+func (c *call) reserve(size int) error {
+	c.reserved = size * encodingFactor
+	return c.hold(c.reserved, maxReplyBytes)
+}
+
+// bulk is the size of what may be large in a record, though the request was small.
+func bulk(r *api.Record) int { return len(r.Result) + len(r.Note) }
 
 // body reads the request's. A length that is only claimed earns little memory.
 func (c *call) body() ([]byte, error) {

@@ -1,9 +1,11 @@
 package server
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/testkit"
 )
 
@@ -28,4 +30,21 @@ func TestWhatIsOverTheLimitIsRefusedAndSmallRequestsGoOn(t *testing.T) {
 		t.Errorf("got %d %s", got.status, got.body)
 	}
 	testkit.Eventually(t, "they have given all back", func() bool { return held.Load() == maxReplyBytes })
+}
+
+func TestNoReplyIsEncodedUnlessThereIsRoomToEncodeIt(t *testing.T) {
+	const size = 100 << 10
+	s := newSite(t)
+	s.send("POST /v1/mark", `{"key":"large","result":"`+strings.Repeat("x", size)+`"}`)
+	for i := range size / api.MaxNoteBytes {
+		s.send("POST /v1/claim", fmt.Sprintf(`{"key":"%d","note":%q}`, i, strings.Repeat("x", api.MaxNoteBytes)))
+	}
+	held := &s.handler.memory.held
+	testkit.Eventually(t, "nothing is held", func() bool { return held.Load() == 0 })
+
+	const others = maxReplyBytes - 3*size // the reply itself would fit
+	held.Add(others)
+	s.send("GET /v1/lookup?key=large", "").wantProblem(t, 429, "overloaded", "limit of 256 MiB")
+	s.send("POST /v1/list", "{}").wantProblem(t, 429, "overloaded", "limit of 256 MiB")
+	testkit.Eventually(t, "they have given all back", func() bool { return held.Load() == others })
 }

@@ -62,9 +62,9 @@ func (c *call) executed(ops []api.Op, results ...api.Result) error {
 	}
 	size := 0
 	for i := range results {
-		size += len(results[i].Record.Result)
+		size += bulk(&results[i].Record)
 	}
-	return c.hold(size, maxReplyBytes) // before any work goes into encoding them
+	return c.reserve(size)
 }
 
 func (h *Handler) batch(c *call) error {
@@ -137,6 +137,13 @@ func (h *Handler) list(c *call) error {
 	defer cancel()
 	page, err := h.store.List(ctx, list)
 	if err != nil {
+		return err
+	}
+	size := 0
+	for i := range page.Records {
+		size += bulk(&page.Records[i])
+	}
+	if err := c.reserve(size); err != nil {
 		return err
 	}
 	return c.replyJSON(http.StatusOK, httpapi.PageOf(page))

@@ -133,7 +133,7 @@ func peakMemory(t *testing.T, pid int) uint64 {
 // Each kind of caller here would have the node hold 2 GiB or more, if it let them.
 func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 	addr := testkit.Addresses(t, 1)[0]
-	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir())
+	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
 	store := testkit.Dial(t, testkit.Patience, addr)
 	if _, err := store.Mark(t.Context(), api.Mark{Key: "large", Result: largeResult()}); err != nil {
 		t.Fatal(err)

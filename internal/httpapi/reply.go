@@ -79,8 +79,10 @@ func AnswerOf(a api.Answer) Answer {
 	case !hasResult(a):
 	case embeddable(result):
 		record.Result = result
+	case len(result) == 0:
+		record.ResultBase64 = []byte{} // shown, though empty
 	default:
-		record.ResultBase64 = append([]byte{}, result...) // shown even if empty
+		record.ResultBase64 = result
 	}
 	return Answer{a.Outcome, record, jsonTime(a.Now)}
 }
