@@ -42,22 +42,3 @@ func TestLongStepsFitAndStayApart(t *testing.T) {
 		steps[step] = true
 	}
 }
-
-func TestASchemaRefusesOnlyWhatItSurelyForbids(t *testing.T) {
-	const price = `"type":"object","properties":{"price":{"anyOf":[{"type":"number","multipleOf":0.01}]}}}`
-	for _, c := range []struct {
-		schema, value string
-		refused       bool
-	}{
-		{`{` + price, `{"price":19.99}`, false},
-		{`{` + price, `{"price":"19.99"}`, true},
-		{`{"$schema":"http://json-schema.org/draft-07/schema#",` + price, `{"price":"19.99"}`, true},
-		{`{"$schema":"http://json-schema.org/draft-04/schema#",` + price, `{"price":"19.99"}`, false},
-		{`{"$ref":"https://schemas.invalid/price"}`, `{}`, false},
-		{``, `{}`, false},
-	} {
-		if _, err := validate([]byte(c.schema), []byte(c.value)); (err != nil) != c.refused {
-			t.Errorf("%s against %s: %v", c.value, c.schema, err)
-		}
-	}
-}

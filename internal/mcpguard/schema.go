@@ -26,7 +26,7 @@ func validate(schema, value []byte) (checked bool, _ error) {
 		return false, nil
 	}
 	resolved, err := parsed.Resolve(nil)
-	if err != nil {
+	if err != nil || mayLoop(&parsed) {
 		return false, nil //nolint:nilerr // as above
 	}
 	return true, resolved.Validate(instance)
