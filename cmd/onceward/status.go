@@ -2,12 +2,12 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -44,8 +44,20 @@ With --json, each node is one line. The exit code is 1 if any is silent or repor
 type nodeStatus struct {
 	Address string `json:"address"`
 	api.Status
+}
 
-	leadersView []api.Member // through a follower, in case the leader is not asked
+func (n *nodeStatus) ask(ctx context.Context, store *api.Store) {
+	var err error
+	if n.Status, err = store.Admin().Status(ctx); err != nil {
+		n.Members, n.Problem = []api.Member{}, fault.From(err).Detail
+	}
+}
+
+func (n *nodeStatus) addProblem(problem string) {
+	if n.Problem != "" && problem != "" {
+		n.Problem += "; "
+	}
+	n.Problem += problem
 }
 
 const statusPoll = 200 * time.Millisecond
@@ -69,44 +81,58 @@ func runStatus(cmd *cobra.Command, flags *storeFlags, wait time.Duration) error 
 }
 
 func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]nodeStatus, error) {
-	ask := func(node *nodeStatus, store *api.Store) {
-		var err error
-		if node.Status, err = store.Admin().Status(cmd.Context()); err != nil {
-			node.Members, node.Problem = []api.Member{}, fault.From(err).Detail
-		} else if node.Role == api.RoleFollower && node.Leader != "" {
-			node.leadersView, _ = store.Admin().Members(cmd.Context())
-		}
-	}
 	if cmd.Flags().Changed("data") {
 		nodes := []nodeStatus{{Address: flags.data}}
 		return nodes, flags.use(cmd, false, func(store *api.Store) error {
-			ask(&nodes[0], store)
+			askAll(cmd.Context(), nodes, []*api.Store{store})
 			return nil
 		})
 	}
 
-	addrs := splitList(flags.addrs)
-	if len(addrs) == 0 {
-		return nil, errors.New("--addr: must not be empty")
-	}
-	nodes := make([]nodeStatus, len(addrs))
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	for i, addr := range addrs {
+	var nodes []nodeStatus
+	var stores []*api.Store
+	for _, addr := range splitList(flags.addrs) {
 		store, err := flags.dial(addr)
 		if err != nil {
 			return nil, err
 		}
-		nodes[i].Address = addr
-		asking.Go(func() {
-			defer store.Close()
-			ask(&nodes[i], store)
-		})
+		defer store.Close()
+		nodes, stores = append(nodes, nodeStatus{Address: addr}), append(stores, store)
 	}
+	if len(nodes) == 0 {
+		return nil, errors.New("--addr: must not be empty")
+	}
+	askAll(cmd.Context(), nodes, stores)
 	return nodes, nil
 }
 
-// crossCheck adds the problems that a node cannot see by itself.
+// askAll fills in each node from the store of the same index.
+func askAll(ctx context.Context, nodes []nodeStatus, stores []*api.Store) {
+	var asking sync.WaitGroup
+	for i := range nodes {
+		asking.Go(func() { nodes[i].ask(ctx, stores[i]) })
+	}
+	asking.Wait()
+	if slices.ContainsFunc(nodes, func(n nodeStatus) bool { return n.Role == api.RoleLeader }) {
+		return
+	}
+	// Only the leader knows the members' health. It is asked through a follower.
+	for i := range nodes {
+		n := &nodes[i]
+		if n.Role != api.RoleFollower || n.Leader == "" {
+			continue
+		}
+		if members, err := stores[i].Admin().Members(ctx); err == nil {
+			n.Members = members
+			for _, m := range members {
+				n.addProblem(cmp.Or(m.Health, new(api.Health)).Problem)
+			}
+			return
+		}
+	}
+}
+
+// crossCheck finds the nodes that belong to another store than most do.
 func crossCheck(nodes []nodeStatus) {
 	var commonest nodeStatus
 	counts := map[string]int{}
@@ -118,20 +144,10 @@ func crossCheck(nodes []nodeStatus) {
 			commonest = n
 		}
 	}
-	heard := slices.ContainsFunc(nodes, func(n nodeStatus) bool { return n.Role == api.RoleLeader })
 	for i := range nodes {
-		n := &nodes[i]
-		problems := []string{n.Problem}
-		if n.Cluster != "" && n.Cluster != commonest.Cluster {
-			problems = append(problems, "it is another store than "+commonest.Address)
+		if n := &nodes[i]; n.Cluster != "" && n.Cluster != commonest.Cluster {
+			n.addProblem("it is another store than " + commonest.Address)
 		}
-		if !heard && n.leadersView != nil {
-			heard, n.Members = true, n.leadersView
-			for _, m := range n.Members {
-				problems = append(problems, cmp.Or(m.Health, new(api.Health)).Problem)
-			}
-		}
-		n.Problem = strings.Join(slices.DeleteFunc(problems, func(p string) bool { return p == "" }), "; ")
 	}
 }
 
