@@ -25,8 +25,9 @@ func validate(schema, value []byte) (checked bool, _ error) {
 	default:
 		return false, nil
 	}
+	parsed.ID = "" // or a subschema with the same one would take the root's place
 	resolved, err := parsed.Resolve(nil)
-	if err != nil || mayLoop(&parsed) {
+	if err != nil || !affordable(&parsed, instance) {
 		return false, nil //nolint:nilerr // as above
 	}
 	return true, resolved.Validate(instance)
