@@ -55,8 +55,11 @@ func (c *call) hold(size int, limit int64) error {
 func (c *call) release() { _ = c.hold(-c.held, 0) }
 
 // reserve holds what it takes to encode this many bytes of records, until the reply
-// takes its place. So no work goes into a reply that there is no room for.
+// takes its place. So no work goes into a large reply that there is no room for.
 func (c *call) reserve(size int) error {
+	if size <= freeBytes {
+		return nil
+	}
 	c.reserved = size * encodingFactor
 	return c.hold(c.reserved, maxReplyBytes)
 }

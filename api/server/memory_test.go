@@ -26,8 +26,11 @@ func TestWhatIsOverTheLimitIsRefusedAndSmallRequestsGoOn(t *testing.T) {
 	if got := s.send("POST /v1/batch", `{"ops":[{"op":"mark","key":"a"},{"op":"mark","key":"large"}]}`); got.status != 429 || got.field("applied") != `"unknown"` {
 		t.Errorf("a batch that had an effect got %d %s", got.status, got.body)
 	}
-	if got := s.send("POST /v1/mark", `{"key":"k"}`); got.status != 201 {
-		t.Errorf("got %d %s", got.status, got.body)
+	small := strings.Repeat("x", api.MaxNoteBytes)
+	for route, body := range map[string]string{"mark": `{"key":"k","result":"` + small + `"}`, "claim": `{"key":"c","note":"` + small + `"}`} {
+		if got := s.send("POST /v1/"+route, body); got.status != 201 {
+			t.Errorf("a small %s got %d %s", route, got.status, got.body)
+		}
 	}
 	testkit.Eventually(t, "they have given all back", func() bool { return held.Load() == maxReplyBytes })
 }
