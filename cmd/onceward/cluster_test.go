@@ -57,6 +57,18 @@ func TestSIGTERMDrainsAndHandsOver(t *testing.T) {
 	r.check()
 }
 
+func TestStatusIsNotWellAtAFollowerThatHasJustLostItsQuorum(t *testing.T) {
+	c := testkit.StartCluster(t, binary)
+	survivor := (c.Leader() + 1) % len(c.Nodes)
+	finish(t, 0, "status", "--until-healthy", "1m", "--addr", strings.Join(c.Addrs, ","))
+	for i, node := range c.Nodes {
+		if i != survivor {
+			node.Stop(os.Kill)
+		}
+	}
+	wantOutput(t, exitFailed, "PROBLEM", "status", "--addr", c.Addrs[survivor])
+}
+
 func TestDevPrintsACommandThatWorks(t *testing.T) {
 	dev := testkit.Start(t, binary, "dev", "--listen", "127.0.0.1:0")
 	testkit.Eventually(t, "it is ready", func() bool { return strings.Contains(dev.Output(), "Ctrl-C") })

@@ -122,13 +122,16 @@ func askAll(ctx context.Context, nodes []nodeStatus, stores []*api.Store) {
 		if n.Role != api.RoleFollower || n.Leader == "" {
 			continue
 		}
-		if members, err := stores[i].Admin().Members(ctx); err == nil {
-			n.Members = members
-			for _, m := range members {
-				n.addProblem(cmp.Or(m.Health, new(api.Health)).Problem)
-			}
-			return
+		members, err := stores[i].Admin().Members(ctx)
+		if err != nil {
+			n.addProblem("it cannot reach its leader, " + n.Leader + ": " + fault.From(err).Detail)
+			continue
 		}
+		n.Members = members
+		for _, m := range members {
+			n.addProblem(cmp.Or(m.Health, new(api.Health)).Problem)
+		}
+		return
 	}
 }
 
