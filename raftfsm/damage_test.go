@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/testkit"
@@ -65,4 +66,82 @@ func TestDamageToEitherOfBoltsRootsIsRefused(t *testing.T) {
 		_, err = Open(dir, n.opts)
 		wantError(t, err, "wrong checksum")
 	}
+}
+
+// harmSnapshots has each node take a snapshot, which has keys in its last table alone, and
+// truncate its log. Then it harms the snapshot's last file of that pattern.
+func (c cluster) harmSnapshots(pattern string, harm func(path string) error) {
+	t := c[0].t
+	for _, prefix := range []string{"early", "late"} {
+		c[0].markEach(prefix, 5, api.Claimed)
+		c.wantSameState()
+		for _, n := range c {
+			r := n.replica().raft
+			cfg := r.ReloadableConfig()
+			cfg.TrailingLogs = 1
+			must(t, r.ReloadConfig(cfg))
+			must(t, r.Snapshot().Error())
+		}
+	}
+	for _, n := range c {
+		paths, _ := filepath.Glob(filepath.Join(n.replica().snapshots.Newest().Checkpoint(), pattern))
+		must(t, harm(paths[len(paths)-1]))
+	}
+}
+
+func changeLastByte(path string) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	data[len(data)-1] ^= 1
+	return os.WriteFile(path, data, 0o600)
+}
+
+func TestADamagedSnapshotIsTakenAgainAndNotSent(t *testing.T) {
+	for pattern, harm := range map[string]func(string) error{"MANIFEST-*": changeLastByte, "OPTIONS-*": os.Remove} {
+		t.Run(pattern, func(t *testing.T) {
+			c := startCluster(t)
+			c.harmSnapshots(pattern, harm)
+			c[2].stop()
+			_, err := Check(t.Context(), c[2].dir)
+			wantError(t, err, "check the snapshot")
+			if got, err := Recover(t.Context(), c[2].dir); err != nil || got.Records != 10 {
+				t.Errorf("it needs no snapshot, and is recovered as %+v, %v", got, err)
+			}
+
+			c[2].wipe()
+			c[2].start()
+			c.wantSameState()
+		})
+	}
+}
+
+func TestADamagedTableStopsItsNodeAndSpreadsToNoOther(t *testing.T) {
+	c := startCluster(t)
+	c.harmSnapshots("*.sst", changeLastByte) // in the state too, by its hard link
+	c[2].wipe()
+	c[2].start()
+	select {
+	case err := <-c[0].failure:
+		wantError(t, err, "pebble")
+	case err := <-c[1].failure:
+		wantError(t, err, "pebble")
+	case <-time.After(testkit.Patience):
+		t.Error("no node has stopped")
+	}
+	if c[2].status().SnapshotIndex > 0 {
+		t.Error("it was sent")
+	}
+}
+
+func TestANodeStopsOnASnapshotThatHasLessThanItClaims(t *testing.T) {
+	c := startCluster(t)
+	c.harmSnapshots("*", func(string) error { return nil })
+	for _, n := range c {
+		n.replica().snapshots.Newest().Manifest.AppliedIndex += 1000
+	}
+	c[2].wipe()
+	c[2].start()
+	c[2].awaitFailure("it should have entry")
 }

@@ -75,5 +75,8 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 	if !ok {
 		return fmt.Errorf("cannot restore a checkpoint from a %T", source)
 	}
-	return f.install(own.Snapshot)
+	if err := f.install(own.Snapshot); err != nil {
+		return f.latch.Trip(err) // the old state may be gone
+	}
+	return nil
 }

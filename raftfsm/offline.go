@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/lsm"
 	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
@@ -25,7 +23,9 @@ import (
 // Check is [engine.Check] for a directory of any kind. Of a node's it also reads the
 // snapshot and every entry of the log, which it first puts in order after a crash, as
 // a start does. The summary's index and time are then those of the last entry.
-func Check(ctx context.Context, dir string) (api.Summary, error) {
+func Check(ctx context.Context, dir string) (api.Summary, error) { return check(ctx, dir, true) }
+
+func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, error) {
 	summary, err := engine.Check(ctx, dir)
 	if err != nil {
 		return api.Summary{}, err
@@ -39,8 +39,8 @@ func Check(ctx context.Context, dir string) (api.Summary, error) {
 			return err
 		}
 		newest := snapshots.Newest()
-		if newest != nil {
-			if err := lsm.Check(ctx, n.opts.fs, newest.Checkpoint(), false, func(*pebble.DB) error { return nil }); err != nil {
+		if newest != nil && snapshotToo {
+			if err := newest.Check(ctx); err != nil {
 				return fmt.Errorf("check the snapshot in %s: %w", dir, err)
 			}
 		}
@@ -68,7 +68,7 @@ func Check(ctx context.Context, dir string) (api.Summary, error) {
 // What the others answered without it, after [api.Summary.Now], is lost, and those
 // keys can run again. If it is cut short, call it again.
 func Recover(ctx context.Context, dir string) (api.Summary, error) {
-	before, err := Check(ctx, dir)
+	before, err := check(ctx, dir, false) // if it needs the snapshot, that becomes its state, which is checked
 	if err != nil {
 		return api.Summary{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/pipeline"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
 const (
@@ -98,6 +99,8 @@ func (r *replica) startRaft(truncator *truncator) (err error) {
 	if err := r.finishInstall(); err != nil {
 		return errors.Join(err, r.storage.close())
 	}
+	vetter := &vetter{latch: n.latch, logger: n.opts.Logger, retake: truncator.request}
+	r.snapshots.BeforeSend = func(snap *snapshot.Snapshot) error { return vetter.vet(n.life, snap) }
 	cfg := n.raftConfig()
 	tcp := newTCPTransport(newRaftStreams(n.network, r.self), cfg.Logger)
 	transport := newTransport(tcp, n.opts.ElectionTimeout, r.stable, &r.laggards)

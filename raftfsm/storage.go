@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -127,6 +128,9 @@ func (s *storage) finishInstall() error {
 func (s *storage) install(snap *snapshot.Snapshot) error {
 	if err := s.machine.Restore(snap.Checkpoint()); err != nil {
 		return err
+	}
+	if has, want := s.machine.Position().Index, snap.Manifest.AppliedIndex; has < want {
+		return fmt.Errorf("the snapshot in %s is damaged: it should have entry %d, and ends at %d", snap.Checkpoint(), want, has)
 	}
 	s.logger.Info("installed a snapshot", "index", snap.Index)
 	return logstore.Align(s.log, snap.Index, snap.Term)

@@ -1,10 +1,9 @@
 // Package highwater tells a damaged database from one that a crash has cut short.
 //
-// Pebble takes damage at the end of its write-ahead log or of its manifest for a
-// write that never finished, and opens without what followed; Bolt believes any
-// count in its last page. A key that was answered would then be absent. So the index
-// of the last synced entry is also kept in a file of its own, and a database that has
-// less is refused.
+// Pebble takes damage at the end of its write-ahead log for a write that never
+// finished, and opens without what followed; Bolt believes any count in its last page.
+// A key that was answered would then be absent. So the index of the last synced entry
+// is also kept in a file of its own, and a database that has less is refused.
 //
 // The mark follows the entry's own sync, so it is never too high. It is written a
 // moment later and not synced, since either would slow every write. It outlives the

@@ -16,14 +16,17 @@ import (
 	"github.com/onceward/onceward/internal/fault"
 )
 
-// Check opens the database in dir without changing it, verifies the checksum of every
-// block of its tables, and passes it to use. If logged, it must have its write-ahead
-// log. The caller sees to it that nobody has the database open.
+// Check opens the database in dir without changing it, verifies the checksums of its
+// manifest and of every block of its tables, and passes it to use. If logged, it must
+// have its write-ahead log. The caller sees to it that nobody has the database open.
 func Check(ctx context.Context, fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error {
 	if logged {
 		if err := checkLog(fs, dir); err != nil {
 			return err
 		}
+	}
+	if err := checkManifest(fs, dir); err != nil {
+		return err
 	}
 	latch := fault.NewLatch()
 	return latch.Guard(func() error {

@@ -23,8 +23,11 @@ func Open(dir string, opts *pebble.Options, latch *fault.Latch, log *slog.Logger
 			return nil, err
 		}
 	}
+	if err := checkManifest(opts.FS, dir); err != nil {
+		return nil, err
+	}
 	stop, logs := &failStop{latch: latch}, &keptLogsFS{FS: opts.FS}
-	opts.FS = failStopFS{zeroedLogsFS{bufferedTablesFS{markersLastFS{logs}}}, stop}
+	opts.FS = failStopFS{zeroedLogsFS{bufferedTablesFS{summedManifestsFS{markersLastFS{logs}}}}, stop}
 	opts.FormatMajorVersion = format
 	opts.Logger = logger{log, stop}
 	opts.AddEventListener(pebble.EventListener{

@@ -18,7 +18,7 @@ type markersLastFS struct{ vfs.FS }
 func (fs markersLastFS) Unwrap() vfs.FS { return fs.FS }
 
 func (fs markersLastFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if strings.HasPrefix(fs.PathBase(name), "marker.manifest.") {
+	if strings.HasPrefix(fs.PathBase(name), "marker."+manifestMarker+".") {
 		if err := durable.SyncDir(fs.FS, fs.PathDir(name)); err != nil {
 			return nil, err
 		}

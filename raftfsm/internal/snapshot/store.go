@@ -8,6 +8,7 @@ package snapshot
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,10 +16,12 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/internal/lsm"
 )
 
 // What a snapshot's directory holds.
@@ -29,6 +32,9 @@ const (
 
 // Store is a [raft.SnapshotStore].
 type Store struct {
+	// BeforeSend, if set before Raft starts, can refuse that a snapshot become a stream.
+	BeforeSend func(*Snapshot) error
+
 	fs  vfs.FS
 	dir string
 
@@ -148,6 +154,21 @@ func (s *Store) swap(temp string, next *Snapshot) (old *Snapshot, err error) {
 // Checkpoint returns the directory of the snapshot's Pebble checkpoint.
 func (s *Snapshot) Checkpoint() string { return s.store.fs.PathJoin(s.path(), checkpointDir) }
 
+// Check reads all of the snapshot, and fails if a file is missing or damaged.
+func (s *Snapshot) Check(ctx context.Context) error {
+	for _, file := range s.Manifest.Files {
+		path := s.store.fs.PathJoin(s.Checkpoint(), file.Name)
+		info, err := s.store.fs.Stat(path)
+		if err != nil {
+			return err
+		}
+		if info.Size() != file.Size {
+			return fmt.Errorf("%s is damaged: it has %d bytes, and had %d", path, info.Size(), file.Size)
+		}
+	}
+	return lsm.Check(ctx, s.store.fs, s.Checkpoint(), false, func(*pebble.DB) error { return nil })
+}
+
 func (s *Snapshot) path() string { return s.store.fs.PathJoin(s.store.dir, s.id) }
 
 func (s *Snapshot) raftMeta() *raft.SnapshotMeta {
@@ -172,30 +193,4 @@ func (s *Snapshot) release() {
 	if doomed := s.path() + durable.TempSuffix; unused && durable.Rename(s.store.fs, s.path(), doomed) == nil {
 		_ = s.store.fs.RemoveAll(doomed)
 	}
-}
-
-// Reader keeps a snapshot on disk until it is closed, and reads it as a stream.
-type Reader struct {
-	*Snapshot
-	stream  *io.PipeReader // made by the first Read; a restore needs none
-	packing sync.WaitGroup
-}
-
-func (r *Reader) Read(p []byte) (int, error) {
-	if r.stream == nil {
-		var w *io.PipeWriter
-		r.stream, w = io.Pipe()
-		r.packing.Go(func() { w.CloseWithError(pack(w, r.store.fs, r.Checkpoint(), r.Manifest)) })
-	}
-	return r.stream.Read(p)
-}
-
-// Close implements [io.Closer].
-func (r *Reader) Close() error {
-	if r.stream != nil {
-		_ = r.stream.Close()
-		r.packing.Wait()
-	}
-	r.release()
-	return nil
 }

@@ -1,0 +1,37 @@
+package snapshot
+
+import (
+	"io"
+	"sync"
+)
+
+// Reader keeps a snapshot on disk until it is closed, and reads it as a stream.
+type Reader struct {
+	*Snapshot
+	stream  *io.PipeReader // made by the first Read; a restore needs none
+	packing sync.WaitGroup
+}
+
+func (r *Reader) Read(p []byte) (int, error) {
+	if r.stream == nil {
+		if vet := r.store.BeforeSend; vet != nil {
+			if err := vet(r.Snapshot); err != nil {
+				return 0, err
+			}
+		}
+		var w *io.PipeWriter
+		r.stream, w = io.Pipe()
+		r.packing.Go(func() { w.CloseWithError(pack(w, r.store.fs, r.Checkpoint(), r.Manifest)) })
+	}
+	return r.stream.Read(p)
+}
+
+// Close implements [io.Closer].
+func (r *Reader) Close() error {
+	if r.stream != nil {
+		_ = r.stream.Close()
+		r.packing.Wait()
+	}
+	r.release()
+	return nil
+}
