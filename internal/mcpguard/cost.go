@@ -15,7 +15,7 @@ import (
 // under a union. So its walk is rehearsed first, on a budget.
 //
 // Each subschema that meets a part of the value may make a message that quotes that
-// part, and each level above it copies the message.
+// part and its own demands, and each level above it copies the message.
 const (
 	maxValidationBytes = 64 << 20
 	messageBytes       = 64
@@ -60,6 +60,8 @@ func (r *rehearsal) visit(schema, value any, in scope) {
 
 	for name, argument := range keywords {
 		switch name {
+		case "enum", "const", "pattern", "required", "dependentRequired":
+			r.budget -= in.depth * size(argument)
 		case "$ref", "$dynamicRef":
 			r.follow(argument, value, in)
 		case "allOf", "anyOf", "oneOf", "not", "if", "then", "else":

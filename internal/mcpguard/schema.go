@@ -2,6 +2,8 @@ package mcpguard
 
 import (
 	"encoding/json"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -11,11 +13,14 @@ import (
 
 // validate checks value against schema, and says whether it could. It fetches nothing.
 func validate(schema, value []byte) (checked bool, _ error) {
-	var parsed jsonschema.Schema
 	var untyped, instance any
-	if json.Unmarshal(schema, &untyped) != nil || json.Unmarshal(value, &instance) != nil ||
-		json.Unmarshal(jsonobject.Value(withoutMultiples(untyped)), &parsed) != nil {
+	if json.Unmarshal(schema, &untyped) != nil || json.Unmarshal(value, &instance) != nil {
 		return false, nil //nolint:nilerr // the fault is not known to be the value's
+	}
+	var loosened loosening
+	var parsed jsonschema.Schema
+	if loosened.apply(untyped); loosened.dropped && loosened.negates || json.Unmarshal(jsonobject.Value(untyped), &parsed) != nil {
+		return false, nil //nolint:nilerr // as above
 	}
 	switch draft := parsed.Schema; {
 	case strings.Contains(draft, "json-schema.org/draft-07/"):
@@ -33,21 +38,37 @@ func validate(schema, value []byte) (checked bool, _ error) {
 	return true, resolved.Validate(instance)
 }
 
-// withoutMultiples takes out multipleOf, which the library checks in binary floating
-// point. By that, 19.99 is no multiple of 0.01.
-func withoutMultiples(schema any) any {
+// loosening takes out of a schema what the library cannot judge: multipleOf, which it
+// checks in binary floating point, so that 19.99 is no multiple of 0.01; and a pattern
+// that Go cannot compile, such as one that looks ahead.
+type loosening struct {
+	dropped bool
+	negates bool // a subschema that admits more may then make the whole admit less
+}
+
+func (l *loosening) apply(schema any) {
 	switch schema := schema.(type) {
 	case map[string]any:
-		if _, isKeyword := schema["multipleOf"].(float64); isKeyword {
-			delete(schema, "multipleOf")
-		}
-		for _, member := range schema {
-			withoutMultiples(member)
+		for name, member := range schema {
+			if beyondLibrary(name, member) {
+				l.dropped = true
+				delete(schema, name)
+			}
+			l.negates = l.negates || slices.Contains([]string{"not", "oneOf", "if", "maxContains"}, name)
+			l.apply(member)
 		}
 	case []any:
 		for _, element := range schema {
-			withoutMultiples(element)
+			l.apply(element)
 		}
 	}
-	return schema
+}
+
+func beyondLibrary(keyword string, argument any) bool {
+	if pattern, ok := argument.(string); ok && keyword == "pattern" {
+		_, err := regexp.Compile(pattern)
+		return err != nil
+	}
+	_, isNumber := argument.(float64)
+	return isNumber && keyword == "multipleOf"
 }

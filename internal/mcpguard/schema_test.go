@@ -16,6 +16,10 @@ func TestASchemaRefusesOnlyWhatItSurelyForbids(t *testing.T) {
 		{`{` + price, `{"price":"19.99"}`, true},
 		{`{"$schema":"http://json-schema.org/draft-07/schema#",` + price, `{"price":"19.99"}`, true},
 		{`{"$schema":"http://json-schema.org/draft-04/schema#",` + price, `{"price":"19.99"}`, false},
+		{`{"oneOf":[{"multipleOf":2},{"multipleOf":3}]}`, `4`, false},
+		{`{"not":{"pattern":"^(?!a)"}}`, `"a"`, false},
+		{`{"properties":{"n":{"type":"number"},"email":{"pattern":"^(?!\\.).+@"}}}`, `{"n":"x"}`, true},
+		{`{"pattern":"^a"}`, `"b"`, true},
 		{`{"$ref":"https://schemas.invalid/price"}`, `{}`, false},
 		{``, `{}`, false},
 	} {
@@ -80,6 +84,7 @@ func TestNoValueMakesValidationCostly(t *testing.T) {
 		{`{"type":"object","properties":{"not":{"$ref":"#"}}}`, `{"not":`, `}`},
 		{`{"type":"array","prefixItems":[{"$ref":"#"}]}`, `[`, `]`},
 		{`{"anyOf":[` + list + `,` + list + `]}`, `[`, `]`},
+		{`{"anyOf":[` + list + `,` + list + `,{"enum":["` + strings.Repeat("x", 8<<10) + `"]}]}`, `[`, `]`},
 	} {
 		for depth := 1; depth < 10_000; depth += 1 + depth/2 {
 			var before, after runtime.MemStats
