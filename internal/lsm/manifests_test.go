@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/onceward/onceward/internal/durable"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/testkit"
 )
@@ -97,4 +99,16 @@ func TestADamagedChecksumSaysNothingAgainstTheManifest(t *testing.T) {
 			must(t, errors.Join(os.WriteFile(path, data, 0o600), checkManifest(vfs.Default, dir)))
 		}
 	}
+}
+
+func FuzzAChecksumIsReadAsWrittenOrNotAtAll(f *testing.F) {
+	f.Add((&manifestSum{size: 70, crc: 1, name: "MANIFEST-000001"}).encode())
+	f.Add(make([]byte, 17))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		disk := vfs.NewMem()
+		must(t, durable.Create(disk, sumFile, strings.NewReader(string(data))))
+		if sum, err := readSum(disk, ""); err != nil || sum != (manifestSum{}) && !bytes.HasPrefix(data, sum.encode()) {
+			t.Errorf("got %+v, %v", sum, err)
+		}
+	})
 }
