@@ -14,7 +14,6 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/atomicfile"
-	"github.com/onceward/onceward/internal/httpapi"
 )
 
 const backupTimeout = 30 * time.Second
@@ -71,7 +70,7 @@ func runBackup(cmd *cobra.Command, flags *storeFlags, path string) error {
 // printSummary says what a command has done, and to which records.
 func printSummary(w io.Writer, asJSON bool, did string, s api.Summary) (err error) {
 	if asJSON {
-		_, err = w.Write(httpapi.Marshal(s))
+		_, err = w.Write(jsonFor(w, s))
 		return failed(err)
 	}
 	records := humanize.Comma(int64(s.Records)) + " " + english.PluralWord(s.Records, "record", "")

@@ -126,7 +126,7 @@ func (l *listCommand) print(w io.Writer, records []api.Record) error {
 	}
 	for _, r := range records {
 		if l.json {
-			_, _ = t.out.Write(httpapi.Marshal(httpapi.RecordOf(r))) // Flush reports it
+			_, _ = t.out.Write(jsonFor(w, httpapi.RecordOf(r))) // Flush reports it
 			continue
 		}
 		t.row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"), cmp.Or(formatToken(r.Token), "-"),

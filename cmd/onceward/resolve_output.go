@@ -11,7 +11,6 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
-	"github.com/onceward/onceward/internal/httpapi"
 )
 
 // resolveOutput prints what came of each decision, and counts them.
@@ -64,7 +63,7 @@ func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
 	words = append(words, o.describe(report.Outcome))
 	switch {
 	case o.json:
-		_, _ = o.cmd.OutOrStdout().Write(httpapi.Marshal(resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, o.dryRun}))
+		_, _ = o.cmd.OutOrStdout().Write(jsonFor(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, o.dryRun}))
 	case report.Reason != "":
 		o.clearBar()
 		fmt.Fprintln(o.cmd.ErrOrStderr(), strings.Join(append(words, printable(report.Reason)), ": "))

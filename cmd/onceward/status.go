@@ -18,7 +18,6 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/httpapi"
 )
 
 func newStatus() *cobra.Command {
@@ -157,7 +156,7 @@ func crossCheck(nodes []nodeStatus) {
 func printStatus(w io.Writer, nodes []nodeStatus, asJSON bool) error {
 	if asJSON {
 		for _, node := range nodes {
-			if _, err := w.Write(httpapi.Marshal(node)); err != nil {
+			if _, err := w.Write(jsonFor(w, node)); err != nil {
 				return err
 			}
 		}
