@@ -14,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/datadir"
 )
 
 func open(t *testing.T, dir string, opts engine.Options) *api.Store {
@@ -74,6 +75,13 @@ func TestAnUnusableDirectoryIsRefused(t *testing.T) {
 			return errors.Join(err, os.WriteFile(path, []byte(strings.Replace(string(data), from, to, 1)), 0o600))
 		}
 	}
+	asNode := func(dir string) error {
+		d, err := datadir.Existing(dir)
+		if err != nil {
+			return err
+		}
+		return errors.Join(d.Reset(datadir.Cluster), d.Close())
+	}
 	remove := func(pattern string) func(string) error {
 		return func(dir string) error {
 			paths, err := filepath.Glob(filepath.Join(dir, pattern))
@@ -88,7 +96,8 @@ func TestAnUnusableDirectoryIsRefused(t *testing.T) {
 		remedy string
 	}{
 		"newer format":     {edit(`"format": 1`, `"format": 2, "mode": {}`), "use a newer onceward"},
-		"another mode":     {edit("standalone", "cluster"), "belongs to a node of a cluster"},
+		"another mode":     {asNode, "belongs to a node of a cluster"},
+		"no cluster id":    {edit("cluster_id", "cluster_ie"), "is damaged"},
 		"damaged identity": {edit("{", ""), "is damaged"},
 		"no identity":      {remove("onceward.json"), "is not a onceward data directory"},
 		"no state":         {remove("state"), "open the state"},

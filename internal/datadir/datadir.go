@@ -7,13 +7,11 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -22,9 +20,6 @@ import (
 
 	"github.com/onceward/onceward/internal/durable"
 )
-
-// format is the version of the directory as a whole.
-const format = 1
 
 const (
 	identityFile = "onceward.json"
@@ -36,39 +31,6 @@ const StateDir = "state"
 
 // ErrInUse is in the error of [Open] if another has the directory's lock.
 var ErrInUse = errors.New("in use")
-
-// Mode is how a directory is used.
-type Mode string
-
-// The modes of a directory.
-const (
-	Standalone Mode = "standalone"
-	Cluster    Mode = "cluster"
-
-	// Restored has records and no cluster. Its first use makes it one of the above.
-	Restored Mode = "restored"
-
-	// These are on their way to Restored, and must not be used if they never got there.
-	Restoring  Mode = "restoring"
-	Recovering Mode = "recovering"
-)
-
-// Identity is what a directory says of itself.
-type Identity struct {
-	Format int    `json:"format"`
-	Mode   Mode   `json:"mode"`
-	NodeID string `json:"node_id"`
-
-	// ClusterID is set last, when everything else has been created and before
-	// anything is answered. From then on missing files are an error.
-	ClusterID string `json:"cluster_id,omitempty"`
-
-	// In a cluster: this node's name, the founders' node ids by name, and
-	// what keeps the entries of the log.
-	Name     string            `json:"name,omitempty"`
-	Founders map[string]string `json:"founders,omitempty"`
-	LogStore string            `json:"log_store,omitempty"`
-}
 
 // Dir is a locked data directory.
 type Dir struct {
@@ -213,15 +175,8 @@ func (d *Dir) load(mode Mode) error {
 	} else if err != nil {
 		return err
 	}
-	// A newer format may have changed any field but this one.
-	var version struct{ Format int }
-	if json.Unmarshal(data, &version) == nil && version.Format > format {
-		return fmt.Errorf("%s has data format %d, and this release reads up to %d; use a newer onceward", d.path, version.Format, format)
-	}
-	id := &d.identity
-	modes := []Mode{Standalone, Cluster, Restored, Restoring, Recovering}
-	if err := json.Unmarshal(data, id); err != nil || id.Format < 1 || id.NodeID == "" || !slices.Contains(modes, id.Mode) {
-		return fmt.Errorf("%s is damaged; put back a copy of it, or use another directory", path)
+	if d.identity, err = decodeIdentity(data); err != nil {
+		return fmt.Errorf("%s %w", path, err)
 	}
 	return nil
 }
@@ -231,11 +186,7 @@ func (d *Dir) Identity() Identity { return d.identity }
 
 // Save replaces the identity durably.
 func (d *Dir) Save(id Identity) error {
-	data, err := json.MarshalIndent(id, "", "  ")
-	if err != nil {
-		return err
-	}
-	if err := durable.Replace(vfs.Default, d.Path(identityFile), bytes.NewReader(append(data, '\n'))); err != nil {
+	if err := durable.Replace(vfs.Default, d.Path(identityFile), bytes.NewReader(id.encode())); err != nil {
 		return fmt.Errorf("write the data directory's identity: %w", err)
 	}
 	d.identity = id
