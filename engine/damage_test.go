@@ -3,6 +3,8 @@ package engine_test
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -60,5 +62,35 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 				t.Error("no damage was found")
 			}
 		})
+	}
+}
+
+// Pebble starts a new log as each memtable fills, and its first few are small.
+func TestALostLogIsRefusedThoughLaterOnesAreThere(t *testing.T) {
+	const keys = 40
+	dir := t.TempDir()
+	store := open(t, dir, engine.Options{})
+	for i := range keys {
+		do(t, store, api.Mark{Key: fmt.Sprint(i), Result: noise(50 << 10)}, api.Claimed)
+		_, err := store.List(t.Context(), api.List{Limit: 1}) // which writes out the journal
+		must(t, err)
+	}
+	testkit.AwaitMark(t, filepath.Join(dir, "state", "highwater"), keys)
+	logs, _ := fs.Glob(os.DirFS(dir), "state/*/*.log")
+	if len(logs) < 3 {
+		t.Fatalf("it has the logs %v", logs)
+	}
+	for _, log := range logs[:len(logs)-1] {
+		killed := testkit.CopyDir(t, dir)
+		must(t, os.Remove(filepath.Join(killed, log)))
+		if _, err := engine.Check(t.Context(), killed); err == nil {
+			t.Errorf("without %s, Check passes", log)
+		}
+		for range 2 {
+			if store, err := engine.Open(killed, engine.Options{}); err == nil {
+				t.Errorf("without %s, it opens", log)
+				must(t, store.Close())
+			}
+		}
 	}
 }

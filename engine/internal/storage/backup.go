@@ -66,7 +66,7 @@ func fill(ctx context.Context, db *pebble.DB, from *backup.Reader) (backup.End, 
 	}
 	var last []byte
 	end, err := from.Each(func(key, value []byte) error {
-		if bytes.Compare(key, last) <= 0 || space(key[0]) == journalSpace {
+		if bytes.Compare(key, last) <= 0 || space(key[0]) < metaSpace {
 			return errors.New("the backup has a key out of place")
 		}
 		last = append(last[:0], key...)

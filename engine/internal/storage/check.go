@@ -28,6 +28,9 @@ func Check(ctx context.Context, cfg machine.Config) (api.Summary, error) {
 	}
 	a := audit{seed: maphash.MakeSeed()}
 	err = lsm.Check(ctx, cfg.FS, cfg.FS.PathJoin(cfg.Dir, name), cfg.Sync, func(db *pebble.DB) (err error) {
+		if _, err := lastLink(db); err != nil {
+			return err
+		}
 		if a.state, err = newReader(db); err != nil {
 			return err
 		}
@@ -90,7 +93,7 @@ func (a *audit) pair(key, value []byte) error {
 	in, rest := space(key[0]), key[1:]
 	name, named := parseName(rest)
 	switch {
-	case in == metaSpace && len(rest) == 0:
+	case in == metaSpace && len(rest) == 0, in == linkSpace && len(rest) == indexSize:
 		return nil
 	case in == journalSpace && len(rest) == indexSize:
 		return a.entry(binary.BigEndian.Uint64(rest), value)

@@ -21,6 +21,7 @@ type space byte
 
 const (
 	journalSpace space = 'j' // j index          → an entry that is newer than the rest
+	linkSpace    space = 'l' // l index          → nothing; for index 0 and the last write
 	metaSpace    space = 'm' // m                → StoredMeta
 	openSpace    space = 'o' // o name           → nothing; one for each open record
 	recordSpace  space = 'r' // r name           → StoredRecord; if settled, a stub with its state and expiry
@@ -49,6 +50,8 @@ func parseName(encoded []byte) (rules.Name, bool) {
 func journalKey(index uint64) []byte {
 	return binary.BigEndian.AppendUint64(journalSpace.start(), index)
 }
+
+func linkKey(index uint64) []byte { return binary.BigEndian.AppendUint64(linkSpace.start(), index) }
 
 func appendExpiryPrefix(buf []byte, at clock.Time) []byte {
 	return binary.BigEndian.AppendUint64(append(buf, byte(expirySpace)), uint64(at))

@@ -43,6 +43,7 @@ type Machine struct {
 	changing sync.Mutex
 	buffer   *buffer
 	writing  sync.WaitGroup // the write that was started last
+	link     uint64         // the last write's; the next has it to itself
 
 	// mu guards what readers see.
 	mu    sync.RWMutex
@@ -89,6 +90,9 @@ func (m *Machine) openDB(dir string) (err error) {
 		return err
 	}
 	at, err := loadMeta(m.db)
+	if err == nil {
+		m.link, err = lastLink(m.db)
+	}
 	if err == nil {
 		m.buffer = newBuffer(at, m.cfg.Sync)
 		err = m.replayJournal()

@@ -353,14 +353,19 @@ func (h *history) checkStored(t *rapid.T) {
 	equal(t, "the keys in Pebble", h.scan(t), want)
 }
 
-// scan returns every key in Pebble, with its value if it is in an index.
+// scan returns every key in Pebble but the links, with its value if it is in an index.
 func (h *history) scan(t *rapid.T) map[string]string {
 	must(t, h.machine.catchUp())
+	_, err := lastLink(h.machine.db)
+	must(t, err)
 	iter, err := h.machine.db.NewIter(nil)
 	must(t, err)
 	stored := map[string]string{}
 	for iter.First(); iter.Valid(); iter.Next() {
 		key, value := string(iter.Key()), string(iter.Value())
+		if space(key[0]) == linkSpace {
+			continue
+		}
 		if in := space(key[0]); in == metaSpace || in == recordSpace || in == expirySpace {
 			value = ""
 		}

@@ -108,10 +108,11 @@ func scanEnded(ctx context.Context) error {
 	return fault.Ended(ctx, api.AppliedNo)
 }
 
-// eachPair passes on every key and value of a state, and counts the records.
+// eachPair passes on every key and value of a state, and counts the records. It leaves
+// out the links, which depend on when this machine happened to write.
 func (m *Machine) eachPair(ctx context.Context, state *reader, use func(key, value []byte) error) (records int, _ error) {
 	iter := state.byName
-	for iter.First(); iter.Valid(); iter.Next() {
+	for iter.SeekGE(metaSpace.start()); iter.Valid(); iter.Next() {
 		if ctx.Err() != nil {
 			return 0, scanEnded(ctx)
 		}

@@ -39,6 +39,10 @@ func (m *Machine) startWrite() error {
 // that drives the machine has those entries.
 func (m *Machine) commit(changes *changeSet) error {
 	w := writer{batch: m.db.NewBatch(pebble.WithInitialSizeBytes(changes.bytes), pebble.WithMaxRetainedSizeBytes(2*maxBufferBytes))}
+	if m.cfg.Sync {
+		w.link(m.link, changes.Index)
+		m.link = changes.Index
+	}
 	w.add(changes)
 	if w.err == nil {
 		w.check(w.batch.Commit(pebble.NoSync))
