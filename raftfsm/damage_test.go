@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -72,8 +73,8 @@ func TestDamageToEitherOfBoltsRootsIsRefused(t *testing.T) {
 // truncate its log. Then it harms the snapshot's last file of that pattern.
 func (c cluster) harmSnapshots(pattern string, harm func(path string) error) {
 	t := c[0].t
-	for _, prefix := range []string{"early", "late"} {
-		c[0].markEach(prefix, 5, api.Claimed)
+	for range 2 {
+		c[0].markEach(rand.Text(), 5, api.Claimed)
 		c.wantSameState()
 		for _, n := range c {
 			r := n.replica().raft
@@ -113,6 +114,11 @@ func TestADamagedSnapshotIsTakenAgainAndNotSent(t *testing.T) {
 			c[2].wipe()
 			c[2].start()
 			c.wantSameState()
+
+			c.harmSnapshots(pattern, harm) // the first time is not held against it
+			c[2].wipe()
+			c[2].start()
+			c.wantSameState()
 		})
 	}
 }
@@ -144,4 +150,15 @@ func TestANodeStopsOnASnapshotThatHasLessThanItClaims(t *testing.T) {
 	c[2].wipe()
 	c[2].start()
 	c[2].awaitFailure("it should have entry")
+}
+
+func TestANodeThatHasLostItsSnapshotSaysSo(t *testing.T) {
+	c := startCluster(t)
+	c.harmSnapshots("*", func(string) error { return nil })
+	c[0].stop()
+	must(t, os.RemoveAll(filepath.Join(c[0].dir, snapshotsDir)))
+	for range 2 { // the first has closed what it opened
+		_, err := Open(c[0].dir, c[0].opts)
+		wantError(t, err, "the snapshot before it, is missing")
+	}
 }

@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -13,7 +14,6 @@ import (
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/pipeline"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
-	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
 const (
@@ -99,18 +99,27 @@ func (r *replica) startRaft(truncator *truncator) (err error) {
 	if err := r.finishInstall(); err != nil {
 		return errors.Join(err, r.storage.close())
 	}
-	vetter := &vetter{latch: n.latch, logger: n.opts.Logger, retake: truncator.request}
-	r.snapshots.BeforeSend = func(snap *snapshot.Snapshot) error { return vetter.vet(n.life, snap) }
-	cfg := n.raftConfig()
-	tcp := newTCPTransport(newRaftStreams(n.network, r.self), cfg.Logger)
-	transport := newTransport(tcp, n.opts.ElectionTimeout, r.stable, &r.laggards)
+	cfg, streams := n.raftConfig(), newRaftStreams(n.network, r.self)
+	vetter := &vetter{life: n.life, streams: streams, latch: n.latch, logger: n.opts.Logger, retake: truncator.request}
+	transport := newTransport(newTCPTransport(streams, cfg.Logger), n.opts.ElectionTimeout, r.stable, &r.laggards, vetter)
 	r.stable.MayReturnEarly = transport.awaitsSyncOf
 	machine := &fsm{storage: r.storage, latch: n.latch, truncator: truncator, proposals: &r.proposals, maxVersion: n.opts.maxVersion}
-	if r.raft, err = raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, transport); err != nil {
+	if r.raft, err = r.newRaft(cfg, machine, transport); err != nil {
 		return errors.Join(err, transport.Close(), r.storage.close())
 	}
 	transport.raft.Store(r.raft)
 	return nil
+}
+
+// newRaft is [raft.NewRaft], which panics if the log does not follow on from the snapshot.
+func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM, transport raft.Transport) (_ *raft.Raft, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%s is damaged: a part of its log, or the snapshot before it, is missing (%v); "+
+				"empty the directory, and the node joins as a new member", r.node.dir.Path(""), p)
+		}
+	}()
+	return raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, transport)
 }
 
 // report answers a probe.

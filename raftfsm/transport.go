@@ -36,6 +36,7 @@ type transport struct {
 	electionTimeout time.Duration
 	log             *logstore.Store
 	laggards        *laggards
+	vetter          *vetter
 	raft            atomic.Pointer[raft.Raft] // set once Raft exists
 
 	rpcs    chan raft.RPC
@@ -55,9 +56,9 @@ func newTCPTransport(streams raft.StreamLayer, logger hclog.Logger) *raft.Networ
 	})
 }
 
-func newTransport(tcp *raft.NetworkTransport, electionTimeout time.Duration, log *logstore.Store, laggards *laggards) *transport {
+func newTransport(tcp *raft.NetworkTransport, electionTimeout time.Duration, log *logstore.Store, laggards *laggards, vetter *vetter) *transport {
 	t := &transport{
-		NetworkTransport: tcp, electionTimeout: electionTimeout, log: log, laggards: laggards,
+		NetworkTransport: tcp, electionTimeout: electionTimeout, log: log, laggards: laggards, vetter: vetter,
 		rpcs: make(chan raft.RPC), closed: make(chan struct{}),
 	}
 	tcp.SetHeartbeatHandler(t.passHeartbeat)
@@ -154,7 +155,10 @@ func (t *transport) InstallSnapshot(
 	id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader,
 ) error {
 	t.laggards.needs(id, req.LastLogIndex+1)
-	err := t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
+	err := t.vetter.vet(to, data)
+	if err == nil {
+		err = t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
+	}
 	if err != nil || !resp.Success {
 		t.laggards.lost(id)
 	}

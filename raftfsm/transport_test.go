@@ -23,7 +23,7 @@ func deliver(t *testing.T, req raft.AppendEntriesRequest) (got []*raft.AppendEnt
 	for i := range ends {
 		tcp, err := raft.NewTCPTransport("127.0.0.1:0", nil, 1, testkit.Patience, io.Discard)
 		must(t, err)
-		ends[i] = newTransport(tcp, DefaultElectionTimeout, new(logstore.Store), new(laggards))
+		ends[i] = newTransport(tcp, DefaultElectionTimeout, new(logstore.Store), new(laggards), nil)
 		defer ends[i].Close()
 		defer tcp.CloseStreams()
 	}

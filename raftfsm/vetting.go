@@ -2,8 +2,12 @@ package raftfsm
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"log/slog"
 	"sync/atomic"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
@@ -12,23 +16,40 @@ import (
 // vetter keeps a damaged snapshot from being sent. Nothing else reads a snapshot, and
 // its damage would become that of each node that joined.
 type vetter struct {
-	latch  *fault.Latch
-	logger *slog.Logger
-	retake func()
+	life    context.Context
+	streams raft.StreamLayer
+	latch   *fault.Latch
+	logger  *slog.Logger
+	retake  func()
 
-	damaged atomic.Pointer[snapshot.Snapshot] // the first that was
+	damaged atomic.Pointer[snapshot.Snapshot] // since one last passed
 }
 
-// vet has the first damaged snapshot taken again. A second stops the node, since the
+// vet checks the snapshot behind data. That may take longer than a member keeps a silent
+// connection, so call it before there is one.
+//
+// A damaged snapshot is taken again. If the next is damaged too the node stops, since the
 // two share their tables with its state.
-func (v *vetter) vet(ctx context.Context, snap *snapshot.Snapshot) error {
-	err := snap.Check(ctx)
-	switch {
-	case err == nil || ctx.Err() != nil:
-	case v.damaged.CompareAndSwap(nil, snap):
-		v.logger.Error("the snapshot is damaged, and will be taken again", "error", err)
+func (v *vetter) vet(to raft.ServerAddress, data io.Reader) error {
+	own, ok := data.(*snapshot.Reader)
+	if !ok {
+		return fmt.Errorf("cannot check a %T", data)
+	}
+	// Raft goes on trying a member that is down, which is not worth reading it all for.
+	conn, err := v.streams.Dial(to, rpcTimeout)
+	if err != nil {
+		return err
+	}
+	_ = conn.Close()
+
+	switch err = own.Check(v.life); {
+	case err == nil:
+		v.damaged.Store(nil)
+	case v.life.Err() != nil:
+	case v.damaged.CompareAndSwap(nil, own.Snapshot):
+		v.logger.Error("the snapshot is damaged or cannot be read, and will be taken again", "error", err.Error())
 		v.retake()
-	case v.damaged.Load() != snap:
+	case v.damaged.Load() != own.Snapshot:
 		return v.latch.Trip(err)
 	}
 	return err

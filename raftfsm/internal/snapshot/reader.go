@@ -14,11 +14,6 @@ type Reader struct {
 
 func (r *Reader) Read(p []byte) (int, error) {
 	if r.stream == nil {
-		if vet := r.store.BeforeSend; vet != nil {
-			if err := vet(r.Snapshot); err != nil {
-				return 0, err
-			}
-		}
 		var w *io.PipeWriter
 		r.stream, w = io.Pipe()
 		r.packing.Go(func() { w.CloseWithError(pack(w, r.store.fs, r.Checkpoint(), r.Manifest)) })

@@ -32,9 +32,6 @@ const (
 
 // Store is a [raft.SnapshotStore].
 type Store struct {
-	// BeforeSend, if set before Raft starts, can refuse that a snapshot become a stream.
-	BeforeSend func(*Snapshot) error
-
 	fs  vfs.FS
 	dir string
 
