@@ -4,9 +4,10 @@ package raftfsm
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"runtime/debug"
-	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -39,10 +40,11 @@ func installHooks(o *Options, dir string) {
 			return nil
 		}
 		stall()
-		// A node's own snapshots begin with the same call, from elsewhere.
-		if op.Kind == errorfs.OpMkdirAll && bytes.Contains(debug.Stack(), []byte("installSnapshot")) {
-			if text, err := os.ReadFile(dir + faulthook.Crash); err == nil && os.Remove(dir+faulthook.Crash) == nil {
-				count, _ := strconv.ParseInt(string(text), 10, 64)
+		if stage, ok := stageBegunBy(op); ok {
+			var wanted faulthook.Stage
+			var count int64
+			text, _ := os.ReadFile(dir + faulthook.Crash)
+			if _, err := fmt.Sscan(string(text), &wanted, &count); err == nil && wanted == stage && os.Remove(dir+faulthook.Crash) == nil {
 				untilCrash.Store(count)
 			}
 		}
@@ -54,4 +56,19 @@ func installHooks(o *Options, dir string) {
 		}
 		return nil
 	}))
+}
+
+// stageBegunBy looks at the stack, since a node's own snapshots and its first database
+// begin with the same calls.
+func stageBegunBy(op errorfs.Op) (faulthook.Stage, bool) {
+	within := func(function string) bool { return bytes.Contains(debug.Stack(), []byte(function)) }
+	switch {
+	case op.Kind == errorfs.OpMkdirAll && within("installSnapshot"):
+		return faulthook.Receive, true
+	case op.Kind == errorfs.OpMkdirAll && within("storage.clone"):
+		return faulthook.Clone, true
+	case op.Kind == errorfs.OpCreate && strings.Contains(op.Path, "marker.current.") && within("(*Machine).Restore"):
+		return faulthook.Switch, true
+	}
+	return 0, false
 }

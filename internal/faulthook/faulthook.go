@@ -17,9 +17,22 @@ const (
 	// Stall blocks the node's writes for as long as it exists.
 	Stall = ".stall"
 
-	// Crash holds a number. When the node next receives a snapshot it removes
-	// the file, and kills itself after that many operations on its files.
+	// Crash holds a [Stage] and a number. When the node next reaches that stage it
+	// removes the file, and kills itself after that many operations on its files.
 	Crash = ".crash"
+)
+
+// Stage is a part of installing a snapshot. Crashes are counted from each, since a count
+// from the first alone would not get past the files of a large one.
+type Stage int
+
+// The stages, in order.
+const (
+	Receive Stage = iota
+	Clone         // into the next database
+	Switch        // to that database
+
+	Stages = iota
 )
 
 // CrashMessage is what a node logs as it kills itself.

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -152,9 +151,9 @@ func (n *Node) SkewClock(offset time.Duration) (undo func()) {
 func (n *Node) StallDisk() (undo func()) { return n.hook(faulthook.Stall, "") }
 
 // CrashInInstall has the node kill itself, that many operations on its files into
-// the next snapshot that it receives. It is started again at once.
-func (n *Node) CrashInInstall(operations int) (undo func()) {
-	return n.hook(faulthook.Crash, strconv.Itoa(operations))
+// that stage of the next snapshot that it receives. It is started again at once.
+func (n *Node) CrashInInstall(stage faulthook.Stage, operations int) (undo func()) {
+	return n.hook(faulthook.Crash, fmt.Sprint(stage, operations))
 }
 
 // Crashes returns how often CrashInInstall has had its effect.

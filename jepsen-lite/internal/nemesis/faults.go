@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/faulthook"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
@@ -143,8 +144,8 @@ func (s *scene) skew(victim int, ahead bool) {
 	s.hold("%s by %s", s.cast[victim].Name, duration.Format(offset))
 }
 
-// installOperations is about how many times an install writes to the disk.
-const installOperations = 60
+// stageOperations is fewer than an install writes to the disk from the start of any stage.
+const stageOperations = 20
 
 // forceSnapshot keeps a follower down until the leader's log has left it behind,
 // and then has it crash while it installs the snapshot. Other faults may keep
@@ -164,7 +165,7 @@ func (s *scene) forceSnapshot() {
 	}
 	s.wantProgress()
 	crashes := victim.Crashes()
-	defer victim.CrashInInstall(1 + s.IntN(installOperations))()
+	defer victim.CrashInInstall(faulthook.Stage(s.IntN(faulthook.Stages)), 1+s.IntN(stageOperations))()
 	restart()
 	s.await(s.ctx, 2*longest, func() bool { return victim.Crashes() > crashes })
 }
