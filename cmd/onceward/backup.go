@@ -70,7 +70,7 @@ func runBackup(cmd *cobra.Command, flags *storeFlags, path string) error {
 // printSummary says what a command has done, and to which records.
 func printSummary(w io.Writer, asJSON bool, did string, s api.Summary) (err error) {
 	if asJSON {
-		_, err = w.Write(jsonFor(w, s))
+		err = printJSON(w, s)
 		return failed(err)
 	}
 	records := humanize.Comma(int64(s.Records)) + " " + english.PluralWord(s.Records, "record", "")

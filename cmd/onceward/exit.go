@@ -84,7 +84,7 @@ func report(cmd *cobra.Command, err error) int {
 	fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", message)
 	// A bad flag stops the parser before it comes to those after it.
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON || cmd.Flags().Lookup("json") != nil && !cmd.Flags().Changed("json") && slices.Contains(os.Args, "--json") {
-		_, _ = cmd.OutOrStdout().Write(jsonFor(cmd.OutOrStdout(), httpapi.Result{Error: new(httpapi.ProblemOf(problem))}))
+		_ = printJSON(cmd.OutOrStdout(), httpapi.Result{Error: new(httpapi.ProblemOf(problem))})
 	}
 
 	switch {

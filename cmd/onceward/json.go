@@ -10,13 +10,17 @@ import (
 	"github.com/onceward/onceward/internal/httpapi"
 )
 
-// jsonFor returns v as a line of JSON that is fit to be written to w.
-func jsonFor(w io.Writer, v any) []byte {
-	line := httpapi.Marshal(v)
+func printJSON(w io.Writer, v any) error {
+	_, err := w.Write(marshalFor(w)(v))
+	return err
+}
+
+// marshalFor returns what makes lines of JSON that are fit to be written to w.
+func marshalFor(w io.Writer) func(any) []byte {
 	if isTerminal(w) {
-		return printableJSON(line)
+		return func(v any) []byte { return printableJSON(httpapi.Marshal(v)) }
 	}
-	return line
+	return httpapi.Marshal
 }
 
 // printableJSON escapes what JSON allows in a string, but a terminal would act on or hide.

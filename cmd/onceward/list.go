@@ -120,13 +120,13 @@ func eachPageByAge(ctx context.Context, store *api.Store, list api.List, use fun
 }
 
 func (l *listCommand) print(w io.Writer, records []api.Record) error {
-	t := newTable(w)
+	t, marshal := newTable(w), marshalFor(w)
 	if l.printed == 0 && !l.json && len(records) > 0 {
 		t.row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "AGE", "NOTE")
 	}
 	for _, r := range records {
 		if l.json {
-			_, _ = t.out.Write(jsonFor(w, httpapi.RecordOf(r))) // Flush reports it
+			_, _ = t.out.Write(marshal(httpapi.RecordOf(r))) // Flush reports it
 			continue
 		}
 		t.row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"), cmp.Or(formatToken(r.Token), "-"),

@@ -79,7 +79,7 @@ func onMembers(cmd *cobra.Command, act memberAction) *cobra.Command {
 				fmt.Fprintf(cmd.ErrOrStderr(), "onceward: with under three voters, the cluster survives the loss of none\n")
 			}
 			if flags.json {
-				_, err = cmd.OutOrStdout().Write(jsonFor(cmd.OutOrStdout(), httpapi.Members{Members: members}))
+				err = printJSON(cmd.OutOrStdout(), httpapi.Members{Members: members})
 				return failed(err)
 			}
 			t := newTable(cmd.OutOrStdout())

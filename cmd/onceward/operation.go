@@ -132,7 +132,7 @@ func readResult(flags *pflag.FlagSet, from io.Reader) ([]byte, error) {
 func (o *operation) print(w io.Writer, answer api.Answer) (err error) {
 	switch {
 	case o.store.json:
-		_, err = w.Write(jsonFor(w, httpapi.AnswerOf(answer)))
+		err = printJSON(w, httpapi.AnswerOf(answer))
 	case o.field != "":
 		err = printField(w, answer, o.field)
 	default:

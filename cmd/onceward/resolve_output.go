@@ -63,7 +63,7 @@ func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
 	words = append(words, o.describe(report.Outcome))
 	switch {
 	case o.json:
-		_, _ = o.cmd.OutOrStdout().Write(jsonFor(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, o.dryRun}))
+		_ = printJSON(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, o.dryRun})
 	case report.Reason != "":
 		o.clearBar()
 		fmt.Fprintln(o.cmd.ErrOrStderr(), strings.Join(append(words, printable(report.Reason)), ": "))

@@ -156,7 +156,7 @@ func crossCheck(nodes []nodeStatus) {
 func printStatus(w io.Writer, nodes []nodeStatus, asJSON bool) error {
 	if asJSON {
 		for _, node := range nodes {
-			if _, err := w.Write(jsonFor(w, node)); err != nil {
+			if err := printJSON(w, node); err != nil {
 				return err
 			}
 		}
