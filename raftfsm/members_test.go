@@ -64,6 +64,8 @@ func TestANewMemberVotesOnlyOnceItHasCaughtUp(t *testing.T) {
 	n4.start()
 	n4.awaitProblem("it is not a member")
 
+	// A snapshot gives it every record, though its log cannot be written.
+	must(t, c.leader().replica().raft.Snapshot().Error())
 	n4.disk.Lock()
 	resume := sync.OnceFunc(n4.disk.Unlock)
 	defer resume()
@@ -72,7 +74,11 @@ func TestANewMemberVotesOnlyOnceItHasCaughtUp(t *testing.T) {
 			t.Fatal(got)
 		}
 	}
+	testkit.Eventually(t, "n4 has the snapshot's records", func() bool { return n4.replica().machine.Position().Index > 0 })
 	c.leader().awaitSurveys()
+	if m := c.leader().status().Members[3]; m.Voter || m.Health.AppliedIndex > 0 {
+		t.Fatalf("with an empty log, n4 has the vote %t and %+v", m.Voter, m.Health)
+	}
 	c.leader().awaitProblem("n4 is catching up")
 	c[0].awaitMembers("n1 n2 n3 n4?")
 	resume()

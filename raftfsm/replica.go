@@ -122,12 +122,13 @@ func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM, transport raft.Tra
 	return raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, transport)
 }
 
-// report answers a probe.
+// report answers a probe. The machine has a snapshot's records before the log has taken
+// it in, and may be ahead of it after a restart, so the one that is behind counts.
 func (r *replica) report() *peer.Report {
 	return &peer.Report{
 		Term:         r.raft.CurrentTerm(),
 		Wall:         int64(clock.Of(r.node.opts.wall())),
-		AppliedIndex: r.machine.Position().Index,
+		AppliedIndex: min(r.machine.Position().Index, r.raft.AppliedIndex()),
 		MaxVersion:   r.node.opts.maxVersion,
 		NoSpace:      r.node.space.Read().Low,
 	}
