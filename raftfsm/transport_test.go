@@ -1,11 +1,16 @@
 package raftfsm
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"net"
+	"os"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/testkit"
@@ -70,5 +75,41 @@ func TestLargeEntriesAreSentAFewAtATime(t *testing.T) {
 	}
 	if want := []string{"2 after 7:1, commit 9", "1 after 9:3, commit 10", "2 after 10:4, commit 10"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// countedStreams counts its dials, and connects each to a member that hangs up.
+type countedStreams struct {
+	raft.StreamLayer
+	dials int
+}
+
+func (*countedStreams) Accept() (net.Conn, error) { return nil, net.ErrClosed }
+func (*countedStreams) Close() error              { return nil }
+
+func (s *countedStreams) Dial(raft.ServerAddress, time.Duration) (net.Conn, error) {
+	s.dials++
+	conn, member := net.Pipe()
+	return conn, member.Close()
+}
+
+// A member ends a connection that is silent for as long as a large snapshot's check takes.
+func TestASnapshotIsCheckedBeforeRaftConnectsToSendIt(t *testing.T) {
+	c := startCluster(t)
+	c.harmSnapshots("OPTIONS-*", os.Remove)
+	n := c[0]
+	metas, err := n.replica().snapshots.List()
+	must(t, err)
+	_, damaged, err := n.replica().snapshots.Open(metas[0].ID)
+	must(t, err)
+	defer damaged.Close()
+
+	forRaft := new(countedStreams)
+	vetter := &vetter{life: t.Context(), streams: new(countedStreams), logger: n.opts.Logger, retake: func() {}}
+	sender := newTransport(newTCPTransport(forRaft, hclog.NewNullLogger()), DefaultElectionTimeout, nil, new(laggards), vetter)
+	defer sender.Close()
+	err = sender.InstallSnapshot("b", "b", new(raft.InstallSnapshotRequest), new(raft.InstallSnapshotResponse), damaged)
+	if !errors.Is(err, os.ErrNotExist) || forRaft.dials > 0 {
+		t.Errorf("Raft dialled %d times, and got %v", forRaft.dials, err)
 	}
 }
