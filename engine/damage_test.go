@@ -66,7 +66,7 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 }
 
 // Pebble starts a new log as each memtable fills, and its first few are small.
-func TestALostLogIsRefusedThoughLaterOnesAreThere(t *testing.T) {
+func TestAStoreThatLacksALogIsRefusedUntilItIsPutBack(t *testing.T) {
 	const keys = 40
 	dir := t.TempDir()
 	store := open(t, dir, engine.Options{})
@@ -80,9 +80,9 @@ func TestALostLogIsRefusedThoughLaterOnesAreThere(t *testing.T) {
 	if len(logs) < 3 {
 		t.Fatalf("it has the logs %v", logs)
 	}
-	for _, log := range logs[:len(logs)-1] {
-		killed := testkit.CopyDir(t, dir)
-		must(t, os.Remove(filepath.Join(killed, log)))
+	for _, log := range logs {
+		killed, aside := testkit.CopyDir(t, dir), filepath.Join(t.TempDir(), "aside")
+		must(t, os.Rename(filepath.Join(killed, log), aside))
 		if _, err := engine.Check(t.Context(), killed); err == nil {
 			t.Errorf("without %s, Check passes", log)
 		}
@@ -91,6 +91,11 @@ func TestALostLogIsRefusedThoughLaterOnesAreThere(t *testing.T) {
 				t.Errorf("without %s, it opens", log)
 				must(t, store.Close())
 			}
+		}
+		must(t, os.Rename(aside, filepath.Join(killed, log)))
+		mended := open(t, killed, engine.Options{})
+		for i := range keys {
+			do(t, mended, api.Mark{Key: fmt.Sprint(i)}, api.Replay)
 		}
 	}
 }

@@ -16,10 +16,9 @@ import (
 	"github.com/onceward/onceward/internal/fault"
 )
 
-// Check opens the database in dir without changing it, verifies the checksums of its
-// manifest and of every block of its tables, and passes it to use. If logged, it must
-// have its write-ahead log. The caller sees to it that nobody has the database open.
-func Check(ctx context.Context, fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error {
+// Read opens the database in dir without changing it, and passes it to use. If logged, it
+// must have its write-ahead log. The caller sees to it that nobody has the database open.
+func Read(fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error {
 	if logged {
 		if err := checkLog(fs, dir); err != nil {
 			return err
@@ -34,19 +33,27 @@ func Check(ctx context.Context, fs vfs.FS, dir string, logged bool, use func(*pe
 			FS: unlockedFS{fs}, ReadOnly: true, Logger: logger{slog.New(slog.DiscardHandler), &failStop{latch: latch}},
 			EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}}, // the read fails too
 		}
-		opts.EnsureDefaults()
 		db, err := pebble.Open(dir, opts)
 		if err != nil {
 			return err
 		}
-		if err = checkTables(ctx, db, opts, dir); err == nil {
-			err = use(db)
-		}
-		return cmp.Or(err, db.Close())
+		return cmp.Or(use(db), db.Close())
 	})
 }
 
-func checkTables(ctx context.Context, db *pebble.DB, opts *pebble.Options, dir string) error {
+// Check is [Read], but first verifies the checksum of every block of the tables.
+func Check(ctx context.Context, fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error {
+	return Read(fs, dir, logged, func(db *pebble.DB) error {
+		if err := checkTables(ctx, db, fs, dir); err != nil {
+			return err
+		}
+		return use(db)
+	})
+}
+
+func checkTables(ctx context.Context, db *pebble.DB, fs vfs.FS, dir string) error {
+	opts := &pebble.Options{FS: fs}
+	opts.EnsureDefaults()
 	levels, err := db.SSTables()
 	if err != nil {
 		return err

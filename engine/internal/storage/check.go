@@ -14,7 +14,6 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/highwater"
 	"github.com/onceward/onceward/internal/lsm"
 	"github.com/onceward/onceward/internal/machine"
 )
@@ -28,7 +27,7 @@ func Check(ctx context.Context, cfg machine.Config) (api.Summary, error) {
 	}
 	a := audit{seed: maphash.MakeSeed()}
 	err = lsm.Check(ctx, cfg.FS, cfg.FS.PathJoin(cfg.Dir, name), cfg.Sync, func(db *pebble.DB) (err error) {
-		if _, err := lastLink(db); err != nil {
+		if err := checkNoneLost(db, cfg); err != nil {
 			return err
 		}
 		if a.state, err = newReader(db); err != nil {
@@ -39,7 +38,7 @@ func Check(ctx context.Context, cfg machine.Config) (api.Summary, error) {
 	if err != nil {
 		return api.Summary{}, err
 	}
-	return a.summary, highwater.Check(cfg.FS, cfg.HighWater(), a.summary.Index)
+	return a.summary, nil
 }
 
 // audit checks that every value can be read, and that the indexes are exact.

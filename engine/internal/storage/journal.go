@@ -61,6 +61,26 @@ func (m *Machine) replayJournal() (err error) {
 	return m.write()
 }
 
+// lastEntry returns the index that a replay of the journal would end at. It fails at a gap.
+func lastEntry(db *pebble.DB) (_ uint64, err error) {
+	at, err := loadMeta(db)
+	if err != nil {
+		return 0, err
+	}
+	iter, err := db.NewIter(&pebble.IterOptions{LowerBound: journalSpace.start(), UpperBound: journalSpace.end()})
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, iter.Close()) }()
+	last := at.Index
+	for iter.First(); iter.Valid(); iter.Next() {
+		if last++; binary.BigEndian.Uint64(iter.Key()[1:]) != last {
+			return 0, errLostWrite
+		}
+	}
+	return last, nil
+}
+
 // decodeJournaled reads the entry at index, which must follow the one at last.
 func decodeJournaled(index, last uint64, data []byte) (machine.Entry, error) {
 	entry, err := machine.DecodeEntry(index, data, machine.Version)

@@ -3,8 +3,12 @@ package storage
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/onceward/onceward/internal/highwater"
+	"github.com/onceward/onceward/internal/machine"
 )
 
 // Links show that no write is missing from the middle of Pebble's write-ahead logs.
@@ -14,7 +18,24 @@ import (
 // Each write of a machine that syncs replaces the last one's link with its own, and
 // the first also leaves link 0 for good. A lost write leaves a third link, or no link 0.
 
-var errLostWrite = errors.New("it is damaged: one of its .log files has been lost or cut short, and the records in it; restore a backup")
+const logRemedy = "if a .log file has been moved, put it back, or else restore a backup"
+
+var errLostWrite = errors.New("it is damaged: one of its .log files is missing or cut short; " + logRemedy)
+
+// checkNoneLost fails if db lacks a write, in the middle of its logs or at their end.
+func checkNoneLost(db *pebble.DB, cfg machine.Config) error {
+	if _, err := lastLink(db); err != nil {
+		return err
+	}
+	index, err := lastEntry(db)
+	if err != nil {
+		return err
+	}
+	if err := highwater.Check(cfg.FS, cfg.HighWater(), index); err != nil {
+		return fmt.Errorf("%w; %s", err, logRemedy)
+	}
+	return nil
+}
 
 // link adds to a write the change from the link at last, or from none if that is zero.
 func (w *writer) link(last, next uint64) {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/lsm"
 	"github.com/onceward/onceward/internal/machine"
 )
 
@@ -61,7 +62,15 @@ func Open(cfg machine.Config) (*Machine, error) {
 		if m.generations, err = openGenerations(cfg); err != nil {
 			return err
 		}
-		if err = m.openDB(m.generations.current()); err != nil {
+		dir := m.generations.current()
+		if cfg.Sync && !cfg.Create {
+			// Opened for writing, Pebble would pass over a missing log for good.
+			err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return checkNoneLost(db, cfg) })
+		}
+		if err == nil {
+			err = m.openDB(dir)
+		}
+		if err != nil {
 			return errors.Join(err, m.generations.close())
 		}
 		return nil
