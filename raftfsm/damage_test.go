@@ -73,6 +73,7 @@ func TestDamageToEitherOfBoltsRootsIsRefused(t *testing.T) {
 // truncate its log. Then it harms the snapshot's last file of that pattern.
 func (c cluster) harmSnapshots(pattern string, harm func(path string) error) {
 	t := c[0].t
+	c[0].awaitMembers("n1 n2 n3") // Raft takes none while they change
 	for range 2 {
 		c[0].markEach(rand.Text(), 5, api.Claimed)
 		c.wantSameState()
@@ -121,6 +122,17 @@ func TestADamagedSnapshotIsTakenAgainAndNotSent(t *testing.T) {
 			c.wantSameState()
 		})
 	}
+}
+
+// Raft takes no snapshot until it has applied an entry, and none commits without the follower.
+func TestADamagedSnapshotIsTakenAgainByALeaderThatHasAppliedNothing(t *testing.T) {
+	c := startCluster(t)
+	c[2].stop()
+	c[0].do(api.Mark{Key: "k"}, api.Claimed)
+	c[:2].harmSnapshots("MANIFEST-*", changeLastByte)
+	c.stop()
+	cluster{c[0], c[2]}.start()
+	c[2].do(api.Mark{Key: "k"}, api.Replay)
 }
 
 func TestADamagedTableStopsItsNodeAndSpreadsToNoOther(t *testing.T) {

@@ -100,7 +100,7 @@ func (r *replica) startRaft(truncator *truncator) (err error) {
 		return errors.Join(err, r.storage.close())
 	}
 	cfg, streams := n.raftConfig(), newRaftStreams(n.network, r.self)
-	vetter := &vetter{life: n.life, streams: streams, latch: n.latch, logger: n.opts.Logger, retake: truncator.request}
+	vetter := &vetter{life: n.life, streams: streams, latch: n.latch, logger: n.opts.Logger, checkpoint: r.machine.Checkpoint}
 	transport := newTransport(newTCPTransport(streams, cfg.Logger), n.opts.ElectionTimeout, r.stable, &r.laggards, vetter)
 	r.stable.MayReturnEarly = transport.awaitsSyncOf
 	machine := &fsm{storage: r.storage, latch: n.latch, truncator: truncator, proposals: &r.proposals, maxVersion: n.opts.maxVersion}

@@ -105,7 +105,7 @@ func TestASnapshotIsCheckedBeforeRaftConnectsToSendIt(t *testing.T) {
 	defer damaged.Close()
 
 	forRaft := new(countedStreams)
-	vetter := &vetter{life: t.Context(), streams: new(countedStreams), logger: n.opts.Logger, retake: func() {}}
+	vetter := &vetter{life: t.Context(), streams: new(countedStreams), logger: n.opts.Logger, checkpoint: n.replica().machine.Checkpoint}
 	sender := newTransport(newTCPTransport(forRaft, hclog.NewNullLogger()), DefaultElectionTimeout, nil, new(laggards), vetter)
 	defer sender.Close()
 	err = sender.InstallSnapshot("b", "b", new(raft.InstallSnapshotRequest), new(raft.InstallSnapshotResponse), damaged)

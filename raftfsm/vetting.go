@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -16,11 +17,11 @@ import (
 // vetter keeps a damaged snapshot from being sent. Nothing else reads a snapshot, and
 // its damage would become that of each node that joined.
 type vetter struct {
-	life    context.Context
-	streams raft.StreamLayer
-	latch   *fault.Latch
-	logger  *slog.Logger
-	retake  func()
+	life       context.Context
+	streams    raft.StreamLayer
+	latch      *fault.Latch
+	logger     *slog.Logger
+	checkpoint func(dir string) (uint64, error)
 
 	damaged atomic.Pointer[snapshot.Snapshot] // since one last passed
 }
@@ -48,7 +49,11 @@ func (v *vetter) vet(to raft.ServerAddress, data io.Reader) error {
 	case v.life.Err() != nil:
 	case v.damaged.CompareAndSwap(nil, own.Snapshot):
 		v.logger.Error("the snapshot is damaged or cannot be read, and will be taken again", "error", err.Error())
-		v.retake()
+		// Raft would not take one before it has applied an entry, which may need this member.
+		if failed := own.Retake(v.checkpoint); failed != nil {
+			v.damaged.Store(nil)
+			return errors.Join(err, failed)
+		}
 	case v.damaged.Load() != own.Snapshot:
 		return v.latch.Trip(err)
 	}

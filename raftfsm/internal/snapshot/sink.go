@@ -39,6 +39,20 @@ func (s *Store) Create(
 	return sink, durable.MkdirAll(s.fs, sink.temp())
 }
 
+// Retake replaces the snapshot with one of the same entry, which [Sink.Fill] fills.
+func (s *Snapshot) Retake(checkpoint func(dir string) (uint64, error)) error {
+	meta := s.raftMeta()
+	created, err := s.store.Create(meta.Version, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, nil)
+	if err != nil {
+		return err
+	}
+	sink := created.(*Sink)
+	if sink.Fill(checkpoint) == nil && sink.meta.Manifest.AppliedIndex < s.Manifest.AppliedIndex {
+		sink.err = errors.New("the state is older than the snapshot")
+	}
+	return sink.Close()
+}
+
 // ID implements [raft.SnapshotSink].
 func (s *Sink) ID() string { return s.id }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward/internal/durable"
 )
@@ -42,14 +43,18 @@ func create(t *testing.T, s *Store, index uint64) *Sink {
 func take(t *testing.T, s *Store, index uint64) error {
 	t.Helper()
 	sink := create(t, s, index)
-	must(t, sink.Fill(func(dir string) (uint64, error) {
+	must(t, sink.Fill(checkpointAt(s, index+2)))
+	return sink.Close()
+}
+
+func checkpointAt(s *Store, applied uint64) func(string) (uint64, error) {
+	return func(dir string) (uint64, error) {
 		err := durable.MkdirAll(s.fs, dir)
 		for name, text := range files {
 			err = errors.Join(err, durable.Create(s.fs, s.fs.PathJoin(dir, name), strings.NewReader(text)))
 		}
-		return index + 2, errors.Join(err, durable.SyncDir(s.fs, dir))
-	}))
-	return sink.Close()
+		return applied, errors.Join(err, durable.SyncDir(s.fs, dir))
+	}
 }
 
 func stream(t *testing.T, s *Store) []byte {
@@ -137,4 +142,17 @@ func TestOnlyTheNewestIsKeptOnceItsReadersAreDone(t *testing.T) {
 		t.Errorf("the newest is now %d", s.Newest().Index)
 	}
 	wantStored(t, s, 1)
+}
+
+func TestASnapshotIsRetakenOnlyFromAStateThatHasAllOfIt(t *testing.T) {
+	s := open(t, vfs.NewMem())
+	must(t, take(t, s, 7))
+	first := s.Newest()
+	if err := first.Retake(checkpointAt(s, 8)); err == nil || s.Newest() != first {
+		t.Errorf("it had entry 9, and was retaken at 8: %v", err)
+	}
+	must(t, first.Retake(checkpointAt(s, 9)))
+	if again := s.Newest(); again == first || !proto.Equal(again.Meta, first.Meta) {
+		t.Errorf("%v was retaken as %v", first.Meta, again.Meta)
+	}
 }
