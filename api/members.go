@@ -27,6 +27,10 @@ type Health struct {
 	Lag          uint64 `json:"lag"` // entries that the leader has applied, and it has not
 	NoSpace      bool   `json:"no_space"`
 
+	// Behind is set while it answers and does not keep up: it has yet to catch up since
+	// it was last silent, or it is seconds late.
+	Behind bool `json:"behind"`
+
 	// ClockOffsetSeconds is how far its clock is ahead of the members' median.
 	ClockOffsetSeconds float64 `json:"clock_offset_seconds"`
 

@@ -23,6 +23,9 @@ const (
 	probesInFlight  = 2
 
 	entriesPerAppend = 16 // few, because each is a batch
+
+	// A leader that is closed waits this many election timeouts for its entries to commit.
+	drainTimeouts = 10
 )
 
 // replica is a node that has joined its cluster: Raft, and all that runs on it.
@@ -33,6 +36,7 @@ type replica struct {
 	self      peer.Member
 	raft      *raft.Raft
 	stopRaft  func() raft.Future
+	transport *transport
 	prober    *peer.Prober
 	leaderLog *leaderLog
 	pipeline  *pipeline.Pipeline
@@ -101,13 +105,13 @@ func (r *replica) startRaft(truncator *truncator) (err error) {
 	}
 	cfg, streams := n.raftConfig(), newRaftStreams(n.network, r.self)
 	vetter := &vetter{life: n.life, streams: streams, latch: n.latch, logger: n.opts.Logger, checkpoint: r.machine.Checkpoint}
-	transport := newTransport(newTCPTransport(streams, cfg.Logger), n.opts.ElectionTimeout, r.stable, &r.laggards, vetter)
-	r.stable.MayReturnEarly = transport.awaitsSyncOf
+	r.transport = newTransport(newTCPTransport(streams, cfg.Logger), n.opts.ElectionTimeout, r.stable, &r.laggards, vetter)
+	r.stable.MayReturnEarly = r.transport.awaitsSyncOf
 	machine := &fsm{storage: r.storage, latch: n.latch, truncator: truncator, proposals: &r.proposals, maxVersion: n.opts.maxVersion}
-	if r.raft, err = r.newRaft(cfg, machine, transport); err != nil {
-		return errors.Join(err, transport.Close(), r.storage.close())
+	if r.raft, err = r.newRaft(cfg, machine, r.transport); err != nil {
+		return errors.Join(err, r.transport.Close(), r.storage.close())
 	}
-	transport.raft.Store(r.raft)
+	r.transport.raft.Store(r.raft)
 	return nil
 }
 
@@ -137,8 +141,11 @@ func (r *replica) report() *peer.Report {
 // close runs once the node's life has ended. Raft may never answer what it was
 // asked before its shutdown, so everything that asks it is stopped first.
 func (r *replica) close() error {
+	// Followers that wait for a snapshot keep a leader in office, and commit nothing.
+	resign := time.AfterFunc(drainTimeouts*r.node.opts.ElectionTimeout, func() { r.transport.resigned.Store(true) })
 	r.background.Wait()
 	r.pipeline.Close()
+	resign.Stop()
 	r.handOver()
 	r.forwarder.close()
 

@@ -31,6 +31,7 @@ type roster struct {
 // survey is what the members said in one round of probes.
 type survey struct {
 	health   map[peer.Member]api.Health
+	paces    map[peer.Member]pace   // of those that answered
 	versions map[peer.Member]uint32 // the highest that each supports
 	applied  uint64                 // by the leader, when it asked
 	noSpace  bool                   // on a voter that answered
@@ -91,14 +92,18 @@ func (s *survey) fitToVote(m peer.Member, voters []peer.Member) bool {
 }
 
 func (r *replica) survey(members []peer.Member, last *survey) *survey {
-	s := &survey{health: map[peer.Member]api.Health{}, versions: map[peer.Member]uint32{}, applied: r.machine.Position().Index}
+	s := &survey{
+		health: map[peer.Member]api.Health{}, paces: map[peer.Member]pace{}, versions: map[peer.Member]uint32{},
+		applied: r.machine.Position().Index,
+	}
 	for _, m := range members {
 		s.health[m], s.versions[m] = api.Health{Silent: true, AppliedIndex: last.health[m].AppliedIndex}, last.versions[m]
 	}
 	began, voters, clocks := time.Now(), r.voters(), map[peer.Member]clock.Time{}
 	for reply := range r.ask(r.node.life, members) {
 		if m, report := reply.From, reply.Report; reply.Err == nil {
-			s.health[m], s.versions[m] = api.Health{AppliedIndex: report.AppliedIndex, NoSpace: report.NoSpace}, report.MaxVersion
+			s.paces[m], s.versions[m] = last.paces[m].after(began, s.applied, report.AppliedIndex), report.MaxVersion
+			s.health[m] = api.Health{AppliedIndex: report.AppliedIndex, Behind: !s.paces[m].keepsUp, NoSpace: report.NoSpace}
 			s.noSpace = s.noSpace || report.NoSpace && slices.Contains(voters, m)
 			clocks[m] = clock.Time(report.Wall).Add(-reply.Received.Sub(began))
 		}

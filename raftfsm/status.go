@@ -102,11 +102,7 @@ func (r *replica) describeMembers() []api.Member {
 	return members
 }
 
-// Past these, a member has a problem.
-const (
-	maxLag         = 5000 // entries
-	maxClockOffset = maxClockSkew / 2
-)
+const maxClockOffset = maxClockSkew / 2 // past which a member has a problem
 
 func problemOf(m api.Member, h api.Health) string {
 	switch {
@@ -118,7 +114,7 @@ func problemOf(m api.Member, h api.Health) string {
 		return "the disk of " + m.Name + " is nearly full, so new keys are refused"
 	case math.Abs(h.ClockOffsetSeconds) > maxClockOffset.Seconds():
 		return fmt.Sprintf("the clock of %s is off by %+.1fs", m.Name, h.ClockOffsetSeconds)
-	case !m.Voter || h.Lag > maxLag:
+	case !m.Voter || h.Behind:
 		return fmt.Sprintf("%s is catching up, %d entries behind", m.Name, h.Lag)
 	}
 	return ""

@@ -38,6 +38,7 @@ type transport struct {
 	laggards        *laggards
 	vetter          *vetter
 	raft            atomic.Pointer[raft.Raft] // set once Raft exists
+	resigned        atomic.Bool               // it appends no more, so that a leader steps down
 
 	rpcs    chan raft.RPC
 	closed  chan struct{}
@@ -115,6 +116,9 @@ func (t *transport) appendPart(
 	for {
 		if t.stalled() {
 			return errors.New("this node's disk has stalled")
+		}
+		if t.resigned.Load() {
+			return errors.New("this node is stopping, and could not commit its last entries")
 		}
 		err := pastStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })
 		switch {

@@ -469,11 +469,12 @@ components:
         health:
           type: object
           description: What the leader last heard from it; only the leader knows.
-          required: [silent, applied_index, lag, no_space, clock_offset_seconds]
+          required: [silent, applied_index, lag, behind, no_space, clock_offset_seconds]
           properties:
             silent: {type: boolean}
             applied_index: {type: integer, format: int64}
             lag: {type: integer, format: int64, description: Entries behind the leader.}
+            behind: {type: boolean, description: "It answers, and has yet to catch up or is seconds late."}
             no_space: {type: boolean}
             clock_offset_seconds: {type: number, description: From the members' median.}
             problem: {type: string}

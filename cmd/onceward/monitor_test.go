@@ -59,7 +59,7 @@ func TestATakeoverAndAFencedCommitAreLoggedAndCounted(t *testing.T) {
 	do(api.Commit{Key: key, Token: current, Result: []byte(secret)})
 	awaitMetrics(t, c.Addrs[leader], `takeovers_total 1`, `fenced_commits_total 1`, `records_in_doubt 0`, `is_leader 1`,
 		`operations_total.op="commit",outcome="stale". 1`, `call_duration_seconds_count.kind="write". 4`,
-		`member_lag_entries.member="n3". 0`, `member_clock_offset_seconds.member="n3". .*`)
+		`member_lag_entries.member="n3". 0`, `member_behind.member="n3". 0`, `member_clock_offset_seconds.member="n3". .*`)
 	wantDocumented(t, scrape(t, c.Addrs[leader]))
 
 	c.Nodes[leader].Stop(syscall.SIGTERM)

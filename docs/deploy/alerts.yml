@@ -48,7 +48,7 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: "Syncs on {{ $labels.instance }} take over 100 ms."}
       - alert: OncewardMemberBehind
-        expr: onceward_member_lag_entries > 5000
+        expr: onceward_member_behind == 1
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "{{ $labels.member }} does not keep up."}

@@ -54,6 +54,8 @@ var memberGauges = []gauge[api.Health]{
 		func(h *api.Health) float64 { return oneIf(!h.Silent) }),
 	ofMember("onceward_member_lag_entries", "Entries that the leader has applied, and the member has not.",
 		func(h *api.Health) float64 { return float64(h.Lag) }),
+	ofMember("onceward_member_behind", "1 if the member answers, and has yet to catch up or is seconds late.",
+		func(h *api.Health) float64 { return oneIf(h.Behind) }),
 	ofMember("onceward_member_clock_offset_seconds", "How far the member's clock is ahead of the members' median.",
 		func(h *api.Health) float64 { return h.ClockOffsetSeconds }),
 }

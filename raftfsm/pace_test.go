@@ -1,0 +1,66 @@
+package raftfsm
+
+import (
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/api"
+)
+
+func TestWhetherAMemberKeepsUp(t *testing.T) {
+	type report struct {
+		seconds        float64
+		leader, member uint64
+		keepsUp        bool
+	}
+	for name, reports := range map[string][]report{
+		"idle":          {{0, 7, 7, true}, {60, 7, 7, true}},
+		"just behind":   {{0, 100, 98, false}, {0.25, 200, 198, true}, {0.5, 300, 298, true}},
+		"a hiccup":      {{0, 7, 7, true}, {1, 8, 7, true}, {4, 9, 7, true}, {5, 10, 9, true}},
+		"stalled":       {{0, 7, 7, true}, {1, 8, 7, true}, {6.5, 8, 7, false}, {60, 8, 8, true}},
+		"by a snapshot": {{0, 50, 0, false}, {60, 900, 50, false}, {63, 950, 900, false}, {63.5, 960, 950, true}},
+	} {
+		var p pace
+		for _, r := range reports {
+			now := time.Unix(0, 0).Add(time.Duration(r.seconds * float64(time.Second)))
+			if p = p.after(now, r.leader, r.member); p.keepsUp != r.keepsUp {
+				t.Errorf("%s: wrong at %+v", name, r)
+			}
+		}
+	}
+}
+
+// strand leaves a follower that answers, and needs a snapshot that it cannot store.
+func (c cluster) strand() *testNode {
+	n := c.follower()
+	n.isolate(true)
+	c.without(n).outrun(n.replica().raft.LastIndex())
+	snapshots := n.running.Load().dir.Path(snapshotsDir)
+	must(n.t, os.RemoveAll(snapshots))
+	must(n.t, os.WriteFile(snapshots, nil, 0o600))
+	n.isolate(false)
+	return n
+}
+
+func TestAVoterThatLacksASnapshotIsAProblemHoweverFewEntriesThatIs(t *testing.T) {
+	c := startCluster(t, oftenSnapshots)
+	stranded := c.strand()
+	c.leader().awaitProblem(stranded.opts.Name + " is catching up")
+	for i, m := range c.leader().status().Members {
+		if i == slices.Index(c, stranded) && !m.Health.Behind {
+			t.Errorf("%s has %+v", m.Name, m.Health)
+		}
+	}
+}
+
+func TestALeaderThatCannotCommitStillCloses(t *testing.T) {
+	c := startCluster(t, oftenSnapshots)
+	stranded := c.strand()
+	leader := c.leader()
+	leader.awaitProblem(stranded.opts.Name + " is catching up")
+	c.without(leader).without(stranded).stop()
+	leader.wantUnavailable(api.Mark{Key: "k"})
+	leader.stop()
+}
