@@ -57,7 +57,8 @@ func TestAVoterThatLacksASnapshotIsAProblemHoweverFewEntriesThatIs(t *testing.T)
 }
 
 func TestALeaderThatCannotCommitStillCloses(t *testing.T) {
-	c := startCluster(t, oftenSnapshots)
+	// A wait of several such timeouts would outlast Close's own.
+	c := startCluster(t, oftenSnapshots, func(o *Options) { o.ElectionTimeout = 3 * time.Second })
 	stranded := c.strand()
 	leader := c.leader()
 	leader.awaitProblem(stranded.opts.Name + " is catching up")

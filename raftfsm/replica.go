@@ -24,8 +24,9 @@ const (
 
 	entriesPerAppend = 16 // few, because each is a batch
 
-	// A leader that is closed waits this many election timeouts for its entries to commit.
-	drainTimeouts = 10
+	// A leader that is closed waits this long for its entries to commit. It then takes
+	// an election timeout to step down, and Close gives up on the two after 30 s.
+	drainTimeout = 5 * time.Second
 )
 
 // replica is a node that has joined its cluster: Raft, and all that runs on it.
@@ -142,7 +143,7 @@ func (r *replica) report() *peer.Report {
 // asked before its shutdown, so everything that asks it is stopped first.
 func (r *replica) close() error {
 	// Followers that wait for a snapshot keep a leader in office, and commit nothing.
-	resign := time.AfterFunc(drainTimeouts*r.node.opts.ElectionTimeout, func() { r.transport.resigned.Store(true) })
+	resign := time.AfterFunc(drainTimeout, func() { r.transport.resigned.Store(true) })
 	r.background.Wait()
 	r.pipeline.Close()
 	resign.Stop()
