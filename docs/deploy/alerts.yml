@@ -51,7 +51,7 @@ groups:
         expr: onceward_member_behind == 1
         for: 10m
         labels: {severity: ticket}
-        annotations: {summary: "{{ $labels.member }} does not keep up."}
+        annotations: {summary: "{{ $labels.member }} does not keep up. Look at its log, its disk and its link to the leader."}
       - alert: OncewardClockOff
         expr: abs(onceward_member_clock_offset_seconds) > 1
         for: 10m
