@@ -12,7 +12,8 @@ func TestTheAPIPackagesLinkNeitherPebbleNorRaft(t *testing.T) {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
 	for dependency := range strings.FieldsSeq(string(out)) {
-		if strings.Contains(dependency, "pebble") || strings.Contains(dependency, "raft") || strings.HasSuffix(dependency, "/engine") {
+		if strings.Contains(dependency, "pebble") || strings.Contains(dependency, "raft") || strings.HasSuffix(dependency, "/engine") ||
+			strings.HasSuffix(dependency, "/internal/rules") {
 			t.Errorf("they import %s", dependency)
 		}
 	}

@@ -19,9 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/storage"
 	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/machine"
 )
 
 // Options adjusts [Open]. The zero value is ready to use.
@@ -79,15 +77,4 @@ func claimDir(d *datadir.Dir) error {
 	}
 	id.Mode, id.ClusterID = datadir.Standalone, datadir.NewID()
 	return d.Save(id)
-}
-
-// OpenMachine opens the bare state machine, for package raftfsm to drive with
-// its log. Its types are internal and may change, so it is no part of the
-// API that releases keep: other programs use [Open].
-func OpenMachine(cfg machine.Config) (machine.Machine, error) {
-	m, err := storage.Open(cfg)
-	if err != nil {
-		return nil, err
-	}
-	return m, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/highwater"
 	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/internal/metrics"
+	"github.com/onceward/onceward/internal/storage"
 )
 
 // localLog is the [pipeline.Log] of a machine that syncs each entry itself.
@@ -30,7 +31,7 @@ func openLocalLog(cfg machine.Config, wall func() time.Time, meters *metrics.Met
 	if wall == nil {
 		l.wall = time.Now
 	}
-	if l.machine, err = OpenMachine(cfg); err != nil {
+	if l.machine, err = storage.Open(cfg); err != nil {
 		return nil, err
 	}
 	at := l.machine.Position()

@@ -11,11 +11,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/storage"
 	"github.com/onceward/onceward/internal/backup"
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/storage"
 )
 
 // Restore writes a backup, from [api.Admin.Backup], into dir, which must be empty or

@@ -9,9 +9,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/machine"
+	statemachine "github.com/onceward/onceward/internal/storage"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
@@ -92,7 +92,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	}
 	s.stable.BeforeWrite = n.opts.beforeLogWrite
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
-	s.machine, err = engine.OpenMachine(machine.Config{
+	s.machine, err = statemachine.Open(machine.Config{
 		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create && id.Mode != datadir.Restored,
 		Latch: n.latch, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
 	})

@@ -23,9 +23,6 @@ const (
 	module = "github.com/onceward/onceward/"
 )
 
-// unpromised are exported only for another package of this module, as their comments say.
-var unpromised = []string{module + "engine.OpenMachine"}
-
 func TestCompatGo(t *testing.T) {
 	dependOnSources()
 	paths := slices.DeleteFunc(goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."), isInternal)
@@ -75,7 +72,7 @@ type goAPI struct {
 func goFeatures(pkg *types.Package) []string {
 	a := goAPI{pkg: pkg}
 	for _, name := range pkg.Scope().Names() {
-		if !token.IsExported(name) || slices.Contains(unpromised, pkg.Path()+"."+name) {
+		if !token.IsExported(name) {
 			continue
 		}
 		switch obj := pkg.Scope().Lookup(name).(type) {

@@ -163,9 +163,9 @@ func TestTheModelOwesNothingToTheEngine(t *testing.T) {
 	if err != nil || !strings.Contains(string(deps), "porcupine") {
 		t.Fatalf("got %s, %v", deps, err)
 	}
-	for dep := range strings.Lines(string(deps)) {
-		if strings.Contains(dep, "onceward/engine") || strings.Contains(dep, "onceward/raftfsm") {
-			t.Errorf("it imports %s", dep)
+	for _, pkg := range []string{"engine", "raftfsm", "internal/rules", "internal/storage"} {
+		if strings.Contains(string(deps), "onceward/"+pkg) {
+			t.Errorf("it imports %s", pkg)
 		}
 	}
 }

@@ -92,7 +92,7 @@ var ofStorage = []Mutant{
 		Name: "blind-batch", Bug: "a claim is blind to a grant in its own batch", CaughtBy: check.Linearizable,
 		edits: []edit{
 			{
-				"engine/internal/storage/apply.go", "decision := rules.Decide(op, facts)",
+				"internal/storage/apply.go", "decision := rules.Decide(op, facts)",
 				`decision := rules.Decide(op, facts)
 				if v := b.young.records.latest[facts.Record.Name]; decision.Outcome == api.InProgress && v != nil && v.index == b.Index && v.earlier == nil {
 					facts.Record = rules.Absent(facts.Record.Name)
@@ -104,21 +104,21 @@ var ofStorage = []Mutant{
 	{
 		Name: "sweep-reclaimed", Bug: "the sweep deletes a key that has been claimed anew", CaughtBy: check.Linearizable,
 		edits: []edit{
-			{"engine/internal/storage/write.go", "{ return u.wasExpiry }", "{ if u.to.State != api.StateAbsent { return 0 }; return u.wasExpiry }"},
-			{"engine/internal/storage/sweep.go", "!named.Settled() || named.Deadline != old.Deadline", "named.Deadline < 0"},
+			{"internal/storage/write.go", "{ return u.wasExpiry }", "{ if u.to.State != api.StateAbsent { return 0 }; return u.wasExpiry }"},
+			{"internal/storage/sweep.go", "!named.Settled() || named.Deadline != old.Deadline", "named.Deadline < 0"},
 		},
 	},
 	{
 		Name: "forgetful-filter", Bug: "the filter of names is built without those on disk",
 		Faults: under(history.Kill), CaughtBy: check.ReadBack,
-		edits: []edit{{"engine/internal/storage/filter.go", "m.eachName(ctx, next.add)", "ctx.Err()"}},
+		edits: []edit{{"internal/storage/filter.go", "m.eachName(ctx, next.add)", "ctx.Err()"}},
 	},
 	{
 		Name: "restore-merges", Bug: "a restore merges the snapshot into the old state",
 		Faults: under(history.Snapshot), CaughtBy: check.Replicas,
 		edits: []edit{
 			{
-				"engine/internal/storage/checkpoint.go", "if err := m.closeDB(); err != nil {",
+				"internal/storage/checkpoint.go", "if err := m.closeDB(); err != nil {",
 				`old := map[string]string{}
 				iter, _ := m.db.NewIter(&pebble.IterOptions{LowerBound: recordSpace.start(), UpperBound: expirySpace.end()})
 				for iter.First(); iter.Valid(); iter.Next() {
@@ -128,7 +128,7 @@ var ofStorage = []Mutant{
 				if err := m.closeDB(); err != nil {`,
 			},
 			{
-				"engine/internal/storage/checkpoint.go", "return m.openDB(m.generations.current())",
+				"internal/storage/checkpoint.go", "return m.openDB(m.generations.current())",
 				`if err := m.openDB(m.generations.current()); err != nil {
 					return err
 				}
@@ -150,7 +150,7 @@ var ofStorage = []Mutant{
 	},
 }
 
-const rulesFile = "engine/internal/rules/rules.go"
+const rulesFile = "internal/rules/rules.go"
 
 var ofRules = []Mutant{
 	{
@@ -175,6 +175,6 @@ var ofRules = []Mutant{
 	},
 	{
 		Name: "early-expiry", Bug: "a settled record expires a millisecond early", CaughtBy: check.Linearizable,
-		edits: []edit{{"engine/internal/rules/record.go", "case now < r.Deadline:", "case now < r.Deadline && (r.Open() || now < r.Deadline-1000):"}},
+		edits: []edit{{"internal/rules/record.go", "case now < r.Deadline:", "case now < r.Deadline && (r.Open() || now < r.Deadline-1000):"}},
 	},
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // write puts the buffer in the database. Call it between entries.

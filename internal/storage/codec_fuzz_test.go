@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 func FuzzDecodeRecord(f *testing.F) {

@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // publish shows readers the buffer. Call it between entries.

@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 const maxBufferBytes = 1 << 20

@@ -7,8 +7,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // maxSweepBytes ends a step of the sweep early when records are large.

@@ -12,10 +12,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/lsm"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // Check reads all of the state in cfg.Dir, which must not be open, and changes

@@ -10,7 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // A read that misses the caches waits for the disk, which serves many in about

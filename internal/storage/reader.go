@@ -6,7 +6,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 var errCorruptIndex = errors.New("the database is corrupt: a record's stub and its place by expiry disagree")

@@ -10,9 +10,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 func applyOps(t *testing.T, m *Machine, batches ...[]api.Op) [][]api.Result {

@@ -3,7 +3,7 @@ package storage
 import (
 	"sync"
 
-	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // maxLayerBytes is the size from which a layer takes no more. Two are kept.

@@ -5,8 +5,8 @@ import (
 	"cmp"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/rules"
 	"github.com/onceward/onceward/internal/wire"
 )
 

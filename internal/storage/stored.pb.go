@@ -5,7 +5,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: github.com/onceward/onceward/engine/internal/storage/stored.proto
+// source: github.com/onceward/onceward/internal/storage/stored.proto
 
 package storage
 
@@ -63,11 +63,11 @@ func (x StoredRecord_State) String() string {
 }
 
 func (StoredRecord_State) Descriptor() protoreflect.EnumDescriptor {
-	return file_github_com_onceward_onceward_engine_internal_storage_stored_proto_enumTypes[0].Descriptor()
+	return file_github_com_onceward_onceward_internal_storage_stored_proto_enumTypes[0].Descriptor()
 }
 
 func (StoredRecord_State) Type() protoreflect.EnumType {
-	return &file_github_com_onceward_onceward_engine_internal_storage_stored_proto_enumTypes[0]
+	return &file_github_com_onceward_onceward_internal_storage_stored_proto_enumTypes[0]
 }
 
 func (x StoredRecord_State) Number() protoreflect.EnumNumber {
@@ -76,7 +76,7 @@ func (x StoredRecord_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use StoredRecord_State.Descriptor instead.
 func (StoredRecord_State) EnumDescriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescGZIP(), []int{0, 0}
+	return file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescGZIP(), []int{0, 0}
 }
 
 // StoredRecord is a rules.Record. Its name is in the Pebble key.
@@ -102,7 +102,7 @@ type StoredRecord struct {
 
 func (x *StoredRecord) Reset() {
 	*x = StoredRecord{}
-	mi := &file_github_com_onceward_onceward_engine_internal_storage_stored_proto_msgTypes[0]
+	mi := &file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -114,7 +114,7 @@ func (x *StoredRecord) String() string {
 func (*StoredRecord) ProtoMessage() {}
 
 func (x *StoredRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_engine_internal_storage_stored_proto_msgTypes[0]
+	mi := &file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -127,7 +127,7 @@ func (x *StoredRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredRecord.ProtoReflect.Descriptor instead.
 func (*StoredRecord) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescGZIP(), []int{0}
+	return file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *StoredRecord) GetState() StoredRecord_State {
@@ -242,7 +242,7 @@ type StoredMeta struct {
 
 func (x *StoredMeta) Reset() {
 	*x = StoredMeta{}
-	mi := &file_github_com_onceward_onceward_engine_internal_storage_stored_proto_msgTypes[1]
+	mi := &file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -254,7 +254,7 @@ func (x *StoredMeta) String() string {
 func (*StoredMeta) ProtoMessage() {}
 
 func (x *StoredMeta) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_engine_internal_storage_stored_proto_msgTypes[1]
+	mi := &file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -267,7 +267,7 @@ func (x *StoredMeta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredMeta.ProtoReflect.Descriptor instead.
 func (*StoredMeta) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescGZIP(), []int{1}
+	return file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *StoredMeta) GetLayout() uint32 {
@@ -305,11 +305,11 @@ func (x *StoredMeta) GetSweptTo() int64 {
 	return 0
 }
 
-var File_github_com_onceward_onceward_engine_internal_storage_stored_proto protoreflect.FileDescriptor
+var File_github_com_onceward_onceward_internal_storage_stored_proto protoreflect.FileDescriptor
 
-const file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDesc = "" +
+const file_github_com_onceward_onceward_internal_storage_stored_proto_rawDesc = "" +
 	"\n" +
-	"Fgithub.com/onceward/onceward/engine/internal/storage/stored.proto\x12\x13onceward.storage.v1\"\xf8\x03\n" +
+	"?github.com/onceward/onceward/internal/storage/stored.proto\x12\x13onceward.storage.v1\"\xf8\x03\n" +
 	"\fStoredRecord\x12=\n" +
 	"\x05state\x18\x01 \x01(\x0e2'.onceward.storage.v1.StoredRecord.StateR\x05state\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x12\n" +
@@ -344,28 +344,28 @@ const file_github_com_onceward_onceward_engine_internal_storage_stored_prot
 	"\x05clock\x18\x03 \x01(\x03R\x05clock\x12\x1d\n" +
 	"\n" +
 	"last_token\x18\x04 \x01(\x04R\tlastToken\x12\x19\n" +
-	"\bswept_to\x18\x05 \x01(\x03R\asweptToB;Z9github.com/onceward/onceward/engine/internal/storageb\x06proto3"
+	"\bswept_to\x18\x05 \x01(\x03R\asweptToB4Z2github.com/onceward/onceward/internal/storageb\x06proto3"
 
 var (
-	file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescOnce sync.Once
-	file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescData []byte
+	file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescOnce sync.Once
+	file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescData []byte
 )
 
-func file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescGZIP() []byte {
-	file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescOnce.Do(func() {
-		file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDesc), len(file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDesc)))
+func file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescGZIP() []byte {
+	file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescOnce.Do(func() {
+		file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_internal_storage_stored_proto_rawDesc), len(file_github_com_onceward_onceward_internal_storage_stored_proto_rawDesc)))
 	})
-	return file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDescData
+	return file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescData
 }
 
-var file_github_com_onceward_onceward_engine_internal_storage_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_onceward_onceward_engine_internal_storage_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
-var file_github_com_onceward_onceward_engine_internal_storage_stored_proto_goTypes = []any{
+var file_github_com_onceward_onceward_internal_storage_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_github_com_onceward_onceward_internal_storage_stored_proto_goTypes = []any{
 	(StoredRecord_State)(0), // 0: onceward.storage.v1.StoredRecord.State
 	(*StoredRecord)(nil),    // 1: onceward.storage.v1.StoredRecord
 	(*StoredMeta)(nil),      // 2: onceward.storage.v1.StoredMeta
 }
-var file_github_com_onceward_onceward_engine_internal_storage_stored_proto_depIdxs = []int32{
+var file_github_com_onceward_onceward_internal_storage_stored_proto_depIdxs = []int32{
 	0, // 0: onceward.storage.v1.StoredRecord.state:type_name -> onceward.storage.v1.StoredRecord.State
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
@@ -374,27 +374,27 @@ var file_github_com_onceward_onceward_engine_internal_storage_stored_proto_
 	0, // [0:1] is the sub-list for field type_name
 }
 
-func init() { file_github_com_onceward_onceward_engine_internal_storage_stored_proto_init() }
-func file_github_com_onceward_onceward_engine_internal_storage_stored_proto_init() {
-	if File_github_com_onceward_onceward_engine_internal_storage_stored_proto != nil {
+func init() { file_github_com_onceward_onceward_internal_storage_stored_proto_init() }
+func file_github_com_onceward_onceward_internal_storage_stored_proto_init() {
+	if File_github_com_onceward_onceward_internal_storage_stored_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDesc), len(file_github_com_onceward_onceward_engine_internal_storage_stored_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_internal_storage_stored_proto_rawDesc), len(file_github_com_onceward_onceward_internal_storage_stored_proto_rawDesc)),
 			NumEnums:      1,
 			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_github_com_onceward_onceward_engine_internal_storage_stored_proto_goTypes,
-		DependencyIndexes: file_github_com_onceward_onceward_engine_internal_storage_stored_proto_depIdxs,
-		EnumInfos:         file_github_com_onceward_onceward_engine_internal_storage_stored_proto_enumTypes,
-		MessageInfos:      file_github_com_onceward_onceward_engine_internal_storage_stored_proto_msgTypes,
+		GoTypes:           file_github_com_onceward_onceward_internal_storage_stored_proto_goTypes,
+		DependencyIndexes: file_github_com_onceward_onceward_internal_storage_stored_proto_depIdxs,
+		EnumInfos:         file_github_com_onceward_onceward_internal_storage_stored_proto_enumTypes,
+		MessageInfos:      file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes,
 	}.Build()
-	File_github_com_onceward_onceward_engine_internal_storage_stored_proto = out.File
-	file_github_com_onceward_onceward_engine_internal_storage_stored_proto_goTypes = nil
-	file_github_com_onceward_onceward_engine_internal_storage_stored_proto_depIdxs = nil
+	File_github_com_onceward_onceward_internal_storage_stored_proto = out.File
+	file_github_com_onceward_onceward_internal_storage_stored_proto_goTypes = nil
+	file_github_com_onceward_onceward_internal_storage_stored_proto_depIdxs = nil
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // maxListScanBytes ends a page, full or not, so that a filter that few records

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 
-	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // layoutVersion covers the keys below and the values in stored.proto.
