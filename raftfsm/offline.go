@@ -34,7 +34,7 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 		if n.dir.Identity().LogStore == "" {
 			return nil
 		}
-		snapshots, err := snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir))
+		snapshots, err := snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.latch)
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,6 @@
 package raftfsm
 
 import (
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -33,16 +32,9 @@ func TestWhetherAMemberKeepsUp(t *testing.T) {
 	}
 }
 
-// strand leaves a follower that answers, and needs a snapshot that it cannot store.
+// strand leaves a follower that answers, and needs a snapshot that it never finishes storing.
 func (c cluster) strand() *testNode {
-	n := c.follower()
-	n.isolate(true)
-	c.without(n).outrun(n.replica().raft.LastIndex())
-	snapshots := n.running.Load().dir.Path(snapshotsDir)
-	must(n.t, os.RemoveAll(snapshots))
-	must(n.t, os.WriteFile(snapshots, nil, 0o600))
-	n.isolate(false)
-	return n
+	return c.needSnapshot(func() error { <-c[0].t.Context().Done(); return nil })
 }
 
 func TestAVoterThatLacksASnapshotIsAProblemHoweverFewEntriesThatIs(t *testing.T) {

@@ -39,6 +39,33 @@ func (c cluster) outrun(index uint64) {
 	})
 }
 
+// needSnapshot restarts a follower once the logs have moved on. Its disk calls onWrite
+// for each write of a snapshot.
+func (c cluster) needSnapshot(onWrite func() error) *testNode {
+	n := c.follower()
+	n.stop()
+	others := c.without(n)
+	others.outrun(others.leader().replica().raft.LastIndex())
+	n.opts.fs = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileWrite && strings.Contains(op.Path, filepath.Join(n.dir, snapshotsDir)) {
+			return onWrite()
+		}
+		return nil
+	}))
+	n.start()
+	return n
+}
+
+func TestAFollowerThatCannotStoreASnapshotStopsAndCatchesUpOnceMended(t *testing.T) {
+	c := startCluster(t, oftenSnapshots)
+	n := c.needSnapshot(func() error { return errorfs.ErrInjected })
+	n.awaitFailure("store a snapshot")
+	n.stop()
+	n.opts.fs = nil
+	n.start()
+	c.wantSameState()
+}
+
 func TestAFollowerDownPastTruncationCatchesUpBySnapshot(t *testing.T) {
 	c := startCluster(t, oftenSnapshots)
 	leader, down := c.leader(), c.follower()

@@ -83,7 +83,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 		openLog = logstore.Create
 	}
 	s := &storage{logger: n.opts.Logger}
-	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir)); err != nil {
+	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.latch); err != nil {
 		return nil, err
 	}
 	s.stable, err = openLog(n.logConfig(id))

@@ -35,7 +35,9 @@ func FuzzUnpack(f *testing.F) {
 		copy(sent[int(at)%len(sent):], damage)
 
 		fs := vfs.NewMem()
-		got, err := unpack(bytes.NewReader(sent), fs, "/in/here")
+		s := open(t, fs)
+		got, err := s.unpack(bytes.NewReader(sent), "/in/here")
+		must(t, s.latch.Err())
 		if beside, _ := fs.List("/in"); len(beside) > 1 {
 			t.Fatalf("it wrote outside its directory:\n%s", fs)
 		} else if err != nil {

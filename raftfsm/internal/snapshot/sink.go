@@ -36,7 +36,7 @@ func (s *Store) Create(
 		meta:  &Meta{Index: index, Term: term, Configuration: raft.EncodeConfiguration(members), ConfigurationIndex: membersIndex},
 		err:   errors.New("the snapshot is empty"),
 	}
-	return sink, durable.MkdirAll(s.fs, sink.temp())
+	return sink, s.stopOn(durable.MkdirAll(s.fs, sink.temp()))
 }
 
 // Retake replaces the snapshot with one of the same entry, which [Sink.Fill] fills.
@@ -63,9 +63,11 @@ func (s *Sink) checkpoint() string { return s.store.fs.PathJoin(s.temp(), checkp
 // Fill has checkpoint create a directory durably, and return its applied index.
 func (s *Sink) Fill(checkpoint func(dir string) (uint64, error)) error {
 	var applied uint64
-	if applied, s.err = checkpoint(s.checkpoint()); s.err == nil {
-		s.meta.Manifest, s.err = describe(s.store.fs, s.checkpoint(), applied)
+	if applied, s.err = checkpoint(s.checkpoint()); s.err != nil {
+		return s.err
 	}
+	manifest, err := describe(s.store.fs, s.checkpoint(), applied)
+	s.meta.Manifest, s.err = manifest, s.store.stopOn(err)
 	return s.err
 }
 
@@ -74,7 +76,7 @@ func (s *Sink) Write(p []byte) (int, error) {
 		var r *io.PipeReader
 		r, s.stream = io.Pipe()
 		s.unpacking.Go(func() {
-			s.meta.Manifest, s.err = unpack(r, s.store.fs, s.checkpoint())
+			s.meta.Manifest, s.err = s.store.unpack(r, s.checkpoint())
 			r.CloseWithError(s.err)
 		})
 	}

@@ -10,10 +10,12 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/internal/fault"
 )
 
 var files = map[string]string{"000001.sst": "a table", "MANIFEST": "a manifest", "marker": ""}
@@ -27,7 +29,7 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, fs vfs.FS) *Store {
 	t.Helper()
-	s, err := Open(fs, "/snapshots")
+	s, err := Open(fs, "/snapshots", fault.NewLatch())
 	must(t, err)
 	return s
 }
@@ -121,6 +123,43 @@ func TestADamagedStreamLeavesNothing(t *testing.T) {
 		}
 		wantStored(t, receiver, 0)
 	}
+	must(t, receiver.latch.Err()) // its disk is sound
+}
+
+func TestADiskThatFailsAtAnyStepOfStoringASnapshotTripsTheLatch(t *testing.T) {
+	sender := open(t, vfs.NewMem())
+	must(t, take(t, sender, 7))
+	sent := stream(t, sender)
+	for name, fill := range map[string]func(sound vfs.FS, sink *Sink) error{
+		"received": func(_ vfs.FS, sink *Sink) error { _, err := sink.Write(sent); return err },
+		// The machine reports its own failures.
+		"taken": func(sound vfs.FS, sink *Sink) error { return sink.Fill(checkpointAt(&Store{fs: sound}, 9)) },
+	} {
+		for step := 1; ; step++ {
+			var left int
+			var failed errorfs.Op
+			sound := vfs.NewMem()
+			s := open(t, errorfs.Wrap(sound, errorfs.InjectorFunc(func(op errorfs.Op) error {
+				if left--; left != 0 {
+					return nil
+				}
+				failed = op
+				return errorfs.ErrInjected
+			})))
+			left = step
+			sink, err := s.Create(1, 7, 3, raft.Configuration{}, 1, nil)
+			if err == nil {
+				err = errors.Join(fill(sound, sink.(*Sink)), sink.Close())
+			}
+			if left > 0 { // there are no more steps
+				must(t, err)
+				break
+			}
+			if err == nil || !errors.Is(s.latch.Err(), errorfs.ErrInjected) || s.Newest() != nil {
+				t.Errorf("%s: %+v failed, and gave %v; the latch has %v", name, failed, err, s.latch.Err())
+			}
+		}
+	}
 }
 
 func TestOnlyTheNewestIsKeptOnceItsReadersAreDone(t *testing.T) {
@@ -132,6 +171,7 @@ func TestOnlyTheNewestIsKeptOnceItsReadersAreDone(t *testing.T) {
 	if take(t, s, 9) == nil || s.Newest().Index != 10 {
 		t.Errorf("an older snapshot has replaced the newest")
 	}
+	must(t, s.latch.Err())
 	wantStored(t, s, 2)
 	_, err = io.ReadAll(reader)
 	must(t, errors.Join(err, reader.Close()))

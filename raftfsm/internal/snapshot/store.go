@@ -3,7 +3,8 @@
 // becomes a stream of bytes only when a follower needs it.
 //
 // A snapshot is built under a temporary name and renamed once it is durable.
-// Only the newest is kept, and it is never replaced by an older one.
+// Only the newest is kept, and it is never replaced by an older one. A disk that
+// fails to store one trips the latch: Raft would only log that, and try for ever.
 package snapshot
 
 import (
@@ -21,6 +22,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/lsm"
 )
 
@@ -32,8 +34,9 @@ const (
 
 // Store is a [raft.SnapshotStore].
 type Store struct {
-	fs  vfs.FS
-	dir string
+	fs    vfs.FS
+	dir   string
+	latch *fault.Latch
 
 	mu     sync.Mutex
 	newest *Snapshot
@@ -48,8 +51,8 @@ type Snapshot struct {
 }
 
 // Open opens the store in dir, and removes all but the newest snapshot.
-func Open(fs vfs.FS, dir string) (*Store, error) {
-	s := &Store{fs: fs, dir: dir}
+func Open(fs vfs.FS, dir string, latch *fault.Latch) (*Store, error) {
+	s := &Store{fs: fs, dir: dir, latch: latch}
 	if err := durable.MkdirAll(fs, dir); err != nil {
 		return nil, err
 	}
@@ -118,6 +121,14 @@ func (s *Store) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	return s.newest.raftMeta(), &Reader{Snapshot: s.newest}, nil
 }
 
+// stopOn trips the latch if there is an error, which must be the disk's.
+func (s *Store) stopOn(err error) error {
+	if err == nil {
+		return nil
+	}
+	return s.latch.Trip(fmt.Errorf("store a snapshot in %s: %w", s.dir, err))
+}
+
 // commit makes the snapshot in the directory temp the newest.
 func (s *Store) commit(temp, id string, meta *Meta) error {
 	var encoded bytes.Buffer
@@ -125,7 +136,7 @@ func (s *Store) commit(temp, id string, meta *Meta) error {
 		return err
 	}
 	if err := durable.Replace(s.fs, s.fs.PathJoin(temp, metaFile), &encoded); err != nil {
-		return err
+		return s.stopOn(err)
 	}
 	old, err := s.swap(temp, &Snapshot{Meta: meta, store: s, id: id, users: 1})
 	if old != nil {
@@ -142,7 +153,7 @@ func (s *Store) swap(temp string, next *Snapshot) (old *Snapshot, err error) {
 		return nil, errors.New("there is a newer snapshot already")
 	}
 	if err := durable.Rename(s.fs, temp, next.path()); err != nil {
-		return nil, err
+		return nil, s.stopOn(err)
 	}
 	old, s.newest = s.newest, next
 	return old, nil

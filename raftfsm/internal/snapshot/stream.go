@@ -86,8 +86,9 @@ func pack(w io.Writer, fs vfs.FS, dir string, manifest *Manifest) error {
 	return nil
 }
 
-// unpack reads a stream into the new directory dir, durably.
-func unpack(stream io.Reader, fs vfs.FS, dir string) (*Manifest, error) {
+// unpack reads a stream into the new directory dir, durably. The stream may be damaged
+// or end early, but reading it must not fail: that would be taken for the disk's fault.
+func (s *Store) unpack(stream io.Reader, dir string) (*Manifest, error) {
 	r := bufio.NewReaderSize(stream, 256<<10)
 	manifest := new(Manifest)
 	err := readMessage(r, manifest)
@@ -97,12 +98,12 @@ func unpack(stream io.Reader, fs vfs.FS, dir string) (*Manifest, error) {
 	if err != nil {
 		return nil, fmt.Errorf("receive a snapshot: %w", err)
 	}
-	if err := durable.MkdirAll(fs, dir); err != nil {
-		return nil, err
+	if err := durable.MkdirAll(s.fs, dir); err != nil {
+		return nil, s.stopOn(err)
 	}
 	for _, file := range manifest.Files {
 		err := readPart(r, func(part io.Reader) error {
-			return durable.Create(fs, fs.PathJoin(dir, file.Name), io.LimitReader(part, file.Size))
+			return s.stopOn(durable.Create(s.fs, s.fs.PathJoin(dir, file.Name), io.LimitReader(part, file.Size)))
 		})
 		if err != nil {
 			return nil, fmt.Errorf("receive %s: %w", file.Name, err)
@@ -111,7 +112,7 @@ func unpack(stream io.Reader, fs vfs.FS, dir string) (*Manifest, error) {
 	if _, err := r.ReadByte(); !errors.Is(err, io.EOF) {
 		return nil, errors.New("receive a snapshot: it goes on after its last file")
 	}
-	return manifest, durable.SyncDir(fs, dir)
+	return manifest, s.stopOn(durable.SyncDir(s.fs, dir))
 }
 
 func writeMessage(w io.Writer, m proto.Message) error {
