@@ -47,7 +47,7 @@ func TestTheClientFindsTheLeader(t *testing.T) {
 func TestAnIsolatedLeaderAnswersNothing(t *testing.T) {
 	c := newCluster(t)
 	old := c[0]
-	old.opts.ElectionTimeout = time.Hour
+	old.opts.ElectionTimeout, old.opts.anyTimeout = time.Hour, true
 	c.start()
 	testkit.Eventually(t, "the old leader leads", func() bool {
 		to := voter(old.replica().self)

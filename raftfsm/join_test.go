@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
@@ -150,6 +151,8 @@ func TestOpenRefusesWhatCannotWork(t *testing.T) {
 		`"a@b" is not a name`:                 func(_ *string, o *Options) { o.Peers["a@b"] = "a:1" },
 		"has the log store bolt, not pebble":  func(_ *string, o *Options) { o.LogStore = Pebble },
 		`"wal" is neither bolt nor pebble`:    func(_ *string, o *Options) { o.LogStore = "wal" },
+		"400µs is under the least, 50ms":      func(_ *string, o *Options) { o.ElectionTimeout = 400 * time.Microsecond },
+		"6m40s is over the most, 10s":         func(_ *string, o *Options) { o.ElectionTimeout = 400 * time.Second },
 		"there are 0, and a cluster has from": func(_ *string, o *Options) { o.Peers = nil },
 	} {
 		dir, opts := n.dir, n.opts

@@ -30,6 +30,7 @@ const (
 const (
 	maxMembers         = 9
 	minElectionTimeout = 50 * time.Millisecond
+	maxElectionTimeout = rpcTimeout // no slower round trip is of use, and Close may wait out a few
 )
 
 // LogStore is what keeps the entries of a node's Raft log. Either syncs every
@@ -79,7 +80,8 @@ type Options struct {
 	Timeout time.Duration
 
 	// ElectionTimeout is how long a leader may be silent before it is replaced.
-	// Raise it, on every node, if a round trip or a sync can take that long.
+	// Raise it, on every node, if a round trip or a sync can take that long. It is
+	// from 50 ms to 10 s.
 	ElectionTimeout time.Duration
 
 	// SnapshotBytes is how much the log grows between snapshots. About half as
@@ -110,6 +112,7 @@ type Options struct {
 	wall           func() time.Time
 	maxVersion     uint32
 	beforeLogWrite func()
+	anyTimeout     bool // take an ElectionTimeout that never ends
 	keepToPeers    bool // ignore assigned addresses, which would bypass a test's relays
 }
 
@@ -136,6 +139,8 @@ func (o *Options) complete() error {
 		return errors.New("listen and listener: give one, not both")
 	case o.ElectionTimeout < minElectionTimeout:
 		return fmt.Errorf("election timeout: %s is under the least, %s", o.ElectionTimeout, minElectionTimeout)
+	case o.ElectionTimeout > maxElectionTimeout && !o.anyTimeout:
+		return fmt.Errorf("election timeout: %s is over the most, %s", o.ElectionTimeout, maxElectionTimeout)
 	case o.SnapshotBytes < 0:
 		return errors.New("snapshot bytes: must be positive")
 	case o.MinFreeBytes < 0:

@@ -22,7 +22,7 @@ import (
 func startSteadyCluster(t *testing.T) (c cluster, leader *testNode) {
 	c = newCluster(t)
 	leader = c[0]
-	leader.opts.ElectionTimeout = time.Hour
+	leader.opts.ElectionTimeout, leader.opts.anyTimeout = time.Hour, true
 	c.start()
 	t.Cleanup(func() { leader.isolate(true) }) // or it could wait as long to hand over
 	leader.do(api.Mark{Key: "before"}, api.Claimed)
