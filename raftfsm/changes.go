@@ -61,6 +61,7 @@ func (r *replica) changeMembers(ctx context.Context, change membership.Change) (
 	if err := r.pipeline.Tick(ctx); err != nil {
 		return nil, fault.OfRead(err)
 	}
+	survey := r.currentSurvey() // now, since the change may remove this node
 	var err error
 	switch change.Action {
 	case membership.Add, membership.Move:
@@ -73,7 +74,7 @@ func (r *replica) changeMembers(ctx context.Context, change membership.Change) (
 	if err != nil {
 		return nil, err
 	}
-	return r.describeMembers(), nil
+	return r.describeMembers(survey), nil
 }
 
 // place adds or moves a member, given who has answered at its address.

@@ -104,9 +104,12 @@ func TestAChangeThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 		_, err := living.admin().RemoveMember(t.Context(), n.opts.Name)
 		wantError(t, err, "there would be no quorum")
 	}
+	leader.awaitSurveys()
 	for _, n := range []*testNode{dead, leader} {
-		_, err := living.admin().RemoveMember(t.Context(), n.opts.Name)
-		must(t, err)
+		left, err := living.admin().RemoveMember(t.Context(), n.opts.Name)
+		if must(t, err); left[0].Health == nil {
+			t.Errorf("without %s, the health of %s is unknown", n.opts.Name, left[0].Name)
+		}
 	}
 	living.do(api.Mark{Key: "alone"}, api.Claimed)
 	leader.awaitProblem("it is not a member")

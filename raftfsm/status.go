@@ -54,7 +54,7 @@ func (n *node) Status(context.Context) (api.Status, error) {
 func (r *replica) describe(status *api.Status) {
 	problems := r.pipeline.Describe(status)
 	status.Identity, status.Leader, status.Term = r.identity(), r.leader().Name, r.raft.CurrentTerm()
-	status.Members = r.describeMembers()
+	status.Members = r.describeMembers(r.currentSurvey())
 	if newest := r.snapshots.Newest(); newest != nil {
 		status.SnapshotIndex = newest.Index
 	}
@@ -84,15 +84,23 @@ func (r *replica) describe(status *api.Status) {
 	status.Problem = strings.Join(problems, "; ")
 }
 
-func (r *replica) describeMembers() []api.Member {
-	members, survey := []api.Member{}, cmp.Or(r.roster.survey.Load(), new(survey))
+// currentSurvey is empty unless this node leads.
+func (r *replica) currentSurvey() *survey {
+	if s := r.roster.survey.Load(); s != nil && r.raft.State() == raft.Leader {
+		return s
+	}
+	return new(survey)
+}
+
+func (r *replica) describeMembers(survey *survey) []api.Member {
+	members := []api.Member{}
 	for _, server := range r.servers() {
 		m := memberAt(server.Address)
 		member := api.Member{
 			Name: m.Name, ID: m.ID, Voter: server.Suffrage == raft.Voter,
 			PeerAddress: r.node.network.Address(m), ClientAddress: r.node.network.ClientAddress(m.Name),
 		}
-		if health, surveyed := survey.health[m]; surveyed && r.raft.State() == raft.Leader {
+		if health, surveyed := survey.health[m]; surveyed {
 			health.Problem = problemOf(member, health)
 			member.Health = &health
 		}
