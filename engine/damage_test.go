@@ -13,7 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/testkit"
 )
 
-// A directory is damaged in one byte, anywhere. It may then be refused, or stop, or be
+// One file of a directory is damaged or lost. It may then be refused, or stop, or be
 // none the worse; but a key that it had is never absent, and Check misses no harm.
 func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 	const keys = 30
@@ -31,12 +31,13 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 	}
 	testkit.AwaitMark(t, filepath.Join(dir, "state", "highwater"), keys)
 	killed := testkit.CopyDir(t, dir)
+	backup, _ := backupOf(t, store)
 	must(t, store.Close())
 
-	for name, dir := range map[string]string{"killed": killed, "closed": dir} {
+	for name, dir := range map[string]string{"killed": killed, "closed": dir, "restored": restore(t, backup)} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if summary, err := engine.Check(t.Context(), dir); err != nil || summary.Index != keys {
+			if summary, err := engine.Check(t.Context(), dir); err != nil || summary.Index < keys {
 				t.Fatalf("undamaged, it has %+v, %v", summary, err)
 			}
 			found := 0
@@ -46,7 +47,7 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 				for i := 0; i < keys && err == nil; i++ {
 					var answer api.Answer
 					if answer, err = store.Mark(t.Context(), mark(i)); err == nil && (answer.Outcome != api.Replay || !bytes.Equal(answer.Record.Result, mark(i).Result)) {
-						t.Fatalf("with %s damaged, key %d is %s", what, i, answer.Outcome)
+						t.Fatalf("with %s, key %d is %s", what, i, answer.Outcome)
 					}
 				}
 				if store != nil {
@@ -55,7 +56,7 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 				if checked != nil {
 					found++
 				} else if err != nil {
-					t.Errorf("with %s damaged, Check passes, and then: %v", what, err)
+					t.Errorf("with %s, Check passes, and then: %v", what, err)
 				}
 			}
 			if found == 0 {
@@ -97,5 +98,22 @@ func TestAStoreThatLacksALogIsRefusedUntilItIsPutBack(t *testing.T) {
 		for i := range keys {
 			do(t, mended, api.Mark{Key: fmt.Sprint(i)}, api.Replay)
 		}
+	}
+}
+
+func TestAMissingMarkerIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir, engine.Options{})
+	do(t, store, api.Mark{Key: "k"}, api.Claimed)
+	must(t, store.Close())
+	markers, _ := fs.Glob(os.DirFS(dir), "state/*/marker.*")
+	if len(markers) != 2 {
+		t.Fatalf("it has the markers %v", markers)
+	}
+	for _, marker := range markers {
+		damaged := testkit.CopyDir(t, dir)
+		must(t, os.Remove(filepath.Join(damaged, marker)))
+		_, err := engine.Open(damaged, engine.Options{})
+		wantError(t, err, "marker.* files is missing")
 	}
 }

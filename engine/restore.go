@@ -69,8 +69,10 @@ func Check(ctx context.Context, dir string) (api.Summary, error) {
 }
 
 func offline(d *datadir.Dir) machine.Config {
+	mode := d.Identity().Mode
 	return machine.Config{
-		Dir: d.Path(datadir.StateDir), FS: vfs.Default, Sync: d.Identity().Mode == datadir.Standalone,
+		Dir: d.Path(datadir.StateDir), FS: vfs.Default,
+		Sync:  mode == datadir.Standalone || mode == datadir.Restored, // as Open would take it
 		Latch: fault.NewLatch(), Logger: slog.New(slog.DiscardHandler),
 	}
 }

@@ -40,7 +40,7 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 					prefix := []string{"early", "late"}[i/keys]
 					var answer api.Answer
 					if answer, err = store.Lookup(t.Context(), api.Lookup{Key: fmt.Sprint(prefix, i%keys)}); err == nil && string(answer.Record.Result) != prefix {
-						t.Fatalf("with %s damaged, got %+v", what, answer.Record)
+						t.Fatalf("with %s, got %+v", what, answer.Record)
 					}
 				}
 				if store != nil {

@@ -33,7 +33,7 @@ func Read(fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error 
 			FS: unlockedFS{fs}, ReadOnly: true, Logger: logger{slog.New(slog.DiscardHandler), &failStop{latch: latch}},
 			EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}}, // the read fails too
 		}
-		db, err := pebble.Open(dir, opts)
+		db, err := openMarked(dir, opts)
 		if err != nil {
 			return err
 		}

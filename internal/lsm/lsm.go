@@ -35,7 +35,7 @@ func Open(dir string, opts *pebble.Options, latch *fault.Latch, log *slog.Logger
 		BackgroundError: func(err error) { _ = stop.check(err) },
 		DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = latch.Trip(info.Details) },
 	})
-	db, err := pebble.Open(dir, opts)
+	db, err := openMarked(dir, opts)
 	if err != nil {
 		return nil, err
 	}

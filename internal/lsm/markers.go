@@ -1,12 +1,25 @@
 package lsm
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/internal/durable"
 )
+
+// openMarked is [pebble.Open], which without one of its markers says that the database
+// does not exist, or that it does.
+func openMarked(dir string, opts *pebble.Options) (*pebble.DB, error) {
+	db, err := pebble.Open(dir, opts)
+	if errors.Is(err, pebble.ErrDBDoesNotExist) || errors.Is(err, pebble.ErrDBNotPristine) {
+		return nil, fmt.Errorf("%s is damaged: one of its marker.* files is missing", dir)
+	}
+	return db, err
+}
 
 // markersLastFS makes the names in a directory durable before a marker joins them.
 //

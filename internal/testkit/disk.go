@@ -2,7 +2,6 @@ package testkit
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -51,30 +50,52 @@ func AwaitMark(tb testing.TB, path string, index uint64) {
 	Eventually(tb, "the mark is written", func() bool { return highwater.Check(vfs.Default, path, index-1) != nil })
 }
 
-// Damage yields copies of dir that each have one byte changed, and says which. For each
-// file there are up to so many, spread over what it holds before its final zeros.
-func Damage(tb testing.TB, dir string, perFile int) iter.Seq2[string, string] {
+// Damage yields copies of dir that each have one file harmed, and says how. Each file is
+// lost, emptied, cut in half, and has one byte changed in up to so many places.
+func Damage(tb testing.TB, dir string, places int) iter.Seq2[string, string] {
 	return func(yield func(copied, what string) bool) {
-		_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, _ error) error {
-			if entry.IsDir() {
-				return nil
+		err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
 			}
 			data, err := os.ReadFile(filepath.Join(dir, name))
-			used := len(bytes.TrimRight(data, "\x00"))
-			for offset := used - 1; offset >= 0 && err == nil; offset -= used/perFile + 1 {
+			if err != nil {
+				return err
+			}
+			for how, harm := range harms(data, places) {
 				copied := CopyDir(tb, dir)
-				data[offset] ^= 0x10
-				err = os.WriteFile(filepath.Join(copied, name), data, 0o600)
-				data[offset] ^= 0x10
-				if !yield(copied, fmt.Sprintf("byte %d of %s", offset, name)) {
+				if err := harm(filepath.Join(copied, name)); err != nil {
+					return err
+				}
+				if !yield(copied, name+" "+how) {
 					return fs.SkipAll
 				}
-				err = errors.Join(err, os.RemoveAll(copied))
-			}
-			if err != nil {
-				tb.Fatal(err)
+				if err := os.RemoveAll(copied); err != nil {
+					return err
+				}
 			}
 			return nil
 		})
+		if err != nil {
+			tb.Fatal(err)
+		}
 	}
+}
+
+// harms returns what may befall a file that holds data, short of its final zeros.
+func harms(data []byte, places int) map[string]func(path string) error {
+	all := map[string]func(string) error{"lost": os.Remove}
+	used := len(bytes.TrimRight(data, "\x00"))
+	if used > 0 {
+		all["emptied"] = func(path string) error { return os.Truncate(path, 0) }
+		all["cut in half"] = func(path string) error { return os.Truncate(path, int64(used/2)) }
+	}
+	for offset := used - 1; offset >= 0; offset -= used/places + 1 {
+		all[fmt.Sprint("changed at byte ", offset)] = func(path string) error {
+			changed := bytes.Clone(data)
+			changed[offset] ^= 0x10
+			return os.WriteFile(path, changed, 0o600)
+		}
+	}
+	return all
 }
