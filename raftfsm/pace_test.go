@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -57,4 +58,21 @@ func TestALeaderThatCannotCommitStillCloses(t *testing.T) {
 	c.without(leader).without(stranded).stop()
 	leader.wantUnavailable(api.Mark{Key: "k"})
 	leader.stop()
+}
+
+// An operator who believed that might replace the only node that has the records.
+func TestARestartedLeaderThatCannotCommitIsNotBehindItself(t *testing.T) {
+	c := startCluster(t)
+	c[2].stop()
+	c[0].markEach("k", 20, api.Claimed)
+	c[:2].wantSameState()
+	c.stop()
+	c[2].disk.Lock() // it votes, and appends nothing
+	defer c[2].disk.Unlock()
+	c[0].start()
+	c[2].start()
+	c[0].awaitProblem("n3 is catching up")
+	if problem := c[0].status().Problem; strings.Contains(problem, "n1 is catching up") {
+		t.Error(problem)
+	}
 }

@@ -102,6 +102,9 @@ func (r *replica) survey(members []peer.Member, last *survey) *survey {
 	began, voters, clocks := time.Now(), r.voters(), map[peer.Member]clock.Time{}
 	for reply := range r.ask(r.node.life, members) {
 		if m, report := reply.From, reply.Report; reply.Err == nil {
+			if m == r.self { // after a restart it reports less, until an entry commits
+				report.AppliedIndex = s.applied
+			}
 			s.paces[m], s.versions[m] = last.paces[m].after(began, s.applied, report.AppliedIndex), report.MaxVersion
 			s.health[m] = api.Health{AppliedIndex: report.AppliedIndex, Behind: !s.paces[m].keepsUp, NoSpace: report.NoSpace}
 			s.noSpace = s.noSpace || report.NoSpace && slices.Contains(voters, m)
