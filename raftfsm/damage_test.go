@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"crypto/rand"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -12,16 +13,20 @@ import (
 	"github.com/onceward/onceward/internal/testkit"
 )
 
-// A lone node has no peer to mend what it has lost, so any loss shows in its answers.
+// newLoneNode has no peer to mend what it has lost, so any loss shows in its answers.
+func newLoneNode(t *testing.T, logStore LogStore) *testNode {
+	return &testNode{t: t, dir: t.TempDir(), opts: Options{
+		Name: "n1", Peers: map[string]string{"n1": testkit.Addresses(t, 1)[0]},
+		LogStore: logStore, ElectionTimeout: minElectionTimeout, Timeout: testkit.Patience,
+	}}
+}
+
 func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 	const keys = 12
 	for _, logStore := range []LogStore{Bolt, Pebble} {
 		t.Run(string(logStore), func(t *testing.T) {
 			t.Parallel()
-			n := &testNode{t: t, dir: t.TempDir(), opts: Options{
-				Name: "n1", Peers: map[string]string{"n1": testkit.Addresses(t, 1)[0]},
-				LogStore: logStore, ElectionTimeout: minElectionTimeout, Timeout: testkit.Patience,
-			}}
+			n := newLoneNode(t, logStore)
 			n.start()
 			n.markEach("early", keys, api.Claimed)
 			must(t, n.replica().raft.Snapshot().Error())
@@ -172,5 +177,34 @@ func TestANodeThatHasLostItsSnapshotSaysSo(t *testing.T) {
 	for range 2 { // the first has closed what it opened
 		_, err := Open(c[0].dir, c[0].opts)
 		wantError(t, err, "the snapshot before it, is missing")
+	}
+}
+
+// Pebble starts a new write-ahead log as each memtable fills, and its first few are small.
+func TestAPebbleLogThatLacksAFileIsRefusedUntilItIsPutBack(t *testing.T) {
+	const keys = 30
+	n := newLoneNode(t, Pebble)
+	n.start()
+	for i := range keys {
+		n.do(api.Mark{Key: fmt.Sprint(i), Result: make([]byte, 60<<10)}, api.Claimed)
+	}
+	testkit.AwaitMark(t, filepath.Join(n.dir, logFile+".highwater"), n.status().AppliedIndex)
+	killed := testkit.CopyDir(t, n.dir)
+	n.stop()
+	logs, _ := fs.Glob(os.DirFS(killed), logFile+".pebble/*.log")
+	if len(logs) < 3 {
+		t.Fatalf("it has the logs %v", logs)
+	}
+	for _, log := range logs {
+		dir, aside := testkit.CopyDir(t, killed), filepath.Join(t.TempDir(), "aside")
+		must(t, os.Rename(filepath.Join(dir, log), aside))
+		_, err := Check(t.Context(), dir)
+		wantError(t, err, "put back any file")
+		_, err = Open(dir, n.opts)
+		wantError(t, err, "put back any file")
+		must(t, os.Rename(aside, filepath.Join(dir, log)))
+		if got, err := Recover(t.Context(), dir); err != nil || got.Records != keys {
+			t.Errorf("with %s back, it is recovered as %+v, %v", log, got, err)
+		}
 	}
 }

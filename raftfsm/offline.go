@@ -44,15 +44,19 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 				return fmt.Errorf("check the snapshot in %s: %w", dir, err)
 			}
 		}
-		log, err := logstore.Open(n.logConfig(n.dir.Identity()))
+		log, err := logstore.Open(n.logConfig(n.dir.Identity(), newest))
 		if err != nil {
 			return err
 		}
 		defer log.Close()
-		return eachEntry(ctx, log, newest, func(entry machine.Entry) error {
+		err = eachEntry(ctx, log, newest, func(entry machine.Entry) error {
 			summary.Index, summary.Now = max(summary.Index, entry.Index), max(clock.Of(summary.Now), entry.Stamp).UTC()
 			return nil
 		})
+		if err != nil {
+			return fmt.Errorf("check the log in %s: %w", dir, err)
+		}
+		return nil
 	})
 	if err != nil {
 		return api.Summary{}, err

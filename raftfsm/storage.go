@@ -86,7 +86,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.latch); err != nil {
 		return nil, err
 	}
-	s.stable, err = openLog(n.logConfig(id))
+	s.stable, err = openLog(n.logConfig(id, s.snapshots.Newest()))
 	if err != nil {
 		return nil, err
 	}
@@ -102,11 +102,15 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	return s, nil
 }
 
-func (n *node) logConfig(id datadir.Identity) logstore.Config {
-	return logstore.Config{
+func (n *node) logConfig(id datadir.Identity, newest *snapshot.Snapshot) logstore.Config {
+	cfg := logstore.Config{
 		Path: n.dir.Path(logFile), NodeID: id.NodeID, Latch: n.latch, Meters: n.meters,
 		Pebble: LogStore(id.LogStore) == Pebble, FS: n.opts.fs, Logger: n.opts.Logger,
 	}
+	if newest != nil {
+		cfg.SnapshotIndex = newest.Index
+	}
+	return cfg
 }
 
 // finishInstall completes the install of a snapshot that a crash cut short.

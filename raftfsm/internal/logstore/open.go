@@ -30,9 +30,10 @@ type Config struct {
 	Meters *metrics.Meters
 
 	// Pebble keeps the entries in Pebble, on FS. The term and vote stay in Bolt.
-	Pebble bool
-	FS     vfs.FS
-	Logger *slog.Logger
+	Pebble        bool
+	FS            vfs.FS
+	Logger        *slog.Logger
+	SnapshotIndex uint64 // after which no entry may be missing
 }
 
 // Create makes an empty store. Call it, and Open, under the latch's guard.
@@ -65,6 +66,9 @@ func Open(cfg Config) (s *Store, err error) {
 			return s, nil
 		}
 		err = errors.Join(errNotOurs, s.Close())
+	}
+	if cfg.Pebble {
+		return nil, fmt.Errorf("open the Raft log %s: %w; put back any file that was moved, or else %s", cfg.Path, err, remedy)
 	}
 	return nil, fmt.Errorf("open the Raft log %s: %w; %s", cfg.Path, err, remedy)
 }

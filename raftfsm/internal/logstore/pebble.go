@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/internal/durable"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/highwater"
 	"github.com/onceward/onceward/internal/lsm"
 )
 
@@ -35,9 +36,13 @@ type pebbleLog struct {
 func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	dir := cfg.Path + pebbleSuffix
 	if create {
-		if err := durable.MkdirAll(cfg.FS, dir); err != nil {
-			return nil, err
-		}
+		err = durable.MkdirAll(cfg.FS, dir)
+	} else {
+		// Opened for writing, Pebble would pass over a missing write-ahead log for good.
+		err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return (&pebbleLog{db: db}).check(cfg) })
+	}
+	if err != nil {
+		return nil, err
 	}
 	opts := &pebble.Options{
 		FS: cfg.FS, ErrorIfNotExists: !create,
@@ -51,14 +56,37 @@ func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 		return nil, err
 	}
 	if create {
-		err = l.db.Set([]byte(ownerKey), []byte(cfg.NodeID), pebble.Sync)
-	} else {
-		err = l.checkOwner(cfg.NodeID)
-	}
-	if err != nil {
-		return nil, errors.Join(err, l.Close())
+		if err := l.db.Set([]byte(ownerKey), []byte(cfg.NodeID), pebble.Sync); err != nil {
+			return nil, errors.Join(err, l.Close())
+		}
 	}
 	return l, nil
+}
+
+// check fails unless the log is the node's, and has every entry since the snapshot.
+func (l *pebbleLog) check(cfg Config) error {
+	if err := l.checkOwner(cfg.NodeID); err != nil {
+		return err
+	}
+	last, err := l.LastIndex()
+	if err != nil {
+		return err
+	}
+	iter, err := l.from(cfg.SnapshotIndex + 1)
+	if err != nil {
+		return err
+	}
+	next := cfg.SnapshotIndex + 1
+	for iter.First(); iter.Valid() && indexOf(iter.Key()) == next; iter.Next() {
+		next++
+	}
+	if err := iter.Close(); err != nil {
+		return err
+	}
+	if next <= last {
+		return fmt.Errorf("it is damaged: entry %d, or the snapshot before it, is missing", next)
+	}
+	return highwater.Check(cfg.FS, cfg.Path+markSuffix, last)
 }
 
 func (l *pebbleLog) checkOwner(nodeID string) error {
@@ -83,17 +111,22 @@ func (l *pebbleLog) Close() (err error) {
 }
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte{entryPrefix}, index) }
+func indexOf(key []byte) uint64    { return binary.BigEndian.Uint64(key[1:]) }
+
+func (l *pebbleLog) from(index uint64) (*pebble.Iterator, error) {
+	return l.db.NewIter(&pebble.IterOptions{LowerBound: entryKey(index), UpperBound: entryKey(math.MaxUint64)})
+}
 
 func (l *pebbleLog) FirstIndex() (uint64, error) { return l.end((*pebble.Iterator).First) }
 func (l *pebbleLog) LastIndex() (uint64, error)  { return l.end((*pebble.Iterator).Last) }
 
 func (l *pebbleLog) end(seek func(*pebble.Iterator) bool) (index uint64, _ error) {
-	iter, err := l.db.NewIter(&pebble.IterOptions{LowerBound: entryKey(0), UpperBound: entryKey(math.MaxUint64)})
+	iter, err := l.from(0)
 	if err != nil {
 		return 0, err
 	}
 	if seek(iter) {
-		index = binary.BigEndian.Uint64(iter.Key()[1:])
+		index = indexOf(iter.Key())
 	}
 	return index, iter.Close()
 }
@@ -138,6 +171,7 @@ func (l *pebbleLog) DeleteRange(from, to uint64) error {
 	if err := l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync); err != nil {
 		return err
 	}
-	_, err := l.db.AsyncFlush() // the space comes back only then, and no append may follow
-	return err
+	// The space comes back only then. It also keeps a deletion out of the write-ahead
+	// logs that later entries depend on, so that the loss of one always leaves a gap.
+	return l.db.Flush()
 }

@@ -89,7 +89,7 @@ func losePower(t *testing.T, drops func(path string) bool) error {
 	}
 
 	for _, o := range outages {
-		cfg.FS = o.files
+		cfg.FS, cfg.SnapshotIndex = o.files, o.after.first-1
 		l, err := openPebbleLog(cfg, false)
 		if err != nil {
 			return err
@@ -126,7 +126,7 @@ func TestAPebbleLogThatIsNotWholeOrNotOursIsRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*Config){
 		"no such file":       remove(""),
 		"has no .log file":   remove("/*.log"),
-		"does not exist":     remove("/marker.*"),
+		"marker.* files":     remove("/marker.*"),
 		"identity says Bolt": func(cfg *Config) { cfg.Pebble = false },
 		"not this node's": func(cfg *Config) {
 			other := config(filepath.Join(t.TempDir(), "raft.db"))
