@@ -111,7 +111,11 @@ func TestADamagedStreamLeavesNothing(t *testing.T) {
 		flipped[i] ^= 1
 		damaged = append(damaged, flipped, sent[:i])
 	}
-	for _, manifest := range []*Manifest{{Version: version + 1}, {Version: version, Files: []*Manifest_File{{Name: "../meta"}}}} {
+	manifests := []*Manifest{{Version: version + 1}}
+	for _, name := range []string{"../meta", "..", "a/b", "", "a\x00", strings.Repeat("a", 256)} {
+		manifests = append(manifests, &Manifest{Version: version, Files: []*Manifest_File{{Name: name}}})
+	}
+	for _, manifest := range manifests {
 		var buf bytes.Buffer
 		must(t, writeMessage(&buf, manifest))
 		buf.Write(make([]byte, crc32.Size*len(manifest.Files))) // the checksum of an empty file

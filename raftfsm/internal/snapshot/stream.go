@@ -8,7 +8,7 @@ import (
 	"hash"
 	"hash/crc32"
 	"io"
-	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -22,6 +22,9 @@ const (
 	version         = 1 // of a stream, and of a stored snapshot
 	maxMessageBytes = 16 << 20
 )
+
+// fileName fits what a checkpoint holds, and nothing that a sound disk could refuse.
+var fileName = regexp.MustCompile(`^\w[\w.-]{0,254}$`)
 
 func newChecksum() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
 
@@ -46,9 +49,9 @@ func checkManifest(manifest *Manifest) error {
 	if manifest.GetVersion() != version {
 		return fmt.Errorf("it has version %d, and this release reads %d; use a newer onceward", manifest.GetVersion(), version)
 	}
-	taken := map[string]bool{".": true} // a file would replace what has its name
+	taken := map[string]bool{} // a file would replace what has its name
 	for _, file := range manifest.Files {
-		if !filepath.IsLocal(file.Name) || filepath.Base(file.Name) != file.Name || taken[file.Name] || file.Size < 0 {
+		if !fileName.MatchString(file.Name) || taken[file.Name] || file.Size < 0 {
 			return fmt.Errorf("it lists the impossible file %.100q", file.Name)
 		}
 		taken[file.Name] = true
