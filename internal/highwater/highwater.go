@@ -103,12 +103,13 @@ func (m *Mark) Raise(index uint64) error {
 	return m.err
 }
 
-// Forget must come before entries are deleted, up to the one at index.
-func (m *Mark) Forget(index uint64) error {
+// Forget must come before the entries after kept are deleted, up to the one at index.
+// If none is kept before them, kept is zero.
+func (m *Mark) Forget(kept, index uint64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if index >= m.index {
-		m.index = 0
+		m.index = min(m.index, kept)
 		m.write()
 		return cmp.Or(m.err, m.file.Sync())
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,7 @@ type Store struct {
 	mark      *highwater.Mark
 	latch     *fault.Latch
 	meters    *metrics.Meters
+	deleting  sync.Mutex                // or one end's deletion could take the entry that the other's leaves the mark at
 	appending atomic.Pointer[appending] // the last that returned early
 	writing   atomic.Pointer[time.Time] // when the append under way last made progress
 }
@@ -108,12 +110,18 @@ func (s *Store) GetLog(index uint64, log *raft.Log) error {
 // DeleteRange implements [raft.LogStore].
 func (s *Store) DeleteRange(from, to uint64) error {
 	s.AwaitDurable(to)
+	s.deleting.Lock()
+	defer s.deleting.Unlock()
 	return s.must(func() error {
 		first, err := s.entries.FirstIndex()
 		if err != nil || first == 0 || to < first {
 			return err
 		}
-		if err := s.mark.Forget(to); err != nil {
+		var kept uint64
+		if from > first {
+			kept = from - 1
+		}
+		if err := s.mark.Forget(kept, to); err != nil {
 			return err
 		}
 		if err := s.entries.DeleteRange(max(from, first), to); err != nil {

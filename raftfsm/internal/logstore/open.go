@@ -67,10 +67,7 @@ func Open(cfg Config) (s *Store, err error) {
 		}
 		err = errors.Join(errNotOurs, s.Close())
 	}
-	if cfg.Pebble {
-		return nil, fmt.Errorf("open the Raft log %s: %w; put back any file that was moved, or else %s", cfg.Path, err, remedy)
-	}
-	return nil, fmt.Errorf("open the Raft log %s: %w; %s", cfg.Path, err, remedy)
+	return nil, fmt.Errorf("open the Raft log %s: %w; if that cannot be mended, %s", cfg.Path, err, remedy)
 }
 
 func open(cfg Config, create bool) (_ *Store, err error) {

@@ -24,6 +24,8 @@ const (
 
 	entryPrefix = 'e' // then the index; the value is the term, type, checksum and data
 	entryHeader = 8 + 1 + checksumSize
+
+	putBack = "put back any file that was moved"
 )
 
 // pebbleLog keeps entries in a Pebble database of their own. An append costs one
@@ -84,18 +86,22 @@ func (l *pebbleLog) check(cfg Config) error {
 		return err
 	}
 	if next <= last {
-		return fmt.Errorf("it is damaged: entry %d, or the snapshot before it, is missing", next)
+		return fmt.Errorf("it is damaged: entry %d, or the snapshot before it, is missing; %s", next, putBack)
 	}
-	return highwater.Check(cfg.FS, cfg.Path+markSuffix, last)
+	if err := highwater.Check(cfg.FS, cfg.Path+markSuffix, last); err != nil {
+		return fmt.Errorf("%w; %s", err, putBack)
+	}
+	return nil
 }
 
 func (l *pebbleLog) checkOwner(nodeID string) error {
 	owner, closer, err := l.db.Get([]byte(ownerKey))
-	if err == nil {
-		defer closer.Close()
-	} else if !errors.Is(err, pebble.ErrNotFound) {
+	if errors.Is(err, pebble.ErrNotFound) {
+		return errors.New("it is damaged: its start is missing; " + putBack)
+	} else if err != nil {
 		return err
 	}
+	defer closer.Close()
 	if string(owner) != nodeID {
 		return errNotOurs
 	}
@@ -171,7 +177,7 @@ func (l *pebbleLog) DeleteRange(from, to uint64) error {
 	if err := l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync); err != nil {
 		return err
 	}
-	// The space comes back only then. It also keeps a deletion out of the write-ahead
-	// logs that later entries depend on, so that the loss of one always leaves a gap.
+	// The space comes back only then. And if the write-ahead log with the deletion were
+	// lost, and not the next, deleted entries would return among their replacements.
 	return l.db.Flush()
 }

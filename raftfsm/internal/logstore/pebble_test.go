@@ -7,12 +7,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
+	"github.com/onceward/onceward/internal/highwater"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/internal/testkit/crashfs"
 )
@@ -143,6 +145,56 @@ func TestAPebbleLogThatIsNotWholeOrNotOursIsRefused(t *testing.T) {
 		spoil(&cfg)
 		if _, err := Open(cfg); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), remedy) {
 			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+// The process is killed at each step of replacing the log's tail, and then a file is lost.
+func TestALostWriteAheadLogNeitherShortensTheLogNorMixesTwoTails(t *testing.T) {
+	const last, cut = 30, 28
+	old, replaced := span{1, last, last}, span{1, cut + 1, cut}
+	for _, inTables := range []uint64{10, last} {
+		cfg, random := config(filepath.Join(t.TempDir(), "raft.db")), rand.New(rand.NewPCG(1, 1))
+		disk := crashfs.New(vfs.NewCrashableMem())
+		cfg.FS, cfg.Pebble = disk, true
+		s, err := Create(cfg)
+		for index := uint64(1); index <= last && err == nil; index++ {
+			if err = s.StoreLog(old.entry(index)); index == inTables {
+				err = s.entries.(*pebbleLog).db.Flush()
+			}
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		testkit.Eventually(t, "the mark is written", func() bool { return highwater.Check(disk, cfg.Path+markSuffix, last-1) != nil })
+		var kills []*vfs.MemFS
+		disk.Before(func(crashfs.Step) { kills = append(kills, disk.AfterLoss(crashfs.Everything, random)) })
+		err = errors.Join(s.DeleteRange(cut+1, last), s.StoreLog(replaced.entry(cut+1)))
+		disk.Before(nil)
+		if err = errors.Join(err, s.Close()); err != nil || len(kills) == 0 {
+			t.Fatalf("%d kills: %v", len(kills), err)
+		}
+
+		for _, killed := range kills {
+			names, _ := killed.List(cfg.Path + pebbleSuffix)
+			logs := slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") })
+			for _, lost := range append(logs, "nothing") {
+				cfg.FS = killed.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: random})
+				_ = cfg.FS.Remove(filepath.Join(cfg.Path+pebbleSuffix, lost))
+				l, err := openPebbleLog(cfg, false)
+				if err != nil {
+					if lost == "nothing" {
+						t.Error(err)
+					}
+					continue
+				}
+				if old.check(l) != nil && replaced.check(l) != nil {
+					err = span{1, cut, cut}.check(l)
+				}
+				if err = errors.Join(err, l.Close()); err != nil {
+					t.Errorf("with %d entries in tables and %s lost: %v", inTables, lost, err)
+				}
+			}
 		}
 	}
 }
