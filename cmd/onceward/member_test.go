@@ -45,7 +45,11 @@ func TestMembersChangeUnderLoadWithNoFailedCall(t *testing.T) {
 	c.Nodes[1].Stop(os.Kill)
 	finish(t, 0, "member", "list") // so there is a leader
 	wantOutput(t, exitBadInput, "without n3 there would be no quorum.* silent or behind: n2", "member", "remove", "n3")
-	wantOutput(t, exitFailed, "n5 must be running first", "member", "add", "n5="+more[1], "--timeout", "3s") // whatever n1 and n2 say
+	// It says so whatever n1 and n2 do. The outcome is unknown if the last try is slow.
+	add := testkit.Start(t, binary, "member", "add", "n5="+more[1], "--timeout", "3s")
+	if code := add.Wait(); code != exitFailed && code != exitUnknown || !strings.Contains(add.Output(), "n5 must be running first") {
+		t.Errorf("adding a node that does not run exited with %d", code)
+	}
 	wantOutput(t, exitBadInput, "n1 is not a member; the members are n2, n3, n4", "member", "remove", "n1")
 	testkit.Eventually(t, "the list shows it", func() bool { return strings.Contains(finish(t, 0, "member", "list"), "no answer from n2") })
 	for _, addr := range []string{more[0], c.Addrs[2]} { // whether or not it leads

@@ -107,8 +107,15 @@ func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T,
 		if !p.retries(ctx, failure) {
 			return reply, applied, fault.With(failure, applied)
 		}
+		wait := pause/2 + rand.N(pause/2)
+		resend := time.After(wait)
+		// A send that the deadline cut short would turn a plain refusal into an unknown
+		// outcome. A relayed call's deadline is not its caller's, who is waiting to try again.
+		if end, ok := ctx.Deadline(); ok && applied == api.AppliedNo && !relay.Marked(ctx) && time.Until(end) < wait+pause {
+			resend = nil
+		}
 		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-resend:
 		case <-p.Life.Done():
 		case <-ctx.Done():
 		}
