@@ -120,13 +120,19 @@ func (r *replica) notMember(name string) error {
 // admit adds a member without a vote. One that is there already keeps its vote, and
 // gets the address.
 func (r *replica) admit(m peer.Member, assigned string) error {
-	did := "added a member without a vote"
-	if slices.Contains(r.members(), m) {
-		if did = "moved a member"; r.assigned(m) == assigned {
-			return nil
-		}
+	id, address := raft.ServerID(m.ID), withAssigned(m, assigned)
+	if !slices.Contains(r.members(), m) {
+		return r.await("added a member without a vote", m, r.raft.AddNonvoter(id, address, 0, 0))
 	}
-	return r.await(did, m, r.raft.AddNonvoter(raft.ServerID(m.ID), withAssigned(m, assigned), 0, 0))
+	if r.assigned(m) == assigned {
+		return nil
+	}
+	var moved raft.Future
+	r.transport.replies.during(r.node.life, id, func() {
+		moved = r.raft.AddNonvoter(id, address, 0, 0)
+		_ = r.raft.VerifyLeader().Error() // Raft's main loop turns to this after the change, and needs no commit for it
+	})
+	return r.await("moved a member", m, moved)
 }
 
 func (r *replica) promote(m peer.Member) error {

@@ -152,6 +152,30 @@ func TestAMemberMoves(t *testing.T) {
 	}
 }
 
+// The race detector is the judge of this. With one follower, nothing commits without it.
+func TestAnAddressChangesWhileItsMemberIsReplying(t *testing.T) {
+	c := startCluster(t)
+	down := c.follower()
+	down.stop()
+	leader, moving := c.leader(), c.without(down).follower()
+	ctx, stop := context.WithCancel(t.Context())
+	var writers sync.WaitGroup
+	for range 4 {
+		writers.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = leader.store().Do(ctx, api.Seal{Key: "filler"})
+			}
+		})
+	}
+	defer writers.Wait()
+	defer stop()
+	for i := range 100 {
+		address := []string{moving.address(), leader.linkTo(moving).address()}[i%2]
+		_, err := leader.admin().MoveMember(t.Context(), moving.opts.Name, address)
+		must(t, err)
+	}
+}
+
 func TestAMemberThatRunsKeepsItsVoteUntilItsReplacementHasOne(t *testing.T) {
 	c := startCluster(t)
 	old, admin := c.follower(), c.leader().admin()

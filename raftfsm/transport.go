@@ -37,6 +37,7 @@ type transport struct {
 	log             *logstore.Store
 	laggards        *laggards
 	vetter          *vetter
+	replies         replyGate
 	raft            atomic.Pointer[raft.Raft] // set once Raft exists
 	resigned        atomic.Bool               // it appends no more, so that a leader steps down
 
@@ -75,8 +76,17 @@ func (t *transport) Close() error {
 
 func (t *transport) stalled() bool { return t.log.Stalled() > stallTimeouts*t.electionTimeout }
 
-// AppendEntries sends the entries in as many requests as their size calls for.
 func (t *transport) AppendEntries(
+	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+) error {
+	if req.PrevLogEntry == 0 && len(req.Entries) == 0 { // a heartbeat, from a goroutine of its own
+		return t.appendPart(id, to, *req, resp)
+	}
+	return t.replies.pass(id, func() error { return t.appendInParts(id, to, req, resp) })
+}
+
+// appendInParts sends the entries in as many requests as their size calls for.
+func (t *transport) appendInParts(
 	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
 	part := *req
@@ -159,10 +169,12 @@ func (t *transport) InstallSnapshot(
 	id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader,
 ) error {
 	t.laggards.needs(id, req.LastLogIndex+1)
-	err := t.vetter.vet(to, data)
-	if err == nil {
-		err = t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
-	}
+	err := t.replies.pass(id, func() error {
+		if err := t.vetter.vet(to, data); err != nil {
+			return err
+		}
+		return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
+	})
 	if err != nil || !resp.Success {
 		t.laggards.lost(id)
 	}
