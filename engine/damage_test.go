@@ -31,13 +31,14 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 	}
 	testkit.AwaitMark(t, filepath.Join(dir, "state", "highwater"), keys)
 	killed := testkit.CopyDir(t, dir)
-	backup, _ := backupOf(t, store)
+	backup, last := backupOf(t, store) // which adds an entry
 	must(t, store.Close())
 
+	index := map[string]uint64{"killed": keys, "closed": last.Index, "restored": last.Index}
 	for name, dir := range map[string]string{"killed": killed, "closed": dir, "restored": restore(t, backup)} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if summary, err := engine.Check(t.Context(), dir); err != nil || summary.Index < keys {
+			if summary, err := engine.Check(t.Context(), dir); err != nil || summary.Index != index[name] {
 				t.Fatalf("undamaged, it has %+v, %v", summary, err)
 			}
 			found := 0
