@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
@@ -193,7 +194,7 @@ func (r *replica) checkQuorum(leaving peer.Member, left []peer.Member) error {
 				return nil
 			}
 		}
-		if !sleep(ctx, retryPause) {
+		if !backoff.Sleep(ctx, retryPause) {
 			break
 		}
 	}

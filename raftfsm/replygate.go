@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 // maxGateTime bounds a closing of the gate, since what it waits for may need a reply.
@@ -17,7 +19,7 @@ type replyGate struct {
 	mu      sync.Mutex
 	reading map[raft.ServerID]bool // Raft has had a reply, and has sent nothing since
 	closed  raft.ServerID
-	opened  <-chan struct{}
+	until   context.Context // the gate is closed to that member until this ends
 }
 
 // pass makes an RPC of the goroutine that replicates to the member.
@@ -30,13 +32,11 @@ func (g *replyGate) pass(id raft.ServerID, rpc func() error) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for g.closed == id {
-		opened := g.opened
+	for g.closed == id && g.until.Err() == nil {
+		opened := g.until.Done()
 		g.mu.Unlock()
 		<-opened
-		if g.mu.Lock(); g.opened == opened {
-			g.closed = ""
-		}
+		g.mu.Lock()
 	}
 	if g.reading == nil {
 		g.reading = map[raft.ServerID]bool{}
@@ -51,10 +51,10 @@ func (g *replyGate) during(ctx context.Context, id raft.ServerID, change func())
 	ctx, open := context.WithTimeout(ctx, maxGateTime)
 	defer open()
 	g.mu.Lock()
-	g.closed, g.opened = id, ctx.Done()
+	g.closed, g.until = id, ctx
 	g.mu.Unlock()
 	for g.isReading(id) && ctx.Err() == nil {
-		sleep(ctx, time.Millisecond)
+		backoff.Sleep(ctx, time.Millisecond)
 	}
 	change()
 }

@@ -79,10 +79,14 @@ func (t *transport) stalled() bool { return t.log.Stalled() > stallTimeouts*t.el
 func (t *transport) AppendEntries(
 	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
-	if req.PrevLogEntry == 0 && len(req.Entries) == 0 { // a heartbeat, from a goroutine of its own
+	if isHeartbeat(req) { // from a goroutine of its own
 		return t.appendPart(id, to, *req, resp)
 	}
 	return t.replies.pass(id, func() error { return t.appendInParts(id, to, req, resp) })
+}
+
+func isHeartbeat(req *raft.AppendEntriesRequest) bool {
+	return req.PrevLogEntry == 0 && len(req.Entries) == 0
 }
 
 // appendInParts sends the entries in as many requests as their size calls for.
@@ -122,7 +126,6 @@ func (t *transport) appendPart(
 	matched := req.PrevLogEntry + uint64(len(req.Entries))
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, matched)
 
-	heartbeat := matched == 0
 	for {
 		if t.stalled() {
 			return errors.New("this node's disk has stalled")
@@ -132,7 +135,7 @@ func (t *transport) appendPart(
 		}
 		err := pastStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })
 		switch {
-		case heartbeat:
+		case isHeartbeat(&req):
 			return err
 		case err == nil && resp.Success:
 			t.laggards.needs(id, matched+1)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/backoff"
 )
 
 const (
@@ -65,7 +67,7 @@ func (t *truncator) run(ctx context.Context, r *raft.Raft, log *slog.Logger) {
 		if err := t.snapshot(ctx, r); err != nil && ctx.Err() == nil {
 			log.Warn("a snapshot failed, and will be tried again", "error", err)
 			t.request()
-			sleep(ctx, snapshotRetryPause)
+			backoff.Sleep(ctx, snapshotRetryPause)
 		}
 	}
 }
@@ -78,21 +80,11 @@ func (t *truncator) snapshot(ctx context.Context, r *raft.Raft) error {
 		return err
 	}
 	for t.laggards.wouldStrand(r, cfg.TrailingLogs) && t.bytes.Load()/maxPostponement < t.limit {
-		if !sleep(ctx, postponeStep) {
+		if !backoff.Sleep(ctx, postponeStep) {
 			return ctx.Err()
 		}
 	}
 	t.entries.Store(0)
 	t.bytes.Store(0)
 	return r.Snapshot().Error()
-}
-
-// sleep reports whether d has passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
