@@ -131,7 +131,7 @@ func (r *replica) admit(m peer.Member, assigned string) error {
 	var moved raft.Future
 	r.transport.replies.during(r.node.life, id, func() {
 		moved = r.raft.AddNonvoter(id, address, 0, 0)
-		_ = r.raft.VerifyLeader().Error() // Raft's main loop turns to this after the change, and needs no commit for it
+		_ = r.wait(r.raft.VerifyLeader()) // Raft's main loop turns to this after the change, and needs no commit for it
 	})
 	return r.await("moved a member", m, moved)
 }
@@ -207,7 +207,7 @@ func (r *replica) checkQuorum(leaving peer.Member, left []peer.Member) error {
 }
 
 func (r *replica) await(did string, m peer.Member, done raft.Future) error {
-	if err := r.failure(done.Error()); err != nil {
+	if err := r.failure(r.wait(done)); err != nil {
 		return err
 	}
 	r.node.opts.Logger.Info(did, "member", m.Name, "id", m.ID)

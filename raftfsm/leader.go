@@ -47,7 +47,7 @@ func (l *leaderLog) Append(entry machine.Entry) ([][]api.Result, error) {
 	l.proposals.Add(1)
 	defer l.proposals.Add(-1)
 	future := l.raft.Apply(entry.Encode(max(l.roster.version.Load(), minVersion)), 0)
-	if err := l.failure(future.Error()); err != nil {
+	if err := l.failure(l.wait(future)); err != nil {
 		return nil, err
 	}
 	result, _ := future.Response().(applied)

@@ -88,7 +88,7 @@ func (n *node) startReplica() error {
 
 	r.background.Go(func() { every(n.life, clockInterval, r.raft.LeaderCh(), r.leaderLog.agreeOnTime) })
 	r.background.Go(func() { every(n.life, rosterInterval, nil, r.tendMembers) })
-	r.background.Go(func() { truncator.run(n.life, r.raft, n.opts.Logger) })
+	r.background.Go(func() { truncator.run(n.life, r) })
 	n.replica.Store(r)
 	if n.latch.Err() != nil {
 		r.stopRaft() // halt may have looked too early to find the replica
@@ -139,6 +139,10 @@ func (r *replica) report() *peer.Report {
 	}
 }
 
+// wait returns Raft's answer, or why the node has failed. A failure stops Raft at once,
+// and what it had been asked may then never be answered.
+func (r *replica) wait(answer raft.Future) error { return r.node.latch.Guard(answer.Error) }
+
 // close runs once the node's life has ended. Raft may never answer what it was
 // asked before its shutdown, so everything that asks it is stopped first.
 func (r *replica) close() error {
@@ -175,7 +179,7 @@ func (r *replica) handOver() {
 		return
 	}
 	server := voter(heir.From)
-	if err := r.raft.LeadershipTransferToServer(server.ID, server.Address).Error(); err != nil {
+	if err := r.wait(r.raft.LeadershipTransferToServer(server.ID, server.Address)); err != nil {
 		r.node.opts.Logger.Warn("could not hand leadership over", "to", heir.From.Name, "error", err)
 		return
 	}

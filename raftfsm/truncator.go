@@ -2,11 +2,8 @@ package raftfsm
 
 import (
 	"context"
-	"log/slog"
 	"sync/atomic"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/backoff"
 )
@@ -57,7 +54,7 @@ func (t *truncator) request() {
 	}
 }
 
-func (t *truncator) run(ctx context.Context, r *raft.Raft, log *slog.Logger) {
+func (t *truncator) run(ctx context.Context, r *replica) {
 	for {
 		select {
 		case <-t.wanted:
@@ -65,26 +62,26 @@ func (t *truncator) run(ctx context.Context, r *raft.Raft, log *slog.Logger) {
 			return
 		}
 		if err := t.snapshot(ctx, r); err != nil && ctx.Err() == nil {
-			log.Warn("a snapshot failed, and will be tried again", "error", err)
+			r.node.opts.Logger.Warn("a snapshot failed, and will be tried again", "error", err)
 			t.request()
 			backoff.Sleep(ctx, snapshotRetryPause)
 		}
 	}
 }
 
-func (t *truncator) snapshot(ctx context.Context, r *raft.Raft) error {
-	cfg := r.ReloadableConfig()
+func (t *truncator) snapshot(ctx context.Context, r *replica) error {
+	cfg := r.raft.ReloadableConfig()
 	entrySize := max(t.bytes.Load()/max(t.entries.Load(), 1), entryOverhead)
 	cfg.TrailingLogs = uint64(max(minTrailing, t.limit/2/entrySize))
-	if err := r.ReloadConfig(cfg); err != nil {
+	if err := r.raft.ReloadConfig(cfg); err != nil {
 		return err
 	}
-	for t.laggards.wouldStrand(r, cfg.TrailingLogs) && t.bytes.Load()/maxPostponement < t.limit {
+	for t.laggards.wouldStrand(r.raft, cfg.TrailingLogs) && t.bytes.Load()/maxPostponement < t.limit {
 		if !backoff.Sleep(ctx, postponeStep) {
 			return ctx.Err()
 		}
 	}
 	t.entries.Store(0)
 	t.bytes.Store(0)
-	return r.Snapshot().Error()
+	return r.wait(r.raft.Snapshot())
 }
