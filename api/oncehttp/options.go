@@ -112,8 +112,8 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Validate returns the fault that [New] would find in o, with no need of a store.
-func (o Options) Validate() error {
+// Check returns the fault that [New] would find in o, with no need of a store.
+func (o Options) Check() error {
 	_, err := o.prepared()
 	return err
 }

@@ -71,7 +71,7 @@ func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if c.Steps, err = parseToolSteps(m.steps); err != nil {
 		return err
 	}
-	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace"), c.Validate()); err != nil {
+	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace"), c.Check()); err != nil {
 		return err
 	}
 	// A client starts its servers wherever it likes, and each place would get a store.

@@ -137,7 +137,7 @@ func (p *proxyCommand) configure() (err error) {
 	if guard.Scope, err = p.scope(); err != nil {
 		return err
 	}
-	if err := guard.Validate(); err != nil {
+	if err := guard.Check(); err != nil {
 		return err
 	}
 	return p.configureSteps()

@@ -56,8 +56,8 @@ type Config struct {
 	Logger                    *slog.Logger
 }
 
-// Validate returns the fault that [New] would find in c.
-func (c Config) Validate() error {
+// Check returns the fault that [New] would find in c.
+func (c Config) Check() error {
 	for tool, arguments := range c.Steps {
 		switch {
 		case len(arguments) == 0 || slices.Contains(arguments, "") || slices.Contains(arguments, KeyArgument):
@@ -89,7 +89,7 @@ func New(store *api.Store, c Config) (*Guard, error) {
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
 	c.MaxArgumentBytes = cmp.Or(c.MaxArgumentBytes, DefaultMaxArgumentBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	return &Guard{c, store}, c.Validate()
+	return &Guard{c, store}, c.Check()
 }
 
 // Call is a call of a tool that the guard does not pass, or of [StatusTool].
