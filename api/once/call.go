@@ -42,7 +42,7 @@ func (c *call[T]) try(ctx context.Context) *ending[T] {
 		if err != nil {
 			return storeFailed[T](c.last, err)
 		}
-		if end := c.answered(ctx, answer, sent); end != nil {
+		if end := c.keepUnderOwnKey(ctx, c.answered(ctx, answer, sent)); end != nil {
 			return end
 		}
 		if !time.Now().Before(c.waitUntil) {
@@ -75,7 +75,7 @@ func (c *call[T]) answered(ctx context.Context, answer api.Answer, sent time.Tim
 	case api.Stale: // the grant was released before a resend of the claim arrived
 		return nil
 	case api.Mismatch:
-		return refused[T](Mismatch, record, nil)
+		return c.mismatched(ctx, record)
 	case api.Sealed:
 		return refused[T](Sealed, record, nil)
 	case api.Expired:
@@ -155,7 +155,7 @@ func commit[T any](ctx context.Context, h *holder, done performed[T]) *ending[T]
 	case err != nil:
 		code = Unrecorded
 	}
-	return &ending[T]{Result: Result[T]{Value: done.value}, code: code, record: h.record, cause: both(done.err, err)}
+	return &ending[T]{Result: Result[T]{Value: done.value}, code: code, record: h.record, cause: both(done.err, err), committed: err == nil}
 }
 
 // both joins the function's error and the store's, on one line.

@@ -66,7 +66,8 @@ type Error struct {
 
 	// Err is the cause, if there is one: the function's error, or the store's. If
 	// a failure could not be recorded, it wraps the function's error, and then the
-	// store's or [ErrLeaseLost]. A replayed failure has only the text of the original.
+	// store's or [ErrLeaseLost]. A replayed failure has the text of the original, and
+	// errors.Is finds the same sentinels in it.
 	Err error
 }
 

@@ -23,7 +23,13 @@ type Grant struct {
 // or a client's order id. They are the same for every grant of the key, in a
 // rerun and in a [Reconcile] function too: the start of the SHA-256 of the
 // namespace, a zero byte and the key.
+//
+// The zero Grant has no downstream key, and returns "". Any constant in its place
+// would make downstream take every order for a retry of the first.
 func (g Grant) DownstreamKey() string {
+	if g.Key == "" {
+		return ""
+	}
 	sum := sha256.Sum256([]byte(g.Namespace + "\x00" + g.Key))
 	return hex.EncodeToString(sum[:16])
 }

@@ -164,3 +164,11 @@ func TestALostGrantRunsNothingAndLeavesTheKeyFree(t *testing.T) {
 		w.wantRun(w.do(once.Op{Key: "k"}, w.charge), 1)
 	})
 }
+
+func TestGraceLetsWorkOutliveALeaseThatCannotBeRenewed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		store := w.link(is[api.Renew])
+		w.wantRun(<-w.start(store, once.Op{Key: "within", Grace: time.Minute}, w.slowly(89*time.Second)), 1)
+		w.wantCode(<-w.start(store, once.Op{Key: "beyond", Grace: time.Minute}, w.slowly(91*time.Second)), once.InDoubt)
+	})
+}

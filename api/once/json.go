@@ -3,6 +3,7 @@ package once
 import (
 	stdjson "encoding/json"
 	"errors"
+	"reflect"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -16,12 +17,17 @@ import (
 // JSON, whatever the spacing, the order of members or the spelling of numbers.
 // No digit is lost. A []byte counts as the JSON that it holds, if it holds any.
 //
-// Like a result, an input counts only by its exported fields.
+// An input with data that its JSON leaves out, such as an unexported field, is an
+// error, since two different inputs would otherwise share a digest. A field that
+// is tagged `json:"-"` does not count.
 func Fingerprint(input any) (string, error) {
 	data, ok := input.([]byte)
 	if !ok {
 		var err error
 		if data, err = json.Marshal(input, asJSON); err != nil {
+			return "", err
+		}
+		if err = new(survey).check(reflect.ValueOf(input)); err != nil {
 			return "", err
 		}
 	}

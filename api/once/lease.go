@@ -18,6 +18,7 @@ type lease struct {
 	ctx   context.Context
 	store *api.Store
 	renew api.Renew
+	grace time.Duration
 	lose  context.CancelCauseFunc
 
 	mu      sync.Mutex // held during a renewal
@@ -32,7 +33,7 @@ type lease struct {
 func keepLease(ctx context.Context, h *holder, lose context.CancelCauseFunc) (*lease, error) {
 	term := h.op.Lease
 	l := &lease{
-		ctx: context.WithoutCancel(ctx), store: h.store, lose: lose,
+		ctx: context.WithoutCancel(ctx), store: h.store, grace: h.op.Grace, lose: lose,
 		renew: api.Renew{Namespace: h.record.Namespace, Key: h.record.Key, Token: h.record.Token, Lease: term},
 	}
 	sent := h.sent
@@ -50,7 +51,7 @@ func keepLease(ctx context.Context, h *holder, lose context.CancelCauseFunc) (*l
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lapse = time.AfterFunc(term-time.Since(sent), func() { lose(ErrLeaseLost) })
+	l.lapse = time.AfterFunc(term+l.grace-time.Since(sent), func() { lose(ErrLeaseLost) })
 	l.due = time.AfterFunc(term/3-time.Since(sent), l.extend)
 	return l, nil
 }
@@ -68,7 +69,7 @@ func (l *lease) extend() {
 	case answer.Outcome != api.OK:
 		l.lose(ErrLeaseLost)
 	default:
-		l.lapse.Reset(term - time.Since(sent))
+		l.lapse.Reset(term + l.grace - time.Since(sent))
 		l.due.Reset(term/3 - time.Since(sent))
 	}
 }

@@ -16,4 +16,8 @@ func Transient(err error) error { return mark.Put("Transient", mark.Transient, e
 // Final marks err as the work's definite answer, such as a declined card. Its
 // text is stored and replayed, with the value that was returned beside it, and
 // the step is freed for another key.
+//
+// The text of each error that err wraps is stored too, as a code for it. So if
+// errors.Is finds a sentinel such as ErrDeclined in the first call's error, it
+// also finds it in a replay, for as long as the sentinel keeps its text.
 func Final(err error) error { return mark.Put("Final", mark.Final, err) }

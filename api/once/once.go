@@ -1,6 +1,7 @@
 package once
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -38,9 +39,9 @@ type Option[T any] struct {
 // ended, and keeps trying for a lease, or 30 seconds if that is less. A panic in
 // fn leaves the key in doubt, and goes on.
 //
-// The value is stored as encoding/json would write it, so only exported fields
-// are replayed. One that has no such form, or is over [api.MaxResultBytes], is
-// returned to this caller, and duplicates get [NotKept].
+// The value is stored as encoding/json would write it. If that would lose any of
+// it, such as an unexported field, or if it is over [api.MaxResultBytes], this
+// caller still gets it, and duplicates get [NotKept].
 func Do[T any](ctx context.Context, store *api.Store, op Op, fn func(context.Context) (T, error), options ...Option[T]) (Result[T], error) {
 	c, err := newCall(store, op, fn, options)
 	if err != nil {
@@ -78,6 +79,7 @@ type ending[T any] struct {
 	record    api.Record
 	cause     error
 	transient bool // it did not run, and the key is free to try again
+	committed bool // the call is answered with the result in record
 }
 
 func refused[T any](code Code, record api.Record, cause error) *ending[T] {
@@ -93,9 +95,7 @@ func storeFailed[T any](record api.Record, err error) *ending[T] {
 }
 
 func (e *ending[T]) unpack(key string) (Result[T], error) {
-	if e.Key = e.record.Key; e.Key == "" {
-		e.Key = key
-	}
+	e.Key = cmp.Or(e.Key, e.record.Key, key)
 	if e.code == "" {
 		return e.Result, nil
 	}

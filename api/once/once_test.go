@@ -96,7 +96,7 @@ func TestAStepCatchesAFreshKey(t *testing.T) {
 			w.Errorf("the key is %q, and the refusal names %q: %v", first.Key, refused.Key, refused.err)
 		}
 		w.wantReplay(w.do(fresh, w.charge), 1)
-		w.wantCode(w.do(once.Op{Key: "fresh", Step: "pay", Input: 43}, w.charge), once.StepHeld)
+		w.wantCode(w.do(once.Op{Key: "fresher", Step: "pay", Input: 43}, w.charge), once.StepHeld)
 		w.wantEffects(1)
 	})
 }

@@ -61,6 +61,12 @@ type Op struct {
 	// a caller who gives up does not leave healthy work in doubt.
 	Detach bool
 
+	// Grace is how long the function's context outlives a lease that the store
+	// did not renew in time. Set it if cutting healthy work off does more harm than
+	// letting it finish, and keep it well below the Settle of any reconciler. A
+	// takeover ends the context whatever the Grace.
+	Grace time.Duration
+
 	// Retries is how many more times to try after a [Transient] error.
 	Retries int
 
@@ -96,6 +102,7 @@ func (op Op) prepared() (_ Op, err error) {
 	if err := cmp.Or(
 		duration.Check("Op.Timeout", op.Timeout, api.MaxTTL), duration.Check("Op.Wait", max(op.Wait, 0), api.MaxTTL),
 		duration.Check("Op.Backoff", op.Backoff, api.MaxTTL), duration.Check("Op.Settle", op.Settle, api.MaxTTL),
+		duration.Check("Op.Grace", op.Grace, api.MaxTTL),
 	); err != nil {
 		return op, err
 	}

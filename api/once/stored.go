@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/envelope"
+	"github.com/onceward/onceward/internal/fingerprint"
 	"github.com/onceward/onceward/internal/notes"
 )
 
@@ -19,30 +20,49 @@ var emptyObject = fmt.Appendf(nil, `{"onceward":%d,"value":{}`, envelope.Version
 
 // encode never fails: by now the effect has happened, and that must be recorded
 // whatever becomes of the value.
-func encode(value any, failure error) []byte {
-	s := envelope.Of[*any]{Version: envelope.Version}
+func encode[T any](value T, failure error) []byte {
+	s := envelope.Of[*any]{Version: envelope.Version, Value: new(any(value))}
 	if failure != nil {
-		s.Error = new(notes.Clip(failure.Error(), notes.MaxLineBytes))
+		s.Error, s.Codes = new(notes.Clip(failure.Error(), notes.MaxLineBytes)), codesOf(failure)
 	}
-	s.Value = &value
 	data, err := json.Marshal(&s, asJSON)
 	switch v := indirect(value); {
 	case err != nil:
 	case len(data) > api.MaxResultBytes:
 		err = fmt.Errorf("%d bytes is over the limit of %d", len(data), api.MaxResultBytes)
-	case v.Kind() == reflect.Struct && !v.IsZero() && bytes.HasPrefix(data, emptyObject):
+	case v.Kind() == reflect.Struct && bytes.HasPrefix(data, emptyObject) && !v.IsZero() && !isProtobuf(v.Type()):
 		err = errors.New("none of its fields has a place in JSON")
 	default:
-		return data
+		err = checkWhole(value)
 	}
-	s.Value, s.NotKept = nil, notes.Clip(err.Error(), notes.MaxLineBytes)
-	data, _ = json.Marshal(&s) // only clipped text is left
+	if err != nil {
+		s.Value, s.NotKept = nil, notes.Clip(err.Error(), notes.MaxLineBytes)
+		data, _ = json.Marshal(&s) // only clipped text is left
+	}
 	return data
+}
+
+// checkWhole returns an error if a replay of value would lack some of it.
+func checkWhole[T any](value T) error {
+	var s survey
+	if err := s.check(reflect.ValueOf(value)); err != nil || !s.custom {
+		return err
+	}
+	// A type may write JSON that it cannot read, or that it reads only in part.
+	var replayed T
+	written := jsonOf(reflect.ValueOf(value))
+	if err := json.Unmarshal(written, &replayed, asJSON); err != nil {
+		return fmt.Errorf("its type cannot read its own JSON: %w", err)
+	}
+	if fingerprint.JSON(written) != fingerprint.JSON(jsonOf(reflect.ValueOf(&replayed).Elem())) {
+		return errors.New("its type does not read back all of its own JSON")
+	}
+	return nil
 }
 
 // replay ends a try with the result of a committed record.
 func replay[T any](record api.Record) *ending[T] {
-	end := &ending[T]{Result: Result[T]{Replayed: true}, record: record}
+	end := &ending[T]{Result: Result[T]{Replayed: true}, record: record, committed: true}
 	var s envelope.Of[jsontext.Value]
 	switch err := json.Unmarshal(record.Result, &s); {
 	case err != nil || s.Version == 0:
@@ -51,7 +71,7 @@ func replay[T any](record api.Record) *ending[T] {
 		end.cause = fmt.Errorf("it is in format %d, and this release reads %d", s.Version, envelope.Version)
 	case s.Error != nil:
 		end.Value, _ = decode[T](s)
-		end.code, end.cause = Failed, errors.New(*s.Error)
+		end.code, end.cause = Failed, &replayedFailure{*s.Error, s.Codes}
 		return end
 	default:
 		end.Value, end.cause = decode[T](s)

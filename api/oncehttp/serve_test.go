@@ -177,7 +177,7 @@ func TestAStepRunsOnceWhateverTheKey(t *testing.T) {
 		s.wantFirst(<-first, "ch_1")
 		s.wantReplay(s.send(h, "POST /orders/7/pay", "42", "Idempotency-Key: fresh"), "ch_1")
 		s.wantReplay(s.send(h, "POST /orders/7/pay", "42"), "ch_1")
-		s.wantRefusal(s.send(h, "POST /orders/7/pay", "43", "Idempotency-Key: fresh"), 409, "step_held")
+		s.wantRefusal(s.send(h, "POST /orders/7/pay", "43", "Idempotency-Key: fresher"), 409, "step_held")
 		s.wantFirst(s.send(h, "POST /orders/8/pay", "42"), "ch_2")
 
 		declining := s.guard(oncehttp.Options{Step: pathStep}, s.answering(http.StatusPaymentRequired))

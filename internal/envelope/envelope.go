@@ -9,7 +9,10 @@ import (
 	"bytes"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/api"
 )
 
 // Version is that of the format. Every later release must read it.
@@ -22,6 +25,16 @@ type Of[V any] struct {
 	Value   V       `json:"value,omitzero"`
 	NotKept string  `json:"not_kept,omitzero"`
 	Error   *string `json:"error,omitzero"`
+
+	// Codes are the texts of the errors that Error wrapped.
+	Codes []string `json:"codes,omitempty"`
+}
+
+// Fits reports whether once.Do can store value, with a short error beside it.
+func Fits(value any) bool {
+	const spare = 256
+	data, err := json.Marshal(value, jsontext.EscapeForJS(true))
+	return err == nil && len(data) <= api.MaxResultBytes-spare
 }
 
 // Text returns an operator's value as text: a string's content, or else its JSON.
@@ -32,8 +45,8 @@ func Text(value jsontext.Value) string {
 	return string(value)
 }
 
-// TextOrBytes returns data as text, for people to read in the store, if that costs
-// no more than half as much again. Otherwise it returns data, to go as base64.
+// TextOrBytes returns data as text, for people to read in the store, unless its
+// escapes would take more room than base64 does. Then it returns data, to go as base64.
 func TextOrBytes(data []byte) (string, []byte) {
 	escapes := 3 * (bytes.Count(data, []byte("\u2028")) + bytes.Count(data, []byte("\u2029")))
 	for _, b := range data {
@@ -44,7 +57,7 @@ func TextOrBytes(data []byte) (string, []byte) {
 			escapes += len(`u0000`)
 		}
 	}
-	if escapes > len(data)/2+16 || !utf8.Valid(data) {
+	if escapes > len(data)/3+16 || !utf8.Valid(data) {
 		return "", data
 	}
 	return string(data), nil

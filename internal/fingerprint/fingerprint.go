@@ -39,6 +39,12 @@ func Sequence(parts ...Digest) Digest {
 	return sha256.Sum256(canonical)
 }
 
+// OfCopy returns the fingerprint of a record that holds a copy of another key's
+// result, for a request with this fingerprint and step.
+func OfCopy(request, step string) string {
+	return "copy:" + Sequence(Bytes([]byte(request)), Bytes([]byte(step))).String()
+}
+
 // Body digests the body of an HTTP request by its content type.
 func Body(contentType string, body []byte) Digest {
 	mediaType, parameters, _ := mime.ParseMediaType(contentType)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -82,6 +83,12 @@ func Log(log *slog.Logger, what string, err error) {
 		if discreet, ok := errors.AsType[discreetError](cause); ok {
 			cause = discreet
 		}
-		log.Warn("onceward: "+string(code), "call", what, "namespace", e.Record.Namespace, "key", e.Record.Key, "error", cause)
+		log.Warn("onceward: "+string(code), "call", what, "namespace", e.Record.Namespace, "key", CallersKey(e.Record.Key), "token", e.Record.Token, "error", cause)
 	}
 }
+
+var scopeHash = regexp.MustCompile(`^[0-9a-f]{32}/`)
+
+// CallersKey returns a stored key without the hash of its scope, for a log. A
+// scope may be a password, which the hash would let a reader guess at leisure.
+func CallersKey(stored string) string { return scopeHash.ReplaceAllString(stored, "") }

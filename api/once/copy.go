@@ -1,0 +1,63 @@
+package once
+
+import (
+	"context"
+	"strings"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/fingerprint"
+)
+
+// A call under a fresh key can be answered with the result of the key that holds
+// its step. That result is then copied to the fresh key. Otherwise the fresh
+// key's own retry would run once the step was freed or its holder had expired.
+//
+// The copy cannot name the step, which is not its to hold. It has a fingerprint
+// that covers the step instead, so a claim of its key is answered with a mismatch,
+// which [call.mismatched] recognises.
+
+// copyNote starts the note of a copy. The key that did the work follows it.
+const copyNote = "the result of the key "
+
+// keepUnderOwnKey copies a result that another key recorded, before the caller
+// gets it. It returns nil if the caller's key has gained a record meanwhile, since
+// that record must then give the answer.
+func (c *call[T]) keepUnderOwnKey(ctx context.Context, end *ending[T]) *ending[T] {
+	if end == nil || !end.committed || c.op.Key == "" || c.op.Key == end.record.Key {
+		return end
+	}
+	answer, err := c.store.Mark(context.WithoutCancel(ctx), api.Mark{
+		Namespace: c.op.Namespace, Key: c.op.Key, Fingerprint: fingerprint.OfCopy(c.op.Fingerprint, c.op.Step),
+		TTL: c.op.TTL, Note: copyNote + end.record.Key, Result: end.record.Result,
+	})
+	switch {
+	case !end.Replayed || end.Reconciled: // This call did the work, so its caller is owed the value.
+		if end.cause = both(end.cause, err); err != nil && end.code == "" {
+			end.code = Unrecorded
+		}
+	case err != nil:
+		return storeFailed[T](api.Record{}, err)
+	case answer.Outcome != api.Claimed:
+		c.key = c.op.Key
+		return nil
+	}
+	return end
+}
+
+// mismatched replays record if it is a copy of this call's result, and otherwise
+// refuses the call.
+func (c *call[T]) mismatched(ctx context.Context, record api.Record) *ending[T] {
+	if c.op.Step == "" || record.Fingerprint != fingerprint.OfCopy(c.op.Fingerprint, c.op.Step) {
+		return refused[T](Mismatch, record, nil)
+	}
+	answer, err := c.store.Lookup(ctx, api.Lookup{Namespace: record.Namespace, Key: record.Key})
+	if err != nil {
+		return storeFailed[T](record, err)
+	}
+	if answer.Record.Token != record.Token { // The copy has expired since the claim.
+		return nil
+	}
+	end := replay[T](answer.Record)
+	end.Key = strings.TrimPrefix(record.Note, copyNote)
+	return end
+}

@@ -1,0 +1,161 @@
+package once_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/big"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/onceward/onceward/api/once"
+)
+
+type money struct {
+	Currency string
+	cents    int64
+}
+
+// writeOnly has JSON for all of its data, and no way to read it back.
+type writeOnly money
+
+func (m writeOnly) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]any{"Currency": m.Currency, "cents": m.cents})
+}
+
+// byPointer has a method that JSON calls only for a value with an address.
+type byPointer money
+
+func (m *byPointer) MarshalText() ([]byte, error) {
+	return fmt.Appendf(nil, "%s %d", m.Currency, m.cents), nil
+}
+
+func (m *byPointer) UnmarshalText(text []byte) error {
+	_, err := fmt.Sscan(string(text), &m.Currency, &m.cents)
+	return err
+}
+
+type (
+	Payer struct{ ID, Name string }
+	Payee struct{ ID, Bank string }
+)
+
+func TestWhatJSONLosesIsNeitherFingerprintedNorReplayed(t *testing.T) {
+	eur := money{"EUR", 4200}
+	inWorld(t, func(w *world) {
+		for name, c := range map[string]struct {
+			value any
+			field string
+		}{
+			"plain":      {eur, "cents"},
+			"pointer":    {&eur, "cents"},
+			"slice":      {[]money{{}, eur}, "cents"},
+			"array":      {[1]*money{&eur}, "cents"},
+			"map":        {map[string]any{"total": eur}, "cents"},
+			"nested":     {struct{ Total money }{eur}, "cents"},
+			"embedded":   {struct{ *money }{&eur}, "cents"},
+			"no address": {byPointer(eur), "cents"},
+			"promoted": {struct {
+				time.Time
+				Cents int
+			}{time.Unix(1, 0), 4200}, "Cents"},
+			"ambiguous": {struct {
+				Payer
+				Payee
+			}{Payer{"1", "a"}, Payee{"2", "b"}}, "ID"},
+			"shadowed": {struct {
+				Payer
+				ID string
+			}{Payer{"1", "a"}, "2"}, "ID"},
+		} {
+			got := w.do(once.Op{Key: "input " + name, Input: c.value}, w.charge)
+			if w.wantCode(got, once.Invalid); !strings.Contains(got.err.Error(), "the field "+c.field) {
+				w.Errorf("%s: %v does not name %s", name, got.err, c.field)
+			}
+			wantNotKept(w, name, c.value)
+		}
+		wantNotKept(w, "typed", eur)
+		wantNotKept(w, "write-only", writeOnly(eur))
+		wantNotKept(w, "write-only inside", struct{ All []writeOnly }{[]writeOnly{writeOnly(eur)}})
+	})
+}
+
+func TestWhatJSONKeepsStillCounts(t *testing.T) {
+	type guarded struct {
+		mu    sync.Mutex
+		ID    int
+		cache []int `json:"-"`
+		money
+	}
+	message := func(seconds int64) *timestamppb.Timestamp {
+		m := &timestamppb.Timestamp{Seconds: seconds}
+		proto.Size(m) // This sets the message's unexported fields.
+		return m
+	}
+	inWorld(t, func(w *world) {
+		for name, of := range map[string]func(int) any{
+			"time":     func(n int) any { return struct{ At time.Time }{time.Now().AddDate(n, 0, 0)} },
+			"protobuf": func(n int) any { return message(int64(n)) },
+			"big":      func(n int) any { return big.NewInt(int64(n)) },
+			"address":  func(n int) any { return netip.AddrFrom4([4]byte{127, 0, 0, byte(n)}) },
+			"method":   func(n int) any { return writeOnly{"EUR", int64(n)} },
+			"pointer":  func(n int) any { return &byPointer{"EUR", int64(n)} },
+			"tagged": func(n int) any {
+				return &guarded{mu: sync.Mutex{}, ID: n, cache: []int{n}, money: money{Currency: "EUR"}}
+			},
+		} {
+			first := w.do(once.Op{Key: name, Input: of(1)}, w.charge)
+			w.wantCode(first, "")
+			w.wantReplay(w.do(once.Op{Key: name, Input: of(1)}, w.charge), first.Value)
+			w.wantCode(w.do(once.Op{Key: name, Input: of(2)}, w.charge), once.Mismatch)
+		}
+		wantKept(w, "by pointer", &byPointer{"EUR", 4200})
+		wantKept(w, "nothing hidden", money{Currency: "EUR"})
+		if got, err := runAndReplay(w, "message", message(7)); err != nil || !proto.Equal(got.Value, message(7)) {
+			w.Errorf("a message is replayed as %v, %v", got.Value, err)
+		}
+		empty := &emptypb.Empty{}
+		proto.Size(empty)
+		if _, err := runAndReplay(w, "empty message", empty); err != nil {
+			w.Errorf("an empty message is replayed as %v", err)
+		}
+	})
+}
+
+func TestAReplayedFailureIsStillItsSentinel(t *testing.T) {
+	errPayment := errors.New("payment failed")
+	errDeclined, errExpired := fmt.Errorf("declined: %w", errPayment), errors.New("expired")
+	deep := errDeclined
+	for range 40 {
+		deep = fmt.Errorf("layer: %w", deep)
+	}
+	inWorld(t, func(w *world) {
+		for key, failure := range map[string]error{
+			"bare":    once.Final(errDeclined),
+			"wrapped": fmt.Errorf("order 7: %w", once.Final(fmt.Errorf("visa: %w", errDeclined))),
+			"joined":  once.Final(errors.Join(errTimeout, errDeclined)),
+			"deep":    once.Final(deep),
+		} {
+			for _, replayed := range []bool{false, true} {
+				got := w.do(once.Op{Key: key}, failing(failure))
+				if got.Replayed != replayed || !errors.Is(got.err, errDeclined) || !errors.Is(got.err, errPayment) || errors.Is(got.err, errExpired) {
+					w.Errorf("%s: got %+v, %v", key, got.Result, got.err)
+				}
+			}
+		}
+	})
+}
+
+func TestThereIsNoDownstreamKeyWithoutAGrant(t *testing.T) {
+	if grant, _ := once.GrantFrom(context.Background()); grant.DownstreamKey() != "" {
+		t.Errorf("it is %q", grant.DownstreamKey())
+	}
+}
