@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/onceward/onceward/api/once"
@@ -122,9 +121,7 @@ func TestWhatJSONKeepsStillCounts(t *testing.T) {
 		if got, err := runAndReplay(w, "message", message(7)); err != nil || !proto.Equal(got.Value, message(7)) {
 			w.Errorf("a message is replayed as %v, %v", got.Value, err)
 		}
-		empty := &emptypb.Empty{}
-		proto.Size(empty)
-		if _, err := runAndReplay(w, "empty message", empty); err != nil {
+		if _, err := runAndReplay(w, "empty message", message(0)); err != nil {
 			w.Errorf("an empty message is replayed as %v", err)
 		}
 	})
