@@ -89,6 +89,9 @@ func (s *Store) Do(ctx context.Context, op Op) (Answer, error) {
 // Batch applies ops in order and returns a result for each. It is not a
 // transaction: a bad operation gets an error in its place, and the others go
 // ahead. An error from Batch itself stands for all of them.
+//
+// A batch is told of each grant once. If it repeats a key, the repeat is
+// [InProgress] or [Replay], even under the same Attempt.
 func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 	if len(ops) > MaxBatchOps {
 		return nil, refuse(TooLarge, "ops: %d operations is over the limit of %d a batch", len(ops), MaxBatchOps)
@@ -114,7 +117,9 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 		var err error
 		if answers, err = s.execute(ctx, given, prepared); err != nil {
 			return nil, err
-		} else if refusals == nil {
+		}
+		grantOnce(answers)
+		if refusals == nil {
 			return answers, nil
 		}
 	}

@@ -170,3 +170,20 @@ func TestProtobufIsReadAsStrictly(t *testing.T) {
 		wantProblem(t, http.StatusBadRequest, "invalid", "field 2: unknown")
 	s.wantEmpty()
 }
+
+func TestOneAttemptIsGrantedOnceInABatch(t *testing.T) {
+	s := newSite(t)
+	got := s.send("POST /v1/batch", `{"ops":[
+		{"op":"claim","key":"k","attempt":"a"},
+		{"op":"claim","key":"k","attempt":"a","namespace":"default"}]}`)
+	if strings.Count(got.body, `"claimed"`) != 1 || !strings.Contains(got.body, `"in_progress"`) {
+		t.Errorf("in JSON: got %s, want a grant and a refusal", got.body)
+	}
+
+	mark := api.Mark{Namespace: "default", Key: "m", Attempt: "a"}
+	got = s.send("POST /v1/batch", string(wire.EncodeBatch([]api.Op{mark, mark})), "Content-Type", wire.ContentType)
+	results, err := wire.DecodeResults([]byte(got.body), 2)
+	if err != nil || results[0].Outcome != api.Claimed || results[1].Outcome != api.Replay {
+		t.Errorf("in protobuf: got %+v, %v; want a grant and a refusal", results, err)
+	}
+}

@@ -88,7 +88,43 @@ func testBatch(c *caller) {
 		c.equal("the keys", c.keys(api.List{}), []string{})
 	})
 
+	c.run("one attempt", testBatchAttempt)
 	c.run("size", testBatchSize)
+}
+
+func testBatchAttempt(c *caller) {
+	claim, mark := api.Claim{Key: key, Attempt: attempt}, api.Mark{Key: key, Attempt: attempt}
+	minting := api.Claim{Step: step, Attempt: attempt}
+	for _, repeat := range []struct {
+		name, outcome string
+		op            api.Op
+	}{{"claims", "in_progress", claim}, {"marks", "replay", mark}, {"claims that mint a key", "in_progress", minting}} {
+		c.run("is granted once to three "+repeat.name+", and again to a resend of the batch", func(c *caller) {
+			ops := slices.Repeat([]api.Op{repeat.op}, 3)
+			first, resent := c.batch(ops...), c.batch(ops...)
+			c.equal("the outcomes", outcomes(first), []string{"claimed", repeat.outcome, repeat.outcome})
+			c.equal("the resend's outcomes", outcomes(resent), outcomes(first))
+			c.equal("the resend's grant", resent[0].Record, first[0].Record)
+		})
+	}
+
+	c.run("is granted once to a minted key, whether or not it is spelt out", func(c *caller) {
+		spelt := minting
+		spelt.Key = c.batch(minting)[0].Record.Key
+		c.equal("the outcomes", outcomes(c.batch(spelt, minting)), []string{"claimed", "in_progress"})
+	})
+
+	c.run("is granted once to two takeovers", func(c *caller) {
+		takeover := api.Claim{Key: key, Takeover: c.grant(key), Attempt: "the reconciler's"}
+		results := c.batch(api.Abandon{Key: key, Token: takeover.Takeover}, takeover, takeover)
+		c.equal("the outcomes", outcomes(results), []string{"ok", "claimed", "in_progress"})
+	})
+
+	c.run("serves for different keys, steps and namespaces", func(c *caller) {
+		elsewhere := api.Claim{Namespace: c.sibling("-other").namespace, Key: key, Attempt: attempt}
+		results := c.batch(claim, elsewhere, api.Mark{Key: "k2", Attempt: attempt}, minting, api.Claim{Step: "s2", Attempt: attempt})
+		c.equal("the outcomes", outcomes(results), repeated(5, "claimed"))
+	})
 }
 
 func testBatchSize(c *caller) {

@@ -108,6 +108,7 @@ func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	restoreResends(ops, results)
 	return slices.AppendSeq(make([][]api.Result, 0, len(calls)), slices.Chunk(results, 1)), nil
 }
 
