@@ -78,3 +78,15 @@ func TestKeysArePrivateAndACAIsNeverReplaced(t *testing.T) {
 		t.Error("the CA has changed")
 	}
 }
+
+func TestAKeyInPlaceOfItsPathIsNotRepeated(t *testing.T) {
+	files := issue(t, t.TempDir(), Node{Name: "n1"})
+	key, err := os.ReadFile(files.Key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	files.Key = string(key)
+	if _, err := Load(files, nil); err == nil || strings.Contains(err.Error(), strings.Split(files.Key, "\n")[2]) {
+		t.Errorf("got %v, want an error without the key", err)
+	}
+}

@@ -108,8 +108,8 @@ func (n Node) template(files Files, ca *x509.Certificate) *x509.Certificate {
 		NotAfter: slices.MinFunc([]time.Time{time.Now().Add(cmp.Or(n.Validity, DefaultValidity)), ca.NotAfter}, time.Time.Compare),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
-	if old, err := tls.LoadX509KeyPair(files.Cert, files.Key); err == nil && old.Leaf != nil && len(n.Hosts) == 0 {
-		cert.DNSNames, cert.IPAddresses = old.Leaf.DNSNames, old.Leaf.IPAddresses
+	if old := readCertificate(files.Cert); old != nil && len(n.Hosts) == 0 {
+		cert.DNSNames, cert.IPAddresses = old.DNSNames, old.IPAddresses
 		return cert
 	}
 	hosts := append([]string{n.Name, "localhost", "127.0.0.1", "::1"}, n.Hosts...)
@@ -122,6 +122,17 @@ func (n Node) template(files Files, ca *x509.Certificate) *x509.Certificate {
 			cert.DNSNames = append(cert.DNSNames, host)
 		}
 	}
+	return cert
+}
+
+// readCertificate returns the first certificate in a file, expired or not, or else nil.
+func readCertificate(path string) *x509.Certificate {
+	data, _ := reload.ReadFile(path)
+	block, _ := pem.Decode(data)
+	if block == nil {
+		return nil
+	}
+	cert, _ := x509.ParseCertificate(block.Bytes)
 	return cert
 }
 

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/textfile"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -22,8 +23,6 @@ func refused(t *testing.T, err *api.Error) bool {
 	}
 	return err != nil
 }
-
-func withoutBOM(body []byte) []byte { return bytes.TrimPrefix(body, []byte("\ufeff")) }
 
 func FuzzDecodeOp(f *testing.F) {
 	f.Add(uint8(0), []byte(`{"namespace":"n","key":"\u00e9","lease":"30s","ttl":"7d","takeover":7,"note":""}`))
@@ -42,7 +41,7 @@ func FuzzDecodeOp(f *testing.F) {
 			Result                        json.RawMessage
 			ResultBase64                  []byte `json:"result_base64"`
 		}
-		if err := json.Unmarshal(withoutBOM(body), &want); err != nil {
+		if err := json.Unmarshal(textfile.Decode(body), &want); err != nil {
 			t.Fatalf("got %+v, and encoding/json says %v", op, err)
 		}
 		result := bytes.NewBuffer(want.ResultBase64)
@@ -68,7 +67,7 @@ func FuzzDecodeBatch(f *testing.F) {
 			return
 		}
 		var want struct{ Ops []json.RawMessage }
-		if err := json.Unmarshal(withoutBOM(body), &want); err != nil || len(requests) != len(want.Ops) || len(requests) > api.MaxBatchOps {
+		if err := json.Unmarshal(textfile.Decode(body), &want); err != nil || len(requests) != len(want.Ops) || len(requests) > api.MaxBatchOps {
 			t.Fatalf("got %d operations, and encoding/json %d, %v", len(requests), len(want.Ops), err)
 		}
 		for i, request := range requests {
@@ -94,7 +93,7 @@ func FuzzDecodeList(f *testing.F) {
 		if refused(t, invalid) {
 			return
 		}
-		if len(bytes.TrimSpace(body)) > 0 && !json.Valid(withoutBOM(body)) {
+		if len(bytes.TrimSpace(body)) > 0 && !json.Valid(textfile.Decode(body)) {
 			t.Fatalf("got %+v from what is not JSON", list)
 		}
 		if again, invalid := DecodeList(EncodeList(list)); again != list || invalid != nil {

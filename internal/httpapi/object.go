@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/textfile"
 )
 
 // maxMembers is more than any request takes. Past it, one must be unknown or
@@ -32,7 +33,7 @@ func newDecoder(data []byte) *jsontext.Decoder {
 
 // bodyMembers reads a request's body.
 func bodyMembers(body []byte) ([]member, *api.Error) {
-	body = bytes.TrimPrefix(body, []byte("\ufeff")) // Windows tools write a byte order mark
+	body = textfile.Decode(body)
 	if !utf8.Valid(body) {
 		return nil, fault.Invalid("body: not valid UTF-8")
 	}

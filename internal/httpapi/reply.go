@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/secret"
 )
 
 // Record is the JSON form of an [api.Record].
@@ -106,9 +107,10 @@ type Problem struct {
 	Detail  string      `json:"detail"`
 }
 
-// ProblemOf returns the JSON form of err, under the status of its code.
+// ProblemOf returns the JSON form of err, under the status of its code. Its detail may repeat
+// a part of the request, and callers log it, so secrets are hidden.
 func ProblemOf(err *api.Error) Problem {
-	return Problem{Code: err.Code, Applied: err.Applied, Detail: err.Detail}.Under(CodeStatus(err.Code))
+	return Problem{Code: err.Code, Applied: err.Applied, Detail: secret.Hide(err.Detail)}.Under(CodeStatus(err.Code))
 }
 
 // Under returns p with another HTTP status.

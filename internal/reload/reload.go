@@ -7,14 +7,19 @@ package reload
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/onceward/onceward/internal/secret"
+	"github.com/onceward/onceward/internal/textfile"
 )
 
 const (
@@ -91,16 +96,17 @@ func (v *Value[T]) look() (changed bool, err error) {
 	return true, nil
 }
 
-// ReadFile reads a file of settings, less any byte order mark.
+// ReadFile reads a file of settings, as text.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		failure.Path = secret.Hide(path) // A key is easily given in place of its file's name.
+		return nil, failure
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(textfile.NewReader(f), maxFileBytes+1))
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s is over the limit of %d bytes", path, maxFileBytes)
 	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
+	return data, err
 }

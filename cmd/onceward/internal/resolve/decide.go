@@ -84,7 +84,6 @@ func (def Defaults) stored() (stored []byte, err error) {
 // ResultOf returns a result as it was typed: JSON, or else text, as a string. Text
 // that starts as an object or array does is JSON with a mistake in it.
 func ResultOf(typed []byte) (jsontext.Value, error) {
-	typed = bytes.TrimPrefix(typed, []byte("\uFEFF"))
 	value := jsontext.Value(bytes.Clone(typed))
 	err := value.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
 	if kind := value.Kind(); err == nil || kind == '{' || kind == '[' {

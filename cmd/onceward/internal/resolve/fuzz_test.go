@@ -83,7 +83,6 @@ func FuzzResultOf(f *testing.F) {
 			return
 		}
 		var text string
-		typed = strings.TrimPrefix(typed, "\uFEFF")
 		if !got.IsValid() || fingerprint.JSON(got) != fingerprint.JSON([]byte(typed)) && (json.Unmarshal(got, &text) != nil || text != typed) {
 			t.Fatalf("got %s", got)
 		}

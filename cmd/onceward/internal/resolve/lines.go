@@ -14,11 +14,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/textfile"
 )
 
 const maxLineBytes = 4 << 20
@@ -41,7 +40,7 @@ type Lines struct {
 
 // NewLines reads UTF-8, or the UTF-16 that PowerShell writes.
 func NewLines(r io.Reader, defaults Defaults) *Lines {
-	return &Lines{in: bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxLineBytes), defaults: defaults}
+	return &Lines{in: bufio.NewReaderSize(textfile.NewReader(r), maxLineBytes), defaults: defaults}
 }
 
 // Next returns the next line, or [io.EOF].
