@@ -160,3 +160,41 @@ func TestCloseEndsEveryCallAndGoroutine(t *testing.T) {
 	must(t, store.Close())
 	callers.Wait()
 }
+
+func TestNoSecondStoreIsMadeUnderAnotherSpellingOfAPath(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, dir := range []string{"data\r", "data ", `"data"`, "data\r/store", "$HOME/data", "~/data", "data # for jobs"} {
+		wantRefused(t, dir, "correct the path")
+	}
+	if made, _ := os.ReadDir("."); len(made) > 0 {
+		t.Errorf("it made %v", made)
+	}
+	must(t, os.Mkdir("made\r", 0o700))
+	wantRefused(t, "made\r", "carriage return")
+
+	// A store that has such a name already still opens, and is not left behind.
+	first := open(t, "data/store", engine.Options{})
+	do(t, first, api.Mark{Key: "k"}, api.Claimed)
+	must(t, first.Close())
+	must(t, os.Mkdir("data ", 0o700))
+	wantRefused(t, "data /store", `there is one in "data/store"`)
+	must(t, os.Rename("data/store", "data/store\r"))
+	wantRefused(t, "data/store", `there is one in "data/store\r"`)
+	do(t, open(t, "data/store\r", engine.Options{}), api.Mark{Key: "k"}, api.Replay)
+}
+
+func TestADirectoryThatExistedIsMadePrivate(t *testing.T) {
+	// A sticky directory, such as /tmp, is not the store's to close.
+	for before, want := range map[os.FileMode]os.FileMode{0o755: 0o700, 0o777 | os.ModeSticky: 0o777} {
+		dir := t.TempDir()
+		must(t, os.Chmod(dir, before))
+		open(t, dir, engine.Options{})
+		for path, want := range map[string]os.FileMode{dir: want, filepath.Join(dir, datadir.StateDir): 0o700} {
+			info, err := os.Stat(path)
+			must(t, err)
+			if got := info.Mode().Perm(); got != want {
+				t.Errorf("%s, in a directory that was %s: got %s, want %s", path, before, got, want)
+			}
+		}
+	}
+}

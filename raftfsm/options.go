@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/address"
 	"github.com/onceward/onceward/internal/loopback"
 	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
@@ -132,6 +133,9 @@ func (o *Options) complete() error {
 	if err := checkPeers(o.Peers); err != nil {
 		return fmt.Errorf("peers: %w", err)
 	}
+	if err := address.Check(o.Listen); err != nil {
+		return fmt.Errorf("listen: %w", err)
+	}
 	switch _, listed := o.Peers[o.Name]; {
 	case !listed:
 		return fmt.Errorf("name: %.64q is not one of the peers, %s", o.Name, strings.Join(o.names(), ", "))
@@ -191,9 +195,9 @@ func (o *Options) listen() (net.Listener, error) {
 	if o.Listener != nil {
 		return o.Listener, nil
 	}
-	listener, err := net.Listen("tcp", o.address())
+	listener, err := address.Listen(o.address(), "give the peer port another address to listen on (--peer-listen, or Options.Listen)")
 	if err != nil {
-		return nil, fmt.Errorf("open the peer port: %w; stop what is using it, or listen on another address", err)
+		return nil, fmt.Errorf("open the peer port of %s: %w", o.Name, err)
 	}
 	return listener, nil
 }

@@ -109,3 +109,31 @@ func FuzzAFileGrantsNothingByDefault(f *testing.F) {
 		}
 	})
 }
+
+func TestAChangeKeepsANarrowedMode(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "access.json")
+	add(t, path, Grant{Name: "first", Role: Admin, AllNamespaces: true})
+	if err := os.Chmod(path, 0o640); err != nil {
+		t.Fatal(err)
+	}
+	add(t, path, Grant{Name: "second", Role: Admin, AllNamespaces: true})
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o640 {
+		t.Errorf("got %+v, %v; want the mode 0640", info, err)
+	}
+}
+
+func TestATokenReachesNeitherTheFileNorAnError(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "access.json")
+	token := add(t, path, Grant{Name: "first", Role: Admin, AllNamespaces: true})
+	_, asName := Add(path, Grant{Name: token, Role: Admin, AllNamespaces: true})
+	_, asPath := Open(token, nil)
+	if err := os.WriteFile(path, fmt.Appendf(nil, `{%q: "admin"}`, token), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, inFile := Open(path, nil)
+	for _, err := range []error{asName, asPath, inFile} {
+		if err == nil || strings.Contains(err.Error(), token) {
+			t.Errorf("got %v, want an error without the token", err)
+		}
+	}
+}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/onceward/onceward/internal/atomicfile"
 	"github.com/onceward/onceward/internal/reload"
+	"github.com/onceward/onceward/internal/secret"
 )
 
 const (
@@ -88,6 +89,9 @@ func (e entry) grant() Grant {
 // Add puts a grant in the file at path, which it creates if need be, and returns its
 // new token. That is kept nowhere. A file has at most 1,000 grants.
 func Add(path string, grant Grant) (token string, err error) {
+	if kind := secret.Kind(fmt.Sprint(grant)); kind != "" {
+		return "", fmt.Errorf("the grant holds %s, and others may read the file", kind)
+	}
 	token = tokenPrefix + rand.Text()
 	err = edit(path, func(c *contents) error {
 		c.Grants = append(c.Grants, entry{grant, hashOf(token)})
@@ -134,18 +138,19 @@ func edit(path string, change func(*contents) error) error {
 	if data, err = json.Marshal(c, jsontext.WithIndent("  ")); err != nil {
 		return err
 	}
-	// All may read it, so that a server's user still can after root has revoked a token.
+	// A new file is readable by all, since it holds no token and a server may run as
+	// another user. A file whose owner has narrowed its mode keeps that mode.
 	return atomicfile.WriteBytes(path, 0o644, append(data, '\n'))
 }
 
 func parse(path string, data []byte) (*contents, error) {
 	c := new(contents)
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte(tokenPrefix)) {
-		return nil, fmt.Errorf("%s holds a token, which is for a client; a server needs the file of grants", path)
-	}
 	err := json.Unmarshal(data, c, json.RejectUnknownMembers(true))
 	if err == nil {
 		err = c.check()
+	}
+	if err != nil && bytes.Contains(data, []byte(tokenPrefix)) { // The error might repeat the token.
+		return nil, fmt.Errorf("%s holds a token, which is for a client; a server needs the file of grants, which has only hashes", path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a valid access file: %w", path, err)

@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/onceward/onceward/internal/address"
 	"github.com/onceward/onceward/internal/loopback"
+	"github.com/onceward/onceward/internal/secret"
 )
 
 const defaultPort = "7400"
@@ -16,6 +18,12 @@ const defaultPort = "7400"
 // baseURL turns an address as people write it into the URL that paths are
 // appended to: "host:port", ":port", "host", or a URL with or without a path.
 func baseURL(addr string, opts Options) (string, error) {
+	if err := address.Check(addr); err != nil {
+		return "", fmt.Errorf("address: %w", err)
+	}
+	if kind := secret.Kind(addr); kind != "" { // Every error of a call would repeat it, and DNS would be asked for it.
+		return "", fmt.Errorf("address: holds %s", kind)
+	}
 	text := strings.TrimSpace(addr)
 	hasScheme := strings.Contains(text, "://")
 	if !hasScheme {
@@ -23,9 +31,7 @@ func baseURL(addr string, opts Options) (string, error) {
 	}
 	u, err := url.Parse(text)
 	switch {
-	case err == nil && u.User != nil:
-		return "", fmt.Errorf("address %q: must not hold a user or password", u.Redacted())
-	case err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" || !validHost(u):
+	case err != nil || u.Host == "" || u.Fragment != "" || !validHost(u):
 		return "", fmt.Errorf("address %q: write one host:port, such as 127.0.0.1:7400, or one URL", addr)
 	case u.Scheme != "http" && u.Scheme != "https":
 		return "", fmt.Errorf("address %q: the scheme must be http or https", addr)

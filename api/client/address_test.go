@@ -26,8 +26,23 @@ func TestAddressesAsPeopleWriteThem(t *testing.T) {
 			t.Errorf("%q: got %q, want an error", addr, got)
 		}
 	}
-	if _, err := baseURL("http://me:secret@a:1", Options{}); err == nil || strings.Contains(err.Error(), "secret") {
-		t.Errorf("got %v, want an error without the password", err)
+}
+
+func TestDialNamesAMistakeAndRepeatsNoSecret(t *testing.T) {
+	const secret = "owa_ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	for _, c := range []struct{ addr, token, cause string }{
+		{"http://me:hunter2@a:1", "", "a password"},
+		{"http://hunter2@a:1", "", "a user"},
+		{"http://me:hunter2 @a:port", "", "a password"},
+		{"a:1?token=hunter2", "", "a query"},
+		{secret, "", "holds an access token"},
+		{"fd00::2:7400", "", "without brackets"},
+		{"a:1", `"` + secret + `"`, "quotes"},
+	} {
+		_, err := Dial([]string{c.addr}, Options{AccessToken: c.token})
+		if err == nil || !strings.Contains(err.Error(), c.cause) || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), secret) {
+			t.Errorf("%+v: got %v", c, err)
+		}
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/mangled"
 	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/remote"
 	"github.com/onceward/onceward/internal/resend"
@@ -58,6 +59,8 @@ func Dial(addrs []string, opts Options) (*api.Store, error) {
 	}
 	opts.AccessToken = strings.TrimSpace(opts.AccessToken)
 	switch {
+	case mangled.Quoted(opts.AccessToken):
+		return nil, errors.New("access token: it has quotes around it, which are no part of a token; remove them")
 	case strings.ContainsFunc(opts.AccessToken, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return nil, errors.New("access token: it must be one word of ASCII, with nothing before or after it")
 	case opts.TLS != nil && opts.Transport != nil:

@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/mangled"
 	"github.com/onceward/onceward/internal/relay"
 	"github.com/onceward/onceward/internal/wire"
 )
@@ -33,6 +34,9 @@ func (h *Handler) authorize(c *call, needs access.Role) error {
 	}
 	var known bool
 	if c.grant, known = h.opts.Authenticate(token); !known {
+		if mangled.Quoted(token) {
+			return fault.New(api.Unauthorized, "the access token has quotes around it, which are no part of a token; remove them")
+		}
 		return fault.New(api.Unauthorized, "this node does not know that access token")
 	}
 	if !c.grant.Role.Includes(needs) || needs == access.Admin && !c.grant.AllNamespaces {

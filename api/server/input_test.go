@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -84,6 +85,7 @@ func TestSpellingsOfOneRequestAgree(t *testing.T) {
 	s.send("POST /v1/mark", `{"key":"é/1","ttl":"36h"}`)
 	for _, body := range []string{
 		"\ufeff{\"key\":\"é/1\"}",
+		"\xff\xfe{\x00\"\x00k\x00e\x00y\x00\"\x00:\x00\"\x00\xe9\x00/\x001\x00\"\x00}\x00", // UTF-16
 		"\r\n{\r\n\t\"key\" : \"é/1\"\r\n}\r\n",
 		`{"key":"\u00e9\/1"}`,
 		`{"key":"é/1","namespace":null,"step":null,"fingerprint":"","attempt":"","lease":null,"takeover":null,"ttl":"1d12h"}`,
@@ -186,4 +188,12 @@ func TestOneAttemptIsGrantedOnceInABatch(t *testing.T) {
 	if err != nil || results[0].Outcome != api.Claimed || results[1].Outcome != api.Replay {
 		t.Errorf("in protobuf: got %+v, %v; want a grant and a refusal", results, err)
 	}
+}
+
+func TestAnAccessTokenInTheWrongFormIsNamedAndNotRepeated(t *testing.T) {
+	const token = "owa_ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	newSite(t).send("GET /v1/"+token, "").wantProblem(t, http.StatusNotFound, "invalid", `"/v1/owa_[hidden]" is not in the API`)
+
+	s := newSiteWith(t, Options{Authenticate: func(string) (access.Grant, bool) { return access.Grant{}, false }})
+	s.send("GET /v1/status", "", "Authorization", `Bearer "`+token+`"`).wantProblem(t, http.StatusUnauthorized, "unauthorized", "quotes")
 }

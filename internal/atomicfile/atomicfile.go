@@ -13,11 +13,16 @@ import (
 )
 
 // Write gives path the contents that write makes. If that fails, path is as it was.
+//
+// A file that is replaced keeps its owner where that is permitted, and then gets no
+// permission that it did not have. Under a new owner its old mode could shut its
+// readers out, so it gets mode, as a new file does.
 func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	old, _ := os.Stat(path) // It is nil if there is no such file.
+	if old != nil && !old.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
 	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.tmp")
@@ -25,6 +30,9 @@ func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
 		return fmt.Errorf("write %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	defer os.RemoveAll(temp.Name())
+	if old != nil && copyOwner(temp, old) {
+		mode &= old.Mode()
+	}
 	if err = write(temp); err == nil {
 		err = errors.Join(temp.Chmod(mode), temp.Sync())
 	}

@@ -115,6 +115,11 @@ func lock(path string, mode Mode) (*Dir, error) {
 		return nil, errors.New("no data directory was given")
 	}
 	d := &Dir{path: filepath.Clean(path)}
+	if !Exists(d.path) {
+		if err := checkNewName(d.path); err != nil {
+			return nil, err
+		}
+	}
 	if err := durable.MkdirAll(vfs.Default, d.path); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
@@ -124,6 +129,7 @@ func lock(path string, mode Mode) (*Dir, error) {
 	if err := d.acquire(); err != nil {
 		return nil, err
 	}
+	d.keepPrivate()
 	if err := d.load(mode); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
@@ -147,6 +153,16 @@ func (d *Dir) checkOurs() error {
 		}
 	}
 	return nil
+}
+
+// keepPrivate shuts other users out of a directory that was made or copied with a
+// wider mode. It leaves a shared place such as /tmp alone, and it may fail on a
+// volume that root owns. The records are private even then, because the store
+// creates their files and folders so.
+func (d *Dir) keepPrivate() {
+	if info, err := os.Stat(d.path); err == nil && info.Mode()&fs.ModeSticky == 0 {
+		_ = os.Chmod(d.path, info.Mode()&^0o077)
+	}
 }
 
 func (d *Dir) acquire() error {

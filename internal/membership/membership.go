@@ -8,6 +8,8 @@ import (
 	"net"
 	"regexp"
 	"strconv"
+
+	"github.com/onceward/onceward/internal/address"
 )
 
 // Action is what to do with a member.
@@ -54,10 +56,13 @@ func CheckName(name string) error {
 }
 
 // CheckAddress refuses what cannot be the address of the named member's peer port.
-func CheckAddress(name, address string) error {
-	host, portText, _ := net.SplitHostPort(address)
+func CheckAddress(name, hostPort string) error {
+	if err := address.Check(hostPort); err != nil {
+		return fmt.Errorf("the address of %s: %w", name, err)
+	}
+	host, portText, _ := net.SplitHostPort(hostPort)
 	if port, err := strconv.ParseUint(portText, 10, 16); err != nil || port == 0 || !validHost.MatchString(host) {
-		return fmt.Errorf("the address of %s, %.100q, must be host:port, such as 10.0.0.1:7401", name, address)
+		return fmt.Errorf("the address of %s, %.100q, must be host:port, such as 10.0.0.1:7401", name, hostPort)
 	}
 	return nil
 }

@@ -66,6 +66,9 @@ func NotEmpty(text string) error {
 }
 
 func parseToken(text string) (uint64, error) {
+	if strings.TrimSpace(text) == "" {
+		return 0, fmt.Errorf("%q is not a token; a claim that was refused gets none, and has nothing to settle", text)
+	}
 	token, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
 	if err != nil || token == 0 {
 		return 0, fmt.Errorf("%.40q is not a token; give the whole number that the claim returned, in digits only", text)
