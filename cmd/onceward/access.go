@@ -56,6 +56,7 @@ backups and changes of members, in all namespaces.`,
 		grant.AllNamespaces = grant.AllNamespaces || grant.Role == access.Admin && !cmd.Flags().Changed("namespaces")
 		token, err := access.Add(path, grant)
 		if err == nil {
+			keepPrivate(cmd.OutOrStdout())
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
 		}
 		return err

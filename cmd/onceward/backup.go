@@ -34,6 +34,7 @@ output. A backup has every result in the clear, so keep it as you would the stor
 	}
 	flags.registerStore(cmd, backupTimeout, "give up if the backup has not begun, or has stood still, for this long")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
+	allowStoredNames(cmd)
 	return cmd
 }
 
@@ -56,6 +57,7 @@ func runBackup(cmd *cobra.Command, flags *storeFlags, path string) error {
 		}
 		out := cmd.OutOrStdout()
 		if path == "-" {
+			keepPrivate(out)
 			out, err = cmd.ErrOrStderr(), write(out)
 		} else {
 			err = atomicfile.Write(path, 0o600, write)

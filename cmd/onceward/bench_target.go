@@ -42,7 +42,7 @@ func (t *benchTarget) register(cmd *cobra.Command) {
 	dirVar(cmd, &t.data, "", "measure the embedded store in `DIR`, and keep it")
 	flags.StringArrayVar(&t.addrs, "addr", nil, "measure the running store at `A,B,C`")
 	t.credentials.register(flags)
-	flags.StringVar(&t.cluster, "cluster", "", "with --addr or --data, refuse a store whose id is not `ID`")
+	flags.Var((*clusterFlag)(&t.cluster), "cluster", "with --addr or --data, refuse a store whose id is not `ID`")
 	timeoutVar(flags, &t.timeout, "timeout", api.DefaultTimeout, "fail if a call takes this long")
 	_ = cmd.MarkFlagDirname("scratch")
 }

@@ -38,6 +38,7 @@ It reads every record and checksum, and of a directory also the indexes, the sna
 		},
 	}
 	flags.register(cmd, "verify the directory `DIR`")
+	allowStoredNames(cmd)
 	return cmd
 }
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"strings"
+	"io/fs"
 
 	"github.com/spf13/pflag"
 
@@ -29,9 +29,9 @@ func (c *credentialFlags) apply(opts *client.Options) error {
 	opts.AccessToken = c.token
 	if c.tokenFile != "" {
 		token, err := reload.ReadFile(c.tokenFile)
-		switch {
-		case strings.HasPrefix(c.tokenFile, "owa_") && err != nil: // the error would show it
-			return errors.New("--access-token-file: takes the name of a file, not a token")
+		switch failure, unopened := errors.AsType[*fs.PathError](err); {
+		case unopened: // The path is left out, since it may be the token itself.
+			return fmt.Errorf("--access-token-file: %w; it takes the name of a file that holds the token", failure.Err)
 		case err != nil:
 			return fmt.Errorf("--access-token-file: %w", err)
 		case len(bytes.TrimSpace(token)) == 0:

@@ -17,6 +17,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
+	"github.com/onceward/onceward/internal/address"
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/raftfsm"
 )
@@ -58,6 +59,9 @@ loopback. The data is deleted on exit, unless --data is given.`,
 
 func (d *dev) run(cmd *cobra.Command, _ []string) error {
 	log := d.log.logger(cmd)
+	if err := address.Check(d.port.address); err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
 	if d.port.allow("--listen", d.port.address, log, "TLS", "access tokens") != nil {
 		return errors.New("--listen is beyond loopback, and dev has no TLS and no access tokens; use serve, or give --insecure")
 	}

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/internal/mangled"
 )
 
 // alternatives are pairs of flags that exclude each other. One on the command
@@ -25,9 +28,19 @@ var alternatives = [][2]string{
 	{"namespaces", "all-namespaces"},
 }
 
-// readEnvironment sets the flags that were not given from their variables. An
+// readEnvironment runs before every command. It completes the flags from their
+// variables, and refuses any value that cannot be what the user meant.
+func readEnvironment(flags *pflag.FlagSet) error {
+	// Secrets come before names and settings, whose errors may repeat a value.
+	if err := cmp.Or(readVariables(flags), checkSecrets(flags), checkSettings(flags)); err != nil || allowsStoredNames(flags) {
+		return err
+	}
+	return checkNames(flags)
+}
+
+// readVariables sets the flags that were not given from their variables. An
 // empty variable counts as unset.
-func readEnvironment(flags *pflag.FlagSet) (err error) {
+func readVariables(flags *pflag.FlagSet) (err error) {
 	settled := map[string]bool{"help": true, "version": true}
 	flags.Visit(func(f *pflag.Flag) { settled[f.Name] = true })
 	for _, pair := range alternatives {
@@ -35,8 +48,13 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 			settled[pair[0]], settled[pair[1]] = true, true
 		}
 	}
+	environ := os.Environ()
 	flags.VisitAll(func(f *pflag.Flag) {
-		if value := os.Getenv(variableFor(f.Name)); value != "" && !settled[f.Name] {
+		if settled[f.Name] {
+			return
+		}
+		err = errors.Join(err, mangled.CheckVariable(environ, variableFor(f.Name)))
+		if value := os.Getenv(variableFor(f.Name)); value != "" {
 			err = errors.Join(err, setFromVariable(flags, f, value))
 		}
 	})
@@ -71,6 +89,14 @@ func sourceOf(flags *pflag.FlagSet, flag string) string {
 		return variableFor(flag)
 	}
 	return "--" + flag
+}
+
+// valuesOf returns each value that a flag was given, as text.
+func valuesOf(f *pflag.Flag) []string {
+	if list, ok := f.Value.(pflag.SliceValue); ok {
+		return list.GetSlice()
+	}
+	return []string{f.Value.String()}
 }
 
 // flagFor returns the name of the flag for a field of the API.

@@ -9,7 +9,7 @@ var operationHelp = map[wire.Op_Kind]struct{ arguments, short, long, example str
 	wire.Op_CLAIM: {
 		"[KEY]", "Ask for the right to run a side effect",
 		"Run the effect only if the outcome is claimed, and then commit with the token.\n" +
-			"With --step and no key, the store mints a key.",
+			"With --step and no key, the store mints a key. After a refusal, --field token prints nothing.",
 		`  if token=$(onceward claim pay-7 --fingerprint "42.00 EUR" --field token); then
     charge && onceward commit pay-7 --token "$token" --result '{"charge":"ch_1"}'
   fi`,

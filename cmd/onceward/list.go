@@ -56,6 +56,7 @@ as resolve reads them.`,
 	states := []string{"pending", "in_doubt", "committed", "released", "sealed"}
 	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
 	l.register(cmd, api.DefaultTimeout)
+	allowStoredNames(cmd)
 	return cmd
 }
 
@@ -81,8 +82,10 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 		case err != nil:
 		case next != "":
 			fmt.Fprintln(cmd.ErrOrStderr(), "there may be more: go on with --cursor="+printable(next))
-		case l.printed == 0 && !l.json:
-			fmt.Fprintln(cmd.ErrOrStderr(), "no records")
+		case l.printed == 0:
+			if err = checkNames(cmd.Flags()); err == nil && !l.json {
+				fmt.Fprintln(cmd.ErrOrStderr(), "no records")
+			}
 		}
 		return err
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api/certs"
+	"github.com/onceward/onceward/internal/address"
 	"github.com/onceward/onceward/internal/loopback"
 )
 
@@ -47,27 +48,27 @@ func (p *portFlags) listen(log *slog.Logger, missing ...string) (_ net.Listener,
 }
 
 // allow refuses an address beyond loopback that is missing guards, unless that is wanted.
-func (p *portFlags) allow(what, address string, log *slog.Logger, missing ...string) error {
-	address = strings.TrimSpace(address)
-	if _, port, _ := net.SplitHostPort(address); port == "" || len(missing) == 0 || loopback.Address(address) {
+func (p *portFlags) allow(what, hostPort string, log *slog.Logger, missing ...string) error {
+	hostPort = strings.TrimSpace(hostPort)
+	if err := address.Check(hostPort); err != nil {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	if _, port, _ := net.SplitHostPort(hostPort); port == "" || len(missing) == 0 || loopback.Address(hostPort) {
 		return nil // one without a port is refused when it is opened
 	}
 	if !p.insecure {
 		return fmt.Errorf("%s %s is beyond loopback, where others could read and change what passes; give %s, or else --insecure",
-			what, address, strings.Join(missing, " and "))
+			what, hostPort, strings.Join(missing, " and "))
 	}
-	log.Warn("listening beyond loopback without all guards", "address", address, "missing", strings.Join(missing, " and "))
+	log.Warn("listening beyond loopback without all guards", "address", hostPort, "missing", strings.Join(missing, " and "))
 	return nil
 }
 
-func listen(address string) (net.Listener, error) {
-	address = strings.TrimSpace(address)
-	if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
-		return nil, fmt.Errorf("--listen: %q must be HOST:PORT, such as %s", address, defaultAddress)
+func listen(hostPort string) (net.Listener, error) {
+	hostPort = strings.TrimSpace(hostPort)
+	if _, port, err := net.SplitHostPort(hostPort); err != nil || port == "" {
+		return nil, fmt.Errorf("--listen: %q must be HOST:PORT, such as %s", hostPort, defaultAddress)
 	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, failed(fmt.Errorf("%w; stop what is using that address, or choose another with --listen", err))
-	}
-	return listener, nil
+	listener, err := address.Listen(hostPort, "choose another address with --listen")
+	return listener, failed(err)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/textfile"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -51,7 +52,15 @@ func newOperation(kind wire.Op_Kind) *cobra.Command {
 	flags.StringVar(&o.field, "field", "", "print only the field with this `NAME`, such as token or result")
 	_ = cmd.RegisterFlagCompletionFunc("field", cobra.FixedCompletions(answerFieldNames(), cobra.ShellCompDirectiveNoFileComp))
 	o.store.register(cmd, api.DefaultTimeout)
+	if !o.createsRecords() {
+		allowStoredNames(cmd)
+	}
 	return cmd
+}
+
+// createsRecords leaves out a release by attempt, which can only stop its own claim.
+func (o *operation) createsRecords() bool {
+	return o.kind == wire.Op_CLAIM || o.kind == wire.Op_MARK || o.kind == wire.Op_SEAL
 }
 
 func oneKeyAtMost(_ *cobra.Command, args []string) error {
@@ -65,6 +74,10 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("field") && !slices.Contains(answerFieldNames(), o.field) {
 		return fmt.Errorf("--field: %q is not one of %s", o.field, strings.Join(answerFieldNames(), ", "))
 	}
+	badNames := checkNames(cmd.Flags(), args...)
+	if badNames != nil && o.createsRecords() {
+		return badNames
+	}
 	op, err := o.read(cmd.Flags(), args, cmd.InOrStdin())
 	if err != nil {
 		return err
@@ -75,7 +88,10 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return err
 		}
-		if err := o.print(cmd.OutOrStdout(), answer); err != nil {
+		if badNames != nil && answer.Record.State == api.StateAbsent {
+			return badNames // It may well have run, under the name that was meant.
+		}
+		if err := o.print(cmd, answer); err != nil {
 			return fault.Unknown("the outcome was %s, but could not be printed: %w", answer.Outcome, err)
 		}
 		return exitFor(answer.Outcome)
@@ -90,7 +106,7 @@ func (o *operation) read(flags *pflag.FlagSet, args []string, stdin io.Reader) (
 		case field == "key" && len(args) == 1:
 			invalid = op.SetField(field, args[0])
 		case field == "result":
-			if op.Result, err = readResult(flags, stdin); err != nil {
+			if op.Result, err = readResult(flags, stdin, false); err != nil {
 				return nil, err
 			}
 		case flags.Changed(flagFor(field)):
@@ -103,11 +119,16 @@ func (o *operation) read(flags *pflag.FlagSet, args []string, stdin io.Reader) (
 	return op.API(), nil
 }
 
-func readResult(flags *pflag.FlagSet, from io.Reader) ([]byte, error) {
+// readResult returns --result, or what is in --result-file. The file is decoded if it
+// is to be text, and otherwise gives its exact bytes.
+func readResult(flags *pflag.FlagSet, from io.Reader, asText bool) ([]byte, error) {
 	if !flags.Changed("result-file") {
 		text, _ := flags.GetString("result")
 		if compact, isJSON := httpapi.Compact([]byte(text)); isJSON {
 			return compact, nil // as the HTTP API stores it
+		}
+		if asText {
+			return textfile.Decode([]byte(text)), nil // "$(cat FILE)" keeps a byte order mark.
 		}
 		return []byte(text), nil
 	}
@@ -119,6 +140,9 @@ func readResult(flags *pflag.FlagSet, from io.Reader) ([]byte, error) {
 		defer f.Close()
 		from = f
 	}
+	if asText {
+		from = textfile.NewReader(from)
+	}
 	result, err := io.ReadAll(io.LimitReader(from, api.MaxResultBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("--result-file: %w", err)
@@ -129,8 +153,12 @@ func readResult(flags *pflag.FlagSet, from io.Reader) ([]byte, error) {
 	return result, nil
 }
 
-func (o *operation) print(w io.Writer, answer api.Answer) (err error) {
-	switch {
+func (o *operation) print(cmd *cobra.Command, answer api.Answer) (err error) {
+	switch w := cmd.OutOrStdout(); {
+	case o.field == "token" && exitFor(answer.Outcome) != exitOK:
+		// The token in a refusal is the holder's. A script that missed the exit code
+		// would take it for its own, and settle somebody else's grant with it.
+		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: no token, since the outcome is %s: %s\n", printable(string(answer.Outcome)), advice(o.kind, answer.Outcome))
 	case o.store.json:
 		err = printJSON(w, httpapi.AnswerOf(answer))
 	case o.field != "":

@@ -13,6 +13,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/secret"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -124,9 +125,10 @@ func printable(text string) string {
 	return strconv.Quote(text)
 }
 
-// printableLines is for messages, which may have several indented lines.
+// printableLines is for messages, which may have several indented lines. A message
+// may repeat what the user typed, so this also hides anything that looks like a secret.
 func printableLines(message string) string {
-	lines := strings.Split(strings.TrimSpace(message), "\n")
+	lines := strings.Split(strings.TrimSpace(secret.Hide(message)), "\n")
 	for i, line := range lines {
 		lines[i] = printable(strings.TrimSpace(line))
 	}

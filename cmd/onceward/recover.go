@@ -32,5 +32,6 @@ lost, and those keys can run again.`,
 		},
 	}
 	flags.register(cmd, "the survivor's directory, `DIR`")
+	allowStoredNames(cmd)
 	return cmd
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
+	"github.com/onceward/onceward/internal/textfile"
 )
 
 type resolveCommand struct {
@@ -55,6 +57,7 @@ Exit codes: 0 all is settled, 1 or 3 the store failed, 2 a line was bad, 14 a ke
 	flags.StringVar(&r.defaults.Note, "note", "", "add `TEXT` to the record's note")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would happen, and change nothing")
 	r.register(cmd, api.DefaultTimeout)
+	allowStoredNames(cmd)
 	return cmd
 }
 
@@ -98,8 +101,16 @@ func (r *resolveCommand) readDefaults(cmd *cobra.Command) (err error) {
 	if !flags.Changed("result") && !flags.Changed("result-file") {
 		return nil
 	}
-	if d.Result, err = readResult(flags, cmd.InOrStdin()); err != nil || d.Raw {
+	if d.Result, err = readResult(flags, cmd.InOrStdin(), !d.Raw); err != nil {
 		return err
+	}
+	// Nothing at all is what a failed download or an unset variable leaves, and a
+	// result cannot be corrected once it is committed.
+	if len(bytes.TrimSpace(textfile.Decode(d.Result))) == 0 {
+		return errors.New("the result is empty, and retries would get that for good; give the real one, or --ran with no result")
+	}
+	if d.Raw {
+		return nil
 	}
 	if d.Result, err = resolve.ResultOf(d.Result); err != nil {
 		return fmt.Errorf("--result: %w", err)

@@ -34,6 +34,7 @@ With --json, each node is one line. The exit code is 1 if any is silent or repor
 		RunE:              func(cmd *cobra.Command, _ []string) error { return runStatus(cmd, &flags, wait) },
 	}
 	flags.register(cmd, 2*time.Second)
+	allowStoredNames(cmd)
 	cmd.Flags().Var((*timeoutFlag)(&wait), "until-healthy", "ask again, for up to this long, until no node has a problem")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +53,7 @@ func (s *storeFlags) registerStore(cmd *cobra.Command, timeout time.Duration, ti
 	s.credentials.register(flags)
 	dirVar(cmd, &s.data, "", "use the store in `DIR`, with no server")
 	minFreeVar(flags, &s.minFree, "with --data, ")
-	flags.StringVar(&s.cluster, "cluster", "", "refuse any store but the one with this `ID`")
+	flags.Var((*clusterFlag)(&s.cluster), "cluster", "refuse any store but the one with this `ID`")
 	timeoutVar(flags, &s.timeout, "timeout", timeout, timeoutUsage)
 }
 
@@ -79,7 +80,7 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 		return nil, errors.New("--data: must not be empty")
 	case datadir.Exists(s.data):
 	case !mayCreate || s.cluster != "":
-		return nil, failed(fmt.Errorf("there is no store in %s; check the path", s.data))
+		return nil, cmp.Or(checkNames(cmd.Flags()), failed(fmt.Errorf("there is no store in %s; check the path", s.data)))
 	case !filepath.IsAbs(s.data) && sourceOf(cmd.Flags(), "data") != "--data":
 		// The variable would name a new, empty store in each working directory.
 		return nil, failed(fmt.Errorf("there is no store in %s; to create one, make ONCEWARD_DATA an absolute path, or give --data", s.data))

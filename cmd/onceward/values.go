@@ -14,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/raftfsm"
 )
 
@@ -97,10 +98,24 @@ func (d *dirFlag) Set(path string) error {
 	return nil
 }
 
+// dirVar registers --data. Every command that names a store has that flag, and so
+// gets --verbatim here.
 func dirVar(cmd *cobra.Command, into *string, initial, usage string) {
 	*into = initial
 	cmd.Flags().Var((*dirFlag)(into), "data", usage)
 	_ = cmd.MarkFlagDirname("data")
+	registerVerbatim(cmd.Flags())
+}
+
+// clusterFlag is the id of a store, without the white space around it.
+type clusterFlag string
+
+func (f *clusterFlag) Type() string   { return "string" }
+func (f *clusterFlag) String() string { return string(*f) }
+
+func (f *clusterFlag) Set(text string) error {
+	*f = clusterFlag(strings.TrimSpace(text))
+	return wire.NotEmpty(string(*f)) // With no id, any store would be accepted.
 }
 
 // logStoreFlag is a log store's name, in any case.

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/internal/address"
+	"github.com/onceward/onceward/internal/secret"
+)
+
+// checkSecrets refuses a secret in a flag or an argument that is not meant for one.
+// As a key, a note or the name of a file it would be listed and logged for a long
+// time, so it is not enough to keep it out of error messages.
+func checkSecrets(flags *pflag.FlagSet) (err error) {
+	check := func(source, value string) {
+		if kind := secret.Kind(value); kind != "" && !verbatim(flags) {
+			err = errors.Join(err, fmt.Errorf("%s: holds %s, which others could then see; "+
+				"an access token goes in ONCEWARD_ACCESS_TOKEN, and a key in a file", source, kind))
+		}
+	}
+	flags.Visit(func(f *pflag.Flag) {
+		source := sourceOf(flags, f.Name)
+		for _, value := range valuesOf(f) {
+			// A password may have a comma in it, so this cannot wait until a list is split.
+			if fault := address.CheckPublic(value); fault != nil && (f.Name == "addr" || f.Name == "peers") {
+				err = errors.Join(err, fmt.Errorf("%s: %w", source, fault))
+			} else if f.Name != "access-token" && f.Name != "result" {
+				check(source, value)
+			}
+		}
+	})
+	// The arguments of these two are another program's command line.
+	if command := flags.Name(); command != "run" && command != "mcp" {
+		for i, arg := range flags.Args() {
+			check(fmt.Sprint("argument ", i+1), arg)
+		}
+	}
+	return err
+}
+
+// keepPrivate takes away others' access to the file that w is, if it is one, before
+// a secret is written there. A shell's ">" usually makes a file that all can read.
+func keepPrivate(w io.Writer) {
+	if f, ok := w.(*os.File); ok {
+		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+			_ = f.Chmod(info.Mode() &^ 0o077) // The mode of another user's file is that user's choice.
+		}
+	}
+}
