@@ -33,27 +33,32 @@ func FuzzKeyHeader(f *testing.F) {
 	})
 }
 
+func exchangeWith(w http.ResponseWriter) *exchange {
+	return &exchange{Guard: new(Guard), w: w, r: httptest.NewRequest(http.MethodPost, "/", nil)}
+}
+
 func FuzzAResponseIsReplayedAsItWasWritten(f *testing.F) {
 	f.Add(uint16(1), "/orders/7", "é", []byte(`{"id":7}`))
 	f.Add(uint16(222), "\xff", "", []byte("\x00\xff"))
 	f.Fuzz(func(t *testing.T, n uint16, first, second string, body []byte) {
 		status, values := http.StatusOK+int(n%800), []string{first, second}
-		rec := newRecorder(httptest.NewRecorder(), 0)
+		rec := newRecorder(t.Context(), httptest.NewRecorder(), 0)
 		rec.Header()["Link"] = values
 		rec.WriteHeader(status)
-		if _, err := rec.Write(body); err != nil || len(body) > MaxResponseBytes {
+		if _, err := rec.Write(body); err != nil || len(body) > MaxResponseBytes/2 {
 			return
 		}
 		var stored response
-		data, err := json.Marshal(rec.response())
+		got := httptest.NewRecorder()
+		x := exchangeWith(got)
+		data, err := json.Marshal(x.stored(rec))
 		if err == nil {
 			err = json.Unmarshal(data, &stored)
 		}
 		if err != nil {
 			t.Fatal(err)
 		}
-		got := httptest.NewRecorder()
-		(&exchange{w: got}).replay(stored)
+		x.replay(stored)
 		if got.Code != status || !slices.Equal(got.Header()["Link"], values) || !bytes.Equal(got.Body.Bytes(), body) {
 			t.Fatalf("%s is replayed as %d, %q, %q", data, got.Code, got.Header(), got.Body)
 		}
@@ -70,11 +75,11 @@ func FuzzAStoredResponseIsMarkedAsAReplay(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
 		var stored response
-		if json.Unmarshal(value, &stored) != nil {
+		if json.Unmarshal(value, &stored) != nil || stored.Credentials != "" {
 			return
 		}
 		got := httptest.NewRecorder()
-		(&exchange{Guard: new(Guard), w: got}).replay(stored)
+		exchangeWith(got).replay(stored)
 		if got.Code < http.StatusOK || !stored.NotKept && got.Code != stored.Status || got.Header().Get(ReplayedHeader) != "true" {
 			t.Fatalf("it is replayed as %d, %q", got.Code, got.Header())
 		}

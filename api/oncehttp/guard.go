@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/refusal"
+	"github.com/onceward/onceward/internal/cors"
+	"github.com/onceward/onceward/internal/guarding"
 )
 
 // Guard is middleware that runs a handler once for each idempotency key.
@@ -33,43 +35,65 @@ func New(store *api.Store, opts Options) (*Guard, error) {
 //
 // The context of a guarded request outlives its caller, so that a caller who
 // times out leaves work that finishes, and gets its result on a retry. It ends
-// after [Options.Timeout] or with the lease, and once.GrantFrom reads it.
+// after [Options.Timeout] or if the key is taken over, and once.GrantFrom reads it.
 //
-// The response is held back until it is stored. So a handler cannot flush,
-// hijack, or send trailers or a 1xx. Its cookies go to the first caller only.
+// A response is held back until it is stored. If the handler flushes a success, it
+// streams instead, and only its end waits. A handler cannot hijack the connection,
+// or send trailers or a 1xx. Its cookies go to the first caller only.
 func (g *Guard) Wrap(next http.Handler) http.Handler {
+	policy := new(cors.Policy)
+	if service, ok := next.(cors.Service); ok {
+		policy = service.CORS(nil)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !slices.Contains(g.opts.Methods, strings.ToUpper(r.Method)) {
+		if !g.needsKey(r) && (guarding.IsSafe(r.Method) || r.Header[g.opts.KeyHeader] == nil) {
 			next.ServeHTTP(w, r)
+			if cors.IsPreflight(r) {
+				policy.Learn(r, w.Header())
+			}
 			return
 		}
-		x := &exchange{Guard: g, w: w, r: r}
+		x := &exchange{Guard: g, next: next, cors: policy, w: w, r: r, target: sentURL(r)}
 		switch refused := x.read(); {
 		case refused != nil:
 			x.refuse(*refused)
 		case x.key == "" && x.step == "":
 			next.ServeHTTP(w, x.unguarded())
 		default:
-			x.serve(next)
+			x.serve()
 		}
 	})
+}
+
+func (g *Guard) needsKey(r *http.Request) bool {
+	return slices.Contains(g.opts.Methods, strings.ToUpper(r.Method))
 }
 
 // exchange is one request to a guard, and its response.
 type exchange struct {
 	*Guard
-	w http.ResponseWriter
-	r *http.Request
+	next   http.Handler
+	cors   *cors.Policy // of next
+	w      http.ResponseWriter
+	r      *http.Request
+	target *url.URL
 
 	prefix    string // of the caller's keys and steps in the store
 	key, step string // as the caller knows them
 	body      []byte // nil until it is read
 
-	written *recorder // the handler's response, if it ran in this call
+	// These are set if the scope holds a credential. They are the same under every
+	// credential: a prefix for steps, and a name for this key and request.
+	sharedPrefix, sharedKey string
+
+	written *recorder // the handler's response, if it ran in this call and the caller is to get it
 }
 
-func (x *exchange) refuse(r refusal.Refusal) { r.Write(x.w, x.opts.Dialect == Stripe) }
-
-func refuse(code refusal.Code, format string, args ...any) *refusal.Refusal {
-	return &refusal.Refusal{Code: code, Detail: fmt.Sprintf(format, args...)}
+// allowOrigin lets a web page read a response that the guard gives, if the
+// handler's CORS policy would let it read the handler's own.
+func (x *exchange) allowOrigin() {
+	if service, ok := x.next.(cors.Service); ok {
+		service.CORS(x.r)
+	}
+	x.cors.Allow(x.w.Header(), x.r)
 }

@@ -1,6 +1,7 @@
 package oncehttp_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -47,6 +48,7 @@ func (s *shop) guard(opts oncehttp.Options, handler http.HandlerFunc) http.Handl
 	if opts.Scope == nil {
 		opts.Scope = oncehttp.SingleTenant
 	}
+	opts.Namespace = cmp.Or(opts.Namespace, "http")
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -138,6 +140,7 @@ func (s *shop) wantReplay(got reply, body string) {
 
 type problem struct {
 	Status         int
+	Type           string
 	Title, Detail  string
 	Code, Key      string
 	OriginalStatus int `json:"original_status"`
@@ -152,6 +155,9 @@ func (s *shop) wantRefusal(got reply, status int, code string) (p problem) {
 	if got.header.Get("Content-Type") != "application/problem+json" || p.Status != status || p.Title == "" ||
 		p.Detail == "" || p.Error.Message != p.Detail || p.Error.Type == "" || p.Error.Code == "" {
 		s.Fatalf("%v is not both a problem and an error of Stripe's", got)
+	}
+	if got.header.Get("Cache-Control") != "no-store" || !strings.HasSuffix(p.Type, "middleware.md#refusals") || !strings.Contains(got.header.Get("Link"), p.Type) {
+		s.Fatalf("%v may be cached, or does not link to its documentation", got)
 	}
 	return p
 }

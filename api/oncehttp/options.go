@@ -21,13 +21,13 @@ const (
 	ReplayedHeader = "Idempotent-Replayed" // "true" on a stored response
 
 	// WarningHeader is "fenced" or "unrecorded" on a handler's response that
-	// the store does not have, so that a retry will not get the same.
+	// the store does not have, so that a retry will not get the same. On a
+	// response that was streamed, it is a trailer.
 	WarningHeader = "Onceward-Warning"
 )
 
 // Defaults for the fields that [Options] leaves out.
 const (
-	DefaultNamespace       = "http"
 	DefaultTimeout         = 5 * time.Minute
 	DefaultMaxRequestBytes = 1 << 20
 )
@@ -37,9 +37,10 @@ const (
 	MaxKeyBytes  = 255
 	MaxStepBytes = 900
 
-	// MaxResponseBytes is the longest body that is kept. A longer one reaches
-	// the first caller whole, and a retry is told that it was not kept.
-	MaxResponseBytes = 512 << 10
+	// MaxResponseBytes is the most that is kept of a response, counting its
+	// headers and its encoding as JSON. A longer one reaches the first caller
+	// whole, and a retry is told that it was not kept.
+	MaxResponseBytes = api.MaxResultBytes
 )
 
 // Dialect is a family of clients, which decides the statuses of refusals.
@@ -56,16 +57,17 @@ const (
 	Stripe Dialect = "stripe"
 )
 
-// Options adjusts [New]. Only Scope is required.
+// Options adjusts [New]. Scope and Namespace are required.
 type Options struct {
 	// Scope tells callers apart, so that one never gets another's response.
 	Scope Scope
 
-	// Namespace holds the records. Services that share a store need one each, or
-	// they replay each other's responses. The default is [DefaultNamespace].
+	// Namespace holds the records, and names the service. It has no default, since
+	// two services that shared one would replay each other's responses.
 	Namespace string
 
-	// Methods are those that are guarded. The default is POST and PATCH.
+	// Methods are those that need a key or a step. The default is POST and PATCH.
+	// A request with any other unsafe method is guarded too, if it has a key.
 	Methods []string
 
 	// KeyHeader carries the key. The default is [KeyHeader]; for a webhook,
@@ -76,9 +78,9 @@ type Options struct {
 	// By default it gets a 400.
 	KeyOptional bool
 
-	// Step, if set, names the business step of a request, or returns "" if it
-	// has none. A request with a step needs no key, and a retry under a fresh
-	// key is caught. It may read the body. An error is a 400, with its text.
+	// Step, if set, names the business step of a request with one of Methods, or
+	// returns "" if it has none. A request with a step needs no key, and a retry under
+	// a fresh key is caught. It may read the body. An error is a 400, with its text.
 	Step func(r *http.Request) (string, error)
 
 	// Policy says what a status means. The default is [DefaultPolicy].
@@ -120,7 +122,6 @@ func (o Options) Check() error {
 
 // prepared returns o checked, and with its defaults.
 func (o Options) prepared() (_ Options, err error) {
-	o.Namespace = cmp.Or(o.Namespace, DefaultNamespace)
 	o.KeyHeader = http.CanonicalHeaderKey(cmp.Or(strings.TrimSpace(o.KeyHeader), KeyHeader))
 	o.Dialect = cmp.Or(o.Dialect, IETF)
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
@@ -135,6 +136,8 @@ func (o Options) prepared() (_ Options, err error) {
 	switch {
 	case o.Scope == nil:
 		return o, errors.New("scope: required; choose ScopeHeaders, SingleTenant, or a function of your own")
+	case o.Namespace == "":
+		return o, errors.New(`namespace: required, so that no two services share their responses; name this service, or give "http" to keep the records of a guard that had none`)
 	case !httpapi.IsHeaderName(o.KeyHeader):
 		return o, fmt.Errorf("key header: %q is not the name of a header", o.KeyHeader)
 	case o.Dialect != IETF && o.Dialect != Stripe:

@@ -6,13 +6,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
-	"path"
-	"strconv"
 	"strings"
 
-	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/fingerprint"
 	"github.com/onceward/onceward/internal/refusal"
 )
 
@@ -35,7 +30,7 @@ func (x *exchange) read() *refusal.Refusal {
 	if refused := x.readBody(); refused != nil {
 		return refused
 	}
-	if x.prefix, err = x.opts.Scope.prefixOf(x.unguarded()); err != nil {
+	if err := x.readScope(); err != nil {
 		return refuse(refusal.ScopeMissing, "The caller is unknown: %v.", err)
 	}
 	return nil
@@ -44,7 +39,7 @@ func (x *exchange) read() *refusal.Refusal {
 // readStep reads the body only if the step needs it: the request may yet turn out
 // to be unguarded, and then it has no limit.
 func (x *exchange) readStep() *refusal.Refusal {
-	if x.opts.Step == nil {
+	if x.opts.Step == nil || !x.needsKey(x.r) {
 		return nil
 	}
 	r, body := x.r.WithContext(x.r.Context()), &lazyBody{x: x}
@@ -99,53 +94,10 @@ func (x *exchange) readBody() *refusal.Refusal {
 	}
 	// With the body gone, every payload would have the same fingerprint.
 	if len(x.body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
-		x.opts.Logger.Error("onceward: the request's body was read before the guard; put the guard first, or put the body back", "route", x.route(x.target()))
+		x.opts.Logger.Error("onceward: the request's body was read before the guard; put the guard first, or put the body back", "method", x.method())
 		return refuse(refusal.Misused, "The server read the body before it could be checked. Nothing was run.")
 	}
 	return nil
-}
-
-// op returns the request as an operation of package once.
-func (x *exchange) op() once.Op {
-	o, target := &x.opts, x.target()
-	op := once.Op{
-		Namespace: o.Namespace, Fingerprint: x.fingerprint(target), Note: x.route(target), Detach: true,
-		Timeout: o.Timeout, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Settle: o.Settle,
-	}
-	if x.key != "" {
-		op.Key = x.prefix + x.key
-		op.Note += ", " + o.KeyHeader + " " + strconv.Quote(x.key)
-	}
-	if x.step != "" {
-		op.Step = x.prefix + x.step
-	}
-	return op
-}
-
-// fingerprint leaves the host out: a retry may go to another of the servers.
-// Extra slashes do not count, since the first try may have been redirected past them.
-func (x *exchange) fingerprint(target *url.URL) string {
-	return fingerprint.Sequence(
-		fingerprint.Bytes([]byte(x.r.Method+" "+path.Clean(target.EscapedPath()))),
-		fingerprint.Form(target.RawQuery),
-		fingerprint.Body(x.r.Header.Get("Content-Type"), x.body),
-	).String()
-}
-
-// target returns the URL as it was sent, before any [http.StripPrefix] made two
-// routes look alike.
-func (x *exchange) target() *url.URL {
-	if sent, err := url.ParseRequestURI(x.r.RequestURI); err == nil {
-		return sent
-	}
-	return x.r.URL
-}
-
-// route leaves the query out, since it may hold secrets.
-func (x *exchange) route(target *url.URL) string {
-	const maxPathBytes = 1 << 10
-	escaped := target.EscapedPath()
-	return strings.ToUpper(x.r.Method) + " " + escaped[:min(len(escaped), maxPathBytes)]
 }
 
 // unguarded returns the request as it came.
@@ -166,5 +118,29 @@ func (x *exchange) guarded(ctx context.Context) *http.Request {
 	r.Header.Del("Expect")
 	// The response may be replayed to a client that accepts other encodings.
 	r.Header.Set("Accept-Encoding", "identity")
+	if len(x.body) == 0 {
+		preventResend(r)
+	}
 	return r
+}
+
+// resendHeaders make Go's transport resend a request with no body when a reused
+// connection breaks, though the server may have acted (Request.isReplayable, Go 1.26).
+var resendHeaders = []string{"Idempotency-Key", "X-Idempotency-Key"}
+
+// preventResend keeps an httputil.ReverseProxy from sending r twice. The proxy drops
+// an empty body, whose presence would otherwise be enough.
+func preventResend(r *http.Request) {
+	if r.Method == http.MethodGet { // It is resent whatever its headers, unless it may have a body.
+		r.ContentLength = -1
+		return
+	}
+	// A proxy removes the headers that Connection names. It still sends the copy in
+	// lower case, which the transport does not look for.
+	for _, name := range resendHeaders {
+		if lines, ok := r.Header[name]; ok {
+			r.Header[strings.ToLower(name)] = lines
+			r.Header.Add("Connection", name)
+		}
+	}
 }

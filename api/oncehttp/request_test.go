@@ -55,21 +55,24 @@ func TestRequestsWithNoKeyAreNeverReplaysOfEachOther(t *testing.T) {
 	s.wantFirst(s.send(optional, "POST /charge", "{}"), "ch_2")
 }
 
-func TestOnlyTheChosenMethodsAreGuarded(t *testing.T) {
+func TestAnyUnsafeMethodWithAKeyIsGuarded(t *testing.T) {
 	s := newShop(t)
-	h := s.guard(oncehttp.Options{}, s.charge)
-	s.wantFirst(s.send(h, "DELETE /charge", "", keyed), "ch_1")
-	s.wantFirst(s.send(h, "DELETE /charge", "", keyed), "ch_2")
-	h = s.guard(oncehttp.Options{Methods: []string{"delete"}}, s.charge)
-	s.wantFirst(s.send(h, "DELETE /charge", "", keyed), "ch_3")
-	s.wantReplay(s.send(h, "DELETE /charge", "", keyed), "ch_3")
+	h := s.guard(oncehttp.Options{Methods: []string{"post"}}, s.charge)
+	for _, method := range []string{"PUT", "DELETE", "PATCH", "MOVE"} {
+		first := s.send(h, method+" /charge", "", "Idempotency-Key: "+method)
+		s.wantReplay(s.send(h, method+" /charge", "", "Idempotency-Key: "+method), first.body)
+	}
+	s.wantFirst(s.send(h, "DELETE /charge", ""), "ch_5")
+	s.wantFirst(s.send(h, "GET /charge", "", keyed), "ch_6")
+	s.wantFirst(s.send(h, "GET /charge", "", keyed), "ch_7")
+	s.wantRefusal(s.send(s.guard(oncehttp.Options{Methods: []string{"delete"}}, s.charge), "DELETE /charge", ""), 400, "key_missing")
 }
 
 func TestAKeyBelongsToOneRequest(t *testing.T) {
 	s := newShop(t)
 	h, asJSON := s.guard(oncehttp.Options{}, s.charge), "Content-Type: application/json"
 	s.wantFirst(s.send(h, "POST /charge?x=1&y=2", `{"a":9007199254740992,"b":2}`, keyed, asJSON), "ch_1")
-	s.wantReplay(s.send(h, "POST http://other.test/charge?y=2&x=1", `{"b": 2.0, "a": 9007199254740992}`, keyed, asJSON), "ch_1")
+	s.wantReplay(s.send(h, "POST http://example.com:81/charge?y=2&x=1", `{"b": 2.0, "a": 9007199254740992}`, keyed, asJSON), "ch_1")
 	for _, other := range [][2]string{
 		{"POST /refund?x=1&y=2", `{"a":9007199254740992,"b":2}`},
 		{"PATCH /charge?x=1&y=2", `{"a":9007199254740992,"b":2}`},
@@ -134,7 +137,7 @@ func TestARecordsNameAndFingerprintNeverChange(t *testing.T) {
 	s.send(h, "POST /pay?a=1", `{"cents":42}`, keyed, "Account: 7")
 	const scope = "b3fb1f7cf5f570e7f2d64ca025b40898/" // printf 'Account: 7\n' | sha256sum | cut -c-32
 	answer, err := s.store.Lookup(t.Context(), api.Lookup{Namespace: "http", Key: scope + "k"})
-	if r := answer.Record; err != nil || r.Step != scope+"/pay" || r.Fingerprint != "v1:qhHF9aquOTjsrWhiudkqRfkPPTQK7n41nY2tgn4LXDk" || r.Note != `POST /pay, Idempotency-Key "k"` ||
+	if r := answer.Record; err != nil || r.Step != scope+"/pay" || r.Fingerprint != "v1:9TakRLAJ0CBvzneEQYFrkVVKdZR0c77wnqjcbGYOspg" || r.Note != `POST /pay, Idempotency-Key "k"` ||
 		string(r.Result) != `{"onceward":1,"value":{"http_status":201,"body":"ch_1"}}` {
 		t.Errorf("got %+v with %s, %v", r, r.Result, err)
 	}
@@ -197,15 +200,16 @@ func TestABadStepRunsNothing(t *testing.T) {
 func TestBadOptionsAreRefusedByName(t *testing.T) {
 	s, all := newShop(t), oncehttp.SingleTenant
 	for mention, opts := range map[string]oncehttp.Options{
-		"scope":      {},
-		"methods":    {Scope: all, Methods: []string{"POST,PATCH"}},
-		"key header": {Scope: all, KeyHeader: "Idempotency-Key:"},
-		"dialect":    {Scope: all, Dialect: "paypal"},
-		"namespace":  {Scope: all, Namespace: "a\n"},
-		"lease":      {Scope: all, Lease: 30},
-		"ttl":        {Scope: all, TTL: -time.Hour},
-		"settle":     {Scope: all, Settle: 300},
-		"timeout":    {Scope: all, Timeout: -1},
+		"scope":               {},
+		"namespace: required": {Scope: all},
+		"methods":             {Scope: all, Namespace: "n", Methods: []string{"POST,PATCH"}},
+		"key header":          {Scope: all, Namespace: "n", KeyHeader: "Idempotency-Key:"},
+		"dialect":             {Scope: all, Namespace: "n", Dialect: "paypal"},
+		"namespace":           {Namespace: "a\n", Scope: all},
+		"lease":               {Scope: all, Namespace: "n", Lease: 30},
+		"ttl":                 {Scope: all, Namespace: "n", TTL: -time.Hour},
+		"settle":              {Scope: all, Namespace: "n", Settle: 300},
+		"timeout":             {Scope: all, Namespace: "n", Timeout: -1},
 	} {
 		if _, err := oncehttp.New(s.store, opts); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%s: %v", mention, err)

@@ -1,8 +1,11 @@
 package oncehttp
 
 import (
+	"crypto/rand"
+	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/onceward/onceward/internal/envelope"
@@ -17,20 +20,38 @@ var unstored = []string{
 	"Trailer", "Transfer-Encoding", "Upgrade", ReplayedHeader, VerdictHeader,
 }
 
-// response returns what to store. That leaves out the headers of middleware in
-// front of the guard, which sets them anew on a replay.
-func (rec *recorder) response() response {
-	if rec.length > MaxResponseBytes {
-		return response{Status: rec.status, NotKept: true}
+// ownHeader returns the response's header without what middleware in front of the
+// guard has set, and will set anew on a replay.
+func (rec *recorder) ownHeader() http.Header {
+	if len(rec.outer) == 0 {
+		return rec.sent
 	}
+	own := maps.Clone(rec.sent)
+	maps.DeleteFunc(own, func(name string, values []string) bool {
+		outer, inherited := rec.outer[name]
+		return inherited && slices.Equal(values, outer)
+	})
+	return own
+}
+
+// stored returns what to store of rec.
+func (x *exchange) stored(rec *recorder) response {
 	stored := response{Status: rec.status, Header: map[string]envelope.Lines{}}
-	for name, values := range rec.sent {
-		outer, inherited := rec.caller.Header()[name]
-		if !slices.Contains(unstored, http.CanonicalHeaderKey(name)) && (!inherited || !slices.Equal(values, outer)) {
+	size := len(rec.body)
+	for name, values := range rec.ownHeader() {
+		if !slices.Contains(unstored, http.CanonicalHeaderKey(name)) {
 			keepHeader(&stored, name, values)
+			size += len(name) + len(strings.Join(values, `","`))
 		}
 	}
+	if isRedirect(rec.status) {
+		stored.Credentials = x.credentials(rand.Text())
+	}
 	stored.Body, stored.BodyBase64 = envelope.TextOrBytes(rec.body)
+	// No escape is over six bytes long, so a small response need not be measured.
+	if rec.length > MaxResponseBytes || size > MaxResponseBytes/8 && !envelope.Fits(stored) {
+		return response{Status: rec.status, NotKept: true, Credentials: stored.Credentials}
+	}
 	return stored
 }
 
@@ -47,14 +68,18 @@ func keepHeader(r *response, name string, values []string) {
 	}
 }
 
-const notKept = "Done, result not kept: this request has had its answer, and was not run again."
-
 // replay sends a stored response.
 func (x *exchange) replay(stored response) {
+	// A redirect may be to a login page, and so say only that its caller was unknown.
+	if salt, _, _ := strings.Cut(stored.Credentials, " "); salt != "" && stored.Credentials != x.credentials(salt) {
+		x.refuse(*refuse(refusal.OtherCredential, "This request was answered with a redirect when it came with other credentials or cookies, and was not run again. "+
+			"If that redirect was to a login page, send it under a new key. Otherwise check its outcome first."))
+		return
+	}
 	header := x.w.Header()
 	header.Set(ReplayedHeader, "true")
 	if stored.NotKept || stored.Status == 0 {
-		x.refuse(refusal.Refusal{Code: refusal.NotKept, Detail: notKept, OriginalStatus: stored.Status})
+		x.refuse(*notKept(stored.Status))
 		return
 	}
 	for name, values := range stored.Header {
@@ -67,6 +92,7 @@ func (x *exchange) replay(stored response) {
 		}
 	}
 	header.Set(ReplayedHeader, "true") // again, since an operator's value may have it too
+	x.allowOrigin()
 	x.w.WriteHeader(stored.Status)
 	if body := slices.Concat(stored.BodyBase64, []byte(stored.Body)); len(body) > 0 {
 		_, _ = x.w.Write(body) // the caller may have left

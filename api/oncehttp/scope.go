@@ -13,9 +13,10 @@ import (
 // whoever shares one can read its responses by their keys. An error, or an empty
 // scope, is a 400.
 //
-// A scope must be the same on every retry, so prefer an account's id to a token
-// that may be refreshed. A replay does not reach the handler, so check
-// credentials before the guard, unless they are part of the scope.
+// Prefer an account's id, and check credentials in the Scope or before the guard,
+// since a replay does not reach the handler. If the scope holds one of the request's
+// credentials, a retry with a refreshed credential cannot be told from a stranger's
+// request. So the same key and request, or the same step, is refused under any other.
 type Scope func(r *http.Request) (string, error)
 
 // SingleTenant is the [Scope] of a service whose callers all trust each other.
@@ -49,10 +50,17 @@ func ScopeHeaders(names ...string) Scope {
 	}
 }
 
-func (s Scope) prefixOf(r *http.Request) (string, error) {
-	scope, err := s(r)
+// readScope finds the prefixes of the caller's keys and steps.
+func (x *exchange) readScope() error {
+	scope, err := x.opts.Scope(x.unguarded())
 	if err != nil {
-		return "", err
+		return err
 	}
-	return guarding.Prefix(scope)
+	if x.prefix, err = guarding.Prefix(scope); err != nil {
+		return err
+	}
+	if account := x.withoutCredentials(scope); account != scope {
+		x.sharedPrefix, err = guarding.Prefix("any credential\n" + account)
+	}
+	return err
 }

@@ -5,79 +5,123 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/guarding"
-	"github.com/onceward/onceward/internal/refusal"
 )
 
 // serve answers a request that has a key or a step.
-func (x *exchange) serve(next http.Handler) {
-	var reconcile once.Option[response]
-	if x.opts.Reconcile != nil {
-		reconcile = once.Reconcile(x.reconcile)
-	}
-	handle := func(ctx context.Context) (response, error) { return x.handle(ctx, next) }
-	result, err := once.Do(x.r.Context(), x.store, x.op(), handle, reconcile)
-
-	code := once.CodeOf(err)
+func (x *exchange) serve() {
+	result, err := x.do(x.r.Context())
 	if err != nil {
-		guarding.Log(x.opts.Logger, x.route(x.target()), err)
+		guarding.Log(x.opts.Logger, x.method(), err)
 	}
-	if warning := guarding.Warning(err); warning != "" && (x.written != nil || result.Reconciled) {
-		x.warn(warning)
-	}
-	switch {
+	warning := guarding.Warning(err)
+	switch code := once.CodeOf(err); {
 	case x.written != nil:
-		x.written.finish()
+		x.written.finish(warning)
 	case code == "" || code == once.Failed || result.Reconciled:
+		if warning != "" {
+			x.w.Header().Set(WarningHeader, string(warning))
+		}
 		x.replay(result.Value)
 	default:
 		if code == once.NotKept {
 			x.w.Header().Set(ReplayedHeader, "true")
 		}
-		failure, _ := errors.AsType[*once.Error](err)
-		x.refuse(*x.refusalFor(failure))
+		x.refuse(*x.refusalFor(err))
 	}
 }
 
-func (x *exchange) warn(warning once.Code) {
-	header := x.w.Header()
-	if x.written != nil {
-		header = x.written.sent
+// do runs the handler, or finds out why it may not.
+func (x *exchange) do(ctx context.Context) (once.Result[response], error) {
+	op := x.op()
+	former := func() once.Op { return x.formerOp(op) }
+	if held, err := x.formerStepHeld(ctx); err != nil {
+		return once.Result[response]{}, storeError(err)
+	} else if held {
+		op = former()
 	}
-	header.Set(WarningHeader, string(warning))
+	var reconcile once.Option[response]
+	if x.opts.Reconcile != nil {
+		reconcile = once.Reconcile(x.reconcile)
+	}
+	result, err := guarding.Do(ctx, x.store, op, former, x.handle, reconcile)
+	if result.Replayed && result.Key != op.Key { // This key was answered through its step.
+		if unreserved := x.reserveKey(ctx); unreserved != nil {
+			return once.Result[response]{}, storeError(unreserved)
+		}
+	}
+	return result, err
+}
+
+// storeError returns the failure of one of the guard's own calls as once.Do would.
+func storeError(err error) error {
+	if e, ok := errors.AsType[*api.Error](err); ok && e.Code == api.Invalid {
+		return &once.Error{Code: once.Invalid, Err: err}
+	}
+	return &once.Error{Code: once.Unavailable, Err: err}
 }
 
 // handle runs the handler, and says what its response means.
-func (x *exchange) handle(ctx context.Context, next http.Handler) (response, error) {
+func (x *exchange) handle(ctx context.Context) (response, error) {
+	if err := x.checkReservation(ctx); err != nil {
+		return response{}, once.DidNotRun(err)
+	}
 	// A caller that is slow to read may use up only half of the work's time.
-	rec, returned := newRecorder(x.w, x.opts.Timeout/2), false
-	defer func() {
-		if grant, _ := once.GrantFrom(ctx); !returned {
-			x.opts.Logger.Warn("onceward: in_doubt", "call", x.route(x.target()), "namespace", grant.Namespace, "key", grant.Key, "error", "the handler was aborted")
-		}
-	}()
-	next.ServeHTTP(rec, x.guarded(ctx))
-	returned = true
+	rec := newRecorder(ctx, x.w, x.opts.Timeout/2)
+	aborted := x.run(ctx, rec)
 	verdict, reported, err := rec.verdict()
-	if ended := context.Cause(ctx); ended != nil && !reported && rec.status == 0 {
-		return response{}, fmt.Errorf("the handler gave up: %w", ended)
+	ended := context.Cause(ctx)
+	if rec.status == 0 && (aborted != nil || ended != nil && !reported) {
+		return response{}, fmt.Errorf("the handler gave no response: %w", errors.Join(aborted, ended))
 	}
 	rec.WriteHeader(unwrittenStatus(verdict))
-	x.written = rec
+	x.cors.Learn(x.r, rec.sent)
 	if !reported {
 		// A handler that is cut off may blame the request, and still have acted.
-		if verdict = x.opts.Policy(rec.status); verdict != Done && ctx.Err() != nil {
-			err = fmt.Errorf("the handler answered %d after its context had ended: %w", rec.status, context.Cause(ctx))
+		if verdict = x.verdictOn(rec); ended != nil && (verdict != Done || isRedirect(rec.status)) {
+			err = fmt.Errorf("the handler answered %d after its context had ended: %w", rec.status, ended)
 		}
 	}
+	if cut := errors.Join(aborted, rec.checkWhole()); cut != nil && (verdict != NotRun || err != nil) {
+		if rec.streaming { // Otherwise the caller has had nothing yet, and gets a refusal.
+			x.written, rec.cut = rec, true
+		}
+		return response{}, fmt.Errorf("%w, and was cut short: %w", statusError(rec.status), cut)
+	} else if cut != nil { // The status alone says that nothing ran.
+		rec.dropBody()
+	}
+	x.written = rec
 	if err != nil {
 		return response{}, err
 	}
-	return rec.outcome(verdict)
+	return x.outcome(ctx, rec, verdict)
+}
+
+// run calls the handler. It returns an error if the handler aborts its response,
+// as a reverse proxy does when its upstream hangs up. Any other panic goes on.
+func (x *exchange) run(ctx context.Context, rec *recorder) (aborted error) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		p := recover()
+		if aborted = http.ErrAbortHandler; p == aborted {
+			return
+		}
+		grant, _ := once.GrantFrom(ctx)
+		record := api.Record{Namespace: grant.Namespace, Key: grant.Key, Token: grant.Token}
+		guarding.Log(x.opts.Logger, x.method(), &once.Error{Code: once.InDoubt, Record: record, Err: errors.New("the handler did not return")})
+		if p != nil { // It is nil for runtime.Goexit.
+			panic(p)
+		}
+	}()
+	x.next.ServeHTTP(rec, x.guarded(ctx))
+	returned = true
+	return nil
 }
 
 // unwrittenStatus is that of a handler which wrote none. Only a success may be a 200.
@@ -94,7 +138,7 @@ func unwrittenStatus(reported Verdict) int {
 // reconcile runs the reconciler. Its statuses are about its own inquiry, so the
 // policy has no say: a 429 from downstream is no proof that nothing ran.
 func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, error) {
-	rec := newRecorder(x.w, 0)
+	rec := newRecorder(ctx, x.w, 0)
 	x.opts.Reconcile(rec, x.guarded(ctx), record)
 	verdict, reported, err := rec.verdict()
 	switch {
@@ -107,63 +151,34 @@ func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, 
 	case !reported && rec.status < http.StatusMultipleChoices:
 		verdict = Done
 	}
-	return rec.outcome(verdict)
+	if err := rec.checkWhole(); err != nil {
+		return response{}, fmt.Errorf("the reconciler's response was cut short: %w", err)
+	}
+	return x.outcome(ctx, rec, verdict)
 }
 
 // outcome returns the response, and its verdict as package once takes it.
-func (rec *recorder) outcome(verdict Verdict) (response, error) {
-	if verdict == NotRun {
+func (x *exchange) outcome(ctx context.Context, rec *recorder, verdict Verdict) (response, error) {
+	switch {
+	case verdict == NotRun:
 		return response{}, once.DidNotRun(statusError(rec.status))
+	// A step that stands for the key under other credentials must stay held.
+	case verdict == Done, verdict == Final && x.sharedKey != "" && x.step == "":
+		return x.stored(rec), nil
+	case verdict != Final:
+		return response{}, statusError(rec.status)
 	}
-	if declared := rec.declaredLength(); declared > rec.length {
-		return response{}, fmt.Errorf("%w, with %d of its %d bytes", statusError(rec.status), rec.length, declared)
+	if err := x.reserveKey(ctx); err != nil {
+		return response{}, err
 	}
-	switch verdict {
-	case Done:
-		return rec.response(), nil
-	case Final:
-		return rec.response(), once.Final(statusError(rec.status))
-	}
-	return response{}, statusError(rec.status)
+	return x.stored(rec), once.Final(statusError(rec.status))
 }
 
-func statusError(status int) error {
-	return errors.New(strings.TrimSpace(fmt.Sprintf("the response was %d %s", status, http.StatusText(status))))
-}
+type statusError int
 
-// refusalFor keeps the cause to the log: it may name hosts of the store.
-func (x *exchange) refusalFor(e *once.Error) *refusal.Refusal {
-	switch e.Code {
-	case once.InProgress:
-		return refuse(refusal.InProgress, "The first request is still running. Send this one again shortly, unchanged.")
-	case once.InDoubt:
-		return refuse(refusal.InDoubt, "This request may have taken effect, and will not run again until that is settled. Do not send it under a new key.")
-	case once.StepHeld:
-		return x.stepHeld(e.Record)
-	case once.Mismatch:
-		return refuse(refusal.Mismatch, "This key was used with another method, path, query or body. A retry must repeat that request; only a new one may have a new key.")
-	case once.Sealed, once.Expired:
-		return refuse(refusal.Sealed, "This key has been barred from running.")
-	case once.NotKept:
-		return refuse(refusal.NotKept, notKept)
-	case once.Invalid:
-		return refuse(refusal.Invalid, "The request's step must be UTF-8, with no control characters.")
+func (s statusError) Error() string {
+	if text := http.StatusText(int(s)); text != "" {
+		return fmt.Sprintf("the response was %d %s", int(s), text)
 	}
-	return refuse(refusal.Unavailable, "The record of requests cannot be reached, so this one was not run. Send it again shortly, unchanged.")
-}
-
-func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
-	state := "is done"
-	switch holder.State {
-	case api.StatePending:
-		state = "is still running"
-	case api.StateInDoubt:
-		state = "may have taken effect"
-	}
-	refused := refuse(refusal.StepHeld, "Another request for this step %s, so this one was not run.", state)
-	if key, callers := strings.CutPrefix(holder.Key, x.prefix); callers {
-		refused.Key = key
-		refused.Detail += fmt.Sprintf(" Its key is %q.", key)
-	}
-	return refused
+	return fmt.Sprintf("the response was %d", int(s))
 }

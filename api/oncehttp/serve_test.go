@@ -32,7 +32,7 @@ func TestThePolicyDecidesWhatARetryGets(t *testing.T) {
 	s := newShop(t)
 	for status, want := range map[int]api.State{
 		200: api.StateCommitted, 204: api.StateCommitted, 303: api.StateCommitted, 400: api.StateCommitted, 402: api.StateCommitted,
-		307: api.StateReleased, 401: api.StateReleased, 403: api.StateReleased, 429: api.StateReleased,
+		307: api.StateCommitted, 403: api.StateCommitted, 429: api.StateCommitted, 401: api.StateReleased, 425: api.StateReleased,
 		408: api.StateInDoubt, 500: api.StateInDoubt, 503: api.StateInDoubt, 504: api.StateInDoubt,
 	} {
 		s.effects.Store(0)

@@ -36,8 +36,8 @@ const longestRetryAfter = time.Minute
 // A failure's response says nothing of the sends before it. To try again later,
 // use the key in its Request.Header.
 //
-// It reads up to [MaxResponseBytes] of a response before returning it, and so
-// does not suit one that is streamed.
+// It reads up to [MaxResponseBytes] of a response before returning it, except for
+// server-sent events, which it passes on as they come.
 type Transport struct {
 	Base      http.RoundTripper // the default is http.DefaultTransport
 	KeyHeader string            // the default is KeyHeader
@@ -158,7 +158,11 @@ func (t *Transport) send(r *http.Request) (*http.Response, error) {
 		rest = http.NoBody
 	}
 	done := func() error { defer cancel(); return rest.Close() }
-	start, err := io.ReadAll(io.LimitReader(rest, MaxResponseBytes+1))
+	ahead := int64(MaxResponseBytes + 1)
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
+		ahead = 0
+	}
+	start, err := io.ReadAll(io.LimitReader(rest, ahead))
 	if err != nil {
 		_ = done()
 		return nil, err

@@ -16,6 +16,10 @@ const (
 	Final   Verdict = "final"    // a failure for good: stored and replayed, and the step is freed
 	NotRun  Verdict = "not_run"  // nothing happened: the key is released, so a retry runs
 	InDoubt Verdict = "in_doubt" // nobody can tell: a retry gets a 409 until the key is reconciled
+
+	// Unclear is for a policy, not for [Report]. It is a failure that may have come
+	// after the effect: [Final] for a request with no step, and [InDoubt] for one with a step.
+	Unclear Verdict = "unclear"
 )
 
 // VerdictHeader on a response overrides the policy. It is how [Report] works, and
@@ -26,31 +30,19 @@ const VerdictHeader = "Onceward-Verdict"
 // Call it before the first write.
 func Report(w http.ResponseWriter, verdict Verdict) { w.Header().Set(VerdictHeader, string(verdict)) }
 
-// DefaultPolicy takes a success as [Done], and a 4xx as [Final]. A 5xx is
-// [InDoubt], since the handler may have failed after its effect, and so are the
-// 408 and 499 of a timeout.
-//
-// It takes as [NotRun] the statuses that ask for the same request again: 307 and
-// 308 elsewhere, 401 and 403 with better credentials, 425 and 429 later.
-func DefaultPolicy(status int) Verdict {
-	switch status {
-	case http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
-		http.StatusUnauthorized, http.StatusForbidden,
-		http.StatusTooEarly, http.StatusTooManyRequests:
-		return NotRun
-	case http.StatusRequestTimeout, statusClientClosedRequest:
-		return InDoubt
+// verdict returns the one that the handler reported, if it did.
+func (rec *recorder) verdict() (verdict Verdict, reported bool, _ error) {
+	lines := rec.header[VerdictHeader]
+	for i, line := range lines {
+		before := verdict
+		if err := verdict.UnmarshalText([]byte(line)); err != nil {
+			return InDoubt, true, fmt.Errorf("%s: %w", VerdictHeader, err)
+		} else if i > 0 && verdict != before {
+			return InDoubt, true, fmt.Errorf("%s: both %s and %s", VerdictHeader, before, verdict)
+		}
 	}
-	switch {
-	case status < http.StatusBadRequest:
-		return Done
-	case status < http.StatusInternalServerError:
-		return Final
-	}
-	return InDoubt
+	return verdict, len(lines) > 0, nil
 }
-
-const statusClientClosedRequest = 499
 
 // UnmarshalText reads a verdict in any case, and with a hyphen or a space for
 // its underscore.

@@ -36,20 +36,26 @@ type proxyCommand struct {
 func newProxy() *cobra.Command {
 	var p proxyCommand
 	cmd := &cobra.Command{
-		Use:   "proxy --upstream URL (--scope-header NAME... | --single-tenant)",
+		Use:   "proxy --upstream URL --namespace NAME (--scope-header NAME... | --single-tenant)",
 		Short: "Put idempotency keys in front of an HTTP service",
 		Long: `Put idempotency keys in front of an HTTP service.
 
-A POST or PATCH is sent upstream once for each Idempotency-Key, and a retry gets the stored
-response. Other requests pass through. If the store cannot be reached, nothing is sent.
+A POST or PATCH needs an Idempotency-Key. It is sent upstream once for each key, and a retry gets
+the stored response. A PUT or DELETE is guarded too if it has a key. Other requests pass through.
+If the store cannot be reached, nothing is sent.
 
-By default a status below 400 is stored (done), and so is a 4xx (final). After 307, 308, 401,
-403, 425 or 429 a retry is sent again (not_run). After 408, 499, a 5xx or no response, the
-service may have acted, so a retry is refused until you settle the key (in_doubt).
+Scope requests by a header that names the caller's account, which a gateway in front must check.
+You can scope them by a credential such as Authorization instead; a retry with a refreshed
+credential is then refused, since it cannot be told from a stranger's request.
+
+By default a status below 400 is stored (done), and so is a 4xx (final). A retry is sent again
+(not_run) only after a 401, a 425, or a 4xx whose headers ask for it, such as Retry-After. After a
+408, a 499, a 5xx or no response, the service may have acted, so a retry is refused until you
+settle the key (in_doubt). On a step, so is one after any other 403, 409 or 429.
 
 SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in doubt.`,
-		Example: `  onceward proxy --upstream http://127.0.0.1:8080 --single-tenant --data proxy-data
-  onceward proxy --upstream http://127.0.0.1:8080 --scope-header Authorization --addr 10.0.0.1,10.0.0.2,10.0.0.3 \
+		Example: `  onceward proxy --upstream http://127.0.0.1:8080 --namespace payments --scope-header X-Account-Id --data proxy-data
+  onceward proxy --upstream http://127.0.0.1:8080 --single-tenant --addr 10.0.0.1,10.0.0.2,10.0.0.3 \
     --namespace payments --step-route 'POST /orders/{id}/pay' --policy 503=not_run`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -59,11 +65,12 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 	p.port.register(flags, defaultProxyAddress, "serve on `HOST:PORT`")
 	flags.StringVar(&p.upstream, "upstream", "", "the service's `URL`")
 	flags.BoolVar(&p.config.RewriteHost, "rewrite-host", false, "send the service its own Host, not the caller's")
-	flags.StringArrayVar(&p.scopeHeaders, "scope-header", nil, "keep callers apart by the headers `NAME,...`, such as Authorization")
+	flags.BoolVar(&p.config.TrustForwarded, "trust-forwarded", false, "pass on Forwarded and X-Forwarded-*, because a gateway in front sets them")
+	flags.StringArrayVar(&p.scopeHeaders, "scope-header", nil, "keep callers apart by the headers `NAME,...`, such as X-Account-Id")
 	flags.BoolVar(&p.singleTenant, "single-tenant", false, "let all callers share their keys, and so their responses")
 	p.registerStore(cmd, api.DefaultTimeout, storeTimeoutUsage)
-	flags.StringVar(&guard.Namespace, "namespace", oncehttp.DefaultNamespace, "keep the records in `NAMESPACE`; services that share a store need one each")
-	flags.StringArrayVar(&guard.Methods, "methods", []string{"POST,PATCH"}, "guard these `METHODS`")
+	flags.StringVar(&guard.Namespace, "namespace", "", "keep the records in `NAMESPACE`, which names this service; required")
+	flags.StringArrayVar(&guard.Methods, "methods", []string{"POST,PATCH"}, "require a key or a step for these `METHODS`")
 	flags.StringVar(&guard.KeyHeader, "key-header", oncehttp.KeyHeader, "take the key from the header `NAME`")
 	flags.BoolVar(&guard.KeyOptional, "key-optional", false, "let a request with no key through, unguarded")
 	flags.StringArrayVar(&p.stepRoutes, "step-route", nil, "make each path that matches `ROUTE` a step, which runs once whatever the key")
@@ -137,6 +144,9 @@ func (p *proxyCommand) configure() (err error) {
 	if guard.Scope, err = p.scope(); err != nil {
 		return err
 	}
+	if guard.Namespace == "" {
+		return errors.New("--namespace: required, so that no two services share their responses; name this service, or give --namespace http to keep the records of a proxy that had none")
+	}
 	if err := guard.Check(); err != nil {
 		return err
 	}
@@ -156,6 +166,7 @@ func (p *proxyCommand) scope() (oncehttp.Scope, error) {
 			return nil, fmt.Errorf("--scope-header: %.40q is not the name of a header", name)
 		}
 	}
+	p.config.ScopeHeaders = names
 	return oncehttp.ScopeHeaders(names...), nil
 }
 
@@ -171,6 +182,6 @@ func (p *proxyCommand) configureSteps() error {
 	if err != nil {
 		return fmt.Errorf("--step-route: %w", err)
 	}
-	p.config.Guard.Step = steps.Of
+	p.config.Guard.Step, p.config.StepHeader = steps.Of, header
 	return nil
 }

@@ -41,7 +41,7 @@ func (s *slowService) awaitEffect(t *testing.T) {
 
 func startProxy(t *testing.T, listen string, s *slowService, flags ...string) *testkit.Process {
 	t.Helper()
-	p := testkit.Start(t, binary, append([]string{"proxy", "--listen", listen, "--upstream", s.URL, "--single-tenant", "--wait", "1m"}, flags...)...)
+	p := testkit.Start(t, binary, append([]string{"proxy", "--listen", listen, "--upstream", s.URL, "--namespace", "http", "--single-tenant", "--wait", "1m"}, flags...)...)
 	testkit.Eventually(t, "the proxy listens", func() bool { return strings.Contains(p.Output(), "is listening") })
 	return p
 }

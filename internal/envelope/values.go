@@ -25,6 +25,10 @@ type Response struct {
 	Body         string              `json:"body,omitempty"`
 	BodyBase64   []byte              `json:"body_base64,omitempty"`
 	NotKept      bool                `json:"body_not_kept,omitempty"`
+
+	// Credentials is set on a redirect, which is replayed only to the same credentials
+	// and cookies. It is a salt, a space, and a digest of both.
+	Credentials string `json:"credentials,omitempty"`
 }
 
 // UnmarshalJSON takes an operator's value as the body of a 200.

@@ -10,7 +10,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"mime"
 	"strings"
 )
 
@@ -45,14 +44,15 @@ func OfCopy(request, step string) string {
 	return "copy:" + Sequence(Bytes([]byte(request)), Bytes([]byte(step))).String()
 }
 
-// Body digests the body of an HTTP request by its content type.
-func Body(contentType string, body []byte) Digest {
-	mediaType, parameters, _ := mime.ParseMediaType(contentType)
+// Body digests the body of an HTTP request by its content type. The first release
+// stored these digests; new records have those of [Content].
+func Body(contentType string, body []byte) Digest { return nested(contentType, body, 0) }
+
+// simple digests a body that has no parts.
+func simple(contentType, mediaType string, body []byte) Digest {
 	switch {
 	case mediaType == "application/json", strings.HasSuffix(mediaType, "+json"):
 		return JSON(body)
-	case mediaType == "multipart/form-data":
-		return multipartForm(body, parameters["boundary"])
 	case mediaType != "application/x-www-form-urlencoded" && mediaType != "text/plain" && contentType != "":
 		return Bytes(body)
 	case looksLikeJSON(body): // curl calls it a form, and fetch plain text

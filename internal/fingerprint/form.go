@@ -35,7 +35,7 @@ func Form(encoded string) Digest {
 }
 
 // multipartForm ignores the boundary too, which clients draw anew for a retry.
-func multipartForm(body []byte, boundary string) Digest {
+func multipartForm(body []byte, boundary string, levels int) Digest {
 	var fields []field
 	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
 		part, err := parts.NextPart()
@@ -44,15 +44,14 @@ func multipartForm(body []byte, boundary string) Digest {
 		} else if err != nil {
 			return Bytes(body)
 		}
-		content, unread := io.ReadAll(part)
+		typeAndContent, unread := partContent(part, levels)
 		_, disposition, unparsed := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
 		if errors.Join(unread, unparsed) != nil {
 			return Bytes(body)
 		}
-		value := Sequence(Bytes([]byte(disposition["filename"])), Bytes([]byte(part.Header.Get("Content-Type"))), Bytes(content))
+		value := Sequence(Bytes([]byte(disposition["filename"])), typeAndContent[0], typeAndContent[1])
 		fields = append(fields, field{disposition["name"], string(value[:])})
 	}
-
 }
 
 // digestFields keeps the order among fields that make up one list: those of

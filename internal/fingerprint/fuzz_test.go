@@ -95,7 +95,7 @@ func FuzzMultipartForm(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		// The first part must count, whatever follows it.
 		const head = "--b\r\nContent-Disposition: form-data; name=n\r\n\r\n"
-		if multipartForm([]byte(head+"1\r\n"+body), "b") == multipartForm([]byte(head+"2\r\n"+body), "b") {
+		if multipartForm([]byte(head+"1\r\n"+body), "b", maxNesting) == multipartForm([]byte(head+"2\r\n"+body), "b", maxNesting) {
 			t.Fatal("they differ, and have one digest")
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"regexp"
 	"strings"
 	"unicode"
@@ -32,6 +33,11 @@ func Check(op once.Op) error {
 		duration.Check("timeout", op.Timeout, api.MaxTTL),
 		duration.Check("settle", op.Settle, api.MaxTTL),
 	)
+}
+
+// IsSafe reports whether HTTP defines method as one that has no effect.
+func IsSafe(method string) bool {
+	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions || method == http.MethodTrace
 }
 
 // SingleTenant is the scope of callers that all trust each other. It is not UTF-8,

@@ -33,6 +33,7 @@ const (
 	Overloaded   Code = "overloaded"
 	Misused      Code = "misused"
 
+	OtherCredential     Code = "other_credential"
 	UpstreamUnreachable Code = "upstream_unreachable"
 	UpstreamFailed      Code = "upstream_failed"
 )
@@ -66,6 +67,7 @@ var forms = map[Code]form{
 	Overloaded:   {http.StatusServiceUnavailable, apiError, true},
 	Misused:      {http.StatusInternalServerError, apiError, false},
 
+	OtherCredential:     {http.StatusConflict, idempotencyError, false},
 	UpstreamUnreachable: {http.StatusBadGateway, apiError, true},
 	UpstreamFailed:      {http.StatusBadGateway, apiError, false},
 }
@@ -79,7 +81,11 @@ type Refusal struct {
 	OriginalStatus int    `json:"original_status,omitempty"` // with NotKept, if it is known
 }
 
+// documentation explains each code. The IETF draft asks a refusal to link to it.
+const documentation = "https://github.com/onceward/onceward/blob/main/docs/middleware.md#refusals"
+
 type body struct {
+	Type   string `json:"type"`
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Refusal
@@ -109,7 +115,9 @@ func (r Refusal) Write(w http.ResponseWriter, stripe bool) {
 		}
 	}
 	header.Set("Content-Type", httpapi.ProblemType)
+	header.Set("Cache-Control", "no-store")
+	header.Add("Link", "<"+documentation+`>; rel="describedby"; type="text/html"`)
 	header.Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(f.status)
-	_ = json.NewEncoder(w).Encode(body{Title: http.StatusText(f.status), Status: f.status, Refusal: r, Error: e}) // the caller may have left
+	_ = json.NewEncoder(w).Encode(body{Type: documentation, Title: http.StatusText(f.status), Status: f.status, Refusal: r, Error: e}) // the caller may have left
 }

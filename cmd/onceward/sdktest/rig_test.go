@@ -81,7 +81,7 @@ func newRig(t *testing.T, client sdk, flags ...string) *rig {
 	t.Cleanup(func() { r.letGo(); r.bank.Close() })
 
 	r.server = r.start("serve", "--listen", r.store, "--data", t.TempDir())
-	r.start(append([]string{"proxy", "--listen", addrs[1], "--upstream", r.bank.URL, "--addr", r.store,
+	r.start(append([]string{"proxy", "--listen", addrs[1], "--upstream", r.bank.URL, "--namespace", "http", "--addr", r.store,
 		"--scope-header", "Authorization,Stripe-Account"}, flags...)...)
 
 	relay := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: addrs[1]})

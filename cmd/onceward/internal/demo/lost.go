@@ -20,7 +20,7 @@ func (d *demo) withStore(ctx context.Context, order string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	guard, err := oncehttp.New(store, oncehttp.Options{Scope: oncehttp.SingleTenant})
+	guard, err := oncehttp.New(store, oncehttp.Options{Namespace: "bank", Scope: oncehttp.SingleTenant})
 	if err != nil {
 		return err
 	}

@@ -3,11 +3,14 @@ package proxy
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -15,6 +18,8 @@ import (
 
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
+	"github.com/onceward/onceward/internal/cors"
+	"github.com/onceward/onceward/internal/guarding"
 	"github.com/onceward/onceward/internal/refusal"
 )
 
@@ -36,12 +41,13 @@ type forwarder struct {
 	Config
 	proxy         httputil.ReverseProxy
 	fresh, pooled *http.Transport
+	cors          cors.Policy
 }
 
 func newForwarder(c Config) *forwarder {
 	f := &forwarder{Config: c}
 	f.pooled = &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DialContext:         dial,
 		TLSHandshakeTimeout: connectTimeout,
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 64,
@@ -60,6 +66,24 @@ func newForwarder(c Config) *forwarder {
 	return f
 }
 
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return earlyAnswerConn{conn}, nil
+}
+
+// earlyAnswerConn hides the failure of a write, so that a read decides how the
+// request ends. A service may answer, say with a 401, and hang up before it has read
+// an upload. Go's transport would then report the write, and drop the answer.
+type earlyAnswerConn struct{ net.Conn }
+
+func (c earlyAnswerConn) Write(data []byte) (int, error) {
+	_, _ = c.Conn.Write(data) // If it is broken, the read fails too once it has had what came.
+	return len(data), nil
+}
+
 type connectedKey struct{}
 
 func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -71,7 +95,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
-	if _, guarded := once.GrantFrom(r.Context()); !guarded && isSafe(r.Method) {
+	if _, guarded := once.GrantFrom(r.Context()); !guarded && guarding.IsSafe(r.Method) {
 		return f.pooled.RoundTrip(r)
 	}
 	return f.fresh.RoundTrip(r)
@@ -84,19 +108,32 @@ func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
 	if r.SetURL(f.Upstream); !f.RewriteHost {
 		r.Out.Host = r.In.Host
 	}
-	r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+	maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return isGrant(name) || isForwarded(name) })
+	if f.trusts("X-Forwarded-For") { // The caller's address is added to it.
+		r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+	}
 	r.SetXForwarded()
-	for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
-		if lines, ok := r.In.Header[name]; ok {
+	for name, lines := range r.In.Header {
+		if name != "X-Forwarded-For" && isForwarded(name) && f.trusts(name) {
 			r.Out.Header[name] = lines
 		}
 	}
-	r.Out.Header.Del(TokenHeader)
-	r.Out.Header.Del(DownstreamKeyHeader)
 	if grant, guarded := once.GrantFrom(r.In.Context()); guarded {
 		r.Out.Header.Set(TokenHeader, strconv.FormatUint(uint64(grant.Token), 10))
 		r.Out.Header.Set(DownstreamKeyHeader, grant.DownstreamKey())
 	}
+}
+
+// The service takes these headers as the proxy's word. CGI and WSGI read "_" as "-".
+var (
+	isForwarded = regexp.MustCompile(`(?i)^(forwarded$|x[-_]forwarded([-_]|$)|x[-_]real[-_]ip$)`).MatchString
+	isGrant     = regexp.MustCompile(`(?i)^onceward[-_](token|downstream[-_]key)$`).MatchString
+)
+
+// trusts reports whether a gateway in front sets the header with this name. Whoever
+// scopes requests by a header has said so of that one.
+func (f *forwarder) trusts(name string) bool {
+	return f.TrustForwarded || slices.ContainsFunc(f.ScopeHeaders, func(scope string) bool { return strings.EqualFold(scope, name) })
 }
 
 // keepRedirectsHere rewrites a Location that names the service, since a caller
@@ -118,7 +155,8 @@ func (f *forwarder) failed(w http.ResponseWriter, r *http.Request, err error) {
 	if !guarded && r.Context().Err() != nil {
 		return // the caller has left
 	}
-	f.Guard.Logger.Warn("no response from upstream", "method", r.Method, "path", r.URL.EscapedPath(), "error", err)
+	// The path is left out, since it may hold a secret.
+	f.Guard.Logger.Warn("no response from upstream", "method", r.Method, "error", err)
 	verdict, code, detail := oncehttp.InDoubt, refusal.UpstreamFailed, "The service gave no response, and may have acted. Do not send this request under a new key."
 	if connected, _ := r.Context().Value(connectedKey{}).(*atomic.Bool); !connected.Load() {
 		verdict, code, detail = oncehttp.NotRun, refusal.UpstreamUnreachable, "The service cannot be reached, so this request was not sent. Send it again shortly, unchanged."
@@ -126,5 +164,6 @@ func (f *forwarder) failed(w http.ResponseWriter, r *http.Request, err error) {
 	if guarded {
 		oncehttp.Report(w, verdict)
 	}
+	f.CORS(r).Allow(w.Header(), r)
 	f.refuse(w, code, detail)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
+	"github.com/onceward/onceward/internal/guarding"
 	"github.com/onceward/onceward/internal/refusal"
 )
 
@@ -27,6 +28,13 @@ type Config struct {
 	RewriteHost bool             // send the upstream's Host, not the caller's
 	Guard       oncehttp.Options // its Logger is required
 	MaxInFlight int
+
+	// ScopeHeaders and StepHeader are those that the guard's Scope and Step read.
+	ScopeHeaders []string
+	StepHeader   string
+
+	// TrustForwarded passes on the caller's Forwarded and X-Forwarded-* headers.
+	TrustForwarded bool
 }
 
 // Longest returns how long a guarded request may take: its wait for the original,
@@ -37,31 +45,50 @@ func (c Config) Longest() time.Duration {
 
 // New returns a proxy that keeps its records in store.
 func New(store *api.Store, c Config) (http.Handler, error) {
-	guard, err := oncehttp.New(store, c.Guard)
+	service := newForwarder(c)
+	guarded, err := c.guard(store, service)
 	if err != nil {
 		return nil, err
 	}
-	guarded := guard.Wrap(newForwarder(c))
 	slots := make(chan struct{}, cmp.Or(c.MaxInFlight, DefaultMaxInFlight))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case slots <- struct{}{}:
 			defer func() { <-slots }()
 		default:
+			service.cors.Allow(w.Header(), r)
 			c.refuse(w, refusal.Overloaded, fmt.Sprintf("The proxy is at its limit of %d requests, so this one was not run.", cap(slots)))
 			return
 		}
-		if !isSafe(r.Method) { // a caller that stops reading must not hold its slot for ever
+		if !guarding.IsSafe(r.Method) { // a caller that stops reading must not hold its slot for ever
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(c.Longest()))
 		}
 		guarded.ServeHTTP(w, r)
 	}), nil
 }
 
-func (c Config) refuse(w http.ResponseWriter, code refusal.Code, detail string) {
-	refusal.Refusal{Code: code, Detail: detail}.Write(w, c.Guard.Dialect == oncehttp.Stripe)
+// guard returns service, guarded. A caller that names a step means it to count, so
+// that guards a PUT or a DELETE too, as a key does.
+func (c Config) guard(store *api.Store, service http.Handler) (http.Handler, error) {
+	usual, err := oncehttp.New(store, c.Guard)
+	if err != nil {
+		return nil, err
+	}
+	c.Guard.Methods = []string{http.MethodPost, http.MethodPatch, http.MethodPut, http.MethodDelete}
+	wide, err := oncehttp.New(store, c.Guard)
+	if err != nil {
+		return nil, err
+	}
+	withStep, without := wide.Wrap(service), usual.Wrap(service)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get(c.StepHeader) != "" && !guarding.IsSafe(r.Method) {
+			withStep.ServeHTTP(w, r)
+		} else {
+			without.ServeHTTP(w, r)
+		}
+	}), nil
 }
 
-func isSafe(method string) bool {
-	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
+func (c Config) refuse(w http.ResponseWriter, code refusal.Code, detail string) {
+	refusal.Refusal{Code: code, Detail: detail}.Write(w, c.Guard.Dialect == oncehttp.Stripe)
 }

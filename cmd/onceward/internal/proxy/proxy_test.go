@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -37,7 +38,7 @@ func newRig(t *testing.T, upstream string, c Config) *rig {
 	if c.Upstream, err = ParseUpstream(upstream); err != nil {
 		t.Fatal(err)
 	}
-	c.Guard.Scope, c.Guard.Logger = oncehttp.SingleTenant, slog.New(slog.DiscardHandler)
+	c.Guard.Namespace, c.Guard.Scope, c.Guard.Logger = "http", oncehttp.SingleTenant, cmp.Or(c.Guard.Logger, slog.New(slog.DiscardHandler))
 	handler, err := New(store, c)
 	if err != nil {
 		t.Fatal(err)
@@ -111,7 +112,7 @@ func TestAServiceThatActsAndGivesNoResponseIsSentOneRequest(t *testing.T) {
 			r.want(r.send(t.Context(), "GET /"), "200", "")
 			r.want(r.post("earlier"), "200", "")
 
-			if got := r.post("k"); strings.HasPrefix(got, "2") {
+			if got := r.post("k"); strings.HasPrefix(got, "2") && !strings.HasSuffix(got, "unexpected EOF") {
 				t.Errorf("the first caller got %s", got)
 			}
 			r.want(r.post("k"), "409", `"code":"in_doubt"`)
@@ -171,7 +172,7 @@ func TestTheServiceSeesTheRequestAndItsGrant(t *testing.T) {
 		w.WriteHeader(http.StatusInternalServerError)
 		h := r.Header
 		_, _ = fmt.Fprintln(w, r.RequestURI, h[oncehttp.KeyHeader], h[TokenHeader], h[DownstreamKeyHeader], h["X-Forwarded-Proto"], h["X-Forwarded-For"])
-	}).URL+"/base", Config{})
+	}).URL+"/base", Config{TrustForwarded: true})
 	header := []string{oncehttp.KeyHeader, "k", TokenHeader, "forged", "X-Forwarded-Proto", "https", "X-Forwarded-For", "192.0.2.1"}
 
 	got, record := r.send(t.Context(), "POST /a%2Fb?x=1;y", header...), r.record("k")
@@ -213,4 +214,21 @@ func TestRequestsOverTheLimitAreRefused(t *testing.T) {
 	close(finish)
 	r.want(got, "503", `"code":"overloaded"`)
 	r.want(<-first, "200", "")
+}
+
+func TestAStepInAHeaderGuardsAPut(t *testing.T) {
+	var effects atomic.Int64
+	service := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "ch_", effects.Add(1)) })
+	steps, _ := ParseSteps(nil, nil, "Step")
+	r := newRig(t, service.URL, Config{StepHeader: "Step", Guard: oncehttp.Options{Step: steps.Of}})
+	for range 2 {
+		r.want(r.send(t.Context(), "PUT /charge", "Step", "pay"), "200", "ch_1")
+	}
+	r.want(r.send(t.Context(), "PUT /charge"), "200", "ch_2")
+}
+
+func TestAForwardedHeaderThatIsTheScopeReachesTheService(t *testing.T) {
+	service := serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.Header["X-Forwarded-User"]) })
+	r := newRig(t, service.URL, Config{ScopeHeaders: []string{"x-forwarded-user"}})
+	r.want(r.send(t.Context(), "GET /", "X-Forwarded-User", "alice"), "200", "[alice]")
 }

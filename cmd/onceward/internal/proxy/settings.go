@@ -20,7 +20,11 @@ func ParseUpstream(text string) (*url.URL, error) {
 		text = "http://" + text
 	}
 	u, err := url.Parse(text)
+	_, afterScheme, _ := strings.Cut(text, "://")
+	host, _, _ := strings.Cut(afterScheme, "/")
 	switch {
+	case strings.Count(host, ":") > 1 && !strings.ContainsAny(host, "[@"):
+		return nil, errors.New("an IPv6 address needs brackets, as in http://[::1]:8080")
 	case err != nil, u.Scheme != "http" && u.Scheme != "https", !validHost(u):
 		return nil, errors.New("must be an http or https URL, such as http://127.0.0.1:8080")
 	case u.User != nil, u.RawQuery != "", u.Fragment != "":

@@ -1,0 +1,132 @@
+package oncehttp
+
+import (
+	"cmp"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/fingerprint"
+)
+
+// op returns the request as an operation of package once.
+func (x *exchange) op() once.Op {
+	o, header := &x.opts, x.r.Header
+	request := fingerprint.Sequence(
+		x.routeDigest(), fingerprint.Form(x.target.RawQuery), x.tenantDigest(),
+		fingerprint.Content(header.Get("Content-Type"), header.Get("Content-Encoding"), x.body),
+	)
+	op := once.Op{
+		Namespace: o.Namespace, Fingerprint: request.String(), Note: x.note(), Detach: true,
+		Timeout: o.Timeout, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Settle: o.Settle,
+		// To hang up on healthy work because the store is slow would not undo its effect.
+		Grace: o.Timeout,
+	}
+	if o.Reconcile != nil { // The work must be over well before a reconciler can run it again.
+		op.Grace = max(cmp.Or(o.Settle, once.DefaultSettle)/2, api.MinDuration)
+	}
+	if x.key != "" {
+		op.Key = x.prefix + x.key
+	}
+	if x.sharedPrefix != "" {
+		x.shareStep(&op, request)
+	} else if x.step != "" {
+		op.Step = x.prefix + x.step
+	}
+	return op
+}
+
+// sentURL returns the URL as it was sent, before any [http.StripPrefix] made two
+// routes look alike.
+func sentURL(r *http.Request) *url.URL {
+	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
+		return sent
+	}
+	return r.URL
+}
+
+// routeDigest ignores extra slashes, since the first try may have been redirected
+// past them.
+func (x *exchange) routeDigest() fingerprint.Digest {
+	return fingerprint.Bytes([]byte(x.r.Method + " " + path.Clean(x.target.EscapedPath())))
+}
+
+// tenantDigest covers the parts of the request that choose among a service's tenants.
+func (x *exchange) tenantDigest() fingerprint.Digest {
+	return fingerprint.Bytes([]byte(strings.Join(x.hostNames(), " ") +
+		"\n" + strings.Join(x.r.Header["Stripe-Account"], ", ") + "\n" + strings.Join(x.r.Header["Stripe-Context"], ", ")))
+}
+
+var forwardedHost = regexp.MustCompile(`(?i)(?:^|[;,])\s*host="?([^;,"]+)`)
+
+// hostNames returns the names that the request was sent to. There is more than one
+// if a gateway has put the first in a header of its own.
+func (x *exchange) hostNames() []string {
+	names := []string{hostName(x.r.Host)}
+	for _, line := range x.r.Header["X-Forwarded-Host"] {
+		for host := range strings.SplitSeq(line, ",") {
+			names = append(names, hostName(host))
+		}
+	}
+	for _, line := range x.r.Header["Forwarded"] {
+		for _, match := range forwardedHost.FindAllStringSubmatch(line, -1) {
+			names = append(names, hostName(match[1]))
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// hostName returns "" for an address, and drops the port. Those choose a server and
+// not a tenant, and a retry may go to another server.
+func hostName(host string) string {
+	host = strings.TrimSpace(host)
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	host = strings.ToLower(strings.Trim(host, "[]."))
+	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" {
+		return ""
+	}
+	return host
+}
+
+// note tells an operator which request a record is for.
+func (x *exchange) note() string {
+	const maxPathBytes = 1 << 10
+	escaped := x.target.EscapedPath()
+	segments := strings.Split(escaped[:min(len(escaped), maxPathBytes)], "/")
+	for i, segment := range segments {
+		if !isPlain(segment) {
+			segments[i] = "*"
+		}
+	}
+	note := x.method() + " " + strings.Join(segments, "/")
+	if x.key != "" {
+		note += ", " + x.opts.KeyHeader + " " + strconv.Quote(x.key)
+	}
+	return note
+}
+
+// method returns the request's method, for a note or a log.
+func (x *exchange) method() string {
+	const maxMethodBytes = 32
+	return strings.ToUpper(x.r.Method[:min(len(x.r.Method), maxMethodBytes)])
+}
+
+// isPlain reports whether a segment of a path is a word or a short number, such as
+// "orders", "7" or "v1". Any other may be a secret, as in a link that resets a password.
+func isPlain(segment string) bool {
+	const maxWordBytes, maxDigits = 20, 5
+	digits := strings.TrimPrefix(segment, "v")
+	return len(segment) <= maxWordBytes && strings.Trim(segment, "abcdefghijklmnopqrstuvwxyz-_") == "" ||
+		len(digits) <= maxDigits && strings.Trim(digits, "0123456789") == ""
+}

@@ -1,0 +1,112 @@
+package oncehttp_test
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/oncehttp"
+)
+
+// answeringWith has an effect, and answers with status and lines of the header.
+func (s *shop) answeringWith(status int, header ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		for _, line := range header {
+			name, value, _ := strings.Cut(line, ": ")
+			w.Header().Add(name, value)
+		}
+		s.answering(status)(w, r)
+	}
+}
+
+func TestAKeyIsReleasedOnlyIfTheResponseAsksToBeSentAgain(t *testing.T) {
+	const kept, released, doubted = api.StateCommitted, api.StateReleased, api.StateInDoubt
+	s := newShop(t)
+	for i, c := range []struct {
+		status        int
+		header        string
+		alone, onStep api.State
+	}{
+		{401, "", released, released},
+		{425, "", released, released},
+		{403, "", kept, doubted},
+		{409, "", kept, doubted},
+		{429, "", kept, doubted},
+		{409, "Onceward-Verdict: final", kept, kept},
+		{409, "Retry-After: 1", released, released},
+		{413, "Retry-After: 1", released, released},
+		{409, "Stripe-Should-Retry: true", released, released},
+		{429, "Stripe-Should-Retry: false", kept, doubted},
+		{429, "X-RateLimit-Reset: 9", released, released},
+		{403, "X-RateLimit-Remaining: 0", released, released},
+		{403, `RateLimit: "default";r=0;t=9`, released, released},
+		{403, "X-RateLimit-Remaining: 4999", kept, doubted},
+		{402, "X-RateLimit-Remaining: 0", kept, kept},
+		{408, "Retry-After: 1", doubted, doubted},
+		{503, "Retry-After: 1", doubted, doubted},
+		{307, "Location: /receipt", kept, kept},
+		{308, "Location: PATH", kept, kept},
+		{307, "Location: PATH/", released, released},
+		{308, "Location: https://example.com:8443PATH/", released, released},
+		{307, "Location: https://bank.examplePATH/", kept, kept},
+		{307, "Location: PATH/?paid=1", kept, kept},
+		{303, "Location: PATH/", kept, kept},
+	} {
+		for path, want := range map[string]api.State{"/charge": c.alone, fmt.Sprint("/orders/", i): c.onStep} {
+			header, key := strings.Replace(cmp.Or(c.header, "Server: shop"), "PATH", path, 1), fmt.Sprint(i, path)
+			got := s.send(s.guard(oncehttp.Options{Step: orderStep}, s.answeringWith(c.status, header)), "POST "+path, "", "Idempotency-Key: "+key)
+			if state := s.record(key).State; state != want || got.status != c.status {
+				t.Errorf("%d with %q at %s: the caller got %d, and the key is %s", c.status, c.header, path, got.status, state)
+			}
+		}
+	}
+}
+
+func TestOnlyTheHandlersOwnHeadersAskForARetry(t *testing.T) {
+	s := newShop(t)
+	guarded := s.guard(oncehttp.Options{}, s.answering(http.StatusTooManyRequests))
+	for range 2 {
+		s.post(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("RateLimit-Remaining", "0")
+			guarded.ServeHTTP(w, r)
+		}))
+	}
+	s.wantEffects(1)
+}
+
+func TestAPolicyThatDiffersFromTheDefaultIsObeyedWhateverTheHeaders(t *testing.T) {
+	s := newShop(t)
+	for verdict, want := range map[oncehttp.Verdict]api.State{
+		oncehttp.Final: api.StateCommitted, oncehttp.InDoubt: api.StateInDoubt, oncehttp.DefaultPolicy(409): api.StateReleased,
+	} {
+		opts := oncehttp.Options{Step: orderStep, Policy: func(int) oncehttp.Verdict { return verdict }}
+		s.send(s.guard(opts, s.answeringWith(409, "Retry-After: 1")), "POST /orders/"+string(verdict), "", "Idempotency-Key: "+string(verdict))
+		if state := s.record(string(verdict)).State; state != want {
+			t.Errorf("under %s the key is %s", verdict, state)
+		}
+	}
+}
+
+func TestOnePostThroughTheTransportMakesOneEffect(t *testing.T) {
+	for name, handler := range map[string]func(s *shop) http.HandlerFunc{
+		"a bare 429": func(s *shop) http.HandlerFunc { return s.answering(http.StatusTooManyRequests) },
+		"a 307":      func(s *shop) http.HandlerFunc { return s.answeringWith(307, "Location: /receipt") },
+		"a slash": func(s *shop) http.HandlerFunc {
+			mux := http.NewServeMux()
+			mux.HandleFunc("/charge/", s.charge)
+			return mux.ServeHTTP
+		},
+	} {
+		s := newShop(t)
+		server := httptest.NewServer(s.guard(oncehttp.Options{}, handler(s)))
+		client := &http.Client{Transport: &oncehttp.Transport{Base: server.Client().Transport}}
+		if _, err := read(client.Post(server.URL+"/charge", "text/plain", strings.NewReader("42"))); err != nil || s.effects.Load() != 1 {
+			t.Errorf("%s: there were %d effects, and %v", name, s.effects.Load(), err)
+		}
+		server.Close()
+	}
+}
