@@ -8,17 +8,20 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/job"
 	"github.com/onceward/onceward/internal/wire"
 )
 
-func main() { os.Exit(run()) }
+func main() {
+	job.DrainIfAsked()
+	os.Exit(run())
+}
 
 func run() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), job.StopSignals()...)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 

@@ -1,0 +1,28 @@
+package job
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+// A slow reader of ours can keep us from the pipe until its deadline has passed.
+func TestWhatIsInThePipeAtItsDeadlineIsCopied(t *testing.T) {
+	for _, want := range []string{"", strings.Repeat("x", 10_000)} {
+		reader, child, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer reader.Close()
+		defer child.Close()
+		if _, err := child.WriteString(want); err != nil || reader.SetReadDeadline(time.Now()) != nil {
+			t.Fatal(err)
+		}
+		var got bytes.Buffer
+		if ended := copyPipe(&got, reader); ended || got.String() != want {
+			t.Errorf("it copied %d of %d bytes; ended is %t", got.Len(), len(want), ended)
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package job
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/api/once"
+)
+
+const (
+	// maxListings bounds a search that lists processes until none is new.
+	maxListings = 100
+
+	// maxNamed is how many processes a message names.
+	maxNamed = 10
+
+	// Two tags must fit in one resource limit; see tagChildren.
+	tagBits = 31
+	tagMask = 1<<tagBits - 1
+)
+
+// tag identifies the job of one grant. It is a hash, which the job's processes
+// inherit and anyone who knows the grant can compute. Nothing is written down, so
+// there is no file to clean up and no recorded pid that could be reused.
+type tag uint64
+
+func tagOf(grant once.Grant) tag {
+	return hashTag(grant.DownstreamKey(), fmt.Sprint(uint64(grant.Token)))
+}
+
+func hashTag(downstreamKey, token string) tag {
+	sum := sha256.Sum256([]byte(downstreamKey + " " + token))
+	return tag(binary.BigEndian.Uint64(sum[:]) & tagMask)
+}
+
+// tagsInEnvironment returns the tag of the grant that env names, if it names one.
+func tagsInEnvironment(env []string) []tag {
+	var key, token string
+	for _, variable := range env {
+		switch name, value, _ := strings.Cut(variable, "="); name {
+		case keyVariable:
+			key = value
+		case tokenVariable:
+			token = value
+		}
+	}
+	if key == "" {
+		return nil
+	}
+	return []tag{hashTag(key, token)}
+}
+
+// process is a process that is alive. A zombie is not, since it can do nothing more.
+type process struct {
+	pid, parent, group, session int
+
+	name string
+	tags []tag
+}
+
+// byTag returns the processes of each job, in the order of their pids. A process
+// belongs to the jobs whose tags it has, and to those of its ancestors, because
+// a program such as sudo starts its child with a fresh environment and limits.
+func byTag(all map[int]*process) map[tag][]*process {
+	jobs := map[tag][]*process{}
+	for _, pid := range slices.Sorted(maps.Keys(all)) {
+		var tags []tag
+		// The depth is bounded because a reused pid could make a cycle of parents.
+		for p, depth := all[pid], 0; p != nil && depth < len(all); p, depth = all[p.parent], depth+1 {
+			tags = append(tags, p.tags...)
+		}
+		slices.Sort(tags)
+		for _, id := range slices.Compact(tags) {
+			jobs[id] = append(jobs[id], all[pid])
+		}
+	}
+	return jobs
+}
+
+// Survey says which jobs had live processes on this machine when it was taken.
+type Survey struct{ jobs map[tag][]*process }
+
+// TakeSurvey looks at every process that the system shows to this one.
+func TakeSurvey() (Survey, error) {
+	all, err := listProcesses()
+	if err != nil {
+		return Survey{}, fmt.Errorf("could not list this machine's processes: %w", err)
+	}
+	return Survey{byTag(all)}, nil
+}
+
+// Alive names the live processes of grant's job, as in "pid 7 (sh), pid 8 (sleep)".
+// It returns "" if there are none. Arguments are left out, as they may be secret.
+func (s Survey) Alive(grant once.Grant) string {
+	var names []string
+	alive := s.jobs[tagOf(grant)]
+	for _, p := range alive[:min(len(alive), maxNamed)] {
+		names = append(names, fmt.Sprintf("pid %d (%s)", p.pid, p.name))
+	}
+	if len(alive) > maxNamed {
+		names = append(names, fmt.Sprintf("and %d more", len(alive)-maxNamed))
+	}
+	return strings.Join(names, ", ")
+}
