@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -54,9 +54,12 @@ func newRun() *cobra.Command {
 		Short: "Run a command once, and replay it after that",
 		Long: `Run a command once for a key, and replay its output and exit status after that.
 
+The key is tied to the command, its arguments and the working directory, or else to --fingerprint.
+
 A failure is replayed too, since it may have come after the effect. Name the exit statuses
-that mean "did not run" with --release-on. After a signal or a crash the key is in doubt,
-and nothing runs until you settle it with resolve.
+that mean "did not run" with --release-on. SIGTERM, SIGHUP and Ctrl-C stop the command and its
+children. After a signal or a crash the key is in doubt, and nothing runs until you settle it
+with resolve.
 
 Exit codes, besides the command's own:
   126, 127  onceward could not start the command; the key is free
@@ -64,7 +67,8 @@ Exit codes, besides the command's own:
   202       bad input; nothing ran
   203       the command ran, and the store could not be told
   211-219   a refusal: 211 still running, 212 in doubt, 214 taken over while it ran,
-            215 the key was used with another command, 216 sealed, 217 expired, 219 any other`,
+            215 the key was used with another command or in another directory,
+            216 sealed, 217 expired, 219 any other`,
 		Example: `  onceward run --data ~/.onceward --key "invoices-$(date +%Y-%m)" --ttl 40d -- ./send-invoices`,
 		RunE:    r.run,
 	}
@@ -75,7 +79,7 @@ Exit codes, besides the command's own:
 	flags.StringArrayVar(&r.releaseOn, "release-on", nil, "let a retry run after these exit `CODES`, which mean that nothing happened")
 	flags.BoolVar(&r.command.Quiet, "quiet", false, "replay the exit status alone, so that cron sends no mail")
 	flags.StringVar(&op.Namespace, "namespace", "run", "keep the record in `NAMESPACE`")
-	flags.StringVar(&op.Fingerprint, "fingerprint", "", "tie the key to `TEXT`, in place of the command and its arguments")
+	flags.StringVar(&op.Fingerprint, "fingerprint", "", "tie the key to `TEXT`, in place of the command, its arguments and the working directory")
 	flags.StringVar(&op.Note, "note", "", fieldHelp["note"])
 	waitVar(flags, &op.Wait, "wait for this long for a run that is under way")
 	timeoutVar(flags, &op.Lease, "lease", api.DefaultLease, "after a crash, the key is in doubt after this long")
@@ -100,6 +104,7 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	c.Args, c.Stdin, c.Stdout, c.Stderr = args, os.Stdin, cmd.OutOrStdout(), cmd.ErrOrStderr()
+	c.Env = jobEnvironment()
 	surviveBrokenPipes()
 
 	return r.use(cmd, true, func(store *api.Store) error {
@@ -119,9 +124,23 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 	})
 }
 
+// jobEnvironment returns our environment without the variables that a job must not
+// get. The access token is a secret. The others describe this one run, and would
+// give a nested onceward its key, or let it replay or release what it should not.
+//
+// Variables that say where and for how long records are kept are passed on. Without
+// them a nested onceward would miss its earlier records, and run its work again.
+func jobEnvironment() []string {
+	withheld := []string{"access-token", "access-token-file", "key", "fingerprint", "note", "release-on", "quiet"}
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.ContainsFunc(withheld, func(flag string) bool { return name == variableFor(flag) })
+	})
+}
+
 func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (exitStatus, string) {
 	if start, ok := errors.AsType[runonce.StartError](err); ok && once.CodeOf(err) == once.NotRun {
-		if errors.Is(start, exec.ErrNotFound) || errors.Is(start, fs.ErrNotExist) {
+		if errors.Is(start, fs.ErrNotExist) {
 			return exitNotFound, start.Error()
 		}
 		return exitCannotExecute, start.Error()
@@ -133,7 +152,9 @@ func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (
 		message += fmt.Sprintf("\nFind out what happened, and add --ran or --did-not-run to: onceward resolve%s --namespace %s --token %d %s",
 			r.asFlags(cmd), shellWord(e.Record.Namespace), e.Record.Token, keyArgument(e.Record.Key))
 	case once.Mismatch:
-		message = fmt.Sprintf("key %q was used with another command or other arguments; if they are meant to differ, give --fingerprint from the first run on", e.Record.Key)
+		message = fmt.Sprintf("key %q was used %s, so nothing ran.\n"+
+			"If this is another job, give it its own --key or --namespace. If it is the same job, run it as it was first run;\n"+
+			"to let its arguments or directory vary, give --fingerprint from the first run on.", e.Record.Key, r.command.Difference(e.Record))
 	case once.Unrecorded, once.Fenced:
 		message += fmt.Sprintf("\nThe command exited with %d.", exit.Status)
 	}

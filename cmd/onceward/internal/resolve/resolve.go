@@ -2,7 +2,8 @@
 //
 // Each decision is bound to the token that the operator looked at, and begins
 // with a takeover. So it changes nothing if the key has since been granted again,
-// or if its holder has come back and is running.
+// or if its holder has come back and is running. Nor is a key released while a
+// process that `onceward run` started for it is alive on this machine.
 package resolve
 
 import (
@@ -10,9 +11,12 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/job"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/notes"
 )
@@ -60,11 +64,14 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 	if err != nil {
 		return nil, err
 	}
-	reports := make([]Report, len(decisions))
+	reports, survey := make([]Report, len(decisions)), sync.OnceValues(job.TakeSurvey)
 	for i, d := range decisions {
-		switch r := found[i].Record; {
+		r := found[i].Record
+		switch mayRun := d.mayStillRun(r, survey); {
 		case found[i].Err != nil:
 			reports[i] = failure(found[i].Err)
+		case mayRun != "":
+			reports[i] = Report{Refused, mayRun}
 		case r.State != api.StateInDoubt || r.Token != d.Token:
 			reports[i] = d.against(r)
 		case !d.UpdatedAt.IsZero() && !d.UpdatedAt.Equal(r.UpdatedAt):
@@ -74,6 +81,23 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 		}
 	}
 	return reports, nil
+}
+
+// mayStillRun returns the reason that it is too early for d to say "did not run",
+// or "" if this machine knows of none. A job outlives an `onceward run` that is
+// killed, and its effect would then come on top of the retry's.
+func (d Decision) mayStillRun(r api.Record, takeSurvey func() (job.Survey, error)) string {
+	if d.Ran || r.State != api.StateInDoubt && r.State != api.StatePending {
+		return ""
+	}
+	survey, err := takeSurvey()
+	if err != nil {
+		return "there is no telling whether its job is still running: " + err.Error()
+	}
+	if alive := survey.Alive(once.Grant{Namespace: r.Namespace, Key: r.Key, Token: r.Token}); alive != "" {
+		return "its job is still running on this machine, as " + alive + "; stop it or wait for it, and then look again at what it did"
+	}
+	return ""
 }
 
 // Settle carries out up to [api.MaxBatchOps] decisions, in three round trips.

@@ -8,21 +8,20 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/envelope"
 )
 
-// MaxOutputBytes is the most that is kept of a command's two outputs together.
-const MaxOutputBytes = 512 << 10
-
-var errNotKept = errors.New("done, result not kept: the command has run, and its output cannot be shown")
-
 type output = envelope.Output
 
+// outputOf returns what to store: all of the output if the store has room for it,
+// and otherwise the status alone.
 func outputOf(status int, stdout, stderr *tee) output {
-	o := output{Status: status, NotKept: stdout.length+stderr.length > MaxOutputBytes}
-	if !o.NotKept {
-		o.Stdout, o.StdoutBase64 = envelope.TextOrBytes(stdout.kept)
-		o.Stderr, o.StderrBase64 = envelope.TextOrBytes(stderr.kept)
+	o := output{Status: status}
+	o.Stdout, o.StdoutBase64 = envelope.TextOrBytes(stdout.kept)
+	o.Stderr, o.StderrBase64 = envelope.TextOrBytes(stderr.kept)
+	if stdout.length+stderr.length > api.MaxResultBytes || !envelope.Fits(o) {
+		return output{Status: status, NotKept: true}
 	}
 	return o
 }
@@ -31,8 +30,10 @@ func (c Command) replay(o output) Exit {
 	exit := Exit{Status: o.Status, Replayed: true}
 	switch {
 	case c.Quiet:
+	case o.NotKept && o.Status == 0:
+		exit.Warning = errors.New("done, result not kept: the command has run, and its output cannot be shown")
 	case o.NotKept:
-		exit.Warning = errNotKept
+		exit.Warning = fmt.Errorf("the command has run and failed with exit status %d; its output was not kept", o.Status)
 	default:
 		stdout, stderr := &tee{to: c.Stdout}, &tee{to: c.Stderr}
 		_, _ = stdout.Write(slices.Concat(o.StdoutBase64, []byte(o.Stdout)))
@@ -52,7 +53,7 @@ type tee struct {
 }
 
 func (t *tee) Write(data []byte) (int, error) {
-	if t.length += int64(len(data)); t.length <= MaxOutputBytes {
+	if t.length += int64(len(data)); t.length <= api.MaxResultBytes {
 		t.kept = append(t.kept, data...)
 	}
 	if t.err == nil && len(data) > 0 {

@@ -12,21 +12,29 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
-	"strings"
-	"syscall"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/job"
+	"github.com/onceward/onceward/cmd/onceward/internal/program"
 	"github.com/onceward/onceward/internal/guarding"
+)
+
+// Before a key is released, children that are on their way out get childGrace to
+// end. They are looked for at every childPoll.
+const (
+	childGrace = time.Second
+	childPoll  = 50 * time.Millisecond
 )
 
 // Command is what to run, and where its output goes.
 type Command struct {
-	Op        once.Op // Input defaults to Args
-	Args      []string
+	Op        once.Op // Fingerprint defaults to a digest of Args and the working directory.
+	Args, Env []string
 	ReleaseOn []int // exit statuses that mean "did not run"
 
-	Stdin          io.Reader
+	Stdin          *os.File
 	Stdout, Stderr io.Writer
 	Quiet          bool // replay no output
 }
@@ -43,22 +51,23 @@ type StartError struct{ error }
 
 func (e StartError) Unwrap() error { return e.error }
 
-// Do runs c, or replays it. If ctx ends, the command is sent SIGTERM and the key
-// is left in doubt. An error is a [*once.Error].
-func (c Command) Do(ctx context.Context, store *api.Store) (Exit, error) {
+// Do runs c, or replays it. If ctx ends, the command and its children are sent
+// SIGTERM and the key is left in doubt. An error is a [*once.Error].
+func (c Command) Do(ctx context.Context, store *api.Store) (exit Exit, err error) {
 	op := c.Op
-	if op.Fingerprint == "" {
-		op.Input = []byte(strings.Join(c.Args, "\x00") + "\x00")
+	if op.Fingerprint, err = c.fingerprint(); err != nil {
+		return exit, &once.Error{Code: once.Invalid, Err: err}
 	}
-	if op.Note == "" { // not the arguments, which may hold secrets
+	if op.Note == "" { // The arguments are left out, since they may hold secrets.
 		host, _ := os.Hostname()
-		op.Note = fmt.Sprintf("run %.500q on %s", c.Args[0], host)
+		op.Note = fmt.Sprintf("run %.500q on %s", program.Name(c.Args[0]), host)
 	}
-	var exit Exit
-	result, err := once.Do(ctx, store, op, func(work context.Context) (output, error) {
+	former := op
+	former.Fingerprint = c.formerFingerprint()
+	result, err := guarding.Do(ctx, store, op, func() once.Op { return former }, func(work context.Context) (output, error) {
 		grant, _ := once.GrantFrom(work)
-		// Not work's context: to stop a job half way because the store is down
-		// would do more harm than to let it finish.
+		// The job does not get work's context, which ends with the lease. To stop it
+		// half way because the store is down would do more harm than to let it finish.
 		return c.run(ctx, grant, &exit)
 	})
 	switch code := once.CodeOf(err); {
@@ -68,7 +77,7 @@ func (c Command) Do(ctx context.Context, store *api.Store) (Exit, error) {
 		}
 		return exit, nil
 	case code == once.NotKept:
-		return Exit{Replayed: true, Warning: errNotKept}, nil
+		return c.replay(output{NotKept: true}), nil
 	case err == nil && result.Replayed:
 		return c.replay(result.Value), nil
 	}
@@ -81,27 +90,43 @@ func (s releasingStatus) Error() string { return "exit status " + strconv.Itoa(i
 
 func (c Command) run(ctx context.Context, grant once.Grant, exit *Exit) (output, error) {
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
-	cmd.Env = append(os.Environ(),
-		"ONCEWARD_GRANT_TOKEN="+strconv.FormatUint(uint64(grant.Token), 10),
-		"ONCEWARD_DOWNSTREAM_KEY="+grant.DownstreamKey())
+	cmd.Env, cmd.Stdin = c.Env, c.Stdin
 	stdout, stderr := &tee{to: c.Stdout}, &tee{to: c.Stderr}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, stdout, stderr
-	if err := cmd.Start(); err != nil {
+	stopped, err := job.Run(ctx, cmd, grant, stdout, stderr)
+	if err != nil {
 		return output{}, once.DidNotRun(StartError{err})
 	}
-	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })()
-	err := cmd.Wait()
 
 	*exit = Exit{Status: cmd.ProcessState.ExitCode(), Warning: cmp.Or(stdout.warning(), stderr.warning())}
 	switch {
 	case exit.Status < 0:
-		return output{}, fmt.Errorf("the command ended with %w", err)
-	case ctx.Err() != nil: // even a 0 may be that of a handler which cut the work short
-		return output{}, fmt.Errorf("%w, and the command then exited with %d", context.Cause(ctx), exit.Status)
+		return output{}, fmt.Errorf("the command ended with %s", cmd.ProcessState)
+	case stopped: // Even a 0 may come from a handler that cut the work short.
+		return output{}, fmt.Errorf("onceward was told to stop, and the command then exited with %d", exit.Status)
 	case slices.Contains(c.ReleaseOn, exit.Status):
+		if err := awaitChildren(grant); err != nil {
+			return output{}, fmt.Errorf("the command exited with %d, which --release-on names, but %w", exit.Status, err)
+		}
 		return output{}, once.DidNotRun(releasingStatus(exit.Status))
 	case exit.Status > 128 && exit.Status < 128+32:
 		return output{}, fmt.Errorf("the command exited with %d, as a shell does after signal %d", exit.Status, exit.Status-128)
 	}
 	return outputOf(exit.Status, stdout, stderr), nil
+}
+
+// awaitChildren returns nil once no process of grant's job is left. The command's
+// status speaks only for the command: a child that lives on may yet have the effect.
+func awaitChildren(grant once.Grant) error {
+	for deadline := time.Now().Add(childGrace); ; time.Sleep(childPoll) {
+		survey, err := job.TakeSurvey()
+		switch alive := survey.Alive(grant); {
+		case err == nil && alive == "":
+			return nil
+		case time.Now().Before(deadline):
+		case err != nil:
+			return fmt.Errorf("it may have left a process running: %w", err)
+		default:
+			return fmt.Errorf("it left %s running", alive)
+		}
+	}
 }
