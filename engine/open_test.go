@@ -176,11 +176,9 @@ func TestNoSecondStoreIsMadeUnderAnotherSpellingOfAPath(t *testing.T) {
 	first := open(t, "data/store", engine.Options{})
 	do(t, first, api.Mark{Key: "k"}, api.Claimed)
 	must(t, first.Close())
-	must(t, os.Mkdir("data ", 0o700))
-	wantRefused(t, "data /store", `there is one in "data/store"`)
-	must(t, os.Rename("data/store", "data/store\r"))
-	wantRefused(t, "data/store", `there is one in "data/store\r"`)
-	do(t, open(t, "data/store\r", engine.Options{}), api.Mark{Key: "k"}, api.Replay)
+	must(t, os.Rename("data", "data\r"))
+	wantRefused(t, "data/store", `there is one in "data\r/store"`)
+	do(t, open(t, "data\r/store", engine.Options{}), api.Mark{Key: "k"}, api.Replay)
 }
 
 func TestADirectoryThatExistedIsMadePrivate(t *testing.T) {

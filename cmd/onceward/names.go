@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -66,7 +67,9 @@ func checkNames(flags *pflag.FlagSet, keys ...string) (err error) {
 	}
 	flags.Visit(func(f *pflag.Flag) {
 		check := mangled.CheckName
-		if f.Name == "fingerprint" && typed(flags, f.Name) {
+		if f.Name == "data" {
+			check = mangled.CheckPath
+		} else if f.Name == "fingerprint" && typed(flags, f.Name) {
 			check = mangled.CheckText // It may be an ETag, with its quotes, or a whole request.
 		}
 		if isName(f) {
@@ -92,7 +95,11 @@ func checkSettings(flags *pflag.FlagSet) (err error) {
 			return
 		}
 		for _, value := range valuesOf(f) {
-			fault := mangled.CheckName(strings.Join(strings.Fields(value), " "))
+			check := mangled.CheckName
+			if filepath.IsAbs(value) {
+				check = mangled.CheckPath
+			}
+			fault := check(strings.Join(strings.Fields(value), " "))
 			if _, missing := os.Stat(value); fault != nil && missing != nil {
 				err = errors.Join(err, fmt.Errorf("%s: its value %w", sourceOf(flags, f.Name), fault))
 			}

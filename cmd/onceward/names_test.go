@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/onceward/onceward/internal/testkit"
 )
 
 // shell runs commands in a directory of its own, each with the same variables.
@@ -76,13 +78,14 @@ func TestAMangledNameDoesNotRunAJobAgain(t *testing.T) {
 
 func TestEveryCommandRefusesMangledValues(t *testing.T) {
 	s := newShell(t)
+	unused := testkit.Addresses(t, 1)[0]
 	// Each of these would fail for another reason too, so that none goes on serving.
 	for _, args := range [][]string{
 		{"serve", "--listen", "none"}, {"dev", "--listen", "none"}, {"proxy"}, {"mcp"}, {"restore", "backup"},
 		{"claim", "k"}, {"mark", "k"}, {"seal", "k"}, {"lookup", "k"}, {"list"},
 	} {
 		s.with("ONCEWARD_DATA="+s.path("store\r")).want(2, `ONCEWARD_DATA: "`+s.path(`store\r`)+`" ends in a carriage return`, args...)
-		s.with("\ufeffONCEWARD_DATA="+s.path("store")).want(2, `"\ufeffONCEWARD_DATA" would be ignored`, args...)
+		s.with("ONCEWARD_ADDR="+unused, "\ufeffONCEWARD_DATA="+s.path("store")).want(2, `"\ufeffONCEWARD_DATA" would be ignored`, args...)
 	}
 	s.want(2, "starts with a ~", "claim", "k", "--data", "~")
 	s.wantFiles()
@@ -93,7 +96,7 @@ func TestEveryCommandRefusesMangledValues(t *testing.T) {
 	s.want(2, "--fingerprint: ", "claim", "k", "--fingerprint", "${AMOUNT} EUR")
 	s.with(`ONCEWARD_FINGERPRINT="42"`).want(2, "quotes", "claim", "k")
 	s.with("ONCEWARD_READ_ONLY=search # but not pay").want(2, "ONCEWARD_READ_ONLY: its value has a comment", "mcp")
-	s.want(2, "--addr: its value has quotes", "status", "--addr", `"127.0.0.1:1"`)
+	s.want(2, "--addr: its value has quotes", "status", "--addr", "'"+unused+"'")
 	s.want(2, "must not be empty", "claim", "k", "--cluster", "\r")
 
 	s.want(0, "claimed", "mark", "order #7", "--fingerprint", `"an ETag"`, "--note", " $HOME # any text\r")

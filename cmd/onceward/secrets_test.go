@@ -1,10 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/onceward/onceward/internal/testkit"
 )
 
 func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {
@@ -16,9 +19,9 @@ func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {
 		t.Fatal(err)
 	}
 	key, keyBody := string(pem), strings.Split(string(pem), "\n")[1]
-	refused := func(s shell, code int, args ...string) {
+	refused := func(s shell, args ...string) {
 		t.Helper()
-		out := s.want(code, "onceward: ", args...)
+		out := s.want(2, "onceward: ", args...)
 		for _, part := range []string{token[4:12], keyBody[48:], "hunter2"} {
 			if strings.Contains(out, part) {
 				t.Errorf("%q printed %q", args, out)
@@ -26,27 +29,33 @@ func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {
 		}
 	}
 
-	for _, secret := range []string{token, key, "https://ann:hunter2@db"} {
-		for _, flag := range []string{"data", "namespace", "note", "takeover", "timeout", "cluster", "tls-ca", "access-token-file", "addr"} {
-			refused(s, 2, "claim", "k", "--json", "--"+flag, secret)
-			refused(s.with(variableFor(flag)+"="+secret), 2, "claim", "k")
+	// Whatever is not refused in time goes to an address of this test's own.
+	unused := testkit.Addresses(t, 1)[0]
+	s = s.with("ONCEWARD_ADDR="+unused, "ONCEWARD_LISTEN="+unused)
+	for _, secret := range []string{token, key, "https://ann:hunter2@" + unused} {
+		for _, flag := range []string{"namespace", "note", "takeover", "timeout", "cluster", "tls-ca", "access-token-file"} {
+			refused(s, "claim", "k", "--json", "--"+flag, secret)
+			refused(s.with(variableFor(flag)+"="+secret), "claim", "k")
 		}
-		refused(s, 2, secret)
-		refused(s, 2, "help", secret)
-		refused(s, 2, "status", secret)
-		refused(s, 2, "claim", "--data", "store", "--", secret)
-		refused(s, 2, "access", "add", "--role", "admin", "--", secret)
-		refused(s, 2, "serve", "--tls-cert", "tls/n1.crt", "--tls-key", secret)
+		refused(s, secret)
+		refused(s, "help", secret)
+		refused(s, "status", secret)
+		refused(s, "status", "--addr", unused+"/"+secret)
+		refused(s, "claim", "k", "--data", secret)
+		refused(s, "claim", "--data", "store", "--", secret)
+		refused(s, "access", "add", "--role", "admin", "--", secret)
+		refused(s, "serve", "--tls-cert", "tls/n1.crt", "--tls-key", secret)
 	}
-	for _, address := range []string{"http://hunter2@db", "ann:hunter2,x@db", "db:7400?token=hunter2", "http://ann:hunter2/x@db"} {
-		refused(s, 2, "status", "--addr", address)
-		refused(s, 2, "serve", "--name", "n1", "--peers", "n1="+address)
-		refused(s, 2, "serve", "--listen", address)
-		refused(s, 2, "member", "add", "n4="+address)
+	for _, form := range []string{"http://hunter2@%s", "ann:hunter2,x@%s", "%s?token=hunter2", "http://ann:hunter2/x@%s"} {
+		address := fmt.Sprintf(form, unused)
+		refused(s, "status", "--addr", address)
+		refused(s, "serve", "--name", "n1", "--peers", "n1="+address)
+		refused(s, "serve", "--listen", address)
+		refused(s, "member", "add", "n4="+address)
 	}
-	refused(s, 2, "status", "--access-token-file", "hunter2")
-	refused(s, 2, "status", "-access-token=hunter2")
-	refused(s, 2, "serve", "--tls-cert", "tls/n1.crt", "--tls-key", keyBody)
+	refused(s, "status", "--access-token-file", "hunter2")
+	refused(s, "status", "-access-token=hunter2")
+	refused(s, "serve", "--tls-cert", "tls/n1.crt", "--tls-key", keyBody)
 	s.wantFiles("access.json", "tls")
 }
 

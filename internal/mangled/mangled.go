@@ -10,6 +10,8 @@ package mangled
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -56,6 +58,26 @@ func CheckName(name string) error {
 
 // CheckText is [CheckName] for free text, which may have quotes and several lines.
 func CheckText(text string) error { return check(text, inAnyText) }
+
+// CheckPath is [CheckName] for each part of a path, since a script builds paths from
+// variables. A parent that exists may have odd characters inside its name, because
+// the user may have no say in it.
+func CheckPath(path string) error {
+	path = filepath.Clean(path)
+	if err := CheckName(filepath.Base(path)); err != nil {
+		return err
+	}
+	for dir := filepath.Dir(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		name := filepath.Base(dir)
+		if _, err := os.Stat(dir); err == nil && name == Meant(name) && !strings.ContainsAny(name[:1], "$~") {
+			continue
+		}
+		if err := CheckName(name); err != nil {
+			return fmt.Errorf("has a part that %w", err)
+		}
+	}
+	return nil
+}
 
 func check(text string, faults []fault) error {
 	for _, f := range faults {

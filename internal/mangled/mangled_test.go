@@ -1,6 +1,7 @@
 package mangled_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -50,6 +51,23 @@ func TestAVariableUnderAMangledNameIsRefused(t *testing.T) {
 	} {
 		if err := mangled.CheckVariable([]string{name + "=x"}, "A_DATA"); (err != nil) != refused {
 			t.Errorf("%q: got %v", name, err)
+		}
+	}
+}
+
+func TestEachPartOfAPathIsChecked(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, dir := range []string{"jobs ", "$HOME", "~", "build$TAG"} {
+		if err := os.Mkdir(dir, 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for path, refused := range map[string]bool{
+		"jobs /": true, "jobs /store": true, "$HOME/store": true, "~/store": true, "new$TAG/store": true, `"/srv/store"`: true, "build$TAG": true,
+		"build$TAG/store": false, "../my jobs/store": false, ".": false, "/": false,
+	} {
+		if err := mangled.CheckPath(path); (err != nil) != refused {
+			t.Errorf("%q: got %v", path, err)
 		}
 	}
 }

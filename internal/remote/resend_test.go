@@ -45,7 +45,7 @@ func TestAResendThatSharesARequestWithItsOriginalGetsTheGrant(t *testing.T) {
 		for r := range requests {
 			w := httptest.NewRecorder()
 			handler.ServeHTTP(w, r.WithContext(t.Context()))
-			replies <- w.Result() //nolint:bodyclose // The endpoint closes it.
+			replies <- w.Result()
 		}
 	}()
 
