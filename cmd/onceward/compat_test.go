@@ -16,7 +16,8 @@ func TestCompatCLI(t *testing.T) {
 	root := newRoot()
 	root.InitDefaultHelpCmd()
 	root.InitDefaultVersionFlag()
-	compat.Check(t, "../../docs/api/cli.txt", cliFeatures(root))
+	features := cliFeatures(root)
+	compat.Check(t, "../../docs/api/cli.txt", features, features)
 }
 
 // cliFeatures leaves out what is hidden, but not what is only deprecated.

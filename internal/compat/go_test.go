@@ -37,7 +37,7 @@ func TestCompatGo(t *testing.T) {
 		}
 		features = append(features, goFeatures(pkg)...)
 	}
-	Check(t, root+"/docs/api/go.txt", features)
+	Check(t, root+"/docs/api/go.txt", features, shownIn(userDocs(t), features))
 }
 
 // dependOnSources reads the module's directories. The test cache does not see

@@ -22,7 +22,7 @@ func TestCompatHTTP(t *testing.T) {
 			a.addOperation(method+" "+route, op, slices.Concat(item.Parameters, op.Parameters))
 		}
 	}
-	Check(t, root+"/docs/api/http.txt", a)
+	Check(t, root+"/docs/api/http.txt", a, a)
 }
 
 type httpAPI []string
