@@ -33,11 +33,12 @@ func checkSecrets(flags *pflag.FlagSet) (err error) {
 			}
 		}
 	})
-	// The arguments of these two are another program's command line.
-	if command := flags.Name(); command != "run" && command != "mcp" {
-		for i, arg := range flags.Args() {
-			check(fmt.Sprint("argument ", i+1), arg)
-		}
+	args := flags.Args()
+	if command := flags.Name(); command == "run" || command == "mcp" {
+		args = args[:min(len(args), 1)] // The program's name is recorded, but its arguments are its own affair.
+	}
+	for i, arg := range args {
+		check(fmt.Sprint("argument ", i+1), arg)
 	}
 	return err
 }

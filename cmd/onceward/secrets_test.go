@@ -56,7 +56,10 @@ func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {
 	refused(s, "status", "--access-token-file", "hunter2")
 	refused(s, "status", "-access-token=hunter2")
 	refused(s, "serve", "--tls-cert", "tls/n1.crt", "--tls-key", keyBody)
+	s.want(202, "argument 1: holds an access token", "run", "--data", "store", "--key", "k", "--ttl", "1h", "--", token)
 	s.wantFiles("access.json", "tls")
+
+	s.want(0, token, "run", "--data", "store", "--key", "k", "--ttl", "1h", "--", "echo", token)
 }
 
 func TestAFileThatTheShellMadeForASecretIsPrivate(t *testing.T) {
