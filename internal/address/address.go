@@ -16,7 +16,7 @@ import (
 // must come before any whose error does.
 func CheckPublic(text string) error {
 	if strings.ContainsAny(text, "@?") {
-		return errors.New("must not hold a user, a password or a query; an access token has a setting of its own")
+		return errors.New("must be host:port, without a user, a password or a query; an access token has a setting of its own")
 	}
 	return nil
 }
