@@ -146,6 +146,7 @@ func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *ending[T] {
 
 func commit[T any](ctx context.Context, h *holder, done performed[T]) *ending[T] {
 	var code Code
+	owner := h.record.Key
 	err := h.commit(ctx, done.stored, done.verdict == mark.Final)
 	switch {
 	case done.verdict == mark.Final: // recorded or not, it must never pass for a success
@@ -155,7 +156,11 @@ func commit[T any](ctx context.Context, h *holder, done performed[T]) *ending[T]
 	case err != nil:
 		code = Unrecorded
 	}
-	return &ending[T]{Result: Result[T]{Value: done.value}, code: code, record: h.record, cause: both(done.err, err), committed: err == nil}
+	end := &ending[T]{Result: Result[T]{Value: done.value}, code: code, record: h.record, cause: both(done.err, err)}
+	if err == nil {
+		end.owner, end.record.Result = owner, done.stored
+	}
+	return end
 }
 
 // both joins the function's error and the store's, on one line.

@@ -23,12 +23,12 @@ const copyNote = "the result of the key "
 // gets it. It returns nil if the caller's key has gained a record meanwhile, since
 // that record must then give the answer.
 func (c *call[T]) keepUnderOwnKey(ctx context.Context, end *ending[T]) *ending[T] {
-	if end == nil || !end.committed || c.op.Key == "" || c.op.Key == end.record.Key {
+	if end == nil || end.owner == "" || c.op.Key == "" || c.op.Key == end.owner {
 		return end
 	}
 	answer, err := c.store.Mark(context.WithoutCancel(ctx), api.Mark{
 		Namespace: c.op.Namespace, Key: c.op.Key, Fingerprint: fingerprint.OfCopy(c.op.Fingerprint, c.op.Step),
-		TTL: c.op.TTL, Note: copyNote + end.record.Key, Result: end.record.Result,
+		TTL: c.op.TTL, Note: copyNote + end.owner, Result: end.record.Result,
 	})
 	switch {
 	case !end.Replayed || end.Reconciled: // This call did the work, so its caller is owed the value.

@@ -79,7 +79,9 @@ type ending[T any] struct {
 	record    api.Record
 	cause     error
 	transient bool // it did not run, and the key is free to try again
-	committed bool // the call is answered with the result in record
+
+	// owner is the key whose committed result, which is in record, answers the call.
+	owner string
 }
 
 func refused[T any](code Code, record api.Record, cause error) *ending[T] {

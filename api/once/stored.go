@@ -62,7 +62,7 @@ func checkWhole[T any](value T) error {
 
 // replay ends a try with the result of a committed record.
 func replay[T any](record api.Record) *ending[T] {
-	end := &ending[T]{Result: Result[T]{Replayed: true}, record: record, committed: true}
+	end := &ending[T]{Result: Result[T]{Replayed: true}, record: record, owner: record.Key}
 	var s envelope.Of[jsontext.Value]
 	switch err := json.Unmarshal(record.Result, &s); {
 	case err != nil || s.Version == 0:

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -26,7 +27,7 @@ type survey struct {
 
 // check returns an error that names the first field of v that JSON loses.
 func (s *survey) check(v reflect.Value) error {
-	if !v.IsValid() {
+	if !v.IsValid() || isPlain(v.Type()) {
 		return nil
 	}
 	if kind := v.Kind(); kind == reflect.Pointer || kind == reflect.Interface {
@@ -40,9 +41,6 @@ func (s *survey) check(v reflect.Value) error {
 	case reflect.Struct:
 		return s.checkStruct(v)
 	case reflect.Slice, reflect.Array, reflect.Map:
-		if kind := v.Type().Elem().Kind(); kind <= reflect.Complex128 || kind == reflect.String {
-			return nil // The elements have no fields.
-		}
 		for _, element := range v.Seq2() {
 			if err := s.check(element); err != nil {
 				return err
@@ -50,6 +48,28 @@ func (s *survey) check(v reflect.Value) error {
 		}
 	}
 	return nil
+}
+
+var plainTypes sync.Map // the answer of isPlain for each reflect.Type
+
+// isPlain reports whether JSON keeps all of any value of t. Most types are plain,
+// and their values then need no survey.
+func isPlain(t reflect.Type) bool {
+	// Until the answer is known it is false, which also ends a recursive type's descent.
+	if known, ok := plainTypes.LoadOrStore(t, false); ok {
+		return known.(bool)
+	}
+	plain := t.Kind() != reflect.Interface && !marshalsItself(t, true)
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		plain = plain && isPlain(t.Elem())
+	case reflect.Struct:
+		for f := range t.Fields() {
+			plain = plain && f.IsExported() && !f.Anonymous && isPlain(f.Type)
+		}
+	}
+	plainTypes.Store(t, plain)
+	return plain
 }
 
 func (s *survey) checkStruct(v reflect.Value) error {

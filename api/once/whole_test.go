@@ -42,6 +42,11 @@ func (m *byPointer) UnmarshalText(text []byte) error {
 	return err
 }
 
+type chain struct {
+	Next  *chain
+	Total money
+}
+
 type (
 	Payer struct{ ID, Name string }
 	Payee struct{ ID, Bank string }
@@ -61,6 +66,7 @@ func TestWhatJSONLosesIsNeitherFingerprintedNorReplayed(t *testing.T) {
 			"map":        {map[string]any{"total": eur}, "cents"},
 			"nested":     {struct{ Total money }{eur}, "cents"},
 			"embedded":   {struct{ *money }{&eur}, "cents"},
+			"recursive":  {chain{Next: &chain{Total: eur}}, "cents"},
 			"no address": {byPointer(eur), "cents"},
 			"promoted": {struct {
 				time.Time

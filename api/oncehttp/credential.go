@@ -57,13 +57,13 @@ func (x *exchange) withoutCredentials(scope string) string {
 
 // credentials digests all the credentials and cookies of the request, with salt.
 func (x *exchange) credentials(salt string) string {
-	text := salt
+	text := []byte(salt)
 	for _, name := range slices.Sorted(maps.Keys(x.r.Header)) {
 		if value := strings.Join(x.r.Header[name], ", "); x.isCredential(name, value) {
-			text += "\n" + name + ": " + value
+			text = fmt.Appendf(text, "\n%s: %s", name, value)
 		}
 	}
-	return salt + " " + fingerprint.Bytes([]byte(text)).String()
+	return salt + " " + fingerprint.Bytes(text).String()
 }
 
 // shareStep makes op meet the same request or step under any other credential.

@@ -109,7 +109,7 @@ func (x *exchange) run(ctx context.Context, rec *recorder) (aborted error) {
 			return
 		}
 		p := recover()
-		if aborted = http.ErrAbortHandler; p == aborted {
+		if aborted = http.ErrAbortHandler; p == aborted { //nolint:errorlint // net/http compares it so
 			return
 		}
 		grant, _ := once.GrantFrom(ctx)

@@ -34,7 +34,8 @@ func (x *exchange) formerStepHeld(ctx context.Context) (bool, error) {
 	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.opts.Namespace, Step: x.prefix + x.step})
 	if answer.Record.State == api.StateCommitted { // A final failure has freed its step.
 		var stored envelope.Of[jsontext.Value]
-		return json.Unmarshal(answer.Record.Result, &stored) != nil || stored.Error == nil, nil
+		_ = json.Unmarshal(answer.Record.Result, &stored) // A result in any other format has no error.
+		return stored.Error == nil, nil
 	}
 	return answer.Record.State == api.StatePending || answer.Record.State == api.StateInDoubt, err
 }

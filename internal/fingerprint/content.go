@@ -6,7 +6,6 @@ import (
 	"compress/zlib"
 	"io"
 	"mime"
-	"mime/multipart"
 	"strings"
 )
 
@@ -49,44 +48,9 @@ func nested(contentType string, body []byte, levels int) Digest {
 	mediaType, parameters, _ := mime.ParseMediaType(contentType)
 	switch {
 	case mediaType == "multipart/form-data":
-		return multipartForm(body, parameters["boundary"], levels)
+		return multipartBody('M', body, parameters["boundary"], levels, formPart)
 	case levels > 0 && strings.HasPrefix(mediaType, "multipart/"):
-		return multipartList(body, parameters["boundary"], levels)
+		return multipartBody('L', body, parameters["boundary"], levels, listPart)
 	}
 	return simple(contentType, mediaType, body)
-}
-
-// multipartList digests parts in their order, each with all of its headers.
-func multipartList(body []byte, boundary string, levels int) Digest {
-	var fields []field
-	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
-		part, err := parts.NextPart()
-		if err == io.EOF { // a body that is cut short gives a wrapped EOF
-			return digestFields('L', fields)
-		} else if err != nil {
-			return Bytes(body)
-		}
-		typeAndContent, err := partContent(part, levels)
-		if err != nil {
-			return Bytes(body)
-		}
-		var headers []field
-		for name, lines := range part.Header {
-			if name != "Content-Type" {
-				headers = append(headers, field{name + ":", strings.Join(lines, "\n")})
-			}
-		}
-		value := Sequence(digestFields('H', headers), typeAndContent[0], typeAndContent[1])
-		fields = append(fields, field{value: string(value[:])})
-	}
-}
-
-// partContent digests a part's type and its content.
-func partContent(part *multipart.Part, levels int) ([2]Digest, error) {
-	content, err := io.ReadAll(part)
-	contentType := part.Header.Get("Content-Type")
-	if mediaType, _, _ := mime.ParseMediaType(contentType); levels > 1 && strings.HasPrefix(mediaType, "multipart/") {
-		return [2]Digest{Bytes([]byte(mediaType)), nested(contentType, content, levels-1)}, err
-	}
-	return [2]Digest{Bytes([]byte(contentType)), Bytes(content)}, err
 }

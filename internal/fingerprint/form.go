@@ -1,12 +1,7 @@
 package fingerprint
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"errors"
-	"io"
-	"mime"
-	"mime/multipart"
 	"net/url"
 	"slices"
 	"strings"
@@ -32,26 +27,6 @@ func Form(encoded string) Digest {
 		fields = append(fields, field{name, value})
 	}
 	return digestFields('F', fields)
-}
-
-// multipartForm ignores the boundary too, which clients draw anew for a retry.
-func multipartForm(body []byte, boundary string, levels int) Digest {
-	var fields []field
-	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
-		part, err := parts.NextPart()
-		if err == io.EOF { // a body that is cut short gives a wrapped EOF
-			return digestFields('M', fields)
-		} else if err != nil {
-			return Bytes(body)
-		}
-		typeAndContent, unread := partContent(part, levels)
-		_, disposition, unparsed := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-		if errors.Join(unread, unparsed) != nil {
-			return Bytes(body)
-		}
-		value := Sequence(Bytes([]byte(disposition["filename"])), typeAndContent[0], typeAndContent[1])
-		fields = append(fields, field{disposition["name"], string(value[:])})
-	}
 }
 
 // digestFields keeps the order among fields that make up one list: those of

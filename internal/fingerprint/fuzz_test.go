@@ -94,8 +94,9 @@ func FuzzMultipartForm(f *testing.F) {
 	f.Add("--b\r\nContent-Disposition: form-data; name=a\r\n\r\n1\r\n--b\r\n")
 	f.Fuzz(func(t *testing.T, body string) {
 		// The first part must count, whatever follows it.
+		const form = "multipart/form-data; boundary=b"
 		const head = "--b\r\nContent-Disposition: form-data; name=n\r\n\r\n"
-		if multipartForm([]byte(head+"1\r\n"+body), "b", maxNesting) == multipartForm([]byte(head+"2\r\n"+body), "b", maxNesting) {
+		if Content(form, "", []byte(head+"1\r\n"+body)) == Content(form, "", []byte(head+"2\r\n"+body)) {
 			t.Fatal("they differ, and have one digest")
 		}
 	})
