@@ -57,7 +57,7 @@ func Listen(hostPort, instead string) (net.Listener, error) {
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
 		return nil, fmt.Errorf("%w; %s is not an address of this machine, so correct it, or %s", err, host, instead)
 	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("%w; stop what is using that address, or %s", err, instead)
+		return nil, fmt.Errorf("%w; stop what is using it, or %s", err, instead)
 	}
 	return nil, fmt.Errorf("%w; %s", err, instead)
 }
