@@ -131,10 +131,12 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 // Variables that say where and for how long records are kept are passed on. Without
 // them a nested onceward would miss its earlier records, and run its work again.
 func jobEnvironment() []string {
-	withheld := []string{"access-token", "access-token-file", "key", "fingerprint", "note", "release-on", "quiet"}
+	ofThisRun := []string{"key", "fingerprint", "note", "release-on", "quiet"}
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.ContainsFunc(withheld, func(flag string) bool { return name == variableFor(flag) })
+		// The token is withheld under a longer name too: its file's, or one that an env file has mangled.
+		return strings.Contains(name, variableFor("access-token")) ||
+			slices.ContainsFunc(ofThisRun, func(flag string) bool { return name == variableFor(flag) })
 	})
 }
 

@@ -28,6 +28,11 @@ func TestASignalStopsTheWholeJob(t *testing.T) {
 				r.start(caller)
 				children := []int{r.pid("a"), r.pid("b"), r.pid("c")}
 				r.check(syscall.Kill(children[2], syscall.SIGSTOP))
+				t.Cleanup(func() {
+					if t.Failed() { // It may still be suspended, and so never see the gate open.
+						_ = syscall.Kill(children[2], syscall.SIGCONT)
+					}
+				})
 				r.check(syscall.Kill(r.pid("run"), signal))
 				for _, pid := range children {
 					r.await(pid, "Z")
