@@ -67,7 +67,7 @@ type Error struct {
 	// Err is the cause, if there is one: the function's error, or the store's. If
 	// a failure could not be recorded, it wraps the function's error, and then the
 	// store's or [ErrLeaseLost]. A replayed failure has the text of the original, and
-	// errors.Is finds the same sentinels in it.
+	// errors.Is finds the sentinels that the original wrapped.
 	Err error
 }
 

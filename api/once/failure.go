@@ -1,27 +1,30 @@
 package once
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
-
-	"github.com/onceward/onceward/internal/notes"
 )
 
 // maxCodes is how many of the errors inside a final error are remembered.
 const maxCodes = 16
 
 // codeOf returns what an error is known by in a stored result. Its identity ends
-// with the process, so that is its text.
-func codeOf(err error) string { return notes.Clip(err.Error(), notes.MaxLineBytes) }
+// with the process, so that is its text. It is a digest of the text, since a wrapper
+// may have hidden that on purpose.
+func codeOf(err error) string {
+	sum := sha256.Sum256([]byte(err.Error()))
+	return hex.EncodeToString(sum[:8])
+}
 
-// codesOf returns the codes of the errors that failure wraps. If there are too
+// codesOf returns the codes of failure and the errors that it wraps. If there are too
 // many it keeps the innermost, since those are the sentinels.
 func codesOf(failure error) (codes []string) {
-	own := codeOf(failure)
 	for queue := []error{failure}; len(queue) > 0; queue = queue[1:] {
 		if queue[0] == nil {
 			continue
 		}
-		if code := codeOf(queue[0]); code != own && !slices.Contains(codes, code) {
+		if code := codeOf(queue[0]); !slices.Contains(codes, code) {
 			codes = append(codes[max(len(codes)+1-maxCodes, 0):], code)
 		}
 		switch err := queue[0].(type) { //nolint:errorlint // this is the walk down the chain
@@ -44,6 +47,6 @@ func (f *replayedFailure) Error() string { return f.text }
 
 // Is reports whether the original error was target, or wrapped it.
 func (f *replayedFailure) Is(target error) bool {
-	code := codeOf(target)
-	return code == f.text || slices.Contains(f.codes, code)
+	// The first release stored only the text.
+	return slices.Contains(f.codes, codeOf(target)) || target.Error() == f.text
 }

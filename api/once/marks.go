@@ -17,7 +17,7 @@ func Transient(err error) error { return mark.Put("Transient", mark.Transient, e
 // text is stored and replayed, with the value that was returned beside it, and
 // the step is freed for another key.
 //
-// The text of each error that err wraps is stored too, as a code for it. So if
-// errors.Is finds a sentinel such as ErrDeclined in the first call's error, it
-// also finds it in a replay, for as long as the sentinel keeps its text.
+// Each error that err wraps gets a code in the store, made from its text. So if err
+// wraps a sentinel such as ErrDeclined, errors.Is finds that in a replay too, for as
+// long as the sentinel keeps its text.
 func Final(err error) error { return mark.Put("Final", mark.Final, err) }

@@ -44,6 +44,9 @@ func encode[T any](value T, failure error) []byte {
 
 // checkWhole returns an error if a replay of value would lack some of it.
 func checkWhole[T any](value T) error {
+	if _, known := any(value).(envelope.Lossless); known {
+		return nil
+	}
 	var s survey
 	if err := s.check(reflect.ValueOf(value)); err != nil || !s.custom {
 		return err

@@ -1,41 +1,42 @@
 package once
 
 import (
-	"bytes"
 	"cmp"
-	"encoding"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json"
 )
 
-// survey looks through a value for data that its JSON leaves out in silence.
-// The value must have been marshalled already, which rules out a cycle.
-//
-// What a type says of its own JSON is taken as meant: a marshalling method, or
-// the tag `json:"-"`. A field that is zero has nothing to lose.
+// survey looks through a value for data that its JSON leaves out in silence. A
+// field that is zero has nothing to lose, and one tagged `json:"-"` is left out on purpose.
 type survey struct {
-	// custom is set if the value has a marshalling method that is not known to
-	// have an inverse.
+	// custom is set if the value has a method that writes or reads JSON, and that
+	// is not known to have an inverse.
 	custom bool
+
+	seen map[reference]bool // A marshalling method may skip a field that leads in a circle.
+}
+
+type reference struct {
+	to reflect.Type
+	at uintptr
 }
 
 // check returns an error that names the first field of v that JSON loses.
 func (s *survey) check(v reflect.Value) error {
-	if !v.IsValid() || isPlain(v.Type()) {
+	if !v.IsValid() || isPlain(v.Type()) || s.visited(v) {
 		return nil
 	}
 	if kind := v.Kind(); kind == reflect.Pointer || kind == reflect.Interface {
 		return s.check(v.Elem())
 	}
+	s.custom = s.custom || unmarshalsItself(v.Type())
 	if marshalsItself(v.Type(), v.CanAddr()) {
-		s.custom = s.custom || v.Type() != reflect.TypeFor[time.Time]()
-		return checkPromoted(v)
+		s.custom = true
+		return s.checkMarshaler(v)
 	}
 	switch v.Kind() {
 	case reflect.Struct:
@@ -50,16 +51,32 @@ func (s *survey) check(v reflect.Value) error {
 	return nil
 }
 
+func (s *survey) visited(v reflect.Value) bool {
+	if kind := v.Kind(); kind != reflect.Pointer && kind != reflect.Map {
+		return false
+	}
+	if s.seen == nil {
+		s.seen = map[reference]bool{}
+	}
+	ref := reference{v.Type(), v.Pointer()}
+	before := s.seen[ref]
+	s.seen[ref] = true
+	return before
+}
+
 var plainTypes sync.Map // the answer of isPlain for each reflect.Type
 
 // isPlain reports whether JSON keeps all of any value of t. Most types are plain,
 // and their values then need no survey.
 func isPlain(t reflect.Type) bool {
+	if t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[*time.Time]() {
+		return true
+	}
 	// Until the answer is known it is false, which also ends a recursive type's descent.
 	if known, ok := plainTypes.LoadOrStore(t, false); ok {
 		return known.(bool)
 	}
-	plain := t.Kind() != reflect.Interface && !marshalsItself(t, true)
+	plain := t.Kind() != reflect.Interface && !marshalsItself(t, true) && !unmarshalsItself(t)
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
 		plain = plain && isPlain(t.Elem())
@@ -106,9 +123,6 @@ type field struct {
 	value  reflect.Value
 }
 
-// protobufInternals are the fields of a generated message that are not its content.
-var protobufInternals = []string{"state", "sizeCache", "unknownFields"}
-
 func fieldsOf(v reflect.Value, depth int) []field {
 	fields := make([]field, 0, v.NumField())
 	for f, value := range v.Fields() {
@@ -120,52 +134,19 @@ func fieldsOf(v reflect.Value, depth int) []field {
 			fields = append(fields, fieldsOf(reflect.Indirect(value), depth+1)...)
 		case f.IsExported() || f.Anonymous && name != "":
 			fields = append(fields, field{v.Type(), f.Name, cmp.Or(name, f.Name), depth, value})
-		case !slices.Contains(protobufInternals, f.Name) || !isProtobuf(v.Type()):
+		case !isProtobufInternal(v.Type(), f.Name):
 			fields = append(fields, field{v.Type(), f.Name, "", depth, value})
 		}
 	}
 	return fields
 }
 
-// isProtobuf reports whether the struct t is a generated protobuf message.
+// isProtobufInternal reports whether the struct t is a generated protobuf message,
+// and the field with this name is not part of its content.
+func isProtobufInternal(t reflect.Type, name string) bool {
+	return slices.Contains([]string{"state", "sizeCache", "unknownFields"}, name) && isProtobuf(t)
+}
+
 func isProtobuf(t reflect.Type) bool {
 	return t.NumField() > 0 && t.Field(0).Type.String() == "impl.MessageState"
-}
-
-// marshalsItself reports whether JSON calls a method of t. As in encoding/json, a
-// method on *t counts only for a value that has an address.
-func marshalsItself(t reflect.Type, addressable bool) bool {
-	if addressable {
-		t = reflect.PointerTo(t)
-	}
-	return t.Implements(reflect.TypeFor[json.Marshaler]()) || t.Implements(reflect.TypeFor[json.MarshalerTo]()) ||
-		t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
-}
-
-// checkPromoted catches a struct that has its marshalling method only because it
-// embeds a type such as time.Time. Its JSON is then that of the one field.
-func checkPromoted(v reflect.Value) error {
-	if v.Kind() != reflect.Struct || !v.CanInterface() {
-		return nil
-	}
-	for embedded, inner := range v.Fields() {
-		if !embedded.Anonymous || !marshalsItself(embedded.Type, v.CanAddr()) && !marshalsItself(embedded.Type, false) ||
-			inner.CanInterface() && !bytes.Equal(jsonOf(inner), jsonOf(v)) {
-			continue
-		}
-		for other, value := range v.Fields() {
-			if other.Name != embedded.Name && other.Tag.Get("json") != "-" && !value.IsZero() {
-				return lost(v.Type(), other.Name, "is hidden by the marshalling method of "+embedded.Name)
-			}
-		}
-	}
-	return nil
-}
-
-func jsonOf(v reflect.Value) []byte {
-	if v.CanAddr() {
-		v = v.Addr()
-	}
-	data, _ := json.Marshal(v.Interface(), asJSON) // Without JSON, it equals nothing that has some.
-	return data
 }

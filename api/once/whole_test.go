@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/onceward/onceward/api/once"
@@ -42,6 +43,34 @@ func (m *byPointer) UnmarshalText(text []byte) error {
 	return err
 }
 
+// aliased has the usual method that adds to a struct's JSON, and still loses cents.
+type aliased money
+
+func (m aliased) MarshalJSON() ([]byte, error) { return json.Marshal(money(m)) }
+
+// readOnly reads a vendor's format, which is not the one that it is written in.
+type readOnly struct{ Cents int64 }
+
+func (m *readOnly) UnmarshalJSON(data []byte) error {
+	var vendors struct{ Amount int64 }
+	err := json.Unmarshal(data, &vendors)
+	m.Cents = vendors.Amount
+	return err
+}
+
+// Node has a cycle that its method does not follow.
+type Node struct {
+	ID   int
+	Self *Node
+}
+
+func (n *Node) MarshalJSON() ([]byte, error) { return json.Marshal(n.ID) }
+
+type Stamp struct {
+	time.Time
+	Cents int
+}
+
 type chain struct {
 	Next  *chain
 	Total money
@@ -59,19 +88,18 @@ func TestWhatJSONLosesIsNeitherFingerprintedNorReplayed(t *testing.T) {
 			value any
 			field string
 		}{
-			"plain":      {eur, "cents"},
-			"pointer":    {&eur, "cents"},
-			"slice":      {[]money{{}, eur}, "cents"},
-			"array":      {[1]*money{&eur}, "cents"},
-			"map":        {map[string]any{"total": eur}, "cents"},
-			"nested":     {struct{ Total money }{eur}, "cents"},
-			"embedded":   {struct{ *money }{&eur}, "cents"},
-			"recursive":  {chain{Next: &chain{Total: eur}}, "cents"},
-			"no address": {byPointer(eur), "cents"},
-			"promoted": {struct {
-				time.Time
-				Cents int
-			}{time.Unix(1, 0), 4200}, "Cents"},
+			"plain":          {eur, "cents"},
+			"pointer":        {&eur, "cents"},
+			"slice":          {[]money{{}, eur}, "cents"},
+			"array":          {[1]*money{&eur}, "cents"},
+			"map":            {map[string]any{"total": eur}, "cents"},
+			"nested":         {struct{ Total money }{eur}, "cents"},
+			"embedded":       {struct{ *money }{&eur}, "cents"},
+			"recursive":      {chain{Next: &chain{Total: eur}}, "cents"},
+			"no address":     {byPointer(eur), "cents"},
+			"aliased":        {aliased(eur), "cents"},
+			"promoted":       {Stamp{time.Unix(1, 0), 4200}, "Cents"},
+			"promoted twice": {struct{ Stamp }{Stamp{time.Unix(1, 0), 4200}}, "Cents"},
 			"ambiguous": {struct {
 				Payer
 				Payee
@@ -88,6 +116,7 @@ func TestWhatJSONLosesIsNeitherFingerprintedNorReplayed(t *testing.T) {
 			wantNotKept(w, name, c.value)
 		}
 		wantNotKept(w, "typed", eur)
+		wantNotKept(w, "read-only", []readOnly{{4200}})
 		wantNotKept(w, "write-only", writeOnly(eur))
 		wantNotKept(w, "write-only inside", struct{ All []writeOnly }{[]writeOnly{writeOnly(eur)}})
 	})
@@ -113,6 +142,8 @@ func TestWhatJSONKeepsStillCounts(t *testing.T) {
 			"address":  func(n int) any { return netip.AddrFrom4([4]byte{127, 0, 0, byte(n)}) },
 			"method":   func(n int) any { return writeOnly{"EUR", int64(n)} },
 			"pointer":  func(n int) any { return &byPointer{"EUR", int64(n)} },
+			"cycle":    func(n int) any { node := &Node{ID: n}; node.Self = node; return node },
+			"struct":   func(n int) any { s, _ := structpb.NewStruct(map[string]any{"n": n}); proto.Size(s); return s },
 			"tagged": func(n int) any {
 				return &guarded{mu: sync.Mutex{}, ID: n, cache: []int{n}, money: money{Currency: "EUR"}}
 			},

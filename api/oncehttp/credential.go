@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -23,38 +21,6 @@ import (
 // credentials, and a request with no step gets one that is made of its key and its
 // content. The store then refuses the second credential in the claim itself.
 
-var (
-	credentialName  = regexp.MustCompile(`(?i)(auth|authorization|authentication|cookie|token|key|secret|password|credentials?|jwt|assertion|signature|cert|certificate|ticket)$|session`)
-	credentialValue = regexp.MustCompile(`^((?i:bearer|basic) |eyJ)`) // A JSON Web Token starts with eyJ.
-)
-
-func (x *exchange) isCredential(name, value string) bool {
-	if name == x.opts.KeyHeader || slices.Contains(resendHeaders, name) {
-		return false
-	}
-	return name == "Authorization" || credentialName.MatchString(name) || credentialValue.MatchString(value)
-}
-
-// withoutCredentials returns what scope says besides the request's credentials.
-func (x *exchange) withoutCredentials(scope string) string {
-	// A shorter word could be an account's name that the credential happens to repeat.
-	const minSecretBytes = 16
-	for name, lines := range x.r.Header {
-		value := strings.Join(lines, ", ")
-		secret := value[strings.LastIndexByte(value, ' ')+1:] // It follows a scheme, if there is one.
-		if !strings.Contains(scope, secret) || !x.isCredential(name, value) {
-			continue
-		}
-		scope = strings.Replace(scope, name+": "+value+"\n", "", 1) // as ScopeHeaders writes it
-		if scope == value {
-			scope = ""
-		} else if len(secret) >= minSecretBytes {
-			scope = strings.ReplaceAll(scope, secret, "")
-		}
-	}
-	return scope
-}
-
 // credentials digests all the credentials and cookies of the request, with salt.
 func (x *exchange) credentials(salt string) string {
 	text := []byte(salt)
@@ -68,7 +34,7 @@ func (x *exchange) credentials(salt string) string {
 
 // shareStep makes op meet the same request or step under any other credential.
 func (x *exchange) shareStep(op *once.Op, request fingerprint.Digest) {
-	x.sharedKey = x.sharedPrefix + "key:" + fingerprint.Sequence(fingerprint.Bytes([]byte(x.key)), request).String()
+	x.sharedKey = x.sharedPrefix + "key:" + fingerprint.Sequence(fingerprint.Bytes([]byte(x.keyPrefix+"\n"+x.key)), request).String()
 	op.Fingerprint += " " + x.prefix
 	op.Step = x.sharedKey
 	if x.step != "" {
@@ -112,8 +78,4 @@ func (x *exchange) checkReservation(ctx context.Context) error {
 		return errOtherCredential
 	}
 	return err
-}
-
-func isRedirect(status int) bool {
-	return status >= http.StatusMultipleChoices && status < http.StatusBadRequest
 }

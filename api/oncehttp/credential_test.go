@@ -2,6 +2,7 @@ package oncehttp_test
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -28,6 +29,10 @@ func TestARefreshedCredentialRunsNothingAndLearnsNothing(t *testing.T) {
 	bareToken := func(r *http.Request) (string, error) {
 		return "user " + strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), nil
 	}
+	hashed := func(r *http.Request) (string, error) {
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(r.Header.Get("Authorization")))), nil
+	}
+	oneCookie := func(r *http.Request) (string, error) { return r.CookiesNamed("sid")[0].Value, nil }
 	wholeHeader := func(r *http.Request) (string, error) { return r.Header.Get("Authorization"), nil }
 	for name, c := range map[string]struct {
 		scope  oncehttp.Scope
@@ -39,7 +44,11 @@ func TestARefreshedCredentialRunsNothingAndLearnsNothing(t *testing.T) {
 		"cookie":       {oncehttp.ScopeHeaders("Cookie"), "Cookie: theme=dark; session="},
 		"by its value": {oncehttp.ScopeHeaders("X-Identity"), "X-Identity: eyJhbGci."},
 		"whole header": {wholeHeader, "Authorization: Bearer "},
-		"bare token":   {bareToken, "Authorization: Bearer 0123456789abcdef"},
+		"bare token":   {bareToken, "Authorization: Bearer "},
+		"hashed":       {hashed, "Authorization: Bearer "},
+		"one cookie":   {oneCookie, "Cookie: theme=dark; sid="},
+		"versioned":    {oncehttp.ScopeHeaders("X-Access-Token-V2"), "X-Access-Token-V2: "},
+		"auth code":    {oncehttp.ScopeHeaders("X-Auth-Code"), "X-Auth-Code: "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, refusals := newShop(t), map[string]bool{}
@@ -114,7 +123,9 @@ func TestOtherCredentialsStillRunWhatCannotBeARetry(t *testing.T) {
 }
 
 func TestScopesThatNameAnAccountStayIndependent(t *testing.T) {
-	fromToken := func(r *http.Request) (string, error) { return r.Header.Get("Authorization")[len("Bearer "):], nil }
+	fromToken := func(r *http.Request) (string, error) {
+		return "acct_" + r.Header.Get("Authorization")[len("Bearer "):], nil
+	}
 	for _, scope := range []oncehttp.Scope{oncehttp.ScopeHeaders("X-Account-Id"), oncehttp.ScopeHeaders("X-Auth-Request-User"), fromToken} {
 		s := newShop(t)
 		h := s.guard(oncehttp.Options{Scope: scope, Step: orderStep}, s.charge)
@@ -123,6 +134,14 @@ func TestScopesThatNameAnAccountStayIndependent(t *testing.T) {
 			s.wantFirst(got, fmt.Sprint("ch_", i+1))
 		}
 	}
+}
+
+func TestAnotherPortOfAHostThatIsTheScopeRunsNothing(t *testing.T) {
+	s := newShop(t)
+	h := s.guard(oncehttp.Options{Scope: oncehttp.ScopeHeaders("Host")}, s.charge)
+	s.wantFirst(s.send(h, "POST http://acme.example/charge", "", keyed), "ch_1")
+	s.wantRefusal(s.send(h, "POST http://acme.example:81/charge", "", keyed), 409, "other_credential")
+	s.wantFirst(s.send(h, "POST http://globex.example/charge", "", keyed), "ch_2")
 }
 
 func TestARedirectIsReplayedOnlyToTheSameCredentialsAndCookies(t *testing.T) {

@@ -79,6 +79,7 @@ type exchange struct {
 	target *url.URL
 
 	prefix    string // of the caller's keys and steps in the store
+	keyPrefix string // comes before that in a key, after a redirect
 	key, step string // as the caller knows them
 	body      []byte // nil until it is read
 

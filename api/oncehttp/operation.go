@@ -2,6 +2,7 @@ package oncehttp
 
 import (
 	"cmp"
+	"encoding/hex"
 	"net"
 	"net/http"
 	"net/netip"
@@ -19,13 +20,13 @@ import (
 
 // op returns the request as an operation of package once.
 func (x *exchange) op() once.Op {
-	o, header := &x.opts, x.r.Header
+	o, header, tenant := &x.opts, x.r.Header, x.tenant()
 	request := fingerprint.Sequence(
-		x.routeDigest(), fingerprint.Form(x.target.RawQuery), x.tenantDigest(),
+		x.routeDigest(), fingerprint.Form(x.target.RawQuery), fingerprint.Bytes([]byte(tenant)),
 		fingerprint.Content(header.Get("Content-Type"), header.Get("Content-Encoding"), x.body),
 	)
 	op := once.Op{
-		Namespace: o.Namespace, Fingerprint: request.String(), Note: x.note(), Detach: true,
+		Namespace: o.Namespace, Fingerprint: request.String() + tenant, Note: x.note(), Detach: true,
 		Timeout: o.Timeout, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Settle: o.Settle,
 		// To hang up on healthy work because the store is slow would not undo its effect.
 		Grace: o.Timeout,
@@ -34,7 +35,7 @@ func (x *exchange) op() once.Op {
 		op.Grace = max(cmp.Or(o.Settle, once.DefaultSettle)/2, api.MinDuration)
 	}
 	if x.key != "" {
-		op.Key = x.prefix + x.key
+		op.Key = x.keyPrefix + x.prefix + x.key
 	}
 	if x.sharedPrefix != "" {
 		x.shareStep(&op, request)
@@ -59,10 +60,12 @@ func (x *exchange) routeDigest() fingerprint.Digest {
 	return fingerprint.Bytes([]byte(x.r.Method + " " + path.Clean(x.target.EscapedPath())))
 }
 
-// tenantDigest covers the parts of the request that choose among a service's tenants.
-func (x *exchange) tenantDigest() fingerprint.Digest {
-	return fingerprint.Bytes([]byte(strings.Join(x.hostNames(), " ") +
+// tenant digests the parts of the request that choose among a service's tenants. It
+// is a word of its own in the fingerprint, so that a refusal can tell whose a record is.
+func (x *exchange) tenant() string {
+	digest := fingerprint.Bytes([]byte(strings.Join(x.hostNames(), " ") +
 		"\n" + strings.Join(x.r.Header["Stripe-Account"], ", ") + "\n" + strings.Join(x.r.Header["Stripe-Context"], ", ")))
+	return " " + hex.EncodeToString(digest[:16])
 }
 
 var forwardedHost = regexp.MustCompile(`(?i)(?:^|[;,])\s*host="?([^;,"]+)`)
@@ -81,8 +84,7 @@ func (x *exchange) hostNames() []string {
 			names = append(names, hostName(match[1]))
 		}
 	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+	return slices.Compact(slices.DeleteFunc(names, func(name string) bool { return name == "" }))
 }
 
 // hostName returns "" for an address, and drops the port. Those choose a server and

@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,9 +28,18 @@ func TestWhatSelectsATenantIsPartOfTheRequest(t *testing.T) {
 		s.wantRefusal(s.send(h, "POST http://acme.example/charge", "", keyed, selector), 422, "mismatch")
 	}
 
-	s.wantFirst(s.send(h, "POST http://192.0.2.1:80/charge", "", "Idempotency-Key: direct"), "ch_2")
+	s.wantFirst(s.send(h, "POST http://acme.example/charge", "", "Idempotency-Key: pair", "X-Forwarded-Host: globex.example"), "ch_2")
+	s.wantRefusal(s.send(h, "POST http://globex.example/charge", "", "Idempotency-Key: pair", "X-Forwarded-Host: acme.example"), 422, "mismatch")
+
+	stepped := s.guard(oncehttp.Options{Step: pathStep}, s.charge)
+	s.wantFirst(s.send(stepped, "POST http://acme.example/pay", "", "Idempotency-Key: acmes"), "ch_3")
+	if got := s.send(stepped, "POST http://globex.example/pay", ""); s.wantRefusal(got, 409, "step_held").Key != "" {
+		t.Errorf("another tenant is told %v", got)
+	}
+
+	s.wantFirst(s.send(h, "POST http://192.0.2.1:80/charge", "", "Idempotency-Key: direct"), "ch_4")
 	for _, server := range []string{"192.0.2.2:81", "[::1]:80", "[::1]", "localhost"} {
-		s.wantReplay(s.send(h, "POST http://"+server+"/charge", "", "Idempotency-Key: direct"), "ch_2")
+		s.wantReplay(s.send(h, "POST http://"+server+"/charge", "", "Idempotency-Key: direct"), "ch_4")
 	}
 }
 
@@ -81,22 +91,36 @@ func TestABodyCountsByWhatItHolds(t *testing.T) {
 
 func TestAWrappedReverseProxySendsARequestWithNoBodyOnce(t *testing.T) {
 	for _, method := range []string{"POST", "DELETE", "GET"} {
-		s := newShop(t)
+		s, warming := newShop(t), new(sync.WaitGroup)
+		warming.Add(2)
 		service := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			if r.TransferEncoding != nil || len(r.Header["Idempotency-Key"]) != 1 {
+			switch key := r.Header["Idempotency-Key"]; {
+			case r.TransferEncoding != nil || len(key) != 1 || !strings.HasPrefix(key[0], "down-"):
 				t.Errorf("%s: the service got %v, %v", method, r.TransferEncoding, r.Header)
-			}
-			if r.Header.Get("Idempotency-Key") == "k" {
+			case key[0] == "down-k":
 				s.effects.Add(1)
 				panic(http.ErrAbortHandler)
+			case key[0] != "down-later":
+				warming.Done()
+				warming.Wait()
 			}
 		}))
 		target, _ := url.Parse(service.URL)
-		proxy := httputil.NewSingleHostReverseProxy(target)
-		proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+		proxy := &httputil.ReverseProxy{
+			Rewrite: func(r *httputil.ProxyRequest) {
+				r.SetURL(target)
+				r.Out.Header.Set("Idempotency-Key", "down-"+r.In.Header.Get("Idempotency-Key"))
+			},
+			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+		}
 		h := s.guard(oncehttp.Options{Methods: []string{method}}, proxy.ServeHTTP)
-		s.send(h, method+" /charge", "", "Idempotency-Key: earlier") // This leaves a connection to reuse.
-		s.send(h, method+" /charge", "", keyed, "X-Idempotency-Key: k")
+		var callers sync.WaitGroup
+		for _, key := range []string{"a", "b"} { // These leave two connections to reuse.
+			callers.Go(func() { s.send(h, method+" /charge", "", "Idempotency-Key: "+key) })
+		}
+		callers.Wait()
+		s.send(h, method+" /charge", "", keyed)
+		s.wantFirst(s.send(h, method+" /charge", "", "Idempotency-Key: later"), "")
 		service.Close()
 		s.wantEffects(1)
 	}

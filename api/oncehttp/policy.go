@@ -2,12 +2,9 @@ package oncehttp
 
 import (
 	"net/http"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/onceward/onceward/internal/fingerprint"
 )
 
 // DefaultPolicy takes a status below 400 as [Done], and a 4xx as [Final]. A 5xx is
@@ -17,7 +14,8 @@ import (
 // effect, so those are [Unclear].
 //
 // Where a policy agrees with this one, the guard also releases the key of a 4xx
-// whose headers ask for a retry, and of a 307 or 308 that only changes slashes.
+// whose headers ask for a retry. It lets a 307 or 308 that only changes slashes be
+// followed, and takes a redirect to a login page as Unclear.
 func DefaultPolicy(status int) Verdict {
 	switch status {
 	case http.StatusUnauthorized, http.StatusTooEarly:
@@ -41,10 +39,14 @@ const statusClientClosedRequest = 499
 // verdictOn returns the verdict on a response that reports none.
 func (x *exchange) verdictOn(rec *recorder) Verdict {
 	verdict := x.opts.Policy(rec.status)
-	if verdict == DefaultPolicy(rec.status) {
-		if verdict == Done && x.onlyChangesSlashes(rec) || (verdict == Final || verdict == Unclear) && asksForRetry(rec.status, rec.ownHeader()) {
-			return NotRun
-		}
+	switch {
+	case verdict != DefaultPolicy(rec.status):
+	case (verdict == Final || verdict == Unclear) && asksForRetry(rec.status, rec.ownHeader()):
+		return NotRun
+	case x.respelling(rec) != "":
+		return Final
+	case leadsToLogin(rec): // If it were done, nobody could settle its step.
+		verdict = Unclear
 	}
 	switch {
 	case verdict != Unclear:
@@ -53,22 +55,6 @@ func (x *exchange) verdictOn(rec *recorder) Verdict {
 		return InDoubt
 	}
 	return Final
-}
-
-// onlyChangesSlashes reports whether the response is a router's redirect to its own
-// spelling of the request's path. The caller sends the same key there.
-func (x *exchange) onlyChangesSlashes(rec *recorder) bool {
-	if rec.status != http.StatusTemporaryRedirect && rec.status != http.StatusPermanentRedirect {
-		return false
-	}
-	to, err := x.target.Parse(rec.sent.Get("Location"))
-	if err != nil {
-		return false
-	}
-	name := hostName(to.Host)
-	return (name == "" || slices.Contains(x.hostNames(), name)) &&
-		to.Path != x.target.Path && path.Clean(to.Path) == path.Clean(x.target.Path) &&
-		fingerprint.Form(to.RawQuery) == fingerprint.Form(x.target.RawQuery)
 }
 
 // asksForRetry reports whether a 4xx says that the request was not applied, and is
@@ -80,19 +66,27 @@ func asksForRetry(status int, header http.Header) bool {
 	if header.Get("Retry-After") != "" {
 		return true
 	}
+	var limits strings.Builder
 	for name, lines := range header {
-		// Many services put their quota on every response. Unless the status is 429,
-		// it counts only if it is used up, and only on a status that limiters use.
-		if rateLimitName.MatchString(name) && (status == http.StatusTooManyRequests ||
-			slices.Contains(limiterStatuses, status) && noneRemaining.MatchString(name+": "+strings.Join(lines, ", "))) {
-			return true
+		if rateLimitName.MatchString(name) {
+			limits.WriteString(name + ": " + strings.Join(lines, ", ") + "\n")
 		}
 	}
-	return false
+	if status == http.StatusTooManyRequests {
+		return limits.Len() > 0
+	}
+	// Many services put their quota on every response, so on another status it counts
+	// only if that is one which limiters use, and the quota is used up.
+	text := limits.String()
+	return slices.Contains(limiterStatuses, status) &&
+		(noneRemaining.MatchString(text) || resets.MatchString(text) && !remaining.MatchString(text))
 }
 
 var (
-	rateLimitName   = regexp.MustCompile(`(?i)rate-?limit`)
-	noneRemaining   = regexp.MustCompile(`(?i)(remaining[\w-]*: |\b(r|remaining)=)0($|[;, ])`)
 	limiterStatuses = []int{http.StatusBadRequest, http.StatusForbidden, 420}
+
+	rateLimitName = regexp.MustCompile(`(?i)rate-?limit`)
+	resets        = regexp.MustCompile(`(?i)reset`)
+	remaining     = regexp.MustCompile(`(?i)(remaining[\w-]*: |\b(r|remaining)=)`)
+	noneRemaining = regexp.MustCompile(remaining.String() + `0[\s;,]`)
 )

@@ -44,17 +44,14 @@ func TestAKeyIsReleasedOnlyIfTheResponseAsksToBeSentAgain(t *testing.T) {
 		{429, "X-RateLimit-Reset: 9", released, released},
 		{403, "X-RateLimit-Remaining: 0", released, released},
 		{403, `RateLimit: "default";r=0;t=9`, released, released},
+		{403, "X-RateLimit-Reset: 9", released, released},
 		{403, "X-RateLimit-Remaining: 4999", kept, doubted},
 		{402, "X-RateLimit-Remaining: 0", kept, kept},
 		{408, "Retry-After: 1", doubted, doubted},
 		{503, "Retry-After: 1", doubted, doubted},
 		{307, "Location: /receipt", kept, kept},
 		{308, "Location: PATH", kept, kept},
-		{307, "Location: PATH/", released, released},
-		{308, "Location: https://example.com:8443PATH/", released, released},
-		{307, "Location: https://bank.examplePATH/", kept, kept},
-		{307, "Location: PATH/?paid=1", kept, kept},
-		{303, "Location: PATH/", kept, kept},
+		{302, "Location: /accounts/login/?next=PATH", kept, doubted},
 	} {
 		for path, want := range map[string]api.State{"/charge": c.alone, fmt.Sprint("/orders/", i): c.onStep} {
 			header, key := strings.Replace(cmp.Or(c.header, "Server: shop"), "PATH", path, 1), fmt.Sprint(i, path)
@@ -87,6 +84,41 @@ func TestAPolicyThatDiffersFromTheDefaultIsObeyedWhateverTheHeaders(t *testing.T
 		s.send(s.guard(opts, s.answeringWith(409, "Retry-After: 1")), "POST /orders/"+string(verdict), "", "Idempotency-Key: "+string(verdict))
 		if state := s.record(string(verdict)).State; state != want {
 			t.Errorf("under %s the key is %s", verdict, state)
+		}
+	}
+}
+
+func TestOnlyARedirectThatChangesSlashesCanBeFollowedUnderItsKey(t *testing.T) {
+	for _, scope := range []oncehttp.Scope{oncehttp.SingleTenant, oncehttp.ScopeHeaders("Authorization")} {
+		s := newShop(t)
+		for i, c := range []struct {
+			status     int
+			location   string
+			followable bool
+		}{
+			{307, "PATH/", true}, {308, "https://example.com:8443PATH/", true},
+			{307, "https://bank.examplePATH/", false}, {307, "PATH/?paid=1", false}, {303, "PATH/", false},
+		} {
+			for _, path := range []string{"/charge", fmt.Sprint("/orders/", i)} {
+				s.effects.Store(0)
+				opts, key := oncehttp.Options{Scope: scope}, fmt.Sprint("Idempotency-Key: ", i, path)
+				opts.Step = func(r *http.Request) (string, error) {
+					step, err := orderStep(r)
+					return strings.TrimSuffix(step, "/"), err
+				}
+				// The handler acts before it redirects, so a retry must not reach it.
+				redirecting := s.guard(opts, s.answeringWith(c.status, "Location: "+strings.Replace(c.location, "PATH", path, 1)))
+				s.send(redirecting, "POST "+path, "", key, oldToken)
+				s.send(redirecting, "POST "+path, "", key, oldToken)
+				s.wantEffects(1)
+				followed := s.send(s.guard(opts, s.charge), "POST "+path+"/", "", key, oldToken)
+				if c.followable {
+					s.wantFirst(followed, "ch_2")
+					s.wantReplay(s.send(s.guard(opts, s.charge), "POST "+path+"/", "", key, oldToken), "ch_2")
+				} else {
+					s.wantEffects(1)
+				}
+			}
 		}
 	}
 }

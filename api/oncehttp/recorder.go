@@ -167,7 +167,9 @@ func (rec *recorder) checkWhole() error {
 // endsInsideJSON catches a cut that nothing else shows: that of a handler which
 // returns early, or of an upstream that ends its bodies by closing the connection.
 func (rec *recorder) endsInsideJSON() bool {
-	if !strings.Contains(rec.sent.Get("Content-Type"), "json") || rec.sent.Get("Content-Encoding") != "" || jsontext.Value(rec.body).IsValid() {
+	contentType := rec.sent.Get("Content-Type")
+	isJSON := strings.Contains(contentType, "json") || contentType == "" && bytes.HasPrefix(rec.body, []byte("{"))
+	if !isJSON || rec.sent.Get("Content-Encoding") != "" || jsontext.Value(rec.body).IsValid() {
 		return false
 	}
 	values := jsontext.NewDecoder(bytes.NewReader(rec.body), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))

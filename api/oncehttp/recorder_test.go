@@ -109,6 +109,7 @@ func TestAResponseThatEndsHalfWayIsInDoubt(t *testing.T) {
 			"timed out at its end":   {"Content-Length: 4", "part", func(r *http.Request) { <-r.Context().Done() }, true},
 			"aborted":                {"X: y", "part", func(*http.Request) { panic(http.ErrAbortHandler) }, false},
 			"half a value":           {"Content-Type: application/json", `{"items":[1,`, func(*http.Request) {}, false},
+			"half with no type":      {"X: y", `{"items":[1,`, func(*http.Request) {}, false},
 			"half a line":            {"Content-Type: application/x-ndjson", "{}\n{\"a", func(*http.Request) {}, false},
 			"whole lines":            {"Content-Type: application/x-ndjson", "{}\n{}\n", func(*http.Request) {}, true},
 			"no value":               {"Content-Type: application/json", "", func(*http.Request) {}, true},

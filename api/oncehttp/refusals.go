@@ -56,7 +56,9 @@ func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 		state = "may have taken effect"
 	}
 	refused := refuse(refusal.StepHeld, "Another request for this step %s, so this one was not run.", state)
-	if key, callers := strings.CutPrefix(holder.Key, x.prefix); callers {
+	key, callers := strings.CutPrefix(strings.TrimPrefix(holder.Key, redirectedPrefix), x.prefix)
+	// The first release's fingerprints name no tenant.
+	if callers && (!strings.Contains(holder.Fingerprint, " ") || strings.Contains(holder.Fingerprint, x.tenant())) {
 		refused.Key = key
 		refused.Detail += fmt.Sprintf(" Its key is %q.", key)
 	}

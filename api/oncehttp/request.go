@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/onceward/onceward/internal/refusal"
 )
@@ -118,29 +117,11 @@ func (x *exchange) guarded(ctx context.Context) *http.Request {
 	r.Header.Del("Expect")
 	// The response may be replayed to a client that accepts other encodings.
 	r.Header.Set("Accept-Encoding", "identity")
-	if len(x.body) == 0 {
-		preventResend(r)
+	if len(x.body) > 0 {
+		return r
 	}
-	return r
-}
-
-// resendHeaders make Go's transport resend a request with no body when a reused
-// connection breaks, though the server may have acted (Request.isReplayable, Go 1.26).
-var resendHeaders = []string{"Idempotency-Key", "X-Idempotency-Key"}
-
-// preventResend keeps an httputil.ReverseProxy from sending r twice. The proxy drops
-// an empty body, whose presence would otherwise be enough.
-func preventResend(r *http.Request) {
-	if r.Method == http.MethodGet { // It is resent whatever its headers, unless it may have a body.
+	if r.Method == http.MethodGet { // Go's transport resends a GET whatever its headers, unless it may have a body.
 		r.ContentLength = -1
-		return
 	}
-	// A proxy removes the headers that Connection names. It still sends the copy in
-	// lower case, which the transport does not look for.
-	for _, name := range resendHeaders {
-		if lines, ok := r.Header[name]; ok {
-			r.Header[strings.ToLower(name)] = lines
-			r.Header.Add("Connection", name)
-		}
-	}
+	return r.WithContext(withoutResends(ctx))
 }

@@ -137,7 +137,7 @@ func TestARecordsNameAndFingerprintNeverChange(t *testing.T) {
 	s.send(h, "POST /pay?a=1", `{"cents":42}`, keyed, "Account: 7")
 	const scope = "b3fb1f7cf5f570e7f2d64ca025b40898/" // printf 'Account: 7\n' | sha256sum | cut -c-32
 	answer, err := s.store.Lookup(t.Context(), api.Lookup{Namespace: "http", Key: scope + "k"})
-	if r := answer.Record; err != nil || r.Step != scope+"/pay" || r.Fingerprint != "v1:9TakRLAJ0CBvzneEQYFrkVVKdZR0c77wnqjcbGYOspg" || r.Note != `POST /pay, Idempotency-Key "k"` ||
+	if r := answer.Record; err != nil || r.Step != scope+"/pay" || r.Fingerprint != "v1:IP-I4tVk7lJhRCi5Nsru3I2sB6ZUr0-BaiNPnWyDv78 667a3b4a1452fba192a2d6b96047ebb0" || r.Note != `POST /pay, Idempotency-Key "k"` ||
 		string(r.Result) != `{"onceward":1,"value":{"http_status":201,"body":"ch_1"}}` {
 		t.Errorf("got %+v with %s, %v", r, r.Result, err)
 	}

@@ -44,7 +44,7 @@ func (x *exchange) stored(rec *recorder) response {
 			size += len(name) + len(strings.Join(values, `","`))
 		}
 	}
-	if isRedirect(rec.status) {
+	if stored.Respelled = x.respelling(rec); stored.Respelled == "" && isRedirect(rec.status) {
 		stored.Credentials = x.credentials(rand.Text())
 	}
 	stored.Body, stored.BodyBase64 = envelope.TextOrBytes(rec.body)
@@ -73,7 +73,7 @@ func (x *exchange) replay(stored response) {
 	// A redirect may be to a login page, and so say only that its caller was unknown.
 	if salt, _, _ := strings.Cut(stored.Credentials, " "); salt != "" && stored.Credentials != x.credentials(salt) {
 		x.refuse(*refuse(refusal.OtherCredential, "This request was answered with a redirect when it came with other credentials or cookies, and was not run again. "+
-			"If that redirect was to a login page, send it under a new key. Otherwise check its outcome first."))
+			"Check whether it took effect before you send it under a new key."))
 		return
 	}
 	header := x.w.Header()

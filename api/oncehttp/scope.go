@@ -40,7 +40,7 @@ func ScopeHeaders(names ...string) Scope {
 				value = strings.ToLower(r.Host)
 			}
 			if value != "" {
-				scope.WriteString(name + ": " + value + "\n")
+				scope.WriteString(scopeLine(name, value))
 			}
 		}
 		if scope.Len() == 0 {
@@ -49,6 +49,8 @@ func ScopeHeaders(names ...string) Scope {
 		return scope.String(), nil
 	}
 }
+
+func scopeLine(name, value string) string { return name + ": " + value + "\n" }
 
 // readScope finds the prefixes of the caller's keys and steps.
 func (x *exchange) readScope() error {
@@ -59,7 +61,7 @@ func (x *exchange) readScope() error {
 	if x.prefix, err = guarding.Prefix(scope); err != nil {
 		return err
 	}
-	if account := x.withoutCredentials(scope); account != scope {
+	if account := x.stablePart(scope); account != scope {
 		x.sharedPrefix, err = guarding.Prefix("any credential\n" + account)
 	}
 	return err

@@ -14,6 +14,10 @@ import (
 // serve answers a request that has a key or a step.
 func (x *exchange) serve() {
 	result, err := x.do(x.r.Context())
+	if result.Replayed && result.Value.Respelled == x.target.Path && x.target.Path != "" {
+		x.keyPrefix = redirectedPrefix // The caller has followed that redirect.
+		result, err = x.do(x.r.Context())
+	}
 	if err != nil {
 		guarding.Log(x.opts.Logger, x.method(), err)
 	}

@@ -36,7 +36,7 @@ const (
 // Policy is what is known of a service's CORS policy. The zero value knows nothing.
 type Policy struct {
 	mu      sync.Mutex
-	allowed map[fingerprint.Digest]permission
+	allowed map[fingerprint.Digest]permission // nil until the service has allowed something
 }
 
 type permission struct {
@@ -91,6 +91,14 @@ func (p *Policy) Learn(r *http.Request, response http.Header) {
 		delete(p.allowed, other)
 	}
 	p.allowed[subject(r)] = given
+}
+
+// Knows reports whether the service has allowed anything yet, and whether it has
+// lately allowed the origin and path of r.
+func (p *Policy) Knows(r *http.Request) (anything, this bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.allowed != nil, time.Now().Before(p.allowed[subject(r)].expires)
 }
 
 // Allow gives response the CORS headers for the origin of r. They replace those for

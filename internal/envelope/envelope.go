@@ -26,7 +26,8 @@ type Of[V any] struct {
 	NotKept string  `json:"not_kept,omitzero"`
 	Error   *string `json:"error,omitzero"`
 
-	// Codes are the texts of the errors that Error wrapped.
+	// Codes identify the error and those that it wrapped. Each is the first 16
+	// hexadecimal digits of the SHA-256 of an error's text.
 	Codes []string `json:"codes,omitempty"`
 }
 

@@ -29,7 +29,17 @@ type Response struct {
 	// Credentials is set on a redirect, which is replayed only to the same credentials
 	// and cookies. It is a salt, a space, and a digest of both.
 	Credentials string `json:"credentials,omitempty"`
+
+	// Respelled is set instead on a redirect that only changes slashes. It is the new path.
+	Respelled string `json:"respelled,omitempty"`
 }
+
+// Lossless is a value that is known to read back all that it writes, so that once.Do
+// need not try it each time.
+type Lossless interface{ lossless() }
+
+func (Response) lossless() {}
+func (Output) lossless()   {}
 
 // UnmarshalJSON takes an operator's value as the body of a 200.
 func (r *Response) UnmarshalJSON(data []byte) error {

@@ -20,7 +20,7 @@ func multipartBody(tag byte, body []byte, boundary string, levels int, nameOf pa
 	var fields []field
 	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
 		part, err := parts.NextPart()
-		if err == io.EOF { //nolint:errorlint // a body that is cut short gives a wrapped EOF
+		if err == io.EOF { // a body that is cut short gives a wrapped EOF
 			return digestFields(tag, fields)
 		} else if err != nil {
 			return Bytes(body)

@@ -93,7 +93,7 @@ func Log(log *slog.Logger, what string, err error) {
 	}
 }
 
-var scopeHash = regexp.MustCompile(`^[0-9a-f]{32}/`)
+var scopeHash = regexp.MustCompile(`\b[0-9a-f]{32}/`)
 
 // CallersKey returns a stored key without the hash of its scope, for a log. A
 // scope may be a password, which the hash would let a reader guess at leisure.

@@ -122,3 +122,16 @@ func TestTheProxyAsksTheServiceWhichPagesMayReadItsRefusals(t *testing.T) {
 		t.Errorf("there were %d effects", effects.Load())
 	}
 }
+
+func TestAServiceThatIgnoresTheMethodIsNotAskedAboutItsRoute(t *testing.T) {
+	var effects atomic.Int64
+	mux := http.NewServeMux()
+	mux.HandleFunc("/charge", func(http.ResponseWriter, *http.Request) { effects.Add(1) })
+	r := newRig(t, serve(t, mux.ServeHTTP).URL, Config{})
+	for _, key := range []string{"k", "k", "k", ""} {
+		r.send(t.Context(), "POST /charge", oncehttp.KeyHeader, key, "Origin", "https://shop.example")
+	}
+	if effects.Load() != 1 {
+		t.Errorf("there were %d effects", effects.Load())
+	}
+}

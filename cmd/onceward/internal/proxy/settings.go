@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api/oncehttp"
+	"github.com/onceward/onceward/internal/address"
 )
 
 // ParseUpstream reads the URL of a service. HOST:PORT means plain HTTP.
@@ -19,16 +20,15 @@ func ParseUpstream(text string) (*url.URL, error) {
 	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
-	u, err := url.Parse(text)
-	_, afterScheme, _ := strings.Cut(text, "://")
-	host, _, _ := strings.Cut(afterScheme, "/")
-	switch {
-	case strings.Count(host, ":") > 1 && !strings.ContainsAny(host, "[@"):
-		return nil, errors.New("an IPv6 address needs brackets, as in http://[::1]:8080")
-	case err != nil, u.Scheme != "http" && u.Scheme != "https", !validHost(u):
-		return nil, errors.New("must be an http or https URL, such as http://127.0.0.1:8080")
-	case u.User != nil, u.RawQuery != "", u.Fragment != "":
+	if strings.ContainsAny(text, "@?#") { // The error must not repeat what may be a secret.
 		return nil, errors.New("must have no user, query or fragment")
+	}
+	if err := address.Check(text); err != nil {
+		return nil, err
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || !validHost(u) {
+		return nil, errors.New("must be an http or https URL, such as http://127.0.0.1:8080")
 	}
 	return u, nil
 }
