@@ -2,8 +2,10 @@ package oncemcp_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -53,11 +55,7 @@ func TestAnErrorOnAStepIsInDoubtUntilAnOperatorSays(t *testing.T) {
 		s.wantRefusal(c.call("pay", `{"order":"7","cents":1}`), "step_held", `"k" is in doubt`)
 		s.wantEffects(1)
 
-		r := s.record("k")
-		if !strings.HasSuffix(r.Note, "in doubt: the tool answered: "+errThrew.Error()) {
-			s.Errorf("the note is %q", r.Note)
-		}
-		_, _ = s.store.Release(s.Context(), api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token})
+		s.resolve("k", "")
 		s.wantCharge(c.call("pay", `{"order":"7","cents":1}`), 2, false)
 	})
 }
@@ -105,14 +103,27 @@ func TestAToolThatIsCutOffIsInDoubt(t *testing.T) {
 	})
 }
 
-func TestAResultThatAsksForInputIsNotFinal(t *testing.T) {
+func TestAnErrorThatTurnsARequestAwayArrivesIntactAndFreesTheKey(t *testing.T) {
+	for _, code := range []int64{mcp.CodeMissingRequiredClientCapabilities, mcp.CodeUnsupportedProtocolVersion, mcp.CodeURLElicitationRequired} {
+		inShop(t, func(s *shop) {
+			c, sent := s.connect(byOrder), &jsonrpc.Error{Code: code, Message: "no", Data: []byte(`{"supported":["1"]}`)}
+			s.answersOnce(nil, sent)
+			_, err := c.session.CallTool(s.Context(), &mcp.CallToolParams{Name: "pay", Arguments: json.RawMessage(order7("k"))})
+			if got, _ := errors.AsType[*jsonrpc.Error](err); !reflect.DeepEqual(got, sent) {
+				s.Errorf("the client got %#v", got)
+			}
+			s.wantCharge(c.call("pay", order7("k")), 1, false)
+		})
+	}
+}
+
+func TestAFailureThatFitsIsKeptWhole(t *testing.T) {
 	inShop(t, func(s *shop) {
-		c := s.connect(byOrder)
-		s.answersOnce(&mcp.CallToolResult{RequestState: "confirm"}, nil)
-		s.wantCharge(c.call("pay", order7("k")), 1, false)
-		s.wantCharge(c.call("pay", order7("k")), 1, true)
-		if attempts := s.record("k").Attempts; attempts != 2 {
-			s.Errorf("the client's two rounds took %d grants", attempts)
+		c, long := s.connect(oncemcp.Options{}), strings.Repeat("<", api.MaxResultBytes-1000)
+		s.answersOnce(&mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: long}}}, nil)
+		c.call("pay", order7("k"))
+		if again := c.call("pay", order7("k")); !again.replayed() || !strings.HasPrefix(again.text, long) {
+			s.Errorf("the retry got %d bytes", len(again.text))
 		}
 	})
 }
@@ -150,8 +161,7 @@ func TestAnOperatorsResultIsStructuredOnlyIfItFitsTheSchema(t *testing.T) {
 		settled := func(key, value string) answer {
 			s.failsOnce(context.DeadlineExceeded)
 			c.call("pay", order7(key))
-			r := s.record(key)
-			_, _ = s.store.Commit(s.Context(), api.Commit{Namespace: r.Namespace, Key: key, Token: r.Token, Result: []byte(`{"onceward":1,"value":` + value + `}`)})
+			s.resolve(key, value)
 			return c.call("pay", order7(key))
 		}
 		s.wantCharge(settled("fits", `{"charge":99}`), 99, true)

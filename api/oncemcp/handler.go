@@ -22,7 +22,11 @@ type handler struct {
 	scope Scope
 	next  mcp.MethodHandler
 
-	checkedOptions sync.Once
+	// dispatcher, if set, takes the place of next for guarded calls; see [dispatcherBehind].
+	dispatcher mcp.MethodHandler
+
+	progress  mcpguard.Progress
+	filtering sync.Once
 }
 
 func (h *handler) handle(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
@@ -33,37 +37,56 @@ func (h *handler) handle(ctx context.Context, method string, req mcp.Request) (m
 		if req.Params != nil {
 			return h.call(ctx, req)
 		}
+	case *mcp.ServerRequest[*mcp.CancelledParams]:
+		if req.Params != nil { // It may have crossed its answer, which ends no context.
+			h.guard.Cancelled(requestName(req, req.Params.RequestID))
+		}
 	}
 	return h.next(ctx, method, req)
 }
 
 func (h *handler) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
+	receipt := h.guard.Receive(requestName(req, req.ID.Raw()))
+	h.progress.Reuse(nameIn(req.Session, req.Params.GetProgressToken()))
 	tool, err := h.find(ctx, req)
-	if err != nil {
+	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok && mcpguard.TurnsAway(coded.Code) {
+		return nil, coded
+	} else if err != nil {
 		return nil, fmt.Errorf("nothing was run, because the tools could not be listed: %w", err)
 	} else if h.guard.Passes(tool) {
 		return h.next(ctx, "tools/call", req)
 	}
-	scope, err := h.scope(req)
-	if err != nil {
-		return decode(mcpguard.Refusal(mcpguard.ScopeMissing, "Nothing was run, because the caller is unknown: %v. Tell the user.", err))
+	var result *mcp.CallToolResult
+	if scope, unknown := h.scope.of(req); unknown != nil {
+		result, err = decode(mcpguard.Refusal(mcpguard.ScopeMissing, "Nothing was run, because the caller is unknown: %v. Tell the user.", unknown))
+	} else {
+		result, err = h.rounds(ctx, req, mcpguard.Call{Tool: tool, Arguments: jsontext.Value(req.Params.Arguments), Scope: scope, Receipt: receipt})
 	}
+	if !errors.Is(err, errUnreadable) {
+		deliver(ctx, req, receipt)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return result, nil
+}
 
+// round puts one request through the guard. client ends when the client gives up.
+func (h *handler) round(ctx, client context.Context, req *mcp.CallToolRequest, call mcpguard.Call) (*mcp.CallToolResult, error) {
 	var own *mcp.CallToolResult
 	var failure error
-	reply := h.guard.Do(ctx, mcpguard.Call{Tool: tool, Arguments: jsontext.Value(req.Params.Arguments), Scope: scope},
-		func(ctx context.Context, arguments jsontext.Value) (mcpguard.Response, error) {
-			own, failure = h.run(ctx, req, arguments)
-			return responseOf(own, failure)
-		})
+	call.RequestState, call.HasResponses = req.Params.RequestState, len(req.Params.InputResponses) > 0
+	reply := h.guard.Do(ctx, call, func(ctx context.Context, arguments jsontext.Value) (mcpguard.Response, error) {
+		defer h.followProgress(client, req)()
+		own, failure = h.run(ctx, req, arguments)
+		return responseOf(own, failure)
+	})
 	if reply.Ran && failure != nil {
 		return nil, withAdvice(failure, reply.Advice)
 	}
 	result, err := decode(reply.Result)
-	if err != nil {
-		return nil, err
-	} else if !reply.Ran {
-		return result, nil
+	if err != nil || !reply.Ran {
+		return result, err
 	}
 	// The handler's own result has parts that JSON does not, such as its error.
 	amended := *own
@@ -74,7 +97,11 @@ func (h *handler) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Resul
 func (h *handler) run(ctx context.Context, req *mcp.CallToolRequest, arguments jsontext.Value) (*mcp.CallToolResult, error) {
 	params, forwarded := *req.Params, *req
 	params.Arguments, forwarded.Params = json.RawMessage(arguments), &params
-	answer, err := h.next(ctx, "tools/call", &forwarded)
+	next := h.next
+	if h.dispatcher != nil && isOlder(req) {
+		next = h.dispatcher
+	}
+	answer, err := next(ctx, "tools/call", &forwarded)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +138,9 @@ func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Re
 
 // withAdvice keeps the code and data of an error of the protocol.
 func withAdvice(failure error, advice string) error {
-	if coded, ok := errors.AsType[*jsonrpc.Error](failure); ok {
+	if coded, ok := errors.AsType[*jsonrpc.Error](failure); ok && advice == "" {
+		return coded
+	} else if ok {
 		advised := &jsonrpc.Error{Code: coded.Code, Message: failure.Error() + "\n" + advice, Data: coded.Data}
 		if coded.Code == jsonrpc.CodeMethodNotFound { // whose message the SDK would replace
 			advised.Code = jsonrpc.CodeInternalError
@@ -121,10 +150,21 @@ func withAdvice(failure error, advice string) error {
 	return fmt.Errorf("%w\n%s", failure, advice)
 }
 
+var errUnreadable = errors.New("the call has run, and must not be repeated, but its result cannot be read")
+
 func decode(result jsonobject.Object) (*mcp.CallToolResult, error) {
 	decoded := new(mcp.CallToolResult)
-	if err := json.Unmarshal(result.JSON(), decoded); err != nil {
-		return nil, fmt.Errorf("the call has run, and must not be repeated, but its result cannot be read: %w", err)
+	if err := convert(result, decoded); err != nil {
+		return nil, fmt.Errorf("%w: %w", errUnreadable, err)
 	}
 	return decoded, nil
+}
+
+// convert fills to from the JSON of from.
+func convert(from, to any) error {
+	data, err := json.Marshal(from)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, to)
 }

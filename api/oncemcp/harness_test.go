@@ -1,6 +1,7 @@
 package oncemcp_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -40,14 +42,16 @@ type shop struct {
 
 func inShop(t *testing.T, test func(s *shop)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		store, err := engine.Open(t.TempDir(), engine.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = store.Close() })
-		test(&shop{T: t, store: store})
-	})
+	synctest.Test(t, func(t *testing.T) { test(newShop(t)) })
+}
+
+func newShop(t *testing.T) *shop {
+	store, err := engine.Open(t.TempDir(), engine.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = store.Close() })
+	return &shop{T: t, store: store}
 }
 
 func (s *shop) act(ctx context.Context, req *mcp.CallToolRequest, _ payment) (*mcp.CallToolResult, receipt, error) {
@@ -70,15 +74,20 @@ type client struct {
 	session *mcp.ClientSession
 }
 
-// connect starts a server on the shop's store, and a client of it.
-func (s *shop) connect(opts oncemcp.Options) client {
+// The revisions of the protocol that the tests speak.
+const (
+	current = "2026-07-28"
+	older   = "2025-06-18"
+)
+
+// serve returns a server on the shop's store.
+func (s *shop) serve(opts oncemcp.Options) *mcp.Server {
 	s.Helper()
 	if opts.Scope == nil {
 		opts.Scope = oncemcp.SingleTenant
 	}
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
+	opts.Namespace = cmp.Or(opts.Namespace, "mcp")
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	guard, err := oncemcp.New(s.store, opts)
 	if err != nil {
 		s.Fatal(err)
@@ -88,17 +97,34 @@ func (s *shop) connect(opts oncemcp.Options) client {
 	mcp.AddTool(server, &mcp.Tool{Name: "pay"}, s.act)
 	mcp.AddTool(server, &mcp.Tool{Name: "refund", Annotations: &mcp.ToolAnnotations{Title: "Refund"}}, s.act)
 	mcp.AddTool(server, &mcp.Tool{Name: "balance", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, s.act)
+	return server
+}
 
+// connect starts a server on the shop's store, and a client of it.
+func (s *shop) connect(opts oncemcp.Options) client {
+	s.Helper()
+	return s.join(s.serve(opts), current, nil)
+}
+
+// join connects a client that speaks this revision to server.
+func (s *shop) join(server *mcp.Server, revision string, opts *mcp.ClientOptions) client {
+	s.Helper()
 	serverEnd, clientEnd := mcp.NewInMemoryTransports()
 	served, err := server.Connect(s.Context(), serverEnd, nil)
 	if err != nil {
 		s.Fatal(err)
 	}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "agent"}, nil).Connect(s.Context(), clientEnd, nil)
+	s.Cleanup(func() { _ = served.Wait() })
+	return s.dial(clientEnd, revision, opts)
+}
+
+func (s *shop) dial(transport mcp.Transport, revision string, opts *mcp.ClientOptions) client {
+	s.Helper()
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "agent"}, opts).Connect(s.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 	if err != nil {
 		s.Fatal(err)
 	}
-	s.Cleanup(func() { _ = session.Close(); _ = served.Wait() })
+	s.Cleanup(func() { _ = session.Close() })
 	return client{s, session}
 }
 
@@ -129,6 +155,15 @@ func (c client) callWith(ctx context.Context, params *mcp.CallToolParams) answer
 
 func (c client) call(tool, arguments string) answer {
 	return c.callWith(c.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)})
+}
+
+// timeOut pays under key, and cancels it after a second as a client's timeout does.
+func (c client) timeOut(key string) {
+	c.Helper()
+	impatient, cancel := context.WithTimeout(c.Context(), time.Second)
+	defer cancel()
+	c.wantError(c.callWith(impatient, &mcp.CallToolParams{Name: "pay", Arguments: json.RawMessage(order7(key))}), "the client threw")
+	synctest.Wait()
 }
 
 // start calls in the background, and returns once all is at rest.
@@ -191,4 +226,31 @@ func (s *shop) record(key string) api.Record {
 		s.Fatal(err)
 	}
 	return found.Record
+}
+
+// list returns the records in a state, or all of them.
+func (s *shop) list(state api.State) []api.Record {
+	s.Helper()
+	page, err := s.store.List(s.Context(), api.List{Namespace: "mcp", State: state})
+	if err != nil {
+		s.Fatal(err)
+	}
+	return page.Records
+}
+
+// resolve settles the only key in doubt as an operator does. With no result, it did not run.
+func (s *shop) resolve(key, result string) {
+	s.Helper()
+	doubts := s.list(api.StateInDoubt)
+	if len(doubts) != 1 || doubts[0].Key != key {
+		s.Fatalf("these are in doubt: %+v; want only %s", doubts, key)
+	}
+	taken, _ := s.store.Claim(s.Context(), api.Claim{Namespace: "mcp", Key: key, Takeover: doubts[0].Token})
+	var op api.Op = api.Release{Namespace: "mcp", Key: key, Token: taken.Record.Token}
+	if result != "" {
+		op = api.Commit{Namespace: "mcp", Key: key, Token: taken.Record.Token, Result: []byte(`{"onceward":1,"value":` + result + `}`)}
+	}
+	if answer, err := s.store.Do(s.Context(), op); err != nil || answer.Outcome != api.OK {
+		s.Fatal(answer.Outcome, err)
+	}
 }

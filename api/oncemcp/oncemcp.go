@@ -1,13 +1,14 @@
 // Package oncemcp makes an MCP server's tools safe for a model to retry. It is
 // middleware for the official Go SDK:
 //
-//	guard, err := oncemcp.New(store, oncemcp.Options{Scope: oncemcp.SingleTenant})
+//	guard, err := oncemcp.New(store, oncemcp.Options{Scope: oncemcp.SingleTenant, Namespace: "billing"})
 //	server.AddReceivingMiddleware(guard)
 //
 // Each tool that is not marked read-only gains the argument idempotency_key, and
-// runs once for each key. A tool with a step runs once for each step, whatever the
-// key. The added tool onceward_status tells whether a key ran. Every replay and
-// refusal says in words what happened and what to do next.
+// runs once for each key. An identical call under a fresh key does not run until the
+// client has had the first one's answer. A tool with a step runs once for each step,
+// whatever the key. The added tool onceward_status tells whether a key ran. Every
+// replay and refusal says in words what happened and what to do next.
 //
 // A handler's context outlives the client's cancellation, and once.GrantFrom
 // reads it. A handler's error is no proof that nothing happened, so its key does
@@ -24,7 +25,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/guarding"
 	"github.com/onceward/onceward/internal/mcpguard"
 )
 
@@ -34,18 +34,19 @@ const (
 	StatusTool  = "onceward_status"
 )
 
-// Options adjusts [New]. Only Scope is required.
+// Options adjusts [New]. Scope and Namespace are required.
 type Options struct {
 	// Scope tells callers apart, so that one never gets another's result.
 	Scope Scope
 
-	// Namespace holds the records. Servers that share a store need one each. The
-	// default is "mcp".
+	// Namespace holds the records. It must be this server's alone, or a server that
+	// shares the store could get this one's answers.
 	Namespace string
 
 	// Steps names, for a tool, the arguments that identify its action, such as
 	// {"pay": {"order_id"}}. The tool then runs once for each set of their values,
-	// and its key is optional.
+	// and its key is optional. While a step names a tool or an argument that is not
+	// listed, the calls that it may have been meant for are refused.
 	Steps map[string][]string
 
 	// ReadOnly are tools to leave unguarded, though they have no ReadOnlyHint.
@@ -69,26 +70,10 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Scope says whose call this is. Keys and steps count within a scope, which must be
-// the same on every retry, and so cannot be the session. An error, or an empty
-// scope, refuses the call.
-type Scope func(*mcp.CallToolRequest) (string, error)
-
-// SingleTenant is the [Scope] of a server with one user, as on stdio.
-func SingleTenant(*mcp.CallToolRequest) (string, error) { return guarding.SingleTenant, nil }
-
-// ScopeUser is the [Scope] of the UserID that a bearer token was verified for.
-func ScopeUser(r *mcp.CallToolRequest) (string, error) {
-	if r.Extra == nil || r.Extra.TokenInfo == nil {
-		return "", errors.New("the request has no verified token")
-	}
-	return r.Extra.TokenInfo.UserID, nil
-}
-
 // New returns middleware that keeps its records in store.
 //
-// A replay does not reach what is behind the guard, so add middleware that checks
-// permissions after it: the SDK runs the last added first. To learn of a tool, the
+// A replay does not reach what is behind the guard, so add it before any other
+// receiving middleware: the SDK runs the last added first. To learn of a tool, the
 // guard sends a tools/list through what is behind it before each call.
 func New(store *api.Store, opts Options) (mcp.Middleware, error) {
 	switch {
@@ -102,10 +87,12 @@ func New(store *api.Store, opts Options) (mcp.Middleware, error) {
 		Lease: opts.Lease, TTL: opts.TTL, Wait: opts.Wait, Timeout: opts.Timeout,
 		MaxArgumentBytes: opts.MaxArgumentBytes, Logger: opts.Logger,
 	})
-	if err != nil {
+	if errors.Is(err, mcpguard.ErrNoNamespace) {
+		return nil, fmt.Errorf(`oncemcp: namespace: %w. If it has run without one before, set Namespace: "mcp" to keep its records`, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("oncemcp: %w", err)
 	}
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
-		return (&handler{guard: guard, scope: opts.Scope, next: next}).handle
+		return (&handler{guard: guard, scope: opts.Scope, next: next, dispatcher: dispatcherBehind(next)}).handle
 	}, nil
 }

@@ -9,13 +9,16 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncemcp"
+	"github.com/onceward/onceward/internal/testkit"
 )
 
 func (s *shop) takes(d time.Duration) {
@@ -77,7 +80,7 @@ func TestACallResentWithANewIDAndOtherMetaIsAReplay(t *testing.T) {
 		s.wantEffects(1)
 
 		// Stored records are like this one. A change would fail retries across an upgrade.
-		if r := s.record("k"); r.Fingerprint != "v1:0HNEijy59AqZeHlnQ6GXHjk1ouqVbPbZK3JvqHk-SyM" || r.Note != `refund {"order":"7","cents":4200}` ||
+		if r := s.record("k"); r.Fingerprint != "v1:0HNEijy59AqZeHlnQ6GXHjk1ouqVbPbZK3JvqHk-SyM" || r.Note != "refund, arguments: order, cents" ||
 			string(r.Result) != `{"onceward":1,"value":{"mcp_result":{"content":[{"type":"text","text":"{\"charge\":1}"}],"structuredContent":{"charge":1}}}}` {
 			s.Errorf("it stored %s, %s, %s", r.Fingerprint, r.Note, r.Result)
 		}
@@ -103,9 +106,7 @@ func TestWorkOutlivesAClientsTimeout(t *testing.T) {
 	inShop(t, func(s *shop) {
 		s.takes(3 * api.DefaultLease)
 		c := s.connect(oncemcp.Options{})
-		impatient, cancel := context.WithTimeout(s.Context(), time.Second)
-		defer cancel()
-		s.wantError(c.callWith(impatient, &mcp.CallToolParams{Name: "pay", Arguments: json.RawMessage(order7("k"))}), "the client threw")
+		c.timeOut("k")
 		s.wantRefusal(c.call("pay", order7("k")), "in_progress", "still running", "repeat the call")
 		time.Sleep(3 * api.DefaultLease)
 		s.wantCharge(c.call("pay", order7("k")), 1, true)
@@ -145,6 +146,7 @@ func TestABadCallRunsNothingAndSaysWhatToDo(t *testing.T) {
 			{"refund", order7("a\nb"), "key_invalid", "one line"},
 			{"refund", order7(strings.Repeat("k", 256)), "key_invalid", "255"},
 			{"refund", order7(strings.Repeat("k", 500)), "too_large", "limit is 500"},
+			{"refund", order7("onceward/outbox/"), "key_invalid", "reserved"},
 			{"refund", `[]`, "invalid", "object"},
 			{"refund", order7("onceward_invented"), "expired", "starts otherwise"},
 			{"refund", `{"order":"7","cents":1,"idempotency_key":"used"}`, "mismatch", "HAS RUN. If this was a retry of it, do not use a new key"},
@@ -189,25 +191,87 @@ func TestScopesShareNeitherKeysNorSteps(t *testing.T) {
 	})
 }
 
-func TestOptionsThatWouldGuardLessAreRefusedOrLogged(t *testing.T) {
+func TestOptionsThatWouldGuardLessAreRefused(t *testing.T) {
 	inShop(t, func(s *shop) {
 		all := oncemcp.SingleTenant
 		for mention, opts := range map[string]oncemcp.Options{
-			"scope":     {},
-			"arguments": {Scope: all, Steps: map[string][]string{"pay": nil}},
-			"read-only": {Scope: all, Steps: byOrder.Steps, ReadOnly: []string{"pay"}},
-			"ttl":       {Scope: all, TTL: 86400},
+			"scope":            {Namespace: "n"},
+			`Namespace: "mcp"`: {Scope: all},
+			"arguments":        {Scope: all, Namespace: "n", Steps: map[string][]string{"pay": nil}},
+			"read-only":        {Scope: all, Namespace: "n", Steps: byOrder.Steps, ReadOnly: []string{"pay"}},
+			"ttl":              {Scope: all, Namespace: "n", TTL: 86400},
 		} {
 			if _, err := oncemcp.New(s.store, opts); err == nil || !strings.Contains(err.Error(), mention) {
 				s.Errorf("%s: %v", mention, err)
 			}
 		}
+	})
+}
+
+func TestAStepThatNamesNothingListedFailsClosed(t *testing.T) {
+	inShop(t, func(s *shop) {
 		var log bytes.Buffer
-		s.connect(oncemcp.Options{
-			Steps: map[string][]string{"pya": {"order"}, "refund": {"odrer"}}, Logger: slog.New(slog.NewTextHandler(&log, nil)),
-		}).call("pay", order7("k"))
-		if !strings.Contains(log.String(), "tool=pya") || !strings.Contains(log.String(), "argument=odrer") {
+		c := s.connect(oncemcp.Options{Steps: map[string][]string{"Pay": {"order"}}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		s.wantRefusal(c.call("pay", order7("k")), "misconfigured", `"Pay"`, "Tell the user")
+		if !strings.Contains(log.String(), "tool=Pay") {
 			s.Errorf("it logged %s", &log)
 		}
+		s.wantEffects(0)
+		s.wantCharge(c.call("balance", order7("")), 1, false)
+
+		c = s.connect(oncemcp.Options{Steps: map[string][]string{"pay": {"odrer"}}})
+		s.wantRefusal(c.call("pay", order7("k")), "misconfigured", `"odrer"`)
+		s.wantCharge(c.call("refund", order7("k")), 2, false)
+	})
+}
+
+func TestNoProgressFollowsACancellation(t *testing.T) {
+	inShop(t, func(s *shop) {
+		s.before = func(ctx context.Context, req *mcp.CallToolRequest) (_ *mcp.CallToolResult, err error) {
+			for range 3 { // The client gives up between the first report and the second.
+				err = errors.Join(err, req.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: req.Params.GetProgressToken()}))
+				time.Sleep(2 * time.Second)
+			}
+			return nil, err
+		}
+		var reports atomic.Int64
+		c := s.join(s.serve(oncemcp.Options{}), current, &mcp.ClientOptions{
+			ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { reports.Add(1) },
+		})
+		impatient, cancel := context.WithTimeout(s.Context(), time.Second)
+		defer cancel()
+		c.callWith(impatient, &mcp.CallToolParams{Name: "pay", Meta: mcp.Meta{"progressToken": 7}, Arguments: json.RawMessage(order7("k"))})
+		if s.wantCharge(c.call("pay", order7("k")), 1, true); reports.Load() != 1 {
+			s.Errorf("the client got %d reports", reports.Load())
+		}
+	})
+}
+
+func TestANoteHasNoArgumentsValue(t *testing.T) {
+	inShop(t, func(s *shop) {
+		const secret = "31337"
+		c := s.connect(byOrder)
+		for order, err := range map[string]error{"ok": nil, "doubt": errors.New(secret), "free": once.DidNotRun(errors.New(secret))} {
+			s.failsOnce(err)
+			c.call("pay", fmt.Sprintf(`{"order":%q,"cents":%s,"idempotency_key":%[1]q}`, order, secret))
+			if note := s.record(order).Note; !strings.HasPrefix(note, "pay, step pay/order="+order+", arguments: order, cents") || strings.Contains(note, secret) {
+				s.Errorf("the note is %q", note)
+			}
+		}
+	})
+}
+
+func TestAStoreThatStallsDoesNotCutAToolOff(t *testing.T) {
+	inShop(t, func(s *shop) {
+		s.store = testkit.Intercept(s.store, func(ops []api.Op, send func() ([]api.Result, error)) ([]api.Result, error) {
+			if _, renews := ops[0].(api.Renew); renews {
+				return nil, &api.Error{Code: api.Unavailable, Applied: api.AppliedNo}
+			}
+			return send()
+		})
+		s.takes(3 * api.DefaultLease)
+		c := s.connect(oncemcp.Options{})
+		s.wantCharge(c.call("pay", order7("k")), 1, false)
+		s.wantCharge(c.call("pay", order7("k")), 1, true)
 	})
 }

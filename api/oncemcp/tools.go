@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -59,19 +60,13 @@ func (h *handler) find(ctx context.Context, req *mcp.CallToolRequest) (mcpguard.
 	if err != nil {
 		return mcpguard.Tool{}, err
 	}
-	h.checkedOptions.Do(func() {
-		tools := make([]mcpguard.Tool, len(all))
-		for i, own := range all {
-			tools[i], _ = toolOf(own)
+	found := h.guard.Find(req.Params.Name, func(name string) (tool mcpguard.Tool) {
+		if i := slices.IndexFunc(all, func(own *mcp.Tool) bool { return own.Name == name }); i >= 0 && err == nil {
+			tool, err = toolOf(all[i])
 		}
-		h.guard.CheckSettings(tools)
+		return tool
 	})
-	for _, own := range all {
-		if own.Name == req.Params.Name {
-			return toolOf(own)
-		}
-	}
-	return mcpguard.Tool{Name: req.Params.Name}, nil
+	return found, err
 }
 
 func (h *handler) all(ctx context.Context, req *mcp.CallToolRequest) (tools []*mcp.Tool, _ error) {

@@ -35,7 +35,8 @@ func newMCP() *cobra.Command {
 
 It runs the server, unchanged, and stands between it and the client on standard input and output.
 Each tool that is not marked read-only gains the argument idempotency_key, and runs once for each
-key. The added tool onceward_status tells whether a key ran. All other traffic passes through.
+key. The same call under a fresh key does not run again until the client has had the first answer.
+The added tool onceward_status tells whether a key ran. All other traffic passes through.
 
 A tool's error may have come after its effect. So it is replayed under its key, and corrected
 arguments need a new key; on a tool with a step, it leaves the step in doubt. --clean-errors
@@ -47,14 +48,14 @@ names the tools whose errors mean that nothing happened.`,
 	flags, c := cmd.Flags(), &m.config
 	flags.SetInterspersed(false)
 	m.registerStore(cmd, api.DefaultTimeout, storeTimeoutUsage)
-	flags.StringVar(&c.Namespace, "namespace", mcpguard.DefaultNamespace, "keep the records in `NAMESPACE`; servers that share a store need one each")
+	flags.StringVar(&c.Namespace, "namespace", "", "keep the records in `NAMESPACE`, which is required and is this server's alone")
 	flags.StringArrayVar(&m.steps, "step", nil, "run a tool once for each value of some arguments, whatever the key, as `TOOL=ARG,...`")
 	flags.StringArrayVar(&c.ReadOnly, "read-only", nil, "leave these `TOOLS` unguarded, though they are not marked read-only")
 	flags.StringArrayVar(&c.CleanErrors, "clean-errors", nil, "take an error of these `TOOLS` to mean that nothing happened")
 	timeoutVar(flags, &c.TTL, "ttl", api.DefaultTTL, "keep a result for this long")
 	waitVar(flags, &c.Wait, "let a duplicate wait for the original for this long")
 	timeoutVar(flags, &c.Lease, "lease", api.DefaultLease, "if this process dies, its calls are in doubt after this long")
-	timeoutVar(flags, &c.Timeout, "tool-timeout", mcpguard.DefaultTimeout, "give up on a tool after this long, and leave the key in doubt")
+	timeoutVar(flags, &c.Timeout, "tool-timeout", mcpguard.DefaultTimeout, "after this long, leave the key in doubt until the tool answers")
 	flags.IntVar(&c.MaxArgumentBytes, "max-argument-bytes", mcpguard.DefaultMaxArgumentBytes, "refuse a guarded call's arguments over `N` bytes")
 	m.log.register(cmd, slog.LevelInfo)
 	return cmd
@@ -71,7 +72,9 @@ func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if c.Steps, err = parseToolSteps(m.steps); err != nil {
 		return err
 	}
-	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace"), c.Check()); err != nil {
+	if err := cmp.Or(notEmpty(cmd.Flags(), "namespace"), c.Check()); errors.Is(err, mcpguard.ErrNoNamespace) {
+		return fmt.Errorf("--namespace: %w. If it has run without one before, give --namespace mcp to keep its records", err)
+	} else if err != nil {
 		return err
 	}
 	// A client starts its servers wherever it likes, and each place would get a store.

@@ -82,11 +82,14 @@ func (o Object) Object(name string) Object {
 }
 
 // List returns the elements of a member if it is an array, and otherwise nil.
-func (o Object) List(name string) (elements []jsontext.Value) {
-	if json.Unmarshal(o.Get(name), &elements, Lenient) != nil {
-		return nil
+func (o Object) List(name string) []jsontext.Value { return Elements(o.Get(name)) }
+
+// Names returns the names of the members, in their order.
+func (o Object) Names() (names []string) {
+	for _, m := range o {
+		names = append(names, m.name)
 	}
-	return elements
+	return names
 }
 
 // With returns o with a member set to value, which must have a JSON form.
@@ -133,4 +136,12 @@ func Text(value jsontext.Value) (text string) {
 		return ""
 	}
 	return text
+}
+
+// Elements returns the elements of an array, or nil for any other value.
+func Elements(value jsontext.Value) (elements []jsontext.Value) {
+	if json.Unmarshal(value, &elements, Lenient) != nil {
+		return nil
+	}
+	return elements
 }

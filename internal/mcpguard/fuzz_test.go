@@ -22,9 +22,9 @@ func FuzzArguments(f *testing.F) {
 	} {
 		f.Add([]byte(arguments))
 	}
-	guard, _ := New(nil, Config{Steps: map[string][]string{"pay": {"order"}}})
+	guard, _ := New(nil, Config{Namespace: "n", Steps: map[string][]string{"pay": {"order"}}})
 	f.Fuzz(func(t *testing.T, arguments []byte) {
-		x := &exchange{Guard: guard, tool: Tool{Name: "pay"}}
+		x := &exchange{Guard: guard, tool: ToolOf([]byte(`{"name":"pay"}`))}
 		if x.read(Call{Arguments: arguments, Scope: guarding.SingleTenant}) != nil {
 			return
 		}
@@ -82,7 +82,7 @@ func FuzzAResultIsReplayedAsWhatItWas(f *testing.F) {
 			}
 		}
 		replayed := (&exchange{Guard: new(Guard)}).replay(kept, "k", false)
-		if !replayed.JSON().IsValid() || replayed.True("isError") != result.True("isError") || !replayed.Object("_meta").True(MetaReplayed) {
+		if failed := result.True("isError") || TaskID(kept.result) != ""; !replayed.JSON().IsValid() || replayed.True("isError") != failed || !replayed.Object("_meta").True(MetaReplayed) {
 			t.Fatalf("it is replayed as %s", replayed.JSON())
 		}
 	})

@@ -2,6 +2,7 @@ package mcpguard
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,6 +19,9 @@ const (
 	TooLarge     once.Code = "too_large"
 	Overloaded   once.Code = "overloaded"
 	Invalid                = once.Invalid
+
+	InputRequired once.Code = "input_required"
+	Misconfigured once.Code = "misconfigured"
 )
 
 // Refusal returns a result that tells the model what happened, and what to do next.
@@ -55,6 +59,9 @@ func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
 			"If this is a retry, check whether the action was done. For a new action, use a key that starts otherwise."
 	default:
 		code, text = once.Unavailable, "This call was not run, because the server is not ready or cannot reach its record of calls. "+again+" and key."
+		if errors.Is(e, errStray) {
+			code, text = Invalid, "Nothing was run: "+errStray.Error()+". Ask "+StatusTool+" about the key that the call was started under."
+		}
 	}
 	refusal := Refusal(code, "%s", text)
 	if e.Record.Key != "" {

@@ -1,6 +1,7 @@
 package mcpguard
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -41,6 +42,9 @@ func (x *exchange) read(call Call) jsonobject.Object {
 	var ok bool
 	if x.key, ok = plain(x.arguments.Get(KeyArgument)); !ok || len(x.key) > MaxKeyBytes || strings.ContainsFunc(x.key, unicode.IsControl) {
 		return Refusal(KeyInvalid, "Nothing was run: %s must be one line of text, of at most %d bytes. Call again with such a key.", KeyArgument, MaxKeyBytes)
+	}
+	if strings.HasPrefix(x.storeKey(), reservedPrefix) {
+		return Refusal(KeyInvalid, "Nothing was run: keys that start with %s are reserved. Call again with another.", reservedPrefix)
 	}
 	return nil
 }
@@ -89,10 +93,14 @@ func (x *exchange) storeKey() string {
 func (x *exchange) op() (op once.Op, refusal jsonobject.Object) {
 	op = x.Config.op()
 	arguments := x.arguments.Without(KeyArgument).JSON()
-	op.Key, op.Note = x.storeKey(), notes.Clip(x.tool.Name+" "+string(arguments), notes.MaxLineBytes)
+	op.Key = x.storeKey()
 	op.Fingerprint = fingerprint.Sequence(fingerprint.Bytes([]byte(x.tool.Name)), fingerprint.JSON(arguments)).String()
 
+	about := x.tool.Name
 	switch {
+	case x.tool.misconfigured != nil:
+		x.Logger.Error("onceward: refused a call", "call", x.tool.Name, "error", x.tool.misconfigured)
+		return op, Refusal(Misconfigured, "Nothing was run, because the settings of this server's guard are wrong: %v. Tell the user.", x.tool.misconfigured)
 	case x.Steps[x.tool.Name] != nil:
 		step, err := x.step()
 		if err == nil { // the tool's own complaint would prove nothing, and so would hold the step
@@ -101,12 +109,15 @@ func (x *exchange) op() (op once.Op, refusal jsonobject.Object) {
 		if err != nil {
 			return op, Refusal(Invalid, "Nothing was run, because the arguments are wrong: %.1000v. Correct them and call again.", err)
 		}
-		op.Step = x.prefix + step
+		op.Step, about = x.prefix+step, about+", step "+step
 	case x.key == "" && x.tool.definition == nil:
 		return op, Refusal(KeyMissing, "Nothing was run: this server lists no tool called %.100q. Check the name.", x.tool.Name)
 	case x.key == "":
 		return op, Refusal(KeyMissing, "Nothing was run: this tool needs the argument %s. %s", KeyArgument, requiredKey)
 	}
+	// Anybody who may list the store reads the note, so it has no argument's value.
+	names := cmp.Or(strings.Join(x.arguments.Without(KeyArgument).Names(), ", "), "none")
+	op.Note = notes.WithLine("", about+", arguments: "+names)
 	return op, nil
 }
 

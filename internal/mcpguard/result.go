@@ -1,60 +1,20 @@
 package mcpguard
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/envelope"
 	"github.com/onceward/onceward/internal/jsonobject"
-	"github.com/onceward/onceward/internal/notes"
 )
-
-// stored is the value that a guard stores: {"mcp_result": a CallToolResult}. Later
-// releases must read it. Any other value is an operator's.
-type stored struct {
-	result    jsonobject.Object
-	operators jsontext.Value
-}
-
-// maxErrorBytes leaves room in a record for what is stored beside an error.
-const maxErrorBytes = api.MaxResultBytes - 16<<10
-
-// storedOf returns what can be kept of result. An error is cut to fit, since "done,
-// result not kept" would pass it off as a success.
-func storedOf(result jsonobject.Object) stored {
-	data := result.Without("resultType").JSON()
-	// Half of a surrogate pair, as JavaScript leaves when it cuts text, becomes U+FFFD.
-	if data.Format(jsonobject.Lenient, jsontext.PreserveRawStrings(false)) == nil {
-		result, _ = jsonobject.Parse(data)
-	}
-	if result.True("isError") && (len(data) > maxErrorBytes || !data.IsValid()) {
-		result = Failure(notes.Clip(textOf(result), maxShownBytes))
-	}
-	return stored{result: result}
-}
-
-func (s stored) MarshalJSON() ([]byte, error) {
-	return jsonobject.Object{}.With(envelope.MCPMark, s.result).JSON(), nil
-}
-
-func (s *stored) UnmarshalJSON(data []byte) error {
-	data = bytes.Clone(data)
-	value, _ := jsonobject.Parse(data)
-	if s.result = value.Object(envelope.MCPMark); s.result == nil {
-		s.operators = data
-	}
-	return nil
-}
 
 // firstReply returns the tool's own answer, and says what an error means.
 func (x *exchange) firstReply(key string, warning once.Code) Reply {
 	reply := Reply{Result: x.response.Result, Ran: true}
-	if asksForInput(reply.Result) {
+	if x.verdict == waiting || x.verdict == turnedAway { // These are for the client, and not for the model.
 		return reply
 	}
 	reply.Result = withMeta(reply.Result, MetaKey, key)
@@ -89,6 +49,8 @@ func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
 	said := fmt.Sprintf("[onceward] This is a replay: the call had already run, under the %s %q, and was not run again.", KeyArgument, key)
 	result := s.result
 	switch {
+	case TaskID(result) != "":
+		result = Failure(onlyStarted(result))
 	case final && result == nil:
 		result = Failure("The tool's answer was not kept.")
 		fallthrough
@@ -108,6 +70,11 @@ func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
 		said += " Done, result not kept. Do not repeat it; if you need the details, look them up with another tool."
 	}
 	return withText(withMeta(withMeta(result, MetaKey, key), MetaReplayed, true), said)
+}
+
+// onlyStarted describes a record that holds the handle of a task in place of a result.
+func onlyStarted(handle jsonobject.Object) string {
+	return fmt.Sprintf("It was started as the task %.200q, and how that ended is not recorded. Do not repeat it; check the outcome with a read-only tool.", TaskID(handle))
 }
 
 // textResult starts a success that has only text. If the tool has an output schema
@@ -135,12 +102,7 @@ func Failure(message string) jsonobject.Object {
 	return withText(jsonobject.Object{}, message).With("isError", true)
 }
 
-// withText adds a block of text, unless result is not one with content but the
-// handle of a task.
 func withText(result jsonobject.Object, text string) jsonobject.Object {
-	if result.Has("task") || result.Has("taskId") {
-		return result
-	}
 	block := jsonobject.Object{}.With("type", "text").With("text", text)
 	return result.With("content", append(result.List("content"), block.JSON()))
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/duration"
@@ -49,10 +47,14 @@ func (x *exchange) status(ctx context.Context) jsonobject.Object {
 		x.Logger.Warn("onceward: unavailable", "call", StatusTool, "error", err)
 		return Refusal(once.Unavailable, "The record of calls cannot be reached, so it is not known whether this call ran. Ask again shortly.")
 	}
-	return withMeta(withText(jsonobject.Object{}, x.stateInWords(answer.Record, minted)), MetaState, answer.Record.State)
+	if r := answer.Record; r.State == api.StateCommitted { // The model is about to have its answer.
+		x.identity = identityOf(x.prefix, r.Fingerprint)
+		x.owe(ctx, r.Key)
+	}
+	return withMeta(withText(jsonobject.Object{}, x.stateInWords(ctx, answer.Record, minted)), MetaState, answer.Record.State)
 }
 
-func (x *exchange) stateInWords(r api.Record, minted bool) string {
+func (x *exchange) stateInWords(ctx context.Context, r api.Record, minted bool) string {
 	const notFinal = " A call that is still on its way could yet run. To have it done, repeat it with the same key. To make sure that it never runs, ask again with seal set to true."
 	switch {
 	case r.State == api.StateCommitted:
@@ -60,6 +62,9 @@ func (x *exchange) stateInWords(r api.Record, minted bool) string {
 	case r.State == api.StatePending:
 		return "It is still running, and cannot be sealed. Wait a little, then ask again."
 	case r.State == api.StateInDoubt:
+		if question, _ := x.questionOf(ctx, r); question != nil {
+			return awaitsInput(x.key)
+		}
 		return "It was started, and cannot be sealed. " + inDoubt(x.key)
 	case r.State == api.StateSealed:
 		return fmt.Sprintf("No: nothing has run under this key in the last %s, and it is sealed, so nothing will. If the action is still wanted, use a new key.", duration.Format(x.TTL))
@@ -72,12 +77,12 @@ func (x *exchange) stateInWords(r api.Record, minted bool) string {
 }
 
 func resultInWords(data []byte) string {
-	var kept envelope.Of[stored]
-	_ = json.Unmarshal(data, &kept) // then there is nothing to show
 	const ran = "Yes, it ran. Do not repeat it. "
-	switch s := kept.Value; {
-	case kept.Error != nil || s.result.True("isError"):
-		return "It ran, and ended with an error. " + afterError(kept.Error != nil) + "\n" + notes.Clip(textOf(s.result), maxShownBytes)
+	switch s, final := readStored(data); {
+	case final || s.result.True("isError"):
+		return "It ran, and ended with an error. " + afterError(final) + "\n" + notes.Clip(textOf(s.result), maxShownBytes)
+	case TaskID(s.result) != "":
+		return onlyStarted(s.result)
 	case s.operators != nil:
 		return ran + "An operator has recorded this result:\n" + notes.Clip(envelope.Text(s.operators), maxShownBytes)
 	case s.result == nil:

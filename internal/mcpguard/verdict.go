@@ -1,12 +1,9 @@
 package mcpguard
 
 import (
-	"context"
-	"log/slog"
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/jsonobject"
 )
 
@@ -21,41 +18,27 @@ const (
 	InDoubt Verdict = "in_doubt"
 )
 
-// run runs the tool, and says what its answer means.
-func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
-	response, err := run(ctx, x.forwarded())
-	if err != nil {
-		return stored{}, err
-	}
-	x.response, x.verdict = &response, x.verdictOn(response, ctx.Err() != nil)
-	if x.verdict == Done {
-		return storedOf(response.Result), nil
-	}
-	reason := toolError(textOf(response.Result))
-	switch x.verdict {
-	case Final:
-		return storedOf(response.Result), once.Final(reason)
-	case NotRun:
-		return stored{}, once.DidNotRun(reason)
-	}
-	return stored{}, reason
-}
+// The verdicts that only the protocol gives.
+const (
+	// turnedAway says that this request did nothing. Unlike NotRun, it says nothing
+	// of the earlier rounds of a call that asked for input.
+	turnedAway Verdict = "turned away"
 
-// toolError is what a tool said of its failure. That is a result, so it goes in the
-// record's note and not in a log.
-type toolError string
-
-func (e toolError) Error() string { return "the tool answered: " + string(e) }
-
-func (toolError) LogValue() slog.Value { return slog.StringValue("the tool answered with an error") }
+	// waiting says that the tool wants input, and may have acted.
+	waiting Verdict = "waiting"
+)
 
 // verdictOn never takes an error for proof that nothing ran: "bad arguments" and
 // "charged, then threw" look the same.
 func (x *exchange) verdictOn(r Response, cutOff bool) Verdict {
 	said := r.Result.Object("_meta")
 	switch {
-	case asksForInput(r.Result): // the client calls again, from the start
-		return NotRun
+	case asksForInput(r.Result) && (r.Result.Text("requestState") != "" || x.answers != nil):
+		return waiting
+	case asksForInput(r.Result): // A tool that keeps no state expects to be called from the start.
+		return turnedAway
+	case TaskID(r.Result) != "":
+		return InDoubt
 	case r.Verdict != "":
 		return r.Verdict
 	case said.Has(MetaVerdict):
@@ -75,20 +58,36 @@ func (x *exchange) verdictOn(r Response, cutOff bool) Verdict {
 	return Done
 }
 
-func asksForInput(result jsonobject.Object) bool {
-	if result.Has("resultType") {
-		return result.Text("resultType") == "input_required"
+// TaskID returns the id of the task if result is the handle of one, and otherwise "".
+// A handle says only that the work has started.
+func TaskID(result jsonobject.Object) string {
+	if result.Text("resultType") == "task" || !result.Has("resultType") && result.Has("status") && !result.Has("content") {
+		return result.Text("taskId")
 	}
-	return result.Has("inputRequests") || result.Text("requestState") != ""
+	return result.Object("task").Text("taskId") // as in the revision 2025-11-25
+}
+
+// The errors with which MCP turns a request away before any work is done.
+const (
+	CodeMissingCapability  = -32021
+	codeUnsupportedVersion = -32022
+	codeURLRequired        = -32042
+)
+
+// TurnsAway reports whether an error of JSON-RPC tells the client to change its
+// request and send it again. Clients act on such an error, so it must reach them as
+// it is.
+func TurnsAway(code int64) bool {
+	return code == CodeMissingCapability || code == codeUnsupportedVersion || code == codeURLRequired
 }
 
 // ProtocolError returns the response of a tool whose server answered with an error
-// of JSON-RPC. No code proves that the call was not dispatched: a handler lets out
-// the errors of its own requests, and "invalid params" is also said of its output.
+// of JSON-RPC. Most codes do not prove that the call was not dispatched: a handler
+// lets out the errors of its own requests, and "invalid params" is also said of its
+// output.
 func ProtocolError(code int64, message string) Response {
-	const urlElicitationRequired = -32042 // a way to ask for input
-	if code == urlElicitationRequired {
-		return Response{Result: Failure(message), Verdict: NotRun}
+	if TurnsAway(code) {
+		return Response{Result: Failure(message), Verdict: turnedAway}
 	}
 	return Response{Result: Failure(message)}
 }

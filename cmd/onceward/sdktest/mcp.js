@@ -6,6 +6,8 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 
 const [command, ...args] = process.argv.slice(2);
 const client = new Client({ name: "onceward-sdktest", version: "1" });
+let complaint; // such as progress for a request that was cancelled
+client.onerror = (error) => (complaint = error);
 await client.connect(new StdioClientTransport({ command, args }));
 
 // Once it has listed the tools, the SDK checks each result against their output schemas.
@@ -14,7 +16,12 @@ console.log(JSON.stringify(Object.fromEntries(tools.map((tool) => [tool.name, to
 
 for await (const line of createInterface({ input: process.stdin })) {
   try {
-    const { content, structuredContent, isError } = await client.callTool(JSON.parse(line));
+    // With giveUp, the call is cancelled at its first report of progress, as a timeout would cancel it.
+    const { giveUp, ...call } = JSON.parse(line);
+    const timeout = new AbortController();
+    const options = giveUp ? { signal: timeout.signal, onprogress: () => timeout.abort() } : {};
+    const { content, structuredContent, isError } = await client.callTool(call, undefined, options);
+    if (complaint) throw complaint;
     const text = content.map((block) => block.text).join("\n");
     console.log(JSON.stringify({ text, structured: structuredContent !== undefined, isError }));
   } catch (error) {

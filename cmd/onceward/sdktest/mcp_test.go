@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/testkit"
 )
 
-// agent is the TypeScript SDK, with `onceward mcp` around the filesystem server.
+// agent is the TypeScript SDK, with `onceward mcp` around a server.
 type agent struct {
 	*testing.T
 	in       io.WriteCloser
@@ -24,10 +24,15 @@ type agent struct {
 	leave    func()
 }
 
+// newAgent wraps the filesystem server.
 func newAgent(t *testing.T, data, files string, flags ...string) *agent {
 	t.Helper()
-	cmd := exec.Command("node", slices.Concat([]string{"mcp.js", binary, "mcp", "--data", data, "--timeout", "1m"}, flags,
-		[]string{"--", "node", "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js", files})...)
+	return agentOf(t, data, append(flags, "--", "node", "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js", files)...)
+}
+
+func agentOf(t *testing.T, data string, flagsAndServer ...string) *agent {
+	t.Helper()
+	cmd := exec.Command("node", append([]string{"mcp.js", binary, "mcp", "--data", data, "--namespace", "mcp", "--timeout", "1m"}, flagsAndServer...)...)
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	in, _ := cmd.StdinPipe()
@@ -134,5 +139,27 @@ func TestAStepAndItsOperatorWorkWithTheSDK(t *testing.T) {
 			t.Fatalf("%v: %s", err, out)
 		}
 		a.want("move_file", missing, c.isError, c.says)
+	}
+}
+
+func TestAFreshKeyAfterTheSDKHasGivenUpPaysOnce(t *testing.T) {
+	data := t.TempDir()
+	a := agentOf(t, data, "--", "node", "mcp_server.js")
+	invoice := func(key string) arguments { return arguments{"invoice": 7, "idempotency_key": key} }
+	var got toolResult
+	_ = json.NewEncoder(a.in).Encode(arguments{"name": "pay", "arguments": invoice("a"), "giveUp": true})
+	if err := a.out.Decode(&got); err != nil || got.Threw == "" {
+		t.Fatalf("got %+v, %v", got, err)
+	}
+	a.want("finish", arguments{}, false)
+	a.want("pay", invoice("b"), false, "payment 1", "This is a replay")
+	a.want("pay", invoice("c"), false, "payment 2")
+}
+
+func TestAToolThatRunsOnlyAsATaskIsAnsweredWithItsEnd(t *testing.T) {
+	a := agentOf(t, t.TempDir(), "--", "node", "mcp_server.js")
+	for _, says := range []string{"", "This is a replay"} {
+		a.want("pay_later", arguments{"invoice": 7, "idempotency_key": "good"}, false, "payment 1", says)
+		a.want("pay_later", arguments{"invoice": 0, "idempotency_key": "bad"}, true, "no such invoice", says)
 	}
 }

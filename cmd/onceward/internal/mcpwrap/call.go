@@ -3,6 +3,7 @@ package mcpwrap
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,44 +20,125 @@ const (
 	metaDownstreamKey = "onceward/downstream-key"
 )
 
+// maxOverdue is how many calls may still be listened for after their timeout. The
+// answer to a further one is dropped, and its key stays in doubt.
+const maxOverdue = 1024
+
 // call answers the client's tools/call, or returns nil if the tool is not guarded.
-func (s *session) call(ctx context.Context, request jsonobject.Object) jsonobject.Object {
-	tool, err := s.find(ctx, request)
-	if err != nil {
-		return failure(codeInternalError, "nothing was run, because the server's tools could not be listed: "+err.Error())
-	} else if s.guard.Passes(tool) {
+func (s *session) call(ctx context.Context, request jsonobject.Object, receipt *mcpguard.Receipt) jsonobject.Object {
+	tool, failed := s.find(ctx, request)
+	params := request.Object("params")
+	switch {
+	case failed != nil:
+		return failed
+	case s.guard.Passes(tool):
 		return nil
+	case params.Has("task"):
+		return failure(codeMethodNotFound, "nothing was run: this tool cannot be called as a task, so call it without one")
 	}
-	var own jsonobject.Object // the server's response
-	call := mcpguard.Call{Tool: tool, Arguments: request.Object("params").Get("arguments"), Scope: guarding.SingleTenant}
-	reply := s.guard.Do(ctx, call, func(ctx context.Context, arguments jsontext.Value) (_ mcpguard.Response, err error) {
-		if own, err = s.server.ask(ctx, forwarded(ctx, request, arguments)); errors.Is(err, errNotSent) {
+	f := &forwarding{session: s, tool: tool, request: request, client: ctx}
+	reply := s.guard.Do(ctx, mcpguard.Call{
+		Tool: tool, Arguments: params.Get("arguments"), Scope: guarding.SingleTenant, Receipt: receipt,
+		RequestState: params.Text("requestState"), HasResponses: len(params.Object("inputResponses")) > 0,
+	}, f.run)
+	if f.overdue {
+		f.awaitLate(reply.Late)
+	}
+	if !reply.Ran || !f.message.Has("error") {
+		return success(request, reply.Result)
+	}
+	if own := f.message.Object("error"); reply.Advice != "" {
+		return f.message.With("error", own.With("message", own.Text("message")+"\n"+reply.Advice))
+	}
+	return f.message
+}
+
+// forwarding is a guarded call on its way to the server and back.
+type forwarding struct {
+	*session
+	tool    mcpguard.Tool
+	request jsonobject.Object
+	client  context.Context // ends when the client is no longer waiting
+
+	overdue bool // run returned before the server had answered
+	giveUp  context.CancelFunc
+
+	// The fields after done may be read once it is closed.
+	done     chan struct{}
+	message  jsonobject.Object // the server's last
+	response mcpguard.Response
+	err      error
+}
+
+// run is a [mcpguard.Run]. The server is never told to stop, so it is still listened
+// to after ctx has ended.
+func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguard.Response, error) {
+	grant, _ := once.GrantFrom(ctx)
+	params := f.request.Object("params")
+	meta := params.Object("_meta").With(metaToken, grant.Token).With(metaDownstreamKey, grant.DownstreamKey())
+	params = params.With("arguments", arguments).With("_meta", meta)
+
+	var listening context.Context
+	listening, f.giveUp = context.WithCancel(context.Background())
+	f.done = make(chan struct{})
+	go func() {
+		defer close(f.done)
+		defer f.giveUp()
+		defer f.progress.Follow(f.client, progressTokenOf(f.request))()
+		f.response, f.err = f.converse(listening, params)
+	}()
+	select {
+	case <-f.done:
+		return f.response, f.err
+	case <-ctx.Done():
+		f.overdue = true
+		return mcpguard.Response{}, fmt.Errorf("the server did not answer: %w", context.Cause(ctx))
+	}
+}
+
+// converse sends the call, and returns its final answer.
+func (f *forwarding) converse(ctx context.Context, params jsonobject.Object) (_ mcpguard.Response, err error) {
+	for _, attempt := range taskAttempts(f.tool, params) {
+		if f.message, err = f.server.ask(ctx, f.request.With("params", attempt)); errors.Is(err, errNotSent) {
 			return mcpguard.Response{}, once.DidNotRun(err)
 		} else if err != nil {
 			return mcpguard.Response{}, err
 		}
-		return responseOf(own)
-	})
-	if failed := own.Object("error"); reply.Ran && failed != nil {
-		return own.With("error", failed.With("message", failed.Text("message")+"\n"+reply.Advice))
+		if !demandsTasks(f.message) {
+			break
+		}
 	}
-	return success(request, reply.Result)
-}
-
-func forwarded(ctx context.Context, request jsonobject.Object, arguments jsontext.Value) jsonobject.Object {
-	grant, _ := once.GrantFrom(ctx)
-	params := request.Object("params")
-	meta := params.Object("_meta").With(metaToken, grant.Token).With(metaDownstreamKey, grant.DownstreamKey())
-	return request.With("params", params.With("arguments", arguments).With("_meta", meta))
-}
-
-func responseOf(message jsonobject.Object) (mcpguard.Response, error) {
-	if failed := message.Object("error"); failed != nil {
-		code, _ := strconv.ParseInt(string(failed.Get("code")), 10, 64)
-		return mcpguard.ProtocolError(code, failed.Text("message")), nil
+	if id := mcpguard.TaskID(f.message.Object("result")); id != "" {
+		if f.message, err = f.followTask(ctx, id, f.message.Object("result")); err != nil {
+			return mcpguard.Response{}, err
+		}
+		if f.message.Has("error") { // The task had started, so no code can say that nothing ran.
+			return mcpguard.Response{Result: mcpguard.Failure(f.message.Object("error").Text("message"))}, nil
+		}
 	}
-	if result := message.Object("result"); result != nil {
+	switch result := f.message.Object("result"); {
+	case f.message.Has("error"):
+		return mcpguard.ProtocolError(errorCode(f.message), f.message.Object("error").Text("message")), nil
+	case result != nil:
 		return mcpguard.Response{Result: result}, nil
 	}
 	return mcpguard.Response{}, errors.New("the server's response has neither a result nor an error")
+}
+
+// awaitLate gives record the server's answer, if that still comes.
+func (f *forwarding) awaitLate(record func(mcpguard.Response)) {
+	if f.overdueCalls.Add(1) > maxOverdue || record == nil {
+		f.giveUp()
+	}
+	f.lateAnswers.Go(func() {
+		defer f.overdueCalls.Add(-1)
+		if <-f.done; f.err == nil && record != nil {
+			record(f.response)
+		}
+	})
+}
+
+func errorCode(message jsonobject.Object) int64 {
+	code, _ := strconv.ParseInt(string(message.Object("error").Get("code")), 10, 64)
+	return code
 }

@@ -9,13 +9,13 @@ import (
 )
 
 func FuzzReadLines(f *testing.F) {
-	for _, stream := range []string{"\uFEFF{\"id\":1}\r\n\n  \n{\"id\":2}", "a\rb\n\xff\n", ""} {
+	for _, stream := range []string{"{\"id\":1}\r\n\n  \n{\"id\":2}", "a\rb\n\xff\n", ""} {
 		f.Add(stream)
 	}
 	f.Fuzz(func(t *testing.T, stream string) {
 		var got, want [][]byte
 		for line := range strings.Lines(stream) {
-			if line = strings.TrimSpace(strings.TrimPrefix(line, "\uFEFF")); line != "" {
+			if line = strings.TrimSpace(line); line != "" {
 				want = append(want, []byte(line))
 			}
 		}

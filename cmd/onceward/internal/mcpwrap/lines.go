@@ -19,7 +19,7 @@ func readLines(r io.Reader, use func([]byte)) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxMessageBytes)
 	for lines.Scan() {
-		if line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\uFEFF"))); len(line) > 0 {
+		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
 			use(bytes.Clone(line))
 		}
 	}

@@ -1,8 +1,9 @@
 // Package mcpwrap puts the MCP guard between a client and any server on stdio.
 //
 // It takes over two requests, tools/list and a tools/call that is guarded, and
-// sends them on under ids of its own. Every other line passes as it is, so the
-// client and the server agree on a protocol version and features by themselves.
+// sends them on under ids of its own. It holds back the cancellation of such a call,
+// and the progress that follows one. Every other line passes as it is, so the client
+// and the server agree on a protocol version and features by themselves.
 package mcpwrap
 
 import (
@@ -13,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 
 	"github.com/onceward/onceward/internal/mcpguard"
 )
@@ -27,6 +29,11 @@ type session struct {
 	server *server
 	tools  catalog
 
+	progress     mcpguard.Progress
+	clientLeft   atomic.Bool
+	overdueCalls atomic.Int64
+	lateAnswers  sync.WaitGroup // waits for the overdue calls
+
 	mu       sync.Mutex
 	inFlight map[string]context.CancelFunc // by the client's id
 	closing  bool
@@ -40,12 +47,16 @@ func Run(ctx context.Context, guard *mcpguard.Guard, cmd *exec.Cmd, in io.Reader
 	s := &session{guard: guard, client: &writer{to: out}, inFlight: map[string]context.CancelFunc{}}
 	var err error
 	if s.server, err = startServer(cmd, guard.Timeout, s.fromServer); err != nil {
-		return fmt.Errorf("start the server: %w", err)
+		return err
 	}
-	clientLeft := make(chan error, 1)
-	go func() { clientLeft <- readLines(in, s.fromClient) }()
+	inputEnded := make(chan error, 1)
+	go func() {
+		err := readLines(in, s.fromClient)
+		s.clientLeft.Store(true)
+		inputEnded <- err
+	}()
 	select {
-	case err = <-clientLeft:
+	case err = <-inputEnded:
 		if err != nil {
 			err = fmt.Errorf("from the client: %w", err)
 		}
@@ -61,5 +72,6 @@ func Run(ctx context.Context, guard *mcpguard.Guard, cmd *exec.Cmd, in io.Reader
 	s.closing = true
 	s.mu.Unlock()
 	s.running.Wait()
+	defer s.lateAnswers.Wait()
 	return errors.Join(err, s.server.stop())
 }

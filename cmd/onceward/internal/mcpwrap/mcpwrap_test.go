@@ -19,13 +19,21 @@ import (
 	"github.com/onceward/onceward/internal/testkit"
 )
 
-// TestMain is also the wrapped server: a process that passes its input to the test,
-// and says what the test tells it to. It fails when the test hangs up.
+// TestMain is also the wrapped servers.
 func TestMain(m *testing.M) {
-	if os.Args[len(os.Args)-1] != "puppet" {
+	switch os.Args[len(os.Args)-1] {
+	case "puppet":
+		puppet()
+	case "sdk":
+		serveWithSDK()
+	default:
 		m.Run()
-		return
 	}
+}
+
+// puppet is a server that passes its input to the test, and says what the test tells
+// it to. It fails when the test hangs up.
+func puppet() {
 	go func() {
 		_, _ = io.Copy(os.Stdout, os.NewFile(3, "told"))
 		os.Exit(7)
@@ -78,17 +86,29 @@ type rig struct {
 	ended          chan error
 }
 
-func newRig(t *testing.T, c mcpguard.Config) *rig {
+func newStore(t *testing.T) *api.Store {
 	store, err := engine.Open(t.TempDir(), engine.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = store.Close() })
-	c.Logger = slog.New(slog.DiscardHandler)
+	return store
+}
+
+func newGuard(t *testing.T, store *api.Store, c mcpguard.Config) *mcpguard.Guard {
+	c.Namespace, c.Logger = "mcp", slog.New(slog.DiscardHandler)
 	guard, err := mcpguard.New(store, c)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return guard
+}
+
+func newRig(t *testing.T, c mcpguard.Config) *rig { return wrap(t, newStore(t), c) }
+
+// wrap starts a wrapper on store.
+func wrap(t *testing.T, store *api.Store, c mcpguard.Config) *rig {
+	guard := newGuard(t, store, c)
 	client, in, out := newEnd(t)
 	server, told, heard := newEnd(t)
 	cmd := exec.Command(os.Args[0], "puppet")
@@ -106,6 +126,13 @@ const (
 	paid  = `"result":{"content":[{"type":"text","text":"paid"}],"structuredContent":{"id":9007199254740993}}`
 )
 
+const cancelFirst = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`
+
+// with adds members to the params of a request.
+func with(members, request string) string {
+	return strings.Replace(request, `"name"`, members+`,"name"`, 1)
+}
+
 func call(id int, tool, key string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":{"z":9007199254740993,"idempotency_key":%q}}}`, id, tool, key)
 }
@@ -113,8 +140,13 @@ func call(id int, tool, key string) string {
 // listed lists the tools, and returns what the client gets.
 func (r *rig) listed() string {
 	r.Helper()
+	return r.listedAs(tools)
+}
+
+func (r *rig) listedAs(answer string) string {
+	r.Helper()
 	r.client.say(`{"jsonrpc":"2.0","id":"list","method":"tools/list"}`)
-	r.server.answer(r.server.hear("tools/list"), tools)
+	r.server.answer(r.server.hear("tools/list"), answer)
 	return r.client.hear(`"id":"list"`)
 }
 
@@ -128,6 +160,33 @@ func (r *rig) wantNothingSent() {
 func (r *rig) state(key string) api.State {
 	found, _ := r.store.Lookup(r.Context(), api.Lookup{Namespace: "mcp", Key: key})
 	return found.Record.State
+}
+
+func (r *rig) awaitState(key string, want api.State) {
+	r.Helper()
+	testkit.Eventually(r.T, key+" is "+string(want), func() bool { return r.state(key) == want })
+}
+
+func (r *rig) awaitEnd() {
+	r.Helper()
+	if err := <-r.ended; err != nil {
+		r.Fatal(err)
+	}
+}
+
+// runs makes a call that must reach the server, and gives it this answer.
+func (r *rig) runs(request, answer string) {
+	r.Helper()
+	r.client.say(request)
+	r.server.answer(r.server.hear("tools/call"), answer)
+}
+
+// gets makes a call that must be answered with these parts, and without the server.
+func (r *rig) gets(request string, parts ...string) {
+	r.Helper()
+	r.client.say(request)
+	r.client.hear(parts...)
+	r.wantNothingSent()
 }
 
 func TestOtherTrafficPassesByteForByte(t *testing.T) {
@@ -180,14 +239,100 @@ func TestAToolThatTakesTheKeyItselfGetsIt(t *testing.T) {
 	r.server.hear(`"idempotency_key":"k"`)
 }
 
-func TestAToolThatStopsBeingReadOnlyIsGuarded(t *testing.T) {
+func TestWhatIsKnownOfAToolEndsWithItsListing(t *testing.T) {
+	writes := strings.Replace(tools, "true", "false", 1)
+	for name, outdate := range map[string]func(*rig){
+		"it is said to have changed": func(r *rig) {
+			r.server.say(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
+			r.client.hear("list_changed")
+		},
+		"it has expired":          func(r *rig) { r.listedAs(strings.Replace(tools, `"tools"`, `"ttlMs":0,"tools"`, 1)) },
+		"the next lacks the tool": func(r *rig) { r.listedAs(`"result":{"tools":[` + pay + `]}`) },
+		"the next is partial":     func(r *rig) { r.listedAs(`"result":{"tools":[],"nextCursor":"2"}`) },
+		"the next fails":          func(r *rig) { r.listedAs(`"error":{"code":1,"message":"no"}`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, mcpguard.Config{})
+			r.listed()
+			outdate(r)
+			r.client.say(call(1, "look", ""))
+			r.server.answer(r.server.hear("tools/list"), writes)
+			r.client.hear("key_missing")
+		})
+	}
+}
+
+func TestAStepThatNamesNoListedToolFailsClosed(t *testing.T) {
+	r := newRig(t, mcpguard.Config{Steps: map[string][]string{"Pay": {"z"}}})
+	r.listed()
+	r.gets(call(1, "pay", "k"), "misconfigured", "Pay")
+}
+
+func TestAnErrorThatTurnsARequestAwayArrivesIntactAndFreesTheKey(t *testing.T) {
+	for _, code := range []string{"-32021", "-32022"} {
+		r, answer := newRig(t, mcpguard.Config{}), `"error":{"code":`+code+`,"message":"no","data":{"supported":["1"]}}`
+		r.client.say(call(1, "pay", "k"))
+		r.server.answer(r.server.hear("tools/list"), answer)
+		r.client.hear(answer, `"id":1`)
+
+		r.listed()
+		r.runs(call(2, "pay", "k"), answer)
+		r.client.hear(answer, `"id":2`)
+		r.runs(call(3, "pay", "k"), paid)
+		r.client.hear(`"id":3`, "paid")
+	}
+}
+
+func TestNoProgressFollowsACancellation(t *testing.T) {
+	const report = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":5.0}}`
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
-	r.server.say(`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`)
-	r.client.hear("list_changed")
-	r.client.say(call(1, "look", ""))
-	r.server.answer(r.server.hear("tools/list"), strings.Replace(tools, "true", "false", 1))
-	r.client.hear("key_missing")
+	r.client.say(with(`"_meta":{"progressToken":5}`, call(1, "pay", "k")))
+	r.server.hear("tools/call")
+	r.server.say(report)
+	r.client.hear(report)
+	r.client.say(cancelFirst)
+	r.wantNothingSent()
+	r.server.say(report)
+	r.server.say(`{"jsonrpc":"2.0","method":"notifications/marker"}`)
+	r.client.hear("marker")
+}
+
+func TestAnAnswerAfterTheTimeoutIsRecorded(t *testing.T) {
+	for answer, want := range map[string]api.State{
+		paid: api.StateCommitted,
+		`"result":{"isError":true,"_meta":{"onceward/verdict":"not_run"}}`: api.StateReleased,
+	} {
+		r := newRig(t, mcpguard.Config{Timeout: 200 * time.Millisecond})
+		r.listed()
+		r.client.say(call(1, "pay", "a"))
+		sent := r.server.hear("tools/call")
+		r.client.hear(`"id":1`, "in_doubt")
+		r.gets(call(2, "pay", "b"), "in_doubt", `"onceward/key":"a"`)
+		r.server.answer(sent, answer)
+		if r.awaitState("a", want); want == api.StateCommitted {
+			r.gets(call(3, "pay", "b"), `"id":3`, `"text":"paid"`, "This is a replay")
+		}
+	}
+}
+
+func TestOnlyTheMatchingContinuationGoesOn(t *testing.T) {
+	const asks = `"result":{"resultType":"input_required","requestState":"half"}`
+	r := newRig(t, mcpguard.Config{})
+	r.listed()
+	r.runs(call(1, "pay", "k"), asks)
+	r.client.hear(asks)
+	r.gets(call(2, "pay", "k"), asks)
+	r.gets(call(3, "pay", "fresh"), `"onceward/refused":"input_required"`)
+	r.gets(with(`"requestState":"other"`, call(4, "pay", "k")), `"onceward/refused":"input_required"`)
+
+	continuation := with(`"requestState":"half"`, call(5, "pay", "k"))
+	r.runs(continuation, `"error":{"code":-32021,"message":"no"}`) // This says nothing of the first round.
+	r.client.hear("-32021")
+	r.gets(call(6, "pay", "k"), asks)
+	r.runs(continuation, paid)
+	r.client.hear(`"text":"paid"`)
+	r.gets(continuation, `"text":"paid"`, "This is a replay")
 }
 
 func TestNoCallSlipsPastTheGuard(t *testing.T) {
@@ -211,7 +356,7 @@ func TestAClientsCancellationIsNotPassedOn(t *testing.T) {
 	r.listed()
 	r.client.say(call(1, "pay", "k"))
 	sent := r.server.hear("tools/call")
-	r.client.say(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`)
+	r.client.say(cancelFirst)
 	r.client.say(call(2, "pay", "k"))
 	r.wantNothingSent()
 	r.server.answer(sent, paid)
@@ -241,24 +386,13 @@ func TestAServerThatDiesInACallLeavesItInDoubt(t *testing.T) {
 	}
 }
 
-func TestASilentToolIsInDoubtAndItsLateAnswerIsDropped(t *testing.T) {
-	r := newRig(t, mcpguard.Config{Timeout: 500 * time.Millisecond})
-	r.listed()
-	r.client.say(call(1, "pay", "k"))
-	sent := r.server.hear("tools/call")
-	r.client.hear(`"id":1`, "in_doubt")
-	r.server.answer(sent, paid)
-	r.server.say(`{"jsonrpc":"2.0","method":"notifications/marker"}`)
-	r.client.hear("marker")
-}
-
 func TestOnlySomeAnswersLetTheSameKeyRunAgain(t *testing.T) {
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	for answer, want := range map[string]api.State{
 		`"error":{"code":-32601,"data":1,"message":"of its own request"}`: api.StateCommitted,
 		`"error":{"code":-32042,"message":"sign in first"}`:               api.StateReleased,
-		`"result":{"resultType":"input_required","requestState":"1"}`:     api.StateReleased,
+		`"result":{"resultType":"input_required","inputRequests":{}}`:     api.StateReleased,
 	} {
 		r.client.say(call(1, "pay", answer))
 		r.server.answer(r.server.hear("tools/call"), answer)
@@ -290,7 +424,7 @@ func TestRequestsOverTheLimitAreRefused(t *testing.T) {
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	for id := range maxInFlight + 1 {
-		r.client.say(call(id, "pay", fmt.Sprint(id)))
+		r.client.say(strings.Replace(call(id, "pay", fmt.Sprint(id)), `"z"`, fmt.Sprintf(`"z%d"`, id), 1))
 	}
 	r.client.hear(fmt.Sprint(`"id":`, maxInFlight), "overloaded")
 	go func() { _, _ = io.Copy(io.Discard, r.client.in) }()

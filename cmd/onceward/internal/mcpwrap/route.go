@@ -11,16 +11,14 @@ import (
 	"github.com/onceward/onceward/internal/mcpguard"
 )
 
-// Errors of JSON-RPC.
-const (
-	codeParseError     = -32700
-	codeInvalidRequest = -32600
-	codeInternalError  = -32603
-)
-
 func (s *session) fromServer(line []byte, message jsonobject.Object) {
-	if message.Text("method") == "notifications/tools/list_changed" {
+	switch message.Text("method") {
+	case "notifications/tools/list_changed":
 		s.tools.forget()
+	case "notifications/progress":
+		if s.progress.Silenced(mcpguard.NameOf(message.Object("params").Get("progressToken"))) {
+			return
+		}
 	}
 	_ = s.client.writeLine(line) // a client that has left closes our input too
 }
@@ -29,22 +27,26 @@ func (s *session) fromServer(line []byte, message jsonobject.Object) {
 // find a call in it.
 func (s *session) fromClient(line []byte) {
 	message, err := jsonobject.Parse(line)
+	s.progress.Reuse(progressTokenOf(message))
 	switch method := message.Text("method"); {
 	case err != nil:
 		s.batch(line)
 	case method == "tools/list":
+		s.tools.forget()
 		s.takeOver(message, s.list)
-	case method == "tools/call":
-		if tool, known := s.tools.get(message.Object("params").Text("name")); !known || !s.guard.Passes(tool) {
-			s.takeOver(message, s.call)
-			return
-		}
-		_ = s.server.writeLine(line)
-	case method == "notifications/cancelled" && s.cancel(message.Object("params").Get("requestId")):
+	case method == "tools/call" && !s.passes(message.Object("params").Text("name")):
+		s.takeOver(message, s.call)
+	case method == "notifications/cancelled" && s.cancel(message):
 		// The server must not hear of it: it would finish the effect, and never answer.
 	default:
 		_ = s.server.writeLine(line) // a server that has gone ends the session
 	}
+}
+
+// passes reports whether a tool is known, without asking the server, to be unguarded.
+func (s *session) passes(name string) bool {
+	listed := s.tools.with(name)
+	return listed != nil && s.guard.Passes(listed.get(name))
 }
 
 // batch passes on an array of messages, as one old revision allows, unless it has
@@ -52,14 +54,17 @@ func (s *session) fromClient(line []byte) {
 func (s *session) batch(line []byte) {
 	var messages []jsontext.Value
 	if json.Unmarshal(line, &messages, jsonobject.Lenient) != nil {
-		s.respond(nil, failure(codeParseError, "a message must be a JSON object on one line"))
+		_ = s.respond(nil, failure(codeParseError, "a message must be a JSON object on one line"))
 		return
 	}
 	if slices.ContainsFunc(messages, func(raw jsontext.Value) bool {
 		message, _ := jsonobject.Parse(raw)
+		if message.Text("method") == "notifications/cancelled" {
+			s.cancel(message)
+		}
 		return message.Text("method") == "tools/call" || message.Text("method") == "tools/list"
 	}) {
-		s.respond(nil, failure(codeInvalidRequest, "nothing in this batch was run: send tools/call and tools/list on their own"))
+		_ = s.respond(nil, failure(codeInvalidRequest, "nothing in this batch was run: send tools/call and tools/list on their own"))
 		return
 	}
 	_ = s.server.writeLine(line)
@@ -67,84 +72,71 @@ func (s *session) batch(line []byte) {
 
 // takeOver answers request in the background, unless the client cancels it. If handle
 // returns nil, the request goes to the server after all.
-func (s *session) takeOver(request jsonobject.Object, handle func(context.Context, jsonobject.Object) jsonobject.Object) {
+func (s *session) takeOver(request jsonobject.Object, handle func(context.Context, jsonobject.Object, *mcpguard.Receipt) jsonobject.Object) {
 	if !request.Has("id") {
 		return // a call that wants no answer is not in the protocol, and must not slip by
 	}
-	ctx, ok := s.admit(request.Get("id"))
+	id := mcpguard.NameOf(request.Get("id"))
+	ctx, ok := s.admit(id)
 	if !ok {
 		const busy = "Nothing was run: the server is busy or stopping. Wait a little, then repeat the call with the same arguments and key."
 		response := failure(codeInternalError, busy)
 		if request.Text("method") == "tools/call" {
 			response = success(request, mcpguard.Refusal(mcpguard.Overloaded, busy))
 		}
-		s.respond(request, response)
+		_ = s.respond(request, response)
 		return
 	}
+	receipt := s.guard.Receive(id)
 	go func() {
 		defer s.running.Done()
-		response := handle(ctx, request)
-		if s.finish(ctx, request.Get("id")) {
-			if response != nil {
-				s.respond(request, response)
-			} else {
-				_ = s.server.writeLine(request.JSON())
-			}
+		switch response := handle(ctx, request, receipt); {
+		case !s.finish(ctx, id):
+		case response == nil:
+			_ = s.server.writeLine(request.JSON())
+		default:
+			s.deliver(request, response, receipt)
 		}
 	}()
 }
 
-func (s *session) admit(id jsontext.Value) (context.Context, bool) {
+func (s *session) admit(id string) (context.Context, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closing || len(s.inFlight) == maxInFlight || s.inFlight[string(id)] != nil {
+	if s.closing || len(s.inFlight) == maxInFlight || s.inFlight[id] != nil {
 		return nil, false
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	s.inFlight[string(id)] = cancel
+	s.inFlight[id] = cancel
 	s.running.Add(1)
 	return ctx, true
 }
 
 // finish reports whether the client still wants an answer.
-func (s *session) finish(ctx context.Context, id jsontext.Value) bool {
+func (s *session) finish(ctx context.Context, id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.inFlight[string(id)]()
-	delete(s.inFlight, string(id))
+	defer s.inFlight[id]()
+	delete(s.inFlight, id)
 	return ctx.Err() == nil
 }
 
-// cancel reports whether the request is one that was taken over.
-func (s *session) cancel(id jsontext.Value) bool {
+// cancel acts on a cancellation, and reports whether its request is one that was
+// taken over and is still being answered.
+func (s *session) cancel(notification jsonobject.Object) bool {
+	id := mcpguard.NameOf(notification.Object("params").Get("requestId"))
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	cancel, ok := s.inFlight[string(id)]
-	if ok {
+	cancel, inFlight := s.inFlight[id]
+	if inFlight {
 		cancel()
 	}
-	return ok
-}
-
-func (s *session) respond(request, response jsonobject.Object) {
-	_ = s.client.writeLine(response.With("id", request.Get("id")).JSON())
-}
-
-func envelope() jsonobject.Object { return jsonobject.Object{}.With("jsonrpc", "2.0").With("id", nil) }
-
-func failure(code int, message string) jsonobject.Object {
-	return envelope().With("error", jsonobject.Object{}.With("code", code).With("message", "onceward: "+message))
-}
-
-// success labels result as the revision of request wants it. Those from 2026-07-28
-// on name themselves in each request.
-func success(request, result jsonobject.Object) jsonobject.Object {
-	if request.Object("params").Object("_meta").Text("io.modelcontextprotocol/protocolVersion") >= "2026-07-28" && !result.Has("resultType") {
-		resultType := "complete"
-		if result.Has("taskId") {
-			resultType = "task"
-		}
-		result = result.With("resultType", resultType)
+	s.mu.Unlock()
+	if !inFlight { // It may have crossed its answer. The client's next line waits until the store knows.
+		s.guard.Cancelled(id)
 	}
-	return envelope().With("result", result)
+	return inFlight
+}
+
+func (s *session) respond(request, response jsonobject.Object) error {
+	return s.client.writeLine(response.With("id", request.Get("id")).JSON())
 }

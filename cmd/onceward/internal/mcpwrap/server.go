@@ -14,18 +14,23 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/program"
 	"github.com/onceward/onceward/internal/jsonobject"
 )
 
-// stopGrace is how long a server gets after the end of its input, and again after
-// SIGTERM.
-const stopGrace = 2 * time.Second
+// A server gets inputGrace to end after its input has, and then termGrace after
+// SIGTERM. Clients give the wrapper four seconds in all before they kill it, and
+// then nobody would be left to kill the server.
+const (
+	inputGrace = 2 * time.Second
+	termGrace  = time.Second
+)
 
 // server is the wrapped process.
 type server struct {
 	*writer
-	cmd   *exec.Cmd
-	input *os.File
+	cmd           *exec.Cmd
+	input, output *os.File
 
 	idPrefix string
 	lastID   atomic.Uint64
@@ -44,16 +49,20 @@ func startServer(cmd *exec.Cmd, patience time.Duration, relay func(line []byte, 
 	}
 	defer theirs.Close()
 	cmd.Stdin = theirs
-	output, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
+	// A launcher such as npx passes no signal on, so the server gets a group to signal.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	output, theirOutput, err := os.Pipe() // That of cmd.StdoutPipe would close when the launcher ends.
 	if err != nil {
 		return nil, errors.Join(err, input.Close())
 	}
+	defer theirOutput.Close()
+	cmd.Stdout = theirOutput
+	if err := program.Start(cmd); err != nil {
+		return nil, errors.Join(err, input.Close(), output.Close())
+	}
 	s := &server{
 		writer: &writer{to: input, failed: make(chan error, 1), before: func() { _ = input.SetWriteDeadline(time.Now().Add(patience)) }},
-		cmd:    cmd, input: input, idPrefix: "onceward-" + rand.Text() + "-", gone: make(chan struct{}),
+		cmd:    cmd, input: input, output: output, idPrefix: "onceward-" + rand.Text() + "-", gone: make(chan struct{}),
 	}
 	go func() {
 		defer close(s.gone)
@@ -97,27 +106,43 @@ func (s *server) ask(ctx context.Context, request jsonobject.Object) (jsonobject
 	}
 }
 
-// stop ends the server as the protocol says: by closing its input, then by signals.
+// stop ends the server and its children as the protocol says: by closing their input,
+// and then by signals.
 func (s *server) stop() error {
 	_ = s.input.Close()
-	var signalled atomic.Bool
-	term := time.AfterFunc(stopGrace, func() { signalled.Store(true); _ = s.cmd.Process.Signal(syscall.SIGTERM) })
-	kill := time.AfterFunc(2*stopGrace, func() { _ = s.cmd.Process.Kill() })
-	defer term.Stop()
-	defer kill.Stop()
-
-	var unread error
-	select {
-	case <-s.gone:
-		unread = s.readErr
-	case <-time.After(3 * stopGrace): // a child of its own has its output
+	exited := make(chan error, 1)
+	go func() { exited <- s.cmd.Wait() }()
+	signalled := false
+	if !s.groupEnds(inputGrace) {
+		signalled = len(exited) == 0 // Otherwise only children are left, and the status is its own.
+		if _ = s.signal(syscall.SIGTERM); !s.groupEnds(termGrace) {
+			_ = s.signal(syscall.SIGKILL)
+		}
 	}
-	switch err := s.cmd.Wait(); {
-	case unread != nil:
-		return fmt.Errorf("from the server: %w", unread)
-	case signalled.Load():
+	_ = s.output.SetReadDeadline(time.Now().Add(termGrace)) // A child that has left the group may hold it open.
+	<-s.gone
+	_ = s.output.Close()
+	_ = s.cmd.Process.Kill() // in case the server itself has left the group
+
+	switch err := <-exited; {
+	case s.readErr != nil && !errors.Is(s.readErr, os.ErrDeadlineExceeded):
+		return fmt.Errorf("from the server: %w", s.readErr)
+	case signalled:
 		return nil
 	default:
 		return err
 	}
+}
+
+func (s *server) signal(signal syscall.Signal) error { return syscall.Kill(-s.cmd.Process.Pid, signal) }
+
+// groupEnds reports whether every process of the server's group is gone within limit.
+func (s *server) groupEnds(limit time.Duration) bool {
+	const pause = 5 * time.Millisecond
+	for giveUp := time.Now().Add(limit); s.signal(0) == nil; time.Sleep(pause) {
+		if time.Now().After(giveUp) {
+			return false
+		}
+	}
+	return true
 }

@@ -2,10 +2,6 @@ package mcpwrap
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,132 +9,160 @@ import (
 
 	"github.com/onceward/onceward/internal/jsonobject"
 	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/notes"
 )
 
 const (
 	listTimeout = time.Minute
 	maxTools    = 100_000
+
+	// maxRelistings is how often one call lists the tools, if they keep changing meanwhile.
+	maxRelistings = 3
 )
 
-// catalog is the server's tools, as it last listed them.
+// listing is the tools of a server, by name.
+type listing struct {
+	tools   map[string]mcpguard.Tool
+	expires time.Time // is zero if it lasts until the server announces a change
+}
+
+// add takes in a page of the server's tools, and returns them.
+func (l *listing) add(page jsonobject.Object, asked time.Time) (tools []mcpguard.Tool) {
+	if l.tools == nil {
+		l.tools = map[string]mcpguard.Tool{}
+	}
+	for _, definition := range page.List("tools") {
+		if tool := mcpguard.ToolOf(definition); tool.Name != mcpguard.StatusTool {
+			tools, l.tools[tool.Name] = append(tools, tool), tool
+		}
+	}
+	// A server whose results have a type need not announce a change, so there no ttlMs means zero.
+	limited := page.Has("ttlMs") || page.Has("resultType")
+	if expires := asked.Add(durationOf(page.Get("ttlMs"))); limited && (l.expires.IsZero() || expires.Before(l.expires)) {
+		l.expires = expires
+	}
+	return tools
+}
+
+func (l *listing) get(name string) mcpguard.Tool { return l.tools[name] }
+
+// catalog holds the server's last complete listing, until that expires, the server
+// says that its tools have changed, or the client lists them again. A tool that was
+// read-only may have begun to write, so nothing is carried over to the next listing.
 type catalog struct {
 	mu      sync.Mutex
-	tools   map[string]mcpguard.Tool
-	changes int
-
-	checkedSettings sync.Once
+	current *listing
+	version int // counts the calls of forget
 }
 
-func (c *catalog) get(name string) (mcpguard.Tool, bool) {
+// with returns the listing if it is still good and has this tool, and otherwise nil.
+func (c *catalog) with(name string) *listing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	tool, ok := c.tools[name]
-	return tool, ok
-}
-
-func (c *catalog) all() []mcpguard.Tool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.tools))
+	if l := c.current; l != nil && l.get(name).Name != "" && (l.expires.IsZero() || time.Now().Before(l.expires)) {
+		return l
+	}
+	return nil
 }
 
 func (c *catalog) forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.tools = nil
-	c.changes++
+	c.current = nil
+	c.version++
 }
 
-// learning returns a function that keeps tools, unless they have changed since now.
-func (c *catalog) learning() func([]mcpguard.Tool) {
+// learning returns a function that keeps a listing and reports true, unless the
+// catalog has been forgotten since now.
+func (c *catalog) learning() func(*listing) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	before := c.changes
-	return func(tools []mcpguard.Tool) {
+	before := c.version
+	return func(l *listing) bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.tools == nil || len(c.tools) > maxTools {
-			c.tools = map[string]mcpguard.Tool{}
+		if c.version == before {
+			c.current = l
 		}
-		for _, tool := range tools {
-			if c.changes == before {
-				c.tools[tool.Name] = tool
-			}
-		}
+		return c.version == before
 	}
 }
 
-// page asks the server for a page of tools.
-func (s *session) page(ctx context.Context, request jsonobject.Object) (response jsonobject.Object, tools []mcpguard.Tool, err error) {
+// page sends a tools/list. The response is an error if the server gave none.
+func (s *session) page(ctx context.Context, request jsonobject.Object, into *listing) (jsonobject.Object, []mcpguard.Tool) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	learn := s.tools.learning()
-	if response, err = s.server.ask(ctx, request); err != nil {
-		return nil, nil, err
+	asked := time.Now()
+	response, err := s.server.ask(ctx, request)
+	if err != nil {
+		return failure(codeInternalError, err.Error()), nil
 	}
-	result := response.Object("result")
-	for _, definition := range result.List("tools") {
-		if tool := mcpguard.ToolOf(definition); tool.Name != mcpguard.StatusTool {
-			tools = append(tools, tool)
-		}
-	}
-	learn(tools)
-	if result != nil && result.Text("nextCursor") == "" {
-		s.tools.checkedSettings.Do(func() { s.guard.CheckSettings(s.tools.all()) })
-	}
-	return response, tools, nil
-}
-
-func isFirstPage(request jsonobject.Object) bool {
-	return request.Object("params").Text("cursor") == ""
+	return response, into.add(response.Object("result"), asked)
 }
 
 // list answers the client's tools/list.
-func (s *session) list(ctx context.Context, request jsonobject.Object) jsonobject.Object {
-	response, tools, err := s.page(ctx, request)
-	if err != nil {
-		return failure(codeInternalError, err.Error())
-	} else if !response.Has("result") {
+func (s *session) list(ctx context.Context, request jsonobject.Object, _ *mcpguard.Receipt) jsonobject.Object {
+	learn, listed := s.tools.learning(), new(listing)
+	response, tools := s.page(ctx, request, listed)
+	if !response.Has("result") {
 		return response
 	}
-	described := make([]jsontext.Value, 0, len(tools)+1)
+	result, described := response.Object("result"), make([]jsontext.Value, 0, len(tools)+1)
 	for _, tool := range tools {
 		described = append(described, s.guard.Describe(tool).JSON())
 	}
-	if isFirstPage(request) {
+	first := request.Object("params").Text("cursor") == ""
+	if first {
 		described = append(described, jsontext.Value(mcpguard.StatusDefinition))
 	}
-	return response.With("result", response.Object("result").With("tools", described))
+	if !first || result.Text("nextCursor") != "" || !learn(listed) {
+		s.tools.forget() // A call may have listed the tools while we waited, and the client now knows better.
+	} else {
+		s.guard.WarnOfSettings(listed.get)
+	}
+	return response.With("result", result.With("tools", described))
 }
 
-// find returns the tool that call is for. A client need not have listed it.
-func (s *session) find(ctx context.Context, call jsonobject.Object) (mcpguard.Tool, error) {
+// find returns the tool that call is for, or else a response that refuses the call.
+// A client need not have listed the tool.
+func (s *session) find(ctx context.Context, call jsonobject.Object) (_ mcpguard.Tool, failed jsonobject.Object) {
 	name := call.Object("params").Text("name")
-	if tool, known := s.tools.get(name); known {
-		return tool, nil
-	} else if name == mcpguard.StatusTool {
+	if name == mcpguard.StatusTool {
 		return mcpguard.Tool{Name: name}, nil
 	}
-	found := mcpguard.Tool{Name: name}
-	params, meta := jsonobject.Object{}, call.Object("params").Object("_meta")
-	if meta != nil { // it may say which revision this is
-		params = params.With("_meta", meta.Without("progressToken"))
+	listed := s.tools.with(name)
+	for tries := 0; listed == nil; tries++ {
+		if tries == maxRelistings {
+			return mcpguard.Tool{}, notListed("they keep changing")
+		}
+		learn := s.tools.learning()
+		if listed, failed = s.listAll(ctx, call); failed != nil {
+			return mcpguard.Tool{}, failed
+		} else if !learn(listed) {
+			listed = nil
+		}
 	}
-	for range mcpguard.MaxPages {
-		response, tools, err := s.page(ctx, envelope().With("method", "tools/list").With("params", params))
-		if err != nil {
-			return mcpguard.Tool{}, err
-		} else if !response.Has("result") {
-			return mcpguard.Tool{}, fmt.Errorf("%.200s", response.Object("error").Text("message"))
-		}
-		if i := slices.IndexFunc(tools, func(t mcpguard.Tool) bool { return t.Name == name }); i >= 0 {
-			found = tools[i]
-		}
+	return s.guard.Find(name, listed.get), nil
+}
+
+func (s *session) listAll(ctx context.Context, call jsonobject.Object) (_ *listing, failed jsonobject.Object) {
+	params, listed := paramsLike(call), new(listing)
+	for pages := 0; pages < mcpguard.MaxPages && len(listed.tools) <= maxTools; pages++ {
+		response, _ := s.page(ctx, newRequest("tools/list", params), listed)
 		cursor := response.Object("result").Text("nextCursor")
-		if cursor == "" {
-			return found, nil
+		switch {
+		case mcpguard.TurnsAway(errorCode(response)):
+			return nil, response
+		case !response.Has("result"):
+			return nil, notListed(notes.Clip(response.Object("error").Text("message"), notes.MaxLineBytes))
+		case cursor == "":
+			return listed, nil
 		}
 		params = params.With("cursor", cursor)
 	}
-	return mcpguard.Tool{}, errors.New("the list has no end")
+	return nil, notListed("the list has no end")
+}
+
+func notListed(why string) jsonobject.Object {
+	return failure(codeInternalError, "nothing was run, because the server's tools could not be listed: "+why)
 }

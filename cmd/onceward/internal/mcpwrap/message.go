@@ -1,0 +1,46 @@
+package mcpwrap
+
+import (
+	"github.com/onceward/onceward/internal/jsonobject"
+	"github.com/onceward/onceward/internal/mcpguard"
+)
+
+// Errors of JSON-RPC.
+const (
+	codeParseError     = -32700
+	codeInvalidRequest = -32600
+	codeMethodNotFound = -32601
+	codeInternalError  = -32603
+)
+
+func envelope() jsonobject.Object { return jsonobject.Object{}.With("jsonrpc", "2.0").With("id", nil) }
+
+func newRequest(method string, params jsonobject.Object) jsonobject.Object {
+	return envelope().With("method", method).With("params", params)
+}
+
+// paramsLike starts the params of a request that we make for the sake of the
+// client's. They have its _meta, which may say which revision is spoken.
+func paramsLike(request jsonobject.Object) jsonobject.Object {
+	if meta := request.Object("params").Object("_meta"); meta != nil {
+		return jsonobject.Object{}.With("_meta", meta.Without("progressToken"))
+	}
+	return jsonobject.Object{}
+}
+
+func progressTokenOf(request jsonobject.Object) string {
+	return mcpguard.NameOf(request.Object("params").Object("_meta").Get("progressToken"))
+}
+
+func failure(code int, message string) jsonobject.Object {
+	return envelope().With("error", jsonobject.Object{}.With("code", code).With("message", "onceward: "+message))
+}
+
+// success labels result as the revision of request wants it. Those from 2026-07-28
+// on name themselves in each request.
+func success(request, result jsonobject.Object) jsonobject.Object {
+	if request.Object("params").Object("_meta").Text("io.modelcontextprotocol/protocolVersion") >= mcpguard.SessionlessRevision && !result.Has("resultType") {
+		result = result.With("resultType", "complete")
+	}
+	return envelope().With("result", result)
+}

@@ -1,0 +1,96 @@
+package mcpwrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/jsonobject"
+	"github.com/onceward/onceward/internal/mcpguard"
+)
+
+// The handle of a task says only that work has started, so the client of a guarded
+// tool is never given one. The wrapper asks the server for a plain answer. If the
+// server insists on a task, the wrapper follows it to its end in the client's place.
+
+const (
+	metaCapabilities = "io.modelcontextprotocol/clientCapabilities"
+	metaRelatedTask  = "io.modelcontextprotocol/related-task"
+	tasksExtension   = "io.modelcontextprotocol/tasks"
+
+	// The pause between two polls of a task is the server's choice, within these bounds.
+	minPollPause = 50 * time.Millisecond
+	maxPollPause = 5 * time.Second
+)
+
+// taskAttempts returns the forms in which to send a call's params. Each after the
+// first is for a server that has turned the one before away for want of tasks.
+func taskAttempts(tool mcpguard.Tool, params jsonobject.Object) []jsonobject.Object {
+	meta := params.Object("_meta")
+	capabilities := meta.Object(metaCapabilities)
+	switch extensions := capabilities.Object("extensions"); {
+	case extensions.Has(tasksExtension):
+		plain := capabilities.With("extensions", extensions.Without(tasksExtension))
+		return []jsonobject.Object{params.With("_meta", meta.With(metaCapabilities, plain)), params}
+	case tool.NeedsTask() && capabilities == nil: // In the revision 2025-11-25 the caller asks for the task.
+		return []jsonobject.Object{params.With("task", jsonobject.Object{})}
+	}
+	return []jsonobject.Object{params}
+}
+
+func demandsTasks(message jsonobject.Object) bool {
+	required := message.Object("error").Object("data").Object("requiredCapabilities")
+	return errorCode(message) == mcpguard.CodeMissingCapability && required.Object("extensions").Has(tasksExtension)
+}
+
+// followTask returns the response that the call would have had without its task. It
+// returns an error if that cannot be learned, as when the task was cancelled or lost.
+func (f *forwarding) followTask(ctx context.Context, id string, handle jsonobject.Object) (jsonobject.Object, error) {
+	params := paramsLike(f.request).With("taskId", id)
+	var outcome jsonobject.Object
+	if handle.Has("task") { // The revision 2025-11-25 has a request that waits for the end.
+		var err error
+		if outcome, err = f.server.ask(ctx, newRequest("tasks/result", params)); err != nil {
+			return nil, err
+		} else if result := outcome.Object("result"); result != nil {
+			return outcome.With("result", result.With("_meta", result.Object("_meta").Without(metaRelatedTask))), nil
+		}
+		// The error is the task's own only if the task has failed.
+	}
+	for {
+		response, err := f.server.ask(ctx, newRequest("tasks/get", params))
+		if err != nil {
+			return nil, err
+		}
+		task := response.Object("result")
+		switch status := task.Text("status"); {
+		case status == "completed" && task.Has("result"):
+			return response.With("result", task.Get("result")), nil
+		case status == "failed" && task.Has("error"):
+			return envelope().With("error", task.Get("error")), nil
+		case status == "failed" && outcome != nil:
+			return outcome, nil
+		case status != "working" && status != "input_required" || outcome != nil:
+			return nil, fmt.Errorf("the tool's task gave no result, and its status is %.40q", status)
+		}
+		if !backoff.Sleep(ctx, pollPause(task.Get("pollIntervalMs"))) {
+			return nil, errors.New("the tool's task had not ended")
+		}
+	}
+}
+
+func pollPause(milliseconds jsontext.Value) time.Duration {
+	return min(max(durationOf(milliseconds), minPollPause), maxPollPause)
+}
+
+// durationOf reads a number of milliseconds. Anything else is zero.
+func durationOf(milliseconds jsontext.Value) time.Duration {
+	const most = float64(1000 * time.Hour / time.Millisecond)
+	n, _ := strconv.ParseFloat(string(milliseconds), 64)
+	return time.Duration(min(max(n, 0), most) * float64(time.Millisecond))
+}
