@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -24,9 +27,21 @@ func (c *credentialFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&c.token, "access-token", "", "send this access `TOKEN`; other users can see a flag, so prefer its variable")
 }
 
+// childEnvironment returns our environment without the access token, for a program
+// that has no business with the store. Call it after the store has been opened, which
+// reads a token that is in a file.
+func (c *credentialFlags) childEnvironment() []string {
+	const minTokenBytes = 16 // Anything shorter is no token, and could be part of any value.
+	token := strings.TrimSpace(c.token)
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		// A longer name may be that of the token's file, or one that an env file has mangled.
+		return strings.Contains(name, variableFor("access-token")) || len(token) >= minTokenBytes && strings.Contains(value, token)
+	})
+}
+
 // apply adds the credentials to opts.
 func (c *credentialFlags) apply(opts *client.Options) error {
-	opts.AccessToken = c.token
 	if c.tokenFile != "" {
 		token, err := reload.ReadFile(c.tokenFile)
 		switch failure, unopened := errors.AsType[*fs.PathError](err); {
@@ -39,8 +54,9 @@ func (c *credentialFlags) apply(opts *client.Options) error {
 		case bytes.HasPrefix(token, []byte("{")):
 			return fmt.Errorf("--access-token-file: %s is a server's file of grants, not the token that `access add` printed", c.tokenFile)
 		}
-		opts.AccessToken = string(token)
+		c.token = string(token)
 	}
+	opts.AccessToken = c.token
 	if c.ca != "" {
 		source, err := certs.Load(certs.Files{CA: c.ca}, nil)
 		if err != nil {

@@ -73,6 +73,9 @@ func setFromVariable(flags *pflag.FlagSet, f *pflag.Flag, value string) error {
 	if f.Name == "attempt" {
 		return fmt.Errorf("%s: calls that share an attempt are all granted; give --attempt to one call instead", variableFor(f.Name))
 	}
+	if f.Value.Type() == "bool" {
+		value = strings.TrimSpace(value)
+	}
 	if err := flags.Set(f.Name, value); err != nil {
 		return fmt.Errorf("%s: %w", variableFor(f.Name), err)
 	}

@@ -67,9 +67,12 @@ func checkNames(flags *pflag.FlagSet, keys ...string) (err error) {
 	}
 	flags.Visit(func(f *pflag.Flag) {
 		check := mangled.CheckName
-		if f.Name == "data" {
+		switch {
+		case f.Name == "data":
 			check = mangled.CheckPath
-		} else if f.Name == "fingerprint" && typed(flags, f.Name) {
+		case f.Name == "namespace":
+			check = mangled.CheckLabel
+		case f.Name == "fingerprint" && typed(flags, f.Name):
 			check = mangled.CheckText // It may be an ETag, with its quotes, or a whole request.
 		}
 		if isName(f) {

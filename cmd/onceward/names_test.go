@@ -92,6 +92,8 @@ func TestEveryCommandRefusesMangledValues(t *testing.T) {
 
 	s = s.with("ONCEWARD_DATA=" + s.path("store"))
 	s.want(2, `key: "k " starts or ends`, "claim", "k ")
+	s.want(2, "has a comment", "claim", "k", "--namespace", "jobs #1 nightly")
+	s.with("ONCEWARD_JSON=true\r").want(0, `"claimed"`, "claim", "json", "--fingerprint", `{"$set":1}`)
 	s.want(2, "--step: ", "claim", "--step", "'order-7/pay'")
 	s.want(2, "--fingerprint: ", "claim", "k", "--fingerprint", "${AMOUNT} EUR")
 	s.with(`ONCEWARD_FINGERPRINT="42"`).want(2, "quotes", "claim", "k")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/job"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 	"github.com/onceward/onceward/internal/textfile"
@@ -82,6 +85,9 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := checkNoJobRuns(op); err != nil {
+		return err
+	}
 	mayCreate := o.kind == wire.Op_CLAIM || o.kind == wire.Op_MARK
 	return o.store.use(cmd, mayCreate, func(store *api.Store) error {
 		answer, err := store.Do(cmd.Context(), op)
@@ -96,6 +102,21 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 		}
 		return exitFor(answer.Outcome)
 	})
+}
+
+// checkNoJobRuns refuses to release a grant of `onceward run` whose job is still alive
+// on this machine. Most grants have no job, so one that cannot be looked for passes.
+func checkNoJobRuns(op api.Op) error {
+	release, ok := op.(api.Release)
+	if !ok || release.Token == 0 {
+		return nil
+	}
+	survey, _ := job.TakeSurvey()
+	grant := once.Grant{Namespace: cmp.Or(release.Namespace, api.DefaultNamespace), Key: release.Key, Token: release.Token}
+	if alive := survey.Alive(grant); alive != "" {
+		return failed(fmt.Errorf("nothing was released, because the key's job is still running on this machine, as %s", alive))
+	}
+	return nil
 }
 
 func (o *operation) read(flags *pflag.FlagSet, args []string, stdin io.Reader) (_ api.Op, err error) {

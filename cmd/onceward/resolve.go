@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
-	"github.com/onceward/onceward/internal/textfile"
 )
 
 type resolveCommand struct {
@@ -101,16 +99,8 @@ func (r *resolveCommand) readDefaults(cmd *cobra.Command) (err error) {
 	if !flags.Changed("result") && !flags.Changed("result-file") {
 		return nil
 	}
-	if d.Result, err = readResult(flags, cmd.InOrStdin(), !d.Raw); err != nil {
+	if d.Result, err = readResult(flags, cmd.InOrStdin(), !d.Raw); err != nil || d.Raw {
 		return err
-	}
-	// Nothing at all is what a failed download or an unset variable leaves, and a
-	// result cannot be corrected once it is committed.
-	if len(bytes.TrimSpace(textfile.Decode(d.Result))) == 0 {
-		return errors.New("the result is empty, and retries would get that for good; give the real one, or --ran with no result")
-	}
-	if d.Raw {
-		return nil
 	}
 	if d.Result, err = resolve.ResultOf(d.Result); err != nil {
 		return fmt.Errorf("--result: %w", err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
+	"github.com/onceward/onceward/internal/secret"
 )
 
 // resolveOutput prints what came of each decision, and counts them.
@@ -58,7 +59,7 @@ func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
 		words = append(words, fmt.Sprint("line ", line.Number))
 	}
 	if line.Key != "" {
-		words = append(words, fmt.Sprintf("%s in %s", printable(line.Key), printable(line.Namespace)))
+		words = append(words, fmt.Sprintf("%s in %s", printable(secret.Hide(line.Key)), printable(line.Namespace)))
 	}
 	words = append(words, o.describe(report.Outcome))
 	switch {

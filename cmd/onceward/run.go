@@ -104,10 +104,10 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	c.Args, c.Stdin, c.Stdout, c.Stderr = args, os.Stdin, cmd.OutOrStdout(), cmd.ErrOrStderr()
-	c.Env = jobEnvironment()
 	surviveBrokenPipes()
 
 	return r.use(cmd, true, func(store *api.Store) error {
+		c.Env = r.jobEnvironment()
 		exit, err := c.Do(cmd.Context(), store)
 		say := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", printableLines(text)) }
 		if exit.Warning != nil {
@@ -130,13 +130,11 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 //
 // Variables that say where and for how long records are kept are passed on. Without
 // them a nested onceward would miss its earlier records, and run its work again.
-func jobEnvironment() []string {
+func (r *runCommand) jobEnvironment() []string {
 	ofThisRun := []string{"key", "fingerprint", "note", "release-on", "quiet"}
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+	return slices.DeleteFunc(r.credentials.childEnvironment(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		// The token is withheld under a longer name too: its file's, or one that an env file has mangled.
-		return strings.Contains(name, variableFor("access-token")) ||
-			slices.ContainsFunc(ofThisRun, func(flag string) bool { return name == variableFor(flag) })
+		return slices.ContainsFunc(ofThisRun, func(flag string) bool { return name == variableFor(flag) })
 	})
 }
 

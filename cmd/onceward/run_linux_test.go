@@ -18,15 +18,15 @@ func TestASignalStopsTheWholeJob(t *testing.T) {
 	for _, terminal := range []bool{false, true} {
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
 			t.Run(fmt.Sprintf("%s, terminal %t", signal, terminal), func(t *testing.T) {
-				// The children are an orphan, one in the group that timeout makes, and a plain one.
-				r := newJobRig(t, `echo $PPID >run; (env -i sh child a &); timeout 600 sh child b & sh child c; echo effect >>ledger`)
+				// The children are an orphan, one in the group that timeout makes, one in a session of its own, and a plain one.
+				r := newJobRig(t, `echo $PPID >run; (env -i sh child a &); timeout 600 sh child b & setsid sh child d & sh child c; echo effect >>ledger`)
 				// The caller shares onceward's group, and must not be signalled.
 				caller := r.command(append([]string{"sh", "-c", `"$@"; echo $? >status; read line <gate`, "caller"}, r.args()...)...)
 				if terminal {
 					r.inTerminal(caller)
 				}
 				r.start(caller)
-				children := []int{r.pid("a"), r.pid("b"), r.pid("c")}
+				children := []int{r.pid("a"), r.pid("b"), r.pid("c"), r.pid("d")}
 				r.check(syscall.Kill(children[2], syscall.SIGSTOP))
 				t.Cleanup(func() {
 					if t.Failed() { // It may still be suspended, and so never see the gate open.
@@ -181,6 +181,7 @@ func TestDidNotRunIsRefusedWhileAProcessOfTheJobLives(t *testing.T) {
 					t.Errorf("%v said %s", args, said)
 				}
 			}
+			r.onStore(1, "release", "k", "--token", token)
 			r.onStore(0, "resolve", "k", "--token", token, "--ran", "--dry-run")
 			r.run(212)
 			r.wantEffects(1, child, shell)

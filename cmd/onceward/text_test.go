@@ -92,6 +92,8 @@ func TestResolveRefusesAnEmptyResult(t *testing.T) {
 		s.save("blank", "\n", as)
 		refused("--result-file", "blank")
 	}
+	s.save("lines", `{"key":"k","token":`+token+`,"ran":true,"result":""}`, windowsEncodings["UTF-8"])
+	s.want(2, "the result is empty", "resolve", "--file", "lines")
 	s.want(0, "in_doubt", "lookup", "k")
 
 	// A holder knows that it has nothing to say, and a refusal would leave its key in doubt.

@@ -21,8 +21,7 @@ const (
 	quote   = `["'‘’“”]`
 	comment = `(?:^|` + blank + `)#(?:\D|$)` // "order #7" is a name.
 
-	// A dollar sign in "$42" or "Outer$Inner" starts no variable.
-	variable = "\\$[{(]|`.*`|" + `\B\$[A-Za-z_]|\$[A-Z_][A-Z0-9_]+\b`
+	unexpanded = "has a variable or a command that no shell has expanded"
 )
 
 type fault struct {
@@ -33,11 +32,13 @@ type fault struct {
 var (
 	// inAnyText are the faults that not even free text has on purpose.
 	inAnyText = []fault{
-		{regexp.MustCompile(`\r$`), "ends in a carriage return, as a line with a Windows line ending does"},
+		{regexp.MustCompile(`(\r|\\r)$`), "ends in a carriage return, as a line with a Windows line ending does"},
 		{regexp.MustCompile(`^` + blank + `|` + blank + `$`), "starts or ends with a space or an invisible character"},
-		{regexp.MustCompile(variable), "has a variable or a command that no shell has expanded"},
+		{regexp.MustCompile(`\$[{(]|\$[A-Z_][A-Z0-9_]+\b`), unexpanded},
 	}
 	inNames = []fault{
+		// A dollar sign in "$42" or "Outer$Inner" starts no variable.
+		{regexp.MustCompile("`.*`|" + `\B\$[A-Za-z_]`), unexpanded},
 		// Other characters of no width belong in emoji and in some scripts.
 		{regexp.MustCompile(`[\p{Cc}\x{A0}\x{AD}\x{200B}\x{2060}\x{FEFF}]`), "has an invisible character in it"},
 		{regexp.MustCompile(comment), "has a comment in it"},
@@ -56,27 +57,45 @@ func CheckName(name string) error {
 	return check(name, inNames)
 }
 
+// Some readers of an environment file end a value at any "#", and others at a ";".
+var maybeComment = regexp.MustCompile(`#|` + blank + `;|;$`)
+
+// CheckLabel is [CheckName] for a namespace or a directory. Unlike a key, such as
+// "order #7", those have no need of a character that may start a comment.
+func CheckLabel(label string) error {
+	if err := CheckName(label); err != nil {
+		return err
+	}
+	return check(label, []fault{{maybeComment, "has a comment in it"}})
+}
+
 // CheckText is [CheckName] for free text, which may have quotes and several lines.
 func CheckText(text string) error { return check(text, inAnyText) }
 
-// CheckPath is [CheckName] for each part of a path, since a script builds paths from
-// variables. A parent that exists may have odd characters inside its name, because
-// the user may have no say in it.
+// CheckPath is [CheckLabel] for each part of a path, since a script builds paths from
+// variables. A parent that exists may have an odd name, because the user may have no
+// say in it, unless it stands beside the directory that was meant.
 func CheckPath(path string) error {
 	path = filepath.Clean(path)
-	if err := CheckName(filepath.Base(path)); err != nil {
+	if err := CheckLabel(filepath.Base(path)); err != nil {
 		return err
 	}
 	for dir := filepath.Dir(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		name := filepath.Base(dir)
-		if _, err := os.Stat(dir); err == nil && name == Meant(name) && !strings.ContainsAny(name[:1], "$~") {
+		hasTwin := name != Meant(name) && exists(filepath.Join(filepath.Dir(dir), Meant(name)))
+		if exists(dir) && !hasTwin && !strings.ContainsAny(name[:1], "$~") {
 			continue
 		}
-		if err := CheckName(name); err != nil {
+		if err := CheckLabel(name); err != nil {
 			return fmt.Errorf("has a part that %w", err)
 		}
 	}
 	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func check(text string, faults []fault) error {

@@ -57,14 +57,15 @@ func TestAVariableUnderAMangledNameIsRefused(t *testing.T) {
 
 func TestEachPartOfAPathIsChecked(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, dir := range []string{"jobs ", "$HOME", "~", "build$TAG"} {
+	for _, dir := range []string{"jobs", "jobs ", "Team #A", "James'", "$HOME", "~", "build$TAG"} {
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for path, refused := range map[string]bool{
 		"jobs /": true, "jobs /store": true, "$HOME/store": true, "~/store": true, "new$TAG/store": true, `"/srv/store"`: true, "build$TAG": true,
-		"build$TAG/store": false, "../my jobs/store": false, ".": false, "/": false,
+		"store #1 prod": true, "store#prod": true, "store ; prod": true, "store;": true, `store\r`: true,
+		"build$TAG/store": false, "Team #A/store": false, "James'/store": false, "../my jobs/store": false, ".": false, "/": false,
 	} {
 		if err := mangled.CheckPath(path); (err != nil) != refused {
 			t.Errorf("%q: got %v", path, err)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -13,19 +14,32 @@ import (
 // on the command's own last lines, as tee does after `exec > >(tee log)`, or it may
 // run for days. So we read on, but within these limits.
 const (
-	linger     = 250 * time.Millisecond // spent waiting on an empty pipe, in all
+	lingerIdle = time.Second     // spent waiting for the next output
+	linger     = 3 * time.Second // spent waiting on an empty pipe, in all
 	lingerPoll = 5 * time.Millisecond
 
-	// maxLateBytes is the most that a pipe can hold, unless root has enlarged it.
-	maxLateBytes = 1 << 20
+	// maxLateBytes is more than a record can keep, and than a pipe can hold.
+	maxLateBytes = 2 << 20
 )
 
 // pipes carry a job's standard output and standard error, in that order.
 type pipes struct {
 	readers, writers [2]*os.File
-	held             [2]bool // A child still had the pipe open when we stopped reading.
+	left             [2]pipeState // when we stopped reading
 	drain            *drain
 }
+
+type pipeState int
+
+const (
+	closed pipeState = iota
+	quiet            // A child has it open, and has stopped writing.
+	busy             // A child is still writing.
+)
+
+// cutNotice ends the output of a job whose child was still printing, so that neither
+// the first caller nor a replay takes that output for the whole.
+const cutNotice = "onceward: the command has exited and a child of it is still printing; the rest of that output is discarded\n"
 
 func openPipes() (*pipes, error) {
 	p := new(pipes)
@@ -51,47 +65,53 @@ func openPipes() (*pipes, error) {
 
 // copyTo starts to copy the output of a job that has been started. Call finish
 // once its command has exited.
-func (p *pipes) copyTo(to ...io.Writer) (finish func()) {
+func (p *pipes) copyTo(stdout, stderr io.Writer) (finish func()) {
+	to := []io.Writer{stdout, stderr}
 	var copying sync.WaitGroup
 	for i, reader := range p.readers {
 		_ = p.writers[i].Close()
-		copying.Go(func() { p.held[i] = !copyPipe(to[i], reader) })
+		copying.Go(func() { p.left[i] = copyPipe(to[i], reader) })
 	}
 	return func() {
 		for _, reader := range p.readers {
 			_ = reader.SetReadDeadline(time.Now())
 		}
 		copying.Wait()
+		if slices.Contains(p.left[:], busy) {
+			_, _ = io.WriteString(stderr, cutNotice)
+		}
 	}
 }
 
-// copyPipe copies until the pipe's deadline, lingers, and reports whether it has
-// reached the pipe's end. Time spent in w does not count as lingering, so a slow
-// reader loses nothing that the command wrote.
-func copyPipe(w io.Writer, pipe *os.File) (ended bool) {
+// copyPipe copies until the pipe's deadline, and then lingers. Time spent in w does
+// not count as lingering, so a slow reader loses nothing that the command wrote.
+func copyPipe(w io.Writer, pipe *os.File) pipeState {
 	if _, err := io.Copy(w, pipe); err == nil {
-		return true
+		return closed
 	}
 	conn, err := pipe.SyscallConn()
 	if err != nil {
-		return false
+		return busy
 	}
 	buffer := make([]byte, 64<<10)
-	for waited, copied := time.Duration(0), 0; waited < linger && copied <= maxLateBytes; {
+	var waited, idle time.Duration
+	for copied := 0; waited < linger && copied <= maxLateBytes; {
 		var n int
 		_ = conn.Control(func(fd uintptr) { n, err = syscall.Read(int(fd), buffer) })
 		switch {
+		case err != nil && idle >= lingerIdle:
+			return quiet
 		case err != nil: // The pipe is empty.
 			time.Sleep(lingerPoll)
-			waited += lingerPoll
+			waited, idle = waited+lingerPoll, idle+lingerPoll
 		case n == 0:
-			return true
+			return closed
 		default:
 			_, _ = w.Write(buffer[:n])
-			copied += n
+			copied, idle = copied+n, 0
 		}
 	}
-	return false
+	return busy
 }
 
 // close leaves the pipes to the drain if a child still holds one.
@@ -101,6 +121,6 @@ func (p *pipes) close() {
 		_ = p.writers[i].Close()
 	}
 	if p.drain != nil {
-		p.drain.release(p.held[0] || p.held[1])
+		p.drain.release(p.left != [2]pipeState{closed, closed})
 	}
 }

@@ -21,8 +21,8 @@ func TestWhatIsInThePipeAtItsDeadlineIsCopied(t *testing.T) {
 			t.Fatal(err)
 		}
 		var got bytes.Buffer
-		if ended := copyPipe(&got, reader); ended || got.String() != want {
-			t.Errorf("it copied %d of %d bytes; ended is %t", got.Len(), len(want), ended)
+		if left := copyPipe(&got, reader); left != quiet || got.String() != want {
+			t.Errorf("it copied %d of %d bytes; the pipe was left in state %d", got.Len(), len(want), left)
 		}
 	}
 }

@@ -69,8 +69,7 @@ func byTag(all map[int]*process) map[tag][]*process {
 	jobs := map[tag][]*process{}
 	for _, pid := range slices.Sorted(maps.Keys(all)) {
 		var tags []tag
-		// The depth is bounded because a reused pid could make a cycle of parents.
-		for p, depth := all[pid], 0; p != nil && depth < len(all); p, depth = all[p.parent], depth+1 {
+		for _, p := range lineage(all, pid) {
 			tags = append(tags, p.tags...)
 		}
 		slices.Sort(tags)
@@ -79,6 +78,15 @@ func byTag(all map[int]*process) map[tag][]*process {
 		}
 	}
 	return jobs
+}
+
+// lineage returns a process and its living ancestors.
+func lineage(all map[int]*process, pid int) (line []*process) {
+	// The length is bounded because a reused pid could make a cycle of parents.
+	for p := all[pid]; p != nil && len(line) < len(all); p = all[p.parent] {
+		line = append(line, p)
+	}
+	return line
 }
 
 // Survey says which jobs had live processes on this machine when it was taken.

@@ -26,7 +26,7 @@ func tagChildren(id tag) (untag func()) {
 	if syscall.Getrlimit(rlimitLocks, &old) != nil {
 		return func() {}
 	}
-	_ = syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: old.Cur&tagMask<<tagBits | uint64(id), Max: old.Max})
+	_ = syscall.Setrlimit(rlimitLocks, &syscall.Rlimit{Cur: (old.Cur&tagMask)<<tagBits | uint64(id), Max: old.Max})
 	return func() { _ = syscall.Setrlimit(rlimitLocks, &old) }
 }
 

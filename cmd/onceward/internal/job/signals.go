@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 )
 
@@ -18,9 +19,9 @@ func StopSignals() []os.Signal {
 	return signals
 }
 
-// terminate sends SIGTERM to every process of cmd's job, except children that have
-// become daemons by starting a session. It is SIGTERM whatever we were sent, since
-// a shell's background children ignore SIGINT.
+// terminate sends SIGTERM to every process of cmd's job, except daemons, which have
+// both started a session and left their parents. It is SIGTERM whatever we were sent,
+// since a shell's background children ignore SIGINT.
 //
 // Each process group of the job is signalled as a whole. Our own group may hold
 // strangers, such as the calling script, so its members are signalled one by one.
@@ -39,7 +40,7 @@ func terminate(cmd *exec.Cmd, id tag) {
 		more := false
 		for _, p := range byTag(all)[id] {
 			switch us := all[os.Getpid()]; {
-			case us == nil || p.session != us.session && p.session != cmd.Process.Pid:
+			case us == nil || p.session != us.session && p.session != cmd.Process.Pid && !slices.Contains(lineage(all, p.pid), us):
 			case p.group != ourGroup && p.group > 1: // To kill(2), -1 means every process.
 				targets[-p.group] = true
 			case !targets[p.pid]:

@@ -72,7 +72,7 @@ func TestAScriptThatCannotStartIsToldWhy(t *testing.T) {
 func TestASoundScriptStarts(t *testing.T) {
 	for _, line := range []string{
 		"#!/bin/sh", "#! /bin/sh -e ", "#!/usr/bin/env\tsh ", "#!/usr/bin/env -S A=b sh -e",
-		"#!/usr/bin/env -S -u HOME sh", `#!/usr/bin/env -S "sh" -e`, "#!/bin/sh\n# A later line may end in CR.\r",
+		"#!/usr/bin/env -S -u HOME sh", "#!/usr/bin/env -S sed -n -e 2s/echo.//p -e 2q\r", `#!/usr/bin/env -S "sh" -e`, "#!/bin/sh\n# A later line may end in CR.\r",
 	} {
 		if out, err := start(t, line+"\necho ran\n"); out != "ran\n" || err != nil {
 			t.Errorf("%q printed %q, and its error is: %v", line, out, err)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 )
@@ -14,6 +15,13 @@ import (
 // maxInterpreters is how far a chain is followed in which each script's
 // interpreter is itself a script.
 const maxInterpreters = 4
+
+// Perl ignores a carriage return after its switches, and env -S takes one for a space.
+// A shell would then still stumble on each later line.
+var (
+	toleratesCR = regexp.MustCompile(`^\s*\S*/(perl[\d.]* +-|env +-S)`)
+	shell       = regexp.MustCompile(`\b(ba|da|k|z)?sh\b`)
+)
 
 // checkScript returns the fault in the "#!" line of the file at path, if it is
 // sure of one. Anything else is left for the system to judge.
@@ -23,6 +31,9 @@ func checkScript(path string, depth int) error {
 	line, isScript := strings.CutPrefix(line, "#!")
 	if !isScript || depth == 0 {
 		return nil
+	}
+	if toleratesCR.MatchString(line) && !shell.MatchString(line) {
+		line = strings.TrimSuffix(line, "\r")
 	}
 	if strings.Contains(line, "\r") {
 		return notFound("it has Windows (CRLF) line ends, which put a carriage return in its #! line; convert it to LF, as dos2unix does")

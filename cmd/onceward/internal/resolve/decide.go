@@ -14,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/envelope"
+	"github.com/onceward/onceward/internal/textfile"
 )
 
 // Defaults are what the command line says of every decision.
@@ -39,6 +40,10 @@ func (def Defaults) Decide(key, token string) (d Decision, err error) {
 		return d, errors.New(`say whether it ran: --ran or --did-not-run, or "ran" in its line`)
 	case !*def.Ran && def.Result != nil:
 		return d, errors.New("result: what did not run has none")
+	// Nothing at all is what a failed download or an unset variable leaves, and a
+	// result cannot be corrected once it is committed.
+	case def.Result != nil && strings.TrimSpace(envelope.Text(textfile.Decode(def.Result))) == "":
+		return d, errors.New("the result is empty, and retries would get that for good; give the real one, or say that it ran and give none")
 	}
 	if d.Token, err = parseToken(token); err != nil {
 		return d, err
