@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncemcp"
+	"github.com/onceward/onceward/internal/testkit"
 )
 
 // loseAnswer lets a payment under the key "a" finish after its client has timed out.
@@ -80,6 +81,21 @@ func TestAnAnsweredCallRunsAgainAtOnce(t *testing.T) {
 		if left := s.list(api.StateReleased); len(left) > 0 {
 			s.Errorf("these were left behind: %+v", left)
 		}
+	})
+}
+
+func TestAnAnsweredCallRunsAgainAtOnceInAnotherProcess(t *testing.T) {
+	inShop(t, func(s *shop) {
+		other := s.connect(oncemcp.Options{})
+		s.store = testkit.Intercept(s.store, func(ops []api.Op, send func() ([]api.Result, error)) ([]api.Result, error) {
+			if claim, ok := ops[0].(api.Claim); ok && claim.TTL == api.MinDuration { // The news of a delivery is slow.
+				time.Sleep(100 * time.Millisecond)
+			}
+			return send()
+		})
+		s.wantCharge(s.connect(oncemcp.Options{}).call("pay", order7("a")), 1, false)
+		s.wantCharge(other.call("pay", order7("b")), 2, false)
+		time.Sleep(time.Second) // The bubble must outlast the slow write.
 	})
 }
 

@@ -25,6 +25,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/duration"
 	"github.com/onceward/onceward/internal/guarding"
 	"github.com/onceward/onceward/internal/jsonobject"
 )
@@ -84,11 +85,11 @@ func (c Config) Check() error {
 	if c.MaxArgumentBytes < 0 {
 		return errors.New("max argument bytes: must not be negative")
 	}
-	return guarding.Check(c.op())
+	return cmp.Or(duration.Check("timeout", c.Timeout, api.MaxTTL), guarding.Check(c.op()))
 }
 
 func (c Config) op() once.Op {
-	return once.Op{Namespace: c.Namespace, Lease: c.Lease, TTL: c.TTL, Wait: c.Wait, Timeout: c.Timeout, Grace: c.Timeout, Detach: true}
+	return once.Op{Namespace: c.Namespace, Lease: c.Lease, TTL: c.TTL, Wait: c.Wait, Grace: c.Timeout, Detach: true}
 }
 
 // Guard guards the tools of one server.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/guarding"
 )
 
@@ -23,6 +24,9 @@ import (
 // that it gave way to has ended, so it needs many turns only in a crowd of calls
 // that each turn out not to run.
 const maxTurns = 16
+
+// deliveryLag is how long after a commit the delivery of its answer is normally recorded.
+const deliveryLag = 250 * time.Millisecond
 
 var errGaveWay = errors.New("an identical call under another key came first")
 
@@ -72,19 +76,16 @@ func (x *exchange) takeTurn(ctx context.Context) (*earlier, error) {
 	}
 	own := entry{call: x.identity, run: strconv.FormatUint(uint64(x.grant.Token), 10), key: x.grant.Key, fingerprint: x.fingerprint}
 	x.entries = []entry{own}
-	var err error
-	if own.token, err = x.putEntries(ctx, own); err != nil {
-		return nil, err
-	}
-	others, err := x.entriesOf(ctx, x.identity)
+	sinceArrival := time.Since(x.receipt.arrivedAt)
+	written, err := x.putEntries(ctx, own)
 	if err != nil {
 		return nil, err
 	}
-	if x.earlier != nil { // We waited for it, so we are its duplicate even if it has been delivered since.
-		others = append(others, x.earlier.entry)
+	own.token = written.Token
+	first, others, err := x.look(ctx, own)
+	if first != nil && x.awaitDelivery(ctx, first, written.UpdatedAt.Add(-sinceArrival)) {
+		first, others, err = x.look(ctx, own)
 	}
-	others = x.receipt.asOfArrival(x.identity, others)
-	first, err := x.firstOf(ctx, own, others)
 	if first == nil || first.record.State != api.StateCommitted {
 		return first, err
 	}
@@ -96,6 +97,39 @@ func (x *exchange) takeTurn(ctx context.Context) (*earlier, error) {
 	x.removeEntries(ctx, own)
 	x.entries = append(slices.DeleteFunc(others, func(e entry) bool { return e.run != first.run }), copied)
 	return first, nil
+}
+
+// look reads the entries of identical calls, and finds the call that came first.
+func (x *exchange) look(ctx context.Context, own entry) (first *earlier, others []entry, err error) {
+	if others, err = x.entriesOf(ctx, x.identity); err != nil {
+		return nil, nil, err
+	}
+	if x.earlier != nil { // We waited for it, so we are its duplicate even if it has been delivered since.
+		others = append(others, x.earlier.entry)
+	}
+	others = x.receipt.asOfArrival(x.identity, others)
+	first, err = x.firstOf(ctx, own, others)
+	return first, others, err
+}
+
+// awaitDelivery reports whether first's entry leaves the outbox within deliveryLag of
+// its commit. Another process may have delivered the answer and not yet said so.
+//
+// arrived is the latest that this call can have arrived, by the store's clock. If that
+// is before the commit, its client cannot have seen the answer.
+func (x *exchange) awaitDelivery(ctx context.Context, first *earlier, arrived time.Time) bool {
+	afterCommit := arrived.Sub(first.record.UpdatedAt)
+	if first.record.State != api.StateCommitted || afterCommit < 0 {
+		return false
+	}
+	for giveUp := x.receipt.arrivedAt.Add(deliveryLag - afterCommit); ; {
+		answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: first.storeKey()})
+		if err == nil && entriesIn([]api.Record{answer.Record}) == nil {
+			return true
+		} else if time.Now().After(giveUp) || !backoff.Sleep(ctx, deliveryLag/50) {
+			return false
+		}
+	}
 }
 
 // firstOf returns the call that own must give way to, if any. Only a call that is

@@ -51,14 +51,16 @@ type entry struct {
 	token api.Token
 }
 
+func (e entry) storeKey() string { return outboxPrefix + e.call + "/" + e.run + "/" + e.key }
+
 // identityOf returns what identical calls have in common: their scope, their tool
 // and the meaning of their arguments.
 func identityOf(scopePrefix, request string) string {
 	return fingerprint.Bytes([]byte(scopePrefix + request)).String()
 }
 
-// putEntries writes entries, and returns the token of the last.
-func (g *Guard) putEntries(ctx context.Context, entries ...entry) (api.Token, error) {
+// putEntries writes entries, and returns the record of the last.
+func (g *Guard) putEntries(ctx context.Context, entries ...entry) (api.Record, error) {
 	return g.writeEntries(ctx, api.MaxTTL, entries)
 }
 
@@ -70,27 +72,27 @@ func (g *Guard) removeEntries(ctx context.Context, entries ...entry) {
 	}
 }
 
-func (g *Guard) writeEntries(ctx context.Context, ttl time.Duration, entries []entry) (last api.Token, _ error) {
+func (g *Guard) writeEntries(ctx context.Context, ttl time.Duration, entries []entry) (last api.Record, _ error) {
 	for chunk := range slices.Chunk(entries, api.MaxBatchOps/2) {
 		var ops []api.Op
 		for _, e := range chunk {
-			key, attempt := outboxPrefix+e.call+"/"+e.run+"/"+e.key, rand.Text()
+			key, attempt := e.storeKey(), rand.Text()
 			ops = append(ops,
 				api.Claim{Namespace: g.Namespace, Key: key, Fingerprint: e.fingerprint, TTL: ttl, Attempt: attempt, Note: entryNote},
 				api.Release{Namespace: g.Namespace, Key: key, Attempt: attempt})
 		}
 		results, err := g.store.Batch(context.WithoutCancel(ctx), ops...)
 		if err != nil {
-			return 0, err
+			return last, err
 		}
 		for _, result := range results {
 			if result.Err != nil {
-				return 0, result.Err
+				return last, result.Err
 			}
 		}
 		released := results[len(results)-1]
-		if last = released.Record.Token; released.Outcome != api.OK {
-			return 0, fmt.Errorf("the store answered %s to a write of the outbox", released.Outcome)
+		if last = released.Record; released.Outcome != api.OK {
+			return last, fmt.Errorf("the store answered %s to a write of the outbox", released.Outcome)
 		}
 	}
 	return last, nil

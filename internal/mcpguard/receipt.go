@@ -23,10 +23,11 @@ const (
 // one, and a call that arrived before is a duplicate, whatever the store says by
 // the time that it looks.
 type Receipt struct {
-	guard   *Guard
-	request string
-	arrived uint64
-	entries []entry // are set before Sending, and read by others only after it
+	guard     *Guard
+	request   string
+	arrived   uint64 // by the clock of the receipts
+	arrivedAt time.Time
+	entries   []entry // are set before Sending, and read by others only after it
 
 	// These are protected by the mutex of the guard's receipts.
 	settled uint64 // when the answer was sent or found to be lost; zero until then
@@ -50,7 +51,7 @@ func (g *Guard) Receive(request string) *Receipt {
 	g.receipts.mu.Lock()
 	defer g.receipts.mu.Unlock()
 	g.receipts.clock++
-	r := &Receipt{guard: g, request: request, arrived: g.receipts.clock}
+	r := &Receipt{guard: g, request: request, arrived: g.receipts.clock, arrivedAt: time.Now()}
 	g.receipts.add(r)
 	return r
 }

@@ -32,6 +32,11 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 			return x.giveWay(ctx, first.record)
 		}
 	}
+	if ctx.Err() != nil { // The key was taken over while the call took its turn.
+		return stored{}, x.turnAway(ctx, context.Cause(ctx))
+	}
+	ctx, cancel := context.WithTimeout(ctx, x.Timeout) // The time spent on the outbox is not the tool's.
+	defer cancel()
 	response, err := run(ctx, x.forwarded())
 	if mark.Of(err).RanNothing() {
 		return stored{}, x.turnAway(ctx, err)
