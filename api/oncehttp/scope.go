@@ -40,7 +40,7 @@ func ScopeHeaders(names ...string) Scope {
 				value = strings.ToLower(r.Host)
 			}
 			if value != "" {
-				scope.WriteString(scopeLine(name, value))
+				scope.WriteString(guarding.ScopeLine(name, value))
 			}
 		}
 		if scope.Len() == 0 {
@@ -49,8 +49,6 @@ func ScopeHeaders(names ...string) Scope {
 		return scope.String(), nil
 	}
 }
-
-func scopeLine(name, value string) string { return name + ": " + value + "\n" }
 
 // readScope finds the prefixes of the caller's keys and steps.
 func (x *exchange) readScope() error {
@@ -65,4 +63,16 @@ func (x *exchange) readScope() error {
 		x.sharedPrefix, err = guarding.Prefix("any credential\n" + account)
 	}
 	return err
+}
+
+// stablePart returns scope without what may be different on a retry: the request's
+// credentials, and the port or address by which it reached a server.
+func (x *exchange) stablePart(scope string) string {
+	if scope == guarding.SingleTenant {
+		return scope
+	}
+	if strings.Contains(scope, "Host: ") {
+		scope = strings.Replace(scope, guarding.ScopeLine("Host", strings.ToLower(x.r.Host)), guarding.ScopeLine("Host name", hostName(x.r.Host)), 1)
+	}
+	return guarding.WithoutCredentials(scope, x.r.Header)
 }

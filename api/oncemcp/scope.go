@@ -1,11 +1,7 @@
 package oncemcp
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -29,34 +25,14 @@ func ScopeUser(r *mcp.CallToolRequest) (string, error) {
 	return r.Extra.TokenInfo.UserID, nil
 }
 
-// changingHeaders have values that can change between a call and its retry.
-var changingHeaders = []string{"Authorization", "Proxy-Authorization", "Cookie", "X-Api-Key", "Api-Key", "X-Auth-Token", "X-Access-Token", "Mcp-Session-Id"}
-
 // of returns the scope of req, if it is one that a retry will have too.
 func (s Scope) of(req *mcp.CallToolRequest) (string, error) {
 	scope, err := s(req)
 	if user, _ := ScopeUser(req); err != nil || scope == user || scope == guarding.SingleTenant || !onHTTP(req) {
 		return scope, err
 	}
-	for _, name := range changingHeaders {
-		for _, value := range req.Extra.Header.Values(name) {
-			if madeOf(scope, value) {
-				return "", fmt.Errorf("the server's Scope is made of the %s header, which a retry may not repeat; it must name an account, as ScopeUser does", name)
-			}
-		}
+	if guarding.WithoutCredentials(scope, req.Extra.Header) != scope {
+		return "", errors.New("the server's Scope is made of a credential, such as the Authorization header, or of a session's id, which a retry may not repeat; it must name an account, as ScopeUser does")
 	}
 	return scope, nil
-}
-
-// madeOf reports whether scope holds a header's value or its last word, which is the
-// token in "Bearer token", or is the SHA-256 of either.
-func madeOf(scope, value string) bool {
-	const shortest = 8 // A shorter word could be part of an account's name by chance.
-	for _, secret := range []string{value, value[strings.LastIndexByte(value, ' ')+1:]} {
-		sum := sha256.Sum256([]byte(secret))
-		if scope == secret || len(secret) >= shortest && strings.Contains(scope, secret) || strings.Contains(scope, hex.EncodeToString(sum[:shortest])) {
-			return true
-		}
-	}
-	return false
 }

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -89,8 +88,7 @@ func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 		}
 		server := exec.Command(args[0], args[1:]...)
 		server.Stderr = os.Stderr
-		// The server is somebody else's program, and has no business with the store.
-		server.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, variableFor("access-token")) })
+		server.Env = m.credentials.childEnvironment()
 		err = mcpwrap.Run(cmd.Context(), guard, server, cmd.InOrStdin(), cmd.OutOrStdout())
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
 			return exitStatus(exit.ExitCode())

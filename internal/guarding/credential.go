@@ -1,8 +1,9 @@
-package oncehttp
+package guarding
 
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"net/http"
 	"slices"
 	"strings"
 )
@@ -19,40 +20,41 @@ var (
 	secretStarts = []string{"Bearer ", "bearer ", "Basic ", "eyJ"}
 )
 
-func (x *exchange) isCredential(name, value string) bool {
-	if name == x.opts.KeyHeader || slices.Contains(resendHeaders, name) {
+// IsCredential reports whether a header or a cookie looks like one that proves who the
+// caller is, and so may be refreshed between a request and its retry.
+func IsCredential(name, value string) bool {
+	name = strings.ToLower(name)
+	if strings.HasSuffix(name, "idempotency-key") {
 		return false
 	}
-	name = strings.ToLower(name)
 	inName := func(word string) bool { return strings.Contains(name, word) }
 	return slices.ContainsFunc(secretWords, inName) || strings.HasSuffix(name, "sid") ||
 		inName("auth") && !slices.ContainsFunc(accountWords, inName) ||
 		slices.ContainsFunc(secretStarts, func(start string) bool { return strings.HasPrefix(value, start) })
 }
 
-// stablePart returns scope without what may be different on a retry: the request's
-// credentials, and the port or address by which it reached a server.
-func (x *exchange) stablePart(scope string) string {
-	if strings.Contains(scope, "Host: ") {
-		scope = strings.Replace(scope, scopeLine("Host", strings.ToLower(x.r.Host)), scopeLine("Host name", hostName(x.r.Host)), 1)
-	}
-	for name, lines := range x.r.Header {
+// ScopeLine returns a header as it is written in a scope that is made of headers.
+func ScopeLine(name, value string) string { return name + ": " + value + "\n" }
+
+// WithoutCredentials returns what scope says besides the credentials in header.
+func WithoutCredentials(scope string, header http.Header) string {
+	for name, lines := range header {
 		value := strings.Join(lines, ", ")
-		if !x.isCredential(name, value) {
+		if !IsCredential(name, value) {
 			continue
 		}
-		if scope = strings.Replace(scope, scopeLine(name, value), "", 1); scope == "" {
+		if scope = strings.Replace(scope, ScopeLine(name, value), "", 1); scope == "" {
 			break
 		}
 		// A function of the user's own may return the header, or only the secret in it.
-		scope = x.withoutSecret(scope, value)
+		scope = withoutSecret(scope, header, value)
 		if name != "Cookie" {
-			scope = x.withoutSecret(scope, value[strings.LastIndexByte(value, ' ')+1:])
+			scope = withoutSecret(scope, header, value[strings.LastIndexByte(value, ' ')+1:])
 			continue
 		}
-		for _, cookie := range x.r.Cookies() {
-			if x.isCredential(cookie.Name, cookie.Value) {
-				scope = x.withoutSecret(scope, cookie.Value)
+		for _, cookie := range (&http.Request{Header: header}).Cookies() {
+			if IsCredential(cookie.Name, cookie.Value) {
+				scope = withoutSecret(scope, header, cookie.Value)
 			}
 		}
 	}
@@ -60,7 +62,7 @@ func (x *exchange) stablePart(scope string) string {
 }
 
 // withoutSecret takes secret, or its SHA-256, out of scope.
-func (x *exchange) withoutSecret(scope, secret string) string {
+func withoutSecret(scope string, header http.Header, secret string) string {
 	const unmistakable = 16 // A shorter secret could be part of an account's id by chance.
 	sum := sha256.Sum256([]byte(secret))
 	if before, _, hashed := strings.Cut(scope, hex.EncodeToString(sum[:unmistakable/2])); hashed {
@@ -68,16 +70,16 @@ func (x *exchange) withoutSecret(scope, secret string) string {
 	}
 	before, last := strings.CutSuffix(scope, secret)
 	ownWord := last && (before == "" || strings.ContainsAny(before[len(before)-1:], " :=/"))
-	if secret == "" || !ownWord && (len(secret) < unmistakable || !strings.Contains(scope, secret)) || x.namesAccount(secret) {
+	if secret == "" || !ownWord && (len(secret) < unmistakable || !strings.Contains(scope, secret)) || namesAccount(header, secret) {
 		return scope
 	}
 	return strings.ReplaceAll(scope, secret, "")
 }
 
 // namesAccount reports whether the request also has text in a header that is no credential.
-func (x *exchange) namesAccount(text string) bool {
-	for name, lines := range x.r.Header {
-		if slices.Contains(lines, text) && !x.isCredential(name, text) {
+func namesAccount(header http.Header, text string) bool {
+	for name, lines := range header {
+		if slices.Contains(lines, text) && !IsCredential(name, text) {
 			return true
 		}
 	}
