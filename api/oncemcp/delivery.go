@@ -5,26 +5,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/onceward/onceward/internal/fingerprint"
 	"github.com/onceward/onceward/internal/mcpguard"
 )
 
-// pingTimeout is how long a client on HTTP has to show that it is still listening.
-const pingTimeout = 2 * time.Second
+const (
+	// pingTimeout is how long a client on HTTP has to show that it is still listening.
+	pingTimeout = 2 * time.Second
 
-// requestName names the request with this id among those of all clients.
-func requestName(from mcp.Request, id any) string {
-	if onHTTP(from) && from.GetSession().ID() == "" {
-		// A stateless server has a session for each message, so only the credential
-		// ties a cancellation to its call.
-		return fingerprint.Bytes([]byte(from.GetExtra().Header.Get("Authorization"))).String() + jsonName(id)
-	}
-	return nameIn(from.GetSession(), id)
-}
+	// promptReplay is how soon a replay must be ready for no timeout to have come first.
+	promptReplay = 100 * time.Millisecond
+)
 
 // nameIn names a request's id or a progress token within a session.
 func nameIn(session mcp.Session, id any) string { return fmt.Sprintf("%p %s", session, jsonName(id)) }
@@ -39,8 +34,10 @@ func onHTTP(req mcp.Request) bool { return req.GetExtra() != nil && req.GetExtra
 // deliver tells receipt whether the answer that is about to be returned reaches the
 // client. The SDK ends a request's context with no cause of its own once it has
 // written the answer, and with one if the client cancels or disconnects first.
-func deliver(ctx context.Context, req *mcp.CallToolRequest, receipt *mcpguard.Receipt) {
-	if !receipt.Owed() || ctx.Err() != nil || !listening(ctx, req) {
+//
+// prompt says that the answer is a replay that was ready at once.
+func deliver(ctx context.Context, req *mcp.CallToolRequest, receipt *mcpguard.Receipt, prompt bool) {
+	if !receipt.Owed() || ctx.Err() != nil || !listening(ctx, req, prompt) {
 		return
 	}
 	receipt.Sending()
@@ -53,17 +50,39 @@ func deliver(ctx context.Context, req *mcp.CallToolRequest, receipt *mcpguard.Re
 	})
 }
 
-// listening reports whether the client's HTTP request is still there to be answered.
-// The SDK does not end a context when it breaks, and does not say when a write fails.
-func listening(ctx context.Context, req *mcp.CallToolRequest) bool {
+// listening reports whether the client is still waiting for the answer to its HTTP
+// request. The SDK does not end a context when a request breaks, and does not say
+// when a write fails.
+//
+// Where nothing can show it, only a prompt replay counts. A call that is meant to run
+// again then first gets that replay, which tells the model to use a new key.
+func listening(ctx context.Context, req *mcp.CallToolRequest, prompt bool) bool {
 	if !onHTTP(req) {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	err := req.Session.Ping(ctx, nil)
-	if req.Session.ID() == "" { // A stateless server sends no ping, but its session closes with the request.
-		return !errors.Is(err, mcp.ErrConnectionClosed)
+	if req.Session.ID() == "" {
+		// A stateless server sends no ping, but its session closes with the request. An
+		// older client may cancel by a notification instead, which the SDK then drops.
+		return !errors.Is(req.Session.Ping(ctx, nil), mcp.ErrConnectionClosed) && (prompt || !isOlder(req))
 	}
-	return err == nil
+	if !pingsOnOwnStream(req.Session) {
+		return prompt
+	}
+	// A client that had the ping and ignores it is no different from one that has hung.
+	err := req.Session.Ping(ctx, nil)
+	return err == nil || prompt && errors.Is(err, context.DeadlineExceeded)
+}
+
+// pingsOnOwnStream reports whether a ping goes in the response to the call that it is
+// sent from. With JSONResponse it goes on another stream, and so says nothing of the call.
+// The SDK (v1.9.1) does not export that setting, and if it has moved, the answer is no.
+func pingsOnOwnStream(session *mcp.ServerSession) bool {
+	field := reflect.ValueOf(session).Elem().FieldByName("mcpConn")
+	if field.Kind() != reflect.Interface || reflect.Indirect(field.Elem()).Kind() != reflect.Struct {
+		return false
+	}
+	asJSON := reflect.Indirect(field.Elem()).FieldByName("jsonResponse")
+	return asJSON.Kind() == reflect.Bool && !asJSON.Bool()
 }

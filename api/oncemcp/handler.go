@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -39,14 +40,14 @@ func (h *handler) handle(ctx context.Context, method string, req mcp.Request) (m
 		}
 	case *mcp.ServerRequest[*mcp.CancelledParams]:
 		if req.Params != nil { // It may have crossed its answer, which ends no context.
-			h.guard.Cancelled(requestName(req, req.Params.RequestID))
+			h.guard.Cancelled(nameIn(req.Session, req.Params.RequestID))
 		}
 	}
 	return h.next(ctx, method, req)
 }
 
 func (h *handler) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
-	receipt := h.guard.Receive(requestName(req, req.ID.Raw()))
+	arrived, receipt := time.Now(), h.guard.Receive(nameIn(req.Session, req.ID.Raw()))
 	h.progress.Reuse(nameIn(req.Session, req.Params.GetProgressToken()))
 	tool, err := h.find(ctx, req)
 	if coded, ok := errors.AsType[*jsonrpc.Error](err); ok && mcpguard.TurnsAway(coded.Code) {
@@ -63,7 +64,8 @@ func (h *handler) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Resul
 		result, err = h.rounds(ctx, req, mcpguard.Call{Tool: tool, Arguments: jsontext.Value(req.Params.Arguments), Scope: scope, Receipt: receipt})
 	}
 	if !errors.Is(err, errUnreadable) {
-		deliver(ctx, req, receipt)
+		stored := result != nil && result.Meta[mcpguard.MetaReplayed] == true || tool.Name == StatusTool
+		deliver(ctx, req, receipt, stored && time.Since(arrived) < promptReplay)
 	}
 	if err != nil {
 		return nil, err

@@ -32,9 +32,8 @@ func TestOverHTTPAnAnswerCountsOnlyIfItsRequestIsStillThere(t *testing.T) {
 		mode     mcp.StreamableHTTPOptions
 		revision string
 	}{
-		"with sessions":    {mcp.StreamableHTTPOptions{}, older},
-		"stateless":        {mcp.StreamableHTTPOptions{Stateless: true}, current},
-		"stateless, older": {mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true}, older},
+		"with sessions": {mcp.StreamableHTTPOptions{}, older},
+		"stateless":     {mcp.StreamableHTTPOptions{Stateless: true}, current},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t)
@@ -67,6 +66,30 @@ func TestOverHTTPAnAnswerCountsOnlyIfItsRequestIsStillThere(t *testing.T) {
 			s.wantCharge(agent.call("pay", order7("b")), 1, true)
 			s.wantCharge(agent.call("pay", order7("c")), 2, false)
 			s.wantCharge(agent.call("pay", order7("d")), 3, false)
+		})
+	}
+}
+
+// With these, the server never learns that a client has given up on a call: a stateless
+// one drops the cancellation, and a JSON response has no stream on which to ping.
+func TestOverHTTPThatHidesATimeoutOnlyAPromptReplayCountsAsDelivered(t *testing.T) {
+	for name, mode := range map[string]*mcp.StreamableHTTPOptions{
+		"stateless":          {Stateless: true},
+		"stateless, as JSON": {Stateless: true, JSONResponse: true},
+		"sessions, as JSON":  {JSONResponse: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t)
+			agent := s.overHTTP(oncemcp.Options{}, mode, older, http.Handler.ServeHTTP)
+			s.wantCharge(agent.call("pay", order7("a")), 1, false)
+			s.wantCharge(agent.call("pay", order7("b")), 1, true)
+			// On a busy machine a replay may not be prompt, and is then followed by another.
+			tries := 0
+			testkit.Eventually(t, "the call runs again on purpose", func() bool {
+				tries++
+				agent.call("pay", order7(fmt.Sprint("c", tries)))
+				return s.record(fmt.Sprint("c", tries)).State == api.StateCommitted && s.effects.Load() == 2
+			})
 		})
 	}
 }

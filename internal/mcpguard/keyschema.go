@@ -106,8 +106,12 @@ func asCopy(schema jsonobject.Object) jsonobject.Object {
 	for _, keyword := range []string{"$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions"} {
 		schema = schema.Without(keyword)
 	}
+	// References to a nested name go on to find the original.
+	schema, _ = jsonobject.Parse(nestedName.ReplaceAll(schema.JSON(), []byte(`"x-copy-of-$1":"`)))
 	return schema
 }
+
+var nestedName = regexp.MustCompile(`"\$(id|anchor|dynamicAnchor)"\s*:\s*"`)
 
 // argumentsOf returns the names of the arguments that schema lists in any branch.
 func argumentsOf(schema jsonobject.Object) (names []string) {

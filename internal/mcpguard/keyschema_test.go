@@ -34,6 +34,7 @@ func TestAToolsSchemaJudgesArgumentsWithAKeyAsItDidWithout(t *testing.T) {
 		`{"$schema":"http://json-schema.org/draft-07/schema#","$ref":"#/definitions/a","definitions":{"a":` + a + `}}`,
 		`{"oneOf":[{"$ref":"#one"},{"$ref":"#/$defs/b/allOf/0"}],"$defs":{"a":{"$anchor":"one","allOf":[` + a + `]},"b":{"allOf":[` + b + `]}}}`,
 		`{"$ref":"#/$defs/n","$defs":{"n":{"properties":{"a":{"$ref":"#/$defs/n"}},"minProperties":1,"additionalProperties":false}}}`,
+		`{"$ref":"#/$defs/a","$defs":{"a":{"properties":{"a":{"$anchor":"n","type":"number"},"b":{"$ref":"#n"}},"additionalProperties":false}}}`,
 		`{"properties":{"a":{"$ref":"#"}},"additionalProperties":false}`,
 		`{"propertyNames":{"maxLength":1},"minProperties":1,"maxProperties":1}`,
 		`{"oneOf":[{"maxProperties":1},{"minProperties":2,"additionalProperties":{"type":"number"}}]}`,
