@@ -54,6 +54,8 @@ func (x *exchange) verdictOn(r Response, cutOff bool) Verdict {
 		return NotRun
 	case x.Steps[x.tool.Name] != nil: // somebody must say whether the step is done
 		return InDoubt
+	case roundsFailed(textOf(r.Result)):
+		return InDoubt
 	}
 	return Done
 }
@@ -86,7 +88,7 @@ func TurnsAway(code int64) bool {
 // lets out the errors of its own requests, and "invalid params" is also said of its
 // output.
 func ProtocolError(code int64, message string) Response {
-	if TurnsAway(code) {
+	if TurnsAway(code) && !roundsFailed(message) { // The SDK passes on the code of the client's own error.
 		return Response{Result: Failure(message), Verdict: turnedAway}
 	}
 	return Response{Result: Failure(message)}

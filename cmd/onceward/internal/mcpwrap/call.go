@@ -98,6 +98,7 @@ func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguar
 
 // converse sends the call, and returns its final answer.
 func (f *forwarding) converse(ctx context.Context, params jsonobject.Object) (_ mcpguard.Response, err error) {
+	questions := f.questions.Load()
 	for _, attempt := range taskAttempts(f.tool, params) {
 		if f.message, err = f.server.ask(ctx, f.request.With("params", attempt)); errors.Is(err, errNotSent) {
 			return mcpguard.Response{}, once.DidNotRun(err)
@@ -117,6 +118,10 @@ func (f *forwarding) converse(ctx context.Context, params jsonobject.Object) (_ 
 		}
 	}
 	switch result := f.message.Object("result"); {
+	case mcpguard.TurnsAway(errorCode(f.message)) && f.questions.Load() != questions:
+		// Nothing says which call a question is for. If it was for this one, the error
+		// turns away only the last round, and an earlier one may have acted.
+		return mcpguard.Response{Result: mcpguard.Failure(f.message.Object("error").Text("message")), Verdict: mcpguard.InDoubt}, nil
 	case f.message.Has("error"):
 		return mcpguard.ProtocolError(errorCode(f.message), f.message.Object("error").Text("message")), nil
 	case result != nil:

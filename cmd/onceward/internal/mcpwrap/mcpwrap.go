@@ -31,6 +31,7 @@ type session struct {
 
 	progress     mcpguard.Progress
 	clientLeft   atomic.Bool
+	questions    atomic.Int64 // counts the server's requests for input
 	overdueCalls atomic.Int64
 	lateAnswers  sync.WaitGroup // waits for the overdue calls
 

@@ -15,6 +15,8 @@ func (s *session) fromServer(line []byte, message jsonobject.Object) {
 	switch message.Text("method") {
 	case "notifications/tools/list_changed":
 		s.tools.forget()
+	case "elicitation/create", "sampling/createMessage", "roots/list":
+		s.questions.Add(1)
 	case "notifications/progress":
 		if s.progress.Silenced(mcpguard.NameOf(message.Object("params").Get("progressToken"))) {
 			return

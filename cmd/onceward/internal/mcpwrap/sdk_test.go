@@ -6,63 +6,150 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/mcpguard"
 )
 
-// serveWithSDK is a server whose tool acts, asks a question, and then says how often
-// it has acted.
+// serveWithSDK is a server whose tools ask a question. The tool pay acts before it
+// asks, confirm acts afterwards, and effects says how often they have acted.
 func serveWithSDK() {
 	var effects atomic.Int64
 	server := mcp.NewServer(&mcp.Implementation{Name: "bank"}, nil)
-	mcp.AddTool(server, &mcp.Tool{Name: "pay"}, func(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
-		if req.Params.RequestState == "" {
-			effects.Add(1)
-			return &mcp.CallToolResult{RequestState: "paid", InputRequests: mcp.InputRequestMap{"ok": &mcp.ElicitParams{Message: "A receipt?"}}}, nil, nil
+	add := func(tool *mcp.Tool, run func(*mcp.CallToolParamsRaw) *mcp.CallToolResult) {
+		mcp.AddTool(server, tool, func(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+			return run(req.Params), nil, nil
+		})
+	}
+	question := mcp.InputRequestMap{"ok": &mcp.ElicitParams{Message: "All right?"}}
+	add(&mcp.Tool{Name: "pay"}, func(params *mcp.CallToolParamsRaw) *mcp.CallToolResult {
+		if params.RequestState != "" {
+			return &mcp.CallToolResult{}
 		}
-		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint(effects.Load())}}}, nil, nil
+		effects.Add(1)
+		return &mcp.CallToolResult{RequestState: "paid", InputRequests: question}
+	})
+	add(&mcp.Tool{Name: "confirm"}, func(params *mcp.CallToolParamsRaw) *mcp.CallToolResult {
+		if len(params.InputResponses) == 0 {
+			return &mcp.CallToolResult{InputRequests: question}
+		}
+		effects.Add(1)
+		return &mcp.CallToolResult{}
+	})
+	add(&mcp.Tool{Name: "effects", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, func(*mcp.CallToolParamsRaw) *mcp.CallToolResult {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint(effects.Load())}}}
 	})
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
 }
 
-func TestTheGoSDKsRoundsActOnceThoughAQuestionGoesUnanswered(t *testing.T) {
-	for _, revision := range []string{"2026-07-28", "2025-06-18"} {
-		ours, in, out := newEnd(t)
-		guard, ended := newGuard(t, newStore(t), mcpguard.Config{}), make(chan error, 1)
-		go func() { ended <- Run(t.Context(), guard, exec.Command(os.Args[0], "sdk"), in, out) }()
-		var away atomic.Bool
-		client := mcp.NewClient(&mcp.Implementation{Name: "agent"}, &mcp.ClientOptions{
-			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
-				if away.Load() {
-					return nil, errors.New("the user is away")
-				}
-				return &mcp.ElicitResult{Action: "accept"}, nil
-			},
-		})
-		session, err := client.Connect(t.Context(), &mcp.IOTransport{Reader: ours.in, Writer: ours.out}, &mcp.ClientSessionOptions{ProtocolVersion: revision})
-		if err != nil {
-			t.Fatal(err)
-		}
-		pay := func(key string) string {
-			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "pay", Arguments: map[string]string{"idempotency_key": key}})
-			if err != nil || result.IsError {
-				return "failed"
+// sdkClient is a client of the Go SDK, with a wrapper around [serveWithSDK].
+type sdkClient struct {
+	*rig
+	session *mcp.ClientSession
+}
+
+// newSDKClient fails its first question with firstAnswer, and accepts the others. If
+// firstAnswer is nil, it lacks elicitation.
+func newSDKClient(t *testing.T, revision string, c mcpguard.Config, firstAnswer error) sdkClient {
+	ours, in, out := newEnd(t)
+	r := &rig{T: t, store: newStore(t), ended: make(chan error, 1)}
+	guard := newGuard(t, r.store, c)
+	go func() { r.ended <- Run(t.Context(), guard, exec.Command(os.Args[0], "sdk"), in, out) }()
+	var options mcp.ClientOptions
+	if asked := new(atomic.Bool); firstAnswer != nil {
+		options.ElicitationHandler = func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			if !asked.Swap(true) {
+				return nil, firstAnswer
 			}
-			return result.Content[0].(*mcp.TextContent).Text
-		}
-		away.Store(true)
-		first := pay("a")
-		away.Store(false)
-		pay("a")
-		if got := fmt.Sprint([]string{first, pay("b"), pay("b")}); got != "[failed 2 2]" {
-			t.Errorf("%s: got %s", revision, got)
-		}
-		if err := errors.Join(session.Close(), <-ended); err != nil {
-			t.Error(err)
+			return &mcp.ElicitResult{Action: "accept"}, nil
 		}
 	}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "agent"}, &options).
+		Connect(t.Context(), &mcp.IOTransport{Reader: ours.in, Writer: ours.out}, &mcp.ClientSessionOptions{ProtocolVersion: revision})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = errors.Join(session.Close(), <-r.ended) })
+	return sdkClient{r, session}
+}
+
+// call returns the first text of the answer, or of the error.
+func (c sdkClient) call(tool, key string) string {
+	params := &mcp.CallToolParams{Name: tool}
+	if key != "" {
+		params.Arguments = map[string]string{"idempotency_key": key}
+	}
+	result, err := c.session.CallTool(c.Context(), params)
+	if err != nil {
+		return err.Error()
+	} else if len(result.Content) == 0 {
+		return ""
+	}
+	return result.Content[0].(*mcp.TextContent).Text
+}
+
+func (c sdkClient) want(key string, state api.State, effects string) {
+	c.Helper()
+	if got := c.call("effects", ""); got != effects || c.state(key) != state {
+		c.Errorf("%s is %s after %s effects; want %s after %s", key, c.state(key), got, state, effects)
+	}
+}
+
+const olderRevision = "2025-06-18"
+
+var errAway = errors.New("the user is away")
+
+func TestTheGoSDKsRoundsActOnceThoughAQuestionGoesUnanswered(t *testing.T) {
+	c := newSDKClient(t, mcpguard.SessionlessRevision, mcpguard.Config{}, errAway)
+	c.call("pay", "a")
+	c.call("pay", "b")
+	c.want("a", api.StateInDoubt, "1")
+	c.call("pay", "a")
+	c.want("a", api.StateCommitted, "1")
+}
+
+func TestAQuestionThatFailsWithinTheGoSDKLeavesTheCallInDoubt(t *testing.T) {
+	for name, answer := range map[string]error{
+		"the client lacks elicitation":          nil,
+		"it answers with an error":              errAway,
+		"the SDK replaces the error's text":     &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound},
+		"the error's code turns a request away": &jsonrpc.Error{Code: mcpguard.CodeMissingCapability},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newSDKClient(t, olderRevision, mcpguard.Config{}, answer)
+			if said := c.call("pay", "a"); !strings.Contains(said, "in doubt") {
+				t.Errorf("the model is told: %s", said)
+			}
+			c.call("pay", "a")
+			c.call("pay", "b")
+			c.want("a", api.StateInDoubt, "1")
+		})
+	}
+}
+
+func TestCleanErrorsReleasesAToolThatOnlyAskedAnOlderClient(t *testing.T) {
+	c := newSDKClient(t, olderRevision, mcpguard.Config{CleanErrors: []string{"confirm"}}, errAway)
+	c.call("confirm", "a")
+	c.want("a", api.StateReleased, "0")
+	c.call("confirm", "a")
+	c.want("a", api.StateCommitted, "1")
+}
+
+func TestAnErrorThatFollowsAQuestionDoesNotFreeTheKey(t *testing.T) {
+	r := newRig(t, mcpguard.Config{})
+	r.listed()
+	r.client.say(call(1, "pay", "a"))
+	sent := r.server.hear("tools/call")
+	r.server.say(`{"jsonrpc":"2.0","id":1,"method":"elicitation/create"}`)
+	r.client.answer(r.client.hear("elicitation/create"), `"result":{"action":"accept"}`)
+	r.server.hear("accept")
+	r.server.answer(sent, `"error":{"code":-32042,"message":"sign in first"}`)
+	r.client.hear("sign in first")
+	r.gets(call(2, "pay", "b"), "in_doubt")
 }
