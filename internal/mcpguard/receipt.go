@@ -63,8 +63,10 @@ func (all *receipts) add(r *Receipt) {
 // Owed reports whether it matters to the guard that the answer is delivered.
 func (r *Receipt) Owed() bool { return len(r.entries) > 0 }
 
-// Sending must be called just before the answer is written, and then [Receipt.Sent]
-// or [Receipt.Lost]. An answer for which it is not called counts as lost.
+// Sending marks the moment from which an identical call is meant as a new one. That is
+// when the client has read the answer or, if that cannot be seen, just before it is
+// written. [Receipt.Sent] or [Receipt.Lost] must follow. An answer for which Sending
+// is not called counts as lost.
 func (r *Receipt) Sending() {
 	all := &r.guard.receipts
 	all.mu.Lock()

@@ -1,41 +1,91 @@
 package mcpwrap
 
 import (
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/jsonobject"
 	"github.com/onceward/onceward/internal/mcpguard"
 )
 
-// A write to a pipe succeeds whether or not anybody will read it. So the wrapper
-// looks, at growing intervals and for readTimeout at most, until the pipe is empty.
+// A write to a pipe succeeds whether or not anybody will read it, so an answer counts
+// as delivered only once it has left the pipe. The wrapper looks for that at growing
+// intervals, and for readTimeout at most. It also looks at two other moments:
+//
+//   - as a request arrives, since a call that follows the reading of an answer is meant
+//     as a new one, and a call that comes before it is a duplicate;
+//   - before each write, since a socket counts its own overhead as unread, so that a
+//     later line would hide that the answer has been read.
 const (
 	firstReadPause = 20 * time.Microsecond
 	lastReadPause  = 10 * time.Millisecond
 	readTimeout    = 10 * time.Second
+
+	// writeLag is how long a request waits for a write whose bytes may have been read already.
+	writeLag = 100 * time.Millisecond
 )
+
+// delivery is an answer on its way to the client.
+type delivery struct {
+	receipt *mcpguard.Receipt
+	end     atomic.Int64 // its offset in our output; zero until it has been written
+
+	noting sync.Once
+	read   atomic.Bool
+}
 
 // deliver writes the response to a request, and tells its receipt what came of that.
 func (s *session) deliver(request, response jsonobject.Object, receipt *mcpguard.Receipt) {
-	if s.clientLeft.Load() { // What still reads our output is likely to discard it.
+	// A client that has given up closes our input and goes on draining our output, as
+	// the SDKs do. A script that still wants its answer looks just the same.
+	if s.clientLeft.Load() || !receipt.Owed() {
 		receipt.Lost()
+		_ = s.respond(request, response)
+		return
 	}
-	receipt.Sending()
-	if err := s.respond(request, response); err == nil && receipt.Owed() && s.awaitRead() {
+	line, d := responseLine(request, response), &delivery{receipt: receipt}
+	s.deliveries.Store(d, nil)
+	read := s.client.writeMarked(line, &d.end) == nil && s.awaitRead(d)
+	s.deliveries.Delete(d)
+	if read {
 		receipt.Sent()
 	} else {
 		receipt.Lost()
 	}
 }
 
-// awaitRead reports whether the client has read all that it was sent.
-func (s *session) awaitRead() bool {
+func (s *session) awaitRead(d *delivery) bool {
 	giveUp := time.Now().Add(readTimeout)
 	for pause := firstReadPause; ; pause = min(2*pause, lastReadPause) {
 		last := s.clientLeft.Load() || time.Now().After(giveUp)
-		if read := !hasUnread(s.client.to); read || last {
+		if read := s.noteRead(d); read || last {
 			return read
 		}
 		time.Sleep(pause)
+	}
+}
+
+// noteRead reports whether the client has read an answer, and if so tells its receipt.
+func (s *session) noteRead(d *delivery) bool {
+	// The bytes written are counted first, so that a write in between is not taken for read.
+	if end, written := d.end.Load(), s.client.written.Load(); end > 0 && !d.read.Load() && s.unread() <= written-end {
+		d.noting.Do(d.receipt.Sending)
+		d.read.Store(true)
+	}
+	return d.read.Load()
+}
+
+// noteReads notes each answer that the client has read. A client can read an answer
+// before its write has returned, so this waits up to wait for a write that has left
+// nothing unread.
+func (s *session) noteReads(wait time.Duration) {
+	giveUp := time.Now().Add(wait)
+	for key := range s.deliveries.Range {
+		d := key.(*delivery)
+		for d.end.Load() == 0 && time.Now().Before(giveUp) && s.unread() == 0 {
+			time.Sleep(firstReadPause)
+		}
+		s.noteRead(d)
 	}
 }

@@ -3,6 +3,7 @@ package mcpwrap
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -91,4 +92,21 @@ func TestACallThatArrivedBeforeTheAnswerIsADuplicateHoweverSlow(t *testing.T) {
 	})
 	close(slow)
 	r.client.hear(`"id":2`, "This is a replay")
+}
+
+func TestAClientThatHasClosedOurInputMayOnlyBeDrainingTheAnswer(t *testing.T) {
+	first := wrapOn(t, func(t *testing.T) (end, *os.File, *os.File) {
+		client, in, out := newEnd(t)
+		client.say(call(1, "pay", "a"))
+		_ = client.out.Close()
+		return client, in, out
+	}, newStore(t), mcpguard.Config{})
+	first.server.answer(first.server.hear("tools/list"), tools)
+	first.server.answer(first.server.hear("tools/call"), paid)
+	first.client.hear("paid")
+	first.awaitEnd()
+
+	r := wrap(t, first.store, mcpguard.Config{})
+	r.listed()
+	r.gets(call(1, "pay", "b"), "This is a replay")
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // maxMessageBytes is the longest line. A longer one ends the session, since nobody
@@ -36,6 +37,8 @@ type writer struct {
 	before func()     // each write
 	failed chan error // if set, gets the first failure
 
+	written atomic.Int64 // counts the bytes of the writes that have returned
+
 	mu  sync.Mutex
 	err error
 }
@@ -43,7 +46,10 @@ type writer struct {
 // errNotSent is in the error of a line of which no byte was written.
 var errNotSent = errors.New("it was not sent")
 
-func (w *writer) writeLine(line []byte) error {
+func (w *writer) writeLine(line []byte) error { return w.writeMarked(line, new(atomic.Int64)) }
+
+// writeMarked sets end to the offset at which the line ends, before any other is written.
+func (w *writer) writeMarked(line []byte, end *atomic.Int64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.err == nil {
@@ -53,6 +59,9 @@ func (w *writer) writeLine(line []byte) error {
 		var n int
 		if n, w.err = w.to.Write(append(slices.Clip(line), '\n')); w.err != nil && w.failed != nil {
 			w.failed <- w.err
+		}
+		if written := w.written.Add(int64(n)); w.err == nil {
+			end.Store(written)
 		}
 		if w.err == nil || n > 0 {
 			return w.err

@@ -29,6 +29,9 @@ type session struct {
 	server *server
 	tools  catalog
 
+	deliveries sync.Map     // has a *delivery as the key for each answer on its way
+	unread     func() int64 // counts the bytes that the client has not read
+
 	progress     mcpguard.Progress
 	clientLeft   atomic.Bool
 	questions    atomic.Int64 // counts the server's requests for input
@@ -45,7 +48,8 @@ type session struct {
 // client leaves or ctx ends, Run lets the guarded calls finish, and then stops the
 // server. If the server ends first and fails, the error is an [*exec.ExitError].
 func Run(ctx context.Context, guard *mcpguard.Guard, cmd *exec.Cmd, in io.Reader, out io.Writer) error {
-	s := &session{guard: guard, client: &writer{to: out}, inFlight: map[string]context.CancelFunc{}}
+	s := &session{guard: guard, unread: unreadCounter(in, out), inFlight: map[string]context.CancelFunc{}}
+	s.client = &writer{to: out, before: func() { s.noteReads(0) }}
 	var err error
 	if s.server, err = startServer(cmd, guard.Timeout, s.fromServer); err != nil {
 		return err

@@ -107,9 +107,11 @@ func newGuard(t *testing.T, store *api.Store, c mcpguard.Config) *mcpguard.Guard
 func newRig(t *testing.T, c mcpguard.Config) *rig { return wrap(t, newStore(t), c) }
 
 // wrap starts a wrapper on store.
-func wrap(t *testing.T, store *api.Store, c mcpguard.Config) *rig {
+func wrap(t *testing.T, store *api.Store, c mcpguard.Config) *rig { return wrapOn(t, newEnd, store, c) }
+
+func wrapOn(t *testing.T, connect func(*testing.T) (end, *os.File, *os.File), store *api.Store, c mcpguard.Config) *rig {
 	guard := newGuard(t, store, c)
-	client, in, out := newEnd(t)
+	client, in, out := connect(t)
 	server, told, heard := newEnd(t)
 	cmd := exec.Command(os.Args[0], "puppet")
 	cmd.ExtraFiles = []*os.File{told, heard}

@@ -89,6 +89,7 @@ func (s *session) takeOver(request jsonobject.Object, handle func(context.Contex
 		_ = s.respond(request, response)
 		return
 	}
+	s.noteReads(writeLag)
 	receipt := s.guard.Receive(id)
 	go func() {
 		defer s.running.Done()
@@ -140,5 +141,9 @@ func (s *session) cancel(notification jsonobject.Object) bool {
 }
 
 func (s *session) respond(request, response jsonobject.Object) error {
-	return s.client.writeLine(response.With("id", request.Get("id")).JSON())
+	return s.client.writeLine(responseLine(request, response))
+}
+
+func responseLine(request, response jsonobject.Object) []byte {
+	return response.With("id", request.Get("id")).JSON()
 }

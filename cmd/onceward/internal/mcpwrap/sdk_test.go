@@ -94,10 +94,11 @@ func (c sdkClient) call(tool, key string) string {
 	return result.Content[0].(*mcp.TextContent).Text
 }
 
-func (c sdkClient) want(key string, state api.State, effects string) {
+// want checks the state of the key a, and the number of effects.
+func (c sdkClient) want(state api.State, effects string) {
 	c.Helper()
-	if got := c.call("effects", ""); got != effects || c.state(key) != state {
-		c.Errorf("%s is %s after %s effects; want %s after %s", key, c.state(key), got, state, effects)
+	if got := c.call("effects", ""); got != effects || c.state("a") != state {
+		c.Errorf("the key is %s after %s effects; want %s after %s", c.state("a"), got, state, effects)
 	}
 }
 
@@ -109,9 +110,9 @@ func TestTheGoSDKsRoundsActOnceThoughAQuestionGoesUnanswered(t *testing.T) {
 	c := newSDKClient(t, mcpguard.SessionlessRevision, mcpguard.Config{}, errAway)
 	c.call("pay", "a")
 	c.call("pay", "b")
-	c.want("a", api.StateInDoubt, "1")
+	c.want(api.StateInDoubt, "1")
 	c.call("pay", "a")
-	c.want("a", api.StateCommitted, "1")
+	c.want(api.StateCommitted, "1")
 }
 
 func TestAQuestionThatFailsWithinTheGoSDKLeavesTheCallInDoubt(t *testing.T) {
@@ -128,7 +129,7 @@ func TestAQuestionThatFailsWithinTheGoSDKLeavesTheCallInDoubt(t *testing.T) {
 			}
 			c.call("pay", "a")
 			c.call("pay", "b")
-			c.want("a", api.StateInDoubt, "1")
+			c.want(api.StateInDoubt, "1")
 		})
 	}
 }
@@ -136,9 +137,9 @@ func TestAQuestionThatFailsWithinTheGoSDKLeavesTheCallInDoubt(t *testing.T) {
 func TestCleanErrorsReleasesAToolThatOnlyAskedAnOlderClient(t *testing.T) {
 	c := newSDKClient(t, olderRevision, mcpguard.Config{CleanErrors: []string{"confirm"}}, errAway)
 	c.call("confirm", "a")
-	c.want("a", api.StateReleased, "0")
+	c.want(api.StateReleased, "0")
 	c.call("confirm", "a")
-	c.want("a", api.StateCommitted, "1")
+	c.want(api.StateCommitted, "1")
 }
 
 func TestAnErrorThatFollowsAQuestionDoesNotFreeTheKey(t *testing.T) {

@@ -4,5 +4,5 @@ package mcpwrap
 
 import "io"
 
-// hasUnread reports false, since only Linux tells a writer what its reader has taken.
-func hasUnread(io.Writer) bool { return false }
+// unreadCounter counts nothing, since only Linux tells a writer what its reader has taken.
+func unreadCounter(io.Reader, io.Writer) func() int64 { return func() int64 { return 0 } }
