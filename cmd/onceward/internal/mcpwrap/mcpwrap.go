@@ -54,6 +54,11 @@ func Run(ctx context.Context, guard *mcpguard.Guard, cmd *exec.Cmd, in io.Reader
 	if s.server, err = startServer(cmd, guard.Timeout, s.fromServer); err != nil {
 		return err
 	}
+	if dismiss, err := startWatchdog(cmd.Process.Pid); err != nil { // A small container may have no shell.
+		guard.Logger.Warn("onceward: the server will not be stopped if this process is killed", "error", err)
+	} else {
+		defer dismiss()
+	}
 	inputEnded := make(chan error, 1)
 	go func() {
 		err := readLines(in, s.fromClient)

@@ -19,13 +19,15 @@ import (
 	"github.com/onceward/onceward/internal/testkit"
 )
 
-// TestMain is also the wrapped servers.
+// TestMain is also the wrapped servers, and a wrapper to kill.
 func TestMain(m *testing.M) {
 	switch os.Args[len(os.Args)-1] {
 	case "puppet":
 		puppet()
 	case "sdk":
 		serveWithSDK()
+	case "wrapper":
+		wrapStubbornServer()
 	default:
 		m.Run()
 	}

@@ -19,8 +19,7 @@ import (
 )
 
 // A server gets inputGrace to end after its input has, and then termGrace after
-// SIGTERM. Clients give the wrapper four seconds in all before they kill it, and
-// then nobody would be left to kill the server.
+// SIGTERM. Clients give the wrapper four seconds in all before they kill it.
 const (
 	inputGrace = 2 * time.Second
 	termGrace  = time.Second
