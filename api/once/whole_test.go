@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 )
 
@@ -47,6 +48,19 @@ func (m *byPointer) UnmarshalText(text []byte) error {
 type aliased money
 
 func (m aliased) MarshalJSON() ([]byte, error) { return json.Marshal(money(m)) }
+
+// partial has both methods, and they know only the currency.
+type partial struct {
+	currency string
+	cents    int64
+}
+
+func (m partial) MarshalText() ([]byte, error) { return []byte(m.currency), nil }
+
+func (m *partial) UnmarshalText(text []byte) error {
+	m.currency = string(text)
+	return nil
+}
 
 // readOnly reads a vendor's format, which is not the one that it is written in.
 type readOnly struct{ Cents int64 }
@@ -98,6 +112,7 @@ func TestWhatJSONLosesIsNeitherFingerprintedNorReplayed(t *testing.T) {
 			"recursive":      {chain{Next: &chain{Total: eur}}, "cents"},
 			"no address":     {byPointer(eur), "cents"},
 			"aliased":        {aliased(eur), "cents"},
+			"partial":        {partial{"EUR", 4200}, "cents"},
 			"promoted":       {Stamp{time.Unix(1, 0), 4200}, "Cents"},
 			"promoted twice": {struct{ Stamp }{Stamp{time.Unix(1, 0), 4200}}, "Cents"},
 			"ambiguous": {struct {
@@ -161,6 +176,37 @@ func TestWhatJSONKeepsStillCounts(t *testing.T) {
 		if _, err := runAndReplay(w, "empty message", message(0)); err != nil {
 			w.Errorf("an empty message is replayed as %v", err)
 		}
+	})
+}
+
+func TestAZeroAmountIsKeptThoughItsFieldsAreNotZero(t *testing.T) {
+	seven := big.NewInt(7)
+	inWorld(t, func(w *world) {
+		for name, zero := range map[string]any{"int": new(big.Int).Sub(seven, seven), "rat": big.NewRat(0, 1), "float": big.NewFloat(0)} {
+			w.wantCode(w.do(once.Op{Key: "input " + name, Input: zero}, w.charge), "")
+		}
+		if got, err := runAndReplay(w, "result", big.NewRat(0, 1)); err != nil || got.Value.Sign() != 0 {
+			w.Errorf("it is replayed as %v, %v", got.Value, err)
+		}
+	})
+}
+
+func TestARetryThatSpansTheUpgradeGetsTheFirstReleasesResult(t *testing.T) {
+	const fingerprint = "v1:Zfr5PJiNmko9fzk_mdoDU4uwTXefB_yPUnDDP89aWaE"
+	input := struct {
+		ID string
+		At time.Time
+	}{"order-7", time.Unix(1, 0).UTC()}
+	inWorld(t, func(w *world) {
+		w.must(api.Mark{Key: "a", Step: "pay", Fingerprint: fingerprint, Result: []byte(`{"onceward":1,"value":1}`)})
+		w.must(api.Mark{Key: "b", Fingerprint: fingerprint, Result: []byte(`{"onceward":1,"value":0,"error":"declined"}`)})
+		for _, key := range []string{"a", "fresh"} {
+			w.wantReplay(w.do(once.Op{Key: key, Step: "pay", Input: input}, w.charge), 1)
+		}
+		if got := w.do(once.Op{Key: "b", Input: input}, w.charge); !errors.Is(got.err, errors.New("declined")) {
+			w.Errorf("the failure is replayed as %v", got.err)
+		}
+		w.wantEffects(0)
 	})
 }
 

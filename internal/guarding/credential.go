@@ -1,6 +1,7 @@
 package guarding
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
@@ -9,13 +10,13 @@ import (
 )
 
 var (
-	// A header or a cookie is a credential if its name has one of these words.
+	// A name is that of a credential if one of its words ends in one of these.
 	secretWords = []string{
-		"authorization", "cookie", "token", "key", "secret", "session", "password", "credential",
-		"jwt", "assertion", "signature", "cert", "ticket",
+		"auth", "authorization", "authentication", "access", "cookie", "token", "key", "secret", "session", "sessionid", "sessid", "sid",
+		"pass", "password", "credential", "credentials", "jwt", "assertion", "signature", "cert", "certificate", "ticket",
 	}
-	// So it is if its name has "auth", unless it then says who was authenticated.
-	accountWords = []string{"user", "account", "tenant", "email", "org", "customer", "subject", "client"}
+	// It is not if its last word says who was authenticated, as in X-Auth-Request-User.
+	accountWords = []string{"user", "userid", "username", "sub", "subject", "email", "account", "tenant", "org", "customer"}
 	// A value shows that it is a credential by a scheme, or by the start of a JSON Web Token.
 	secretStarts = []string{"Bearer ", "bearer ", "Basic ", "eyJ"}
 )
@@ -27,38 +28,60 @@ func IsCredential(name, value string) bool {
 	if strings.HasSuffix(name, "idempotency-key") {
 		return false
 	}
-	inName := func(word string) bool { return strings.Contains(name, word) }
-	return slices.ContainsFunc(secretWords, inName) || strings.HasSuffix(name, "sid") ||
-		inName("auth") && !slices.ContainsFunc(accountWords, inName) ||
-		slices.ContainsFunc(secretStarts, func(start string) bool { return strings.HasPrefix(value, start) })
+	if slices.ContainsFunc(secretStarts, func(start string) bool { return strings.HasPrefix(value, start) }) {
+		return true
+	}
+	name = strings.ReplaceAll(strings.ReplaceAll(name, "_", "-"), ".", "-")
+	subject := strings.TrimSuffix(strings.TrimSuffix(name, "-id"), "-sid")
+	if slices.Contains(accountWords, subject[strings.LastIndexByte(subject, '-')+1:]) {
+		return false
+	}
+	for word := range strings.SplitSeq(name, "-") {
+		if slices.ContainsFunc(secretWords, func(secret string) bool { return strings.HasSuffix(word, secret) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // ScopeLine returns a header as it is written in a scope that is made of headers.
 func ScopeLine(name, value string) string { return name + ": " + value + "\n" }
 
-// WithoutCredentials returns what scope says besides the credentials in header.
+// WithoutCredentials returns what scope says besides the credentials in header. One
+// secret may be in several headers, and the result must not depend on their order.
 func WithoutCredentials(scope string, header http.Header) string {
+	var secrets []string
 	for name, lines := range header {
 		value := strings.Join(lines, ", ")
 		if !IsCredential(name, value) {
 			continue
 		}
-		if scope = strings.Replace(scope, ScopeLine(name, value), "", 1); scope == "" {
-			break
+		if scope = withoutLine(scope, ScopeLine(name, value)); scope == "" {
+			return ""
 		}
 		// A function of the user's own may return the header, or only the secret in it.
-		scope = withoutSecret(scope, header, value)
-		if name != "Cookie" {
-			scope = withoutSecret(scope, header, value[strings.LastIndexByte(value, ' ')+1:])
-			continue
-		}
-		for _, cookie := range (&http.Request{Header: header}).Cookies() {
-			if IsCredential(cookie.Name, cookie.Value) {
-				scope = withoutSecret(scope, header, cookie.Value)
-			}
+		if secrets = append(secrets, value); name != "Cookie" {
+			secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
 		}
 	}
+	for _, cookie := range (&http.Request{Header: header}).Cookies() {
+		if IsCredential(cookie.Name, cookie.Value) {
+			secrets = append(secrets, cookie.Value)
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	for _, secret := range secrets {
+		scope = withoutSecret(scope, header, secret)
+	}
 	return scope
+}
+
+// withoutLine takes a whole line out of scope, and not the end of a longer one.
+func withoutLine(scope, line string) string {
+	if rest, first := strings.CutPrefix(scope, line); first {
+		return rest
+	}
+	return strings.Replace(scope, "\n"+line, "\n", 1)
 }
 
 // withoutSecret takes secret, or its SHA-256, out of scope.
