@@ -87,6 +87,8 @@ type exchange struct {
 	// credential: a prefix for steps, and a name for this key and request.
 	sharedPrefix, sharedKey string
 
+	redirectKey string // is set on a step; see [exchange.keepRedirect]
+
 	written *recorder // the handler's response, if it ran in this call and the caller is to get it
 }
 

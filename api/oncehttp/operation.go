@@ -42,6 +42,9 @@ func (x *exchange) op() once.Op {
 	} else if x.step != "" {
 		op.Step = x.prefix + x.step
 	}
+	if x.step != "" {
+		x.redirectKey = "redirect:" + fingerprint.Sequence(fingerprint.Bytes([]byte(op.Step+"\n"+x.target.EscapedPath())), request).String()
+	}
 	return op
 }
 

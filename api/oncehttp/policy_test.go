@@ -123,6 +123,22 @@ func TestOnlyARedirectThatChangesSlashesCanBeFollowedUnderItsKey(t *testing.T) {
 	}
 }
 
+func TestAHandlerThatActsAndThenChangesSlashesActsOnceOnAStep(t *testing.T) {
+	for _, scope := range []oncehttp.Scope{oncehttp.SingleTenant, oncehttp.ScopeHeaders("Authorization")} {
+		s := newShop(t)
+		opts := oncehttp.Options{Scope: scope, Step: func(*http.Request) (string, error) { return "pay", nil }}
+		redirecting := s.guard(opts, s.answeringWith(http.StatusPermanentRedirect, "Location: /pay/"))
+		for _, header := range [][]string{{oldToken}, {oldToken}, {oldToken, keyed}, {newToken, "Idempotency-Key: fresh"}} {
+			if got := s.send(redirecting, "POST /pay", "42", header...); got.status != http.StatusPermanentRedirect || got.header.Get("Location") != "/pay/" {
+				t.Errorf("%v got %v", header, got)
+			}
+		}
+		s.wantEffects(1)
+		s.wantFirst(s.send(s.guard(opts, s.charge), "POST /pay/", "42", oldToken, keyed), "ch_2")
+		s.wantReplay(s.send(redirecting, "POST /pay", "42", oldToken), "ch_2")
+	}
+}
+
 func TestOnePostThroughTheTransportMakesOneEffect(t *testing.T) {
 	for name, handler := range map[string]func(s *shop) http.HandlerFunc{
 		"a bare 429": func(s *shop) http.HandlerFunc { return s.answering(http.StatusTooManyRequests) },

@@ -1,6 +1,7 @@
 package oncehttp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,9 +74,13 @@ func (x *exchange) handle(ctx context.Context) (response, error) {
 	if err := x.checkReservation(ctx); err != nil {
 		return response{}, once.DidNotRun(err)
 	}
+	handler, err := x.handler(ctx)
+	if err != nil {
+		return response{}, once.DidNotRun(err)
+	}
 	// A caller that is slow to read may use up only half of the work's time.
 	rec := newRecorder(ctx, x.w, x.opts.Timeout/2)
-	aborted := x.run(ctx, rec)
+	aborted := x.run(ctx, handler, rec)
 	verdict, reported, err := rec.verdict()
 	ended := context.Cause(ctx)
 	if rec.status == 0 && (aborted != nil || ended != nil && !reported) {
@@ -106,7 +111,7 @@ func (x *exchange) handle(ctx context.Context) (response, error) {
 
 // run calls the handler. It returns an error if the handler aborts its response,
 // as a reverse proxy does when its upstream hangs up. Any other panic goes on.
-func (x *exchange) run(ctx context.Context, rec *recorder) (aborted error) {
+func (x *exchange) run(ctx context.Context, handler http.Handler, rec *recorder) (aborted error) {
 	returned := false
 	defer func() {
 		if returned {
@@ -123,7 +128,7 @@ func (x *exchange) run(ctx context.Context, rec *recorder) (aborted error) {
 			panic(p)
 		}
 	}()
-	x.next.ServeHTTP(rec, x.guarded(ctx))
+	handler.ServeHTTP(rec, x.guarded(ctx))
 	returned = true
 	return nil
 }
@@ -172,7 +177,7 @@ func (x *exchange) outcome(ctx context.Context, rec *recorder, verdict Verdict) 
 	case verdict != Final:
 		return response{}, statusError(rec.status)
 	}
-	if err := x.reserveKey(ctx); err != nil {
+	if err := cmp.Or(x.keepRedirect(ctx, rec), x.reserveKey(ctx)); err != nil {
 		return response{}, err
 	}
 	return x.stored(rec), once.Final(statusError(rec.status))
