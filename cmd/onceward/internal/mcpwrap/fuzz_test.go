@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/onceward/onceward/internal/textfile"
 )
 
 func FuzzReadLines(f *testing.F) {
@@ -15,7 +17,7 @@ func FuzzReadLines(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream string) {
 		var got, want [][]byte
 		for line := range strings.Lines(stream) {
-			if line = strings.TrimSpace(line); line != "" {
+			if line = strings.TrimSpace(string(textfile.Decode([]byte(strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))))); line != "" {
 				want = append(want, []byte(line))
 			}
 		}
@@ -24,4 +26,12 @@ func FuzzReadLines(f *testing.F) {
 			t.Fatalf("got %q, %v; want %q", got, err, want)
 		}
 	})
+}
+
+func TestAByteOrderMarkIsNoPartOfTheFirstMessage(t *testing.T) {
+	var got []string
+	err := readLines(strings.NewReader("\uFEFF{}\r\n"), func(line []byte) { got = append(got, string(line)) })
+	if err != nil || !slices.Equal(got, []string{"{}"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
 }

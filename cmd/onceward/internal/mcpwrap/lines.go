@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/onceward/onceward/internal/textfile"
 )
 
 // maxMessageBytes is the longest line. A longer one ends the session, since nobody
@@ -20,8 +22,9 @@ func readLines(r io.Reader, use func([]byte)) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxMessageBytes)
 	for lines.Scan() {
-		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
-			use(bytes.Clone(line))
+		// Programs on Windows may write a byte order mark. Decoding drops it, and copies the line.
+		if line := bytes.TrimSpace(textfile.Decode(lines.Bytes())); len(line) > 0 {
+			use(line)
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
