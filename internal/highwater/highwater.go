@@ -5,9 +5,14 @@
 // A key that was answered would then be absent. So the index of the last synced entry
 // is also kept in a file of its own, and a database that has less is refused.
 //
-// The mark follows the entry's own sync, so it is never too high. It is written a
-// moment later and not synced, since either would slow every write. It outlives the
-// process; after a loss of power it is as old as the system's last write-back.
+// The mark is written after the entry's own sync, so it is never too high, and before
+// the entry is answered or acknowledged, so no answer is ahead of it. It is not synced,
+// since that would double the syncs of every write. It outlives the process; after a
+// loss of power it is as old as the system's last write-back.
+//
+// A mark that is missing, empty or damaged says nothing against the database. A restore
+// leaves none, and a loss of power can leave any of these beside a sound database.
+// [Open] writes it afresh, so a store never runs without one.
 package highwater
 
 import (
@@ -20,23 +25,18 @@ import (
 	"io"
 	"io/fs"
 	"sync"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const (
-	size  = 8 + crc32.Size        // the index, and its checksum
-	delay = 50 * time.Millisecond // from raising the mark to writing it
-)
+const size = 8 + crc32.Size // the index, and its checksum
 
 // Mark is the highest index that is known to be durable.
 type Mark struct {
 	mu    sync.Mutex
 	file  vfs.File
 	index uint64
-	due   *time.Timer // nil if the file has index
-	err   error       // of any write
+	err   error // of the first write that failed
 }
 
 // Check fails if a database that ends at index has once had more, by the mark at path.
@@ -52,14 +52,15 @@ func Check(fsys vfs.FS, path string, index uint64) error {
 	if err != nil || len(data) < size {
 		return err
 	}
-	// One that is torn or damaged says nothing against the database.
 	if mark := binary.BigEndian.Uint64(data); bytes.Equal(data, encode(mark)) && mark > index {
 		return fmt.Errorf("it is damaged: it had synced entry %d, and now ends at %d", mark, index)
 	}
 	return nil
 }
 
-// Open returns the mark at path, if the database passes [Check].
+// Open returns the mark at path, if the database passes [Check]. It raises the mark to
+// index, which must be durable: a crash may have come between that entry's sync and its
+// mark, and the store is about to answer from it.
 func Open(fsys vfs.FS, path string, index uint64) (*Mark, error) {
 	if err := Check(fsys, path, index); err != nil {
 		return nil, err
@@ -68,7 +69,11 @@ func Open(fsys vfs.FS, path string, index uint64) (*Mark, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Mark{file: f, index: index}, nil
+	m := &Mark{file: f, index: index}
+	if m.write(); m.err != nil {
+		return nil, m.Close()
+	}
+	return m, nil
 }
 
 func encode(index uint64) []byte {
@@ -77,28 +82,18 @@ func encode(index uint64) []byte {
 }
 
 func (m *Mark) write() {
-	if m.due != nil {
-		m.due.Stop()
-		m.due = nil
-	}
 	_, err := m.file.WriteAt(encode(m.index), 0)
 	m.err = cmp.Or(m.err, err)
 }
 
-func (m *Mark) writeIfDue() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.due != nil {
-		m.write()
-	}
-}
-
-// Raise notes that the entry at index is durable. It fails if an earlier write has.
+// Raise notes that the entry at index is durable. The entry must not be answered
+// until Raise has returned, nor if it fails, which it does after any failed write.
 func (m *Mark) Raise(index uint64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.index = max(m.index, index); m.due == nil {
-		m.due = time.AfterFunc(delay, m.writeIfDue)
+	if index > m.index {
+		m.index = index
+		m.write()
 	}
 	return m.err
 }
@@ -118,6 +113,7 @@ func (m *Mark) Forget(kept, index uint64) error {
 
 // Close closes the file.
 func (m *Mark) Close() error {
-	m.writeIfDue()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	return cmp.Or(m.err, m.file.Close())
 }

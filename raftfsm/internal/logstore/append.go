@@ -43,7 +43,8 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 }
 
 // AwaitDurable returns once the entries up to index that were given to StoreLogs
-// are on disk. Like any call, it does not return if that fails.
+// are on disk and the high-water mark covers them. Like any call, it does not
+// return if that fails.
 func (s *Store) AwaitDurable(index uint64) {
 	if a := s.appending.Load(); a != nil && a.first <= index {
 		if <-a.done; s.latch.Err() != nil {

@@ -14,7 +14,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/highwater"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/internal/testkit/crashfs"
 )
@@ -166,7 +165,6 @@ func TestALostWriteAheadLogNeitherShortensTheLogNorMixesTwoTails(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		testkit.Eventually(t, "the mark is written", func() bool { return highwater.Check(disk, cfg.Path+markSuffix, last-1) != nil })
 		var kills []*vfs.MemFS
 		disk.Before(func(crashfs.Step) { kills = append(kills, disk.AfterLoss(crashfs.Everything, random)) })
 		err = errors.Join(s.DeleteRange(cut+1, last), s.StoreLog(replaced.entry(cut+1)))
