@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"net"
 	"net/http"
 	"strings"
 
@@ -25,6 +24,11 @@ func (h *Handler) authorize(c *call, needs access.Role) error {
 	if !h.opts.Insecure && (c.r.TLS == nil || h.opts.Authenticate == nil) && beyondLoopback(c.r) {
 		return fault.New(api.Forbidden, "beyond loopback this server needs both TLS and access tokens, or to be told that it is insecure")
 	}
+	if !h.opts.Insecure && h.opts.Authenticate == nil {
+		if err := checkLocal(c.r, needs == anybody || c.r.URL.Path == "/metrics"); err != nil {
+			return err
+		}
+	}
 	if c.grant = (access.Grant{Role: access.Admin, AllNamespaces: true}); h.opts.Authenticate == nil || needs == anybody {
 		return nil
 	}
@@ -46,7 +50,7 @@ func (h *Handler) authorize(c *call, needs access.Role) error {
 }
 
 func beyondLoopback(r *http.Request) bool {
-	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	local, ok := localAddr(r)
 	return ok && !local.IP.IsLoopback()
 }
 

@@ -19,6 +19,7 @@ type site struct {
 	t       *testing.T
 	handler *Handler
 	url     string
+	client  *http.Client
 }
 
 func newSite(t *testing.T) *site { return newSiteWith(t, Options{}) }
@@ -38,7 +39,7 @@ func serve(t *testing.T, store *api.Store, opts Options) *site {
 	handler := New(store, opts)
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return &site{t, handler, server.URL}
+	return &site{t, handler, server.URL, http.DefaultClient}
 }
 
 type reply struct {
@@ -66,7 +67,7 @@ func (s *site) request(line, body string, headers ...string) *http.Request {
 
 func (s *site) send(line, body string, headers ...string) reply {
 	s.t.Helper()
-	resp, err := http.DefaultClient.Do(s.request(line, body, headers...))
+	resp, err := s.client.Do(s.request(line, body, headers...))
 	if err != nil {
 		s.t.Error(err)
 		return reply{}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -29,11 +28,12 @@ func checkOrigin(r *http.Request) error {
 // rebound reports whether a request reached loopback under a public name. A
 // page can point its own name there, and then counts as the same origin.
 func rebound(r *http.Request) bool {
-	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	local, ok := localAddr(r)
 	if !ok || !local.IP.IsLoopback() {
 		return false
 	}
-	host := (&url.URL{Host: r.Host}).Hostname()
+	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), "."))
 	_, err := netip.ParseAddr(host)
-	return err != nil && host != "localhost" && !strings.HasSuffix(host, ".localhost")
+	// A health check over HTTP/1.0 may send no name, but a browser always does.
+	return err != nil && host != "" && host != "localhost" && !strings.HasSuffix(host, ".localhost")
 }

@@ -24,9 +24,26 @@ func TestWebPagesAreKeptOut(t *testing.T) {
 		s.send("GET /v1/lookup?key=k", ``, headers...).wantProblem(t, http.StatusForbidden, "forbidden", "cross-origin")
 	}
 	s.wantEmpty()
-	for _, headers := range [][]string{{"Sec-Fetch-Site", "none"}, {"Origin", s.url}, {"Host", "behind.a.proxy.example"}} {
+	for _, headers := range [][]string{{"Sec-Fetch-Site", "none"}, {"Origin", s.url}} {
 		if got := s.send("GET /v1/lookup?key=k", ``, headers...); got.status != http.StatusOK {
 			t.Errorf("%v: got %d %s", headers, got.status, got.body)
+		}
+	}
+}
+
+// A page that has pointed its own name at loopback is of the same origin as the store,
+// so its GET has no header that gives it away, apart from Host.
+func TestWithoutTokensEveryRequestMustNameThisMachine(t *testing.T) {
+	s := newSite(t)
+	for path, route := range s.handler.routes {
+		for _, host := range []string{"rebound.example:7400", "localhost.example", "127.0.0.1.example"} {
+			s.send(route.methods()[0]+" "+path, `{"key":"k"}`, "Host", host).wantProblem(t, 403, "forbidden", "onceward access add")
+		}
+	}
+	s.wantEmpty()
+	for _, host := range []string{"localhost", "LocalHost.:7400", "store.localhost:1", "127.0.0.1", "[::1]:7400", "0.0.0.0:7400"} {
+		if got := s.send("GET /v1/status", "", "Host", host); got.status != http.StatusOK {
+			t.Errorf("%s: got %d %s", host, got.status, got.body)
 		}
 	}
 }

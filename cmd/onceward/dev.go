@@ -19,6 +19,7 @@ import (
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/internal/address"
 	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/loopback"
 	"github.com/onceward/onceward/raftfsm"
 )
 
@@ -51,7 +52,7 @@ loopback. The data is deleted on exit, unless --data is given.`,
 	flags := cmd.Flags()
 	dirVar(cmd, &d.data, "", "keep the data in `DIR`")
 	flags.StringVar(&d.port.address, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
-	flags.BoolVar(&d.port.insecure, "insecure", false, "listen beyond loopback, with no TLS and no access tokens")
+	flags.BoolVar(&d.port.insecure, "insecure", false, "serve other users, and beyond loopback, with no TLS and no access tokens")
 	logStoreVar(cmd, &d.logStore)
 	d.log.register(cmd, slog.LevelWarn)
 	return cmd
@@ -93,7 +94,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		opts := server.Options{Insecure: d.port.insecure, Metrics: newRegistry()}
 		var store *api.Store
 		store, err = raftfsm.Open(filepath.Join(dir, node.name), raftfsm.Options{
-			Name: node.name, Peers: peers, Listener: node.peer, ClientAddress: node.client.Addr().String(),
+			Name: node.name, Peers: peers, Listener: loopback.OwnUser(node.peer), ClientAddress: node.client.Addr().String(),
 			LogStore: d.logStore, Metrics: opts.Metrics, Logger: log, OnFailure: stop,
 		})
 		if err != nil {

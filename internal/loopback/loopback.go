@@ -1,4 +1,5 @@
-// Package loopback tells the addresses that no other machine can reach.
+// Package loopback tells the addresses that no other machine can reach, and which of
+// this machine's users is calling on one. A caller that cannot be identified is refused.
 package loopback
 
 import (
