@@ -44,7 +44,7 @@ func hashOf(token string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// File is the grants in a file. It follows changes to the file within a second. While
+// File is the grants in a file. It follows changes to the file as they are made. While
 // the file is missing or wrong it keeps the last good grants, and logs an error.
 type File struct{ current *reload.Value[contents] }
 

@@ -1,7 +1,8 @@
 // Package reload keeps a value in step with the files that it is made from.
 //
-// It compares contents, not times or names, so it does not matter how a file is
-// replaced: in place, by a rename, or by moving a link above it.
+// It does not matter how a file is replaced: in place, by a rename, or by moving a link
+// above it. Each use checks the file's identity, size and time, so that what was revoked
+// is gone at once. Those can miss a change, so the contents are compared every second too.
 package reload
 
 import (
@@ -35,11 +36,34 @@ type Value[T any] struct {
 	log   *slog.Logger
 
 	value  atomic.Pointer[T]
-	looked atomic.Pointer[time.Time]
+	looked atomic.Pointer[sighting]
 
 	mu       sync.Mutex // held to look
 	contents [][]byte   // of the value
 	failure  string     // the last that was logged
+}
+
+// sighting is how the files were just before they were last read.
+type sighting struct {
+	at    time.Time
+	files []fs.FileInfo // An entry is nil if there was no such file.
+}
+
+func (v *Value[T]) stat() []fs.FileInfo {
+	files := make([]fs.FileInfo, len(v.paths))
+	for i, path := range v.paths {
+		if path != "" {
+			files[i], _ = os.Stat(path) // Reading the file reports what is wrong.
+		}
+	}
+	return files
+}
+
+func (v *Value[T]) fresh() bool {
+	last := v.looked.Load()
+	return time.Since(last.at) < interval && slices.EqualFunc(last.files, v.stat(), func(a, b fs.FileInfo) bool {
+		return a == nil && b == nil || os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+	})
 }
 
 // New reads the files. The contents of an empty path are nil. Log may be nil.
@@ -53,17 +77,17 @@ func New[T any](log *slog.Logger, parse func(contents [][]byte) (*T, error), pat
 
 // Get returns the value, which must not be changed.
 func (v *Value[T]) Get() *T {
-	if time.Since(*v.looked.Load()) < interval {
+	if v.fresh() {
 		return v.value.Load()
 	}
 	// Others wait, or after a quiet hour they would get what was revoked in it.
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if time.Since(*v.looked.Load()) < interval {
+	if v.fresh() {
 		return v.value.Load()
 	}
 	switch changed, err := v.look(); {
-	case changed:
+	case err == nil && (changed || v.failure != ""): // A file may be mended by putting back what it held.
 		v.failure = ""
 		v.log.Info("reloaded", "file", cmp.Or(v.paths...))
 	case err != nil && err.Error() != v.failure:
@@ -74,7 +98,7 @@ func (v *Value[T]) Get() *T {
 }
 
 func (v *Value[T]) look() (changed bool, err error) {
-	defer v.looked.Store(new(time.Now()))
+	defer v.looked.Store(&sighting{time.Now(), v.stat()})
 	contents := make([][]byte, len(v.paths))
 	for i, path := range v.paths {
 		if path == "" {
