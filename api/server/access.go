@@ -2,19 +2,35 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/mangled"
-	"github.com/onceward/onceward/internal/relay"
-	"github.com/onceward/onceward/internal/wire"
 )
 
 // anybody is what a route needs that takes no token.
 const anybody access.Role = ""
+
+// recheckInterval is how long a call that waits can outlive its token.
+const recheckInterval = time.Second
+
+// authorization is what it takes to check a call again. A token can be removed or
+// narrowed while its call is under way, so the call is checked whenever it has waited:
+// after its body has arrived, and before anything is written to it.
+type authorization struct {
+	authenticate func(token string) (access.Grant, bool) // It is nil if the call needs no token.
+	token        string
+
+	// These are what the call has been permitted so far.
+	role access.Role
+	ops  []api.Op
+	list *api.List
+}
 
 // authorize finds out who is calling, before any of the body is read.
 func (h *Handler) authorize(c *call, needs access.Role) error {
@@ -29,24 +45,14 @@ func (h *Handler) authorize(c *call, needs access.Role) error {
 			return err
 		}
 	}
-	if c.grant = (access.Grant{Role: access.Admin, AllNamespaces: true}); h.opts.Authenticate == nil || needs == anybody {
-		return nil
-	}
-	scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return fault.New(api.Unauthorized, "this store needs an access token, as Authorization: Bearer")
-	}
-	var known bool
-	if c.grant, known = h.opts.Authenticate(token); !known {
-		if mangled.Quoted(token) {
-			return fault.New(api.Unauthorized, "the access token has quotes around it, which are no part of a token; remove them")
+	if h.opts.Authenticate != nil && needs != anybody {
+		scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+		if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+			return fault.New(api.Unauthorized, "this store needs an access token, as Authorization: Bearer")
 		}
-		return fault.New(api.Unauthorized, "this node does not know that access token")
+		c.auth = authorization{authenticate: h.opts.Authenticate, token: token, role: needs}
 	}
-	if !c.grant.Role.Includes(needs) || needs == access.Admin && !c.grant.AllNamespaces {
-		return c.lacksRole(needs)
-	}
-	return nil
+	return c.reauthorize()
 }
 
 func beyondLoopback(r *http.Request) bool {
@@ -54,32 +60,53 @@ func beyondLoopback(r *http.Request) bool {
 	return ok && !local.IP.IsLoopback()
 }
 
-func (c *call) lacksRole(needed access.Role) *api.Error {
-	return fault.New(api.Forbidden, "the access token of %.64q has the role %s, and this needs %s", c.grant.Name, c.grant.Role, needed)
-}
-
-// permit checks one operation against the caller's grant.
-func (c *call) permit(op api.Op) *api.Error {
-	lookup, reads := op.(api.Lookup)
+// check returns the token's grant as it is now, if that still permits the call.
+func (a *authorization) check() (grant, *api.Error) {
+	if a.authenticate == nil {
+		return grant{access.Grant{Role: access.Admin, AllNamespaces: true}}, nil
+	}
+	found, known := a.authenticate(a.token)
 	switch {
-	case !reads && !c.grant.Role.Includes(access.Write):
-		return c.lacksRole(access.Write)
-	case c.grant.AllNamespaces, lookup.Key == relay.ReadyKey:
-		return nil
+	case !known && mangled.Quoted(a.token):
+		return grant{}, fault.New(api.Unauthorized, "the access token has quotes around it, which are no part of a token; remove them")
+	case !known:
+		return grant{}, fault.New(api.Unauthorized, "this node does not know that access token")
 	}
-	return c.permitNamespace(wire.NamespaceOf(op))
+	g := grant{found}
+	refusal := g.permitRole(a.role)
+	for _, op := range a.ops {
+		refusal = cmp.Or(refusal, g.permitOp(op))
+	}
+	if a.list != nil {
+		refusal = cmp.Or(refusal, g.permitList(*a.list))
+	}
+	return g, refusal
 }
 
-func (c *call) permitList(list api.List) *api.Error {
-	if list.AllNamespaces && !c.grant.AllNamespaces {
-		return fault.New(api.Forbidden, "the access token of %.64q is not for all namespaces; name one of %q", c.grant.Name, c.grant.Namespaces)
-	}
-	return c.permitNamespace(list.Namespace)
-}
-
-func (c *call) permitNamespace(namespace string) *api.Error {
-	if namespace = cmp.Or(namespace, api.DefaultNamespace); !c.grant.Covers(namespace) {
-		return fault.New(api.Forbidden, "the access token of %.64q is not for the namespace %.128q", c.grant.Name, namespace)
+// reauthorize brings the call's grant up to date, or returns why the call must end.
+func (c *call) reauthorize() error {
+	var refusal *api.Error
+	if c.grant, refusal = c.auth.check(); refusal != nil {
+		return fault.With(refusal, cmp.Or(c.applied, api.AppliedNo))
 	}
 	return nil
+}
+
+// watch cancels a long call when the handler drains, or when the token no longer
+// permits the call. It does so until ctx ends.
+func (h *Handler) watch(ctx context.Context, cancel context.CancelFunc, auth authorization) {
+	defer cancel()
+	ticks := time.Tick(recheckInterval)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-h.serving.Done():
+			return
+		case <-ticks:
+			if _, refusal := auth.check(); refusal != nil {
+				return
+			}
+		}
+	}
 }

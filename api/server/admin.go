@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 	"github.com/onceward/onceward/internal/membership"
@@ -45,7 +46,7 @@ func (h *Handler) hash(c *call) error {
 	}
 	ctx, cancel := c.context(0)
 	defer cancel()
-	defer context.AfterFunc(h.serving, cancel)() // it may be waiting for its index
+	go h.watch(ctx, cancel, c.auth)
 	hash, err := c.admin.StateHash(ctx, index)
 	if err != nil {
 		return err
@@ -84,8 +85,10 @@ func (c *call) applyChange(change membership.Change) (err error) {
 	if err != nil {
 		return err
 	}
-	c.write(http.StatusOK, httpapi.JSONType, httpapi.Marshal(reply))
-	return nil
+	if change.Action != membership.List {
+		c.applied = api.AppliedUnknown
+	}
+	return c.replyJSON(http.StatusOK, reply)
 }
 
 func (h *Handler) backup(c *call) error {
@@ -94,7 +97,8 @@ func (h *Handler) backup(c *call) error {
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()
-	defer context.AfterFunc(h.serving, cancel)()
+	go h.watch(ctx, cancel, c.auth)
+	c.suspendWriteTimeout()
 	w := &backupWriter{call: c, beginning: time.AfterFunc(cmp.Or(c.timeout, math.MaxInt64), cancel)}
 	defer w.beginning.Stop()
 	_, err := c.admin.Backup(ctx, w)
@@ -111,8 +115,11 @@ type backupWriter struct {
 }
 
 func (b *backupWriter) Write(p []byte) (int, error) {
-	b.allowTransfer()
+	if err := b.reauthorize(); err != nil {
+		return 0, err
+	}
 	if b.status != 0 {
+		b.allowTransfer()
 		return b.w.Write(p)
 	}
 	b.beginning.Stop()

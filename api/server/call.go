@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/api/access"
+	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 )
 
@@ -18,7 +18,8 @@ type call struct {
 	r       *http.Request
 	admin   *api.Admin
 	timeout time.Duration // the caller's, if it gave one
-	grant   access.Grant
+	auth    authorization
+	grant   grant
 
 	applied  api.Applied // unknown once a write has been made; empty before
 	bodyRead bool
@@ -31,6 +32,7 @@ type call struct {
 
 // context returns the context for an operation that waits this long.
 func (c *call) context(wait time.Duration) (context.Context, context.CancelFunc) {
+	c.suspendWriteTimeout()
 	if c.timeout == 0 {
 		return context.WithCancel(c.ctx)
 	}
@@ -42,14 +44,20 @@ func (c *call) replyJSON(status int, v any) error {
 }
 
 func (c *call) reply(status int, contentType string, body []byte) error {
+	if err := c.reauthorize(); err != nil {
+		return err
+	}
 	if err := c.hold(len(body)-c.reserved, maxReplyBytes); err != nil {
 		return err
 	}
-	if counted(c.held) > 0 {
-		c.allowTransfer()
-	}
 	c.write(status, contentType, body)
 	return nil
+}
+
+// suspendWriteTimeout lifts the server's WriteTimeout until the reply begins. That counts
+// from the start of the request, so it would drop the reply of a call that was given longer.
+func (c *call) suspendWriteTimeout() {
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})
 }
 
 func (c *call) allowTransfer() {
@@ -57,6 +65,9 @@ func (c *call) allowTransfer() {
 }
 
 func (c *call) replyProblem(problem httpapi.Problem) {
+	if err := c.reauthorize(); err != nil { // This may be why the call failed.
+		problem = httpapi.ProblemOf(fault.With(err, problem.Applied))
+	}
 	switch header := c.w.Header(); problem.Code {
 	case api.Overloaded:
 		header.Set("Retry-After", "1")
@@ -81,6 +92,7 @@ func (c *call) setHeaders(status int) {
 		// net/http waits for the rest, and anybody could so hold a connection.
 		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(unreadTimeout))
 	}
+	c.allowTransfer()
 	id, header := c.admin.Identity(), c.w.Header()
 	header.Set(httpapi.ClusterHeader, id.Cluster)
 	header.Set(httpapi.NodeHeader, id.Name)

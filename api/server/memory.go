@@ -27,7 +27,7 @@ const (
 	// the reply. In those two it may be base64.
 	encodingFactor = 5
 
-	// transferTimeout bounds the transfer of what is counted.
+	// transferTimeout bounds the transfer of a reply, and of a body that is counted.
 	transferTimeout = 30 * time.Second
 
 	// unreadTimeout bounds the wait for a body that is not wanted.
@@ -94,7 +94,7 @@ func (c *call) body() ([]byte, error) {
 			return nil, bodyTooLarge()
 		case errors.Is(err, io.EOF):
 			c.bodyRead = true
-			return body, nil
+			return body, c.reauthorize()
 		case err != nil:
 			return nil, fault.Unavailable("body: could not be read: %w", err)
 		}

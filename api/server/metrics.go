@@ -15,8 +15,9 @@ import (
 
 // httpMetrics is the handler's own. No label holds text from a request.
 type httpMetrics struct {
-	requests *prometheus.HistogramVec
-	handler  http.Handler
+	requests  *prometheus.CounterVec
+	durations *prometheus.HistogramVec
+	handler   http.Handler
 }
 
 func newMetrics(registry *prometheus.Registry, certificateExpires func() time.Time) *httpMetrics {
@@ -25,14 +26,17 @@ func newMetrics(registry *prometheus.Registry, certificateExpires func() time.Ti
 		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	}
 	m := &httpMetrics{
-		requests: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		requests: register(registry, prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "onceward_http_requests_total", Help: "Requests that have been answered.",
+		}, []string{"status"})),
+		durations: register(registry, prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "onceward_http_request_duration_seconds", Buckets: metrics.Buckets(),
 			Help: "Time to answer a request, a lookup's wait included.",
-		}, []string{"path", "status"}),
+		}, []string{"path", "status"})),
 		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
 	}
-	if taken, ok := errors.AsType[prometheus.AlreadyRegisteredError](registry.Register(m.requests)); ok {
-		m.requests = taken.ExistingCollector.(*prometheus.HistogramVec) // another handler's
+	for _, status := range statuses {
+		m.requests.WithLabelValues(strconv.Itoa(status))
 	}
 	if !certificateExpires().IsZero() {
 		_ = registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{ // or else another handler has
@@ -43,6 +47,18 @@ func newMetrics(registry *prometheus.Registry, certificateExpires func() time.Ti
 	return m
 }
 
+// register returns the collector, or the one that another handler has registered already.
+func register[C prometheus.Collector](registry *prometheus.Registry, collector C) C {
+	if taken, ok := errors.AsType[prometheus.AlreadyRegisteredError](registry.Register(collector)); ok {
+		return taken.ExistingCollector.(C)
+	}
+	return collector
+}
+
+// statuses are all that the API answers with. Their counters start at zero, since
+// Prometheus sees no increase in a series that first appears at 1.
+var statuses = []int{200, 201, 400, 401, 403, 404, 405, 409, 410, 413, 422, 429, 503, 507}
+
 const maxScrapes = 16 // at once
 
 func (m *httpMetrics) serve(c *call) error {
@@ -52,5 +68,7 @@ func (m *httpMetrics) serve(c *call) error {
 }
 
 func (m *httpMetrics) timeRequest(c *call, began time.Time) {
-	m.requests.WithLabelValues(c.r.URL.Path, strconv.Itoa(c.status)).Observe(time.Since(began).Seconds())
+	status := strconv.Itoa(c.status)
+	m.requests.WithLabelValues(status).Inc()
+	m.durations.WithLabelValues(c.r.URL.Path, status).Observe(time.Since(began).Seconds())
 }

@@ -14,7 +14,8 @@ info:
     Every reply names its store, node and role in `Onceward-Cluster`, `Onceward-Node` and `Onceward-Role`.
 
     A server that has access tokens needs one on every route but /livez, /readyz and /openapi.yaml: with the role `read` for lookup, list,
-    status, members and metrics; `write` for the other operations; and `admin` for the rest.
+    status, members and metrics; `write` for the other operations; and `admin` for the rest. One that has none answers only under
+    `localhost` or an IP address, and on Linux serves /v1 only to its own user and root.
 security: [{}, {accessToken: []}]
 servers:
   - url: http://127.0.0.1:7400

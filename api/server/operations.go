@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"mime"
 	"net/http"
 	"slices"
@@ -33,14 +32,16 @@ func (h *Handler) lookupByQuery(c *call) error {
 }
 
 func (h *Handler) answer(c *call, op api.Op) error {
-	if refusal := c.permit(op); refusal != nil {
+	if refusal := c.grant.permitOp(op); refusal != nil {
 		return refusal
 	}
-	lookup, waits := wire.Waiting([]api.Op{op})
+	ops := []api.Op{op}
+	c.auth.ops = ops
+	lookup, waits := wire.Waiting(ops)
 	ctx, cancel := c.context(max(lookup.Wait, 0))
 	defer cancel()
 	if waits {
-		defer context.AfterFunc(h.serving, cancel)()
+		go h.watch(ctx, cancel, c.auth)
 	}
 	answer, err := h.store.Do(ctx, op)
 	if err != nil {
@@ -49,7 +50,7 @@ func (h *Handler) answer(c *call, op api.Op) error {
 		}
 		return err
 	}
-	if err := c.executed([]api.Op{op}, api.Result{Answer: answer}); err != nil {
+	if err := c.executed(ops, api.Result{Answer: answer}); err != nil {
 		return err
 	}
 	return c.replyJSON(httpapi.OutcomeStatus(answer.Outcome), httpapi.AnswerOf(answer))
@@ -98,12 +99,13 @@ func (h *Handler) execute(c *call, requests []wire.Request) ([]api.Result, error
 	for i := range requests {
 		request := &requests[i]
 		if request.Err == nil {
-			request.Err = c.permit(request.Op)
+			request.Err = c.grant.permitOp(request.Op)
 		}
 		if request.Err == nil {
 			ops = append(ops, request.Op)
 		}
 	}
+	c.auth.ops = ops
 	ctx, cancel := c.context(0)
 	defer cancel()
 	results, err := h.store.Batch(ctx, ops...)
@@ -128,11 +130,12 @@ func (h *Handler) list(c *call) error {
 	}
 	list, invalid := httpapi.DecodeList(body)
 	if invalid == nil {
-		invalid = c.permitList(list)
+		invalid = c.grant.permitList(list)
 	}
 	if invalid != nil {
 		return invalid
 	}
+	c.auth.list = &list
 	ctx, cancel := c.context(0)
 	defer cancel()
 	page, err := h.store.List(ctx, list)

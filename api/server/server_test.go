@@ -90,6 +90,21 @@ func TestMetricsCountOutcomes(t *testing.T) {
 	}
 }
 
+// Prometheus cannot see the step of a counter from absent to 1, so an alert would miss it.
+func TestCountersExistBeforeTheirFirstEvent(t *testing.T) {
+	metrics := newSite(t).send("GET /metrics", "").body
+	for _, line := range []string{
+		`onceward_operations_total{op="commit",outcome="stale"} 0`,
+		`onceward_operations_total{op="claim",outcome="unavailable"} 0`,
+		`onceward_http_requests_total{status="401"} 0`,
+		`onceward_http_requests_total{status="507"} 0`,
+	} {
+		if !strings.Contains(metrics, line+"\n") {
+			t.Errorf("no line %s", line)
+		}
+	}
+}
+
 // failing is a backend whose every call fails.
 type failing struct {
 	api.Backend

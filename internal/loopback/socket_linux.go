@@ -104,7 +104,7 @@ func searchProc(from, to netip.AddrPort) (socket, error) {
 	is := func(ip net.IP, port uint64, a netip.AddrPort) bool {
 		return port == uint64(a.Port()) && ip.Equal(a.Addr().AsSlice())
 	}
-	for _, list := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} { //nolint:staticcheck // Netlink has been tried.
+	for _, list := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} {
 		lines, err := list()
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // A kernel may have no IPv6.
 			return socket{}, err
