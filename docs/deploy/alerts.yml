@@ -7,6 +7,12 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations: {summary: "No node leads, so every call fails. Bring a majority back."}
+      - alert: OncewardTwoLeaders
+        # Scrapes that straddle an election can see two for a moment.
+        expr: sum by (job) (onceward_is_leader) > 1
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "Two nodes lead, so there are two stores, and each grants the other's keys. Compare their ids in onceward status, and stop the new one."}
       - alert: OncewardNodeDown
         expr: up{job="onceward"} == 0 or onceward_member_up == 0
         for: 2m
@@ -21,6 +27,11 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "Over 1% of operations fail."}
+      - alert: OncewardProblem
+        expr: onceward_problem == 1
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "{{ $labels.instance }} has a problem, which onceward status names."}
       - alert: OncewardFencedCommit
         expr: increase(onceward_fenced_commits_total[10m]) > 0
         labels: {severity: ticket}

@@ -6,6 +6,9 @@ tests:
     input_series:
       - {series: 'up{job="onceward"}', values: 1x120 0x240}
       - {series: 'onceward_is_leader{job="onceward"}', values: 1x120 0x240}
+      - {series: 'onceward_is_leader{job="split",instance="n1"}', values: 1x360}
+      - {series: 'onceward_is_leader{job="split",instance="n2"}', values: 0x120 1x240}
+      - {series: onceward_problem, values: 0x120 1x240}
       - {series: 'onceward_member_up{member="n2"}', values: 1x120 0x240}
       - {series: 'onceward_member_behind{member="n3"}', values: 0x120 1x240}
       - {series: 'onceward_member_clock_offset_seconds{member="n3"}', values: 0.1x120 -2x240}
@@ -28,6 +31,8 @@ tests:
         expr: count by (alertname) (ALERTS{alertstate="firing"})
         exp_samples:
           - {labels: '{alertname="OncewardNoLeader"}', value: 1}
+          - {labels: '{alertname="OncewardTwoLeaders"}', value: 1}
+          - {labels: '{alertname="OncewardProblem"}', value: 1}
           - {labels: '{alertname="OncewardNodeDown"}', value: 2}
           - {labels: '{alertname="OncewardNoSpace"}', value: 1}
           - {labels: '{alertname="OncewardCallsFail"}', value: 1}
@@ -40,3 +45,12 @@ tests:
           - {labels: '{alertname="OncewardMemberBehind"}', value: 1}
           - {labels: '{alertname="OncewardClockOff"}', value: 1}
           - {labels: '{alertname="OncewardSweepBehind"}', value: 1}
+
+  # An election, with its brief overlap and its brief problem, wakes nobody.
+  - interval: 1m
+    input_series:
+      - {series: 'onceward_is_leader{job="onceward",instance="n1"}', values: 1 1 1 0 0 0 0 0}
+      - {series: 'onceward_is_leader{job="onceward",instance="n2"}', values: 0 0 1 1 1 1 1 1}
+      - {series: onceward_problem, values: 0 0 1 1 0 0 0 0}
+    promql_expr_test:
+      - {eval_time: 7m, expr: 'count_over_time(ALERTS{alertstate="firing"}[7m])', exp_samples: []}

@@ -57,8 +57,25 @@ func New(registry prometheus.Registerer) *Meters {
 		leaderChanges: counter("onceward_leader_changes_total", "Elections whose winner this node has seen."),
 	}
 	m.reads, m.writes = m.calls.WithLabelValues("read"), m.calls.WithLabelValues("write")
+	for _, kind := range wire.Kinds() {
+		for _, outcome := range outcomes {
+			m.operations.WithLabelValues(kind.Name(), string(outcome))
+		}
+		for _, code := range codes {
+			m.operations.WithLabelValues(kind.Name(), string(code))
+		}
+	}
 	return m
 }
+
+// These are all the ways in which an operation can end. Each has a counter from the
+// start, since Prometheus sees no increase in a series that first appears at 1.
+var (
+	outcomes = []api.Outcome{
+		api.Claimed, api.OK, api.Replay, api.InProgress, api.InDoubt, api.StepHeld, api.Stale, api.Mismatch, api.Sealed, api.Expired,
+	}
+	codes = []api.Code{api.Invalid, api.TooLarge, api.Overloaded, api.Unavailable, api.NoSpace}
+)
 
 // Register starts to serve the meters, and the gauges of status.
 func (m *Meters) Register(status func(context.Context) (api.Status, error)) error {
