@@ -36,13 +36,24 @@ type Status struct {
 	Term          uint64    `json:"term"`           // Raft's; zero when standalone
 	AppliedIndex  uint64    `json:"applied_index"`  // of the last entry applied here
 	SnapshotIndex uint64    `json:"snapshot_index"` // of the newest snapshot here
-	Now           time.Time `json:"now,omitzero"`   // the logged time applied here
+	Now           time.Time `json:"now,omitzero"`   // the store's time; measure ages against it
+
+	// ClockGapSeconds is how far this node's wall clock is ahead of the store's time,
+	// which does not follow a wall clock that is stepped.
+	ClockGapSeconds float64 `json:"clock_gap_seconds"`
+
+	// Version is that of the rules in force. A cluster raises it once every member
+	// runs a release that has the new rules.
+	Version uint32 `json:"version"`
+
+	// Paused is set from a restore or a recovery until [Admin.Resume].
+	Paused bool `json:"paused"`
 
 	// These count the open records, up to 100,000 of them, and may be a few
 	// seconds old.
 	Pending       int       `json:"pending"`
 	InDoubt       int       `json:"in_doubt"`
-	OldestInDoubt time.Time `json:"oldest_in_doubt,omitzero"` // when its lease ended
+	OldestInDoubt time.Time `json:"oldest_in_doubt,omitzero"` // the earliest InDoubtSince
 
 	// OldestExpired is when the first record expired that has yet to be deleted.
 	OldestExpired time.Time `json:"oldest_expired,omitzero"`

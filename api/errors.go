@@ -14,6 +14,7 @@ const (
 	Overloaded   Code = "overloaded"   // a queue is full; try again later
 	Unavailable  Code = "unavailable"  // no leader, no quorum, closed, failed, or timed out
 	NoSpace      Code = "no_space"     // a disk is nearly full, so no record is created
+	Paused       Code = "paused"       // the store was restored, and grants no key until [Admin.Resume]
 )
 
 // Applied says whether a failed operation took effect.

@@ -11,7 +11,7 @@ type List struct {
 	AllNamespaces bool   // in place of Namespace
 	State         State
 	Prefix        string        // of the key
-	OlderThan     time.Duration // since the record's UpdatedAt
+	OlderThan     time.Duration // since the record's InDoubtSince, or else its UpdatedAt
 	Cursor        string        // the Next of the page before
 	Limit         int           // the default is DefaultListLimit
 }
@@ -24,6 +24,9 @@ type Page struct {
 	// Next is the cursor for the rest, and empty at the end. One page examines
 	// a bounded number of records, so it may be short, or empty, before the end.
 	Next string
+
+	// Now is when the page was true, by the store's clock. Measure ages against it.
+	Now time.Time
 }
 
 // List returns one page of records. Listing pending or in-doubt records costs

@@ -3,7 +3,7 @@ package api
 import "time"
 
 // Op is one operation of a batch: a [Claim], [Commit], [Lookup], [Renew],
-// [Abandon], [Release], [Seal] or [Mark], by value.
+// [Abandon], [Release], [Seal], [Mark] or [Reopen], by value.
 //
 // In each of them a zero field is left out, and Namespace defaults to
 // [DefaultNamespace]. Later releases add fields, so name those that you set.
@@ -49,6 +49,11 @@ type Claim struct {
 	// It needs Key. Fingerprint, Step, TTL and Note, if left out, keep the
 	// record's values.
 	Takeover Token
+
+	// Reconcile promises that this takeover only asks what happened, and causes no
+	// effect itself. The record then keeps its [Record.QuietSince]. To run the
+	// work afterwards, release the key and claim it again, in one batch.
+	Reconcile bool
 
 	// Note is what whoever reconciles the record will need to know.
 	Note string
@@ -127,4 +132,14 @@ type Mark struct {
 	Attempt     string
 	Note        string
 	Result      []byte
+}
+
+// Reopen turns a committed or sealed record into a released one, and drops its
+// result, so that the key can run again. It is for an operator who knows that the
+// record is wrong. Over HTTP it needs the admin role.
+type Reopen struct {
+	Namespace string
+	Key       string
+	Token     Token  // the record's; a key that was sealed without a grant has none
+	Note      string // why; it is required, and replaces the record's
 }

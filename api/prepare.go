@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/base64"
+	"strings"
 )
 
 // prepare returns op as a backend needs it: valid, with its defaults filled
@@ -12,7 +13,7 @@ import (
 // the operation is logged, so that changing one cannot change a replay.
 func prepare(op Op) (Op, *Error) {
 	switch op.(type) {
-	case Claim, Commit, Lookup, Renew, Abandon, Release, Seal, Mark:
+	case Claim, Commit, Lookup, Renew, Abandon, Release, Seal, Mark, Reopen:
 		return op.prepare()
 	default:
 		return nil, refuse(Invalid, "op: %T is not an operation; pass one of this package's by value", op)
@@ -24,6 +25,7 @@ func (c Claim) prepare() (Op, *Error) {
 	v.namespace(&c.Namespace)
 	v.require(c.Key != "" || c.Step != "", "key: required, unless a step is given")
 	v.require(c.Key != "" || c.Takeover == 0, "key: required with takeover")
+	v.require(!c.Reconcile || c.Takeover != 0, "takeover: required with reconcile")
 	v.name("key", c.Key, MaxKeyBytes)
 	v.name("step", c.Step, MaxKeyBytes)
 	v.text("fingerprint", c.Fingerprint, MaxFingerprintBytes)
@@ -107,6 +109,16 @@ func (m Mark) prepare() (Op, *Error) {
 		m.Attempt = newAttempt()
 	}
 	return m, v.err
+}
+
+func (r Reopen) prepare() (Op, *Error) {
+	var v validator
+	v.namespace(&r.Namespace)
+	v.key(r.Key)
+	v.token("token", r.Token)
+	v.require(r.Note != Empty && strings.TrimSpace(r.Note) != "", "note: required; say why the key may run again")
+	v.note(r.Note)
+	return r, v.err
 }
 
 func (l List) prepare() (List, *Error) {

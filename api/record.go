@@ -40,6 +40,15 @@ type Record struct {
 	UpdatedAt   time.Time
 	LeaseUntil  time.Time // of an open record
 	ExpiresAt   time.Time // of a settled record
+
+	// InDoubtSince is when the record fell into doubt. It stays through every
+	// takeover, until the record is settled.
+	InDoubtSince time.Time
+
+	// QuietSince is when the last holder that may have caused the effect fell silent.
+	// Count from here how long a request of its own may still be on its way. A pending
+	// record has it only while a [Claim.Reconcile] takeover holds it.
+	QuietSince time.Time
 }
 
 // Outcome is what the store decided. Treat one that you do not know as a

@@ -70,6 +70,10 @@ func (s *Store) Seal(ctx context.Context, op Seal) (Answer, error) { return s.Do
 // otherwise as for [Store.Claim].
 func (s *Store) Mark(ctx context.Context, op Mark) (Answer, error) { return s.Do(ctx, op) }
 
+// Reopen lets a committed or sealed key run again. The outcome is [OK], or [Stale]
+// if the record is not settled under that token.
+func (s *Store) Reopen(ctx context.Context, op Reopen) (Answer, error) { return s.Do(ctx, op) }
+
 // Do executes any one operation.
 func (s *Store) Do(ctx context.Context, op Op) (Answer, error) {
 	prepared, invalid := prepare(op)

@@ -19,7 +19,7 @@ func embeddedTarget(t *testing.T) conformance.Target {
 		store atomic.Pointer[api.Store]
 	)
 	start := func() {
-		s, err := engine.Open(dir, engine.Options{}.WithWall(clock.Now))
+		s, err := engine.Open(dir, engine.Options{}.WithHost(&clock))
 		if err != nil {
 			t.Fatalf("open the store: %v", err)
 		}

@@ -112,7 +112,7 @@ func TestNoAnswerRestsOnAnUnsyncedWrite(t *testing.T) {
 func TestAnExpiryThatWasSeenIsNeverUndone(t *testing.T) {
 	dir, disk := t.TempDir(), vfs.NewCrashableMem()
 	var clock conformance.Clock
-	store := open(t, dir, engine.Options{}.WithFS(disk).WithWall(clock.Now))
+	store := open(t, dir, engine.Options{}.WithFS(disk).WithHost(&clock))
 	do(t, store, api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
 	clock.Advance(2 * time.Hour)
 	seen := do(t, store, api.Lookup{Key: "k"}, api.OK)
@@ -134,7 +134,7 @@ func TestAnExpiryThatWasSeenIsNeverUndone(t *testing.T) {
 
 func TestAnAbsurdClockIsNotLogged(t *testing.T) {
 	var clock conformance.Clock
-	store := open(t, t.TempDir(), engine.Options{}.WithWall(clock.Now))
+	store := open(t, t.TempDir(), engine.Options{}.WithHost(&clock))
 	do(t, store, api.Mark{Key: "k"}, api.Claimed)
 	const tooFarForTokens = 250 * 365 * 24 * time.Hour
 	clock.Advance(tooFarForTokens)
@@ -203,7 +203,7 @@ func tableBytes(dir string) (size int64) {
 func TestExpiredRecordsGiveTheirSpaceBack(t *testing.T) {
 	dir := t.TempDir()
 	var clock conformance.Clock
-	store := open(t, dir, engine.Options{}.WithWall(clock.Now))
+	store := open(t, dir, engine.Options{}.WithHost(&clock))
 	do(t, store, api.Mark{Key: "stays", TTL: 48 * time.Hour}, api.Claimed)
 	const batches, each, size = 45, 100, 16 << 10
 	for i := range batches {

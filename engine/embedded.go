@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/onceward/onceward/api"
@@ -16,28 +17,35 @@ import (
 	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/pipeline"
+	"github.com/onceward/onceward/internal/timekeeper"
 )
 
 // embedded is the [api.Backend] of a store in this process.
 type embedded struct {
 	*pipeline.Pipeline
-	dir    *datadir.Dir
-	log    *localLog
-	closed atomic.Bool
+	dir *datadir.Dir
+	log *localLog
+
+	identity sync.Mutex // held to change the directory's, and to close
+	closed   atomic.Bool
 }
 
 func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
 	id := dir.Identity()
 	cfg := machine.Config{
-		Dir: dir.Path(datadir.StateDir), FS: opts.fs, Create: id.ClusterID == "" && id.Mode != datadir.Restored, Sync: true,
+		Dir: dir.Path(datadir.StateDir), FS: opts.fs, Create: id.StoreID() == "", Pause: id.Mode == datadir.Restored, Sync: true,
 		Latch: fault.NewLatch(), Logger: opts.Logger, Space: diskspace.New(opts.fs, dir.Path(""), opts.MinFreeBytes, opts.Logger),
 	}
-	log, err := openLocalLog(cfg, opts.wall, metrics.New(opts.Metrics))
+	keeper, err := timekeeper.Open(dir, opts.host, cfg.Latch)
+	if err != nil {
+		return nil, err
+	}
+	log, err := openLocalLog(cfg, keeper, metrics.New(opts.Metrics))
 	if err != nil {
 		return nil, err
 	}
 	return &embedded{dir: dir, log: log, Pipeline: pipeline.New(pipeline.Config{
-		Log: log, Machine: log.machine, Latch: cfg.Latch, Logger: cfg.Logger, Meters: log.meters, Space: cfg.Space,
+		Log: log, Machine: log.machine, Clock: keeper, Latch: cfg.Latch, Logger: cfg.Logger, Meters: log.meters, Space: cfg.Space,
 		Writers: 1, Readers: runtime.GOMAXPROCS(0),
 	})}, nil
 }
@@ -47,7 +55,7 @@ func (e *embedded) Execute(ctx context.Context, ops []api.Op) ([]api.Result, err
 }
 
 func (e *embedded) Identity() api.Identity {
-	return api.Identity{Cluster: e.dir.Identity().ClusterID, Name: "standalone", Role: api.RoleStandalone}
+	return api.Identity{Cluster: e.dir.Identity().StoreID(), Name: "standalone", Role: api.RoleStandalone}
 }
 
 func (e *embedded) Status(context.Context) (api.Status, error) {
@@ -57,8 +65,7 @@ func (e *embedded) Status(context.Context) (api.Status, error) {
 	id := e.Identity()
 	status := api.Status{Identity: id, Leader: id.Name, Members: []api.Member{{Name: id.Name, ID: e.dir.Identity().NodeID, Voter: true}}}
 	status.Problem = strings.Join(e.Describe(&status), "; ")
-	_, err := e.Log.Now()
-	if err = cmp.Or(e.Latch.Err(), err); err != nil {
+	if err := e.Latch.Err(); err != nil {
 		status.Problem = err.Error()
 	}
 	return status, nil
@@ -77,8 +84,29 @@ func (e *embedded) StateHash(ctx context.Context, index uint64) (api.StateHash, 
 	return hash, err
 }
 
+func (e *embedded) Resume(ctx context.Context) error {
+	if err := e.becomeStandalone(); err != nil {
+		return fault.Unavailable("%w", err)
+	}
+	return e.Pipeline.Resume(ctx)
+}
+
+// becomeStandalone makes a new or a restored directory a standalone store's.
+func (e *embedded) becomeStandalone() error {
+	e.identity.Lock()
+	defer e.identity.Unlock()
+	id := e.dir.Identity()
+	if id.ClusterID != "" || e.closed.Load() {
+		return nil
+	}
+	id.Mode, id.ClusterID = datadir.Standalone, cmp.Or(id.StoreID(), datadir.NewID())
+	return e.dir.Save(id)
+}
+
 func (e *embedded) Close() error {
+	e.identity.Lock()
 	e.closed.Store(true)
+	e.identity.Unlock()
 	e.Meters.Unregister()
 	return e.Latch.Close(func() error {
 		e.Pipeline.Close()

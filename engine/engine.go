@@ -20,6 +20,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/timekeeper"
 )
 
 // Options adjusts [Open]. The zero value is ready to use.
@@ -44,7 +45,7 @@ type Options struct {
 
 	// Tests replace these.
 	fs   vfs.FS
-	wall func() time.Time
+	host timekeeper.Host
 }
 
 // Open opens the store in dir, creating it if dir is missing or empty. One
@@ -54,6 +55,7 @@ func Open(dir string, opts Options) (*api.Store, error) {
 		return nil, errors.New("min free bytes: must be positive")
 	}
 	opts.fs, opts.Logger = cmp.Or(opts.fs, vfs.Default), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opts.host = cmp.Or[timekeeper.Host](opts.host, timekeeper.System{})
 	d, err := datadir.Open(dir, datadir.Standalone)
 	if err != nil {
 		return nil, err
@@ -62,19 +64,12 @@ func Open(dir string, opts Options) (*api.Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
-	if err := errors.Join(claimDir(d), e.Meters.Register(e.Status)); err != nil {
+	if d.Identity().Mode != datadir.Restored { // which may yet found a cluster
+		err = e.becomeStandalone()
+	}
+	if err := errors.Join(err, d.Upgrade(), e.Meters.Register(e.Status)); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	e.Latch.OnTrip(opts.OnFailure)
 	return api.NewStore(e, api.StoreOptions{Timeout: opts.Timeout}), nil
-}
-
-// claimDir makes a new or restored directory a standalone store's.
-func claimDir(d *datadir.Dir) error {
-	id := d.Identity()
-	if id.ClusterID != "" {
-		return nil
-	}
-	id.Mode, id.ClusterID = datadir.Standalone, datadir.NewID()
-	return d.Save(id)
 }

@@ -1,14 +1,14 @@
 package engine
 
 import (
-	"time"
-
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/onceward/onceward/internal/timekeeper"
 )
 
-// WithWall returns o with wall in place of the host's clock.
-func (o Options) WithWall(wall func() time.Time) Options {
-	o.wall = wall
+// WithHost returns o with host in place of the machine's clocks.
+func (o Options) WithHost(host timekeeper.Host) Options {
+	o.host = host
 	return o
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -12,24 +13,28 @@ import (
 	"github.com/onceward/onceward/internal/highwater"
 	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/internal/metrics"
+	"github.com/onceward/onceward/internal/rules"
 	"github.com/onceward/onceward/internal/storage"
+	"github.com/onceward/onceward/internal/timekeeper"
 )
 
 // localLog is the [pipeline.Log] of a machine that syncs each entry itself.
 type localLog struct {
 	machine machine.Machine
 	mark    *highwater.Mark
+	clock   *timekeeper.Keeper
 	latch   *fault.Latch
 	space   *diskspace.Watch
 	meters  *metrics.Meters
-	wall    func() time.Time
-	stamper clock.Stamper
+
+	appending sync.Mutex
+	appended  bool // since it was opened
 }
 
-func openLocalLog(cfg machine.Config, wall func() time.Time, meters *metrics.Meters) (_ *localLog, err error) {
-	l := &localLog{latch: cfg.Latch, space: cfg.Space, meters: meters, wall: wall}
-	if wall == nil {
-		l.wall = time.Now
+func openLocalLog(cfg machine.Config, keeper *timekeeper.Keeper, meters *metrics.Meters) (_ *localLog, err error) {
+	l := &localLog{clock: keeper, latch: cfg.Latch, space: cfg.Space, meters: meters}
+	if err := keeper.Read().Now.Check(); err != nil {
+		return nil, err
 	}
 	if l.machine, err = storage.Open(cfg); err != nil {
 		return nil, err
@@ -38,26 +43,27 @@ func openLocalLog(cfg machine.Config, wall func() time.Time, meters *metrics.Met
 	if l.mark, err = highwater.Open(cfg.FS, cfg.HighWater(), at.Index); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the state in %s: %w", cfg.Dir, err), cfg.Latch.Close(l.machine.Close))
 	}
-	_ = l.stamper.Advance(at.Clock) // it was a valid stamp when it was logged
+	keeper.Advance(max(keeper.Read().Now, at.Clock))
 	return l, nil
 }
 
 func (l *localLog) close() error { return errors.Join(l.machine.Close(), l.mark.Close()) }
 
-func (l *localLog) Now() (clock.Time, error) {
-	if err := l.stamper.Advance(clock.Of(l.wall())); err != nil {
-		return 0, err
-	}
-	return l.stamper.Now(), nil
-}
+func (l *localLog) Now() (clock.Time, error) { return l.clock.Read().Now, nil }
+
+// Version is the latest, since there is no other replica to wait for.
+func (*localLog) Version() rules.Version { return rules.Latest }
 
 func (l *localLog) Append(entry machine.Entry) ([][]api.Result, error) {
+	l.appending.Lock()
+	defer l.appending.Unlock()
 	defer l.meters.Synced(time.Now())
-	entry.Index = l.machine.Position().Index + 1
+	entry.Index, entry.First = l.machine.Position().Index+1, !l.appended
 	results, err := l.machine.Apply(entry)
 	if err != nil {
 		return nil, err
 	}
+	l.appended = true
 	if err := l.mark.Raise(entry.Index); err != nil {
 		return nil, l.latch.Trip(err)
 	}

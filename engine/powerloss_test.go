@@ -85,8 +85,9 @@ func (h *host) run(due moment, kept crashfs.Kept) (lostInOpen bool, err error) {
 			identity, _ = os.ReadFile(identityPath)
 		}
 	})
-	h.clock.Advance(-time.Hour) // so that only the disk keeps tokens and time from going back
-	store, err := engine.Open(h.dir, engine.Options{Timeout: testkit.Patience}.WithFS(disk).WithWall(h.clock.Now))
+	h.clock.Reboot()
+	h.clock.Step(-time.Hour) // so that only the disk keeps tokens and time from going back
+	store, err := engine.Open(h.dir, engine.Options{Timeout: testkit.Patience}.WithFS(disk).WithHost(&h.clock))
 	if err != nil {
 		return false, err
 	}

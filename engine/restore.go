@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/internal/storage"
+	"github.com/onceward/onceward/internal/timekeeper"
 )
 
 // Restore writes a backup, from [api.Admin.Backup], into dir, which must be empty or
@@ -24,8 +25,8 @@ import (
 //
 // The directory can then be opened by [Open], or by raftfsm.Open as one node of a
 // new cluster whose other nodes start empty. Either way it is a new store, with a new
-// id. It knows nothing of what happened after [api.Summary.Now]: a key that has run
-// since then can run again.
+// id. It knows nothing of what happened after [api.Summary.Now], so it grants no key
+// until [api.Admin.Resume]. Once it has been resumed under Open, it stays standalone.
 func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, error) {
 	d, err := datadir.Fresh(dir)
 	if err != nil {
@@ -37,6 +38,9 @@ func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, erro
 		return api.Summary{}, err
 	}
 	summary, err := storage.Load(ctx, offline(d), r)
+	if err == nil {
+		err = timekeeper.Inherit(d, r.Head.ClockGap)
+	}
 	if err != nil {
 		return api.Summary{}, errors.Join(err, d.DropState())
 	}
@@ -57,8 +61,11 @@ func Check(ctx context.Context, dir string) (api.Summary, error) {
 	if id.Mode == datadir.Restoring {
 		return api.Summary{}, d.Unfinished()
 	}
-	if id.ClusterID == "" && id.Mode != datadir.Restored {
+	if id.StoreID() == "" {
 		return api.Summary{}, fmt.Errorf("%s has no records: its store was never started, or has yet to join a cluster", dir)
+	}
+	if err := timekeeper.Check(d); err != nil {
+		return api.Summary{}, err
 	}
 	summary, err := storage.Check(ctx, offline(d))
 	if err != nil {

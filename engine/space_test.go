@@ -68,7 +68,7 @@ func TestANearlyFullDiskGetsBackWhatExpires(t *testing.T) {
 	var clock conformance.Clock
 	clock.Advance(2 * time.Hour)
 	disk.Free.Store(1 << 20)
-	store = open(t, dir, engine.Options{}.WithFS(disk).WithWall(clock.Now))
+	store = open(t, dir, engine.Options{}.WithFS(disk).WithHost(&clock))
 	testkit.Eventually(t, "the space is back", func() bool { return tableBytes(dir) < (staying+expiring/2)<<20 })
 	do(t, store, api.Mark{Key: fmt.Sprint(expiring)}, api.Replay)
 }

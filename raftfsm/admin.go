@@ -3,8 +3,10 @@ package raftfsm
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/relay"
 	"github.com/onceward/onceward/internal/resend"
@@ -19,6 +21,32 @@ func (n *node) ChangeMembers(ctx context.Context, change membership.Change) ([]a
 			return nil, err
 		}
 		return leader.ChangeMembers(ctx, change)
+	})
+}
+
+func (n *node) Resume(ctx context.Context) error {
+	return n.onLeader(ctx, func(leader executor) error { return leader.Resume(ctx) })
+}
+
+// Remembers asks the leader only if it must. A node that has applied the first entry of
+// the current term has all the downtimes that the leader has.
+func (n *node) Remembers(ctx context.Context, seen time.Time) error {
+	if r := n.replica.Load(); r != nil {
+		if term := r.appliedTerm.Load(); term != 0 && term == r.raft.CurrentTerm() && !r.machine.WasDown(clock.Of(seen)) {
+			return nil
+		}
+	}
+	return n.onLeader(ctx, func(leader executor) error { return leader.Remembers(ctx, seen) })
+}
+
+// onLeader makes a call that has no reply, and is safe to repeat.
+func (n *node) onLeader(ctx context.Context, call func(executor) error) error {
+	return resend.Do(ctx, n.resend, func() error {
+		leader, err := n.leader()
+		if err != nil {
+			return err
+		}
+		return call(leader)
 	})
 }
 

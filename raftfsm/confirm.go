@@ -35,7 +35,7 @@ func (l *leaderLog) Confirm() error {
 	if term != l.raft.CurrentTerm() {
 		now, err := l.Now()
 		if err == nil {
-			_, err = l.Append(machine.Entry{Stamp: now})
+			_, err = l.Append(machine.Entry{Version: l.Version(), Stamp: now})
 		}
 		return err
 	}

@@ -7,7 +7,7 @@
 //     only when its entry is applied, by the same rules on every node.
 //   - A lookup is answered by the leader, after a majority has confirmed, since
 //     the lookup arrived, that it still leads.
-//   - Time is in the log. It follows a majority of the nodes' clocks.
+//   - Time is in the log. While any machine stays up, no step of a wall clock moves it.
 //   - A node that has lost its disk is a new member, and has no vote until it
 //     has caught up.
 //

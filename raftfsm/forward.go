@@ -133,6 +133,12 @@ func (l leaderSide) ChangeMembers(ctx context.Context, change membership.Change)
 	return l.replica.changeMembers(ctx, change)
 }
 
+func (l leaderSide) Resume(ctx context.Context) error { return l.replica.pipeline.Resume(ctx) }
+
+func (l leaderSide) Remembers(ctx context.Context, seen time.Time) error {
+	return l.replica.pipeline.Remembers(ctx, seen)
+}
+
 func (l leaderSide) Identity() api.Identity { return l.replica.identity() }
 
 func (l leaderSide) Status(ctx context.Context) (api.Status, error) {

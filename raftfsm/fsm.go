@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
@@ -22,10 +23,11 @@ import (
 // entry and checkpoint, so none is ever passed over, or truncated unapplied.
 type fsm struct {
 	*storage
-	latch      *fault.Latch
-	truncator  *truncator
-	proposals  *atomic.Int32
-	maxVersion uint32
+	latch       *fault.Latch
+	truncator   *truncator
+	proposals   *atomic.Int32
+	appliedTerm *atomic.Uint64
+	maxVersion  rules.Version
 }
 
 // applied is what the proposer of an entry gets back.
@@ -46,6 +48,7 @@ func (f *fsm) Apply(log *raft.Log) any {
 	}
 	entry.Unawaited = f.proposals.Load() == 0
 	results, err := f.machine.Apply(entry)
+	f.appliedTerm.Store(log.Term)
 	return applied{log.Term, results, err}
 }
 

@@ -51,7 +51,7 @@ func newCluster(t *testing.T, adjust ...func(*Options)) cluster {
 			Logger:         slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name),
 			OnFailure:      func(err error) { n.failure <- err },
 			LogStore:       []LogStore{"", Pebble, Bolt}[i],
-			wall:           n.clock.Now,
+			host:           &n.clock,
 			beforeLogWrite: func() { n.disk.RLock(); defer n.disk.RUnlock() },
 		}
 		for _, f := range adjust {

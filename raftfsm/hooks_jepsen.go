@@ -14,18 +14,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/onceward/onceward/internal/faulthook"
+	"github.com/onceward/onceward/internal/timekeeper"
 )
 
 // installHooks makes the node obey the files of package faulthook.
 func installHooks(o *Options, dir string) {
 	o.keepToPeers = true
 
-	wall := o.wall
-	o.wall = func() time.Time {
-		text, _ := os.ReadFile(dir + faulthook.Clock)
-		offset, _ := time.ParseDuration(string(text)) // zero without the file
-		return wall().Add(offset)
-	}
+	o.host = steppedHost{o.host, dir + faulthook.Clock}
 
 	stall := func() {
 		for _, err := os.Stat(dir + faulthook.Stall); err == nil; _, err = os.Stat(dir + faulthook.Stall) {
@@ -56,6 +52,18 @@ func installHooks(o *Options, dir string) {
 		}
 		return nil
 	}))
+}
+
+// steppedHost has a wall clock that is wrong by the duration in a file.
+type steppedHost struct {
+	timekeeper.Host
+	path string
+}
+
+func (h steppedHost) Wall() time.Time {
+	text, _ := os.ReadFile(h.path)
+	offset, _ := time.ParseDuration(string(text)) // zero without the file
+	return h.Host.Wall().Add(offset)
 }
 
 // stageBegunBy looks at the stack, since a node's own snapshots and its first database

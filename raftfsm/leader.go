@@ -14,7 +14,7 @@ import (
 // leaderLog is Raft as a [pipeline.Log]. It works only while this node leads.
 type leaderLog struct {
 	*replica
-	clock    atomic.Pointer[termClock]
+	start    atomic.Pointer[termStart]
 	quickest atomic.Pointer[quorum]
 
 	// provenTerm is the term of an entry that this node proposed and applied.
@@ -46,7 +46,7 @@ func (l *leaderLog) NoSpace() bool {
 func (l *leaderLog) Append(entry machine.Entry) ([][]api.Result, error) {
 	l.proposals.Add(1)
 	defer l.proposals.Add(-1)
-	future := l.raft.Apply(entry.Encode(max(l.roster.version.Load(), minVersion)), 0)
+	future := l.raft.Apply(entry.Encode(), 0)
 	if err := l.failure(l.wait(future)); err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func (c cluster) newcomer(name string) *testNode {
 	n := &testNode{t: t, dir: t.TempDir(), opts: c[0].opts, failure: make(chan error, 1)}
 	n.opts.Name, n.opts.Peers = name, map[string]string{name: testkit.Addresses(t, 1)[0]}
 	n.opts.Logger, n.opts.OnFailure = slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name), func(err error) { n.failure <- err }
-	n.opts.wall, n.opts.beforeLogWrite = n.clock.Now, func() { n.disk.RLock(); defer n.disk.RUnlock() }
+	n.opts.host, n.opts.beforeLogWrite = &n.clock, func() { n.disk.RLock(); defer n.disk.RUnlock() }
 	for _, other := range c {
 		if other.opts.Name != name {
 			n.opts.Peers[other.opts.Name] = other.address()
@@ -286,6 +286,6 @@ func TestOneNearlyFullDiskRefusesNewKeysOnEveryReplica(t *testing.T) {
 func TestTheLeaderSaysWhoseClockIsOff(t *testing.T) {
 	c := startCluster(t)
 	leader := c.leader()
-	leader.clock.Advance(time.Hour)
+	leader.clock.Step(time.Hour)
 	leader.awaitProblem("the clock of " + leader.opts.Name + " is off by +3")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/datadir"
@@ -14,6 +15,8 @@ import (
 	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/resend"
+	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/internal/timekeeper"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -40,6 +43,7 @@ type node struct {
 	opts    Options
 	dir     *datadir.Dir
 	latch   *fault.Latch
+	clock   *timekeeper.Keeper
 	network *peer.Network
 	space   *diskspace.Watch
 	meters  *metrics.Meters
@@ -62,11 +66,16 @@ func open(path string, opts Options) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	latch := fault.NewLatch()
+	keeper, err := timekeeper.Open(dir, opts.host, latch)
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
 	listener, err := opts.listen()
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	n := &node{opts: opts, dir: dir, latch: fault.NewLatch(), meters: metrics.New(opts.Metrics)}
+	n := &node{opts: opts, dir: dir, latch: latch, clock: keeper, meters: metrics.New(opts.Metrics)}
 	n.space = diskspace.New(opts.fs, path, opts.MinFreeBytes, opts.Logger)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.resend = resend.Policy{Life: n.life, Elsewhere: func() bool { return *n.trouble.Load() == outsiderTrouble }}
@@ -74,7 +83,7 @@ func open(path string, opts Options) (*node, error) {
 	n.network = peer.Listen(listener, n.hello(), opts.Peers, opts.TLS)
 
 	if err = n.meters.Register(n.Status); err == nil && dir.Identity().ClusterID != "" {
-		err = n.resume()
+		err = n.rejoin()
 	}
 	if err != nil {
 		_ = n.Close()
@@ -109,8 +118,8 @@ func openDir(path string, opts *Options) (*datadir.Dir, error) {
 	return nil, errors.Join(err, dir.Close())
 }
 
-// resume starts a node that has joined before.
-func (n *node) resume() error {
+// rejoin starts a node that has joined before.
+func (n *node) rejoin() error {
 	if err := n.checkCluster(n.meetPeers()); err != nil {
 		return err
 	}
@@ -120,12 +129,15 @@ func (n *node) resume() error {
 func (n *node) hello() *peer.Hello {
 	id := n.dir.Identity()
 	hello := &peer.Hello{
-		MinVersion: minVersion, MaxVersion: n.opts.maxVersion,
+		MinVersion: uint32(rules.Version1), MaxVersion: uint32(n.opts.maxVersion),
 		ClusterId: id.ClusterID, NodeId: id.NodeID, Founders: id.Founders, Restored: id.Mode == datadir.Restored,
 		Name: n.opts.Name, Peers: n.opts.names(), ClientAddress: n.opts.ClientAddress,
 	}
 	if r := n.replica.Load(); r != nil {
 		hello.Members, hello.Leads = r.names(), r.leader() == r.self
+		hello.MinVersion = uint32(r.machine.Position().Version)
+	} else if hello.Restored { // its records will have the latest version
+		hello.MinVersion = hello.MaxVersion
 	}
 	return hello
 }
@@ -168,6 +180,8 @@ type executor interface {
 	List(context.Context, api.List) (api.Page, error)
 	ChangeMembers(context.Context, membership.Change) ([]api.Member, error)
 	Status(context.Context) (api.Status, error)
+	Resume(context.Context) error
+	Remembers(context.Context, time.Time) error
 }
 
 func (n *node) joined() (*replica, error) {

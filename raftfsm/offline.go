@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
@@ -69,8 +70,10 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 // Of several survivors, choose the one whose [Check] has the latest time.
 //
 // It keeps every entry that the node has, whether or not it knew it to be committed.
-// What the others answered without it, after [api.Summary.Now], is lost, and those
-// keys can run again. If it is cut short, call it again.
+// What the others answered without it, after [api.Summary.Now], is lost, so the store
+// grants no key until [api.Admin.Resume]. If it is cut short, call it again.
+//
+// It also takes a standalone directory, for when an old copy is all that is left of one.
 func Recover(ctx context.Context, dir string) (api.Summary, error) {
 	before, err := check(ctx, dir, false) // if it needs the snapshot, that becomes its state, which is checked
 	if err != nil {
@@ -82,7 +85,7 @@ func Recover(ctx context.Context, dir string) (api.Summary, error) {
 		case id.Mode == datadir.Restored:
 			return fmt.Errorf("%s has been restored or recovered already; start it", dir)
 		case id.Mode == datadir.Standalone:
-			return fmt.Errorf("%s holds a standalone store, which has no quorum to lose", dir)
+			return n.dir.Reset(datadir.Restored)
 		case before.Index == 0 && n.hasNoSnapshot():
 			return fmt.Errorf("%s has no entries: it has been emptied, or its cluster was never used; recover from another node", dir)
 		}
@@ -154,7 +157,7 @@ func eachEntry(ctx context.Context, log raft.LogStore, after *snapshot.Snapshot,
 		if index <= covered || logged.Term < term || logged.Type != raft.LogCommand {
 			continue
 		}
-		entry, err := machine.DecodeEntry(index, logged.Data, maxVersion)
+		entry, err := machine.DecodeEntry(index, logged.Data, rules.Latest)
 		if err != nil {
 			return fmt.Errorf("entry %d of the Raft log cannot be read: %w", index, err)
 		}

@@ -19,6 +19,8 @@ import (
 	"github.com/onceward/onceward/internal/address"
 	"github.com/onceward/onceward/internal/loopback"
 	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/internal/timekeeper"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -110,8 +112,8 @@ type Options struct {
 
 	// Tests replace these.
 	fs             vfs.FS // of Pebble and the snapshots
-	wall           func() time.Time
-	maxVersion     uint32
+	host           timekeeper.Host
+	maxVersion     rules.Version
 	beforeLogWrite func()
 	anyTimeout     bool // take an ElectionTimeout that never ends
 	keepToPeers    bool // ignore assigned addresses, which would bypass a test's relays
@@ -125,10 +127,8 @@ func (o *Options) complete() error {
 	o.SnapshotBytes = cmp.Or(o.SnapshotBytes, DefaultSnapshotBytes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.fs = cmp.Or(o.fs, vfs.Default)
-	o.maxVersion = cmp.Or(o.maxVersion, maxVersion)
-	if o.wall == nil {
-		o.wall = time.Now
-	}
+	o.maxVersion = cmp.Or(o.maxVersion, rules.Latest)
+	o.host = cmp.Or[timekeeper.Host](o.host, timekeeper.System{})
 
 	if err := checkPeers(o.Peers); err != nil {
 		return fmt.Errorf("peers: %w", err)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/pipeline"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
@@ -32,19 +31,20 @@ const (
 // replica is a node that has joined its cluster: Raft, and all that runs on it.
 type replica struct {
 	*storage
-	node      *node
-	cluster   string
-	self      peer.Member
-	raft      *raft.Raft
-	stopRaft  func() raft.Future
-	transport *transport
-	prober    *peer.Prober
-	leaderLog *leaderLog
-	pipeline  *pipeline.Pipeline
-	forwarder *forwarder
-	roster    roster
-	laggards  laggards
-	proposals atomic.Int32 // entries whose results this node is waiting for
+	node        *node
+	cluster     string
+	self        peer.Member
+	raft        *raft.Raft
+	stopRaft    func() raft.Future
+	transport   *transport
+	prober      *peer.Prober
+	leaderLog   *leaderLog
+	pipeline    *pipeline.Pipeline
+	forwarder   *forwarder
+	roster      roster
+	laggards    laggards
+	proposals   atomic.Int32  // entries whose results this node is waiting for
+	appliedTerm atomic.Uint64 // of the last entry that this process has applied
 
 	alterations chan func() // of the members
 	background  sync.WaitGroup
@@ -73,20 +73,23 @@ func (n *node) startReplica() error {
 		return err
 	}
 	r.stopRaft = sync.OnceValue(r.raft.Shutdown) // only the first call's future waits
-	r.prober = peer.NewProber(n.network)
 	r.leaderLog = &leaderLog{replica: r}
+	r.prober = peer.NewProber(n.network, r.leaderLog.nextProbe)
 	r.pipeline = pipeline.New(pipeline.Config{
-		Log: r.leaderLog, Machine: r.machine, Latch: n.latch, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
+		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Latch: n.latch, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
 		Writers: entriesInFlight, Readers: probesInFlight,
 	})
 	r.forwarder = newForwarder(r)
-	n.network.ServeProbes(r.report)
+	n.network.ServeProbes(func(probe *peer.Probe, maxAge time.Duration) *peer.Report {
+		r.followTime(probe, maxAge)
+		return r.report()
+	})
 	if !n.opts.keepToPeers {
 		n.network.SetAssigned(r.assigned)
 	}
 	r.background.Go(r.runAlterations)
 
-	r.background.Go(func() { every(n.life, clockInterval, r.raft.LeaderCh(), r.leaderLog.agreeOnTime) })
+	r.background.Go(func() { every(n.life, termInterval, r.raft.LeaderCh(), r.leaderLog.beginTerm) })
 	r.background.Go(func() { every(n.life, rosterInterval, nil, r.tendMembers) })
 	r.background.Go(func() { truncator.run(n.life, r) })
 	n.replica.Store(r)
@@ -108,7 +111,10 @@ func (r *replica) startRaft(truncator *truncator) (err error) {
 	vetter := &vetter{life: n.life, streams: streams, latch: n.latch, logger: n.opts.Logger, checkpoint: r.machine.Checkpoint}
 	r.transport = newTransport(newTCPTransport(streams, cfg.Logger), n.opts.ElectionTimeout, r.stable, &r.laggards, vetter)
 	r.stable.MayReturnEarly = r.transport.awaitsSyncOf
-	machine := &fsm{storage: r.storage, latch: n.latch, truncator: truncator, proposals: &r.proposals, maxVersion: n.opts.maxVersion}
+	machine := &fsm{
+		storage: r.storage, latch: n.latch, truncator: truncator,
+		proposals: &r.proposals, appliedTerm: &r.appliedTerm, maxVersion: n.opts.maxVersion,
+	}
 	if r.raft, err = r.newRaft(cfg, machine, r.transport); err != nil {
 		return errors.Join(err, r.transport.Close(), r.storage.close())
 	}
@@ -130,13 +136,20 @@ func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM, transport raft.Tra
 // report answers a probe. The machine has a snapshot's records before the log has taken
 // it in, and may be ahead of it after a restart, so the one that is behind counts.
 func (r *replica) report() *peer.Report {
-	return &peer.Report{
+	reading := r.node.clock.Read()
+	report := &peer.Report{
 		Term:         r.raft.CurrentTerm(),
-		Wall:         int64(clock.Of(r.node.opts.wall())),
+		Wall:         int64(reading.Wall),
 		AppliedIndex: min(r.machine.Position().Index, r.raft.AppliedIndex()),
-		MaxVersion:   r.node.opts.maxVersion,
+		MaxVersion:   uint32(r.node.opts.maxVersion),
 		NoSpace:      r.node.space.Read().Low,
 	}
+	if reading.Measured {
+		report.Time = int64(reading.Now)
+	} else {
+		report.Guess = int64(reading.Now)
+	}
+	return report
 }
 
 // wait returns Raft's answer, or why the node has failed. A failure stops Raft at once,

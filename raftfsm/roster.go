@@ -24,28 +24,27 @@ type roster struct {
 	wasTerm    uint64
 	wasFailure string
 
-	version atomic.Uint32          // the highest that all support
-	survey  atomic.Pointer[survey] // nil unless this node leads
+	survey atomic.Pointer[survey] // nil unless this node leads
 }
 
 // survey is what the members said in one round of probes.
 type survey struct {
-	health   map[peer.Member]api.Health
-	paces    map[peer.Member]pace   // of those that answered
-	versions map[peer.Member]uint32 // the highest that each supports
-	applied  uint64                 // by the leader, when it asked
-	noSpace  bool                   // on a voter that answered
+	health  map[peer.Member]api.Health
+	paces   map[peer.Member]pace // of those that answered
+	replies []peer.Reply         // likewise
+	applied uint64               // by the leader, when it asked
+	noSpace bool                 // on a voter that answered
 }
 
 // tendMembers has the leader survey the members. It replaces those that have lost
 // their disks, and gives a vote to those that have caught up.
 func (r *replica) tendMembers() {
 	r.noteLeader()
+	r.upgradeDir()
 	r.node.network.SetSelf(r.node.hello())
 	if r.raft.State() != raft.Leader {
 		r.prober.Keep(nil)
 		r.roster.survey.Store(nil)
-		r.roster.version.Store(minVersion)
 		return
 	}
 	members := r.members()
@@ -53,7 +52,7 @@ func (r *replica) tendMembers() {
 	last := r.roster.survey.Load()
 	next := r.survey(members, cmp.Or(last, new(survey)))
 	r.roster.survey.Store(next)
-	r.roster.version.Store(commonVersion(members, next.versions))
+	r.leaderLog.raiseVersion(next.replies)
 
 	for _, m := range members {
 		err := r.tend(m, last, next)
@@ -93,11 +92,11 @@ func (s *survey) fitToVote(m peer.Member, voters []peer.Member) bool {
 
 func (r *replica) survey(members []peer.Member, last *survey) *survey {
 	s := &survey{
-		health: map[peer.Member]api.Health{}, paces: map[peer.Member]pace{}, versions: map[peer.Member]uint32{},
+		health: map[peer.Member]api.Health{}, paces: map[peer.Member]pace{},
 		applied: r.machine.Position().Index,
 	}
 	for _, m := range members {
-		s.health[m], s.versions[m] = api.Health{Silent: true, AppliedIndex: last.health[m].AppliedIndex}, last.versions[m]
+		s.health[m] = api.Health{Silent: true, AppliedIndex: last.health[m].AppliedIndex}
 	}
 	began, voters, clocks := time.Now(), r.voters(), map[peer.Member]clock.Time{}
 	for reply := range r.ask(r.node.life, members) {
@@ -105,7 +104,7 @@ func (r *replica) survey(members []peer.Member, last *survey) *survey {
 			if m == r.self { // after a restart it reports less, until an entry commits
 				report.AppliedIndex = s.applied
 			}
-			s.paces[m], s.versions[m] = last.paces[m].after(began, s.applied, report.AppliedIndex), report.MaxVersion
+			s.paces[m], s.replies = last.paces[m].after(began, s.applied, report.AppliedIndex), append(s.replies, reply)
 			s.health[m] = api.Health{AppliedIndex: report.AppliedIndex, Behind: !s.paces[m].keepsUp, NoSpace: report.NoSpace}
 			s.noSpace = s.noSpace || report.NoSpace && slices.Contains(voters, m)
 			clocks[m] = clock.Time(report.Wall).Add(-reply.Received.Sub(began))

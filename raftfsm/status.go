@@ -78,8 +78,8 @@ func (r *replica) describe(status *api.Status) {
 		problems = append(problems, fmt.Sprintf("its peers name too few of the members, so on an empty directory it could found another store; restart it with %s",
 			strings.Join(names, ", ")))
 	}
-	if c := r.leaderLog.clock.Load(); status.Role == api.RoleLeader && c != nil && c.term == status.Term && c.trouble != nil {
-		problems = append(problems, "no agreement on the time: "+c.trouble.Error())
+	if start := r.leaderLog.start.Load(); status.Role == api.RoleLeader && start != nil && start.term == status.Term && start.trouble != nil {
+		problems = append(problems, "it leads, but "+start.trouble.Error())
 	}
 	status.Problem = strings.Join(problems, "; ")
 }

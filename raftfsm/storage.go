@@ -93,7 +93,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	s.stable.BeforeWrite = n.opts.beforeLogWrite
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
 	s.machine, err = statemachine.Open(machine.Config{
-		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create && id.Mode != datadir.Restored,
+		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create && id.Mode != datadir.Restored, Pause: id.Mode == datadir.Restored,
 		Latch: n.latch, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
 	})
 	if err != nil {

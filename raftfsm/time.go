@@ -1,82 +1,81 @@
 package raftfsm
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-const (
-	clockInterval = 250 * time.Millisecond
-	maxClockSkew  = 5 * time.Second // among the majority whose time counts
-)
+// The leader's clock is the store's. It sends the time with each probe, and the other
+// nodes set their clocks by that, so that any of them can go on from there. Wall clocks
+// count only when the cluster is new, or every machine has been rebooted.
 
-// termClock is the leader's source of stamps in one term.
-//
-// A clock that jumps forward expires keys early, and so repeats their effects.
-// No single node's clock is therefore believed, the leader's included.
-type termClock struct {
-	term    uint64
-	stamper *clock.Stamper // nil until a majority has agreed on the time
-	trouble error          // with the last round
-}
+const maxClockSkew = 5 * time.Second // among the majority whose wall clocks count
 
 func (l *leaderLog) Now() (clock.Time, error) {
-	c := l.clock.Load()
-	switch {
-	case l.raft.State() != raft.Leader:
-		return 0, l.notLeader()
-	case c == nil || c.term != l.raft.CurrentTerm():
-		return 0, fault.Unavailable("%s has just been elected, and is asking its peers for the time", l.self.Name)
-	case c.stamper == nil:
-		return 0, fault.Unavailable("%s leads, but cannot tell the time: %w", l.self.Name, c.trouble)
+	if _, err := l.begunTerm(); err != nil {
+		return 0, err
 	}
-	_ = c.stamper.Advance(l.machine.Position().Clock) // it was a valid stamp when it was logged
-	return c.stamper.Now(), nil
+	return l.node.clock.Advance(l.machine.Position().Clock), nil
 }
 
-// agreeOnTime runs one round of probes for the time. If it fails in a term that
-// has had a good one, stamps go on by the monotonic clock.
-func (l *leaderLog) agreeOnTime() {
-	next := termClock{term: l.raft.CurrentTerm()}
-	if l.raft.State() != raft.Leader {
-		return
+// nextProbe tells the time, if this node leads.
+func (l *leaderLog) nextProbe() *peer.Probe {
+	term, err := l.begunTerm()
+	if err != nil {
+		return new(peer.Probe)
 	}
-	if last := l.clock.Load(); last != nil && last.term == next.term {
-		next.stamper = last.stamper
-	}
-	var now clock.Time
-	if now, next.trouble = l.askTheTime(); next.trouble == nil {
-		stamper := cmp.Or(next.stamper, new(clock.Stamper))
-		if next.trouble = stamper.Advance(now); next.trouble == nil {
-			next.stamper = stamper
-		}
-	}
-	l.clock.Store(&next)
+	return &peer.Probe{Term: term, Time: int64(l.node.clock.Read().Now)}
 }
 
-func (l *leaderLog) askTheTime() (clock.Time, error) {
+// followTime sets this node's clock by a probe from the current leader. The probe may
+// have been held up, so it only gives a range.
+func (r *replica) followTime(probe *peer.Probe, maxAge time.Duration) {
+	if sent := clock.Time(probe.Time); sent > 0 && sent.Check() == nil && probe.Term >= r.raft.CurrentTerm() {
+		r.node.clock.Confine(sent, sent.Add(maxAge))
+	}
+}
+
+// askTheTime returns the time that a new leader goes on from, and the replies that it took.
+//
+// Once a majority has answered, the earliest time that any of them has measured will do,
+// since early is the safe side. If none has measured it, every member is waited for.
+func (l *leaderLog) askTheTime() (clock.Time, []peer.Reply, error) {
 	voters, began := l.voters(), time.Now()
-	// Each reading is taken back to the start of the round, to compare them.
-	// That errs early by the trip here, and early is the safe side.
-	var readings []clock.Time
-	for reply := range l.ask(l.node.life, voters) {
+	needed := majority(len(voters))
+	var replies []peer.Reply
+	var measured, walls []clock.Time
+	var ahead time.Duration // the most that any wall clock was last seen to be
+	for reply := range l.ask(l.node.life, l.members()) {
 		if reply.Err != nil {
 			continue
 		}
-		readings = append(readings, clock.Time(reply.Report.Wall).Add(-reply.Received.Sub(began)))
-		if agreed, ok := agreedTime(readings, majority(len(voters))); ok {
-			return agreed.Add(time.Since(began)), nil
+		replies = append(replies, reply)
+		// Each reading is taken back to the start of the round, to compare them. That errs
+		// early, by the trip here.
+		report, trip := reply.Report, reply.Received.Sub(began)
+		if report.Time != 0 {
+			measured = append(measured, clock.Time(report.Time).Add(-trip))
+		}
+		if report.Guess != 0 {
+			ahead = max(ahead, clock.Time(report.Wall).Sub(clock.Time(report.Guess)))
+		}
+		if slices.Contains(voters, reply.From) {
+			walls = append(walls, clock.Time(report.Wall).Add(-trip))
+		}
+		if len(measured) > 0 && len(walls) >= needed {
+			return slices.Min(measured).Add(time.Since(began)), replies, nil
 		}
 	}
-	return 0, fmt.Errorf("%d of %d voters answer, and no %d of their clocks are within %s; check their time",
-		len(readings), len(voters), majority(len(voters)), maxClockSkew)
+	agreed, ok := agreedTime(walls, needed)
+	if !ok {
+		return 0, nil, fmt.Errorf("%d of %d voters answer, and no %d of their clocks are within %s; check their time",
+			len(walls), len(voters), needed, maxClockSkew)
+	}
+	return agreed.Add(time.Since(began) - ahead), replies, agreed.Check()
 }
 
 // agreedTime returns the latest time that quorum readings have reached, while

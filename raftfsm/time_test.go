@@ -1,6 +1,8 @@
 package raftfsm
 
 import (
+	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -36,33 +38,109 @@ func TestAgreedTime(t *testing.T) {
 	}
 }
 
-// awaitClockRounds waits until the leader has asked for the time anew.
-func (c cluster) awaitClockRounds() {
-	rounds := map[*termClock]bool{} // one was over, and one may have begun already
-	testkit.Eventually(c[0].t, "a round has passed", func() bool {
-		rounds[c.leader().replica().leaderLog.clock.Load()] = true
-		return len(rounds) > 2
+// awaitTime waits until every node has been told the time.
+func (c cluster) awaitTime() {
+	testkit.Eventually(c[0].t, "every node knows the time", func() bool {
+		return !slices.ContainsFunc(c, func(n *testNode) bool { return !n.running.Load().clock.Read().Measured })
 	})
 }
 
-func TestTheLeadersWrongClockNeitherExpiresNorStopsExpiry(t *testing.T) {
-	c := startCluster(t)
-	leader := c.leader()
-	leader.do(api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
-	leader.clock.Advance(year)
-	c.awaitClockRounds()
-	leader.do(api.Mark{Key: "k"}, api.Replay)
+func (c cluster) stepClocks(d time.Duration) {
+	for _, n := range c {
+		n.clock.Step(d)
+	}
+}
 
-	leader.clock.Advance(-2 * year)
-	c.without(leader).target(nil).Advance(2 * time.Hour)
-	c.awaitClockRounds()
-	leader.do(api.Mark{Key: "k"}, api.Claimed)
+// reboot restarts the machine of a node.
+func (n *testNode) reboot() {
+	n.stop()
+	n.clock.Reboot()
+	n.start()
+}
+
+func TestAStepOfEveryClockShortensNoTTL(t *testing.T) {
+	c := startCluster(t)
+	c[0].do(api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
+	c.awaitTime()
+	wantKept := func() {
+		t.Helper()
+		c[0].do(api.Mark{Key: "k"}, api.Replay)
+		c.awaitTime()
+	}
+
+	c.stepClocks(year)
+	wantKept()
+	for _, n := range c {
+		if gap := n.status().ClockGapSeconds; math.Abs(gap-year.Seconds()) > 60 {
+			t.Errorf("%s gives its gap as %.0fs", n.opts.Name, gap)
+		}
+	}
+	c.stop()
+	c.start()
+	wantKept()
+
+	// The time is handed on, while no machine stays up throughout.
+	for _, n := range c {
+		n.clock.Step(year)
+		n.reboot()
+		wantKept()
+	}
+
+	// What a clock was seen to be ahead is not taken for time that has passed.
+	c.stop()
+	for _, n := range c {
+		n.clock.Reboot()
+	}
+	c.start()
+	wantKept()
+
+	c.stepClocks(-3 * year)
+	c.target(nil).Advance(2 * time.Hour)
+	c[0].do(api.Mark{Key: "k"}, api.Claimed)
+}
+
+func TestOneMachineThatStaysUpOutweighsTheWallClocksOfTheRest(t *testing.T) {
+	c := startCluster(t)
+	c[0].do(api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
+	c.awaitTime()
+	c.stop()
+	c.stepClocks(year)
+	c[0].clock.Reboot()
+	c[1].clock.Reboot()
+	c[2].opts.ElectionTimeout = maxElectionTimeout // so that one of the others leads
+	c[2].start()
+	c[:2].start()
+	c[0].do(api.Mark{Key: "k"}, api.Replay)
+}
+
+func TestTimePassesWhileEveryMachineIsDown(t *testing.T) {
+	c := startCluster(t)
+	c[0].do(api.Mark{Key: "hour", TTL: time.Hour}, api.Claimed)
+	c[0].do(api.Mark{Key: "day"}, api.Claimed)
+	c.stop()
+	for _, n := range c {
+		n.clock.Reboot()
+	}
+	c.stepClocks(2 * time.Hour)
+	c[0].clock.Step(year) // and one wrong clock changes nothing
+	c.start()
+	c[0].do(api.Mark{Key: "hour"}, api.Claimed)
+	c[0].do(api.Mark{Key: "day"}, api.Replay)
+}
+
+// Otherwise the time would jump ahead when that follower was elected.
+func TestAFollowerWhoseTimeRunsAheadIsSetBack(t *testing.T) {
+	c := startCluster(t)
+	c.awaitTime()
+	follower := c.follower()
+	follower.clock.Advance(time.Hour)
+	testkit.Eventually(t, "it has the leader's time", func() bool { return follower.status().ClockGapSeconds > 3000 })
 }
 
 func TestANewLeaderStampsNothingUntilClocksAgree(t *testing.T) {
 	c := newCluster(t)
-	c[0].clock.Advance(year)
-	c[1].clock.Advance(-year)
+	c[0].clock.Step(year)
+	c[1].clock.Step(-year)
 	for _, n := range c {
 		n.start()
 	}
@@ -70,7 +148,7 @@ func TestANewLeaderStampsNothingUntilClocksAgree(t *testing.T) {
 	leader.awaitProblem("no 2 of their clocks are within 5s")
 	leader.wantUnavailable(api.Mark{Key: "k"})
 
-	c[1].clock.Advance(year)
+	c[1].clock.Step(year)
 	if now := leader.do(api.Mark{Key: "k"}, api.Claimed).Now; now.After(time.Now()) || time.Since(now) > time.Hour {
 		t.Errorf("the store's time is %s", now)
 	}

@@ -1,28 +1,50 @@
 package raftfsm
 
 import (
-	"math"
-
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// The versions of entries, and of the peer protocol, that this release speaks.
-//
-// The rules run on every replica, so a node that skipped what it did not know
-// would diverge without a sound. The leader therefore writes the highest version
-// that every member supports, which lets a release be rolled in one node at a
-// time, and a node stops at an entry that it cannot read in full.
-const (
-	minVersion = machine.MinVersion
-	maxVersion = machine.Version
-)
+// The rules run on every replica, so a node that skipped what it did not know would
+// diverge without a sound. A cluster therefore keeps to its version until every member
+// has the next, which lets a release be rolled in one node at a time. The leader then
+// logs the new version, and from that entry on nodes that lack it are turned away.
 
-// commonVersion returns the highest version that all members are known to support.
-func commonVersion(members []peer.Member, supported map[peer.Member]uint32) uint32 {
-	common := uint32(math.MaxUint32)
-	for _, member := range members {
+// Version is the cluster's. A leader has applied every change of it before it takes a call.
+func (l *leaderLog) Version() rules.Version { return l.machine.Position().Version }
+
+// commonVersion returns the highest version that the replies show every member to have.
+func (l *leaderLog) commonVersion(replies []peer.Reply) rules.Version {
+	supported := map[peer.Member]rules.Version{}
+	for _, reply := range replies {
+		supported[reply.From] = rules.Version(reply.Report.MaxVersion)
+	}
+	common := l.node.opts.maxVersion
+	for _, member := range l.members() {
 		common = min(common, supported[member])
 	}
-	return max(common, minVersion)
+	return max(common, l.Version())
+}
+
+// raiseVersion logs a newer version, if the replies show that every member has one.
+func (l *leaderLog) raiseVersion(replies []peer.Reply) {
+	version := l.commonVersion(replies)
+	now, err := l.Now()
+	if err != nil || version == l.Version() {
+		return
+	}
+	if _, err := l.Append(machine.Entry{Version: version, Stamp: now}); err == nil { // or else the next survey tries again
+		l.node.opts.Logger.Info("every member has the new rules, so the cluster now uses them", "version", version)
+	}
+}
+
+// upgradeDir shuts older releases out of the directory, once they could not follow the log.
+// Until then the node can still be rolled back.
+func (r *replica) upgradeDir() {
+	if r.machine.Position().Version == rules.Latest {
+		if err := r.node.dir.Upgrade(); err != nil {
+			_ = r.node.latch.Trip(err)
+		}
+	}
 }

@@ -2,16 +2,15 @@ package raftfsm
 
 import (
 	"encoding/hex"
+	"os"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/machine"
-	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // Logs hold these bytes, so every later release must read them this way.
@@ -19,7 +18,7 @@ func TestVersion1EntriesKeepTheirMeaning(t *testing.T) {
 	const logged = "0801" + "10e807" + "1803" + // version, stamp, sweep
 		"221d" + "0a1b" + "0801" + "12016e" + "1a016b" + "220173" + "2a0166" + "3807" + "420161" + "48e807" + "50d00f" + "5a00" + // a claim
 		"2211" + "0a0f" + "0802" + "12016e" + "1a016b" + "3009" + "6201ff" + "6801" // a commit
-	want := machine.Entry{Index: 5, Stamp: 1000, Sweep: 3, Batches: [][]api.Op{
+	want := machine.Entry{Index: 5, Version: rules.Version1, Stamp: 1000, Sweep: 3, Batches: [][]api.Op{
 		{api.Claim{
 			Namespace: "n", Key: "k", Step: "s", Fingerprint: "f", Takeover: 7, Attempt: "a",
 			Lease: time.Millisecond, TTL: 2 * time.Millisecond, Note: api.Empty,
@@ -27,51 +26,64 @@ func TestVersion1EntriesKeepTheirMeaning(t *testing.T) {
 		{api.Commit{Namespace: "n", Key: "k", Token: 9, Result: []byte{0xff}, FreeStep: true}},
 	}}
 	data, _ := hex.DecodeString(logged)
-	got, err := machine.DecodeEntry(5, data, maxVersion)
+	got, err := machine.DecodeEntry(5, data, rules.Latest)
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
-	if written := hex.EncodeToString(want.Encode(1)); written != logged {
+	if written := hex.EncodeToString(want.Encode()); written != logged {
 		t.Errorf("it is now written as %s", written)
 	}
 
-	_, err = machine.DecodeEntry(5, append(data, 0x78, 1), maxVersion)
+	_, err = machine.DecodeEntry(5, append(data, 0x78, 1), rules.Latest)
 	wantError(t, err, "unknown field")
-	data[len(data)-2] = 0x78 // the commit's last field is now number 15
-	_, err = machine.DecodeEntry(5, data, maxVersion)
-	wantError(t, err, "field 15: unknown")
+	data[len(data)-2] = 0x78 // the commit's last field is now one that only a claim has
+	_, err = machine.DecodeEntry(5, data, rules.Latest)
+	wantError(t, err, "reconcile: unknown")
+}
+
+func (n *testNode) restartAs(version rules.Version) {
+	n.stop()
+	n.opts.maxVersion = version
+	n.start()
+}
+
+// doubtOutlivesTakeover reports whether the rules in force are those of version 2.
+func (n *testNode) doubtOutlivesTakeover(key string) bool {
+	token := n.do(api.Claim{Key: key}, api.Claimed).Record.Token
+	n.do(api.Abandon{Key: key, Token: token}, api.OK)
+	return !n.do(api.Claim{Key: key, Takeover: token}, api.Claimed).Record.InDoubtSince.IsZero()
 }
 
 func TestAReleaseIsRolledInOneNodeAtATime(t *testing.T) {
-	c := startCluster(t)
-	writtenVersion := func() uint32 {
-		leader := c.leader()
-		leader.do(api.Seal{Key: "k"}, api.OK)
-		var log raft.Log
-		var entry wire.Entry
-		must(t, leader.replica().log.GetLog(leader.status().AppliedIndex, &log))
-		must(t, entry.UnmarshalVT(log.Data))
-		return entry.Version
-	}
-	runAs := func(n *testNode, version uint32) {
-		n.stop()
-		n.opts.maxVersion = version
-		n.start()
-	}
-	runAs(c[0], maxVersion+1)
-	runAs(c[1], maxVersion+1)
+	c := startCluster(t, func(o *Options) { o.maxVersion = rules.Version1 })
+	sealed := api.Reopen{Key: "sealed", Note: "a mistake"}
+	c[0].do(api.Seal{Key: sealed.Key}, api.OK)
+
+	c[0].restartAs(rules.Version2)
+	c[1].restartAs(rules.Version2)
 	must(t, c[0].store().Admin().Ready(t.Context()))
 	c[2].stop() // a member that is away may be an old one
 	c.leader().awaitProblem("no answer from n3")
-	if got := writtenVersion(); got != maxVersion {
-		t.Fatalf("version %d was written, which n3 cannot read", got)
+	c[0].wantUnavailable(sealed)
+	if c[0].doubtOutlivesTakeover("before") || c.leader().status().Version != 1 {
+		t.Fatal("the new rules are in force, and n3 may lack them")
 	}
 
-	runAs(c[2], maxVersion+1)
-	testkit.Eventually(t, "the new version is written", func() bool { return writtenVersion() == maxVersion+1 })
+	c[2].restartAs(rules.Version2)
+	c[0].do(sealed, api.OK)
+	if !c[0].doubtOutlivesTakeover("after") {
+		t.Error("the old rules are still in force")
+	}
+	c.wantSameState()
 
-	c[2].stop()
-	c[0].do(api.Mark{Key: "new"}, api.Claimed)
-	runAs(c[2], maxVersion)
-	c[2].awaitFailure("use a newer onceward")
+	// A new leader never hears from the old one, and keeps the version all the same.
+	old := c.leader()
+	old.crash()
+	if rest := c.without(old); !rest[0].doubtOutlivesTakeover("after a failover") || rest.leader().status().Version != 2 {
+		t.Error("the version went back in a failover")
+	}
+
+	must(t, os.RemoveAll(old.dir))
+	old.restartAs(rules.Version1)
+	old.awaitProblem("upgrade the older one")
 }

@@ -145,6 +145,22 @@ func (c *client) ChangeMembers(ctx context.Context, change membership.Change) ([
 	})
 }
 
+func (c *client) Resume(ctx context.Context) error {
+	return c.do(ctx, func(e *remote.Endpoint) error { return e.Resume(ctx) })
+}
+
+func (c *client) Remembers(ctx context.Context, seen time.Time) error {
+	return c.do(ctx, func(e *remote.Endpoint) error { return e.Remembers(ctx, seen) })
+}
+
+// do makes a call that has no reply, and is safe to repeat.
+func (c *client) do(ctx context.Context, to func(*remote.Endpoint) error) error {
+	return resend.Do(ctx, c.resend, func() error {
+		_, err := send(ctx, c, func(e *remote.Endpoint) (struct{}, error) { return struct{}{}, to(e) })
+		return err
+	})
+}
+
 func (c *client) Backup(ctx context.Context, w *io.PipeWriter) error {
 	stream, err := resend.Read(ctx, c.resend, func() (io.ReadCloser, error) {
 		return send(ctx, c, func(e *remote.Endpoint) (io.ReadCloser, error) { return e.OpenBackup(ctx) })

@@ -35,6 +35,7 @@ func (h *Handler) makeRoutes() map[string]route {
 		"/metrics":      {get: h.metrics.serve, needs: access.Read},
 		"/v1/hash":      {get: h.hash, needs: access.Admin},
 		"/v1/backup":    {get: h.backup, needs: access.Admin},
+		"/v1/resume":    {post: resume, needs: access.Admin},
 		"/livez":        {get: fixed("text/plain; charset=utf-8", []byte("ok\n")), needs: anybody},
 		"/readyz":       {get: h.ready, needs: anybody},
 		"/openapi.yaml": {get: fixed("application/yaml", openAPI), needs: anybody},

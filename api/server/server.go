@@ -116,5 +116,5 @@ func (c *call) admit() error {
 			return fault.Invalid("%s: must be a positive duration, such as 500ms", httpapi.TimeoutHeader)
 		}
 	}
-	return nil
+	return c.checkSeen()
 }

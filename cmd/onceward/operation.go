@@ -43,7 +43,7 @@ func newOperation(kind wire.Op_Kind) *cobra.Command {
 	for _, field := range kind.Fields() {
 		switch field {
 		case "key":
-		case "free_step":
+		case "free_step", "reconcile":
 			flags.Bool(flagFor(field), false, fieldHelp[field])
 		case "result":
 			flags.String("result", "", fieldHelp[field])

@@ -28,6 +28,9 @@ type Head struct {
 	Cluster string    `json:"cluster"`
 	Index   uint64    `json:"index"`
 	Now     time.Time `json:"now"`
+
+	// ClockGap is how far the wall clock was ahead of the store's time, in nanoseconds.
+	ClockGap time.Duration `json:"clock_gap,omitempty"`
 }
 
 // End follows the last pair.

@@ -1,11 +1,10 @@
-// Package clock is the store's time: how it is written down, and how stamps
-// for new entries are drawn so that it neither runs backwards nor stands still.
+// Package clock is how the store's time is written down. Package timekeeper says what
+// time it is.
 package clock
 
 import (
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -40,31 +39,19 @@ func (t Time) UTC() time.Time {
 // Add returns t+d.
 func (t Time) Add(d time.Duration) Time { return t + Time(d.Microseconds()) }
 
-// Stamper tells the time for new entries: the latest time that it was given,
-// plus the monotonic time since. A wall clock that is set back therefore stops
-// no lease and no expiry. The zero value is ready to be advanced.
-type Stamper struct {
-	mu     sync.Mutex
-	base   Time
-	baseAt time.Time // only its monotonic reading is used
-}
+// Sub returns t-u.
+func (t Time) Sub(u Time) time.Duration { return t.UTC().Sub(u.UTC()) }
 
-// Advance moves the stamper forward to t, if it is behind.
-func (s *Stamper) Advance(t Time) error {
+// Check fails if t is too late to be the time of an entry.
+func (t Time) Check() error {
 	if t > latest {
 		return fmt.Errorf("the clock reads %s, which cannot be right; set it", t.UTC().Format(time.RFC3339))
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if at := time.Now(); s.baseAt.IsZero() || t > s.base.Add(at.Sub(s.baseAt)) {
-		s.base, s.baseAt = t, at
 	}
 	return nil
 }
 
-// Now returns the current stamp. It never decreases.
-func (s *Stamper) Now() Time {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.base.Add(time.Since(s.baseAt))
-}
+// Interval is the time between two others, and includes neither.
+type Interval struct{ After, Before Time }
+
+// Contains reports whether t is in the interval.
+func (i Interval) Contains(t Time) bool { return i.After < t && t < i.Before }

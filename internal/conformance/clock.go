@@ -1,16 +1,32 @@
 package conformance
 
 import (
+	"strconv"
 	"sync/atomic"
 	"time"
 )
 
-// Clock is a wall clock that a test can move: real time plus an offset. It is
+// Clock is the clocks of a machine that a test controls, as a timekeeper.Host. It is
 // safe for concurrent use, and the zero value tells real time.
-type Clock struct{ offset atomic.Int64 }
+type Clock struct{ passed, stepped, boots atomic.Int64 }
 
-// Now returns the time on the clock.
-func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.offset.Load())) }
+var booted = time.Now()
 
-// Advance moves the clock forward by d.
-func (c *Clock) Advance(d time.Duration) { c.offset.Add(int64(d)) }
+// Wall returns the time on the wall clock.
+func (c *Clock) Wall() time.Time {
+	return time.Now().Add(time.Duration(c.passed.Load() + c.stepped.Load()))
+}
+
+// Boot returns the machine's boot id and its uptime.
+func (c *Clock) Boot() (string, time.Duration) {
+	return strconv.FormatInt(c.boots.Load(), 10), time.Since(booted) + time.Duration(c.passed.Load())
+}
+
+// Advance lets d pass at once, as if the machine had slept.
+func (c *Clock) Advance(d time.Duration) { c.passed.Add(int64(d)) }
+
+// Step moves the wall clock by d, while no time passes.
+func (c *Clock) Step(d time.Duration) { c.stepped.Add(int64(d)) }
+
+// Reboot gives the machine a new boot id.
+func (c *Clock) Reboot() { c.boots.Add(1) }

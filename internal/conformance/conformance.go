@@ -17,7 +17,7 @@ import (
 // Target is a store under test.
 type Target struct {
 	Store   func() *api.Store   // the store as it is now; Restart may replace it
-	Advance func(time.Duration) // moves the store's wall clock forward
+	Advance func(time.Duration) // lets time pass for the store
 	Restart func()              // stops everything and starts it again on the same data
 }
 

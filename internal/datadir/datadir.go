@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/gofrs/flock"
@@ -36,7 +37,7 @@ var ErrInUse = errors.New("in use")
 type Dir struct {
 	path     string
 	lock     *flock.Flock
-	identity Identity
+	identity atomic.Pointer[Identity]
 }
 
 // NewID returns a random id for a node or a cluster.
@@ -58,7 +59,7 @@ func Open(path string, mode Mode) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch is := d.identity.Mode; is {
+	switch is := d.Identity().Mode; is {
 	case mode, Restored:
 		return d, nil
 	case Cluster:
@@ -86,7 +87,7 @@ func Fresh(path string) (*Dir, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case d.identity.Mode == Restoring:
+	case d.Identity().Mode == Restoring:
 		err = d.DropState()
 	default:
 		err = fmt.Errorf("%s is not empty, and a restore overwrites nothing; use an empty or new directory", path)
@@ -99,7 +100,7 @@ func Fresh(path string) (*Dir, error) {
 
 // Unfinished returns an error if a restore or a recovery was cut short here.
 func (d *Dir) Unfinished() error {
-	switch d.identity.Mode {
+	switch d.Identity().Mode {
 	case Restoring:
 		return fmt.Errorf("%s holds a restore that did not finish; restore again, or empty it", d.path)
 	case Recovering:
@@ -191,22 +192,35 @@ func (d *Dir) load(mode Mode) error {
 	} else if err != nil {
 		return err
 	}
-	if d.identity, err = decodeIdentity(data); err != nil {
+	id, err := decodeIdentity(data)
+	if err != nil {
 		return fmt.Errorf("%s %w", path, err)
 	}
+	d.identity.Store(&id)
 	return nil
 }
 
 // Identity returns what was last saved.
-func (d *Dir) Identity() Identity { return d.identity }
+func (d *Dir) Identity() Identity { return *d.identity.Load() }
 
 // Save replaces the identity durably.
 func (d *Dir) Save(id Identity) error {
 	if err := durable.Replace(vfs.Default, d.Path(identityFile), bytes.NewReader(id.encode())); err != nil {
 		return fmt.Errorf("write the data directory's identity: %w", err)
 	}
-	d.identity = id
+	d.identity.Store(&id)
 	return nil
+}
+
+// Upgrade marks the directory as being of this release's format, so that older releases
+// refuse it. Call it before storing what those cannot read, or soon after.
+func (d *Dir) Upgrade() error {
+	id := d.Identity()
+	if id.Format == format {
+		return nil
+	}
+	id.Format = format
+	return d.Save(id)
 }
 
 // Reset gives the directory a new node id, in no cluster.

@@ -9,7 +9,7 @@ import (
 )
 
 // format is the version of the directory as a whole.
-const format = 1
+const format = 2
 
 // Mode is how a directory is used.
 type Mode string
@@ -19,7 +19,8 @@ const (
 	Standalone Mode = "standalone"
 	Cluster    Mode = "cluster"
 
-	// Restored has records and no cluster. Its first use makes it one of the above.
+	// Restored has records and no cluster. It becomes one of the above when it
+	// founds a cluster, or is resumed alone.
 	Restored Mode = "restored"
 
 	// These are on their way to Restored, and must not be used if they never got there.
@@ -42,6 +43,15 @@ type Identity struct {
 	Name     string            `json:"name,omitempty"`
 	Founders map[string]string `json:"founders,omitempty"`
 	LogStore string            `json:"log_store,omitempty"`
+}
+
+// StoreID returns the id that the directory's store answers under. A restored one goes
+// by its node's id until it founds a cluster, and keeps that if it stays alone.
+func (id Identity) StoreID() string {
+	if id.Mode == Restored {
+		return id.NodeID
+	}
+	return id.ClusterID
 }
 
 // storedIdentity has a checksum because damage could otherwise pass for a directory

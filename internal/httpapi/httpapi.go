@@ -18,6 +18,7 @@ const (
 	NodeHeader    = "Onceward-Node"
 	RoleHeader    = "Onceward-Role"
 	TimeoutHeader = "Onceward-Timeout" // in a request: give up after this long, plus any wait
+	SeenHeader    = "Onceward-Seen"    // in a request: refuse it unless you can have given an answer with this now
 )
 
 // Media types.

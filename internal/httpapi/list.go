@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/duration"
@@ -87,6 +88,7 @@ func EncodeList(list api.List) []byte {
 type Page struct {
 	Records []Record `json:"records"`
 	Next    string   `json:"next,omitempty"`
+	Now     jsonTime `json:"now,omitzero"`
 }
 
 // PageOf returns the JSON form of page.
@@ -95,12 +97,12 @@ func PageOf(page api.Page) Page {
 	for i, record := range page.Records {
 		records[i] = RecordOf(record)
 	}
-	return Page{records, page.Next}
+	return Page{records, page.Next, jsonTime(page.Now)}
 }
 
 // API returns the page that p stands for.
 func (p Page) API() api.Page {
-	page := api.Page{Next: p.Next}
+	page := api.Page{Next: p.Next, Now: time.Time(p.Now)}
 	for _, record := range p.Records {
 		page.Records = append(page.Records, record.api())
 	}

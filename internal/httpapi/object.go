@@ -101,7 +101,7 @@ func (m member) text() (string, *api.Error) {
 		if kind != '0' {
 			return "", fault.Invalid("%s: must be a number, without quotes", m.name)
 		}
-	case "free_step", "all_namespaces":
+	case "free_step", "reconcile", "all_namespaces":
 		if kind != 't' && kind != 'f' {
 			return "", fault.Invalid("%s: must be true or false, without quotes", m.name)
 		}

@@ -26,6 +26,8 @@ type Record struct {
 	UpdatedAt    jsonTime        `json:"updated_at,omitzero"`
 	LeaseUntil   jsonTime        `json:"lease_until,omitzero"`
 	ExpiresAt    jsonTime        `json:"expires_at,omitzero"`
+	InDoubtSince jsonTime        `json:"in_doubt_since,omitzero"`
+	QuietSince   jsonTime        `json:"quiet_since,omitzero"`
 }
 
 // RecordOf returns the JSON form of r, without its result.
@@ -44,6 +46,9 @@ func RecordOf(r api.Record) Record {
 		UpdatedAt:   jsonTime(r.UpdatedAt),
 		LeaseUntil:  jsonTime(r.LeaseUntil),
 		ExpiresAt:   jsonTime(r.ExpiresAt),
+
+		InDoubtSince: jsonTime(r.InDoubtSince),
+		QuietSince:   jsonTime(r.QuietSince),
 	}
 }
 
@@ -63,6 +68,9 @@ func (r Record) api() api.Record {
 		UpdatedAt:   time.Time(r.UpdatedAt),
 		LeaseUntil:  time.Time(r.LeaseUntil),
 		ExpiresAt:   time.Time(r.ExpiresAt),
+
+		InDoubtSince: time.Time(r.InDoubtSince),
+		QuietSince:   time.Time(r.QuietSince),
 	}
 }
 

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"encoding/base64"
 	"maps"
 	"net/url"
@@ -65,6 +66,18 @@ func setResult(op *wire.Op, result []byte) *api.Error {
 	}
 	op.Result = result
 	return nil
+}
+
+// DecodeNothing reads the body of a request that has no fields. It may be empty.
+func DecodeNothing(request string, body []byte) *api.Error {
+	if len(bytes.TrimSpace(body)) == 0 {
+		return nil
+	}
+	members, err := bodyMembers(body)
+	if err == nil && len(members) > 0 {
+		return fault.Invalid("%.60q: unknown field; %s takes none", members[0].name, request)
+	}
+	return err
 }
 
 // DecodeLookupQuery reads the query of GET /v1/lookup.

@@ -6,20 +6,26 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/rules"
 	"github.com/onceward/onceward/internal/wire"
-)
-
-// The oldest and the newest version of an entry that this release applies.
-const (
-	MinVersion = 1
-	Version    = 1
 )
 
 // Entry is one step of the log.
 type Entry struct {
 	Index uint64
 
-	// Stamp moves the clock forward to it, before anything else happens.
+	// Version raises the store's to it, before anything else happens. The store's
+	// version, and not the entry's, says which rules decide the batches.
+	Version rules.Version
+
+	// First marks the first entry of a leader's term, or since a standalone store was
+	// opened. The time since the entry before it is kept as a downtime.
+	First bool
+
+	// Resume ends the pause of a restored store.
+	Resume bool
+
+	// Stamp moves the clock forward to it, before the sweep and the batches.
 	Stamp clock.Time
 
 	// Sweep is the most expired records to delete, before the batches run.
@@ -39,25 +45,32 @@ type Entry struct {
 }
 
 // Encode returns the entry as a [wire.Entry], which leaves out its index.
-func (e Entry) Encode(version uint32) []byte {
-	return wire.EncodeEntry(&wire.Entry{Version: version, Stamp: int64(e.Stamp), Sweep: uint32(e.Sweep), NoSpace: e.NoSpace}, e.Batches)
+func (e Entry) Encode() []byte {
+	return wire.EncodeEntry(&wire.Entry{
+		Version: uint32(max(e.Version, rules.Version1)), Stamp: int64(e.Stamp), Sweep: uint32(e.Sweep),
+		NoSpace: e.NoSpace, First: e.First, Resume: e.Resume,
+	}, e.Batches)
 }
 
 // DecodeEntry reads an entry in full, or not at all: a replica that skipped what
 // it did not know would diverge without a sound.
-func DecodeEntry(index uint64, data []byte, supported uint32) (Entry, error) {
+func DecodeEntry(index uint64, data []byte, supported rules.Version) (Entry, error) {
 	var encoded wire.Entry
 	if err := encoded.UnmarshalVT(data); err != nil {
 		return Entry{}, err
 	}
-	if encoded.Version < MinVersion || encoded.Version > supported {
+	version := rules.Version(encoded.Version)
+	if version < rules.Version1 || version > supported {
 		return Entry{}, fmt.Errorf("it has version %d, and this release reads %d to %d; use a newer onceward",
-			encoded.Version, MinVersion, supported)
+			version, rules.Version1, supported)
 	}
 	if len(encoded.ProtoReflect().GetUnknown()) > 0 {
 		return Entry{}, errors.New("it has an unknown field")
 	}
-	entry := Entry{Index: index, Stamp: clock.Time(encoded.Stamp), Sweep: int(encoded.Sweep), NoSpace: encoded.NoSpace}
+	entry := Entry{
+		Index: index, Version: version, Stamp: clock.Time(encoded.Stamp), Sweep: int(encoded.Sweep),
+		NoSpace: encoded.NoSpace, First: encoded.First, Resume: encoded.Resume,
+	}
 	for _, batch := range encoded.Batches {
 		requests, err := wire.DecodeBatch(batch)
 		if err != nil {

@@ -10,9 +10,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/backup"
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/diskspace"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // Machine is the store's state machine. Its state is a function of the entries
@@ -43,15 +45,19 @@ type Machine interface {
 	// waits for it if need be. It leaves the name to the caller.
 	Hash(ctx context.Context, index uint64) (api.StateHash, error)
 
-	// Backup writes the state that Hash would digest, as one of that cluster. If
-	// the state is replaced or closed meanwhile, it closes w.
-	Backup(ctx context.Context, index uint64, cluster string, w *io.PipeWriter) error
+	// Backup writes the state that Hash would digest, under head, whose index and
+	// time it fills in. If the state is replaced or closed meanwhile, it closes w.
+	Backup(ctx context.Context, index uint64, head backup.Head, w *io.PipeWriter) error
 
 	// Census counts what is stored, as it would stand at now.
 	Census(now clock.Time) (Census, error)
 
 	// Position returns how far the machine has come.
 	Position() Position
+
+	// WasDown reports whether t is in one of the store's latest downtimes. No answer of
+	// this store has such a time, so one that has came from a copy that went further.
+	WasDown(t clock.Time) bool
 
 	// Checkpoint makes dir a durable copy of the state, from hard links. The
 	// copy has applied at least the index that is returned.
@@ -68,12 +74,14 @@ type Position struct {
 	Index      uint64
 	Clock      clock.Time
 	NextExpiry clock.Time // no stored record expires earlier
+	Version    rules.Version
+	Paused     bool
 }
 
 // Census is figures for an operator. No answer rests on them.
 type Census struct {
 	Pending, InDoubt int
-	OldestInDoubt    clock.Time // when its lease ended
+	OldestInDoubt    clock.Time // counting those that a takeover has made pending
 	Bytes            int64      // on disk
 }
 
@@ -85,6 +93,9 @@ type Config struct {
 	// Create permits starting from nothing. Without it, missing state is an
 	// error: an empty store would grant every key again.
 	Create bool
+
+	// Pause makes the machine, durably, refuse to start any work until an entry resumes it.
+	Pause bool
 
 	// Sync makes Apply durable before it returns. Without it a crash loses the
 	// latest entries, and the log must apply them again.
@@ -103,3 +114,7 @@ type Config struct {
 
 // HighWater returns where a machine that syncs has its high-water mark.
 func (c Config) HighWater() string { return c.FS.PathJoin(c.Dir, "highwater") }
+
+// PausedReason tells a caller or an operator why a store is paused, and what to do.
+const PausedReason = "the store was restored or recovered, and may not know of keys that have run, so it grants none; " +
+	"mark those keys, and then run: onceward resume"

@@ -19,6 +19,8 @@ import (
 	"github.com/onceward/onceward/internal/lane"
 	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/internal/metrics"
+	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/internal/timekeeper"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -36,6 +38,9 @@ type Log interface {
 	// answered, anywhere, before the call.
 	Confirm() error
 
+	// Version returns the version that entries have. It never decreases.
+	Version() rules.Version
+
 	// NoSpace reports whether a disk that entries go to is nearly full.
 	NoSpace() bool
 }
@@ -44,6 +49,7 @@ type Log interface {
 type Config struct {
 	Log     Log
 	Machine machine.Machine
+	Clock   *timekeeper.Keeper
 	Latch   *fault.Latch
 	Logger  *slog.Logger
 	Meters  *metrics.Meters
@@ -59,7 +65,7 @@ type Pipeline struct {
 	waiters       waiters
 	census        census
 
-	listing, hashing, backingUp, counting chan struct{} // each holds a token for a scan under way
+	listing, hashing, backingUp, counting, resuming chan struct{} // each holds a token for a call under way
 
 	ctx        context.Context // ends when the pipeline closes or fails
 	stop       context.CancelCauseFunc
@@ -71,7 +77,7 @@ func New(cfg Config) *Pipeline {
 	p := &Pipeline{
 		Config:  cfg,
 		listing: make(chan struct{}, maxListing), hashing: make(chan struct{}, maxHashing),
-		backingUp: make(chan struct{}, maxBackups), counting: make(chan struct{}, 1),
+		backingUp: make(chan struct{}, maxBackups), counting: make(chan struct{}, 1), resuming: make(chan struct{}, 1),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.writes = lane.New(cfg.Writers, p.write)
@@ -91,6 +97,10 @@ func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) (results []api.Res
 		return nil, err
 	}
 	if !wire.ReadOnly(ops) {
+		if has, needs := p.Log.Version(), rules.Needs(ops); has < needs {
+			return nil, fault.Unavailable("this call needs version %d of the rules, and the cluster has version %d "+
+				"until every member is up and runs a release with the newer one", needs, has)
+		}
 		if results, err := p.replay(ctx, ops); results != nil || err != nil {
 			return results, fault.OfRead(err)
 		}
@@ -110,7 +120,7 @@ func (p *Pipeline) Close() {
 	p.writes.Close()
 	p.reads.Close()
 	p.background.Wait()
-	drain(p.listing, p.hashing, p.backingUp, p.counting)
+	drain(p.listing, p.hashing, p.backingUp, p.counting, p.resuming)
 }
 
 // stopped returns the error for a call that the end of p.ctx cut short.

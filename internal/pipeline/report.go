@@ -22,7 +22,7 @@ const (
 	censusPatience = 200 * time.Millisecond
 )
 
-// announce logs the two events after which an effect may have run twice. It names
+// announce logs the events after which an effect may have run twice. It names
 // the record, and nothing that the record holds.
 func (p *Pipeline) announce(calls [][]api.Op, results [][]api.Result) {
 	for i, ops := range calls {
@@ -32,6 +32,10 @@ func (p *Pipeline) announce(calls [][]api.Op, results [][]api.Result) {
 				if op.Takeover != 0 && r.Outcome == api.Claimed {
 					p.Meters.TookOver()
 					p.Logger.Info("takeover", "namespace", op.Namespace, "key", op.Key, "old_token", op.Takeover, "token", r.Record.Token)
+				}
+			case api.Reopen:
+				if r.Outcome == api.OK {
+					p.Logger.Warn("reopened", "namespace", op.Namespace, "key", op.Key, "token", op.Token)
 				}
 			case api.Commit:
 				if r.Outcome == api.Stale {
@@ -55,17 +59,20 @@ type census struct {
 // Describe fills in what status says of the machine and its disk, and returns what
 // is wrong with those.
 func (p *Pipeline) Describe(status *api.Status) (problems []string) {
-	now, err := p.Log.Now()
-	if err != nil { // a follower's logged clock stands still while nothing is written
-		now = max(p.Machine.Position().Clock, clock.Of(time.Now()))
-	}
+	reading := p.Clock.Read()
+	reading.Now = max(reading.Now, p.Machine.Position().Clock)
+	now := reading.Now
 	count, at, disk := p.count(now), p.Machine.Position(), p.Space.Read()
-	status.AppliedIndex, status.Now = at.Index, at.Clock.UTC()
+	status.Now, status.ClockGapSeconds = now.UTC(), reading.Gap().Round(time.Millisecond).Seconds()
+	status.AppliedIndex, status.Version, status.Paused = at.Index, uint32(max(at.Version, p.Log.Version())), at.Paused
 	status.Pending, status.InDoubt, status.OldestInDoubt = count.Pending, count.InDoubt, count.OldestInDoubt.UTC()
 	if at.NextExpiry <= now {
 		status.OldestExpired = at.NextExpiry.UTC()
 	}
 	status.Disk = api.Disk{StateBytes: count.Bytes, FreeBytes: disk.Free, ReserveBytes: disk.Reserve, NoSpace: disk.Low}
+	if at.Paused {
+		problems = append(problems, machine.PausedReason)
+	}
 	if disk.Low {
 		problems = append(problems, fmt.Sprintf("new keys are refused: its disk has %s free, and keeps a reserve of %s",
 			humanize.IBytes(uint64(disk.Free)), humanize.IBytes(uint64(disk.Reserve))))

@@ -13,7 +13,7 @@ const (
 	maxWaiters = 16 << 10
 
 	// A waiter looks again this often even if nothing woke it. That is how it
-	// learns that the node has lost its leadership, or the clock has jumped.
+	// learns that the node has lost its leadership, or the machine has slept.
 	recheckInterval = time.Second
 )
 

@@ -25,7 +25,7 @@ func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
 	if err != nil {
 		return nil, fault.With(err, api.AppliedNo)
 	}
-	entry := machine.Entry{Stamp: now, Batches: calls, NoSpace: p.Log.NoSpace()}
+	entry := machine.Entry{Version: p.Log.Version(), Stamp: now, Batches: calls, NoSpace: p.Log.NoSpace()}
 	if p.sweepDue(now) {
 		entry.Sweep = sweepStep
 		for _, ops := range calls {

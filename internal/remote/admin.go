@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/relay"
 )
 
 // Status implements the method of [api.Backend].
@@ -36,6 +37,17 @@ func (e *Endpoint) ChangeMembers(ctx context.Context, change membership.Change) 
 	req.body, req.heavy = httpapi.Marshal(change), true
 	err := e.sendJSON(ctx, req, &reply)
 	return reply.Members, err
+}
+
+// Resume implements [api.Admin.Resume].
+func (e *Endpoint) Resume(ctx context.Context) error {
+	return e.sendJSON(ctx, request{path: "/v1/resume", body: []byte("{}")}, new(struct{}))
+}
+
+// Remembers implements [api.Admin.Remembers], by a lookup that carries the time.
+func (e *Endpoint) Remembers(ctx context.Context, seen time.Time) error {
+	lookup := httpapi.EncodeLookup(api.Lookup{Namespace: api.DefaultNamespace, Key: relay.ReadyKey})
+	return fault.OfRead(e.sendJSON(ctx, request{path: "/v1/lookup", body: lookup, seen: seen}, new(struct{})))
 }
 
 // backupPatience is how long a node is given to begin a backup, at least.

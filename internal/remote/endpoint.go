@@ -121,6 +121,9 @@ func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, heavy bool) ([]a
 	if err != nil {
 		return nil, e.garbled()
 	}
+	for i := range results {
+		e.Pin.saw(results[i].Now)
+	}
 	return results, nil
 }
 
@@ -130,6 +133,7 @@ func (e *Endpoint) wait(ctx context.Context, lookup api.Lookup) (api.Answer, err
 		lookup.Wait = min(left, maxWaitPerRequest)
 		var reply httpapi.Answer
 		err := e.sendJSON(ctx, request{path: "/v1/lookup", body: httpapi.EncodeLookup(lookup), wait: lookup.Wait}, &reply)
+		e.Pin.saw(time.Time(reply.Now))
 		if err != nil || reply.Record.State != api.StatePending || lookup.Wait == left {
 			return reply.API(), err
 		}

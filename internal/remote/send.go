@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,6 +56,7 @@ type request struct {
 	mediaType string // of the body and of the reply
 	body      []byte // nil for a GET
 	wait      time.Duration
+	seen      time.Time // in place of the pin's
 
 	// heavy marks a request that may be slow on a healthy node. It is given half
 	// of the caller's time, if that is more than the endpoint's patience.
@@ -130,6 +132,10 @@ func (e *Endpoint) begin(ctx context.Context, req request, timeout time.Duration
 	r.Header.Set(httpapi.TimeoutHeader, duration.Format(timeout))
 	if cluster := e.Pin.Cluster(); cluster != "" {
 		r.Header.Set(httpapi.ClusterHeader, cluster)
+	}
+	// The check needs a leader, so it is left out of a GET, such as that of a status.
+	if seen := cmp.Or(req.seen, e.Pin.Seen()); !seen.IsZero() && method == http.MethodPost {
+		r.Header.Set(httpapi.SeenHeader, seen.Format(time.RFC3339Nano))
 	}
 	if e.AccessToken != "" {
 		r.Header.Set("Authorization", "Bearer "+e.AccessToken)

@@ -144,3 +144,9 @@ func gaveUp(ctx context.Context, reason *api.Error, applied api.Applied) error {
 	}
 	return &api.Error{Code: reason.Code, Applied: applied, Detail: reason.Detail, Err: ctx.Err()}
 }
+
+// Do is [Write] for a call that has no reply.
+func Do(ctx context.Context, p Policy, send func() error) error {
+	_, err := Write(ctx, p, func() (struct{}, error) { return struct{}{}, send() })
+	return err
+}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -32,6 +33,10 @@ type Record struct {
 	// shown: whoever knew it could be granted the key a second time.
 	Attempt string
 
+	// InDoubtSince and QuietSince are what a takeover has carried over, and otherwise
+	// zero: they then follow from the fields above. See [Record.Doubt].
+	InDoubtSince, QuietSince clock.Time
+
 	TakenOver bool // the last grant was a takeover
 	StepFreed bool // committed with free_step
 }
@@ -57,6 +62,15 @@ func (r Record) Open() bool { return r.State == api.StatePending || r.State == a
 // Settled reports whether the record is committed, released or sealed.
 func (r Record) Settled() bool { return !r.Open() && r.State != api.StateAbsent }
 
+// Doubt returns the InDoubtSince and the QuietSince of [api.Record].
+func (r Record) Doubt() (since, quietSince clock.Time) {
+	if r.State != api.StateInDoubt {
+		return r.InDoubtSince, r.QuietSince
+	}
+	// A holder that abandons the key after its lease has ended was at work until then.
+	return cmp.Or(r.InDoubtSince, r.Deadline), cmp.Or(r.QuietSince, max(r.Deadline, r.UpdatedAt))
+}
+
 func (r Record) claimable() bool { return r.State == api.StateAbsent || r.State == api.StateReleased }
 
 func (r Record) heldBy(token api.Token) bool { return r.Open() && r.Token == token }
@@ -77,6 +91,7 @@ func (r Record) settled(state api.State, note string, now clock.Time) Record {
 	}
 	r.State, r.UpdatedAt, r.Deadline = state, now, now.Add(r.TTL)
 	r.Note = given(note, r.Note)
+	r.InDoubtSince, r.QuietSince = 0, 0
 	return r
 }
 
@@ -96,7 +111,8 @@ func (r Record) Public() api.Record {
 		UpdatedAt:   r.UpdatedAt.UTC(),
 	}
 	if r.Open() {
-		public.LeaseUntil = r.Deadline.UTC()
+		since, quietSince := r.Doubt()
+		public.LeaseUntil, public.InDoubtSince, public.QuietSince = r.Deadline.UTC(), since.UTC(), quietSince.UTC()
 	} else {
 		public.ExpiresAt = r.Deadline.UTC()
 	}

@@ -4,7 +4,7 @@
 //
 // Every replica runs these rules on every entry, and again on replay. A change
 // that decides a logged entry differently makes replicas diverge, so it needs
-// a new entry version, with the old rule kept for the old one.
+// a new [Version], with the old rule kept for the old one.
 package rules
 
 import (
@@ -25,6 +25,7 @@ type Facts struct {
 	Step      Record // last granted under the target's step
 	Now       clock.Time
 	LastToken api.Token
+	Version   Version
 }
 
 // Effect is what a decision does to the store.
@@ -58,6 +59,13 @@ func (d Decision) Creates(f Facts) bool {
 	return d.Effect != None && f.Record.At(f.Now).State == api.StateAbsent
 }
 
+// StartsWork reports whether the decision, made on op, is a new grant to run the effect.
+// A mark's grant is settled as it is made, and a reconciler's is only to ask.
+func (d Decision) StartsWork(op api.Op) bool {
+	claim, ok := op.(api.Claim)
+	return ok && d.Effect == Grant && !claim.Reconcile
+}
+
 // Decide applies the rules to a prepared operation.
 func Decide(op api.Op, f Facts) Decision {
 	f.Record, f.Step = f.Record.At(f.Now), f.Step.At(f.Now)
@@ -81,6 +89,8 @@ func Decide(op api.Op, f Facts) Decision {
 		return f.release(op)
 	case api.Seal:
 		return f.seal(op)
+	case api.Reopen:
+		return f.reopen(op)
 	}
 	panic("rules: not a prepared operation")
 }
@@ -129,6 +139,12 @@ func (f Facts) claim(op api.Claim) Decision {
 		// Following the clock keeps tokens rising even if the store is
 		// restored from a backup that has forgotten the last one.
 		Token: max(f.LastToken+1, api.Token(f.Now)),
+	}
+	if granted.TakenOver && f.Version >= Version2 {
+		granted.InDoubtSince, granted.QuietSince = r.Doubt()
+		if !op.Reconcile { // the new holder may cause the effect too
+			granted.QuietSince = 0
+		}
 	}
 	return Decision{api.Claimed, granted.leased(op.Lease, f.Now), Grant}
 }
@@ -239,6 +255,18 @@ func (f Facts) seal(op api.Seal) Decision {
 	}
 	r.TTL, r.Attempt = op.TTL, ""
 	return write(r.settled(api.StateSealed, op.Note, f.Now))
+}
+
+func (f Facts) reopen(op api.Reopen) Decision {
+	r := f.Record
+	switch {
+	case !r.Settled() || r.Token != op.Token:
+		return f.answer(api.Stale)
+	case r.State == api.StateReleased:
+		return f.answer(api.OK)
+	}
+	r.Result, r.StepFreed = nil, false
+	return write(r.settled(api.StateReleased, op.Note, f.Now))
 }
 
 // answer leaves the record as it is.

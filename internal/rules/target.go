@@ -31,6 +31,8 @@ func TargetOf(op api.Op) Target {
 		return Target{Name: Name{op.Namespace, op.Key}}
 	case api.Abandon:
 		return Target{Name: Name{op.Namespace, op.Key}}
+	case api.Reopen:
+		return Target{Name: Name{op.Namespace, op.Key}}
 	case api.Seal:
 		return Target{Name: Name{op.Namespace, op.Key}}
 	}

@@ -66,7 +66,7 @@ func (m *Machine) execute(entry machine.Entry, results [][]api.Result) (err erro
 	}
 	defer func() { err = errors.Join(err, b.stored.close()) }()
 
-	b.Index, b.Clock = entry.Index, max(b.Clock, entry.Stamp)
+	b.enter(entry)
 	if err := b.sweep(entry.Sweep); err != nil {
 		return err
 	}
@@ -101,6 +101,10 @@ func (b *buffer) execute(op api.Op, noSpace bool, budget *answerBudget, result *
 	decision := rules.Decide(op, facts)
 	if noSpace && decision.Creates(facts) {
 		*result = api.Result{Err: fault.New(api.NoSpace, "a disk of the store is nearly full, so it takes no new keys; its status says which")}
+		return nil
+	}
+	if b.Paused && decision.StartsWork(op) {
+		*result = api.Result{Err: fault.New(api.Paused, "%s", machine.PausedReason)}
 		return nil
 	}
 	result.Answer, result.Err = decision.Answer(b.Clock), nil

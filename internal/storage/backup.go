@@ -16,10 +16,11 @@ import (
 )
 
 // Backup implements [machine.Machine].
-func (m *Machine) Backup(ctx context.Context, index uint64, cluster string, out *io.PipeWriter) error {
+func (m *Machine) Backup(ctx context.Context, index uint64, head backup.Head, out *io.PipeWriter) error {
 	return m.scan(ctx, index, func(ctx context.Context, state *reader, at meta) error {
 		defer context.AfterFunc(ctx, func() { out.CloseWithError(scanEnded(ctx)) })()
-		w, err := backup.NewWriter(out, backup.Head{Cluster: cluster, Index: at.Index, Now: at.Clock.UTC()})
+		head.Index, head.Now = at.Index, at.Clock.UTC()
+		w, err := backup.NewWriter(out, head)
 		if err != nil {
 			return err
 		}

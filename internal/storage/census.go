@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/machine"
 )
@@ -27,12 +28,14 @@ func (m *Machine) Census(now clock.Time) (census machine.Census, err error) {
 			if err != nil {
 				return errors.Join(err, open.Close())
 			}
-			if now < record.Deadline {
+			if record = record.At(now); record.State == api.StatePending {
 				census.Pending++
-				continue
+			} else {
+				census.InDoubt++
 			}
-			census.InDoubt++
-			census.OldestInDoubt = min(cmp.Or(census.OldestInDoubt, clock.Never), record.Deadline)
+			if since, _ := record.Doubt(); since != 0 {
+				census.OldestInDoubt = min(cmp.Or(census.OldestInDoubt, clock.Never), since)
+			}
 		}
 		return open.Close()
 	})

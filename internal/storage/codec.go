@@ -7,7 +7,6 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/internal/rules"
 )
 
@@ -38,6 +37,9 @@ func (s *StoredRecord) set(r *rules.Record) {
 		Attempt:     r.Attempt,
 		TakenOver:   r.TakenOver,
 		StepFreed:   r.StepFreed,
+
+		InDoubtSince: int64(r.InDoubtSince),
+		QuietSince:   int64(r.QuietSince),
 	}
 }
 
@@ -65,41 +67,13 @@ func decodeRecord(name rules.Name, value []byte) (rules.Record, error) {
 		Attempt:     s.Attempt,
 		TakenOver:   s.TakenOver,
 		StepFreed:   s.StepFreed,
+
+		InDoubtSince: clock.Time(s.InDoubtSince),
+		QuietSince:   clock.Time(s.QuietSince),
 	}, nil
 }
 
 // footprint estimates the bytes that a record takes, in memory or on disk.
 func footprint(r *rules.Record) int {
 	return 128 + 2*(len(r.Namespace)+len(r.Key)+len(r.Step)) + len(r.Fingerprint) + len(r.Note) + len(r.Attempt) + len(r.Result)
-}
-
-// meta is the state that belongs to no record.
-type meta struct {
-	machine.Position
-	lastToken api.Token
-	sweptTo   clock.Time
-}
-
-func (m meta) encode() ([]byte, error) {
-	stored := StoredMeta{
-		Layout: layoutVersion, Index: m.Index, Clock: int64(m.Clock),
-		LastToken: uint64(m.lastToken), SweptTo: int64(m.sweptTo),
-	}
-	return stored.MarshalVT()
-}
-
-// decodeMeta leaves NextExpiry out: it is found in the expiry index.
-func decodeMeta(value []byte) (meta, error) {
-	var s StoredMeta
-	if err := s.UnmarshalVT(value); err != nil {
-		return meta{}, fmt.Errorf("the stored position is corrupt: %w", err)
-	}
-	if s.Layout != layoutVersion {
-		return meta{}, fmt.Errorf("the state has layout %d and this release reads %d; use a newer onceward", s.Layout, layoutVersion)
-	}
-	return meta{
-		Position:  machine.Position{Index: s.Index, Clock: clock.Time(s.Clock)},
-		lastToken: api.Token(s.LastToken),
-		sweptTo:   clock.Time(s.SweptTo),
-	}, nil
 }

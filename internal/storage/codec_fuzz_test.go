@@ -3,6 +3,7 @@ package storage
 import (
 	"bytes"
 	"encoding/base64"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -52,7 +53,7 @@ func FuzzDecodeMeta(f *testing.F) {
 			return
 		}
 		value, _ = m.encode()
-		if again, err := decodeMeta(value); again != m || err != nil {
+		if again, err := decodeMeta(value); !reflect.DeepEqual(again, m) || err != nil {
 			t.Fatalf("%+v came back as %+v, %v", m, again, err)
 		}
 	})

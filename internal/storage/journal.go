@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // The journal is what makes a machine that syncs durable: the entries whose changes
@@ -18,7 +19,7 @@ import (
 
 // journal runs apply while the entry is being synced, and returns once both are done.
 func (m *Machine) journal(entry machine.Entry, apply func() error) error {
-	data := entry.Encode(machine.Version)
+	data := entry.Encode()
 	batch := m.db.NewBatch()
 	if err := batch.Set(journalKey(entry.Index), data, nil); err != nil {
 		return err
@@ -83,7 +84,7 @@ func lastEntry(db *pebble.DB) (_ uint64, err error) {
 
 // decodeJournaled reads the entry at index, which must follow the one at last.
 func decodeJournaled(index, last uint64, data []byte) (machine.Entry, error) {
-	entry, err := machine.DecodeEntry(index, data, machine.Version)
+	entry, err := machine.DecodeEntry(index, data, rules.Latest)
 	if err == nil && index != last+1 {
 		err = fmt.Errorf("the entry before it is %d", last)
 	}

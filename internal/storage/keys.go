@@ -8,9 +8,6 @@ import (
 	"github.com/onceward/onceward/internal/rules"
 )
 
-// layoutVersion covers the keys below and the values in stored.proto.
-const layoutVersion = 1
-
 // space is the first byte of a Pebble key. A name is written as namespace, a
 // zero byte, key; neither part holds that byte, so names sort by their parts.
 //

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"strings"
@@ -69,7 +70,7 @@ func listBounds(in space, list api.List) (from, to []byte, err error) {
 }
 
 func fillPage(r *reader, names *pebble.Iterator, list api.List, now clock.Time) (api.Page, error) {
-	var page api.Page
+	page := api.Page{Now: now.UTC()}
 	scanned := 0
 	for names.First(); names.Valid(); names.Next() {
 		record, err := stubAt(r, names)
@@ -82,7 +83,8 @@ func fillPage(r *reader, names *pebble.Iterator, list api.List, now clock.Time) 
 		}
 		scanned += footprint(&record)
 		record = record.At(now)
-		wanted := maySelect(list, record) && record.UpdatedAt.Add(list.OlderThan) <= now
+		inDoubtSince, _ := record.Doubt()
+		wanted := maySelect(list, record) && cmp.Or(inDoubtSince, record.UpdatedAt).Add(list.OlderThan) <= now
 		if wanted && len(page.Records) == list.Limit || scanned > maxListScanBytes {
 			page.Next = base64.RawURLEncoding.EncodeToString(names.Key()[1:])
 			break

@@ -68,7 +68,7 @@ func Open(cfg machine.Config) (*Machine, error) {
 			err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return checkNoneLost(db, cfg) })
 		}
 		if err == nil {
-			err = m.openDB(dir)
+			err = m.openDB(dir, cfg.Pause)
 		}
 		if err != nil {
 			return errors.Join(err, m.generations.close())
@@ -94,7 +94,7 @@ func (m *Machine) stopChores() {
 	m.chores.Wait()
 }
 
-func (m *Machine) openDB(dir string) (err error) {
+func (m *Machine) openDB(dir string, pause bool) (err error) {
 	if m.db, err = openPebble(dir, m.cfg, func() clock.Time { return clock.Time(m.clock.Load()) }); err != nil {
 		return err
 	}
@@ -105,6 +105,9 @@ func (m *Machine) openDB(dir string) (err error) {
 	if err == nil {
 		m.buffer = newBuffer(at, m.cfg.Sync)
 		err = m.replayJournal()
+	}
+	if err == nil && pause {
+		err = m.pause()
 	}
 	if err != nil {
 		return errors.Join(err, m.closeDB())

@@ -102,7 +102,7 @@ func (r *reader) stepKey(step rules.Name) (string, error) {
 func (r *reader) meta() (meta, error) {
 	value, found, err := get(r.byName, metaSpace.start())
 	if !found {
-		return meta{}, err
+		return blankMeta, err
 	}
 	return decodeMeta(value)
 }

@@ -59,7 +59,7 @@ func (s *state) stepKey(step rules.Name) (string, error) {
 // gather sets facts to those that op depends on.
 func (s *state) gather(op api.Op, facts *rules.Facts) (err error) {
 	target := rules.TargetOf(op)
-	facts.Now, facts.LastToken = s.Clock, s.lastToken
+	facts.Now, facts.LastToken, facts.Version = s.Clock, s.lastToken, s.Version
 	facts.Step = rules.Absent(rules.Name{Namespace: target.Namespace})
 	if target.Key == "" {
 		facts.Record = rules.Absent(target.Name)

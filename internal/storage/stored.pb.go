@@ -96,6 +96,8 @@ type StoredRecord struct {
 	Attempt       string                 `protobuf:"bytes,12,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	TakenOver     bool                   `protobuf:"varint,13,opt,name=taken_over,json=takenOver,proto3" json:"taken_over,omitempty"`
 	StepFreed     bool                   `protobuf:"varint,14,opt,name=step_freed,json=stepFreed,proto3" json:"step_freed,omitempty"`
+	InDoubtSince  int64                  `protobuf:"varint,15,opt,name=in_doubt_since,json=inDoubtSince,proto3" json:"in_doubt_since,omitempty"`
+	QuietSince    int64                  `protobuf:"varint,16,opt,name=quiet_since,json=quietSince,proto3" json:"quiet_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,14 +230,30 @@ func (x *StoredRecord) GetStepFreed() bool {
 	return false
 }
 
+func (x *StoredRecord) GetInDoubtSince() int64 {
+	if x != nil {
+		return x.InDoubtSince
+	}
+	return 0
+}
+
+func (x *StoredRecord) GetQuietSince() int64 {
+	if x != nil {
+		return x.QuietSince
+	}
+	return 0
+}
+
 // StoredMeta is written with every entry, in the same Pebble batch.
 type StoredMeta struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Layout        uint32                 `protobuf:"varint,1,opt,name=layout,proto3" json:"layout,omitempty"`
+	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"` // of the rules, the keys and these values
 	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Clock         int64                  `protobuf:"varint,3,opt,name=clock,proto3" json:"clock,omitempty"`
 	LastToken     uint64                 `protobuf:"varint,4,opt,name=last_token,json=lastToken,proto3" json:"last_token,omitempty"`
 	SweptTo       int64                  `protobuf:"varint,5,opt,name=swept_to,json=sweptTo,proto3" json:"swept_to,omitempty"` // the expiry index is empty before this time
+	Paused        bool                   `protobuf:"varint,6,opt,name=paused,proto3" json:"paused,omitempty"`
+	Downtimes     []*StoredInterval      `protobuf:"bytes,7,rep,name=downtimes,proto3" json:"downtimes,omitempty"` // oldest first
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -270,9 +288,9 @@ func (*StoredMeta) Descriptor() ([]byte, []int) {
 	return file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescGZIP(), []int{1}
 }
 
-func (x *StoredMeta) GetLayout() uint32 {
+func (x *StoredMeta) GetVersion() uint32 {
 	if x != nil {
-		return x.Layout
+		return x.Version
 	}
 	return 0
 }
@@ -305,11 +323,78 @@ func (x *StoredMeta) GetSweptTo() int64 {
 	return 0
 }
 
+func (x *StoredMeta) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *StoredMeta) GetDowntimes() []*StoredInterval {
+	if x != nil {
+		return x.Downtimes
+	}
+	return nil
+}
+
+// StoredInterval is a clock.Interval.
+type StoredInterval struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	After         int64                  `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	Before        int64                  `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredInterval) Reset() {
+	*x = StoredInterval{}
+	mi := &file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredInterval) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredInterval) ProtoMessage() {}
+
+func (x *StoredInterval) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredInterval.ProtoReflect.Descriptor instead.
+func (*StoredInterval) Descriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StoredInterval) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *StoredInterval) GetBefore() int64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
 var File_github_com_onceward_onceward_internal_storage_stored_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_internal_storage_stored_proto_rawDesc = "" +
 	"\n" +
-	"?github.com/onceward/onceward/internal/storage/stored.proto\x12\x13onceward.storage.v1\"\xf8\x03\n" +
+	"?github.com/onceward/onceward/internal/storage/stored.proto\x12\x13onceward.storage.v1\"\xbf\x04\n" +
 	"\fStoredRecord\x12=\n" +
 	"\x05state\x18\x01 \x01(\x0e2'.onceward.storage.v1.StoredRecord.StateR\x05state\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x12\n" +
@@ -329,22 +414,30 @@ const file_github_com_onceward_onceward_internal_storage_stored_proto_rawDe
 	"\n" +
 	"taken_over\x18\r \x01(\bR\ttakenOver\x12\x1d\n" +
 	"\n" +
-	"step_freed\x18\x0e \x01(\bR\tstepFreed\"Q\n" +
+	"step_freed\x18\x0e \x01(\bR\tstepFreed\x12$\n" +
+	"\x0ein_doubt_since\x18\x0f \x01(\x03R\finDoubtSince\x12\x1f\n" +
+	"\vquiet_since\x18\x10 \x01(\x03R\n" +
+	"quietSince\"Q\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04OPEN\x10\x01\x12\r\n" +
 	"\tCOMMITTED\x10\x02\x12\f\n" +
 	"\bRELEASED\x10\x03\x12\n" +
 	"\n" +
-	"\x06SEALED\x10\x04\"\x8a\x01\n" +
+	"\x06SEALED\x10\x04\"\xe7\x01\n" +
 	"\n" +
-	"StoredMeta\x12\x16\n" +
-	"\x06layout\x18\x01 \x01(\rR\x06layout\x12\x14\n" +
+	"StoredMeta\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x04R\x05index\x12\x14\n" +
 	"\x05clock\x18\x03 \x01(\x03R\x05clock\x12\x1d\n" +
 	"\n" +
 	"last_token\x18\x04 \x01(\x04R\tlastToken\x12\x19\n" +
-	"\bswept_to\x18\x05 \x01(\x03R\asweptToB4Z2github.com/onceward/onceward/internal/storageb\x06proto3"
+	"\bswept_to\x18\x05 \x01(\x03R\asweptTo\x12\x16\n" +
+	"\x06paused\x18\x06 \x01(\bR\x06paused\x12A\n" +
+	"\tdowntimes\x18\a \x03(\v2#.onceward.storage.v1.StoredIntervalR\tdowntimes\">\n" +
+	"\x0eStoredInterval\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x16\n" +
+	"\x06before\x18\x02 \x01(\x03R\x06beforeB4Z2github.com/onceward/onceward/internal/storageb\x06proto3"
 
 var (
 	file_github_com_onceward_onceward_internal_storage_stored_proto_rawDescOnce sync.Once
@@ -359,19 +452,21 @@ func file_github_com_onceward_onceward_internal_storage_stored_proto_rawDes
 }
 
 var file_github_com_onceward_onceward_internal_storage_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_github_com_onceward_onceward_internal_storage_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_github_com_onceward_onceward_internal_storage_stored_proto_goTypes = []any{
 	(StoredRecord_State)(0), // 0: onceward.storage.v1.StoredRecord.State
 	(*StoredRecord)(nil),    // 1: onceward.storage.v1.StoredRecord
 	(*StoredMeta)(nil),      // 2: onceward.storage.v1.StoredMeta
+	(*StoredInterval)(nil),  // 3: onceward.storage.v1.StoredInterval
 }
 var file_github_com_onceward_onceward_internal_storage_stored_proto_depIdxs = []int32{
 	0, // 0: onceward.storage.v1.StoredRecord.state:type_name -> onceward.storage.v1.StoredRecord.State
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3, // 1: onceward.storage.v1.StoredMeta.downtimes:type_name -> onceward.storage.v1.StoredInterval
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_github_com_onceward_onceward_internal_storage_stored_proto_init() }
@@ -385,7 +480,7 @@ func file_github_com_onceward_onceward_internal_storage_stored_proto_init()
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_internal_storage_stored_proto_rawDesc), len(file_github_com_onceward_onceward_internal_storage_stored_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -39,6 +39,7 @@ const (
 	Op_RELEASE          Op_Kind = 6
 	Op_SEAL             Op_Kind = 7
 	Op_MARK             Op_Kind = 8
+	Op_REOPEN           Op_Kind = 9
 )
 
 // Enum value maps for Op_Kind.
@@ -53,6 +54,7 @@ var (
 		6: "RELEASE",
 		7: "SEAL",
 		8: "MARK",
+		9: "REOPEN",
 	}
 	Op_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -64,6 +66,7 @@ var (
 		"RELEASE":          6,
 		"SEAL":             7,
 		"MARK":             8,
+		"REOPEN":           9,
 	}
 )
 
@@ -157,6 +160,7 @@ type Op struct {
 	Result        []byte                 `protobuf:"bytes,12,opt,name=result,proto3" json:"result,omitempty"`
 	FreeStep      bool                   `protobuf:"varint,13,opt,name=free_step,json=freeStep,proto3" json:"free_step,omitempty"`
 	Wait          int64                  `protobuf:"varint,14,opt,name=wait,proto3" json:"wait,omitempty"` // always refused: a batch cannot wait
+	Reconcile     bool                   `protobuf:"varint,15,opt,name=reconcile,proto3" json:"reconcile,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -289,6 +293,13 @@ func (x *Op) GetWait() int64 {
 	return 0
 }
 
+func (x *Op) GetReconcile() bool {
+	if x != nil {
+		return x.Reconcile
+	}
+	return false
+}
+
 // Results is a reply, with one result for each operation, in order.
 type Results struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -419,6 +430,8 @@ type Record struct {
 	UpdatedAt     int64                  `protobuf:"varint,12,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
 	LeaseUntil    int64                  `protobuf:"varint,13,opt,name=lease_until,json=leaseUntil,proto3" json:"lease_until,omitempty"`
 	ExpiresAt     int64                  `protobuf:"varint,14,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	InDoubtSince  int64                  `protobuf:"varint,15,opt,name=in_doubt_since,json=inDoubtSince,proto3" json:"in_doubt_since,omitempty"`
+	QuietSince    int64                  `protobuf:"varint,16,opt,name=quiet_since,json=quietSince,proto3" json:"quiet_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,6 +564,20 @@ func (x *Record) GetExpiresAt() int64 {
 	return 0
 }
 
+func (x *Record) GetInDoubtSince() int64 {
+	if x != nil {
+		return x.InDoubtSince
+	}
+	return 0
+}
+
+func (x *Record) GetQuietSince() int64 {
+	if x != nil {
+		return x.QuietSince
+	}
+	return 0
+}
+
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
@@ -617,7 +644,7 @@ const file_github_com_onceward_onceward_internal_wire_batch_proto_rawDesc =
 	"\n" +
 	";github.com/onceward/onceward/internal/wire/batch.proto\x12\vonceward.v1\"*\n" +
 	"\x05Batch\x12!\n" +
-	"\x03ops\x18\x01 \x03(\v2\x0f.onceward.v1.OpR\x03ops\"\xfe\x03\n" +
+	"\x03ops\x18\x01 \x03(\v2\x0f.onceward.v1.OpR\x03ops\"\xa9\x04\n" +
 	"\x02Op\x12$\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x14.onceward.v1.Op.KindR\x02op\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x10\n" +
@@ -633,7 +660,8 @@ const file_github_com_onceward_onceward_internal_wire_batch_proto_rawDesc =
 	"\x04note\x18\v \x01(\tH\x01R\x04note\x88\x01\x01\x12\x16\n" +
 	"\x06result\x18\f \x01(\fR\x06result\x12\x1b\n" +
 	"\tfree_step\x18\r \x01(\bR\bfreeStep\x12\x12\n" +
-	"\x04wait\x18\x0e \x01(\x03R\x04wait\"x\n" +
+	"\x04wait\x18\x0e \x01(\x03R\x04wait\x12\x1c\n" +
+	"\treconcile\x18\x0f \x01(\bR\treconcile\"\x84\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05CLAIM\x10\x01\x12\n" +
@@ -645,7 +673,9 @@ const file_github_com_onceward_onceward_internal_wire_batch_proto_rawDesc =
 	"\aABANDON\x10\x05\x12\v\n" +
 	"\aRELEASE\x10\x06\x12\b\n" +
 	"\x04SEAL\x10\a\x12\b\n" +
-	"\x04MARK\x10\bB\x0e\n" +
+	"\x04MARK\x10\b\x12\n" +
+	"\n" +
+	"\x06REOPEN\x10\tB\x0e\n" +
 	"\f_fingerprintB\a\n" +
 	"\x05_note\"8\n" +
 	"\aResults\x12-\n" +
@@ -654,7 +684,7 @@ const file_github_com_onceward_onceward_internal_wire_batch_proto_rawDesc =
 	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x12+\n" +
 	"\x06record\x18\x02 \x01(\v2\x13.onceward.v1.RecordR\x06record\x12\x10\n" +
 	"\x03now\x18\x03 \x01(\x03R\x03now\x12(\n" +
-	"\x05error\x18\x04 \x01(\v2\x12.onceward.v1.ErrorR\x05error\"\xf2\x02\n" +
+	"\x05error\x18\x04 \x01(\v2\x12.onceward.v1.ErrorR\x05error\"\xb9\x03\n" +
 	"\x06Record\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +
@@ -674,7 +704,10 @@ const file_github_com_onceward_onceward_internal_wire_batch_proto_rawDesc =
 	"\vlease_until\x18\r \x01(\x03R\n" +
 	"leaseUntil\x12\x1d\n" +
 	"\n" +
-	"expires_at\x18\x0e \x01(\x03R\texpiresAt\"M\n" +
+	"expires_at\x18\x0e \x01(\x03R\texpiresAt\x12$\n" +
+	"\x0ein_doubt_since\x18\x0f \x01(\x03R\finDoubtSince\x12\x1f\n" +
+	"\vquiet_since\x18\x10 \x01(\x03R\n" +
+	"quietSince\"M\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\tR\aapplied\x12\x16\n" +

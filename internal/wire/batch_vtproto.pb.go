@@ -93,6 +93,16 @@ func (m *Op) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Reconcile {
+		i--
+		if m.Reconcile {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x78
+	}
 	if m.Wait != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Wait))
 		i--
@@ -325,6 +335,18 @@ func (m *Record) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.QuietSince != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.QuietSince))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x80
+	}
+	if m.InDoubtSince != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.InDoubtSince))
+		i--
+		dAtA[i] = 0x78
+	}
 	if m.ExpiresAt != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ExpiresAt))
 		i--
@@ -537,6 +559,9 @@ func (m *Op) SizeVT() (n int) {
 	if m.Wait != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Wait))
 	}
+	if m.Reconcile {
+		n += 2
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -636,6 +661,12 @@ func (m *Record) SizeVT() (n int) {
 	}
 	if m.ExpiresAt != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.ExpiresAt))
+	}
+	if m.InDoubtSince != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.InDoubtSince))
+	}
+	if m.QuietSince != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.QuietSince))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -1139,6 +1170,26 @@ func (m *Op) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Reconcile", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Reconcile = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -1804,6 +1855,44 @@ func (m *Record) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.ExpiresAt |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 15:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field InDoubtSince", wireType)
+			}
+			m.InDoubtSince = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.InDoubtSince |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 16:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field QuietSince", wireType)
+			}
+			m.QuietSince = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.QuietSince |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

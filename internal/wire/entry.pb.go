@@ -23,12 +23,15 @@ const (
 
 // Entry is the data of a command in the Raft log.
 type Entry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"` // of this message, its batches, and the rules to apply
-	Stamp         int64                  `protobuf:"varint,2,opt,name=stamp,proto3" json:"stamp,omitempty"`     // microseconds since the Unix epoch
-	Sweep         uint32                 `protobuf:"varint,3,opt,name=sweep,proto3" json:"sweep,omitempty"`
-	Batches       [][]byte               `protobuf:"bytes,4,rep,name=batches,proto3" json:"batches,omitempty"`                 // each a Batch, with its defaults filled in
-	NoSpace       bool                   `protobuf:"varint,5,opt,name=no_space,json=noSpace,proto3" json:"no_space,omitempty"` // refuse whatever would create a record
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"` // of this message and its batches; the store's version is raised to it
+	Stamp   int64                  `protobuf:"varint,2,opt,name=stamp,proto3" json:"stamp,omitempty"`     // microseconds since the Unix epoch
+	Sweep   uint32                 `protobuf:"varint,3,opt,name=sweep,proto3" json:"sweep,omitempty"`
+	Batches [][]byte               `protobuf:"bytes,4,rep,name=batches,proto3" json:"batches,omitempty"`                 // each a Batch, with its defaults filled in
+	NoSpace bool                   `protobuf:"varint,5,opt,name=no_space,json=noSpace,proto3" json:"no_space,omitempty"` // refuse whatever would create a record
+	// From version 2 on.
+	First         bool `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`   // of a leader's term, or since a standalone store was opened
+	Resume        bool `protobuf:"varint,7,opt,name=resume,proto3" json:"resume,omitempty"` // end the pause of a restored store
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,17 +101,33 @@ func (x *Entry) GetNoSpace() bool {
 	return false
 }
 
+func (x *Entry) GetFirst() bool {
+	if x != nil {
+		return x.First
+	}
+	return false
+}
+
+func (x *Entry) GetResume() bool {
+	if x != nil {
+		return x.Resume
+	}
+	return false
+}
+
 var File_github_com_onceward_onceward_internal_wire_entry_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_internal_wire_entry_proto_rawDesc = "" +
 	"\n" +
-	";github.com/onceward/onceward/internal/wire/entry.proto\x12\vonceward.v1\"\x82\x01\n" +
+	";github.com/onceward/onceward/internal/wire/entry.proto\x12\vonceward.v1\"\xb0\x01\n" +
 	"\x05Entry\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x03R\x05stamp\x12\x14\n" +
 	"\x05sweep\x18\x03 \x01(\rR\x05sweep\x12\x18\n" +
 	"\abatches\x18\x04 \x03(\fR\abatches\x12\x19\n" +
-	"\bno_space\x18\x05 \x01(\bR\anoSpaceB1Z/github.com/onceward/onceward/internal/wireb\x06proto3"
+	"\bno_space\x18\x05 \x01(\bR\anoSpace\x12\x14\n" +
+	"\x05first\x18\x06 \x01(\bR\x05first\x12\x16\n" +
+	"\x06resume\x18\a \x01(\bR\x06resumeB1Z/github.com/onceward/onceward/internal/wireb\x06proto3"
 
 var (
 	file_github_com_onceward_onceward_internal_wire_entry_proto_rawDescOnce sync.Once

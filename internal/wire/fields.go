@@ -11,7 +11,7 @@ import (
 
 // fields lists what each kind of operation takes, in every encoding.
 var fields = [...][]string{
-	Op_CLAIM:   {"namespace", "key", "fingerprint", "step", "lease", "ttl", "attempt", "takeover", "note"},
+	Op_CLAIM:   {"namespace", "key", "fingerprint", "step", "lease", "ttl", "attempt", "takeover", "reconcile", "note"},
 	Op_COMMIT:  {"namespace", "key", "token", "result", "free_step", "note"},
 	Op_LOOKUP:  {"namespace", "key", "step", "wait"},
 	Op_RENEW:   {"namespace", "key", "token", "lease"},
@@ -19,11 +19,13 @@ var fields = [...][]string{
 	Op_RELEASE: {"namespace", "key", "token", "step", "attempt", "note"},
 	Op_SEAL:    {"namespace", "key", "ttl", "token", "note"},
 	Op_MARK:    {"namespace", "key", "fingerprint", "step", "ttl", "attempt", "note", "result"},
+	Op_REOPEN:  {"namespace", "key", "token", "note"},
 }
 
 var names = [...]string{
 	Op_CLAIM: "claim", Op_COMMIT: "commit", Op_LOOKUP: "lookup", Op_RENEW: "renew",
 	Op_ABANDON: "abandon", Op_RELEASE: "release", Op_SEAL: "seal", Op_MARK: "mark",
+	Op_REOPEN: "reopen",
 }
 
 // Kinds returns every kind of operation.

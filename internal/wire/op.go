@@ -14,7 +14,7 @@ func (o *Op) set(op api.Op) {
 		*o = Op{
 			Op: Op_CLAIM, Namespace: op.Namespace, Key: op.Key, Step: op.Step,
 			Fingerprint: optional(op.Fingerprint), Note: optional(op.Note), Attempt: op.Attempt,
-			Takeover: uint64(op.Takeover), Lease: op.Lease.Microseconds(), Ttl: op.TTL.Microseconds(),
+			Takeover: uint64(op.Takeover), Reconcile: op.Reconcile, Lease: op.Lease.Microseconds(), Ttl: op.TTL.Microseconds(),
 		}
 	case api.Commit:
 		*o = Op{
@@ -43,6 +43,8 @@ func (o *Op) set(op api.Op) {
 			Fingerprint: optional(op.Fingerprint), Note: optional(op.Note), Attempt: op.Attempt,
 			Ttl: op.TTL.Microseconds(), Result: op.Result,
 		}
+	case api.Reopen:
+		*o = Op{Op: Op_REOPEN, Namespace: op.Namespace, Key: op.Key, Token: uint64(op.Token), Note: optional(op.Note)}
 	}
 }
 
@@ -54,7 +56,7 @@ func (o *Op) API() api.Op {
 	case Op_CLAIM:
 		return api.Claim{
 			Namespace: o.Namespace, Key: o.Key, Fingerprint: fingerprint, Step: o.Step, Lease: lease,
-			TTL: ttl, Attempt: o.Attempt, Takeover: api.Token(o.Takeover), Note: note,
+			TTL: ttl, Attempt: o.Attempt, Takeover: api.Token(o.Takeover), Reconcile: o.Reconcile, Note: note,
 		}
 	case Op_COMMIT:
 		return api.Commit{Namespace: o.Namespace, Key: o.Key, Token: token, Result: o.Result, FreeStep: o.FreeStep, Note: note}
@@ -73,6 +75,8 @@ func (o *Op) API() api.Op {
 			Namespace: o.Namespace, Key: o.Key, Fingerprint: fingerprint, Step: o.Step,
 			TTL: ttl, Attempt: o.Attempt, Note: note, Result: o.Result,
 		}
+	case Op_REOPEN:
+		return api.Reopen{Namespace: o.Namespace, Key: o.Key, Token: token, Note: note}
 	default:
 		return nil
 	}

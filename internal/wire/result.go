@@ -78,6 +78,9 @@ func (r *Record) set(from *api.Record) {
 		UpdatedAt:   int64(clock.Of(from.UpdatedAt)),
 		LeaseUntil:  int64(clock.Of(from.LeaseUntil)),
 		ExpiresAt:   int64(clock.Of(from.ExpiresAt)),
+
+		InDoubtSince: int64(clock.Of(from.InDoubtSince)),
+		QuietSince:   int64(clock.Of(from.QuietSince)),
 	}
 }
 
@@ -97,5 +100,8 @@ func (r *Record) api() api.Record {
 		UpdatedAt:   clock.Time(r.GetUpdatedAt()).UTC(),
 		LeaseUntil:  clock.Time(r.GetLeaseUntil()).UTC(),
 		ExpiresAt:   clock.Time(r.GetExpiresAt()).UTC(),
+
+		InDoubtSince: clock.Time(r.GetInDoubtSince()).UTC(),
+		QuietSince:   clock.Time(r.GetQuietSince()).UTC(),
 	}
 }

@@ -32,6 +32,8 @@ func textSize(op api.Op) int {
 		return len(op.Namespace) + len(op.Key) + given(op.Note)
 	case api.Release:
 		return len(op.Namespace) + len(op.Key) + len(op.Step) + len(op.Attempt) + given(op.Note)
+	case api.Reopen:
+		return len(op.Namespace) + len(op.Key) + given(op.Note)
 	case api.Seal:
 		return len(op.Namespace) + len(op.Key) + given(op.Note)
 	case api.Mark:

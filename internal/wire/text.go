@@ -45,6 +45,8 @@ func (o *Op) SetField(name, text string) *api.Error {
 		o.Wait, err = parseMicros(text, 0)
 	case "free_step":
 		o.FreeStep, err = strconv.ParseBool(text)
+	case "reconcile":
+		o.Reconcile, err = strconv.ParseBool(text)
 	default:
 		err = errors.New("not a field that can be given as text")
 	}

@@ -318,7 +318,11 @@ func (x *Welcome) GetRefusal() string {
 
 // Probe asks for a Report.
 type Probe struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A leader that has begun its term says what time it is. Times are microseconds since
+	// the Unix epoch.
+	Term          uint64 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Time          int64  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -353,14 +357,30 @@ func (*Probe) Descriptor() ([]byte, []int) {
 	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{3}
 }
 
+func (x *Probe) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Probe) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 // Report is a node's state, read after its Probe arrived.
 type Report struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	Wall          int64                  `protobuf:"varint,2,opt,name=wall,proto3" json:"wall,omitempty"` // its wall clock, in microseconds since the Unix epoch
+	Wall          int64                  `protobuf:"varint,2,opt,name=wall,proto3" json:"wall,omitempty"` // its wall clock
 	AppliedIndex  uint64                 `protobuf:"varint,3,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
 	MaxVersion    uint32                 `protobuf:"varint,4,opt,name=max_version,json=maxVersion,proto3" json:"max_version,omitempty"`
 	NoSpace       bool                   `protobuf:"varint,5,opt,name=no_space,json=noSpace,proto3" json:"no_space,omitempty"` // its disk is nearly full
+	Time          int64                  `protobuf:"varint,6,opt,name=time,proto3" json:"time,omitempty"`                      // the store's time, if its machine has stayed up since it last knew that
+	Guess         int64                  `protobuf:"varint,7,opt,name=guess,proto3" json:"guess,omitempty"`                    // or else its guess from the wall clock
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,6 +450,20 @@ func (x *Report) GetNoSpace() bool {
 	return false
 }
 
+func (x *Report) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Report) GetGuess() int64 {
+	if x != nil {
+		return x.Guess
+	}
+	return 0
+}
+
 var File_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc = "" +
@@ -460,15 +494,19 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\ttarget_id\x18\x03 \x01(\tR\btargetId\"P\n" +
 	"\aWelcome\x12+\n" +
 	"\x04from\x18\x01 \x01(\v2\x17.onceward.peer.v1.HelloR\x04from\x12\x18\n" +
-	"\arefusal\x18\x02 \x01(\tR\arefusal\"\a\n" +
-	"\x05Probe\"\x91\x01\n" +
+	"\arefusal\x18\x02 \x01(\tR\arefusal\"/\n" +
+	"\x05Probe\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\"\xbb\x01\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04wall\x18\x02 \x01(\x03R\x04wall\x12#\n" +
 	"\rapplied_index\x18\x03 \x01(\x04R\fappliedIndex\x12\x1f\n" +
 	"\vmax_version\x18\x04 \x01(\rR\n" +
 	"maxVersion\x12\x19\n" +
-	"\bno_space\x18\x05 \x01(\bR\anoSpace*8\n" +
+	"\bno_space\x18\x05 \x01(\bR\anoSpace\x12\x12\n" +
+	"\x04time\x18\x06 \x01(\x03R\x04time\x12\x14\n" +
+	"\x05guess\x18\a \x01(\x03R\x05guess*8\n" +
 	"\x06Stream\x12\f\n" +
 	"\bIDENTIFY\x10\x00\x12\b\n" +
 	"\x04RAFT\x10\x01\x12\t\n" +

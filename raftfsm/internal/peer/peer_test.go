@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"google.golang.org/protobuf/proto"
@@ -33,7 +34,7 @@ var b = Member{ID: "id of b", Name: "b"}
 
 func TestAStreamReachesOnlyTheNodeThatWasMeant(t *testing.T) {
 	callee := start(t, hello("b"), nil)
-	callee.ServeProbes(func() *Report { return nil })
+	callee.ServeProbes(func(*Probe, time.Duration) *Report { return nil })
 	caller := start(t, hello("a"), map[string]string{"b": callee.listener.Addr().String()})
 	for refusal, change := range map[string]*Hello{
 		"":                      {MinVersion: 2, MaxVersion: 3},
@@ -67,13 +68,13 @@ func TestAQuestionIsNeverAnsweredByAnEarlierProbe(t *testing.T) {
 	var term atomic.Uint64
 	made, release := make(chan struct{}, 2), make(chan struct{})
 	callee := start(t, hello("b"), nil)
-	callee.ServeProbes(func() *Report {
+	callee.ServeProbes(func(*Probe, time.Duration) *Report {
 		report := &Report{Term: term.Load()}
 		made <- struct{}{}
 		<-release
 		return report
 	})
-	prober := NewProber(start(t, hello("a"), map[string]string{"b": callee.listener.Addr().String()}))
+	prober := NewProber(start(t, hello("a"), map[string]string{"b": callee.listener.Addr().String()}), func() *Probe { return new(Probe) })
 	defer prober.Close()
 
 	term.Store(1)

@@ -16,8 +16,9 @@ const (
 	maxQuestions = 1024 // waiting for one member's next probe
 )
 
-// ServeProbes answers each probe with what report returns then.
-func (n *Network) ServeProbes(report func() *Report) {
+// ServeProbes answers each probe with what report returns then. The probe is at most
+// maxAge old, since a prober sends none until the one before has been answered.
+func (n *Network) ServeProbes(report func(probe *Probe, maxAge time.Duration) *Report) {
 	listener := n.Accept(Stream_PROBE)
 	n.running.Go(func() {
 		for {
@@ -27,8 +28,12 @@ func (n *Network) ServeProbes(report func() *Report) {
 			}
 			n.running.Go(func() {
 				defer conn.Close()
-				for r := bufio.NewReader(conn); readMessage(r, new(Probe)) == nil; {
-					if writeMessage(conn, "", report()) != nil {
+				var answered time.Time // zero makes the first probe as old as can be
+				var probe Probe
+				for r := bufio.NewReader(conn); readMessage(r, &probe) == nil; {
+					reply := report(&probe, time.Since(answered))
+					answered = time.Now()
+					if writeMessage(conn, "", reply) != nil {
 						return
 					}
 				}
@@ -52,14 +57,18 @@ type Reply struct {
 // that pile up behind a probe in flight share the next one.
 type Prober struct {
 	network *Network
+	next    func() *Probe
 	running sync.WaitGroup
 
 	mu    sync.Mutex
 	links map[Member]*link
 }
 
-// NewProber returns a prober that calls through n.
-func NewProber(n *Network) *Prober { return &Prober{network: n, links: map[Member]*link{}} }
+// NewProber returns a prober that calls through n. It gets each probe from next, just
+// before it sends it.
+func NewProber(n *Network, next func() *Probe) *Prober {
+	return &Prober{network: n, next: next, links: map[Member]*link{}}
+}
 
 // Ask returns a channel that gets one reply for each member, within seconds.
 func (p *Prober) Ask(members []Member) <-chan Reply {
@@ -69,7 +78,7 @@ func (p *Prober) Ask(members []Member) <-chan Reply {
 	for _, member := range members {
 		l := p.links[member]
 		if l == nil {
-			l = &link{network: p.network, to: member, questions: make(chan chan<- Reply, maxQuestions)}
+			l = &link{network: p.network, next: p.next, to: member, questions: make(chan chan<- Reply, maxQuestions)}
 			p.links[member] = l
 			p.running.Go(l.run)
 		}
@@ -103,6 +112,7 @@ func (p *Prober) Close() {
 // link is the connection to one member, with one probe at a time on it.
 type link struct {
 	network   *Network
+	next      func() *Probe
 	to        Member
 	questions chan chan<- Reply
 
@@ -146,7 +156,7 @@ func (l *link) probe() (*Report, error) {
 		l.conn, l.reader = conn, bufio.NewReader(conn)
 	}
 	_ = l.conn.SetDeadline(deadline)
-	if err := writeMessage(l.conn, "", new(Probe)); err != nil {
+	if err := writeMessage(l.conn, "", l.next()); err != nil {
 		return nil, err
 	}
 	report := new(Report)

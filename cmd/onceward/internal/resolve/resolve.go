@@ -112,7 +112,7 @@ func Settle(ctx context.Context, store *api.Store, decisions []Decision) ([]Repo
 	var sound, held []int // the decisions that those are for
 	for i, d := range decisions {
 		if reports[i] == d.success() {
-			takeovers = append(takeovers, api.Claim{Namespace: d.Namespace, Key: d.Key, Takeover: d.Token, Lease: lease})
+			takeovers = append(takeovers, api.Claim{Namespace: d.Namespace, Key: d.Key, Takeover: d.Token, Reconcile: true, Lease: lease})
 			sound = append(sound, i)
 		}
 	}

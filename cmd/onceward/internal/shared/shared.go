@@ -84,6 +84,9 @@ func (b *backend) own() error {
 	if known != "" && store.Admin().Identity().Cluster != known {
 		return errors.Join(fmt.Errorf("the store in %s has been replaced by another", b.dir), store.Close())
 	}
+	if err := store.Admin().Remembers(b.resend.Life, b.owner.Pin.Seen()); err != nil {
+		return errors.Join(err, store.Close())
+	}
 	b.socket = Listen(b.dir, store, b.opts.Logger)
 	b.owned.Store(store)
 	return nil
@@ -145,6 +148,15 @@ func (b *backend) Status(ctx context.Context) (api.Status, error) {
 		return send(ctx, b,
 			func(store *api.Store) (api.Status, error) { return store.Admin().Status(ctx) },
 			func() (api.Status, error) { return b.owner.Status(ctx) })
+	})
+}
+
+func (b *backend) Resume(ctx context.Context) error {
+	return resend.Do(ctx, b.resend, func() error {
+		_, err := send(ctx, b,
+			func(store *api.Store) (any, error) { return nil, store.Admin().Resume(ctx) },
+			func() (any, error) { return nil, b.owner.Resume(ctx) })
+		return err
 	})
 }
 

@@ -1,0 +1,45 @@
+package api
+
+import (
+	"context"
+	"time"
+)
+
+// resumer is a [Backend] that can be paused.
+type resumer interface {
+	Resume(ctx context.Context) error
+}
+
+// Resume lets a restored or recovered store grant keys again.
+//
+// Such a store does not know what ran after its records were copied, so until this
+// call it refuses each claim that would let an effect run, with [Paused]. First mark
+// the keys that have run since. On a store that is not paused, Resume does nothing.
+func (a *Admin) Resume(ctx context.Context) error {
+	backend, ok := a.store.backend.(resumer)
+	if !ok {
+		return refuse(Invalid, "this store's backend cannot be paused")
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.store.timeout)
+	defer cancel()
+	return backend.Resume(ctx)
+}
+
+// rememberer is a [Backend] that can tell its own past from another copy's.
+type rememberer interface {
+	Remembers(ctx context.Context, seen time.Time) error
+}
+
+// Remembers fails with [Unavailable] if the store cannot have given an answer whose
+// [Answer.Now] was seen. It is then an old copy that has been put back, and has
+// forgotten keys. A client has this checked with every call, for its latest answer.
+// A backend that keeps no such history never fails.
+func (a *Admin) Remembers(ctx context.Context, seen time.Time) error {
+	backend, ok := a.store.backend.(rememberer)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.store.timeout)
+	defer cancel()
+	return backend.Remembers(ctx, seen)
+}

@@ -1,0 +1,41 @@
+package server
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/httpapi"
+)
+
+func resume(c *call) error {
+	body, err := c.body()
+	if err != nil {
+		return err
+	}
+	if invalid := httpapi.DecodeNothing("resume", body); invalid != nil {
+		return invalid
+	}
+	ctx, cancel := c.context(0)
+	defer cancel()
+	if err := c.admin.Resume(ctx); err != nil {
+		return err
+	}
+	c.write(http.StatusOK, httpapi.JSONType, httpapi.Marshal(struct{}{}))
+	return nil
+}
+
+// checkSeen refuses a caller who has had an answer that this store has forgotten.
+func (c *call) checkSeen() error {
+	text := c.r.Header.Get(httpapi.SeenHeader)
+	if text == "" {
+		return nil
+	}
+	seen, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil {
+		return fault.Invalid("%s: must be the now of an answer, such as 2026-01-02T15:04:05.123456Z", httpapi.SeenHeader)
+	}
+	ctx, cancel := c.context(0)
+	defer cancel()
+	return fault.OfRead(c.admin.Remembers(ctx, seen))
+}

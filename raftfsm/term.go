@@ -1,0 +1,62 @@
+package raftfsm
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
+)
+
+// termInterval is how often a leader that could not begin its term tries again.
+const termInterval = 250 * time.Millisecond
+
+// termStart is how a leader's try to begin a term has gone.
+type termStart struct {
+	term    uint64
+	trouble error // nil if the term has begun
+}
+
+// begunTerm returns the term in which this node leads and takes entries, or why it does not.
+func (l *leaderLog) begunTerm() (uint64, error) {
+	switch start := l.start.Load(); {
+	case l.raft.State() != raft.Leader:
+		return 0, l.notLeader()
+	case start == nil || start.term != l.raft.CurrentTerm():
+		return 0, fault.Unavailable("%s has just been elected, and is waiting for its peers", l.self.Name)
+	case start.trouble != nil:
+		return 0, fault.Unavailable("%s leads, but %w", l.self.Name, start.trouble)
+	default:
+		return start.term, nil
+	}
+}
+
+// beginTerm readies a newly elected leader to take calls. Otherwise it does nothing.
+func (l *leaderLog) beginTerm() {
+	term := l.raft.CurrentTerm()
+	if _, err := l.begunTerm(); err != nil && l.raft.State() == raft.Leader {
+		l.start.Store(&termStart{term, l.appendFirst()})
+	}
+}
+
+// appendFirst sets the clock, and logs the first entry of a term.
+func (l *leaderLog) appendFirst() error {
+	// The version and the time of the store are in the entries before this term.
+	if err := l.wait(l.raft.Barrier(0)); err != nil {
+		return fmt.Errorf("has committed nothing: %w", err)
+	}
+	now, replies, err := l.askTheTime()
+	if err != nil {
+		return fmt.Errorf("cannot tell the time: %w", err)
+	}
+	now = max(now, l.machine.Position().Clock)
+	l.node.clock.Confine(now, now)
+	version := l.commonVersion(replies)
+	if _, err := l.Append(machine.Entry{Version: version, Stamp: now, First: version >= rules.Version2}); err != nil {
+		return fmt.Errorf("has committed nothing: %s", fault.From(err).Detail)
+	}
+	return nil
+}
