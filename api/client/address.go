@@ -35,12 +35,12 @@ func baseURL(addr string, opts Options) (string, error) {
 		return "", fmt.Errorf("address %q: write one host:port, such as 127.0.0.1:7400, or one URL", addr)
 	case u.Scheme != "http" && u.Scheme != "https":
 		return "", fmt.Errorf("address %q: the scheme must be http or https", addr)
-	case hasScheme && u.Scheme == "http" && opts.TLS != nil:
+	case hasScheme && u.Scheme == "http" && opts.usesTLS():
 		return "", fmt.Errorf("address %q: says http, but TLS is asked for too", addr)
 	}
 	if !hasScheme {
 		u.Host = net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), defaultPort))
-		if opts.TLS != nil || opts.AccessToken != "" && !loopback.Host(u.Hostname()) {
+		if opts.usesTLS() || opts.AccessToken != "" && !loopback.Host(u.Hostname()) {
 			u.Scheme = "https"
 		}
 	}

@@ -13,14 +13,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/mangled"
 	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/remote"
 	"github.com/onceward/onceward/internal/resend"
@@ -37,14 +35,25 @@ type Options struct {
 	// keeps to the first store that answers it.
 	Cluster string
 
-	// TLS, if set, makes every address HTTPS. Its RootCAs say whom to trust; package
-	// certs reads them. Without it, an https:// address is checked against the system's.
+	// TLS, if set, makes every address HTTPS. Its RootCAs say whom to trust. Without
+	// it or CAFile, an https:// address is checked against the system's.
 	TLS *tls.Config
+
+	// CAFile, if set, makes every address HTTPS too. It names a PEM file to take the place
+	// of RootCAs, and each new connection trusts what that file then holds.
+	CAFile string
 
 	// AccessToken is sent with each request, as a bearer token. So that it is not sent
 	// in the clear by mistake, it makes an address beyond loopback HTTPS, unless that
 	// says http://.
 	AccessToken string
+
+	// AccessTokenFile names a file that holds the token, in place of AccessToken. The
+	// client follows changes to it, and keeps the last good token while it is missing or
+	// wrong. If the store refuses the token of a commit, renewal, abandon or release, that
+	// call is resent until its timeout, and is then [api.Unavailable], so that a rotation
+	// leaves no effect unrecorded.
+	AccessTokenFile string
 
 	// Transport makes the requests, with its own TLS. It must not repeat one by itself.
 	Transport http.RoundTripper
@@ -57,23 +66,18 @@ func Dial(addrs []string, opts Options) (*api.Store, error) {
 	if len(addrs) == 0 {
 		return nil, errors.New("no address was given")
 	}
-	opts.AccessToken = strings.TrimSpace(opts.AccessToken)
-	switch {
-	case mangled.Quoted(opts.AccessToken):
-		return nil, errors.New("access token: it has quotes around it, which are no part of a token; remove them")
-	case strings.ContainsFunc(opts.AccessToken, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return nil, errors.New("access token: it must be one word of ASCII, with nothing before or after it")
-	case opts.TLS != nil && opts.Transport != nil:
-		return nil, errors.New("tls and transport: give one, not both")
+	credentials, err := loadCredentials(opts)
+	if err != nil {
+		return nil, err
 	}
+	opts.AccessToken = credentials.token() // Having one decides the scheme of an address.
 	urls := make([]string, len(addrs))
 	for i, addr := range addrs {
-		var err error
 		if urls[i], err = baseURL(addr, opts); err != nil {
 			return nil, err
 		}
 	}
-	return api.NewStore(newClient(urls, opts), api.StoreOptions{Timeout: opts.Timeout}), nil
+	return api.NewStore(newClient(urls, credentials, opts), api.StoreOptions{Timeout: opts.Timeout}), nil
 }
 
 // client is the [api.Backend] over HTTP.
@@ -84,18 +88,19 @@ type client struct {
 	identity  atomic.Pointer[api.Identity]
 	transport *http.Transport // nil if the caller supplied one
 
-	resend     resend.Policy
-	close      context.CancelCauseFunc
-	notLeader  chan struct{} // signalled when a reply comes from a follower
-	background sync.WaitGroup
+	credentials credentials
+	resend      resend.Policy
+	close       context.CancelCauseFunc
+	notLeader   chan struct{} // signalled when a reply comes from a follower
+	background  sync.WaitGroup
 }
 
-func newClient(urls []string, opts Options) *client {
+func newClient(urls []string, credentials credentials, opts Options) *client {
 	life, closeClient := context.WithCancelCause(context.Background())
-	c := &client{resend: resend.Policy{Life: life, Overloaded: true}, close: closeClient, notLeader: make(chan struct{}, 1)}
+	c := &client{credentials: credentials, resend: resend.Policy{Life: life, Overloaded: true}, close: closeClient, notLeader: make(chan struct{}, 1)}
 	c.identity.Store(&api.Identity{Cluster: opts.Cluster})
 	if opts.Transport == nil {
-		c.transport = remote.NewTCPTransport(opts.TLS)
+		c.transport = remote.NewTCPTransport(credentials.tls)
 		opts.Transport = c.transport
 	}
 	var patience time.Duration
@@ -105,7 +110,7 @@ func newClient(urls []string, opts Options) *client {
 	pin := remote.NewPin(opts.Cluster)
 	for i, url := range urls {
 		c.endpoints = append(c.endpoints, remote.New(remote.Config{
-			URL: url, Transport: opts.Transport, Pin: pin, AccessToken: opts.AccessToken, Patience: patience,
+			URL: url, Transport: opts.Transport, Pin: pin, AccessToken: credentials.token, Patience: patience,
 			OnReply: func(id api.Identity) { c.replied(i, id) },
 		}))
 	}
@@ -117,7 +122,10 @@ func newClient(urls []string, opts Options) *client {
 
 func (c *client) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	return c.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) {
-		return send(ctx, c, func(e *remote.Endpoint) ([]api.Result, error) { return e.Execute(ctx, ops) })
+		return send(ctx, c, func(e *remote.Endpoint) ([]api.Result, error) {
+			results, err := e.Execute(ctx, ops)
+			return results, c.credentials.awaitRotation(err, ops)
+		})
 	})
 }
 

@@ -25,8 +25,11 @@ const (
 // send makes one send to the current endpoint, and moves on to the next if
 // that one is unavailable. Of many calls that fail together, one moves it.
 func send[T any](ctx context.Context, c *client, to func(*remote.Endpoint) (T, error)) (T, error) {
-	i := c.current.Load()
+	i, token := c.current.Load(), c.credentials.token()
 	reply, err := to(c.endpoints[i])
+	if unauthorized(err) && c.credentials.token() != token {
+		return reply, resendable(err) // The token was replaced meanwhile, and the node is sound.
+	}
 	if err != nil && c.blames(ctx, err) && c.current.CompareAndSwap(i, (i+1)%int64(len(c.endpoints))) {
 		c.heard.Store(new(time.Now()))
 	}

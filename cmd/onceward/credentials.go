@@ -56,13 +56,28 @@ func (c *credentialFlags) apply(opts *client.Options) error {
 		}
 		c.token = string(token)
 	}
-	opts.AccessToken = c.token
+	if rereadable(c.tokenFile) {
+		opts.AccessTokenFile = c.tokenFile
+	} else {
+		opts.AccessToken = c.token
+	}
 	if c.ca != "" {
 		source, err := certs.Load(certs.Files{CA: c.ca}, nil)
-		if err != nil {
+		switch {
+		case err != nil:
 			return fmt.Errorf("--tls-ca: %w", err)
+		case rereadable(c.ca):
+			opts.CAFile = c.ca
+		default:
+			opts.TLS = source.Config()
 		}
-		opts.TLS = source.Config()
 	}
 	return nil
+}
+
+// rereadable reports whether the client can follow changes to a file. A pipe, such as a
+// shell's <(...), can be read only once.
+func rereadable(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }

@@ -30,7 +30,8 @@ type Config struct {
 	Transport http.RoundTripper
 	Pin       *Pin
 
-	AccessToken string
+	// AccessToken, if set, returns the token for each request. That may be empty.
+	AccessToken func() string
 
 	// Patience lengthens how long a request is given at first. That is otherwise
 	// short, for a caller that has other nodes to try.

@@ -137,8 +137,10 @@ func (e *Endpoint) begin(ctx context.Context, req request, timeout time.Duration
 	if seen := cmp.Or(req.seen, e.Pin.Seen()); !seen.IsZero() && method == http.MethodPost {
 		r.Header.Set(httpapi.SeenHeader, seen.Format(time.RFC3339Nano))
 	}
-	if e.AccessToken != "" {
-		r.Header.Set("Authorization", "Bearer "+e.AccessToken)
+	if e.AccessToken != nil {
+		if token := e.AccessToken(); token != "" {
+			r.Header.Set("Authorization", "Bearer "+token)
+		}
 	}
 	return e.Transport.RoundTrip(r) // not through an http.Client, which follows redirects
 }

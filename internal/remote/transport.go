@@ -23,12 +23,13 @@ func NewTransport(dial func(ctx context.Context, network, address string) (net.C
 	}
 }
 
-// NewTCPTransport is NewTransport for the network. Config may be nil.
-func NewTCPTransport(config *tls.Config) *http.Transport {
+// NewTCPTransport is NewTransport for the network. Config is called for each TLS
+// connection, and may return nil.
+func NewTCPTransport(config func() *tls.Config) *http.Transport {
 	dialer := &net.Dialer{Timeout: api.DefaultTimeout}
 	transport := NewTransport(dialer.DialContext)
 	transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, network, address)
+		conn, err := (&tls.Dialer{NetDialer: dialer, Config: config()}).DialContext(ctx, network, address)
 		switch op, _ := errors.AsType[*net.OpError](err); {
 		case err == nil || op != nil && op.Op == "dial":
 			return conn, err
