@@ -22,8 +22,8 @@ type Role string
 // The roles.
 const (
 	Read  Role = "read"  // lookup and list; status, members and metrics
-	Write Role = "write" // every operation
-	Admin Role = "admin" // backups, hashes and changes of members
+	Write Role = "write" // every operation but reopen
+	Admin Role = "admin" // reopen, resume, backups, hashes and changes of members
 )
 
 var roles = []Role{Read, Write, Admin}

@@ -31,7 +31,7 @@ func TestEachRouteNeedsItsRole(t *testing.T) {
 	for level, paths := range []string{
 		1: "/metrics /v1/status /v1/members /v1/lookup /v1/list /v1/batch",
 		2: "/v1/claim /v1/commit /v1/renew /v1/abandon /v1/release /v1/seal /v1/mark",
-		3: "/v1/hash /v1/backup /v1/members/add /v1/members/move /v1/members/remove",
+		3: "/v1/reopen /v1/resume /v1/hash /v1/backup /v1/members/add /v1/members/move /v1/members/remove",
 	} {
 		for path := range strings.FieldsSeq(paths) {
 			least[path] = level
@@ -60,7 +60,9 @@ func TestATokenKeepsToItsNamespaces(t *testing.T) {
 	s := newSiteWith(t, Options{Authenticate: authenticate})
 	as := func(token, line, body string) reply { return s.send(line, body, "Authorization", "Bearer "+token) }
 	for _, kind := range wire.Kinds() {
-		as("write", "POST /v1/"+kind.Name(), `{"key":"k"}`).wantProblem(t, 403, "forbidden", `namespace "default"`)
+		if kind != wire.Op_REOPEN { // It is for an admin, who has every namespace.
+			as("write", "POST /v1/"+kind.Name(), `{"key":"k"}`).wantProblem(t, 403, "forbidden", `namespace "default"`)
+		}
 	}
 	as("write", "GET /v1/lookup?namespace=yours&step=s", "").wantProblem(t, 403, "forbidden", `namespace "yours"`)
 	as("write", "POST /v1/list", "").wantProblem(t, 403, "forbidden", `namespace "default"`)
@@ -83,6 +85,22 @@ func TestATokenKeepsToItsNamespaces(t *testing.T) {
 	}
 	if got := as("admin", "POST /v1/list", `{"all_namespaces":true}`); strings.Count(got.body, `"key"`) != 1 {
 		t.Errorf("the store holds %s", got.body)
+	}
+}
+
+func TestOnlyAnAdminReopensAKey(t *testing.T) {
+	s := newSiteWith(t, Options{Authenticate: authenticate})
+	as := func(token, line, body string) reply { return s.send(line, body, "Authorization", "Bearer "+token) }
+	token := as("write", "POST /v1/mark", `{"namespace":"mine","key":"k"}`).field("record", "token")
+	fields := `"namespace":"mine","key":"k","note":"why","token":` + token
+	batch := `{"ops":[{"op":"reopen",` + fields + `},{"op":"lookup","namespace":"mine","key":"k"}]}`
+
+	as("write", "POST /v1/reopen", "{"+fields+"}").wantProblem(t, 403, "forbidden", "needs admin")
+	if got := as("write", "POST /v1/batch", batch).body; !strings.Contains(got, "needs admin") || !strings.Contains(got, `"committed"`) {
+		t.Errorf("a writer's batch: got %s", got)
+	}
+	if got := as("admin", "POST /v1/batch", batch).body; strings.Count(got, `"released"`) != 2 {
+		t.Errorf("an admin's batch: got %s", got)
 	}
 }
 

@@ -22,11 +22,14 @@ func (g grant) permitRole(needed access.Role) *api.Error {
 
 func (g grant) permitOp(op api.Op) *api.Error {
 	needed := access.Write
-	if lookup, reads := op.(api.Lookup); reads {
-		if lookup.Key == relay.ReadyKey {
+	switch op := op.(type) {
+	case api.Lookup:
+		if op.Key == relay.ReadyKey {
 			return nil
 		}
 		needed = access.Read
+	case api.Reopen: // It lets an effect run a second time.
+		needed = access.Admin
 	}
 	if refusal := g.permitRole(needed); refusal != nil || g.AllNamespaces {
 		return refusal

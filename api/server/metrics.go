@@ -67,8 +67,11 @@ func (m *httpMetrics) serve(c *call) error {
 	return nil
 }
 
-func (m *httpMetrics) timeRequest(c *call, began time.Time) {
-	status := strconv.Itoa(c.status)
+func (m *httpMetrics) timeRequest(c *call, routed bool, began time.Time) {
+	path, status := "other", strconv.Itoa(c.status)
+	if routed {
+		path = c.r.URL.Path
+	}
 	m.requests.WithLabelValues(status).Inc()
-	m.durations.WithLabelValues(c.r.URL.Path, status).Observe(time.Since(began).Seconds())
+	m.durations.WithLabelValues(path, status).Observe(time.Since(began).Seconds())
 }

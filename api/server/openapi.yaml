@@ -14,8 +14,8 @@ info:
     Every reply names its store, node and role in `Onceward-Cluster`, `Onceward-Node` and `Onceward-Role`.
 
     A server that has access tokens needs one on every route but /livez, /readyz and /openapi.yaml: with the role `read` for lookup, list,
-    status, members and metrics; `write` for the other operations; and `admin` for the rest. One that has none answers only under
-    `localhost` or an IP address, and on Linux serves /v1 only to its own user and root.
+    status, members and metrics; `write` for the other operations but reopen; and `admin` for the rest. One that has none answers
+    only under `localhost` or an IP address, and on Linux serves /v1 only to its own user and root.
 security: [{}, {accessToken: []}]
 servers:
   - url: http://127.0.0.1:7400
@@ -23,6 +23,7 @@ paths:
   /v1/claim:
     parameters: &headers
       - $ref: "#/components/parameters/Cluster"
+      - $ref: "#/components/parameters/Seen"
       - $ref: "#/components/parameters/Timeout"
     post:
       operationId: claim
@@ -122,6 +123,15 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Mark"}}}
       responses: *claimResponses
+  /v1/reopen:
+    parameters: *headers
+    post:
+      operationId: reopen
+      summary: Turn a committed or sealed record into a released one, so that its key can run again
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Reopen"}}}
+      responses: *holderResponses
   /v1/batch:
     parameters: *headers
     post:
@@ -182,6 +192,16 @@ paths:
         "200":
           description: A stream with its own checksums. If it fails midway, the connection is broken off.
           content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/resume:
+    parameters: *headers
+    post:
+      operationId: resume
+      summary: Let a restored or recovered store grant keys again; it does nothing to one that is not paused
+      requestBody:
+        content: {application/json: {schema: {type: object, additionalProperties: false}}}
+      responses:
+        "200": {description: The store is not paused., content: {application/json: {schema: {type: object}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/members:
     get:
@@ -249,6 +269,13 @@ components:
       name: Onceward-Cluster
       description: Refuse the request, with 503, unless this is the store's id.
       schema: {type: string}
+    Seen:
+      in: header
+      name: Onceward-Seen
+      description: >-
+        The latest `now` of the answers that you have had. Refuse the request, with 503, if this store cannot have given
+        that answer, since it is then an old copy that has forgotten keys.
+      schema: {$ref: "#/components/schemas/Time"}
     Timeout:
       in: header
       name: Onceward-Timeout
@@ -266,7 +293,8 @@ components:
     Error:
       description: >-
         `invalid` 400 (404 or 405 for a path or method), `unauthorized` 401, `forbidden` 403, `too_large` 413,
-        `overloaded` 429 with Retry-After, `unavailable` 503, `no_space` 507.
+        `overloaded` 429 with Retry-After, `unavailable` 503, `paused` 503 (the store was restored, and grants no key until
+        it is resumed), `no_space` 507.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
 
   schemas:
@@ -303,6 +331,10 @@ components:
         ttl: *duration
         attempt: &attempt {$ref: "#/components/schemas/Attempt"}
         takeover: &token {$ref: "#/components/schemas/Token"}
+        reconcile:
+          type: boolean
+          nullable: true
+          description: Promises that this takeover only asks what happened, and causes no effect. The record then keeps its quiet_since.
         note: &note {$ref: "#/components/schemas/Note"}
     Commit:
       type: object
@@ -355,6 +387,12 @@ components:
         note: *note
         result: *result
         result_base64: *resultBase64
+    Reopen:
+      type: object
+      description: The token is the record's; a key that was sealed without a grant has none. The note says why. The result is dropped.
+      additionalProperties: false
+      required: [key, note]
+      properties: {namespace: *namespace, key: *name, token: *token, note: *note}
     Batch:
       type: object
       additionalProperties: false
@@ -369,7 +407,7 @@ components:
             additionalProperties: true
             required: [op]
             properties:
-              op: {type: string, enum: [claim, commit, lookup, renew, abandon, release, seal, mark]}
+              op: {type: string, enum: [claim, commit, lookup, renew, abandon, release, seal, mark, reopen]}
     List:
       type: object
       additionalProperties: false
@@ -416,6 +454,8 @@ components:
         updated_at: *time
         lease_until: *time
         expires_at: *time
+        in_doubt_since: {type: string, format: date-time, description: "When it fell into doubt. It stays through every takeover, until the record is settled."}
+        quiet_since: {type: string, format: date-time, description: When the last holder that may have caused the effect fell silent.}
     Answer:
       type: object
       required: [outcome, record, now]
@@ -450,6 +490,7 @@ components:
       properties:
         records: {type: array, items: *record}
         next: {type: string, description: The cursor for the rest; left out at the end.}
+        now: {type: string, format: date-time, description: "When the page was true, by the store's clock. Measure ages against it."}
     StateHash:
       type: object
       required: [name, index, hash, records]
@@ -486,7 +527,7 @@ components:
         members: &members {type: array, items: {$ref: "#/components/schemas/Member"}}
     Status:
       type: object
-      required: [cluster, name, role, leader, members, term, applied_index, snapshot_index, pending, in_doubt, disk]
+      required: [cluster, name, role, leader, members, term, applied_index, snapshot_index, clock_gap_seconds, version, paused, pending, in_doubt, disk]
       properties:
         cluster: {type: string, description: Empty until the node has joined.}
         name: {type: string}
@@ -496,7 +537,10 @@ components:
         term: {type: integer, format: int64}
         applied_index: {type: integer, format: int64}
         snapshot_index: {type: integer, format: int64}
-        now: *time
+        now: {type: string, format: date-time, description: The store's time. Measure ages against it.}
+        clock_gap_seconds: {type: number, description: How far this node's wall clock is ahead of the store's time.}
+        version: {type: integer, description: Of the rules in force. A cluster raises it once every member has the new rules.}
+        paused: {type: boolean, description: True from a restore or a recovery until /v1/resume.}
         pending: {type: integer, description: "With in_doubt, it counts up to 100,000 open records."}
         in_doubt: {type: integer}
         oldest_in_doubt: *time

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/httpapi"
 )
@@ -21,8 +22,8 @@ func resume(c *call) error {
 	if err := c.admin.Resume(ctx); err != nil {
 		return err
 	}
-	c.write(http.StatusOK, httpapi.JSONType, httpapi.Marshal(struct{}{}))
-	return nil
+	c.applied = api.AppliedUnknown
+	return c.replyJSON(http.StatusOK, struct{}{})
 }
 
 // checkSeen refuses a caller who has had an answer that this store has forgotten.

@@ -58,6 +58,8 @@ func (s *slow) ChangeMembers(ctx context.Context, _ membership.Change) ([]api.Me
 	return []api.Member{{Name: classified}}, s.wait(ctx)
 }
 
+func (s *slow) Resume(ctx context.Context) error { return s.wait(ctx) }
+
 func (s *slow) Backup(ctx context.Context, w *io.PipeWriter) error {
 	err := s.wait(ctx)
 	if err == nil {
@@ -116,6 +118,7 @@ func TestNothingIsGivenToACallWhoseTokenNoLongerPermitsIt(t *testing.T) {
 		{"GET /v1/status", ``, removed, 401, `"no"`},
 		{"GET /v1/members", ``, removed, 401, `"no"`},
 		{"POST /v1/members/add", `{"name":"n","peer_address":"a:1"}`, reader, 403, `"unknown"`},
+		{"POST /v1/resume", `{}`, removed, 401, `"unknown"`},
 		{"GET /v1/hash", ``, reader, 403, `"no"`},
 		{"GET /v1/backup", ``, removed, 401, `"no"`},
 	} {

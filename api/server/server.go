@@ -22,14 +22,19 @@ import (
 	"github.com/onceward/onceward/internal/relay"
 )
 
-// Options adjusts [New]. The zero value serves loopback, to anybody.
+// Options adjusts [New]. The zero value serves loopback, under the name localhost or an
+// IP address. On Linux it serves only this process's user and root, apart from the probes,
+// /metrics and /openapi.yaml. It knows a caller by [http.Request.RemoteAddr] and
+// [http.LocalAddrContextKey], so leave those as package net made them.
 type Options struct {
 	// Authenticate, if set, returns the grant of a bearer token, and every route then
 	// needs one but /livez, /readyz and /openapi.yaml. An [access.File] has this method.
+	// It is asked again while a call is under way, so it should be quick.
 	Authenticate func(token string) (access.Grant, bool)
 
 	// Insecure permits requests that arrive beyond loopback, without TLS or without
-	// Authenticate. Otherwise they are [api.Forbidden].
+	// Authenticate, and those on loopback from any user and under any name. Otherwise
+	// they are [api.Forbidden].
 	Insecure bool
 
 	// Certificates are those in use. The status and the metrics tell when the first
@@ -70,6 +75,7 @@ func (h *Handler) Drain() { h.drain() }
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{ctx: relay.Mark(r.Context()), w: w, r: r, admin: h.store.Admin(), memory: &h.memory}
 	route, ok := h.routes[r.URL.Path]
+	defer h.metrics.timeRequest(c, ok, time.Now())
 	if !ok {
 		err := fault.Invalid("path: %.100q is not in the API, which /openapi.yaml describes", r.URL.Path)
 		c.replyProblem(httpapi.ProblemOf(err).Under(http.StatusNotFound))
@@ -84,7 +90,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	defer h.metrics.timeRequest(c, time.Now())
 	defer c.release()
 	err := h.authorize(c, route.needs)
 	if err == nil {

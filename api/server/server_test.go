@@ -90,6 +90,23 @@ func TestMetricsCountOutcomes(t *testing.T) {
 	}
 }
 
+func TestAWrongPathOrMethodIsCountedWithoutItsText(t *testing.T) {
+	s := newSite(t)
+	s.send("GET /v1/misspelt", "")
+	s.send("GET /v1/claim", "")
+	metrics := s.send("GET /metrics", "").body
+	for _, line := range []string{
+		`onceward_http_requests_total{status="404"} 1`,
+		`onceward_http_requests_total{status="405"} 1`,
+		`onceward_http_request_duration_seconds_count{path="other",status="404"} 1`,
+		`onceward_http_request_duration_seconds_count{path="/v1/claim",status="405"} 1`,
+	} {
+		if !strings.Contains(metrics, line+"\n") {
+			t.Errorf("no line %s", line)
+		}
+	}
+}
+
 // Prometheus cannot see the step of a counter from absent to 1, so an alert would miss it.
 func TestCountersExistBeforeTheirFirstEvent(t *testing.T) {
 	metrics := newSite(t).send("GET /metrics", "").body

@@ -22,6 +22,11 @@ groups:
         expr: onceward_no_space == 1
         labels: {severity: page}
         annotations: {summary: "{{ $labels.instance }} has a nearly full disk, so new keys are refused."}
+      - alert: OncewardPaused
+        expr: max by (job) (onceward_paused) == 1
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The store was restored or recovered, and grants no key. Mark what has run since, and then run onceward resume."}
       - alert: OncewardCallsFail
         expr: sum by (job) (rate(onceward_operations_total{outcome=~"unavailable|overloaded"}[5m])) / sum by (job) (rate(onceward_operations_total[5m])) > 0.01
         for: 5m
@@ -68,6 +73,11 @@ groups:
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: "The clock of {{ $labels.member }} is off."}
+      - alert: OncewardClockGap
+        expr: abs(onceward_clock_gap_seconds) > 60
+        for: 5m
+        labels: {severity: ticket}
+        annotations: {summary: "The wall clock of {{ $labels.instance }} is over a minute from the store's time. If it is wrong, correct it before that machine reboots."}
       - alert: OncewardSweepBehind
         expr: onceward_sweep_backlog_seconds > 600
         for: 10m

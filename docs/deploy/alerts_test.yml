@@ -12,6 +12,9 @@ tests:
       - {series: 'onceward_member_up{member="n2"}', values: 1x120 0x240}
       - {series: 'onceward_member_behind{member="n3"}', values: 0x120 1x240}
       - {series: 'onceward_member_clock_offset_seconds{member="n3"}', values: 0.1x120 -2x240}
+      - {series: onceward_paused, values: 0x120 1x240}
+      - {series: 'onceward_clock_gap_seconds{instance="n1"}', values: 59x120 61x240}
+      - {series: 'onceward_clock_gap_seconds{instance="n2"}', values: -59x120 -61x240}
       - {series: onceward_no_space, values: 0x120 1x240}
       - {series: 'onceward_operations_total{outcome="claimed"}', values: 0+1000x360}
       - {series: 'onceward_operations_total{outcome="overloaded"}', values: 0+1x120 120+50x240}
@@ -33,6 +36,8 @@ tests:
           - {labels: '{alertname="OncewardNoLeader"}', value: 1}
           - {labels: '{alertname="OncewardTwoLeaders"}', value: 1}
           - {labels: '{alertname="OncewardProblem"}', value: 1}
+          - {labels: '{alertname="OncewardPaused"}', value: 1}
+          - {labels: '{alertname="OncewardClockGap"}', value: 2}
           - {labels: '{alertname="OncewardNodeDown"}', value: 2}
           - {labels: '{alertname="OncewardNoSpace"}', value: 1}
           - {labels: '{alertname="OncewardCallsFail"}', value: 1}
@@ -46,11 +51,13 @@ tests:
           - {labels: '{alertname="OncewardClockOff"}', value: 1}
           - {labels: '{alertname="OncewardSweepBehind"}', value: 1}
 
-  # An election, with its brief overlap and its brief problem, wakes nobody.
+  # An election, with its brief overlap and its brief problem, wakes nobody. Nor does a
+  # step of the clock that is soon corrected.
   - interval: 1m
     input_series:
       - {series: 'onceward_is_leader{job="onceward",instance="n1"}', values: 1 1 1 0 0 0 0 0}
       - {series: 'onceward_is_leader{job="onceward",instance="n2"}', values: 0 0 1 1 1 1 1 1}
+      - {series: onceward_clock_gap_seconds, values: 0 172800x3 0 0 0}
       - {series: onceward_problem, values: 0 0 1 1 0 0 0 0}
     promql_expr_test:
       - {eval_time: 7m, expr: 'count_over_time(ALERTS{alertstate="firing"}[7m])', exp_samples: []}

@@ -25,6 +25,10 @@ func ofMember(name, help string, read func(*api.Health) float64) gauge[api.Healt
 var nodeGauges = []gauge[api.Status]{
 	ofNode("onceward_problem", "1 if this node's status names a problem.",
 		func(s *api.Status) float64 { return oneIf(s.Problem != "") }),
+	ofNode("onceward_paused", "1 from a restore or a recovery until the store is resumed.",
+		func(s *api.Status) float64 { return oneIf(s.Paused) }),
+	ofNode("onceward_clock_gap_seconds", "How far this node's wall clock is ahead of the store's time.",
+		func(s *api.Status) float64 { return s.ClockGapSeconds }),
 	ofNode("onceward_has_leader", "1 if this node knows a leader.",
 		func(s *api.Status) float64 { return oneIf(s.Leader != "") }),
 	ofNode("onceward_is_leader", "1 if this node leads, or stands alone.",
@@ -36,9 +40,9 @@ var nodeGauges = []gauge[api.Status]{
 	ofNode("onceward_records_in_doubt", "Records whose lease has ended with no word.",
 		func(s *api.Status) float64 { return float64(s.InDoubt) }),
 	ofNode("onceward_oldest_in_doubt_seconds", "How long the oldest record in doubt has been so.",
-		func(s *api.Status) float64 { return secondsSince(s.OldestInDoubt) }),
+		func(s *api.Status) float64 { return age(s, s.OldestInDoubt) }),
 	ofNode("onceward_sweep_backlog_seconds", "How long ago the oldest record expired that has yet to be deleted.",
-		func(s *api.Status) float64 { return secondsSince(s.OldestExpired) }),
+		func(s *api.Status) float64 { return age(s, s.OldestExpired) }),
 	ofNode("onceward_disk_state_bytes", "What the records take on this node's disk.",
 		func(s *api.Status) float64 { return float64(s.Disk.StateBytes) }),
 	ofNode("onceward_disk_free_bytes", "What is free on that disk.",
@@ -93,9 +97,10 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-func secondsSince(t time.Time) float64 {
+// age is in seconds of the store's time, since the wall clock may have been stepped.
+func age(s *api.Status, t time.Time) float64 {
 	if t.IsZero() {
 		return 0
 	}
-	return max(time.Since(t), 0).Seconds()
+	return max(s.Now.Sub(t), 0).Seconds()
 }

@@ -74,7 +74,7 @@ var (
 	outcomes = []api.Outcome{
 		api.Claimed, api.OK, api.Replay, api.InProgress, api.InDoubt, api.StepHeld, api.Stale, api.Mismatch, api.Sealed, api.Expired,
 	}
-	codes = []api.Code{api.Invalid, api.TooLarge, api.Overloaded, api.Unavailable, api.NoSpace}
+	codes = []api.Code{api.Invalid, api.TooLarge, api.Overloaded, api.Unavailable, api.NoSpace, api.Paused}
 )
 
 // Register starts to serve the meters, and the gauges of status.
