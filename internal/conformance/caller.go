@@ -98,16 +98,22 @@ func (c *caller) expect(want api.Outcome, op api.Op) api.Record {
 // observe checks an answer that came after all those observed before it.
 func (c *caller) observe(op api.Op, answer api.Answer) {
 	c.Helper()
-	if answer.Now.IsZero() || answer.Now.Before(c.now) {
-		c.Errorf("%s: now went from %v to %v", nameOf(op), c.now, answer.Now)
-	}
-	c.now = answer.Now
+	c.observeTime(nameOf(op), answer.Now)
 	if len(answer.Record.Result) > 0 && !carriesResult(op, answer.Outcome) {
 		c.Errorf("%s: %s carries a result", nameOf(op), answer.Outcome)
 	}
 	if answer.Record.Token > api.MaxToken {
 		c.Errorf("%s: the token %d is not below 2^53", nameOf(op), answer.Record.Token)
 	}
+}
+
+// observeTime checks that an answer or a page has a time, and that it has not fallen.
+func (c *caller) observeTime(call string, now time.Time) {
+	c.Helper()
+	if now.IsZero() || now.Before(c.now) {
+		c.Errorf("%s: now went from %v to %v", call, c.now, now)
+	}
+	c.now = now
 }
 
 func carriesResult(op api.Op, outcome api.Outcome) bool {

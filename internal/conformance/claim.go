@@ -103,19 +103,29 @@ func testTakeover(c *caller) {
 	takeover := api.Claim{Key: key, Takeover: itsToken}
 
 	c.check([]rule{{
-		name: "with only key and token it keeps all but the lease",
-		from: []origin{inDoubt}, op: takeover, want: api.Claimed,
+		name: "with only key and token it keeps all but the lease and quiet_since",
+		from: anyInDoubt, op: takeover, want: api.Claimed,
+		then: []change{regranted, leased(30 * time.Second), atWork},
+	}, {
+		name: "a reconciler keeps quiet_since too",
+		from: anyInDoubt, op: api.Claim{Key: key, Takeover: itsToken, Reconcile: true}, want: api.Claimed,
 		then: []change{regranted, leased(30 * time.Second)},
+	}, {
+		name: "a reconciler needs the token like any other",
+		from: anyInDoubt, op: api.Claim{Key: key, Takeover: wrongToken, Reconcile: true}, want: api.InDoubt,
+	}, {
+		name: "a reconciler cannot take a live lease",
+		from: anyPending, op: api.Claim{Key: key, Takeover: itsToken, Reconcile: true}, want: api.InProgress,
 	}, {
 		name: "the fields that it gives replace the record's",
 		from: []origin{inDoubt},
 		op:   api.Claim{Key: key, Takeover: itsToken, Fingerprint: fingerprint, Step: step, Lease: time.Hour, TTL: day, Note: "new"},
 		want: api.Claimed,
-		then: []change{regranted, leased(time.Hour), withTTL(day), withNote("new")},
+		then: []change{regranted, leased(time.Hour), atWork, withTTL(day), withNote("new")},
 	}, {
 		name: "an empty note clears the record's",
 		from: []origin{inDoubt}, op: api.Claim{Key: key, Takeover: itsToken, Lease: lease, Note: api.Empty}, want: api.Claimed,
-		then: []change{regranted, leased(lease), withNote("")},
+		then: []change{regranted, leased(lease), atWork, withNote("")},
 	}, {
 		name: "another token leaves the record in doubt",
 		from: []origin{inDoubt}, op: api.Claim{Key: key, Takeover: wrongToken}, want: api.InDoubt,

@@ -34,6 +34,8 @@ func Run(t *testing.T, target Target) {
 	c.run("withdraw", testWithdraw)
 	c.run("seal", testSeal)
 	c.run("mark", testMark)
+	c.run("reopen", testReopen)
+	c.run("doubt", testDoubt)
 	c.run("steps", testSteps)
 	c.run("minted keys", testMintedKeys)
 	c.run("lookup", testLookup)

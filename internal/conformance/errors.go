@@ -26,6 +26,7 @@ func testInvalid(c *caller) {
 		words []string
 	}{
 		{"a takeover by step", api.Claim{Step: step, Takeover: itsToken}, []string{"key"}},
+		{"a reconcile without a takeover", api.Claim{Key: "k2", Reconcile: true}, []string{"takeover", "reconcile"}},
 		{"a mark by step", api.Mark{Step: step}, []string{"key"}},
 		{"a commit without a token", api.Commit{Key: key}, []string{"token"}},
 		{"a renewal without a token", api.Renew{Key: key}, []string{"token"}},

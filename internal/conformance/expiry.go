@@ -15,8 +15,7 @@ func testExpiry(c *caller) {
 		c.advance(lease - margin)
 		c.equal("the record within the lease", c.lookup(key), want)
 		c.advance(margin)
-		want.State = api.StateInDoubt
-		c.equal("the record after the lease", c.lookup(key), want)
+		c.equal("the record after the lease", c.lookup(key), lapsed(want))
 		c.expect(api.InDoubt, api.Claim{Key: key, Fingerprint: fingerprint, Step: step})
 	})
 
@@ -28,7 +27,7 @@ func testExpiry(c *caller) {
 
 	c.run("settled records last for their TTL and no longer", func(c *caller) {
 		var records []api.Record
-		for _, from := range []origin{committed, marked, released, sealed, sealedUnseen} {
+		for _, from := range []origin{committed, marked, released, reopened, sealed, sealedUnseen} {
 			records = append(records, from.stage(c, from.name))
 		}
 		c.advance(ttl - margin)

@@ -41,17 +41,29 @@ func testCommit(c *caller) {
 func testRenew(c *caller) {
 	c.check([]rule{{
 		name: "the record is pending for the lease from now",
-		from: anyOpen, op: api.Renew{Key: key, Token: itsToken, Lease: time.Hour}, want: api.OK,
+		from: anyPending, op: api.Renew{Key: key, Token: itsToken, Lease: time.Hour}, want: api.OK,
+		then: []change{leased(time.Hour)},
+	}, {
+		name: "a first holder that is heard from again ends the doubt",
+		from: []origin{inDoubt}, op: api.Renew{Key: key, Token: itsToken, Lease: time.Hour}, want: api.OK,
+		then: []change{leased(time.Hour), atWork, doubtEnded},
+	}, {
+		name: "one that took over does not, since the first may still have run",
+		from: []origin{inDoubtAgain}, op: api.Renew{Key: key, Token: itsToken, Lease: time.Hour}, want: api.OK,
+		then: []change{leased(time.Hour), atWork},
+	}, {
+		name: "a reconciler that is heard from again moves neither time",
+		from: []origin{unreconciled}, op: api.Renew{Key: key, Token: itsToken, Lease: time.Hour}, want: api.OK,
 		then: []change{leased(time.Hour)},
 	}, {
 		name: "the lease defaults to 30s, even if that shortens it",
-		from: anyOpen, op: api.Renew{Key: key, Token: itsToken}, want: api.OK,
+		from: anyPending, op: api.Renew{Key: key, Token: itsToken}, want: api.OK,
 		then: []change{leased(30 * time.Second)},
 	}, {
 		name: "another token is stale",
 		from: anyOrigin, op: api.Renew{Key: key, Token: wrongToken}, want: api.Stale,
 	}, {
-		name: "a settled record cannot be reopened",
+		name: "a settled record cannot be renewed",
 		from: anySettled, op: api.Renew{Key: key, Token: itsToken}, want: api.Stale,
 	}})
 
@@ -65,15 +77,27 @@ func testRenew(c *caller) {
 func testAbandon(c *caller) {
 	c.check([]rule{{
 		name: "the lease ends now",
-		from: anyPending, op: api.Abandon{Key: key, Token: itsToken}, want: api.OK,
+		from: []origin{pending}, op: api.Abandon{Key: key, Token: itsToken}, want: api.OK,
+		then: []change{leaseEnded, doubtBegan, fellSilent},
+	}, {
+		name: "after a takeover the doubt keeps its age",
+		from: []origin{takenOver}, op: api.Abandon{Key: key, Token: itsToken}, want: api.OK,
+		then: []change{leaseEnded, fellSilent},
+	}, {
+		name: "a reconciler moves neither time",
+		from: []origin{reconciling}, op: api.Abandon{Key: key, Token: itsToken}, want: api.OK,
 		then: []change{leaseEnded},
 	}, {
 		name: "its note replaces the record's",
 		from: []origin{pending}, op: api.Abandon{Key: key, Token: itsToken, Note: "new"}, want: api.OK,
-		then: []change{leaseEnded, withNote("new")},
+		then: []change{leaseEnded, doubtBegan, fellSilent, withNote("new")},
 	}, {
-		name: "a lease that has ended keeps its end",
-		from: []origin{inDoubt}, op: api.Abandon{Key: key, Token: itsToken, Note: "new"}, want: api.OK,
+		name: "a lease that has ended keeps its end, but its holder was at work until now",
+		from: []origin{inDoubt, inDoubtAgain}, op: api.Abandon{Key: key, Token: itsToken, Note: "new"}, want: api.OK,
+		then: []change{fellSilent, withNote("new")},
+	}, {
+		name: "a reconciler whose lease has ended changes only the note",
+		from: []origin{unreconciled}, op: api.Abandon{Key: key, Token: itsToken, Note: "new"}, want: api.OK,
 		then: []change{withNote("new")},
 	}, {
 		name: "another token is stale",
@@ -137,7 +161,7 @@ func testWithdraw(c *caller) {
 		from: anyReleased, op: api.Release{Key: key, Attempt: attempt, Note: "new"}, want: api.OK,
 	}, {
 		name: "a takeover cannot be withdrawn, for the first holder may have run",
-		from: []origin{takenOver}, op: withdraw, want: api.Stale,
+		from: []origin{takenOver, reconciling, inDoubtAgain, unreconciled}, op: withdraw, want: api.Stale,
 	}, {
 		name: "what ran or was sealed cannot be withdrawn",
 		from: slices.Concat(anyCommitted, anySealed), op: withdraw, want: api.Stale,

@@ -25,7 +25,7 @@ func withKey(s string) []api.Op {
 		api.Claim{Key: s}, api.Lookup{Key: s}, api.Seal{Key: s}, api.Mark{Key: s},
 		api.Commit{Key: s, Token: wrongToken}, api.Renew{Key: s, Token: wrongToken},
 		api.Abandon{Key: s, Token: wrongToken}, api.Release{Key: s, Token: wrongToken},
-		api.Release{Key: s, Attempt: attempt},
+		api.Release{Key: s, Attempt: attempt}, api.Reopen{Key: s, Token: wrongToken, Note: note},
 	}
 }
 
@@ -56,7 +56,7 @@ var (
 			return []api.Op{
 				api.Claim{Key: key, Note: s}, api.Mark{Key: key, Note: s}, api.Seal{Key: key, Note: s},
 				api.Commit{Key: key, Token: wrongToken, Note: s}, api.Abandon{Key: key, Token: wrongToken, Note: s},
-				api.Release{Key: key, Token: wrongToken, Note: s},
+				api.Release{Key: key, Token: wrongToken, Note: s}, api.Reopen{Key: key, Token: wrongToken, Note: s},
 			}
 		}},
 		{"result", 1 << 20, func(s string) []api.Op {

@@ -12,7 +12,15 @@ import (
 func testList(c *caller) {
 	c.run("an empty namespace has no records and no cursor", func(c *caller) {
 		c.sibling("-other").grant(key)
-		c.equal("the page", c.page(api.List{Namespace: c.namespace}), api.Page{})
+		page := c.page(api.List{Namespace: c.namespace})
+		c.equal("the page", page, api.Page{Now: page.Now})
+	})
+
+	c.run("a page has the store's time, between that of the answers around it", func(c *caller) {
+		c.grant(key)
+		c.advance(time.Hour)
+		c.page(api.List{Namespace: c.namespace}) // each of these checks that the time has not fallen
+		c.lookup(key)
 	})
 
 	c.run("it gives whole records by state, without results", func(c *caller) {
@@ -63,7 +71,7 @@ func testList(c *caller) {
 		pending.stage(c, "b/lapsed")
 		token := c.grant("a/updated")
 		c.advance(time.Hour)
-		c.expect(api.OK, api.Abandon{Key: "a/updated", Token: token})
+		c.expect(api.OK, api.Commit{Key: "a/updated", Token: token})
 		inDoubt.stage(c, "a/young")
 
 		old := 30 * time.Minute
@@ -71,6 +79,17 @@ func testList(c *caller) {
 		c.equal("far older keys", c.keys(api.List{OlderThan: day}), []string{})
 		c.equal("old keys in doubt under a/",
 			c.keys(api.List{OlderThan: old, State: api.StateInDoubt, Prefix: "a/"}), []string{"a/lapsed"})
+	})
+
+	c.run("older_than counts from in_doubt_since, where there is one", func(c *caller) {
+		abandoned, taken := inDoubt.stage(c, "abandoned late"), inDoubt.stage(c, "taken over")
+		c.expect(api.Claimed, api.Claim{Key: "lapsed lately", Lease: 50 * time.Minute})
+		c.advance(time.Hour)
+		c.expect(api.OK, api.Abandon{Key: abandoned.Key, Token: abandoned.Token})
+		c.expect(api.Claimed, api.Claim{Key: taken.Key, Takeover: taken.Token, Lease: lease})
+
+		c.equal("old keys", c.keys(api.List{OlderThan: 30 * time.Minute}), []string{abandoned.Key, taken.Key})
+		c.equal("keys that are less old", c.keys(api.List{OlderThan: margin}), []string{abandoned.Key, "lapsed lately", taken.Key})
 	})
 
 	c.run("a page has 100 records by default and 1000 at most", func(c *caller) {
@@ -143,6 +162,7 @@ func (c *caller) page(list api.List) api.Page {
 	if err != nil {
 		c.Fatalf("list: %v", err)
 	}
+	c.observeTime("list", page.Now)
 	if limit := cmp.Or(list.Limit, api.DefaultListLimit); len(page.Records) > limit {
 		c.Errorf("list: a page has %d records, over its limit of %d", len(page.Records), limit)
 	}

@@ -93,7 +93,7 @@ func testWait(c *caller) {
 		want := pending.stage(c, key)
 		waiters := c.wait(byKey)
 		c.advance(lease)
-		want.State = api.StateInDoubt
+		want = lapsed(want)
 		c.equal("the record", c.await(waiters[0]).Record, want)
 	})
 
@@ -101,7 +101,7 @@ func testWait(c *caller) {
 		token := c.grant(key)
 		waiters := c.wait(byKey)
 		want := c.expect(api.OK, api.Renew{Key: key, Token: token, Lease: 20 * time.Millisecond})
-		want.State = api.StateInDoubt
+		want = lapsed(want)
 		answer := c.await(waiters[0])
 		c.equal("the record", answer.Record, want)
 		if answer.Now.Before(want.LeaseUntil) {

@@ -55,6 +55,13 @@ func (c *caller) lapse(key, attempt string) api.Token {
 	return c.expect(api.OK, api.Lookup{Key: key, Wait: patience}).Token
 }
 
+// takeOver lets the first claim of key lapse, and takes it over for the given lease.
+func (c *caller) takeOver(key string, lease time.Duration, reconcile bool) {
+	c.Helper()
+	lost := c.lapse(key, "a lost attempt")
+	c.expect(api.Claimed, api.Claim{Key: key, Takeover: lost, Reconcile: reconcile, Lease: lease, Attempt: attempt})
+}
+
 var (
 	absent = origin{"absent", api.StateAbsent, func(*caller, string) {}}
 
@@ -62,8 +69,18 @@ var (
 
 	inDoubt = origin{"in doubt", api.StateInDoubt, func(c *caller, key string) { c.lapse(key, attempt) }}
 
-	takenOver = origin{"taken over", api.StatePending, func(c *caller, key string) {
-		c.expect(api.Claimed, api.Claim{Key: key, Takeover: c.lapse(key, "a lost attempt"), Lease: lease, Attempt: attempt})
+	takenOver = origin{"taken over", api.StatePending, func(c *caller, key string) { c.takeOver(key, lease, false) }}
+
+	reconciling = origin{"held by a reconciler", api.StatePending, func(c *caller, key string) { c.takeOver(key, lease, true) }}
+
+	inDoubtAgain = origin{"in doubt after a takeover", api.StateInDoubt, func(c *caller, key string) {
+		c.takeOver(key, time.Millisecond, false)
+		c.untilState(key, api.StateInDoubt)
+	}}
+
+	unreconciled = origin{"in doubt after a reconciler", api.StateInDoubt, func(c *caller, key string) {
+		c.takeOver(key, time.Millisecond, true)
+		c.untilState(key, api.StateInDoubt)
 	}}
 
 	committed = origin{"committed", api.StateCommitted, func(c *caller, key string) {
@@ -82,6 +99,10 @@ var (
 
 	withdrawn = origin{"withdrawn before its claim came", api.StateReleased, func(c *caller, key string) {
 		c.expect(api.OK, api.Release{Key: key, Attempt: attempt})
+	}}
+
+	reopened = origin{"marked and reopened", api.StateReleased, func(c *caller, key string) {
+		c.expect(api.OK, api.Reopen{Key: key, Token: marked.stage(c, key).Token, Note: note})
 	}}
 
 	sealed = origin{"sealed by its holder", api.StateSealed, func(c *caller, key string) {
@@ -103,12 +124,13 @@ var (
 // The origins of each state, and of each kind of state.
 var (
 	anyAbsent    = []origin{absent, expired}
-	anyPending   = []origin{pending, takenOver}
+	anyPending   = []origin{pending, takenOver, reconciling}
+	anyInDoubt   = []origin{inDoubt, inDoubtAgain, unreconciled}
 	anyCommitted = []origin{committed, marked}
-	anyReleased  = []origin{released, withdrawn}
+	anyReleased  = []origin{released, withdrawn, reopened}
 	anySealed    = []origin{sealed, sealedUnseen}
 
-	anyOpen    = []origin{pending, takenOver, inDoubt}
+	anyOpen    = slices.Concat(anyPending, anyInDoubt)
 	anyFree    = slices.Concat(anyAbsent, anyReleased)
 	anyHeld    = slices.Concat(anyOpen, anyCommitted)
 	anySettled = slices.Concat(anyCommitted, anyReleased, anySealed)

@@ -35,15 +35,14 @@ func testRestart(c *caller) {
 	})
 
 	c.run("time and tokens go on, though the last grant has expired", func(c *caller) {
-		lapsed := pending.stage(c, "lapsed")
+		silent := pending.stage(c, "lapsed")
 		last := c.expect(api.Claimed, api.Mark{Key: key})
 		c.advance(2 * day)
 		c.promptSweep()
 
 		c.target.Restart()
 
-		lapsed.State = api.StateInDoubt
-		c.equal("the records", c.list(api.List{}), []api.Record{lapsed})
+		c.equal("the records", c.list(api.List{}), []api.Record{lapsed(silent)})
 		c.rises(last.Token, c.expect(api.Claimed, api.Claim{Key: last.Key, Lease: time.Millisecond}).Token)
 		c.untilState(last.Key, api.StateInDoubt)
 	})

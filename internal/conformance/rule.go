@@ -102,10 +102,24 @@ func leased(d time.Duration) change {
 
 func leaseEnded(r *api.Record, now time.Time) { r.State, r.LeaseUntil = api.StateInDoubt, now }
 
+func doubtBegan(r *api.Record, now time.Time) { r.InDoubtSince = now }
+func doubtEnded(r *api.Record, _ time.Time)   { r.InDoubtSince = time.Time{} }
+
+// These are said of a holder that may cause the effect.
+func fellSilent(r *api.Record, now time.Time) { r.QuietSince = now }
+func atWork(r *api.Record, _ time.Time)       { r.QuietSince = time.Time{} }
+
+// lapsed returns the record of a first claim, once its lease has run out.
+func lapsed(r api.Record) api.Record {
+	r.State, r.InDoubtSince, r.QuietSince = api.StateInDoubt, r.LeaseUntil, r.LeaseUntil
+	return r
+}
+
 // settled starts the record's TTL.
 func settled(state api.State) change {
 	return func(r *api.Record, now time.Time) {
 		r.State, r.LeaseUntil, r.ExpiresAt = state, time.Time{}, now.Add(r.TTL)
+		r.InDoubtSince, r.QuietSince = time.Time{}, time.Time{}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/machine"
 )
 
 // model is the contract on two maps. It shares no code with the rules and has
@@ -16,6 +17,8 @@ import (
 type model struct {
 	index     uint64
 	now       time.Time
+	version   int // the highest that any entry has had
+	paused    bool
 	lastToken api.Token
 	records   map[name]record // the expired too, until they are swept
 	lastGrant map[name]string // for each step, the key last granted under it
@@ -33,6 +36,9 @@ type record struct {
 	api.Record
 	attempt                      string
 	takenOver, marked, stepFreed bool
+
+	inherited   bool // the holder took over a doubt that began before its grant
+	reconciling bool // the holder only asks, so its silence does not count
 }
 
 func (r record) name() name { return name{r.Namespace, r.Key} }
@@ -43,7 +49,7 @@ func (r record) free() bool                  { return r.is(api.StateAbsent, api.
 func (r record) heldBy(token api.Token) bool { return r.open() && r.Token == token }
 
 func newModel(minted map[keyless]string) *model {
-	return &model{records: map[name]record{}, lastGrant: map[name]string{}, minted: minted}
+	return &model{version: 1, records: map[name]record{}, lastGrant: map[name]string{}, minted: minted}
 }
 
 func (m *model) clone() *model {
@@ -82,6 +88,7 @@ func (m *model) get(namespace, key string) record {
 	}
 	if r.open() && !m.now.Before(r.LeaseUntil) {
 		r.State = api.StateInDoubt
+		r.InDoubtSince, r.QuietSince = cmp.Or(r.InDoubtSince, r.LeaseUntil), cmp.Or(r.QuietSince, r.LeaseUntil)
 	}
 	return r
 }
@@ -101,6 +108,10 @@ func (m *model) lease(r record, until time.Time) record {
 func (m *model) settle(r record, state api.State, note string) record {
 	r.State, r.Note = state, given(note, r.Note)
 	r.LeaseUntil, r.ExpiresAt = time.Time{}, m.now.Add(r.TTL)
+	r.InDoubtSince, r.QuietSince, r.inherited = time.Time{}, time.Time{}, false
+	if state == api.StateSealed || state == api.StateCommitted && !r.marked {
+		r.attempt = "" // so it is not barred if the record is reopened
+	}
 	return m.put(r)
 }
 
@@ -123,7 +134,10 @@ func unknownMinted(r record, sent string) bool {
 }
 
 // do executes a prepared operation.
-func (m *model) do(op api.Op) api.Answer {
+func (m *model) do(op api.Op) api.Result {
+	if claim, ok := op.(api.Claim); ok && m.paused && !claim.Reconcile && m.wouldGrant(claim) {
+		return api.Result{Err: &api.Error{Code: api.Paused, Applied: api.AppliedNo, Detail: machine.PausedReason}}
+	}
 	var outcome api.Outcome
 	var r record
 	switch op := op.(type) {
@@ -141,13 +155,21 @@ func (m *model) do(op api.Op) api.Answer {
 		outcome, r = m.release(op)
 	case api.Seal:
 		outcome, r = m.seal(op)
+	case api.Reopen:
+		outcome, r = m.reopen(op)
 	case api.Lookup:
 		outcome, r = api.OK, m.lookup(op)
 	}
 	if outcome != api.OK && outcome != api.Replay && outcome != api.Claimed {
 		r.Result = nil
 	}
-	return api.Answer{Outcome: outcome, Record: r.Record, Now: m.now}
+	return api.Result{Answer: api.Answer{Outcome: outcome, Record: r.Record, Now: m.now}}
+}
+
+func (m *model) wouldGrant(op api.Claim) bool {
+	trial := m.clone()
+	trial.claim(op)
+	return trial.lastToken != m.lastToken
 }
 
 // claim is the claim table, row for row.
@@ -184,6 +206,12 @@ func (m *model) claim(op api.Claim) (api.Outcome, record) {
 	case r.is(api.StatePending):
 		return api.InProgress, r
 	case op.Takeover == r.Token:
+		if m.version >= 2 {
+			next.InDoubtSince, next.inherited = r.InDoubtSince, true
+		}
+		if op.Reconcile {
+			next.QuietSince, next.reconciling = r.QuietSince, true
+		}
 		return api.Claimed, m.grant(next, op.Lease)
 	default:
 		return api.InDoubt, r
@@ -248,6 +276,12 @@ func (m *model) renew(op api.Renew) (api.Outcome, record) {
 	if !r.heldBy(op.Token) {
 		return api.Stale, r
 	}
+	if !r.inherited {
+		r.InDoubtSince = time.Time{}
+	}
+	if !r.reconciling {
+		r.QuietSince = time.Time{}
+	}
 	return api.OK, m.lease(r, m.now.Add(op.Lease))
 }
 
@@ -257,6 +291,9 @@ func (m *model) abandon(op api.Abandon) (api.Outcome, record) {
 		return api.Stale, r
 	}
 	r.Note = given(op.Note, r.Note)
+	if !r.reconciling {
+		r.QuietSince = m.now
+	}
 	if r.is(api.StateInDoubt) {
 		return api.OK, m.lease(r, r.LeaseUntil)
 	}
@@ -302,6 +339,21 @@ func (m *model) seal(op api.Seal) (api.Outcome, record) {
 	return api.OK, m.settle(r, api.StateSealed, op.Note)
 }
 
+func (m *model) reopen(op api.Reopen) (api.Outcome, record) {
+	switch r := m.get(op.Namespace, op.Key); {
+	case r.Token == op.Token && r.is(api.StateCommitted, api.StateSealed):
+		r.Result = nil
+		return api.OK, m.settle(r, api.StateReleased, op.Note)
+	case r.Token == op.Token && r.is(api.StateReleased):
+		return api.OK, r
+	default:
+		return api.Stale, r
+	}
+}
+
+// age is what a listing's OlderThan is compared with.
+func (m *model) age(r record) time.Duration { return m.now.Sub(cmp.Or(r.InDoubtSince, r.UpdatedAt)) }
+
 func (m *model) lookup(op api.Lookup) record {
 	if op.Key != "" {
 		return m.get(op.Namespace, op.Key)
@@ -320,7 +372,7 @@ func (m *model) list(list api.List) (records []api.Record) {
 			(list.AllNamespaces || r.Namespace == list.Namespace) &&
 			(list.State == "" || r.State == list.State) &&
 			strings.HasPrefix(r.Key, list.Prefix) &&
-			m.now.Sub(r.UpdatedAt) >= list.OlderThan {
+			m.age(r) >= list.OlderThan {
 			r.Result = nil
 			records = append(records, r.Record)
 		}

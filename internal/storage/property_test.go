@@ -14,12 +14,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"google.golang.org/protobuf/encoding/protowire"
 	"pgregory.net/rapid"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 // TestMachineMatchesModel runs random histories on a machine and on the model,
@@ -38,7 +40,7 @@ func TestMachineMatchesModel(t *testing.T) {
 		h.apply(t)
 		actions := []func(*rapid.T){
 			h.apply, h.apply, h.apply, h.apply, h.apply, h.apply, h.read, h.read, h.list, h.list,
-			h.applyOld, h.reopen, h.checkpoint, h.restore, h.crash, h.age, h.refilter, h.readLate,
+			h.applyOld, h.restart, h.pause, h.checkpoint, h.restore, h.crash, h.age, h.refilter, h.readLate,
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"step": func(t *rapid.T) {
@@ -70,7 +72,8 @@ func fixSeed(t *testing.T) (usual bool) {
 }
 
 // checkReached fails if the histories left out an answer that the contract has.
-// Each is an operation, its outcome, and the state of the record in the answer.
+// Each is an operation, its outcome, and the state of the record in the answer. Some
+// must also have come in a given condition of the store.
 func checkReached(t *testing.T, reached map[string]int) {
 	const (
 		held    = "pending in_doubt committed"
@@ -98,7 +101,15 @@ func checkReached(t *testing.T, reached map[string]int) {
 		"abandon ok": "in_doubt", "abandon stale": all,
 		"release ok": "released", "release stale": all,
 		"withdrawal ok": "released", "withdrawal stale": all,
+		"reopen ok": "released", "reopen stale": all,
+		"reconcile claimed": "pending", "reconcile in_progress": "pending", "reconcile in_doubt": "in_doubt",
 		"lookup ok": all,
+
+		"version 1: takeover claimed": "pending", "version 1 after 2: takeover claimed": "pending",
+
+		"paused: claim paused": "none", "paused: takeover paused": "none",
+		"paused: reconcile claimed": "pending", "paused: mark claimed": "committed", "paused: claim replay": "committed",
+		"paused: commit ok": "committed", "paused: seal ok": "sealed", "paused: reopen ok": "released",
 	}
 	for _, answer := range slices.Sorted(maps.Keys(want)) {
 		for state := range strings.FieldsSeq(want[answer]) {
@@ -110,7 +121,9 @@ func checkReached(t *testing.T, reached map[string]int) {
 }
 
 func kindOf(op api.Op) string {
-	if claim, ok := op.(api.Claim); ok && claim.Takeover != 0 {
+	if claim, ok := op.(api.Claim); ok && claim.Reconcile {
+		return "reconcile"
+	} else if ok && claim.Takeover != 0 {
 		return "takeover"
 	}
 	if release, ok := op.(api.Release); ok && release.Attempt != "" {
@@ -168,13 +181,43 @@ func (h *history) apply(t *rapid.T) {
 	if gap := pick[uint64](t, 0, 0, 2); !h.machine.cfg.Sync { // Raft has entries of its own
 		entry.Index += gap
 	}
+	entry.Version = mostly(t, rules.Version1, rules.Version2)
+	h.model.version = max(h.model.version, int(entry.Version))
+	if h.model.paused && pick(t, true, false) {
+		entry.Version, entry.Resume, h.model.paused = rules.Version2, true, false
+	}
 	h.model.begin(entry.Index, stamp, entry.Sweep)
 	var want [][]api.Result
 	entry.Batches, want = h.drawBatches(t, drawOp)
-	t.Logf("apply %d at %v, sweeping %d", entry.Index, stamp.Sub(epoch), entry.Sweep)
+	h.noteReached(entry, want)
+	t.Logf("apply %d of version %d at %v, sweeping %d, resume %t", entry.Index, entry.Version, stamp.Sub(epoch), entry.Sweep, entry.Resume)
 	got, err := h.machine.Apply(entry)
 	must(t, err)
 	checkAnswers(t, entry.Batches, got, want)
+}
+
+// noteReached counts the answers to an entry, for checkReached.
+func (h *history) noteReached(entry machine.Entry, results [][]api.Result) {
+	condition := fmt.Sprint("version ", entry.Version)
+	if h.model.paused {
+		condition = "paused"
+	} else if int(entry.Version) < h.model.version {
+		condition += fmt.Sprint(" after ", h.model.version)
+	}
+	for i, ops := range entry.Batches {
+		for j, op := range ops {
+			answer := kindOf(op) + " " + summary(results[i][j])
+			h.reached[answer]++
+			h.reached[condition+": "+answer]++
+		}
+	}
+}
+
+func summary(r api.Result) string {
+	if r.Err != nil {
+		return fmt.Sprint(r.Err.Code, " none")
+	}
+	return fmt.Sprint(r.Outcome, " ", r.Record.State)
 }
 
 func (h *history) read(t *rapid.T) {
@@ -192,10 +235,9 @@ func (h *history) drawBatches(t *rapid.T, draw func(*rapid.T, *model) api.Op) ([
 	for i := range batches {
 		for range pick(t, 1, 2, 4, 8, 16, 0) {
 			op := draw(t, h.model)
-			answer := h.model.do(op)
-			t.Logf("%s %+v: %s", kindOf(op), op, answer.Outcome)
-			h.reached[fmt.Sprint(kindOf(op), " ", answer.Outcome, " ", answer.Record.State)]++
-			batches[i], results[i] = append(batches[i], op), append(results[i], api.Result{Answer: answer})
+			result := h.model.do(op)
+			t.Logf("%s %+v: %s", kindOf(op), op, summary(result))
+			batches[i], results[i] = append(batches[i], op), append(results[i], result)
 		}
 	}
 	return batches, results
@@ -219,6 +261,7 @@ func (h *history) list(t *rapid.T) {
 		must(t, err)
 		size := min(list.Limit, len(rest))
 		equal(t, list, page.Records, rest[:size])
+		equal(t, "the page's time", page.Now, h.model.now)
 		rest, list.Cursor = rest[size:], page.Next
 		equal(t, "whether there is a cursor", page.Next != "", len(rest) > 0)
 		if len(rest) == 0 {
@@ -239,10 +282,22 @@ func (h *history) applyOld(t *rapid.T) {
 	equal(t, "the results of an old entry", len(results), 0)
 }
 
-func (h *history) reopen(t *rapid.T) {
-	t.Logf("reopen")
+func (h *history) restart(t *rapid.T) {
+	t.Logf("restart")
 	must(t, h.machine.Close())
 	h.machine = openMachine(t, h.fs, h.sync, false)
+}
+
+// pause opens the machine as a restore does. Version 1 has no pause, so that ends too.
+func (h *history) pause(t *rapid.T) {
+	t.Logf("pause")
+	must(t, h.machine.Close())
+	cfg := h.machine.cfg
+	cfg.Create, cfg.Pause, cfg.Latch = false, true, fault.NewLatch()
+	var err error
+	h.machine, err = Open(cfg)
+	must(t, err)
+	h.model.paused, h.model.version = true, 2
 }
 
 // crash keeps only what was synced, which leaves the latest entries in the journal.
@@ -272,7 +327,7 @@ func (h *history) age(t *rapid.T) {
 
 func (h *history) refilter(t *rapid.T) {
 	t.Logf("refilter")
-	h.machine.stopChores() // until the next reopening, so that this filter is the one in use
+	h.machine.stopChores() // until the next restart, so that this filter is the one in use
 	must(t, h.machine.buildFilter(t.Context()))
 }
 
@@ -332,6 +387,8 @@ func (h *history) checkStored(t *rapid.T) {
 	at := h.machine.Position()
 	equal(t, "the index", at.Index, h.model.index)
 	equal(t, "the clock", at.Clock, clock.Of(h.model.now))
+	equal(t, "the version", int(at.Version), h.model.version)
+	equal(t, "whether it is paused", at.Paused, h.model.paused)
 
 	want := map[string]string{string(metaSpace): ""}
 	for _, r := range h.model.stored() {
@@ -366,6 +423,9 @@ func (h *history) scan(t *rapid.T) map[string]string {
 		if space(key[0]) == linkSpace {
 			continue
 		}
+		if h.model.version == 1 {
+			checkVersion1(t, space(key[0]), iter.Value())
+		}
 		if in := space(key[0]); in == metaSpace || in == recordSpace || in == expirySpace {
 			value = ""
 		}
@@ -373,6 +433,19 @@ func (h *history) scan(t *rapid.T) map[string]string {
 	}
 	must(t, iter.Close())
 	return stored
+}
+
+// checkVersion1 fails if a value has a field that a later version added. A replica of the
+// release that has only version 1 would not store it, and so would have another hash.
+func checkVersion1(t *rapid.T, in space, value []byte) {
+	last, encoded := map[space]protowire.Number{recordSpace: 14, metaSpace: 5}[in]
+	for encoded && len(value) > 0 {
+		field, _, size := protowire.ConsumeField(value)
+		if size < 0 || field > last {
+			t.Fatalf("a value in the space %q has the field %d, and version 1 has only %d", in, field, last)
+		}
+		value = value[size:]
+	}
 }
 
 func equal[T any](t rapid.TB, what any, got, want T) {
