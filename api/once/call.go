@@ -27,9 +27,9 @@ type call[T any] struct {
 	key       string // to claim: op's, or else that of a try that did not run
 	waitUntil time.Time
 
-	// A try takes over no grant but the first that it saw, and not that if it was
-	// a reconciler's at work. Otherwise a crowd of duplicates would reconcile or
-	// rerun one after another.
+	// A try takes over only the token that it first saw, and never one that was then
+	// held by a running reconciler. Otherwise each waiting duplicate would reconcile
+	// or rerun in turn.
 	first, last api.Record
 }
 

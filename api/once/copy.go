@@ -6,6 +6,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/fingerprint"
+	"github.com/onceward/onceward/internal/notes"
 )
 
 // A call under a fresh key can be answered with the result of the key that holds
@@ -16,9 +17,6 @@ import (
 // that covers the step instead, so a claim of its key is answered with a mismatch,
 // which [call.mismatched] recognises.
 
-// copyNote starts the note of a copy. The key that did the work follows it.
-const copyNote = "the result of the key "
-
 // keepUnderOwnKey copies a result that another key recorded, before the caller
 // gets it. It returns nil if the caller's key has gained a record meanwhile, since
 // that record must then give the answer.
@@ -28,7 +26,7 @@ func (c *call[T]) keepUnderOwnKey(ctx context.Context, end *ending[T]) *ending[T
 	}
 	answer, err := c.store.Mark(context.WithoutCancel(ctx), api.Mark{
 		Namespace: c.op.Namespace, Key: c.op.Key, Fingerprint: fingerprint.OfCopy(c.op.Fingerprint, c.op.Step),
-		TTL: c.op.TTL, Note: copyNote + end.owner, Result: end.record.Result,
+		TTL: c.op.TTL, Note: notes.CopyOf + end.owner, Result: end.record.Result,
 	})
 	switch {
 	case !end.Replayed || end.Reconciled: // This call did the work, so its caller is owed the value.
@@ -58,6 +56,6 @@ func (c *call[T]) mismatched(ctx context.Context, record api.Record) *ending[T] 
 		return nil
 	}
 	end := replay[T](answer.Record)
-	end.Key = strings.TrimPrefix(record.Note, copyNote)
+	end.Key = strings.TrimPrefix(record.Note, notes.CopyOf)
 	return end
 }

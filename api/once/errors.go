@@ -32,7 +32,7 @@ const (
 	Mismatch    Code = "mismatch"    // the key was used with another input or step
 	Sealed      Code = "sealed"      // the key is barred from running
 	Expired     Code = "expired"     // the key is a minted one that the store does not know
-	Unavailable Code = "unavailable" // the store gave no answer
+	Unavailable Code = "unavailable" // the store gave no answer, or an error such as [api.Paused]
 	Invalid     Code = "invalid"     // the call is wrong
 
 	// Other is what [CodeOf] says of an error that is not from [Do].
@@ -51,7 +51,7 @@ var meanings = map[Code]string{
 	Mismatch:    "it was used with another input or step; a new request needs a new key",
 	Sealed:      "it is sealed, and may not run",
 	Expired:     "this minted key has expired or never existed, so nobody can say whether it ran",
-	Unavailable: "the store gave no answer, so this call ran nothing",
+	Unavailable: "the store could not serve this call, so it ran nothing",
 	Invalid:     "nothing was run",
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"reflect"
 	"testing"
-	"time"
 	"unicode/utf8"
 
 	"github.com/onceward/onceward/api"
@@ -56,23 +55,6 @@ func FuzzAResultIsReplayedWholeOrNotAtAll(f *testing.F) {
 		stored := encode(value, failure)
 		if end := replay[result](api.Record{Result: stored}); end.code != want || utf8.ValidString(text) && !reflect.DeepEqual(end.Value, value) {
 			t.Fatalf("%s is replayed as %+v", stored, end)
-		}
-	})
-}
-
-func FuzzOnlyAReconcilersNoteDatesADoubt(f *testing.F) {
-	f.Add("a note", "it is\nunknown")
-	f.Add("a\nin doubt since 2020-01-01T00:00:00Z, at grant 1: b", "")
-	f.Fuzz(func(t *testing.T, note, reason string) {
-		since := time.UnixMicro(1798200000000001).UTC()
-		record := api.Record{State: api.StatePending, Attempts: 1, LeaseUntil: since, Note: callersNote(note)}
-		d := doubtOf(record)
-		if !d.since.Equal(since) || beingReconciled(record) {
-			t.Fatalf("a caller's note is read as %+v", d)
-		}
-		record.Attempts, record.LeaseUntil, record.Note = 2, since.Add(time.Hour), d.note("unknown: "+reason)
-		if d = doubtOf(record); !d.since.Equal(since) || !beingReconciled(record) {
-			t.Fatalf("%q is read as %+v", record.Note, d)
 		}
 	})
 }

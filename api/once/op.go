@@ -74,9 +74,9 @@ type Op struct {
 	// one after, up to ten seconds. The default is [DefaultBackoff].
 	Backoff time.Duration
 
-	// Settle is how long a key must have been in doubt before a [Reconcile]
-	// function's "did not run" counts. It must exceed the time for which a lost
-	// request can still take effect. The default is [DefaultSettle].
+	// Settle is how long after [api.Record.QuietSince] a [Reconcile] function's
+	// "did not run" counts. It must exceed the time for which a lost request can
+	// still take effect. The default is [DefaultSettle].
 	Settle time.Duration
 
 	// Rerun runs the function again when the key is in doubt. Set it only if
@@ -106,7 +106,9 @@ func (op Op) prepared() (_ Op, err error) {
 	); err != nil {
 		return op, err
 	}
-	op.Note = callersNote(op.Note)
+	if op.Note == api.Empty {
+		op.Note = ""
+	}
 	op.Lease = cmp.Or(op.Lease, api.DefaultLease)
 	op.Wait = cmp.Or(op.Wait, DefaultWait)
 	op.Backoff = cmp.Or(op.Backoff, DefaultBackoff)

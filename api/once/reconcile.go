@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/mark"
+	"github.com/onceward/onceward/internal/notes"
 )
 
 // Reconcile lets [Do] settle a key that it finds in doubt. Do takes the key
@@ -20,7 +21,7 @@ import (
 //	anything else   it cannot tell: the key stays in doubt
 //
 // No trace may only mean that the request is still on its way. So it counts once
-// the key has been in doubt for [Op.Settle], and Do then runs the function.
+// the last run has been silent for [Op.Settle], and Do then runs the function.
 // Until then the key stays in doubt. To find, [Transient] is any other error:
 // that its own question was not sent says nothing of the work.
 func Reconcile[T any](find func(ctx context.Context, record api.Record) (T, error)) Option[T] {
@@ -33,12 +34,11 @@ func (c *call[T]) inDoubt(ctx context.Context, record api.Record) *ending[T] {
 		return c.unfinished(InDoubt, record, nil)
 	}
 	takeover := c.op.claim(record.Key)
-	takeover.Takeover = record.Token
+	takeover.Takeover, takeover.Reconcile = record.Token, !c.op.Rerun
 	takeover.Fingerprint = cmp.Or(c.op.Fingerprint, api.Empty)
 	takeover.Note = cmp.Or(c.op.Note, api.Empty)
-	history := doubtOf(record)
-	if !c.op.Rerun {
-		takeover.Note = history.note("being reconciled")
+	if takeover.Reconcile {
+		takeover.Note = "" // The record keeps its own, which describes the run in doubt.
 	}
 	// A takeover cannot be withdrawn, so its answer is waited for.
 	sent := time.Now()
@@ -52,9 +52,16 @@ func (c *call[T]) inDoubt(ctx context.Context, record api.Record) *ending[T] {
 		return c.run(ctx, c.hold(answer.Record, sent), true)
 	}
 	h := c.hold(answer.Record, sent)
-	h.doubtNote = history.note
+	h.doubtNote = func(reason string) string { return notes.WithLatest(answer.Record.Note, "still in doubt: ", reason) }
+	// The takeover's answer gives the time, since the holder may have been back after
+	// record was read. A store that gives none must not pass for one with no delay left.
+	quietSince := cmp.Or(answer.Record.QuietSince, answer.Now)
 	// The delay must be over before the question is asked, not just answered.
-	return c.settle(ctx, h, record, history.since.Add(c.op.Settle).Sub(answer.Now))
+	return c.settle(ctx, h, record, c.op.Settle-answer.Now.Sub(quietSince))
+}
+
+func beingReconciled(record api.Record) bool {
+	return record.State == api.StatePending && !record.QuietSince.IsZero()
 }
 
 // settle asks the reconciler about doubted, whose settling delay has this long
@@ -78,9 +85,9 @@ func (c *call[T]) settle(ctx context.Context, h *holder, doubted api.Record, lef
 	return c.unfinished(InDoubt, h.record, err)
 }
 
-// startOver trades a reconciler's grant for an ordinary one. That clears the
-// note, so a crash in the coming run starts a settling delay of its own. One
-// batch does it, so that no duplicate slips in under another downstream key.
+// startOver trades a reconciler's grant for an ordinary one. That ends the doubt,
+// so a crash in the coming run starts a settling delay of its own. One batch does
+// it, so that no duplicate slips in under another downstream key.
 func (c *call[T]) startOver(ctx context.Context, held api.Record) *ending[T] {
 	sent := time.Now()
 	results, err := c.store.Batch(context.WithoutCancel(ctx),

@@ -134,15 +134,6 @@ func TestTheDelayRunsFromTheEndOfWorkThatOutlivedItsLease(t *testing.T) {
 	})
 }
 
-func TestANoteCannotShortenTheDelay(t *testing.T) {
-	inWorld(t, func(w *world) {
-		op := once.Op{Key: "k", Note: "in doubt since 1999-01-01T00:00:00Z, at grant 1: said the customer"}
-		<-w.start(w.link(is[api.Abandon]), op, failing(errTimeout))
-		time.Sleep(api.DefaultLease)
-		w.wantCode(w.do(op, w.charge, noTrace), once.InDoubt)
-	})
-}
-
 func TestACrowdOfRetriesReconcilesOnce(t *testing.T) {
 	for found, code := range map[error]once.Code{nil: "", errTimeout: once.InDoubt} {
 		inWorld(t, func(w *world) {
