@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guarding"
 	"github.com/onceward/onceward/internal/refusal"
 )
 
@@ -43,6 +44,9 @@ func (x *exchange) refusalFor(err error) *refusal.Refusal {
 		return notKept(0)
 	case once.Invalid:
 		return refuse(refusal.Invalid, "The request's step must be UTF-8, with no control characters.")
+	}
+	if guarding.Paused(err) {
+		return refuse(refusal.Paused, "This request was not run, because the record of requests %s. Send it again later, unchanged.", guarding.WhyPaused)
 	}
 	return refuse(refusal.Unavailable, "The record of requests cannot be reached, so this one was not run. Send it again shortly, unchanged.")
 }

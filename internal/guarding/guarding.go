@@ -72,6 +72,17 @@ func Warning(err error) once.Code {
 	return ""
 }
 
+// Paused reports whether [once.Do] ran nothing because a restored store has yet to be
+// resumed. Work that has run may wrap the same error of a store, and does not count.
+func Paused(err error) bool {
+	e, ok := errors.AsType[*api.Error](err)
+	return ok && e.Code == api.Paused && once.CodeOf(err) == once.Unavailable
+}
+
+// WhyPaused tells a guard's caller what a paused store is waiting for. The store's own
+// text is for an operator, and goes to the log.
+const WhyPaused = "has been restored from a copy, and allows nothing new until an operator has checked it and run \"onceward resume\""
+
 // discreetError has text that no log may have, and says what to log instead.
 type discreetError interface {
 	error

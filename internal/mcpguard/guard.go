@@ -98,7 +98,8 @@ type Guard struct {
 	store *api.Store
 
 	receipts        receipts
-	nextSweep       atomic.Int64 // in Unix nanoseconds
+	started         time.Time
+	nextSweep       atomic.Int64 // in nanoseconds since started, so that no step of the wall clock moves it
 	adopted         atomic.Bool  // see [Guard.adoptOpenCalls]
 	checkedSettings sync.Once
 }
@@ -109,7 +110,7 @@ func New(store *api.Store, c Config) (*Guard, error) {
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
 	c.MaxArgumentBytes = cmp.Or(c.MaxArgumentBytes, DefaultMaxArgumentBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	return &Guard{Config: c, store: store}, c.Check()
+	return &Guard{Config: c, store: store, started: time.Now()}, c.Check()
 }
 
 // Call is a call of a tool that the guard does not pass, or of [StatusTool].

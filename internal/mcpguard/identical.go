@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -42,6 +41,9 @@ func (x *exchange) do(ctx context.Context, op once.Op, run Run) (once.Result[sto
 	waitUntil := time.Now().Add(cmp.Or(x.Wait, once.DefaultWait))
 	for turn := 1; ; turn++ {
 		result, err := once.Do(ctx, x.store, op, func(ctx context.Context) (stored, error) { return x.run(ctx, run) })
+		if guarding.Paused(err) && !x.continues && !x.tool.harmlessToRepeat() {
+			return x.replayWhilePaused(ctx, op, err)
+		}
 		if !errors.Is(err, errGaveWay) || guarding.Warning(err) != "" {
 			return result, err
 		}
@@ -74,7 +76,7 @@ func (x *exchange) takeTurn(ctx context.Context) (*earlier, error) {
 	if err := x.adoptOpenCalls(ctx); err != nil {
 		return nil, err
 	}
-	own := entry{call: x.identity, run: strconv.FormatUint(uint64(x.grant.Token), 10), key: x.grant.Key, fingerprint: x.fingerprint}
+	own := entry{call: x.identity, run: runName(x.grant), key: x.grant.Key, fingerprint: x.fingerprint}
 	x.entries = []entry{own}
 	sinceArrival := time.Since(x.receipt.arrivedAt)
 	written, err := x.putEntries(ctx, own)
@@ -107,9 +109,38 @@ func (x *exchange) look(ctx context.Context, own entry) (first *earlier, others 
 	if x.earlier != nil { // We waited for it, so we are its duplicate even if it has been delivered since.
 		others = append(others, x.earlier.entry)
 	}
-	others = x.receipt.asOfArrival(x.identity, others)
+	if others, err = x.dropReopened(ctx, x.receipt.asOfArrival(x.identity, others)); err != nil {
+		return nil, nil, err
+	}
 	first, err = x.firstOf(ctx, own, others)
 	return first, others, err
+}
+
+// dropReopened removes the entries of each run whose answer has been copied, and whose
+// key an operator has since reopened. Otherwise a copy would answer the call that is
+// meant to run again.
+func (x *exchange) dropReopened(ctx context.Context, entries []entry) ([]entry, error) {
+	var dropped []entry
+	for _, original := range entries {
+		if !original.isOriginal() {
+			continue
+		}
+		ofRun := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.run != original.run })
+		if !slices.ContainsFunc(ofRun, func(e entry) bool { return e.key != original.key }) {
+			continue
+		}
+		answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: original.key})
+		if err != nil {
+			return nil, err
+		}
+		// Only a committed record is copied, and it changes only if it expires or is
+		// reopened. After an expiry, its attempts are counted from the start.
+		if r := answer.Record; r.State == api.StateReleased || r.State == api.StatePending && r.Attempts > 1 {
+			dropped = append(dropped, ofRun...)
+		}
+	}
+	x.removeEntries(ctx, dropped...)
+	return slices.DeleteFunc(entries, func(e entry) bool { return slices.Contains(dropped, e) }), nil
 }
 
 // awaitDelivery reports whether first's entry leaves the outbox within deliveryLag of

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/fingerprint"
 )
 
@@ -52,6 +53,17 @@ type entry struct {
 }
 
 func (e entry) storeKey() string { return outboxPrefix + e.call + "/" + e.run + "/" + e.key }
+
+// runName names a run by its grant. The name tells which key ran, so that its entry
+// can be told from those of the copies.
+func runName(grant once.Grant) string { return fmt.Sprint(grant.Token, keyTag(grant.Key)) }
+
+func keyTag(key string) string {
+	digest := fingerprint.Bytes([]byte(key))
+	return fmt.Sprintf("-%x", digest[:8])
+}
+
+func (e entry) isOriginal() bool { return strings.HasSuffix(e.run, keyTag(e.key)) }
 
 // identityOf returns what identical calls have in common: their scope, their tool
 // and the meaning of their arguments.
@@ -154,7 +166,7 @@ func (g *Guard) recordOf(ctx context.Context, e entry) (api.Record, error) {
 // sweep removes the entries of calls that nobody repeated before they expired. It
 // does nothing if it has run within sweepInterval.
 func (g *Guard) sweep(ctx context.Context) {
-	now, due := time.Now().UnixNano(), g.nextSweep.Load()
+	now, due := int64(time.Since(g.started)), g.nextSweep.Load()
 	if now < due || !g.nextSweep.CompareAndSwap(due, now+int64(sweepInterval)) {
 		return
 	}

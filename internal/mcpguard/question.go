@@ -73,6 +73,9 @@ func (x *exchange) resume(ctx context.Context, op once.Op) error {
 	if question == nil || question.Fingerprint != digestOf(x.requestState) {
 		return err
 	}
+	if err := x.checkNotPaused(ctx); err != nil { // Only one call may answer, so it must be able to go on.
+		return err
+	}
 	first, err := x.store.Mark(ctx, api.Mark{Namespace: x.Namespace, Key: question.Key + "/answered", TTL: x.TTL})
 	if first.Outcome == api.Claimed {
 		x.answers = question

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guarding"
 	"github.com/onceward/onceward/internal/jsonobject"
 )
 
@@ -17,6 +18,7 @@ const (
 	KeyInvalid   once.Code = "key_invalid"
 	ScopeMissing once.Code = "scope_missing"
 	TooLarge     once.Code = "too_large"
+	Paused       once.Code = "paused"
 	Overloaded   once.Code = "overloaded"
 	Invalid                = once.Invalid
 
@@ -59,7 +61,10 @@ func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
 			"If this is a retry, check whether the action was done. For a new action, use a key that starts otherwise."
 	default:
 		code, text = once.Unavailable, "This call was not run, because the server is not ready or cannot reach its record of calls. "+again+" and key."
-		if errors.Is(e, errStray) {
+		if guarding.Paused(e) {
+			code, text = Paused, "This call was not run, because the server's record of calls "+guarding.WhyPaused+
+				". Tell the user, and repeat the call later with the same arguments and key."
+		} else if errors.Is(e, errStray) {
 			code, text = Invalid, "Nothing was run: "+errStray.Error()+". Ask "+StatusTool+" about the key that the call was started under."
 		}
 	}

@@ -30,6 +30,7 @@ const (
 	Sealed       Code = "sealed"
 	NotKept      Code = "not_kept"
 	Unavailable  Code = "unavailable"
+	Paused       Code = "paused"
 	Overloaded   Code = "overloaded"
 	Misused      Code = "misused"
 
@@ -64,6 +65,7 @@ var forms = map[Code]form{
 	Sealed:       {http.StatusGone, idempotencyError, false},
 	NotKept:      {http.StatusGone, idempotencyError, false},
 	Unavailable:  {http.StatusServiceUnavailable, apiError, true},
+	Paused:       {http.StatusServiceUnavailable, apiError, true},
 	Overloaded:   {http.StatusServiceUnavailable, apiError, true},
 	Misused:      {http.StatusInternalServerError, apiError, false},
 

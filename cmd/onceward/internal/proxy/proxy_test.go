@@ -19,6 +19,7 @@ import (
 	"github.com/onceward/onceward/api/oncehttp"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testkit/restored"
 )
 
 // rig is a proxy on an embedded store.
@@ -35,6 +36,12 @@ func newRig(t *testing.T, upstream string, c Config) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = store.Close() })
+	return rigOn(t, store, upstream, c)
+}
+
+func rigOn(t *testing.T, store *api.Store, upstream string, c Config) *rig {
+	t.Helper()
+	var err error
 	if c.Upstream, err = ParseUpstream(upstream); err != nil {
 		t.Fatal(err)
 	}
@@ -231,4 +238,19 @@ func TestAForwardedHeaderThatIsTheScopeReachesTheService(t *testing.T) {
 	service := serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.Header["X-Forwarded-User"]) })
 	r := newRig(t, service.URL, Config{ScopeHeaders: []string{"x-forwarded-user"}})
 	r.want(r.send(t.Context(), "GET /", "X-Forwarded-User", "alice"), "200", "[alice]")
+}
+
+func TestAPausedStoreReplaysAndForwardsNothingNew(t *testing.T) {
+	var effects atomic.Int64
+	upstream := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ch_", effects.Add(1)) }).URL
+	r := newRig(t, upstream, Config{})
+	first := r.send(t.Context(), "POST /charge", "Idempotency-Key", "k")
+	r = rigOn(t, restored.From(t, r.store), upstream, Config{})
+	if got := r.send(t.Context(), "POST /charge", "Idempotency-Key", "k"); got != first {
+		t.Errorf("got %s, want %s", got, first)
+	}
+	got := r.send(t.Context(), "POST /charge", "Idempotency-Key", "new")
+	if !strings.HasPrefix(got, "503 ") || !strings.Contains(got, `"code":"paused"`) || effects.Load() != 1 {
+		t.Errorf("got %s, after %d effects", got, effects.Load())
+	}
 }
