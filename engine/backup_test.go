@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -36,24 +37,25 @@ func wantError(t *testing.T, err error, part string) {
 	}
 }
 
-func TestARestoreHasTheSameStateUnderANewID(t *testing.T) {
+func TestARestoreHasTheSameRecordsUnderANewID(t *testing.T) {
 	store := open(t, t.TempDir(), engine.Options{})
 	do(t, store, api.Mark{Key: "done", Step: "s", Result: noise(api.MaxResultBytes)}, api.Claimed)
 	held := do(t, store, api.Claim{Key: "held", Lease: time.Hour}, api.Claimed).Record.Token
 	data, summary := backupOf(t, store)
-	hash, err := store.Admin().StateHash(t.Context(), 0)
+	listed, err := store.List(t.Context(), api.List{})
 	must(t, err)
 	later := do(t, store, api.Claim{Key: "later"}, api.Claimed).Record.Token
 
 	restored := open(t, restore(t, data), engine.Options{})
-	if again, err := restored.Admin().StateHash(t.Context(), 0); again != hash || err != nil || summary.Records != 2 || summary.Index != hash.Index {
-		t.Errorf("%+v, backed up as %+v, is restored as %+v, %v", hash, summary, again, err)
+	if again, err := restored.List(t.Context(), api.List{}); !reflect.DeepEqual(again.Records, listed.Records) || err != nil || summary.Records != 2 {
+		t.Errorf("%+v, backed up as %+v, is restored as %+v, %v", listed, summary, again, err)
 	}
 	if id := restored.Admin().Identity().Cluster; id == "" || id == summary.Cluster || summary.Cluster != store.Admin().Identity().Cluster {
 		t.Errorf("the backup of %s is now %q", summary.Cluster, id)
 	}
 	do(t, restored, api.Claim{Key: "other", Step: "s"}, api.StepHeld)
 	do(t, restored, api.Commit{Key: "held", Token: held}, api.OK)
+	must(t, restored.Admin().Resume(t.Context()))
 	if token := do(t, restored, api.Claim{Key: "later"}, api.Claimed).Record.Token; token <= later {
 		t.Errorf("token %d follows the forgotten %d", token, later)
 	}

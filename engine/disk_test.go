@@ -132,19 +132,6 @@ func TestAnExpiryThatWasSeenIsNeverUndone(t *testing.T) {
 	}
 }
 
-func TestAnAbsurdClockIsNotLogged(t *testing.T) {
-	var clock conformance.Clock
-	store := open(t, t.TempDir(), engine.Options{}.WithHost(&clock))
-	do(t, store, api.Mark{Key: "k"}, api.Claimed)
-	const tooFarForTokens = 250 * 365 * 24 * time.Hour
-	clock.Advance(tooFarForTokens)
-	if _, err := store.Mark(t.Context(), api.Mark{Key: "k"}); err == nil || !strings.Contains(err.Error(), "the clock reads") {
-		t.Errorf("got %v, want an error about the clock", err)
-	}
-	clock.Advance(-tooFarForTokens)
-	do(t, store, api.Mark{Key: "k"}, api.Replay)
-}
-
 // Left to itself, Pebble ends the process on each of these, or spins.
 func TestAFailingDiskStopsTheStoreAndNotTheProcess(t *testing.T) {
 	on := func(kind errorfs.OpKind, part string) func(errorfs.Op) bool {

@@ -95,10 +95,11 @@ func TestAnUnusableDirectoryIsRefused(t *testing.T) {
 		spoil  func(dir string) error
 		remedy string
 	}{
-		"newer format":     {edit(`"format": 1`, `"format": 2, "mode": {}`), "use a newer onceward"},
+		"newer format":     {edit(`"format": 2`, `"format": 3, "mode": {}`), "use a newer onceward"},
 		"another mode":     {asNode, "belongs to a node of a cluster"},
 		"no cluster id":    {edit("cluster_id", "cluster_ie"), "is damaged"},
 		"damaged identity": {edit("{", ""), "is damaged"},
+		"damaged clock":    {func(dir string) error { return os.WriteFile(filepath.Join(dir, "clock.json"), nil, 0o600) }, "is damaged"},
 		"no identity":      {remove("onceward.json"), "is not a onceward data directory"},
 		"no state":         {remove("state"), "open the state"},
 		"no marker":        {remove("state/marker.*"), "is missing"},

@@ -26,6 +26,99 @@ func (n *testNode) restore(data []byte) {
 	must(n.t, err)
 }
 
+func (n *testNode) wantPaused() {
+	n.t.Helper()
+	_, err := n.store().Claim(n.t.Context(), api.Claim{Key: "new"})
+	wantError(n.t, err, "paused: ")
+}
+
+// useAlone opens a directory as a command with --data does.
+func useAlone(t *testing.T, dir string, use func(*testNode)) {
+	store, err := engine.Open(dir, engine.Options{})
+	must(t, err)
+	alone := &testNode{t: t}
+	alone.running.Store(&runningNode{store: store})
+	use(alone)
+	must(t, store.Close())
+}
+
+func TestARestoredDirectoryThatWasUsedAloneStillFoundsACluster(t *testing.T) {
+	c := newCluster(t)
+	useAlone(t, t.TempDir(), func(alone *testNode) { c[0].restore(alone.backup()) })
+	useAlone(t, c[0].dir, func(alone *testNode) {
+		alone.do(api.Lookup{Key: "k"}, api.OK)
+		alone.markEach("k", 3, api.Claimed)
+		c[0].dir = testkit.CopyDir(t, c[0].dir) // as if it were killed
+	})
+
+	c.start()
+	c[1].markEach("k", 3, api.Replay)
+	c.stop()
+	c.start()
+	c[1].wantPaused()
+	must(t, c.follower().admin().Resume(t.Context()))
+	c.stop()
+	c.start()
+	c[1].do(api.Claim{Key: "resumed"}, api.Claimed)
+	c.wantSameState()
+	c.stop()
+
+	// A recovery pauses it again.
+	_, err := Recover(t.Context(), c[0].dir)
+	must(t, err)
+	useAlone(t, c[0].dir, func(alone *testNode) {
+		alone.markEach("k", 3, api.Replay)
+		alone.wantPaused()
+	})
+}
+
+func TestRecoverMakesAPausedStoreOfAStandaloneCopy(t *testing.T) {
+	var id string
+	dir := t.TempDir()
+	useAlone(t, dir, func(alone *testNode) {
+		alone.markEach("k", 3, api.Claimed)
+		id, dir = alone.status().Cluster, testkit.CopyDir(t, dir)
+	})
+	_, err := Recover(t.Context(), dir)
+	must(t, err)
+	useAlone(t, dir, func(alone *testNode) {
+		alone.markEach("k", 3, api.Replay)
+		if alone.wantPaused(); alone.status().Cluster == id {
+			t.Error("it has kept its id")
+		}
+	})
+}
+
+func TestEveryNodeOfAClusterThatWasPutBackWholeRefusesWhoeverSawMore(t *testing.T) {
+	c := startCluster(t)
+	before := c[0].do(api.Mark{Key: "before"}, api.Claimed).Now
+	c.stop()
+	var old []string
+	for _, n := range c {
+		old = append(old, testkit.CopyDir(t, n.dir))
+	}
+	c.start()
+	after := c[0].do(api.Mark{Key: "after"}, api.Claimed).Now
+	c.leader().stop()
+	for _, n := range c {
+		if n.running.Load() != nil { // an election is no old copy
+			must(t, n.admin().Remembers(t.Context(), after))
+		}
+	}
+	c.stop()
+
+	for i, n := range c {
+		n.dir = old[i]
+	}
+	c.start()
+	for _, n := range c {
+		must(t, n.admin().Remembers(t.Context(), before))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		wantError(t, n.admin().Remembers(ctx, after), "old copy")
+		cancel()
+	}
+}
+
 func TestAStandaloneStoreGrowsIntoACluster(t *testing.T) {
 	for _, keys := range []int{0, 20} {
 		store, err := engine.Open(t.TempDir(), engine.Options{})
@@ -42,7 +135,9 @@ func TestAStandaloneStoreGrowsIntoACluster(t *testing.T) {
 		c.wantSameState()
 		c[1].wipe() // nothing rests on it alone
 		c[0].markEach("k", keys, api.Replay)
-		c[2].do(api.Mark{Key: "new"}, api.Claimed)
+		c[2].wantPaused()
+		must(t, c[2].admin().Resume(t.Context()))
+		c[2].do(api.Claim{Key: "new"}, api.Claimed)
 		c.stop()
 	}
 }
@@ -114,6 +209,7 @@ func TestRecoverKeepsAllThatTheSurvivorHadLogged(t *testing.T) {
 			c.start()
 			c[2].markEach("k", 100, api.Replay)
 			c[2].markEach("logged", 5, api.Replay)
+			c[2].wantPaused()
 			if c.wantSameState(); c[2].status().Cluster == old {
 				t.Error("it has kept its id")
 			}

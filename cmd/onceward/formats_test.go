@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
 
@@ -46,6 +47,7 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 			}
 			wantStored(t, "cluster.jsonl", addrs[:3]...)
 			wantStored(t, "standalone.jsonl", addrs[3])
+			finish(t, 0, "resume", "--addr", addrs[4], "--access-token-file", "token", "--timeout", "1m")
 			wantStored(t, "cluster.jsonl", addrs[4])
 		})
 	}
@@ -65,7 +67,12 @@ func wantStored(t *testing.T, listing string, addrs ...string) {
 	if err := errors.Join(err, unread, json.Unmarshal([]byte(array), &listed.Records)); err != nil {
 		t.Fatal(err)
 	}
-	if diff := gocmp.Diff(listed.API(), page); diff != "" {
+	for i, r := range listed.Records {
+		if r.State == api.StateInDoubt && time.Time(r.InDoubtSince).IsZero() { // format 1 had no such fields
+			listed.Records[i].InDoubtSince, listed.Records[i].QuietSince = r.LeaseUntil, r.LeaseUntil
+		}
+	}
+	if diff := gocmp.Diff(listed.API().Records, page.Records); diff != "" {
 		t.Errorf("%s (-stored +now):\n%s", listing, diff)
 	}
 

@@ -62,6 +62,9 @@ func (c *Cluster) Start(i int) {
 	c.Nodes[i] = Start(c.tb, c.binary, append(args, c.flags...)...)
 }
 
+// Use makes later starts run another binary.
+func (c *Cluster) Use(binary string) { c.binary = binary }
+
 // AwaitReady waits until a quorum answers through node i.
 func (c *Cluster) AwaitReady(i int) {
 	c.tb.Helper()

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+// release is the commit of the last release.
+const release = "d183c660ce4f84a9febdb155e957673fa8113bf6"
+
+func buildRelease(t *testing.T) string {
+	if exec.CommandContext(t.Context(), "git", "cat-file", "-e", release).Run() != nil {
+		t.Skip("this copy of the source lacks the release's commit; test in a full clone")
+	}
+	dir := t.TempDir()
+	for _, args := range [][]string{
+		{"git", "-C", "../..", "archive", "--output", filepath.Join(dir, "source.tar"), release},
+		{"tar", "-xf", filepath.Join(dir, "source.tar"), "-C", dir},
+		{"go", "build", "-C", dir, "-o", "onceward", "./cmd/onceward"},
+	} {
+		if out, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v: %s", args, err, out)
+		}
+	}
+	return filepath.Join(dir, "onceward")
+}
+
+// upgradeLoad takes keys through a takeover, which the two versions decide differently.
+type upgradeLoad struct {
+	store *api.Store
+	begun atomic.Int64
+	done  atomic.Int64
+}
+
+func (l *upgradeLoad) cycle(ctx context.Context) error {
+	key := fmt.Sprint("k", l.begun.Add(1))
+	var token api.Token
+	for _, step := range []struct {
+		op   func() api.Op
+		want api.Outcome
+	}{
+		{func() api.Op { return api.Claim{Key: key, Lease: time.Hour} }, api.Claimed},
+		{func() api.Op { return api.Abandon{Key: key, Token: token} }, api.OK},
+		{func() api.Op { return api.Claim{Key: key, Takeover: token, Lease: time.Hour} }, api.Claimed},
+		{func() api.Op { return api.Mark{Key: key + " done", Result: bytes.Repeat([]byte{'x'}, 1000)} }, api.Claimed},
+	} {
+		answer, err := l.store.Do(ctx, step.op())
+		if err != nil || answer.Outcome != step.want {
+			return fmt.Errorf("%+v: got %q, %w", step.op(), answer.Outcome, err)
+		}
+		token = answer.Record.Token
+	}
+	l.done.Add(1)
+	return nil
+}
+
+func TestAClusterIsUpgradedFromTheReleaseUnderLoad(t *testing.T) {
+	released := buildRelease(t)
+	c := testkit.StartCluster(t, released, "--snapshot-bytes", "200kB")
+	load := &upgradeLoad{store: testkit.Dial(t, testkit.Patience, c.Addrs...)}
+	running, stop := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stop()
+	for range 8 {
+		callers.Go(func() {
+			for running.Err() == nil && !t.Failed() {
+				if err := load.cycle(context.WithoutCancel(running)); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	work := func() {
+		enough := load.done.Load() + 200 // so that a node which is away needs a snapshot
+		testkit.Eventually(t, "calls are answered", func() bool { return load.done.Load() >= enough || t.Failed() })
+	}
+	restart := func(i int, binary string, signal os.Signal) {
+		c.Nodes[i].Stop(signal)
+		work()
+		c.Use(binary)
+		c.Start(i)
+		c.AwaitReady(i)
+		work()
+	}
+
+	restart(0, binary, syscall.SIGTERM)
+	restart(0, released, syscall.SIGTERM) // until the last node is upgraded, any can go back
+	restart(0, binary, os.Kill)
+	restart(1, binary, syscall.SIGTERM)
+	restart(2, released, os.Kill) // a node of the release follows a new leader
+	wantSameState(t, c, 1)
+	restart(2, binary, syscall.SIGTERM)
+	wantSameState(t, c, 2)
+	restart(c.Leader(), binary, os.Kill)
+	wantSameState(t, c, 2)
+
+	stop()
+	callers.Wait()
+	for i := range load.begun.Load() {
+		key := fmt.Sprint("k", i+1)
+		results, err := load.store.Batch(t.Context(), api.Claim{Key: key}, api.Claim{Key: key + " done"})
+		if err != nil || results[0].Outcome != api.InProgress || results[0].Record.Attempts != 2 || results[1].Outcome != api.Replay {
+			t.Fatalf("%s: got %+v, %v", key, results, err)
+		}
+	}
+
+	c.Nodes[0].Stop(syscall.SIGTERM)
+	c.Use(released)
+	c.Start(0)
+	if code := c.Nodes[0].Wait(); code != 1 || !strings.Contains(c.Nodes[0].Output(), "use a newer onceward") {
+		t.Errorf("the release exits with %d: %s", code, c.Nodes[0].Output())
+	}
+}
+
+// wantSameState waits until the leader has a version, and compares the states of busy nodes.
+func wantSameState(t *testing.T, c *testkit.Cluster, version uint32) {
+	t.Helper()
+	hashes := make([]api.StateHash, len(c.Addrs))
+	testkit.Eventually(t, fmt.Sprint("the nodes are hashed at one index, under version ", version), func() bool {
+		status, err := testkit.Dial(t, testkit.Patience, c.Addrs[c.Leader()]).Admin().Status(t.Context())
+		if err != nil || status.Version != version {
+			return false
+		}
+		var hashing sync.WaitGroup
+		for i, addr := range c.Addrs {
+			hashing.Go(func() {
+				hashes[i], _ = testkit.Dial(t, testkit.Patience, addr).Admin().StateHash(t.Context(), status.AppliedIndex+50)
+			})
+		}
+		hashing.Wait()
+		return hashes[0].Index != 0 && hashes[0].Index == hashes[1].Index && hashes[0].Index == hashes[2].Index
+	})
+	if hashes[0].Hash != hashes[1].Hash || hashes[0].Hash != hashes[2].Hash {
+		t.Errorf("the replicas differ: %+v", hashes)
+	}
+}
