@@ -123,8 +123,8 @@ func (c *campaign) add(r *report.Report) {
 
 func (c *campaign) print(w io.Writer) {
 	f := c.Figures
-	fmt.Fprintf(w, "\n%d runs: %d operations, %d faults, %d elections, %d takeovers, %d expiries, %d results read back\n",
-		c.Runs, f.Operations, f.Faults, f.Elections, f.Takeovers, f.Expiries, f.ReadBack)
+	fmt.Fprintf(w, "\n%d runs: %d operations, %d faults, %d elections, %d takeovers, %d reopens, %d expiries, %d results read back\n",
+		c.Runs, f.Operations, f.Faults, f.Elections, f.Takeovers, f.Reopens, f.Expiries, f.ReadBack)
 	if c.LeaderLoss.Count > 0 {
 		fmt.Fprintf(w, "writes resumed after a lost leader in %s\n", c.LeaderLoss)
 	}

@@ -67,8 +67,8 @@ func TestASavedHistoryIsJudgedAgainOrRefused(t *testing.T) {
 	for text, part := range map[string]string{
 		string(whole[:len(whole)-4]):                       "unexpected EOF",
 		`{"seed":1}`:                                       "no format",
-		`{"format":2,"clients":"x"}`:                       "format 2",
-		`{"format":1,"clients":[],"sends":[{"client":3}]}`: "send 0",
+		`{"format":1,"clients":"x"}`:                       "format 1",
+		`{"format":2,"clients":[],"sends":[{"client":3}]}`: "send 0",
 	} {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)

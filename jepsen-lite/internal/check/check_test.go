@@ -52,6 +52,17 @@ func runAgain(h *history.History, key string, after time.Duration) {
 	h.Effects = append(h.Effects, again)
 }
 
+// reopen adds a reopen of the first key that got no answer, and has the key read back as released.
+func reopen(h *history.History, token api.Token, applied api.Applied) {
+	const at = 25 * time.Second
+	h.Sends = append(h.Sends, history.Send{Request: 9, Call: history.Call{
+		Op:    history.Op{Kind: history.Reopen, Key: "k0", Token: token, Note: "why"},
+		Began: at, Ended: at + time.Millisecond, Code: api.Unavailable, Applied: applied,
+	}})
+	r, now := &h.Sends[2].Answer.Record, h.StoreTime(at)
+	r.State, r.Result, r.Note, r.UpdatedAt, r.ExpiresAt = api.StateReleased, "", "why", now, now.Add(r.TTL)
+}
+
 func TestEachCheckFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 	lagBy := func(h *history.History, d time.Duration) {
 		h.Sends[3].Began, h.Sends[3].Ended = h.Sends[3].Began+d, h.Sends[3].Ended+d
@@ -71,7 +82,7 @@ func TestEachCheckFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 		"time is ahead":                  {func(h *history.History) { h.Sends[3].Answer.Now += 200_000 }, []Name{Time}},
 		"time stands still":              {func(h *history.History) { lagBy(h, 3*time.Second) }, []Name{Time}},
 		"time follows a far wrong clock": {func(h *history.History) { lagBy(h, 3*time.Second); skew(h, -time.Hour) }, []Name{Time}},
-		"time follows a near clock back": {func(h *history.History) { lagBy(h, 3*time.Second); skew(h, -3*time.Second) }, nil},
+		"time follows a near clock back": {func(h *history.History) { lagBy(h, 3*time.Second); skew(h, -3*time.Second) }, []Name{Time}},
 		"time follows a near clock ahead": {
 			func(h *history.History) { h.Sends[3].Answer.Now += 3_000_000; skew(h, 3*time.Second) }, []Name{Time},
 		},
@@ -101,6 +112,20 @@ func TestEachCheckFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 			func(h *history.History) { h.Effects[0].FreesStep = true; runAgain(h, "fresh", time.Second) }, nil,
 		},
 
+		"an effect runs again once it is reversed": {
+			func(h *history.History) { h.Effects[0].Reversed = true; runAgain(h, "k0", time.Second) }, nil,
+		},
+		"an effect that is later reversed was a repeat": {
+			func(h *history.History) { runAgain(h, "k0", time.Second); h.Effects[2].Reversed = true }, []Name{Ledger},
+		},
+
+		"a result is dropped by a reopen": {func(h *history.History) { reopen(h, 10, api.AppliedUnknown) }, nil},
+		"a result is dropped by a reopen with another token": {
+			func(h *history.History) { reopen(h, 11, api.AppliedUnknown) }, []Name{Linearizable, ReadBack},
+		},
+		"a result is dropped by a reopen that was not applied": {
+			func(h *history.History) { reopen(h, 10, api.AppliedNo) }, []Name{Linearizable, ReadBack},
+		},
 		"a result is lost": {
 			func(h *history.History) { h.Sends[2].Answer.Record = history.Record{Key: "k0", State: api.StateAbsent} }, []Name{Linearizable, ReadBack},
 		},

@@ -27,6 +27,8 @@ type Figures struct {
 	Crashes   int `json:"crashes_in_installs"`
 
 	Takeovers   int `json:"takeovers"`
+	Reconcilers int `json:"reconciling_takeovers"` // of those
+	Reopens     int `json:"reopens"`               // that changed a record
 	EndedLeases int `json:"ended_leases"`
 	Expiries    int `json:"expiries"`
 
@@ -43,7 +45,8 @@ func (f *Figures) Add(o Figures) {
 	*f = Figures{
 		f.Operations + o.Operations, f.Unanswered + o.Unanswered, f.Grants + o.Grants, f.Effects + o.Effects, f.ReadBack + o.ReadBack,
 		f.Faults + o.Faults, f.Elections + o.Elections, f.Installs + o.Installs, f.Crashes + o.Crashes,
-		f.Takeovers + o.Takeovers, f.EndedLeases + o.EndedLeases, f.Expiries + o.Expiries, f.SkewedExpiries + o.SkewedExpiries,
+		f.Takeovers + o.Takeovers, f.Reconcilers + o.Reconcilers, f.Reopens + o.Reopens,
+		f.EndedLeases + o.EndedLeases, f.Expiries + o.Expiries, f.SkewedExpiries + o.SkewedExpiries,
 		max(f.MostLead, o.MostLead), max(f.MostLag, o.MostLag),
 	}
 }
@@ -59,8 +62,15 @@ func (j *judge) count() {
 		token api.Token
 	}
 	takeovers, endedLeases, expiries := map[grant]bool{}, map[grant]bool{}, map[history.Name]history.Time{}
+	reconcilers, reopens := map[grant]bool{}, map[string]bool{} // each reopen has a note of its own
 	for _, send := range j.answered {
 		record := &send.Answer.Record
+		if send.Op.Reconcile && send.Answer.Outcome == api.Claimed {
+			reconcilers[grant{record.Name(), record.Token}] = true
+		}
+		if send.Op.Kind == history.Reopen && record.Note == send.Op.Note {
+			reopens[record.Note] = true
+		}
 		if send.Op.Kind == history.Claim && send.Op.Token != 0 && send.Answer.Outcome == api.Claimed {
 			takeovers[grant{record.Name(), record.Token}] = true
 		}
@@ -82,7 +92,7 @@ func (j *judge) count() {
 			f.SkewedExpiries++
 		}
 	}
-	f.Takeovers, f.EndedLeases = len(takeovers), len(endedLeases)
+	f.Takeovers, f.Reconcilers, f.Reopens, f.EndedLeases = len(takeovers), len(reconcilers), len(reopens), len(endedLeases)
 }
 
 // coverage fails a run that has put too little to the test. An empty history
@@ -98,6 +108,8 @@ func (j *judge) coverage(r *Result) {
 	need("calls", len(j.Calls), minOperations)
 	need("side effects", f.Effects, minOfEach)
 	need("takeovers", f.Takeovers, minOfEach)
+	need("reconciling takeovers", f.Reconcilers, minOfEach)
+	need("reopens", f.Reopens, minOfEach)
 	need("ended leases", f.EndedLeases, minOfEach)
 	need("expiries", f.Expiries, minOfEach)
 	need("results read back", f.ReadBack, minOfEach)
@@ -128,6 +140,6 @@ func (j *judge) coverage(r *Result) {
 	if alone(history.Clock) {
 		need("expiries under a wrong clock", f.SkewedExpiries, 1)
 	}
-	r.summarize("faults %d, elections %d, snapshot installs %d, crashes in those %d, takeovers %d, ended leases %d, expiries %d",
-		f.Faults, f.Elections, f.Installs, f.Crashes, f.Takeovers, f.EndedLeases, f.Expiries)
+	r.summarize("faults %d, elections %d, snapshot installs %d, crashes in those %d, takeovers %d, reopens %d, ended leases %d, expiries %d",
+		f.Faults, f.Elections, f.Installs, f.Crashes, f.Takeovers, f.Reopens, f.EndedLeases, f.Expiries)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // ledger checks the promise itself: an effect runs again, under its key or under
-// its step, only once the record of the last has expired.
+// its step, only once the record of the last has expired, or the last was reversed.
 func (j *judge) ledger(r *Result) {
 	// A late copy of a mark can store one result again, in a later record.
 	type commit struct {
@@ -45,14 +45,16 @@ func (j *judge) ledger(r *Result) {
 		} else if last := byStep[step]; last != nil && record.Step != "" && !last.FreesStep && record.UpdatedAt < livesUntil(last) {
 			twice(last, effect)
 		}
-		byKey[record.Name()], byStep[step] = effect, effect
+		if !effect.Reversed {
+			byKey[record.Name()], byStep[step] = effect, effect
+		}
 	}
 	j.Figures.Effects = len(effects)
 	r.summarize("of %d side effects, none ran twice while its record lived", len(effects))
 }
 
 // readBack checks that each result which was ever shown is there after the last
-// fault, unless its TTL has run out.
+// fault, unless its TTL has run out or a reopen with its token may have dropped it.
 func (j *judge) readBack(r *Result) {
 	final := map[history.Name]*history.Send{}
 	for _, send := range j.answered {
@@ -64,7 +66,13 @@ func (j *judge) readBack(r *Result) {
 		history.Name
 		token api.Token
 	}
-	seen, expired := map[result]bool{}, 0
+	reopened := map[result]bool{}
+	for i := range j.Sends {
+		if send := &j.Sends[i]; send.Op.Kind == history.Reopen && send.MayHaveApplied() && (send.Answer == nil || send.Answer.Outcome == api.OK) {
+			reopened[result{history.Name{Namespace: send.Op.Namespace, Key: send.Op.Key}, send.Op.Token}] = true
+		}
+	}
+	seen, gone := map[result]bool{}, 0
 	for _, send := range j.answered {
 		record, outcome := &send.Answer.Record, send.Answer.Outcome
 		shown := record.State == api.StateCommitted && (outcome == api.OK || outcome == api.Claimed || outcome == api.Replay)
@@ -75,13 +83,13 @@ func (j *judge) readBack(r *Result) {
 		switch last := final[record.Name()]; {
 		case last == nil:
 			r.fail("a result could not be read back: %s", j.describe(send))
-		case last.Answer.Now >= record.ExpiresAt:
-			expired++
+		case last.Answer.Now >= record.ExpiresAt, reopened[result{record.Name(), record.Token}]:
+			gone++
 		case last.Answer.Record != *record:
 			r.fail("a result was lost:\n%s\n%s", j.describe(send), j.describe(last))
 		default:
 			j.ReadBack++
 		}
 	}
-	r.summarize("%d acknowledged results were there at the end, and the other %d had expired", j.ReadBack, expired)
+	r.summarize("%d acknowledged results were there at the end, and the other %d had expired or been reopened", j.ReadBack, gone)
 }

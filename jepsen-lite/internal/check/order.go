@@ -18,10 +18,6 @@ const (
 
 	// Behind, a lookup may be by 250 ms, and a new leader by the trip of a probe.
 	maxLag = 2 * time.Second
-
-	// A clock that is behind by no more than this counts in a majority, and the
-	// store may be behind with it.
-	toleratedSkew = 5 * time.Second
 )
 
 // reading is a value that arose between two moments.
@@ -86,8 +82,9 @@ func (j *judge) tokens(r *Result) {
 	r.summarize("%d grants have tokens that only rise", j.Grants)
 }
 
-// time checks that the store's time never falls, and keeps near the harness's.
-// With the model's deadlines, that rules out an early expiry and a late one.
+// time checks that the store's time never falls, and keeps near the harness's,
+// whatever the nodes' wall clocks say. With the model's deadlines, that rules out
+// an early expiry and a late one.
 func (j *judge) time(r *Result) {
 	readings := map[string][]reading{} // by namespace
 	var mostLead, mostLag time.Duration
@@ -98,7 +95,7 @@ func (j *judge) time(r *Result) {
 		mostLead, mostLag = max(mostLead, lead), max(mostLag, lag)
 		if lead > maxLead {
 			r.fail("the store's time was %s ahead: %s", lead, j.describe(send))
-		} else if lag > maxLag && lag > maxLag+j.excusedLag(send) {
+		} else if lag > maxLag {
 			r.fail("the store's time was %s behind: %s", lag, j.describe(send))
 		}
 	}
@@ -109,14 +106,4 @@ func (j *judge) time(r *Result) {
 	}
 	j.MostLead, j.MostLag = mostLead.Seconds(), mostLag.Seconds()
 	r.summarize("it only rises, and was at most %s ahead of the harness's and %s behind", history.Seconds(mostLead), history.Seconds(mostLag))
-}
-
-func (j *judge) excusedLag(send *history.Send) (lag time.Duration) {
-	for _, f := range j.History.Faults {
-		// A node's own reading errs by the trip of the probes, so the edge is soft.
-		if -f.Skew <= toleratedSkew+maxLag && f.Began <= send.Ended && send.Began <= f.Ended+maxLag {
-			lag = max(lag, -f.Skew)
-		}
-	}
-	return lag
 }

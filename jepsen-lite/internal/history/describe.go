@@ -44,6 +44,7 @@ func (o *Op) String() string {
 	} else {
 		p = With(p, "token", o.Token)
 	}
+	p = With(p, "reconcile", o.Reconcile)
 	p = With(p, "lease", o.Lease)
 	p = With(p, "ttl", o.TTL)
 	p = With(p, "wait", o.Wait)
@@ -66,6 +67,12 @@ func (a *Answer) Describe(epoch Time) string {
 	p = With(p, "note", r.Note)
 	if r.UpdatedAt != 0 {
 		p = append(p, "updated="+r.UpdatedAt.Since(epoch), "until="+max(r.LeaseUntil, r.ExpiresAt).Since(epoch))
+	}
+	if r.InDoubtSince != 0 {
+		p = append(p, "in_doubt_since="+r.InDoubtSince.Since(epoch))
+	}
+	if r.QuietSince != 0 {
+		p = append(p, "quiet_since="+r.QuietSince.Since(epoch))
 	}
 	return p.String()
 }

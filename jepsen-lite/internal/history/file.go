@@ -15,7 +15,7 @@ import (
 const FileName = "history.json.gz"
 
 const (
-	format       = 1
+	format       = 2
 	maxFileBytes = 8 << 30 // once unpacked
 )
 

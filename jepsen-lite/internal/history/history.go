@@ -85,6 +85,7 @@ type Effect struct {
 	Name      string `json:"name"`  // and the result to commit
 	Grant     Answer `json:"grant"` // under which it ran
 	FreesStep bool   `json:"frees_step,omitempty"`
+	Reversed  bool   `json:"reversed,omitempty"` // by an operator, who then tried to reopen its key
 }
 
 // Term is a node that said that it led.

@@ -39,11 +39,12 @@ const (
 	Withdraw Kind = "withdraw"
 	Seal     Kind = "seal"
 	Mark     Kind = "mark"
+	Reopen   Kind = "reopen"
 )
 
 // Kinds returns every kind.
 func Kinds() []Kind {
-	return []Kind{Claim, Commit, Lookup, Renew, Abandon, Release, Withdraw, Seal, Mark}
+	return []Kind{Claim, Commit, Lookup, Renew, Abandon, Release, Withdraw, Seal, Mark, Reopen}
 }
 
 // Op is any operation, as one comparable value.
@@ -61,6 +62,7 @@ type Op struct {
 	TTL         time.Duration `json:"ttl,omitempty"`
 	Wait        time.Duration `json:"wait,omitempty"`
 	FreeStep    bool          `json:"free_step,omitempty"`
+	Reconcile   bool          `json:"reconcile,omitempty"`
 }
 
 // Writes reports whether the operation can change a record.
@@ -72,7 +74,7 @@ func OpOf(op api.Op) Op {
 	case api.Claim:
 		return Op{
 			Kind: Claim, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Fingerprint: o.Fingerprint,
-			Attempt: o.Attempt, Note: o.Note, Token: o.Takeover, Lease: o.Lease, TTL: o.TTL,
+			Attempt: o.Attempt, Note: o.Note, Token: o.Takeover, Reconcile: o.Reconcile, Lease: o.Lease, TTL: o.TTL,
 		}
 	case api.Mark:
 		return Op{
@@ -89,6 +91,8 @@ func OpOf(op api.Op) Op {
 		return Op{Kind: Abandon, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note}
 	case api.Seal:
 		return Op{Kind: Seal, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note, TTL: o.TTL}
+	case api.Reopen:
+		return Op{Kind: Reopen, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note}
 	case api.Release:
 		if o.Attempt != "" {
 			return Op{Kind: Withdraw, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Attempt: o.Attempt, Note: o.Note}
@@ -121,6 +125,9 @@ type Record struct {
 	UpdatedAt   Time          `json:"updated_at,omitempty"`
 	LeaseUntil  Time          `json:"lease_until,omitempty"`
 	ExpiresAt   Time          `json:"expires_at,omitempty"`
+
+	InDoubtSince Time `json:"in_doubt_since,omitempty"`
+	QuietSince   Time `json:"quiet_since,omitempty"`
 }
 
 // Name is a key, or a step, in its namespace.
@@ -137,6 +144,7 @@ func AnswerOf(a api.Answer) Answer {
 		Note: r.Note, Result: resultOf(r.Result), Token: r.Token, Attempts: r.Attempts, TTL: r.TTL,
 		CreatedAt: TimeOf(r.CreatedAt), UpdatedAt: TimeOf(r.UpdatedAt),
 		LeaseUntil: TimeOf(r.LeaseUntil), ExpiresAt: TimeOf(r.ExpiresAt),
+		InDoubtSince: TimeOf(r.InDoubtSince), QuietSince: TimeOf(r.QuietSince),
 	}}
 }
 

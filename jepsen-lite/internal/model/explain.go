@@ -100,6 +100,8 @@ func (s *state) describe(epoch history.Time) string {
 		p = history.With(p, "result", r.result)
 		p = history.With(p, "note", r.note)
 		p = history.With(p, "updated", r.updated.describe(moment))
+		p = history.With(p, "in_doubt_since", r.doubted.describe(moment))
+		p = history.With(p, "quiet_since", r.quiet.describe(moment))
 		parts = append(parts, history.With(p, "until", r.deadline.describe(moment)).String())
 	}
 	return strings.Join(parts, "; ")

@@ -14,6 +14,9 @@ const (
 	claimK     = "claim key=k step=s attempt=a lease=10 ttl=50"
 	held       = "step=s token=7 attempts=1 ttl=50 created=100 updated=100 until=110"
 	claimed    = claimK + " -> claimed @100 k pending " + held + "\n"
+	lapsed     = held + " doubt=110 quiet=110"
+	taken      = held + " token=8 attempts=2 updated=120 until=130"
+	reopened   = held + " updated=120 until=170"
 	commitK    = "commit key=k token=7 result=r"
 	done       = held + " updated=105 until=155"
 	committed  = claimed + commitK + " -> ok @105 k committed " + done + " result=r\n"
@@ -29,9 +32,9 @@ var cases = []struct {
 }{
 	{
 		"a lookup sees the last write", claimed + lookup + "%s",
-		[]string{"@100 k pending " + held, "@109 k pending " + held, "@110 k in_doubt " + held, "@99999 k in_doubt " + held},
+		[]string{"@100 k pending " + held, "@109 k pending " + held, "@110 k in_doubt " + lapsed, "@99999 k in_doubt " + lapsed},
 		[]string{
-			"@101 k absent", "@99999 k absent", "@99 k pending " + held, "@110 k pending " + held, "@109 k in_doubt " + held,
+			"@101 k absent", "@99999 k absent", "@99 k pending " + held, "@110 k pending " + held, "@109 k in_doubt " + lapsed,
 			"@101 k pending " + held + " token=8", "@101 k pending " + held + " attempts=2", "@101 k pending " + held + " fp=f",
 			"@101 k pending " + held + " until=111", "@101 k pending " + held + " created=99",
 		},
@@ -56,12 +59,52 @@ var cases = []struct {
 	},
 	{
 		"a takeover needs the token, and gets a higher one", claimed + "claim key=k attempt=b lease=10 %s",
-		[]string{"token=7 -> claimed @120 k pending " + held + " token=8 attempts=2 updated=120 until=130", "token=6 -> in_doubt @120 k in_doubt " + held},
+		[]string{"token=7 -> claimed @120 k pending " + held + " token=8 attempts=2 updated=120 until=130 doubt=110", "token=6 -> in_doubt @120 k in_doubt " + lapsed},
 		[]string{
-			"token=7 -> claimed @120 k pending " + held + " attempts=2 updated=120 until=130",
-			"token=6 -> claimed @120 k pending " + held + " token=8 attempts=2 updated=120 until=130",
+			"token=7 -> claimed @120 k pending " + held + " attempts=2 updated=120 until=130 doubt=110",
+			"token=6 -> claimed @120 k pending " + held + " token=8 attempts=2 updated=120 until=130 doubt=110",
 			"token=7 -> claimed @105 k pending " + held + " token=8 attempts=2 updated=105 until=115",
 		},
+	},
+	{
+		"a holder is quiet from its lease's end, or from a later abandon", claimed + "%s",
+		[]string{
+			"abandon key=k token=7 -> ok @105 k in_doubt " + held + " updated=105 until=105 doubt=105 quiet=105",
+			"abandon key=k token=7 -> ok @120 k in_doubt " + lapsed + " updated=120 quiet=120",
+		},
+		[]string{
+			"abandon key=k token=7 -> ok @120 k in_doubt " + lapsed + " updated=120",
+			lookup + "@120 k in_doubt " + held, lookup + "@105 k pending " + lapsed,
+		},
+	},
+	{
+		"a takeover keeps the doubt's age, and a reconciler the silence's too", claimed + "claim key=k token=7 attempt=b lease=10 %s",
+		[]string{
+			"-> claimed @120 k pending " + taken + " doubt=110", "reconcile=1 -> claimed @120 k pending " + taken + " doubt=110 quiet=110",
+			"-> ?\n" + lookup + "@140 k in_doubt " + taken + " doubt=110 quiet=130",
+			"reconcile=1 -> ?\n" + lookup + "@140 k in_doubt " + taken + " doubt=110 quiet=110",
+		},
+		[]string{
+			"-> claimed @120 k pending " + taken, "-> claimed @120 k pending " + taken + " doubt=110 quiet=110",
+			"-> ?\n" + lookup + "@140 k in_doubt " + taken + " doubt=130 quiet=130",
+			"reconcile=1 -> ?\n" + lookup + "@140 k in_doubt " + taken + " doubt=110 quiet=130",
+		},
+	},
+	{
+		"a reopen needs the token, drops the result and starts the TTL again", committed + "reopen key=k %s",
+		[]string{"token=7 -> ok @120 k released " + reopened, "token=6 -> stale @120 k committed " + done, "token=7 -> stale @155 k absent"},
+		[]string{
+			"token=6 -> ok @120 k released " + reopened, "-> ok @120 k released " + reopened,
+			"token=7 -> ok @120 k released " + reopened + " result=r", "token=7 -> ok @120 k released " + reopened + " until=155",
+		},
+	},
+	{
+		"only a reopen lets a committed key run again", committed + "%s\n" + claimK + " -> claimed @120 k pending " + taken,
+		[]string{"reopen key=k token=7 -> ?"}, []string{"reopen key=k token=7 -> no", "reopen key=k token=6 -> ?", "release key=k token=7 -> ?"},
+	},
+	{
+		"an open record cannot be reopened", claimed + "reopen key=k token=7 -> %s",
+		[]string{"stale @120 k in_doubt " + lapsed}, []string{"ok @120 k released " + reopened},
 	},
 	{
 		"a step is held until its record expires", committed + markOther + " -> %s",
@@ -74,7 +117,7 @@ var cases = []struct {
 	},
 	{
 		"an unanswered write lands at any later time, or never", lookup + "@90 k absent\n" + claimK + " -> ?\n" + lookup + "@95 k absent\n" + lookup + "%s",
-		[]string{"@500 k absent", "@101 k pending " + held, "@500 k in_doubt " + held},
+		[]string{"@500 k absent", "@101 k pending " + held, "@500 k in_doubt " + lapsed},
 		[]string{"@101 k pending " + held + " created=94 updated=94 until=104", "@99 k pending " + held, "@101 k pending " + held + " until=120"},
 	},
 	{
@@ -83,7 +126,7 @@ var cases = []struct {
 	},
 	{
 		"an unanswered commit explains an absence only after its TTL", claimed + commitK + " -> ?\n" + lookup + "%s",
-		[]string{"@150 k absent", "@149 k in_doubt " + held, "@149 k committed " + done + " result=r"}, []string{"@149 k absent"},
+		[]string{"@150 k absent", "@149 k in_doubt " + lapsed, "@149 k committed " + done + " result=r"}, []string{"@149 k absent"},
 	},
 	{
 		"an unanswered write lands once", "mark key=j step=s attempt=b ttl=50 -> ?\nlookup key=j -> ok @100 " + otherMarks + " created=100 updated=100 until=150\nlookup key=j -> ok %s",
@@ -135,7 +178,7 @@ func TestWritesThatCouldExpireUnseenAreNotTriedInEveryOrder(t *testing.T) {
 	for i := range 30 {
 		script += fmt.Sprintf("mark key=k step=s attempt=m%d ttl=%d -> ?\n", i, 1+i)
 	}
-	script += claimK + " -> ?\n" + lookup + "@5000 k in_doubt " + held + " created=4000 updated=4000 until=4010"
+	script += claimK + " -> ?\n" + lookup + "@5000 k in_doubt " + lapsed + " created=4000 updated=4000 until=4010 doubt=4010 quiet=4010"
 	if verdict := Search(parse(t, script), time.Minute); verdict.Operations != 33 || verdict.Unanswered != 31 {
 		t.Errorf("got %+v", verdict)
 	}

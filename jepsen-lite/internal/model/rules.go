@@ -40,6 +40,8 @@ func (m *move) decide() api.Outcome {
 		return m.withdraw(r)
 	case history.Seal:
 		return m.seal(r)
+	case history.Reopen:
+		return m.reopen(r)
 	}
 	if r.heldBy(m.op.Token) {
 		m.holder(r)
@@ -60,7 +62,7 @@ func (m *move) decide() api.Outcome {
 func (m *move) holder(r *record) {
 	switch m.op.Kind {
 	case history.Commit:
-		r.result, r.freed = m.op.Result, m.op.FreeStep
+		r.result, r.freed, r.attempt = m.op.Result, m.op.FreeStep, ""
 		m.enter(r, api.StateCommitted, r.ttl)
 	case history.Release:
 		m.enter(r, api.StateReleased, r.ttl)
@@ -122,10 +124,14 @@ func (m *move) grant(r *record, op history.Op) api.Outcome {
 	}
 	m.token++
 	m.granted = true
+	doubted, quiet := r.doubt() // none, unless this is a takeover
+	if !op.Reconcile {
+		quiet = span{}
+	}
 	*r = record{
 		id: r.id, key: r.key, created: r.created, attempts: r.attempts + 1, token: atLeast(m.token),
 		fingerprint: op.Fingerprint, step: op.Step, note: op.Note, ttl: op.TTL, result: op.Result,
-		attempt: op.Attempt, takenOver: op.Token != 0, latest: op.Step != "",
+		attempt: op.Attempt, takenOver: op.Token != 0, latest: op.Step != "", doubted: doubted, quiet: quiet,
 	}
 	if op.Kind == history.Mark {
 		m.enter(r, api.StateCommitted, r.ttl)
@@ -196,8 +202,19 @@ func (m *move) seal(r *record) api.Outcome {
 		r.token = span{}
 	}
 	if !m.sealStands {
-		r.ttl = m.op.TTL
+		r.ttl, r.attempt = m.op.TTL, ""
 		m.enter(r, api.StateSealed, r.ttl)
+	}
+	return api.OK
+}
+
+func (m *move) reopen(r *record) api.Outcome {
+	if r.open() || r.state == api.StateAbsent || r.token != exactly(m.op.Token) {
+		return api.Stale
+	}
+	if r.state != api.StateReleased {
+		r.result, r.freed = "", false
+		m.enter(r, api.StateReleased, r.ttl)
 	}
 	return api.OK
 }
@@ -212,4 +229,7 @@ func (m *move) enter(r *record, state api.State, term time.Duration) {
 	r.state, r.note = state, cmp.Or(m.op.Note, r.note)
 	r.created, r.updated = cmp.Or(r.created, m.when), m.when
 	r.term, r.deadline = term, m.when.plus(term)
+	if !r.open() {
+		r.doubted, r.quiet = span{}, span{}
+	}
 }

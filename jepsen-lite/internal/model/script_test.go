@@ -37,7 +37,7 @@ func parse(t *testing.T, script string) *history.History {
 		send.Op = history.Op{
 			Kind: history.Kind(f.words[0]), Key: f.text["key"], Step: f.text["step"], Fingerprint: f.text["fp"],
 			Attempt: f.text["attempt"], Result: f.text["result"], Token: api.Token(f.number("token")),
-			Lease: f.length("lease"), TTL: f.length("ttl"), FreeStep: f.text["free"] != "",
+			Lease: f.length("lease"), TTL: f.length("ttl"), FreeStep: f.text["free"] != "", Reconcile: f.text["reconcile"] != "",
 		}
 		switch f := fieldsOf(t, answered); f.words[0] {
 		case "?":
@@ -87,6 +87,7 @@ func (f fields) answer() *history.Answer {
 		Key: strings.Trim(f.words[1], "-"), State: api.State(f.words[2]), Step: f.text["step"], Fingerprint: f.text["fp"],
 		Result: f.text["result"], Token: api.Token(f.number("token")), Attempts: int(f.number("attempts")), TTL: f.length("ttl"),
 		CreatedAt: history.Time(f.number("created")), UpdatedAt: history.Time(f.number("updated")),
+		InDoubtSince: history.Time(f.number("doubt")), QuietSince: history.Time(f.number("quiet")),
 	}
 	if r.State == api.StatePending || r.State == api.StateInDoubt {
 		r.LeaseUntil = history.Time(f.number("until"))

@@ -21,6 +21,8 @@ func (s span) plus(d time.Duration) span {
 
 func (s span) atMost(high int64) span { return span{s.low, min(s.high, high)} }
 
+func later(a, b span) span { return span{max(a.low, b.low), max(a.high, b.high)} }
+
 func (s span) empty() bool { return s.low > s.high }
 
 // pin narrows s to a value that was seen, and reports whether it could have been.

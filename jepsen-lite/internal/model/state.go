@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -27,7 +28,11 @@ type record struct {
 	deadline span
 	term     time.Duration
 
-	attempt   string // that was last granted or withdrawn
+	// What a takeover has inherited, if anything: when the doubt began, and for a
+	// reconciler, when the last holder before it that may have run fell silent.
+	doubted, quiet span
+
+	attempt   string // that was last granted or withdrawn, unless it then committed or was sealed
 	takenOver bool   // by that attempt
 	freed     bool   // its step
 	latest    bool   // no key has been granted its step since
@@ -36,6 +41,15 @@ type record struct {
 func (r *record) open() bool { return r.state == api.StatePending || r.state == api.StateInDoubt }
 
 func (r *record) heldBy(token api.Token) bool { return r.open() && r.token == exactly(token) }
+
+// doubt returns the in_doubt_since and the quiet_since of the record. A holder falls
+// silent when its lease ends, or when it abandons the key if that is later.
+func (r *record) doubt() (since, quiet span) {
+	if r.state != api.StateInDoubt {
+		return r.doubted, r.quiet
+	}
+	return cmp.Or(r.doubted, r.deadline), cmp.Or(r.quiet, later(r.deadline, r.updated))
+}
 
 func (r *record) absent() record { return record{id: r.id, key: r.key, state: api.StateAbsent} }
 

@@ -133,6 +133,7 @@ func (m *move) shows(answer *history.Answer) bool {
 		Namespace: m.op.Namespace, Key: r.key, State: r.state, Fingerprint: r.fingerprint, Step: r.step,
 		Note: r.note, Attempts: r.attempts, TTL: r.ttl,
 		Token: seen.Token, CreatedAt: seen.CreatedAt, UpdatedAt: seen.UpdatedAt, // pinned below
+		InDoubtSince: seen.InDoubtSince, QuietSince: seen.QuietSince,
 	}
 	if r.open() {
 		want.LeaseUntil = deadline
@@ -144,7 +145,20 @@ func (m *move) shows(answer *history.Answer) bool {
 	}
 	return seen == want && (r.term == 0 || deadline == seen.UpdatedAt.Add(r.term)) &&
 		r.created.pin(exactly(seen.CreatedAt)) && r.updated.pin(exactly(seen.UpdatedAt)) &&
-		r.deadline.pin(exactly(deadline)) && m.learnToken(seen.Token)
+		r.deadline.pin(exactly(deadline)) && m.learnToken(seen.Token) && r.learnDoubt(&seen)
+}
+
+// learnDoubt comes after the record's other times are pinned, since these may follow from them.
+func (r *record) learnDoubt(seen *history.Record) bool {
+	since, quiet := r.doubt()
+	possible := since.pin(exactly(seen.InDoubtSince)) && quiet.pin(exactly(seen.QuietSince))
+	if r.doubted != (span{}) {
+		r.doubted = since
+	}
+	if r.quiet != (span{}) {
+		r.quiet = quiet
+	}
+	return possible
 }
 
 func (m *move) learnMinted(key string) bool {

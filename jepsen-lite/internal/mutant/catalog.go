@@ -8,7 +8,7 @@ import (
 )
 
 // All returns every mutant.
-func All() []Mutant { return slices.Concat(ofReplication, ofStorage, ofRules) }
+func All() []Mutant { return slices.Concat(ofReplication, ofTime, ofStorage, ofRules) }
 
 func under(kinds ...history.FaultKind) []history.FaultKind { return kinds }
 
@@ -60,6 +60,20 @@ var ofReplication = []Mutant{
 		edits: []edit{{"raftfsm/leader.go", `fault.Unknown("%s: %w", r.self.Name, err)`, "r.notLeader()"}},
 	},
 	{
+		Name: "stalled-leader", Bug: "a leader whose disk has stalled keeps its place",
+		Faults: under(history.DiskStall), CaughtBy: check.Progress,
+		edits: []edit{{"raftfsm/transport.go", "stallTimeouts = 3", "stallTimeouts = 3000"}},
+	},
+}
+
+const (
+	keeperFile = "internal/timekeeper/timekeeper.go"
+
+	allStepped, allSteppedAcrossRestarts = "all stepped", "all stepped, across restarts"
+)
+
+var ofTime = []Mutant{
+	{
 		Name: "replica-clock", Bug: "a replica applies entries by its own clock",
 		Faults: under(history.Clock), CaughtBy: check.Replicas,
 		edits: []edit{
@@ -68,22 +82,35 @@ var ofReplication = []Mutant{
 		},
 	},
 	{
-		Name: "leader-clock", Bug: "a leader believes its own clock",
-		Faults: under(history.Clock), CaughtBy: check.Time,
-		edits: []edit{{"raftfsm/time.go", "agreedTime(readings, majority(len(voters)))", "agreedTime(readings, 1)"}},
+		Name: "wall-clock", Bug: "the store's time follows the wall clock",
+		Faults: under(history.Clock), Variant: allStepped, CaughtBy: check.Time,
+		edits: []edit{{keeperFile, "r.Now = k.latest.Time.Add(time.Since(k.latestAt))\n", "r.Now = r.Wall\n"}},
 	},
 	{
-		Name: "clock-veto", Bug: "one wrong clock stops the store's",
-		Faults: under(history.Clock), CaughtBy: check.Progress,
-		edits: []edit{
-			{"raftfsm/time.go", "agreedTime(readings, majority(len(voters)))", "agreedTime(readings, len(voters))"},
-			{"raftfsm/time.go", "case c.stamper == nil:", "case c.stamper == nil || c.trouble != nil:"},
-		},
+		Name: "waiting-clock", Bug: "the store's time stands still while the wall clock is behind it",
+		Faults: under(history.Clock), Variant: allStepped, CaughtBy: check.Time,
+		edits: []edit{{
+			keeperFile, "r.Now = k.latest.Time.Add(time.Since(k.latestAt))\n",
+			"r.Now = min(k.latest.Time.Add(time.Since(k.latestAt)), r.Wall)\nif r.Now == r.Wall { return r }\n",
+		}},
 	},
 	{
-		Name: "stalled-leader", Bug: "a leader whose disk has stalled keeps its place",
-		Faults: under(history.DiskStall), CaughtBy: check.Progress,
-		edits: []edit{{"raftfsm/transport.go", "stallTimeouts = 3", "stallTimeouts = 3000"}},
+		Name: "restart-clock", Bug: "a restart is taken for a reboot, so the wall clock is believed",
+		Faults: under(history.Clock), Variant: allSteppedAcrossRestarts, CaughtBy: check.Time,
+		edits: []edit{{keeperFile, "id == k.saved.BootID", "false"}},
+	},
+	{
+		Name: "leader-clock", Bug: "a new leader believes its own wall clock",
+		Faults: under(history.Clock), Variant: allSteppedAcrossRestarts, CaughtBy: check.Time,
+		edits: []edit{{"raftfsm/term.go", "max(now, l.machine.Position().Clock)", "max(l.node.clock.Read().Wall, l.machine.Position().Clock)"}},
+	},
+	{
+		Name: "clock-veto", Bug: "a leader whose wall clock is wrong stops the store",
+		Faults: under(history.Clock), Variant: "leader ahead", CaughtBy: check.Progress,
+		edits: []edit{{
+			"raftfsm/time.go", "return l.node.clock.Advance(",
+			"if l.node.clock.Read().Gap().Abs() > maxClockSkew { return 0, l.notLeader() }\nreturn l.node.clock.Advance(",
+		}},
 	},
 }
 
@@ -128,8 +155,8 @@ var ofStorage = []Mutant{
 				if err := m.closeDB(); err != nil {`,
 			},
 			{
-				"internal/storage/checkpoint.go", "return m.openDB(m.generations.current())",
-				`if err := m.openDB(m.generations.current()); err != nil {
+				"internal/storage/checkpoint.go", "return m.openDB(m.generations.current(), false)",
+				`if err := m.openDB(m.generations.current(), false); err != nil {
 					return err
 				}
 				for key, value := range old {
@@ -172,6 +199,14 @@ var ofRules = []Mutant{
 	{
 		Name: "late-claim", Bug: "a claim is granted after its withdrawal", CaughtBy: check.Linearizable,
 		edits: []edit{{rulesFile, "(op.Takeover != 0 || r.Attempt == op.Attempt)", "op.Takeover != 0"}},
+	},
+	{
+		Name: "any-reopen", Bug: "reopen ignores the token", CaughtBy: check.Ledger,
+		edits: []edit{{rulesFile, "!r.Settled() || r.Token != op.Token", "!r.Settled()"}},
+	},
+	{
+		Name: "young-doubt", Bug: "a takeover forgets since when the key has been in doubt", CaughtBy: check.Linearizable,
+		edits: []edit{{rulesFile, "granted.InDoubtSince, granted.QuietSince = r.Doubt()", "_, granted.QuietSince = r.Doubt()"}},
 	},
 	{
 		Name: "early-expiry", Bug: "a settled record expires a millisecond early", CaughtBy: check.Linearizable,

@@ -1,10 +1,8 @@
 package nemesis
 
 import (
-	"math"
 	"time"
 
-	"github.com/onceward/onceward/internal/duration"
 	"github.com/onceward/onceward/internal/faulthook"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
@@ -58,6 +56,8 @@ var variants = []variant{
 	{history.Clock, "leader behind", tolerated, func(s *scene) { s.skew(leader, false) }},
 	{history.Clock, "follower ahead", tolerated, func(s *scene) { s.skew(follower, true) }},
 	{history.Clock, "follower behind", tolerated, func(s *scene) { s.skew(follower, false) }},
+	{history.Clock, "all stepped", tolerated, func(s *scene) { s.stepAll(false) }},
+	{history.Clock, "all stepped, across restarts", tolerated, func(s *scene) { s.stepAll(true) }},
 
 	{history.Snapshot, "receiver killed", tolerated, (*scene).forceSnapshot},
 	{history.Snapshot, "receiver and sender killed", mayStop, func(s *scene) {
@@ -89,9 +89,7 @@ func variantsOf(kind history.FaultKind, only string) (found []*variant) {
 }
 
 func (s *scene) harm(victims nodes, do func(*cluster.Node) (undo func())) {
-	for _, n := range victims {
-		defer do(n)()
-	}
+	defer victims.each(do)()
 	s.hold("%s", victims)
 }
 
@@ -131,17 +129,6 @@ func (s *scene) delay(around nodes, links []cluster.Link, longest time.Duration)
 	delay := (longest/10 + time.Duration(s.Int64N(int64(longest*9/10)))).Round(time.Millisecond)
 	defer s.Cluster.Network.Harm(cluster.Harm{Links: links, Delay: delay})()
 	s.hold("up to %s, around %s", delay, around)
-}
-
-// skew draws from a second to a year, evenly by order of magnitude.
-func (s *scene) skew(victim int, ahead bool) {
-	const year = 365 * 24 * time.Hour
-	offset := time.Duration(math.Pow(year.Seconds(), s.Float64())) * time.Second
-	if s.fault.Skew = offset; !ahead {
-		s.fault.Skew = -offset
-	}
-	defer s.cast[victim].SkewClock(s.fault.Skew)()
-	s.hold("%s by %s", s.cast[victim].Name, duration.Format(offset))
 }
 
 // stageOperations is fewer than an install writes to the disk from the start of any stage.

@@ -23,6 +23,19 @@ func (ns nodes) String() string {
 	return strings.Join(names, "+")
 }
 
+// each does one harm to every node.
+func (ns nodes) each(do func(*cluster.Node) (undo func())) (undo func()) {
+	var undos []func()
+	for _, n := range ns {
+		undos = append(undos, do(n))
+	}
+	return func() {
+		for _, undo := range slices.Backward(undos) {
+			undo()
+		}
+	}
+}
+
 // to returns the links from each of ns to each of others.
 func (ns nodes) to(others nodes) (links []cluster.Link) {
 	for _, from := range ns {

@@ -68,8 +68,8 @@ func schedule(setup history.Setup) iter.Seq[[]plan] {
 	}
 }
 
-// clash reports whether two faults at once could be more than a cluster survives: two
-// wipes or two wrong clocks are a majority, and so is one wipe with a member out.
+// clash reports whether two faults at once cannot be done. Two of a kind would undo each
+// other, and a wipe with a member out is more than a cluster survives.
 func clash(a, b history.FaultKind) bool {
 	takesAway := func(kind history.FaultKind) bool { return kind == history.Wipe || kind == history.Member }
 	return a == b || takesAway(a) && takesAway(b)

@@ -1,7 +1,10 @@
 package nemesis
 
 import (
+	"os"
+	"regexp"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
@@ -25,7 +28,7 @@ func TestASeedDecidesTheSchedule(t *testing.T) {
 
 func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 	alone, overlapped := map[*variant]bool{}, map[*variant]bool{}
-	for seed := range uint64(50) {
+	for seed := range uint64(200) {
 		kinds := map[history.FaultKind]bool{}
 		for i, episode := range episodes(seed, 11, history.FaultKinds()...) {
 			if i == 0 && (len(episode) > 1 || episode[0].effect != takesLeader) {
@@ -47,6 +50,24 @@ func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 	for i := range variants {
 		if v := &variants[i]; !alone[v] || !overlapped[v] {
 			t.Errorf("%s, %s: alone %t, with others %t", v.kind, v.name, alone[v], overlapped[v])
+		}
+	}
+}
+
+// A change to the variants deals every seed anew. If this fails, give .ci/run another.
+func TestTheShortPassOfCIHasEveryKindAndStepsAllClocks(t *testing.T) {
+	script, err := os.ReadFile("../../../.ci/run")
+	found := regexp.MustCompile(`jepsen-lite --seed (\d+)`).FindSubmatch(script)
+	if found == nil {
+		t.Fatalf("found no seed in .ci/run: %v", err)
+	}
+	seed, _ := strconv.ParseUint(string(found[1]), 10, 64) // it has only digits
+	plans := slices.Concat(episodes(seed, 5, history.FaultKinds()...)...)
+	for _, kind := range history.FaultKinds() {
+		if !slices.ContainsFunc(plans, func(p plan) bool {
+			return p.kind == kind && (kind != history.Clock || p.name == "all stepped, across restarts")
+		}) {
+			t.Errorf("the first five episodes of seed %d lack the %s fault that is wanted", seed, kind)
 		}
 	}
 }

@@ -61,7 +61,7 @@ func (w *worker) repeat(op api.Op) api.Outcome {
 // takeOver reconciles a record: it shuts the holder out, asks downstream, and
 // goes on from what it learns.
 func (w *worker) takeOver(r api.Record) {
-	takeover := api.Claim{Namespace: r.Namespace, Key: r.Key, Takeover: r.Token, Lease: w.length(), Note: w.note()}
+	takeover := api.Claim{Namespace: r.Namespace, Key: r.Key, Takeover: r.Token, Reconcile: w.chance(0.5), Lease: w.length(), Note: w.note()}
 	if w.chance(0.2) {
 		takeover.TTL = r.TTL + time.Millisecond // never shorter, which the check of the ledger counts on
 	}
@@ -73,7 +73,20 @@ func (w *worker) takeOver(r api.Record) {
 	case fenced:
 	case ran != nil:
 		w.finish(grant.Record, ran)
+	case takeover.Reconcile:
+		w.runAfresh(grant.Record)
 	default:
 		w.hold(grant)
+	}
+}
+
+// runAfresh trades a reconciler's grant, which is only to ask, for one to run the effect.
+func (w *worker) runAfresh(r api.Record) {
+	results := w.batch(
+		api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.note()},
+		api.Claim{Namespace: r.Namespace, Key: r.Key, Fingerprint: r.Fingerprint, Step: r.Step, Lease: w.length(), TTL: r.TTL, Note: w.note()},
+	)
+	if results[1].Outcome == api.Claimed {
+		w.hold(results[1].Answer)
 	}
 }

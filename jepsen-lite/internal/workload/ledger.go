@@ -12,7 +12,7 @@ import (
 // not look for duplicates, so those that the store lets through are in it.
 type ledger struct {
 	mu      sync.Mutex
-	effects []history.Effect
+	effects []*history.Effect
 	keys    map[history.Name]*account
 }
 
@@ -44,9 +44,22 @@ func (l *ledger) run(effect history.Effect) (ran bool) {
 	defer l.mu.Unlock()
 	a := l.admit(&effect.Grant)
 	if a != nil {
-		a.last, l.effects = &effect, append(l.effects, effect)
+		a.last, l.effects = &effect, append(l.effects, &effect)
 	}
 	return a != nil
+}
+
+// reverse undoes the effect whose result a committed record has, as a refund would. It
+// fails if that is not the key's last: a mark's may have yet to run.
+func (l *ledger) reverse(committed api.Record) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.keys[history.Name{Namespace: committed.Namespace, Key: committed.Key}]
+	if a == nil || a.last == nil || a.last.Name != string(committed.Result) {
+		return false
+	}
+	a.last.Reversed, a.last = true, nil
+	return true
 }
 
 // inquire tells a reconciler what has run under the record, if anything. That

@@ -18,13 +18,14 @@ var tasks = []struct {
 	share int
 	do    func(*worker)
 }{
-	{38, (*worker).run},
+	{33, (*worker).run},
 	{12, (*worker).reconcile},
 	{14, (*worker).read},
 	{3, (*worker).wait},
 	{6, (*worker).mark},
 	{8, (*worker).markOwnKey},
 	{3, (*worker).seal},
+	{5, (*worker).reopen},
 	{7, (*worker).useStaleToken},
 	{4, (*worker).withdraw},
 	{5, (*worker).raceInABatch},
@@ -100,6 +101,15 @@ func (w *worker) seal() {
 	w.do(api.Seal{Namespace: w.group.namespace, Key: w.group.anyKey(w.Rand), TTL: w.length(), Note: w.note()})
 }
 
+// reopen is an operator who lets a key run again, having first reversed its effect. An
+// open record is left alone, since its holder might commit just before the call arrived.
+func (w *worker) reopen() {
+	r := w.do(api.Lookup{Namespace: w.group.namespace, Key: w.group.anyKey(w.Rand)}).Record
+	if r.State == api.StateSealed || r.State == api.StateReleased || r.State == api.StateCommitted && w.ledger.reverse(r) {
+		w.repeat(api.Reopen{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.unique()})
+	}
+}
+
 // useStaleToken is a holder that has woken long after it lost its key.
 func (w *worker) useStaleToken() {
 	namespace, key := w.group.namespace, w.group.anyKey(w.Rand)
@@ -110,6 +120,7 @@ func (w *worker) useStaleToken() {
 		api.Abandon{Namespace: namespace, Key: key, Token: token, Note: w.note()},
 		api.Release{Namespace: namespace, Key: key, Token: token, Note: w.note()},
 		api.Seal{Namespace: namespace, Key: key, Token: token, TTL: w.length(), Note: w.note()},
+		api.Reopen{Namespace: namespace, Key: key, Token: token, Note: w.unique()},
 		api.Claim{Namespace: namespace, Key: key, Takeover: token, Lease: w.length(), Note: w.note()},
 	}))
 }

@@ -148,5 +148,8 @@ func (w *Workload) Close(h *history.History) {
 	closing.Wait()
 	w.recorder.late.Wait()
 	w.recorder.transport.CloseIdleConnections()
-	h.Clients, h.Calls, h.Sends, h.Effects = w.clients, w.recorder.calls, w.recorder.sends, w.ledger.effects
+	h.Clients, h.Calls, h.Sends = w.clients, w.recorder.calls, w.recorder.sends
+	for _, effect := range w.ledger.effects {
+		h.Effects = append(h.Effects, *effect)
+	}
 }
