@@ -62,7 +62,7 @@ func decode(r *bufio.Reader) (_ *History, err error) {
 	}
 	saved := file{History: new(History)}
 	switch err := json.Unmarshal(data, &saved); {
-	case saved.Format > format:
+	case saved.Format != 0 && saved.Format != format:
 		return nil, fmt.Errorf("it has format %d, and this release reads %d", saved.Format, format)
 	case err != nil:
 		return nil, err

@@ -18,14 +18,15 @@ var tasks = []struct {
 	share int
 	do    func(*worker)
 }{
-	{33, (*worker).run},
+	{32, (*worker).run},
 	{12, (*worker).reconcile},
-	{14, (*worker).read},
+	{13, (*worker).read},
 	{3, (*worker).wait},
 	{6, (*worker).mark},
-	{8, (*worker).markOwnKey},
+	{7, (*worker).markOwnKey},
 	{3, (*worker).seal},
-	{5, (*worker).reopen},
+	{4, (*worker).reopen},
+	{4, (*worker).reopenOwnKey},
 	{7, (*worker).useStaleToken},
 	{4, (*worker).withdraw},
 	{5, (*worker).raceInABatch},
@@ -107,6 +108,16 @@ func (w *worker) reopen() {
 	r := w.do(api.Lookup{Namespace: w.group.namespace, Key: w.group.anyKey(w.Rand)}).Record
 	if r.State == api.StateSealed || r.State == api.StateReleased || r.State == api.StateCommitted && w.ledger.reverse(r) {
 		w.repeat(api.Reopen{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.unique()})
+	}
+}
+
+// reopenOwnKey reopens a record that lasts, since on a slow machine a group's have mostly
+// expired before the call arrives. The result must still be gone at the end.
+func (w *worker) reopenOwnKey() {
+	w.group = nil
+	key := w.unique()
+	if answer := w.do(api.Mark{Namespace: namespaces[0], Key: key, TTL: longTime, Result: []byte(key)}); answer.Outcome == api.Claimed {
+		w.repeat(api.Reopen{Namespace: namespaces[0], Key: key, Token: answer.Record.Token, Note: w.unique()})
 	}
 }
 
