@@ -43,6 +43,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
 			addrs := testkit.Addresses(t, 2)
+			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
 			env.Setenv("ADDR", addrs[0])
 			env.Setenv("UNUSED", addrs[1])
 			env.Setenv("PATH", fmt.Sprint(filepath.Dir(binary), string(os.PathListSeparator), env.Getenv("PATH")))

@@ -111,7 +111,7 @@ func TestEveryCommandRefusesMangledValues(t *testing.T) {
 func TestWhatIsStoredUnderAMangledNameCanBeReached(t *testing.T) {
 	s := newShell(t)
 	odd := s.with(`ONCEWARD_NAMESPACE="jobs"`)
-	token := strings.TrimSpace(odd.want(0, "", "claim", "k ", "--data", "store", "--verbatim", "--field", "token"))
+	token := strings.TrimSpace(withoutNotice(odd.want(0, "", "claim", "k ", "--data", "store", "--verbatim", "--field", "token")))
 	if err := os.Rename(s.path("store"), s.path("store\r")); err != nil {
 		t.Fatal(err)
 	}

@@ -99,7 +99,7 @@ func (r *jobRig) wait(cmd *exec.Cmd, want int) string {
 	if cmd.ProcessState.ExitCode() != want {
 		r.t.Fatalf("%v ended with %s, want %d; it printed %.2000v", cmd.Args, cmd.ProcessState, want, cmd.Stdout)
 	}
-	return fmt.Sprint(cmd.Stdout)
+	return withoutNotice(fmt.Sprint(cmd.Stdout))
 }
 
 // run runs the job to its end.

@@ -36,7 +36,7 @@ func TestTwentyRunsAtOnceOnANewDirectoryRunTheCommandOnce(t *testing.T) {
 	}
 	for _, run := range runs {
 		code := run.Wait()
-		if all, _ := os.ReadFile(ledger); code != 0 || run.Output() != string(all) || strings.Count(string(all), "\n") != 1 {
+		if all, _ := os.ReadFile(ledger); code != 0 || withoutNotice(run.Output()) != string(all) || strings.Count(string(all), "\n") != 1 {
 			t.Errorf("one exited with %d and printed %q; the ledger is %q", code, run.Output(), all)
 		}
 	}
@@ -57,7 +57,7 @@ func startGated(t *testing.T, dir, key string) (run *testkit.Process, args []str
 	args = []string{"run", "--data", dir, "--key", key, "--ttl", "1h", "--lease", "2s", "--timeout", "1m", "--wait", "1m",
 		"--", "sh", "-c", `trap 'exit 0' TERM; exec <"$0"; echo started; read line`, fifo}
 	run = testkit.Start(t, binary, args...)
-	testkit.Eventually(t, key+" has started", func() bool { return run.Output() != "" })
+	testkit.Eventually(t, key+" has started", func() bool { return withoutNotice(run.Output()) != "" })
 	return run, args, gate
 }
 

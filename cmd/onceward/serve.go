@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
@@ -22,12 +23,13 @@ import (
 )
 
 type serve struct {
-	data  string
-	port  portFlags
-	peers []string
-	log   logFlags
-	node  raftfsm.Options
-	api   server.Options
+	data    string
+	cluster string
+	port    portFlags
+	peers   []string
+	log     logFlags
+	node    raftfsm.Options
+	api     server.Options
 
 	accessFile string
 	peerCert   certs.Files
@@ -43,6 +45,11 @@ func newServe() *cobra.Command {
 		Short: "Run one node, alone or in a cluster",
 		Long: `Run one node, alone or in a cluster.
 
+Without --data, the data is in $XDG_STATE_HOME/onceward, or else in ~/.local/state/onceward
+(on macOS, ~/Library/Application Support/onceward). A missing or empty directory becomes a new
+store, which knows of nothing that ran before. Once the store exists, give its id as --cluster,
+so that a volume that failed to mount is refused.
+
 For a cluster, give every node the same --peers, and its own --name and --data. Start
 them in any order; the cluster forms once all are up.
 
@@ -51,7 +58,8 @@ Their files are read again when they change.
 
 SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 		Example: `  onceward serve
-  onceward serve --name n1 --peers n1=10.0.0.1:7401,n2=10.0.0.2:7401,n3=10.0.0.3:7401 --listen 10.0.0.1:7400 \
+  onceward serve --name n1 --data /var/lib/onceward --listen 10.0.0.1:7400 \
+    --peers n1=10.0.0.1:7401,n2=10.0.0.2:7401,n3=10.0.0.3:7401 \
     --tls-cert n1.crt --tls-key n1.key --peer-ca ca.crt --access-file access.json`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -59,7 +67,8 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	dirVar(cmd, &s.data, "onceward-data", "keep the data in `DIR`")
+	dirVar(cmd, &s.data, "", "keep the data in `DIR` (default the user's state directory)")
+	flags.Var((*clusterFlag)(&s.cluster), "cluster", "refuse a directory that does not hold the store with this `ID`")
 	s.port.register(flags, defaultAddress, "serve the HTTP API on `HOST:PORT`")
 	flags.StringVar(&s.accessFile, "access-file", "", "take only requests with an access token whose grant is in `FILE`")
 	flags.StringVar(&s.node.Name, "name", "", "this node's `NAME` in --peers")
@@ -92,10 +101,15 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
+	isNew, err := s.chooseDir(cmd.Flags())
+	if err != nil {
+		return failed(errors.Join(err, listener.Close()))
+	}
 	store, err := s.open(listener, log, stop)
 	if err != nil {
 		return failed(errors.Join(err, listener.Close()))
 	}
+	s.announce(log, store, isNew)
 	unshare := func() {}
 	if len(s.node.Peers) == 0 {
 		unshare = shared.Listen(s.data, store, log).Close
@@ -109,7 +123,7 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 // checkMode refuses half a cluster's flags. To run alone by mistake is to grant
 // keys that the cluster knows.
 func (s *serve) checkMode(cmd *cobra.Command) error {
-	if err := notEmpty(cmd.Flags(), "access-file", "tls-cert", "tls-key", "peer-ca", "peer-cert", "peer-key"); err != nil {
+	if err := notEmpty(cmd.Flags(), "data", "access-file", "tls-cert", "tls-key", "peer-ca", "peer-cert", "peer-key"); err != nil {
 		return err
 	}
 	if cmd.Flags().Changed("peers") {
@@ -172,6 +186,29 @@ func (s *serve) guardPeerPort(log *slog.Logger) error {
 	}
 	s.node.TLS, s.api.Certificates = source.Config, append(s.api.Certificates, source)
 	return nil
+}
+
+// chooseDir settles which directory is used, and reports whether it is new.
+func (s *serve) chooseDir(flags *pflag.FlagSet) (isNew bool, err error) {
+	if s.data == "" {
+		if s.data, err = defaultDir(); err != nil {
+			return false, err
+		}
+	}
+	return checkDir(flags, s.data, s.cluster)
+}
+
+// announce logs the id that --cluster takes. A new node has none yet, and logs it on joining.
+func (s *serve) announce(log *slog.Logger, store *api.Store, isNew bool) {
+	log = log.With("data", absolute(s.data))
+	switch id := store.Admin().Identity().Cluster; {
+	case !isNew:
+		log.Info("opened the store", "cluster", id)
+	case len(s.node.Peers) == 0:
+		log.Warn(newStoreNotice, "cluster", id)
+	default:
+		log.Warn("this node is new and empty; it joins its peers' store, or founds an empty one if they are all new")
+	}
 }
 
 func (s *serve) open(listener net.Listener, log *slog.Logger, onFailure func(error)) (*api.Store, error) {

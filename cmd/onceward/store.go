@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -78,19 +77,28 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 		return s.dial(splitList(s.addrs)...)
 	case s.data == "":
 		return nil, errors.New("--data: must not be empty")
-	case datadir.Exists(s.data):
-	case !mayCreate || s.cluster != "":
+	case !mayCreate && !datadir.Exists(s.data):
 		return nil, cmp.Or(checkNames(cmd.Flags()), failed(fmt.Errorf("there is no store in %s; check the path", s.data)))
-	case !filepath.IsAbs(s.data) && sourceOf(cmd.Flags(), "data") != "--data":
-		// The variable would name a new, empty store in each working directory.
-		return nil, failed(fmt.Errorf("there is no store in %s; to create one, make ONCEWARD_DATA an absolute path, or give --data", s.data))
+	}
+	isNew, err := checkDir(cmd.Flags(), s.data, s.cluster)
+	if err != nil {
+		return nil, failed(err)
 	}
 	store, err := s.openDir(cmd.Context())
 	if err != nil {
 		return nil, failed(err)
 	}
-	if id := store.Admin().Identity().Cluster; s.cluster != "" && s.cluster != id {
-		return nil, failed(errors.Join(fmt.Errorf("%s is cluster %s, not %s", s.data, id, s.cluster), store.Close()))
+	// The directory may have been replaced while this command waited for its owner.
+	id := store.Admin().Identity().Cluster
+	if err := checkCluster(s.data, id, s.cluster); err != nil {
+		return nil, failed(errors.Join(err, store.Close()))
+	}
+	switch {
+	case !isNew:
+	case s.logger != nil:
+		s.logger.Warn(newStoreNotice, "data", absolute(s.data), "cluster", id)
+	default:
+		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: %s: %s; --cluster %s refuses any other\n", printable(absolute(s.data)), newStoreNotice, id)
 	}
 	return store, nil
 }
@@ -118,8 +126,7 @@ func (s *storeFlags) asFlags(cmd *cobra.Command) (text string) {
 		if !flags.Changed(flag) {
 			return ""
 		}
-		abs, _ := filepath.Abs(flags.Lookup(flag).Value.String())
-		return " --" + flag + " " + shellWord(abs)
+		return " --" + flag + " " + shellWord(absolute(flags.Lookup(flag).Value.String()))
 	}
 	if flags.Changed("data") {
 		return path("data")

@@ -34,7 +34,7 @@ func (s shell) save(name, text string, as encoding.Encoding) string {
 // doubt puts a key in doubt, and returns its token.
 func (s shell) doubt(key string) string {
 	s.t.Helper()
-	token := strings.TrimSpace(s.want(0, "", "claim", key, "--field", "token"))
+	token := strings.TrimSpace(withoutNotice(s.want(0, "", "claim", key, "--field", "token")))
 	s.want(0, "in_doubt", "abandon", key, "--token", token)
 	return token
 }

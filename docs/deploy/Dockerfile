@@ -11,6 +11,8 @@ FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /root/image/ /
 USER 65532:65532
+# Mount a named volume here, or each new container makes a new, empty store. Once the store
+# exists, set ONCEWARD_CLUSTER to its id, so that a container without the volume refuses to start.
 VOLUME /data
 EXPOSE 7400 7401
 ENTRYPOINT ["/onceward"]

@@ -8,6 +8,9 @@
 #
 # Directories are mounted, and not files, so that a node sees a file that is replaced.
 # Move tls/ca.key elsewhere once the certificates are made.
+#
+# Once the cluster has formed, put CLUSTER=ID in .env, with the id that status shows. A node
+# then refuses an empty volume. To let an emptied node join, start it once with CLUSTER empty.
 name: onceward
 
 x-node: &node
@@ -17,6 +20,7 @@ x-node: &node
   stop_grace_period: 20s
   environment:
     ONCEWARD_DATA: /data/store
+    ONCEWARD_CLUSTER: ${CLUSTER:-}
     ONCEWARD_LISTEN: :7400
     ONCEWARD_PEERS: n1=n1:7401,n2=n2:7401,n3=n3:7401
     ONCEWARD_PEER_LISTEN: :7401

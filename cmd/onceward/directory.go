@@ -1,0 +1,105 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/spf13/pflag"
+
+	"github.com/onceward/onceward/internal/datadir"
+)
+
+// This file keeps a command from making a second store by accident. An empty store in
+// the place of the real one would grant every key again.
+
+// formerDefault is where earlier releases kept the data of serve, in the working directory.
+const formerDefault = "onceward-data"
+
+// newStoreNotice is what every command says when it has created a store.
+const newStoreNotice = "this store is new and empty, and knows of nothing that ran before"
+
+// defaultDir returns where serve keeps its data if it is not told. It fails if a store
+// is in any other place that the same command may have used before.
+func defaultDir() (string, error) {
+	// Sudo may give the command another user's home, or leave root's files in this one's.
+	if os.Getenv("SUDO_USER") != "" {
+		return "", errors.New("under sudo there is no default data directory, because each user has a different one; give --data")
+	}
+	var dir string
+	if home, _ := os.UserHomeDir(); filepath.IsAbs(home) {
+		dir = filepath.Join(home, ".local", "state", "onceward")
+		if runtime.GOOS == "darwin" {
+			dir = filepath.Join(home, "Library", "Application Support", "onceward")
+		}
+	}
+	others := []string{formerDefault}
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		dir, others = filepath.Join(state, "onceward"), append(others, dir)
+	}
+	if dir == "" {
+		return "", errors.New("there is no home directory to keep the data in; give --data, or set HOME or XDG_STATE_HOME to an absolute path")
+	}
+	for _, other := range others {
+		if err := checkNotOrphaned(other, dir); err != nil {
+			return "", err
+		}
+	}
+	return dir, nil
+}
+
+// checkNotOrphaned fails if using dir would leave behind a store in other. A directory
+// that cannot be read is taken to hold one.
+func checkNotOrphaned(other, dir string) error {
+	found, _ := os.Stat(other) // The working directory need not be readable.
+	if found == nil || !found.IsDir() {
+		return nil
+	}
+	if id, err := datadir.Peek(other); err == nil && id.IsNew() {
+		return nil
+	}
+	remedy := "give --data with the one that you mean"
+	if used, err := os.Stat(dir); err != nil {
+		remedy = fmt.Sprintf("give --data %s to go on using it, or move it to %s while it is stopped", shellWord(absolute(other)), dir)
+	} else if os.SameFile(found, used) {
+		return nil
+	}
+	return fmt.Errorf("there is a store in %s, but without --data, serve would use %s and grant its keys again; %s", absolute(other), dir, remedy)
+}
+
+// checkDir decides whether a command may open dir, and reports whether that would create a
+// store. If cluster is set, dir must hold that store. It changes nothing.
+func checkDir(flags *pflag.FlagSet, dir, cluster string) (isNew bool, _ error) {
+	id, err := datadir.Peek(dir)
+	switch {
+	case err != nil:
+		return false, err
+	case !id.IsNew():
+		return false, checkCluster(dir, id.ClusterID, cluster)
+	case cluster != "":
+		return false, fmt.Errorf("there is no store in %s, and %s asks for %s; check the path and that its volume is mounted, "+
+			"or leave that setting out to start empty", dir, sourceOf(flags, "cluster"), cluster)
+	case !filepath.IsAbs(dir) && !typed(flags, "data"):
+		// The variable would name a new, empty store in each working directory.
+		return false, fmt.Errorf("there is no store in %s; to create one, make ONCEWARD_DATA an absolute path, or give --data", dir)
+	}
+	return true, nil
+}
+
+// checkCluster fails if a store is wanted, and dir has another.
+func checkCluster(dir, has, want string) error {
+	if want == "" || want == has {
+		return nil
+	}
+	return fmt.Errorf("%s is cluster %s, not %s; check the path and which volume is mounted there", dir, has, want)
+}
+
+// absolute returns path as a message should show it, with no need of the working directory.
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
+	}
+	return path
+}

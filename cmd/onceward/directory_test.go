@@ -1,0 +1,193 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+const saysNew = "is new and empty"
+
+// withoutNotice returns what a command printed, less the line that says that its store is new.
+func withoutNotice(output string) string {
+	if first, rest, _ := strings.Cut(output, "\n"); strings.Contains(first, saysNew) {
+		return rest
+	}
+	return output
+}
+
+// newUser returns a shell with a home of its own, and where serve keeps that user's store.
+func newUser(t *testing.T) (_ shell, store string) {
+	home := t.TempDir()
+	store = filepath.Join(home, ".local/state/onceward")
+	if runtime.GOOS == "darwin" {
+		store = filepath.Join(home, "Library/Application Support/onceward")
+	}
+	return newShell(t).with("HOME="+home, "XDG_STATE_HOME=", "SUDO_USER="), store
+}
+
+// elsewhere is the same shell in another working directory.
+func (s shell) elsewhere() shell {
+	s.dir = s.t.TempDir()
+	return s
+}
+
+// serve starts a server, and waits until it listens or has refused to.
+func (s shell) serve(args ...string) (_ *testkit.Process, addr string) {
+	s.t.Helper()
+	addr = testkit.Addresses(s.t, 1)[0]
+	command := append([]string{"-c", `cd "$0" && exec env "$@"`, s.dir}, s.env...)
+	command = append(command, binary, "serve", "--listen", addr)
+	p := testkit.Start(s.t, "sh", append(command, args...)...)
+	testkit.Eventually(s.t, "it starts or refuses", func() bool {
+		return strings.Contains(p.Output(), "is listening") || strings.Contains(p.Output(), "onceward: ")
+	})
+	return p, addr
+}
+
+// marks serves for as long as it takes to mark a key, and returns what the server printed.
+func (s shell) marks(code int, args ...string) string {
+	s.t.Helper()
+	p, addr := s.serve(args...)
+	if !strings.Contains(p.Output(), "is listening") {
+		s.t.Fatalf("%q %q: it has refused to start", s.env, args)
+	}
+	newShell(s.t).want(code, "", "mark", "k", "--addr", addr, "--timeout", "1m")
+	p.Stop(syscall.SIGTERM)
+	return p.Output()
+}
+
+func (s shell) refusesToServe(text string, args ...string) {
+	s.t.Helper()
+	p, _ := s.serve(args...)
+	if strings.Contains(p.Output(), "is listening") || p.Wait() != 1 || !strings.Contains(p.Output(), text) {
+		s.t.Errorf("%q %q: printed %q; want a refusal with %q", s.env, args, p.Output(), text)
+	}
+	p.Stop(os.Kill)
+}
+
+func idIn(t *testing.T, output string) string {
+	t.Helper()
+	match := regexp.MustCompile(`cluster[= ]([0-9a-f]{16})`).FindStringSubmatch(output)
+	if match == nil {
+		t.Fatalf("there is no id in %q", output)
+	}
+	return match[1]
+}
+
+func TestServeFindsItsStoreFromAnyWorkingDirectory(t *testing.T) {
+	s, store := newUser(t)
+	if out := s.marks(0); !strings.Contains(out, saysNew) || !strings.Contains(out, "with its data in "+store) {
+		t.Errorf("the first start printed %q", out)
+	}
+	if out := s.elsewhere().marks(10); strings.Contains(out, saysNew) {
+		t.Errorf("the second start printed %q", out)
+	}
+	s.with("XDG_STATE_HOME=relative").marks(10)
+	s.wantFiles()
+
+	s, _ = newUser(t)
+	s.with("HOME=", "XDG_STATE_HOME="+s.path("state")).marks(0)
+	s.want(0, "committed", "lookup", "k", "--data", "state/onceward")
+}
+
+func TestServeOrphansNoStore(t *testing.T) {
+	s, store := newUser(t)
+	s.want(0, "", "mark", "k", "--data", "onceward-data")
+	s.refusesToServe("or move it to " + store)
+	if _, err := os.Stat(store); err == nil {
+		t.Error("it has made a directory")
+	}
+	s.marks(10, "--data", "onceward-data")
+
+	// A start from elsewhere could not see that store, and has made a second.
+	s.elsewhere().marks(0)
+	s.refusesToServe("give --data with the one that you mean")
+
+	// A shell's profile may set a variable that cron does not.
+	s.elsewhere().with("XDG_STATE_HOME=" + t.TempDir()).refusesToServe("there is a store in " + store)
+
+	linked := s.elsewhere()
+	if err := os.Symlink(store, linked.path("onceward-data")); err != nil {
+		t.Fatal(err)
+	}
+	linked.marks(10)
+}
+
+func TestServeMakesNoStoreWhereItsNextStartMayNotLook(t *testing.T) {
+	s, store := newUser(t)
+	s.with("HOME=").refusesToServe("no home directory")
+	s.with("HOME=relative").refusesToServe("no home directory")
+	s.with("SUDO_USER=alice").refusesToServe("under sudo")
+	s.with("ONCEWARD_DATA=store").refusesToServe("make ONCEWARD_DATA an absolute path")
+	s.want(2, "--data: must not be empty", "serve", "--data", "", "--listen", testkit.Addresses(t, 1)[0])
+	s.wantFiles()
+	if _, err := os.Stat(store); err == nil {
+		t.Error("it has made a directory")
+	}
+	s.with("HOME=", "SUDO_USER=alice").marks(0, "--data", "store")
+	s.with("ONCEWARD_DATA=store").marks(10)
+}
+
+func TestNodesOfOneMachineDoNotShareTheDefaultDirectory(t *testing.T) {
+	s, _ := newUser(t)
+	addrs := testkit.Addresses(t, 2)
+	s.marks(0, "--name", "n1", "--peers", "n1="+addrs[0])
+	s.elsewhere().refusesToServe("a directory of its own", "--name", "n2", "--peers", "n1="+addrs[0]+",n2="+addrs[1])
+	s.elsewhere().refusesToServe("belongs to a node of a cluster")
+}
+
+func TestServeWithClusterTakesOnlyThatStore(t *testing.T) {
+	addrs := testkit.Addresses(t, 2)
+	for name, mode := range map[string][]string{"standalone": nil, "node": {"--name", "n1", "--peers", "n1=" + addrs[0]}} {
+		t.Run(name, func(t *testing.T) {
+			s, _ := newUser(t)
+			in := func(dir string, more ...string) []string { return append(append(more, "--data", dir), mode...) }
+			id := idIn(t, s.marks(0, in("ours")...))
+			s.marks(0, in("other")...)
+			s.marks(10, in("ours", "--cluster", id)...)
+
+			unjoined, _ := s.serve("--data", "unjoined", "--name", "n1", "--peers", "n1="+addrs[0]+",n2="+addrs[1])
+			unjoined.Stop(syscall.SIGTERM)
+			volume := newShell(t)
+			for dir, text := range map[string]string{
+				"missing": "there is no store in", volume.dir: "there is no store in", "unjoined": "there is no store in", "other": "not " + id,
+			} {
+				s.refusesToServe(text, in(dir, "--cluster", id)...)
+				s.with("ONCEWARD_CLUSTER="+id).refusesToServe(text, in(dir)...)
+			}
+			s.wantFiles("other", "ours", "unjoined")
+			volume.wantFiles()
+		})
+	}
+}
+
+func TestACommandThatCreatesAStoreSaysSoOnStandardError(t *testing.T) {
+	for name, args := range map[string][]string{
+		"claim": {"k", "--field", "token"},
+		"mark":  {"k", "--json"},
+		"run":   {"--key", "k", "--ttl", "1h", "--", "true"},
+		"mcp":   {"--namespace", "tools", "--", "true"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShell(t)
+			args := append([]string{name, "--data", s.path("store")}, args...)
+			var stdout, stderr strings.Builder
+			cmd := exec.CommandContext(t.Context(), binary, args...)
+			cmd.Stdout, cmd.Stderr = &stdout, &stderr
+			if err := cmd.Run(); err != nil || strings.Contains(stdout.String(), saysNew) || !strings.Contains(stderr.String(), saysNew) {
+				t.Fatalf("it printed %q and %q: %v", &stdout, &stderr, err)
+			}
+			if out := s.want(0, "", "mark", "another", "--data", "store", "--cluster", idIn(t, stderr.String())); strings.Contains(out, saysNew) {
+				t.Errorf("the next command printed %q", out)
+			}
+		})
+	}
+}
