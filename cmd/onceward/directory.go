@@ -77,7 +77,7 @@ func checkDir(flags *pflag.FlagSet, dir, cluster string) (isNew bool, _ error) {
 	case err != nil:
 		return false, err
 	case !id.IsNew():
-		return false, checkCluster(dir, id.ClusterID, cluster)
+		return false, checkCluster(dir, id.StoreID(), cluster)
 	case cluster != "":
 		return false, fmt.Errorf("there is no store in %s, and %s asks for %s; check the path and that its volume is mounted, "+
 			"or leave that setting out to start empty", dir, sourceOf(flags, "cluster"), cluster)

@@ -169,6 +169,19 @@ func TestServeWithClusterTakesOnlyThatStore(t *testing.T) {
 	}
 }
 
+func TestARestoredStoreIsNotNewAndHasAnIDOfItsOwn(t *testing.T) {
+	s, _ := newUser(t)
+	old := idIn(t, s.want(0, "", "mark", "k", "--data", "old"))
+	s.want(0, "", "backup", "file", "--data", "old")
+	s.want(0, "", "restore", "file", "--data", "restored")
+	s.refusesToServe("not "+old, "--data", "restored", "--cluster", old)
+	out := s.marks(10, "--data", "restored")
+	if strings.Contains(out, saysNew) {
+		t.Errorf("it printed %q", out)
+	}
+	s.marks(10, "--data", "restored", "--cluster", idIn(t, out))
+}
+
 func TestACommandThatCreatesAStoreSaysSoOnStandardError(t *testing.T) {
 	for name, args := range map[string][]string{
 		"claim": {"k", "--field", "token"},
