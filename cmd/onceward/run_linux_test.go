@@ -213,7 +213,7 @@ func TestLongOutputStreamsInBoundedMemory(t *testing.T) {
 	run.Stdout, run.Stderr = io.Discard, &peak
 	r.wait(r.start(run), 0)
 	var kB int
-	if _, err := fmt.Sscanf(peak.String(), "VmHWM: %d", &kB); err != nil || kB > 200<<10 {
+	if _, err := fmt.Sscanf(withoutNotice(peak.String()), "VmHWM: %d", &kB); err != nil || kB > 200<<10 {
 		t.Errorf("onceward's peak memory: %s", &peak)
 	}
 }
