@@ -9,7 +9,6 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/diskspace"
-	"github.com/onceward/onceward/internal/fault"
 	"github.com/onceward/onceward/internal/highwater"
 	"github.com/onceward/onceward/internal/machine"
 	"github.com/onceward/onceward/internal/metrics"
@@ -23,7 +22,6 @@ type localLog struct {
 	machine machine.Machine
 	mark    *highwater.Mark
 	clock   *timekeeper.Keeper
-	latch   *fault.Latch
 	space   *diskspace.Watch
 	meters  *metrics.Meters
 
@@ -32,10 +30,11 @@ type localLog struct {
 }
 
 func openLocalLog(cfg machine.Config, keeper *timekeeper.Keeper, meters *metrics.Meters) (_ *localLog, err error) {
-	l := &localLog{clock: keeper, latch: cfg.Latch, space: cfg.Space, meters: meters}
+	l := &localLog{clock: keeper, space: cfg.Space, meters: meters}
 	if err := keeper.Read().Now.Check(); err != nil {
 		return nil, err
 	}
+	cfg.OnSync = func(index uint64) error { return l.mark.Raise(index) }
 	if l.machine, err = storage.Open(cfg); err != nil {
 		return nil, err
 	}
@@ -59,15 +58,8 @@ func (l *localLog) Append(entry machine.Entry) ([][]api.Result, error) {
 	defer l.appending.Unlock()
 	defer l.meters.Synced(time.Now())
 	entry.Index, entry.First = l.machine.Position().Index+1, !l.appended
-	results, err := l.machine.Apply(entry)
-	if err != nil {
-		return nil, err
-	}
-	l.appended = true
-	if err := l.mark.Raise(entry.Index); err != nil {
-		return nil, l.latch.Trip(err)
-	}
-	return results, nil
+	l.appended = true // if this entry fails, the store stops
+	return l.machine.Apply(entry)
 }
 
 // Confirm has nothing to do: there is no other copy to fall behind.

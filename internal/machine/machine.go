@@ -101,6 +101,10 @@ type Config struct {
 	// latest entries, and the log must apply them again.
 	Sync bool
 
+	// OnSync, if set, is called once an entry is durable, and before any reader sees it.
+	// An error stops the machine.
+	OnSync func(index uint64) error
+
 	Latch  *fault.Latch
 	Logger *slog.Logger
 

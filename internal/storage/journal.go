@@ -29,7 +29,10 @@ func (m *Machine) journal(entry machine.Entry, apply func() error) error {
 	}
 	m.buffer.inJournal(entry.Index, len(data))
 	runtime.Gosched() // on a busy machine, Pebble's goroutine would not start to sync until this one waited
-	return errors.Join(apply(), batch.SyncWait(), batch.Close())
+	if err := errors.Join(apply(), batch.SyncWait(), batch.Close()); err != nil || m.cfg.OnSync == nil {
+		return err
+	}
+	return m.cfg.OnSync(entry.Index)
 }
 
 func (b *buffer) inJournal(index uint64, size int) {
