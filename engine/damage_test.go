@@ -29,7 +29,6 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 		}
 		do(t, store, mark(i), api.Claimed)
 	}
-	testkit.AwaitMark(t, filepath.Join(dir, "state", "highwater"), keys)
 	killed := testkit.CopyDir(t, dir)
 	backup, last := backupOf(t, store) // which adds an entry
 	must(t, store.Close())
@@ -77,7 +76,6 @@ func TestAStoreThatLacksALogIsRefusedUntilItIsPutBack(t *testing.T) {
 		_, err := store.List(t.Context(), api.List{Limit: 1}) // which writes out the journal
 		must(t, err)
 	}
-	testkit.AwaitMark(t, filepath.Join(dir, "state", "highwater"), keys)
 	logs, _ := fs.Glob(os.DirFS(dir), "state/*/*.log")
 	if len(logs) < 3 {
 		t.Fatalf("it has the logs %v", logs)
