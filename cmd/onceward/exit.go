@@ -20,6 +20,7 @@ const (
 	exitFailed       = 1
 	exitBadInput     = 2
 	exitUnknown      = 3
+	exitPaused       = 4
 	exitOtherRefusal = 19
 )
 
@@ -41,6 +42,7 @@ const exitCodeHelp = `Exit codes:
   1      an error; nothing was changed
   2      bad input; nothing was changed
   3      an error; the operation may have taken effect
+  4      the store is paused after a restore, and grants no key; see resume
   10-19  a refusal: 10 replay, 11 in_progress, 12 in_doubt, 13 step_held,
          14 stale, 15 mismatch, 16 sealed, 17 expired, 19 any other`
 
@@ -92,6 +94,8 @@ func report(cmd *cobra.Command, err error) int {
 		return exitUnknown
 	case problem.Code == api.Invalid || problem.Code == api.TooLarge:
 		return exitBadInput
+	case problem.Code == api.Paused:
+		return exitPaused
 	}
 	return exitFailed
 }

@@ -49,6 +49,13 @@ var operationHelp = map[wire.Op_Kind]struct{ arguments, short, long, example str
 		"The outcome is claimed the first time, and replay after that.",
 		"  onceward mark event-1041 --ttl 7d && handle-event",
 	},
+	wire.Op_REOPEN: {
+		"KEY --token TOKEN --note WHY", "Let a committed or sealed key run again",
+		"The record is released and its result is dropped, so first make sure that the effect did not happen.\n" +
+			"It needs an admin. Lookup shows the token; a key that was sealed without a grant has none.\n" +
+			"A key that was given a copy of the result keeps it, until that key is reopened too.",
+		`  onceward reopen invoices-2026-12 --namespace run --token 1798200000000000 --note "it sent no mail"`,
+	},
 }
 
 var fieldHelp = map[string]string{
@@ -59,6 +66,7 @@ var fieldHelp = map[string]string{
 	"ttl":         "the `DURATION` that the settled record is kept for (default 24h)",
 	"attempt":     "the random `ID` of one call; leave it out unless you resend or withdraw that call",
 	"takeover":    "take over the in-doubt record that has this `TOKEN`",
+	"reconcile":   "with --takeover, promise only to ask what happened; the settling delay then goes on, and a paused store allows it",
 	"token":       "the `TOKEN` that the claim returned",
 	"note":        "`TEXT` for whoever has to reconcile the record",
 	"result":      "the `RESULT`: JSON, stored without its whitespace, or any other text",
@@ -68,9 +76,17 @@ var fieldHelp = map[string]string{
 	"all_namespaces": "list every namespace, even if ONCEWARD_NAMESPACE is set",
 	"state":          "only this `STATE`: pending, in_doubt, committed, released or sealed",
 	"prefix":         "only keys that start with `TEXT`",
-	"older_than":     "only records last changed at least this `DURATION` ago",
+	"older_than":     "only records whose age is at least this `DURATION`",
 	"cursor":         "go on from the `CURSOR` at which --limit stopped",
 	"limit":          "stop after `N` records (default all)",
+}
+
+// ownFieldHelp replaces fieldHelp where a field means something else to one operation.
+var ownFieldHelp = map[wire.Op_Kind]map[string]string{
+	wire.Op_REOPEN: {
+		"token": "the record's `TOKEN`, if it has one; no variable sets it",
+		"note":  "`WHY` the key may run again, which replaces the record's note; no variable sets it",
+	},
 }
 
 // advice says what an outcome means for the person who got it.
@@ -82,6 +98,9 @@ func advice(kind wire.Op_Kind, outcome api.Outcome) string {
 		}
 		return "run it, then commit with the token"
 	case api.OK:
+		if kind == wire.Op_REOPEN {
+			return "the key is free, and its next claim will run it"
+		}
 		return ""
 	case api.Replay:
 		return "it has already run; do not run it again"
@@ -92,6 +111,9 @@ func advice(kind wire.Op_Kind, outcome api.Outcome) string {
 	case api.StepHeld:
 		return "the step belongs to the key below; retry under that key"
 	case api.Stale:
+		if kind == wire.Op_REOPEN {
+			return "the key is not committed or sealed under that token; nothing was changed. Look at the record, and give its --token, if it has one"
+		}
 		return "that token or attempt does not hold the key; nothing was changed"
 	case api.Mismatch:
 		if kind == wire.Op_COMMIT {

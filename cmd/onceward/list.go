@@ -35,8 +35,8 @@ func newList() *cobra.Command {
 		Short: "List records",
 		Long: `List records in order of namespace and key, without their results.
 
-A record's age is the time since it last changed. With --json, each record is one line,
-as resolve reads them.`,
+A record's age is the time since it fell into doubt, or else since it last changed, by the
+store's clock. With --json, each record is one line, as resolve reads them.`,
 		Example:           "  onceward list --state in_doubt --older-than 1h --oldest-first",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -77,7 +77,7 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 		if l.oldestFirst {
 			read = eachPageByAge
 		}
-		next, err := read(cmd.Context(), store, list, func(records []api.Record) error { return failed(l.print(cmd.OutOrStdout(), records)) })
+		next, err := read(cmd.Context(), store, list, func(page api.Page) error { return failed(l.print(cmd.OutOrStdout(), page)) })
 		switch {
 		case err != nil:
 		case next != "":
@@ -93,13 +93,13 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 
 // eachPage passes on list.Limit records, or all of them if that is zero. It
 // returns the cursor for the rest.
-func eachPage(ctx context.Context, store *api.Store, list api.List, use func([]api.Record) error) (string, error) {
+func eachPage(ctx context.Context, store *api.Store, list api.List, use func(api.Page) error) (string, error) {
 	left := cmp.Or(list.Limit, math.MaxInt)
 	for more := true; more && left > 0; more = list.Cursor != "" {
 		list.Limit = min(left, api.MaxListLimit)
 		page, err := store.List(ctx, list)
 		if err == nil {
-			err = use(page.Records)
+			err = use(page)
 		}
 		if err != nil {
 			return "", err
@@ -109,33 +109,41 @@ func eachPage(ctx context.Context, store *api.Store, list api.List, use func([]a
 	return list.Cursor, nil
 }
 
-func eachPageByAge(ctx context.Context, store *api.Store, list api.List, use func([]api.Record) error) (string, error) {
-	var all []api.Record
+func eachPageByAge(ctx context.Context, store *api.Store, list api.List, use func(api.Page) error) (string, error) {
+	var all api.Page
 	limit := cmp.Or(list.Limit, math.MaxInt)
 	list.Limit = maxSorted + 1
-	if _, err := eachPage(ctx, store, list, func(page []api.Record) error { all = append(all, page...); return nil }); err != nil {
+	gather := func(page api.Page) error {
+		all.Records, all.Now = append(all.Records, page.Records...), page.Now
+		return nil
+	}
+	if _, err := eachPage(ctx, store, list, gather); err != nil {
 		return "", err
-	} else if len(all) > maxSorted {
+	} else if len(all.Records) > maxSorted {
 		return "", fault.New(api.TooLarge, "--oldest-first sorts up to %d records; narrow the list with --older-than, --state or --namespace", maxSorted)
 	}
-	slices.SortStableFunc(all, func(a, b api.Record) int { return a.UpdatedAt.Compare(b.UpdatedAt) })
-	return "", use(all[:min(limit, len(all))])
+	slices.SortStableFunc(all.Records, func(a, b api.Record) int { return agedFrom(a).Compare(agedFrom(b)) })
+	all.Records = all.Records[:min(limit, len(all.Records))]
+	return "", use(all)
 }
 
-func (l *listCommand) print(w io.Writer, records []api.Record) error {
+// agedFrom returns the time that a record's age counts from, as it does for --older-than.
+func agedFrom(r api.Record) time.Time { return cmp.Or(r.InDoubtSince, r.UpdatedAt) }
+
+func (l *listCommand) print(w io.Writer, page api.Page) error {
 	t, marshal := newTable(w), marshalFor(w)
-	if l.printed == 0 && !l.json && len(records) > 0 {
-		t.row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "AGE", "NOTE")
+	if l.printed == 0 && !l.json && len(page.Records) > 0 {
+		t.row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "AGE", "IN DOUBT SINCE", "NOTE")
 	}
-	for _, r := range records {
+	for _, r := range page.Records {
 		if l.json {
 			_, _ = t.out.Write(marshal(httpapi.RecordOf(r))) // Flush reports it
 			continue
 		}
 		t.row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"), cmp.Or(formatToken(r.Token), "-"),
-			formatAge(time.Since(r.UpdatedAt)), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
+			formatAge(page.Now.Sub(agedFrom(r))), cmp.Or(formatTime(r.InDoubtSince), "-"), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
 	}
-	l.printed += len(records)
+	l.printed += len(page.Records)
 	return t.Flush()
 }
 

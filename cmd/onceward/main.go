@@ -45,7 +45,8 @@ func newRoot() *cobra.Command {
 		Long: `onceward remembers which side effects have run, so that a retry does not run one twice.
 Claim a key, run the effect only if the claim is granted, then commit its result.
 
-Every flag but --attempt can also be set by a variable: --addr by ONCEWARD_ADDR, --free-step by ONCEWARD_FREE_STEP.
+A flag can also be set by a variable: --addr by ONCEWARD_ADDR, --free-step by ONCEWARD_FREE_STEP.
+The exceptions are --attempt, --reconcile, and the --token and --note of reopen.
 
 ` + exitCodeHelp,
 		Version:           version(),
@@ -71,7 +72,7 @@ Every flag but --attempt can also be set by a variable: --addr by ONCEWARD_ADDR,
 	add("Make retries safe:", newProxy(), newMCP(), newRun(), newDemo())
 	add("Operations:", operations...)
 	add("Look after it:", newStatus(), newList(), newResolve(), newMember(), newCerts(), newAccess(), newBench())
-	add("Keep its data:", newBackup(), newRestore(), newCheck(), newRecover())
+	add("Keep its data:", newBackup(), newRestore(), newCheck(), newRecover(), newResume())
 
 	// Cobra checks the arguments only of a command that can run, and would let
 	// the name of an unknown shell pass.

@@ -70,11 +70,12 @@ func TestRecoverBringsBackAClusterThatHasLostItsMajority(t *testing.T) {
 		}
 	}
 	wantOutput(t, 0, "Found no damage", "check", "--data", c.Dir(survivor))
-	wantOutput(t, 0, `(?s)Recovered 2,000 records.* other nodes answered after 20.*CAN RUN AGAIN`, "recover", "--data", c.Dir(survivor))
+	wantOutput(t, 0, `(?s)Recovered 2,000 records.* store answered after 20.*onceward resume`, "recover", "--data", c.Dir(survivor))
 	wantOutput(t, exitFailed, "recovered already", "recover", "--data", c.Dir(survivor))
 	for i := range c.Nodes {
 		c.Start(i)
 	}
+	wantOutput(t, 0, "was paused", "resume", "--timeout", "1m", "--addr", strings.Join(c.Addrs, ","))
 	wantOutput(t, 0, "No node has a problem", "status", "--until-healthy", "1m", "--addr", strings.Join(c.Addrs, ","))
 
 	old := r.store

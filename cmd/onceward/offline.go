@@ -64,14 +64,14 @@ func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (ap
 	return summary, nil
 }
 
-// warnOfLoss says what a new store made from old records does not know, and how to start it.
-func warnOfLoss(w io.Writer, dir, lost string, s api.Summary) {
+// printNextSteps says what a new store made from old records does not know, and how to
+// bring it into service.
+func printNextSteps(w io.Writer, dir, lost string, s api.Summary) {
 	fmt.Fprintf(w, `
-Warning: %s after %s is not here.
-A key that has run since then is absent or released, and CAN RUN AGAIN. One that was pending then
-will be in doubt. Before callers return, mark the keys that you know to have run.
+%s after %s is not here.
+%s
 
-Now start serve on %s: alone, or as one node of a cluster whose other nodes start empty.
-It is a new store with a new id, so restart the clients.
-`, lost, cmp.Or(formatTime(s.Now), "its start"), printable(dir))
+For a store that has no server, leave out step 1, mark with --data, and run: onceward resume --data %s
+That makes it a standalone store for good.
+`, lost, cmp.Or(formatTime(s.Now), "its start"), stepsAfterLoss, printable(shellWord(dir)))
 }

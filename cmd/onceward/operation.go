@@ -49,7 +49,7 @@ func newOperation(kind wire.Op_Kind) *cobra.Command {
 			flags.String("result", "", fieldHelp[field])
 			flags.String("result-file", "", "take the result's exact bytes from `FILE`, or - for standard input")
 		default:
-			flags.String(flagFor(field), "", fieldHelp[field])
+			flags.String(flagFor(field), "", cmp.Or(ownFieldHelp[kind][field], fieldHelp[field]))
 		}
 	}
 	flags.StringVar(&o.field, "field", "", "print only the field with this `NAME`, such as token or result")
@@ -104,15 +104,21 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 	})
 }
 
-// checkNoJobRuns refuses to release a grant of `onceward run` whose job is still alive
-// on this machine. Most grants have no job, so one that cannot be looked for passes.
+// checkNoJobRuns refuses to free a key of `onceward run` whose job is still alive on
+// this machine. Most grants have no job, so one that cannot be looked for passes.
 func checkNoJobRuns(op api.Op) error {
-	release, ok := op.(api.Release)
-	if !ok || release.Token == 0 {
+	var grant once.Grant
+	switch op := op.(type) {
+	case api.Release:
+		grant = once.Grant{Namespace: op.Namespace, Key: op.Key, Token: op.Token}
+	case api.Reopen:
+		grant = once.Grant{Namespace: op.Namespace, Key: op.Key, Token: op.Token}
+	}
+	if grant.Token == 0 {
 		return nil
 	}
+	grant.Namespace = cmp.Or(grant.Namespace, api.DefaultNamespace)
 	survey, _ := job.TakeSurvey()
-	grant := once.Grant{Namespace: cmp.Or(release.Namespace, api.DefaultNamespace), Key: release.Key, Token: release.Token}
 	if alive := survey.Alive(grant); alive != "" {
 		return failed(fmt.Errorf("nothing was released, because the key's job is still running on this machine, as %s", alive))
 	}
@@ -130,7 +136,7 @@ func (o *operation) read(flags *pflag.FlagSet, args []string, stdin io.Reader) (
 			if op.Result, err = readResult(flags, stdin, false); err != nil {
 				return nil, err
 			}
-		case flags.Changed(flagFor(field)):
+		case o.given(flags, field):
 			invalid = op.SetField(field, flags.Lookup(flagFor(field)).Value.String())
 		}
 		if invalid != nil {
@@ -138,6 +144,15 @@ func (o *operation) read(flags *pflag.FlagSet, args []string, stdin io.Reader) (
 		}
 	}
 	return op.API(), nil
+}
+
+// given reports whether a field has a value. One that vouches for a single call counts
+// only on the command line, since a variable may have been set for other commands.
+func (o *operation) given(flags *pflag.FlagSet, field string) bool {
+	if field == "reconcile" || o.kind == wire.Op_REOPEN && field != "namespace" {
+		return typed(flags, flagFor(field))
+	}
+	return flags.Changed(flagFor(field))
 }
 
 // readResult returns --result, or what is in --result-file. The file is decoded if it

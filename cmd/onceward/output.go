@@ -40,6 +40,8 @@ func answerFields(a api.Answer) []field {
 		{"created_at", formatTime(r.CreatedAt)},
 		{"updated_at", formatTime(r.UpdatedAt)},
 		{"lease_until", formatTime(r.LeaseUntil)},
+		{"in_doubt_since", formatTime(r.InDoubtSince)},
+		{"quiet_since", formatTime(r.QuietSince)},
 		{"expires_at", formatTime(r.ExpiresAt)},
 	}
 }
@@ -133,6 +135,23 @@ func printableLines(message string) string {
 		lines[i] = printable(strings.TrimSpace(line))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// reopenCommand returns the command that reopens a committed or sealed record, on the
+// store that storeFlags name.
+func reopenCommand(storeFlags string, r api.Record) string {
+	command := "onceward reopen" + storeFlags + " --namespace " + shellWord(r.Namespace)
+	if r.Token != 0 {
+		command += " --token " + formatToken(r.Token)
+	}
+	return command + " --note WHY " + keyArgument(r.Key)
+}
+
+func keyArgument(key string) string {
+	if strings.HasPrefix(key, "-") {
+		return "-- " + shellWord(key)
+	}
+	return shellWord(key)
 }
 
 // shellWord returns text as one word of a shell's command.

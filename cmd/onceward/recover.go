@@ -10,13 +10,18 @@ func newRecover() *cobra.Command {
 	var flags offlineFlags
 	cmd := &cobra.Command{
 		Use:   "recover --data DIR",
-		Short: "Make a new store from a survivor, once quorum is lost for good",
+		Short: "Make a new store from a survivor of a lost quorum, or from an old copy",
 		Long: `Make a new store from a survivor, once a majority of the nodes have lost their directories.
 If they are only down, bring them back instead: that loses nothing.
 
 Stop every node. Run check on each survivor, and this on the one with the latest time. Then empty
-the other directories, and start the nodes. What the cluster answered without this survivor is
-lost, and those keys can run again.`,
+the other directories. What the cluster answered without this survivor is lost.
+
+It also takes the directory of a standalone store, for when an old copy is all that is left.
+
+` + stepsAfterLoss + `
+
+Keep to the order, since resume --data makes the directory a standalone store for good.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -27,7 +32,7 @@ lost, and those keys can run again.`,
 			if err != nil {
 				return failed(err)
 			}
-			defer warnOfLoss(cmd.ErrOrStderr(), flags.data, "whatever the other nodes answered", summary)
+			defer printNextSteps(cmd.ErrOrStderr(), flags.data, "What the store answered", summary)
 			return printSummary(cmd.OutOrStdout(), flags.json, "Recovered", summary)
 		},
 	}

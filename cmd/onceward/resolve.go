@@ -30,6 +30,7 @@ func newResolve() *cobra.Command {
 --ran commits, so that a retry gets the result, or "done, result not kept" if you give none.
 --did-not-run releases, so that a retry runs: say so only if the effect can no longer land.
 A key is left alone unless it is still in doubt under the token that you looked at.
+A wrong --ran is undone with reopen.
 
 A file has a JSON object on each line, with namespace, key, token and ran, and perhaps result
 and note. The lines of "list --json" will do, with --ran or --did-not-run for all of them.
@@ -73,7 +74,7 @@ func (r *resolveCommand) run(cmd *cobra.Command, args []string) error {
 	if r.dryRun {
 		act = resolve.Check
 	}
-	out := &resolveOutput{cmd: cmd, json: r.json, dryRun: r.dryRun}
+	out := &resolveOutput{cmd: cmd, json: r.json, dryRun: r.dryRun, storeFlags: r.asFlags(cmd)}
 	if r.file != "" {
 		return r.resolveFile(cmd, act, out)
 	}

@@ -18,6 +18,7 @@ import (
 type resolveOutput struct {
 	cmd          *cobra.Command
 	json, dryRun bool
+	storeFlags   string // by which another command reaches the store
 
 	bar      *progressbar.ProgressBar
 	counts   map[resolve.Outcome]int
@@ -30,6 +31,7 @@ type resolvedJSON struct {
 	Key       string          `json:"key,omitempty"`
 	Outcome   resolve.Outcome `json:"outcome"`
 	Reason    string          `json:"reason,omitempty"`
+	Token     api.Token       `json:"token,omitempty"` // of a committed or sealed record, for reopen
 	DryRun    bool            `json:"dry_run,omitempty"`
 }
 
@@ -64,12 +66,16 @@ func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
 	words = append(words, o.describe(report.Outcome))
 	switch {
 	case o.json:
-		_ = printJSON(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, o.dryRun})
+		token := cmp.Or(report.Barred, new(api.Record)).Token
+		_ = printJSON(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, token, o.dryRun})
 	case report.Reason != "":
 		o.clearBar()
 		fmt.Fprintln(o.cmd.ErrOrStderr(), strings.Join(append(words, printable(report.Reason)), ": "))
 	case line.Number == 0:
 		fmt.Fprintln(o.cmd.OutOrStdout(), strings.Join(words, ": "))
+	}
+	if told := !o.json && (report.Reason != "" || line.Number == 0); told && report.Barred != nil {
+		fmt.Fprintln(o.cmd.ErrOrStderr(), printableLines("If that is wrong and the key should run, give your reason to: "+reopenCommand(o.storeFlags, *report.Barred)))
 	}
 	if o.bar != nil {
 		_ = o.bar.Set64(line.End)

@@ -16,9 +16,10 @@ func newRestore() *cobra.Command {
 		Short: "Make a new store from a backup",
 		Long: `Make a new store from a backup, in a directory that is empty or new. FILE may be -.
 
-Then serve the directory alone, or as one node of a new cluster whose other nodes start empty.
-That is also how a standalone store becomes a cluster. Keys that have run since the backup
-can run again.`,
+` + stepsAfterLoss + `
+
+That is also how a standalone store becomes a cluster. Keep to the order, since resume --data
+makes the directory a standalone store for good.`,
 		Example: "  onceward restore onceward.backup --data /var/lib/onceward",
 		Args:    oneArgument("the backup's FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -31,7 +32,7 @@ can run again.`,
 			if err != nil {
 				return err
 			}
-			defer warnOfLoss(cmd.ErrOrStderr(), flags.data, "what the store answered", summary)
+			defer printNextSteps(cmd.ErrOrStderr(), flags.data, "What the store answered", summary)
 			return printSummary(cmd.OutOrStdout(), flags.json, "Restored", summary)
 		},
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/runonce"
+	"github.com/onceward/onceward/internal/guarding"
 )
 
 // The exit codes of run are its command's. Its own are those of the other
@@ -57,15 +58,17 @@ func newRun() *cobra.Command {
 The key is tied to the command, its arguments and the working directory, or else to --fingerprint.
 
 A failure is replayed too, since it may have come after the effect. Name the exit statuses
-that mean "did not run" with --release-on. SIGTERM, SIGHUP and Ctrl-C stop the command and its
-children. After a signal or a crash the key is in doubt, and nothing runs until you settle it
-with resolve.
+that mean "did not run" with --release-on, or else let the key run again with reopen.
+
+SIGTERM, SIGHUP and Ctrl-C stop the command and its children. After a signal or a crash the key
+is in doubt, and nothing runs until you settle it with resolve.
 
 Exit codes, besides the command's own:
   126, 127  onceward could not start the command; the key is free
   201       the store failed; nothing ran
   202       bad input; nothing ran
   203       the command ran, and the store could not be told
+  204       the store is paused after a restore; nothing ran
   211-219   a refusal: 211 still running, 212 in doubt, 214 taken over while it ran,
             215 the key was used with another command or in another directory,
             216 sealed, 217 expired, 219 any other`,
@@ -110,15 +113,22 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 		c.Env = r.jobEnvironment()
 		exit, err := c.Do(cmd.Context(), store)
 		say := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", printableLines(text)) }
-		if exit.Warning != nil {
+		switch {
+		case exit.Warning != nil && exit.Replayed:
+			say(exit.Warning.Error() + r.howToReopen(cmd, store))
+		case exit.Warning != nil:
 			say(exit.Warning.Error())
-		} else if exit.Replayed && !c.Quiet && term.IsTerminal(int(os.Stderr.Fd())) {
-			say("replayed; the command was not run again")
+		// A replayed failure looks like a new one, which whoever reads the log would try to fix.
+		case exit.Replayed && !c.Quiet && (exit.Status != 0 || term.IsTerminal(int(os.Stderr.Fd()))):
+			say("replayed; the command was not run again" + r.howToReopen(cmd, store))
 		}
 		if err == nil {
 			return exitStatus(exit.Status)
 		}
 		status, message := r.explain(cmd, err, exit)
+		if code := once.CodeOf(err); code == once.Sealed || code == once.Mismatch {
+			message += r.howToReopen(cmd, store)
+		}
 		say(message)
 		return status
 	})
@@ -147,6 +157,9 @@ func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (
 	}
 	e, _ := errors.AsType[*once.Error](err)
 	message := strings.TrimPrefix(e.Error(), "once: ")
+	if guarding.Paused(err) {
+		return reservedExits + exitPaused, message
+	}
 	switch e.Code {
 	case once.InDoubt:
 		message += fmt.Sprintf("\nFind out what happened, and add --ran or --did-not-run to: onceward resolve%s --namespace %s --token %d %s",
@@ -161,11 +174,14 @@ func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (
 	return reservedExits + cmp.Or(onceExits[e.Code], exitOtherRefusal), message
 }
 
-func keyArgument(key string) string {
-	if strings.HasPrefix(key, "-") {
-		return "-- " + shellWord(key)
+// howToReopen returns a line to add to a message, or "" unless the key is committed or sealed.
+func (r *runCommand) howToReopen(cmd *cobra.Command, store *api.Store) string {
+	op := r.command.Op
+	answer, _ := store.Lookup(cmd.Context(), api.Lookup{Namespace: op.Namespace, Key: op.Key}) // Only advice is lost if it fails.
+	if state := answer.Record.State; state != api.StateCommitted && state != api.StateSealed {
+		return ""
 	}
-	return shellWord(key)
+	return "\nIf the key has had no effect and should run, give your reason to: " + reopenCommand(r.asFlags(cmd), answer.Record)
 }
 
 func parseExitCodes(lists []string) (codes []int, _ error) {

@@ -217,3 +217,13 @@ func TestLongOutputStreamsInBoundedMemory(t *testing.T) {
 		t.Errorf("onceward's peak memory: %s", &peak)
 	}
 }
+
+func TestAKeyIsNotReopenedWhileAChildOfItsJobIsAlive(t *testing.T) {
+	r := newJobRig(t, `sh child a >/dev/null 2>&1 & exit 1`)
+	r.run(1)
+	child := r.pid("a")
+	token := strings.TrimSpace(r.onStore(0, "lookup", "k", "--field", "token"))
+	r.onStore(1, "reopen", "k", "--token", token, "--note", "it failed")
+	r.wantEffects(1, child)
+	r.onStore(0, "reopen", "k", "--token", token, "--note", "once more")
+}

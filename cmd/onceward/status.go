@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/backoff"
 	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/rules"
 )
 
 func newStatus() *cobra.Command {
@@ -183,6 +184,7 @@ func printStatus(w io.Writer, nodes []nodeStatus, asJSON bool) error {
 	}
 	fmt.Fprintln(t)
 	printVerdict(t, nodes, best.Status)
+	printRemarks(t, nodes)
 	return t.Flush()
 }
 
@@ -199,6 +201,32 @@ func printVerdict(w io.Writer, nodes []nodeStatus, best api.Status) {
 	}
 	if best.InDoubt > 0 {
 		fmt.Fprintf(w, "%s in doubt, the oldest for %s. See: onceward list --state in_doubt\n",
-			english.Plural(best.InDoubt, "key is", "keys are"), formatAge(time.Since(best.OldestInDoubt)))
+			english.Plural(best.InDoubt, "key is", "keys are"), formatAge(best.Now.Sub(best.OldestInDoubt)))
+	}
+}
+
+// notableClockGap is more than clocks that are kept in time differ by.
+const notableClockGap = 5 * time.Second
+
+// printRemarks tells of what harms no key, and so is not a problem.
+func printRemarks(w io.Writer, nodes []nodeStatus) {
+	var behind []string
+	for _, n := range nodes {
+		if gap := time.Duration(n.ClockGapSeconds * float64(time.Second)); gap.Abs() > notableClockGap {
+			side := "ahead of"
+			if gap < 0 {
+				side = "behind"
+			}
+			fmt.Fprintf(w, "The wall clock of %s is %s %s the store's time. Leases, TTLs and ages go by the store's time, so no key is affected.\n",
+				printable(n.Name), formatAge(gap.Abs()), side)
+		}
+		// A node that is silent, or has yet to join, names no cluster and knows no version.
+		if n.Cluster != "" && n.Version < uint32(rules.Latest) {
+			behind = append(behind, printable(n.Name))
+		}
+	}
+	if len(behind) > 0 {
+		fmt.Fprintf(w, "An upgrade is unfinished: %s %s older rules than this release's version %d, until every member is up and runs this release.\n",
+			english.WordSeries(behind, "and"), english.PluralWord(len(behind), "follows", "follow"), rules.Latest)
 	}
 }

@@ -242,7 +242,7 @@ func TestAForwardedHeaderThatIsTheScopeReachesTheService(t *testing.T) {
 
 func TestAPausedStoreReplaysAndForwardsNothingNew(t *testing.T) {
 	var effects atomic.Int64
-	upstream := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ch_", effects.Add(1)) }).URL
+	upstream := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "ch_", effects.Add(1)) }).URL
 	r := newRig(t, upstream, Config{})
 	first := r.send(t.Context(), "POST /charge", "Idempotency-Key", "k")
 	r = rigOn(t, restored.From(t, r.store), upstream, Config{})

@@ -41,9 +41,9 @@ func (def Defaults) Decide(key, token string) (d Decision, err error) {
 	case !*def.Ran && def.Result != nil:
 		return d, errors.New("result: what did not run has none")
 	// Nothing at all is what a failed download or an unset variable leaves, and a
-	// result cannot be corrected once it is committed.
+	// retry that has had a wrong result does not come back for the right one.
 	case def.Result != nil && strings.TrimSpace(envelope.Text(textfile.Decode(def.Result))) == "":
-		return d, errors.New("the result is empty, and retries would get that for good; give the real one, or say that it ran and give none")
+		return d, errors.New("the result is empty, and retries would get that; give the real one, or say that it ran and give none")
 	}
 	if d.Token, err = parseToken(token); err != nil {
 		return d, err

@@ -55,7 +55,7 @@ type said struct {
 // screen returns the report on a line that is not for the store, or else none.
 func (e earlier) screen(line Line) Report {
 	if line.Err != nil {
-		return Report{Invalid, line.Err.Error()}
+		return Report{Outcome: Invalid, Reason: line.Err.Error()}
 	}
 	grant := fingerprint.Bytes(fmt.Appendf(nil, "%q%q%d", line.Namespace, line.Key, line.Token))
 	decision := fingerprint.Bytes(fmt.Appendf(nil, "%t%s", line.Ran, line.Result))
@@ -63,7 +63,7 @@ func (e earlier) screen(line Line) Report {
 	case seen && first.decision == decision:
 		return Report{Outcome: Repeated}
 	case seen:
-		return Report{Refused, fmt.Sprintf("line %d says otherwise, and came first", first.line)}
+		return Report{Outcome: Refused, Reason: fmt.Sprintf("line %d says otherwise, and came first", first.line)}
 	case len(e) < maxRemembered:
 		e[grant] = said{line.Number, decision}
 	}
@@ -97,7 +97,7 @@ func (g *group) send(ctx context.Context, store *api.Store, act Action, tell fun
 		case g.screened[i].Outcome != "":
 			tell(line, g.screened[i])
 		case err != nil:
-			tell(line, Report{Unknown, "the store did not answer"})
+			tell(line, Report{Outcome: Unknown, Reason: "the store did not answer"})
 		default:
 			tell(line, reports[0])
 			reports = reports[1:]

@@ -71,7 +71,7 @@ func (l *Lines) Next() (Line, error) {
 }
 
 // listed are the other fields of a record in a listing, which a line may keep.
-var listed = []string{"fingerprint", "step", "attempts", "ttl", "created_at", "lease_until", "expires_at"}
+var listed = []string{"fingerprint", "step", "attempts", "ttl", "created_at", "lease_until", "expires_at", "in_doubt_since", "quiet_since"}
 
 func (def Defaults) parse(text []byte) (Decision, error) {
 	var fields map[string]jsontext.Value

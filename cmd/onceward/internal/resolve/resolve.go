@@ -52,6 +52,19 @@ const (
 type Report struct {
 	Outcome Outcome
 	Reason  string
+
+	// Barred is the key's record, without its result, if that is committed or sealed.
+	// Only a reopen lets such a key run.
+	Barred *api.Record
+}
+
+// about returns the report with what it has to say of r.
+func (report Report) about(r api.Record) Report {
+	if r.State == api.StateCommitted || r.State == api.StateSealed {
+		r.Result = nil
+		report.Barred = &r
+	}
+	return report
 }
 
 // Check reports what [Settle] would do, and changes nothing.
@@ -71,11 +84,11 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 		case found[i].Err != nil:
 			reports[i] = failure(found[i].Err)
 		case mayRun != "":
-			reports[i] = Report{Refused, mayRun}
+			reports[i] = Report{Outcome: Refused, Reason: mayRun}
 		case r.State != api.StateInDoubt || r.Token != d.Token:
 			reports[i] = d.against(r)
 		case !d.UpdatedAt.IsZero() && !d.UpdatedAt.Equal(r.UpdatedAt):
-			reports[i] = Report{Refused, "its holder has been at work since it was listed; look again"}
+			reports[i] = Report{Outcome: Refused, Reason: "its holder has been at work since it was listed; look again"}
 		default:
 			reports[i] = d.success()
 		}
@@ -137,11 +150,11 @@ func Settle(ctx context.Context, store *api.Store, decisions []Decision) ([]Repo
 	for j, i := range held {
 		switch {
 		case settled[j].Err != nil:
-			reports[i] = Report{Unknown, settled[j].Err.Detail}
+			reports[i] = Report{Outcome: Unknown, Reason: settled[j].Err.Detail}
 		case settled[j].Outcome != api.OK:
 			reports[i] = decisions[i].against(settled[j].Record)
 		default:
-			reports[i] = decisions[i].success()
+			reports[i] = decisions[i].success().about(settled[j].Record)
 		}
 	}
 	return reports, nil
@@ -186,22 +199,22 @@ func (d Decision) success() Report {
 func (d Decision) against(r api.Record) Report {
 	switch {
 	case d.Ran && r.State == api.StateCommitted && bytes.Equal(r.Result, d.Result), !d.Ran && r.State == api.StateReleased:
-		return Report{Outcome: Already}
+		return Report{Outcome: Already}.about(r)
 	case r.State == api.StateAbsent:
-		return Report{Refused, "there is no such key; check the namespace"}
+		return Report{Outcome: Refused, Reason: "there is no such key; check the namespace"}
 	case r.State == api.StatePending:
-		return Report{Refused, "it is running now"}
+		return Report{Outcome: Refused, Reason: "it is running now"}
 	case r.State == api.StateInDoubt:
-		return Report{Refused, "it is in doubt under another token, so it may have run since you looked; look again"}
+		return Report{Outcome: Refused, Reason: "it is in doubt under another token, so it may have run since you looked; look again"}
 	case d.Ran && r.State == api.StateCommitted:
-		return Report{Refused, "it has been committed, with another result"}
+		return Report{Outcome: Refused, Reason: "it has been committed, with another result"}.about(r)
 	}
-	return Report{Refused, "it has been " + string(r.State)}
+	return Report{Outcome: Refused, Reason: "it has been " + string(r.State)}.about(r)
 }
 
 func failure(err *api.Error) Report {
 	if err.Code == api.Invalid || err.Code == api.TooLarge {
-		return Report{Invalid, err.Detail}
+		return Report{Outcome: Invalid, Reason: err.Detail}
 	}
-	return Report{Unknown, err.Detail}
+	return Report{Outcome: Unknown, Reason: err.Detail}
 }

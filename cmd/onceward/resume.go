@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/api"
+)
+
+// stepsAfterLoss is the way back into service for a store that was made from old records.
+const stepsAfterLoss = `The new store is paused: it replays and settles keys, but grants none until you resume it.
+  1. Start serve on the directory: alone, or as one node of a cluster whose other nodes start empty.
+     The store has a new id, so restart its clients.
+  2. Mark the keys that you know to have run since, and resolve those that are in doubt.
+  3. Run onceward resume. Any key that has run and is not marked can then run again.`
+
+func newResume() *cobra.Command {
+	var flags storeFlags
+	cmd := &cobra.Command{
+		Use:   "resume",
+		Short: "Let a restored or recovered store grant keys again",
+		Long: `Let a store grant keys again after restore or recover. On any other store it changes nothing.
+
+` + stepsAfterLoss + `
+
+Resuming a directory that has no cluster yet, with --data or under a lone serve, makes it a
+standalone store for good. So if it is to be a cluster, start that first, and resume it at --addr.`,
+		Example:           "  onceward resume --addr A,B,C",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return flags.use(cmd, false, func(store *api.Store) error { return resume(cmd, store, flags.json) })
+		},
+	}
+	flags.register(cmd, api.DefaultTimeout)
+	allowStoredNames(cmd)
+	return cmd
+}
+
+func resume(cmd *cobra.Command, store *api.Store, asJSON bool) error {
+	// A node that has yet to join its cluster does not know that the store is paused.
+	if err := store.Admin().Ready(cmd.Context()); err != nil {
+		return err
+	}
+	before, err := store.Admin().Status(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if err := store.Admin().Resume(cmd.Context()); err != nil {
+		return err
+	}
+	// The store has been resumed, so a failure to say so must not pass for a failure to do it.
+	switch w := cmd.OutOrStdout(); {
+	case asJSON:
+		_ = printJSON(w, map[string]bool{"was_paused": before.Paused})
+	case before.Paused:
+		fmt.Fprintln(w, "The store was paused, and now grants keys again.")
+	default:
+		fmt.Fprintln(w, "The store was not paused.")
+	}
+	return nil
+}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/onceward/onceward/internal/testkit"
+)
+
+func TestARestoredDirectoryFoundsAClusterAfterItHasBeenReadAndMarked(t *testing.T) {
+	old, dir, backup := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "backup")
+	finish(t, 0, "mark", "before", "--data", old)
+	finish(t, 0, "backup", backup, "--data", old)
+	finish(t, 0, "restore", backup, "--data", dir)
+	finish(t, 0, "lookup", "before", "--data", dir)
+	finish(t, 0, "list", "--data", dir)
+	finish(t, exitFailed, "status", "--data", dir)
+	finish(t, 0, "mark", "since", "--data", dir)
+
+	addrs := testkit.Addresses(t, 2)
+	testkit.Start(t, binary, "serve", "--data", dir, "--listen", addrs[0], "--name", "n1", "--peers", "n1="+addrs[1])
+	t.Setenv("ONCEWARD_ADDR", addrs[0])
+	t.Setenv("ONCEWARD_TIMEOUT", "1m")
+	wantOutput(t, 4, "paused", "claim", "new")
+	wantOutput(t, 0, "was paused", "resume")
+	wantOutput(t, 0, " leader ", "status", "--until-healthy", "1m")
+	finish(t, 10, "claim", "before")
+	finish(t, 10, "claim", "since")
+	finish(t, 0, "claim", "new")
+}
