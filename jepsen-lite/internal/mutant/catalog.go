@@ -84,7 +84,7 @@ var ofTime = []Mutant{
 	{
 		Name: "wall-clock", Bug: "the store's time follows the wall clock",
 		Faults: under(history.Clock), Variant: allStepped, CaughtBy: check.Time,
-		edits: []edit{{keeperFile, "r.Now = k.latest.Time.Add(time.Since(k.latestAt))\n", "r.Now = r.Wall\n"}},
+		edits: []edit{{keeperFile, "if !r.Measured {", "if r.Now = r.Wall; r.Measured { return r }\nif !r.Measured {"}},
 	},
 	{
 		Name: "waiting-clock", Bug: "the store's time stands still while the wall clock is behind it",
