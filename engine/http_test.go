@@ -71,7 +71,9 @@ func viaJSON(next http.Handler) http.Handler {
 			sent = httpapi.Marshal(op)
 		}
 		got := httptest.NewRecorder()
-		next.ServeHTTP(got, httptest.NewRequestWithContext(r.Context(), http.MethodPost, path, bytes.NewReader(sent)))
+		asJSON := httptest.NewRequestWithContext(r.Context(), http.MethodPost, path, bytes.NewReader(sent))
+		asJSON.Host, asJSON.RemoteAddr = r.Host, r.RemoteAddr // a store without tokens checks both
+		next.ServeHTTP(got, asJSON)
 
 		maps.Copy(w.Header(), got.Header())
 		reply := got.Body.Bytes()
