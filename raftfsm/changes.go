@@ -103,7 +103,10 @@ func (r *replica) place(change membership.Change, hello *peer.Hello, unreached e
 			return fault.Invalid("%s could not reach the member %s; restart it with that among its peers", name, m.Name)
 		}
 	}
-	placed := peer.Member{ID: hello.NodeId, Name: name}
+	if err := r.checkPlacement(hello, address); err != nil {
+		return err
+	}
+	placed := hello.Member()
 	err := r.admit(placed, address)
 	named := r.named(name)
 	for _, later := range named[slices.Index(named, placed)+1:] { // it has been moved back before they replaced it
@@ -147,6 +150,9 @@ func (r *replica) remove(name string) error {
 	named := r.named(name)
 	if len(named) == 0 {
 		return r.notMember(name)
+	}
+	if err := r.checkRemoval(name); err != nil {
+		return err
 	}
 	for _, m := range named {
 		if err := r.retire(m); err != nil {

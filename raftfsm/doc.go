@@ -9,7 +9,8 @@
 //     the lookup arrived, that it still leads.
 //   - Time is in the log. While any machine stays up, no step of a wall clock moves it.
 //   - A node that has lost its disk is a new member, and has no vote until it
-//     has caught up.
+//     has caught up. One on an old copy of its disk stops when it meets a peer that
+//     knew it to be further on.
 //
 // Members come and go through [api.Admin]. [Check] and [Recover] work on the
 // directory of a node that is stopped.

@@ -38,6 +38,9 @@ type route struct {
 	transport *http.Transport
 }
 
+// callerKey is the key of a forwarded call's [*peer.Caller] in its context.
+type callerKey struct{}
+
 func newForwarder(r *replica) *forwarder {
 	const longestTry = 24 * time.Hour // each request brings its follower's own timeout
 	store := api.NewStore(r.leaderSide(), api.StoreOptions{Timeout: longestTry})
@@ -46,6 +49,14 @@ func newForwarder(r *replica) *forwarder {
 		ReadHeaderTimeout: time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(r.node.opts.Logger.Handler(), slog.LevelWarn),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, callerKey{}, conn)
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateIdle && conn.(*peer.Caller).Spared.Swap(false) { // the reply has been sent
+				r.node.network.Expel()
+			}
+		},
 	}}
 	listener := r.node.network.Accept(peer.Stream_FORWARD)
 	f.serving.Go(func() { _ = f.server.Serve(listener) })
@@ -130,6 +141,10 @@ func (l leaderSide) List(ctx context.Context, list api.List) (api.Page, error) {
 }
 
 func (l leaderSide) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
+	// A member that removes itself would otherwise be cut off before it had the answer.
+	if caller, ok := ctx.Value(callerKey{}).(*peer.Caller); ok && change.Action == membership.Remove && change.Name == caller.Member.Name {
+		caller.Spared.Store(true)
+	}
 	return l.replica.changeMembers(ctx, change)
 }
 

@@ -28,6 +28,7 @@ type fsm struct {
 	proposals   *atomic.Int32
 	appliedTerm *atomic.Uint64
 	maxVersion  rules.Version
+	onMembers   func()
 }
 
 // applied is what the proposer of an entry gets back.
@@ -54,7 +55,7 @@ func (f *fsm) Apply(log *raft.Log) any {
 
 // StoreConfiguration has nothing to store. Having it makes Raft count a change
 // of members as applied, without which it would refuse to snapshot past one.
-func (*fsm) StoreConfiguration(uint64, raft.Configuration) {}
+func (f *fsm) StoreConfiguration(uint64, raft.Configuration) { f.onMembers() }
 
 // Snapshot does no work, since it holds up Apply. The checkpoint is taken in
 // Persist, and may so be newer than its index, which skipping makes harmless.

@@ -115,6 +115,17 @@ func (n *node) tryToJoin(meetings []meeting) error {
 		return nil
 	}
 	id.Name, id.LogStore = n.opts.Name, string(cmp.Or(n.opts.LogStore, Bolt))
+	meetings = inCluster(id.ClusterID, meetings)
+	if err := n.checkOwnPeers(nil, nil, meetings); err != nil {
+		return err
+	}
+	founded := n.opts.host.Wall().UnixMicro()
+	if len(meetings) > 0 {
+		founded = meetings[0].hello.Founded
+	}
+	if err := n.memory.join(founded); err != nil {
+		return err
+	}
 	if err := n.latch.Guard(func() error { return n.createStorage(id) }); err != nil {
 		return err
 	}
@@ -129,7 +140,12 @@ func (n *node) tryToJoin(meetings []meeting) error {
 	}
 	n.network.SetSelf(n.hello())
 	n.opts.Logger.Info("joined the cluster", "cluster", id.ClusterID, "id", id.NodeID, "founder", isFounder(id))
-	return n.startReplica()
+	return n.startReplica(nil)
+}
+
+// inCluster returns the meetings with nodes of one cluster.
+func inCluster(id string, meetings []meeting) []meeting {
+	return slices.DeleteFunc(slices.Clone(meetings), func(m meeting) bool { return m.hello.GetClusterId() != id })
 }
 
 // chooseCluster returns a blank node's identity with the cluster to join.

@@ -213,27 +213,6 @@ func TestAMemberThatRunsKeepsItsVoteUntilItsReplacementHasOne(t *testing.T) {
 	testkit.Eventually(t, "it has been replaced", func() bool { return slices.Equal(ids(), []string{fmt.Sprint(unfit.id(), true)}) })
 }
 
-func TestAFounderThatListsOnlyItselfDoesNotFoundAgain(t *testing.T) {
-	first := newCluster(t)[0]
-	first.opts.Peers = map[string]string{"n1": first.address()}
-	c := cluster{first}
-	c.start()
-	first.do(api.Mark{Key: "k"}, api.Claimed)
-	for _, name := range []string{"n2", "n3"} {
-		n := c.newcomer(name)
-		n.start()
-		_, err := first.admin().AddMember(t.Context(), name, n.address())
-		must(t, err)
-		c = append(c, n)
-	}
-	first.awaitMembers("n1 n2 n3")
-	first.awaitProblem("its peers name too few of the members")
-	c.wantSameState()
-	first.wipe()
-	first.start()
-	first.do(api.Mark{Key: "k"}, api.Replay)
-}
-
 func TestAWrongChangeIsRefusedAndChangesNothing(t *testing.T) {
 	c, other := startCluster(t), startCluster(t)
 	admin, nowhere := c[0].admin(), testkit.Addresses(t, 1)[0]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,6 +43,8 @@ func Open(dir string, opts Options) (*api.Store, error) {
 type node struct {
 	opts    Options
 	dir     *datadir.Dir
+	memory  *memory
+	process uint64 // tells this run of the node from its others
 	latch   *fault.Latch
 	clock   *timekeeper.Keeper
 	network *peer.Network
@@ -49,8 +52,9 @@ type node struct {
 	meters  *metrics.Meters
 	resend  resend.Policy
 
-	replica atomic.Pointer[replica] // nil until the node has joined
-	trouble atomic.Pointer[string]  // why it has not, or has no leader
+	replica atomic.Pointer[replica]       // nil until the node has joined
+	trouble atomic.Pointer[string]        // why it has not, or has no leader
+	started atomic.Pointer[peer.Sighting] // how far its log was when this run opened it
 
 	life       context.Context // ends when the node closes or fails
 	end        context.CancelCauseFunc
@@ -71,16 +75,20 @@ func open(path string, opts Options) (*node, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
+	memory, err := openMemory(dir)
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
 	listener, err := opts.listen()
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	n := &node{opts: opts, dir: dir, latch: latch, clock: keeper, meters: metrics.New(opts.Metrics)}
+	n := &node{opts: opts, dir: dir, memory: memory, process: rand.Uint64(), latch: latch, clock: keeper, meters: metrics.New(opts.Metrics)}
 	n.space = diskspace.New(opts.fs, path, opts.MinFreeBytes, opts.Logger)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.resend = resend.Policy{Life: n.life, Elsewhere: func() bool { return *n.trouble.Load() == outsiderTrouble }}
 	n.trouble.Store(new("it has just started"))
-	n.network = peer.Listen(listener, n.hello(), opts.Peers, opts.TLS)
+	n.network = peer.Listen(listener, n.hello(), opts.Peers, opts.TLS, gate{n})
 
 	if err = n.meters.Register(n.Status); err == nil && dir.Identity().ClusterID != "" {
 		err = n.rejoin()
@@ -120,18 +128,23 @@ func openDir(path string, opts *Options) (*datadir.Dir, error) {
 
 // rejoin starts a node that has joined before.
 func (n *node) rejoin() error {
-	if err := n.checkCluster(n.meetPeers()); err != nil {
+	meetings := n.meetPeers()
+	if err := n.checkCluster(meetings); err != nil {
 		return err
 	}
-	return n.startReplica()
+	if err := n.startReplica(meetings); err != nil {
+		return err
+	}
+	return n.checkOwnPeers(n.replica.Load().names(), n.started.Load(), inCluster(n.dir.Identity().ClusterID, meetings))
 }
 
 func (n *node) hello() *peer.Hello {
 	id := n.dir.Identity()
+	founded, seen := n.memory.public()
 	hello := &peer.Hello{
 		MinVersion: uint32(rules.Version1), MaxVersion: uint32(n.opts.maxVersion),
 		ClusterId: id.ClusterID, NodeId: id.NodeID, Founders: id.Founders, Restored: id.Mode == datadir.Restored,
-		Name: n.opts.Name, Peers: n.opts.names(), ClientAddress: n.opts.ClientAddress,
+		Name: n.opts.Name, Peers: n.opts.names(), ClientAddress: n.opts.ClientAddress, Founded: founded, Seen: seen,
 	}
 	if r := n.replica.Load(); r != nil {
 		hello.Members, hello.Leads = r.names(), r.leader() == r.self
@@ -215,6 +228,7 @@ func (n *node) Close() error {
 			err = r.close()
 		}
 		n.network.Close()
+		n.saveMemory()
 		return errors.Join(err, n.dir.Close())
 	})
 }

@@ -56,7 +56,8 @@ type Options struct {
 	// Peers has the host:port of every member's peer port, this node's too, by
 	// name; at most 9. The nodes that found a cluster need the same names. After
 	// that the cluster knows its members, and a node finds one that was added or
-	// moved without having it here. The addresses may change between runs.
+	// moved without having it here. But it must always name a majority of the members,
+	// or the node does not start. The addresses may change between runs.
 	Peers map[string]string
 
 	// Listen is the address to bind the peer port to, if it is not this node's
@@ -67,7 +68,7 @@ type Options struct {
 	// TLS, if set, makes every connection between nodes mutual TLS. It is called for
 	// each, so certificates can change; the Config method of a certs.Source does that.
 	// Two fields are used. Certificates must be valid for Name, as a server and as a
-	// client. RootCAs must sign for this cluster alone: whoever it signs for is a peer.
+	// client. RootCAs must sign for this cluster alone: whoever it signs for can join it.
 	TLS func() *tls.Config
 
 	// Insecure permits a peer port beyond loopback without TLS. Whoever can reach

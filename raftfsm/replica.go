@@ -65,22 +65,28 @@ func (n *node) raftConfig() *raft.Config {
 	return cfg
 }
 
-func (n *node) startReplica() error {
+// startReplica starts Raft, unless the peers that were met show the directory to be an old copy.
+func (n *node) startReplica(met []meeting) error {
 	id := n.dir.Identity()
 	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}, alterations: make(chan func())}
 	truncator := newTruncator(n.opts.SnapshotBytes, &r.laggards)
-	if err := n.latch.Guard(func() error { return r.startRaft(truncator) }); err != nil {
+	if err := n.latch.Guard(func() error { return r.startRaft(truncator, met) }); err != nil {
 		return err
 	}
 	r.stopRaft = sync.OnceValue(r.raft.Shutdown) // only the first call's future waits
 	r.leaderLog = &leaderLog{replica: r}
-	r.prober = peer.NewProber(n.network, r.leaderLog.nextProbe)
+	r.prober = peer.NewProber(n.network, func() *peer.Probe {
+		probe := r.leaderLog.nextProbe()
+		_, probe.Seen = n.memory.public()
+		return probe
+	})
 	r.pipeline = pipeline.New(pipeline.Config{
 		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Latch: n.latch, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
 		Writers: entriesInFlight, Readers: probesInFlight,
 	})
 	r.forwarder = newForwarder(r)
 	n.network.ServeProbes(func(probe *peer.Probe, maxAge time.Duration) *peer.Report {
+		_ = n.learn(probe.Seen) // an error has stopped the node
 		r.followTime(probe, maxAge)
 		return r.report()
 	})
@@ -91,6 +97,7 @@ func (n *node) startReplica() error {
 
 	r.background.Go(func() { every(n.life, termInterval, r.raft.LeaderCh(), r.leaderLog.beginTerm) })
 	r.background.Go(func() { every(n.life, rosterInterval, nil, r.tendMembers) })
+	r.background.Go(func() { every(n.life, saveInterval, nil, n.saveMemory) })
 	r.background.Go(func() { truncator.run(n.life, r) })
 	n.replica.Store(r)
 	if n.latch.Err() != nil {
@@ -99,12 +106,15 @@ func (n *node) startReplica() error {
 	return nil
 }
 
-func (r *replica) startRaft(truncator *truncator) (err error) {
+func (r *replica) startRaft(truncator *truncator, met []meeting) (err error) {
 	n := r.node
 	if r.storage, err = n.openStorage(n.dir.Identity(), false, truncator.request); err != nil {
 		return err
 	}
-	if err := r.finishInstall(); err != nil {
+	if err = r.finishInstall(); err == nil {
+		err = r.noteStart(met)
+	}
+	if err != nil {
 		return errors.Join(err, r.storage.close())
 	}
 	cfg, streams := n.raftConfig(), newRaftStreams(n.network, r.self)
@@ -113,7 +123,7 @@ func (r *replica) startRaft(truncator *truncator) (err error) {
 	r.stable.MayReturnEarly = r.transport.awaitsSyncOf
 	machine := &fsm{
 		storage: r.storage, latch: n.latch, truncator: truncator,
-		proposals: &r.proposals, appliedTerm: &r.appliedTerm, maxVersion: n.opts.maxVersion,
+		proposals: &r.proposals, appliedTerm: &r.appliedTerm, maxVersion: n.opts.maxVersion, onMembers: r.membersChanged,
 	}
 	if r.raft, err = r.newRaft(cfg, machine, r.transport); err != nil {
 		return errors.Join(err, r.transport.Close(), r.storage.close())
@@ -135,6 +145,7 @@ func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM, transport raft.Tra
 
 // report answers a probe. The machine has a snapshot's records before the log has taken
 // it in, and may be ahead of it after a restart, so the one that is behind counts.
+// The term and the index are thus never ahead of what the log has synced.
 func (r *replica) report() *peer.Report {
 	reading := r.node.clock.Read()
 	report := &peer.Report{
@@ -143,6 +154,7 @@ func (r *replica) report() *peer.Report {
 		AppliedIndex: min(r.machine.Position().Index, r.raft.AppliedIndex()),
 		MaxVersion:   uint32(r.node.opts.maxVersion),
 		NoSpace:      r.node.space.Read().Low,
+		Process:      r.node.process,
 	}
 	if reading.Measured {
 		report.Time = int64(reading.Now)
@@ -150,6 +162,15 @@ func (r *replica) report() *peer.Report {
 		report.Guess = int64(reading.Now)
 	}
 	return report
+}
+
+// membersChanged runs when a change of members has committed, before any later entry is
+// applied. It runs again with each roster, since a snapshot can change the members too.
+func (r *replica) membersChanged() {
+	if r.node.replica.Load() != nil { // Raft may apply an entry before it has been stored in r
+		r.node.network.Expel()
+		r.node.memory.noteMembers(r.members())
+	}
 }
 
 // wait returns Raft's answer, or why the node has failed. A failure stops Raft at once,

@@ -41,6 +41,8 @@ type survey struct {
 func (r *replica) tendMembers() {
 	r.noteLeader()
 	r.upgradeDir()
+	r.membersChanged()
+	r.stopIfSecondStore()
 	r.node.network.SetSelf(r.node.hello())
 	if r.raft.State() != raft.Leader {
 		r.prober.Keep(nil)
@@ -101,6 +103,7 @@ func (r *replica) survey(members []peer.Member, last *survey) *survey {
 	began, voters, clocks := time.Now(), r.voters(), map[peer.Member]clock.Time{}
 	for reply := range r.ask(r.node.life, members) {
 		if m, report := reply.From, reply.Report; reply.Err == nil {
+			r.node.memory.see(m.ID, &peer.Sighting{Process: report.Process, Term: report.Term, Index: report.AppliedIndex})
 			if m == r.self { // after a restart it reports less, until an entry commits
 				report.AppliedIndex = s.applied
 			}

@@ -72,11 +72,8 @@ func (r *replica) describe(status *api.Status) {
 	if from := r.node.network.Summoner(summonsInterval); from != nil && from.ClusterId != r.cluster {
 		problems = append(problems, fmt.Sprintf("%.64q, of cluster %.40q, takes this node for a member of its own; stop one of the two stores", from.Name, from.ClusterId))
 	}
-	names := r.names()
-	listed := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.node.opts.Peers[name] == "" })
-	if len(names) > 0 && len(listed) < majority(len(names)) {
-		problems = append(problems, fmt.Sprintf("its peers name too few of the members, so on an empty directory it could found another store; restart it with %s",
-			strings.Join(names, ", ")))
+	if err := r.node.checkOwnPeers(r.names(), nil, nil); err != nil { // the members changed while it was cut off
+		problems = append(problems, err.Error())
 	}
 	if start := r.leaderLog.start.Load(); status.Role == api.RoleLeader && start != nil && start.term == status.Term && start.trouble != nil {
 		problems = append(problems, "it leads, but "+start.trouble.Error())

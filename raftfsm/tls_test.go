@@ -2,7 +2,6 @@ package raftfsm
 
 import (
 	"crypto/tls"
-	"net"
 	"testing"
 
 	"github.com/onceward/onceward/api"
@@ -25,27 +24,21 @@ func TestOnlyANodeWithTheCAsCertificateForItsNameIsAPeer(t *testing.T) {
 	c := startCluster(t, func(o *Options) { o.TLS = issue(t, ca, o.Name) })
 	c.follower().do(api.Mark{Key: "k"}, api.Claimed)
 
-	foreign := issue(t, otherCA, "n4")()
+	foreign := issue(t, otherCA, "n1")()
 	foreign.RootCAs = c[0].opts.TLS().RootCAs
 	for want, config := range map[string]func() *tls.Config{
-		"":                                issue(t, ca, "n4"),
+		"":                                issue(t, ca, "n1"),
 		"only one of the two has TLS":     nil,
-		"unknown authority":               issue(t, otherCA, "n4"),
+		"unknown authority":               issue(t, otherCA, "n1"),
 		"refuses this node's certificate": func() *tls.Config { return foreign },
 		"it refuses this node":            func() *tls.Config { return &tls.Config{RootCAs: foreign.RootCAs} },
 		"certificate is not for its name": issue(t, ca, "n5"),
 	} {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		hello := c[0].running.Load().hello()
-		hello.Name = "n4"
-		caller := peer.Listen(listener, hello, map[string]string{"n2": c[1].address()}, config)
-		if _, err := caller.Dial(t.Context(), c[1].replica().self, peer.Stream_FORWARD); want == "" {
+		if _, err := c[1].dialAs(config, c[0].running.Load().hello(), peer.Stream_FORWARD); want == "" {
 			must(t, err)
 		} else {
 			wantError(t, err, want)
 		}
-		caller.Close()
 	}
 	_, err := c[0].running.Load().network.IdentifyAt(t.Context(), "n3", c[1].address())
 	wantError(t, err, "not n3")

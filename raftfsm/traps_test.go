@@ -61,7 +61,7 @@ func (n *testNode) follows(leader *replica) bool {
 func (n *testNode) heartbeat(to *testNode, term uint64, wait time.Duration) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(n.t, err)
-	network := peer.Listen(listener, n.running.Load().hello(), map[string]string{to.opts.Name: to.address()}, nil)
+	network := peer.Listen(listener, n.running.Load().hello(), map[string]string{to.opts.Name: to.address()}, nil, nil)
 	defer network.Close()
 	tcp := raft.NewNetworkTransport(newRaftStreams(network, n.replica().self), 1, wait, io.Discard)
 	defer tcp.Close()

@@ -38,7 +38,10 @@ empty at the same address, and it replaces itself.`,
 			Long: `Admit a running node, and wait until it has a vote.
 
 First start it on an empty directory, with the members and itself in its --peers. It gets a vote
-once it has caught up, even if this command has been interrupted.`,
+once it has caught up, even if this command has been interrupted.
+
+Every member's --peers must name a majority of the members, the new one counted. If one would not,
+nothing changes, and the error says which node to restart with which list.`,
 			Example: "  onceward member add n4=10.0.0.4:7401", Args: cobra.RangeArgs(1, 2),
 		}, placeMember((*api.Admin).AddMember)),
 		onMembers(&cobra.Command{
@@ -51,7 +54,8 @@ On an empty one it replaces its old self, and this waits until it has a vote.`,
 		}, placeMember((*api.Admin).MoveMember)),
 		onMembers(&cobra.Command{
 			Use: "remove NAME", Short: "Take a member out, running or not",
-			Long: `Take a member out, running or not. That is refused if the others would have no quorum.
+			Long: `Take a member out, running or not. That is refused if the others would have no quorum,
+or if the --peers of one of them would name under a majority of those that are left.
 
 Stop the node afterwards, and empty its directory.`,
 			Args: oneArgument("the member's NAME"),

@@ -37,11 +37,17 @@ func (d *Disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 // killing its process would leave.
 func CopyDir(tb testing.TB, dir string) string {
 	tb.Helper()
-	copied := tb.TempDir()
-	if err := os.CopyFS(copied, os.DirFS(dir)); err != nil {
-		tb.Fatal(err)
+	for tries := 1; ; tries++ {
+		copied := tb.TempDir()
+		err := os.CopyFS(copied, os.DirFS(dir))
+		if err == nil {
+			return copied
+		}
+		// Even an idle store replaces a small file now and then, by way of a temporary one.
+		if !os.IsNotExist(err) || tries == 3 {
+			tb.Fatal(err)
+		}
 	}
-	return copied
 }
 
 // AwaitMark waits until the high-water mark at path has been written up to index.

@@ -28,7 +28,7 @@ func FuzzAHandshakeOpensAStreamOnlyWithinTheCluster(f *testing.F) {
 	f.Fuzz(func(t *testing.T, said []byte) {
 		n := &Network{streams: map[Stream]*streamListener{Stream_RAFT: {}}}
 		n.SetSelf(hello("b"))
-		listener, _ := n.answer(&recordedConn{in: bytes.NewReader(said)})
+		listener, _ := n.answer(&Caller{Conn: &recordedConn{in: bytes.NewReader(said)}})
 		var greeting Greeting
 		_ = readOpening(&recordedConn{in: bytes.NewReader(said)}, &greeting)
 		if listener != nil && (greeting.From.GetClusterId() != "c" || greeting.TargetId != b.ID) {

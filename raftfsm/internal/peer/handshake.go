@@ -1,7 +1,6 @@
 package peer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +27,9 @@ var errNotPeer = errors.New("it does not answer as a onceward peer port does, or
 
 // Member is a node of the cluster: a name, and the id that holds it.
 type Member struct{ ID, Name string }
+
+// Member returns the member that the node says it is.
+func (h *Hello) Member() Member { return Member{ID: h.GetNodeId(), Name: h.GetName()} }
 
 // greet opens a stream to a member at an address.
 func (n *Network) greet(ctx context.Context, address string, to Member, stream Stream) (net.Conn, *Hello, error) {
@@ -73,13 +75,16 @@ func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, err
 	case from.GetName() != to.Name:
 		return nil, fmt.Errorf("the node there is named %.64q, not %q", from.GetName(), to.Name)
 	}
+	if err := n.meet(welcome.From, Stream_IDENTIFY); err != nil {
+		return nil, err
+	}
 	n.heard(welcome.From)
 	return welcome.From, nil
 }
 
 // welcome answers a new connection, and hands it to its stream's listener.
-func (n *Network) welcome(conn net.Conn) {
-	conn = n.asServer(conn)
+func (n *Network) welcome(raw *trackedConn) {
+	conn := &Caller{Conn: n.asServer(raw), raw: raw}
 	listener, err := n.answer(conn)
 	if err == nil && listener != nil {
 		select {
@@ -91,7 +96,7 @@ func (n *Network) welcome(conn net.Conn) {
 	_ = conn.Close()
 }
 
-func (n *Network) answer(conn net.Conn) (*streamListener, error) {
+func (n *Network) answer(conn *Caller) (*streamListener, error) {
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	defer conn.SetDeadline(time.Time{}) //nolint:errcheck // fails only if closed
 
@@ -99,19 +104,33 @@ func (n *Network) answer(conn net.Conn) (*streamListener, error) {
 	if err := readOpening(conn, &greeting); err != nil {
 		return nil, err
 	}
-	self := n.self.Load()
+	self, from := n.self.Load(), greeting.From
+	conn.Member, conn.stream = from.Member(), greeting.Stream
 	n.mu.Lock()
 	listener := n.streams[greeting.Stream]
+	if _, open := n.conns[conn.raw]; open && listener != nil {
+		n.callers[conn.raw] = conn // before the gate is asked, or Expel could miss it
+	}
 	n.mu.Unlock()
 
-	welcome := Welcome{From: self, Refusal: cmp.Or(imposture(conn, greeting.From), refusal(self, &greeting, listener != nil))}
+	welcome := Welcome{From: self, Refusal: imposture(conn.Conn, from)}
+	if welcome.Refusal == "" {
+		// A cluster that speaks another version is still a reason not to found one.
+		if greeting.Stream == Stream_IDENTIFY && from.GetClusterId() != "" && slices.Contains(from.Members, self.Name) {
+			n.summons.Store(&summons{from, time.Now()})
+		}
+		welcome.Refusal = refusal(self, &greeting, listener != nil)
+	}
+	if welcome.Refusal == "" {
+		if err := n.meet(from, greeting.Stream); err != nil {
+			welcome.Refusal = err.Error()
+		}
+	}
 	if err := writeMessage(conn, magic, &welcome); err != nil || welcome.Refusal != "" {
 		return nil, err
 	}
 	if listener != nil {
-		n.heard(greeting.From)
-	} else if greeting.From.GetClusterId() != "" && slices.Contains(greeting.From.Members, self.Name) {
-		n.summons.Store(&summons{greeting.From, time.Now()})
+		n.heard(from)
 	}
 	return listener, nil
 }

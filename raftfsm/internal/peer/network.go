@@ -30,6 +30,7 @@ type Network struct {
 	tls       func() *tls.Config
 	self      atomic.Pointer[Hello]
 	summons   atomic.Pointer[summons]
+	gate      Gate
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -37,18 +38,21 @@ type Network struct {
 
 	mu      sync.Mutex
 	conns   map[*trackedConn]struct{} // nil once closed
+	callers map[*trackedConn]*Caller  // of those that have asked for a stream
 	streams map[Stream]*streamListener
 	clients map[string]string // client addresses by name, as last heard
 }
 
 // Listen starts to answer on listener as self, and owns listener. Addresses
 // says where each member is to be dialled. With a config, every connection is mutual
-// TLS.
-func Listen(listener net.Listener, self *Hello, addresses map[string]string, config func() *tls.Config) *Network {
+// TLS. Without a gate, every node of the cluster is let in.
+func Listen(listener net.Listener, self *Hello, addresses map[string]string, config func() *tls.Config, gate Gate) *Network {
 	n := &Network{
 		listener:  listener,
 		addresses: addresses,
 		tls:       config,
+		gate:      gate,
+		callers:   map[*trackedConn]*Caller{},
 		conns:     map[*trackedConn]struct{}{},
 		streams:   map[Stream]*streamListener{},
 		clients:   map[string]string{self.Name: self.ClientAddress},
@@ -120,7 +124,7 @@ type trackedConn struct {
 	network *Network
 }
 
-func (n *Network) track(conn net.Conn) (net.Conn, error) {
+func (n *Network) track(conn net.Conn) (*trackedConn, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.conns == nil || len(n.conns) == maxConns {
@@ -135,12 +139,13 @@ func (n *Network) track(conn net.Conn) (net.Conn, error) {
 func (c *trackedConn) Close() error {
 	c.network.mu.Lock()
 	delete(c.network.conns, c)
+	delete(c.network.callers, c)
 	c.network.mu.Unlock()
 	return c.Conn.Close()
 }
 
 // Accept opens the node to a stream, which is refused until then, and returns
-// the listener for its connections.
+// the listener for its connections, each of which is a [*Caller].
 func (n *Network) Accept(stream Stream) net.Listener {
 	l := &streamListener{addr: n.listener.Addr(), conns: make(chan net.Conn)}
 	l.ctx, l.cancel = context.WithCancel(n.ctx)

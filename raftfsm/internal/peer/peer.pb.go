@@ -91,6 +91,8 @@ type Hello struct {
 	Members       []string               `protobuf:"bytes,9,rep,name=members,proto3" json:"members,omitempty"`                                                                             // the names of its cluster's members, as far as it knows them
 	Restored      bool                   `protobuf:"varint,10,opt,name=restored,proto3" json:"restored,omitempty"`                                                                         // it is blank, and has the records to found a cluster on
 	Leads         bool                   `protobuf:"varint,11,opt,name=leads,proto3" json:"leads,omitempty"`
+	Seen          *Sightings             `protobuf:"bytes,12,opt,name=seen,proto3" json:"seen,omitempty"`
+	Founded       int64                  `protobuf:"varint,13,opt,name=founded,proto3" json:"founded,omitempty"` // when its cluster was, in microseconds since the Unix epoch; 0 if the first release did it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -202,6 +204,126 @@ func (x *Hello) GetLeads() bool {
 	return false
 }
 
+func (x *Hello) GetSeen() *Sightings {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
+func (x *Hello) GetFounded() int64 {
+	if x != nil {
+		return x.Founded
+	}
+	return 0
+}
+
+// Sightings is how far each member is known to have come.
+type Sightings struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ById          map[string]*Sighting   `protobuf:"bytes,1,rep,name=by_id,json=byId,proto3" json:"by_id,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sightings) Reset() {
+	*x = Sightings{}
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sightings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sightings) ProtoMessage() {}
+
+func (x *Sightings) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sightings.ProtoReflect.Descriptor instead.
+func (*Sightings) Descriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Sightings) GetById() map[string]*Sighting {
+	if x != nil {
+		return x.ById
+	}
+	return nil
+}
+
+// Sighting is a term and an applied index that a member has reported.
+type Sighting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Process       uint64                 `protobuf:"fixed64,1,opt,name=process,proto3" json:"process,omitempty"` // as in the Report
+	Term          uint64                 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
+	Index         uint64                 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sighting) Reset() {
+	*x = Sighting{}
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sighting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sighting) ProtoMessage() {}
+
+func (x *Sighting) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
+func (*Sighting) Descriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Sighting) GetProcess() uint64 {
+	if x != nil {
+		return x.Process
+	}
+	return 0
+}
+
+func (x *Sighting) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Sighting) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 // Greeting opens a connection.
 type Greeting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -214,7 +336,7 @@ type Greeting struct {
 
 func (x *Greeting) Reset() {
 	*x = Greeting{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[1]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -226,7 +348,7 @@ func (x *Greeting) String() string {
 func (*Greeting) ProtoMessage() {}
 
 func (x *Greeting) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[1]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -239,7 +361,7 @@ func (x *Greeting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Greeting.ProtoReflect.Descriptor instead.
 func (*Greeting) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{1}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Greeting) GetFrom() *Hello {
@@ -274,7 +396,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[2]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +408,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[2]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +421,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{2}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Welcome) GetFrom() *Hello {
@@ -321,15 +443,16 @@ type Probe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A leader that has begun its term says what time it is. Times are microseconds since
 	// the Unix epoch.
-	Term          uint64 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	Time          int64  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	Term          uint64     `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Time          int64      `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	Seen          *Sightings `protobuf:"bytes,3,opt,name=seen,proto3" json:"seen,omitempty"` // left out if the last probe on the connection had the same
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[3]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -341,7 +464,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[3]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -354,7 +477,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{3}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Probe) GetTerm() uint64 {
@@ -371,6 +494,13 @@ func (x *Probe) GetTime() int64 {
 	return 0
 }
 
+func (x *Probe) GetSeen() *Sightings {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
 // Report is a node's state, read after its Probe arrived.
 type Report struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -381,13 +511,14 @@ type Report struct {
 	NoSpace       bool                   `protobuf:"varint,5,opt,name=no_space,json=noSpace,proto3" json:"no_space,omitempty"` // its disk is nearly full
 	Time          int64                  `protobuf:"varint,6,opt,name=time,proto3" json:"time,omitempty"`                      // the store's time, if its machine has stayed up since it last knew that
 	Guess         int64                  `protobuf:"varint,7,opt,name=guess,proto3" json:"guess,omitempty"`                    // or else its guess from the wall clock
+	Process       uint64                 `protobuf:"fixed64,8,opt,name=process,proto3" json:"process,omitempty"`               // a random number, drawn each time that the node starts
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[4]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +530,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[4]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +543,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{4}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Report) GetTerm() uint64 {
@@ -464,11 +595,18 @@ func (x *Report) GetGuess() int64 {
 	return 0
 }
 
+func (x *Report) GetProcess() uint64 {
+	if x != nil {
+		return x.Process
+	}
+	return 0
+}
+
 var File_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc = "" +
 	"\n" +
-	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\x9e\x03\n" +
+	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\xe9\x03\n" +
 	"\x05Hello\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -484,20 +622,32 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\amembers\x18\t \x03(\tR\amembers\x12\x1a\n" +
 	"\brestored\x18\n" +
 	" \x01(\bR\brestored\x12\x14\n" +
-	"\x05leads\x18\v \x01(\bR\x05leads\x1a;\n" +
+	"\x05leads\x18\v \x01(\bR\x05leads\x12/\n" +
+	"\x04seen\x18\f \x01(\v2\x1b.onceward.peer.v1.SightingsR\x04seen\x12\x18\n" +
+	"\afounded\x18\r \x01(\x03R\afounded\x1a;\n" +
 	"\rFoundersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9c\x01\n" +
+	"\tSightings\x12:\n" +
+	"\x05by_id\x18\x01 \x03(\v2%.onceward.peer.v1.Sightings.ByIdEntryR\x04byId\x1aS\n" +
+	"\tByIdEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.onceward.peer.v1.SightingR\x05value:\x028\x01\"N\n" +
+	"\bSighting\x12\x18\n" +
+	"\aprocess\x18\x01 \x01(\x06R\aprocess\x12\x12\n" +
+	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\x04R\x05index\"\x86\x01\n" +
 	"\bGreeting\x12+\n" +
 	"\x04from\x18\x01 \x01(\v2\x17.onceward.peer.v1.HelloR\x04from\x120\n" +
 	"\x06stream\x18\x02 \x01(\x0e2\x18.onceward.peer.v1.StreamR\x06stream\x12\x1b\n" +
 	"\ttarget_id\x18\x03 \x01(\tR\btargetId\"P\n" +
 	"\aWelcome\x12+\n" +
 	"\x04from\x18\x01 \x01(\v2\x17.onceward.peer.v1.HelloR\x04from\x12\x18\n" +
-	"\arefusal\x18\x02 \x01(\tR\arefusal\"/\n" +
+	"\arefusal\x18\x02 \x01(\tR\arefusal\"`\n" +
 	"\x05Probe\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04time\"\xbb\x01\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
+	"\x04seen\x18\x03 \x01(\v2\x1b.onceward.peer.v1.SightingsR\x04seen\"\xd5\x01\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04wall\x18\x02 \x01(\x03R\x04wall\x12#\n" +
@@ -506,7 +656,8 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"maxVersion\x12\x19\n" +
 	"\bno_space\x18\x05 \x01(\bR\anoSpace\x12\x12\n" +
 	"\x04time\x18\x06 \x01(\x03R\x04time\x12\x14\n" +
-	"\x05guess\x18\a \x01(\x03R\x05guess*8\n" +
+	"\x05guess\x18\a \x01(\x03R\x05guess\x12\x18\n" +
+	"\aprocess\x18\b \x01(\x06R\aprocess*8\n" +
 	"\x06Stream\x12\f\n" +
 	"\bIDENTIFY\x10\x00\x12\b\n" +
 	"\x04RAFT\x10\x01\x12\t\n" +
@@ -526,26 +677,33 @@ func file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_raw
 }
 
 var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_goTypes = []any{
-	(Stream)(0),      // 0: onceward.peer.v1.Stream
-	(*Hello)(nil),    // 1: onceward.peer.v1.Hello
-	(*Greeting)(nil), // 2: onceward.peer.v1.Greeting
-	(*Welcome)(nil),  // 3: onceward.peer.v1.Welcome
-	(*Probe)(nil),    // 4: onceward.peer.v1.Probe
-	(*Report)(nil),   // 5: onceward.peer.v1.Report
-	nil,              // 6: onceward.peer.v1.Hello.FoundersEntry
+	(Stream)(0),       // 0: onceward.peer.v1.Stream
+	(*Hello)(nil),     // 1: onceward.peer.v1.Hello
+	(*Sightings)(nil), // 2: onceward.peer.v1.Sightings
+	(*Sighting)(nil),  // 3: onceward.peer.v1.Sighting
+	(*Greeting)(nil),  // 4: onceward.peer.v1.Greeting
+	(*Welcome)(nil),   // 5: onceward.peer.v1.Welcome
+	(*Probe)(nil),     // 6: onceward.peer.v1.Probe
+	(*Report)(nil),    // 7: onceward.peer.v1.Report
+	nil,               // 8: onceward.peer.v1.Hello.FoundersEntry
+	nil,               // 9: onceward.peer.v1.Sightings.ByIdEntry
 }
 var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_depIdxs = []int32{
-	6, // 0: onceward.peer.v1.Hello.founders:type_name -> onceward.peer.v1.Hello.FoundersEntry
-	1, // 1: onceward.peer.v1.Greeting.from:type_name -> onceward.peer.v1.Hello
-	0, // 2: onceward.peer.v1.Greeting.stream:type_name -> onceward.peer.v1.Stream
-	1, // 3: onceward.peer.v1.Welcome.from:type_name -> onceward.peer.v1.Hello
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	8, // 0: onceward.peer.v1.Hello.founders:type_name -> onceward.peer.v1.Hello.FoundersEntry
+	2, // 1: onceward.peer.v1.Hello.seen:type_name -> onceward.peer.v1.Sightings
+	9, // 2: onceward.peer.v1.Sightings.by_id:type_name -> onceward.peer.v1.Sightings.ByIdEntry
+	1, // 3: onceward.peer.v1.Greeting.from:type_name -> onceward.peer.v1.Hello
+	0, // 4: onceward.peer.v1.Greeting.stream:type_name -> onceward.peer.v1.Stream
+	1, // 5: onceward.peer.v1.Welcome.from:type_name -> onceward.peer.v1.Hello
+	2, // 6: onceward.peer.v1.Probe.seen:type_name -> onceward.peer.v1.Sightings
+	3, // 7: onceward.peer.v1.Sightings.ByIdEntry.value:type_name -> onceward.peer.v1.Sighting
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_init() }
@@ -559,7 +717,7 @@ func file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ini
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc), len(file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

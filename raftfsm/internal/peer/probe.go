@@ -118,6 +118,7 @@ type link struct {
 
 	conn     net.Conn
 	reader   *bufio.Reader
+	told     *Sightings // the last that were sent on conn
 	failure  error
 	failedAt time.Time
 }
@@ -153,10 +154,16 @@ func (l *link) probe() (*Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		l.conn, l.reader = conn, bufio.NewReader(conn)
+		l.conn, l.reader, l.told = conn, bufio.NewReader(conn), nil
 	}
 	_ = l.conn.SetDeadline(deadline)
-	if err := writeMessage(l.conn, "", l.next()); err != nil {
+	probe := l.next()
+	if probe.Seen == l.told { // lookups probe far more often than these change
+		probe.Seen = nil
+	} else {
+		l.told = probe.Seen
+	}
+	if err := writeMessage(l.conn, "", probe); err != nil {
 		return nil, err
 	}
 	report := new(Report)
