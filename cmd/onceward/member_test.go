@@ -55,6 +55,9 @@ func TestMembersChangeUnderLoadWithNoFailedCall(t *testing.T) {
 	for _, addr := range []string{more[0], c.Addrs[2]} { // whether or not it leads
 		wantOutput(t, exitFailed, `PROBLEM at n.: no answer from n2`, "status", "--addr", addr)
 	}
+	wantOutput(t, exitBadInput, "restart n3 with --peers n3=[^,]+,n4="+more[2], "member", "remove", "n2")
+	c.Nodes[2].Stop(syscall.SIGTERM)
+	testkit.Start(t, binary, "serve", "--name", "n3", "--data", c.Dir(2), "--listen", c.Addrs[2], "--peers", c.Peers+",n4="+more[2])
 	wantOutput(t, 0, "with under three voters", "member", "remove", "n2")
 	r.check()
 }
