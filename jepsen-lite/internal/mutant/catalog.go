@@ -33,7 +33,12 @@ var ofReplication = []Mutant{
 	{
 		Name: "eager-leader", Bug: "a new leader reads before it has caught up",
 		Faults: under(history.Kill), Variant: "all", CaughtBy: check.Linearizable,
-		edits: []edit{noTickForALookup, {"raftfsm/confirm.go", "term := l.provenTerm.Load()", "term := l.raft.CurrentTerm()"}},
+		edits: []edit{
+			noTickForALookup,
+			{"api/server/server.go", "return c.checkSeen()", "return nil"}, // it too would hold a call back until the term has begun
+			{"raftfsm/confirm.go", "term := l.provenTerm.Load()", "term := l.raft.CurrentTerm()"},
+			{"internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil && p.Log.Confirm() == nil { return p.Machine.Read(calls) }\n"},
+		},
 	},
 	{
 		Name: "no-quorum", Bug: "a leader answers without waiting for a quorum that is slow",
