@@ -39,7 +39,7 @@ func (t *benchTarget) register(cmd *cobra.Command) {
 	logStoreVar(cmd, &t.logStore)
 	// Not the system's temporary directory: it may be in memory, where syncs are free.
 	flags.StringVar(&t.scratch, "scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
-	dirVar(cmd, &t.data, "", "measure the embedded store in `DIR`, and keep it")
+	dirVar(cmd, &t.data, "measure the embedded store in `DIR`, and keep it")
 	flags.StringArrayVar(&t.addrs, "addr", nil, "measure the running store at `A,B,C`")
 	t.credentials.register(flags)
 	flags.Var((*clusterFlag)(&t.cluster), "cluster", "with --addr or --data, refuse a store whose id is not `ID`")

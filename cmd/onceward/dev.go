@@ -50,7 +50,7 @@ loopback. The data is deleted on exit, unless --data is given.`,
 		RunE:              d.run,
 	}
 	flags := cmd.Flags()
-	dirVar(cmd, &d.data, "", "keep the data in `DIR`")
+	dirVar(cmd, &d.data, "keep the data in `DIR`")
 	flags.StringVar(&d.port.address, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
 	flags.BoolVar(&d.port.insecure, "insecure", false, "serve other users, and beyond loopback, with no TLS and no access tokens")
 	logStoreVar(cmd, &d.logStore)

@@ -20,7 +20,7 @@ type offlineFlags struct {
 }
 
 func (o *offlineFlags) register(cmd *cobra.Command, usage string) {
-	dirVar(cmd, &o.data, "", usage)
+	dirVar(cmd, &o.data, usage)
 	cmd.Flags().BoolVar(&o.json, "json", false, "print JSON")
 }
 

@@ -67,7 +67,7 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	dirVar(cmd, &s.data, "", "keep the data in `DIR` (default the user's state directory)")
+	dirVar(cmd, &s.data, "keep the data in `DIR` (default the user's state directory)")
 	flags.Var((*clusterFlag)(&s.cluster), "cluster", "refuse a directory that does not hold the store with this `ID`")
 	s.port.register(flags, defaultAddress, "serve the HTTP API on `HOST:PORT`")
 	flags.StringVar(&s.accessFile, "access-file", "", "take only requests with an access token whose grant is in `FILE`")

@@ -50,7 +50,7 @@ func (s *storeFlags) registerStore(cmd *cobra.Command, timeout time.Duration, ti
 	flags.SortFlags = false
 	flags.StringArrayVar(&s.addrs, "addr", []string{defaultAddress}, "the store's nodes, as `A,B,C`")
 	s.credentials.register(flags)
-	dirVar(cmd, &s.data, "", "use the store in `DIR`, with no server")
+	dirVar(cmd, &s.data, "use the store in `DIR`, with no server")
 	minFreeVar(flags, &s.minFree, "with --data, ")
 	flags.Var((*clusterFlag)(&s.cluster), "cluster", "refuse any store but the one with this `ID`")
 	timeoutVar(flags, &s.timeout, "timeout", timeout, timeoutUsage)

@@ -100,8 +100,7 @@ func (d *dirFlag) Set(path string) error {
 
 // dirVar registers --data. Every command that names a store has that flag, and so
 // gets --verbatim here.
-func dirVar(cmd *cobra.Command, into *string, initial, usage string) {
-	*into = initial
+func dirVar(cmd *cobra.Command, into *string, usage string) {
 	cmd.Flags().Var((*dirFlag)(into), "data", usage)
 	_ = cmd.MarkFlagDirname("data")
 	registerVerbatim(cmd.Flags())
