@@ -31,7 +31,6 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 			n.markEach("early", keys, api.Claimed)
 			must(t, n.replica().raft.Snapshot().Error())
 			n.markEach("late", keys, api.Claimed)
-			testkit.AwaitMark(t, filepath.Join(n.dir, logFile+".highwater"), n.status().AppliedIndex)
 			killed := testkit.CopyDir(t, n.dir)
 			n.stop()
 
@@ -188,7 +187,6 @@ func TestAPebbleLogThatLacksAFileIsRefusedUntilItIsPutBack(t *testing.T) {
 	for i := range keys {
 		n.do(api.Mark{Key: fmt.Sprint(i), Result: make([]byte, 60<<10)}, api.Claimed)
 	}
-	testkit.AwaitMark(t, filepath.Join(n.dir, logFile+".highwater"), n.status().AppliedIndex)
 	killed := testkit.CopyDir(t, n.dir)
 	n.stop()
 	logs, _ := fs.Glob(os.DirFS(killed), logFile+".pebble/*.log")

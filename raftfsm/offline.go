@@ -35,6 +35,9 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 		if n.dir.Identity().LogStore == "" {
 			return nil
 		}
+		if err := n.dir.Read(memoryFile, new(remembered)); err != nil {
+			return err
+		}
 		snapshots, err := snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.latch)
 		if err != nil {
 			return err

@@ -72,7 +72,8 @@ type Options struct {
 	TLS func() *tls.Config
 
 	// Insecure permits a peer port beyond loopback without TLS. Whoever can reach
-	// it can then read and change everything.
+	// it can then read and change everything. With neither, the port is for loopback,
+	// and on Linux only for this process's user and root.
 	Insecure bool
 
 	// ClientAddress, if set, is shown in every member's status as the address
@@ -192,13 +193,15 @@ func (o *Options) address() string {
 	return cmp.Or(o.Listen, o.Peers[o.Name])
 }
 
-func (o *Options) listen() (net.Listener, error) {
-	if o.Listener != nil {
-		return o.Listener, nil
+func (o *Options) listen() (listener net.Listener, err error) {
+	if listener = o.Listener; listener == nil {
+		listener, err = address.Listen(o.address(), "give the peer port another address to listen on (--peer-listen, or Options.Listen)")
+		if err != nil {
+			return nil, fmt.Errorf("open the peer port of %s: %w", o.Name, err)
+		}
 	}
-	listener, err := address.Listen(o.address(), "give the peer port another address to listen on (--peer-listen, or Options.Listen)")
-	if err != nil {
-		return nil, fmt.Errorf("open the peer port of %s: %w", o.Name, err)
+	if o.TLS == nil && !o.Insecure { // other users can reach loopback too
+		listener = loopback.OwnUser(listener)
 	}
 	return listener, nil
 }

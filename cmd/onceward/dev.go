@@ -19,7 +19,6 @@ import (
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/internal/address"
 	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/loopback"
 	"github.com/onceward/onceward/raftfsm"
 )
 
@@ -80,6 +79,10 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		return failed(fmt.Errorf("%s holds the store of a single node; give dev a directory of its own", dir))
 	}
 
+	if d.data != "" && !datadir.Exists(filepath.Join(dir, nodes[0].name)) {
+		log.Warn(newStoreNotice, "data", absolute(dir))
+	}
+
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
 	peers := map[string]string{}
@@ -94,7 +97,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		opts := server.Options{Insecure: d.port.insecure, Metrics: newRegistry()}
 		var store *api.Store
 		store, err = raftfsm.Open(filepath.Join(dir, node.name), raftfsm.Options{
-			Name: node.name, Peers: peers, Listener: loopback.OwnUser(node.peer), ClientAddress: node.client.Addr().String(),
+			Name: node.name, Peers: peers, Listener: node.peer, ClientAddress: node.client.Addr().String(),
 			LogStore: d.logStore, Metrics: opts.Metrics, Logger: log, OnFailure: stop,
 		})
 		if err != nil {

@@ -26,7 +26,7 @@ func (p *portFlags) register(flags *pflag.FlagSet, address, usage string) {
 	flags.StringVar(&p.address, "listen", address, usage)
 	flags.StringVar(&p.cert.Cert, "tls-cert", "", "serve TLS with the certificate in `FILE`, which may be replaced at any time")
 	flags.StringVar(&p.cert.Key, "tls-key", "", "that certificate's key `FILE`")
-	flags.BoolVar(&p.insecure, "insecure", false, "permit listening beyond loopback with a guard missing, and serving other users without tokens")
+	flags.BoolVar(&p.insecure, "insecure", false, "permit listening beyond loopback with a guard missing")
 }
 
 // listen opens the port, and returns its certificate if it has one. Missing names

@@ -70,6 +70,7 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	dirVar(cmd, &s.data, "keep the data in `DIR` (default the user's state directory)")
 	flags.Var((*clusterFlag)(&s.cluster), "cluster", "refuse a directory that does not hold the store with this `ID`")
 	s.port.register(flags, defaultAddress, "serve the HTTP API on `HOST:PORT`")
+	flags.Lookup("insecure").Usage += ", and serving other users without tokens"
 	flags.StringVar(&s.accessFile, "access-file", "", "take only requests with an access token whose grant is in `FILE`")
 	flags.StringVar(&s.node.Name, "name", "", "this node's `NAME` in --peers")
 	flags.StringArrayVar(&s.peers, "peers", nil, "every member's peer port, as `NAME=HOST:PORT,...`")

@@ -11,8 +11,6 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/onceward/onceward/internal/highwater"
 )
 
 // Disk is a filesystem that reports as much free space as a test says.
@@ -48,12 +46,6 @@ func CopyDir(tb testing.TB, dir string) string {
 			tb.Fatal(err)
 		}
 	}
-}
-
-// AwaitMark waits until the high-water mark at path has been written up to index.
-func AwaitMark(tb testing.TB, path string, index uint64) {
-	tb.Helper()
-	Eventually(tb, "the mark is written", func() bool { return highwater.Check(vfs.Default, path, index-1) != nil })
 }
 
 // Damage yields copies of dir that each have one file harmed, and says how. Each file is
