@@ -42,12 +42,13 @@ type Record struct {
 	ExpiresAt   time.Time // of a settled record
 
 	// InDoubtSince is when the record fell into doubt. It stays through every
-	// takeover, until the record is settled.
+	// takeover, until the record is settled, or its first holder renews it after all.
 	InDoubtSince time.Time
 
 	// QuietSince is when the last holder that may have caused the effect fell silent.
 	// Count from here how long a request of its own may still be on its way. A pending
-	// record has it only while a [Claim.Reconcile] takeover holds it.
+	// record has it only while a [Claim.Reconcile] takeover holds it. After a restore it is
+	// no earlier than that.
 	QuietSince time.Time
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/backup"
+	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/diskspace"
 	"github.com/onceward/onceward/internal/fault"
@@ -33,8 +35,11 @@ type embedded struct {
 func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
 	id := dir.Identity()
 	cfg := machine.Config{
-		Dir: dir.Path(datadir.StateDir), FS: opts.fs, Create: id.StoreID() == "", Pause: id.Mode == datadir.Restored, Sync: true,
+		Dir: dir.Path(datadir.StateDir), FS: opts.fs, Create: id.StoreID() == "", Sync: true,
 		Latch: fault.NewLatch(), Logger: opts.Logger, Space: diskspace.New(opts.fs, dir.Path(""), opts.MinFreeBytes, opts.Logger),
+	}
+	if id.Mode == datadir.Restored {
+		cfg.Restored = clock.Of(opts.host.Wall())
 	}
 	keeper, err := timekeeper.Open(dir, opts.host, cfg.Latch)
 	if err != nil {
@@ -75,7 +80,7 @@ func (e *embedded) Backup(ctx context.Context, w *io.PipeWriter) error {
 	if err := e.Tick(ctx); err != nil { // so that the backup's time is its own
 		return fault.OfRead(err)
 	}
-	return e.Pipeline.Backup(ctx, 0, e.Identity().Cluster, w)
+	return e.Pipeline.Backup(ctx, 0, backup.Head{Cluster: e.Identity().Cluster, ClockGap: e.Clock.Read().Gap()}, w)
 }
 
 func (e *embedded) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {

@@ -113,3 +113,47 @@ func TestAClientThatHasSeenALaterStateRefusesAnOldCopy(t *testing.T) {
 		must(t, store.Close())
 	}
 }
+
+func TestACopyFromBeforeTheFirstEntryIsAnOldCopyToo(t *testing.T) {
+	dir := t.TempDir()
+	store := open(t, dir, engine.Options{})
+	old := testkit.CopyDir(t, dir)
+	seen := do(t, store, api.Mark{Key: "k"}, api.Claimed).Now
+	store = open(t, old, engine.Options{})
+	must(t, store.Admin().Ready(t.Context()))
+	wantError(t, store.Admin().Remembers(t.Context(), seen), "old copy")
+}
+
+// Its holder may have gone on renewing until the disaster, and have a request on its way.
+func TestNoHolderCountsAsSilentFromBeforeARestore(t *testing.T) {
+	m := newMachine(t)
+	held := do(t, m.store, api.Claim{Key: "k", Lease: time.Minute}, api.Claimed).Record
+	data, _ := backupOf(t, m.store)
+	m.restart(func() { m.dir = restore(t, data); m.clock.Advance(time.Hour) })
+
+	page, err := m.store.List(t.Context(), api.List{})
+	must(t, err)
+	m.restart(func() { m.clock.Advance(time.Hour) })
+	for _, r := range []api.Record{
+		page.Records[0],
+		do(t, m.store, api.Lookup{Key: "k"}, api.OK).Record,
+		do(t, m.store, api.Claim{Key: "k", Takeover: held.Token, Reconcile: true}, api.Claimed).Record,
+	} {
+		if !r.QuietSince.Equal(page.Now) || !r.InDoubtSince.Equal(held.LeaseUntil) {
+			t.Errorf("restored at %s, it has %+v", page.Now, r)
+		}
+	}
+}
+
+func TestTokensRiseAfterARestoreThoughTheClockWasAheadForTheBackup(t *testing.T) {
+	m := newMachine(t)
+	m.clock.Step(day)
+	data, _ := backupOf(t, m.store)
+	m.clock.Step(-day)
+	m.clock.Advance(time.Hour)
+	forgotten := do(t, m.store, api.Mark{Key: "k"}, api.Claimed).Record.Token
+	m.restart(func() { m.dir = restore(t, data) })
+	if token := do(t, m.store, api.Mark{Key: "k"}, api.Claimed).Record.Token; token <= forgotten {
+		t.Errorf("token %d follows the forgotten %d", token, forgotten)
+	}
+}

@@ -3,9 +3,13 @@ package raftfsm
 import (
 	"context"
 	"io"
+	"slices"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/backup"
 	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/membership"
 	"github.com/onceward/onceward/internal/relay"
@@ -28,11 +32,13 @@ func (n *node) Resume(ctx context.Context) error {
 	return n.onLeader(ctx, func(leader executor) error { return leader.Resume(ctx) })
 }
 
-// Remembers asks the leader only if it must. A node that has applied the first entry of
-// the current term has all the downtimes that the leader has.
+// Remembers asks the leader only if it must. A follower that has applied the first entry of
+// the current term has all the downtimes that the leader has. Its last entry may be older than
+// the caller's answer, so it compares that with its clock.
 func (n *node) Remembers(ctx context.Context, seen time.Time) error {
-	if r := n.replica.Load(); r != nil {
-		if term := r.appliedTerm.Load(); term != 0 && term == r.raft.CurrentTerm() && !r.machine.WasDown(clock.Of(seen)) {
+	if r, t := n.replica.Load(), clock.Of(seen); r != nil && r.raft.State() == raft.Follower {
+		term, now := r.appliedTerm.Load(), n.clock.Read()
+		if term != 0 && term == r.raft.CurrentTerm() && t <= now.Now && !r.machine.WasDown(t) {
 			return nil
 		}
 	}
@@ -66,7 +72,17 @@ func (n *node) Backup(ctx context.Context, w *io.PipeWriter) error {
 		return err
 	}
 	r := n.replica.Load()
-	return r.pipeline.Backup(ctx, status.AppliedIndex, r.cluster, w)
+	return r.pipeline.Backup(ctx, status.AppliedIndex, backup.Head{Cluster: r.cluster, ClockGap: medianGap(status)}, w)
+}
+
+// medianGap returns how far most wall clocks are ahead of the store's time, by a leader's
+// status. Any one node's may be wrong.
+func medianGap(leader api.Status) time.Duration {
+	gap := leader.ClockGapSeconds
+	if i := slices.IndexFunc(leader.Members, func(m api.Member) bool { return m.Name == leader.Name && m.Health != nil }); i >= 0 {
+		gap -= leader.Members[i].Health.ClockOffsetSeconds
+	}
+	return time.Duration(gap * float64(time.Second))
 }
 
 func (n *node) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {

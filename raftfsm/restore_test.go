@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/backup"
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/testkit"
 )
@@ -70,6 +73,47 @@ func TestARestoredDirectoryThatWasUsedAloneStillFoundsACluster(t *testing.T) {
 		alone.markEach("k", 3, api.Replay)
 		alone.wantPaused()
 	})
+}
+
+func TestARestoredDirectoryThatHasLostAMarkFoundsNoCluster(t *testing.T) {
+	n := newLoneNode(t, Bolt)
+	useAlone(t, t.TempDir(), func(alone *testNode) { n.restore(alone.backup()) })
+	useAlone(t, n.dir, func(alone *testNode) {
+		alone.do(api.Mark{Key: "the last key"}, api.Claimed)
+		n.dir = testkit.CopyDir(t, n.dir) // as if it were killed
+	})
+	logs, _ := filepath.Glob(filepath.Join(n.dir, "state", "*", "*.log"))
+	for _, path := range logs {
+		data, err := os.ReadFile(path)
+		must(t, errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(data, []byte("last key"), []byte("lost key")), 0o600)))
+	}
+	n.failure = make(chan error, 1)
+	n.opts.OnFailure = func(err error) { n.failure <- err }
+	n.start()
+	defer n.stop()
+	n.awaitFailure("damaged")
+}
+
+func TestABackupHasTheClockGapOfTheMajority(t *testing.T) {
+	c := startCluster(t)
+	leader := c.leader()
+	leader.clock.Step(time.Hour)
+	leader.awaitProblem("is off by")
+	head, _, err := backup.Verify(bytes.NewReader(leader.backup()))
+	if err != nil || head.ClockGap.Abs() > time.Minute {
+		t.Errorf("got %+v, %v", head, err)
+	}
+}
+
+func TestNoNodeRemembersAnAnswerFromItsFuture(t *testing.T) {
+	c := startCluster(t)
+	now := c[0].do(api.Mark{Key: "k"}, api.Claimed).Now
+	c.wantSameState()
+	for _, n := range c {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		wantError(t, n.admin().Remembers(ctx, now.Add(time.Hour)), "old copy")
+		cancel()
+	}
 }
 
 func TestRecoverMakesAPausedStoreOfAStandaloneCopy(t *testing.T) {

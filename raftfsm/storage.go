@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/onceward/onceward/internal/clock"
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/machine"
 	statemachine "github.com/onceward/onceward/internal/storage"
@@ -92,10 +93,14 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	}
 	s.stable.BeforeWrite = n.opts.beforeLogWrite
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
-	s.machine, err = statemachine.Open(machine.Config{
-		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create && id.Mode != datadir.Restored, Pause: id.Mode == datadir.Restored,
+	cfg := machine.Config{
+		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create,
 		Latch: n.latch, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
-	})
+	}
+	if id.Mode == datadir.Restored {
+		cfg.Create, cfg.Restored = false, clock.Of(n.opts.host.Wall())
+	}
+	s.machine, err = statemachine.Open(cfg)
 	if err != nil {
 		return nil, errors.Join(err, s.stable.Close())
 	}

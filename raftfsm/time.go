@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -45,37 +46,49 @@ func (r *replica) followTime(probe *peer.Probe, maxAge time.Duration) {
 // since early is the safe side. If none has measured it, every member is waited for.
 func (l *leaderLog) askTheTime() (clock.Time, []peer.Reply, error) {
 	voters, began := l.voters(), time.Now()
-	needed := majority(len(voters))
+	needed, knows := majority(len(voters)), l.node.clock.Read().Measured
 	var replies []peer.Reply
-	var measured, walls []clock.Time
-	var ahead time.Duration // the most that any wall clock was last seen to be
+	var measured, walls, guesses []clock.Time
 	for reply := range l.ask(l.node.life, l.members()) {
 		if reply.Err != nil {
 			continue
 		}
 		replies = append(replies, reply)
 		// Each reading is taken back to the start of the round, to compare them. That errs
-		// early, by the trip here.
+		// early, by the trip here. A leader that knows the time itself cannot end up ahead, so
+		// it spares the store that loss.
 		report, trip := reply.Report, reply.Received.Sub(began)
-		if report.Time != 0 {
-			measured = append(measured, clock.Time(report.Time).Add(-trip))
-		}
-		if report.Guess != 0 {
-			ahead = max(ahead, clock.Time(report.Wall).Sub(clock.Time(report.Guess)))
+		if t := clock.Time(report.Time); t != 0 && knows {
+			measured = append(measured, t)
+		} else if t != 0 {
+			measured = append(measured, t.Add(-trip))
 		}
 		if slices.Contains(voters, reply.From) {
 			walls = append(walls, clock.Time(report.Wall).Add(-trip))
+			guesses = append(guesses, clock.Time(cmp.Or(report.Guess, report.Wall)).Add(-trip))
 		}
 		if len(measured) > 0 && len(walls) >= needed {
 			return slices.Min(measured).Add(time.Since(began)), replies, nil
 		}
 	}
-	agreed, ok := agreedTime(walls, needed)
+	guess, ok := agreedGuess(walls, guesses, needed)
 	if !ok {
 		return 0, nil, fmt.Errorf("%d of %d voters answer, and no %d of their clocks are within %s; check their time",
 			len(walls), len(voters), needed, maxClockSkew)
 	}
-	return agreed.Add(time.Since(began) - ahead), replies, agreed.Check()
+	return guess.Add(time.Since(began)), replies, guess.Check()
+}
+
+// agreedGuess returns the time after a reboot. Guesses can differ though the wall clocks are
+// all right, if those were last seen wrong. Such a guess is early, so it is safe to take.
+func agreedGuess(walls, guesses []clock.Time, quorum int) (clock.Time, bool) {
+	if agreed, ok := agreedTime(guesses, quorum); ok {
+		return agreed, true
+	}
+	if _, ok := agreedTime(walls, quorum); !ok {
+		return 0, false
+	}
+	return guesses[len(guesses)-quorum], true
 }
 
 // agreedTime returns the latest time that quorum readings have reached, while

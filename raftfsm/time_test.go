@@ -38,6 +38,22 @@ func TestAgreedTime(t *testing.T) {
 	}
 }
 
+func TestAgreedGuess(t *testing.T) {
+	const s = 1e6
+	for _, c := range []struct {
+		walls, guesses []clock.Time
+		want           clock.Time // 0 for no agreement
+	}{
+		{[]clock.Time{900 * s, 100 * s}, []clock.Time{101 * s, 100 * s}, 100 * s},
+		{[]clock.Time{100 * s, 100 * s, 100 * s}, []clock.Time{100 * s, 10 * s, 50 * s}, 50 * s},
+		{[]clock.Time{900 * s, 100 * s}, []clock.Time{900 * s, 100 * s}, 0},
+	} {
+		if got, ok := agreedGuess(c.walls, c.guesses, 2); got != c.want || ok != (c.want != 0) {
+			t.Errorf("%+v: got %d, %t", c, got, ok)
+		}
+	}
+}
+
 // awaitTime waits until every node has been told the time.
 func (c cluster) awaitTime() {
 	testkit.Eventually(c[0].t, "every node knows the time", func() bool {
@@ -117,12 +133,14 @@ func TestTimePassesWhileEveryMachineIsDown(t *testing.T) {
 	c := startCluster(t)
 	c[0].do(api.Mark{Key: "hour", TTL: time.Hour}, api.Claimed)
 	c[0].do(api.Mark{Key: "day"}, api.Claimed)
+	c.awaitTime()
+	c[0].clock.Step(year) // one wrong clock changes nothing
+	c[0].status()
 	c.stop()
 	for _, n := range c {
 		n.clock.Reboot()
 	}
 	c.stepClocks(2 * time.Hour)
-	c[0].clock.Step(year) // and one wrong clock changes nothing
 	c.start()
 	c[0].do(api.Mark{Key: "hour"}, api.Claimed)
 	c[0].do(api.Mark{Key: "day"}, api.Replay)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
@@ -45,15 +46,15 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 				}
 				testkit.Start(t, binary, args...)
 			}
-			wantStored(t, "cluster.jsonl", addrs[:3]...)
-			wantStored(t, "standalone.jsonl", addrs[3])
+			wantStored(t, "cluster.jsonl", addrs[:3])
+			wantStored(t, "standalone.jsonl", addrs[3:4])
 			finish(t, 0, "resume", "--addr", addrs[4], "--access-token-file", "token", "--timeout", "1m")
-			wantStored(t, "cluster.jsonl", addrs[4])
+			wantStored(t, "cluster.jsonl", addrs[4:5], cmpopts.IgnoreFields(api.Record{}, "QuietSince")) // a restore moves that
 		})
 	}
 }
 
-func wantStored(t *testing.T, listing string, addrs ...string) {
+func wantStored(t *testing.T, listing string, addrs []string, ignored ...gocmp.Option) {
 	token, _ := os.ReadFile("token")
 	store, err := client.Dial(addrs, client.Options{Timeout: testkit.Patience, AccessToken: string(token)})
 	if err != nil {
@@ -72,7 +73,7 @@ func wantStored(t *testing.T, listing string, addrs ...string) {
 			listed.Records[i].InDoubtSince, listed.Records[i].QuietSince = r.LeaseUntil, r.LeaseUntil
 		}
 	}
-	if diff := gocmp.Diff(listed.API().Records, page.Records); diff != "" {
+	if diff := gocmp.Diff(listed.API().Records, page.Records, ignored...); diff != "" {
 		t.Errorf("%s (-stored +now):\n%s", listing, diff)
 	}
 

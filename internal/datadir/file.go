@@ -44,7 +44,7 @@ func (d *Dir) Read(name string, value any) error {
 	}
 	var file checkedFile
 	if json.Unmarshal(data, &file) != nil || file.Checksum != crc32.ChecksumIEEE(file.Value) || json.Unmarshal(file.Value, value) != nil {
-		return fmt.Errorf("%s is damaged or has been edited; it holds no records, and the store starts without it", d.Path(name))
+		return fmt.Errorf("%s is damaged or has been edited; it holds no records, so check that the clock is right, and delete it", d.Path(name))
 	}
 	return nil
 }

@@ -94,8 +94,10 @@ type Config struct {
 	// error: an empty store would grant every key again.
 	Create bool
 
-	// Pause makes the machine, durably, refuse to start any work until an entry resumes it.
-	Pause bool
+	// Restored, if set, says that the state is a copy that may lack later entries, and is
+	// what the wall clock reads. The machine then durably refuses to start any work until an
+	// entry resumes it, and grants no token below that time, since the original may have.
+	Restored clock.Time
 
 	// Sync makes Apply durable before it returns. Without it a crash loses the
 	// latest entries, and the log must apply them again.

@@ -30,9 +30,9 @@ func (p *Pipeline) Hash(ctx context.Context, index uint64) (api.StateHash, error
 }
 
 // Backup writes the first state of the machine whose index is at least the given one.
-func (p *Pipeline) Backup(ctx context.Context, index uint64, cluster string, w *io.PipeWriter) error {
+func (p *Pipeline) Backup(ctx context.Context, index uint64, head backup.Head, w *io.PipeWriter) error {
 	_, err := scan(ctx, p, p.backingUp, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, p.Machine.Backup(ctx, index, backup.Head{Cluster: cluster, ClockGap: p.Clock.Read().Gap()}, w)
+		return struct{}{}, p.Machine.Backup(ctx, index, head, w)
 	})
 	return err
 }

@@ -108,6 +108,7 @@ func (b *buffer) execute(op api.Op, noSpace bool, budget *answerBudget, result *
 		return nil
 	}
 	result.Answer, result.Err = decision.Answer(b.Clock), nil
+	b.correct(&result.Record)
 	if !budget.admit(result) || decision.Effect == rules.None {
 		return nil
 	}

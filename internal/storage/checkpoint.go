@@ -49,7 +49,7 @@ func (m *Machine) Restore(checkpoint string) error {
 		if err != nil {
 			return err
 		}
-		return m.openDB(m.generations.current(), false)
+		return m.openDB(m.generations.current(), 0)
 	})
 }
 

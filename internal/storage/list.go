@@ -45,6 +45,9 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 			return err
 		}
 		page, err = fillPage(s.stored, names, list, at.Clock)
+		for i := range page.Records {
+			at.correct(&page.Records[i])
+		}
 		return errors.Join(err, names.Close())
 	})
 	return page, err

@@ -63,12 +63,12 @@ func Open(cfg machine.Config) (*Machine, error) {
 			return err
 		}
 		dir := m.generations.current()
-		if cfg.Sync && !cfg.Create {
+		if cfg.Sync && !cfg.Create || cfg.Restored != 0 { // a restored state may have been used alone
 			// Opened for writing, Pebble would pass over a missing log for good.
 			err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return checkNoneLost(db, cfg) })
 		}
 		if err == nil {
-			err = m.openDB(dir, cfg.Pause)
+			err = m.openDB(dir, cfg.Restored)
 		}
 		if err != nil {
 			return errors.Join(err, m.generations.close())
@@ -94,7 +94,7 @@ func (m *Machine) stopChores() {
 	m.chores.Wait()
 }
 
-func (m *Machine) openDB(dir string, pause bool) (err error) {
+func (m *Machine) openDB(dir string, restored clock.Time) (err error) {
 	if m.db, err = openPebble(dir, m.cfg, func() clock.Time { return clock.Time(m.clock.Load()) }); err != nil {
 		return err
 	}
@@ -106,8 +106,8 @@ func (m *Machine) openDB(dir string, pause bool) (err error) {
 		m.buffer = newBuffer(at, m.cfg.Sync)
 		err = m.replayJournal()
 	}
-	if err == nil && pause {
-		err = m.pause()
+	if err == nil && restored != 0 {
+		err = m.pause(restored)
 	}
 	if err != nil {
 		return errors.Join(err, m.closeDB())

@@ -15,14 +15,17 @@ import (
 // model is the contract on two maps. It shares no code with the rules and has
 // no indexes: it finds a step's holder by looking at every record.
 type model struct {
-	index     uint64
-	now       time.Time
-	version   int // the highest that any entry has had
-	paused    bool
-	lastToken api.Token
-	records   map[name]record // the expired too, until they are swept
-	lastGrant map[name]string // for each step, the key last granted under it
-	minted    map[keyless]string
+	index   uint64
+	now     time.Time
+	version int // the highest that any entry has had
+	paused  bool
+
+	justRestored bool // no entry has come since
+	restoredAt   time.Time
+	lastToken    api.Token
+	records      map[name]record // the expired too, until they are swept
+	lastGrant    map[name]string // for each step, the key last granted under it
+	minted       map[keyless]string
 }
 
 // name is a key or a step, in its namespace.
@@ -63,6 +66,9 @@ func (m *model) begin(index uint64, stamp time.Time, sweep int) {
 	m.index = index
 	if stamp.After(m.now) {
 		m.now = stamp
+	}
+	if m.justRestored {
+		m.justRestored, m.restoredAt = false, m.now
 	}
 	expired := slices.DeleteFunc(m.stored(), func(r record) bool { return !m.expired(r) })
 	slices.SortStableFunc(expired, func(a, b record) int { return a.ExpiresAt.Compare(b.ExpiresAt) })
@@ -163,7 +169,15 @@ func (m *model) do(op api.Op) api.Result {
 	if outcome != api.OK && outcome != api.Replay && outcome != api.Claimed {
 		r.Result = nil
 	}
-	return api.Result{Answer: api.Answer{Outcome: outcome, Record: r.Record, Now: m.now}}
+	return api.Result{Answer: api.Answer{Outcome: outcome, Record: m.shown(r), Now: m.now}}
+}
+
+// shown returns a record as callers see it: no holder is silent from before a restore.
+func (m *model) shown(r record) api.Record {
+	if !r.QuietSince.IsZero() && r.QuietSince.Before(m.restoredAt) {
+		r.QuietSince = m.restoredAt
+	}
+	return r.Record
 }
 
 func (m *model) wouldGrant(op api.Claim) bool {
@@ -374,7 +388,7 @@ func (m *model) list(list api.List) (records []api.Record) {
 			strings.HasPrefix(r.Key, list.Prefix) &&
 			m.age(r) >= list.OlderThan {
 			r.Result = nil
-			records = append(records, r.Record)
+			records = append(records, m.shown(r))
 		}
 	}
 	return records

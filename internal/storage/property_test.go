@@ -293,10 +293,13 @@ func (h *history) pause(t *rapid.T) {
 	t.Logf("pause")
 	must(t, h.machine.Close())
 	cfg := h.machine.cfg
-	cfg.Create, cfg.Pause, cfg.Latch = false, true, fault.NewLatch()
+	cfg.Create, cfg.Restored, cfg.Latch = false, 1, fault.NewLatch()
 	var err error
 	h.machine, err = Open(cfg)
 	must(t, err)
+	if !h.model.paused {
+		h.model.restoredAt, h.model.justRestored, h.model.lastToken = time.Time{}, true, max(h.model.lastToken, 1)
+	}
 	h.model.paused, h.model.version = true, 2
 }
 

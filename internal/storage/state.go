@@ -126,6 +126,7 @@ func (s *state) lookUp(batches [][]api.Op) ([][]api.Result, error) {
 			if decision := rules.Decide(op, facts); decision.Effect == rules.None {
 				result := &results[i][j]
 				result.Answer = decision.Answer(s.Clock)
+				s.correct(&result.Record)
 				budget.admit(result)
 				own(result)
 			}

@@ -254,6 +254,7 @@ type StoredMeta struct {
 	SweptTo       int64                  `protobuf:"varint,5,opt,name=swept_to,json=sweptTo,proto3" json:"swept_to,omitempty"` // the expiry index is empty before this time
 	Paused        bool                   `protobuf:"varint,6,opt,name=paused,proto3" json:"paused,omitempty"`
 	Downtimes     []*StoredInterval      `protobuf:"bytes,7,rep,name=downtimes,proto3" json:"downtimes,omitempty"` // oldest first
+	RestoredAt    int64                  `protobuf:"varint,8,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -335,6 +336,13 @@ func (x *StoredMeta) GetDowntimes() []*StoredInterval {
 		return x.Downtimes
 	}
 	return nil
+}
+
+func (x *StoredMeta) GetRestoredAt() int64 {
+	if x != nil {
+		return x.RestoredAt
+	}
+	return 0
 }
 
 // StoredInterval is a clock.Interval.
@@ -424,7 +432,7 @@ const file_github_com_onceward_onceward_internal_storage_stored_proto_rawDe
 	"\tCOMMITTED\x10\x02\x12\f\n" +
 	"\bRELEASED\x10\x03\x12\n" +
 	"\n" +
-	"\x06SEALED\x10\x04\"\xe7\x01\n" +
+	"\x06SEALED\x10\x04\"\x88\x02\n" +
 	"\n" +
 	"StoredMeta\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
@@ -434,7 +442,9 @@ const file_github_com_onceward_onceward_internal_storage_stored_proto_rawDe
 	"last_token\x18\x04 \x01(\x04R\tlastToken\x12\x19\n" +
 	"\bswept_to\x18\x05 \x01(\x03R\asweptTo\x12\x16\n" +
 	"\x06paused\x18\x06 \x01(\bR\x06paused\x12A\n" +
-	"\tdowntimes\x18\a \x03(\v2#.onceward.storage.v1.StoredIntervalR\tdowntimes\">\n" +
+	"\tdowntimes\x18\a \x03(\v2#.onceward.storage.v1.StoredIntervalR\tdowntimes\x12\x1f\n" +
+	"\vrestored_at\x18\b \x01(\x03R\n" +
+	"restoredAt\">\n" +
 	"\x0eStoredInterval\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x03R\x06beforeB4Z2github.com/onceward/onceward/internal/storageb\x06proto3"

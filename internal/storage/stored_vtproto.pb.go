@@ -183,6 +183,11 @@ func (m *StoredMeta) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.RestoredAt != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.RestoredAt))
+		i--
+		dAtA[i] = 0x40
+	}
 	if len(m.Downtimes) > 0 {
 		for iNdEx := len(m.Downtimes) - 1; iNdEx >= 0; iNdEx-- {
 			size, err := m.Downtimes[iNdEx].MarshalToSizedBufferVT(dAtA[:i])
@@ -368,6 +373,9 @@ func (m *StoredMeta) SizeVT() (n int) {
 			l = e.SizeVT()
 			n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 		}
+	}
+	if m.RestoredAt != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.RestoredAt))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -991,6 +999,25 @@ func (m *StoredMeta) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RestoredAt", wireType)
+			}
+			m.RestoredAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RestoredAt |= int64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

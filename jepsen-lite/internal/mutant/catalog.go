@@ -160,8 +160,8 @@ var ofStorage = []Mutant{
 				if err := m.closeDB(); err != nil {`,
 			},
 			{
-				"internal/storage/checkpoint.go", "return m.openDB(m.generations.current(), false)",
-				`if err := m.openDB(m.generations.current(), false); err != nil {
+				"internal/storage/checkpoint.go", "return m.openDB(m.generations.current(), 0)",
+				`if err := m.openDB(m.generations.current(), 0); err != nil {
 					return err
 				}
 				for key, value := range old {
