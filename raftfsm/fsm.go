@@ -28,7 +28,7 @@ type fsm struct {
 	proposals   *atomic.Int32
 	appliedTerm *atomic.Uint64
 	maxVersion  rules.Version
-	onMembers   func()
+	onMembers   func(uint64, raft.Configuration)
 }
 
 // applied is what the proposer of an entry gets back.
@@ -55,7 +55,7 @@ func (f *fsm) Apply(log *raft.Log) any {
 
 // StoreConfiguration has nothing to store. Having it makes Raft count a change
 // of members as applied, without which it would refuse to snapshot past one.
-func (f *fsm) StoreConfiguration(uint64, raft.Configuration) { f.onMembers() }
+func (f *fsm) StoreConfiguration(index uint64, members raft.Configuration) { f.onMembers(index, members) }
 
 // Snapshot does no work, since it holds up Apply. The checkpoint is taken in
 // Persist, and may so be newer than its index, which skipping makes harmless.

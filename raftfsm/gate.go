@@ -1,7 +1,7 @@
 package raftfsm
 
 import (
-	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/onceward/onceward/raftfsm/internal/peer"
@@ -14,11 +14,18 @@ type gate struct{ node *node }
 // Admits lets in the members, by id and name. Raft needs one exception: a node that was
 // away may not know its leader as a member, and only that leader can tell it. So the
 // streams that a leader opens are also open to the present leader, and to any caller while
-// there is none. Forwarding has no such need, since a leader knows every member.
+// there is none. Forwarding has no such need, since a leader knows every member. A retired id is
+// never let in.
 func (g gate) Admits(caller peer.Member, stream peer.Stream) bool {
+	if g.node.memory.isRetired(caller.ID) {
+		return false
+	}
 	r := g.node.replica.Load()
 	if r == nil { // Raft may be starting, and must then learn from those that it calls
 		return stream == peer.Stream_IDENTIFY && g.node.started.Load() != nil
+	}
+	if stream == peer.Stream_RAFT && g.node.memory.isRetired(r.self.ID) { // so that Expel ends its voting
+		return false
 	}
 	leader := r.leader()
 	return slices.Contains(r.members(), caller) || stream != peer.Stream_FORWARD && (leader == caller || leader == peer.Member{})
@@ -27,13 +34,19 @@ func (g gate) Admits(caller peer.Member, stream peer.Stream) bool {
 // Meet learns what the other node has seen of the members. That can stop this node for
 // good, so it is taken only from one that could send it entries as well.
 func (g gate) Meet(other *peer.Hello, stream peer.Stream) error {
-	switch n := g.node; {
-	case other.GetClusterId() == n.dir.Identity().ClusterID && g.Admits(other.Member(), stream):
-		return n.learn(other.Seen)
-	case stream == peer.Stream_IDENTIFY:
-		return nil
-	case n.replica.Load() == nil:
-		return errors.New("this node is not ready for that stream")
+	n := g.node
+	self := n.dir.Identity()
+	if other.GetClusterId() == self.ClusterID && g.Admits(other.Member(), peer.Stream_IDENTIFY) {
+		if err := n.learn(other.Seen); err != nil {
+			return err
+		}
 	}
-	return errors.New("the caller is not a member, as far as this node knows")
+	switch {
+	case stream == peer.Stream_IDENTIFY:
+	case n.memory.isRetired(other.GetNodeId()):
+		return fmt.Errorf("%.64q is not a member: it has been removed or replaced", other.Name)
+	case n.memory.isRetired(self.NodeID):
+		return fmt.Errorf("%s is not a member: it has been removed or replaced", self.Name)
+	}
+	return nil
 }

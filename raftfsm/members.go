@@ -36,8 +36,12 @@ func voter(m peer.Member) raft.Server {
 	return raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(m.ID), Address: addressOf(m)}
 }
 
-// leader returns the member that this node takes for the leader, or none.
+// leader returns the member that this node takes for the leader, or none. A retired node
+// has none, whatever its own log says, and so serves no call.
 func (r *replica) leader() peer.Member {
+	if r.node.memory.isRetired(r.self.ID) {
+		return peer.Member{}
+	}
 	address, _ := r.raft.LeaderWithID()
 	return memberAt(address)
 }

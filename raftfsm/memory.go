@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
@@ -24,7 +26,7 @@ type memory struct {
 
 	mu      sync.Mutex
 	state   remembered
-	seen    *peer.Sightings // of state.Seen; both are replaced, and never changed
+	seen    *peer.Sightings // of state.Seen and state.Membership; all are replaced, and never changed
 	unsaved bool
 }
 
@@ -38,6 +40,8 @@ type remembered struct {
 	Changed bool                      `json:"changed"` // the cluster has had a member that did not found it
 	Seen    map[string]*peer.Sighting `json:"seen"`    // by member id
 	Refusal string                    `json:"refusal"` // why the node must never start again
+
+	Membership *peer.Membership `json:"membership"`
 }
 
 // openMemory fails if the node has been refused for good.
@@ -52,7 +56,7 @@ func openMemory(dir *datadir.Dir) (*memory, error) {
 	if m.state.Refusal != "" {
 		return nil, errors.New(m.state.Refusal)
 	}
-	m.seen = &peer.Sightings{ById: m.state.Seen}
+	m.seen = &peer.Sightings{ById: m.state.Seen, Membership: m.state.Membership}
 	return m, nil
 }
 
@@ -84,7 +88,18 @@ func (m *memory) see(id string, sighting *peer.Sighting) {
 	}
 }
 
-// noteMembers forgets all but members, and remembers if one of them is no founder.
+// noteMembership takes in what the log or a peer says of the members.
+func (m *memory) noteMembership(other *peer.Membership) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if merged := mergeMemberships(other, m.state.Membership); !proto.Equal(merged, m.state.Membership) {
+		m.state.Membership = merged
+		m.seen, m.unsaved = &peer.Sightings{ById: m.state.Seen, Membership: merged}, true
+	}
+}
+
+// noteMembers remembers if one of members is no founder. It forgets the sightings of all but
+// them and the former members, whose directories may come back.
 func (m *memory) noteMembers(members []peer.Member) {
 	founders := m.dir.Identity().Founders
 	m.mu.Lock()
@@ -92,8 +107,9 @@ func (m *memory) noteMembers(members []peer.Member) {
 	if !m.state.Changed && slices.ContainsFunc(members, func(member peer.Member) bool { return founders[member.Name] != member.ID }) {
 		m.state.Changed, m.unsaved = true, true
 	}
+	known := slices.Concat(m.state.Membership.GetCurrent(), m.state.Membership.GetRetired())
 	for id := range m.state.Seen {
-		if !slices.ContainsFunc(members, func(member peer.Member) bool { return member.ID == id }) {
+		if !slices.Contains(known, id) && !slices.ContainsFunc(members, func(member peer.Member) bool { return member.ID == id }) {
 			m.editSeen(func(seen map[string]*peer.Sighting) { delete(seen, id) })
 		}
 	}
@@ -104,7 +120,7 @@ func (m *memory) editSeen(edit func(map[string]*peer.Sighting)) {
 	seen := map[string]*peer.Sighting{}
 	maps.Copy(seen, m.state.Seen)
 	edit(seen)
-	m.state.Seen, m.seen, m.unsaved = seen, &peer.Sightings{ById: seen}, true
+	m.state.Seen, m.seen, m.unsaved = seen, &peer.Sightings{ById: seen, Membership: m.state.Membership}, true
 }
 
 // saveWith makes an edit, which may be nil, and writes the file if that is out of date.

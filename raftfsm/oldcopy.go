@@ -52,6 +52,9 @@ func (n *node) learn(seen *peer.Sightings) error {
 			"empty the directory, and the node joins as a new member",
 			n.dir.Path(""), started.Term, started.Index, n.opts.Name, own.Term, own.Index))
 	}
+	if membership := seen.GetMembership(); membership != nil {
+		n.memory.noteMembership(membership)
+	}
 	for id, sighting := range seen.GetById() {
 		n.memory.see(id, sighting)
 	}

@@ -123,7 +123,7 @@ func (r *replica) startRaft(truncator *truncator, met []meeting) (err error) {
 	r.stable.MayReturnEarly = r.transport.awaitsSyncOf
 	machine := &fsm{
 		storage: r.storage, latch: n.latch, truncator: truncator,
-		proposals: &r.proposals, appliedTerm: &r.appliedTerm, maxVersion: n.opts.maxVersion, onMembers: r.membersChanged,
+		proposals: &r.proposals, appliedTerm: &r.appliedTerm, maxVersion: n.opts.maxVersion, onMembers: r.membersCommitted,
 	}
 	if r.raft, err = r.newRaft(cfg, machine, r.transport); err != nil {
 		return errors.Join(err, r.transport.Close(), r.storage.close())
@@ -164,9 +164,17 @@ func (r *replica) report() *peer.Report {
 	return report
 }
 
-// membersChanged runs when a change of members has committed, before any later entry is
-// applied. It runs again with each roster, since a snapshot can change the members too.
+// membersCommitted runs when a change of members has committed, before any later entry is applied.
+func (r *replica) membersCommitted(index uint64, members raft.Configuration) {
+	r.node.memory.noteCommitted(index, members)
+	r.membersChanged()
+}
+
+// membersChanged also runs with each roster, since a snapshot or a peer can bring the news too.
 func (r *replica) membersChanged() {
+	if newest := r.snapshots.Newest(); newest != nil {
+		r.node.memory.noteCommitted(newest.ConfigurationIndex, raft.DecodeConfiguration(newest.Configuration))
+	}
 	if r.node.replica.Load() != nil { // Raft may apply an entry before it has been stored in r
 		r.node.network.Expel()
 		r.node.memory.noteMembers(r.members())

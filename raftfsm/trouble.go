@@ -14,7 +14,7 @@ const outsiderTrouble = "it is not a member; add it, or stop it"
 func describeTrouble(self *peer.Hello, meetings []meeting) string {
 	var troubles []string
 	excludes := func(h *peer.Hello) bool { return len(h.Members) > 0 && !slices.Contains(h.Members, self.Name) }
-	outsider := excludes(self)
+	outsider := excludes(self) || slices.Contains(self.Seen.GetMembership().GetRetired(), self.NodeId)
 	for _, m := range meetings {
 		switch other := m.hello.GetClusterId(); {
 		case m.err != nil:

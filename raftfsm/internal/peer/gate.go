@@ -8,11 +8,10 @@ import (
 // Gate is what a node adds to the handshake, from what it knows of the members.
 type Gate interface {
 	// Meet is told of the node at the other end of each handshake, before anything else is
-	// sent or read. The stream is the one that it asks for; a node that was called asks for
-	// none, which is IDENTIFY. An error ends the connection.
+	// sent or read, whichever of the two has asked for the stream. An error ends the connection.
 	Meet(other *Hello, stream Stream) error
 
-	// Admits reports whether a member may have a stream at present.
+	// Admits reports whether a member that calls may have a stream at present.
 	Admits(caller Member, stream Stream) bool
 }
 

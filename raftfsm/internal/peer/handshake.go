@@ -69,13 +69,16 @@ func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, err
 	if err := readOpening(conn, &welcome); err != nil {
 		return nil, err
 	}
-	switch from := welcome.GetFrom(); {
-	case welcome.Refusal != "":
-		return nil, fmt.Errorf("refused: %.200q", welcome.Refusal)
-	case from.GetName() != to.Name:
-		return nil, fmt.Errorf("the node there is named %.64q, not %q", from.GetName(), to.Name)
+	var err error
+	if name := welcome.From.GetName(); name != to.Name {
+		err = fmt.Errorf("the node there is named %.64q, not %q", name, to.Name)
+	} else {
+		err = n.meet(welcome.From, stream) // even if it refuses, since it may know why this node must stop
 	}
-	if err := n.meet(welcome.From, Stream_IDENTIFY); err != nil {
+	if welcome.Refusal != "" {
+		err = fmt.Errorf("refused: %.200q", welcome.Refusal)
+	}
+	if err != nil {
 		return nil, err
 	}
 	n.heard(welcome.From)
@@ -124,6 +127,8 @@ func (n *Network) answer(conn *Caller) (*streamListener, error) {
 	if welcome.Refusal == "" {
 		if err := n.meet(from, greeting.Stream); err != nil {
 			welcome.Refusal = err.Error()
+		} else if greeting.Stream != Stream_IDENTIFY && n.gate != nil && !n.gate.Admits(conn.Member, greeting.Stream) {
+			welcome.Refusal = "the caller is not a member, as far as this node knows, or this node is not ready for that stream"
 		}
 	}
 	if err := writeMessage(conn, magic, &welcome); err != nil || welcome.Refusal != "" {

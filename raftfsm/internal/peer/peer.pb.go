@@ -222,6 +222,7 @@ func (x *Hello) GetFounded() int64 {
 type Sightings struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ById          map[string]*Sighting   `protobuf:"bytes,1,rep,name=by_id,json=byId,proto3" json:"by_id,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Membership    *Membership            `protobuf:"bytes,2,opt,name=membership,proto3" json:"membership,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,6 +264,74 @@ func (x *Sightings) GetById() map[string]*Sighting {
 	return nil
 }
 
+func (x *Sightings) GetMembership() *Membership {
+	if x != nil {
+		return x.Membership
+	}
+	return nil
+}
+
+// Membership is the latest configuration that a node knows to have committed.
+type Membership struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`    // of its entry
+	Current       []string               `protobuf:"bytes,2,rep,name=current,proto3" json:"current,omitempty"` // the members' ids
+	Retired       []string               `protobuf:"bytes,3,rep,name=retired,proto3" json:"retired,omitempty"` // the ids of former members, the latest last
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Membership) Reset() {
+	*x = Membership{}
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Membership) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Membership) ProtoMessage() {}
+
+func (x *Membership) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Membership.ProtoReflect.Descriptor instead.
+func (*Membership) Descriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Membership) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Membership) GetCurrent() []string {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+func (x *Membership) GetRetired() []string {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
+}
+
 // Sighting is a term and an applied index that a member has reported.
 type Sighting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -275,7 +344,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[2]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -287,7 +356,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[2]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -300,7 +369,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{2}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Sighting) GetProcess() uint64 {
@@ -336,7 +405,7 @@ type Greeting struct {
 
 func (x *Greeting) Reset() {
 	*x = Greeting{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[3]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +417,7 @@ func (x *Greeting) String() string {
 func (*Greeting) ProtoMessage() {}
 
 func (x *Greeting) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[3]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +430,7 @@ func (x *Greeting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Greeting.ProtoReflect.Descriptor instead.
 func (*Greeting) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{3}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Greeting) GetFrom() *Hello {
@@ -396,7 +465,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[4]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +477,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[4]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +490,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{4}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Welcome) GetFrom() *Hello {
@@ -452,7 +521,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[5]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +533,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[5]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +546,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{5}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Probe) GetTerm() uint64 {
@@ -518,7 +587,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[6]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -530,7 +599,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[6]
+	mi := &file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -543,7 +612,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{6}
+	return file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Report) GetTerm() uint64 {
@@ -627,12 +696,20 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\afounded\x18\r \x01(\x03R\afounded\x1a;\n" +
 	"\rFoundersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9c\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xda\x01\n" +
 	"\tSightings\x12:\n" +
-	"\x05by_id\x18\x01 \x03(\v2%.onceward.peer.v1.Sightings.ByIdEntryR\x04byId\x1aS\n" +
+	"\x05by_id\x18\x01 \x03(\v2%.onceward.peer.v1.Sightings.ByIdEntryR\x04byId\x12<\n" +
+	"\n" +
+	"membership\x18\x02 \x01(\v2\x1c.onceward.peer.v1.MembershipR\n" +
+	"membership\x1aS\n" +
 	"\tByIdEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.onceward.peer.v1.SightingR\x05value:\x028\x01\"N\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.onceward.peer.v1.SightingR\x05value:\x028\x01\"V\n" +
+	"\n" +
+	"Membership\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x18\n" +
+	"\acurrent\x18\x02 \x03(\tR\acurrent\x12\x18\n" +
+	"\aretired\x18\x03 \x03(\tR\aretired\"N\n" +
 	"\bSighting\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\x06R\aprocess\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
@@ -677,33 +754,35 @@ func file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_raw
 }
 
 var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_goTypes = []any{
-	(Stream)(0),       // 0: onceward.peer.v1.Stream
-	(*Hello)(nil),     // 1: onceward.peer.v1.Hello
-	(*Sightings)(nil), // 2: onceward.peer.v1.Sightings
-	(*Sighting)(nil),  // 3: onceward.peer.v1.Sighting
-	(*Greeting)(nil),  // 4: onceward.peer.v1.Greeting
-	(*Welcome)(nil),   // 5: onceward.peer.v1.Welcome
-	(*Probe)(nil),     // 6: onceward.peer.v1.Probe
-	(*Report)(nil),    // 7: onceward.peer.v1.Report
-	nil,               // 8: onceward.peer.v1.Hello.FoundersEntry
-	nil,               // 9: onceward.peer.v1.Sightings.ByIdEntry
+	(Stream)(0),        // 0: onceward.peer.v1.Stream
+	(*Hello)(nil),      // 1: onceward.peer.v1.Hello
+	(*Sightings)(nil),  // 2: onceward.peer.v1.Sightings
+	(*Membership)(nil), // 3: onceward.peer.v1.Membership
+	(*Sighting)(nil),   // 4: onceward.peer.v1.Sighting
+	(*Greeting)(nil),   // 5: onceward.peer.v1.Greeting
+	(*Welcome)(nil),    // 6: onceward.peer.v1.Welcome
+	(*Probe)(nil),      // 7: onceward.peer.v1.Probe
+	(*Report)(nil),     // 8: onceward.peer.v1.Report
+	nil,                // 9: onceward.peer.v1.Hello.FoundersEntry
+	nil,                // 10: onceward.peer.v1.Sightings.ByIdEntry
 }
 var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_depIdxs = []int32{
-	8, // 0: onceward.peer.v1.Hello.founders:type_name -> onceward.peer.v1.Hello.FoundersEntry
-	2, // 1: onceward.peer.v1.Hello.seen:type_name -> onceward.peer.v1.Sightings
-	9, // 2: onceward.peer.v1.Sightings.by_id:type_name -> onceward.peer.v1.Sightings.ByIdEntry
-	1, // 3: onceward.peer.v1.Greeting.from:type_name -> onceward.peer.v1.Hello
-	0, // 4: onceward.peer.v1.Greeting.stream:type_name -> onceward.peer.v1.Stream
-	1, // 5: onceward.peer.v1.Welcome.from:type_name -> onceward.peer.v1.Hello
-	2, // 6: onceward.peer.v1.Probe.seen:type_name -> onceward.peer.v1.Sightings
-	3, // 7: onceward.peer.v1.Sightings.ByIdEntry.value:type_name -> onceward.peer.v1.Sighting
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	9,  // 0: onceward.peer.v1.Hello.founders:type_name -> onceward.peer.v1.Hello.FoundersEntry
+	2,  // 1: onceward.peer.v1.Hello.seen:type_name -> onceward.peer.v1.Sightings
+	10, // 2: onceward.peer.v1.Sightings.by_id:type_name -> onceward.peer.v1.Sightings.ByIdEntry
+	3,  // 3: onceward.peer.v1.Sightings.membership:type_name -> onceward.peer.v1.Membership
+	1,  // 4: onceward.peer.v1.Greeting.from:type_name -> onceward.peer.v1.Hello
+	0,  // 5: onceward.peer.v1.Greeting.stream:type_name -> onceward.peer.v1.Stream
+	1,  // 6: onceward.peer.v1.Welcome.from:type_name -> onceward.peer.v1.Hello
+	2,  // 7: onceward.peer.v1.Probe.seen:type_name -> onceward.peer.v1.Sightings
+	4,  // 8: onceward.peer.v1.Sightings.ByIdEntry.value:type_name -> onceward.peer.v1.Sighting
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_init() }
@@ -717,7 +796,7 @@ func file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ini
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc), len(file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

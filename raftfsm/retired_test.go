@@ -1,0 +1,90 @@
+package raftfsm
+
+import (
+	"testing"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+// copyAll restarts the cluster, and returns a copy of each directory as it was in between.
+func (c cluster) copyAll() (dirs []string) {
+	c.wantSameState()
+	c.stop()
+	for _, n := range c {
+		dirs = append(dirs, testkit.CopyDir(n.t, n.dir))
+	}
+	c.start()
+	return dirs
+}
+
+// wantToSurvive starts the node beside others that would overwrite it, waits until they have
+// stopped as old copies, and checks that the node can still give the store its key.
+func (n *testNode) wantToSurvive(others cluster, key string) {
+	n.start()
+	for _, other := range others {
+		other.awaitFailure(oldCopy)
+		other.wipe()
+	}
+	n.stop()
+	_, err := Recover(n.t.Context(), n.dir)
+	must(n.t, err)
+	append(cluster{n}, others...).start()
+	n.do(api.Mark{Key: key}, api.Replay)
+}
+
+func TestOldCopiesOfReplacedMembersOverwriteNobody(t *testing.T) {
+	c := startCluster(t)
+	copies := c.copyAll()
+	c.leader().markEach("k", 5, api.Claimed)
+	c.wantSameState()
+	c.leader().awaitSurveys()
+	for _, n := range c[1:] {
+		n.wipe()
+		cluster{n}.start()
+		c[0].awaitMembers("n1 n2 n3")
+	}
+	c[0].do(api.Mark{Key: "pay"}, api.Claimed)
+	c.wantSameState()
+	c.stop()
+	c[1].dir, c[2].dir = copies[1], copies[2]
+	c[1:].start()
+	c[0].wantToSurvive(c[1:], "pay")
+}
+
+func TestARemovedMemberOpensNoStreamToANodeWithoutALeader(t *testing.T) {
+	c := startCluster(t)
+	hello := c[2].running.Load().hello()
+	_, err := c[0].admin().RemoveMember(t.Context(), "n3")
+	must(t, err)
+	c[0].do(api.Mark{Key: "k"}, api.Claimed)
+	c[:2].wantSameState()
+	c.stop()
+	c[0].start()
+	for _, stream := range []peer.Stream{peer.Stream_RAFT, peer.Stream_PROBE} {
+		_, err := c[0].dialAs(nil, hello, stream)
+		wantError(t, err, "is not a member")
+	}
+}
+
+// The member is away when it is removed, so its own log says that it still has a vote.
+func TestARemovedMemberVotesForNobodyUntilItIsAddedAgain(t *testing.T) {
+	c := startCluster(t)
+	removed := c[2]
+	removed.stop()
+	_, err := c[0].admin().RemoveMember(t.Context(), "n3")
+	must(t, err)
+	c[:2].leader().awaitSurveys()
+	removed.start()
+	removed.awaitProblem("it is not a member")
+	stale := c[0].running.Load().hello()
+	stale.Seen = nil
+	_, err = removed.dialAs(nil, stale, peer.Stream_RAFT)
+	wantError(t, err, "is not a member")
+
+	must(t, c.add(removed))
+	c[0].awaitMembers("n1 n2 n3")
+	c[1].stop()
+	removed.do(api.Mark{Key: "needs its vote"}, api.Claimed)
+}
