@@ -55,7 +55,9 @@ func (f *fsm) Apply(log *raft.Log) any {
 
 // StoreConfiguration has nothing to store. Having it makes Raft count a change
 // of members as applied, without which it would refuse to snapshot past one.
-func (f *fsm) StoreConfiguration(index uint64, members raft.Configuration) { f.onMembers(index, members) }
+func (f *fsm) StoreConfiguration(index uint64, members raft.Configuration) {
+	f.onMembers(index, members)
+}
 
 // Snapshot does no work, since it holds up Apply. The checkpoint is taken in
 // Persist, and may so be newer than its index, which skipping makes harmless.

@@ -32,12 +32,13 @@ func (g gate) Admits(caller peer.Member, stream peer.Stream) bool {
 }
 
 // Meet learns what the other node has seen of the members. That can stop this node for
-// good, so it is taken only from one that could send it entries as well.
+// good, so it is taken only from one that could send it entries as well. Raft's streams
+// and the others are then refused to and from a directory that may lack committed writes.
 func (g gate) Meet(other *peer.Hello, stream peer.Stream) error {
 	n := g.node
 	self := n.dir.Identity()
 	if other.GetClusterId() == self.ClusterID && g.Admits(other.Member(), peer.Stream_IDENTIFY) {
-		if err := n.learn(other.Seen); err != nil {
+		if err := n.learnFrom(other); err != nil {
 			return err
 		}
 	}
@@ -47,6 +48,8 @@ func (g gate) Meet(other *peer.Hello, stream peer.Stream) error {
 		return fmt.Errorf("%.64q is not a member: it has been removed or replaced", other.Name)
 	case n.memory.isRetired(self.NodeID):
 		return fmt.Errorf("%s is not a member: it has been removed or replaced", self.Name)
+	case n.knowsAsCopy(other):
+		return fmt.Errorf("%.64q is an old copy", other.Name)
 	}
 	return nil
 }

@@ -42,6 +42,7 @@ type remembered struct {
 	Refusal string                    `json:"refusal"` // why the node must never start again
 
 	Membership *peer.Membership `json:"membership"`
+	Runs       []*peer.Sighting `json:"runs"` // as in a [peer.Hello]
 }
 
 // openMemory fails if the node has been refused for good.
@@ -77,6 +78,19 @@ func (m *memory) membersHaveChanged() bool {
 // join saves when the cluster that the node is joining was founded.
 func (m *memory) join(founded int64) error {
 	return m.saveWith(func(state *remembered) { state.Founded = founded })
+}
+
+// addRun saves where the present run starts.
+func (m *memory) addRun(run *peer.Sighting) error {
+	return m.saveWith(func(state *remembered) {
+		state.Runs = slices.Concat(state.Runs[max(0, len(state.Runs)+1-maxRuns):], []*peer.Sighting{run})
+	})
+}
+
+func (m *memory) runs() []*peer.Sighting {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.state.Runs
 }
 
 // see keeps a sighting of a member, if it is the furthest yet.
@@ -140,7 +154,7 @@ func (m *memory) saveWith(edit func(*remembered)) error {
 	return m.dir.Write(memoryFile, state)
 }
 
-// saveMemory only logs a failure. The node can serve without the file, the next change
+// saveMemory only logs a failure. A running node can serve without the file, the next change
 // writes all of it again, and a disk that has failed stops the node by way of its log.
 func (n *node) saveMemory() {
 	if err := n.memory.saveWith(nil); err != nil {

@@ -146,6 +146,9 @@ func (n *node) hello() *peer.Hello {
 		ClusterId: id.ClusterID, NodeId: id.NodeID, Founders: id.Founders, Restored: id.Mode == datadir.Restored,
 		Name: n.opts.Name, Peers: n.opts.names(), ClientAddress: n.opts.ClientAddress, Founded: founded, Seen: seen,
 	}
+	if n.started.Load() != nil {
+		hello.Runs = n.memory.runs()
+	}
 	if r := n.replica.Load(); r != nil {
 		hello.Members, hello.Leads = r.names(), r.leader() == r.self
 		hello.MinVersion = uint32(r.machine.Position().Version)

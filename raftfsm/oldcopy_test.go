@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -125,4 +126,73 @@ func TestAPeerThatSendsNoSightingsIsLetIn(t *testing.T) {
 	must(t, err)
 	must(t, conn.Close())
 	c[1].do(api.Mark{Key: "k"}, api.Claimed)
+}
+
+// Each run of the copies starts further on than the last, and in the end further on than
+// the good node has known them.
+func TestOldCopiesThatHaveRunOnOverwriteNobody(t *testing.T) {
+	for name, together := range map[string]bool{"it meets both": true, "it meets one and then the other": false} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t)
+			copies := c.copyAll()
+			c[0].do(api.Mark{Key: "pay"}, api.Claimed)
+			c.wantSameState()
+			for _, n := range c[1:] {
+				c[0].awaitSavedSighting(n.id(), c[0].status().AppliedIndex)
+			}
+			known := c[0].status().Term
+			c.stop()
+			c[1].dir, c[2].dir = copies[1], copies[2]
+			for term := uint64(0); term <= known; c[1:].stop() {
+				c[1:].start()
+				c[1].markEach(fmt.Sprint("k", term), 10, api.Claimed)
+				term = c[1].status().Term
+			}
+			c[1:].start()
+			c[1:].leader().awaitSurveys()
+			if together {
+				c[0].wantToSurvive(c[1:], "pay")
+				return
+			}
+			c[2].stop()
+			c[0].start()
+			c[1].awaitFailure(oldCopy)
+			c[2].wantRefused(oldCopy)
+		})
+	}
+}
+
+func TestANodeThatHasLostItsListOfRunsIsNoOldCopy(t *testing.T) {
+	c := startCluster(t)
+	n := c.follower()
+	for i := range 3 {
+		n.do(api.Mark{Key: fmt.Sprint(i)}, api.Claimed)
+		c.leader().awaitSurveys()
+		if n.stop(); i == 1 {
+			must(t, os.Remove(filepath.Join(n.dir, memoryFile)))
+		}
+		cluster{n}.start()
+	}
+}
+
+func TestWhichSightingsProveACopy(t *testing.T) {
+	runs := []*peer.Sighting{{Process: 1, Term: 2, Index: 10}, {Process: 2, Term: 3, Index: 20}, {Process: 3, Term: 5, Index: 30}}
+	for name, c := range map[string]struct {
+		seen *peer.Sighting
+		copy bool
+	}{
+		"none":                                {nil, false},
+		"of the present run":                  {&peer.Sighting{Process: 3, Term: 9, Index: 99}, false},
+		"at the end of a run":                 {&peer.Sighting{Process: 1, Term: 3, Index: 20}, false},
+		"beyond the last entry of a run":      {&peer.Sighting{Process: 1, Term: 3, Index: 21}, true},
+		"beyond the last term of a run":       {&peer.Sighting{Process: 1, Term: 4, Index: 20}, true},
+		"of a run from before the list":       {&peer.Sighting{Process: 7, Term: 2, Index: 10}, false},
+		"of a run that is missing":            {&peer.Sighting{Process: 7, Term: 2, Index: 11}, true},
+		"of the release, between two runs":    {&peer.Sighting{Term: 4, Index: 25}, false},
+		"of the release, beyond the last run": {&peer.Sighting{Term: 5, Index: 31}, true},
+	} {
+		if got := fallsShort(runs, c.seen) != nil; got != c.copy {
+			t.Errorf("a sighting %s: got %t", name, got)
+		}
+	}
 }

@@ -125,10 +125,12 @@ func (n *Network) answer(conn *Caller) (*streamListener, error) {
 		welcome.Refusal = refusal(self, &greeting, listener != nil)
 	}
 	if welcome.Refusal == "" {
-		if err := n.meet(from, greeting.Stream); err != nil {
+		err := n.meet(from, greeting.Stream) // first, since what the gate learns may change whom it admits
+		if greeting.Stream != Stream_IDENTIFY && n.gate != nil && !n.gate.Admits(conn.Member, greeting.Stream) {
+			err = errors.New("the caller or this node is not a member, as far as this node knows, or this node is still starting")
+		}
+		if err != nil {
 			welcome.Refusal = err.Error()
-		} else if greeting.Stream != Stream_IDENTIFY && n.gate != nil && !n.gate.Admits(conn.Member, greeting.Stream) {
-			welcome.Refusal = "the caller is not a member, as far as this node knows, or this node is not ready for that stream"
 		}
 	}
 	if err := writeMessage(conn, magic, &welcome); err != nil || welcome.Refusal != "" {

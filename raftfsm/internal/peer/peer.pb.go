@@ -93,6 +93,7 @@ type Hello struct {
 	Leads         bool                   `protobuf:"varint,11,opt,name=leads,proto3" json:"leads,omitempty"`
 	Seen          *Sightings             `protobuf:"bytes,12,opt,name=seen,proto3" json:"seen,omitempty"`
 	Founded       int64                  `protobuf:"varint,13,opt,name=founded,proto3" json:"founded,omitempty"` // when its cluster was, in microseconds since the Unix epoch; 0 if the first release did it
+	Runs          []*Sighting            `protobuf:"bytes,14,rep,name=runs,proto3" json:"runs,omitempty"`        // where its recent runs started, the present one last; empty until it has opened its log
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,6 +217,13 @@ func (x *Hello) GetFounded() int64 {
 		return x.Founded
 	}
 	return 0
+}
+
+func (x *Hello) GetRuns() []*Sighting {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
 }
 
 // Sightings is how far each member is known to have come.
@@ -675,7 +683,7 @@ var File_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto prot
 
 const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc = "" +
 	"\n" +
-	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\xe9\x03\n" +
+	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\x99\x04\n" +
 	"\x05Hello\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -693,7 +701,8 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	" \x01(\bR\brestored\x12\x14\n" +
 	"\x05leads\x18\v \x01(\bR\x05leads\x12/\n" +
 	"\x04seen\x18\f \x01(\v2\x1b.onceward.peer.v1.SightingsR\x04seen\x12\x18\n" +
-	"\afounded\x18\r \x01(\x03R\afounded\x1a;\n" +
+	"\afounded\x18\r \x01(\x03R\afounded\x12.\n" +
+	"\x04runs\x18\x0e \x03(\v2\x1a.onceward.peer.v1.SightingR\x04runs\x1a;\n" +
 	"\rFoundersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xda\x01\n" +
@@ -771,18 +780,19 @@ var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_goTy
 var file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_depIdxs = []int32{
 	9,  // 0: onceward.peer.v1.Hello.founders:type_name -> onceward.peer.v1.Hello.FoundersEntry
 	2,  // 1: onceward.peer.v1.Hello.seen:type_name -> onceward.peer.v1.Sightings
-	10, // 2: onceward.peer.v1.Sightings.by_id:type_name -> onceward.peer.v1.Sightings.ByIdEntry
-	3,  // 3: onceward.peer.v1.Sightings.membership:type_name -> onceward.peer.v1.Membership
-	1,  // 4: onceward.peer.v1.Greeting.from:type_name -> onceward.peer.v1.Hello
-	0,  // 5: onceward.peer.v1.Greeting.stream:type_name -> onceward.peer.v1.Stream
-	1,  // 6: onceward.peer.v1.Welcome.from:type_name -> onceward.peer.v1.Hello
-	2,  // 7: onceward.peer.v1.Probe.seen:type_name -> onceward.peer.v1.Sightings
-	4,  // 8: onceward.peer.v1.Sightings.ByIdEntry.value:type_name -> onceward.peer.v1.Sighting
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	4,  // 2: onceward.peer.v1.Hello.runs:type_name -> onceward.peer.v1.Sighting
+	10, // 3: onceward.peer.v1.Sightings.by_id:type_name -> onceward.peer.v1.Sightings.ByIdEntry
+	3,  // 4: onceward.peer.v1.Sightings.membership:type_name -> onceward.peer.v1.Membership
+	1,  // 5: onceward.peer.v1.Greeting.from:type_name -> onceward.peer.v1.Hello
+	0,  // 6: onceward.peer.v1.Greeting.stream:type_name -> onceward.peer.v1.Stream
+	1,  // 7: onceward.peer.v1.Welcome.from:type_name -> onceward.peer.v1.Hello
+	2,  // 8: onceward.peer.v1.Probe.seen:type_name -> onceward.peer.v1.Sightings
+	4,  // 9: onceward.peer.v1.Sightings.ByIdEntry.value:type_name -> onceward.peer.v1.Sighting
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_init() }
