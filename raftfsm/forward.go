@@ -44,8 +44,14 @@ type callerKey struct{}
 func newForwarder(r *replica) *forwarder {
 	const longestTry = 24 * time.Hour // each request brings its follower's own timeout
 	store := api.NewStore(r.leaderSide(), api.StoreOptions{Timeout: longestTry})
+	handler := server.New(store, server.Options{Insecure: true}) // the peer network has its own guard
 	f := &forwarder{replica: r, routes: map[string]*route{}, server: &http.Server{
-		Handler:           server.New(store, server.Options{Insecure: true}), // the peer network has its own guard
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			// Followers send this member's name, which the API would refuse on loopback as a
+			// web page's. No page can get this far, because it cannot make the peer handshake.
+			req.Host = "localhost"
+			handler.ServeHTTP(w, req)
+		}),
 		ReadHeaderTimeout: time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(r.node.opts.Logger.Handler(), slog.LevelWarn),

@@ -21,9 +21,10 @@ type call struct {
 	auth    authorization
 	grant   grant
 
-	applied  api.Applied // unknown once a write has been made; empty before
-	bodyRead bool
-	status   int // of the reply
+	applied   api.Applied // unknown once a write has been made; empty before
+	bodyRead  bool
+	status    int  // of the reply
+	anonymous bool // The reply must not say which store or node this is.
 
 	memory   *memory
 	held     int // bytes
@@ -93,10 +94,16 @@ func (c *call) setHeaders(status int) {
 		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(unreadTimeout))
 	}
 	c.allowTransfer()
-	id, header := c.admin.Identity(), c.w.Header()
-	header.Set(httpapi.ClusterHeader, id.Cluster)
-	header.Set(httpapi.NodeHeader, id.Name)
-	header.Set(httpapi.RoleHeader, string(id.Role))
+	header := c.w.Header()
+	if c.anonymous {
+		// The Go client takes a reply with no role for a proxy's, and would not show its reason.
+		header.Set(httpapi.RoleHeader, "undisclosed")
+	} else {
+		id := c.admin.Identity()
+		header.Set(httpapi.ClusterHeader, id.Cluster)
+		header.Set(httpapi.NodeHeader, id.Name)
+		header.Set(httpapi.RoleHeader, string(id.Role))
+	}
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 }

@@ -15,14 +15,19 @@ import (
 
 const makeAToken = "make one with `onceward access add NAME --role write --all-namespaces`, and serve with `--access-file access.json`"
 
-// checkLocal guards a store that has no tokens against those who can reach loopback and
-// are not its owner: web pages, and the other users of the machine. A listener that is
-// not TCP has its own guard, such as the permissions of a Unix socket.
-func checkLocal(r *http.Request, anyUser bool) error {
-	if rebound(r) {
-		return fault.New(api.Forbidden, "a store without access tokens answers only to localhost or an IP address, and not to %.100q; "+
-			"another name needs a token: %s", r.Host, makeAToken)
+// checkHost guards a store that has no tokens against web pages, which can reach loopback
+// through the owner's browser. Insecure does not lift it, because no firewall keeps them out.
+func (h *Handler) checkHost(r *http.Request) *api.Error {
+	if h.opts.Authenticate != nil || !rebound(r) {
+		return nil
 	}
+	return fault.New(api.Forbidden, "a store without access tokens answers only to localhost or an IP address, and not to %.100q; "+
+		"another name needs a token: %s", r.Host, makeAToken)
+}
+
+// checkLocal guards a store that has no tokens against the other users of the machine. A
+// listener that is not TCP has its own guard, such as the permissions of a Unix socket.
+func checkLocal(r *http.Request, anyUser bool) error {
 	local, isTCP := localAddr(r)
 	if !isTCP || anyUser {
 		return nil

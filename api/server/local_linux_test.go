@@ -55,10 +55,10 @@ func TestWithoutTokensAnotherUserGetsOnlyProbesAndMetrics(t *testing.T) {
 }
 
 func TestATokenOrInsecureLetsAnotherUserIn(t *testing.T) {
-	for _, opts := range []Options{{Authenticate: authenticate}, {Insecure: true}} {
+	for host, opts := range map[string]Options{"behind.a.proxy.example": {Authenticate: authenticate}, "localhost": {Insecure: true}} {
 		s := newSiteWith(t, opts)
 		s.client = otherUsersClient(t)
-		if got := s.send("GET /v1/backup", "", "Authorization", "Bearer admin", "Host", "behind.a.proxy.example"); got.status != http.StatusOK {
+		if got := s.send("GET /v1/backup", "", "Authorization", "Bearer admin", "Host", host); got.status != http.StatusOK {
 			t.Errorf("%+v: got %d %s", opts, got.status, got.body)
 		}
 	}

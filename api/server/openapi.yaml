@@ -11,7 +11,8 @@ info:
     A body is read as JSON whatever its `Content-Type`, and is at most 8 MiB. An unknown or repeated field is refused.
     `null` means left out, except as a `result`. Lengths are in bytes of UTF-8. Replies may gain fields.
 
-    Every reply names its store, node and role in `Onceward-Cluster`, `Onceward-Node` and `Onceward-Role`.
+    Every reply names its store, node and role in `Onceward-Cluster`, `Onceward-Node` and `Onceward-Role`. The exception is the refusal
+    of a `Host`, which a web page could read: it has only `Onceward-Role: undisclosed`.
 
     A server that has access tokens needs one on every route but /livez, /readyz and /openapi.yaml: with the role `read` for lookup, list,
     status, members and metrics; `write` for the other operations but reopen; and `admin` for the rest. One that has none answers

@@ -33,8 +33,8 @@ type Options struct {
 	Authenticate func(token string) (access.Grant, bool)
 
 	// Insecure permits requests that arrive beyond loopback, without TLS or without
-	// Authenticate, and those on loopback from any user and under any name. Otherwise
-	// they are [api.Forbidden].
+	// Authenticate, and those on loopback from any user. Otherwise they are
+	// [api.Forbidden]. On loopback, a name other than localhost still needs Authenticate.
 	Insecure bool
 
 	// Certificates are those in use. The status and the metrics tell when the first
@@ -76,6 +76,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{ctx: relay.Mark(r.Context()), w: w, r: r, admin: h.store.Admin(), memory: &h.memory}
 	route, ok := h.routes[r.URL.Path]
 	defer h.metrics.timeRequest(c, ok, time.Now())
+	if err := h.checkHost(r); err != nil {
+		c.anonymous = true
+		c.replyProblem(httpapi.ProblemOf(err))
+		return
+	}
 	if !ok {
 		err := fault.Invalid("path: %.100q is not in the API, which /openapi.yaml describes", r.URL.Path)
 		c.replyProblem(httpapi.ProblemOf(err).Under(http.StatusNotFound))

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/internal/fault"
 )
 
@@ -18,7 +20,6 @@ func TestWebPagesAreKeptOut(t *testing.T) {
 		{"Origin", "https://shop.example"},
 		{"Origin", "null"},
 		{"Sec-Fetch-Site", "cross-site"},
-		{"Origin", "http://rebound.example:7400", "Host", "rebound.example:7400"},
 	} {
 		s.send("POST /v1/seal", `{"key":"k"}`, headers...).wantProblem(t, http.StatusForbidden, "forbidden", "cross-origin")
 		s.send("GET /v1/lookup?key=k", ``, headers...).wantProblem(t, http.StatusForbidden, "forbidden", "cross-origin")
@@ -163,5 +164,41 @@ func TestAFailureIsPassedOnAndNothingMoreIsDone(t *testing.T) {
 		if got.header.Get("Onceward-Cluster") != "1" {
 			t.Error("the reply names the cluster as it was before the call")
 		}
+	}
+}
+
+func TestAForeignHostIsRefusedFirstAndLearnsNothing(t *testing.T) {
+	for _, opts := range []Options{{}, {Insecure: true}} {
+		s := newSiteWith(t, opts)
+		for _, line := range []string{"GET /v1/backup", "GET /nothing", "GET /v1/claim"} {
+			got := s.send(line, "", "Host", "rebound.example")
+			got.wantProblem(t, 403, "forbidden", "onceward access add")
+			if h := got.header; h["Onceward-Cluster"] != nil || h["Onceward-Node"] != nil || h.Get("Onceward-Role") == string(api.RoleStandalone) {
+				t.Errorf("%s, insecure %t: got %v", line, opts.Insecure, h)
+			}
+		}
+	}
+}
+
+func TestWithTokensAReboundPageIsStillRefused(t *testing.T) {
+	s := newSiteWith(t, Options{Authenticate: authenticate})
+	s.send("GET /livez", "", "Origin", "http://rebound.example", "Host", "rebound.example").wantProblem(t, 403, "forbidden", "cross-origin")
+}
+
+func TestAGoClientShowsWhyItsHostWasRefused(t *testing.T) {
+	handler := newSite(t).handler
+	renamed := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.Host = "store.example"
+		handler.ServeHTTP(w, r)
+	}))
+	defer renamed.Close()
+	store, err := client.Dial([]string{renamed.URL}, client.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	_, err = store.List(t.Context(), api.List{AllNamespaces: true})
+	if e, ok := errors.AsType[*api.Error](err); !ok || e.Code != api.Forbidden || !strings.Contains(e.Detail, "store.example") {
+		t.Errorf("got %v", err)
 	}
 }

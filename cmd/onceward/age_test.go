@@ -46,6 +46,11 @@ func TestAgesCountFromTheStartOfADoubtInTheStoresTime(t *testing.T) {
 	wantOutput(t, 0, `retried .* 3h .*\n.*done .* 5m `, "list", "--oldest-first", "--addr", addr)
 }
 
+func TestListShowsNoAgeIfThePageHasNoTime(t *testing.T) {
+	addr := stillStore{records: []api.Record{{Namespace: "n", Key: "k", State: api.StateCommitted, Token: 7, UpdatedAt: time.Now()}}}.serve(t)
+	wantOutput(t, 0, ` 7 +- +- +-\n`, "list", "--addr", addr)
+}
+
 func TestStatusNamesAClockGapAndAnUnfinishedUpgradeAsNoProblem(t *testing.T) {
 	for want, status := range map[string]api.Status{
 		"The wall clock of n1 is 2d ahead of the store's time": {ClockGapSeconds: 2*24*3600 + 1, Version: 1000},

@@ -69,7 +69,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	dir := d.data
+	dir, isNew := d.data, false
 	if dir == "" {
 		if dir, err = os.MkdirTemp("", "onceward-dev-"); err != nil {
 			return failed(err)
@@ -77,9 +77,10 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		defer os.RemoveAll(dir)
 	} else if datadir.Exists(dir) {
 		return failed(fmt.Errorf("%s holds the store of a single node; give dev a directory of its own", dir))
+	} else if isNew, err = checkDir(cmd.Flags(), filepath.Join(dir, nodes[0].name), ""); err != nil {
+		return failed(err)
 	}
-
-	if d.data != "" && !datadir.Exists(filepath.Join(dir, nodes[0].name)) {
+	if isNew {
 		log.Warn(newStoreNotice, "data", absolute(dir))
 	}
 
@@ -112,7 +113,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		}
 	}
 	if err == nil {
-		d.greet(cmd.OutOrStdout(), nodes, dir)
+		d.greet(cmd.OutOrStdout(), nodes, dir, isNew)
 	} else {
 		stop(err)
 	}
@@ -140,12 +141,16 @@ func (d *dev) bind() ([]devNode, error) {
 	return nodes, nil
 }
 
-func (d *dev) greet(w io.Writer, nodes []devNode, dir string) {
+func (d *dev) greet(w io.Writer, nodes []devNode, dir string, isNew bool) {
 	fate := "deleted on exit"
 	if d.data != "" {
 		fate = "kept"
 	}
-	fmt.Fprintf(w, "Three nodes are ready. Their data is in %s, and is %s.\n\n", printable(dir), fate)
+	var notice string
+	if isNew {
+		notice = newStoreNotice + "\n"
+	}
+	fmt.Fprintf(w, "Three nodes are ready. Their data is in %s, and is %s.\n%s\n", printable(dir), fate, notice)
 	var addrs []string
 	for _, node := range nodes {
 		addrs = append(addrs, node.client.Addr().String())

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 
 	"github.com/spf13/pflag"
 
@@ -20,6 +21,9 @@ const formerDefault = "onceward-data"
 
 // newStoreNotice is what every command says when it has created a store.
 const newStoreNotice = "this store is new and empty, and knows of nothing that ran before"
+
+// newNodeNotice takes its place for a node of a cluster, whose peers may have the records.
+const newNodeNotice = "this node is new and empty; it joins its peers' store, or founds an empty one if they are all new"
 
 // defaultDir returns where serve keeps its data if it is not told. It fails if a store
 // is in any other place that the same command may have used before.
@@ -42,6 +46,8 @@ func defaultDir() (string, error) {
 	if dir == "" {
 		return "", errors.New("there is no home directory to keep the data in; give --data, or set HOME or XDG_STATE_HOME to an absolute path")
 	}
+	// If dir existed when a store was moved to it, mv has put that store inside it.
+	others = append(others, filepath.Join(dir, formerDefault), filepath.Join(dir, filepath.Base(dir)))
 	for _, other := range others {
 		if err := checkNotOrphaned(other, dir); err != nil {
 			return "", err
@@ -50,21 +56,24 @@ func defaultDir() (string, error) {
 	return dir, nil
 }
 
-// checkNotOrphaned fails if using dir would leave behind a store in other. A directory
-// that cannot be read is taken to hold one.
+// checkNotOrphaned fails if using dir could leave behind a store in other. It passes only
+// if other is absent, would be accepted as new, or is dir under another name.
 func checkNotOrphaned(other, dir string) error {
-	found, _ := os.Stat(other) // The working directory need not be readable.
-	if found == nil || !found.IsDir() {
+	if _, err := os.Lstat(other); other == "" || errors.Is(err, syscall.ENOTDIR) { // The home may be /dev/null.
 		return nil
 	}
-	if id, err := datadir.Peek(other); err == nil && id.IsNew() {
+	id, err := datadir.Peek(other)
+	if err != nil {
+		return fmt.Errorf("there may be a store in %s, so serve needs --data: %w", absolute(other), err)
+	}
+	found, _ := os.Stat(other)
+	used, err := os.Stat(dir)
+	if id.IsNew() || os.SameFile(found, used) {
 		return nil
 	}
 	remedy := "give --data with the one that you mean"
-	if used, err := os.Stat(dir); err != nil {
+	if err != nil {
 		remedy = fmt.Sprintf("give --data %s to go on using it, or move it to %s while it is stopped", shellWord(absolute(other)), dir)
-	} else if os.SameFile(found, used) {
-		return nil
 	}
 	return fmt.Errorf("there is a store in %s, but without --data, serve would use %s and grant its keys again; %s", absolute(other), dir, remedy)
 }
@@ -76,6 +85,10 @@ func checkDir(flags *pflag.FlagSet, dir, cluster string) (isNew bool, _ error) {
 	switch {
 	case err != nil:
 		return false, err
+	case id.Mode == datadir.Restored && cluster != "" && flags.Changed("peers"):
+		// Its present id would pass now, and be refused at the next start.
+		return false, fmt.Errorf("%s was restored or recovered, and gets a new id when it founds its cluster; "+
+			"leave %s out for this start, and then pin the id that status shows", dir, sourceOf(flags, "cluster"))
 	case !id.IsNew():
 		return false, checkCluster(dir, id.StoreID(), cluster)
 	case cluster != "":

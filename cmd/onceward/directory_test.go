@@ -43,13 +43,19 @@ func (s shell) elsewhere() shell {
 func (s shell) serve(args ...string) (_ *testkit.Process, addr string) {
 	s.t.Helper()
 	addr = testkit.Addresses(s.t, 1)[0]
+	return s.start("is listening", append([]string{"serve", "--listen", addr}, args...)...), addr
+}
+
+// start runs onceward, and waits until it has printed ready or an error.
+func (s shell) start(ready string, args ...string) *testkit.Process {
+	s.t.Helper()
 	command := append([]string{"-c", `cd "$0" && exec env "$@"`, s.dir}, s.env...)
-	command = append(command, binary, "serve", "--listen", addr)
+	command = append(command, binary)
 	p := testkit.Start(s.t, "sh", append(command, args...)...)
 	testkit.Eventually(s.t, "it starts or refuses", func() bool {
-		return strings.Contains(p.Output(), "is listening") || strings.Contains(p.Output(), "onceward: ")
+		return strings.Contains(p.Output(), ready) || strings.Contains(p.Output(), "onceward: ")
 	})
-	return p, addr
+	return p
 }
 
 // marks serves for as long as it takes to mark a key, and returns what the server printed.
@@ -121,6 +127,77 @@ func TestServeOrphansNoStore(t *testing.T) {
 	linked.marks(10)
 }
 
+func TestServePassesOverOnlyWhatCannotBeAStore(t *testing.T) {
+	for name, c := range map[string]struct{ setup, refusal string }{
+		"empty directory":  {`mkdir -p onceward-data/lost+found`, ""},
+		"dangling link":    {`ln -s volume/store onceward-data`, "volume is mounted"},
+		"lost identity":    {`mkdir -p onceward-data/state`, "no onceward.json"},
+		"file":             {`touch onceward-data`, "not a directory"},
+		"I/O error":        {`ln -s onceward-data onceward-data`, "symbolic links"},
+		"dangling default": {`mkdir -p "${0%/*}" && ln -s volume/store "$0"`, "volume is mounted"},
+		"dangling parent":  {`mkdir -p "${0%/*/*}" && ln -s volume/state "${0%/*}"`, "volume is mounted"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, store := newUser(t)
+			setup := exec.CommandContext(t.Context(), "sh", "-c", c.setup, store)
+			setup.Dir = s.dir
+			if err := setup.Run(); err != nil {
+				t.Fatal(err)
+			}
+			if c.refusal == "" {
+				s.marks(0)
+				return
+			}
+			s.refusesToServe(c.refusal)
+			s.with("XDG_STATE_HOME=" + t.TempDir()).refusesToServe(c.refusal)
+		})
+	}
+}
+
+// If its target exists, mv puts a directory inside it.
+func TestServeRefusesADefaultDirectoryWithAStoreInside(t *testing.T) {
+	for _, name := range []string{"onceward-data", "onceward"} {
+		s, store := newUser(t)
+		nested := filepath.Join(store, name)
+		s.want(0, "", "mark", "another", "--data", store)
+		s.want(0, "", "mark", "k", "--data", nested)
+		s.refusesToServe("there is a store in " + nested)
+		s.marks(10, "--data", nested)
+	}
+}
+
+func TestDevMakesNoStoreAtARelativeVariable(t *testing.T) {
+	s, _ := newUser(t)
+	dev := func(s shell, want string, args ...string) {
+		t.Helper()
+		p := s.start("Three nodes are ready", append([]string{"dev", "--listen", "127.0.0.1:0", "--log-level", "error"}, args...)...)
+		p.Stop(syscall.SIGTERM)
+		if !strings.Contains(p.Output(), want) {
+			t.Errorf("%q: printed %q; want %q", args, p.Output(), want)
+		}
+	}
+	dev(s.with("ONCEWARD_DATA=store"), "make ONCEWARD_DATA an absolute path")
+	s.wantFiles()
+	dev(s, saysNew, "--data", "store")
+	dev(s.with("ONCEWARD_DATA=store"), "Three nodes are ready")
+}
+
+func TestAQuietLogDoesNotHideThatAStoreIsNew(t *testing.T) {
+	for _, mode := range [][]string{nil, {"--name", "n1", "--peers", "n1=" + testkit.Addresses(t, 1)[0]}} {
+		s, _ := newUser(t)
+		args := append([]string{"--data", "store", "--log-level", "error"}, mode...)
+		first, rest, _ := strings.Cut(s.marks(0, args...), "\n")
+		if !strings.HasPrefix(first, "onceward is listening on ") || !strings.HasSuffix(first, "data in store") || !strings.Contains(rest, saysNew) {
+			t.Errorf("the first start printed %q and then %q", first, rest)
+		}
+		if out := s.marks(10, args...); strings.Contains(out, saysNew) {
+			t.Errorf("the second start printed %q", out)
+		}
+	}
+	s := newShell(t)
+	s.want(0, saysNew, "mcp", "--data", s.path("store"), "--log-level", "error", "--namespace", "tools", "--", "true")
+}
+
 func TestServeMakesNoStoreWhereItsNextStartMayNotLook(t *testing.T) {
 	s, store := newUser(t)
 	s.with("HOME=").refusesToServe("no home directory")
@@ -180,6 +257,7 @@ func TestARestoredStoreIsNotNewAndHasAnIDOfItsOwn(t *testing.T) {
 		t.Errorf("it printed %q", out)
 	}
 	s.marks(10, "--data", "restored", "--cluster", idIn(t, out))
+	s.refusesToServe("gets a new id", "--data", "restored", "--cluster", idIn(t, out), "--name", "n1", "--peers", "n1="+testkit.Addresses(t, 1)[0])
 }
 
 func TestACommandThatCreatesAStoreSaysSoOnStandardError(t *testing.T) {

@@ -140,8 +140,12 @@ func (l *listCommand) print(w io.Writer, page api.Page) error {
 			_, _ = t.out.Write(marshal(httpapi.RecordOf(r))) // Flush reports it
 			continue
 		}
+		age := "-" // A node of the first release does not send its time.
+		if !page.Now.IsZero() {
+			age = formatAge(page.Now.Sub(agedFrom(r)))
+		}
 		t.row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"), cmp.Or(formatToken(r.Token), "-"),
-			formatAge(page.Now.Sub(agedFrom(r))), cmp.Or(formatTime(r.InDoubtSince), "-"), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
+			age, cmp.Or(formatTime(r.InDoubtSince), "-"), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
 	}
 	l.printed += len(page.Records)
 	return t.Flush()

@@ -71,7 +71,8 @@ func TestATakeoverAndAFencedCommitAreLoggedAndCounted(t *testing.T) {
 			Token    api.Token
 			OldToken api.Token `json:"old_token"`
 		}
-		if err := json.Unmarshal([]byte(line), &event); err != nil && !strings.HasPrefix(line, "onceward is listening") || strings.Contains(line, secret) {
+		isStdout := strings.HasPrefix(line, "onceward is listening") || line == newNodeNotice+"\n"
+		if err := json.Unmarshal([]byte(line), &event); err != nil && !isStdout || strings.Contains(line, secret) {
 			t.Errorf("the log has %q", line)
 		}
 		if event.Key == key && event.Token == current && event.OldToken == old {

@@ -110,12 +110,13 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil {
 		return failed(errors.Join(err, listener.Close()))
 	}
-	s.announce(log, store, isNew)
+	notice := s.announce(log, store, isNew)
 	unshare := func() {}
 	if len(s.node.Peers) == 0 {
 		unshare = shared.Listen(s.data, store, log).Close
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, with its data in %s\n", listener.Addr(), printable(s.data))
+	// Scripts wait for the first line. This is one write, because they may then close the pipe.
+	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, with its data in %s\n%s", listener.Addr(), printable(s.data), notice)
 	err = host(ctx, listener, store, s.api, log)
 	unshare()
 	return failed(errors.Join(err, store.Close()))
@@ -200,15 +201,19 @@ func (s *serve) chooseDir(flags *pflag.FlagSet) (isNew bool, err error) {
 }
 
 // announce logs the id that --cluster takes. A new node has none yet, and logs it on joining.
-func (s *serve) announce(log *slog.Logger, store *api.Store, isNew bool) {
+// If the store is new, it also returns a line to print, because the log's level may hide the warning.
+func (s *serve) announce(log *slog.Logger, store *api.Store, isNew bool) (notice string) {
 	log = log.With("data", absolute(s.data))
 	switch id := store.Admin().Identity().Cluster; {
 	case !isNew:
 		log.Info("opened the store", "cluster", id)
+		return ""
 	case len(s.node.Peers) == 0:
 		log.Warn(newStoreNotice, "cluster", id)
+		return newStoreNotice + "\n"
 	default:
-		log.Warn("this node is new and empty; it joins its peers' store, or founds an empty one if they are all new")
+		log.Warn(newNodeNotice)
+		return newNodeNotice + "\n"
 	}
 }
 

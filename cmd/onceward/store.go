@@ -95,7 +95,7 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 	}
 	switch {
 	case !isNew:
-	case s.logger != nil:
+	case s.logger != nil && s.logger.Enabled(cmd.Context(), slog.LevelWarn):
 		s.logger.Warn(newStoreNotice, "data", absolute(s.data), "cluster", id)
 	default:
 		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: %s: %s; --cluster %s refuses any other\n", printable(absolute(s.data)), newStoreNotice, id)
