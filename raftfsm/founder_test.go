@@ -3,6 +3,8 @@ package raftfsm
 import (
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -105,13 +107,56 @@ func TestASecondStoreStopsAndStaysStopped(t *testing.T) {
 	c[1].do(api.Mark{Key: "k"}, api.Replay)
 	c.stop()
 	second.wantRefused("a second store")
+
+	second.wantRefused("delete " + filepath.Join(second.dir, memoryFile))
+	must(t, os.Remove(filepath.Join(second.dir, memoryFile)))
+	c[:1].start()
+}
+
+// A cluster that has grown from two is as open to this as any that loses a majority.
+func TestTheLastSurvivorStopsASecondStoreAndKeepsItsOwn(t *testing.T) {
+	c := startCluster(t)
+	survivor := c[2]
+	survivor.do(api.Mark{Key: "k"}, api.Claimed)
+	c.wantSameState()
+	c.leader().awaitSurveys()
+	c.stop()
+	for i, n := range c[:2] {
+		n.wipe()
+		n.listOnly(c[1-i])
+	}
+	c[:2].start()
+	survivor.start()
+	for _, n := range c[:2] {
+		n.awaitFailure("a second store")
+	}
+	survivor.awaitProblem("knows no leader")
+}
+
+func TestANodeAmongAnotherClusterIsToldToKeepItsDirectory(t *testing.T) {
+	c := startCluster(t)
+	c.stop()
+	kept := c[2].dir
+	c[2].dir = t.TempDir()
+	c[0].wipe()
+	c[1].wipe()
+	c.start()
+	c[2].stop()
+	c[2].dir = kept
+	c[2].wantRefused("they may be a second store: stop them")
 }
 
 func TestNoOtherCallerStopsAStore(t *testing.T) {
 	// Each case changes one thing about a caller that would stop a lone founder.
 	for name, change := range map[string]func(n *testNode, caller *peer.Hello){
-		"a newer store":   func(_ *testNode, caller *peer.Hello) { caller.Founded = time.Now().UnixMicro() },
-		"a leftover node": func(_ *testNode, caller *peer.Hello) { caller.Leads = false },
+		"a newer store": func(_ *testNode, caller *peer.Hello) { caller.Founded = time.Now().UnixMicro() },
+		"a leftover node of a cluster that was never in service": func(_ *testNode, caller *peer.Hello) { caller.Leads = false },
+		"any, if its own founding time is unknown": func(n *testNode, _ *peer.Hello) {
+			n.stop()
+			must(n.t, os.Remove(filepath.Join(n.dir, memoryFile))) // as the release leaves a directory
+			cluster{n}.start()
+		},
+		"any, once it has run for long": func(n *testNode, _ *peer.Hello) { n.clock.Advance(2 * time.Hour) },
 		"a cluster with the same names": func(_ *testNode, caller *peer.Hello) {
 			caller.Members = []string{"n1"}
 		},

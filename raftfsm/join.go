@@ -94,15 +94,19 @@ func (n *node) keepCompany() {
 	})
 }
 
-// checkCluster fails if a majority of the listed peers are another cluster.
+// checkCluster fails if a majority of the listed peers are another cluster. It passes over a
+// newer one that has no member of this name, since this node's calls may stop that as a second store.
 func (n *node) checkCluster(meetings []meeting) error {
 	own := n.dir.Identity().ClusterID
+	founded, _ := n.memory.public()
 	counts := map[string]int{}
 	for _, m := range meetings {
+		if m.hello.GetFounded() > founded && !slices.Contains(m.hello.Members, n.opts.Name) {
+			continue
+		}
 		if other := m.hello.GetClusterId(); other != "" && other != own {
 			if counts[other]++; counts[other] >= majority(len(meetings)+1) {
-				return fmt.Errorf("%s belongs to cluster %s, but its peers are cluster %.40q; "+
-					"give this node its own directory, or an empty one to join them", n.dir.Path(""), own, other)
+				return fmt.Errorf("%s belongs to cluster %s, but its peers are cluster %.40q; %s", n.dir.Path(""), own, other, otherClusterAdvice)
 			}
 		}
 	}

@@ -8,12 +8,20 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-const outsiderTrouble = "it is not a member; add it, or stop it"
+const (
+	outsiderTrouble = "it is not a member; add it, or stop it"
+
+	// A node cannot tell which of two clusters is the real one, and its directory may be the last copy of that.
+	otherClusterAdvice = "keep this node's directory, and check --data and --peers; if the others have lost their directories, " +
+		"they may be a second store: stop them, and put those back or run `onceward recover` on this one; " +
+		"if theirs is the real store, set this directory aside, and give this node another"
+)
 
 // describeTrouble says why a node has no cluster or no leader, from whom it has met.
 func describeTrouble(self *peer.Hello, meetings []meeting) string {
 	var troubles []string
 	excludes := func(h *peer.Hello) bool { return len(h.Members) > 0 && !slices.Contains(h.Members, self.Name) }
+	var advice []string
 	outsider := excludes(self) || slices.Contains(self.Seen.GetMembership().GetRetired(), self.NodeId)
 	for _, m := range meetings {
 		switch other := m.hello.GetClusterId(); {
@@ -25,6 +33,9 @@ func describeTrouble(self *peer.Hello, meetings []meeting) string {
 			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q; a restored node founds a new one, once the others are empty", m.name, other))
 		case other != "" && other != self.ClusterId:
 			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q", m.name, other))
+			if self.ClusterId != "" {
+				advice = []string{otherClusterAdvice}
+			}
 		default:
 			if outsider = outsider || excludes(m.hello); m.hello.Leads {
 				troubles = append(troubles, m.name+" leads, and has yet to reach this node; if its address has changed, move it")
@@ -36,7 +47,7 @@ func describeTrouble(self *peer.Hello, meetings []meeting) string {
 		return outsiderTrouble
 	case len(troubles) > 0:
 		slices.Sort(troubles)
-		return strings.Join(slices.Compact(troubles), "; ")
+		return strings.Join(append(slices.Compact(troubles), advice...), "; ")
 	case self.ClusterId == "":
 		return "every peer answers, and one of them is to found the cluster"
 	}
