@@ -201,7 +201,9 @@ func (o *Options) listen() (listener net.Listener, err error) {
 		}
 	}
 	if o.TLS == nil && !o.Insecure { // other users can reach loopback too
-		listener = loopback.OwnUser(listener)
+		listener = loopback.OwnUser(listener, func(why error) {
+			o.Logger.Warn("the peer port hung up on a caller; without TLS, run all the nodes as one user, or else give them certificates", "because", why)
+		})
 	}
 	return listener, nil
 }

@@ -3,9 +3,12 @@ package raftfsm
 import (
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -16,8 +19,25 @@ func TestAPeerPortWithoutTLSHangsUpOnAnotherUser(t *testing.T) {
 		t.Skip("only root can act as another user")
 	}
 	n := newLoneNode(t, Bolt)
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	must(t, err)
+	defer log.Close()
+	n.opts.Logger = slog.New(slog.NewTextHandler(log, nil))
 	n.start()
 	defer n.stop()
+
+	for range 3 {
+		n.wantHangUpOnAnotherUser()
+	}
+	logged, err := os.ReadFile(log.Name())
+	must(t, err)
+	if strings.Count(string(logged), "the caller is user 4242") != 1 || !strings.Contains(string(logged), "as one user") {
+		t.Errorf("want the cause and the remedy once, and got:\n%s", logged)
+	}
+}
+
+func (n *testNode) wantHangUpOnAnotherUser() {
+	t := n.t
 
 	// A new socket belongs to the file system user of the thread that makes it.
 	runtime.LockOSThread()

@@ -1,17 +1,31 @@
 package loopback
 
 import (
+	"errors"
 	"net"
 	"net/netip"
+	"sync/atomic"
+	"time"
 )
+
+// otherUserError tells a caller of another user from one that has merely hung up before it was checked.
+type otherUserError struct{ error }
 
 // OwnUser returns a listener that closes each connection on loopback which
 // [CheckUser] refuses. It is for a port that has no other way to know its callers.
-func OwnUser(listener net.Listener) net.Listener { return ownUserListener{listener} }
+// If the caller is another user, it tells report, at most once a minute,
+// since a refused caller keeps trying.
+func OwnUser(listener net.Listener, report func(why error)) net.Listener {
+	return &ownUserListener{Listener: listener, report: report}
+}
 
-type ownUserListener struct{ net.Listener }
+type ownUserListener struct {
+	net.Listener
+	report   func(error)
+	reported atomic.Pointer[time.Time]
+}
 
-func (l ownUserListener) Accept() (net.Conn, error) {
+func (l *ownUserListener) Accept() (net.Conn, error) {
 	for {
 		conn, err := l.Listener.Accept()
 		if err != nil {
@@ -22,8 +36,13 @@ func (l ownUserListener) Accept() (net.Conn, error) {
 			return conn, nil
 		}
 		remote, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // No socket has the zero address.
-		if CheckUser(local.AddrPort(), remote) == nil {
+		if err = CheckUser(local.AddrPort(), remote); err == nil {
 			return conn, nil
+		}
+		_, otherUser := errors.AsType[otherUserError](err)
+		if last := l.reported.Load(); otherUser && (last == nil || time.Since(*last) >= time.Minute) {
+			l.reported.Store(new(time.Now()))
+			l.report(err)
 		}
 		_ = conn.Close()
 	}

@@ -29,9 +29,9 @@ func (s socket) check(own, unmapped int) error {
 	case s.inode == 0: // No process has it open, and the kernel may then show it as root's.
 		return errors.New("the caller has closed its socket")
 	case s.uid == unmapped:
-		return errors.New("the caller's user has no id in this user namespace")
+		return otherUserError{errors.New("the caller's user has no id in this user namespace")}
 	case s.uid != own && s.uid != 0:
-		return fmt.Errorf("the caller is user %d", s.uid)
+		return otherUserError{fmt.Errorf("the caller is user %d", s.uid)}
 	}
 	return nil
 }

@@ -113,7 +113,7 @@ func TestOnlyTheOwnUserAndRootPass(t *testing.T) {
 }
 
 func TestTheListenerDropsAnotherUser(t *testing.T) {
-	listener := OwnUser(listen(t, "127.0.0.1:0"))
+	listener := OwnUser(listen(t, "127.0.0.1:0"), func(error) {})
 	other := connect(t, listener, "127.0.0.1", os.Geteuid()+1)
 	connect(t, listener, "127.0.0.1", os.Geteuid())
 	if _, local, remote := accept(t, listener); CheckUser(local, remote) != nil {

@@ -23,7 +23,7 @@ const (
 	maxMessageBytes  = 64 << 10
 )
 
-var errNotPeer = errors.New("it does not answer as a onceward peer port does, or only one of the two has TLS")
+var errNotPeer = errors.New("it does not answer as a onceward peer port does, or only one of the two has TLS, or they run as different users")
 
 // Member is a node of the cluster: a name, and the id that holds it.
 type Member struct{ ID, Name string }
