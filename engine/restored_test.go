@@ -129,10 +129,12 @@ func TestNoHolderCountsAsSilentFromBeforeARestore(t *testing.T) {
 	m := newMachine(t)
 	held := do(t, m.store, api.Claim{Key: "k", Lease: time.Minute}, api.Claimed).Record
 	data, _ := backupOf(t, m.store)
+	m.restart(func() { m.dir = restore(t, data) })
+	data, _ = backupOf(t, m.store) // of a store that is paused itself
 	m.restart(func() { m.dir = restore(t, data); m.clock.Advance(time.Hour) })
 
 	page, err := m.store.List(t.Context(), api.List{})
-	must(t, err)
+	must(t, errors.Join(err, m.store.Admin().Resume(t.Context())))
 	m.restart(func() { m.clock.Advance(time.Hour) })
 	for _, r := range []api.Record{
 		page.Records[0],

@@ -146,6 +146,22 @@ func TestANodeAmongAnotherClusterIsToldToKeepItsDirectory(t *testing.T) {
 	c[2].wantRefused("they may be a second store: stop them")
 }
 
+func TestANodeThatIsWaitingToBeAddedIsNoSecondStore(t *testing.T) {
+	joiner := startCluster(t).newcomer("n4")
+	joiner.start()
+	joiner.awaitProblem("it is not a member")
+	leftover := &peer.Hello{
+		MinVersion: 1, MaxVersion: 9, ClusterId: "dead", Name: "n5", Members: []string{"n4", "n5", "n6"},
+		Seen: &peer.Sightings{ById: map[string]*peer.Sighting{"n5": {Term: 1}}},
+	}
+	testkit.Eventually(t, "it has been called", func() bool {
+		_, _ = joiner.dialAs(nil, leftover, peer.Stream_IDENTIFY)
+		return joiner.running.Load().network.Summoner(summonsInterval).GetClusterId() == "dead"
+	})
+	joiner.replica().stopIfSecondStore()
+	must(t, joiner.running.Load().latch.Err())
+}
+
 func TestNoOtherCallerStopsAStore(t *testing.T) {
 	// Each case changes one thing about a caller that would stop a lone founder.
 	for name, change := range map[string]func(n *testNode, caller *peer.Hello){

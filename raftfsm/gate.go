@@ -17,14 +17,14 @@ type gate struct{ node *node }
 // there is none. Forwarding has no such need, since a leader knows every member. A retired id is
 // never let in.
 func (g gate) Admits(caller peer.Member, stream peer.Stream) bool {
-	if g.node.memory.isRetired(caller.ID) {
+	if g.node.isRetired(caller.ID) {
 		return false
 	}
 	r := g.node.replica.Load()
 	if r == nil { // Raft may be starting, and must then learn from those that it calls
 		return stream == peer.Stream_IDENTIFY && g.node.started.Load() != nil
 	}
-	if stream == peer.Stream_RAFT && g.node.memory.isRetired(r.self.ID) { // so that Expel ends its voting
+	if stream == peer.Stream_RAFT && g.node.isRetired(r.self.ID) { // so that Expel ends its voting
 		return false
 	}
 	leader := r.leader()
@@ -44,9 +44,9 @@ func (g gate) Meet(other *peer.Hello, stream peer.Stream) error {
 	}
 	switch {
 	case stream == peer.Stream_IDENTIFY:
-	case n.memory.isRetired(other.GetNodeId()):
+	case n.isRetired(other.GetNodeId()):
 		return fmt.Errorf("%.64q is not a member: it has been removed or replaced", other.Name)
-	case n.memory.isRetired(self.NodeID):
+	case n.isRetired(self.NodeID):
 		return fmt.Errorf("%s is not a member: it has been removed or replaced", self.Name)
 	case n.knowsAsCopy(other):
 		return fmt.Errorf("%.64q is an old copy", other.Name)

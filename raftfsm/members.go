@@ -39,7 +39,7 @@ func voter(m peer.Member) raft.Server {
 // leader returns the member that this node takes for the leader, or none. A retired node
 // has none, whatever its own log says, and so serves no call.
 func (r *replica) leader() peer.Member {
-	if r.node.memory.isRetired(r.self.ID) {
+	if r.node.isRetired(r.self.ID) {
 		return peer.Member{}
 	}
 	address, _ := r.raft.LeaderWithID()

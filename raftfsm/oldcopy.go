@@ -80,7 +80,7 @@ func (n *node) knowsAsCopy(other *peer.Hello) bool {
 // learnFrom is learn for a handshake. From a peer that is a copy, or that has yet to list its
 // runs and so may be one, it takes only what that has seen of this node.
 func (n *node) learnFrom(other *peer.Hello) error {
-	if len(other.Runs) == 0 || n.knowsAsCopy(other) || n.memory.isRetired(other.NodeId) {
+	if len(other.Runs) == 0 || n.knowsAsCopy(other) || n.isRetired(other.NodeId) {
 		return n.stopIfCopy(other.Seen)
 	}
 	return n.learn(other.Seen)

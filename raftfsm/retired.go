@@ -44,7 +44,15 @@ func (m *memory) noteCommitted(index uint64, configuration raft.Configuration) {
 	m.noteMembership(committed)
 }
 
-func (m *memory) isRetired(id string) bool {
-	_, seen := m.public()
-	return slices.Contains(seen.Membership.GetRetired(), id)
+// isRetired lets the log overrule the memory, if the log has gone further and has the id as a
+// member again. A crash can leave the memory behind, and only a commit would then correct it,
+// which may need that member's vote.
+func (n *node) isRetired(id string) bool {
+	_, seen := n.memory.public()
+	if !slices.Contains(seen.Membership.GetRetired(), id) {
+		return false
+	}
+	r := n.replica.Load()
+	return r == nil || r.raft.LastIndex() <= seen.Membership.Index ||
+		!slices.ContainsFunc(r.members(), func(m peer.Member) bool { return m.ID == id })
 }

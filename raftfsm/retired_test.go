@@ -1,9 +1,13 @@
 package raftfsm
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/datadir"
 	"github.com/onceward/onceward/internal/testkit"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
@@ -87,4 +91,33 @@ func TestARemovedMemberVotesForNobodyUntilItIsAddedAgain(t *testing.T) {
 	c[0].awaitMembers("n1 n2 n3")
 	c[1].stop()
 	removed.do(api.Mark{Key: "needs its vote"}, api.Claimed)
+}
+
+func TestAMemberThatWasAddedAgainJustBeforeACrashIsLetIn(t *testing.T) {
+	c := startCluster(t)
+	for _, name := range []string{"n3", "n2"} {
+		_, err := c[0].admin().RemoveMember(t.Context(), name)
+		must(t, err)
+		c[0].awaitMembers(map[string]string{"n3": "n1 n2", "n2": "n1"}[name])
+	}
+	c[2].stop()
+	c[0].stop()
+	path := filepath.Join(c[0].dir, memoryFile)
+	stale, err := os.ReadFile(path)
+	must(t, err)
+	c[:1].start()
+	must(t, c.add(c[1]))
+	c[0].awaitMembers("n1 n2")
+	c.stop()
+
+	// The last save is lost, but not the run, which is saved before the node answers anybody.
+	dir, err := datadir.Existing(c[0].dir)
+	must(t, err)
+	var before, after remembered
+	must(t, errors.Join(dir.Read(memoryFile, &after), os.WriteFile(path, stale, 0o600), dir.Read(memoryFile, &before)))
+	after.Membership = before.Membership
+	must(t, errors.Join(dir.Write(memoryFile, after), dir.Close()))
+
+	c[:2].start()
+	c[0].do(api.Mark{Key: "needs both votes"}, api.Claimed)
 }

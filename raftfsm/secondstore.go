@@ -18,6 +18,7 @@ const maxSecondStoreAge = time.Hour
 // A call from another cluster does not prove that: a wrong address makes one too, and to
 // stop the real store would be as bad. So all of these must hold, and otherwise the call is
 // only a problem in the status.
+//   - This node founded the store. One that joined it may not know its members yet.
 //   - This store knows when it was founded, and that was recently.
 //   - The caller's cluster is no newer, and may have lost this store's members.
 //   - This store has only ever had its founders. One that an operator has restored, recovered
@@ -25,7 +26,7 @@ const maxSecondStoreAge = time.Hour
 func (r *replica) stopIfSecondStore() {
 	n := r.node
 	caller := n.network.Summoner(summonsInterval)
-	if caller == nil || caller.ClusterId == r.cluster {
+	if caller == nil || caller.ClusterId == r.cluster || !isFounder(n.dir.Identity()) {
 		return
 	}
 	founded, _ := n.memory.public()

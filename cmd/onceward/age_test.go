@@ -55,7 +55,7 @@ func TestStatusNamesAClockGapAndAnUnfinishedUpgradeAsNoProblem(t *testing.T) {
 	for want, status := range map[string]api.Status{
 		"The wall clock of n1 is 2d ahead of the store's time": {ClockGapSeconds: 2*24*3600 + 1, Version: 1000},
 		"The wall clock of n1 is 30s behind the store's time":  {ClockGapSeconds: -30, Version: 1000},
-		"An upgrade is unfinished: n1 ":                        {ClockGapSeconds: 2, Version: 1},
+		"An upgrade is unfinished: n1 ":                        {ClockGapSeconds: 2, Version: 1, Leader: "n1"},
 	} {
 		_, remarks, _ := strings.Cut(finish(t, 0, "status", "--addr", stillStore{status: status}.serve(t)), "No node has a problem.\n")
 		if !strings.HasPrefix(remarks, want) || strings.Count(remarks, "\n") != 1 {

@@ -220,8 +220,8 @@ func printRemarks(w io.Writer, nodes []nodeStatus) {
 			fmt.Fprintf(w, "The wall clock of %s is %s %s the store's time. Leases, TTLs and ages go by the store's time, so no key is affected.\n",
 				printable(n.Name), formatAge(gap.Abs()), side)
 		}
-		// A node that is silent, or has yet to join, names no cluster and knows no version.
-		if n.Cluster != "" && n.Version < uint32(rules.Latest) {
+		// A node with no leader may have yet to apply its log, and so not know its version.
+		if n.Leader != "" && n.Version < uint32(rules.Latest) {
 			behind = append(behind, printable(n.Name))
 		}
 	}

@@ -45,8 +45,12 @@ func (m *meta) enter(entry machine.Entry) {
 // correct allows for what a restored state does not know. A holder may have gone on
 // renewing after the copy was made, so none counts as silent from before the restore.
 func (m *meta) correct(r *api.Record) {
+	restoredAt := m.restoredAt
+	if m.Paused && restoredAt == 0 { // the first entry is yet to come
+		restoredAt = m.Clock
+	}
 	if !r.QuietSince.IsZero() {
-		r.QuietSince = max(clock.Of(r.QuietSince), m.restoredAt).UTC()
+		r.QuietSince = max(clock.Of(r.QuietSince), restoredAt).UTC()
 	}
 }
 
@@ -58,11 +62,9 @@ func (m *Machine) WasDown(t clock.Time) bool {
 }
 
 // pause is the one change that no entry makes. It comes before the store has a log, and
-// is durable before any entry is, so that a replay refuses the same claims.
+// is durable before any entry is, so that a replay refuses the same claims. A state that is
+// paused already may be a copy of one that was resumed later, so it starts afresh too.
 func (m *Machine) pause(wall clock.Time) error {
-	if m.buffer.Paused {
-		return nil
-	}
 	m.buffer.Paused, m.buffer.Version, m.buffer.restoredAt = true, rules.Latest, 0
 	if wall.Check() == nil {
 		m.buffer.lastToken = max(m.buffer.lastToken, api.Token(wall))

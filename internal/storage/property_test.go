@@ -297,9 +297,7 @@ func (h *history) pause(t *rapid.T) {
 	var err error
 	h.machine, err = Open(cfg)
 	must(t, err)
-	if !h.model.paused {
-		h.model.restoredAt, h.model.justRestored, h.model.lastToken = time.Time{}, true, max(h.model.lastToken, 1)
-	}
+	h.model.restoredAt, h.model.justRestored, h.model.lastToken = h.model.now, true, max(h.model.lastToken, 1)
 	h.model.paused, h.model.version = true, 2
 }
 
