@@ -85,9 +85,9 @@ func (n *node) startReplica(met []meeting) error {
 		Writers: entriesInFlight, Readers: probesInFlight,
 	})
 	r.forwarder = newForwarder(r)
-	n.network.ServeProbes(func(probe *peer.Probe, maxAge time.Duration) *peer.Report {
+	n.network.ServeProbes(func(probe *peer.Probe, sentAfter time.Time) *peer.Report {
 		_ = n.learn(probe.Seen) // an error has stopped the node
-		r.followTime(probe, maxAge)
+		r.followTime(probe, sentAfter)
 		return r.report()
 	})
 	if !n.opts.keepToPeers {

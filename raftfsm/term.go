@@ -48,12 +48,13 @@ func (l *leaderLog) appendFirst() error {
 	if err := l.wait(l.raft.Barrier(0)); err != nil {
 		return fmt.Errorf("has committed nothing: %w", err)
 	}
-	now, replies, err := l.askTheTime()
+	began := time.Now()
+	then, replies, err := l.askTheTime(began)
 	if err != nil {
 		return fmt.Errorf("cannot tell the time: %w", err)
 	}
-	now = max(now, l.machine.Position().Clock)
-	l.node.clock.Confine(now, now)
+	l.node.clock.Set(then, began)
+	now := l.node.clock.Advance(l.machine.Position().Clock)
 	version := l.commonVersion(replies)
 	if _, err := l.Append(machine.Entry{Version: version, Stamp: now, First: version >= rules.Version2}); err != nil {
 		return fmt.Errorf("has committed nothing: %s", fault.From(err).Detail)

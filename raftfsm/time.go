@@ -32,20 +32,25 @@ func (l *leaderLog) nextProbe() *peer.Probe {
 	return &peer.Probe{Term: term, Time: int64(l.node.clock.Read().Now)}
 }
 
-// followTime sets this node's clock by a probe from the current leader. The probe may
-// have been held up, so it only gives a range.
-func (r *replica) followTime(probe *peer.Probe, maxAge time.Duration) {
-	if sent := clock.Time(probe.Time); sent > 0 && sent.Check() == nil && probe.Term >= r.raft.CurrentTerm() {
-		r.node.clock.Confine(sent, sent.Add(maxAge))
+// followTime sets this node's clock by a probe from the current leader. The probe may have
+// been held up, so its time was true at some moment between sentAfter and now.
+func (r *replica) followTime(probe *peer.Probe, sentAfter time.Time) {
+	sent := clock.Time(probe.Time)
+	if sent <= 0 || sent.Check() != nil || probe.Term < r.raft.CurrentTerm() {
+		return
 	}
+	if !sentAfter.IsZero() {
+		r.node.clock.Limit(sent, sentAfter)
+	}
+	r.node.clock.Advance(sent)
 }
 
-// askTheTime returns the time that a new leader goes on from, and the replies that it took.
+// askTheTime returns the time that a new leader goes on from, as of began, and the replies that it took.
 //
 // Once a majority has answered, the earliest time that any of them has measured will do,
 // since early is the safe side. If none has measured it, every member is waited for.
-func (l *leaderLog) askTheTime() (clock.Time, []peer.Reply, error) {
-	voters, began := l.voters(), time.Now()
+func (l *leaderLog) askTheTime(began time.Time) (clock.Time, []peer.Reply, error) {
+	voters := l.voters()
 	needed, knows := majority(len(voters)), l.node.clock.Read().Measured
 	var replies []peer.Reply
 	var measured, walls, guesses []clock.Time
@@ -68,7 +73,7 @@ func (l *leaderLog) askTheTime() (clock.Time, []peer.Reply, error) {
 			guesses = append(guesses, clock.Time(cmp.Or(report.Guess, report.Wall)).Add(-trip))
 		}
 		if len(measured) > 0 && len(walls) >= needed {
-			return slices.Min(measured).Add(time.Since(began)), replies, nil
+			return slices.Min(measured), replies, nil
 		}
 	}
 	guess, ok := agreedGuess(walls, guesses, needed)
@@ -76,7 +81,7 @@ func (l *leaderLog) askTheTime() (clock.Time, []peer.Reply, error) {
 		return 0, nil, fmt.Errorf("%d of %d voters answer, and no %d of their clocks are within %s; check their time",
 			len(walls), len(voters), needed, maxClockSkew)
 	}
-	return guess.Add(time.Since(began)), replies, guess.Check()
+	return guess, replies, guess.Check()
 }
 
 // agreedGuess returns the time after a reboot. Guesses can differ though the wall clocks are

@@ -180,7 +180,7 @@ func TestRepliesDelayedPastAnElectionLetNoStaleLookupThrough(t *testing.T) {
 func TestAMemberWithoutAVoteCannotConfirmALookup(t *testing.T) {
 	c, leader := startSteadyCluster(t)
 	r, learner := leader.replica(), c[2].replica()
-	learner.node.network.ServeProbes(func(*peer.Probe, time.Duration) *peer.Report {
+	learner.node.network.ServeProbes(func(*peer.Probe, time.Time) *peer.Report {
 		report := learner.report()
 		report.AppliedIndex = 0 // or the leader would give it its vote back
 		return report

@@ -48,9 +48,12 @@ type Keeper struct {
 	host  Host
 	latch *fault.Latch
 
+	// A process can be held up between any two lines. So a time is always kept with the
+	// moment, by the monotonic clock, at which it was true.
 	mu            sync.Mutex
+	base          clock.Time
+	baseAt        time.Time // zero until the time is known
 	latest, saved anchor
-	latestAt      time.Time // by the monotonic clock; zero until the time is known
 }
 
 // Open returns the clock of dir. It knows the time if it did earlier in this boot.
@@ -61,7 +64,7 @@ func Open(dir *datadir.Dir, host Host, latch *fault.Latch) (*Keeper, error) {
 	}
 	k.latest = k.saved
 	if id, uptime := host.Boot(); id != "" && id == k.saved.BootID && uptime >= k.saved.Uptime {
-		k.latest.Time, k.latest.Uptime, k.latestAt = k.saved.at(uptime), uptime, time.Now()
+		k.base, k.baseAt = k.saved.at(uptime), time.Now()
 	}
 	return k, nil
 }
@@ -92,53 +95,69 @@ func (k *Keeper) Read() Reading {
 
 // Advance moves the time forward to t if it is behind, and returns it. If the time
 // was not known, it becomes t.
-func (k *Keeper) Advance(t clock.Time) clock.Time { return k.Confine(t, clock.Never) }
-
-// Confine moves the time into the range from earliest to latest, and returns it. If
-// the time was not known, it becomes earliest.
-func (k *Keeper) Confine(earliest, latest clock.Time) clock.Time {
+func (k *Keeper) Advance(t clock.Time) clock.Time {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	switch r := k.read(); {
-	case !r.Measured || r.Now < earliest:
-		return k.set(earliest)
-	case r.Now > latest:
-		return k.set(latest)
-	default:
-		return r.Now
+	if r := k.read(); !r.Measured || r.Now < t {
+		k.set(t, time.Now())
+	}
+	return k.at(time.Now())
+}
+
+// Limit moves the time back, if need be, so that it was no later than t at a moment that
+// has passed.
+func (k *Keeper) Limit(t clock.Time, moment time.Time) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.read().Measured && k.at(moment) > t {
+		k.set(t, moment)
 	}
 }
 
+// Set makes t the time as of a moment that has passed.
+func (k *Keeper) Set(t clock.Time, moment time.Time) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.set(t, moment)
+}
+
+func (k *Keeper) at(moment time.Time) clock.Time { return k.base.Add(moment.Sub(k.baseAt)) }
+
 func (k *Keeper) read() Reading {
-	r := Reading{Wall: clock.Of(k.host.Wall()), Measured: !k.latestAt.IsZero()}
+	r := Reading{Wall: clock.Of(k.host.Wall()), Measured: !k.baseAt.IsZero()}
 	if !r.Measured {
 		r.Now = r.Wall.Add(-max(k.saved.Gap, 0))
 		return r
 	}
-	r.Now = k.latest.Time.Add(time.Since(k.latestAt))
+	r.Now = k.at(time.Now())
 	if differ(r.Gap(), k.latest.Gap, jitter) {
 		// Either the wall clock was stepped, or the machine has slept, which the monotonic
 		// clock leaves out. The boot-time clock tells which. It costs a system call, so it
 		// is not read otherwise.
 		_, uptime := k.host.Boot()
-		r.Now = k.set(max(k.latest.Time.Add(time.Since(k.latestAt)), k.latest.at(uptime)))
+		moment := time.Now()
+		r.Now = max(k.at(moment), k.latest.at(uptime))
+		k.set(r.Now, moment)
 	}
 	return r
 }
 
-// set makes t the time. The machine's clocks are read after t was, so any delay
-// leaves the store's time late, which is the safe side.
-func (k *Keeper) set(t clock.Time) clock.Time {
-	k.latest, k.latestAt = anchor{Time: t, Gap: clock.Of(k.host.Wall()).Sub(t)}, time.Now()
+// set ties the time to the machine's clocks, and saves that if the file is out of date.
+func (k *Keeper) set(t clock.Time, moment time.Time) {
+	k.base, k.baseAt = t, moment
+
+	// The machine's clocks are read last, so a delay leaves the anchor late, which is the
+	// safe side. The next reading then finds that the gap differs, and makes a new one.
+	k.latest.Time = k.at(time.Now())
 	k.latest.BootID, k.latest.Uptime = k.host.Boot()
+	k.latest.Gap = clock.Of(k.host.Wall()).Sub(k.latest.Time)
 	if k.latest.BootID != k.saved.BootID || k.saved.Time == 0 || differ(k.latest.Gap, k.saved.Gap, maxFileError) ||
-		differ(t.Sub(k.saved.Time), k.latest.Uptime-k.saved.Uptime, maxFileError) {
+		differ(k.latest.Time.Sub(k.saved.Time), k.latest.Uptime-k.saved.Uptime, maxFileError) {
 		if err := k.dir.Write(file, k.latest); err != nil {
 			_ = k.latch.Trip(err)
 		}
 		k.saved = k.latest
 	}
-	return t
 }
 
 func differ(a, b, tolerance time.Duration) bool { return (a - b).Abs() > tolerance }

@@ -95,8 +95,8 @@ var ofTime = []Mutant{
 		Name: "waiting-clock", Bug: "the store's time stands still while the wall clock is behind it",
 		Faults: under(history.Clock), Variant: allStepped, CaughtBy: check.Time,
 		edits: []edit{{
-			keeperFile, "r.Now = k.latest.Time.Add(time.Since(k.latestAt))\n",
-			"r.Now = min(k.latest.Time.Add(time.Since(k.latestAt)), r.Wall)\nif r.Now == r.Wall { return r }\n",
+			keeperFile, "r.Now = k.at(time.Now())\n",
+			"r.Now = min(k.at(time.Now()), r.Wall)\nif r.Now == r.Wall { return r }\n",
 		}},
 	},
 	{
@@ -107,7 +107,7 @@ var ofTime = []Mutant{
 	{
 		Name: "leader-clock", Bug: "a new leader believes its own wall clock",
 		Faults: under(history.Clock), Variant: allSteppedAcrossRestarts, CaughtBy: check.Time,
-		edits: []edit{{"raftfsm/term.go", "max(now, l.machine.Position().Clock)", "max(l.node.clock.Read().Wall, l.machine.Position().Clock)"}},
+		edits: []edit{{"raftfsm/term.go", "l.node.clock.Set(then, began)", "_ = then\nl.node.clock.Set(l.node.clock.Read().Wall, time.Now())"}},
 	},
 	{
 		Name: "clock-veto", Bug: "a leader whose wall clock is wrong stops the store",

@@ -34,7 +34,7 @@ var b = Member{ID: "id of b", Name: "b"}
 
 func TestAStreamReachesOnlyTheNodeThatWasMeant(t *testing.T) {
 	callee := start(t, hello("b"), nil)
-	callee.ServeProbes(func(*Probe, time.Duration) *Report { return nil })
+	callee.ServeProbes(func(*Probe, time.Time) *Report { return nil })
 	caller := start(t, hello("a"), map[string]string{"b": callee.listener.Addr().String()})
 	for refusal, change := range map[string]*Hello{
 		"":                      {MinVersion: 2, MaxVersion: 3},
@@ -68,7 +68,7 @@ func TestAQuestionIsNeverAnsweredByAnEarlierProbe(t *testing.T) {
 	var term atomic.Uint64
 	made, release := make(chan struct{}, 2), make(chan struct{})
 	callee := start(t, hello("b"), nil)
-	callee.ServeProbes(func(*Probe, time.Duration) *Report {
+	callee.ServeProbes(func(*Probe, time.Time) *Report {
 		report := &Report{Term: term.Load()}
 		made <- struct{}{}
 		<-release

@@ -16,9 +16,10 @@ const (
 	maxQuestions = 1024 // waiting for one member's next probe
 )
 
-// ServeProbes answers each probe with what report returns then. The probe is at most
-// maxAge old, since a prober sends none until the one before has been answered.
-func (n *Network) ServeProbes(report func(probe *Probe, maxAge time.Duration) *Report) {
+// ServeProbes answers each probe with what report returns then. A prober sends none until
+// the one before has been answered, so report is also told a moment before the probe was sent.
+// For a connection's first probe that is the zero time.
+func (n *Network) ServeProbes(report func(probe *Probe, sentAfter time.Time) *Report) {
 	listener := n.Accept(Stream_PROBE)
 	n.running.Go(func() {
 		for {
@@ -28,10 +29,10 @@ func (n *Network) ServeProbes(report func(probe *Probe, maxAge time.Duration) *R
 			}
 			n.running.Go(func() {
 				defer conn.Close()
-				var answered time.Time // zero makes the first probe as old as can be
+				var answered time.Time
 				var probe Probe
 				for r := bufio.NewReader(conn); readMessage(r, &probe) == nil; {
-					reply := report(&probe, time.Since(answered))
+					reply := report(&probe, answered)
 					answered = time.Now()
 					if writeMessage(conn, "", reply) != nil {
 						return
