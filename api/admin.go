@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/onceward/onceward/internal/relay"
+	"github.com/onceward/onceward/internal/base/relay"
 )
 
 // Role is a node's part in its cluster.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/backup"
+	"github.com/onceward/onceward/internal/base/backup"
 )
 
 // backupPatience is how long a backup that has begun may give nothing, unless the

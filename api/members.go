@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/base/membership"
 )
 
 // Member is a node of the cluster.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/base/membership"
 )
 
 // forgetful has removed n3 on a send whose reply was lost, and refuses every resend.

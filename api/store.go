@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/timeout"
+	"github.com/onceward/onceward/internal/base/timeout"
 )
 
 // Store is an idempotency store. It is safe for concurrent use, and concurrent

@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/base/duration"
 )
 
 // validator checks fields against the limits and keeps the first fault.

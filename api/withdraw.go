@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/relay"
+	"github.com/onceward/onceward/internal/base/relay"
 )
 
 const (

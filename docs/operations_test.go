@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")

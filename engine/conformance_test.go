@@ -6,7 +6,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/conformance"
+	"github.com/onceward/onceward/internal/testing/conformance"
 )
 
 func TestConformance(t *testing.T) { conformance.Run(t, embeddedTarget(t)) }

@@ -11,15 +11,15 @@ import (
 	"sync/atomic"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/backup"
-	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/diskspace"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/pipeline"
+	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/base/backup"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/disk/diskspace"
 	"github.com/onceward/onceward/internal/metrics"
-	"github.com/onceward/onceward/internal/pipeline"
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // embedded is the [api.Backend] of a store in this process.

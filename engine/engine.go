@@ -19,8 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/disk/datadir"
 )
 
 // Options adjusts [Open]. The zero value is ready to use.

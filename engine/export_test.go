@@ -3,7 +3,7 @@ package engine
 import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/engine/internal/timekeeper"
 )
 
 // WithHost returns o with host in place of the machine's clocks.

@@ -17,10 +17,10 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
-	"github.com/onceward/onceward/internal/conformance"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/wire"
+	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestConformanceThroughTheClient(t *testing.T) {

@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/diskspace"
-	"github.com/onceward/onceward/internal/highwater"
-	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/engine/internal/state"
+	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/disk/diskspace"
+	"github.com/onceward/onceward/internal/disk/highwater"
 	"github.com/onceward/onceward/internal/metrics"
-	"github.com/onceward/onceward/internal/rules"
-	"github.com/onceward/onceward/internal/storage"
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/internal/proto/clock"
 )
 
 // localLog is the [pipeline.Log] of a machine that syncs each entry itself.
@@ -35,7 +35,7 @@ func openLocalLog(cfg machine.Config, keeper *timekeeper.Keeper, meters *metrics
 		return nil, err
 	}
 	cfg.OnSync = func(index uint64) error { return l.mark.Raise(index) }
-	if l.machine, err = storage.Open(cfg); err != nil {
+	if l.machine, err = state.Open(cfg); err != nil {
 		return nil, err
 	}
 	at := l.machine.Position()

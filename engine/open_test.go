@@ -14,7 +14,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/disk/datadir"
 )
 
 func open(t *testing.T, dir string, opts engine.Options) *api.Store {

@@ -16,9 +16,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/conformance"
-	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/testkit/crashfs"
+	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/testing/crashfs"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // host runs a store and its callers, and loses power. A seed fixes the calls,

@@ -11,12 +11,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/backup"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/machine"
-	"github.com/onceward/onceward/internal/storage"
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/state"
+	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/base/backup"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // Restore writes a backup, from [api.Admin.Backup], into dir, which must be empty or
@@ -37,7 +37,7 @@ func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, erro
 	if err != nil {
 		return api.Summary{}, err
 	}
-	summary, err := storage.Load(ctx, offline(d), r)
+	summary, err := state.Load(ctx, offline(d), r)
 	if err == nil {
 		err = timekeeper.Inherit(d, r.Head.ClockGap)
 	}
@@ -67,7 +67,7 @@ func Check(ctx context.Context, dir string) (api.Summary, error) {
 	if err := timekeeper.Check(d); err != nil {
 		return api.Summary{}, err
 	}
-	summary, err := storage.Check(ctx, offline(d))
+	summary, err := state.Check(ctx, offline(d))
 	if err != nil {
 		return api.Summary{}, fmt.Errorf("check the records in %s: %w", dir, err)
 	}

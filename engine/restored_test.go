@@ -14,7 +14,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func wantPaused(t *testing.T, store *api.Store, op api.Op) {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/conformance"
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/testing/conformance"
 )
 
 const day = 24 * time.Hour

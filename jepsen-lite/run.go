@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/jepsen-lite/internal/check"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"

@@ -9,11 +9,11 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/backup"
-	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/membership"
-	"github.com/onceward/onceward/internal/relay"
-	"github.com/onceward/onceward/internal/resend"
+	"github.com/onceward/onceward/internal/base/backup"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/base/relay"
+	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/internal/proto/resend"
 )
 
 func (n *node) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {

@@ -9,9 +9,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -35,7 +35,7 @@ func (l *leaderLog) Confirm() error {
 	if term != l.raft.CurrentTerm() {
 		now, err := l.Now()
 		if err == nil {
-			_, err = l.Append(machine.Entry{Version: l.Version(), Stamp: now})
+			_, err = l.Append(driver.Entry{Version: l.Version(), Stamp: now})
 		}
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
-	"github.com/onceward/onceward/internal/conformance"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func (c cluster) target(store func() *api.Store) conformance.Target {

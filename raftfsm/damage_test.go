@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // newLoneNode has no peer to mend what it has lost, so any loss shows in its answers.

@@ -13,8 +13,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/relay"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/base/relay"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestAClaimResentPastItsLeadersDeathKeepsItsToken(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/membership"
-	"github.com/onceward/onceward/internal/remote"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/remote"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

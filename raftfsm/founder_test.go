@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

@@ -9,9 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/machine"
-	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
@@ -27,7 +26,7 @@ type fsm struct {
 	truncator   *truncator
 	proposals   *atomic.Int32
 	appliedTerm *atomic.Uint64
-	maxVersion  rules.Version
+	maxVersion  driver.Version
 	onMembers   func(uint64, raft.Configuration)
 }
 
@@ -43,7 +42,7 @@ func (f *fsm) Apply(log *raft.Log) any {
 	if log.Index <= f.machine.Position().Index {
 		return applied{err: errors.New("the entry was applied before")}
 	}
-	entry, err := machine.DecodeEntry(log.Index, log.Data, f.maxVersion)
+	entry, err := driver.DecodeEntry(log.Index, log.Data, f.maxVersion)
 	if err != nil {
 		return applied{err: f.latch.Trip(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
 	}

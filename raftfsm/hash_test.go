@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestBusyNodesGiveOneHashForAnIndexAhead(t *testing.T) {

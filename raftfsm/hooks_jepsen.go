@@ -13,8 +13,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/onceward/onceward/internal/faulthook"
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/testing/faulthook"
 )
 
 // installHooks makes the node obey the files of package faulthook.
@@ -56,7 +56,7 @@ func installHooks(o *Options, dir string) {
 
 // steppedHost has a wall clock that is wrong by the duration in a file.
 type steppedHost struct {
-	timekeeper.Host
+	driver.Host
 	path string
 }
 

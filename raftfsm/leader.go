@@ -7,11 +7,11 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// leaderLog is Raft as a [pipeline.Log]. It works only while this node leads.
+// leaderLog is Raft as a [driver.Log]. It works only while this node leads.
 type leaderLog struct {
 	*replica
 	start    atomic.Pointer[termStart]
@@ -43,7 +43,7 @@ func (l *leaderLog) NoSpace() bool {
 	return s != nil && s.noSpace || l.node.space.Read().Low
 }
 
-func (l *leaderLog) Append(entry machine.Entry) ([][]api.Result, error) {
+func (l *leaderLog) Append(entry driver.Entry) ([][]api.Result, error) {
 	l.proposals.Add(1)
 	defer l.proposals.Add(-1)
 	future := l.raft.Apply(entry.Encode(), 0)

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

@@ -10,14 +10,13 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/diskspace"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/disk/diskspace"
 	"github.com/onceward/onceward/internal/metrics"
-	"github.com/onceward/onceward/internal/resend"
-	"github.com/onceward/onceward/internal/rules"
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/resend"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -46,7 +45,7 @@ type node struct {
 	memory  *memory
 	process uint64 // tells this run of the node from its others
 	latch   *fault.Latch
-	clock   *timekeeper.Keeper
+	clock   *driver.Timekeeper
 	network *peer.Network
 	space   *diskspace.Watch
 	meters  *metrics.Meters
@@ -71,7 +70,7 @@ func open(path string, opts Options) (*node, error) {
 		return nil, err
 	}
 	latch := fault.NewLatch()
-	keeper, err := timekeeper.Open(dir, opts.host, latch)
+	keeper, err := driver.OpenTimekeeper(dir, opts.host, latch)
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
@@ -142,7 +141,7 @@ func (n *node) hello() *peer.Hello {
 	id := n.dir.Identity()
 	founded, seen := n.memory.public()
 	hello := &peer.Hello{
-		MinVersion: uint32(rules.Version1), MaxVersion: uint32(n.opts.maxVersion),
+		MinVersion: uint32(driver.Version1), MaxVersion: uint32(n.opts.maxVersion),
 		ClusterId: id.ClusterID, NodeId: id.NodeID, Founders: id.Founders, Restored: id.Mode == datadir.Restored,
 		Name: n.opts.Name, Peers: n.opts.names(), ClientAddress: n.opts.ClientAddress, Founded: founded, Seen: seen,
 	}

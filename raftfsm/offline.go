@@ -12,11 +12,10 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/machine"
-	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
@@ -53,7 +52,7 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 			return err
 		}
 		defer log.Close()
-		err = eachEntry(ctx, log, newest, func(entry machine.Entry) error {
+		err = eachEntry(ctx, log, newest, func(entry driver.Entry) error {
 			summary.Index, summary.Now = max(summary.Index, entry.Index), max(clock.Of(summary.Now), entry.Stamp).UTC()
 			return nil
 		})
@@ -134,7 +133,7 @@ func (n *node) applyAll(ctx context.Context) error {
 		return err
 	}
 	if err = s.finishInstall(); err == nil {
-		err = eachEntry(ctx, s.log, s.snapshots.Newest(), func(entry machine.Entry) error {
+		err = eachEntry(ctx, s.log, s.snapshots.Newest(), func(entry driver.Entry) error {
 			entry.Unawaited = true
 			_, err := s.machine.Apply(entry)
 			return err
@@ -144,7 +143,7 @@ func (n *node) applyAll(ctx context.Context) error {
 }
 
 // eachEntry reads the whole log, and passes on the commands that follow the snapshot.
-func eachEntry(ctx context.Context, log raft.LogStore, after *snapshot.Snapshot, use func(machine.Entry) error) error {
+func eachEntry(ctx context.Context, log raft.LogStore, after *snapshot.Snapshot, use func(driver.Entry) error) error {
 	first, _ := log.FirstIndex() // a failure of the log does not return
 	last, _ := log.LastIndex()
 	var covered, term uint64
@@ -160,7 +159,7 @@ func eachEntry(ctx context.Context, log raft.LogStore, after *snapshot.Snapshot,
 		if index <= covered || logged.Term < term || logged.Type != raft.LogCommand {
 			continue
 		}
-		entry, err := machine.DecodeEntry(index, logged.Data, rules.Latest)
+		entry, err := driver.DecodeEntry(index, logged.Data, driver.LatestVersion)
 		if err != nil {
 			return fmt.Errorf("entry %d of the Raft log cannot be read: %w", index, err)
 		}

@@ -16,11 +16,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/address"
-	"github.com/onceward/onceward/internal/loopback"
-	"github.com/onceward/onceward/internal/membership"
-	"github.com/onceward/onceward/internal/rules"
-	"github.com/onceward/onceward/internal/timekeeper"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/base/address"
+	"github.com/onceward/onceward/internal/base/loopback"
+	"github.com/onceward/onceward/internal/base/membership"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -114,8 +113,8 @@ type Options struct {
 
 	// Tests replace these.
 	fs             vfs.FS // of Pebble and the snapshots
-	host           timekeeper.Host
-	maxVersion     rules.Version
+	host           driver.Host
+	maxVersion     driver.Version
 	beforeLogWrite func()
 	anyTimeout     bool // take an ElectionTimeout that never ends
 	keepToPeers    bool // ignore assigned addresses, which would bypass a test's relays
@@ -129,8 +128,8 @@ func (o *Options) complete() error {
 	o.SnapshotBytes = cmp.Or(o.SnapshotBytes, DefaultSnapshotBytes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.fs = cmp.Or(o.fs, vfs.Default)
-	o.maxVersion = cmp.Or(o.maxVersion, rules.Latest)
-	o.host = cmp.Or[timekeeper.Host](o.host, timekeeper.System{})
+	o.maxVersion = cmp.Or(o.maxVersion, driver.LatestVersion)
+	o.host = cmp.Or[driver.Host](o.host, driver.SystemHost{})
 
 	if err := checkPeers(o.Peers); err != nil {
 		return fmt.Errorf("peers: %w", err)

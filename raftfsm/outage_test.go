@@ -15,9 +15,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/testkit/crashfs"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/testing/crashfs"
 )
 
 // bareNode is a node's storage, with no Raft running on it. Its state and its

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

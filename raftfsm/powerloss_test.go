@@ -13,8 +13,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/machine"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/proto/clock"
 )
 
 // These do to a node's storage what Raft does, in its order.
@@ -34,7 +34,7 @@ func (b *bareNode) applyUpTo(index uint64) state {
 	for i := b.machine.Position().Index + 1; i <= index; i++ {
 		key := fmt.Sprint("k", i)
 		mark := api.Mark{Namespace: "n", Key: key, Step: key, Attempt: key, TTL: time.Hour, Result: bytes.Repeat([]byte(key), 500)}
-		_, err := b.machine.Apply(machine.Entry{Index: i, Stamp: clock.Time(i), Batches: [][]api.Op{{mark}}})
+		_, err := b.machine.Apply(driver.Entry{Index: i, Stamp: clock.Time(i), Batches: [][]api.Op{{mark}}})
 		must(b.t, err)
 	}
 	reached, err := b.state()

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/pipeline"
+	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -39,7 +39,7 @@ type replica struct {
 	transport   *transport
 	prober      *peer.Prober
 	leaderLog   *leaderLog
-	pipeline    *pipeline.Pipeline
+	pipeline    *driver.Pipeline
 	forwarder   *forwarder
 	roster      roster
 	laggards    laggards
@@ -80,7 +80,7 @@ func (n *node) startReplica(met []meeting) error {
 		_, probe.Seen = n.memory.public()
 		return probe
 	})
-	r.pipeline = pipeline.New(pipeline.Config{
+	r.pipeline = driver.NewPipeline(driver.PipelineConfig{
 		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Latch: n.latch, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
 		Writers: entriesInFlight, Readers: probesInFlight,
 	})

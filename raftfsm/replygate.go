@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/base/backoff"
 )
 
 // maxGateTime bounds a closing of the gate, since what it waits for may need a reply.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/backup"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/base/backup"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func (n *testNode) backup() []byte {

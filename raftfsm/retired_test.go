@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/testing/testkit"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

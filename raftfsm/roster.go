@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

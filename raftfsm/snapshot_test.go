@@ -13,8 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // generation names the node's database, which changes only by a restore.

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 func (n *node) Identity() api.Identity {

@@ -9,10 +9,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/machine"
-	statemachine "github.com/onceward/onceward/internal/storage"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
@@ -33,7 +32,7 @@ type storage struct {
 	stable    *logstore.Store
 	log       *raft.LogCache // over stable
 	snapshots *snapshot.Store
-	machine   machine.Machine
+	machine   driver.Machine
 	logger    *slog.Logger
 }
 
@@ -93,14 +92,14 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	}
 	s.stable.BeforeWrite = n.opts.beforeLogWrite
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
-	cfg := machine.Config{
+	cfg := driver.MachineConfig{
 		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create,
 		Latch: n.latch, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
 	}
 	if id.Mode == datadir.Restored {
 		cfg.Create, cfg.Restored = false, clock.Of(n.opts.host.Wall())
 	}
-	s.machine, err = statemachine.Open(cfg)
+	s.machine, err = driver.OpenMachine(cfg)
 	if err != nil {
 		return nil, errors.Join(err, s.stable.Close())
 	}

@@ -6,9 +6,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/machine"
-	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // termInterval is how often a leader that could not begin its term tries again.
@@ -56,7 +55,7 @@ func (l *leaderLog) appendFirst() error {
 	l.node.clock.Set(then, began)
 	now := l.node.clock.Advance(l.machine.Position().Clock)
 	version := l.commonVersion(replies)
-	if _, err := l.Append(machine.Entry{Version: version, Stamp: now, First: version >= rules.Version2}); err != nil {
+	if _, err := l.Append(driver.Entry{Version: version, Stamp: now, First: version >= driver.Version2}); err != nil {
 		return fmt.Errorf("has committed nothing: %s", fault.From(err).Detail)
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onceward/onceward/internal/clock"
+	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

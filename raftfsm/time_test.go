@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/clock"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 const year = 365 * 24 * time.Hour

@@ -6,7 +6,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/certs"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/base/backoff"
 )
 
 const (

@@ -1,8 +1,7 @@
 package raftfsm
 
 import (
-	"github.com/onceward/onceward/internal/machine"
-	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -12,13 +11,13 @@ import (
 // logs the new version, and from that entry on nodes that lack it are turned away.
 
 // Version is the cluster's. A leader has applied every change of it before it takes a call.
-func (l *leaderLog) Version() rules.Version { return l.machine.Position().Version }
+func (l *leaderLog) Version() driver.Version { return l.machine.Position().Version }
 
 // commonVersion returns the highest version that the replies show every member to have.
-func (l *leaderLog) commonVersion(replies []peer.Reply) rules.Version {
-	supported := map[peer.Member]rules.Version{}
+func (l *leaderLog) commonVersion(replies []peer.Reply) driver.Version {
+	supported := map[peer.Member]driver.Version{}
 	for _, reply := range replies {
-		supported[reply.From] = rules.Version(reply.Report.MaxVersion)
+		supported[reply.From] = driver.Version(reply.Report.MaxVersion)
 	}
 	common := l.node.opts.maxVersion
 	for _, member := range l.members() {
@@ -34,7 +33,7 @@ func (l *leaderLog) raiseVersion(replies []peer.Reply) {
 	if err != nil || version == l.Version() {
 		return
 	}
-	if _, err := l.Append(machine.Entry{Version: version, Stamp: now}); err == nil { // or else the next survey tries again
+	if _, err := l.Append(driver.Entry{Version: version, Stamp: now}); err == nil { // or else the next survey tries again
 		l.node.opts.Logger.Info("every member has the new rules, so the cluster now uses them", "version", version)
 	}
 }
@@ -42,7 +41,7 @@ func (l *leaderLog) raiseVersion(replies []peer.Reply) {
 // upgradeDir shuts older releases out of the directory, once they could not follow the log.
 // Until then the node can still be rolled back.
 func (r *replica) upgradeDir() {
-	if r.machine.Position().Version == rules.Latest {
+	if r.machine.Position().Version == driver.LatestVersion {
 		if err := r.node.dir.Upgrade(); err != nil {
 			_ = r.node.latch.Trip(err)
 		}

@@ -9,8 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/machine"
-	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/engine/driver"
 )
 
 // Logs hold these bytes, so every later release must read them this way.
@@ -18,7 +17,7 @@ func TestVersion1EntriesKeepTheirMeaning(t *testing.T) {
 	const logged = "0801" + "10e807" + "1803" + // version, stamp, sweep
 		"221d" + "0a1b" + "0801" + "12016e" + "1a016b" + "220173" + "2a0166" + "3807" + "420161" + "48e807" + "50d00f" + "5a00" + // a claim
 		"2211" + "0a0f" + "0802" + "12016e" + "1a016b" + "3009" + "6201ff" + "6801" // a commit
-	want := machine.Entry{Index: 5, Version: rules.Version1, Stamp: 1000, Sweep: 3, Batches: [][]api.Op{
+	want := driver.Entry{Index: 5, Version: driver.Version1, Stamp: 1000, Sweep: 3, Batches: [][]api.Op{
 		{api.Claim{
 			Namespace: "n", Key: "k", Step: "s", Fingerprint: "f", Takeover: 7, Attempt: "a",
 			Lease: time.Millisecond, TTL: 2 * time.Millisecond, Note: api.Empty,
@@ -26,7 +25,7 @@ func TestVersion1EntriesKeepTheirMeaning(t *testing.T) {
 		{api.Commit{Namespace: "n", Key: "k", Token: 9, Result: []byte{0xff}, FreeStep: true}},
 	}}
 	data, _ := hex.DecodeString(logged)
-	got, err := machine.DecodeEntry(5, data, rules.Latest)
+	got, err := driver.DecodeEntry(5, data, driver.LatestVersion)
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
@@ -34,14 +33,14 @@ func TestVersion1EntriesKeepTheirMeaning(t *testing.T) {
 		t.Errorf("it is now written as %s", written)
 	}
 
-	_, err = machine.DecodeEntry(5, append(data, 0x78, 1), rules.Latest)
+	_, err = driver.DecodeEntry(5, append(data, 0x78, 1), driver.LatestVersion)
 	wantError(t, err, "unknown field")
 	data[len(data)-2] = 0x78 // the commit's last field is now one that only a claim has
-	_, err = machine.DecodeEntry(5, data, rules.Latest)
+	_, err = driver.DecodeEntry(5, data, driver.LatestVersion)
 	wantError(t, err, "reconcile: unknown")
 }
 
-func (n *testNode) restartAs(version rules.Version) {
+func (n *testNode) restartAs(version driver.Version) {
 	n.stop()
 	n.opts.maxVersion = version
 	n.start()
@@ -55,12 +54,12 @@ func (n *testNode) doubtOutlivesTakeover(key string) bool {
 }
 
 func TestAReleaseIsRolledInOneNodeAtATime(t *testing.T) {
-	c := startCluster(t, func(o *Options) { o.maxVersion = rules.Version1 })
+	c := startCluster(t, func(o *Options) { o.maxVersion = driver.Version1 })
 	sealed := api.Reopen{Key: "sealed", Note: "a mistake"}
 	c[0].do(api.Seal{Key: sealed.Key}, api.OK)
 
-	c[0].restartAs(rules.Version2)
-	c[1].restartAs(rules.Version2)
+	c[0].restartAs(driver.Version2)
+	c[1].restartAs(driver.Version2)
 	must(t, c[0].store().Admin().Ready(t.Context()))
 	c[2].stop() // a member that is away may be an old one
 	c.leader().awaitProblem("no answer from n3")
@@ -69,7 +68,7 @@ func TestAReleaseIsRolledInOneNodeAtATime(t *testing.T) {
 		t.Fatal("the new rules are in force, and n3 may lack them")
 	}
 
-	c[2].restartAs(rules.Version2)
+	c[2].restartAs(driver.Version2)
 	c[0].do(sealed, api.OK)
 	if !c[0].doubtOutlivesTakeover("after") {
 		t.Error("the old rules are still in force")
@@ -84,6 +83,6 @@ func TestAReleaseIsRolledInOneNodeAtATime(t *testing.T) {
 	}
 
 	must(t, os.RemoveAll(old.dir))
-	old.restartAs(rules.Version1)
+	old.restartAs(driver.Version1)
 	old.awaitProblem("upgrade the older one")
 }

@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/base/membership"
 )
 
 // Role is how much a grant permits. Each includes those before it.

@@ -19,9 +19,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gofrs/flock"
 
-	"github.com/onceward/onceward/internal/atomicfile"
-	"github.com/onceward/onceward/internal/reload"
-	"github.com/onceward/onceward/internal/secret"
+	"github.com/onceward/onceward/internal/base/atomicfile"
+	"github.com/onceward/onceward/internal/base/reload"
+	"github.com/onceward/onceward/internal/base/secret"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onceward/onceward/internal/reload"
+	"github.com/onceward/onceward/internal/base/reload"
 )
 
 // Files names PEM files. A node needs all three, a lone server the first two, and a

@@ -21,9 +21,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/onceward/onceward/internal/atomicfile"
-	"github.com/onceward/onceward/internal/membership"
-	"github.com/onceward/onceward/internal/reload"
+	"github.com/onceward/onceward/internal/base/atomicfile"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/base/reload"
 )
 
 // DefaultValidity is how long a node's certificate lasts.

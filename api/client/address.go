@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/onceward/onceward/internal/address"
-	"github.com/onceward/onceward/internal/loopback"
-	"github.com/onceward/onceward/internal/secret"
+	"github.com/onceward/onceward/internal/base/address"
+	"github.com/onceward/onceward/internal/base/loopback"
+	"github.com/onceward/onceward/internal/base/secret"
 )
 
 const defaultPort = "7400"

@@ -18,10 +18,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/membership"
-	"github.com/onceward/onceward/internal/remote"
-	"github.com/onceward/onceward/internal/resend"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/remote"
+	"github.com/onceward/onceward/internal/proto/resend"
 )
 
 // Options adjusts [Dial]. The zero value is ready to use.

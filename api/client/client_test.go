@@ -19,7 +19,7 @@ import (
 	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/certs"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/mangled"
-	"github.com/onceward/onceward/internal/reload"
+	"github.com/onceward/onceward/internal/base/mangled"
+	"github.com/onceward/onceward/internal/base/reload"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // credentials are how the store knows a client, and the client the store. They are asked

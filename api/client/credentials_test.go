@@ -18,7 +18,7 @@ import (
 	"github.com/onceward/onceward/api/certs"
 	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/api/server"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func write(t *testing.T, path, text string) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/remote"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/remote"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/mark"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // spareRounds is how often a try may claim once its wait is over. A round ends
@@ -122,17 +122,17 @@ func (c *call[T]) unfinished(code Code, record api.Record, cause error) *ending[
 func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *ending[T] {
 	done, err := perform(ctx, h, c.fn)
 	if err != nil {
-		done.verdict, done.err = mark.DidNotRun, err
+		done.verdict, done.err = verdict.DidNotRun, err
 	}
 	switch {
-	case done.verdict == mark.Succeeded, done.verdict == mark.Final:
+	case done.verdict == verdict.Succeeded, done.verdict == verdict.Final:
 		return commit(ctx, h, done)
-	case done.verdict == mark.Unknown:
+	case done.verdict == verdict.Unknown:
 		h.abandon(ctx, done.err.Error())
 		return refused[T](InDoubt, h.record, done.err)
 	case rerun: // that this run did nothing says nothing of the one before
 		h.abandon(ctx, "a rerun did not run: "+done.err.Error())
-		return &ending[T]{code: InDoubt, record: h.record, cause: done.err, transient: done.verdict == mark.Transient}
+		return &ending[T]{code: InDoubt, record: h.record, cause: done.err, transient: done.verdict == verdict.Transient}
 	}
 	switch err := h.release(ctx, done.err.Error()); {
 	case errors.Is(err, ErrLeaseLost): // whoever has the key now may run it
@@ -141,15 +141,15 @@ func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *ending[T] {
 		return refused[T](NotRun, h.record, both(done.err, err))
 	}
 	c.key = h.record.Key // and so the downstream key stays the same
-	return &ending[T]{code: NotRun, record: h.record, cause: done.err, transient: done.verdict == mark.Transient}
+	return &ending[T]{code: NotRun, record: h.record, cause: done.err, transient: done.verdict == verdict.Transient}
 }
 
 func commit[T any](ctx context.Context, h *holder, done performed[T]) *ending[T] {
 	var code Code
 	owner := h.record.Key
-	err := h.commit(ctx, done.stored, done.verdict == mark.Final)
+	err := h.commit(ctx, done.stored, done.verdict == verdict.Final)
 	switch {
-	case done.verdict == mark.Final: // recorded or not, it must never pass for a success
+	case done.verdict == verdict.Final: // recorded or not, it must never pass for a success
 		code = Failed
 	case errors.Is(err, ErrLeaseLost):
 		code = Fenced

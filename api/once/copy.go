@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fingerprint"
-	"github.com/onceward/onceward/internal/notes"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
+	"github.com/onceward/onceward/internal/guard/notes"
 )
 
 // A call under a fresh key can be answered with the result of the key that holds

@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestRetriesWithAReconcilerKeepTheAgeOfADoubt(t *testing.T) {

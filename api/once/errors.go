@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/mark"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // Code classifies an [Error]. Later releases may add more.
@@ -72,7 +72,7 @@ type Error struct {
 }
 
 // A mark on the cause is about this call's effect, not that of a Do around it.
-type boundary = mark.Boundary //nolint:unused // as above
+type boundary = verdict.Boundary //nolint:unused // as above
 
 func (e *Error) Error() string {
 	text := meanings[e.Code]

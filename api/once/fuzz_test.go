@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fingerprint"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
 func FuzzReplay(f *testing.F) {

@@ -11,8 +11,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 var errTimeout = errors.New("the broker timed out")

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/mark"
-	"github.com/onceward/onceward/internal/notes"
+	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/guard/notes"
+	"github.com/onceward/onceward/internal/guard/verdict"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // An outcome that the store does not take is sent again after these pauses, for
@@ -41,7 +41,7 @@ func (c *call[T]) hold(record api.Record, sent time.Time) *holder {
 type performed[T any] struct {
 	value   T
 	err     error
-	verdict mark.Verdict
+	verdict verdict.Verdict
 	stored  []byte // to commit, if the verdict calls for that
 }
 
@@ -76,8 +76,8 @@ func perform[T any](ctx context.Context, h *holder, fn func(context.Context) (T,
 		h.abandon(ctx, "its goroutine exited")
 	}()
 	done.value, done.err = fn(work)
-	switch done.verdict = mark.Of(done.err); {
-	case done.verdict == mark.Succeeded, done.verdict == mark.Final:
+	switch done.verdict = verdict.Of(done.err); {
+	case done.verdict == verdict.Succeeded, done.verdict == verdict.Final:
 		done.stored = encode(done.value, done.err)
 	case errors.Is(context.Cause(work), ErrLeaseLost) && !errors.Is(done.err, ErrLeaseLost):
 		done.err = fmt.Errorf("%w: %w", ErrLeaseLost, done.err)

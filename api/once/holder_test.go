@@ -10,8 +10,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestWorkThatLastsThreeLeasesIsRenewedThroughout(t *testing.T) {

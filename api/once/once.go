@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/base/backoff"
 )
 
 // Result is what [Do] came to.

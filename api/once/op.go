@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/base/duration"
 )
 
 // Defaults for the fields that an [Op] leaves out.

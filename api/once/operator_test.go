@@ -8,7 +8,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/testkit/restored"
+	"github.com/onceward/onceward/internal/testing/restored"
 )
 
 func TestAPausedStoreReplaysAndReconcilesButRunsNothing(t *testing.T) {

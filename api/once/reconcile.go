@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/mark"
-	"github.com/onceward/onceward/internal/notes"
+	"github.com/onceward/onceward/internal/guard/notes"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // Reconcile lets [Do] settle a key that it finds in doubt. Do takes the key
@@ -70,11 +70,11 @@ func (c *call[T]) settle(ctx context.Context, h *holder, doubted api.Record, lef
 	found, err := perform(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
 	switch {
 	case err != nil:
-	case found.verdict == mark.Succeeded, found.verdict == mark.Final:
+	case found.verdict == verdict.Succeeded, found.verdict == verdict.Final:
 		end := commit(ctx, h, found)
 		end.Replayed, end.Reconciled = true, true
 		return end
-	case found.verdict != mark.DidNotRun:
+	case found.verdict != verdict.DidNotRun:
 		err = fmt.Errorf("reconciling could not tell: %w", found.err)
 	case left > 0:
 		err = fmt.Errorf("reconciling found no trace, which counts only in another %s: %w", left.Round(time.Millisecond), found.err)

@@ -11,9 +11,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/envelope"
-	"github.com/onceward/onceward/internal/fingerprint"
-	"github.com/onceward/onceward/internal/notes"
+	"github.com/onceward/onceward/internal/guard/envelope"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
+	"github.com/onceward/onceward/internal/guard/notes"
 )
 
 var emptyObject = fmt.Appendf(nil, `{"onceward":%d,"value":{}`, envelope.Version)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/fingerprint"
-	"github.com/onceward/onceward/internal/guarding"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
 // A scope that holds a credential changes when the credential is refreshed. The
@@ -26,7 +26,7 @@ import (
 func (x *exchange) credentials(salt string) string {
 	text := []byte(salt)
 	for _, name := range slices.Sorted(maps.Keys(x.r.Header)) {
-		if value := strings.Join(x.r.Header[name], ", "); name != x.opts.KeyHeader && guarding.IsCredential(name, value) {
+		if value := strings.Join(x.r.Header[name], ", "); name != x.opts.KeyHeader && guard.IsCredential(name, value) {
 			text = fmt.Appendf(text, "\n%s: %s", name, value)
 		}
 	}

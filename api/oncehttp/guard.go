@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/cors"
-	"github.com/onceward/onceward/internal/guarding"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/cors"
 )
 
 // Guard is middleware that runs a handler once for each idempotency key.
@@ -46,7 +46,7 @@ func (g *Guard) Wrap(next http.Handler) http.Handler {
 		policy = service.CORS(nil)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !g.needsKey(r) && (guarding.IsSafe(r.Method) || r.Header[g.opts.KeyHeader] == nil) {
+		if !g.needsKey(r) && (guard.IsSafe(r.Method) || r.Header[g.opts.KeyHeader] == nil) {
 			next.ServeHTTP(w, r)
 			if cors.IsPreflight(r) {
 				policy.Learn(r, w.Header())

@@ -15,7 +15,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/fingerprint"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
 // op returns the request as an operation of package once.

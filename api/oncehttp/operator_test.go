@@ -7,7 +7,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/oncehttp"
-	"github.com/onceward/onceward/internal/testkit/restored"
+	"github.com/onceward/onceward/internal/testing/restored"
 )
 
 // inEachScope runs test for each kind of scope, with a key alone and on a step.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/guarding"
-	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 // Headers of a guarded exchange.
@@ -145,7 +145,7 @@ func (o Options) prepared() (_ Options, err error) {
 	case o.MaxRequestBytes < 0:
 		return o, errors.New("max request bytes: must not be negative")
 	}
-	return o, guarding.Check(once.Op{Namespace: o.Namespace, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Timeout: o.Timeout, Settle: o.Settle})
+	return o, guard.Check(once.Op{Namespace: o.Namespace, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Timeout: o.Timeout, Settle: o.Settle})
 }
 
 // methodsOf returns the methods to guard. One that could match no request is an

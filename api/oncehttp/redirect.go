@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fingerprint"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
 // A router redirects a request to its own spelling of the path, and the caller sends

@@ -8,8 +8,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/guarding"
-	"github.com/onceward/onceward/internal/refusal"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
 func (x *exchange) refuse(r refusal.Refusal) {
@@ -45,8 +45,8 @@ func (x *exchange) refusalFor(err error) *refusal.Refusal {
 	case once.Invalid:
 		return refuse(refusal.Invalid, "The request's step must be UTF-8, with no control characters.")
 	}
-	if guarding.Paused(err) {
-		return refuse(refusal.Paused, "This request was not run, because the record of requests %s. Send it again later, unchanged.", guarding.WhyPaused)
+	if guard.Paused(err) {
+		return refuse(refusal.Paused, "This request was not run, because the record of requests %s. Send it again later, unchanged.", guard.WhyPaused)
 	}
 	return refuse(refusal.Unavailable, "The record of requests cannot be reached, so this one was not run. Send it again shortly, unchanged.")
 }

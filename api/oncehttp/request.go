@@ -7,7 +7,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/onceward/onceward/internal/refusal"
+	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
 // read finds the request's key and step. If it has either, read finds its scope

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/onceward/onceward/internal/envelope"
-	"github.com/onceward/onceward/internal/refusal"
+	"github.com/onceward/onceward/internal/guard/envelope"
+	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
 type response = envelope.Response

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/internal/guarding"
+	"github.com/onceward/onceward/internal/guard"
 )
 
 // Scope says whose request r is. Keys and steps count within a scope, and
@@ -20,7 +20,7 @@ import (
 type Scope func(r *http.Request) (string, error)
 
 // SingleTenant is the [Scope] of a service whose callers all trust each other.
-func SingleTenant(*http.Request) (string, error) { return guarding.SingleTenant, nil }
+func SingleTenant(*http.Request) (string, error) { return guard.SingleTenant, nil }
 
 // ScopeHeaders returns a [Scope] made of these headers, Host included. A request
 // must have one of them at least.
@@ -40,7 +40,7 @@ func ScopeHeaders(names ...string) Scope {
 				value = strings.ToLower(r.Host)
 			}
 			if value != "" {
-				scope.WriteString(guarding.ScopeLine(name, value))
+				scope.WriteString(guard.ScopeLine(name, value))
 			}
 		}
 		if scope.Len() == 0 {
@@ -56,11 +56,11 @@ func (x *exchange) readScope() error {
 	if err != nil {
 		return err
 	}
-	if x.prefix, err = guarding.Prefix(scope); err != nil {
+	if x.prefix, err = guard.Prefix(scope); err != nil {
 		return err
 	}
 	if account := x.stablePart(scope); account != scope {
-		x.sharedPrefix, err = guarding.Prefix("any credential\n" + account)
+		x.sharedPrefix, err = guard.Prefix("any credential\n" + account)
 	}
 	return err
 }
@@ -68,11 +68,11 @@ func (x *exchange) readScope() error {
 // stablePart returns scope without what may be different on a retry: the request's
 // credentials, and the port or address by which it reached a server.
 func (x *exchange) stablePart(scope string) string {
-	if scope == guarding.SingleTenant {
+	if scope == guard.SingleTenant {
 		return scope
 	}
 	if strings.Contains(scope, "Host: ") {
-		scope = strings.Replace(scope, guarding.ScopeLine("Host", strings.ToLower(x.r.Host)), guarding.ScopeLine("Host name", hostName(x.r.Host)), 1)
+		scope = strings.Replace(scope, guard.ScopeLine("Host", strings.ToLower(x.r.Host)), guard.ScopeLine("Host name", hostName(x.r.Host)), 1)
 	}
-	return guarding.WithoutCredentials(scope, x.r.Header)
+	return guard.WithoutCredentials(scope, x.r.Header)
 }

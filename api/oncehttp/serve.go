@@ -9,7 +9,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/guarding"
+	"github.com/onceward/onceward/internal/guard"
 )
 
 // serve answers a request that has a key or a step.
@@ -20,9 +20,9 @@ func (x *exchange) serve() {
 		result, err = x.do(x.r.Context())
 	}
 	if err != nil {
-		guarding.Log(x.opts.Logger, x.method(), err)
+		guard.Log(x.opts.Logger, x.method(), err)
 	}
-	warning := guarding.Warning(err)
+	warning := guard.Warning(err)
 	switch code := once.CodeOf(err); {
 	case x.written != nil:
 		x.written.finish(warning)
@@ -52,7 +52,7 @@ func (x *exchange) do(ctx context.Context) (once.Result[response], error) {
 	if x.opts.Reconcile != nil {
 		reconcile = once.Reconcile(x.reconcile)
 	}
-	result, err := guarding.Do(ctx, x.store, op, former, x.handle, reconcile)
+	result, err := guard.Do(ctx, x.store, op, former, x.handle, reconcile)
 	if result.Replayed && result.Key != op.Key { // This key was answered through its step.
 		if unreserved := x.reserveKey(ctx); unreserved != nil {
 			return once.Result[response]{}, storeError(unreserved)
@@ -123,7 +123,7 @@ func (x *exchange) run(ctx context.Context, handler http.Handler, rec *recorder)
 		}
 		grant, _ := once.GrantFrom(ctx)
 		record := api.Record{Namespace: grant.Namespace, Key: grant.Key, Token: grant.Token}
-		guarding.Log(x.opts.Logger, x.method(), &once.Error{Code: once.InDoubt, Record: record, Err: errors.New("the handler did not return")})
+		guard.Log(x.opts.Logger, x.method(), &once.Error{Code: once.InDoubt, Record: record, Err: errors.New("the handler did not return")})
 		if p != nil { // It is nil for runtime.Goexit.
 			panic(p)
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // slowly charges after d, unless its context ends first.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/backoff"
+	"github.com/onceward/onceward/internal/base/backoff"
 )
 
 // DefaultRetries is how often a [Transport] sends a request again.

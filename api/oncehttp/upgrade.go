@@ -8,8 +8,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/envelope"
-	"github.com/onceward/onceward/internal/fingerprint"
+	"github.com/onceward/onceward/internal/guard/envelope"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
 // formerOp returns op as the first release made it, whose records must still answer

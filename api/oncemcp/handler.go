@@ -13,9 +13,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/jsonobject"
-	"github.com/onceward/onceward/internal/mark"
-	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 type handler struct {
@@ -127,10 +127,10 @@ func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Re
 		response.Result, _ = jsonobject.Parse(data)
 		failure = result.GetError()
 	}
-	switch verdict := mark.Of(failure); {
+	switch verdict := verdict.Of(failure); {
 	case verdict.RanNothing():
 		response.Verdict = mcpguard.NotRun
-	case verdict == mark.Final:
+	case verdict == verdict.Final:
 		response.Verdict = mcpguard.Final
 	case errors.Is(failure, context.DeadlineExceeded), once.CodeOf(failure) == once.InDoubt:
 		response.Verdict = mcpguard.InDoubt

@@ -14,7 +14,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncemcp"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // loseAnswer lets a payment under the key "a" finish after its client has timed out.

@@ -25,7 +25,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
 // What the guard adds to a server.

@@ -10,7 +10,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncemcp"
-	"github.com/onceward/onceward/internal/testkit/restored"
+	"github.com/onceward/onceward/internal/testing/restored"
 )
 
 func TestAPausedStoreReplaysAndRefusesNewCallsWithTheReason(t *testing.T) {

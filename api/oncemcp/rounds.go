@@ -8,7 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
 // A client before the revision 2026-07-28 cannot be sent a request for input. For such

@@ -5,7 +5,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/onceward/onceward/internal/guarding"
+	"github.com/onceward/onceward/internal/guard"
 )
 
 // Scope says whose call this is. Keys and steps count within a scope, so it must name
@@ -15,7 +15,7 @@ import (
 type Scope func(*mcp.CallToolRequest) (string, error)
 
 // SingleTenant is the [Scope] of a server with one user, as on stdio.
-func SingleTenant(*mcp.CallToolRequest) (string, error) { return guarding.SingleTenant, nil }
+func SingleTenant(*mcp.CallToolRequest) (string, error) { return guard.SingleTenant, nil }
 
 // ScopeUser is the [Scope] of the UserID that a bearer token was verified for.
 func ScopeUser(r *mcp.CallToolRequest) (string, error) {
@@ -28,10 +28,10 @@ func ScopeUser(r *mcp.CallToolRequest) (string, error) {
 // of returns the scope of req, if it is one that a retry will have too.
 func (s Scope) of(req *mcp.CallToolRequest) (string, error) {
 	scope, err := s(req)
-	if user, _ := ScopeUser(req); err != nil || scope == user || scope == guarding.SingleTenant || !onHTTP(req) {
+	if user, _ := ScopeUser(req); err != nil || scope == user || scope == guard.SingleTenant || !onHTTP(req) {
 		return scope, err
 	}
-	if guarding.WithoutCredentials(scope, req.Extra.Header) != scope {
+	if guard.WithoutCredentials(scope, req.Extra.Header) != scope {
 		return "", errors.New("the server's Scope is made of a credential, such as the Authorization header, or of a session's id, which a retry may not repeat; it must name an account, as ScopeUser does")
 	}
 	return scope, nil

@@ -9,8 +9,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/mangled"
+	"github.com/onceward/onceward/internal/base/mangled"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // anybody is what a route needs that takes no token.

@@ -15,8 +15,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/wire"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // A token here is its role, and is for the namespace "mine" unless it is an admin's.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 // certificateWarning is how long before its end a certificate is a problem.

@@ -5,9 +5,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/relay"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/base/relay"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // grant is what a caller may do. Each method returns the refusal, if there is one.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 func TestBadInputIsNamedAndChangesNothing(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"syscall"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/loopback"
+	"github.com/onceward/onceward/internal/base/loopback"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 const makeAToken = "make one with `onceward access add NAME --role write --all-namespaces`, and serve with `--access-file access.json`"

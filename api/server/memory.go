@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // A caller decides how slowly its body arrives and its reply is read. So all that

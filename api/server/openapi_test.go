@@ -15,9 +15,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/membership"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 func loadSpec(t *testing.T) *openapi3.T {

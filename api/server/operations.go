@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 func (h *Handler) operation(c *call, kind wire.Op_Kind) error {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // checkOrigin keeps web pages out. The body is read as JSON under any content

@@ -13,8 +13,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/membership"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 const classified = "4242-4242"

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api/access"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/membership"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 //go:embed openapi.yaml

@@ -16,10 +16,10 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/api/certs"
-	"github.com/onceward/onceward/internal/duration"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/relay"
+	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/base/relay"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 // Options adjusts [New]. The zero value serves loopback, under the name localhost or an

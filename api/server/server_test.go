@@ -11,7 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 func TestWebPagesAreKeptOut(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/onceward/onceward/bench/internal/checked"
 	"github.com/onceward/onceward/bench/internal/load"
 	"github.com/onceward/onceward/bench/internal/local"
-	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/base/duration"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/atomicfile"
+	"github.com/onceward/onceward/internal/base/atomicfile"
 )
 
 const backupTimeout = 30 * time.Second

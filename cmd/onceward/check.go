@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/backup"
+	"github.com/onceward/onceward/internal/base/backup"
 	"github.com/onceward/onceward/raftfsm"
 )
 

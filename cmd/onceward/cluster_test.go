@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestEachKeyIsGrantedOnceWhileLeadersAreKilled(t *testing.T) {

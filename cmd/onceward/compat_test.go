@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/onceward/onceward/internal/compat"
+	"github.com/onceward/onceward/internal/testing/compat"
 )
 
 func TestCompatCLI(t *testing.T) {

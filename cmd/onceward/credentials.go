@@ -13,7 +13,7 @@ import (
 
 	"github.com/onceward/onceward/api/certs"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/internal/reload"
+	"github.com/onceward/onceward/internal/base/reload"
 )
 
 // credentialFlags are how a client knows a store, and the store the client.

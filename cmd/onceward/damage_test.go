@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // Such damage looks like a write that the kill cut short, which is dropped without a word.

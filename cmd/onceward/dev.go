@@ -17,8 +17,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
-	"github.com/onceward/onceward/internal/address"
-	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/base/address"
+	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/raftfsm"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/disk/datadir"
 )
 
 // This file keeps a command from making a second store by accident. An empty store in

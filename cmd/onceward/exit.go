@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 // Only a grant, or success, exits with 0, so that `onceward claim K && effect`

@@ -23,9 +23,9 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/wire"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func largeResult() []byte {

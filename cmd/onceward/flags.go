@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/onceward/onceward/internal/mangled"
+	"github.com/onceward/onceward/internal/base/mangled"
 )
 
 // alternatives are pairs of flags that exclude each other. One on the command

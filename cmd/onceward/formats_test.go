@@ -16,8 +16,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // Each archive in testdata/formats has what a release stored: a killed standalone store,

@@ -2,7 +2,7 @@ package main
 
 import (
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 var operationHelp = map[wire.Op_Kind]struct{ arguments, short, long, example string }{

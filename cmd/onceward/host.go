@@ -13,7 +13,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
-	"github.com/onceward/onceward/internal/serving"
+	"github.com/onceward/onceward/cmd/onceward/internal/serving"
 )
 
 const (

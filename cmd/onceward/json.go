@@ -7,7 +7,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 func printJSON(w io.Writer, v any) error {

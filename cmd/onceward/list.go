@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/duration"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 // maxSorted is how many records --oldest-first holds in memory.

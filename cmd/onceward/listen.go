@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api/certs"
-	"github.com/onceward/onceward/internal/address"
-	"github.com/onceward/onceward/internal/loopback"
+	"github.com/onceward/onceward/internal/base/address"
+	"github.com/onceward/onceward/internal/base/loopback"
 )
 
 // portFlags say where a command serves, and how that port is guarded.

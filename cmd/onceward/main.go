@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/cmd/onceward/internal/job"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 func main() {

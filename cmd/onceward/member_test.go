@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func wantOutput(t *testing.T, code int, pattern string, args ...string) {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/onceward/onceward/internal/mangled"
+	"github.com/onceward/onceward/internal/base/mangled"
 )
 
 // This file refuses values that an environment file has mangled. It makes no

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // shell runs commands in a directory of its own, each with the same variables.

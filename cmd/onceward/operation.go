@@ -14,10 +14,10 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/job"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/textfile"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/base/textfile"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // operation is the command for one of the contract's operations. It takes the

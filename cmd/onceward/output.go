@@ -12,9 +12,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/duration"
-	"github.com/onceward/onceward/internal/secret"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/base/secret"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // maxShownResult is how much of a result the readable output shows.

@@ -14,7 +14,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/oncehttp"
 	"github.com/onceward/onceward/cmd/onceward/internal/proxy"
-	"github.com/onceward/onceward/internal/httpapi"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 const defaultProxyAddress = "127.0.0.1:7480"

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // slowService counts its effects, and holds each response back until told.

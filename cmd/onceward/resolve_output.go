@@ -11,7 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
-	"github.com/onceward/onceward/internal/secret"
+	"github.com/onceward/onceward/internal/base/secret"
 )
 
 // resolveOutput prints what came of each decision, and counts them.

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestARestoredDirectoryFoundsAClusterAfterItHasBeenReadAndMarked(t *testing.T) {

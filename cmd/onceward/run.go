@@ -18,7 +18,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/runonce"
-	"github.com/onceward/onceward/internal/guarding"
+	"github.com/onceward/onceward/internal/guard"
 )
 
 // The exit codes of run are its command's. Its own are those of the other
@@ -157,7 +157,7 @@ func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (
 	}
 	e, _ := errors.AsType[*once.Error](err)
 	message := strings.TrimPrefix(e.Error(), "once: ")
-	if guarding.Paused(err) {
+	if guard.Paused(err) {
 		return reservedExits + exitPaused, message
 	}
 	switch e.Code {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // childScript stands for the part of a job that has the effect. It writes its pid

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/onceward/onceward/internal/address"
-	"github.com/onceward/onceward/internal/secret"
+	"github.com/onceward/onceward/internal/base/address"
+	"github.com/onceward/onceward/internal/base/secret"
 )
 
 // checkSecrets refuses a secret in a flag or an argument that is not meant for one.

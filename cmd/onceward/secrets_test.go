@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/rules"
+	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 func newStatus() *cobra.Command {
@@ -221,12 +221,12 @@ func printRemarks(w io.Writer, nodes []nodeStatus) {
 				printable(n.Name), formatAge(gap.Abs()), side)
 		}
 		// A node with no leader may have yet to apply its log, and so not know its version.
-		if n.Leader != "" && n.Version < uint32(rules.Latest) {
+		if n.Leader != "" && n.Version < uint32(driver.LatestVersion) {
 			behind = append(behind, printable(n.Name))
 		}
 	}
 	if len(behind) > 0 {
 		fmt.Fprintf(w, "An upgrade is unfinished: %s %s older rules than this release's version %d, until every member is up and runs this release.\n",
-			english.WordSeries(behind, "and"), english.PluralWord(len(behind), "follows", "follow"), rules.Latest)
+			english.WordSeries(behind, "and"), english.PluralWord(len(behind), "follows", "follow"), driver.LatestVersion)
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/cmd/onceward/internal/shared"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/datadir"
+	"github.com/onceward/onceward/internal/disk/datadir"
 )
 
 const defaultAddress = "127.0.0.1:7400"

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/duration"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/proto/wire"
 	"github.com/onceward/onceward/raftfsm"
 )
 

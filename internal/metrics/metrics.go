@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // Meters counts a store's events. A nil one does nothing.

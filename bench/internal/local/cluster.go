@@ -18,7 +18,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/internal/ports"
+	"github.com/onceward/onceward/internal/testing/ports"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench/internal/local"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func must(t *testing.T, err error) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // agent is the TypeScript SDK, with `onceward mcp` around a server.

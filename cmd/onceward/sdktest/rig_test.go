@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api/oncehttp"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 var binary string

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // forEach runs test for each SDK in each dialect, with flags for the proxy.

@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/onceward/onceward/internal/faulthook"
+	"github.com/onceward/onceward/internal/testing/faulthook"
 )
 
 const module = "github.com/onceward/onceward"

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/onceward/onceward/internal/ports"
+	"github.com/onceward/onceward/internal/testing/ports"
 )
 
 // Config says what to run.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // relayed returns the two ends of a connection that a has made to b.

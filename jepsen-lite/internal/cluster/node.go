@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/faulthook"
+	"github.com/onceward/onceward/internal/testing/faulthook"
 )
 
 // Node is a member, through all the processes that run it in turn.

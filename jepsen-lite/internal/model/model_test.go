@@ -206,7 +206,7 @@ func TestTheModelOwesNothingToTheEngine(t *testing.T) {
 	if err != nil || !strings.Contains(string(deps), "porcupine") {
 		t.Fatalf("got %s, %v", deps, err)
 	}
-	for _, pkg := range []string{"engine", "raftfsm", "internal/rules", "internal/storage"} {
+	for _, pkg := range []string{"engine", "raftfsm", "engine/internal/rules", "engine/internal/state"} {
 		if strings.Contains(string(deps), "onceward/"+pkg) {
 			t.Errorf("it imports %s", pkg)
 		}

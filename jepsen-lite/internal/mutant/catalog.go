@@ -14,7 +14,7 @@ func under(kinds ...history.FaultKind) []history.FaultKind { return kinds }
 
 // noTickForALookup takes away a second line of defence: a lookup on a node whose
 // logged time is old goes through the log, whatever the node believes.
-var noTickForALookup = edit{"internal/pipeline/read.go", "p.Machine.Position().Clock >= now.Add(-maxClockLag)", "true"}
+var noTickForALookup = edit{"engine/internal/pipeline/read.go", "p.Machine.Position().Clock >= now.Add(-maxClockLag)", "true"}
 
 var ofReplication = []Mutant{
 	{
@@ -22,7 +22,7 @@ var ofReplication = []Mutant{
 		Faults: under(history.Partition), CaughtBy: check.Linearizable,
 		edits: []edit{
 			{"raftfsm/node.go", "case peer.Member{}:\n", "case peer.Member{}:\nif r.leaderLog.provenTerm.Load() != 0 { return r.leaderSide(), nil }\n"},
-			{"internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil { return p.Machine.Read(calls) }\n"},
+			{"engine/internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil { return p.Machine.Read(calls) }\n"},
 		},
 	},
 	{
@@ -37,7 +37,7 @@ var ofReplication = []Mutant{
 			noTickForALookup,
 			{"api/server/server.go", "return c.checkSeen()", "return nil"}, // it too would hold a call back until the term has begun
 			{"raftfsm/confirm.go", "term := l.provenTerm.Load()", "term := l.raft.CurrentTerm()"},
-			{"internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil && p.Log.Confirm() == nil { return p.Machine.Read(calls) }\n"},
+			{"engine/internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil && p.Log.Confirm() == nil { return p.Machine.Read(calls) }\n"},
 		},
 	},
 	{
@@ -72,7 +72,7 @@ var ofReplication = []Mutant{
 }
 
 const (
-	keeperFile = "internal/timekeeper/timekeeper.go"
+	keeperFile = "engine/internal/timekeeper/timekeeper.go"
 
 	allStepped, allSteppedAcrossRestarts = "all stepped", "all stepped, across restarts"
 )
@@ -82,8 +82,8 @@ var ofTime = []Mutant{
 		Name: "replica-clock", Bug: "a replica applies entries by its own clock",
 		Faults: under(history.Clock), CaughtBy: check.Replicas,
 		edits: []edit{
-			{"internal/machine/entry.go", `"fmt"`, `"fmt"; "time"`},
-			{"internal/machine/entry.go", "clock.Time(encoded.Stamp)", "clock.Of(time.Now())"},
+			{"engine/internal/machine/entry.go", `"fmt"`, `"fmt"; "time"`},
+			{"engine/internal/machine/entry.go", "clock.Time(encoded.Stamp)", "clock.Of(time.Now())"},
 		},
 	},
 	{
@@ -124,7 +124,7 @@ var ofStorage = []Mutant{
 		Name: "blind-batch", Bug: "a claim is blind to a grant in its own batch", CaughtBy: check.Linearizable,
 		edits: []edit{
 			{
-				"internal/storage/apply.go", "decision := rules.Decide(op, facts)",
+				"engine/internal/state/apply.go", "decision := rules.Decide(op, facts)",
 				`decision := rules.Decide(op, facts)
 				if v := b.young.records.latest[facts.Record.Name]; decision.Outcome == api.InProgress && v != nil && v.index == b.Index && v.earlier == nil {
 					facts.Record = rules.Absent(facts.Record.Name)
@@ -136,21 +136,21 @@ var ofStorage = []Mutant{
 	{
 		Name: "sweep-reclaimed", Bug: "the sweep deletes a key that has been claimed anew", CaughtBy: check.Linearizable,
 		edits: []edit{
-			{"internal/storage/write.go", "{ return u.wasExpiry }", "{ if u.to.State != api.StateAbsent { return 0 }; return u.wasExpiry }"},
-			{"internal/storage/sweep.go", "!named.Settled() || named.Deadline != old.Deadline", "named.Deadline < 0"},
+			{"engine/internal/state/write.go", "{ return u.wasExpiry }", "{ if u.to.State != api.StateAbsent { return 0 }; return u.wasExpiry }"},
+			{"engine/internal/state/sweep.go", "!named.Settled() || named.Deadline != old.Deadline", "named.Deadline < 0"},
 		},
 	},
 	{
 		Name: "forgetful-filter", Bug: "the filter of names is built without those on disk",
 		Faults: under(history.Kill), CaughtBy: check.ReadBack,
-		edits: []edit{{"internal/storage/filter.go", "m.eachName(ctx, next.add)", "ctx.Err()"}},
+		edits: []edit{{"engine/internal/state/filter.go", "m.eachName(ctx, next.add)", "ctx.Err()"}},
 	},
 	{
 		Name: "restore-merges", Bug: "a restore merges the snapshot into the old state",
 		Faults: under(history.Snapshot), CaughtBy: check.Replicas,
 		edits: []edit{
 			{
-				"internal/storage/checkpoint.go", "if err := m.closeDB(); err != nil {",
+				"engine/internal/state/checkpoint.go", "if err := m.closeDB(); err != nil {",
 				`old := map[string]string{}
 				iter, _ := m.db.NewIter(&pebble.IterOptions{LowerBound: recordSpace.start(), UpperBound: expirySpace.end()})
 				for iter.First(); iter.Valid(); iter.Next() {
@@ -160,7 +160,7 @@ var ofStorage = []Mutant{
 				if err := m.closeDB(); err != nil {`,
 			},
 			{
-				"internal/storage/checkpoint.go", "return m.openDB(m.generations.current(), 0)",
+				"engine/internal/state/checkpoint.go", "return m.openDB(m.generations.current(), 0)",
 				`if err := m.openDB(m.generations.current(), 0); err != nil {
 					return err
 				}
@@ -182,7 +182,7 @@ var ofStorage = []Mutant{
 	},
 }
 
-const rulesFile = "internal/rules/rules.go"
+const rulesFile = "engine/internal/rules/rules.go"
 
 var ofRules = []Mutant{
 	{
@@ -215,6 +215,6 @@ var ofRules = []Mutant{
 	},
 	{
 		Name: "early-expiry", Bug: "a settled record expires a millisecond early", CaughtBy: check.Linearizable,
-		edits: []edit{{"internal/rules/record.go", "case now < r.Deadline:", "case now < r.Deadline && (r.Open() || now < r.Deadline-1000):"}},
+		edits: []edit{{"engine/internal/rules/record.go", "case now < r.Deadline:", "case now < r.Deadline && (r.Open() || now < r.Deadline-1000):"}},
 	},
 }

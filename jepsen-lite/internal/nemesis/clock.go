@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/onceward/onceward/internal/duration"
+	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 )
 

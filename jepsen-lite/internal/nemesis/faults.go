@@ -3,7 +3,7 @@ package nemesis
 import (
 	"time"
 
-	"github.com/onceward/onceward/internal/faulthook"
+	"github.com/onceward/onceward/internal/testing/faulthook"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/faulthook"
+	"github.com/onceward/onceward/internal/testing/faulthook"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 	"github.com/onceward/onceward/jepsen-lite/internal/nemesis"

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/wire"
+	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/wire"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 

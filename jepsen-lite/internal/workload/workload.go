@@ -14,7 +14,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/internal/remote"
+	"github.com/onceward/onceward/internal/proto/remote"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/internal/disk/durable"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/highwater"
+	"github.com/onceward/onceward/internal/disk/highwater"
 	"github.com/onceward/onceward/internal/metrics"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // Store is a [raft.LogStore] and a [raft.StableStore].

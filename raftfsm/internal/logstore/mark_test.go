@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/highwater"
+	"github.com/onceward/onceward/internal/disk/highwater"
 )
 
 func wantMarked(t *testing.T, path string, index uint64) {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/durable"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/highwater"
+	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk/highwater"
 	"github.com/onceward/onceward/internal/metrics"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 const (

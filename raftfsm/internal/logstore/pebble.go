@@ -9,10 +9,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/durable"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/highwater"
-	"github.com/onceward/onceward/internal/lsm"
+	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk/highwater"
+	"github.com/onceward/onceward/internal/disk/lsm"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/testkit/crashfs"
+	"github.com/onceward/onceward/internal/testing/crashfs"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // span is a log with no gaps, whose entries up to cut have term 1, and the rest 2.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func entryData(index uint64) []byte { return bytes.Repeat(fmt.Appendf(nil, "entry %d;", index), 30) }

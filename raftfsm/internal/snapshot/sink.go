@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/internal/disk/durable"
 )
 
 const idPrefix = "snapshot-"

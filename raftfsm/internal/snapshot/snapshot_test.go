@@ -14,8 +14,8 @@ import (
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/onceward/onceward/internal/durable"
-	"github.com/onceward/onceward/internal/fault"
+	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 var files = map[string]string{"000001.sst": "a table", "MANIFEST": "a manifest", "marker": ""}

@@ -21,9 +21,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/durable"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/lsm"
+	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk/lsm"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // What a snapshot's directory holds.

@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/onceward/onceward/internal/durable"
+	"github.com/onceward/onceward/internal/disk/durable"
 	"github.com/onceward/onceward/raftfsm/internal/frame"
 )
 

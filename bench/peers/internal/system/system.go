@@ -16,7 +16,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench/peers/internal/child"
-	"github.com/onceward/onceward/internal/ports"
+	"github.com/onceward/onceward/internal/testing/ports"
 )
 
 // Name identifies a system, in flags and in reports.

@@ -9,9 +9,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api/once"
-	"github.com/onceward/onceward/internal/guarding"
-	"github.com/onceward/onceward/internal/jsonobject"
-	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
 // The grant, in the _meta of a guarded call.
@@ -38,7 +38,7 @@ func (s *session) call(ctx context.Context, request jsonobject.Object, receipt *
 	}
 	f := &forwarding{session: s, tool: tool, request: request, client: ctx}
 	reply := s.guard.Do(ctx, mcpguard.Call{
-		Tool: tool, Arguments: params.Get("arguments"), Scope: guarding.SingleTenant, Receipt: receipt,
+		Tool: tool, Arguments: params.Get("arguments"), Scope: guard.SingleTenant, Receipt: receipt,
 		RequestState: params.Text("requestState"), HasResponses: len(params.Object("inputResponses")) > 0,
 	}, f.run)
 	if f.overdue {

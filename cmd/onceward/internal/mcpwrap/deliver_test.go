@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/mcpguard"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestAFreshKeyGetsAnAnswerThatItsClientNeverHad(t *testing.T) {

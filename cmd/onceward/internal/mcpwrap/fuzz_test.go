@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/onceward/onceward/internal/textfile"
+	"github.com/onceward/onceward/internal/base/textfile"
 )
 
 func FuzzReadLines(f *testing.F) {

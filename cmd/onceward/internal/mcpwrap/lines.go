@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/onceward/onceward/internal/textfile"
+	"github.com/onceward/onceward/internal/base/textfile"
 )
 
 // maxMessageBytes is the longest line. A longer one ends the session, since nobody

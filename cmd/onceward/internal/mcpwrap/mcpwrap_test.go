@@ -14,9 +14,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/jsonobject"
-	"github.com/onceward/onceward/internal/mcpguard"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // TestMain is also the wrapped servers, and a wrapper to kill.

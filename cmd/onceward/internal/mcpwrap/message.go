@@ -1,8 +1,8 @@
 package mcpwrap
 
 import (
-	"github.com/onceward/onceward/internal/jsonobject"
-	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
 // Errors of JSON-RPC.

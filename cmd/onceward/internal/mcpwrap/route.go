@@ -7,8 +7,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/onceward/onceward/internal/jsonobject"
-	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
 func (s *session) fromServer(line []byte, message jsonobject.Object) {

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/cmd/onceward/internal/program"
-	"github.com/onceward/onceward/internal/jsonobject"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
 )
 
 // A server gets inputGrace to end after its input has, and then termGrace after

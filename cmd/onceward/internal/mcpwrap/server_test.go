@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/mcpguard"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestAServerBehindALauncherIsStoppedToo(t *testing.T) {

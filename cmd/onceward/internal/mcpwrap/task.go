@@ -9,9 +9,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/onceward/onceward/internal/backoff"
-	"github.com/onceward/onceward/internal/jsonobject"
-	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
 // The handle of a task says only that work has started, so the client of a guarded

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/mcpguard"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
 func TestAGuardedToolIsNotOfferedAsATask(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/onceward/onceward/internal/mcpguard"
-	"github.com/onceward/onceward/internal/testkit"
+	"github.com/onceward/onceward/internal/guard/mcpguard"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // connections are the ways in which clients connect their servers. Node uses two sockets.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api/oncehttp"
-	"github.com/onceward/onceward/internal/cors"
+	"github.com/onceward/onceward/internal/guard/cors"
 )
 
 const preflightTimeout = 2 * time.Second

@@ -18,9 +18,9 @@ import (
 
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
-	"github.com/onceward/onceward/internal/cors"
-	"github.com/onceward/onceward/internal/guarding"
-	"github.com/onceward/onceward/internal/refusal"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/cors"
+	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
 // Headers that tell the service of its grant. A caller's own are removed.
@@ -95,7 +95,7 @@ func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
-	if _, guarded := once.GrantFrom(r.Context()); !guarded && guarding.IsSafe(r.Method) {
+	if _, guarded := once.GrantFrom(r.Context()); !guarded && guard.IsSafe(r.Method) {
 		return f.pooled.RoundTrip(r)
 	}
 	return f.fresh.RoundTrip(r)

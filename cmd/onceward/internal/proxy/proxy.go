@@ -15,8 +15,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
-	"github.com/onceward/onceward/internal/guarding"
-	"github.com/onceward/onceward/internal/refusal"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
 // DefaultMaxInFlight is how many requests a proxy serves at once.
@@ -60,7 +60,7 @@ func New(store *api.Store, c Config) (http.Handler, error) {
 			c.refuse(w, refusal.Overloaded, fmt.Sprintf("The proxy is at its limit of %d requests, so this one was not run.", cap(slots)))
 			return
 		}
-		if !guarding.IsSafe(r.Method) { // a caller that stops reading must not hold its slot for ever
+		if !guard.IsSafe(r.Method) { // a caller that stops reading must not hold its slot for ever
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(c.Longest()))
 		}
 		guarded.ServeHTTP(w, r)
@@ -81,7 +81,7 @@ func (c Config) guard(store *api.Store, service http.Handler) (http.Handler, err
 	}
 	withStep, without := wide.Wrap(service), usual.Wrap(service)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get(c.StepHeader) != "" && !guarding.IsSafe(r.Method) {
+		if r.Header.Get(c.StepHeader) != "" && !guard.IsSafe(r.Method) {
 			withStep.ServeHTTP(w, r)
 		} else {
 			without.ServeHTTP(w, r)

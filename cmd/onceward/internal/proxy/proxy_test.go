@@ -18,8 +18,8 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/testkit"
-	"github.com/onceward/onceward/internal/testkit/restored"
+	"github.com/onceward/onceward/internal/testing/restored"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // rig is a proxy on an embedded store.

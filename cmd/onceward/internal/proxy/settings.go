@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api/oncehttp"
-	"github.com/onceward/onceward/internal/address"
+	"github.com/onceward/onceward/internal/base/address"
 )
 
 // ParseUpstream reads the URL of a service. HOST:PORT means plain HTTP.

@@ -13,8 +13,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/envelope"
-	"github.com/onceward/onceward/internal/textfile"
+	"github.com/onceward/onceward/internal/base/textfile"
+	"github.com/onceward/onceward/internal/guard/envelope"
 )
 
 // Defaults are what the command line says of every decision.

@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fingerprint"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
 const (

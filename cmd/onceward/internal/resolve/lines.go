@@ -16,8 +16,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/httpapi"
-	"github.com/onceward/onceward/internal/textfile"
+	"github.com/onceward/onceward/internal/base/textfile"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 const maxLineBytes = 4 << 20

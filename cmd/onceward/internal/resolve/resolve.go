@@ -17,8 +17,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/job"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/notes"
+	"github.com/onceward/onceward/internal/guard/notes"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // lease is how long a key stays pending if its resolver dies half way.

@@ -6,7 +6,7 @@ import (
 	"syscall"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/fingerprint"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
 // A default fingerprint is fingerprintPrefix, a digest of the working directory, a

@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/envelope"
+	"github.com/onceward/onceward/internal/guard/envelope"
 )
 
 type output = envelope.Output

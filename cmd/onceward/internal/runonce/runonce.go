@@ -18,7 +18,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/job"
 	"github.com/onceward/onceward/cmd/onceward/internal/program"
-	"github.com/onceward/onceward/internal/guarding"
+	"github.com/onceward/onceward/internal/guard"
 )
 
 // Before a key is released, children that are on their way out get childGrace to
@@ -64,7 +64,7 @@ func (c Command) Do(ctx context.Context, store *api.Store) (exit Exit, err error
 	}
 	former := op
 	former.Fingerprint = c.formerFingerprint()
-	result, err := guarding.Do(ctx, store, op, func() once.Op { return former }, func(work context.Context) (output, error) {
+	result, err := guard.Do(ctx, store, op, func() once.Op { return former }, func(work context.Context) (output, error) {
 		grant, _ := once.GrantFrom(work)
 		// The job does not get work's context, which ends with the lease. To stop it
 		// half way because the store is down would do more harm than to let it finish.
@@ -72,7 +72,7 @@ func (c Command) Do(ctx context.Context, store *api.Store) (exit Exit, err error
 	})
 	switch code := once.CodeOf(err); {
 	case code == once.NotRun && errors.As(err, new(releasingStatus)):
-		if guarding.Warning(err) != "" {
+		if guard.Warning(err) != "" {
 			exit.Warning = err
 		}
 		return exit, nil

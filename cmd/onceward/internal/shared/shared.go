@@ -19,10 +19,10 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/datadir"
-	"github.com/onceward/onceward/internal/fault"
-	"github.com/onceward/onceward/internal/remote"
-	"github.com/onceward/onceward/internal/resend"
+	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/remote"
+	"github.com/onceward/onceward/internal/proto/resend"
 )
 
 // Open returns the store in dir, once this process or another answers for it. As

@@ -12,7 +12,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
-	"github.com/onceward/onceward/internal/serving"
+	"github.com/onceward/onceward/cmd/onceward/internal/serving"
 )
 
 const (

@@ -1,0 +1,57 @@
+// Package driver gives package raftfsm the parts of the engine that it runs behind
+// a Raft log. It is not for users, and no promise of compatibility covers it.
+//
+// Go lets only the packages under engine import engine/internal, so this file is
+// the complete list of what replication knows about the engine.
+package driver
+
+import (
+	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/pipeline"
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/engine/internal/state"
+	"github.com/onceward/onceward/engine/internal/timekeeper"
+)
+
+// The state machine holds the records, and applies committed entries to them.
+type (
+	Machine       = machine.Machine // the records of one node
+	MachineConfig = machine.Config  // where and how a Machine stores them
+	Entry         = machine.Entry   // what one log entry holds
+)
+
+// OpenMachine and DecodeEntry are [state.Open] and [machine.DecodeEntry].
+var (
+	OpenMachine = state.Open
+	DecodeEntry = machine.DecodeEntry
+)
+
+// The pipeline turns a leader's calls into log entries, and waits for their results.
+type (
+	Pipeline       = pipeline.Pipeline // batches calls, and answers reads
+	PipelineConfig = pipeline.Config   // the log and the Machine that a Pipeline joins
+	Log            = pipeline.Log      // what raftfsm implements on top of Raft
+)
+
+// NewPipeline is [pipeline.New].
+var NewPipeline = pipeline.New
+
+// The timekeeper tells the store's time on one machine.
+type (
+	Timekeeper = timekeeper.Keeper // measures time without trusting the wall clock
+	Host       = timekeeper.Host   // the machine's clocks, which tests replace
+	SystemHost = timekeeper.System // the real Host
+)
+
+// OpenTimekeeper is [timekeeper.Open].
+var OpenTimekeeper = timekeeper.Open
+
+// Version identifies a set of rules. All replicas decide an entry by the same one.
+type Version = rules.Version
+
+// The versions of the rules.
+const (
+	Version1      = rules.Version1
+	Version2      = rules.Version2
+	LatestVersion = rules.Latest
+)

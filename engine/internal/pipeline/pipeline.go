@@ -1,0 +1,127 @@
+// Package pipeline takes calls to a state machine through a log. The embedded
+// store and a cluster's leader run the same pipeline, on different logs.
+//
+// Calls that write are grouped into entries, and decided only when their entry
+// is applied. Calls that only read skip the log, as retries do. Time passes, and expired
+// records are swept, through entries too, so no answer rests on anything that
+// a crash or a new leader could undo.
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/disk/diskspace"
+	"github.com/onceward/onceward/internal/metrics"
+	"github.com/onceward/onceward/internal/proto/batcher"
+	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/wire"
+)
+
+// Log orders entries, makes them durable, and applies them to the machine.
+type Log interface {
+	// Now returns the stamp for an entry. It never decreases. It fails if the
+	// log takes no entries here and now.
+	Now() (clock.Time, error)
+
+	// Append gives the entry its index, and returns its results once it is
+	// durable and applied. An error says whether it may have been.
+	Append(machine.Entry) ([][]api.Result, error)
+
+	// Confirm returns nil if the machine has applied every entry that was
+	// answered, anywhere, before the call.
+	Confirm() error
+
+	// Version returns the version that entries have. It never decreases.
+	Version() rules.Version
+
+	// NoSpace reports whether a disk that entries go to is nearly full.
+	NoSpace() bool
+}
+
+// Config says what a pipeline runs on.
+type Config struct {
+	Log     Log
+	Machine machine.Machine
+	Clock   *timekeeper.Keeper
+	Latch   *fault.Latch
+	Logger  *slog.Logger
+	Meters  *metrics.Meters
+	Space   *diskspace.Watch // of the machine's own disk
+	Writers int              // entries in flight
+	Readers int              // groups of lookups in flight
+}
+
+// Pipeline executes operations.
+type Pipeline struct {
+	Config
+	writes, reads *batcher.Lane
+	waiters       waiters
+	census        census
+
+	listing, hashing, backingUp, counting, resuming chan struct{} // each holds a token for a call under way
+
+	ctx        context.Context // ends when the pipeline closes or fails
+	stop       context.CancelCauseFunc
+	background sync.WaitGroup
+}
+
+// New starts a pipeline.
+func New(cfg Config) *Pipeline {
+	p := &Pipeline{
+		Config:  cfg,
+		listing: make(chan struct{}, maxListing), hashing: make(chan struct{}, maxHashing),
+		backingUp: make(chan struct{}, maxBackups), counting: make(chan struct{}, 1), resuming: make(chan struct{}, 1),
+	}
+	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	p.writes = batcher.New(cfg.Writers, p.write)
+	p.reads = batcher.New(cfg.Readers, p.read)
+	p.background.Go(p.sweepWhenIdle)
+	cfg.Latch.OnTrip(func(err error) {
+		p.stop(err)
+		p.writes.Abort(err)
+		p.reads.Abort(err)
+	})
+	return p
+}
+
+// Execute implements the method of [api.Backend].
+func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) (results []api.Result, err error) {
+	if err := wire.CheckSize(ops); err != nil {
+		return nil, err
+	}
+	if !wire.ReadOnly(ops) {
+		if has, needs := p.Log.Version(), rules.Needs(ops); has < needs {
+			return nil, fault.Unavailable("this call needs version %d of the rules, and the cluster has version %d "+
+				"until every member is up and runs a release with the newer one", needs, has)
+		}
+		if results, err := p.replay(ctx, ops); results != nil || err != nil {
+			return results, fault.OfRead(err)
+		}
+		return p.writes.Do(ctx, ops)
+	}
+	if lookup, ok := wire.Waiting(ops); ok {
+		results, err = p.wait(ctx, lookup)
+	} else {
+		results, err = p.lookUp(ctx, ops)
+	}
+	return results, fault.OfRead(err)
+}
+
+// Close refuses new calls and waits for those in flight.
+func (p *Pipeline) Close() {
+	p.stop(fault.ErrClosed)
+	p.writes.Close()
+	p.reads.Close()
+	p.background.Wait()
+	drain(p.listing, p.hashing, p.backingUp, p.counting, p.resuming)
+}
+
+// stopped returns the error for a call that the end of p.ctx cut short.
+func (p *Pipeline) stopped() error { return fault.Unavailable("%w", context.Cause(p.ctx)) }

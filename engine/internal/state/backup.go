@@ -1,0 +1,83 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/internal/base/backup"
+	"github.com/onceward/onceward/internal/proto/clock"
+)
+
+// Backup implements [machine.Machine].
+func (m *Machine) Backup(ctx context.Context, index uint64, head backup.Head, out *io.PipeWriter) error {
+	return m.scan(ctx, index, func(ctx context.Context, state *reader, at meta) error {
+		defer context.AfterFunc(ctx, func() { out.CloseWithError(scanEnded(ctx)) })()
+		head.Index, head.Now = at.Index, at.Clock.UTC()
+		w, err := backup.NewWriter(out, head)
+		if err != nil {
+			return err
+		}
+		records, err := m.eachPair(ctx, state, w.Add)
+		if err != nil {
+			return err
+		}
+		return w.Finish(backup.End{Records: records})
+	})
+}
+
+// Load creates the state in cfg.Dir from a backup, durably, and checks it.
+func Load(ctx context.Context, cfg machine.Config, from *backup.Reader) (summary api.Summary, _ error) {
+	cfg.Create, cfg.Sync = true, false
+	var end backup.End
+	err := cfg.Latch.Guard(func() error {
+		g, err := openGenerations(cfg)
+		if err != nil {
+			return err
+		}
+		db, err := openPebble(g.current(), cfg, func() clock.Time { return clock.Of(from.Head.Now) })
+		if err != nil {
+			return errors.Join(err, g.close())
+		}
+		end, err = fill(ctx, db, from)
+		return errors.Join(err, db.Close(), g.close())
+	})
+	if err != nil {
+		return summary, err
+	}
+	if summary, err = Check(ctx, cfg); err == nil && (summary.Records != end.Records || summary.Index != from.Head.Index) {
+		err = errors.New("the backup does not hold what it says that it does")
+	}
+	summary.Cluster = from.Head.Cluster
+	return summary, err
+}
+
+func fill(ctx context.Context, db *pebble.DB, from *backup.Reader) (backup.End, error) {
+	batch := db.NewBatch()
+	defer batch.Close()
+	commit := func() error {
+		defer batch.Reset()
+		return cmp.Or(batch.Commit(pebble.NoSync), ctx.Err())
+	}
+	var last []byte
+	end, err := from.Each(func(key, value []byte) error {
+		if bytes.Compare(key, last) <= 0 || space(key[0]) < metaSpace {
+			return errors.New("the backup has a key out of place")
+		}
+		last = append(last[:0], key...)
+		if err := batch.Set(key, value, nil); err != nil || batch.Len() < maxBufferBytes {
+			return err
+		}
+		return commit()
+	})
+	if err != nil {
+		return end, err
+	}
+	return end, cmp.Or(commit(), db.Flush())
+}

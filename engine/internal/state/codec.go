@@ -1,0 +1,79 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/proto/clock"
+)
+
+var states = []api.State{
+	StoredRecord_OPEN:      api.StatePending,
+	StoredRecord_COMMITTED: api.StateCommitted,
+	StoredRecord_RELEASED:  api.StateReleased,
+	StoredRecord_SEALED:    api.StateSealed,
+}
+
+func (s *StoredRecord) set(r *rules.Record) {
+	state := StoredRecord_OPEN
+	if !r.Open() {
+		state = StoredRecord_State(slices.Index(states, r.State))
+	}
+	*s = StoredRecord{
+		State:       state,
+		Fingerprint: r.Fingerprint,
+		Step:        r.Step,
+		Note:        r.Note,
+		Result:      r.Result,
+		Token:       uint64(r.Token),
+		Attempts:    int64(r.Attempts),
+		Ttl:         r.TTL.Microseconds(),
+		CreatedAt:   int64(r.CreatedAt),
+		UpdatedAt:   int64(r.UpdatedAt),
+		Deadline:    int64(r.Deadline),
+		Attempt:     r.Attempt,
+		TakenOver:   r.TakenOver,
+		StepFreed:   r.StepFreed,
+
+		InDoubtSince: int64(r.InDoubtSince),
+		QuietSince:   int64(r.QuietSince),
+	}
+}
+
+func decodeRecord(name rules.Name, value []byte) (rules.Record, error) {
+	var s StoredRecord
+	if err := s.UnmarshalVT(value); err != nil {
+		return rules.Record{}, fmt.Errorf("a stored record is corrupt: %w", err)
+	}
+	if s.State <= StoredRecord_STATE_UNSPECIFIED || int(s.State) >= len(states) {
+		return rules.Record{}, fmt.Errorf("a stored record has the unknown state %d", s.State)
+	}
+	return rules.Record{
+		Name:        name,
+		State:       states[s.State],
+		Fingerprint: s.Fingerprint,
+		Step:        s.Step,
+		Note:        s.Note,
+		Result:      s.Result,
+		Token:       api.Token(s.Token),
+		Attempts:    int(s.Attempts),
+		TTL:         time.Duration(s.Ttl) * time.Microsecond,
+		CreatedAt:   clock.Time(s.CreatedAt),
+		UpdatedAt:   clock.Time(s.UpdatedAt),
+		Deadline:    clock.Time(s.Deadline),
+		Attempt:     s.Attempt,
+		TakenOver:   s.TakenOver,
+		StepFreed:   s.StepFreed,
+
+		InDoubtSince: clock.Time(s.InDoubtSince),
+		QuietSince:   clock.Time(s.QuietSince),
+	}, nil
+}
+
+// footprint estimates the bytes that a record takes, in memory or on disk.
+func footprint(r *rules.Record) int {
+	return 128 + 2*(len(r.Namespace)+len(r.Key)+len(r.Step)) + len(r.Fingerprint) + len(r.Note) + len(r.Attempt) + len(r.Result)
+}

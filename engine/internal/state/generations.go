@@ -1,0 +1,87 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
+
+	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/internal/disk/durable"
+)
+
+const (
+	generationPrefix = "db-"
+	markerName       = "current"
+)
+
+var errNoMarker = errors.New("the marker that names its database is missing")
+
+// generations is a directory of Pebble databases, with a marker that names the
+// one in use. A restore builds the next beside it and then moves the marker,
+// so a crash leaves the old state or the new, and never a mixture.
+type generations struct {
+	fs     vfs.FS
+	dir    string
+	marker *atomicfs.Marker
+	number int
+}
+
+func openGenerations(cfg machine.Config) (_ *generations, err error) {
+	g := &generations{fs: cfg.FS, dir: cfg.Dir}
+	if cfg.Create {
+		if err := durable.MkdirAll(g.fs, g.dir); err != nil {
+			return nil, err
+		}
+	}
+	var name string
+	if g.marker, name, err = atomicfs.LocateMarker(g.fs, g.dir, markerName); err != nil {
+		return nil, err
+	}
+	if name == "" && cfg.Create {
+		err = g.advance(func(dir string) error { return durable.MkdirAll(g.fs, dir) })
+	} else if g.number, err = strconv.Atoi(strings.TrimPrefix(name, generationPrefix)); err != nil {
+		err = errNoMarker
+	} else {
+		err = g.removeOthers()
+	}
+	if err != nil {
+		return nil, errors.Join(err, g.close())
+	}
+	return g, nil
+}
+
+func generationName(number int) string { return fmt.Sprintf("%s%06d", generationPrefix, number) }
+
+func (g *generations) current() string { return g.fs.PathJoin(g.dir, generationName(g.number)) }
+
+// advance has build make the next generation durable, and switches to it.
+func (g *generations) advance(build func(dir string) error) error {
+	name := generationName(g.number + 1)
+	if err := build(g.fs.PathJoin(g.dir, name)); err != nil {
+		return err
+	}
+	if err := durable.SyncDir(g.fs, g.dir); err != nil {
+		return err
+	}
+	if err := g.marker.Move(name); err != nil {
+		return err
+	}
+	g.number++
+	return g.removeOthers()
+}
+
+func (g *generations) removeOthers() error {
+	names, err := g.fs.List(g.dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, generationPrefix) && name != generationName(g.number) {
+			err = errors.Join(err, g.fs.RemoveAll(g.fs.PathJoin(g.dir, name)))
+		}
+	}
+	return err
+}
+
+func (g *generations) close() error { return g.marker.Close() }

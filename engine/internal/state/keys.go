@@ -1,0 +1,66 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/proto/clock"
+)
+
+// space is the first byte of a Pebble key. A name is written as namespace, a
+// zero byte, key; neither part holds that byte, so names sort by their parts.
+//
+// A settled record is stored by its expiry. Keys are random, so Pebble rewrites
+// all that is stored under a name at every level; but expiries rise, so those
+// tables are written once, swept in order, and dropped whole.
+type space byte
+
+const (
+	journalSpace space = 'j' // j index          → an entry that is newer than the rest
+	linkSpace    space = 'l' // l index          → nothing; for index 0 and the last write
+	metaSpace    space = 'm' // m                → StoredMeta
+	openSpace    space = 'o' // o name           → nothing; one for each open record
+	recordSpace  space = 'r' // r name           → StoredRecord; if settled, a stub with its state and expiry
+	stepSpace    space = 's' // s name of a step → the key last granted under it
+	expirySpace  space = 'x' // x expiry, name   → StoredRecord; one for each settled record
+)
+
+func (s space) start() []byte { return []byte{byte(s)} }
+func (s space) end() []byte   { return []byte{byte(s) + 1} }
+
+func (s space) appendKey(buf []byte, name rules.Name) []byte {
+	return appendName(append(buf, byte(s)), name)
+}
+
+func appendName(buf []byte, name rules.Name) []byte {
+	buf = append(buf, name.Namespace...)
+	buf = append(buf, 0)
+	return append(buf, name.Key...)
+}
+
+func parseName(encoded []byte) (rules.Name, bool) {
+	namespace, key, ok := bytes.Cut(encoded, []byte{0})
+	return rules.Name{Namespace: string(namespace), Key: string(key)}, ok
+}
+
+func journalKey(index uint64) []byte {
+	return binary.BigEndian.AppendUint64(journalSpace.start(), index)
+}
+
+func linkKey(index uint64) []byte { return binary.BigEndian.AppendUint64(linkSpace.start(), index) }
+
+func appendExpiryPrefix(buf []byte, at clock.Time) []byte {
+	return binary.BigEndian.AppendUint64(append(buf, byte(expirySpace)), uint64(at))
+}
+
+func appendExpiryKey(buf []byte, at clock.Time, name rules.Name) []byte {
+	return appendName(appendExpiryPrefix(buf, at), name)
+}
+
+func parseExpiryKey(key []byte) (clock.Time, rules.Name) {
+	name, _ := parseName(key[9:])
+	return clock.Time(binary.BigEndian.Uint64(key[1:9])), name
+}
+
+func stepOf(r *rules.Record) rules.Name { return rules.Name{Namespace: r.Namespace, Key: r.Step} }

@@ -1,0 +1,110 @@
+package state
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/proto/clock"
+)
+
+// maxDowntimes is how many are kept. A client that sleeps through more restarts or
+// elections than this cannot tell an old copy of the store.
+const maxDowntimes = 64
+
+// meta is the state that belongs to no record.
+type meta struct {
+	machine.Position
+	lastToken  api.Token
+	sweptTo    clock.Time
+	restoredAt clock.Time       // the time of the first entry after the last restore
+	downtimes  []clock.Interval // oldest first; readers share the array, so it never changes
+}
+
+// blankMeta is the state before the first entry.
+var blankMeta = meta{Position: machine.Position{Version: rules.Version1}}
+
+// enter applies all of an entry but its sweep and its batches.
+func (m *meta) enter(entry machine.Entry) {
+	if entry.First {
+		kept := m.downtimes[max(len(m.downtimes)+1-maxDowntimes, 0):]
+		m.downtimes = append(slices.Clone(kept), clock.Interval{After: m.Clock, Before: entry.Stamp})
+	}
+	m.Index, m.Clock, m.Version = entry.Index, max(m.Clock, entry.Stamp), max(m.Version, entry.Version)
+	if m.Paused && m.restoredAt == 0 {
+		m.restoredAt = m.Clock
+	}
+	m.Paused = m.Paused && !entry.Resume
+}
+
+// correct allows for what a restored state does not know. A holder may have gone on
+// renewing after the copy was made, so none counts as silent from before the restore.
+func (m *meta) correct(r *api.Record) {
+	restoredAt := m.restoredAt
+	if m.Paused && restoredAt == 0 { // the first entry is yet to come
+		restoredAt = m.Clock
+	}
+	if !r.QuietSince.IsZero() {
+		r.QuietSince = max(clock.Of(r.QuietSince), restoredAt).UTC()
+	}
+}
+
+// WasDown implements [machine.Machine].
+func (m *Machine) WasDown(t clock.Time) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.ContainsFunc(m.shown.downtimes, func(down clock.Interval) bool { return down.Contains(t) })
+}
+
+// pause is the one change that no entry makes. It comes before the store has a log, and
+// is durable before any entry is, so that a replay refuses the same claims. A state that is
+// paused already may be a copy of one that was resumed later, so it starts afresh too.
+func (m *Machine) pause(wall clock.Time) error {
+	m.buffer.Paused, m.buffer.Version, m.buffer.restoredAt = true, rules.Latest, 0
+	if wall.Check() == nil {
+		m.buffer.lastToken = max(m.buffer.lastToken, api.Token(wall))
+	}
+	value, err := m.buffer.encode()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(m.db.Set(metaSpace.start(), value, pebble.NoSync), m.db.Flush())
+}
+
+func (m meta) encode() ([]byte, error) {
+	stored := StoredMeta{
+		Version: uint32(m.Version), Index: m.Index, Clock: int64(m.Clock),
+		LastToken: uint64(m.lastToken), SweptTo: int64(m.sweptTo), Paused: m.Paused, RestoredAt: int64(m.restoredAt),
+	}
+	for _, down := range m.downtimes {
+		stored.Downtimes = append(stored.Downtimes, &StoredInterval{After: int64(down.After), Before: int64(down.Before)})
+	}
+	return stored.MarshalVT()
+}
+
+// decodeMeta leaves NextExpiry out: it is found in the expiry index.
+func decodeMeta(value []byte) (meta, error) {
+	var s StoredMeta
+	if err := s.UnmarshalVT(value); err != nil {
+		return meta{}, fmt.Errorf("the stored position is corrupt: %w", err)
+	}
+	version := rules.Version(s.Version)
+	if version < rules.Version1 || version > rules.Latest {
+		return meta{}, fmt.Errorf("the state has version %d, and this release reads up to %d; use a newer onceward", version, rules.Latest)
+	}
+	m := meta{
+		Position:   machine.Position{Index: s.Index, Clock: clock.Time(s.Clock), Version: version, Paused: s.Paused},
+		lastToken:  api.Token(s.LastToken),
+		sweptTo:    clock.Time(s.SweptTo),
+		restoredAt: clock.Time(s.RestoredAt),
+	}
+	for _, down := range s.Downtimes {
+		m.downtimes = append(m.downtimes, clock.Interval{After: clock.Time(down.After), Before: clock.Time(down.Before)})
+	}
+	return m, nil
+}

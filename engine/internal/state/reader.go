@@ -1,0 +1,113 @@
+package state
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/engine/internal/rules"
+)
+
+var errCorruptIndex = errors.New("the database is corrupt: a record's stub and its place by expiry disagree")
+
+// reader reads single keys from one consistent state of the database.
+//
+// It seeks iterators instead of calling Get, which skips the filters of the bottom
+// level. Each of its two keeps to its own tables, and so keeps them open.
+type reader struct {
+	byName   *pebble.Iterator
+	byExpiry *pebble.Iterator // nil until it is needed
+	key      []byte
+
+	reads   int                          // of records
+	fetched map[rules.Name]*rules.Record // see [state.fetchAhead]
+}
+
+func newReader(db *pebble.DB) (*reader, error) {
+	iter, err := db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	return &reader{byName: iter}, err
+}
+
+func (r *reader) close() error {
+	if r.byExpiry == nil {
+		return r.byName.Close()
+	}
+	return errors.Join(r.byName.Close(), r.byExpiry.Close())
+}
+
+// keyOf returns a key that is valid until the next call of any method.
+func (r *reader) keyOf(in space, name rules.Name) []byte {
+	r.key = in.appendKey(r.key[:0], name)
+	return r.key
+}
+
+// get returns a value that is valid until the iterator moves.
+func get(iter *pebble.Iterator, key []byte) (value []byte, found bool, err error) {
+	if !iter.SeekPrefixGE(key) { // the prefix is the whole key
+		return nil, false, iter.Error()
+	}
+	value, err = iter.ValueAndErr()
+	return value, err == nil, err
+}
+
+func (r *reader) record(name rules.Name) (rules.Record, error) {
+	if fetched := r.fetched[name]; fetched != nil {
+		return *fetched, nil
+	}
+	r.reads++
+	stub, err := r.stub(name)
+	if err != nil {
+		return stub, err
+	}
+	return r.whole(stub)
+}
+
+// stub returns what is stored under a name: all of an open record, and of a
+// settled one its state and expiry.
+func (r *reader) stub(name rules.Name) (rules.Record, error) {
+	value, found, err := get(r.byName, r.keyOf(recordSpace, name))
+	if !found {
+		return rules.Absent(name), err
+	}
+	return decodeRecord(name, value)
+}
+
+// whole returns the record that a stub stands for.
+func (r *reader) whole(stub rules.Record) (_ rules.Record, err error) {
+	if stub.State == api.StateAbsent || stub.Open() {
+		return stub, nil
+	}
+	if r.byExpiry == nil {
+		if r.byExpiry, err = r.byName.Clone(pebble.CloneOptions{}); err != nil {
+			return stub, err
+		}
+	}
+	r.key = appendExpiryKey(r.key[:0], stub.Deadline, stub.Name)
+	value, found, err := get(r.byExpiry, r.key)
+	switch {
+	case err != nil:
+		return stub, err
+	case !found:
+		return stub, errCorruptIndex
+	}
+	return decodeRecord(stub.Name, value)
+}
+
+func (r *reader) stepKey(step rules.Name) (string, error) {
+	value, _, err := get(r.byName, r.keyOf(stepSpace, step))
+	return string(value), err
+}
+
+func (r *reader) meta() (meta, error) {
+	value, found, err := get(r.byName, metaSpace.start())
+	if !found {
+		return blankMeta, err
+	}
+	return decodeMeta(value)
+}
+
+// scan returns an iterator over [from, to) of the same state.
+func (r *reader) scan(from, to []byte) (*pebble.Iterator, error) {
+	return r.byName.Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: from, UpperBound: to}})
+}

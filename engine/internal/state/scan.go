@@ -1,0 +1,134 @@
+package state
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/fault"
+)
+
+var errReplaced = fault.Unavailable("the state was replaced or closed while it was being read")
+
+// scans is the calls that read all of one state: hashes and backups. Each may take
+// long, so it holds no lock that Apply needs, and is interrupted when the database
+// is to be replaced or closed.
+type scans struct {
+	running   sync.RWMutex // each call holds it shared
+	life      context.Context
+	interrupt context.CancelFunc
+	waiting   []*pin // guarded by Machine.changing
+}
+
+// pin waits for the first state at or past an index.
+type pin struct {
+	index  uint64
+	pinned chan struct{} // closed once state is set
+	state  *reader
+}
+
+func (s *scans) renew() { s.life, s.interrupt = context.WithCancel(context.Background()) }
+
+// suspend ends the calls under way, and holds new ones back until resume.
+// Only Restore and Close call it, and they never overlap.
+func (s *scans) suspend() (resume func()) {
+	s.interrupt()
+	s.running.Lock()
+	s.renew()
+	return s.running.Unlock
+}
+
+// scan runs read on the first state whose index is at least the given one. Its
+// context also ends with an interruption.
+func (m *Machine) scan(ctx context.Context, index uint64, read func(context.Context, *reader, meta) error) (err error) {
+	m.scans.running.RLock()
+	defer m.scans.running.RUnlock()
+	defer m.cfg.Latch.Recover(&err)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(m.scans.life, func() { cancel(errReplaced) })()
+
+	p := &pin{index: index, pinned: make(chan struct{})}
+	defer func() { err = cmp.Or(err, m.unpin(p)) }()
+	err = m.change(func() error {
+		m.scans.waiting = append(m.scans.waiting, p)
+		return m.pinForScans()
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-p.pinned:
+	case <-ctx.Done():
+		return scanEnded(ctx)
+	}
+	at, err := p.state.meta()
+	if err != nil {
+		return m.cfg.Latch.Trip(err)
+	}
+	return read(ctx, p.state, at)
+}
+
+// pinForScans gives the current state to the scans that it satisfies.
+func (m *Machine) pinForScans() (err error) {
+	m.scans.waiting = slices.DeleteFunc(m.scans.waiting, func(p *pin) bool {
+		if err != nil || p.index > m.buffer.Index {
+			return false
+		}
+		var state *reader
+		if err = m.write(); err == nil {
+			state, err = newReader(m.db)
+		}
+		if err == nil {
+			p.state = state
+			close(p.pinned)
+		}
+		return err == nil
+	})
+	return err
+}
+
+func (m *Machine) unpin(p *pin) error {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	m.scans.waiting = slices.DeleteFunc(m.scans.waiting, func(other *pin) bool { return other == p })
+	if p.state == nil {
+		return nil
+	}
+	return p.state.close()
+}
+
+func scanEnded(ctx context.Context) error {
+	if errors.Is(context.Cause(ctx), errReplaced) {
+		return errReplaced
+	}
+	return fault.Ended(ctx, api.AppliedNo)
+}
+
+// eachPair passes on every key and value of a state, and counts the records. It leaves
+// out the links, which depend on when this machine happened to write.
+func (m *Machine) eachPair(ctx context.Context, state *reader, use func(key, value []byte) error) (records int, _ error) {
+	iter := state.byName
+	for iter.SeekGE(metaSpace.start()); iter.Valid(); iter.Next() {
+		if ctx.Err() != nil {
+			return 0, scanEnded(ctx)
+		}
+		value, err := iter.ValueAndErr()
+		if err != nil {
+			return 0, m.cfg.Latch.Trip(err)
+		}
+		if err := use(iter.Key(), value); err != nil {
+			return 0, err
+		}
+		if space(iter.Key()[0]) == recordSpace {
+			records++
+		}
+	}
+	if err := iter.Error(); err != nil {
+		return 0, m.cfg.Latch.Trip(err)
+	}
+	return records, nil
+}

@@ -1,0 +1,68 @@
+// Package membership is what an operator may ask of a cluster's members, and the
+// form of their names and addresses.
+package membership
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+
+	"github.com/onceward/onceward/internal/base/address"
+)
+
+// Action is what to do with a member.
+type Action string
+
+// The actions. Each but List is the last part of its path in the HTTP API.
+const (
+	List   Action = ""
+	Add    Action = "add"
+	Move   Action = "move"
+	Remove Action = "remove"
+)
+
+// Change is an action on one member.
+type Change struct {
+	Action      Action `json:"-"`
+	Name        string `json:"name"`
+	PeerAddress string `json:"peer_address,omitempty"`
+}
+
+// Check returns what is wrong with the form of c, if anything.
+func (c Change) Check() error {
+	switch c.Action {
+	case Add, Move:
+		return cmp.Or(CheckName(c.Name), CheckAddress(c.Name, c.PeerAddress))
+	case Remove:
+		return CheckName(c.Name)
+	default:
+		return nil
+	}
+}
+
+var (
+	validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	validHost = regexp.MustCompile(`^[A-Za-z0-9._:%-]{0,253}$`)
+)
+
+// CheckName refuses what cannot be a name.
+func CheckName(name string) error {
+	if !validName.MatchString(name) {
+		return fmt.Errorf("%.64q is not a name; use up to 63 letters, digits, dots, dashes and underscores", name)
+	}
+	return nil
+}
+
+// CheckAddress refuses what cannot be the address of the named member's peer port.
+func CheckAddress(name, hostPort string) error {
+	if err := address.Check(hostPort); err != nil {
+		return fmt.Errorf("the address of %s: %w", name, err)
+	}
+	host, portText, _ := net.SplitHostPort(hostPort)
+	if port, err := strconv.ParseUint(portText, 10, 16); err != nil || port == 0 || !validHost.MatchString(host) {
+		return fmt.Errorf("the address of %s, %.100q, must be host:port, such as 10.0.0.1:7401", name, hostPort)
+	}
+	return nil
+}

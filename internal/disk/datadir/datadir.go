@@ -1,0 +1,238 @@
+// Package datadir owns a data directory: its lock, and the file that says what
+// the directory is. It refuses any directory that the caller could harm, or
+// could mistake for an empty store.
+package datadir
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/gofrs/flock"
+
+	"github.com/onceward/onceward/internal/disk/durable"
+)
+
+const (
+	identityFile = "onceward.json"
+	lockFile     = "onceward.lock"
+)
+
+// StateDir is where a directory of any mode keeps its records.
+const StateDir = "state"
+
+// ErrInUse is in the error of [Open] if another has the directory's lock.
+var ErrInUse = errors.New("in use")
+
+// Dir is a locked data directory.
+type Dir struct {
+	path     string
+	lock     *flock.Flock
+	identity atomic.Pointer[Identity]
+}
+
+// NewID returns a random id for a node or a cluster.
+func NewID() string {
+	var id [8]byte
+	rand.Read(id[:])
+	return hex.EncodeToString(id[:])
+}
+
+// Exists reports whether path holds a store.
+func Exists(path string) bool {
+	_, err := os.Stat(filepath.Join(path, identityFile))
+	return err == nil
+}
+
+// Open locks the directory at path for use in a mode, creating it if need be.
+func Open(path string, mode Mode) (*Dir, error) {
+	d, err := lock(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	switch is := d.Identity().Mode; is {
+	case mode, Restored:
+		return d, nil
+	case Cluster:
+		err = fmt.Errorf("%s belongs to a node of a cluster; start it with its name and peers, or use another directory", d.path)
+	case Standalone:
+		err = fmt.Errorf("%s holds a standalone store; open it without peers, or back it up and restore that for a cluster", d.path)
+	default:
+		err = d.Unfinished()
+	}
+	return nil, errors.Join(err, d.Close())
+}
+
+// Existing locks the directory at path, which must hold a store, in any mode.
+func Existing(path string) (*Dir, error) {
+	if !Exists(path) {
+		return nil, fmt.Errorf("there is no store in %s; check the path", path)
+	}
+	return lock(path, "")
+}
+
+// Fresh locks the directory at path to restore into. It must be empty or missing, or
+// hold only a restore that did not finish.
+func Fresh(path string) (*Dir, error) {
+	d, err := lock(path, Restoring)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.Identity().Mode == Restoring:
+		err = d.DropState()
+	default:
+		err = fmt.Errorf("%s is not empty, and a restore overwrites nothing; use an empty or new directory", path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// Unfinished returns an error if a restore or a recovery was cut short here.
+func (d *Dir) Unfinished() error {
+	switch d.Identity().Mode {
+	case Restoring:
+		return fmt.Errorf("%s holds a restore that did not finish; restore again, or empty it", d.path)
+	case Recovering:
+		return fmt.Errorf("%s holds a recovery that did not finish; recover it again", d.path)
+	default:
+		return nil
+	}
+}
+
+// lock gives a new directory that mode.
+func lock(path string, mode Mode) (*Dir, error) {
+	if path == "" {
+		return nil, errors.New("no data directory was given")
+	}
+	d := &Dir{path: filepath.Clean(path)}
+	if !Exists(d.path) {
+		if err := checkNewName(d.path); err != nil {
+			return nil, err
+		}
+	}
+	if err := durable.MkdirAll(vfs.Default, d.path); err != nil {
+		return nil, fmt.Errorf("create the data directory: %w", err)
+	}
+	if err := d.checkOurs(); err != nil {
+		return nil, err
+	}
+	if err := d.acquire(); err != nil {
+		return nil, err
+	}
+	d.keepPrivate()
+	if err := d.load(mode); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// checkOurs refuses a directory that has other files and no identity.
+func (d *Dir) checkOurs() error {
+	entries, err := os.ReadDir(d.path)
+	if err != nil {
+		return fmt.Errorf("read the data directory: %w", err)
+	}
+	if Exists(d.path) {
+		return nil
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		if name != lockFile && name != identityFile+durable.TempSuffix && name != "lost+found" && !strings.HasPrefix(name, ".") {
+			return fmt.Errorf("%s is not a onceward data directory: it has %q and no %s; use an empty or new directory",
+				d.path, name, identityFile)
+		}
+	}
+	return nil
+}
+
+// keepPrivate shuts other users out of a directory that was made or copied with a
+// wider mode. It leaves a shared place such as /tmp alone, and it may fail on a
+// volume that root owns. The records are private even then, because the store
+// creates their files and folders so.
+func (d *Dir) keepPrivate() {
+	if info, err := os.Stat(d.path); err == nil && info.Mode()&fs.ModeSticky == 0 {
+		_ = os.Chmod(d.path, info.Mode()&^0o077)
+	}
+}
+
+func (d *Dir) acquire() error {
+	path := d.Path(lockFile)
+	d.lock = flock.New(path)
+	locked, err := d.lock.TryLock()
+	if err != nil {
+		return fmt.Errorf("lock the data directory: %w", err)
+	}
+	if !locked {
+		holder := "another process"
+		if pid, _ := os.ReadFile(path); len(pid) > 0 {
+			holder = fmt.Sprintf("process %.20s", pid)
+		}
+		return fmt.Errorf("%s is %w by %s; stop it, reach it by its address, or use another directory", d.path, ErrInUse, holder)
+	}
+	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600) // only for the message above
+	return nil
+}
+
+func (d *Dir) load(mode Mode) error {
+	path := d.Path(identityFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) && mode != "" {
+		return d.Reset(mode)
+	} else if err != nil {
+		return err
+	}
+	id, err := decodeIdentity(data)
+	if err != nil {
+		return fmt.Errorf("%s %w", path, err)
+	}
+	d.identity.Store(&id)
+	return nil
+}
+
+// Identity returns what was last saved.
+func (d *Dir) Identity() Identity { return *d.identity.Load() }
+
+// Save replaces the identity durably.
+func (d *Dir) Save(id Identity) error {
+	if err := durable.Replace(vfs.Default, d.Path(identityFile), bytes.NewReader(id.encode())); err != nil {
+		return fmt.Errorf("write the data directory's identity: %w", err)
+	}
+	d.identity.Store(&id)
+	return nil
+}
+
+// Upgrade marks the directory as being of this release's format, so that older releases
+// refuse it. Call it before storing what those cannot read, or soon after.
+func (d *Dir) Upgrade() error {
+	id := d.Identity()
+	if id.Format == format {
+		return nil
+	}
+	id.Format = format
+	return d.Save(id)
+}
+
+// Reset gives the directory a new node id, in no cluster.
+func (d *Dir) Reset(mode Mode) error {
+	return d.Save(Identity{Format: format, Mode: mode, NodeID: NewID()})
+}
+
+// DropState removes what an unfinished restore has written.
+func (d *Dir) DropState() error { return os.RemoveAll(d.Path(StateDir)) }
+
+// Path returns the path of name within the directory.
+func (d *Dir) Path(name string) string { return filepath.Join(d.path, name) }
+
+// Close unlocks the directory.
+func (d *Dir) Close() error { return d.lock.Unlock() }

@@ -1,0 +1,110 @@
+package guard
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+var (
+	// A name is that of a credential if one of its words ends in one of these.
+	secretWords = []string{
+		"auth", "authorization", "authentication", "access", "cookie", "token", "key", "secret", "session", "sessionid", "sessid", "sid",
+		"pass", "password", "credential", "credentials", "jwt", "assertion", "signature", "cert", "certificate", "ticket",
+	}
+	// It is not if its last word says who was authenticated, as in X-Auth-Request-User.
+	accountWords = []string{"user", "userid", "username", "sub", "subject", "email", "account", "tenant", "org", "customer"}
+	// A value shows that it is a credential by a scheme, or by the start of a JSON Web Token.
+	secretStarts = []string{"Bearer ", "bearer ", "Basic ", "eyJ"}
+)
+
+// IsCredential reports whether a header or a cookie looks like one that proves who the
+// caller is, and so may be refreshed between a request and its retry.
+func IsCredential(name, value string) bool {
+	name = strings.ToLower(name)
+	if strings.HasSuffix(name, "idempotency-key") {
+		return false
+	}
+	if slices.ContainsFunc(secretStarts, func(start string) bool { return strings.HasPrefix(value, start) }) {
+		return true
+	}
+	name = strings.ReplaceAll(strings.ReplaceAll(name, "_", "-"), ".", "-")
+	subject := strings.TrimSuffix(strings.TrimSuffix(name, "-id"), "-sid")
+	if slices.Contains(accountWords, subject[strings.LastIndexByte(subject, '-')+1:]) {
+		return false
+	}
+	for word := range strings.SplitSeq(name, "-") {
+		if slices.ContainsFunc(secretWords, func(secret string) bool { return strings.HasSuffix(word, secret) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// ScopeLine returns a header as it is written in a scope that is made of headers.
+func ScopeLine(name, value string) string { return name + ": " + value + "\n" }
+
+// WithoutCredentials returns what scope says besides the credentials in header. One
+// secret may be in several headers, and the result must not depend on their order.
+func WithoutCredentials(scope string, header http.Header) string {
+	var secrets []string
+	for name, lines := range header {
+		value := strings.Join(lines, ", ")
+		if !IsCredential(name, value) {
+			continue
+		}
+		if scope = withoutLine(scope, ScopeLine(name, value)); scope == "" {
+			return ""
+		}
+		// A function of the user's own may return the header, or only the secret in it.
+		if secrets = append(secrets, value); name != "Cookie" {
+			secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
+		}
+	}
+	for _, cookie := range (&http.Request{Header: header}).Cookies() {
+		if IsCredential(cookie.Name, cookie.Value) {
+			secrets = append(secrets, cookie.Value)
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	for _, secret := range secrets {
+		scope = withoutSecret(scope, header, secret)
+	}
+	return scope
+}
+
+// withoutLine takes a whole line out of scope, and not the end of a longer one.
+func withoutLine(scope, line string) string {
+	if rest, first := strings.CutPrefix(scope, line); first {
+		return rest
+	}
+	return strings.Replace(scope, "\n"+line, "\n", 1)
+}
+
+// withoutSecret takes secret, or its SHA-256, out of scope.
+func withoutSecret(scope string, header http.Header, secret string) string {
+	const unmistakable = 16 // A shorter secret could be part of an account's id by chance.
+	sum := sha256.Sum256([]byte(secret))
+	if before, _, hashed := strings.Cut(scope, hex.EncodeToString(sum[:unmistakable/2])); hashed {
+		return before
+	}
+	before, last := strings.CutSuffix(scope, secret)
+	ownWord := last && (before == "" || strings.ContainsAny(before[len(before)-1:], " :=/"))
+	if secret == "" || !ownWord && (len(secret) < unmistakable || !strings.Contains(scope, secret)) || namesAccount(header, secret) {
+		return scope
+	}
+	return strings.ReplaceAll(scope, secret, "")
+}
+
+// namesAccount reports whether the request also has text in a header that is no credential.
+func namesAccount(header http.Header, text string) bool {
+	for name, lines := range header {
+		if slices.Contains(lines, text) && !IsCredential(name, text) {
+			return true
+		}
+	}
+	return false
+}

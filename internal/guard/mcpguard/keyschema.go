@@ -1,0 +1,164 @@
+package mcpguard
+
+import (
+	"bytes"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+)
+
+// The key is one more member of the arguments, and any subschema that applies to
+// the arguments as a whole can object to it: a closed branch of a oneOf, say, or a
+// limit on the number of members. Each of those is rewritten so that it judges the
+// arguments with the key as it did without.
+
+// maxFollowedRefs bounds the references that one walk of a schema follows. They can
+// form a circle, or multiply at each level.
+const maxFollowedRefs = 256
+
+// walk visits the subschemas that apply to the arguments as a whole.
+type walk struct {
+	root     jsonobject.Object
+	edit     func(jsonobject.Object) jsonobject.Object
+	followed int
+}
+
+// visit returns schema with edit applied to it and to its branches.
+func (w *walk) visit(schema jsonobject.Object) jsonobject.Object {
+	for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
+		branches := schema.List(keyword)
+		for i, branch := range branches {
+			if edited, changed := w.branch(branch); changed {
+				branches[i] = edited.JSON()
+				schema = schema.With(keyword, branches)
+			}
+		}
+	}
+	schema = w.members(schema, "not", "if", "then", "else")
+	for _, keyword := range []string{"dependentSchemas", "dependencies"} {
+		if named := schema.Object(keyword); named != nil {
+			schema = schema.With(keyword, w.members(named, named.Names()...))
+		}
+	}
+	if reference := schema.Text("$ref"); reference != "" && w.followed < maxFollowedRefs {
+		w.followed++
+		// The target may also describe a nested value, which has no key. So a copy of
+		// it is edited, and takes the place of the reference.
+		if edited, changed := w.branch(w.target(reference)); changed {
+			schema = schema.Without("$ref").With("allOf", append(schema.List("allOf"), asCopy(edited).JSON()))
+		}
+	}
+	return w.edit(schema)
+}
+
+func (w *walk) members(o jsonobject.Object, names ...string) jsonobject.Object {
+	for _, name := range names {
+		if edited, changed := w.branch(o.Get(name)); changed {
+			o = o.With(name, edited)
+		}
+	}
+	return o
+}
+
+func (w *walk) branch(text jsontext.Value) (edited jsonobject.Object, changed bool) {
+	schema, err := jsonobject.Parse(text)
+	if err != nil {
+		return nil, false
+	}
+	edited = w.visit(schema)
+	return edited, !bytes.Equal(edited.JSON(), schema.JSON())
+}
+
+// target returns the subschema that a reference names: by a pointer from the root,
+// or by the anchor or id of one of the root's definitions. Otherwise it returns nil.
+func (w *walk) target(reference string) jsontext.Value {
+	for _, keyword := range []string{"$defs", "definitions"} {
+		definitions := w.root.Object(keyword)
+		for _, name := range definitions.Names() {
+			if d := definitions.Object(name); d.Text("$id") == reference || d.Has("$anchor") && "#"+d.Text("$anchor") == reference {
+				return definitions.Get(name)
+			}
+		}
+	}
+	pointer, err := url.PathUnescape(strings.TrimPrefix(reference, w.root.Text("$id")))
+	if err != nil || !strings.HasPrefix(pointer, "#/") {
+		return nil
+	}
+	node := w.root.JSON()
+	for token := range jsontext.Pointer(pointer[1:]).Tokens() {
+		members, _ := jsonobject.Parse(node)
+		elements := jsonobject.Elements(node)
+		node = members.Get(token)
+		if i, err := strconv.Atoi(token); err == nil && i >= 0 && i < len(elements) {
+			node = elements[i]
+		}
+	}
+	return node
+}
+
+// asCopy drops what may be in a document only once.
+func asCopy(schema jsonobject.Object) jsonobject.Object {
+	for _, keyword := range []string{"$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions"} {
+		schema = schema.Without(keyword)
+	}
+	// References to a nested name go on to find the original.
+	schema, _ = jsonobject.Parse(nestedName.ReplaceAll(schema.JSON(), []byte(`"x-copy-of-$1":"`)))
+	return schema
+}
+
+var nestedName = regexp.MustCompile(`"\$(id|anchor|dynamicAnchor)"\s*:\s*"`)
+
+// argumentsOf returns the names of the arguments that schema lists in any branch.
+func argumentsOf(schema jsonobject.Object) (names []string) {
+	w := walk{root: schema, edit: func(branch jsonobject.Object) jsonobject.Object {
+		names = append(names, branch.Object("properties").Names()...)
+		return branch
+	}}
+	w.visit(schema)
+	return names
+}
+
+var rootReference = regexp.MustCompile(`"\$ref"\s*:\s*"#"`)
+
+// admitKey returns a schema that lets the arguments have a key.
+func admitKey(schema jsonobject.Object, required bool) jsonobject.Object {
+	if text := schema.JSON(); rootReference.Match(text) { // Nested values must not need a key too.
+		const name = "onceward_arguments"
+		schema, _ = jsonobject.Parse(rootReference.ReplaceAllLiteral(text, []byte(`"$ref":"#/$defs/`+name+`"`)))
+		schema = schema.With("$defs", schema.Object("$defs").With(name, asCopy(schema)))
+	}
+	w := walk{root: schema, edit: func(branch jsonobject.Object) jsonobject.Object { return overlookKey(branch, required) }}
+	return w.visit(schema)
+}
+
+// overlookKey rewrites the keywords of one subschema that would count the key or refuse it.
+func overlookKey(schema jsonobject.Object, required bool) jsonobject.Object {
+	either := func(own jsontext.Value, other string) jsonobject.Object {
+		return jsonobject.Object{}.With("anyOf", []jsontext.Value{own, jsontext.Value(other)})
+	}
+	for _, keyword := range []string{"additionalProperties", "unevaluatedProperties"} {
+		if schema.Has(keyword) && !schema.True(keyword) {
+			schema = schema.With("properties", schema.Object("properties").With(KeyArgument, jsontext.Value(`{"type":"string"}`)))
+		}
+	}
+	if schema.Has("propertyNames") {
+		schema = schema.With("propertyNames", either(schema.Get("propertyNames"), `{"const":"`+KeyArgument+`"}`))
+	}
+	for _, pattern := range schema.Object("patternProperties").Names() {
+		if matches, err := regexp.MatchString(pattern, KeyArgument); matches || err != nil {
+			patterns := schema.Object("patternProperties")
+			schema = schema.With("patternProperties", patterns.With(pattern, either(patterns.Get(pattern), `{"type":"string"}`)))
+		}
+	}
+	for _, keyword := range []string{"maxProperties", "minProperties"} {
+		if n, err := strconv.ParseFloat(string(schema.Get(keyword)), 64); err == nil && (required || keyword == "maxProperties") {
+			schema = schema.With(keyword, n+1)
+		}
+	}
+	return schema
+}

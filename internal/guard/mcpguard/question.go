@@ -1,0 +1,107 @@
+package mcpguard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+)
+
+// A tool can answer with a request for input, and the client then calls again with
+// that input. If the tool passes itself a requestState, it may have acted already,
+// and would act again if it were called from the start.
+//
+// So the key stays in doubt between the rounds, and the question is stored beside
+// it, under the token of the grant that asked. Only a call that brings the same
+// requestState may take the key over, and only one such call.
+
+var (
+	errAsked = errors.New("the tool asked for input, and may have acted first; its client has not continued the call")
+	errStray = errors.New("the call has a requestState, but no call under its key is waiting for input")
+)
+
+func asksForInput(result jsonobject.Object) bool {
+	if result.Has("resultType") {
+		return result.Text("resultType") == "input_required"
+	}
+	return result.Has("inputRequests") || result.Text("requestState") != ""
+}
+
+func questionKey(asker api.Token) string { return fmt.Sprint(reservedPrefix, "question/", asker) }
+
+func digestOf(requestState string) string { return fingerprint.Bytes([]byte(requestState)).String() }
+
+// keepQuestion stores a question under the call's grant. One that is too large to
+// be asked again can still be continued.
+func (x *exchange) keepQuestion(ctx context.Context, question []byte, stateDigest string) error {
+	if len(question) > api.MaxResultBytes {
+		question = nil
+	}
+	_, err := x.store.Mark(context.WithoutCancel(ctx), api.Mark{
+		Namespace: x.Namespace, Key: questionKey(x.grant.Token), Fingerprint: stateDigest, Result: question, TTL: x.TTL,
+	})
+	return err
+}
+
+// questionOf returns the record of the question that call waits on, or nil.
+func (x *exchange) questionOf(ctx context.Context, call api.Record) (*api.Record, error) {
+	if call.State != api.StateInDoubt {
+		return nil, nil
+	}
+	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: questionKey(call.Token)})
+	if err != nil || answer.Record.State != api.StateCommitted {
+		return nil, err
+	}
+	return &answer.Record, nil
+}
+
+// resume sets x.answers if this call is the one that may continue a waiting call.
+func (x *exchange) resume(ctx context.Context, op once.Op) error {
+	lookup := api.Lookup{Namespace: x.Namespace, Key: op.Key}
+	if op.Key == "" {
+		lookup.Step = op.Step
+	}
+	waiting, err := x.store.Lookup(ctx, lookup)
+	if err != nil || waiting.Record.Step != op.Step || waiting.Record.Fingerprint != op.Fingerprint {
+		return err
+	}
+	question, err := x.questionOf(ctx, waiting.Record)
+	if question == nil || question.Fingerprint != digestOf(x.requestState) {
+		return err
+	}
+	if err := x.checkNotPaused(ctx); err != nil { // Only one call may answer, so it must be able to go on.
+		return err
+	}
+	first, err := x.store.Mark(ctx, api.Mark{Namespace: x.Namespace, Key: question.Key + "/answered", TTL: x.TTL})
+	if first.Outcome == api.Claimed {
+		x.answers = question
+	}
+	return err
+}
+
+// askAgain answers a call that met one which is waiting for input, and returns nil
+// if it met another kind. A plain retry is asked the question again, since its client
+// may never have had it.
+func (x *exchange) askAgain(ctx context.Context, met api.Record, key string) jsonobject.Object {
+	question, _ := x.questionOf(ctx, met) // After a failure the call is refused as in doubt, which it is.
+	if question == nil || met.Fingerprint != x.fingerprint {
+		return nil
+	}
+	asked, err := jsonobject.Parse(question.Result)
+	if err != nil {
+		return nil
+	}
+	if !x.continues && (x.key == "" || x.key == key) {
+		return asked
+	}
+	return withMeta(Refusal(InputRequired, "This call was not run again. %s", awaitsInput(key)), MetaKey, key)
+}
+
+func awaitsInput(key string) string {
+	return fmt.Sprintf("It was started under the %s %q, may have acted, and is waiting for input. "+
+		"Do not use another key. Repeat the call with the same arguments and that key, to be asked again.", KeyArgument, key)
+}

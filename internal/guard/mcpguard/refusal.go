@@ -1,0 +1,88 @@
+package mcpguard
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+)
+
+// The codes of a refusal, besides those of package once.
+const (
+	KeyMissing   once.Code = "key_missing"
+	KeyInvalid   once.Code = "key_invalid"
+	ScopeMissing once.Code = "scope_missing"
+	TooLarge     once.Code = "too_large"
+	Paused       once.Code = "paused"
+	Overloaded   once.Code = "overloaded"
+	Invalid                = once.Invalid
+
+	InputRequired once.Code = "input_required"
+	Misconfigured once.Code = "misconfigured"
+)
+
+// Refusal returns a result that tells the model what happened, and what to do next.
+func Refusal(code once.Code, format string, args ...any) jsonobject.Object {
+	return withMeta(Failure("[onceward] "+fmt.Sprintf(format, args...)), MetaRefused, code)
+}
+
+const again = "Wait a little, then repeat the call with the same arguments"
+
+func inDoubt(key string) string {
+	return fmt.Sprintf("It is not known whether this action took effect. Do not try it again under another key, or by other means. "+
+		"Check the outcome with a read-only tool if you can, and tell the user that the key %q is in doubt and needs an operator.", key)
+}
+
+// refusalFor keeps the cause to the log: it may name hosts of the store.
+func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
+	var text string
+	code := e.Code
+	switch code {
+	case once.InProgress:
+		text = fmt.Sprintf("This action is still running, under the %s %q, and was not started again. %s and that key, to get its result.", KeyArgument, key, again)
+	case once.InDoubt:
+		text = inDoubt(key)
+	case once.StepHeld:
+		text = x.stepHeld(e.Record, key)
+	case once.Mismatch:
+		state := map[api.State]string{api.StatePending: "is still running", api.StateInDoubt: "may have taken effect"}[e.Record.State]
+		text = "This call was not run: an earlier call under this key, with another tool or other arguments, " + cmp.Or(state, "HAS RUN") +
+			". If this was a retry of it, do not use a new key: ask " + StatusTool + " about this one. " +
+			"Use a new key only for a different action, or once you know that the earlier call failed."
+	case once.Sealed:
+		text = "Nothing was run: this key has been sealed, and nothing will ever run under it. If the action is still wanted, use a new key."
+	case once.Expired:
+		text = "Nothing was run: keys that start with " + api.MintedPrefix + " are given out by this server, and it does not know this one, or no longer. " +
+			"If this is a retry, check whether the action was done. For a new action, use a key that starts otherwise."
+	default:
+		code, text = once.Unavailable, "This call was not run, because the server is not ready or cannot reach its record of calls. "+again+" and key."
+		if guard.Paused(e) {
+			code, text = Paused, "This call was not run, because the server's record of calls "+guard.WhyPaused+
+				". Tell the user, and repeat the call later with the same arguments and key."
+		} else if errors.Is(e, errStray) {
+			code, text = Invalid, "Nothing was run: "+errStray.Error()+". Ask "+StatusTool+" about the key that the call was started under."
+		}
+	}
+	refusal := Refusal(code, "%s", text)
+	if e.Record.Key != "" {
+		refusal = withMeta(refusal, MetaKey, key)
+	}
+	return refusal
+}
+
+func (x *exchange) stepHeld(holder api.Record, key string) string {
+	held := fmt.Sprintf("This call was not run: %s runs only once for each %s, and an earlier call for this one, with the %s %q,",
+		x.tool.Name, strings.Join(x.Steps[x.tool.Name], " and "), KeyArgument, key)
+	switch holder.State {
+	case api.StatePending:
+		return held + " is still running. Wait a little, then repeat that call under that key, to get its result."
+	case api.StateInDoubt:
+		return held + " has no known outcome. " + inDoubt(key)
+	}
+	return held + " is done. It had other arguments. Ask " + StatusTool + " about that key for its result, and tell the user if it is not what they want."
+}

@@ -1,0 +1,149 @@
+package mcpguard
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/notes"
+)
+
+// maxStepBytes leaves room for a scope's prefix. A longer step is hashed.
+const maxStepBytes = 900
+
+// read finds the call's scope, arguments and key, or returns a refusal.
+func (x *exchange) read(call Call) jsonobject.Object {
+	if call.Scope != guard.SingleTenant { // whose keys are stored as they are
+		var err error
+		if x.prefix, err = guard.Prefix(call.Scope); err != nil {
+			return Refusal(ScopeMissing, "Nothing was run, because %v. Tell the user.", err)
+		}
+	}
+	if size := len(call.Arguments); size > x.MaxArgumentBytes {
+		return Refusal(TooLarge, "Nothing was run: the arguments have %d bytes, and the limit is %d. Do it in smaller parts.", size, x.MaxArgumentBytes)
+	}
+	if kind := call.Arguments.Kind(); len(call.Arguments) > 0 && kind != 'n' {
+		var err error
+		if x.arguments, err = jsonobject.Parse(call.Arguments); err != nil {
+			return Refusal(Invalid, "Nothing was run: the arguments must be a JSON object.")
+		}
+	}
+	var ok bool
+	if x.key, ok = plain(x.arguments.Get(KeyArgument)); !ok || len(x.key) > MaxKeyBytes || strings.ContainsFunc(x.key, unicode.IsControl) {
+		return Refusal(KeyInvalid, "Nothing was run: %s must be one line of text, of at most %d bytes. Call again with such a key.", KeyArgument, MaxKeyBytes)
+	}
+	if strings.HasPrefix(x.storeKey(), reservedPrefix) {
+		return Refusal(KeyInvalid, "Nothing was run: keys that start with %s are reserved. Call again with another.", reservedPrefix)
+	}
+	return nil
+}
+
+// plain returns a string or a number as text. A model may write 7, 7.0 and " 7" for
+// one thing. Null, like nothing, is "".
+func plain(value jsontext.Value) (text string, ok bool) {
+	switch value.Kind() {
+	case 0, 'n':
+		return "", true
+	case '"':
+		return strings.TrimSpace(jsonobject.Text(value)), true
+	case '0':
+		return decimal(fingerprint.Number(string(value))), true
+	}
+	return "", false
+}
+
+// decimal writes a canonical number, such as 75e-1, as people would, if it is not
+// very large or very small.
+func decimal(canonical string) string {
+	const mostZeros = 30
+	signed, exponent, _ := strings.Cut(canonical, "e")
+	power, err := strconv.Atoi(exponent)
+	digits := strings.TrimPrefix(signed, "-")
+	switch {
+	case err != nil || power > mostZeros || power < -len(digits)-mostZeros:
+		return canonical
+	case power >= 0:
+		return signed + strings.Repeat("0", power)
+	}
+	sign := signed[:len(signed)-len(digits)]
+	digits = strings.Repeat("0", max(1-power-len(digits), 0)) + digits
+	return sign + digits[:len(digits)+power] + "." + digits[len(digits)+power:]
+}
+
+// storeKey leaves a minted key as it is. Its step carries the scope.
+func (x *exchange) storeKey() string {
+	if x.key == "" || strings.HasPrefix(x.key, api.MintedPrefix) {
+		return x.key
+	}
+	return x.prefix + x.key
+}
+
+// op returns the call as an operation of package once, or a refusal.
+func (x *exchange) op() (op once.Op, refusal jsonobject.Object) {
+	op = x.Config.op()
+	arguments := x.arguments.Without(KeyArgument).JSON()
+	op.Key = x.storeKey()
+	op.Fingerprint = fingerprint.Sequence(fingerprint.Bytes([]byte(x.tool.Name)), fingerprint.JSON(arguments)).String()
+
+	about := x.tool.Name
+	switch {
+	case x.tool.misconfigured != nil:
+		x.Logger.Error("onceward: refused a call", "call", x.tool.Name, "error", x.tool.misconfigured)
+		return op, Refusal(Misconfigured, "Nothing was run, because the settings of this server's guard are wrong: %v. Tell the user.", x.tool.misconfigured)
+	case x.Steps[x.tool.Name] != nil:
+		step, err := x.step()
+		if err == nil { // the tool's own complaint would prove nothing, and so would hold the step
+			_, err = validate(x.tool.definition.Get("inputSchema"), x.forwarded())
+		}
+		if err != nil {
+			return op, Refusal(Invalid, "Nothing was run, because the arguments are wrong: %.1000v. Correct them and call again.", err)
+		}
+		op.Step, about = x.prefix+step, about+", step "+step
+	case x.key == "" && x.tool.definition == nil:
+		return op, Refusal(KeyMissing, "Nothing was run: this server lists no tool called %.100q. Check the name.", x.tool.Name)
+	case x.key == "":
+		return op, Refusal(KeyMissing, "Nothing was run: this tool needs the argument %s. %s", KeyArgument, requiredKey)
+	}
+	// Anybody who may list the store reads the note, so it has no argument's value.
+	names := cmp.Or(strings.Join(x.arguments.Without(KeyArgument).Names(), ", "), "none")
+	op.Note = notes.WithLine("", about+", arguments: "+names)
+	return op, nil
+}
+
+// step returns the tool's name and its step's arguments, as "pay/order=7".
+func (x *exchange) step() (string, error) {
+	step := url.QueryEscape(x.tool.Name)
+	for _, name := range slices.Sorted(slices.Values(x.Steps[x.tool.Name])) {
+		value := x.arguments.Get(name)
+		text, ok := plain(value)
+		if !ok {
+			text = fingerprint.JSON(value).String()
+		} else if text == "" {
+			return "", fmt.Errorf("%s is required", name)
+		}
+		step += "/" + url.QueryEscape(name) + "=" + url.QueryEscape(text)
+	}
+	if len(step) > maxStepBytes {
+		step = step[:maxStepBytes/2] + "…" + fingerprint.Bytes([]byte(step)).String()
+	}
+	return step, nil
+}
+
+// forwarded returns the arguments for the tool, whose schema may refuse the key.
+func (x *exchange) forwarded() jsontext.Value {
+	if x.tool.takes(KeyArgument) {
+		return x.arguments.JSON()
+	}
+	return x.arguments.Without(KeyArgument).JSON()
+}

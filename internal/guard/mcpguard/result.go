@@ -1,0 +1,123 @@
+package mcpguard
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guard/envelope"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+)
+
+// firstReply returns the tool's own answer, and says what an error means.
+func (x *exchange) firstReply(key string, warning once.Code) Reply {
+	reply := Reply{Result: x.response.Result, Ran: true}
+	if x.verdict == waiting || x.verdict == turnedAway { // These are for the client, and not for the model.
+		return reply
+	}
+	reply.Result = withMeta(reply.Result, MetaKey, key)
+	switch {
+	case warning != "":
+		reply.Result = withMeta(reply.Result, MetaWarning, warning)
+		reply.Advice = "The tool answered as above, but that could not be recorded. Do not call it again for this action."
+	case x.verdict == InDoubt:
+		reply.Advice = inDoubt(key)
+	case x.verdict == NotRun:
+		reply.Advice = "Nothing happened. You may call again, with corrected arguments or the same ones."
+	case x.verdict == Final || reply.Result.True("isError"):
+		reply.Advice = afterError(x.verdict == Final)
+	default:
+		return reply
+	}
+	reply.Advice = "[onceward] " + reply.Advice
+	reply.Result = withText(reply.Result, reply.Advice)
+	return reply
+}
+
+func afterError(final bool) string {
+	const next = "This key will only repeat this error; to try again, or with corrected arguments, use a new " + KeyArgument + "."
+	if final {
+		return "The action failed. " + next
+	}
+	return "The tool may have acted before it failed, so check that first if the error leaves any doubt. " + next
+}
+
+// replay returns the result of an earlier call under key.
+func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
+	said := fmt.Sprintf("[onceward] This is a replay: the call had already run, under the %s %q, and was not run again.", KeyArgument, key)
+	result := s.result
+	switch {
+	case TaskID(result) != "":
+		result = Failure(onlyStarted(result))
+	case final && result == nil:
+		result = Failure("The tool's answer was not kept.")
+		fallthrough
+	case final || result.True("isError"):
+		said += " " + afterError(final)
+	case result.Has("content") && !result.Has("structuredContent") && x.tool.definition.Has("outputSchema"):
+		result = result.With("isError", true) // as for textResult
+		said += " The action is done, and this is no error. Do not repeat it."
+	case result != nil && x.Steps[x.tool.Name] == nil:
+		said += " Only if you mean to do the same thing a second time, use a new key."
+	case result != nil:
+	case s.operators != nil:
+		result = x.operatorsResult(s.operators)
+		said += " The action is done. An operator has recorded its result, which is above. Do not repeat it."
+	default:
+		result = x.textResult()
+		said += " Done, result not kept. Do not repeat it; if you need the details, look them up with another tool."
+	}
+	return withText(withMeta(withMeta(result, MetaKey, key), MetaReplayed, true), said)
+}
+
+// onlyStarted describes a record that holds the handle of a task in place of a result.
+func onlyStarted(handle jsonobject.Object) string {
+	return fmt.Sprintf("It was started as the task %.200q, and how that ended is not recorded. Do not repeat it; check the outcome with a read-only tool.", TaskID(handle))
+}
+
+// textResult starts a success that has only text. If the tool has an output schema
+// it must be an error, or clients would throw and the model see none of it.
+func (x *exchange) textResult() jsonobject.Object {
+	result := jsonobject.Object{}.With("content", []string{})
+	if x.tool.definition.Has("outputSchema") {
+		return result.With("isError", true)
+	}
+	return result
+}
+
+func (x *exchange) operatorsResult(value jsontext.Value) jsonobject.Object {
+	result := withText(x.textResult(), envelope.Text(value))
+	if schema := x.tool.definition.Get("outputSchema"); schema != nil {
+		if checked, err := validate(schema, value); checked && err == nil {
+			return result.Without("isError").With("structuredContent", value)
+		}
+	}
+	return result
+}
+
+// Failure returns an error of the protocol as a result, which can be replayed.
+func Failure(message string) jsonobject.Object {
+	return withText(jsonobject.Object{}, message).With("isError", true)
+}
+
+func withText(result jsonobject.Object, text string) jsonobject.Object {
+	block := jsonobject.Object{}.With("type", "text").With("text", text)
+	return result.With("content", append(result.List("content"), block.JSON()))
+}
+
+func withMeta(result jsonobject.Object, name string, value any) jsonobject.Object {
+	return result.With("_meta", result.Object("_meta").With(name, value))
+}
+
+// textOf returns the text in result.
+func textOf(result jsonobject.Object) string {
+	var lines []string
+	for _, raw := range result.List("content") {
+		if block, _ := jsonobject.Parse(raw); block.Text("text") != "" {
+			lines = append(lines, block.Text("text"))
+		}
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,127 @@
+package mcpguard
+
+import (
+	"context"
+	"errors"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/verdict"
+)
+
+// These are all that a note or a log says of a tool's failure. The tool's own words
+// often quote its arguments, which may be secret.
+var (
+	errToolFailed = errors.New("the tool answered with an error")
+	errTurnedAway = errors.New("the server asked for input, or for another kind of request")
+)
+
+// run is the function that once.Do runs while the call holds its key.
+func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
+	x.grant, _ = once.GrantFrom(ctx)
+	switch {
+	case x.answers != nil: // The call took its turn in its first round.
+	case x.requestState != "":
+		return stored{}, once.DidNotRun(errStray)
+	case !x.tool.harmlessToRepeat():
+		first, err := x.takeTurn(ctx)
+		if x.earlier = first; err != nil {
+			return stored{}, x.didNotRun(ctx, err)
+		} else if first != nil {
+			return x.giveWay(ctx, first.record)
+		}
+	}
+	if ctx.Err() != nil { // The key was taken over while the call took its turn.
+		return stored{}, x.turnAway(ctx, context.Cause(ctx))
+	}
+	ctx, cancel := context.WithTimeout(ctx, x.Timeout) // The time spent on the outbox is not the tool's.
+	defer cancel()
+	response, err := run(ctx, x.forwarded())
+	if verdict.Of(err).RanNothing() {
+		return stored{}, x.turnAway(ctx, err)
+	} else if err != nil {
+		return stored{}, err
+	}
+	return x.conclude(ctx, response, ctx.Err() != nil)
+}
+
+// giveWay ends a call that is identical to first. If first is done, its answer
+// becomes this key's too, so that this key's own retry gets the same.
+func (x *exchange) giveWay(ctx context.Context, first api.Record) (stored, error) {
+	if first.State != api.StateCommitted {
+		return stored{}, x.didNotRun(ctx, errGaveWay)
+	}
+	x.copied = true
+	kept, final := readStored(first.Result)
+	if final {
+		return kept, once.Final(errToolFailed)
+	}
+	return kept, nil
+}
+
+// conclude returns the tool's answer as once.Do must have it.
+func (x *exchange) conclude(ctx context.Context, response Response, cutOff bool) (stored, error) {
+	x.response, x.verdict = &response, x.verdictOn(response, cutOff)
+	switch result := response.Result; x.verdict {
+	case Done:
+		return storedOf(result), nil
+	case Final:
+		return storedOf(result), once.Final(errToolFailed)
+	case NotRun:
+		return stored{}, x.didNotRun(ctx, errToolFailed)
+	case turnedAway:
+		return stored{}, x.turnAway(ctx, errTurnedAway)
+	case waiting:
+		if err := x.keepQuestion(ctx, result.JSON(), digestOf(result.Text("requestState"))); err != nil {
+			x.response, x.verdict = nil, InDoubt // The client must not be asked, since it could not continue.
+			return stored{}, errors.Join(errAsked, err)
+		}
+		return stored{}, errAsked
+	}
+	return stored{}, errToolFailed
+}
+
+// didNotRun frees the key. The entry goes first, while the key is still ours.
+func (x *exchange) didNotRun(ctx context.Context, reason error) error {
+	x.removeEntries(ctx, x.entries...)
+	x.entries = nil
+	return once.DidNotRun(reason)
+}
+
+// turnAway ends a request that did nothing. If it was to continue a call, that call
+// goes on waiting for the same input.
+func (x *exchange) turnAway(ctx context.Context, reason error) error {
+	if x.answers == nil {
+		return x.didNotRun(ctx, reason)
+	}
+	return errors.Join(errAsked, x.keepQuestion(ctx, x.answers.Result, x.answers.Fingerprint))
+}
+
+// settle commits or releases a key that once.Do has left in doubt, now that its
+// outcome is known. The store refuses this if an operator has taken the key since.
+func (x *exchange) settle(ctx context.Context, kept stored, outcome error) error {
+	var op api.Op
+	switch g, v := x.grant, verdict.Of(outcome); {
+	case v == verdict.Unknown:
+		return nil
+	case v.RanNothing():
+		op = api.Release{Namespace: g.Namespace, Key: g.Key, Token: g.Token, Note: x.note}
+	default:
+		op = api.Commit{Namespace: g.Namespace, Key: g.Key, Token: g.Token, Note: x.note, Result: kept.encode(outcome), FreeStep: outcome != nil}
+	}
+	answer, err := x.store.Do(context.WithoutCancel(ctx), op)
+	if err == nil && answer.Outcome != api.OK {
+		err = once.ErrLeaseLost
+	}
+	if err != nil {
+		x.Logger.Warn("onceward: cannot record a tool's answer", "call", x.tool.Name, "namespace", x.Namespace, "key", guard.CallersKey(x.grant.Key), "error", err)
+	}
+	return err
+}
+
+// late records an answer that came after the call had been given up as in doubt.
+func (x *exchange) late(response Response) {
+	kept, outcome := x.conclude(context.Background(), response, false)
+	_ = x.settle(context.Background(), kept, outcome) // It has been logged, and nobody is waiting.
+}

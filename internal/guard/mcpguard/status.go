@@ -1,0 +1,99 @@
+package mcpguard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/guard/envelope"
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/notes"
+)
+
+// StatusDefinition is that of [StatusTool].
+const StatusDefinition = `{"name":"` + StatusTool + `","title":"Did this call run?",` +
+	`"description":"Tells whether the call with this ` + KeyArgument + ` ran, and gives its result. It runs nothing. ` +
+	`Use it after a timeout when you do not want to repeat the call. A call that has not run may still be on its way, ` +
+	`so before you give it up or replace it with another, set seal to true, which makes sure that it never will.",` +
+	`"inputSchema":{"type":"object","properties":{` +
+	`"` + KeyArgument + `":{"type":"string","description":"The key of the call to ask about."},` +
+	`"seal":{"type":"boolean","description":"If the call has not run, bar it from ever running."}},` +
+	`"required":["` + KeyArgument + `"]},` +
+	`"annotations":{"readOnlyHint":false,"destructiveHint":false,"idempotentHint":true,"openWorldHint":false}}`
+
+// MetaState is the state of the key, in the _meta of a result of [StatusTool].
+const MetaState = "onceward/state"
+
+const maxShownBytes = 16 << 10
+
+// status answers "did this key run?".
+func (x *exchange) status(ctx context.Context) jsonobject.Object {
+	seal, ok := boolean(x.arguments, "seal")
+	if x.key == "" || !ok {
+		return Refusal(Invalid, "Give the %s of the call to ask about, and seal as true or false, if at all.", KeyArgument)
+	}
+	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: x.storeKey()})
+	minted := strings.HasPrefix(x.key, api.MintedPrefix)
+	if minted && !strings.HasPrefix(answer.Record.Step, x.prefix) { // another scope's
+		answer.Record = api.Record{State: api.StateAbsent}
+	} else if err == nil && seal {
+		answer, err = x.store.Seal(ctx, api.Seal{Namespace: x.Namespace, Key: x.storeKey(), TTL: x.TTL})
+	}
+	if err != nil {
+		x.Logger.Warn("onceward: unavailable", "call", StatusTool, "error", err)
+		return Refusal(once.Unavailable, "The record of calls cannot be reached, so it is not known whether this call ran. Ask again shortly.")
+	}
+	if r := answer.Record; r.State == api.StateCommitted { // The model is about to have its answer.
+		x.identity = identityOf(x.prefix, r.Fingerprint)
+		x.owe(ctx, r.Key)
+	}
+	return withMeta(withText(jsonobject.Object{}, x.stateInWords(ctx, answer.Record, minted)), MetaState, answer.Record.State)
+}
+
+func (x *exchange) stateInWords(ctx context.Context, r api.Record, minted bool) string {
+	const notFinal = " A call that is still on its way could yet run. To have it done, repeat it with the same key. To make sure that it never runs, ask again with seal set to true."
+	switch {
+	case r.State == api.StateCommitted:
+		return resultInWords(r.Result)
+	case r.State == api.StatePending:
+		return "It is still running, and cannot be sealed. Wait a little, then ask again."
+	case r.State == api.StateInDoubt:
+		if question, _ := x.questionOf(ctx, r); question != nil {
+			return awaitsInput(x.key)
+		}
+		return "It was started, and cannot be sealed. " + inDoubt(x.key)
+	case r.State == api.StateSealed:
+		return fmt.Sprintf("No: nothing has run under this key in the last %s, and it is sealed, so nothing will. If the action is still wanted, use a new key.", duration.Format(x.TTL))
+	case r.State == api.StateReleased:
+		return "No: it was tried, and nothing happened." + notFinal
+	case minted:
+		return "It is not known: this key has expired, or was never given out. Check the outcome with a read-only tool."
+	}
+	return fmt.Sprintf("No: nothing has run under this key in the last %s.", duration.Format(x.TTL)) + notFinal
+}
+
+func resultInWords(data []byte) string {
+	const ran = "Yes, it ran. Do not repeat it. "
+	switch s, final := readStored(data); {
+	case final || s.result.True("isError"):
+		return "It ran, and ended with an error. " + afterError(final) + "\n" + notes.Clip(textOf(s.result), maxShownBytes)
+	case TaskID(s.result) != "":
+		return onlyStarted(s.result)
+	case s.operators != nil:
+		return ran + "An operator has recorded this result:\n" + notes.Clip(envelope.Text(s.operators), maxShownBytes)
+	case s.result == nil:
+		return ran + "Its result was not kept."
+	default:
+		return ran + "Its result was:\n" + notes.Clip(cmp.Or(textOf(s.result), string(s.result.Get("structuredContent"))), maxShownBytes)
+	}
+}
+
+// boolean reads an optional argument, which a model may have put in quotes.
+func boolean(arguments jsonobject.Object, name string) (value, ok bool) {
+	text := strings.ToLower(strings.Trim(string(arguments.Get(name)), `"`))
+	return text == "true", text == "true" || text == "false" || !arguments.Has(name)
+}

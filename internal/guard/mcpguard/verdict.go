@@ -1,0 +1,95 @@
+package mcpguard
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/onceward/onceward/internal/guard/jsonobject"
+)
+
+// Verdict is what a tool's answer says about its effect.
+type Verdict string
+
+// The verdicts that a tool can give, as in [MetaVerdict].
+const (
+	Done    Verdict = "done"
+	Final   Verdict = "final"
+	NotRun  Verdict = "not_run"
+	InDoubt Verdict = "in_doubt"
+)
+
+// The verdicts that only the protocol gives.
+const (
+	// turnedAway says that this request did nothing. Unlike NotRun, it says nothing
+	// of the earlier rounds of a call that asked for input.
+	turnedAway Verdict = "turned away"
+
+	// waiting says that the tool wants input, and may have acted.
+	waiting Verdict = "waiting"
+)
+
+// verdictOn never takes an error for proof that nothing ran: "bad arguments" and
+// "charged, then threw" look the same.
+func (x *exchange) verdictOn(r Response, cutOff bool) Verdict {
+	said := r.Result.Object("_meta")
+	switch {
+	case asksForInput(r.Result) && (r.Result.Text("requestState") != "" || x.answers != nil):
+		return waiting
+	case asksForInput(r.Result): // A tool that keeps no state expects to be called from the start.
+		return turnedAway
+	case TaskID(r.Result) != "":
+		return InDoubt
+	case r.Verdict != "":
+		return r.Verdict
+	case said.Has(MetaVerdict):
+		if verdict := Verdict(strings.ReplaceAll(strings.ToLower(said.Text(MetaVerdict)), "-", "_")); slices.Contains([]Verdict{Done, Final, NotRun}, verdict) {
+			return verdict
+		}
+		return InDoubt
+	case !r.Result.True("isError"):
+		return Done
+	case cutOff:
+		return InDoubt
+	case slices.Contains(x.CleanErrors, x.tool.Name):
+		return NotRun
+	case x.Steps[x.tool.Name] != nil: // somebody must say whether the step is done
+		return InDoubt
+	case roundsFailed(textOf(r.Result)):
+		return InDoubt
+	}
+	return Done
+}
+
+// TaskID returns the id of the task if result is the handle of one, and otherwise "".
+// A handle says only that the work has started.
+func TaskID(result jsonobject.Object) string {
+	if result.Text("resultType") == "task" || !result.Has("resultType") && result.Has("status") && !result.Has("content") {
+		return result.Text("taskId")
+	}
+	return result.Object("task").Text("taskId") // as in the revision 2025-11-25
+}
+
+// The errors with which MCP turns a request away before any work is done.
+const (
+	CodeMissingCapability  = -32021
+	codeUnsupportedVersion = -32022
+	codeURLRequired        = -32042
+)
+
+// TurnsAway reports whether an error of JSON-RPC tells the client to change its
+// request and send it again. Clients act on such an error, so it must reach them as
+// it is.
+func TurnsAway(code int64) bool {
+	return code == CodeMissingCapability || code == codeUnsupportedVersion || code == codeURLRequired
+}
+
+// ProtocolError returns the response of a tool whose server answered with an error
+// of JSON-RPC. Most codes do not prove that the call was not dispatched: a handler
+// lets out the errors of its own requests, and "invalid params" is also said of its
+// output.
+func ProtocolError(code int64, message string) Response {
+	if TurnsAway(code) && !roundsFailed(message) { // The SDK passes on the code of the client's own error.
+		return Response{Result: Failure(message), Verdict: turnedAway}
+	}
+	return Response{Result: Failure(message)}
+}

@@ -1,0 +1,125 @@
+// Package refusal is how the HTTP middleware and the proxy say no.
+//
+// A refusal is never a 2xx, and its body is both an RFC 9457 problem and an
+// error as Stripe writes one. Without the "error" member, stripe-node takes a
+// refusal for a successful charge.
+package refusal
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+
+	"github.com/onceward/onceward/internal/proto/httpapi"
+)
+
+// Code says why a request was refused.
+type Code string
+
+// The codes of a refusal.
+const (
+	KeyMissing   Code = "key_missing"
+	KeyInvalid   Code = "key_invalid"
+	ScopeMissing Code = "scope_missing"
+	Invalid      Code = "invalid"
+	TooLarge     Code = "too_large"
+	InProgress   Code = "in_progress"
+	InDoubt      Code = "in_doubt"
+	StepHeld     Code = "step_held"
+	Mismatch     Code = "mismatch"
+	Sealed       Code = "sealed"
+	NotKept      Code = "not_kept"
+	Unavailable  Code = "unavailable"
+	Paused       Code = "paused"
+	Overloaded   Code = "overloaded"
+	Misused      Code = "misused"
+
+	OtherCredential     Code = "other_credential"
+	UpstreamUnreachable Code = "upstream_unreachable"
+	UpstreamFailed      Code = "upstream_failed"
+)
+
+// The types of an error, in Stripe's terms. Its SDKs pick a class by them.
+const (
+	requestError     = "invalid_request_error"
+	idempotencyError = "idempotency_error"
+	apiError         = "api_error"
+)
+
+type form struct {
+	status    int
+	errorType string
+	passes    bool // the same request may succeed later
+}
+
+var forms = map[Code]form{
+	KeyMissing:   {http.StatusBadRequest, requestError, false},
+	KeyInvalid:   {http.StatusBadRequest, requestError, false},
+	ScopeMissing: {http.StatusBadRequest, requestError, false},
+	Invalid:      {http.StatusBadRequest, requestError, false},
+	TooLarge:     {http.StatusRequestEntityTooLarge, requestError, false},
+	InProgress:   {http.StatusConflict, idempotencyError, true},
+	InDoubt:      {http.StatusConflict, idempotencyError, false},
+	StepHeld:     {http.StatusConflict, idempotencyError, false},
+	Mismatch:     {http.StatusUnprocessableEntity, idempotencyError, false},
+	Sealed:       {http.StatusGone, idempotencyError, false},
+	NotKept:      {http.StatusGone, idempotencyError, false},
+	Unavailable:  {http.StatusServiceUnavailable, apiError, true},
+	Paused:       {http.StatusServiceUnavailable, apiError, true},
+	Overloaded:   {http.StatusServiceUnavailable, apiError, true},
+	Misused:      {http.StatusInternalServerError, apiError, false},
+
+	OtherCredential:     {http.StatusConflict, idempotencyError, false},
+	UpstreamUnreachable: {http.StatusBadGateway, apiError, true},
+	UpstreamFailed:      {http.StatusBadGateway, apiError, false},
+}
+
+// Refusal is an answer in place of the handler's.
+type Refusal struct {
+	Code   Code   `json:"code"`
+	Detail string `json:"detail"`
+
+	Key            string `json:"key,omitempty"`             // with StepHeld: the key that holds the step
+	OriginalStatus int    `json:"original_status,omitempty"` // with NotKept, if it is known
+}
+
+// documentation explains each code. The IETF draft asks a refusal to link to it.
+const documentation = "https://github.com/onceward/onceward/blob/main/docs/middleware.md#refusals"
+
+type body struct {
+	Type   string `json:"type"`
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Refusal
+	Error stripeError `json:"error"`
+}
+
+type stripeError struct {
+	Type    string `json:"type"`
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// Write answers with r, in Stripe's dialect or the IETF draft's.
+func (r Refusal) Write(w http.ResponseWriter, stripe bool) {
+	f, header := forms[r.Code], w.Header()
+	e := stripeError{Type: f.errorType, Code: string(r.Code), Message: r.Detail}
+	if f.passes {
+		header.Set("Retry-After", "1")
+	}
+	if stripe {
+		header.Set("Stripe-Should-Retry", strconv.FormatBool(f.passes))
+		switch r.Code {
+		case Mismatch:
+			f.status = http.StatusBadRequest
+		case InProgress: // the one refusal that stripe-go retries
+			f.status, e.Code = http.StatusTooManyRequests, "lock_timeout"
+		}
+	}
+	header.Set("Content-Type", httpapi.ProblemType)
+	header.Set("Cache-Control", "no-store")
+	header.Add("Link", "<"+documentation+`>; rel="describedby"; type="text/html"`)
+	header.Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(f.status)
+	_ = json.NewEncoder(w).Encode(body{Type: documentation, Title: http.StatusText(f.status), Status: f.status, Refusal: r, Error: e}) // the caller may have left
+}

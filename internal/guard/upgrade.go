@@ -1,0 +1,30 @@
+package guard
+
+import (
+	"context"
+	"errors"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guard/fingerprint"
+)
+
+// Do is [once.Do] for a guard whose fingerprints have changed since the first
+// release. That release's records must still answer their retries.
+//
+// former returns op as the first release would have made it. It is called only if
+// op meets a record with another fingerprint, and used only if that record is its own.
+func Do[T any](ctx context.Context, store *api.Store, op once.Op, former func() once.Op,
+	fn func(context.Context) (T, error), options ...once.Option[T],
+) (once.Result[T], error) {
+	result, err := once.Do(ctx, store, op, fn, options...)
+	refused, ok := errors.AsType[*once.Error](err)
+	if !ok || refused.Code != once.Mismatch && refused.Code != once.StepHeld {
+		return result, err
+	}
+	old, met := former(), refused.Record
+	if met.Fingerprint == old.Fingerprint && met.Step == old.Step || met.Fingerprint == fingerprint.OfCopy(old.Fingerprint, old.Step) {
+		return once.Do(ctx, store, old, fn, options...)
+	}
+	return result, err
+}

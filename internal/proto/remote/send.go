@@ -1,0 +1,187 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
+)
+
+const (
+	// A node is asked to answer within its endpoint's patience, and given
+	// replyGrace more for its own account of a failure to arrive.
+	minPatience  = 750 * time.Millisecond
+	maxDoublings = 5
+	replyGrace   = 250 * time.Millisecond
+
+	// plainToTLS is how Go's server answers a request that it has not read.
+	plainToTLS = "Client sent an HTTP request to an HTTPS server"
+
+	// maxReplyBytes is above the largest page of JSON, with all its text escaped.
+	maxReplyBytes = 48 << 20
+)
+
+// patience is how long a request may take. It starts short, so that a silent
+// node is soon left for another, and doubles each time it runs out, so that a
+// slow link or disk still gets its work done.
+type patience struct {
+	least     time.Duration
+	doublings atomic.Int32
+}
+
+func (p *patience) get() time.Duration { return p.least << p.doublings.Load() }
+
+func (p *patience) learn(given, took time.Duration, answered bool) {
+	switch n := p.doublings.Load(); {
+	case answered && n > 0 && took < p.least/2:
+		p.doublings.Store(0)
+	case !answered && took >= given && given == p.least<<n && n < maxDoublings:
+		p.doublings.CompareAndSwap(n, n+1)
+	}
+}
+
+type request struct {
+	path      string
+	mediaType string // of the body and of the reply
+	body      []byte // nil for a GET
+	wait      time.Duration
+	seen      time.Time // in place of the pin's
+
+	// heavy marks a request that may be slow on a healthy node. It is given half
+	// of the caller's time, if that is more than the endpoint's patience.
+	heavy bool
+}
+
+type response struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+func (e *Endpoint) sendJSON(ctx context.Context, req request, reply any) error {
+	req.mediaType = httpapi.JSONType
+	body, err := e.send(ctx, req)
+	if err == nil && json.Unmarshal(body, reply) != nil {
+		return e.garbled()
+	}
+	return err
+}
+
+// send makes one request, and returns the body of a reply with status 200.
+func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
+	if ctx.Err() != nil {
+		return nil, fault.Ended(ctx, api.AppliedNo)
+	}
+	given, began := e.patience.get(), time.Now()
+	if deadline, ok := ctx.Deadline(); ok && req.heavy {
+		given = max(given, (deadline.Sub(began) / 2).Truncate(time.Millisecond))
+	}
+	limited, cancel := context.WithTimeout(ctx, given+req.wait+replyGrace)
+	defer cancel()
+	defer context.AfterFunc(e.life, cancel)()
+
+	resp, err := e.roundTrip(limited, req, given)
+	e.patience.learn(given, time.Since(began)-req.wait, err == nil && resp.status == http.StatusOK)
+	if err == nil {
+		return e.interpret(req, resp)
+	}
+	return nil, e.failure(ctx, limited, err, given+req.wait)
+}
+
+// failure explains err, which ended a request under limited, a part of ctx.
+func (e *Endpoint) failure(ctx, limited context.Context, err error, given time.Duration) error {
+	applied := api.AppliedUnknown
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		// Go's transport repeats a POST by itself only if it wrote none of
+		// it, so no earlier connection can have carried this one.
+		applied = api.AppliedNo
+	}
+	switch {
+	case ctx.Err() != nil:
+		return fault.Ended(ctx, applied)
+	case e.life.Err() != nil:
+		return fault.With(fault.Unavailable("stopped waiting for %s", e.URL), applied)
+	case limited.Err() != nil:
+		return fault.With(fault.Unavailable("%s did not answer within %s", e.URL, duration.Format(given+replyGrace)), applied)
+	}
+	return fault.With(fault.Unavailable("%s: %w", e.URL, err), applied)
+}
+
+// begin makes a request, and leaves its reply's body unread.
+func (e *Endpoint) begin(ctx context.Context, req request, timeout time.Duration) (*http.Response, error) {
+	method := http.MethodPost
+	if req.body == nil {
+		method = http.MethodGet
+	}
+	r, err := http.NewRequestWithContext(ctx, method, e.URL+req.path, bytes.NewReader(req.body))
+	if err != nil {
+		return nil, err
+	}
+	r.Header.Set("Content-Type", req.mediaType)
+	r.Header.Set(httpapi.TimeoutHeader, duration.Format(timeout))
+	if cluster := e.Pin.Cluster(); cluster != "" {
+		r.Header.Set(httpapi.ClusterHeader, cluster)
+	}
+	// The check needs a leader, so it is left out of a GET, such as that of a status.
+	if seen := cmp.Or(req.seen, e.Pin.Seen()); !seen.IsZero() && method == http.MethodPost {
+		r.Header.Set(httpapi.SeenHeader, seen.Format(time.RFC3339Nano))
+	}
+	if e.AccessToken != nil {
+		if token := e.AccessToken(); token != "" {
+			r.Header.Set("Authorization", "Bearer "+token)
+		}
+	}
+	return e.Transport.RoundTrip(r) // not through an http.Client, which follows redirects
+}
+
+func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Duration) (response, error) {
+	resp, err := e.begin(ctx, req, timeout)
+	if err != nil {
+		return response{}, err
+	}
+	defer resp.Body.Close()
+	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), api.MaxBatchBytes)+bytes.MinRead))
+	_, err = body.ReadFrom(io.LimitReader(resp.Body, maxReplyBytes))
+	return response{resp.StatusCode, resp.Header, body.Bytes()}, err
+}
+
+func (e *Endpoint) interpret(req request, resp response) ([]byte, error) {
+	id := api.Identity{
+		Cluster: resp.header.Get(httpapi.ClusterHeader),
+		Name:    resp.header.Get(httpapi.NodeHeader),
+		Role:    api.Role(resp.header.Get(httpapi.RoleHeader)),
+	}
+	mediaType := resp.header.Get("Content-Type")
+	var problem httpapi.Problem
+	switch {
+	case id.Role == "" && resp.status == http.StatusBadRequest && bytes.HasPrefix(resp.body, []byte(plainToTLS)):
+		return nil, fault.Unavailable("%s serves TLS; give its CA, or write https://", e.URL)
+	case id.Role == "":
+		return nil, fault.Unknown("%s answered with HTTP status %d, and not as onceward does", e.URL, resp.status)
+	case mediaType == httpapi.ProblemType && json.Unmarshal(resp.body, &problem) == nil && problem.Code != "":
+		return nil, problem.API()
+	case resp.status != http.StatusOK || mediaType != req.mediaType:
+		return nil, e.garbled()
+	case !e.Pin.accept(id.Cluster):
+		return nil, fault.Unknown("%s is cluster %.40q, not %.40q", e.URL, id.Cluster, e.Pin.Cluster())
+	}
+	if e.OnReply != nil {
+		e.OnReply(id)
+	}
+	return resp.body, nil
+}
+
+func (e *Endpoint) garbled() error {
+	return fault.Unknown("%s sent a reply that cannot be read", e.URL)
+}

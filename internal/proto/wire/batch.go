@@ -1,0 +1,187 @@
+package wire
+
+import (
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/fault"
+)
+
+const (
+	listField    protowire.Number = 1 // the one field of [Batch] and of [Results]
+	batchesField protowire.Number = 4 // the last of [Entry]
+	kindField    protowire.Number = 1 // of [Op]
+)
+
+// Request is one operation as it was received: usable, or refused.
+type Request struct {
+	Op  api.Op
+	Err *api.Error
+}
+
+// EncodeBatch returns prepared operations as a [Batch].
+func EncodeBatch(ops []api.Op) []byte { return appendBatch(make([]byte, 0, Size(ops)), ops, new(Op)) }
+
+func appendBatch(buf []byte, ops []api.Op, scratch *Op) []byte {
+	for _, op := range ops {
+		scratch.set(op)
+		buf = appendElement(buf, scratch)
+	}
+	return buf
+}
+
+// EncodeEntry returns an [Entry] with the fields of head, and batches of prepared
+// operations.
+func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
+	size := head.SizeVT()
+	for _, ops := range batches {
+		size += protowire.SizeTag(batchesField) + 1 + Size(ops)
+	}
+	buf := make([]byte, head.SizeVT(), size)
+	_, _ = head.MarshalToSizedBufferVT(buf) // the generated code cannot fail
+	scratch := new(Op)
+	for _, ops := range batches {
+		size := 0
+		for _, op := range ops {
+			scratch.set(op)
+			size += protowire.SizeTag(listField) + protowire.SizeBytes(scratch.SizeVT())
+		}
+		buf = protowire.AppendTag(buf, batchesField, protowire.BytesType)
+		buf = appendBatch(protowire.AppendVarint(buf, uint64(size)), ops, scratch)
+	}
+	return buf
+}
+
+// DecodeBatch reads a [Batch]. A bad operation is refused in its place; an
+// error means that the batch as a whole cannot be read.
+func DecodeBatch(buf []byte) ([]Request, error) {
+	var requests []Request
+	for len(buf) > 0 {
+		number, kind, size := protowire.ConsumeField(buf)
+		switch {
+		case size < 0:
+			return nil, fault.Invalid("body: not a protobuf batch: %w", protowire.ParseError(size))
+		case number != listField || kind != protowire.BytesType:
+			return nil, fault.Invalid("field %d: unknown in a batch, which has only ops", number)
+		case len(requests) == api.MaxBatchOps:
+			return nil, TooManyOps()
+		}
+		op, err := decodeOp(payload(buf))
+		requests, buf = append(requests, Request{op, err}), buf[size:]
+	}
+	return requests, nil
+}
+
+// TooManyOps returns the error for a batch that goes on past the limit.
+func TooManyOps() *api.Error {
+	return fault.New(api.TooLarge, "ops: over the limit of %d operations a batch", api.MaxBatchOps)
+}
+
+// decodeOp checks the fields first, since decoding allocates for each one that
+// is repeated or unknown.
+func decodeOp(buf []byte) (api.Op, *api.Error) {
+	kind, err := kindIn(buf)
+	if err == nil {
+		err = checkFields(kind, buf)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var o Op
+	if err := o.UnmarshalVT(buf); err != nil {
+		return nil, notAnOp(err)
+	}
+	return o.API(), nil
+}
+
+func notAnOp(err error) *api.Error { return fault.Invalid("op: not a protobuf operation: %w", err) }
+
+// kindIn finds the kind of an encoded [Op], which is nearly always its first field.
+func kindIn(buf []byte) (kind Op_Kind, _ *api.Error) {
+	for len(buf) > 0 {
+		number, encoding, size := protowire.ConsumeField(buf)
+		if size < 0 {
+			return 0, notAnOp(protowire.ParseError(size))
+		}
+		if number == kindField && encoding == protowire.VarintType {
+			_, _, tagSize := protowire.ConsumeTag(buf)
+			value, _ := protowire.ConsumeVarint(buf[tagSize:])
+			kind = Op_Kind(value)
+			break
+		}
+		buf = buf[size:]
+	}
+	if !kind.known() {
+		return 0, fault.Invalid("op: kind %d is not one of %s", kind, KindNames())
+	}
+	return kind, nil
+}
+
+// checkFields finds what protobuf decoding lets through: fields that are
+// unknown, repeated, or sent empty where empty would be taken for left out.
+func checkFields(kind Op_Kind, buf []byte) *api.Error {
+	takes := allowed()[kind]
+	var seen fieldSet
+	for len(buf) > 0 {
+		number, encoding, size := protowire.ConsumeField(buf)
+		switch {
+		case size < 0:
+			return notAnOp(protowire.ParseError(size))
+		case !takes.has(number):
+			return fault.Invalid("%s: unknown field for %s", fieldName(number), kind.Name())
+		case seen.has(number):
+			return fault.Invalid("%s: given twice", fieldName(number))
+		case encoding == protowire.BytesType:
+			if err := checkText(number, payload(buf)); err != nil {
+				return err
+			}
+		}
+		seen, buf = seen|1<<number, buf[size:]
+	}
+	return nil
+}
+
+func checkText(number protowire.Number, value []byte) *api.Error {
+	switch {
+	case len(value) == 0 && slices.Contains([]string{"namespace", "key", "step"}, fieldName(number)):
+		return fault.Invalid("%s: must not be empty", fieldName(number))
+	case string(value) == api.Empty && fieldName(number) != "result":
+		// Other broken text is caught by validation, which lets this pass.
+		return fault.Invalid("%s: not valid UTF-8", fieldName(number))
+	}
+	return nil
+}
+
+func fieldName(number protowire.Number) string {
+	if field := opFields().ByNumber(number); field != nil {
+		return string(field.Name())
+	}
+	return "field " + strconv.Itoa(int(number))
+}
+
+// payload returns the contents of the well-formed, length-delimited field at
+// the start of buf.
+func payload(buf []byte) []byte {
+	_, _, tagSize := protowire.ConsumeTag(buf)
+	value, _ := protowire.ConsumeBytes(buf[tagSize:])
+	return value
+}
+
+type message interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+}
+
+// appendElement adds m to an encoded [Batch] or [Results]. Encoding the list
+// an element at a time lets one message be reused for all of them.
+func appendElement(buf []byte, m message) []byte {
+	size := m.SizeVT()
+	buf = protowire.AppendTag(buf, listField, protowire.BytesType)
+	buf = protowire.AppendVarint(buf, uint64(size))
+	buf = slices.Grow(buf, size)[:len(buf)+size]
+	_, _ = m.MarshalToSizedBufferVT(buf) // fills the end of buf; the generated code cannot fail
+	return buf
+}

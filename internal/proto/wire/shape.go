@@ -1,0 +1,33 @@
+package wire
+
+import (
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/fault"
+)
+
+// ReadOnly reports whether ops are all lookups.
+func ReadOnly(ops []api.Op) bool {
+	for _, op := range ops {
+		if _, ok := op.(api.Lookup); !ok {
+			return false
+		}
+	}
+	return true
+}
+
+// Waiting returns the lookup that ops consist of, if it waits.
+func Waiting(ops []api.Op) (api.Lookup, bool) {
+	lookup, ok := ops[0].(api.Lookup)
+	return lookup, ok && lookup.Wait > 0
+}
+
+// CheckSize refuses a batch that is over the limit. One operation never is.
+func CheckSize(ops []api.Op) error {
+	if len(ops) == 1 {
+		return nil
+	}
+	if size := Size(ops); size > api.MaxBatchBytes {
+		return fault.New(api.TooLarge, "ops: %d bytes is over the limit of %d a batch", size, api.MaxBatchBytes)
+	}
+	return nil
+}
