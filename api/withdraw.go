@@ -54,7 +54,7 @@ func (w *withdrawals) unanswered(ctx context.Context, given, prepared []Op, resu
 			releases = append(releases, withdrawalOf(sent))
 		}
 	}
-	if len(releases) > 0 && !relay.Marked(ctx) {
+	if len(releases) > 0 && !relay.IsRelayed(ctx) {
 		w.start(releases)
 	}
 }

@@ -11,12 +11,12 @@ import (
 	"sync/atomic"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/pipeline"
+	"github.com/onceward/onceward/engine/internal/state"
 	"github.com/onceward/onceward/engine/internal/timekeeper"
 	"github.com/onceward/onceward/internal/base/backup"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
-	"github.com/onceward/onceward/internal/disk/diskspace"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -34,14 +34,14 @@ type embedded struct {
 
 func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
 	id := dir.Identity()
-	cfg := machine.Config{
+	cfg := state.Config{
 		Dir: dir.Path(datadir.StateDir), FS: opts.fs, Create: id.StoreID() == "", Sync: true,
-		Latch: fault.NewLatch(), Logger: opts.Logger, Space: diskspace.New(opts.fs, dir.Path(""), opts.MinFreeBytes, opts.Logger),
+		Fatal: disk.NewFatal(), Logger: opts.Logger, Space: disk.WatchSpace(opts.fs, dir.Path(""), opts.MinFreeBytes, opts.Logger),
 	}
 	if id.Mode == datadir.Restored {
 		cfg.Restored = clock.Of(opts.host.Wall())
 	}
-	keeper, err := timekeeper.Open(dir, opts.host, cfg.Latch)
+	keeper, err := timekeeper.Open(dir, opts.host, cfg.Fatal)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
 		return nil, err
 	}
 	return &embedded{dir: dir, log: log, Pipeline: pipeline.New(pipeline.Config{
-		Log: log, Machine: log.machine, Clock: keeper, Latch: cfg.Latch, Logger: cfg.Logger, Meters: log.meters, Space: cfg.Space,
+		Log: log, Machine: log.machine, Clock: keeper, Fatal: cfg.Fatal, Logger: cfg.Logger, Meters: log.meters, Space: cfg.Space,
 		Writers: 1, Readers: runtime.GOMAXPROCS(0),
 	})}, nil
 }
@@ -70,7 +70,7 @@ func (e *embedded) Status(context.Context) (api.Status, error) {
 	id := e.Identity()
 	status := api.Status{Identity: id, Leader: id.Name, Members: []api.Member{{Name: id.Name, ID: e.dir.Identity().NodeID, Voter: true}}}
 	status.Problem = strings.Join(e.Describe(&status), "; ")
-	if err := e.Latch.Err(); err != nil {
+	if err := e.Fatal.Err(); err != nil {
 		status.Problem = err.Error()
 	}
 	return status, nil
@@ -113,7 +113,7 @@ func (e *embedded) Close() error {
 	e.closed.Store(true)
 	e.identity.Unlock()
 	e.Meters.Unregister()
-	return e.Latch.Close(func() error {
+	return e.Fatal.Close(func() error {
 		e.Pipeline.Close()
 		return errors.Join(e.log.close(), e.dir.Close())
 	})

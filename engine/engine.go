@@ -70,6 +70,6 @@ func Open(dir string, opts Options) (*api.Store, error) {
 	if err := errors.Join(err, d.Upgrade(), e.Meters.Register(e.Status)); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
-	e.Latch.OnTrip(opts.OnFailure)
+	e.Fatal.Notify(opts.OnFailure)
 	return api.NewStore(e, api.StoreOptions{Timeout: opts.Timeout}), nil
 }

@@ -7,29 +7,27 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/engine/internal/state"
 	"github.com/onceward/onceward/engine/internal/timekeeper"
-	"github.com/onceward/onceward/internal/disk/diskspace"
-	"github.com/onceward/onceward/internal/disk/highwater"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
 // localLog is the [pipeline.Log] of a machine that syncs each entry itself.
 type localLog struct {
-	machine machine.Machine
-	mark    *highwater.Mark
+	machine *state.Machine
+	mark    *disk.HighWater
 	clock   *timekeeper.Keeper
-	space   *diskspace.Watch
+	space   *disk.Space
 	meters  *metrics.Meters
 
 	appending sync.Mutex
 	appended  bool // since it was opened
 }
 
-func openLocalLog(cfg machine.Config, keeper *timekeeper.Keeper, meters *metrics.Meters) (_ *localLog, err error) {
+func openLocalLog(cfg state.Config, keeper *timekeeper.Keeper, meters *metrics.Meters) (_ *localLog, err error) {
 	l := &localLog{clock: keeper, space: cfg.Space, meters: meters}
 	if err := keeper.Read().Now.Check(); err != nil {
 		return nil, err
@@ -39,8 +37,8 @@ func openLocalLog(cfg machine.Config, keeper *timekeeper.Keeper, meters *metrics
 		return nil, err
 	}
 	at := l.machine.Position()
-	if l.mark, err = highwater.Open(cfg.FS, cfg.HighWater(), at.Index); err != nil {
-		return nil, errors.Join(fmt.Errorf("open the state in %s: %w", cfg.Dir, err), cfg.Latch.Close(l.machine.Close))
+	if l.mark, err = disk.OpenHighWater(cfg.FS, cfg.HighWater(), at.Index); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the state in %s: %w", cfg.Dir, err), cfg.Fatal.Close(l.machine.Close))
 	}
 	keeper.Advance(max(keeper.Read().Now, at.Clock))
 	return l, nil
@@ -53,7 +51,7 @@ func (l *localLog) Now() (clock.Time, error) { return l.clock.Read().Now, nil }
 // Version is the latest, since there is no other replica to wait for.
 func (*localLog) Version() rules.Version { return rules.Latest }
 
-func (l *localLog) Append(entry machine.Entry) ([][]api.Result, error) {
+func (l *localLog) Append(entry state.Entry) ([][]api.Result, error) {
 	l.appending.Lock()
 	defer l.appending.Unlock()
 	defer l.meters.Synced(time.Now())

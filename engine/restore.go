@@ -11,12 +11,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/state"
 	"github.com/onceward/onceward/engine/internal/timekeeper"
 	"github.com/onceward/onceward/internal/base/backup"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // Restore writes a backup, from [api.Admin.Backup], into dir, which must be empty or
@@ -75,11 +74,11 @@ func Check(ctx context.Context, dir string) (api.Summary, error) {
 	return summary, nil
 }
 
-func offline(d *datadir.Dir) machine.Config {
+func offline(d *datadir.Dir) state.Config {
 	mode := d.Identity().Mode
-	return machine.Config{
+	return state.Config{
 		Dir: d.Path(datadir.StateDir), FS: vfs.Default,
 		Sync:  mode == datadir.Standalone || mode == datadir.Restored, // as Open would take it
-		Latch: fault.NewLatch(), Logger: slog.New(slog.DiscardHandler),
+		Fatal: disk.NewFatal(), Logger: slog.New(slog.DiscardHandler),
 	}
 }

@@ -135,7 +135,7 @@ func TestAFollowerWaitsForASlowLeader(t *testing.T) {
 	leader, follower := c.leader(), c.follower()
 	leader.disk.Lock()
 	time.AfterFunc(1500*time.Millisecond, leader.disk.Unlock)
-	if answer, err := follower.store().Claim(relay.Mark(t.Context()), api.Claim{Key: "k"}); answer.Outcome != api.Claimed {
+	if answer, err := follower.store().Claim(relay.WithRelayed(t.Context()), api.Claim{Key: "k"}); answer.Outcome != api.Claimed {
 		t.Errorf("got %q, %v", answer.Outcome, err)
 	}
 }

@@ -159,7 +159,7 @@ func TestANodeThatIsWaitingToBeAddedIsNoSecondStore(t *testing.T) {
 		return joiner.running.Load().network.Summoner(summonsInterval).GetClusterId() == "dead"
 	})
 	joiner.replica().stopIfSecondStore()
-	must(t, joiner.running.Load().latch.Err())
+	must(t, joiner.running.Load().fatal.Err())
 }
 
 func TestNoOtherCallerStopsAStore(t *testing.T) {

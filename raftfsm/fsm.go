@@ -10,7 +10,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/driver"
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
@@ -22,7 +22,7 @@ import (
 // entry and checkpoint, so none is ever passed over, or truncated unapplied.
 type fsm struct {
 	*storage
-	latch       *fault.Latch
+	fatal       *disk.Fatal
 	truncator   *truncator
 	proposals   *atomic.Int32
 	appliedTerm *atomic.Uint64
@@ -44,7 +44,7 @@ func (f *fsm) Apply(log *raft.Log) any {
 	}
 	entry, err := driver.DecodeEntry(log.Index, log.Data, f.maxVersion)
 	if err != nil {
-		return applied{err: f.latch.Trip(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
+		return applied{err: f.fatal.Set(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
 	}
 	entry.Unawaited = f.proposals.Load() == 0
 	results, err := f.machine.Apply(entry)
@@ -60,7 +60,7 @@ func (f *fsm) StoreConfiguration(index uint64, members raft.Configuration) {
 
 // Snapshot does no work, since it holds up Apply. The checkpoint is taken in
 // Persist, and may so be newer than its index, which skipping makes harmless.
-func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return f, f.latch.Err() }
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return f, f.fatal.Err() }
 
 func (f *fsm) Persist(sink raft.SnapshotSink) error {
 	own, ok := sink.(*snapshot.Sink)
@@ -81,7 +81,7 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 		return fmt.Errorf("cannot restore a checkpoint from a %T", source)
 	}
 	if err := f.install(own.Snapshot); err != nil {
-		return f.latch.Trip(err) // the old state may be gone
+		return f.fatal.Set(err) // the old state may be gone
 	}
 	return nil
 }

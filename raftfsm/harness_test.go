@@ -148,7 +148,7 @@ func (n *testNode) start() {
 // stop closes the node, which must go well unless it has failed.
 func (n *testNode) stop() {
 	if running := n.running.Swap(nil); running != nil {
-		if err := running.store.Close(); (err != nil) != (running.latch.Err() != nil) {
+		if err := running.store.Close(); (err != nil) != (running.fatal.Err() != nil) {
 			n.t.Errorf("closing %s: %v", n.opts.Name, err)
 		}
 	}

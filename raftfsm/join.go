@@ -89,7 +89,7 @@ func (n *node) keepCompany() {
 			act = n.tryToJoin
 		}
 		if err := act(meetings); err != nil {
-			_ = n.latch.Trip(err)
+			_ = n.fatal.Set(err)
 		}
 	})
 }
@@ -130,7 +130,7 @@ func (n *node) tryToJoin(meetings []meeting) error {
 	if err := n.memory.join(founded); err != nil {
 		return err
 	}
-	if err := n.latch.Guard(func() error { return n.createStorage(id) }); err != nil {
+	if err := n.fatal.Run(func() error { return n.createStorage(id) }); err != nil {
 		return err
 	}
 	if id.Mode == datadir.Restored {

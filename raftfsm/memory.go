@@ -166,5 +166,5 @@ func (n *node) saveMemory() {
 // may end as soon as the node has stopped.
 func (n *node) refuse(why error) error {
 	unsaved := n.memory.saveWith(func(state *remembered) { state.Refusal = why.Error() })
-	return n.latch.Trip(errors.Join(why, unsaved))
+	return n.fatal.Set(errors.Join(why, unsaved))
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
-	"github.com/onceward/onceward/internal/disk/diskspace"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/resend"
@@ -44,10 +44,10 @@ type node struct {
 	dir     *datadir.Dir
 	memory  *memory
 	process uint64 // tells this run of the node from its others
-	latch   *fault.Latch
+	fatal   *disk.Fatal
 	clock   *driver.Timekeeper
 	network *peer.Network
-	space   *diskspace.Watch
+	space   *disk.Space
 	meters  *metrics.Meters
 	resend  resend.Policy
 
@@ -69,8 +69,8 @@ func open(path string, opts Options) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	latch := fault.NewLatch()
-	keeper, err := driver.OpenTimekeeper(dir, opts.host, latch)
+	fatal := disk.NewFatal()
+	keeper, err := driver.OpenTimekeeper(dir, opts.host, fatal)
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
@@ -82,8 +82,8 @@ func open(path string, opts Options) (*node, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	n := &node{opts: opts, dir: dir, memory: memory, process: rand.Uint64(), latch: latch, clock: keeper, meters: metrics.New(opts.Metrics)}
-	n.space = diskspace.New(opts.fs, path, opts.MinFreeBytes, opts.Logger)
+	n := &node{opts: opts, dir: dir, memory: memory, process: rand.Uint64(), fatal: fatal, clock: keeper, meters: metrics.New(opts.Metrics)}
+	n.space = disk.WatchSpace(opts.fs, path, opts.MinFreeBytes, opts.Logger)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.resend = resend.Policy{Life: n.life, Elsewhere: func() bool { return *n.trouble.Load() == outsiderTrouble }}
 	n.trouble.Store(new("it has just started"))
@@ -96,8 +96,8 @@ func open(path string, opts Options) (*node, error) {
 		_ = n.Close()
 		return nil, err
 	}
-	n.latch.OnTrip(n.halt)
-	n.latch.OnTrip(opts.OnFailure)
+	n.fatal.Notify(n.halt)
+	n.fatal.Notify(opts.OnFailure)
 	n.background.Go(n.keepCompany)
 	return n, nil
 }
@@ -224,7 +224,7 @@ func (n *node) leader() (executor, error) {
 func (n *node) Close() error {
 	n.end(fault.ErrClosed)
 	n.meters.Unregister()
-	return n.latch.Close(func() (err error) {
+	return n.fatal.Close(func() (err error) {
 		n.background.Wait()
 		if r := n.replica.Load(); r != nil {
 			err = r.close()

@@ -13,9 +13,9 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/internal/proto/clock"
-	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
@@ -37,7 +37,7 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 		if err := n.dir.Read(memoryFile, new(remembered)); err != nil {
 			return err
 		}
-		snapshots, err := snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.latch)
+		snapshots, err := snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.fatal)
 		if err != nil {
 			return err
 		}
@@ -118,8 +118,8 @@ func offline(path string, f func(*node) error) error {
 	if err != nil {
 		return err
 	}
-	n := &node{dir: dir, latch: fault.NewLatch(), opts: Options{fs: vfs.Default, Logger: slog.New(slog.DiscardHandler)}}
-	return errors.Join(n.latch.Guard(func() error { return f(n) }), dir.Close())
+	n := &node{dir: dir, fatal: disk.NewFatal(), opts: Options{fs: vfs.Default, Logger: slog.New(slog.DiscardHandler)}}
+	return errors.Join(n.fatal.Run(func() error { return f(n) }), dir.Close())
 }
 
 func (n *node) hasNoSnapshot() bool {

@@ -15,8 +15,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
-	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/testing/crashfs"
 )
 
@@ -42,7 +42,7 @@ func newBareNode(t *testing.T) *bareNode {
 
 func (b *bareNode) mount(files *vfs.MemFS) {
 	b.disk = crashfs.New(files)
-	b.node.latch, b.node.opts = fault.NewLatch(), Options{fs: b.disk, Logger: slog.New(slog.DiscardHandler)}
+	b.node.fatal, b.node.opts = disk.NewFatal(), Options{fs: b.disk, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func (b *bareNode) open() (err error) {
@@ -55,7 +55,7 @@ func (b *bareNode) stop() error {
 	if b.storage = nil; s == nil {
 		return nil
 	}
-	return b.node.latch.Close(s.close)
+	return b.node.fatal.Close(s.close)
 }
 
 func (b *bareNode) readLog() []byte {
@@ -159,7 +159,7 @@ func (b *bareNode) recoverFrom(outages []outage, c change) error {
 		err := b.open()
 		if err == nil {
 			s := *b // a failed machine may block the check for good, and b moves on
-			err = b.node.latch.Guard(func() error { return s.checkStart(o, c) })
+			err = b.node.fatal.Run(func() error { return s.checkStart(o, c) })
 		}
 		if err = cmp.Or(err, b.stop()); err != nil {
 			return fmt.Errorf("after a loss %s: %w", o.when, err)

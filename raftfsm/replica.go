@@ -70,7 +70,7 @@ func (n *node) startReplica(met []meeting) error {
 	id := n.dir.Identity()
 	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}, alterations: make(chan func())}
 	truncator := newTruncator(n.opts.SnapshotBytes, &r.laggards)
-	if err := n.latch.Guard(func() error { return r.startRaft(truncator, met) }); err != nil {
+	if err := n.fatal.Run(func() error { return r.startRaft(truncator, met) }); err != nil {
 		return err
 	}
 	r.stopRaft = sync.OnceValue(r.raft.Shutdown) // only the first call's future waits
@@ -81,7 +81,7 @@ func (n *node) startReplica(met []meeting) error {
 		return probe
 	})
 	r.pipeline = driver.NewPipeline(driver.PipelineConfig{
-		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Latch: n.latch, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
+		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Fatal: n.fatal, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
 		Writers: entriesInFlight, Readers: probesInFlight,
 	})
 	r.forwarder = newForwarder(r)
@@ -100,7 +100,7 @@ func (n *node) startReplica(met []meeting) error {
 	r.background.Go(func() { every(n.life, saveInterval, nil, n.saveMemory) })
 	r.background.Go(func() { truncator.run(n.life, r) })
 	n.replica.Store(r)
-	if n.latch.Err() != nil {
+	if n.fatal.Err() != nil {
 		r.stopRaft() // halt may have looked too early to find the replica
 	}
 	return nil
@@ -118,11 +118,11 @@ func (r *replica) startRaft(truncator *truncator, met []meeting) (err error) {
 		return errors.Join(err, r.storage.close())
 	}
 	cfg, streams := n.raftConfig(), newRaftStreams(n.network, r.self)
-	vetter := &vetter{life: n.life, streams: streams, latch: n.latch, logger: n.opts.Logger, checkpoint: r.machine.Checkpoint}
+	vetter := &vetter{life: n.life, streams: streams, fatal: n.fatal, logger: n.opts.Logger, checkpoint: r.machine.Checkpoint}
 	r.transport = newTransport(newTCPTransport(streams, cfg.Logger), n.opts.ElectionTimeout, r.stable, &r.laggards, vetter)
 	r.stable.MayReturnEarly = r.transport.awaitsSyncOf
 	machine := &fsm{
-		storage: r.storage, latch: n.latch, truncator: truncator,
+		storage: r.storage, fatal: n.fatal, truncator: truncator,
 		proposals: &r.proposals, appliedTerm: &r.appliedTerm, maxVersion: n.opts.maxVersion, onMembers: r.membersCommitted,
 	}
 	if r.raft, err = r.newRaft(cfg, machine, r.transport); err != nil {
@@ -183,7 +183,7 @@ func (r *replica) membersChanged() {
 
 // wait returns Raft's answer, or why the node has failed. A failure stops Raft at once,
 // and what it had been asked may then never be answered.
-func (r *replica) wait(answer raft.Future) error { return r.node.latch.Guard(answer.Error) }
+func (r *replica) wait(answer raft.Future) error { return r.node.fatal.Run(answer.Error) }
 
 // close runs once the node's life has ended. Raft may never answer what it was
 // asked before its shutdown, so everything that asks it is stopped first.

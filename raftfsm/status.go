@@ -45,7 +45,7 @@ func (n *node) Status(context.Context) (api.Status, error) {
 	if _, err := n.leader(); err != nil {
 		status.Problem = fault.From(err).Detail
 	}
-	if err := n.latch.Err(); err != nil {
+	if err := n.fatal.Err(); err != nil {
 		status.Problem = err.Error()
 	}
 	return status, nil

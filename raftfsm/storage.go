@@ -32,7 +32,7 @@ type storage struct {
 	stable    *logstore.Store
 	log       *raft.LogCache // over stable
 	snapshots *snapshot.Store
-	machine   driver.Machine
+	machine   *driver.Machine
 	logger    *slog.Logger
 }
 
@@ -83,7 +83,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 		openLog = logstore.Create
 	}
 	s := &storage{logger: n.opts.Logger}
-	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.latch); err != nil {
+	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.fatal); err != nil {
 		return nil, err
 	}
 	s.stable, err = openLog(n.logConfig(id, s.snapshots.Newest()))
@@ -94,7 +94,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
 	cfg := driver.MachineConfig{
 		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create,
-		Latch: n.latch, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
+		Fatal: n.fatal, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
 	}
 	if id.Mode == datadir.Restored {
 		cfg.Create, cfg.Restored = false, clock.Of(n.opts.host.Wall())
@@ -108,7 +108,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 
 func (n *node) logConfig(id datadir.Identity, newest *snapshot.Snapshot) logstore.Config {
 	cfg := logstore.Config{
-		Path: n.dir.Path(logFile), NodeID: id.NodeID, Latch: n.latch, Meters: n.meters,
+		Path: n.dir.Path(logFile), NodeID: id.NodeID, Fatal: n.fatal, Meters: n.meters,
 		Pebble: LogStore(id.LogStore) == Pebble, FS: n.opts.fs, Logger: n.opts.Logger,
 	}
 	if newest != nil {

@@ -124,7 +124,7 @@ func (l stoppedClock) Now() (clock.Time, error) { return l.machine.Position().Cl
 // startWithoutTicks has the node answer a prepared operation as a leader does.
 func (n *testNode) startWithoutTicks(op api.Op) (wait func() (api.Answer, error)) {
 	r := n.replica()
-	reads := driver.NewPipeline(driver.PipelineConfig{Log: stoppedClock{r.leaderLog}, Machine: r.machine, Latch: r.node.latch, Writers: 1, Readers: 1})
+	reads := driver.NewPipeline(driver.PipelineConfig{Log: stoppedClock{r.leaderLog}, Machine: r.machine, Fatal: r.node.fatal, Writers: 1, Readers: 1})
 	ended := make(chan error, 1)
 	var answer api.Answer
 	go func() {

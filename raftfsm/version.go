@@ -43,7 +43,7 @@ func (l *leaderLog) raiseVersion(replies []peer.Reply) {
 func (r *replica) upgradeDir() {
 	if r.machine.Position().Version == driver.LatestVersion {
 		if err := r.node.dir.Upgrade(); err != nil {
-			_ = r.node.latch.Trip(err)
+			_ = r.node.fatal.Set(err)
 		}
 	}
 }

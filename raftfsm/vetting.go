@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
@@ -19,7 +19,7 @@ import (
 type vetter struct {
 	life       context.Context
 	streams    raft.StreamLayer
-	latch      *fault.Latch
+	fatal      *disk.Fatal
 	logger     *slog.Logger
 	checkpoint func(dir string) (uint64, error)
 
@@ -55,7 +55,7 @@ func (v *vetter) vet(to raft.ServerAddress, data io.Reader) error {
 			return errors.Join(err, failed)
 		}
 	case v.damaged.Load() != own.Snapshot:
-		return v.latch.Trip(err)
+		return v.fatal.Set(err)
 	}
 	return err
 }

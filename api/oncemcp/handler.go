@@ -127,10 +127,10 @@ func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Re
 		response.Result, _ = jsonobject.Parse(data)
 		failure = result.GetError()
 	}
-	switch verdict := verdict.Of(failure); {
-	case verdict.RanNothing():
+	switch v := verdict.Of(failure); {
+	case v.RanNothing():
 		response.Verdict = mcpguard.NotRun
-	case verdict == verdict.Final:
+	case v == verdict.Final:
 		response.Verdict = mcpguard.Final
 	case errors.Is(failure, context.DeadlineExceeded), once.CodeOf(failure) == once.InDoubt:
 		response.Verdict = mcpguard.InDoubt

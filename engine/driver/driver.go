@@ -6,7 +6,6 @@
 package driver
 
 import (
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/pipeline"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/engine/internal/state"
@@ -15,15 +14,15 @@ import (
 
 // The state machine holds the records, and applies committed entries to them.
 type (
-	Machine       = machine.Machine // the records of one node
-	MachineConfig = machine.Config  // where and how a Machine stores them
-	Entry         = machine.Entry   // what one log entry holds
+	Machine       = state.Machine // the records of one node
+	MachineConfig = state.Config  // where and how a Machine stores them
+	Entry         = state.Entry   // what one log entry holds
 )
 
-// OpenMachine and DecodeEntry are [state.Open] and [machine.DecodeEntry].
+// OpenMachine and DecodeEntry are [state.Open] and [state.DecodeEntry].
 var (
 	OpenMachine = state.Open
-	DecodeEntry = machine.DecodeEntry
+	DecodeEntry = state.DecodeEntry
 )
 
 // The pipeline turns a leader's calls into log entries, and waits for their results.

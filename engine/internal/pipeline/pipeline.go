@@ -13,10 +13,10 @@ import (
 	"sync"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/engine/internal/state"
 	"github.com/onceward/onceward/engine/internal/timekeeper"
-	"github.com/onceward/onceward/internal/disk/diskspace"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/proto/batcher"
 	"github.com/onceward/onceward/internal/proto/clock"
@@ -32,7 +32,7 @@ type Log interface {
 
 	// Append gives the entry its index, and returns its results once it is
 	// durable and applied. An error says whether it may have been.
-	Append(machine.Entry) ([][]api.Result, error)
+	Append(state.Entry) ([][]api.Result, error)
 
 	// Confirm returns nil if the machine has applied every entry that was
 	// answered, anywhere, before the call.
@@ -48,20 +48,20 @@ type Log interface {
 // Config says what a pipeline runs on.
 type Config struct {
 	Log     Log
-	Machine machine.Machine
+	Machine *state.Machine
 	Clock   *timekeeper.Keeper
-	Latch   *fault.Latch
+	Fatal   *disk.Fatal
 	Logger  *slog.Logger
 	Meters  *metrics.Meters
-	Space   *diskspace.Watch // of the machine's own disk
-	Writers int              // entries in flight
-	Readers int              // groups of lookups in flight
+	Space   *disk.Space // of the machine's own disk
+	Writers int         // entries in flight
+	Readers int         // groups of lookups in flight
 }
 
 // Pipeline executes operations.
 type Pipeline struct {
 	Config
-	writes, reads *batcher.Lane
+	writes, reads *batcher.Batcher
 	waiters       waiters
 	census        census
 
@@ -83,7 +83,7 @@ func New(cfg Config) *Pipeline {
 	p.writes = batcher.New(cfg.Writers, p.write)
 	p.reads = batcher.New(cfg.Readers, p.read)
 	p.background.Go(p.sweepWhenIdle)
-	cfg.Latch.OnTrip(func(err error) {
+	cfg.Fatal.Notify(func(err error) {
 		p.stop(err)
 		p.writes.Abort(err)
 		p.reads.Abort(err)

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/state"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
@@ -50,7 +50,7 @@ func (p *Pipeline) announce(calls [][]api.Op, results [][]api.Result) {
 // census is the last count of the machine's records.
 type census struct {
 	mu    sync.Mutex
-	last  machine.Census
+	last  state.Census
 	until time.Time     // when another is due
 	taken chan struct{} // closed when the one under way ends; nil if there is none
 	began time.Time
@@ -71,7 +71,7 @@ func (p *Pipeline) Describe(status *api.Status) (problems []string) {
 	}
 	status.Disk = api.Disk{StateBytes: count.Bytes, FreeBytes: disk.Free, ReserveBytes: disk.Reserve, NoSpace: disk.Low}
 	if at.Paused {
-		problems = append(problems, machine.PausedReason)
+		problems = append(problems, state.PausedReason)
 	}
 	if disk.Low {
 		problems = append(problems, fmt.Sprintf("new keys are refused: its disk has %s free, and keeps a reserve of %s",
@@ -80,7 +80,7 @@ func (p *Pipeline) Describe(status *api.Status) (problems []string) {
 	return problems
 }
 
-func (p *Pipeline) count(now clock.Time) machine.Census {
+func (p *Pipeline) count(now clock.Time) state.Census {
 	c := &p.census
 	c.mu.Lock()
 	if c.taken == nil && !time.Now().Before(c.until) {
@@ -101,7 +101,7 @@ func (p *Pipeline) count(now clock.Time) machine.Census {
 }
 
 func (p *Pipeline) takeCensus(now clock.Time) {
-	count, err := scan(p.ctx, p, p.counting, func(context.Context) (machine.Census, error) { return p.Machine.Census(now) })
+	count, err := scan(p.ctx, p, p.counting, func(context.Context) (state.Census, error) { return p.Machine.Census(now) })
 	c := &p.census
 	c.mu.Lock()
 	defer c.mu.Unlock()

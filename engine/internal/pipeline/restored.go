@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/state"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
@@ -17,7 +17,7 @@ func (p *Pipeline) Resume(ctx context.Context) error {
 		return fault.OfRead(err)
 	}
 	_, err := scan(ctx, p, p.resuming, func(context.Context) ([][]api.Result, error) {
-		return p.Log.Append(machine.Entry{Version: p.Log.Version(), Resume: true})
+		return p.Log.Append(state.Entry{Version: p.Log.Version(), Resume: true})
 	})
 	if err != nil {
 		return fault.With(err, api.AppliedUnknown)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/engine/internal/state"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
@@ -25,7 +25,7 @@ func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
 	if err != nil {
 		return nil, fault.With(err, api.AppliedNo)
 	}
-	entry := machine.Entry{Version: p.Log.Version(), Stamp: now, Batches: calls, NoSpace: p.Log.NoSpace()}
+	entry := state.Entry{Version: p.Log.Version(), Stamp: now, Batches: calls, NoSpace: p.Log.NoSpace()}
 	if p.sweepDue(now) {
 		entry.Sweep = sweepStep
 		for _, ops := range calls {

@@ -4,13 +4,15 @@ import (
 	"errors"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// Apply implements [machine.Machine].
-func (m *Machine) Apply(entry machine.Entry) (results [][]api.Result, err error) {
+// Apply executes an entry atomically and returns the results of each of
+// its batches. It skips an entry at or below the applied index, and returns
+// no results for it. It may keep the entry's operations, which must not change.
+// Calls of Apply and Restore must not overlap.
+func (m *Machine) Apply(entry Entry) (results [][]api.Result, err error) {
 	err = m.change(func() error {
 		if entry.Index <= m.buffer.Index {
 			return nil
@@ -23,7 +25,7 @@ func (m *Machine) Apply(entry machine.Entry) (results [][]api.Result, err error)
 	return results, err
 }
 
-func (m *Machine) apply(entry machine.Entry, results [][]api.Result) error {
+func (m *Machine) apply(entry Entry, results [][]api.Result) error {
 	err := m.prepareFor(entry)
 	switch {
 	case err != nil:
@@ -51,7 +53,7 @@ func (m *Machine) apply(entry machine.Entry, results [][]api.Result) error {
 }
 
 // prepareFor writes the buffer ahead of a sweep, which reads only the database.
-func (m *Machine) prepareFor(entry machine.Entry) error {
+func (m *Machine) prepareFor(entry Entry) error {
 	if entry.Sweep == 0 {
 		return nil
 	}
@@ -59,7 +61,7 @@ func (m *Machine) prepareFor(entry machine.Entry) error {
 }
 
 // execute applies an entry to the buffer, and fills in results if there are any.
-func (m *Machine) execute(entry machine.Entry, results [][]api.Result) (err error) {
+func (m *Machine) execute(entry Entry, results [][]api.Result) (err error) {
 	b := m.buffer
 	if b.stored, err = newReader(m.db); err != nil {
 		return err
@@ -104,7 +106,7 @@ func (b *buffer) execute(op api.Op, noSpace bool, budget *answerBudget, result *
 		return nil
 	}
 	if b.Paused && decision.StartsWork(op) {
-		*result = api.Result{Err: fault.New(api.Paused, "%s", machine.PausedReason)}
+		*result = api.Result{Err: fault.New(api.Paused, "%s", PausedReason)}
 		return nil
 	}
 	result.Answer, result.Err = decision.Answer(b.Clock), nil

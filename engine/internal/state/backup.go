@@ -10,12 +10,12 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/internal/base/backup"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// Backup implements [machine.Machine].
+// Backup writes the state that Hash would digest, under head, whose index and
+// time it fills in. If the state is replaced or closed meanwhile, it closes w.
 func (m *Machine) Backup(ctx context.Context, index uint64, head backup.Head, out *io.PipeWriter) error {
 	return m.scan(ctx, index, func(ctx context.Context, state *reader, at meta) error {
 		defer context.AfterFunc(ctx, func() { out.CloseWithError(scanEnded(ctx)) })()
@@ -33,10 +33,10 @@ func (m *Machine) Backup(ctx context.Context, index uint64, head backup.Head, ou
 }
 
 // Load creates the state in cfg.Dir from a backup, durably, and checks it.
-func Load(ctx context.Context, cfg machine.Config, from *backup.Reader) (summary api.Summary, _ error) {
+func Load(ctx context.Context, cfg Config, from *backup.Reader) (summary api.Summary, _ error) {
 	cfg.Create, cfg.Sync = true, false
 	var end backup.End
-	err := cfg.Latch.Guard(func() error {
+	err := cfg.Fatal.Run(func() error {
 		g, err := openGenerations(cfg)
 		if err != nil {
 			return err

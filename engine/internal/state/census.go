@@ -5,15 +5,14 @@ import (
 	"errors"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
 // maxCensus is how many open records are counted.
 const maxCensus = 100_000
 
-// Census implements [machine.Machine].
-func (m *Machine) Census(now clock.Time) (census machine.Census, err error) {
+// Census counts what is stored, as it would stand at now.
+func (m *Machine) Census(now clock.Time) (census Census, err error) {
 	if err := m.catchUp(); err != nil {
 		return census, err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/disk/lsm"
 	"github.com/onceward/onceward/internal/proto/clock"
@@ -20,7 +19,7 @@ import (
 
 // Check reads all of the state in cfg.Dir, which must not be open, and changes
 // nothing. It leaves the cluster to the caller.
-func Check(ctx context.Context, cfg machine.Config) (api.Summary, error) {
+func Check(ctx context.Context, cfg Config) (api.Summary, error) {
 	name, err := atomicfs.ReadMarker(cfg.FS, cfg.Dir, markerName)
 	if err != nil || name == "" {
 		return api.Summary{}, cmp.Or(err, errNoMarker)

@@ -13,14 +13,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/internal/base/backup"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/proto/clock"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-func testConfig(fs vfs.FS) machine.Config {
-	return machine.Config{Dir: "state", FS: fs, Create: true, Latch: fault.NewLatch(), Logger: slog.New(slog.DiscardHandler)}
+func testConfig(fs vfs.FS) Config {
+	return Config{Dir: "state", FS: fs, Create: true, Fatal: disk.NewFatal(), Logger: slog.New(slog.DiscardHandler)}
 }
 
 // pairsOfAStore returns the keys and values of one with an open and a settled record,
@@ -29,7 +28,7 @@ func pairsOfAStore(tb testing.TB) map[string]string {
 	m, err := Open(testConfig(vfs.NewMem()))
 	must(tb, err)
 	defer m.Close()
-	_, err = m.Apply(machine.Entry{Index: 1, Stamp: 1, Batches: [][]api.Op{{
+	_, err = m.Apply(Entry{Index: 1, Stamp: 1, Batches: [][]api.Op{{
 		api.Claim{Namespace: "n", Key: "open", Step: "a", Attempt: "x", Lease: time.Hour, TTL: time.Hour},
 		api.Mark{Namespace: "n", Key: "done", Step: "b", Attempt: "x", TTL: time.Hour},
 	}}})
@@ -90,7 +89,7 @@ func FuzzARestoreAcceptsOnlyAStateThatWorks(f *testing.F) {
 		m, err := Open(testConfig(fs))
 		must(t, err)
 		defer m.Close()
-		_, err = m.Apply(machine.Entry{Index: 2, Stamp: clock.Time(api.MaxToken), Sweep: 10})
+		_, err = m.Apply(Entry{Index: 2, Stamp: clock.Time(api.MaxToken), Sweep: 10})
 		must(t, err)
 		_, err = m.List(api.List{AllNamespaces: true, Limit: 10})
 		must(t, err)

@@ -6,10 +6,11 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 )
 
-// Checkpoint implements [machine.Machine].
+// Checkpoint makes dir a durable copy of the state, from hard links. The
+// copy has applied at least the index that is returned.
 func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
 	index = m.Position().Index
 	if err := m.catchUp(); err != nil {
@@ -34,7 +35,7 @@ func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
 	return index, err
 }
 
-// Restore implements [machine.Machine].
+// Restore replaces the state with a checkpoint, atomically and durably.
 func (m *Machine) Restore(checkpoint string) error {
 	defer m.scans.suspend()()
 	m.stopChores()
@@ -59,7 +60,7 @@ func clone(fs vfs.FS, from, to string) error {
 	if err != nil {
 		return err
 	}
-	if err := durable.MkdirAll(fs, to); err != nil {
+	if err := disk.MkdirAll(fs, to); err != nil {
 		return err
 	}
 	for _, name := range names {
@@ -71,5 +72,5 @@ func clone(fs vfs.FS, from, to string) error {
 			return err
 		}
 	}
-	return durable.SyncDir(fs, to)
+	return disk.SyncDir(fs, to)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
 )
 
@@ -44,7 +43,7 @@ func FuzzDecodeRecord(f *testing.F) {
 }
 
 func FuzzDecodeMeta(f *testing.F) {
-	value, _ := meta{Position: machine.Position{Index: 7, Clock: 9}, lastToken: 8, sweptTo: 5}.encode()
+	value, _ := meta{Position: Position{Index: 7, Clock: 9}, lastToken: 8, sweptTo: 5}.encode()
 	f.Add(value)
 	f.Add([]byte("\x08\x7f"))
 	f.Fuzz(func(t *testing.T, value []byte) {

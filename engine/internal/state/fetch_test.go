@@ -10,14 +10,13 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
 func applyOps(t *testing.T, m *Machine, batches ...[]api.Op) [][]api.Result {
 	t.Helper()
-	results, err := m.Apply(machine.Entry{Index: m.Position().Index + 1, Stamp: 1, Batches: batches})
+	results, err := m.Apply(Entry{Index: m.Position().Index + 1, Stamp: 1, Batches: batches})
 	must(t, err)
 	return results
 }
@@ -93,7 +92,7 @@ func TestTheSweepStopsRatherThanDeleteALiveRecord(t *testing.T) {
 		w.set(appendExpiryKey(nil, stray.Deadline, stray.Name), stray)
 		must(t, errors.Join(w.err, w.batch.Commit(pebble.NoSync)))
 
-		_, err := m.Apply(machine.Entry{Index: m.Position().Index + 1, Stamp: clock.Time(3), Sweep: 10})
+		_, err := m.Apply(Entry{Index: m.Position().Index + 1, Stamp: clock.Time(3), Sweep: 10})
 		if !errors.Is(err, errCorruptIndex) {
 			t.Errorf("with the record in memory (%t): got %v", inMemory, err)
 		}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -47,7 +46,7 @@ func TestNoKeyIsForgottenWhileTheFilterIsReplaced(t *testing.T) {
 	testkit.Eventually(t, "there is a filter", func() bool { return current() != nil })
 	first, batches := current(), 0
 	for ; current() == first; batches++ {
-		_, err := m.Apply(machine.Entry{Index: m.Position().Index + 1, Stamp: 1, Batches: [][]api.Op{batch(batches, "a")}})
+		_, err := m.Apply(Entry{Index: m.Position().Index + 1, Stamp: 1, Batches: [][]api.Op{batch(batches, "a")}})
 		must(t, err)
 		if batches > 2*minFilterNames/each {
 			testkit.Eventually(t, "the filter is replaced", func() bool { return current() != first })

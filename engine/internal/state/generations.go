@@ -9,8 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 
-	"github.com/onceward/onceward/engine/internal/machine"
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 const (
@@ -30,10 +29,10 @@ type generations struct {
 	number int
 }
 
-func openGenerations(cfg machine.Config) (_ *generations, err error) {
+func openGenerations(cfg Config) (_ *generations, err error) {
 	g := &generations{fs: cfg.FS, dir: cfg.Dir}
 	if cfg.Create {
-		if err := durable.MkdirAll(g.fs, g.dir); err != nil {
+		if err := disk.MkdirAll(g.fs, g.dir); err != nil {
 			return nil, err
 		}
 	}
@@ -42,7 +41,7 @@ func openGenerations(cfg machine.Config) (_ *generations, err error) {
 		return nil, err
 	}
 	if name == "" && cfg.Create {
-		err = g.advance(func(dir string) error { return durable.MkdirAll(g.fs, dir) })
+		err = g.advance(func(dir string) error { return disk.MkdirAll(g.fs, dir) })
 	} else if g.number, err = strconv.Atoi(strings.TrimPrefix(name, generationPrefix)); err != nil {
 		err = errNoMarker
 	} else {
@@ -64,7 +63,7 @@ func (g *generations) advance(build func(dir string) error) error {
 	if err := build(g.fs.PathJoin(g.dir, name)); err != nil {
 		return err
 	}
-	if err := durable.SyncDir(g.fs, g.dir); err != nil {
+	if err := disk.SyncDir(g.fs, g.dir); err != nil {
 		return err
 	}
 	if err := g.marker.Move(name); err != nil {

@@ -9,7 +9,9 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Hash implements [machine.Machine]. It covers every key and value: the indexes, the
+// Hash digests the first state whose index is at least the given one, and
+// waits for it if need be. It leaves the name to the caller.
+// It covers every key and value: the indexes, the
 // clock and the last token too, since a difference there is a different answer later.
 func (m *Machine) Hash(ctx context.Context, index uint64) (hash api.StateHash, err error) {
 	err = m.scan(ctx, index, func(ctx context.Context, state *reader, at meta) error {

@@ -10,15 +10,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func machineWith(t *testing.T, sync bool, results ...string) *Machine {
 	t.Helper()
-	m, err := Open(machine.Config{
-		Dir: "state", FS: vfs.NewMem(), Create: true, Sync: sync, Latch: fault.NewLatch(), Logger: slog.New(slog.DiscardHandler),
+	m, err := Open(Config{
+		Dir: "state", FS: vfs.NewMem(), Create: true, Sync: sync, Fatal: disk.NewFatal(), Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -33,7 +32,7 @@ func markEach(t *testing.T, m *Machine, results ...string) {
 	t.Helper()
 	for _, result := range results {
 		mark := api.Mark{Namespace: "n", Key: result[:1], Attempt: "a", TTL: time.Hour, Result: []byte(result)}
-		if _, err := m.Apply(machine.Entry{Index: m.Position().Index + 1, Stamp: 1, Batches: [][]api.Op{{mark}}}); err != nil {
+		if _, err := m.Apply(Entry{Index: m.Position().Index + 1, Stamp: 1, Batches: [][]api.Op{{mark}}}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
 )
 
@@ -18,7 +17,7 @@ import (
 // the entry is decided. The batch that writes the buffer deletes them.
 
 // journal runs apply while the entry is being synced, and returns once both are done.
-func (m *Machine) journal(entry machine.Entry, apply func() error) error {
+func (m *Machine) journal(entry Entry, apply func() error) error {
 	data := entry.Encode()
 	batch := m.db.NewBatch()
 	if err := batch.Set(journalKey(entry.Index), data, nil); err != nil {
@@ -86,13 +85,13 @@ func lastEntry(db *pebble.DB) (_ uint64, err error) {
 }
 
 // decodeJournaled reads the entry at index, which must follow the one at last.
-func decodeJournaled(index, last uint64, data []byte) (machine.Entry, error) {
-	entry, err := machine.DecodeEntry(index, data, rules.Latest)
+func decodeJournaled(index, last uint64, data []byte) (Entry, error) {
+	entry, err := DecodeEntry(index, data, rules.Latest)
 	if err == nil && index != last+1 {
 		err = fmt.Errorf("the entry before it is %d", last)
 	}
 	if err != nil {
-		return machine.Entry{}, fmt.Errorf("entry %d of the journal cannot be read: %w", index, err)
+		return Entry{}, fmt.Errorf("entry %d of the journal cannot be read: %w", index, err)
 	}
 	return entry, nil
 }

@@ -7,8 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/onceward/onceward/engine/internal/machine"
-	"github.com/onceward/onceward/internal/disk/highwater"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 // Links show that no write is missing from the middle of Pebble's write-ahead logs.
@@ -23,7 +22,7 @@ const logRemedy = "if a .log file has been moved, put it back, or else restore a
 var errLostWrite = errors.New("it is damaged: one of its .log files is missing or cut short; " + logRemedy)
 
 // checkNoneLost fails if db lacks a write, in the middle of its logs or at their end.
-func checkNoneLost(db *pebble.DB, cfg machine.Config) error {
+func checkNoneLost(db *pebble.DB, cfg Config) error {
 	if _, err := lastLink(db); err != nil {
 		return err
 	}
@@ -31,7 +30,7 @@ func checkNoneLost(db *pebble.DB, cfg machine.Config) error {
 	if err != nil {
 		return err
 	}
-	if err := highwater.Check(cfg.FS, cfg.HighWater(), index); err != nil {
+	if err := disk.CheckHighWater(cfg.FS, cfg.HighWater(), index); err != nil {
 		return fmt.Errorf("%w; %s", err, logRemedy)
 	}
 	return nil

@@ -22,7 +22,7 @@ const (
 	readCost         = 4 << 10 // a record read whole may take a block of its own
 )
 
-// List implements [machine.Machine].
+// List reads one page, at the applied clock.
 func (m *Machine) List(list api.List) (page api.Page, err error) {
 	in := recordSpace
 	if list.State == api.StatePending || list.State == api.StateInDoubt {

@@ -17,15 +17,18 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/internal/disk/lsm"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// Machine is the [machine.Machine] on Pebble.
+// Machine is the store's state machine. Its state is a function of the entries
+// applied to it and of nothing else.
+//
+// A storage fault trips the latch, after which every method fails, and one in
+// progress may never return. Call them on goroutines that can be left behind.
 type Machine struct {
-	cfg       machine.Config
+	cfg       Config
 	reclaimer *reclaimer
 	scans     scans
 
@@ -54,11 +57,11 @@ type Machine struct {
 }
 
 // Open opens the machine in cfg.Dir.
-func Open(cfg machine.Config) (*Machine, error) {
+func Open(cfg Config) (*Machine, error) {
 	m := &Machine{cfg: cfg, filterFull: make(chan struct{}, 1)}
 	m.reclaimer = newReclaimer(m)
 	m.scans.renew()
-	err := cfg.Latch.Guard(func() (err error) {
+	err := cfg.Fatal.Run(func() (err error) {
 		if m.generations, err = openGenerations(cfg); err != nil {
 			return err
 		}
@@ -154,28 +157,28 @@ func (m *Machine) use(f func() error) error {
 
 // guarded runs f, and stops the machine if it fails or panics.
 func (m *Machine) guarded(f func() error) (err error) {
-	if err := m.cfg.Latch.Err(); err != nil {
+	if err := m.cfg.Fatal.Err(); err != nil {
 		return err
 	}
 	if m.db == nil {
 		return fault.ErrClosed
 	}
-	defer m.cfg.Latch.Recover(&err)
+	defer m.cfg.Fatal.Recover(&err)
 	if err := f(); err != nil {
-		return m.cfg.Latch.Trip(err)
+		return m.cfg.Fatal.Set(err)
 	}
 	return nil
 }
 
-// Close implements [machine.Machine].
+// Close writes the buffer to Pebble, and closes the database.
 func (m *Machine) Close() (err error) {
 	defer m.scans.suspend()()
 	m.stopChores()
 	m.life.Lock()
 	defer m.life.Unlock()
-	defer m.cfg.Latch.Recover(&err)
+	defer m.cfg.Fatal.Recover(&err)
 	if m.db != nil {
-		if m.cfg.Latch.Err() == nil {
+		if m.cfg.Fatal.Err() == nil {
 			err = errors.Join(m.write(), m.db.Flush()) // spares the next start a replay
 		}
 		err = errors.Join(err, m.closeDB())

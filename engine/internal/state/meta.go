@@ -8,7 +8,6 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
@@ -19,7 +18,7 @@ const maxDowntimes = 64
 
 // meta is the state that belongs to no record.
 type meta struct {
-	machine.Position
+	Position
 	lastToken  api.Token
 	sweptTo    clock.Time
 	restoredAt clock.Time       // the time of the first entry after the last restore
@@ -27,10 +26,10 @@ type meta struct {
 }
 
 // blankMeta is the state before the first entry.
-var blankMeta = meta{Position: machine.Position{Version: rules.Version1}}
+var blankMeta = meta{Position: Position{Version: rules.Version1}}
 
 // enter applies all of an entry but its sweep and its batches.
-func (m *meta) enter(entry machine.Entry) {
+func (m *meta) enter(entry Entry) {
 	if entry.First {
 		kept := m.downtimes[max(len(m.downtimes)+1-maxDowntimes, 0):]
 		m.downtimes = append(slices.Clone(kept), clock.Interval{After: m.Clock, Before: entry.Stamp})
@@ -54,7 +53,8 @@ func (m *meta) correct(r *api.Record) {
 	}
 }
 
-// WasDown implements [machine.Machine].
+// WasDown reports whether t is in one of the store's latest downtimes. No answer of
+// this store has such a time, so one that has came from a copy that went further.
 func (m *Machine) WasDown(t clock.Time) bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -98,7 +98,7 @@ func decodeMeta(value []byte) (meta, error) {
 		return meta{}, fmt.Errorf("the state has version %d, and this release reads up to %d; use a newer onceward", version, rules.Latest)
 	}
 	m := meta{
-		Position:   machine.Position{Index: s.Index, Clock: clock.Time(s.Clock), Version: version, Paused: s.Paused},
+		Position:   Position{Index: s.Index, Clock: clock.Time(s.Clock), Version: version, Paused: s.Paused},
 		lastToken:  api.Token(s.LastToken),
 		sweptTo:    clock.Time(s.SweptTo),
 		restoredAt: clock.Time(s.RestoredAt),

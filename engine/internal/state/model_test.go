@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 )
 
 // model is the contract on two maps. It shares no code with the rules and has
@@ -142,7 +141,7 @@ func unknownMinted(r record, sent string) bool {
 // do executes a prepared operation.
 func (m *model) do(op api.Op) api.Result {
 	if claim, ok := op.(api.Claim); ok && m.paused && !claim.Reconcile && m.wouldGrant(claim) {
-		return api.Result{Err: &api.Error{Code: api.Paused, Applied: api.AppliedNo, Detail: machine.PausedReason}}
+		return api.Result{Err: &api.Error{Code: api.Paused, Applied: api.AppliedNo, Detail: PausedReason}}
 	}
 	var outcome api.Outcome
 	var r record

@@ -6,7 +6,6 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/internal/disk/lsm"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
@@ -16,7 +15,7 @@ const (
 	memTableBytes = 32 << 20
 )
 
-func openPebble(dir string, cfg machine.Config, now func() clock.Time) (*pebble.DB, error) {
+func openPebble(dir string, cfg Config, now func() clock.Time) (*pebble.DB, error) {
 	opts := &pebble.Options{
 		FS:               cfg.FS,
 		ErrorIfNotExists: !cfg.Create,
@@ -46,7 +45,7 @@ func openPebble(dir string, cfg machine.Config, now func() clock.Time) (*pebble.
 	opts.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
 		return pebble.SpanPolicy{}, tableEnd(start, now()), nil
 	}
-	return lsm.Open(dir, opts, cfg.Latch, cfg.Logger)
+	return lsm.Open(dir, opts, cfg.Fatal, cfg.Logger)
 }
 
 // tableEnd returns the key before which a table that has start must end, or nil.

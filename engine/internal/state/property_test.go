@@ -18,10 +18,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/proto/clock"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // TestMachineMatchesModel runs random histories on a machine and on the model,
@@ -143,8 +142,8 @@ type history struct {
 }
 
 func openMachine(t rapid.TB, fs vfs.FS, sync, create bool) *Machine {
-	m, err := Open(machine.Config{
-		Dir: "state", FS: fs, Create: create, Sync: sync, Latch: fault.NewLatch(), Logger: slog.New(slog.DiscardHandler),
+	m, err := Open(Config{
+		Dir: "state", FS: fs, Create: create, Sync: sync, Fatal: disk.NewFatal(), Logger: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)
 	return m
@@ -159,7 +158,7 @@ func mintAll(t *testing.T) map[keyless]string {
 	for _, namespace := range namespaces {
 		for _, step := range steps {
 			for _, attempt := range attempts {
-				results, err := m.Apply(machine.Entry{
+				results, err := m.Apply(Entry{
 					Index: m.Position().Index + 1, Stamp: clock.Of(epoch),
 					Batches: [][]api.Op{{api.Release{Namespace: namespace, Step: step, Attempt: attempt}}},
 				})
@@ -177,7 +176,7 @@ func mintAll(t *testing.T) map[keyless]string {
 
 func (h *history) apply(t *rapid.T) {
 	stamp := drawStamp(t, h.model)
-	entry := machine.Entry{Index: h.model.index + 1, Stamp: clock.Of(stamp), Sweep: pick(t, 0, 0, 1, 2, 100)}
+	entry := Entry{Index: h.model.index + 1, Stamp: clock.Of(stamp), Sweep: pick(t, 0, 0, 1, 2, 100)}
 	if gap := pick[uint64](t, 0, 0, 2); !h.machine.cfg.Sync { // Raft has entries of its own
 		entry.Index += gap
 	}
@@ -197,7 +196,7 @@ func (h *history) apply(t *rapid.T) {
 }
 
 // noteReached counts the answers to an entry, for checkReached.
-func (h *history) noteReached(entry machine.Entry, results [][]api.Result) {
+func (h *history) noteReached(entry Entry, results [][]api.Result) {
 	condition := fmt.Sprint("version ", entry.Version)
 	if h.model.paused {
 		condition = "paused"
@@ -272,7 +271,7 @@ func (h *history) list(t *rapid.T) {
 
 // applyOld applies an index again, with contents that would show if it ran.
 func (h *history) applyOld(t *rapid.T) {
-	entry := machine.Entry{
+	entry := Entry{
 		Index: h.model.index - rapid.Uint64Range(0, h.model.index-1).Draw(t, "indexes back"),
 		Stamp: clock.Of(h.model.now.Add(time.Hour)), Sweep: 100,
 		Batches: [][]api.Op{{api.Seal{Namespace: namespaces[0], Key: "old", TTL: time.Hour}}},
@@ -293,7 +292,7 @@ func (h *history) pause(t *rapid.T) {
 	t.Logf("pause")
 	must(t, h.machine.Close())
 	cfg := h.machine.cfg
-	cfg.Create, cfg.Restored, cfg.Latch = false, 1, fault.NewLatch()
+	cfg.Create, cfg.Restored, cfg.Fatal = false, 1, disk.NewFatal()
 	var err error
 	h.machine, err = Open(cfg)
 	must(t, err)
@@ -368,7 +367,7 @@ func checkpointDir(i int) string { return fmt.Sprint("checkpoint-", i) }
 // sweepAll outlasts every TTL and sweeps. Only open records may be left.
 func (h *history) sweepAll(t *rapid.T) {
 	stamp := h.model.now.Add(api.MaxTTL)
-	entry := machine.Entry{Index: h.model.index + 1, Stamp: clock.Of(stamp), Sweep: len(h.model.records) + 1}
+	entry := Entry{Index: h.model.index + 1, Stamp: clock.Of(stamp), Sweep: len(h.model.records) + 1}
 	h.model.begin(entry.Index, stamp, entry.Sweep)
 	_, err := h.machine.Apply(entry)
 	must(t, err)

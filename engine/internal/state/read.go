@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
 	"github.com/onceward/onceward/engine/internal/rules"
 )
 
@@ -16,14 +15,16 @@ func (m *Machine) publish() {
 	m.clock.Store(int64(m.shown.Clock))
 }
 
-// Position implements [machine.Machine].
-func (m *Machine) Position() machine.Position {
+// Position returns how far the machine has come.
+func (m *Machine) Position() Position {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.shown.Position
 }
 
-// Read implements [machine.Machine].
+// Read answers batches at the applied clock, and changes nothing. An
+// operation that would have an effect gets the zero result. Once the answers
+// are many megabytes it stops, and returns only the batches so far, one at least.
 func (m *Machine) Read(batches [][]api.Op) (results [][]api.Result, err error) {
 	err = m.read(func(s *state) (err error) {
 		results, err = s.lookUp(batches)
@@ -32,7 +33,8 @@ func (m *Machine) Read(batches [][]api.Op) (results [][]api.Result, err error) {
 	return results, err
 }
 
-// MayReplay implements [machine.Machine].
+// MayReplay guesses, from memory alone, whether ops are all claims or marks
+// of committed keys.
 func (m *Machine) MayReplay(ops []api.Op) bool {
 	m.mu.RLock()
 	v := m.shown

@@ -11,9 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/machine"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/proto/clock"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // A compaction can begin in the middle of a sweep, and leave a second one to do.
@@ -22,8 +21,8 @@ func TestTheReclaimerRestsOnlyWhileKeysAreBeingGranted(t *testing.T) {
 	for busy, want := range map[bool]int64{false: 2, true: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			var compactions atomic.Int64
-			m, err := Open(machine.Config{
-				Dir: "state", FS: vfs.NewMem(), Create: true, Latch: fault.NewLatch(), Logger: slog.New(slog.DiscardHandler),
+			m, err := Open(Config{
+				Dir: "state", FS: vfs.NewMem(), Create: true, Fatal: disk.NewFatal(), Logger: slog.New(slog.DiscardHandler),
 				OnReclaim: func() { compactions.Add(1); time.Sleep(work) }, // on the fake clock, a slow one
 			})
 			must(t, err)
@@ -32,7 +31,7 @@ func TestTheReclaimerRestsOnlyWhileKeysAreBeingGranted(t *testing.T) {
 				return []api.Op{api.Mark{Namespace: "n", Key: key, Attempt: "a", TTL: time.Second, Result: bytes.Repeat([]byte(key), minReclaimBytes)}}
 			}
 			sweep := func(batches ...[]api.Op) {
-				_, err := m.Apply(machine.Entry{Index: m.Position().Index + 1, Stamp: clock.Time(0).Add(time.Hour), Sweep: 1, Batches: batches})
+				_, err := m.Apply(Entry{Index: m.Position().Index + 1, Stamp: clock.Time(0).Add(time.Hour), Sweep: 1, Batches: batches})
 				must(t, err)
 				synctest.Wait()
 			}

@@ -46,7 +46,7 @@ func (s *scans) suspend() (resume func()) {
 func (m *Machine) scan(ctx context.Context, index uint64, read func(context.Context, *reader, meta) error) (err error) {
 	m.scans.running.RLock()
 	defer m.scans.running.RUnlock()
-	defer m.cfg.Latch.Recover(&err)
+	defer m.cfg.Fatal.Recover(&err)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(m.scans.life, func() { cancel(errReplaced) })()
@@ -67,7 +67,7 @@ func (m *Machine) scan(ctx context.Context, index uint64, read func(context.Cont
 	}
 	at, err := p.state.meta()
 	if err != nil {
-		return m.cfg.Latch.Trip(err)
+		return m.cfg.Fatal.Set(err)
 	}
 	return read(ctx, p.state, at)
 }
@@ -118,7 +118,7 @@ func (m *Machine) eachPair(ctx context.Context, state *reader, use func(key, val
 		}
 		value, err := iter.ValueAndErr()
 		if err != nil {
-			return 0, m.cfg.Latch.Trip(err)
+			return 0, m.cfg.Fatal.Set(err)
 		}
 		if err := use(iter.Key(), value); err != nil {
 			return 0, err
@@ -128,7 +128,7 @@ func (m *Machine) eachPair(ctx context.Context, state *reader, use func(key, val
 		}
 	}
 	if err := iter.Error(); err != nil {
-		return 0, m.cfg.Latch.Trip(err)
+		return 0, m.cfg.Fatal.Set(err)
 	}
 	return records, nil
 }

@@ -17,7 +17,7 @@ import (
 func (m *Machine) write() error {
 	err := m.startWrite()
 	m.writing.Wait()
-	return cmp.Or(err, m.cfg.Latch.Err())
+	return cmp.Or(err, m.cfg.Fatal.Err())
 }
 
 // startWrite is write, but lets the next entries be applied meanwhile.
@@ -26,7 +26,7 @@ func (m *Machine) startWrite() error {
 		return nil
 	}
 	m.writing.Wait()
-	if err := m.cfg.Latch.Err(); err != nil {
+	if err := m.cfg.Fatal.Err(); err != nil {
 		return err
 	}
 	changes := m.buffer.take()

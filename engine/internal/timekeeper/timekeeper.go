@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/internal/proto/clock"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 const (
@@ -46,7 +46,7 @@ func (a anchor) at(uptime time.Duration) clock.Time { return a.Time.Add(uptime -
 type Keeper struct {
 	dir   *datadir.Dir
 	host  Host
-	latch *fault.Latch
+	fatal *disk.Fatal
 
 	// A process can be held up between any two lines. So a time is always kept with the
 	// moment, by the monotonic clock, at which it was true.
@@ -57,8 +57,8 @@ type Keeper struct {
 }
 
 // Open returns the clock of dir. It knows the time if it did earlier in this boot.
-func Open(dir *datadir.Dir, host Host, latch *fault.Latch) (*Keeper, error) {
-	k := &Keeper{dir: dir, host: host, latch: latch}
+func Open(dir *datadir.Dir, host Host, fatal *disk.Fatal) (*Keeper, error) {
+	k := &Keeper{dir: dir, host: host, fatal: fatal}
 	if err := dir.Read(file, &k.saved); err != nil {
 		return nil, err
 	}
@@ -154,7 +154,7 @@ func (k *Keeper) set(t clock.Time, moment time.Time) {
 	if k.latest.BootID != k.saved.BootID || k.saved.Time == 0 || differ(k.latest.Gap, k.saved.Gap, maxFileError) ||
 		differ(k.latest.Time.Sub(k.saved.Time), k.latest.Uptime-k.saved.Uptime, maxFileError) {
 		if err := k.dir.Write(file, k.latest); err != nil {
-			_ = k.latch.Trip(err)
+			_ = k.fatal.Set(err)
 		}
 		k.saved = k.latest
 	}

@@ -5,9 +5,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/internal/proto/clock"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // stallingHost holds the process up for a minute, around one of its readings.
@@ -44,7 +44,7 @@ func TestAProcessThatIsHeldUpLosesNoTime(t *testing.T) {
 	for stallAt := range 20 {
 		synctest.Test(t, func(t *testing.T) {
 			host := &stallingHost{booted: time.Now()}
-			k := &Keeper{dir: dir, host: host, latch: fault.NewLatch()}
+			k := &Keeper{dir: dir, host: host, fatal: disk.NewFatal()}
 			k.Set(clock.Of(time.Now()), time.Now())
 
 			host.step, host.until = time.Hour, stallAt+1
@@ -54,7 +54,7 @@ func TestAProcessThatIsHeldUpLosesNoTime(t *testing.T) {
 			host.until = 0
 
 			k.Read()
-			restarted, err := Open(dir, host, fault.NewLatch())
+			restarted, err := Open(dir, host, disk.NewFatal())
 			if err != nil {
 				t.Fatal(err)
 			}

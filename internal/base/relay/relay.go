@@ -7,11 +7,11 @@ import "context"
 
 type key struct{}
 
-// Mark returns ctx, marked as relayed.
-func Mark(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, true) }
+// WithRelayed returns ctx, marked as relayed.
+func WithRelayed(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, true) }
 
-// Marked reports whether ctx belongs to a relayed call.
-func Marked(ctx context.Context) bool { return ctx.Value(key{}) != nil }
+// IsRelayed reports whether ctx belongs to a relayed call.
+func IsRelayed(ctx context.Context) bool { return ctx.Value(key{}) != nil }
 
 // ReadyKey is what a caller looks up to learn whether a quorum answers. It is a
 // minted key that the store never mints, so a server lets any caller do that.

@@ -19,7 +19,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/gofrs/flock"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 const (
@@ -121,7 +121,7 @@ func lock(path string, mode Mode) (*Dir, error) {
 			return nil, err
 		}
 	}
-	if err := durable.MkdirAll(vfs.Default, d.path); err != nil {
+	if err := disk.MkdirAll(vfs.Default, d.path); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
 	if err := d.checkOurs(); err != nil {
@@ -148,7 +148,7 @@ func (d *Dir) checkOurs() error {
 	}
 	for _, entry := range entries {
 		name := entry.Name()
-		if name != lockFile && name != identityFile+durable.TempSuffix && name != "lost+found" && !strings.HasPrefix(name, ".") {
+		if name != lockFile && name != identityFile+disk.TempSuffix && name != "lost+found" && !strings.HasPrefix(name, ".") {
 			return fmt.Errorf("%s is not a onceward data directory: it has %q and no %s; use an empty or new directory",
 				d.path, name, identityFile)
 		}
@@ -205,7 +205,7 @@ func (d *Dir) Identity() Identity { return *d.identity.Load() }
 
 // Save replaces the identity durably.
 func (d *Dir) Save(id Identity) error {
-	if err := durable.Replace(vfs.Default, d.Path(identityFile), bytes.NewReader(id.encode())); err != nil {
+	if err := disk.Replace(vfs.Default, d.Path(identityFile), bytes.NewReader(id.encode())); err != nil {
 		return fmt.Errorf("write the data directory's identity: %w", err)
 	}
 	d.identity.Store(&id)

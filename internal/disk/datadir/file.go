@@ -11,7 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 // checkedFile is a small file of JSON, with the CRC-32 of its value as written.
@@ -27,7 +27,7 @@ func (d *Dir) Write(name string, value any) error {
 		return err
 	}
 	data, _ := json.Marshal(checkedFile{encoded, crc32.ChecksumIEEE(encoded)}) // the value is JSON already
-	if err := durable.Replace(vfs.Default, d.Path(name), bytes.NewReader(data)); err != nil {
+	if err := disk.Replace(vfs.Default, d.Path(name), bytes.NewReader(data)); err != nil {
 		return fmt.Errorf("write %s: %w", d.Path(name), err)
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 // Read opens the database in dir without changing it, and passes it to use. If logged, it
@@ -27,10 +27,10 @@ func Read(fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error 
 	if err := checkManifest(fs, dir); err != nil {
 		return err
 	}
-	latch := fault.NewLatch()
-	return latch.Guard(func() error {
+	fatal := disk.NewFatal()
+	return fatal.Run(func() error {
 		opts := &pebble.Options{
-			FS: unlockedFS{fs}, ReadOnly: true, Logger: logger{slog.New(slog.DiscardHandler), &failStop{latch: latch}},
+			FS: unlockedFS{fs}, ReadOnly: true, Logger: logger{slog.New(slog.DiscardHandler), &failStop{fatal: fatal}},
 			EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}}, // the read fails too
 		}
 		db, err := openMarked(dir, opts)

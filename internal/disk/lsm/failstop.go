@@ -5,7 +5,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 // failStop keeps write errors from reaching Pebble.
@@ -16,12 +16,12 @@ import (
 // must not do that to its host. So a failed write trips the latch, and its
 // goroutine waits for ever. To the disk that is a crash, which Pebble survives.
 type failStop struct {
-	latch *fault.Latch
+	fatal *disk.Fatal
 	armed atomic.Bool // until it is open, Pebble returns its errors
 }
 
 func (s *failStop) halt(err error) {
-	_ = s.latch.Trip(err)
+	_ = s.fatal.Set(err)
 	select {}
 }
 

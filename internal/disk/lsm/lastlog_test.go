@@ -11,39 +11,39 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestARecoveryNeverLeavesTheDatabaseWithoutALog(t *testing.T) {
-	disk := vfs.NewMem()
+	fs := vfs.NewMem()
 	open := func(opts *pebble.Options) *pebble.DB {
-		db, err := Open("db", opts, fault.NewLatch(), slog.New(slog.DiscardHandler))
+		db, err := Open("db", opts, disk.NewFatal(), slog.New(slog.DiscardHandler))
 		if err != nil {
 			t.Fatal(err)
 		}
 		return db
 	}
-	db := open(&pebble.Options{FS: disk})
+	db := open(&pebble.Options{FS: fs})
 	if err := errors.Join(db.Set([]byte("k"), nil, pebble.Sync), db.Close()); err != nil {
 		t.Fatal(err)
 	}
 
 	// The next log is held up until Pebble is done with the one that it replayed.
 	var cleaned atomic.Bool
-	slow := errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	slow := errorfs.Wrap(fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind != errorfs.OpCreate || !isLog(op.Path) {
 			return nil
 		}
 		testkit.Eventually(t, "the old log is cleaned up", cleaned.Load)
-		return checkLog(disk, "db")
+		return checkLog(fs, "db")
 	}))
 	db = open(&pebble.Options{FS: slow, EventListener: &pebble.EventListener{
 		WALDeleted: func(pebble.WALDeleteInfo) { cleaned.Store(true) },
 	}})
 	defer db.Close()
 
-	names, _ := disk.List("db")
+	names, _ := fs.List("db")
 	if logs := slices.DeleteFunc(names, func(name string) bool { return !isLog(name) }); len(logs) != 1 {
 		t.Errorf("it is left with %v", logs)
 	}

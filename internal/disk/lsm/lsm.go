@@ -9,7 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 // Opening a database upgrades it to this format, which older releases may not
@@ -17,7 +17,7 @@ import (
 const format = pebble.FormatWALSyncChunks
 
 // Open opens the database in dir. It completes opts, whose FS must be set.
-func Open(dir string, opts *pebble.Options, latch *fault.Latch, log *slog.Logger) (*pebble.DB, error) {
+func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger) (*pebble.DB, error) {
 	if opts.ErrorIfNotExists && !opts.DisableWAL {
 		if err := checkLog(opts.FS, dir); err != nil {
 			return nil, err
@@ -26,14 +26,14 @@ func Open(dir string, opts *pebble.Options, latch *fault.Latch, log *slog.Logger
 	if err := checkManifest(opts.FS, dir); err != nil {
 		return nil, err
 	}
-	stop, logs := &failStop{latch: latch}, &keptLogsFS{FS: opts.FS}
+	stop, logs := &failStop{fatal: fatal}, &keptLogsFS{FS: opts.FS}
 	opts.FS = failStopFS{zeroedLogsFS{bufferedTablesFS{summedManifestsFS{markersLastFS{logs}}}}, stop}
 	opts.FormatMajorVersion = format
 	opts.Logger = logger{log, stop}
 	opts.AddEventListener(pebble.EventListener{
 		// Pebble would try a failed flush or compaction again, for ever.
 		BackgroundError: func(err error) { _ = stop.check(err) },
-		DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = latch.Trip(info.Details) },
+		DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = fatal.Set(info.Details) },
 	})
 	db, err := openMarked(dir, opts)
 	if err != nil {

@@ -13,8 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/disk/durable"
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -27,7 +26,7 @@ func must(t *testing.T, err error) {
 
 func openAt(dir string, logged, create bool) (*pebble.DB, error) {
 	opts := &pebble.Options{FS: vfs.Default, DisableWAL: !logged, ErrorIfNotExists: !create}
-	return Open(dir, opts, fault.NewLatch(), slog.New(slog.DiscardHandler))
+	return Open(dir, opts, disk.NewFatal(), slog.New(slog.DiscardHandler))
 }
 
 // flushed returns a database whose manifest ends with a flush, and a checkpoint of it.
@@ -105,9 +104,9 @@ func FuzzAChecksumIsReadAsWrittenOrNotAtAll(f *testing.F) {
 	f.Add((&manifestSum{size: 70, crc: 1, name: "MANIFEST-000001"}).encode())
 	f.Add(make([]byte, 17))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		disk := vfs.NewMem()
-		must(t, durable.Create(disk, sumFile, strings.NewReader(string(data))))
-		if sum, err := readSum(disk, ""); err != nil || sum != (manifestSum{}) && !bytes.HasPrefix(data, sum.encode()) {
+		fs := vfs.NewMem()
+		must(t, disk.Create(fs, sumFile, strings.NewReader(string(data))))
+		if sum, err := readSum(fs, ""); err != nil || sum != (manifestSum{}) && !bytes.HasPrefix(data, sum.encode()) {
 			t.Errorf("got %+v, %v", sum, err)
 		}
 	})

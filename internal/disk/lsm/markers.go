@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 // openMarked is [pebble.Open], which without one of its markers says that the database
@@ -32,7 +32,7 @@ func (fs markersLastFS) Unwrap() vfs.FS { return fs.FS }
 
 func (fs markersLastFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	if strings.HasPrefix(fs.PathBase(name), "marker."+manifestMarker+".") {
-		if err := durable.SyncDir(fs.FS, fs.PathDir(name)); err != nil {
+		if err := disk.SyncDir(fs.FS, fs.PathDir(name)); err != nil {
 			return nil, err
 		}
 	}

@@ -12,9 +12,9 @@ import (
 
 // The members that mark a value as that of the middleware, the MCP guard or a run.
 const (
-	httpMark = "http_status"
-	MCPMark  = "mcp_result" // its value is a CallToolResult
-	runMark  = "exit_status"
+	httpMark  = "http_status"
+	MCPMember = "mcp_result" // its value is a CallToolResult
+	runMark   = "exit_status"
 )
 
 // Response is the value that the HTTP middleware stores.
@@ -111,7 +111,7 @@ func Check(value jsontext.Value) (err error) {
 		err = new(Response).read(value, strictly)
 	case has(value, runMark):
 		err = new(Output).read(value, strictly)
-	case has(value, MCPMark):
+	case has(value, MCPMember):
 		err = checkMCP(value)
 	}
 	if e, ok := errors.AsType[*json.SemanticError](err); ok {
@@ -133,11 +133,11 @@ func checkMCP(value jsontext.Value) error {
 		return err
 	}
 	if v.Result == nil || len(v.Result.Content) == 0 {
-		return errors.New(MCPMark + ": it needs content")
+		return errors.New(MCPMember + ": it needs content")
 	}
 	for _, block := range v.Result.Content {
 		if block.Type == "" {
-			return errors.New(MCPMark + `: each block of its content needs a type, such as "text"`)
+			return errors.New(MCPMember + `: each block of its content needs a type, such as "text"`)
 		}
 	}
 	return nil

@@ -22,9 +22,9 @@ func FuzzArguments(f *testing.F) {
 	} {
 		f.Add([]byte(arguments))
 	}
-	guard, _ := New(nil, Config{Namespace: "n", Steps: map[string][]string{"pay": {"order"}}})
+	g, _ := New(nil, Config{Namespace: "n", Steps: map[string][]string{"pay": {"order"}}})
 	f.Fuzz(func(t *testing.T, arguments []byte) {
-		x := &exchange{Guard: guard, tool: ToolOf([]byte(`{"name":"pay"}`))}
+		x := &exchange{Guard: g, tool: ToolOf([]byte(`{"name":"pay"}`))}
 		if x.read(Call{Arguments: arguments, Scope: guard.SingleTenant}) != nil {
 			return
 		}

@@ -43,13 +43,13 @@ func (s stored) MarshalJSON() ([]byte, error) {
 	case s.result == nil:
 		return nil, errNotKept
 	}
-	return jsonobject.Object{}.With(envelope.MCPMark, s.result).JSON(), nil
+	return jsonobject.Object{}.With(envelope.MCPMember, s.result).JSON(), nil
 }
 
 func (s *stored) UnmarshalJSON(data []byte) error {
 	data = bytes.Clone(data)
 	value, _ := jsonobject.Parse(data)
-	if s.result = value.Object(envelope.MCPMark); s.result == nil {
+	if s.result = value.Object(envelope.MCPMember); s.result == nil {
 		s.operators = data
 	}
 	return nil

@@ -2,7 +2,7 @@
 // It serves the engine's group commit, the leader's log entries, shared read
 // probes and the client's requests.
 //
-// A lane has no timer. A worker takes whatever queued up while it was busy, so
+// A batcher has no timer. A worker takes whatever queued up while it was busy, so
 // a lone call goes at once and batches grow with the load.
 package batcher
 
@@ -35,8 +35,8 @@ const (
 // calls, the others get none.
 type Handler func(calls [][]api.Op) ([][]api.Result, error)
 
-// Lane is a queue and its workers.
-type Lane struct {
+// Batcher is a queue and its workers.
+type Batcher struct {
 	handle  Handler
 	workers sync.WaitGroup
 	spare   sync.Pool // of calls that were answered
@@ -55,7 +55,7 @@ type Lane struct {
 type call struct {
 	ops   []api.Op
 	bytes int
-	state callState // guarded by Lane.mu
+	state callState // guarded by Batcher.mu
 
 	done    chan struct{} // takes the one signal that it is answered
 	timer   *time.Timer
@@ -77,9 +77,9 @@ const (
 	dropped // its caller left while it was queued
 )
 
-// New starts a lane with at most workers groups in flight.
-func New(workers int, handle Handler) *Lane {
-	l := &Lane{handle: handle, inFlight: make([][]*call, workers)}
+// New starts a batcher with at most workers groups in flight.
+func New(workers int, handle Handler) *Batcher {
+	l := &Batcher{handle: handle, inFlight: make([][]*call, workers)}
 	l.wake.L = &l.mu
 	l.spare.New = newCall
 	for worker := range workers {
@@ -90,7 +90,7 @@ func New(workers int, handle Handler) *Lane {
 
 // Do queues ops as one call and waits for its results. An error says exactly
 // whether the call reached the handler.
-func (l *Lane) Do(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+func (l *Batcher) Do(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	if ctx.Err() != nil {
 		return nil, fault.Ended(ctx, api.AppliedNo)
 	}
@@ -124,7 +124,7 @@ func (c *call) wait(ctx context.Context) bool {
 	return false
 }
 
-func (l *Lane) enqueue(c *call) error {
+func (l *Batcher) enqueue(c *call) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -146,7 +146,7 @@ func (l *Lane) enqueue(c *call) error {
 // worthSending reports whether the queue should go now. Under load, a few calls
 // wait for the large group ahead of them: each group has a price, in syncs or
 // round trips, and it would be paid for those few.
-func (l *Lane) worthSending() bool {
+func (l *Batcher) worthSending() bool {
 	largest := 0
 	for _, group := range l.inFlight {
 		largest = max(largest, len(group))
@@ -157,7 +157,7 @@ func (l *Lane) worthSending() bool {
 // weight is what a call counts for. One without operations still takes a place.
 func (c *call) weight() int { return max(len(c.ops), 1) }
 
-func (l *Lane) drop(c *call) api.Applied {
+func (l *Batcher) drop(c *call) api.Applied {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if c.state == taken {
@@ -167,7 +167,7 @@ func (l *Lane) drop(c *call) api.Applied {
 	return api.AppliedNo
 }
 
-func (l *Lane) work(worker int) {
+func (l *Batcher) work(worker int) {
 	for {
 		calls, ok := l.take(worker)
 		if !ok {
@@ -181,7 +181,7 @@ func (l *Lane) work(worker int) {
 }
 
 // take waits for calls and makes them the worker's group.
-func (l *Lane) take(worker int) (calls [][]api.Op, ok bool) {
+func (l *Batcher) take(worker int) (calls [][]api.Op, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for !l.worthSending() {
@@ -224,7 +224,7 @@ func (l *Lane) take(worker int) (calls [][]api.Op, ok bool) {
 	return calls, true
 }
 
-func (l *Lane) finish(worker int, results [][]api.Result, err error) {
+func (l *Batcher) finish(worker int, results [][]api.Result, err error) {
 	l.mu.Lock()
 	group := l.inFlight[worker] // nil if Abort has answered it
 	l.inFlight[worker] = nil
@@ -242,7 +242,7 @@ func (l *Lane) finish(worker int, results [][]api.Result, err error) {
 	}
 }
 
-func (l *Lane) rejectQueued(err error) {
+func (l *Batcher) rejectQueued(err error) {
 	reject(l.queue, fault.With(err, api.AppliedNo))
 	l.queue, l.queuedOps, l.queuedBytes = nil, 0, 0
 }
@@ -254,7 +254,7 @@ func reject(calls []*call, err error) {
 	}
 }
 
-func (l *Lane) stop(err error) {
+func (l *Batcher) stop(err error) {
 	if l.stopped == nil {
 		l.stopped = err
 	}
@@ -263,7 +263,7 @@ func (l *Lane) stop(err error) {
 }
 
 // Abort fails every call, now and later, without waiting for the handler.
-func (l *Lane) Abort(err error) {
+func (l *Batcher) Abort(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stop(err)
@@ -275,7 +275,7 @@ func (l *Lane) Abort(err error) {
 
 // Close refuses the calls that are queued or yet to come, and waits for those
 // in flight to be answered.
-func (l *Lane) Close() {
+func (l *Batcher) Close() {
 	l.mu.Lock()
 	l.stop(fault.Closed())
 	l.mu.Unlock()

@@ -14,16 +14,16 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// held is a lane of one worker, whose handler returns only when it is told to.
+// held is a batcher of one worker, whose handler returns only when it is told to.
 type held struct {
-	*Lane
+	*Batcher
 	groups [][]string // the first key of each call
 	next   chan error
 }
 
 func newHeld() *held {
 	h := &held{next: make(chan error)}
-	h.Lane = New(1, func(calls [][]api.Op) (results [][]api.Result, _ error) {
+	h.Batcher = New(1, func(calls [][]api.Op) (results [][]api.Result, _ error) {
 		var keys []string
 		for _, ops := range calls {
 			key := ops[0].(api.Mark).Key
@@ -110,9 +110,9 @@ func TestAFullQueueRefusesAndRecovers(t *testing.T) {
 func TestAnErrorSaysWhetherTheCallReachedTheHandler(t *testing.T) {
 	broken := errors.New("broken")
 	for name, end := range map[string]func(*held, context.CancelFunc){
-		"its context ends":    func(_ *held, cancel context.CancelFunc) { cancel() },
-		"the handler fails":   func(h *held, _ context.CancelFunc) { h.next <- broken },
-		"the lane is aborted": func(h *held, _ context.CancelFunc) { h.Abort(broken) },
+		"its context ends":       func(_ *held, cancel context.CancelFunc) { cancel() },
+		"the handler fails":      func(h *held, _ context.CancelFunc) { h.next <- broken },
+		"the batcher is aborted": func(h *held, _ context.CancelFunc) { h.Abort(broken) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

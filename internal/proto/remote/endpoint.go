@@ -45,7 +45,7 @@ type Config struct {
 // lookups with lookups, so that they stay out of the log, and writes with writes.
 type Endpoint struct {
 	Config
-	writes, reads *batcher.Lane
+	writes, reads *batcher.Batcher
 	patience      patience
 
 	life  context.Context
@@ -90,7 +90,7 @@ func (e *Endpoint) Execute(ctx context.Context, ops []api.Op) ([]api.Result, err
 // execute sends a batch on its own, since a batch has its own limit on answers.
 // One operation shares a request. If its answer did not fit there, it had no
 // effect, and goes again alone.
-func (e *Endpoint) execute(ctx context.Context, shared *batcher.Lane, ops []api.Op) ([]api.Result, error) {
+func (e *Endpoint) execute(ctx context.Context, shared *batcher.Batcher, ops []api.Op) ([]api.Result, error) {
 	if len(ops) == 1 {
 		results, err := shared.Do(ctx, ops)
 		if err != nil || results[0].Err == nil || results[0].Err.Code != api.TooLarge || results[0].Err.Applied != api.AppliedNo {

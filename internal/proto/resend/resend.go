@@ -111,7 +111,7 @@ func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T,
 		resend := time.After(wait)
 		// A send that the deadline cut short would turn a plain refusal into an unknown
 		// outcome. A relayed call's deadline is not its caller's, who is waiting to try again.
-		if end, ok := ctx.Deadline(); ok && applied == api.AppliedNo && !relay.Marked(ctx) && time.Until(end) < wait+pause {
+		if end, ok := ctx.Deadline(); ok && applied == api.AppliedNo && !relay.IsRelayed(ctx) && time.Until(end) < wait+pause {
 			resend = nil
 		}
 		select {
@@ -127,7 +127,7 @@ func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T,
 }
 
 func (p Policy) retries(ctx context.Context, failure *api.Error) bool {
-	if relay.Marked(ctx) && (failure.Applied != api.AppliedNo || p.Elsewhere != nil && p.Elsewhere()) {
+	if relay.IsRelayed(ctx) && (failure.Applied != api.AppliedNo || p.Elsewhere != nil && p.Elsewhere()) {
 		return false
 	}
 	return failure.Code == api.Unavailable || failure.Code == api.Overloaded && p.Overloaded

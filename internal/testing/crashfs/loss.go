@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 // Kept is what a loss of power leaves of the blocks and names that were not
@@ -44,8 +44,8 @@ func (d *Disk) AfterLoss(kept Kept, rng *rand.Rand) (left *vfs.MemFS) {
 	case NewestName:
 		left = d.mem.CrashClone(vfs.CrashCloneCfg{})
 		if exists(d.mem, d.newest) && exists(left, left.PathDir(d.newest)) && !exists(left, d.newest) {
-			if err = durable.Create(left, d.newest, strings.NewReader("")); err == nil {
-				err = durable.SyncDir(left, left.PathDir(d.newest))
+			if err = disk.Create(left, d.newest, strings.NewReader("")); err == nil {
+				err = disk.SyncDir(left, left.PathDir(d.newest))
 			}
 		}
 	default:

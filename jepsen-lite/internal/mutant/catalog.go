@@ -82,8 +82,8 @@ var ofTime = []Mutant{
 		Name: "replica-clock", Bug: "a replica applies entries by its own clock",
 		Faults: under(history.Clock), CaughtBy: check.Replicas,
 		edits: []edit{
-			{"engine/internal/machine/entry.go", `"fmt"`, `"fmt"; "time"`},
-			{"engine/internal/machine/entry.go", "clock.Time(encoded.Stamp)", "clock.Of(time.Now())"},
+			{"engine/internal/state/entry.go", `"fmt"`, `"fmt"; "time"`},
+			{"engine/internal/state/entry.go", "clock.Time(encoded.Stamp)", "clock.Of(time.Now())"},
 		},
 	},
 	{

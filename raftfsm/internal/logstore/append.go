@@ -47,7 +47,7 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 // return if that fails.
 func (s *Store) AwaitDurable(index uint64) {
 	if a := s.appending.Load(); a != nil && a.first <= index {
-		if <-a.done; s.latch.Err() != nil {
+		if <-a.done; s.fatal.Err() != nil {
 			runtime.Goexit()
 		}
 	}

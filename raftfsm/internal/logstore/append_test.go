@@ -45,7 +45,7 @@ func TestAnEarlyAppendThatFailsIsNeverTakenForDurable(t *testing.T) {
 	s.MayReturnEarly = func([]*raft.Log) bool { return true }
 	_ = s.Close()
 	_ = s.StoreLog(&raft.Log{Index: 1, Data: []byte{1}})
-	err := s.latch.Close(func() error {
+	err := s.fatal.Close(func() error {
 		s.AwaitDurable(1)
 		t.Error("it returned")
 		return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 const (
@@ -57,7 +57,7 @@ func (l *largeEntries) put(log *raft.Log, progress func()) error {
 		}
 		progress()
 	}
-	return errors.Join(f.Close(), durable.SyncDir(vfs.Default, l.dir))
+	return errors.Join(f.Close(), disk.SyncDir(vfs.Default, l.dir))
 }
 
 func (l *largeEntries) get(log *raft.Log) (err error) {

@@ -66,7 +66,7 @@ func TestADamagedLargeEntryStopsTheStore(t *testing.T) {
 		if err := damage(s.large.path(large(1, 1))); err != nil {
 			t.Fatal(err)
 		}
-		if err := s.latch.Close(func() error { return s.GetLog(1, new(raft.Log)) }); err == nil || !strings.Contains(err.Error(), remedy) {
+		if err := s.fatal.Close(func() error { return s.GetLog(1, new(raft.Log)) }); err == nil || !strings.Contains(err.Error(), remedy) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

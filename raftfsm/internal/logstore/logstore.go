@@ -16,9 +16,8 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
-	"github.com/onceward/onceward/internal/disk/highwater"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/metrics"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // Store is a [raft.LogStore] and a [raft.StableStore].
@@ -35,8 +34,8 @@ type Store struct {
 	bolt      *raftboltdb.BoltStore
 	entries   entryLog
 	large     largeEntries
-	mark      *highwater.Mark
-	latch     *fault.Latch
+	mark      *disk.HighWater
+	fatal     *disk.Fatal
 	meters    *metrics.Meters
 	deleting  sync.Mutex                // or one end's deletion could take the entry that the other's leaves the mark at
 	appending atomic.Pointer[appending] // the last that returned early
@@ -65,13 +64,13 @@ func (s *Store) Close() error {
 func (s *Store) must(f func() error) error {
 	err := func() (err error) {
 		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // a read error, in mapped memory
-		defer s.latch.Recover(&err)                              // Bolt panics on a damaged page
+		defer s.fatal.Recover(&err)                              // Bolt panics on a damaged page
 		return f()
 	}()
 	if err == nil || errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		return err
 	}
-	_ = s.latch.Trip(fmt.Errorf("the Raft log: %w", err))
+	_ = s.fatal.Set(fmt.Errorf("the Raft log: %w", err))
 	runtime.Goexit()
 	return nil
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 func config(path string) Config {
-	return Config{Path: path, NodeID: "id", Latch: fault.NewLatch(), FS: vfs.Default, Logger: slog.New(slog.DiscardHandler)}
+	return Config{Path: path, NodeID: "id", Fatal: disk.NewFatal(), FS: vfs.Default, Logger: slog.New(slog.DiscardHandler)}
 }
 
 // filled returns a store with an entry for each term, from index 1, in Bolt.
@@ -37,7 +37,7 @@ func filledIn(t *testing.T, pebble bool, terms ...uint64) (_ *Store, path string
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = fault.NewLatch().Close(s.Close) }) // Pebble panics if it is closed already
+	t.Cleanup(func() { _ = disk.NewFatal().Close(s.Close) }) // Pebble panics if it is closed already
 	var logs []*raft.Log
 	for i, term := range terms {
 		logs = append(logs, &raft.Log{Index: uint64(i + 1), Term: term, Data: make([]byte, 3000)})
@@ -97,7 +97,7 @@ func testAlign(t *testing.T, pebble bool) {
 func TestAFailedCallTripsTheLatchAndNeverReturns(t *testing.T) {
 	s, _ := filled(t)
 	_ = s.Close()
-	err := s.latch.Close(func() error {
+	err := s.fatal.Close(func() error {
 		t.Error("it returned", s.SetUint64([]byte("term"), 1))
 		return nil
 	})

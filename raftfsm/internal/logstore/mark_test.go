@@ -8,12 +8,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/disk/highwater"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 func wantMarked(t *testing.T, path string, index uint64) {
 	t.Helper()
-	if highwater.Check(vfs.Default, path+markSuffix, index-1) == nil {
+	if disk.CheckHighWater(vfs.Default, path+markSuffix, index-1) == nil {
 		t.Errorf("entry %d is ahead of the high-water mark", index)
 	}
 }

@@ -8,10 +8,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/internal/disk/durable"
-	"github.com/onceward/onceward/internal/disk/highwater"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/metrics"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 const (
@@ -26,7 +24,7 @@ var errNotOurs = errors.New("it is not this node's")
 type Config struct {
 	Path   string // of Bolt's file; all else is named after it
 	NodeID string
-	Latch  *fault.Latch
+	Fatal  *disk.Fatal
 	Meters *metrics.Meters
 
 	// Pebble keeps the entries in Pebble, on FS. The term and vote stay in Bolt.
@@ -71,8 +69,8 @@ func Open(cfg Config) (s *Store, err error) {
 }
 
 func open(cfg Config, create bool) (_ *Store, err error) {
-	s := &Store{large: largeEntries{dir: cfg.Path + largeSuffix}, latch: cfg.Latch, meters: cfg.Meters}
-	if err := durable.MkdirAll(vfs.Default, s.large.dir); err != nil {
+	s := &Store{large: largeEntries{dir: cfg.Path + largeSuffix}, fatal: cfg.Fatal, meters: cfg.Meters}
+	if err := disk.MkdirAll(vfs.Default, s.large.dir); err != nil {
 		return nil, err
 	}
 	if s.bolt, err = openBolt(cfg.Path); err != nil {
@@ -88,7 +86,7 @@ func open(cfg Config, create bool) (_ *Store, err error) {
 	}
 	last, err := s.entries.LastIndex()
 	if err == nil {
-		s.mark, err = highwater.Open(beside, cfg.Path+markSuffix, last)
+		s.mark, err = disk.OpenHighWater(beside, cfg.Path+markSuffix, last)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.entries.Close(), s.bolt.Close())

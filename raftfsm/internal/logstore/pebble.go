@@ -9,10 +9,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/disk/durable"
-	"github.com/onceward/onceward/internal/disk/highwater"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/lsm"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 const (
@@ -32,13 +30,13 @@ const (
 // sync, where Bolt's costs two.
 type pebbleLog struct {
 	db    *pebble.DB
-	latch *fault.Latch
+	fatal *disk.Fatal
 }
 
 func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	dir := cfg.Path + pebbleSuffix
 	if create {
-		err = durable.MkdirAll(cfg.FS, dir)
+		err = disk.MkdirAll(cfg.FS, dir)
 	} else {
 		// Opened for writing, Pebble would pass over a missing write-ahead log for good.
 		err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return (&pebbleLog{db: db}).check(cfg) })
@@ -53,8 +51,8 @@ func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	opts.Levels[0].BlockSize = 64 << 10
 	opts.TargetFileSizes[0] = 2 * memTableBytes
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	l := &pebbleLog{latch: cfg.Latch}
-	if l.db, err = lsm.Open(dir, opts, cfg.Latch, cfg.Logger); err != nil {
+	l := &pebbleLog{fatal: cfg.Fatal}
+	if l.db, err = lsm.Open(dir, opts, cfg.Fatal, cfg.Logger); err != nil {
 		return nil, err
 	}
 	if create {
@@ -88,7 +86,7 @@ func (l *pebbleLog) check(cfg Config) error {
 	if next <= last {
 		return fmt.Errorf("it is damaged: entry %d, or the snapshot before it, is missing; %s", next, putBack)
 	}
-	if err := highwater.Check(cfg.FS, cfg.Path+markSuffix, last); err != nil {
+	if err := disk.CheckHighWater(cfg.FS, cfg.Path+markSuffix, last); err != nil {
 		return fmt.Errorf("%w; %s", err, putBack)
 	}
 	return nil
@@ -110,7 +108,7 @@ func (l *pebbleLog) checkOwner(nodeID string) error {
 
 // Close leaves every entry in a table, where any damage is an error.
 func (l *pebbleLog) Close() (err error) {
-	if l.latch.Err() == nil {
+	if l.fatal.Err() == nil {
 		err = l.db.Flush()
 	}
 	return errors.Join(err, l.db.Close())

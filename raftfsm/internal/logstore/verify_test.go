@@ -12,7 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -20,10 +20,10 @@ func entryData(index uint64) []byte { return bytes.Repeat(fmt.Appendf(nil, "entr
 
 // readAll opens the log at path, and fails if it holds a wrong entry.
 func readAll(t *testing.T, path string) error {
-	latch := fault.NewLatch()
-	return latch.Close(func() error {
+	fatal := disk.NewFatal()
+	return fatal.Close(func() error {
 		cfg := config(path)
-		cfg.Latch = latch
+		cfg.Fatal = fatal
 		s, err := Open(cfg)
 		if err != nil {
 			return err
@@ -102,7 +102,7 @@ func TestNoByteOfASmallLogCanChangeUnnoticed(t *testing.T) {
 		if err := os.WriteFile(cfg.Path, damaged, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		_ = cfg.Latch.Close(func() error {
+		_ = cfg.Fatal.Close(func() error {
 			s, err := Open(cfg)
 			if err != nil {
 				return err

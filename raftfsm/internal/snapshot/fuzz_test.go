@@ -37,7 +37,7 @@ func FuzzUnpack(f *testing.F) {
 		fs := vfs.NewMem()
 		s := open(t, fs)
 		got, err := s.unpack(bytes.NewReader(sent), "/in/here")
-		must(t, s.latch.Err())
+		must(t, s.fatal.Err())
 		if beside, _ := fs.List("/in"); len(beside) > 1 {
 			t.Fatalf("it wrote outside its directory:\n%s", fs)
 		} else if err != nil {

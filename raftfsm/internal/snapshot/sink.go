@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 const idPrefix = "snapshot-"
@@ -36,7 +36,7 @@ func (s *Store) Create(
 		meta:  &Meta{Index: index, Term: term, Configuration: raft.EncodeConfiguration(members), ConfigurationIndex: membersIndex},
 		err:   errors.New("the snapshot is empty"),
 	}
-	return sink, s.stopOn(durable.MkdirAll(s.fs, sink.temp()))
+	return sink, s.stopOn(disk.MkdirAll(s.fs, sink.temp()))
 }
 
 // Retake replaces the snapshot with one of the same entry, which [Sink.Fill] fills.
@@ -56,7 +56,7 @@ func (s *Snapshot) Retake(checkpoint func(dir string) (uint64, error)) error {
 // ID implements [raft.SnapshotSink].
 func (s *Sink) ID() string { return s.id }
 
-func (s *Sink) temp() string { return s.store.fs.PathJoin(s.store.dir, s.id+durable.TempSuffix) }
+func (s *Sink) temp() string { return s.store.fs.PathJoin(s.store.dir, s.id+disk.TempSuffix) }
 
 func (s *Sink) checkpoint() string { return s.store.fs.PathJoin(s.temp(), checkpointDir) }
 

@@ -14,8 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/onceward/onceward/internal/disk/durable"
-	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 var files = map[string]string{"000001.sst": "a table", "MANIFEST": "a manifest", "marker": ""}
@@ -29,7 +28,7 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, fs vfs.FS) *Store {
 	t.Helper()
-	s, err := Open(fs, "/snapshots", fault.NewLatch())
+	s, err := Open(fs, "/snapshots", disk.NewFatal())
 	must(t, err)
 	return s
 }
@@ -51,11 +50,11 @@ func take(t *testing.T, s *Store, index uint64) error {
 
 func checkpointAt(s *Store, applied uint64) func(string) (uint64, error) {
 	return func(dir string) (uint64, error) {
-		err := durable.MkdirAll(s.fs, dir)
+		err := disk.MkdirAll(s.fs, dir)
 		for name, text := range files {
-			err = errors.Join(err, durable.Create(s.fs, s.fs.PathJoin(dir, name), strings.NewReader(text)))
+			err = errors.Join(err, disk.Create(s.fs, s.fs.PathJoin(dir, name), strings.NewReader(text)))
 		}
-		return applied, errors.Join(err, durable.SyncDir(s.fs, dir))
+		return applied, errors.Join(err, disk.SyncDir(s.fs, dir))
 	}
 }
 
@@ -127,7 +126,7 @@ func TestADamagedStreamLeavesNothing(t *testing.T) {
 		}
 		wantStored(t, receiver, 0)
 	}
-	must(t, receiver.latch.Err()) // its disk is sound
+	must(t, receiver.fatal.Err()) // its disk is sound
 }
 
 func TestADiskThatFailsAtAnyStepOfStoringASnapshotTripsTheLatch(t *testing.T) {
@@ -159,8 +158,8 @@ func TestADiskThatFailsAtAnyStepOfStoringASnapshotTripsTheLatch(t *testing.T) {
 				must(t, err)
 				break
 			}
-			if err == nil || !errors.Is(s.latch.Err(), errorfs.ErrInjected) || s.Newest() != nil {
-				t.Errorf("%s: %+v failed, and gave %v; the latch has %v", name, failed, err, s.latch.Err())
+			if err == nil || !errors.Is(s.fatal.Err(), errorfs.ErrInjected) || s.Newest() != nil {
+				t.Errorf("%s: %+v failed, and gave %v; the latch has %v", name, failed, err, s.fatal.Err())
 			}
 		}
 	}
@@ -175,7 +174,7 @@ func TestOnlyTheNewestIsKeptOnceItsReadersAreDone(t *testing.T) {
 	if take(t, s, 9) == nil || s.Newest().Index != 10 {
 		t.Errorf("an older snapshot has replaced the newest")
 	}
-	must(t, s.latch.Err())
+	must(t, s.fatal.Err())
 	wantStored(t, s, 2)
 	_, err = io.ReadAll(reader)
 	must(t, errors.Join(err, reader.Close()))

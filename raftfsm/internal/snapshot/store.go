@@ -21,9 +21,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/lsm"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // What a snapshot's directory holds.
@@ -36,7 +35,7 @@ const (
 type Store struct {
 	fs    vfs.FS
 	dir   string
-	latch *fault.Latch
+	fatal *disk.Fatal
 
 	mu     sync.Mutex
 	newest *Snapshot
@@ -51,14 +50,14 @@ type Snapshot struct {
 }
 
 // Open opens the store in dir, and removes all but the newest snapshot.
-func Open(fs vfs.FS, dir string, latch *fault.Latch) (*Store, error) {
-	s := &Store{fs: fs, dir: dir, latch: latch}
-	if err := durable.MkdirAll(fs, dir); err != nil {
+func Open(fs vfs.FS, dir string, fatal *disk.Fatal) (*Store, error) {
+	s := &Store{fs: fs, dir: dir, fatal: fatal}
+	if err := disk.MkdirAll(fs, dir); err != nil {
 		return nil, err
 	}
 	// A process that was killed may have renamed a snapshot and not synced that.
 	// The log is about to be cut back on the strength of it.
-	if err := durable.SyncDir(fs, dir); err != nil {
+	if err := disk.SyncDir(fs, dir); err != nil {
 		return nil, err
 	}
 	names, err := fs.List(dir)
@@ -69,7 +68,7 @@ func Open(fs vfs.FS, dir string, latch *fault.Latch) (*Store, error) {
 	for _, name := range slices.Backward(names) {
 		switch {
 		case !strings.HasPrefix(name, idPrefix):
-		case s.newest == nil && !strings.HasSuffix(name, durable.TempSuffix):
+		case s.newest == nil && !strings.HasSuffix(name, disk.TempSuffix):
 			s.newest, err = s.load(name)
 		default:
 			err = fs.RemoveAll(fs.PathJoin(dir, name))
@@ -126,7 +125,7 @@ func (s *Store) stopOn(err error) error {
 	if err == nil {
 		return nil
 	}
-	return s.latch.Trip(fmt.Errorf("store a snapshot in %s: %w", s.dir, err))
+	return s.fatal.Set(fmt.Errorf("store a snapshot in %s: %w", s.dir, err))
 }
 
 // commit makes the snapshot in the directory temp the newest.
@@ -135,7 +134,7 @@ func (s *Store) commit(temp, id string, meta *Meta) error {
 	if err := writeMessage(&encoded, meta); err != nil {
 		return err
 	}
-	if err := durable.Replace(s.fs, s.fs.PathJoin(temp, metaFile), &encoded); err != nil {
+	if err := disk.Replace(s.fs, s.fs.PathJoin(temp, metaFile), &encoded); err != nil {
 		return s.stopOn(err)
 	}
 	old, err := s.swap(temp, &Snapshot{Meta: meta, store: s, id: id, users: 1})
@@ -152,7 +151,7 @@ func (s *Store) swap(temp string, next *Snapshot) (old *Snapshot, err error) {
 		// The log may be truncated up to the newer one.
 		return nil, errors.New("there is a newer snapshot already")
 	}
-	if err := durable.Rename(s.fs, temp, next.path()); err != nil {
+	if err := disk.Rename(s.fs, temp, next.path()); err != nil {
 		return nil, s.stopOn(err)
 	}
 	old, s.newest = s.newest, next
@@ -198,7 +197,7 @@ func (s *Snapshot) release() {
 	s.store.mu.Unlock()
 	// It is renamed first because two snapshots can share an index, and half of
 	// one must not pass for the newest. What is left here, Open removes.
-	if doomed := s.path() + durable.TempSuffix; unused && durable.Rename(s.store.fs, s.path(), doomed) == nil {
+	if doomed := s.path() + disk.TempSuffix; unused && disk.Rename(s.store.fs, s.path(), doomed) == nil {
 		_ = s.store.fs.RemoveAll(doomed)
 	}
 }

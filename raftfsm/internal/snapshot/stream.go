@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/onceward/onceward/internal/disk/durable"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/raftfsm/internal/frame"
 )
 
@@ -101,12 +101,12 @@ func (s *Store) unpack(stream io.Reader, dir string) (*Manifest, error) {
 	if err != nil {
 		return nil, fmt.Errorf("receive a snapshot: %w", err)
 	}
-	if err := durable.MkdirAll(s.fs, dir); err != nil {
+	if err := disk.MkdirAll(s.fs, dir); err != nil {
 		return nil, s.stopOn(err)
 	}
 	for _, file := range manifest.Files {
 		err := readPart(r, func(part io.Reader) error {
-			return s.stopOn(durable.Create(s.fs, s.fs.PathJoin(dir, file.Name), io.LimitReader(part, file.Size)))
+			return s.stopOn(disk.Create(s.fs, s.fs.PathJoin(dir, file.Name), io.LimitReader(part, file.Size)))
 		})
 		if err != nil {
 			return nil, fmt.Errorf("receive %s: %w", file.Name, err)
@@ -115,7 +115,7 @@ func (s *Store) unpack(stream io.Reader, dir string) (*Manifest, error) {
 	if _, err := r.ReadByte(); !errors.Is(err, io.EOF) {
 		return nil, errors.New("receive a snapshot: it goes on after its last file")
 	}
-	return manifest, s.stopOn(durable.SyncDir(s.fs, dir))
+	return manifest, s.stopOn(disk.SyncDir(s.fs, dir))
 }
 
 func writeMessage(w io.Writer, m proto.Message) error {

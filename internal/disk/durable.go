@@ -1,6 +1,4 @@
-// Package durable makes changes to files and directories that survive a power
-// loss once the call has returned.
-package durable
+package disk
 
 import (
 	"errors"
@@ -9,6 +7,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+// Package durable makes changes to files and directories that survive a power
+// loss once the call has returned.
 
 // TempSuffix ends the name of a file that is still being written.
 const TempSuffix = ".tmp"

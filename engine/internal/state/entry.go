@@ -1,4 +1,4 @@
-package machine
+package state
 
 import (
 	"errors"

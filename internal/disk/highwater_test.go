@@ -1,4 +1,4 @@
-package highwater
+package disk
 
 import (
 	"os"
@@ -8,9 +8,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-func open(t *testing.T, path string, index uint64) *Mark {
+func open(t *testing.T, path string, index uint64) *HighWater {
 	t.Helper()
-	m, err := Open(vfs.Default, path, index)
+	m, err := OpenHighWater(vfs.Default, path, index)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -21,10 +21,10 @@ func open(t *testing.T, path string, index uint64) *Mark {
 // wantMark reads the file as the next process would, if this one were killed now.
 func wantMark(t *testing.T, path string, index uint64) {
 	t.Helper()
-	if err := Check(vfs.Default, path, index); err != nil {
+	if err := CheckHighWater(vfs.Default, path, index); err != nil {
 		t.Errorf("a database that ends at %d is refused: %v", index, err)
 	}
-	if Check(vfs.Default, path, index-1) == nil {
+	if CheckHighWater(vfs.Default, path, index-1) == nil {
 		t.Errorf("a database that has lost entry %d is accepted", index)
 	}
 }
@@ -42,10 +42,10 @@ func TestTheMarkIsWrittenWhenRaiseReturns(t *testing.T) {
 
 // A store answers from every entry that it finds, even if it writes no other.
 func TestOpenBringsAnyMarkUpToTheDatabase(t *testing.T) {
-	damaged := encode(7)
+	damaged := encodeHighWater(7)
 	damaged[0] ^= 1
 	for name, data := range map[string][]byte{
-		"behind": encode(6), "missing": nil, "empty": {}, "cut short": encode(7)[:5], "damaged": damaged,
+		"behind": encodeHighWater(6), "missing": nil, "empty": {}, "cut short": encodeHighWater(7)[:5], "damaged": damaged,
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "mark")
@@ -63,7 +63,7 @@ func TestOpenBringsAnyMarkUpToTheDatabase(t *testing.T) {
 func TestARefusedOpenLeavesTheMarkAsItWas(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "mark")
 	open(t, path, 7)
-	if _, err := Open(vfs.Default, path, 6); err == nil {
+	if _, err := OpenHighWater(vfs.Default, path, 6); err == nil {
 		t.Error("a database that has lost an entry is opened")
 	}
 	wantMark(t, path, 7)
