@@ -2,12 +2,11 @@ package api
 
 import (
 	"cmp"
-	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/base/names"
 )
 
 // validator checks fields against the limits and keeps the first fault.
@@ -39,27 +38,14 @@ func (v *validator) text(field, s string, limit int) {
 	}
 }
 
-// name checks text that identifies a record. Nothing in it is repaired: two
-// spellings of a key are two keys.
+// name checks text that identifies a record.
 func (v *validator) name(field, s string, limit int) {
-	if !v.size(field, len(s), limit) || printableASCII(s) {
+	if !v.size(field, len(s), limit) {
 		return
 	}
-	if !utf8.ValidString(s) {
-		v.fail(Invalid, "%s: not valid UTF-8", field)
-	} else if i := strings.IndexFunc(s, unicode.IsControl); i >= 0 {
-		r, _ := utf8.DecodeRuneInString(s[i:])
-		v.fail(Invalid, "%s: has the control character %q at byte %d", field, r, i)
+	if err := names.Check(s, limit); err != nil {
+		v.fail(Invalid, "%s: %v", field, err)
 	}
-}
-
-func printableASCII(s string) bool {
-	for i := range len(s) {
-		if s[i] < ' ' || s[i] > '~' {
-			return false
-		}
-	}
-	return true
 }
 
 func (v *validator) note(note string) { v.text("note", note, MaxNoteBytes) }

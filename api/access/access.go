@@ -9,11 +9,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/base/names"
 )
 
 // Role is how much a grant permits. Each includes those before it.
@@ -62,7 +61,7 @@ func (g Grant) check() error {
 		return fmt.Errorf("%s needs either its namespaces, or all of them", g.Name)
 	}
 	for _, namespace := range g.Namespaces {
-		if namespace == "" || len(namespace) > api.MaxNamespaceBytes || !utf8.ValidString(namespace) || strings.ContainsFunc(namespace, unicode.IsControl) {
+		if namespace == "" || names.Check(namespace, api.MaxNamespaceBytes) != nil {
 			return fmt.Errorf("%s has %.200q, which cannot be a namespace", g.Name, namespace)
 		}
 		if strings.Contains(namespace, "*") {

@@ -122,12 +122,12 @@ func (c *call[T]) unfinished(code Code, record api.Record, cause error) *ending[
 func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *ending[T] {
 	done, err := perform(ctx, h, c.fn)
 	if err != nil {
-		done.verdict, done.err = verdict.DidNotRun, err
+		done.verdict, done.err = verdict.NotRun, err
 	}
 	switch {
-	case done.verdict == verdict.Succeeded, done.verdict == verdict.Final:
+	case done.verdict == verdict.Done, done.verdict == verdict.Final:
 		return commit(ctx, h, done)
-	case done.verdict == verdict.Unknown:
+	case done.verdict == verdict.InDoubt:
 		h.abandon(ctx, done.err.Error())
 		return refused[T](InDoubt, h.record, done.err)
 	case rerun: // that this run did nothing says nothing of the one before

@@ -77,7 +77,7 @@ func perform[T any](ctx context.Context, h *holder, fn func(context.Context) (T,
 	}()
 	done.value, done.err = fn(work)
 	switch done.verdict = verdict.Of(done.err); {
-	case done.verdict == verdict.Succeeded, done.verdict == verdict.Final:
+	case done.verdict == verdict.Done, done.verdict == verdict.Final:
 		done.stored = encode(done.value, done.err)
 	case errors.Is(context.Cause(work), ErrLeaseLost) && !errors.Is(done.err, ErrLeaseLost):
 		done.err = fmt.Errorf("%w: %w", ErrLeaseLost, done.err)

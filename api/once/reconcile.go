@@ -70,11 +70,11 @@ func (c *call[T]) settle(ctx context.Context, h *holder, doubted api.Record, lef
 	found, err := perform(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
 	switch {
 	case err != nil:
-	case found.verdict == verdict.Succeeded, found.verdict == verdict.Final:
+	case found.verdict == verdict.Done, found.verdict == verdict.Final:
 		end := commit(ctx, h, found)
 		end.Replayed, end.Reconciled = true, true
 		return end
-	case found.verdict != verdict.DidNotRun:
+	case found.verdict != verdict.NotRun:
 		err = fmt.Errorf("reconciling could not tell: %w", found.err)
 	case left > 0:
 		err = fmt.Errorf("reconciling found no trace, which counts only in another %s: %w", left.Round(time.Millisecond), found.err)

@@ -128,7 +128,7 @@ func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Re
 		failure = result.GetError()
 	}
 	switch v := verdict.Of(failure); {
-	case v.RanNothing():
+	case verdict.RanNothing(v):
 		response.Verdict = mcpguard.NotRun
 	case v == verdict.Final:
 		response.Verdict = mcpguard.Final

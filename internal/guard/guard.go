@@ -11,20 +11,18 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/base/names"
 )
 
 // Check finds at a guard's start the faults in its settings that would otherwise
 // fail each call.
 func Check(op once.Op) error {
-	if len(op.Namespace) > api.MaxNamespaceBytes || !utf8.ValidString(op.Namespace) || strings.ContainsFunc(op.Namespace, unicode.IsControl) {
-		return fmt.Errorf("namespace: must be at most %d bytes of UTF-8, with no control characters", api.MaxNamespaceBytes)
+	if err := names.Check(op.Namespace, api.MaxNamespaceBytes); err != nil {
+		return fmt.Errorf("namespace: %w", err)
 	}
 	return cmp.Or(
 		duration.Check("lease", op.Lease, api.MaxLease),

@@ -38,7 +38,7 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 	ctx, cancel := context.WithTimeout(ctx, x.Timeout) // The time spent on the outbox is not the tool's.
 	defer cancel()
 	response, err := run(ctx, x.forwarded())
-	if verdict.Of(err).RanNothing() {
+	if verdict.RanNothing(verdict.Of(err)) {
 		return stored{}, x.turnAway(ctx, err)
 	} else if err != nil {
 		return stored{}, err
@@ -103,9 +103,9 @@ func (x *exchange) turnAway(ctx context.Context, reason error) error {
 func (x *exchange) settle(ctx context.Context, kept stored, outcome error) error {
 	var op api.Op
 	switch g, v := x.grant, verdict.Of(outcome); {
-	case v == verdict.Unknown:
+	case v == verdict.InDoubt:
 		return nil
-	case v.RanNothing():
+	case verdict.RanNothing(v):
 		op = api.Release{Namespace: g.Namespace, Key: g.Key, Token: g.Token, Note: x.note}
 	default:
 		op = api.Commit{Namespace: g.Namespace, Key: g.Key, Token: g.Token, Note: x.note, Result: kept.encode(outcome), FreeStep: outcome != nil}

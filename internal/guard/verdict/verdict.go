@@ -1,77 +1,40 @@
-// Package verdict is how an error says what became of a side effect. Package once
-// exports the marks.
+// Package verdict is how a function, an HTTP handler or a tool says what became of
+// its side effect. The verdict decides what a retry gets, so every guard shares this
+// one type and its one parser.
 package verdict
 
-import "fmt"
-
-// Verdict is what an error says about the side effect.
-type Verdict int
-
-// The verdicts of an error.
-const (
-	Unknown   Verdict = iota
-	Succeeded         // there is no error
-	Final
-	DidNotRun
-	Transient
+import (
+	"fmt"
+	"strings"
 )
 
-// RanNothing reports whether v is [DidNotRun] or [Transient].
-func (v Verdict) RanNothing() bool { return v == DidNotRun || v == Transient }
+// Verdict says what became of a side effect. The zero value is no verdict at all.
+type Verdict string
 
-type marked struct {
-	error
-	verdict Verdict
-}
+// The verdicts that users can spell out, in a header, a setting or a tool's result.
+const (
+	Done    Verdict = "done"     // It succeeded, so its result is stored and replayed.
+	Final   Verdict = "final"    // It failed for good, so the failure is stored and the step is freed.
+	NotRun  Verdict = "not_run"  // Nothing happened, so the key is released and a retry runs.
+	InDoubt Verdict = "in_doubt" // Nobody can tell, so nothing runs until the key is reconciled.
+)
 
-func (m *marked) Unwrap() error { return m.error }
+// Transient is [NotRun] for a reason that should pass, so that it is worth trying
+// again. Only a Go error can carry it.
+const Transient Verdict = "transient"
 
-// Put marks err with v, for the function of package once that has this name.
-func Put(name string, v Verdict, err error) error {
-	if err == nil {
-		return fmt.Errorf("once.%s was given a nil error", name)
+// RanNothing reports whether v is [NotRun] or [Transient].
+func RanNothing(v Verdict) bool { return v == NotRun || v == Transient }
+
+// UnmarshalText reads a verdict in any case, and with a hyphen or a space for
+// its underscore.
+func (v *Verdict) UnmarshalText(text []byte) error {
+	words := strings.FieldsFunc(strings.ToLower(string(text)), func(r rune) bool { return r == '_' || r == '-' || r == ' ' })
+	read := Verdict(strings.Join(words, "_"))
+	switch read {
+	case Done, Final, NotRun, InDoubt:
+		*v = read
+		return nil
 	}
-	return &marked{err, v}
-}
-
-// Boundary hides the marks beneath an error that embeds it.
-type Boundary struct{}
-
-func (Boundary) hidesMarks() {}
-
-// Of finds the outermost mark on err. It is stricter than errors.As: it stops at
-// a [Boundary], and joined errors must agree.
-func Of(err error) Verdict {
-	if err == nil {
-		return Succeeded
-	}
-	return on(err)
-}
-
-func on(err error) Verdict {
-	switch err := err.(type) { //nolint:errorlint // this is the walk down the chain
-	case *marked:
-		return err.verdict
-	case interface{ hidesMarks() }:
-		return Unknown
-	case interface{ Unwrap() error }:
-		return on(err.Unwrap())
-	case interface{ Unwrap() []error }:
-		return agreed(err.Unwrap())
-	}
-	return Unknown
-}
-
-func agreed(errs []error) (all Verdict) {
-	for i, err := range errs {
-		switch v := on(err); {
-		case i == 0 || v == all:
-			all = v
-		case v.RanNothing() && all.RanNothing():
-			all = DidNotRun
-		default:
-			return Unknown
-		}
-	}
-	return all
+	return fmt.Errorf("%.40q is not %s, %s, %s or %s", text, Done, Final, NotRun, InDoubt)
 }
