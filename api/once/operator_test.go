@@ -24,6 +24,10 @@ func TestAPausedStoreReplaysAndReconcilesButRunsNothing(t *testing.T) {
 			w.wantReplay(w.do(once.Op{Key: key, Step: "pay"}, w.charge), 1)
 		}
 		w.wantReplay(w.do(once.Op{Key: "found"}, w.charge, finding(2, nil)), 2)
+
+		// Its holder may have been at work after the backup, so the settling delay starts again.
+		w.wantCode(w.do(once.Op{Key: "lost"}, w.charge, noTrace), once.InDoubt)
+		time.Sleep(once.DefaultSettle)
 		for _, got := range []outcome{
 			w.do(once.Op{Key: "new"}, w.charge),
 			w.do(once.Op{Key: "lost"}, w.charge, noTrace),
