@@ -8,13 +8,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Package durable makes changes to files and directories that survive a power
-// loss once the call has returned.
-
-// TempSuffix ends the name of a file that is still being written.
+// TempSuffix ends the name of a file or directory that is incomplete, and must not be read.
 const TempSuffix = ".tmp"
 
-// SyncDir makes the names in dir durable.
+// SyncDir syncs dir, so that the files created, renamed or removed in it stay so after a power loss.
 func SyncDir(fsys vfs.FS, dir string) error {
 	f, err := fsys.OpenDir(dir)
 	if err != nil {
@@ -23,7 +20,7 @@ func SyncDir(fsys vfs.FS, dir string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// MkdirAll creates dir and any missing parent, private to the user.
+// MkdirAll durably creates dir and any missing parents. Only their owner can access them.
 func MkdirAll(fsys vfs.FS, dir string) error {
 	if _, err := fsys.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -40,19 +37,21 @@ func MkdirAll(fsys vfs.FS, dir string) error {
 	return SyncDir(fsys, parent)
 }
 
-// Create writes a new file from r. Its name is durable after [SyncDir].
+// Create writes a new file from r and syncs its contents. The file itself can still vanish in a
+// power loss until the caller has called [SyncDir] on its directory.
 func Create(fsys vfs.FS, path string, r io.Reader) error {
 	f, err := fsys.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(f, r); err == nil {
+	_, err = io.Copy(f, r)
+	if err == nil {
 		err = f.Sync()
 	}
 	return errors.Join(err, f.Close())
 }
 
-// Rename moves a file or directory within its parent.
+// Rename durably renames a file or directory. Both paths must be in the same directory.
 func Rename(fsys vfs.FS, from, to string) error {
 	if err := fsys.Rename(from, to); err != nil {
 		return err
@@ -60,7 +59,7 @@ func Rename(fsys vfs.FS, from, to string) error {
 	return SyncDir(fsys, fsys.PathDir(to))
 }
 
-// Replace sets the contents of path atomically.
+// Replace sets the contents of path atomically and durably, by way of a temporary file.
 func Replace(fsys vfs.FS, path string, r io.Reader) error {
 	if err := Create(fsys, path+TempSuffix, r); err != nil {
 		return err

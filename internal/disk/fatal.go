@@ -8,90 +8,91 @@ import (
 	"time"
 )
 
+// How long [Fatal.Close] waits for storage to close, normally and after a fatal error.
 const (
 	closeTimeout       = 30 * time.Second
 	closeFailedTimeout = time.Second
 )
 
-// Fatal holds the first fatal error of a store. Once it has tripped the store
-// answers nothing more, for what is on its disk can no longer be trusted.
+// Fatal holds the first fatal error of a store. Once that is set the store answers no more calls,
+// because what is on its disk can no longer be trusted. All the parts of a store share one Fatal.
 type Fatal struct {
-	ctx  context.Context
-	trip context.CancelCauseFunc
+	ctx    context.Context // its cause is the fatal error
+	cancel context.CancelCauseFunc
 }
 
-// NewFatal returns a latch that has not tripped.
+// NewFatal returns a Fatal with no error set.
 func NewFatal() *Fatal {
-	ctx, trip := context.WithCancelCause(context.Background())
-	return &Fatal{ctx, trip}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	return &Fatal{ctx, cancel}
 }
 
-// Set records cause, unless there is one already, and returns [Fatal.Err].
-func (l *Fatal) Set(cause error) error {
-	l.trip(fmt.Errorf("the store has stopped: %w", cause))
-	return l.Err()
+// Set records cause as the fatal error, unless one is set already. It returns [Fatal.Err].
+func (f *Fatal) Set(cause error) error {
+	f.cancel(fmt.Errorf("the store has stopped: %w", cause))
+	return f.Err()
 }
 
-// Err returns nil, or why the store has stopped.
-func (l *Fatal) Err() error {
-	if l.ctx.Err() == nil {
+// Err returns the fatal error, or nil if there has been none.
+func (f *Fatal) Err() error {
+	if f.ctx.Err() == nil { // cheaper than Cause, which takes a lock
 		return nil
 	}
-	return context.Cause(l.ctx)
+	return context.Cause(f.ctx)
 }
 
-// Notify calls f, on a goroutine of its own, when the latch trips.
-func (l *Fatal) Notify(f func(error)) {
-	if f != nil {
-		context.AfterFunc(l.ctx, func() { f(l.Err()) })
+// Notify arranges for fn to be called, on a new goroutine, once the fatal error is set. It does
+// nothing if fn is nil.
+func (f *Fatal) Notify(fn func(error)) {
+	if fn != nil {
+		context.AfterFunc(f.ctx, func() { fn(f.Err()) })
 	}
 }
 
-// Recover turns a panic into a tripped latch and an error. Defer it.
-func (l *Fatal) Recover(err *error) {
+// Recover turns a panic into the fatal error, and stores that in *err. It must be deferred.
+func (f *Fatal) Recover(err *error) {
 	if p := recover(); p != nil {
-		*err = l.Set(fmt.Errorf("panic in storage: %v", p))
+		*err = f.Set(fmt.Errorf("panic in storage: %v", p))
 	}
 }
 
-// Run runs f, which touches storage, and returns its error; or returns
-// without it if the latch trips, since f may then be blocked for good.
-func (l *Fatal) Run(f func() error) error {
+// Run calls fn on a new goroutine and returns its error. If the fatal error is set first, Run
+// returns that without waiting, because a storage call that meets a failed disk may never return.
+func (f *Fatal) Run(fn func() error) error {
 	select {
-	case err := <-l.start(f):
+	case err := <-f.start(fn):
 		return err
-	case <-l.ctx.Done():
-		return l.Err()
+	case <-f.ctx.Done():
+		return f.Err()
 	}
 }
 
-// Close runs shutdown, but returns even if a failed or stalled disk blocks it.
-// The error includes the latch's.
-func (l *Fatal) Close(shutdown func() error) error {
-	done := l.start(shutdown)
-	timeout := time.NewTimer(closeTimeout)
-	defer timeout.Stop()
-	for tripped := l.ctx.Done(); ; {
+// Close calls shutdown on a new goroutine, and waits for it for a limited time, because a failed
+// or stalled disk may block it for ever. If the fatal error is set, the result includes it.
+func (f *Fatal) Close(shutdown func() error) error {
+	done, failed, timeout := f.start(shutdown), f.ctx.Done(), time.After(closeTimeout)
+	for {
 		select {
 		case err := <-done:
 			return err
-		case <-tripped:
-			tripped = nil
-			timeout.Reset(closeFailedTimeout)
-		case <-timeout.C:
+		case <-failed:
+			failed, timeout = nil, time.After(closeFailedTimeout)
+		case <-timeout:
 			stuck := errors.New("storage did not close, so its directory stays locked until this process ends")
-			return errors.Join(l.Err(), stuck)
+			return errors.Join(f.Err(), stuck)
 		}
 	}
 }
 
-func (l *Fatal) start(f func() error) <-chan error {
+// start calls fn on a new goroutine. The channel gets the fatal error if that is set by the time
+// fn ends, and otherwise fn's result.
+func (f *Fatal) start(fn func() error) <-chan error {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		defer func() { done <- cmp.Or(l.Err(), err) }() // also if f ends its goroutine
-		defer l.Recover(&err)
-		err = f()
+		defer func() { done <- cmp.Or(f.Err(), err) }() // deferred, as fn may call runtime.Goexit
+		defer f.Recover(&err)
+		err = fn()
 	}()
 	return done
 }

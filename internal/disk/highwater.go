@@ -1,67 +1,55 @@
 package disk
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
-	"io/fs"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Package highwater tells a damaged database from one that a crash has cut short.
+// HighWater is a high-water mark: the index of the last entry that a database has synced, kept in
+// a file of its own. A database that opens with fewer entries than that is damaged, and is refused.
 //
-// Pebble takes damage at the end of its write-ahead log for a write that never
-// finished, and opens without what followed; Bolt believes any count in its last page.
-// A key that was answered would then be absent. So the index of the last synced entry
-// is also kept in a file of its own, and a database that has less is refused.
+// The databases cannot detect this loss themselves. Pebble v2.1.7 treats damage at the end of its
+// write-ahead log as a write that a crash interrupted, and opens without the rest (open.go:960).
+// bbolt v1.4.3 has no checksum on a page's count of elements (internal/common/page.go:34). In
+// both cases a key that we had already granted would be absent, and would be granted again.
 //
-// The mark is written after the entry's own sync, so it is never too high, and before
-// the entry is answered or acknowledged, so no answer is ahead of it. It is not synced,
-// since that would double the syncs of every write. It outlives the process; after a
-// loss of power it is as old as the system's last write-back.
+// The mark is written after the entry is synced, so it is never too high. It is written before
+// the entry is answered or acknowledged, so no answer is ahead of it. Raising it does not sync
+// the file, because that would double the syncs of every write. It therefore survives a killed
+// process, but after a power loss it is only as recent as the kernel's last write-back.
 //
-// A mark that is missing, empty or damaged says nothing against the database. A restore
-// leaves none, and a loss of power can leave any of these beside a sound database.
-// [OpenHighWater] writes it afresh, so a store never runs without one.
-
-const highWaterSize = 8 + crc32.Size // the index, and its checksum
-
-// HighWater is the highest index that is known to be durable.
+// A file that is missing, empty or damaged is ignored, because a restore leaves no file, and a
+// power loss can leave any of the three beside a sound database. [OpenHighWater] always rewrites
+// the file, so a store never runs without one.
 type HighWater struct {
 	mu    sync.Mutex
 	file  vfs.File
 	index uint64
-	err   error // of the first write that failed
+	err   error // the first write error, which every later call returns
 }
 
-// CheckHighWater fails if a database that ends at index has once had more, by the mark at path.
+// CheckHighWater returns an error if the high-water mark at path is above index, the last entry
+// that the database holds.
 func CheckHighWater(fsys vfs.FS, path string, index uint64) error {
-	f, err := fsys.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	const indexSize = 8
+	data, err := ReadChecksummed(fsys, path, indexSize+crc32.Size)
+	if err != nil || len(data) < indexSize {
 		return err
 	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, highWaterSize))
-	if err != nil || len(data) < highWaterSize {
-		return err
-	}
-	if mark := binary.BigEndian.Uint64(data); bytes.Equal(data, encodeHighWater(mark)) && mark > index {
-		return fmt.Errorf("it is damaged: it had synced entry %d, and now ends at %d", mark, index)
+	if synced := binary.BigEndian.Uint64(data); synced > index {
+		return fmt.Errorf("it is damaged: it had synced entry %d, and now ends at %d", synced, index)
 	}
 	return nil
 }
 
-// OpenHighWater returns the mark at path, if the database passes [CheckHighWater]. It raises the mark to
-// index, which must be durable: a crash may have come between that entry's sync and its
-// mark, and the store is about to answer from it.
+// OpenHighWater runs [CheckHighWater], opens the file at path, and raises the mark to index, which
+// must be durable. The mark may be lower than index if a crash came between that entry's sync and
+// the write of the mark, and the store is about to give answers that depend on the entry.
 func OpenHighWater(fsys vfs.FS, path string, index uint64) (*HighWater, error) {
 	if err := CheckHighWater(fsys, path, index); err != nil {
 		return nil, err
@@ -70,51 +58,50 @@ func OpenHighWater(fsys vfs.FS, path string, index uint64) (*HighWater, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &HighWater{file: f, index: index}
-	if m.write(); m.err != nil {
-		return nil, m.Close()
+	h := &HighWater{file: f}
+	if err := h.set(index); err != nil {
+		return nil, h.Close()
 	}
-	return m, nil
+	return h, nil
 }
 
 func encodeHighWater(index uint64) []byte {
-	data := binary.BigEndian.AppendUint64(make([]byte, 0, highWaterSize), index)
-	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
+	return AppendChecksum(binary.BigEndian.AppendUint64(make([]byte, 0, 8+crc32.Size), index))
 }
 
-func (m *HighWater) write() {
-	_, err := m.file.WriteAt(encodeHighWater(m.index), 0)
-	m.err = cmp.Or(m.err, err)
+// set writes index to the file, and returns the first error of this or any earlier write.
+func (h *HighWater) set(index uint64) error {
+	_, err := h.file.WriteAt(encodeHighWater(index), 0)
+	h.index, h.err = index, cmp.Or(h.err, err)
+	return h.err
 }
 
-// Raise notes that the entry at index is durable. The entry must not be answered
-// until Raise has returned, nor if it fails, which it does after any failed write.
-func (m *HighWater) Raise(index uint64) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if index > m.index {
-		m.index = index
-		m.write()
+// Raise records that the entry at index is durable. The caller must not answer the entry until
+// Raise has returned nil. Once a write has failed, every call fails.
+func (h *HighWater) Raise(index uint64) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if index > h.index {
+		return h.set(index)
 	}
-	return m.err
+	return h.err
 }
 
-// Forget must come before the entries after kept are deleted, up to the one at index.
-// If none is kept before them, kept is zero.
-func (m *HighWater) Forget(kept, index uint64) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if index >= m.index {
-		m.index = min(m.index, kept)
-		m.write()
-		return cmp.Or(m.err, m.file.Sync())
+// Lower must be called before deleting the entries after kept, up to and including deletedTo. If
+// that deletes the marked entry, Lower moves the mark down to kept and syncs it, so that the
+// shorter log is not mistaken for a damaged one. Pass zero for kept if no entry precedes the range.
+func (h *HighWater) Lower(kept, deletedTo uint64) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if deletedTo >= h.index {
+		return cmp.Or(h.set(min(h.index, kept)), h.file.Sync())
 	}
-	return m.err
+	return h.err
 }
 
-// Close closes the file.
-func (m *HighWater) Close() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return cmp.Or(m.err, m.file.Close())
+// Close closes the file. It returns the first write error, if there was one.
+func (h *HighWater) Close() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return cmp.Or(h.err, h.file.Close())
 }

@@ -18,8 +18,8 @@ func open(t *testing.T, path string, index uint64) *HighWater {
 	return m
 }
 
-// wantMark reads the file as the next process would, if this one were killed now.
-func wantMark(t *testing.T, path string, index uint64) {
+// wantHighWater checks that a process which started now would find the mark at index.
+func wantHighWater(t *testing.T, path string, index uint64) {
 	t.Helper()
 	if err := CheckHighWater(vfs.Default, path, index); err != nil {
 		t.Errorf("a database that ends at %d is refused: %v", index, err)
@@ -36,7 +36,7 @@ func TestTheMarkIsWrittenWhenRaiseReturns(t *testing.T) {
 		if err := m.Raise(step.raise); err != nil {
 			t.Fatal(err)
 		}
-		wantMark(t, path, step.want)
+		wantHighWater(t, path, step.want)
 	}
 }
 
@@ -55,7 +55,7 @@ func TestOpenBringsAnyMarkUpToTheDatabase(t *testing.T) {
 				}
 			}
 			open(t, path, 7)
-			wantMark(t, path, 7)
+			wantHighWater(t, path, 7)
 		})
 	}
 }
@@ -66,7 +66,7 @@ func TestARefusedOpenLeavesTheMarkAsItWas(t *testing.T) {
 	if _, err := OpenHighWater(vfs.Default, path, 6); err == nil {
 		t.Error("a database that has lost an entry is opened")
 	}
-	wantMark(t, path, 7)
+	wantHighWater(t, path, 7)
 }
 
 func TestRaiseFailsIfTheMarkCannotBeWritten(t *testing.T) {

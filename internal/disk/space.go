@@ -10,66 +10,66 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Package diskspace says when a store's disk is too full for new keys.
-//
-// A write that fails stops the store, and deleting takes space before it frees
-// any. So new keys are refused while there is still a reserve.
-
 const (
-	defaultReserve = 1 << 30 // or half of a smaller disk
+	defaultReserve = 1 << 30 // but at most half of the disk
 
-	// A disk that was low must gain this part of its reserve more, so that it does
-	// not change its mind with each file.
-	slack = 16
+	// A low disk stays low until it has its reserve and 1/hysteresis of that more. Otherwise its
+	// state would flap with each file that is created or deleted.
+	hysteresis = 16
 
-	readingLife = 20 * time.Millisecond
+	maxReadingAge = 20 * time.Millisecond
 )
 
-// SpaceReading is the state of a disk. It is zero if the filesystem does not tell.
+// SpaceReading says how full a disk was at one moment. Its exported fields are zero if the
+// filesystem does not report its usage.
 type SpaceReading struct {
 	Free, Reserve int64 // bytes
-	Low           bool
+	Low           bool  // whether new keys must be refused
 
 	at time.Time
 }
 
-// Fits reports whether there is room to write so much, and go on afterwards.
+// Fits reports whether half of the reserve would still be free after writing that many bytes. It
+// reports true if the usage is unknown.
 func (r SpaceReading) Fits(bytes uint64) bool {
 	return r.Reserve == 0 || int64(bytes) < r.Free-r.Reserve/2
 }
 
-// Space reads the disk of one directory.
+// Space watches the free space on the disk that holds a directory.
+//
+// A store must never fill its disk: a failed write stops it, and even deleting records takes space
+// before it frees any. It therefore refuses new keys while a reserve of space is still free.
 type Space struct {
 	fs      vfs.FS
 	dir     string
 	reserve int64
 	log     *slog.Logger
 
-	reading sync.Mutex
+	reading sync.Mutex // held by the caller that is taking a new reading
 	last    atomic.Pointer[SpaceReading]
 }
 
-// WatchSpace returns a watch on dir, which must exist. A reserve of zero is the default.
+// WatchSpace returns a Space for dir, which must exist. A reserve of zero selects the default.
 func WatchSpace(fs vfs.FS, dir string, reserve int64, log *slog.Logger) *Space {
 	w := &Space{fs: fs, dir: dir, reserve: reserve, log: log}
 	w.last.Store(new(SpaceReading))
 	return w
 }
 
-// Read returns a recent reading, and waits for no other caller's. A nil watch has
-// the zero reading.
+// Read returns a recent reading. If another caller is already taking a new one, Read returns the
+// previous reading and does not wait. A nil Space returns the zero reading.
 func (w *Space) Read() SpaceReading {
 	if w == nil {
 		return SpaceReading{}
 	}
-	if last := w.last.Load(); time.Since(last.at) < readingLife || !w.reading.TryLock() {
-		return *last
+	if time.Since(w.last.Load().at) < maxReadingAge || !w.reading.TryLock() {
+		return *w.last.Load()
 	}
 	defer w.reading.Unlock()
 	last, next := *w.last.Load(), SpaceReading{at: time.Now()}
 	if usage, err := w.fs.GetDiskUsage(w.dir); err == nil && usage.TotalBytes > 0 {
 		next.Free, next.Reserve = int64(usage.AvailBytes), cmp.Or(w.reserve, min(defaultReserve, int64(usage.TotalBytes/2)))
-		next.Low = next.Free < next.Reserve || last.Low && next.Free-next.Reserve < next.Reserve/slack
+		next.Low = next.Free < next.Reserve || last.Low && next.Free-next.Reserve < next.Reserve/hysteresis
 	}
 	w.last.Store(&next)
 	switch {

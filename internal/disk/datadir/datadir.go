@@ -1,6 +1,9 @@
-// Package datadir owns a data directory: its lock, and the file that says what
-// the directory is. It refuses any directory that the caller could harm, or
-// could mistake for an empty store.
+// Package datadir locks a data directory, and keeps the identity file that says which store the
+// directory belongs to and how it is used.
+//
+// Only one process has a directory open at a time. The package refuses a directory that holds
+// somebody else's files, which the store could harm. It also refuses one that only seems to be
+// empty, because a store that wrongly starts empty grants every key a second time.
 package datadir
 
 import (
@@ -27,10 +30,10 @@ const (
 	lockFile     = "onceward.lock"
 )
 
-// StateDir is where a directory of any mode keeps its records.
+// StateDir is the subdirectory that holds the records, in every mode.
 const StateDir = "state"
 
-// ErrInUse is in the error of [Open] if another has the directory's lock.
+// ErrInUse is wrapped by the error for a directory that is already locked.
 var ErrInUse = errors.New("in use")
 
 // Dir is a locked data directory.
@@ -53,13 +56,14 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// Open locks the directory at path for use in a mode, creating it if need be.
+// Open locks the directory at path, and creates it with the given mode if it is new. An existing
+// directory must have that mode, or be [Restored].
 func Open(path string, mode Mode) (*Dir, error) {
 	d, err := lock(path, mode)
 	if err != nil {
 		return nil, err
 	}
-	switch is := d.Identity().Mode; is {
+	switch d.Identity().Mode {
 	case mode, Restored:
 		return d, nil
 	case Cluster:
@@ -72,7 +76,7 @@ func Open(path string, mode Mode) (*Dir, error) {
 	return nil, errors.Join(err, d.Close())
 }
 
-// Existing locks the directory at path, which must hold a store, in any mode.
+// Existing locks the directory at path, which must already hold a store. Any mode is accepted.
 func Existing(path string) (*Dir, error) {
 	if !Exists(path) {
 		return nil, fmt.Errorf("there is no store in %s; check the path", path)
@@ -80,8 +84,8 @@ func Existing(path string) (*Dir, error) {
 	return lock(path, "")
 }
 
-// Fresh locks the directory at path to restore into. It must be empty or missing, or
-// hold only a restore that did not finish.
+// Fresh locks the directory at path as the target of a restore. The directory must be empty or
+// missing, or hold an unfinished restore, whose records Fresh deletes.
 func Fresh(path string) (*Dir, error) {
 	d, err := lock(path, Restoring)
 	switch {
@@ -98,7 +102,7 @@ func Fresh(path string) (*Dir, error) {
 	return d, nil
 }
 
-// Unfinished returns an error if a restore or a recovery was cut short here.
+// Unfinished returns an error if the directory holds an interrupted restore or recovery.
 func (d *Dir) Unfinished() error {
 	switch d.Identity().Mode {
 	case Restoring:
@@ -110,7 +114,8 @@ func (d *Dir) Unfinished() error {
 	}
 }
 
-// lock gives a new directory that mode.
+// lock locks the directory at path and loads its identity. A new directory gets an identity with
+// the given mode; if mode is empty, a missing identity is an error.
 func lock(path string, mode Mode) (*Dir, error) {
 	if path == "" {
 		return nil, errors.New("no data directory was given")
@@ -124,7 +129,7 @@ func lock(path string, mode Mode) (*Dir, error) {
 	if err := disk.MkdirAll(vfs.Default, d.path); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	if err := d.checkOurs(); err != nil {
+	if err := checkOurs(d.path); err != nil {
 		return nil, err
 	}
 	if err := d.acquire(); err != nil {
@@ -137,35 +142,37 @@ func lock(path string, mode Mode) (*Dir, error) {
 	return d, nil
 }
 
-// checkOurs refuses a directory that has other files and no identity.
-func (d *Dir) checkOurs() error {
-	entries, err := os.ReadDir(d.path)
+// checkOurs refuses a directory that has files but no identity. It allows what an interrupted first
+// start leaves behind, and what a fresh volume may hold: lost+found and hidden files.
+func checkOurs(path string) error {
+	entries, err := os.ReadDir(path)
 	if err != nil {
 		return fmt.Errorf("read the data directory: %w", err)
 	}
-	if Exists(d.path) {
+	if Exists(path) {
 		return nil
 	}
 	for _, entry := range entries {
 		name := entry.Name()
 		if name != lockFile && name != identityFile+disk.TempSuffix && name != "lost+found" && !strings.HasPrefix(name, ".") {
 			return fmt.Errorf("%s is not a onceward data directory: it has %q and no %s; use an empty or new directory",
-				d.path, name, identityFile)
+				path, name, identityFile)
 		}
 	}
 	return nil
 }
 
-// keepPrivate shuts other users out of a directory that was made or copied with a
-// wider mode. It leaves a shared place such as /tmp alone, and it may fail on a
-// volume that root owns. The records are private even then, because the store
-// creates their files and folders so.
+// keepPrivate removes other users' access to a directory that was made or copied with wider
+// permissions. It leaves a shared directory such as /tmp alone, and ignores failure, which is
+// normal on a volume that root owns. The records are private even then, because the store creates
+// its own files and subdirectories with private permissions.
 func (d *Dir) keepPrivate() {
 	if info, err := os.Stat(d.path); err == nil && info.Mode()&fs.ModeSticky == 0 {
 		_ = os.Chmod(d.path, info.Mode()&^0o077)
 	}
 }
 
+// acquire takes the lock without waiting.
 func (d *Dir) acquire() error {
 	path := d.Path(lockFile)
 	d.lock = flock.New(path)
@@ -185,22 +192,15 @@ func (d *Dir) acquire() error {
 }
 
 func (d *Dir) load(mode Mode) error {
-	path := d.Path(identityFile)
-	data, err := os.ReadFile(path)
+	id, err := readIdentity(d.path)
 	if errors.Is(err, fs.ErrNotExist) && mode != "" {
 		return d.Reset(mode)
-	} else if err != nil {
-		return err
-	}
-	id, err := decodeIdentity(data)
-	if err != nil {
-		return fmt.Errorf("%s %w", path, err)
 	}
 	d.identity.Store(&id)
-	return nil
+	return err
 }
 
-// Identity returns what was last saved.
+// Identity returns the identity that was last loaded or saved.
 func (d *Dir) Identity() Identity { return *d.identity.Load() }
 
 // Save replaces the identity durably.
@@ -212,8 +212,8 @@ func (d *Dir) Save(id Identity) error {
 	return nil
 }
 
-// Upgrade marks the directory as being of this release's format, so that older releases
-// refuse it. Call it before storing what those cannot read, or soon after.
+// Upgrade records this release's format in the identity, so that older releases refuse the
+// directory. Call it before, or soon after, storing anything that they cannot read.
 func (d *Dir) Upgrade() error {
 	id := d.Identity()
 	if id.Format == format {
@@ -223,12 +223,12 @@ func (d *Dir) Upgrade() error {
 	return d.Save(id)
 }
 
-// Reset gives the directory a new node id, in no cluster.
+// Reset gives the directory a new identity, with the given mode, a new node id and no cluster.
 func (d *Dir) Reset(mode Mode) error {
 	return d.Save(Identity{Format: format, Mode: mode, NodeID: NewID()})
 }
 
-// DropState removes what an unfinished restore has written.
+// DropState deletes the records. It is for cleaning up after an unfinished restore.
 func (d *Dir) DropState() error { return os.RemoveAll(d.Path(StateDir)) }
 
 // Path returns the path of name within the directory.

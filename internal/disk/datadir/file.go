@@ -14,27 +14,27 @@ import (
 	"github.com/onceward/onceward/internal/disk"
 )
 
-// checkedFile is a small file of JSON, with the CRC-32 of its value as written.
+// checkedFile is the format of [Dir.Write]: a JSON value, and the CRC-32 of its encoding.
 type checkedFile struct {
 	Value    json.RawMessage `json:"value"`
 	Checksum uint32          `json:"checksum"`
 }
 
-// Write replaces a small file in the directory with value, durably.
+// Write durably replaces the named file in the directory with value, as JSON with a checksum.
 func (d *Dir) Write(name string, value any) error {
 	encoded, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	data, _ := json.Marshal(checkedFile{encoded, crc32.ChecksumIEEE(encoded)}) // the value is JSON already
+	data, _ := json.Marshal(checkedFile{encoded, crc32.ChecksumIEEE(encoded)}) // cannot fail: encoded is valid JSON
 	if err := disk.Replace(vfs.Default, d.Path(name), bytes.NewReader(data)); err != nil {
 		return fmt.Errorf("write %s: %w", d.Path(name), err)
 	}
 	return nil
 }
 
-// Read fills in value from what [Dir.Write] wrote. If there is no such file, it
-// leaves value as it is.
+// Read decodes a file that [Dir.Write] wrote into value. If the file does not exist, Read leaves
+// value unchanged and returns nil.
 func (d *Dir) Read(name string, value any) error {
 	data, err := os.ReadFile(d.Path(name))
 	if errors.Is(err, fs.ErrNotExist) {

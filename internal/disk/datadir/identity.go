@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"os"
+	"path/filepath"
 	"slices"
 )
 
-// format is the version of the directory as a whole.
+// format is the version of the directory's layout and of everything in it. A release refuses a
+// directory with a higher one.
 const format = 2
 
 // Mode is how a directory is used.
@@ -19,34 +22,36 @@ const (
 	Standalone Mode = "standalone"
 	Cluster    Mode = "cluster"
 
-	// Restored has records and no cluster. It becomes one of the above when it
-	// founds a cluster, or is resumed alone.
+	// A Restored directory has records but belongs to no store yet. It becomes Cluster when it
+	// bootstraps a cluster, or Standalone when it is resumed on its own.
 	Restored Mode = "restored"
 
-	// These are on their way to Restored, and must not be used if they never got there.
+	// A directory has one of these modes during a restore or a recovery, and becomes Restored when
+	// that succeeds. No store opens a directory that was left in one of them.
 	Restoring  Mode = "restoring"
 	Recovering Mode = "recovering"
 )
 
-// Identity is what a directory says of itself.
+// Identity is the content of a directory's identity file, onceward.json.
 type Identity struct {
 	Format int    `json:"format"`
 	Mode   Mode   `json:"mode"`
 	NodeID string `json:"node_id"`
 
-	// ClusterID is set last, when everything else has been created and before
-	// anything is answered. From then on missing files are an error.
+	// ClusterID is the store's id, also in a standalone store. It is set after all other files
+	// have been created, and before any call is answered. Once it is set, a missing file is
+	// damage, and is not created again.
 	ClusterID string `json:"cluster_id,omitempty"`
 
-	// In a cluster: this node's name, the founders' node ids by name, and
-	// what keeps the entries of the log.
+	// These are set only in a cluster. Founders maps the names of the members that the cluster was
+	// bootstrapped with to their node ids. LogStore names the database that holds the Raft log.
 	Name     string            `json:"name,omitempty"`
 	Founders map[string]string `json:"founders,omitempty"`
 	LogStore string            `json:"log_store,omitempty"`
 }
 
-// StoreID returns the id that the directory's store answers under. A restored one goes
-// by its node's id until it founds a cluster, and keeps that if it stays alone.
+// StoreID returns the id that the store reports to its clients. A restored directory uses its node
+// id until it bootstraps a cluster, and keeps that id if it becomes a standalone store.
 func (id Identity) StoreID() string {
 	if id.Mode == Restored {
 		return id.NodeID
@@ -54,26 +59,46 @@ func (id Identity) StoreID() string {
 	return id.ClusterID
 }
 
-// storedIdentity has a checksum because damage could otherwise pass for a directory
-// that was never finished, which is made afresh.
+// IsNew reports whether the directory has never been part of a store: it has no identity, its
+// first start was interrupted, or its node never joined a cluster.
+func (id Identity) IsNew() bool {
+	return id.ClusterID == "" && (id.Mode == "" || id.Mode == Standalone || id.Mode == Cluster)
+}
+
+// storedIdentity is the format of the identity file. Without the checksum, damage to the cluster id
+// could make the directory look new, and its store would be created again, empty.
 type storedIdentity struct {
 	Identity
 	Checksum string `json:"checksum"`
 }
 
 func (id Identity) checksum() string {
-	compact, _ := json.Marshal(id) // it has nothing that JSON lacks
+	compact, _ := json.Marshal(id) // cannot fail for these field types
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(compact))
 }
 
 func (id Identity) encode() []byte {
-	data, _ := json.MarshalIndent(storedIdentity{id, id.checksum()}, "", "  ") // as above
+	data, _ := json.MarshalIndent(storedIdentity{id, id.checksum()}, "", "  ") // cannot fail either
 	return append(data, '\n')
 }
 
-// decodeIdentity returns an error that reads on from the file's name.
+// readIdentity reads the identity file of the directory dir.
+func readIdentity(dir string) (Identity, error) {
+	path := filepath.Join(dir, identityFile)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Identity{}, err
+	}
+	id, err := decodeIdentity(data)
+	if err != nil {
+		return Identity{}, fmt.Errorf("%s %w", path, err)
+	}
+	return id, nil
+}
+
+// decodeIdentity parses an identity file. Its errors are worded to follow the file's name.
 func decodeIdentity(data []byte) (Identity, error) {
-	// A newer format may have changed any field but this one.
+	// Check the format first, because a newer one may have changed any other field.
 	var version struct{ Format int }
 	if json.Unmarshal(data, &version) == nil && version.Format > format {
 		return Identity{}, fmt.Errorf("has data format %d, and this release reads up to %d; use a newer onceward", version.Format, format)

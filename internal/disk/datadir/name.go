@@ -9,9 +9,9 @@ import (
 	"github.com/onceward/onceward/internal/base/mangled"
 )
 
-// checkNewName refuses to make a store where it would probably be a second one,
-// which would grant every key again. That is so if its path is mangled, or if a
-// store exists under another spelling of the path.
+// checkNewName refuses to create a store at a path that is probably a mistake for the path of an
+// existing store, because the new store would grant every key again. It refuses a path that is
+// mangled (see package mangled), and a path that has a store under a mangled spelling.
 func checkNewName(path string) error {
 	if err := mangled.CheckPath(path); err != nil {
 		return fmt.Errorf("no store is made in %q, because it %w; correct the path", path, err)
@@ -27,10 +27,10 @@ func checkNewName(path string) error {
 	return nil
 }
 
-// otherSpellings returns what is beside dir under a mangled form of its name.
+// otherSpellings returns the siblings of dir whose names are mangled forms of dir's name.
 func otherSpellings(dir string) (paths []string) {
 	parent, name := filepath.Dir(dir), filepath.Base(dir)
-	siblings, _ := os.ReadDir(parent) // A parent that cannot be listed may still be used.
+	siblings, _ := os.ReadDir(parent) // not an error: a parent may be usable but not listable
 	for _, sibling := range siblings {
 		if other := sibling.Name(); other != name && strings.Contains(other, name) && mangled.Meant(other) == name {
 			paths = append(paths, filepath.Join(parent, other))

@@ -8,30 +8,24 @@ import (
 	"path/filepath"
 )
 
-// Peek returns the identity of the directory at path, or the zero Identity if it is
-// missing or empty. Anything else is an error, since it may be a store that is damaged or
-// out of reach. Peek creates nothing and takes no lock, so the directory may be in use.
+// Peek returns the identity of the directory at path, or the zero Identity if the directory is
+// missing or empty. Any other directory without a readable identity is an error, because it may
+// hold a store that is damaged or out of reach. Peek creates nothing and takes no lock, so it
+// works on a directory that is in use.
 func Peek(path string) (Identity, error) {
-	file := filepath.Join(path, identityFile)
-	data, err := os.ReadFile(file)
+	id, err := readIdentity(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Identity{}, checkEmpty(path)
-	} else if err != nil {
-		return Identity{}, err
 	}
-	id, err := decodeIdentity(data)
-	if err != nil {
-		return Identity{}, fmt.Errorf("%s %w", file, err)
-	}
-	return id, nil
+	return id, err
 }
 
-// checkEmpty fails unless path, which has no identity, is missing or has no files that count.
+// checkEmpty returns an error unless path, which has no identity, is really missing or empty.
 func checkEmpty(path string) error {
-	if err := (&Dir{path: filepath.Clean(path)}).checkOurs(); !errors.Is(err, fs.ErrNotExist) {
+	if err := checkOurs(filepath.Clean(path)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// The path only seems to be missing if any part of it is a dangling link.
+	// If part of the path is a dangling link, the store may be on a volume that is not mounted.
 	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
 		if target, err := os.Readlink(path); err == nil {
 			if _, err := os.Stat(path); err != nil {
@@ -40,10 +34,4 @@ func checkEmpty(path string) error {
 		}
 	}
 	return nil
-}
-
-// IsNew reports whether the directory has yet to become part of any store. That is so
-// if it has no identity, if its first start was cut short, or if its node never joined.
-func (id Identity) IsNew() bool {
-	return id.ClusterID == "" && (id.Mode == "" || id.Mode == Standalone || id.Mode == Cluster)
 }

@@ -16,24 +16,22 @@ import (
 	"github.com/onceward/onceward/internal/disk"
 )
 
-// Read opens the database in dir without changing it, and passes it to use. If logged, it
-// must have its write-ahead log. The caller sees to it that nobody has the database open.
-func Read(fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error {
-	if logged {
-		if err := checkLog(fs, dir); err != nil {
-			return err
-		}
-	}
-	if err := checkManifest(fs, dir); err != nil {
+// Read opens the database in dir without changing any file, and passes it to use. If needWAL is
+// set, a database without a write-ahead log is refused. Read takes no lock, so the caller must
+// make sure that nobody else has the database open.
+func Read(fs vfs.FS, dir string, needWAL bool, use func(*pebble.DB) error) error {
+	if err := checkFiles(fs, dir, needWAL); err != nil {
 		return err
 	}
 	fatal := disk.NewFatal()
 	return fatal.Run(func() error {
 		opts := &pebble.Options{
 			FS: unlockedFS{fs}, ReadOnly: true, Logger: logger{slog.New(slog.DiscardHandler), &failStop{fatal: fatal}},
-			EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}}, // the read fails too
+			// The read that finds corruption returns an error, so the event needs no handling.
+			// By default Pebble v2.1.7 would call Fatalf (event.go:985).
+			EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
 		}
-		db, err := openMarked(dir, opts)
+		db, err := openPebble(dir, opts)
 		if err != nil {
 			return err
 		}
@@ -41,9 +39,9 @@ func Read(fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error 
 	})
 }
 
-// Check is [Read], but first verifies the checksum of every block of the tables.
-func Check(ctx context.Context, fs vfs.FS, dir string, logged bool, use func(*pebble.DB) error) error {
-	return Read(fs, dir, logged, func(db *pebble.DB) error {
+// Check is like [Read], but verifies the checksum of every block of every table before it calls use.
+func Check(ctx context.Context, fs vfs.FS, dir string, needWAL bool, use func(*pebble.DB) error) error {
+	return Read(fs, dir, needWAL, func(db *pebble.DB) error {
 		if err := checkTables(ctx, db, fs, dir); err != nil {
 			return err
 		}
@@ -86,7 +84,8 @@ func checkTable(ctx context.Context, opts *pebble.Options, path string) error {
 	return errors.Join(table.ValidateBlockChecksums(), table.Close())
 }
 
-// unlockedFS spares a directory the lock file that Pebble makes even to read.
+// unlockedFS makes locking a no-op. Pebble v2.1.7 creates a lock file even in read-only mode
+// (open.go:129), which would change the directory that we are only reading.
 type unlockedFS struct{ vfs.FS }
 
 func (unlockedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }

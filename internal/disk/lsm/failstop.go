@@ -8,23 +8,28 @@ import (
 	"github.com/onceward/onceward/internal/disk"
 )
 
-// failStop keeps write errors from reaching Pebble.
+// failStop keeps write errors from reaching Pebble, which would end the process. onceward is also
+// a library, and must not do that to the program that embeds it.
 //
-// Pebble answers a failed write by ending the process: through Fatalf, through
-// a panic on a goroutine of its own, or, when it rotates its log, through a
-// panic that unlocks an unlocked mutex, which nothing can recover. A library
-// must not do that to its host. So a failed write trips the latch, and its
-// goroutine waits for ever. To the disk that is a crash, which Pebble survives.
+// Pebble v2.1.7 handles a failed write in one of three ways. It calls Fatalf (db.go:885,
+// version_set.go:671). It panics, perhaps on a goroutine of its own (vfs/atomicfs/marker.go:231).
+// Or, when it rotates its write-ahead log, it panics with its mutex unlocked (db.go:2822), and
+// unwinding then unlocks the mutex again, which no recover can catch.
+//
+// So a failed write sets the store's fatal error, and the goroutine that made the write blocks for
+// ever. The files are then as a crash would leave them, and Pebble can recover from a crash.
 type failStop struct {
 	fatal *disk.Fatal
-	armed atomic.Bool // until it is open, Pebble returns its errors
+	armed atomic.Bool // set once the database is open; until then Pebble gets errors and returns them
 }
 
+// halt sets the fatal error and never returns.
 func (s *failStop) halt(err error) {
 	_ = s.fatal.Set(err)
 	select {}
 }
 
+// check halts if err is an error and the database is open. Otherwise it returns err.
 func (s *failStop) check(err error) error {
 	if err != nil && s.armed.Load() {
 		s.halt(err)
@@ -32,6 +37,7 @@ func (s *failStop) check(err error) error {
 	return err
 }
 
+// file checks the result of opening a file, and wraps the file so that its writes are checked too.
 func (s *failStop) file(f vfs.File, err error) (vfs.File, error) {
 	if s.check(err) != nil {
 		return nil, err
@@ -39,6 +45,7 @@ func (s *failStop) file(f vfs.File, err error) (vfs.File, error) {
 	return failStopFile{f, s}, nil
 }
 
+// failStopFS sends the errors of the files that Pebble writes through a [failStop].
 type failStopFS struct {
 	vfs.FS
 	stop *failStop

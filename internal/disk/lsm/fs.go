@@ -1,40 +1,55 @@
 package lsm
 
 import (
-	"errors"
-	"fmt"
+	"bufio"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/internal/disk"
 )
 
-// openMarked is [pebble.Open], which without one of its markers says that the database
-// does not exist, or that it does.
-func openMarked(dir string, opts *pebble.Options) (*pebble.DB, error) {
-	db, err := pebble.Open(dir, opts)
-	if errors.Is(err, pebble.ErrDBDoesNotExist) || errors.Is(err, pebble.ErrDBNotPristine) {
-		return nil, fmt.Errorf("%s is damaged: one of its marker.* files is missing", dir)
-	}
-	return db, err
-}
+// workaroundFS gives each kind of file that Pebble creates the handling that it needs: see
+// [zeroedFile] for write-ahead logs, [bufferedFile] for tables, and [summedFile] for manifests.
+type workaroundFS struct{ vfs.FS }
 
-// markersLastFS makes the names in a directory durable before a marker joins them.
-//
-// Each time it opens, Pebble creates a manifest and then a marker that names it,
-// and syncs their directory once, after both. A filesystem may store the two
-// names in either order, and with only the marker the database never opens again.
-type markersLastFS struct{ vfs.FS }
+func (fs workaroundFS) Unwrap() vfs.FS { return fs.FS }
 
-func (fs markersLastFS) Unwrap() vfs.FS { return fs.FS }
+func (fs workaroundFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	dir, name := fs.PathDir(path), fs.PathBase(path)
 
-func (fs markersLastFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if strings.HasPrefix(fs.PathBase(name), "marker."+manifestMarker+".") {
-		if err := disk.SyncDir(fs.FS, fs.PathDir(name)); err != nil {
+	// Each time it opens, Pebble v2.1.7 creates a manifest and then a marker file that names it
+	// (version_set.go:601, 654). It syncs the directory only after both (vfs/atomicfs/marker.go:227),
+	// so a power loss can keep the marker file alone, and the database then never opens again.
+	if strings.HasPrefix(name, "marker."+manifestMarker+".") {
+		if err := disk.SyncDir(fs.FS, dir); err != nil {
 			return nil, err
 		}
 	}
-	return fs.FS.Create(name, category)
+	f, err := fs.FS.Create(path, category)
+	switch {
+	case err != nil:
+		return nil, err
+	case isWAL(name):
+		return &zeroedFile{File: f}, nil
+	case strings.HasSuffix(name, ".sst"):
+		return bufferedFile{f, bufio.NewWriterSize(f, tableWriteBytes)}, nil
+	case strings.HasPrefix(name, manifestPrefix):
+		return &summedFile{File: f, fs: fs.FS, dir: dir, written: manifestSum{name: name}}, nil
+	default:
+		return f, nil
+	}
+}
+
+// ReuseForWrite is how Pebble recycles a write-ahead log.
+func (fs workaroundFS) ReuseForWrite(oldPath, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	info, err := fs.Stat(oldPath)
+	if err != nil {
+		return nil, err
+	}
+	f, err := fs.FS.ReuseForWrite(oldPath, path, category)
+	if err != nil {
+		return nil, err
+	}
+	return &zeroedFile{File: f, size: info.Size()}, nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // write appends random pieces to f, and checks after each sync that the file starts with them.
-// It returns what follows them.
+// It returns the bytes that follow the pieces in the file.
 func write(t *testing.T, f vfs.File, path string, pieces int) (rest []byte) {
 	t.Helper()
 	var written []byte
@@ -25,7 +25,8 @@ func write(t *testing.T, f vfs.File, path string, pieces int) (rest []byte) {
 		err = errors.Join(err, f.SyncData())
 		stored, _ := os.ReadFile(path)
 		var whole bool
-		if rest, whole = bytes.CutPrefix(stored, written); err != nil || !whole {
+		rest, whole = bytes.CutPrefix(stored, written)
+		if err != nil || !whole {
 			t.Fatalf("after piece %d, the file lacks some of what was written: %v", i, err)
 		}
 	}
@@ -36,7 +37,7 @@ func write(t *testing.T, f vfs.File, path string, pieces int) (rest []byte) {
 }
 
 func TestZerosGoOnlyAheadOfALog(t *testing.T) {
-	fs, first, second := zeroedLogsFS{vfs.Default}, filepath.Join(t.TempDir(), "1.log"), filepath.Join(t.TempDir(), "2.log")
+	fs, first, second := workaroundFS{vfs.Default}, filepath.Join(t.TempDir(), "1.log"), filepath.Join(t.TempDir(), "2.log")
 	f, err := fs.Create(first, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		t.Fatal(err)
@@ -44,7 +45,8 @@ func TestZerosGoOnlyAheadOfALog(t *testing.T) {
 	if rest := write(t, f, first, 13); len(rest) == 0 || len(bytes.Trim(rest, "\x00")) > 0 {
 		t.Errorf("%d bytes follow a small write, and must be zeros", len(rest))
 	}
-	if f, err = fs.ReuseForWrite(first, second, vfs.WriteCategoryUnspecified); err != nil {
+	f, err = fs.ReuseForWrite(first, second, vfs.WriteCategoryUnspecified)
+	if err != nil {
 		t.Fatal(err)
 	}
 	write(t, f, second, 41) // past the end of the old one
@@ -52,7 +54,7 @@ func TestZerosGoOnlyAheadOfALog(t *testing.T) {
 
 func TestASyncOfATableTakesInAllThatWasWritten(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "1.sst")
-	f, err := bufferedTablesFS{vfs.Default}.Create(path, vfs.WriteCategoryUnspecified)
+	f, err := workaroundFS{vfs.Default}.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		t.Fatal(err)
 	}

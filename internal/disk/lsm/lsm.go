@@ -1,5 +1,11 @@
-// Package lsm opens Pebble as a library must: a failed disk trips a latch, and
-// never ends the process. The state and the Raft log both open theirs here.
+// Package lsm opens the Pebble databases that hold the state and, optionally, the Raft log.
+//
+// It adds two guarantees to Pebble's own. A failed disk sets the store's fatal error, and never
+// ends the process. A database that has lost synced writes, through a damaged manifest or a
+// missing write-ahead log, is refused instead of being opened without them.
+//
+// Most of this is done by wrapping the filesystem that Pebble uses. Each wrapper cites the lines
+// of Pebble that make it necessary, so that it can be removed when they change.
 package lsm
 
 import (
@@ -8,44 +14,63 @@ import (
 	"log/slog"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/internal/disk"
 )
 
-// Opening a database upgrades it to this format, which older releases may not
-// read. It changes only together with the data directory's format.
+// format is the Pebble format that every database is upgraded to when it is opened. Older releases
+// may be unable to read a newer one, so change it only together with the data directory's format.
 const format = pebble.FormatWALSyncChunks
 
-// Open opens the database in dir. It completes opts, whose FS must be set.
+// Open opens the database in dir for writing. The caller must set opts.FS. Open modifies opts: it
+// wraps the filesystem, and sets the format, the logger and an event listener.
 func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger) (*pebble.DB, error) {
-	if opts.ErrorIfNotExists && !opts.DisableWAL {
-		if err := checkLog(opts.FS, dir); err != nil {
-			return nil, err
-		}
-	}
-	if err := checkManifest(opts.FS, dir); err != nil {
+	if err := checkFiles(opts.FS, dir, opts.ErrorIfNotExists && !opts.DisableWAL); err != nil {
 		return nil, err
 	}
-	stop, logs := &failStop{fatal: fatal}, &keptLogsFS{FS: opts.FS}
-	opts.FS = failStopFS{zeroedLogsFS{bufferedTablesFS{summedManifestsFS{markersLastFS{logs}}}}, stop}
+	stop, wals := &failStop{fatal: fatal}, &keepWALsFS{FS: opts.FS}
+	opts.FS = failStopFS{workaroundFS{wals}, stop}
 	opts.FormatMajorVersion = format
 	opts.Logger = logger{log, stop}
 	opts.AddEventListener(pebble.EventListener{
-		// Pebble would try a failed flush or compaction again, for ever.
+		// Pebble v2.1.7 would retry a failed flush or compaction for ever (compaction.go:1484, 2624).
 		BackgroundError: func(err error) { _ = stop.check(err) },
 		DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = fatal.Set(info.Details) },
 	})
-	db, err := openMarked(dir, opts)
+	db, err := openPebble(dir, opts)
 	if err != nil {
 		return nil, err
 	}
-	if err := logs.release(); err != nil {
+	if err := wals.release(); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	stop.armed.Store(true)
 	return db, nil
 }
 
+// checkFiles looks for the losses that Pebble would not notice when it opens the database.
+func checkFiles(fs vfs.FS, dir string, needWAL bool) error {
+	if needWAL {
+		if err := checkWAL(fs, dir); err != nil {
+			return err
+		}
+	}
+	return checkManifest(fs, dir)
+}
+
+// openPebble is [pebble.Open] with a clearer error for a missing marker file. Pebble v2.1.7 then
+// reports that the database does not exist (open.go:313), or that it already does (open.go:334,
+// 985), depending on which marker file is missing.
+func openPebble(dir string, opts *pebble.Options) (*pebble.DB, error) {
+	db, err := pebble.Open(dir, opts)
+	if errors.Is(err, pebble.ErrDBDoesNotExist) || errors.Is(err, pebble.ErrDBNotPristine) {
+		return nil, fmt.Errorf("%s is damaged: one of its marker.* files is missing", dir)
+	}
+	return db, err
+}
+
+// logger passes Pebble's messages to slog.
 type logger struct {
 	log  *slog.Logger
 	stop *failStop
@@ -59,5 +84,5 @@ func (l logger) Errorf(format string, args ...any) {
 	l.log.Error("pebble", "message", fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return: Pebble would go on as if the failed step had worked.
+// Fatalf must not return, or Pebble v2.1.7 would report a failed commit as a success (db.go:885).
 func (l logger) Fatalf(format string, args ...any) { l.stop.halt(fmt.Errorf(format, args...)) }

@@ -1,44 +1,32 @@
 package lsm
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"os"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
+
+	"github.com/onceward/onceward/internal/disk"
 )
 
 const (
 	manifestPrefix = "MANIFEST-"
-	manifestMarker = "manifest"
+	manifestMarker = "manifest" // the name of Pebble's marker for the current manifest
 
-	sumFile     = "CHECKSUM"
+	sumFile     = "CHECKSUM" // holds an encoded manifestSum
 	maxSumBytes = 64
 )
 
-// summedManifestsFS notes beside a manifest what has been synced of it.
+// summedFile is a manifest that is being written. After each sync it records the manifest's size
+// and checksum in the CHECKSUM file beside it, for [checkManifest].
 //
-// Pebble takes damage in a manifest for a write that a crash cut short, and opens
-// without the tables that the rest had added. A checkpoint's manifest is written
-// through this too, so the note goes wherever the checkpoint does.
-type summedManifestsFS struct{ vfs.FS }
-
-func (fs summedManifestsFS) Unwrap() vfs.FS { return fs.FS }
-
-func (fs summedManifestsFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	f, err := fs.FS.Create(name, category)
-	if err != nil || !strings.HasPrefix(fs.PathBase(name), manifestPrefix) {
-		return f, err
-	}
-	return &summedFile{File: f, fs: fs.FS, dir: fs.PathDir(name), written: manifestSum{name: fs.PathBase(name)}}, nil
-}
-
+// Pebble v2.1.7 treats damage anywhere in a manifest as a write that a crash interrupted
+// (version_set.go:247), and opens without the tables that the rest of the manifest had added. A
+// checkpoint's manifest is written through a summedFile too, so a checkpoint has its own CHECKSUM.
 type summedFile struct {
 	vfs.File
 	fs      vfs.FS
@@ -47,85 +35,76 @@ type summedFile struct {
 }
 
 func (f *summedFile) Write(p []byte) (int, error) {
-	_, _ = f.written.Write(p) // first, since a file may change what it is given
+	_, _ = f.written.Write(p) // first, because a vfs.File is allowed to modify p
 	return f.File.Write(p)
 }
 
-func (f *summedFile) Sync() error     { return f.noteAfter(f.File.Sync) }
-func (f *summedFile) SyncData() error { return f.noteAfter(f.File.SyncData) }
+func (f *summedFile) Sync() error     { return f.syncAndRecord(f.File.Sync) }
+func (f *summedFile) SyncData() error { return f.syncAndRecord(f.File.SyncData) }
 
-// noteAfter writes the note after the sync, so that it never says too much, and before
-// Pebble deletes what the change has made obsolete.
-func (f *summedFile) noteAfter(sync func() error) error {
+// syncAndRecord syncs the manifest and then the CHECKSUM file. In that order, the checksum never
+// covers unsynced bytes, and it is durable before Pebble deletes the files that the manifest's
+// latest change has made obsolete.
+func (f *summedFile) syncAndRecord(sync func() error) error {
 	if err := sync(); err != nil {
 		return err
 	}
-	note, err := f.fs.OpenReadWrite(f.fs.PathJoin(f.dir, sumFile), vfs.WriteCategoryUnspecified)
+	file, err := f.fs.OpenReadWrite(f.fs.PathJoin(f.dir, sumFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	_, err = note.WriteAt(f.written.encode(), 0) // names never get shorter
-	return errors.Join(err, note.SyncData(), note.Close())
+	_, err = file.WriteAt(f.written.encode(), 0) // no need to truncate: manifest names never get shorter
+	return errors.Join(err, file.SyncData(), file.Close())
 }
 
-// manifestSum describes the start of a manifest.
+// manifestSum is the checksum of the first size bytes of the named manifest.
 type manifestSum struct {
 	size uint64
 	crc  uint32
 	name string
 }
 
+// Write extends the checksum over p.
 func (s *manifestSum) Write(p []byte) (int, error) {
 	s.size, s.crc = s.size+uint64(len(p)), crc32.Update(s.crc, crc32.IEEETable, p)
 	return len(p), nil
 }
 
 func (s *manifestSum) encode() []byte {
-	data := append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, s.size), s.crc), s.name...)
-	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
+	data := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, s.size), s.crc)
+	return disk.AppendChecksum(append(data, s.name...))
 }
 
-// readSum returns the note in dir. One that is missing, torn or damaged names no manifest.
+// readSum reads the CHECKSUM file in dir. It returns the zero value if the file is missing, torn
+// or damaged.
 func readSum(fs vfs.FS, dir string) (manifestSum, error) {
 	const nameAt = 8 + crc32.Size
-	var data bytes.Buffer
-	if err := readStart(fs, fs.PathJoin(dir, sumFile), maxSumBytes, &data); err != nil && !errors.Is(err, os.ErrNotExist) {
+	data, err := disk.ReadChecksummed(fs, fs.PathJoin(dir, sumFile), maxSumBytes)
+	if err != nil || len(data) <= nameAt {
 		return manifestSum{}, err
 	}
-	if b := data.Bytes(); len(b) > nameAt+crc32.Size {
-		sum := manifestSum{binary.BigEndian.Uint64(b), binary.BigEndian.Uint32(b[8:]), string(b[nameAt : len(b)-crc32.Size])}
-		if bytes.Equal(b, sum.encode()) {
-			return sum, nil
-		}
-	}
-	return manifestSum{}, nil
+	return manifestSum{binary.BigEndian.Uint64(data), binary.BigEndian.Uint32(data[8:]), string(data[nameAt:])}, nil
 }
 
-// checkManifest refuses a database whose manifest does not begin with what was synced.
+// checkManifest refuses a database whose manifest does not begin with the bytes that were synced.
 func checkManifest(fs vfs.FS, dir string) error {
 	synced, err := readSum(fs, dir)
 	if err != nil || synced.name == "" {
 		return err
 	}
-	// A crash can come between the sync of a new manifest and the move of the marker.
+	// After a crash, CHECKSUM may describe a new manifest that had not yet become the current one.
 	if current, err := atomicfs.ReadMarker(fs, dir, manifestMarker); err != nil || current != synced.name {
 		return err
 	}
 	path, found := fs.PathJoin(dir, synced.name), manifestSum{name: synced.name}
-	if err := readStart(fs, path, synced.size, &found); err != nil {
-		return err
-	}
-	if found != synced {
-		return fmt.Errorf("%s is damaged: it does not begin with the %d bytes that were synced", path, synced.size)
-	}
-	return nil
-}
-
-func readStart(fs vfs.FS, path string, size uint64, to io.Writer) error {
 	f, err := fs.Open(path)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(to, io.LimitReader(f, int64(size)))
-	return errors.Join(err, f.Close())
+	defer f.Close()
+	_, err = io.Copy(&found, io.LimitReader(f, int64(synced.size)))
+	if err == nil && found != synced {
+		return fmt.Errorf("%s is damaged: it does not begin with the %d bytes that were synced", path, synced.size)
+	}
+	return err
 }

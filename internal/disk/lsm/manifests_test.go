@@ -30,7 +30,7 @@ func openAt(dir string, logged, create bool) (*pebble.DB, error) {
 }
 
 // flushed returns a database whose manifest ends with a flush, and a checkpoint of it.
-// If it is logged, a later write is in its log.
+// If logged is set, the database also has a later write in its write-ahead log.
 func flushed(t *testing.T, logged bool) (dir, checkpoint string) {
 	dir, checkpoint = t.TempDir(), filepath.Join(t.TempDir(), "checkpoint")
 	db, err := openAt(dir, logged, true)
@@ -86,7 +86,7 @@ func TestAChangeThatACrashCutShortIsNoDamage(t *testing.T) {
 	}
 }
 
-func TestADamagedChecksumSaysNothingAgainstTheManifest(t *testing.T) {
+func TestADamagedChecksumFileIsIgnored(t *testing.T) {
 	dir, _ := flushed(t, true)
 	path := filepath.Join(dir, sumFile)
 	sound, err := os.ReadFile(path)

@@ -3,27 +3,15 @@ package lsm
 import (
 	"bufio"
 	"errors"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const tableWriteBytes = 256 << 10
 
-// bufferedTablesFS gathers the writes to a new table. Pebble makes a system call
-// for each block of 4 KiB, and reads a table only after it has synced it.
-type bufferedTablesFS struct{ vfs.FS }
-
-func (fs bufferedTablesFS) Unwrap() vfs.FS { return fs.FS }
-
-func (fs bufferedTablesFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	f, err := fs.FS.Create(name, category)
-	if err != nil || !strings.HasSuffix(name, ".sst") {
-		return f, err
-	}
-	return bufferedFile{f, bufio.NewWriterSize(f, tableWriteBytes)}, nil
-}
-
+// bufferedFile is a new table whose writes are buffered. Pebble v2.1.7 has a buffer of only 4 KiB
+// (objstorage/objstorageprovider/vfs_writable.go:30), so it makes a system call for each block.
+// A larger buffer is safe because Pebble reads a table only after it has synced it.
 type bufferedFile struct {
 	vfs.File
 	buffer *bufio.Writer

@@ -10,22 +10,25 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-func isLog(name string) bool { return strings.HasSuffix(name, ".log") }
+func isWAL(name string) bool { return strings.HasSuffix(name, ".log") }
 
-// checkLog refuses a database that has lost its write-ahead log, to a cleaner of
-// "*.log" or a copy without them. Pebble would open it, less its latest writes.
-func checkLog(fs vfs.FS, dir string) error {
+// checkWAL refuses a database that has no write-ahead log. That happens when a log cleaner deletes
+// "*.log" files, or a copy leaves them out. Pebble v2.1.7 replays whichever logs it finds
+// (open.go:379), so it would open the database without its latest writes.
+func checkWAL(fs vfs.FS, dir string) error {
 	names, err := fs.List(dir)
-	if err == nil && !slices.ContainsFunc(names, isLog) {
+	if err == nil && !slices.ContainsFunc(names, isWAL) {
 		return fmt.Errorf("%s has no .log file; those hold the latest records, so put them back", dir)
 	}
 	return err
 }
 
-// keptLogsFS puts off the removal of logs until the database is open. Pebble may
-// remove those that it has replayed before it creates the next, and after a crash
-// in between, [checkLog] would refuse a sound database.
-type keptLogsFS struct {
+// keepWALsFS defers the removal of write-ahead logs until the database is open.
+//
+// While it opens, Pebble v2.1.7 flushes the logs that it has replayed (open.go:534), which lets
+// them be removed (compaction.go:1867), and only then creates the next log (open.go:541). A crash
+// in between would leave a sound database with no log, and [checkWAL] would refuse it.
+type keepWALsFS struct {
 	vfs.FS
 
 	mu       sync.Mutex
@@ -33,11 +36,11 @@ type keptLogsFS struct {
 	kept     []string
 }
 
-func (fs *keptLogsFS) Unwrap() vfs.FS { return fs.FS }
+func (fs *keepWALsFS) Unwrap() vfs.FS { return fs.FS }
 
-func (fs *keptLogsFS) Remove(name string) error {
+func (fs *keepWALsFS) Remove(name string) error {
 	fs.mu.Lock()
-	keep := !fs.released && isLog(name)
+	keep := !fs.released && isWAL(name)
 	if keep && !slices.Contains(fs.kept, name) {
 		fs.kept = append(fs.kept, name)
 	}
@@ -48,8 +51,9 @@ func (fs *keptLogsFS) Remove(name string) error {
 	return fs.FS.Remove(name)
 }
 
-// release removes what was kept. Call it once the next log is durable.
-func (fs *keptLogsFS) release() (err error) {
+// release carries out the deferred removals, and lets later ones through. Call it once the next
+// log is durable.
+func (fs *keepWALsFS) release() (err error) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	fs.released = true

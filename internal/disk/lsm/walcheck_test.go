@@ -29,14 +29,14 @@ func TestARecoveryNeverLeavesTheDatabaseWithoutALog(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	// The next log is held up until Pebble is done with the one that it replayed.
+	// Delay the creation of the next log until Pebble has tried to remove the one that it replayed.
 	var cleaned atomic.Bool
 	slow := errorfs.Wrap(fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if op.Kind != errorfs.OpCreate || !isLog(op.Path) {
+		if op.Kind != errorfs.OpCreate || !isWAL(op.Path) {
 			return nil
 		}
 		testkit.Eventually(t, "the old log is cleaned up", cleaned.Load)
-		return checkLog(fs, "db")
+		return checkWAL(fs, "db")
 	}))
 	db = open(&pebble.Options{FS: slow, EventListener: &pebble.EventListener{
 		WALDeleted: func(pebble.WALDeleteInfo) { cleaned.Store(true) },
@@ -44,7 +44,7 @@ func TestARecoveryNeverLeavesTheDatabaseWithoutALog(t *testing.T) {
 	defer db.Close()
 
 	names, _ := fs.List("db")
-	if logs := slices.DeleteFunc(names, func(name string) bool { return !isLog(name) }); len(logs) != 1 {
+	if logs := slices.DeleteFunc(names, func(name string) bool { return !isWAL(name) }); len(logs) != 1 {
 		t.Errorf("it is left with %v", logs)
 	}
 }

@@ -3,45 +3,26 @@ package lsm
 import "github.com/cockroachdb/pebble/v2/vfs"
 
 const (
-	// The zeros make room for this many writes like the one that ran out of them.
+	// Each stretch of zeros has room for writesAhead writes of the size that used up the last
+	// stretch, within these bounds.
 	writesAhead        = 64
 	minZeros, maxZeros = 128 << 10, 2 << 20
 
-	page = 4 << 10 // a larger write makes a larger unit of the page cache, which each sync then writes whole
+	// Zeros are written one page at a time. A larger write would make the kernel cache the file in
+	// larger units, and each later sync would write out a whole unit.
+	page = 4 << 10
 )
 
-// zeroedLogsFS writes zeros ahead of the appends to a write-ahead log.
+// zeroedFile is a write-ahead log that is filled with zeros ahead of its appends.
 //
-// A sync that only overwrites a file need not wait for the filesystem's journal,
-// and takes a third less time. Pebble reuses its logs for that reason, but only
-// after it has filled some. It reads zeros as the end of a log.
-type zeroedLogsFS struct{ vfs.FS }
-
-func (fs zeroedLogsFS) Unwrap() vfs.FS { return fs.FS }
-
-func (fs zeroedLogsFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	f, err := fs.FS.Create(name, category)
-	if err != nil || !isLog(name) {
-		return f, err
-	}
-	return &zeroedFile{File: f}, nil
-}
-
-func (fs zeroedLogsFS) ReuseForWrite(oldName, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	info, err := fs.Stat(oldName)
-	if err != nil {
-		return nil, err
-	}
-	f, err := fs.FS.ReuseForWrite(oldName, name, category)
-	if err != nil {
-		return nil, err
-	}
-	return &zeroedFile{File: f, size: info.Size()}, nil
-}
-
+// A sync that only overwrites existing bytes need not wait for the filesystem's journal, and takes
+// a third less time. Pebble reuses old logs for the same reason, but a new process has none to
+// reuse until it has filled some. The zeros are harmless, because Pebble v2.1.7 reads them as the
+// end of the log (record/record.go:433).
 type zeroedFile struct {
 	vfs.File
-	offset, size int64
+	offset int64 // where the next append goes
+	size   int64 // of the file, including the zeros
 }
 
 func (f *zeroedFile) Write(p []byte) (int, error) {

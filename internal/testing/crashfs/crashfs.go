@@ -1,9 +1,10 @@
-// Package crashfs is a disk in memory for tests of power loss. It stops before
-// each step that changes it, so that a test can take what a loss at that moment
-// would leave, and it can drop syncs, to show that the test would miss them.
+// Package crashfs is an in-memory filesystem for testing power loss. It calls a hook before each
+// change, so that a test can copy what a power loss at that moment would leave behind. It can also
+// drop syncs, which lets a test prove that it would notice a missing one.
 //
-// Pebble's errorfs cannot do this. It does not see a recycled log's file, and it
-// lets other steps run during a clone, which can deadlock with a link.
+// Pebble v2.1.7's errorfs cannot serve as the hook. It does not wrap a recycled write-ahead log
+// (vfs/errorfs/errorfs.go:425). It also lets other calls run while the filesystem is cloned, and a
+// clone can deadlock with Link, which takes the clone lock twice (vfs/mem_fs.go:255, 284).
 package crashfs
 
 import (
@@ -13,12 +14,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Step is one change to the disk.
+// Step is one change to the disk. Kind is create, reuse, mkdir, link, rename, remove, write or sync.
 type Step struct{ Kind, Path string }
 
 func (s Step) String() string { return s.Kind + " " + s.Path }
 
-// Disk is a [vfs.FS] that takes one step at a time.
+// Disk is a [vfs.FS] whose steps never overlap.
 type Disk struct {
 	vfs.FS
 	mem *vfs.MemFS
@@ -29,13 +30,13 @@ type Disk struct {
 	newest string // the file that was created last
 }
 
-// New returns a disk that holds mem, which must be crashable.
+// New returns a disk backed by mem, which must come from [vfs.NewCrashableMem] or be a clone of one.
 func New(mem *vfs.MemFS) *Disk { return &Disk{FS: mem, mem: mem} }
 
-// Before has f called before each step from now on, while no other is under way.
+// Before sets the hook that is called before each step. No step runs while the hook does.
 func (d *Disk) Before(f func(Step)) { d.Between(func() { d.before = f }) }
 
-// DropSyncs makes a sync do nothing, and succeed, if drops says so of its path.
+// DropSyncs makes syncs succeed without doing anything, for the paths that drops reports true for.
 func (d *Disk) DropSyncs(drops func(path string) bool) { d.Between(func() { d.drops = drops }) }
 
 // Between calls f while no step is under way.
@@ -121,7 +122,8 @@ func (f file) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
-// WriteAt is no step of its own: it only writes zeros, as part of a log's Write.
+// WriteAt does not count as a step. Nearly all of its calls write zeros ahead of a write-ahead log,
+// as part of a Write that is a step already.
 func (f file) WriteAt(p []byte, offset int64) (n int, err error) {
 	f.disk.Between(func() { n, err = f.File.WriteAt(p, offset) })
 	return n, err

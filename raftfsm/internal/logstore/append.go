@@ -8,18 +8,19 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// Raft syncs a leader's entry before it sends it, which puts two syncs in a row.
-// They can overlap, provided that nothing counts on the leader's copy meanwhile
-// (section 10.2.1 of Ongaro's dissertation). So StoreLogs may return early, and:
+// asyncAppend is an append whose StoreLogs call returned before the entries were durable.
 //
-//   - Raft hears that a follower has an entry only after [Store.AwaitDurable]. It
-//     commits nothing without a follower, unless the leader is the only voter.
-//   - Every other write waits for the append. That includes the next term's, so a
-//     deposed leader's log is durable before it votes or follows.
-
-// appending is an append that has returned before it is durable.
-type appending struct {
-	first uint64
+// hashicorp/raft v1.7.3 syncs a leader's entry before it sends it (raft.go:1266, 1281), so each
+// write waits for two syncs in a row. The two may overlap as long as nothing relies on the
+// leader's copy in the meantime (section 10.2.1 of Ongaro's dissertation). Two rules ensure that:
+//
+//   - The transport calls [Store.AwaitDurable] before it tells Raft that a follower has an entry.
+//     Raft commits nothing without a follower unless the leader is the only voter, and in that
+//     case [Store.MayReturnEarly] reports false.
+//   - The next append, and any write of the term or the vote, waits for this one. A deposed
+//     leader's log is therefore durable before it votes or follows another leader.
+type asyncAppend struct {
+	first uint64 // the index of its first entry
 	done  chan struct{}
 }
 
@@ -28,13 +29,13 @@ func (s *Store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{l
 
 // StoreLogs implements [raft.LogStore]. Calls must not overlap.
 func (s *Store) StoreLogs(logs []*raft.Log) error {
-	s.settle()
+	s.awaitAppend()
 	if s.MayReturnEarly == nil || !s.MayReturnEarly(logs) {
 		s.append(logs)
 		return nil
 	}
-	a := &appending{first: logs[0].Index, done: make(chan struct{})}
-	s.appending.Store(a)
+	a := &asyncAppend{first: logs[0].Index, done: make(chan struct{})}
+	s.lastAsync.Store(a)
 	go func() {
 		defer close(a.done)
 		s.append(logs)
@@ -42,22 +43,25 @@ func (s *Store) StoreLogs(logs []*raft.Log) error {
 	return nil
 }
 
-// AwaitDurable returns once the entries up to index that were given to StoreLogs
-// are on disk and the high-water mark covers them. Like any call, it does not
-// return if that fails.
+// AwaitDurable waits until the entries up to index that were passed to StoreLogs are on disk and
+// covered by the high-water mark. If the append failed, it ends the calling goroutine, as every
+// failed call of a [Store] does.
 func (s *Store) AwaitDurable(index uint64) {
-	if a := s.appending.Load(); a != nil && a.first <= index {
-		if <-a.done; s.fatal.Err() != nil {
+	if a := s.lastAsync.Load(); a != nil && a.first <= index {
+		<-a.done
+		if s.fatal.Err() != nil {
 			runtime.Goexit()
 		}
 	}
 }
 
-func (s *Store) settle() { s.AwaitDurable(math.MaxUint64) }
+// awaitAppend waits for the asynchronous append that is in flight, if there is one.
+func (s *Store) awaitAppend() { s.AwaitDurable(math.MaxUint64) }
 
+// append writes logs durably, and raises the high-water mark.
 func (s *Store) append(logs []*raft.Log) {
 	s.noteProgress()
-	defer s.writing.Store(nil)
+	defer s.progressAt.Store(nil)
 	defer s.meters.Synced(time.Now())
 	_ = s.must(func() error {
 		stored := withChecksums(logs)
@@ -72,21 +76,21 @@ func (s *Store) append(logs []*raft.Log) {
 		if err := s.entries.StoreLogs(stored); err != nil || len(logs) == 0 {
 			return err
 		}
-		return s.mark.Raise(logs[len(logs)-1].Index)
+		return s.highWater.Raise(logs[len(logs)-1].Index)
 	})
 }
 
 func (s *Store) noteProgress() {
-	s.writing.Store(new(time.Now()))
+	s.progressAt.Store(new(time.Now()))
 	if s.BeforeWrite != nil {
 		s.BeforeWrite()
 	}
 }
 
-// Stalled returns for how long an append has made no progress.
+// Stalled returns how long the append in flight has gone without progress, or zero if there is none.
 func (s *Store) Stalled() time.Duration {
-	if began := s.writing.Load(); began != nil {
-		return time.Since(*began)
+	if at := s.progressAt.Load(); at != nil {
+		return time.Since(*at)
 	}
 	return 0
 }

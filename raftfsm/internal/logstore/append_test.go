@@ -30,7 +30,8 @@ func TestAllThatCountsOnAnEarlyAppendWaitsForIt(t *testing.T) {
 				s.BeforeWrite, s.MayReturnEarly = func() { <-disk }, func([]*raft.Log) bool { return true }
 				_ = s.StoreLog(&raft.Log{Index: 3, Data: []byte{1}})
 				go func() { c.call(s); returned <- struct{}{} }()
-				if synctest.Wait(); c.waits != (len(returned) == 0) {
+				synctest.Wait()
+				if c.waits != (len(returned) == 0) {
 					t.Errorf("it waits: %t", !c.waits)
 				}
 				close(disk)
@@ -51,6 +52,6 @@ func TestAnEarlyAppendThatFailsIsNeverTakenForDurable(t *testing.T) {
 		return nil
 	})
 	if err == nil {
-		t.Error("the latch has not tripped")
+		t.Error("the fatal error is not set")
 	}
 }

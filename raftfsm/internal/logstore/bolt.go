@@ -8,11 +8,13 @@ import (
 )
 
 const (
-	// deleteChunk is how many entries one transaction truncates. Bolt deletes
-	// them one by one, and blocks appends meanwhile.
+	// deleteChunk is the most entries that one transaction deletes from the head of the log.
+	// raft-boltdb v2.3.1 deletes a range key by key in a single transaction (bolt_store.go:244),
+	// which blocks appends until it ends.
 	deleteChunk = 256
 
-	lockTimeout = time.Second // by default Bolt waits for its file lock for ever
+	// Without a timeout, bbolt v1.4.3 waits for its file lock for ever (db.go:1276).
+	lockTimeout = time.Second
 )
 
 func openBolt(path string) (*raftboltdb.BoltStore, error) {
@@ -21,19 +23,20 @@ func openBolt(path string) (*raftboltdb.BoltStore, error) {
 		MsgpackUseNewTimeFormat: true,
 		BoltOptions: &bbolt.Options{
 			Timeout:        lockTimeout,
-			NoFreelistSync: true, // the list is rebuilt on opening
+			NoFreelistSync: true, // saves a write per append; Bolt rebuilds the list when it opens
 			FreelistType:   bbolt.FreelistMapType,
 		},
 	})
 }
 
-// boltLog keeps entries beside the term and vote, whose owner closes the file.
+// boltLog keeps the entries in the same Bolt file as the term and the vote. The [Store] closes that
+// file, so boltLog's Close does nothing.
 type boltLog struct{ *raftboltdb.BoltStore }
 
 func (boltLog) Close() error { return nil }
 
-// DeleteRange deletes the head of the log in chunks. A tail goes at once, since a
-// crash between chunks would leave a gap.
+// DeleteRange deletes the head of the log in chunks. It deletes a tail in one transaction, because
+// a crash between two chunks would leave a gap in the log.
 func (l boltLog) DeleteRange(from, to uint64) error {
 	last, err := l.LastIndex()
 	chunk := uint64(deleteChunk)

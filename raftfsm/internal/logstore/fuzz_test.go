@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// FuzzVerifyFile damages a sound file, since Bolt refuses any other at its first page.
+// FuzzVerifyFile damages a sound file, because Bolt would refuse random input at its first page.
 func FuzzVerifyFile(f *testing.F) {
 	path := filepath.Join(f.TempDir(), "raft.db")
 	s, err := Create(config(path))
@@ -34,7 +34,8 @@ func FuzzVerifyFile(f *testing.F) {
 	f.Add(uint8(5), uint16(20), []byte{}, true)
 	f.Fuzz(func(t *testing.T, page uint8, offset uint16, damage []byte, cut bool) {
 		damaged, at := slices.Clone(sound), (int(page)*os.Getpagesize()+int(offset))%used
-		if copy(damaged[at:], damage); cut {
+		copy(damaged[at:], damage)
+		if cut {
 			damaged = damaged[:at]
 		}
 		path := filepath.Join(t.TempDir(), "raft.db")

@@ -15,25 +15,28 @@ import (
 )
 
 const (
-	largeEntry  = 128 << 10 // data over this size is kept apart
-	largeSuffix = ".large"  // added to the log's path, it names their directory
-	largeName   = "%d-%d"   // index and term, which determine the data
-	syncStep    = 512 << 10 // of a large entry, between two signs of progress
+	largeEntry  = 128 << 10 // an entry with more data than this gets a file of its own
+	largeSuffix = ".large"  // appended to the log's path to name the directory of those files
+	largeName   = "%d-%d"   // index and term, which together identify an entry's data
+	syncStep    = 512 << 10 // how much of a file is synced between two reports of progress
 )
 
-// largeEntries keeps the data of each large entry in a file of its own.
+// largeEntries keeps the data of each large entry in a file of its own. The log then holds the
+// entry without its data.
 //
-// Bolt rewrites the last leaf with every append, and splits no leaf of under five
-// elements. After an entry of 8 MiB the next four would each cost 8 MiB too, a
-// new leader's no-op included, and on a slow disk no leader would last.
-// Pebble would write it twice, and the first time with no sign of progress.
+// Bolt rewrites its last leaf page with every append, and bbolt v1.4.3 never splits a leaf with
+// fewer than five elements (node.go:232). After an entry of 8 MiB, each of the next four appends
+// would also write 8 MiB. That includes a new leader's no-op, so on a slow disk no leader would
+// last. Pebble would write the data twice, and the first write could report no progress, so it
+// would look like a stalled disk.
 //
-// A file is durable before the log refers to it, and is removed only once the log no
-// longer does. One that a crash orphans goes when the log is truncated past it.
+// A file is durable before the log refers to it, and is removed only after the log has stopped
+// referring to it. A file that a crash orphans is removed when the log is truncated past it.
 type largeEntries struct {
 	dir string
 
-	// removal is read-locked from finding an entry in the log to reading its file.
+	// A reader holds removal for reading from when it finds an entry in the log until it has read
+	// the file, so that the file cannot be removed in between.
 	removal sync.RWMutex
 }
 
@@ -41,15 +44,16 @@ func (l *largeEntries) path(log *raft.Log) string {
 	return filepath.Join(l.dir, fmt.Sprintf(largeName, log.Index, log.Term))
 }
 
-// put makes the entry's data durable, and calls progress after each step. A
-// file of that name already has the same data, so it is not truncated.
+// put writes the entry's data durably, and calls progress after each sync. It does not truncate an
+// existing file, which has the same data and may still be referred to by the log.
 func (l *largeEntries) put(log *raft.Log, progress func()) error {
 	f, err := os.OpenFile(l.path(log), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	for step := range slices.Chunk(log.Data, syncStep) {
-		if _, err = f.Write(step); err == nil {
+	for chunk := range slices.Chunk(log.Data, syncStep) {
+		_, err := f.Write(chunk)
+		if err == nil {
 			err = f.Sync()
 		}
 		if err != nil {
@@ -60,21 +64,24 @@ func (l *largeEntries) put(log *raft.Log, progress func()) error {
 	return errors.Join(f.Close(), disk.SyncDir(vfs.Default, l.dir))
 }
 
+// get fills in log.Data from the entry's file.
 func (l *largeEntries) get(log *raft.Log) (err error) {
-	if log.Data, err = os.ReadFile(l.path(log)); err != nil {
+	log.Data, err = os.ReadFile(l.path(log))
+	if err != nil {
 		return fmt.Errorf("entry %d: %w; %s", log.Index, err, remedy)
 	}
 	return nil
 }
 
-// remove deletes the files of a range of indexes.
+// remove deletes the files of the entries with an index in [from, to].
 func (l *largeEntries) remove(from, to uint64) error {
 	l.removal.Lock()
 	defer l.removal.Unlock()
 	files, err := os.ReadDir(l.dir)
 	for _, file := range files {
 		var index, term uint64
-		if n, _ := fmt.Sscanf(file.Name(), largeName, &index, &term); n == 2 && from <= index && index <= to {
+		n, _ := fmt.Sscanf(file.Name(), largeName, &index, &term)
+		if n == 2 && from <= index && index <= to {
 			err = errors.Join(err, os.Remove(filepath.Join(l.dir, file.Name())))
 		}
 	}

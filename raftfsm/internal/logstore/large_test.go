@@ -40,7 +40,7 @@ func TestALargeEntrysFileGoesWithIt(t *testing.T) { inBoth(t, testLargeFiles) }
 
 func testLargeFiles(t *testing.T, pebble bool) {
 	s, _ := filledIn(t, pebble)
-	if err := s.large.put(large(1, 1), func() {}); err != nil { // as a crash in a truncation leaves it
+	if err := s.large.put(large(1, 1), func() {}); err != nil { // an orphan, as a crash during a truncation leaves
 		t.Fatal(err)
 	}
 	_ = s.StoreLogs([]*raft.Log{large(2, 1), large(3, 1), large(4, 1)})

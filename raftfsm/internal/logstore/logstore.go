@@ -1,6 +1,9 @@
-// Package logstore is Raft's log, term and vote, behind the guards that Raft needs
-// and does not have. The term and vote are in raft-boltdb, and the entries either
-// there or in Pebble. Every write is synced.
+// Package logstore stores a node's Raft log, current term and vote. The term and the vote are in
+// Bolt, through raft-boltdb. The entries are either in the same file or in a Pebble database.
+//
+// Every write is synced. Everything is read back with a checksum, and a log that has lost synced
+// entries is refused, because a node that forgets entries or votes can undo a committed write.
+// No I/O error ever reaches Raft, which would panic: see [Store].
 package logstore
 
 import (
@@ -22,27 +25,33 @@ import (
 
 // Store is a [raft.LogStore] and a [raft.StableStore].
 //
-// Its first error trips the latch. Raft panics if it cannot write its term or
-// read a committed entry, so a failed call does not return: it ends the calling
-// goroutine with [runtime.Goexit], which Raft's shutdown tolerates.
+// Any failure sets the node's fatal error, and the failed call does not return: it ends the calling
+// goroutine with [runtime.Goexit]. Given an error, hashicorp/raft v1.7.3 would panic if it was
+// writing its term (raft.go:2144) or reading a committed entry (raft.go:1329). Raft can still shut
+// down afterwards, because its goroutines report their end in a deferred call (state.go:148).
 type Store struct {
-	BeforeWrite func() // called before each step of an append, so that a test can slow the disk
+	// BeforeWrite, if set, is called before each step of an append. Tests use it to slow the disk.
+	BeforeWrite func()
 
-	// MayReturnEarly, if set, picks the appends whose sync overlaps their sending.
+	// MayReturnEarly, if set, reports whether StoreLogs may return before these entries are
+	// durable, so that Raft sends them while they are synced. See [Store.AwaitDurable].
 	MayReturnEarly func([]*raft.Log) bool
 
-	bolt      *raftboltdb.BoltStore
-	entries   entryLog
-	large     largeEntries
-	mark      *disk.HighWater
-	fatal     *disk.Fatal
-	meters    *metrics.Meters
-	deleting  sync.Mutex                // or one end's deletion could take the entry that the other's leaves the mark at
-	appending atomic.Pointer[appending] // the last that returned early
-	writing   atomic.Pointer[time.Time] // when the append under way last made progress
+	bolt       *raftboltdb.BoltStore
+	entries    entryLog
+	large      largeEntries
+	highWater  *disk.HighWater
+	fatal      *disk.Fatal
+	meters     *metrics.Meters
+	lastAsync  atomic.Pointer[asyncAppend] // the last append that returned early; it may have finished
+	progressAt atomic.Pointer[time.Time]   // when the append in flight last made progress, or nil
+
+	// deleting serialises DeleteRange. Otherwise a deletion of the head could remove the entry
+	// that a concurrent deletion of the tail lowers the high-water mark to.
+	deleting sync.Mutex
 }
 
-// entryLog is where the entries are. Each call that writes is synced.
+// entryLog is the database that holds the entries. Each of its writes is synced.
 type entryLog interface {
 	FirstIndex() (uint64, error)
 	LastIndex() (uint64, error)
@@ -52,19 +61,22 @@ type entryLog interface {
 	Close() error
 }
 
-// Close closes the files.
+// Close waits for any append in flight, and closes the files.
 func (s *Store) Close() error {
-	if a := s.appending.Load(); a != nil {
+	if a := s.lastAsync.Load(); a != nil {
 		<-a.done
 	}
-	return errors.Join(s.entries.Close(), s.bolt.Close(), s.mark.Close())
+	return errors.Join(s.entries.Close(), s.bolt.Close(), s.highWater.Close())
 }
 
-// must runs f. It returns only nil, or that something was not found.
+// must calls f, and returns its error only if that is nil or means "not found". After any other
+// error, or a panic, it sets the fatal error and ends the calling goroutine.
 func (s *Store) must(f func() error) error {
 	err := func() (err error) {
-		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // a read error, in mapped memory
-		defer s.fatal.Recover(&err)                              // Bolt panics on a damaged page
+		// Bolt maps its file into memory, so a read error arrives as a memory fault. bbolt v1.4.3
+		// also panics when it finds a damaged page (internal/common/page.go:82).
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+		defer s.fatal.Recover(&err)
 		return f()
 	}()
 	if err == nil || errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, raftboltdb.ErrKeyNotFound) {
@@ -83,7 +95,7 @@ func (s *Store) FirstIndex() (index uint64, err error) {
 
 // LastIndex implements [raft.LogStore].
 func (s *Store) LastIndex() (index uint64, err error) {
-	s.settle()
+	s.awaitAppend()
 	err = s.must(func() error { index, err = s.entries.LastIndex(); return err })
 	return index, err
 }
@@ -97,7 +109,7 @@ func (s *Store) GetLog(index uint64, log *raft.Log) error {
 		if err := s.entries.GetLog(index, log); err != nil {
 			return err
 		}
-		if log.Type == raft.LogCommand && len(log.Data) == 0 { // no command is empty
+		if log.Type == raft.LogCommand && len(log.Data) == 0 { // only a large command is stored without data
 			if err := s.large.get(log); err != nil {
 				return err
 			}
@@ -116,18 +128,18 @@ func (s *Store) DeleteRange(from, to uint64) error {
 		if err != nil || first == 0 || to < first {
 			return err
 		}
-		var kept uint64
+		var kept uint64 // the last entry before the range, if there is one
 		if from > first {
 			kept = from - 1
 		}
-		if err := s.mark.Forget(kept, to); err != nil {
+		if err := s.highWater.Lower(kept, to); err != nil {
 			return err
 		}
 		if err := s.entries.DeleteRange(max(from, first), to); err != nil {
 			return err
 		}
 		if from <= first {
-			from = 0 // with any file that a crash has left
+			from = 0 // also remove earlier files that a crash has orphaned
 		}
 		return s.large.remove(from, to)
 	})
@@ -135,14 +147,15 @@ func (s *Store) DeleteRange(from, to uint64) error {
 
 // Set implements [raft.StableStore].
 func (s *Store) Set(key, value []byte) error {
-	s.settle()
+	s.awaitAppend()
 	return s.must(func() error { return s.bolt.Set(key, withChecksum(key, value)) })
 }
 
 // Get implements [raft.StableStore].
 func (s *Store) Get(key []byte) (value []byte, err error) {
 	err = s.must(func() error {
-		if value, err = s.bolt.Get(key); err == nil {
+		value, err = s.bolt.Get(key)
+		if err == nil {
 			value, err = verifyValue(key, value)
 		}
 		return err
@@ -164,17 +177,18 @@ func (s *Store) GetUint64(key []byte) (uint64, error) {
 	return binary.BigEndian.Uint64(value), nil
 }
 
-// Align makes log agree with a snapshot that ends at index and term.
+// Align makes log agree with a snapshot that ends at index and term. If the log has the snapshot's
+// last entry, it agrees already. Otherwise Align works around two faults of hashicorp/raft v1.7.3.
 //
-// Raft leaves a follower's old entries in place when it installs a snapshot.
-// Some may never have been committed, and if that node later leads, it can
-// send them to others as if they were. So unless the log leads up to the
-// snapshot, all of it up to there goes.
+// First, Raft leaves a follower's trailing entries in place when it installs a snapshot
+// (raft.go:1946). Some may never have been committed, and if that node later leads, it can send
+// them to others as if they had been. So Align deletes every entry before index.
 //
-// Raft also checks an append against the entry before it, and looks for that
-// only in the log. Without one at the snapshot's index, a repeated append is
-// refused and the snapshot sent again, without end. A no-op stands in for it.
-// That is never applied, nor sent, as nothing precedes it.
+// Second, Raft checks an append against the preceding entry, and unless that is its very last, it
+// looks for it only in the log (raft.go:1484). With no entry at the snapshot's index, it refuses a
+// repeated append, and the leader sends the snapshot again, without end. So Align stores a no-op
+// at index. The no-op is never applied, since the snapshot covers it, and never sent, since
+// sending it would need the entry before it.
 func Align(log raft.LogStore, index, term uint64) error {
 	var entry raft.Log
 	if err := log.GetLog(index, &entry); err == nil && entry.Term == term {

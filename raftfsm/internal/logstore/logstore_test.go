@@ -46,7 +46,7 @@ func filledIn(t *testing.T, pebble bool, terms ...uint64) (_ *Store, path string
 	return s, path
 }
 
-// entries lists the log as index:term, with a mark on no-ops.
+// entries lists the log as index:term, with a * after each no-op.
 func entries(s *Store) (list []string) {
 	last, _ := s.LastIndex()
 	for index := range last + 1 {
@@ -94,7 +94,7 @@ func testAlign(t *testing.T, pebble bool) {
 	}
 }
 
-func TestAFailedCallTripsTheLatchAndNeverReturns(t *testing.T) {
+func TestAFailedCallSetsTheFatalErrorAndNeverReturns(t *testing.T) {
 	s, _ := filled(t)
 	_ = s.Close()
 	err := s.fatal.Close(func() error {

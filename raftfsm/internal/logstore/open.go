@@ -13,30 +13,35 @@ import (
 )
 
 const (
-	markSuffix = ".highwater" // added to the log's path
-	ownerKey   = "OncewardNodeID"
-	remedy     = "empty the directory, and the node joins as a new member"
+	highWaterSuffix = ".highwater"     // appended to the log's path to name the high-water mark's file
+	ownerKey        = "OncewardNodeID" // holds the id of the node that the store was created for
+
+	// remedy ends the message of an error about a damaged log.
+	remedy = "empty the directory, and the node joins as a new member"
 )
 
 var errNotOurs = errors.New("it is not this node's")
 
-// Config says where a store is, and whose.
+// Config says where a store is, and which node it belongs to.
 type Config struct {
-	Path   string // of Bolt's file; all else is named after it
+	Path   string // of Bolt's file; the other paths add a suffix to it
 	NodeID string
 	Fatal  *disk.Fatal
 	Meters *metrics.Meters
 
-	// Pebble keeps the entries in Pebble, on FS. The term and vote stay in Bolt.
+	// Pebble keeps the entries in a Pebble database on FS. The term and the vote stay in Bolt,
+	// which always uses the real filesystem.
 	Pebble        bool
 	FS            vfs.FS
 	Logger        *slog.Logger
-	SnapshotIndex uint64 // after which no entry may be missing
+	SnapshotIndex uint64 // the Pebble log is refused if it has a gap after this entry
 }
 
-// Create makes an empty store. Call it, and Open, under the latch's guard.
+// Create makes an empty store, replacing any that is at cfg.Path. A failure can end the calling
+// goroutine (see [Store]), so call Create and [Open] inside [disk.Fatal.Run].
 func Create(cfg Config) (s *Store, err error) {
-	if err = Remove(cfg.FS, cfg.Path); err == nil {
+	err = Remove(cfg.FS, cfg.Path)
+	if err == nil {
 		s, err = open(cfg, true)
 	}
 	if err != nil {
@@ -48,48 +53,59 @@ func Create(cfg Config) (s *Store, err error) {
 // Remove deletes the store at path, if there is one.
 func Remove(fs vfs.FS, path string) error {
 	return errors.Join(os.RemoveAll(path), os.RemoveAll(path+largeSuffix), fs.RemoveAll(path+pebbleSuffix),
-		os.RemoveAll(path+markSuffix), fs.RemoveAll(path+markSuffix))
+		os.RemoveAll(path+highWaterSuffix), fs.RemoveAll(path+highWaterSuffix))
 }
 
-// Open opens the store that was created for the node. With any other, the node
-// would have forgotten its votes, and could help to undo a committed entry.
-func Open(cfg Config) (s *Store, err error) {
-	if _, missing := cfg.FS.Stat(cfg.Path + pebbleSuffix); missing == nil && !cfg.Pebble {
-		err = errors.New("its entries are in Pebble, and the directory's identity says Bolt")
-	} else if err = verifyFile(cfg.Path); err == nil {
-		s, err = open(cfg, false)
+// Open opens an existing store, and refuses one that was created for another node. With the wrong
+// store the node would have forgotten its votes, and could help to undo a committed entry.
+func Open(cfg Config) (*Store, error) {
+	s, err := openExisting(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("open the Raft log %s: %w; if that cannot be mended, %s", cfg.Path, err, remedy)
 	}
-	if err == nil {
-		if owner, _ := s.Get([]byte(ownerKey)); string(owner) == cfg.NodeID {
-			return s, nil
-		}
-		err = errors.Join(errNotOurs, s.Close())
-	}
-	return nil, fmt.Errorf("open the Raft log %s: %w; if that cannot be mended, %s", cfg.Path, err, remedy)
+	return s, nil
 }
 
-func open(cfg Config, create bool) (_ *Store, err error) {
-	s := &Store{large: largeEntries{dir: cfg.Path + largeSuffix}, fatal: cfg.Fatal, meters: cfg.Meters}
-	if err := disk.MkdirAll(vfs.Default, s.large.dir); err != nil {
+func openExisting(cfg Config) (*Store, error) {
+	if _, err := cfg.FS.Stat(cfg.Path + pebbleSuffix); err == nil && !cfg.Pebble {
+		return nil, errors.New("its entries are in Pebble, and the directory's identity says Bolt")
+	}
+	if err := verifyFile(cfg.Path); err != nil {
 		return nil, err
 	}
-	if s.bolt, err = openBolt(cfg.Path); err != nil {
+	s, err := open(cfg, false)
+	if err != nil {
 		return nil, err
 	}
-	s.entries = boltLog{s.bolt}
-	beside := vfs.Default // the entries
+	if owner, _ := s.Get([]byte(ownerKey)); string(owner) != cfg.NodeID {
+		return nil, errors.Join(errNotOurs, s.Close())
+	}
+	return s, nil
+}
+
+func open(cfg Config, create bool) (*Store, error) {
+	if err := disk.MkdirAll(vfs.Default, cfg.Path+largeSuffix); err != nil {
+		return nil, err
+	}
+	bolt, err := openBolt(cfg.Path)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{bolt: bolt, entries: boltLog{bolt}, large: largeEntries{dir: cfg.Path + largeSuffix}, fatal: cfg.Fatal, meters: cfg.Meters}
+	entriesFS := vfs.Default // the high-water mark goes on the same filesystem as the entries
 	if cfg.Pebble {
-		beside = cfg.FS
-		if s.entries, err = openPebbleLog(cfg, create); err != nil {
-			return nil, errors.Join(err, s.bolt.Close())
+		entriesFS = cfg.FS
+		s.entries, err = openPebbleLog(cfg, create)
+		if err != nil {
+			return nil, errors.Join(err, bolt.Close())
 		}
 	}
 	last, err := s.entries.LastIndex()
 	if err == nil {
-		s.mark, err = disk.OpenHighWater(beside, cfg.Path+markSuffix, last)
+		s.highWater, err = disk.OpenHighWater(entriesFS, cfg.Path+highWaterSuffix, last)
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.entries.Close(), s.bolt.Close())
+		return nil, errors.Join(err, s.entries.Close(), bolt.Close())
 	}
 	return s, nil
 }

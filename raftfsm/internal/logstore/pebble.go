@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,13 +15,15 @@ import (
 )
 
 const (
-	pebbleSuffix = ".pebble" // added to the log's path, it names the database
+	pebbleSuffix = ".pebble" // appended to the log's path to name the database's directory
 
-	// Small memtables make small write-ahead logs, which Pebble soon reuses. A
-	// sync that only overwrites a file need not wait for the filesystem's journal.
+	// Small memtables make small write-ahead logs, so Pebble starts to reuse them sooner. Syncing a
+	// reused log is faster, because an overwrite need not wait for the filesystem's journal.
 	memTableBytes = 4 << 20
 
-	entryPrefix = 'e' // then the index; the value is the term, type, checksum and data
+	// An entry's key is entryPrefix and its index. Its value is a header of term, type and
+	// checksum, followed by its data.
+	entryPrefix = 'e'
 	entryHeader = 8 + 1 + checksumSize
 
 	putBack = "put back any file that was moved"
@@ -38,7 +41,8 @@ func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	if create {
 		err = disk.MkdirAll(cfg.FS, dir)
 	} else {
-		// Opened for writing, Pebble would pass over a missing write-ahead log for good.
+		// Check read-only first. Opened for writing, Pebble v2.1.7 would flush the write-ahead logs
+		// that it finds (open.go:534), and a missing one could then never be put back.
 		err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return (&pebbleLog{db: db}).check(cfg) })
 	}
 	if err != nil {
@@ -51,10 +55,11 @@ func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	opts.Levels[0].BlockSize = 64 << 10
 	opts.TargetFileSizes[0] = 2 * memTableBytes
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	l := &pebbleLog{fatal: cfg.Fatal}
-	if l.db, err = lsm.Open(dir, opts, cfg.Fatal, cfg.Logger); err != nil {
+	db, err := lsm.Open(dir, opts, cfg.Fatal, cfg.Logger)
+	if err != nil {
 		return nil, err
 	}
+	l := &pebbleLog{db, cfg.Fatal}
 	if create {
 		if err := l.db.Set([]byte(ownerKey), []byte(cfg.NodeID), pebble.Sync); err != nil {
 			return nil, errors.Join(err, l.Close())
@@ -63,7 +68,8 @@ func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	return l, nil
 }
 
-// check fails unless the log is the node's, and has every entry since the snapshot.
+// check returns an error unless the log belongs to this node, has no gap after the snapshot, and
+// reaches the high-water mark.
 func (l *pebbleLog) check(cfg Config) error {
 	if err := l.checkOwner(cfg.NodeID); err != nil {
 		return err
@@ -72,7 +78,7 @@ func (l *pebbleLog) check(cfg Config) error {
 	if err != nil {
 		return err
 	}
-	iter, err := l.from(cfg.SnapshotIndex + 1)
+	iter, err := l.iterFrom(cfg.SnapshotIndex + 1)
 	if err != nil {
 		return err
 	}
@@ -86,7 +92,7 @@ func (l *pebbleLog) check(cfg Config) error {
 	if next <= last {
 		return fmt.Errorf("it is damaged: entry %d, or the snapshot before it, is missing; %s", next, putBack)
 	}
-	if err := disk.CheckHighWater(cfg.FS, cfg.Path+markSuffix, last); err != nil {
+	if err := disk.CheckHighWater(cfg.FS, cfg.Path+highWaterSuffix, last); err != nil {
 		return fmt.Errorf("%w; %s", err, putBack)
 	}
 	return nil
@@ -106,7 +112,8 @@ func (l *pebbleLog) checkOwner(nodeID string) error {
 	return nil
 }
 
-// Close leaves every entry in a table, where any damage is an error.
+// Close first flushes all entries to tables. Pebble reports damage in a table, whereas it treats
+// damage at the end of a write-ahead log as an unfinished write (see [disk.HighWater]).
 func (l *pebbleLog) Close() (err error) {
 	if l.fatal.Err() == nil {
 		err = l.db.Flush()
@@ -117,15 +124,17 @@ func (l *pebbleLog) Close() (err error) {
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte{entryPrefix}, index) }
 func indexOf(key []byte) uint64    { return binary.BigEndian.Uint64(key[1:]) }
 
-func (l *pebbleLog) from(index uint64) (*pebble.Iterator, error) {
+// iterFrom returns an iterator over the entries from index on.
+func (l *pebbleLog) iterFrom(index uint64) (*pebble.Iterator, error) {
 	return l.db.NewIter(&pebble.IterOptions{LowerBound: entryKey(index), UpperBound: entryKey(math.MaxUint64)})
 }
 
 func (l *pebbleLog) FirstIndex() (uint64, error) { return l.end((*pebble.Iterator).First) }
 func (l *pebbleLog) LastIndex() (uint64, error)  { return l.end((*pebble.Iterator).Last) }
 
+// end returns the index of the entry that seek finds, or zero if the log is empty.
 func (l *pebbleLog) end(seek func(*pebble.Iterator) bool) (index uint64, _ error) {
-	iter, err := l.from(0)
+	iter, err := l.iterFrom(0)
 	if err != nil {
 		return 0, err
 	}
@@ -146,7 +155,7 @@ func (l *pebbleLog) GetLog(index uint64, log *raft.Log) error {
 	if len(value) < entryHeader {
 		return fmt.Errorf("entry %d is cut short; %s", index, remedy)
 	}
-	rest := append([]byte(nil), value[9:]...)
+	rest := bytes.Clone(value[9:]) // after the term and the type
 	*log = raft.Log{
 		Index: index, Term: binary.BigEndian.Uint64(value), Type: raft.LogType(value[8]),
 		Extensions: rest[:checksumSize], Data: rest[checksumSize:],
@@ -154,7 +163,7 @@ func (l *pebbleLog) GetLog(index uint64, log *raft.Log) error {
 	return nil
 }
 
-// StoreLogs leaves out when each was appended, which only Raft's metrics read.
+// StoreLogs does not store AppendedAt, which only Raft's metrics read.
 func (l *pebbleLog) StoreLogs(logs []*raft.Log) error {
 	batch := l.db.NewBatch()
 	for _, log := range logs {
@@ -175,7 +184,8 @@ func (l *pebbleLog) DeleteRange(from, to uint64) error {
 	if err := l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync); err != nil {
 		return err
 	}
-	// The space comes back only then. And if the write-ahead log with the deletion were
-	// lost, and not the next, deleted entries would return among their replacements.
+	// Flush for two reasons. Pebble frees the space only once the deletion is in a table. And if
+	// the write-ahead log that holds the deletion were lost while the next one survived, the
+	// deleted entries would reappear among the ones that replaced them.
 	return l.db.Flush()
 }

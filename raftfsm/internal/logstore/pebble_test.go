@@ -45,7 +45,8 @@ func (s span) check(l *pebbleLog) error {
 }
 
 // losePower appends, truncates and replaces a tail, through rotations of Pebble's
-// log. Each loss must leave the log as it was before the call under way, or after.
+// write-ahead log, and simulates power losses along the way. Each loss must leave the Raft log as
+// it was either before or after the call in progress.
 func losePower(t *testing.T, drops func(path string) bool) error {
 	cfg, random := config("/raft.db"), rand.New(rand.NewPCG(1, 1))
 	disk := crashfs.New(vfs.NewCrashableMem())
@@ -158,7 +159,8 @@ func TestALostWriteAheadLogNeitherShortensTheLogNorMixesTwoTails(t *testing.T) {
 		cfg.FS, cfg.Pebble = disk, true
 		s, err := Create(cfg)
 		for index := uint64(1); index <= last && err == nil; index++ {
-			if err = s.StoreLog(old.entry(index)); index == inTables {
+			err = s.StoreLog(old.entry(index))
+			if index == inTables {
 				err = s.entries.(*pebbleLog).db.Flush()
 			}
 		}

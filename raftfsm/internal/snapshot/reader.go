@@ -8,10 +8,11 @@ import (
 // Reader keeps a snapshot on disk until it is closed, and reads it as a stream.
 type Reader struct {
 	*Snapshot
-	stream  *io.PipeReader // made by the first Read; a restore needs none
+	stream  *io.PipeReader // made by the first Read; a local restore uses the files and never reads
 	packing sync.WaitGroup
 }
 
+// Read implements [io.Reader].
 func (r *Reader) Read(p []byte) (int, error) {
 	if r.stream == nil {
 		var w *io.PipeWriter

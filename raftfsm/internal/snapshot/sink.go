@@ -14,8 +14,8 @@ import (
 
 const idPrefix = "snapshot-"
 
-// Sink is a snapshot in the making. It is filled in one of two ways: by
-// [Sink.Fill] with a checkpoint of this node, or by Write with another's stream.
+// Sink is a snapshot that is being built. It is filled either by [Sink.Fill], with a checkpoint of
+// this node's state, or by [Sink.Write], with a stream from the leader.
 type Sink struct {
 	store *Store
 	id    string
@@ -23,7 +23,7 @@ type Sink struct {
 
 	stream    *io.PipeWriter // made by the first Write
 	unpacking sync.WaitGroup
-	err       error // of filling or unpacking
+	err       error // why the snapshot is not complete; nil once it has been filled
 }
 
 // Create implements [raft.SnapshotStore]. The sink is a [*Sink].
@@ -39,7 +39,8 @@ func (s *Store) Create(
 	return sink, s.stopOn(disk.MkdirAll(s.fs, sink.temp()))
 }
 
-// Retake replaces the snapshot with one of the same entry, which [Sink.Fill] fills.
+// Retake replaces a damaged snapshot with a new checkpoint under the same index and
+// term. It fails if the checkpoint has applied less than the old one had. See [Sink.Fill].
 func (s *Snapshot) Retake(checkpoint func(dir string) (uint64, error)) error {
 	meta := s.raftMeta()
 	created, err := s.store.Create(meta.Version, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, nil)
@@ -47,7 +48,7 @@ func (s *Snapshot) Retake(checkpoint func(dir string) (uint64, error)) error {
 		return err
 	}
 	sink := created.(*Sink)
-	if sink.Fill(checkpoint) == nil && sink.meta.Manifest.AppliedIndex < s.Manifest.AppliedIndex {
+	if err := sink.Fill(checkpoint); err == nil && sink.meta.Manifest.AppliedIndex < s.Manifest.AppliedIndex {
 		sink.err = errors.New("the state is older than the snapshot")
 	}
 	return sink.Close()
@@ -60,17 +61,20 @@ func (s *Sink) temp() string { return s.store.fs.PathJoin(s.store.dir, s.id+disk
 
 func (s *Sink) checkpoint() string { return s.store.fs.PathJoin(s.temp(), checkpointDir) }
 
-// Fill has checkpoint create a directory durably, and return its applied index.
+// Fill fills the snapshot by calling checkpoint, which must durably create a checkpoint of the state
+// in dir, and return the index that it has applied. If Fill fails, so does [Sink.Close].
 func (s *Sink) Fill(checkpoint func(dir string) (uint64, error)) error {
-	var applied uint64
-	if applied, s.err = checkpoint(s.checkpoint()); s.err != nil {
-		return s.err
+	applied, err := checkpoint(s.checkpoint())
+	if err != nil {
+		s.err = err
+		return err
 	}
 	manifest, err := describe(s.store.fs, s.checkpoint(), applied)
 	s.meta.Manifest, s.err = manifest, s.store.stopOn(err)
 	return s.err
 }
 
+// Write takes the next bytes of a stream that a [Reader] produced.
 func (s *Sink) Write(p []byte) (int, error) {
 	if s.stream == nil {
 		var r *io.PipeReader
@@ -83,7 +87,8 @@ func (s *Sink) Write(p []byte) (int, error) {
 	return s.stream.Write(p)
 }
 
-// Close makes the snapshot the store's newest, if it is whole. Call it once.
+// Close makes the snapshot the store's newest if it is complete, and otherwise discards it. It must
+// be called only once.
 func (s *Sink) Close() error {
 	s.endStream()
 	if s.err == nil {

@@ -129,13 +129,13 @@ func TestADamagedStreamLeavesNothing(t *testing.T) {
 	must(t, receiver.fatal.Err()) // its disk is sound
 }
 
-func TestADiskThatFailsAtAnyStepOfStoringASnapshotTripsTheLatch(t *testing.T) {
+func TestADiskThatFailsAtAnyStepOfStoringASnapshotSetsTheFatalError(t *testing.T) {
 	sender := open(t, vfs.NewMem())
 	must(t, take(t, sender, 7))
 	sent := stream(t, sender)
 	for name, fill := range map[string]func(sound vfs.FS, sink *Sink) error{
 		"received": func(_ vfs.FS, sink *Sink) error { _, err := sink.Write(sent); return err },
-		// The machine reports its own failures.
+		// The checkpoint is written to the sound disk, because the state machine reports its own failures.
 		"taken": func(sound vfs.FS, sink *Sink) error { return sink.Fill(checkpointAt(&Store{fs: sound}, 9)) },
 	} {
 		for step := 1; ; step++ {
@@ -143,7 +143,8 @@ func TestADiskThatFailsAtAnyStepOfStoringASnapshotTripsTheLatch(t *testing.T) {
 			var failed errorfs.Op
 			sound := vfs.NewMem()
 			s := open(t, errorfs.Wrap(sound, errorfs.InjectorFunc(func(op errorfs.Op) error {
-				if left--; left != 0 {
+				left--
+				if left != 0 {
 					return nil
 				}
 				failed = op
@@ -159,7 +160,7 @@ func TestADiskThatFailsAtAnyStepOfStoringASnapshotTripsTheLatch(t *testing.T) {
 				break
 			}
 			if err == nil || !errors.Is(s.fatal.Err(), errorfs.ErrInjected) || s.Newest() != nil {
-				t.Errorf("%s: %+v failed, and gave %v; the latch has %v", name, failed, err, s.fatal.Err())
+				t.Errorf("%s: %+v failed, and gave %v; the fatal error is %v", name, failed, err, s.fatal.Err())
 			}
 		}
 	}

@@ -1,10 +1,12 @@
-// Package snapshot keeps Raft's snapshots as Pebble checkpoints. A checkpoint is
-// made of hard links, so taking one costs the same however much is stored. It
-// becomes a stream of bytes only when a follower needs it.
+// Package snapshot keeps Raft's snapshots as Pebble checkpoints. A checkpoint is made of hard
+// links, so taking one is cheap however much is stored. It is turned into a stream of bytes only
+// when a follower needs it.
 //
-// A snapshot is built under a temporary name and renamed once it is durable.
-// Only the newest is kept, and it is never replaced by an older one. A disk that
-// fails to store one trips the latch: Raft would only log that, and try for ever.
+// A snapshot is built under a temporary name, and renamed once it is durable. Only the newest is
+// kept, and it is never replaced by an older one.
+//
+// A disk error while storing a snapshot sets the node's fatal error. hashicorp/raft v1.7.3 would
+// only log the error and try again for ever (snapshot.go:83, raft.go:1906).
 package snapshot
 
 import (
@@ -41,12 +43,12 @@ type Store struct {
 	newest *Snapshot
 }
 
-// Snapshot is a complete snapshot.
+// Snapshot is a snapshot that is complete and durable.
 type Snapshot struct {
 	*Meta
 	store *Store
 	id    string
-	users int // its readers, and the store while it is the newest
+	refs  int // one for each open Reader, and one while it is the newest; protected by store.mu
 }
 
 // Open opens the store in dir, and removes all but the newest snapshot.
@@ -55,8 +57,8 @@ func Open(fs vfs.FS, dir string, fatal *disk.Fatal) (*Store, error) {
 	if err := disk.MkdirAll(fs, dir); err != nil {
 		return nil, err
 	}
-	// A process that was killed may have renamed a snapshot and not synced that.
-	// The log is about to be cut back on the strength of it.
+	// A killed process may have renamed a snapshot without syncing the directory. Make the rename
+	// durable now, because the log is about to be truncated up to that snapshot.
 	if err := disk.SyncDir(fs, dir); err != nil {
 		return nil, err
 	}
@@ -64,10 +66,10 @@ func Open(fs vfs.FS, dir string, fatal *disk.Fatal) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.Sort(names) // a name starts with its index
+	slices.Sort(names) // by index, which is zero-padded in the name
 	for _, name := range slices.Backward(names) {
 		switch {
-		case !strings.HasPrefix(name, idPrefix):
+		case !strings.HasPrefix(name, idPrefix): // not ours
 		case s.newest == nil && !strings.HasSuffix(name, disk.TempSuffix):
 			s.newest, err = s.load(name)
 		default:
@@ -90,11 +92,11 @@ func (s *Store) load(id string) (*Snapshot, error) {
 	if err := readMessage(f, meta); err != nil {
 		return nil, err
 	}
-	return &Snapshot{Meta: meta, store: s, id: id, users: 1}, checkManifest(meta.Manifest)
+	return &Snapshot{Meta: meta, store: s, id: id, refs: 1}, checkManifest(meta.Manifest)
 }
 
-// Newest returns the newest snapshot, or nil. Its files may go at any time
-// while Raft is running.
+// Newest returns the newest snapshot, or nil. While Raft is running, a newer one may replace it and
+// delete its files at any time; use [Store.Open] to keep them.
 func (s *Store) Newest() *Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -116,11 +118,12 @@ func (s *Store) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if s.newest == nil || s.newest.id != id {
 		return nil, nil, fmt.Errorf("snapshot %s has been replaced", id)
 	}
-	s.newest.users++
+	s.newest.refs++
 	return s.newest.raftMeta(), &Reader{Snapshot: s.newest}, nil
 }
 
-// stopOn trips the latch if there is an error, which must be the disk's.
+// stopOn sets the fatal error if err is not nil. Pass it only errors of the local disk, so that a
+// bad stream from a peer cannot stop the node.
 func (s *Store) stopOn(err error) error {
 	if err == nil {
 		return nil
@@ -137,18 +140,19 @@ func (s *Store) commit(temp, id string, meta *Meta) error {
 	if err := disk.Replace(s.fs, s.fs.PathJoin(temp, metaFile), &encoded); err != nil {
 		return s.stopOn(err)
 	}
-	old, err := s.swap(temp, &Snapshot{Meta: meta, store: s, id: id, users: 1})
+	old, err := s.swap(temp, &Snapshot{Meta: meta, store: s, id: id, refs: 1})
 	if old != nil {
 		old.release()
 	}
 	return err
 }
 
+// swap renames temp into place and makes it the newest snapshot. It returns the previous one.
 func (s *Store) swap(temp string, next *Snapshot) (old *Snapshot, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.newest != nil && s.newest.Index > next.Index {
-		// The log may be truncated up to the newer one.
+		// The log may already be truncated up to the newer one, so going back would leave a gap.
 		return nil, errors.New("there is a newer snapshot already")
 	}
 	if err := disk.Rename(s.fs, temp, next.path()); err != nil {
@@ -190,14 +194,19 @@ func (s *Snapshot) raftMeta() *raft.SnapshotMeta {
 	}
 }
 
+// release drops a reference, and deletes the snapshot if that was the last.
 func (s *Snapshot) release() {
 	s.store.mu.Lock()
-	s.users--
-	unused := s.users == 0
+	s.refs--
+	unused := s.refs == 0
 	s.store.mu.Unlock()
-	// It is renamed first because two snapshots can share an index, and half of
-	// one must not pass for the newest. What is left here, Open removes.
-	if doomed := s.path() + disk.TempSuffix; unused && disk.Rename(s.store.fs, s.path(), doomed) == nil {
-		_ = s.store.fs.RemoveAll(doomed)
+	if !unused {
+		return
+	}
+	// Rename before deleting. Two snapshots can have the same index, so after a crash a half-deleted
+	// one could be taken for the newest. Errors are ignored, because Open removes any leftovers.
+	temp := s.path() + disk.TempSuffix
+	if err := disk.Rename(s.store.fs, s.path(), temp); err == nil {
+		_ = s.store.fs.RemoveAll(temp)
 	}
 }

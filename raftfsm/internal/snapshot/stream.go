@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward/internal/disk"
@@ -23,7 +25,8 @@ const (
 	maxMessageBytes = 16 << 20
 )
 
-// fileName fits what a checkpoint holds, and nothing that a sound disk could refuse.
+// fileName matches the names of a checkpoint's files. It excludes paths, and any name that a healthy
+// filesystem might reject, because failing to create a received file stops the node.
 var fileName = regexp.MustCompile(`^\w[\w.-]{0,254}$`)
 
 func newChecksum() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
@@ -45,11 +48,12 @@ func describe(fs vfs.FS, dir string, applied uint64) (*Manifest, error) {
 	return manifest, nil
 }
 
+// checkManifest refuses a manifest of another version, or one whose files cannot safely be created.
 func checkManifest(manifest *Manifest) error {
 	if manifest.GetVersion() != version {
 		return fmt.Errorf("it has version %d, and this release reads %d; use a newer onceward", manifest.GetVersion(), version)
 	}
-	taken := map[string]bool{} // a file would replace what has its name
+	taken := map[string]bool{} // a second file of the same name would overwrite the first
 	for _, file := range manifest.Files {
 		if !fileName.MatchString(file.Name) || taken[file.Name] || file.Size < 0 {
 			return fmt.Errorf("it lists the impossible file %.100q", file.Name)
@@ -59,9 +63,9 @@ func checkManifest(manifest *Manifest) error {
 	return nil
 }
 
-// streamSize returns exactly how much pack writes. Raft must know beforehand.
+// streamSize returns exactly how many bytes pack writes. Raft sends the size ahead of the stream.
 func streamSize(manifest *Manifest) int64 {
-	size := int64(frame.Size(manifest) + crc32.Size)
+	size := int64(protowire.SizeBytes(proto.Size(manifest)) + crc32.Size)
 	for _, file := range manifest.Files {
 		size += file.Size + crc32.Size
 	}
@@ -89,8 +93,9 @@ func pack(w io.Writer, fs vfs.FS, dir string, manifest *Manifest) error {
 	return nil
 }
 
-// unpack reads a stream into the new directory dir, durably. The stream may be damaged
-// or end early, but reading it must not fail: that would be taken for the disk's fault.
+// unpack durably writes the files of a stream into the new directory dir. The stream may be damaged
+// or end early. But it must return no error other than io.EOF, because unpack cannot tell a read
+// error from a disk error, and would stop the node.
 func (s *Store) unpack(stream io.Reader, dir string) (*Manifest, error) {
 	r := bufio.NewReaderSize(stream, 256<<10)
 	manifest := new(Manifest)
@@ -120,10 +125,7 @@ func (s *Store) unpack(stream io.Reader, dir string) (*Manifest, error) {
 
 func writeMessage(w io.Writer, m proto.Message) error {
 	return writePart(w, func(part io.Writer) error {
-		framed, err := frame.Append(nil, m)
-		if err == nil {
-			_, err = part.Write(framed)
-		}
+		_, err := protodelim.MarshalTo(part, m)
 		return err
 	})
 }
@@ -132,7 +134,7 @@ func readMessage(r io.Reader, m proto.Message) error {
 	return readPart(r, func(part io.Reader) error { return frame.Read(part, m, maxMessageBytes) })
 }
 
-// writePart follows what write writes with its checksum.
+// writePart calls write, and then appends the checksum of the bytes that it wrote.
 func writePart(w io.Writer, write func(io.Writer) error) error {
 	sum := newChecksum()
 	if err := write(io.MultiWriter(w, sum)); err != nil {
@@ -142,7 +144,7 @@ func writePart(w io.Writer, write func(io.Writer) error) error {
 	return err
 }
 
-// readPart checks what read reads against the checksum that follows it.
+// readPart calls read, and then checks the bytes that it consumed against the checksum after them.
 func readPart(r io.Reader, read func(io.Reader) error) error {
 	sum := newChecksum()
 	if err := read(io.TeeReader(r, sum)); err != nil {
