@@ -76,7 +76,7 @@ func (w *gatedWriter) Write(p []byte) (int, error) {
 	return w.Buffer.Write(p)
 }
 
-// holdBackup starts a backup and holds it up. The function lets it end.
+// holdBackup starts a backup and blocks it halfway. The returned function lets it finish.
 func holdBackup(t *testing.T, store *api.Store) func() ([]byte, error) {
 	reached, done := make(chan struct{}), make(chan error)
 	w := &gatedWriter{reached: reached, proceed: make(chan struct{})}

@@ -13,8 +13,9 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// One file of a directory is damaged or lost. It may then be refused, or stop, or be
-// none the worse; but a key that it had is never absent, and Check misses no harm.
+// One file of a directory is damaged or lost. The store may then refuse to open, or stop, or work
+// as before. But it must never report a key that it had as absent, and Check must notice any damage
+// that matters.
 func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 	const keys = 30
 	dir := t.TempDir()

@@ -28,8 +28,10 @@ type embedded struct {
 	dir *datadir.Dir
 	log *localLog
 
-	identity sync.Mutex // held to change the directory's, and to close
-	closed   atomic.Bool
+	// identityMu is held to change the directory's identity, and to set closed, so that the
+	// identity is never written after Close.
+	identityMu sync.Mutex
+	closed     atomic.Bool
 }
 
 func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
@@ -77,7 +79,8 @@ func (e *embedded) Status(context.Context) (api.Status, error) {
 }
 
 func (e *embedded) Backup(ctx context.Context, w *io.PipeWriter) error {
-	if err := e.Tick(ctx); err != nil { // so that the backup's time is its own
+	// Log the time first, so that the backup is dated now, and not at the last write.
+	if err := e.Tick(ctx); err != nil {
 		return fault.OfRead(err)
 	}
 	return e.Pipeline.Backup(ctx, 0, backup.Head{Cluster: e.Identity().Cluster, ClockGap: e.Clock.Read().Gap()}, w)
@@ -96,10 +99,11 @@ func (e *embedded) Resume(ctx context.Context) error {
 	return e.Pipeline.Resume(ctx)
 }
 
-// becomeStandalone makes a new or a restored directory a standalone store's.
+// becomeStandalone records in a new or restored directory that it is a standalone store, and gives
+// the store its id.
 func (e *embedded) becomeStandalone() error {
-	e.identity.Lock()
-	defer e.identity.Unlock()
+	e.identityMu.Lock()
+	defer e.identityMu.Unlock()
 	id := e.dir.Identity()
 	if id.ClusterID != "" || e.closed.Load() {
 		return nil
@@ -109,9 +113,9 @@ func (e *embedded) becomeStandalone() error {
 }
 
 func (e *embedded) Close() error {
-	e.identity.Lock()
+	e.identityMu.Lock()
 	e.closed.Store(true)
-	e.identity.Unlock()
+	e.identityMu.Unlock()
 	e.Meters.Unregister()
 	return e.Fatal.Close(func() error {
 		e.Pipeline.Close()

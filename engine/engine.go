@@ -1,12 +1,15 @@
-// Package engine is the embedded store: the contract's rules on Pebble, in one
-// directory, inside your process.
+// Package engine is the embedded store. [Open] keeps the records in one directory, on Pebble,
+// inside your process.
 //
-// Concurrent calls share one disk sync, and even a lookup sees only what has
-// been synced. Expired records are deleted in the background, and their space
-// is given back.
+// Concurrent calls share one disk sync, and even a lookup sees only what has been synced. Expired
+// records are deleted in the background, and their space is given back.
 //
-// The engine never ends or panics its process. If the disk fails, the store
-// stops: every call returns [api.Unavailable], and [Options.OnFailure] is told.
+// The engine never exits or panics your process. If the disk fails, the store stops: every call
+// returns [api.Unavailable], and [Options.OnFailure] is called.
+//
+// The work is done in the packages beneath this one, which a cluster's nodes run too:
+// internal/rules decides each operation, internal/state stores the records, internal/pipeline takes
+// calls to them through a log, and internal/timekeeper tells the time.
 package engine
 
 import (
@@ -33,7 +36,7 @@ type Options struct {
 	// refused with [api.NoSpace]. The default is 1 GiB, or half of a smaller disk.
 	MinFreeBytes int64
 
-	// Metrics, if set, has the store's metrics until it is closed.
+	// Metrics, if set, is where the store registers its metrics. Close unregisters them.
 	Metrics prometheus.Registerer
 
 	// Logger receives the store's logs. By default they are dropped.
@@ -64,10 +67,13 @@ func Open(dir string, opts Options) (*api.Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
-	if d.Identity().Mode != datadir.Restored { // which may yet found a cluster
+	// A restored directory becomes standalone only when it is resumed. Until then it may
+	// still bootstrap a cluster.
+	if d.Identity().Mode != datadir.Restored {
 		err = e.becomeStandalone()
 	}
-	if err := errors.Join(err, d.Upgrade(), e.Meters.Register(e.Status)); err != nil {
+	err = errors.Join(err, d.Upgrade(), e.Meters.Register(e.Status))
+	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	e.Fatal.Notify(opts.OnFailure)

@@ -15,7 +15,8 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// Lookups do not wait for a write, so they could see an entry between its sync and its mark.
+// Lookups do not wait for a write, so they could see an entry after its sync but before the
+// high-water mark is raised.
 func TestNoLookupIsAheadOfTheHighWaterMark(t *testing.T) {
 	var stall atomic.Bool
 	stalled, resume := make(chan struct{}), make(chan struct{})

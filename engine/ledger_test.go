@@ -25,7 +25,7 @@ type ledger struct {
 	latest  highWater
 }
 
-// highWater is what must never go back.
+// highWater holds the highest time and token seen, neither of which may ever go back.
 type highWater struct {
 	token api.Token
 	now   time.Time
@@ -38,7 +38,8 @@ func (h *highWater) raise(token api.Token, now time.Time) {
 	}
 }
 
-// work makes calls until the power is lost. Floor is from before the last loss.
+// work makes calls until the power is lost. floor holds what had been seen before the previous
+// loss.
 func (l *ledger) work(ctx context.Context, store *api.Store, floor highWater, lost func() bool) error {
 	for !lost() {
 		op, want := l.next()

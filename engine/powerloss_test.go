@@ -41,7 +41,7 @@ func newHost(t *testing.T, seed, maxResult int) *host {
 	return h
 }
 
-// A moment says whether power is lost before a step. It is asked of each in turn.
+// A moment is called before each step of the disk, and says whether the power is lost there.
 type moment func(step crashfs.Step, opened bool) bool
 
 // afterSteps counts from the start of Open.

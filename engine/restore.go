@@ -18,14 +18,15 @@ import (
 	"github.com/onceward/onceward/internal/disk/datadir"
 )
 
-// Restore writes a backup, from [api.Admin.Backup], into dir, which must be empty or
-// missing. Its memory does not grow with the backup. If it fails, dir is left marked,
-// so that it cannot pass for a new and empty store; only another Restore takes it.
+// Restore writes a backup, from [api.Admin.Backup], into dir, which must be empty or missing. It
+// streams the backup, so its memory use is bounded. If it fails, dir is recorded as an unfinished
+// restore, so that it cannot pass for a new and empty store. Only another Restore accepts such a
+// directory.
 //
-// The directory can then be opened by [Open], or by raftfsm.Open as one node of a
-// new cluster whose other nodes start empty. Either way it is a new store, with a new
-// id. It knows nothing of what happened after [api.Summary.Now], so it grants no key
-// until [api.Admin.Resume]. Once it has been resumed under Open, it stays standalone.
+// The directory can then be opened by [Open], or by raftfsm.Open as one node of a new cluster whose
+// other nodes start empty. Either way it is a new store, with a new id. It knows nothing of what
+// happened after [api.Summary.Now], so it grants no key until [api.Admin.Resume] is called. Once it
+// has been resumed under Open, it stays standalone.
 func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, error) {
 	d, err := datadir.Fresh(dir)
 	if err != nil {
@@ -36,7 +37,7 @@ func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, erro
 	if err != nil {
 		return api.Summary{}, err
 	}
-	summary, err := state.Load(ctx, offline(d), r)
+	summary, err := state.Load(ctx, offlineConfig(d), r)
 	if err == nil {
 		err = timekeeper.Inherit(d, r.Head.ClockGap)
 	}
@@ -46,10 +47,9 @@ func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, erro
 	return summary, d.Reset(datadir.Restored)
 }
 
-// Check reads every record in dir, which must not be open, and changes none. It
-// verifies each checksum, that the indexes agree with the records, and that nothing
-// is missing which was known to be synced. For a node of a cluster call raftfsm.Check,
-// which covers its log too.
+// Check reads every record in dir, which must not be open, and changes nothing. It verifies each
+// checksum, that the indexes agree with the records, and that no write is missing which is known to
+// have been synced. For a node of a cluster, call raftfsm.Check, which covers the Raft log too.
 func Check(ctx context.Context, dir string) (api.Summary, error) {
 	d, err := datadir.Existing(dir)
 	if err != nil {
@@ -66,7 +66,7 @@ func Check(ctx context.Context, dir string) (api.Summary, error) {
 	if err := timekeeper.Check(d); err != nil {
 		return api.Summary{}, err
 	}
-	summary, err := state.Check(ctx, offline(d))
+	summary, err := state.Check(ctx, offlineConfig(d))
 	if err != nil {
 		return api.Summary{}, fmt.Errorf("check the records in %s: %w", dir, err)
 	}
@@ -74,11 +74,12 @@ func Check(ctx context.Context, dir string) (api.Summary, error) {
 	return summary, nil
 }
 
-func offline(d *datadir.Dir) state.Config {
+// offlineConfig returns the configuration for reading or filling the state of a closed directory.
+func offlineConfig(d *datadir.Dir) state.Config {
 	mode := d.Identity().Mode
 	return state.Config{
 		Dir: d.Path(datadir.StateDir), FS: vfs.Default,
-		Sync:  mode == datadir.Standalone || mode == datadir.Restored, // as Open would take it
+		Sync:  mode == datadir.Standalone || mode == datadir.Restored, // These are the modes that have a journal.
 		Fatal: disk.NewFatal(), Logger: slog.New(slog.DiscardHandler),
 	}
 }

@@ -124,7 +124,8 @@ func TestACopyFromBeforeTheFirstEntryIsAnOldCopyToo(t *testing.T) {
 	wantError(t, store.Admin().Remembers(t.Context(), seen), "old copy")
 }
 
-// Its holder may have gone on renewing until the disaster, and have a request on its way.
+// A key's holder may have gone on renewing after the backup, and may still have a request on its
+// way.
 func TestNoHolderCountsAsSilentFromBeforeARestore(t *testing.T) {
 	m := newMachine(t)
 	held := do(t, m.store, api.Claim{Key: "k", Lease: time.Minute}, api.Claimed).Record

@@ -29,7 +29,7 @@ func newMachine(t *testing.T) *machine {
 
 func (m *machine) start() { m.store = open(m.t, m.dir, engine.Options{}.WithHost(&m.clock)) }
 
-// restart runs meanwhile with the store closed.
+// restart closes the store, calls meanwhile, and opens the store again.
 func (m *machine) restart(meanwhile func()) {
 	must(m.t, m.store.Close())
 	meanwhile()

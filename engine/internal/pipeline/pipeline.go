@@ -1,10 +1,11 @@
-// Package pipeline takes calls to a state machine through a log. The embedded
-// store and a cluster's leader run the same pipeline, on different logs.
+// Package pipeline takes calls to the state machine through a log. The embedded store and a
+// cluster's leader run the same pipeline, each on its own implementation of [Log].
 //
-// Calls that write are grouped into entries, and decided only when their entry
-// is applied. Calls that only read skip the log, as retries do. Time passes, and expired
-// records are swept, through entries too, so no answer rests on anything that
-// a crash or a new leader could undo.
+// Concurrent calls that write are gathered into one entry, and are decided only when that entry is
+// applied (write.go). Lookups, and retries of committed keys, skip the log (read.go).
+//
+// The passing of time and the sweeping of expired records go through entries too. No answer
+// therefore depends on anything that a crash or a new leader could undo.
 package pipeline
 
 import (
@@ -26,22 +27,22 @@ import (
 
 // Log orders entries, makes them durable, and applies them to the machine.
 type Log interface {
-	// Now returns the stamp for an entry. It never decreases. It fails if the
-	// log takes no entries here and now.
+	// Now returns the time to stamp on an entry, which never decreases. It fails if this node
+	// cannot append at the moment, for example because it is not the leader.
 	Now() (clock.Time, error)
 
-	// Append gives the entry its index, and returns its results once it is
-	// durable and applied. An error says whether it may have been.
+	// Append gives the entry its index, and returns its results once it is durable and applied. An
+	// error says whether the entry may have been applied all the same.
 	Append(state.Entry) ([][]api.Result, error)
 
-	// Confirm returns nil if the machine has applied every entry that was
-	// answered, anywhere, before the call.
+	// Confirm returns nil if the local machine has applied every entry that any node answered
+	// before this call. A read that follows it is linearizable.
 	Confirm() error
 
-	// Version returns the version that entries have. It never decreases.
+	// Version returns the version of the rules for new entries, which never decreases.
 	Version() rules.Version
 
-	// NoSpace reports whether a disk that entries go to is nearly full.
+	// NoSpace reports whether any disk that receives the entries is nearly full.
 	NoSpace() bool
 }
 
@@ -58,14 +59,15 @@ type Config struct {
 	Readers int         // groups of lookups in flight
 }
 
-// Pipeline executes operations.
+// Pipeline executes the calls of one store. It is safe for concurrent use.
 type Pipeline struct {
 	Config
 	writes, reads *batcher.Batcher
 	waiters       waiters
-	census        census
+	openCount     cachedCount
 
-	listing, hashing, backingUp, counting, resuming chan struct{} // each holds a token for a call under way
+	// Each of these is a semaphore that limits one kind of slow call; see [runInSlot].
+	listing, hashing, backingUp, counting, resuming chan struct{}
 
 	ctx        context.Context // ends when the pipeline closes or fails
 	stop       context.CancelCauseFunc
@@ -91,17 +93,19 @@ func New(cfg Config) *Pipeline {
 	return p
 }
 
-// Execute implements the method of [api.Backend].
+// Execute answers one call, which is a batch of operations; see [api.Backend].
 func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) (results []api.Result, err error) {
 	if err := wire.CheckSize(ops); err != nil {
 		return nil, err
 	}
 	if !wire.ReadOnly(ops) {
-		if has, needs := p.Log.Version(), rules.Needs(ops); has < needs {
+		has, needs := p.Log.Version(), rules.RequiredVersion(ops)
+		if has < needs {
 			return nil, fault.Unavailable("this call needs version %d of the rules, and the cluster has version %d "+
 				"until every member is up and runs a release with the newer one", needs, has)
 		}
-		if results, err := p.replay(ctx, ops); results != nil || err != nil {
+		results, err = p.replay(ctx, ops)
+		if results != nil || err != nil {
 			return results, fault.OfRead(err)
 		}
 		return p.writes.Do(ctx, ops)
@@ -123,5 +127,5 @@ func (p *Pipeline) Close() {
 	drain(p.listing, p.hashing, p.backingUp, p.counting, p.resuming)
 }
 
-// stopped returns the error for a call that the end of p.ctx cut short.
+// stopped returns the error for a call that was cut short because the pipeline closed or failed.
 func (p *Pipeline) stopped() error { return fault.Unavailable("%w", context.Cause(p.ctx)) }

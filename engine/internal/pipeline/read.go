@@ -8,21 +8,24 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-const maxClockLag = 250 * time.Millisecond // of a lookup's now
+// maxClockLag is how far the time in a lookup's answer may be behind the present.
+const maxClockLag = 250 * time.Millisecond
 
 // lookUp answers a call that has no effect.
 func (p *Pipeline) lookUp(ctx context.Context, ops []api.Op) (results []api.Result, err error) {
-	for results == nil && err == nil { // its group's answers were too large to include it
+	// A call gets no results if the answers before it in its group were too large. It then
+	// joins the next group.
+	for results == nil && err == nil {
 		results, err = p.reads.Do(ctx, ops)
 	}
 	return results, err
 }
 
-// read answers a group of lookups without the log, if it can.
+// read answers a group of lookups, without a log entry if it can.
 //
-// Answers hold at the logged clock, never at the wall's: a record that was seen
-// to be expired or in doubt must stay so after a crash or under a new leader.
-// When the logged clock is behind by enough to matter, it is moved first.
+// Answers are given as of the logged clock, and not the present time: a record that was once seen
+// expired or in doubt must stay so after a crash or under a new leader. If the logged clock is far
+// behind, or a record's deadline has passed since, read first logs the time.
 func (p *Pipeline) read(calls [][]api.Op) ([][]api.Result, error) {
 	now, err := p.Log.Now()
 	if err != nil {
@@ -37,15 +40,15 @@ func (p *Pipeline) read(calls [][]api.Op) ([][]api.Result, error) {
 			return results, err
 		}
 	}
-	// An entry that commits proves all that Confirm does.
+	// The entry that Tick commits also proves everything that Confirm would.
 	if err := p.Tick(context.Background()); err != nil {
 		return nil, err
 	}
 	return p.Machine.Read(calls)
 }
 
-// replay answers a call as a lookup is answered, if all of it is retries of
-// committed keys. Otherwise it returns no results, and has had no effect.
+// replay answers a call by a read, if every operation in it is a retry of a committed key.
+// Otherwise it returns no results and has no effect, and the call must go to the log.
 func (p *Pipeline) replay(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	if !p.Machine.MayReplay(ops) {
 		return nil, nil

@@ -12,11 +12,11 @@ import (
 
 // Resume implements [api.Admin.Resume].
 func (p *Pipeline) Resume(ctx context.Context) error {
-	// After a tick the machine has all that was logged before, a pause included.
+	// After a tick the machine has applied every earlier entry, so Paused is up to date.
 	if err := p.Tick(ctx); err != nil || !p.Machine.Position().Paused {
 		return fault.OfRead(err)
 	}
-	_, err := scan(ctx, p, p.resuming, func(context.Context) ([][]api.Result, error) {
+	_, err := runInSlot(ctx, p, p.resuming, func(context.Context) ([][]api.Result, error) {
 		return p.Log.Append(state.Entry{Version: p.Log.Version(), Resume: true})
 	})
 	if err != nil {
@@ -26,11 +26,12 @@ func (p *Pipeline) Resume(ctx context.Context) error {
 	return nil
 }
 
-// Remembers implements [api.Admin.Remembers].
+// Remembers fails if this store is an old copy that lacks the answer which a client got at the time
+// seen; see [api.Admin.Remembers].
 //
-// Every answer has the time of some entry. An old copy lacks the later entries, and
-// when it is started its time goes on from the present. So the time of each answer
-// that it has forgotten is past its last entry, or within the downtime that follows.
+// Every answer carries the time of some entry. An old copy lacks the later entries, and when it
+// starts, its clock jumps to the present. So the time of any answer that it has forgotten is either
+// after its last entry, or inside the downtime that its next entry recorded.
 func (p *Pipeline) Remembers(_ context.Context, seen time.Time) error {
 	if _, err := p.Log.Now(); err != nil {
 		return err
@@ -38,7 +39,8 @@ func (p *Pipeline) Remembers(_ context.Context, seen time.Time) error {
 	if t := clock.Of(seen); t <= p.Machine.Position().Clock && !p.Machine.WasDown(t) {
 		return nil
 	}
-	if err := p.Log.Confirm(); err != nil { // a deposed leader, too, lacks the later entries
+	// A deposed leader also lacks the later entries, but is not an old copy.
+	if err := p.Log.Confirm(); err != nil {
 		return fault.OfRead(err)
 	}
 	return fault.Unavailable("this store has forgotten the answer that it gave at %s, so it is an old copy that was put back, "+

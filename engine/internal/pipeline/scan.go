@@ -16,30 +16,32 @@ const (
 	maxBackups = 2
 )
 
-// List implements the method of [api.Backend].
+// List returns one page of records. It logs the time first, so that the page shows what has expired
+// or fallen into doubt by now.
 func (p *Pipeline) List(ctx context.Context, list api.List) (api.Page, error) {
 	if err := p.Tick(ctx); err != nil {
 		return api.Page{}, fault.OfRead(err)
 	}
-	return scan(ctx, p, p.listing, func(context.Context) (api.Page, error) { return p.Machine.List(list) })
+	return runInSlot(ctx, p, p.listing, func(context.Context) (api.Page, error) { return p.Machine.List(list) })
 }
 
-// Hash hashes the machine's own state, whether or not its log takes entries.
+// Hash returns a digest of this node's own state. It does not use the log, so it works on a
+// follower too.
 func (p *Pipeline) Hash(ctx context.Context, index uint64) (api.StateHash, error) {
-	return scan(ctx, p, p.hashing, func(ctx context.Context) (api.StateHash, error) { return p.Machine.Hash(ctx, index) })
+	return runInSlot(ctx, p, p.hashing, func(ctx context.Context) (api.StateHash, error) { return p.Machine.Hash(ctx, index) })
 }
 
 // Backup writes the first state of the machine whose index is at least the given one.
 func (p *Pipeline) Backup(ctx context.Context, index uint64, head backup.Head, w *io.PipeWriter) error {
-	_, err := scan(ctx, p, p.backingUp, func(ctx context.Context) (struct{}, error) {
+	_, err := runInSlot(ctx, p, p.backingUp, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, p.Machine.Backup(ctx, index, head, w)
 	})
 	return err
 }
 
-// scan takes one of the slots, and runs read on a goroutine of its own, since a
-// failed disk may never let it return.
-func scan[T any](ctx context.Context, p *Pipeline, slots chan struct{}, read func(context.Context) (T, error)) (none T, _ error) {
+// runInSlot waits for a free slot in the semaphore, and then calls read. It does so on another
+// goroutine, because on a failed disk read may never return, and the caller must not wait with it.
+func runInSlot[T any](ctx context.Context, p *Pipeline, slots chan struct{}, read func(context.Context) (T, error)) (none T, _ error) {
 	type reply struct {
 		value T
 		err   error
@@ -66,7 +68,8 @@ func scan[T any](ctx context.Context, p *Pipeline, slots chan struct{}, read fun
 	}
 }
 
-// drain waits for the scans that hold slots, and lets no other start.
+// drain takes every slot of each semaphore. It thus waits for the running calls, and lets no other
+// start.
 func drain(kinds ...chan struct{}) {
 	for _, slots := range kinds {
 		for range cap(slots) {

@@ -12,13 +12,13 @@ import (
 const (
 	maxWaiters = 16 << 10
 
-	// A waiter looks again this often even if nothing woke it. That is how it
-	// learns that the node has lost its leadership, or the machine has slept.
+	// A waiter reads its record again this often, even if nothing woke it. That is how it learns
+	// that the node has lost its leadership, or that the computer has slept past the lease.
 	recheckInterval = time.Second
 )
 
-// wait answers a lookup once its record is not pending, or its wait is over.
-// It sleeps outside the lanes, so it holds up no other call.
+// wait answers a lookup once its record is no longer pending, or its wait is over. It sleeps
+// outside the batchers, so it holds up no other call.
 func (p *Pipeline) wait(ctx context.Context, lookup api.Lookup) ([]api.Result, error) {
 	end := time.Now().Add(lookup.Wait)
 	lookup.Wait = 0
@@ -71,6 +71,8 @@ type waiters struct {
 	count    int
 }
 
+// move makes w watch the named record, in place of any other. A lookup by step may find a
+// different key each time that it reads.
 func (ws *waiters) move(w *waiter, name recordName) error {
 	ws.remove(w)
 	ws.mu.Lock()
@@ -95,14 +97,15 @@ func (ws *waiters) remove(w *waiter) {
 	}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if delete(ws.watching[w.name], w); len(ws.watching[w.name]) == 0 {
+	delete(ws.watching[w.name], w)
+	if len(ws.watching[w.name]) == 0 {
 		delete(ws.watching, w.name)
 	}
 	w.name = recordName{}
 	ws.count--
 }
 
-// notify wakes those who watch a record that an applied entry may have changed.
+// notify wakes the waiters whose records an entry may have changed.
 func (ws *waiters) notify(results [][]api.Result) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()

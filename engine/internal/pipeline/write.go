@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// A record is swept this long after it expires, which gathers the work.
+	// A record is swept this long after it expires, so that one sweep finds many.
 	sweepDelay = time.Second
 
 	// An entry sweeps this many records, plus two for each of its operations,
@@ -19,7 +19,7 @@ const (
 	sweepStep = 256
 )
 
-// write makes one entry of a group of calls.
+// write appends one entry that holds a group of calls, and returns the results of each call.
 func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
 	now, err := p.Log.Now()
 	if err != nil {
@@ -37,11 +37,12 @@ func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
 		return nil, fault.From(err)
 	}
 	p.waiters.notify(results)
-	p.announce(calls, results)
+	p.logRiskyOutcomes(calls, results)
 	return results, nil
 }
 
-// Tick logs the current time.
+// Tick logs the current time, in an entry that may have no operations. When it returns nil, the
+// machine has applied every earlier entry.
 func (p *Pipeline) Tick(ctx context.Context) error {
 	_, err := p.writes.Do(ctx, nil)
 	return err
@@ -51,7 +52,8 @@ func (p *Pipeline) sweepDue(now clock.Time) bool {
 	return p.Machine.Position().NextExpiry <= now.Add(-sweepDelay)
 }
 
-// sweepWhenIdle supplies entries for the sweep when callers supply too few.
+// sweepWhenIdle appends empty entries while a sweep is due. Sweeps ride on entries, so without it a
+// store with no callers would never delete anything.
 func (p *Pipeline) sweepWhenIdle() {
 	ticker := time.NewTicker(sweepDelay)
 	defer ticker.Stop()

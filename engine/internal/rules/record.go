@@ -11,8 +11,8 @@ import (
 // Name names a record, or a step, within a namespace.
 type Name struct{ Namespace, Key string }
 
-// Record is a record as it is stored. Time changes its state without a write,
-// so read it through [Record.At]. One with only a name is absent.
+// Record is a record as it is stored. The passing of time changes its state without a write, so
+// look at it through [Record.At].
 type Record struct {
 	Name
 	State       api.State
@@ -26,15 +26,15 @@ type Record struct {
 	CreatedAt   clock.Time
 	UpdatedAt   clock.Time
 
-	// Deadline is the end of the lease while open, and the expiry once settled.
+	// Deadline is the end of the lease while the record is open, and its expiry once it is settled.
 	Deadline clock.Time
 
-	// Attempt is the call that was last granted or withdrawn. It is never
-	// shown: whoever knew it could be granted the key a second time.
+	// Attempt identifies the call that was last granted or withdrawn. It is never shown, because
+	// anybody who knew it could be granted the key a second time.
 	Attempt string
 
-	// InDoubtSince and QuietSince are what a takeover has carried over, and otherwise
-	// zero: they then follow from the fields above. See [Record.Doubt].
+	// InDoubtSince and QuietSince are set only by a takeover, which carries them over from the
+	// record in doubt. Otherwise they are zero, and [Record.Doubt] derives them.
 	InDoubtSince, QuietSince clock.Time
 
 	TakenOver bool // the last grant was a takeover
@@ -44,15 +44,16 @@ type Record struct {
 // Absent returns the record of a key that has none.
 func Absent(name Name) Record { return Record{Name: name, State: api.StateAbsent} }
 
-// At returns the record as it stands at now.
+// At returns the record as it stands at now. Past its deadline, an open record is in doubt, and a
+// settled one is absent.
 func (r Record) At(now clock.Time) Record {
-	switch {
-	case now < r.Deadline:
-	case r.Open():
-		r.State = api.StateInDoubt
-	default:
+	if now < r.Deadline {
+		return r
+	}
+	if !r.Open() {
 		return Absent(r.Name)
 	}
+	r.State = api.StateInDoubt
 	return r
 }
 
@@ -62,7 +63,8 @@ func (r Record) Open() bool { return r.State == api.StatePending || r.State == a
 // Settled reports whether the record is committed, released or sealed.
 func (r Record) Settled() bool { return !r.Open() && r.State != api.StateAbsent }
 
-// Doubt returns the InDoubtSince and the QuietSince of [api.Record].
+// Doubt returns when the record fell into doubt, and since when no holder can have been running the
+// effect. These are the InDoubtSince and QuietSince of [api.Record].
 func (r Record) Doubt() (since, quietSince clock.Time) {
 	if r.State != api.StateInDoubt {
 		return r.InDoubtSince, r.QuietSince
@@ -90,7 +92,7 @@ func (r Record) settled(state api.State, note string, now clock.Time) Record {
 		r.CreatedAt = now
 	}
 	r.State, r.UpdatedAt, r.Deadline = state, now, now.Add(r.TTL)
-	r.Note = given(note, r.Note)
+	r.Note = orElse(note, r.Note)
 	r.InDoubtSince, r.QuietSince = 0, 0
 	return r
 }
@@ -119,8 +121,9 @@ func (r Record) Public() api.Record {
 	return public
 }
 
-// given returns an optional text field, or otherwise if it was left out.
-func given(field, otherwise string) string {
+// orElse resolves an optional text field of an operation. A field that was left out gives
+// otherwise, and [api.Empty] gives the empty string.
+func orElse(field, otherwise string) string {
 	switch field {
 	case "":
 		return otherwise

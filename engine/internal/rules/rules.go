@@ -1,10 +1,10 @@
-// Package rules decides operations. It is a pure function from an operation
-// and the records that it names to an outcome and a new record: no I/O, no
-// clock, no randomness.
+// Package rules decides every operation of the store. [Decide] is a pure function from an
+// operation, and the records that it names, to an outcome and a new record. It has no I/O, no clock
+// and no randomness. docs/contract.md describes the same rules for users.
 //
-// Every replica runs these rules on every entry, and again on replay. A change
-// that decides a logged entry differently makes replicas diverge, so it needs
-// a new [Version], with the old rule kept for the old one.
+// Every replica runs these rules on every entry, and again when it replays its log. A change that
+// decides a logged entry differently would make replicas diverge. Such a change needs a new
+// [Version], and the old rule must stay for entries of the old one.
 package rules
 
 import (
@@ -16,13 +16,14 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// withdrawnTTL is how long a withdrawal bars a claim that has not arrived.
+// withdrawnTTL is how long a withdrawal is remembered, so that it can refuse its claim if that
+// arrives late.
 const withdrawnTTL = 24 * time.Hour
 
 // Facts are all that a decision may depend on, besides the operation.
 type Facts struct {
-	Record    Record // stored under the target's key
-	Step      Record // last granted under the target's step
+	Record    Record // the record of the operation's key
+	Step      Record // the record that was last granted under the operation's step
 	Now       clock.Time
 	LastToken api.Token
 	Version   Version
@@ -35,7 +36,7 @@ type Effect int
 const (
 	None  Effect = iota
 	Write        // store the record
-	Grant        // store the record, whose token is new and which is now its step's last
+	Grant        // store the record, remember its new token, and point its step at it
 )
 
 // Decision is the outcome of an operation, and the record to answer with.
@@ -59,14 +60,15 @@ func (d Decision) Creates(f Facts) bool {
 	return d.Effect != None && f.Record.At(f.Now).State == api.StateAbsent
 }
 
-// StartsWork reports whether the decision, made on op, is a new grant to run the effect.
-// A mark's grant is settled as it is made, and a reconciler's is only to ask.
+// StartsWork reports whether the decision, made on op, newly permits a caller to run the side
+// effect. A mark does not, because its record is settled at once. Nor does a takeover with
+// Reconcile, whose holder only asks what happened.
 func (d Decision) StartsWork(op api.Op) bool {
 	claim, ok := op.(api.Claim)
 	return ok && d.Effect == Grant && !claim.Reconcile
 }
 
-// Decide applies the rules to a prepared operation.
+// Decide applies the rules to an operation, which package api has validated and given its defaults.
 func Decide(op api.Op, f Facts) Decision {
 	f.Record, f.Step = f.Record.At(f.Now), f.Step.At(f.Now)
 	switch op := op.(type) {
@@ -97,18 +99,19 @@ func Decide(op api.Op, f Facts) Decision {
 
 func (f Facts) claim(op api.Claim) Decision {
 	r := f.Record
-	var kept Record // supplies what the claim leaves out
+	var kept Record // A takeover inherits from this the fields that it leaves out.
 	if op.Takeover != 0 {
 		kept = r
 	}
-	fingerprint, step := given(op.Fingerprint, kept.Fingerprint), cmp.Or(op.Step, kept.Step)
+	fingerprint, step := orElse(op.Fingerprint, kept.Fingerprint), cmp.Or(op.Step, kept.Step)
 
 	switch {
 	case r.State == api.StateSealed:
 		return f.answer(api.Sealed)
-	case forgotten(op.Key, r):
+	case unknownMintedKey(op.Key, r):
 		return f.answer(api.Expired)
 	case r.claimable() && (op.Takeover != 0 || r.Attempt == op.Attempt):
+		// There is nothing to take over, or this claim was withdrawn before it arrived.
 		return f.answer(api.Stale)
 	case r.claimable() && f.Step.HoldsStep():
 		return Decision{Outcome: api.StepHeld, Record: f.Step}
@@ -119,7 +122,7 @@ func (f Facts) claim(op api.Claim) Decision {
 	case r.State == api.StateCommitted:
 		return f.answer(api.Replay)
 	case r.State == api.StatePending && r.Attempt == op.Attempt:
-		return f.answer(api.Claimed)
+		return f.answer(api.Claimed) // This is a resend, whose first reply was lost.
 	case r.State == api.StatePending:
 		return f.answer(api.InProgress)
 	case r.Token != op.Takeover:
@@ -130,7 +133,7 @@ func (f Facts) claim(op api.Claim) Decision {
 		Name:        r.Name,
 		Fingerprint: fingerprint,
 		Step:        step,
-		Note:        given(op.Note, kept.Note),
+		Note:        orElse(op.Note, kept.Note),
 		TTL:         cmp.Or(op.TTL, kept.TTL),
 		Attempt:     op.Attempt,
 		TakenOver:   op.Takeover != 0,
@@ -142,7 +145,7 @@ func (f Facts) claim(op api.Claim) Decision {
 	}
 	if granted.TakenOver && f.Version >= Version2 {
 		granted.InDoubtSince, granted.QuietSince = r.Doubt()
-		if !op.Reconcile { // the new holder may cause the effect too
+		if !op.Reconcile { // The new holder may run the effect, so the silence is over.
 			granted.QuietSince = 0
 		}
 	}
@@ -159,7 +162,7 @@ func (f Facts) mark(op api.Mark) Decision {
 		d.Record = d.Record.settled(api.StateCommitted, "", f.Now)
 		d.Record.Result = op.Result
 	case d.Outcome == api.Replay && d.Record.Attempt == op.Attempt:
-		d.Outcome = api.Claimed
+		d.Outcome = api.Claimed // This is a resend of the mark that made the record.
 	case d.Outcome == api.Claimed:
 		// A claim under the same attempt is running. A mark's "claimed"
 		// promises a committed record, and this is not one.
@@ -173,7 +176,9 @@ func (f Facts) commit(op api.Commit) Decision {
 	switch {
 	case r.heldBy(op.Token):
 		r.Result, r.StepFreed = op.Result, op.FreeStep
-		r.Attempt = "" // the claim's; only a mark's is granted again once committed
+		// Forget the claim's attempt. A committed record that keeps one was made by a mark,
+		// and tells a resend of that mark "claimed".
+		r.Attempt = ""
 		return write(r.settled(api.StateCommitted, op.Note, f.Now))
 	case r.State != api.StateCommitted || r.Token != op.Token:
 		return f.answer(api.Stale)
@@ -207,12 +212,13 @@ func (f Facts) abandon(op api.Abandon) Decision {
 		return f.answer(api.Stale)
 	}
 	r.State, r.UpdatedAt, r.Deadline = api.StateInDoubt, f.Now, min(r.Deadline, f.Now)
-	r.Note = given(op.Note, r.Note)
+	r.Note = orElse(op.Note, r.Note)
 	return write(r)
 }
 
 func (f Facts) release(op api.Release) Decision {
-	switch r := f.Record; {
+	r := f.Record
+	switch {
 	case r.heldBy(op.Token):
 		return write(r.settled(api.StateReleased, op.Note, f.Now))
 	case r.State == api.StateReleased && r.Token == op.Token:
@@ -221,14 +227,17 @@ func (f Facts) release(op api.Release) Decision {
 	return f.answer(api.Stale)
 }
 
-// withdraw releases by attempt. A takeover cannot be withdrawn: that it was
-// never acted on says nothing of the run that left the record in doubt.
+// withdraw releases a claim by its attempt, for a caller that never got the reply. A takeover
+// cannot be withdrawn: that its holder did nothing says nothing about the earlier run, which left
+// the record in doubt.
 func (f Facts) withdraw(op api.Release) Decision {
-	switch r := f.Record; {
-	case r.State == api.StateAbsent && !forgotten(op.Key, r):
+	r := f.Record
+	switch {
+	case r.State == api.StateAbsent && !unknownMintedKey(op.Key, r):
 		r.Attempt, r.TTL = op.Attempt, withdrawnTTL
 		return write(r.settled(api.StateReleased, op.Note, f.Now))
 	case r.Attempt != op.Attempt:
+		// The record belongs to another call.
 	case r.Open() && !r.TakenOver:
 		return write(r.settled(api.StateReleased, op.Note, f.Now))
 	case r.State == api.StateReleased:
@@ -240,7 +249,7 @@ func (f Facts) withdraw(op api.Release) Decision {
 func (f Facts) seal(op api.Seal) Decision {
 	r := f.Record
 	switch {
-	case forgotten(op.Key, r):
+	case unknownMintedKey(op.Key, r):
 		return f.answer(api.Expired)
 	case r.State == api.StateCommitted:
 		return f.answer(api.Replay)
@@ -251,7 +260,7 @@ func (f Facts) seal(op api.Seal) Decision {
 	case r.State == api.StateSealed && r.Deadline >= f.Now.Add(op.TTL):
 		return f.answer(api.OK)
 	case r.State == api.StateReleased:
-		r.Token = 0 // its holder gave it up, and has no part in the seal
+		r.Token = 0 // The last holder released the key, so the seal is not under its token.
 	}
 	r.TTL, r.Attempt = op.TTL, ""
 	return write(r.settled(api.StateSealed, op.Note, f.Now))
@@ -269,7 +278,7 @@ func (f Facts) reopen(op api.Reopen) Decision {
 	return write(r.settled(api.StateReleased, op.Note, f.Now))
 }
 
-// answer leaves the record as it is.
+// answer returns a decision that changes nothing.
 func (f Facts) answer(outcome api.Outcome) Decision {
 	return Decision{Outcome: outcome, Record: f.Record}
 }

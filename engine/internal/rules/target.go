@@ -8,7 +8,7 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Target says which records decide an operation.
+// Target names the records that an operation is decided on.
 type Target struct {
 	Name        // the key; empty for a lookup by step
 	Step string // the step whose last record matters, if any
@@ -39,9 +39,9 @@ func TargetOf(op api.Op) Target {
 	return Target{}
 }
 
-// keyOf returns key, or mints one if it was left out. A minted key is a hash of
-// the call, so every copy of a claim, and its withdrawal, meets the same record.
-// Names hold no zero byte, which makes the joined text unambiguous.
+// keyOf returns key, or mints one if it was left out. A minted key is a hash of the call, so every
+// resend of a claim, and its withdrawal, finds the same record. Names hold no zero byte, which
+// makes the joined text unambiguous.
 func keyOf(namespace, key, step, attempt string) string {
 	if key != "" {
 		return key
@@ -50,8 +50,8 @@ func keyOf(namespace, key, step, attempt string) string {
 	return api.MintedPrefix + hex.EncodeToString(sum[:16])
 }
 
-// forgotten reports whether the caller sent a minted key that has no record.
-// It has expired or was invented, and must not pass for one that never ran.
-func forgotten(sentKey string, r Record) bool {
+// unknownMintedKey reports whether the caller sent a minted key that has no record. Such a key has
+// expired or was made up, so it must not be taken for one that never ran.
+func unknownMintedKey(sentKey string, r Record) bool {
 	return r.State == api.StateAbsent && strings.HasPrefix(sentKey, api.MintedPrefix)
 }

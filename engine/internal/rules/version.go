@@ -12,16 +12,17 @@ type Version uint32
 const (
 	Version1 Version = 1
 
-	// Version2 adds reopen, reconciling takeovers, the times that a takeover carries
-	// over, the pause of a restored store, and the list of downtimes.
+	// Version2 adds reopen, takeovers with Reconcile, the stored InDoubtSince and
+	// QuietSince, the pause of a restored store, and the list of downtimes.
 	Version2 Version = 2
 
 	// Latest is the newest version that this release has.
 	Latest = Version2
 )
 
-// Needs returns the oldest version that has all of ops.
-func Needs(ops []api.Op) Version {
+// RequiredVersion returns the oldest version of the rules that knows all of ops. A call is kept out
+// of the log until the cluster has that version, because an older node could not apply it.
+func RequiredVersion(ops []api.Op) Version {
 	for _, op := range ops {
 		switch op := op.(type) {
 		case api.Reopen:

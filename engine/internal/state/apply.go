@@ -8,10 +8,11 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// Apply executes an entry atomically and returns the results of each of
-// its batches. It skips an entry at or below the applied index, and returns
-// no results for it. It may keep the entry's operations, which must not change.
-// Calls of Apply and Restore must not overlap.
+// Apply executes an entry atomically, and returns the results of each of its batches. An entry at
+// or below the applied index is skipped, and has no results.
+//
+// The machine may keep the entry's operations, so the caller must not change them. Calls of Apply
+// and Restore must not overlap.
 func (m *Machine) Apply(entry Entry) (results [][]api.Result, err error) {
 	err = m.change(func() error {
 		if entry.Index <= m.buffer.Index {
@@ -26,12 +27,13 @@ func (m *Machine) Apply(entry Entry) (results [][]api.Result, err error) {
 }
 
 func (m *Machine) apply(entry Entry, results [][]api.Result) error {
-	err := m.prepareFor(entry)
-	switch {
-	case err != nil:
-	case m.cfg.Sync:
+	err := m.flushBeforeSweep(entry)
+	if err != nil {
+		return err
+	}
+	if m.cfg.Sync {
 		err = m.journal(entry, func() error { return m.execute(entry, results) })
-	default:
+	} else {
 		err = m.execute(entry, results)
 	}
 	if err != nil {
@@ -42,7 +44,7 @@ func (m *Machine) apply(entry Entry, results [][]api.Result) error {
 		signal(m.filterFull)
 	}
 	if entry.NoSpace {
-		m.reclaimer.urge()
+		m.reclaimer.wakeIfWorthwhile()
 	}
 	if m.buffer.bytes >= maxBufferBytes || m.buffer.swept > 0 {
 		if err := m.startWrite(); err != nil {
@@ -52,34 +54,36 @@ func (m *Machine) apply(entry Entry, results [][]api.Result) error {
 	return m.pinForScans()
 }
 
-// prepareFor writes the buffer ahead of a sweep, which reads only the database.
-func (m *Machine) prepareFor(entry Entry) error {
+// flushBeforeSweep hands the buffer to Pebble if the entry orders a sweep, because a sweep finds
+// expired records only there.
+func (m *Machine) flushBeforeSweep(entry Entry) error {
 	if entry.Sweep == 0 {
 		return nil
 	}
 	return m.write()
 }
 
-// execute applies an entry to the buffer, and fills in results if there are any.
+// execute applies an entry to the buffer. It fills in results, unless that is nil.
 func (m *Machine) execute(entry Entry, results [][]api.Result) (err error) {
 	b := m.buffer
-	if b.stored, err = newReader(m.db); err != nil {
+	b.stored, err = newReader(m.db)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.stored.close()) }()
 
-	b.enter(entry)
+	b.beginEntry(entry)
 	if err := b.sweep(entry.Sweep); err != nil {
 		return err
 	}
-	var unread api.Result
+	var discarded api.Result
 	for i, ops := range entry.Batches {
 		budget := budgetFor(ops)
 		for j, op := range ops {
 			if err := b.fetchAhead(ops[j:], entry.Batches[i+1:]); err != nil {
 				return err
 			}
-			result := &unread
+			result := &discarded
 			if results != nil {
 				result = &results[i][j]
 			}
@@ -87,14 +91,15 @@ func (m *Machine) execute(entry Entry, results [][]api.Result) (err error) {
 				return err
 			}
 			if results != nil {
-				own(result)
+				copyResult(result)
 			}
 		}
 	}
 	return nil
 }
 
-// execute runs one operation. If its answer does not fit, it has no effect.
+// execute decides one operation, and stores its effect. An operation whose answer does not fit in
+// the budget has no effect, so that the caller can safely send it again.
 func (b *buffer) execute(op api.Op, noSpace bool, budget *answerBudget, result *api.Result) error {
 	var facts rules.Facts
 	if err := b.gather(op, &facts); err != nil {
@@ -110,7 +115,7 @@ func (b *buffer) execute(op api.Op, noSpace bool, budget *answerBudget, result *
 		return nil
 	}
 	result.Answer, result.Err = decision.Answer(b.Clock), nil
-	b.correct(&result.Record)
+	b.adjustForRestore(&result.Record)
 	if !budget.admit(result) || decision.Effect == rules.None {
 		return nil
 	}
@@ -121,7 +126,7 @@ func (b *buffer) execute(op api.Op, noSpace bool, budget *answerBudget, result *
 	return err
 }
 
-// signal wakes whoever waits on a channel with room for one.
+// signal sends on a channel of capacity one, unless a signal is already waiting there.
 func signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:

@@ -14,8 +14,9 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// Backup writes the state that Hash would digest, under head, whose index and
-// time it fills in. If the state is replaced or closed meanwhile, it closes w.
+// Backup writes to out the first state whose index is at least the given one. It fills in the index
+// and time of head. If the machine is restored or closed meanwhile, it closes out with an error, so
+// that a slow reader cannot hold that up.
 func (m *Machine) Backup(ctx context.Context, index uint64, head backup.Head, out *io.PipeWriter) error {
 	return m.scan(ctx, index, func(ctx context.Context, state *reader, at meta) error {
 		defer context.AfterFunc(ctx, func() { out.CloseWithError(scanEnded(ctx)) })()
@@ -32,7 +33,7 @@ func (m *Machine) Backup(ctx context.Context, index uint64, head backup.Head, ou
 	})
 }
 
-// Load creates the state in cfg.Dir from a backup, durably, and checks it.
+// Load creates a durable state in cfg.Dir from a backup, and then checks it.
 func Load(ctx context.Context, cfg Config, from *backup.Reader) (summary api.Summary, _ error) {
 	cfg.Create, cfg.Sync = true, false
 	var end backup.End
@@ -51,13 +52,15 @@ func Load(ctx context.Context, cfg Config, from *backup.Reader) (summary api.Sum
 	if err != nil {
 		return summary, err
 	}
-	if summary, err = Check(ctx, cfg); err == nil && (summary.Records != end.Records || summary.Index != from.Head.Index) {
+	summary, err = Check(ctx, cfg)
+	if err == nil && (summary.Records != end.Records || summary.Index != from.Head.Index) {
 		err = errors.New("the backup does not hold what it says that it does")
 	}
 	summary.Cluster = from.Head.Cluster
 	return summary, err
 }
 
+// fill copies the keys and values of a backup into db.
 func fill(ctx context.Context, db *pebble.DB, from *backup.Reader) (backup.End, error) {
 	batch := db.NewBatch()
 	defer batch.Close()

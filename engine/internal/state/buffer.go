@@ -10,58 +10,62 @@ import (
 
 const maxBufferBytes = 1 << 20
 
-// buffer is the state as Apply sees it, and what of it Pebble has yet to be given.
+// buffer is the state as Apply sees it, together with the changes that Pebble does not have yet.
 //
-// Changes gather over many entries. A claim and its commit then reach Pebble as
-// one record, with no trace in the index of open ones, and in order of key.
+// Changes gather over many entries, which saves Pebble work: a claim and its commit usually arrive
+// as one settled record that never enters the index of open records, and keys arrive in order.
 type buffer struct {
-	state // its reader is open while an entry is being applied
+	readState // its reader is open only while an entry is being applied
 	dirty
-	written uint64  // the index of the last changes that were taken
-	filling *filter // the next filter, while it is being built
-	detach  bool    // operations come straight from their callers
+	written      uint64  // the last entry whose changes were handed to Pebble
+	nextFilter   *filter // nil unless one is being built
+	cloneStrings bool    // set if operations come straight from callers, and not from a decoded entry
 }
 
-// dirty is what has changed since the last write.
+// dirty lists what has changed since the buffer was last handed to Pebble.
 type dirty struct {
 	changes   []change // in order of first change
 	steps     []rules.Name
 	journaled []uint64 // the indexes of the entries in the journal
-	bytes     int
-	swept     int // bytes
+	bytes     int      // an estimate of the Pebble batch's size
+	swept     int      // bytes of expired records deleted
 }
 
-// changeSet is one write: what has changed, and the layer that has it as of meta.
+// changeSet is the content of one Pebble batch: the names that have changed, the meta after the
+// last entry, and the layer that holds the new values.
 type changeSet struct {
 	dirty
 	meta
 	layer *layer
 }
 
-// change names a record to write, and says what the database has in its place.
+// change names a record to write, and describes the version that Pebble has now, whose index
+// entries must be deleted.
 type change struct {
 	rules.Name
-	wasOpen    bool
-	wasExpiry  clock.Time // zero unless it was settled
-	wasStoring int        // bytes; zero if it was absent
+	wasOpen   bool
+	wasExpiry clock.Time // zero unless it was settled
+	wasBytes  int        // zero if it was absent
 }
 
-func newBuffer(at meta, detach bool) *buffer {
-	return &buffer{state: state{view: view{meta: at, young: new(layer), old: new(layer)}}, written: at.Index, detach: detach}
+func newBuffer(at meta, cloneStrings bool) *buffer {
+	return &buffer{readState: readState{view: view{meta: at, active: new(layer), previous: new(layer)}}, written: at.Index, cloneStrings: cloneStrings}
 }
 
-// replace puts next, which may be absent, in place of old, which is what
-// [state.record] returned. It keeps next's result.
+// replace stores next, which may be absent, in place of old, which must be what [readState.record]
+// returned. The buffer keeps next.Result without copying it.
 func (b *buffer) replace(old, next *rules.Record) error {
-	if b.detach { // a key may be a part of a large string, which the layer would keep
+	if b.cloneStrings {
+		// A caller's key may be a slice of a large string, all of which the layer would keep alive.
 		for _, text := range [...]*string{&next.Namespace, &next.Key, &next.Step, &next.Fingerprint, &next.Note, &next.Attempt} {
 			*text = strings.Clone(*text)
 		}
 	}
 	if old.State == api.StateAbsent {
-		b.noteName(recordSpace, old.Name)
+		b.addToFilters(recordSpace, old.Name)
 	}
-	if b.young.records.put(next.Name, b.Index, next) <= b.written {
+	lastChanged := b.active.records.put(next.Name, b.Index, next)
+	if lastChanged <= b.written { // Otherwise the record is in b.changes already.
 		b.changes = append(b.changes, changeOf(next.Name, old))
 	}
 	b.count(footprint(next))
@@ -72,7 +76,8 @@ func (b *buffer) replace(old, next *rules.Record) error {
 	if old.Step == "" || old.Step == next.Step {
 		return nil
 	}
-	// The record leaves the step index, unless a later key has taken its place.
+	// The record no longer names its old step. Remove that step from the index, unless it has been
+	// granted to another key since.
 	key, err := b.stepKey(stepOf(old))
 	if err == nil && key == old.Key {
 		b.setStep(stepOf(old), "")
@@ -86,48 +91,51 @@ func changeOf(name rules.Name, stored *rules.Record) change {
 		c.wasExpiry = stored.Deadline
 	}
 	if stored.State != api.StateAbsent {
-		c.wasStoring = footprint(stored)
+		c.wasBytes = footprint(stored)
 	}
 	return c
 }
 
-// granted notes the token and the step of a new grant.
+// granted records the token of a new grant, and points its step at it.
 func (b *buffer) granted(r *rules.Record) {
 	b.lastToken = r.Token
 	if r.Step != "" {
-		b.noteName(stepSpace, stepOf(r))
+		b.addToFilters(stepSpace, stepOf(r))
 		b.setStep(stepOf(r), r.Key)
 	}
 }
 
 func (b *buffer) setStep(step rules.Name, key string) {
-	if b.young.steps.put(step, b.Index, &key) <= b.written {
+	lastChanged := b.active.steps.put(step, b.Index, &key)
+	if lastChanged <= b.written {
 		b.steps = append(b.steps, step)
 	}
 }
 
-// noteName must come before a name is given a value that it may not have had.
-func (b *buffer) noteName(in space, name rules.Name) {
+// addToFilters must be called before a name gets its first value, or else the Bloom filter would
+// hide that value from readers.
+func (b *buffer) addToFilters(in space, name rules.Name) {
 	key := b.stored.keyOf(in, name)
 	b.filter.add(key)
-	b.filling.add(key)
+	b.nextFilter.add(key)
 }
 
+// count adds a changed record of this size to the sizes of the buffer and of the active layer.
 func (b *buffer) count(bytes int) {
-	const inMemory = 160 // what a version and its place in the map take, beyond its footprint
+	const overhead = 160 // of a version and its map entry
 	b.bytes += bytes
-	b.young.bytes += bytes + inMemory
+	b.active.bytes += bytes + overhead
 }
 
-// take empties the buffer. The database must have what was taken before, since the
-// old layer may go.
+// take empties the buffer, and returns what it held. Pebble must have committed the last change set
+// by now, because take may drop the layer that held it.
 func (b *buffer) take() *changeSet {
-	taken := &changeSet{b.dirty, b.meta, b.young}
+	taken := &changeSet{b.dirty, b.meta, b.active}
 	b.dirty, b.written = dirty{changes: make([]change, 0, len(b.changes))}, b.Index
-	if b.young.bytes >= maxLayerBytes {
-		b.age()
+	if b.active.bytes >= maxLayerBytes {
+		b.rotateLayers()
 	}
 	return taken
 }
 
-func (b *buffer) age() { b.young, b.old = new(layer), b.young }
+func (b *buffer) rotateLayers() { b.active, b.previous = new(layer), b.active }

@@ -17,8 +17,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// Check reads all of the state in cfg.Dir, which must not be open, and changes
-// nothing. It leaves the cluster to the caller.
+// Check reads and verifies all of the state in cfg.Dir, which must not be open, and changes
+// nothing. The caller fills in the summary's cluster id.
 func Check(ctx context.Context, cfg Config) (api.Summary, error) {
 	name, err := atomicfs.ReadMarker(cfg.FS, cfg.Dir, markerName)
 	if err != nil || name == "" {
@@ -29,7 +29,8 @@ func Check(ctx context.Context, cfg Config) (api.Summary, error) {
 		if err := checkNoneLost(db, cfg); err != nil {
 			return err
 		}
-		if a.state, err = newReader(db); err != nil {
+		a.state, err = newReader(db)
+		if err != nil {
 			return err
 		}
 		return cmp.Or(a.run(ctx), a.state.close())
@@ -40,23 +41,25 @@ func Check(ctx context.Context, cfg Config) (api.Summary, error) {
 	return a.summary, nil
 }
 
-// audit checks that every value can be read, and that the indexes are exact.
+// audit checks that every value can be decoded, and that each index agrees exactly with the
+// records.
 //
-// Looking each name up in the other index would read the disk at random. Instead
-// each side of an index adds up the hashes of what the other side should have, and
-// the two sums must be equal.
+// Looking up each record in its index would read the disk at random. Instead audit makes one pass
+// in key order. It adds a hash for each record and subtracts one for each index entry, and the
+// totals must come to zero.
 type audit struct {
 	state   *reader
 	at      meta
 	summary api.Summary
 
 	seed           maphash.Seed
-	open, settled  uint64 // the names' sum, less the index's
-	unindexedSteps int    // records that hold a step, less the steps that lead to one
+	open, settled  uint64 // hashes of the records, minus those of the index entries
+	unindexedSteps int    // records that hold a step, minus the steps that point at such a record
 }
 
 func (a *audit) run(ctx context.Context) (err error) {
-	if a.at, err = a.state.meta(); err != nil {
+	a.at, err = a.state.meta()
+	if err != nil {
 		return err
 	}
 	a.summary.Index, a.summary.Now = a.at.Index, a.at.Clock.UTC()
@@ -66,11 +69,13 @@ func (a *audit) run(ctx context.Context) (err error) {
 	}
 	for iter.First(); iter.Valid() && err == nil; iter.Next() {
 		var value []byte
-		if value, err = iter.ValueAndErr(); err == nil {
+		value, err = iter.ValueAndErr()
+		if err == nil {
 			err = cmp.Or(ctx.Err(), a.pair(iter.Key(), value))
 		}
 	}
-	switch err = cmp.Or(err, iter.Close()); {
+	err = cmp.Or(err, iter.Close())
+	switch {
 	case err != nil:
 		return err
 	case a.open != 0:
@@ -99,7 +104,7 @@ func (a *audit) pair(key, value []byte) error {
 		a.open -= maphash.Comparable(a.seed, name)
 		return nil
 	case in == recordSpace && named:
-		return a.named(name, value)
+		return a.byName(name, value)
 	case in == stepSpace && named:
 		return a.step(name, string(value))
 	case in == expirySpace && len(rest) > indexSize:
@@ -114,7 +119,7 @@ func (a *audit) entry(index uint64, value []byte) error {
 	return err
 }
 
-func (a *audit) named(name rules.Name, value []byte) error {
+func (a *audit) byName(name rules.Name, value []byte) error {
 	a.summary.Records++
 	record, err := decodeRecord(name, value)
 	if err != nil {
@@ -125,7 +130,7 @@ func (a *audit) named(name rules.Name, value []byte) error {
 		return nil
 	}
 	a.open += maphash.Comparable(a.seed, name)
-	return a.whole(&record)
+	return a.checkFull(&record)
 }
 
 func (a *audit) byExpiry(key, value []byte) error {
@@ -138,7 +143,7 @@ func (a *audit) byExpiry(key, value []byte) error {
 		return fmt.Errorf("the record of %q is out of place", name.Key)
 	}
 	a.settled -= a.hashStub(&record)
-	return a.whole(&record)
+	return a.checkFull(&record)
 }
 
 func (a *audit) hashStub(r *rules.Record) uint64 {
@@ -149,7 +154,7 @@ func (a *audit) hashStub(r *rules.Record) uint64 {
 	}{r.Name, r.State, r.Deadline})
 }
 
-func (a *audit) whole(r *rules.Record) error {
+func (a *audit) checkFull(r *rules.Record) error {
 	if r.Token > a.at.lastToken {
 		return fmt.Errorf("the record of %q has a token that was never granted", r.Key)
 	}

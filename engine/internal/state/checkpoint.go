@@ -9,24 +9,25 @@ import (
 	"github.com/onceward/onceward/internal/disk"
 )
 
-// Checkpoint makes dir a durable copy of the state, from hard links. The
-// copy has applied at least the index that is returned.
+// Checkpoint writes a durable copy of the state to dir, mostly as hard links. The copy includes at
+// least the entries up to the returned index.
 func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
 	index = m.Position().Index
-	if err := m.catchUp(); err != nil {
+	if err := m.flushBuffer(); err != nil {
 		return 0, err
 	}
 	if m.cfg.Sync {
-		// Pebble copies its write-ahead log, in which a write overwrites zeros or an
-		// older log. A copy that was overtaken would have those in its middle.
-		m.changing.Lock()
-		defer m.changing.Unlock()
-		m.writing.Wait()
+		// Stop writes until the copy is made. Pebble v2.1.7 copies the live write-ahead log
+		// (checkpoint.go:440), which is preallocated or recycled. If a write overtook the copying,
+		// the copy would have zeros or stale bytes in its middle.
+		m.applyMu.Lock()
+		defer m.applyMu.Unlock()
+		m.committing.Wait()
 	}
 	err = m.use(func() error {
-		// Without a write-ahead log, a checkpoint would leave out the memtable.
-		// The flush also makes the live state as durable as the checkpoint, so
-		// that a restart need not restore from it.
+		// Flush first, because with DisableWAL a checkpoint leaves out the memtable (Pebble
+		// v2.1.7, checkpoint.go:165). The flush also makes the live state as durable as the
+		// checkpoint, so that a restart need not restore from it.
 		if err := m.db.Flush(); err != nil {
 			return err
 		}
@@ -38,11 +39,11 @@ func (m *Machine) Checkpoint(dir string) (index uint64, err error) {
 // Restore replaces the state with a checkpoint, atomically and durably.
 func (m *Machine) Restore(checkpoint string) error {
 	defer m.scans.suspend()()
-	m.stopChores()
-	defer m.startChores()
-	m.life.Lock()
-	defer m.life.Unlock()
-	return m.guarded(func() error {
+	m.stopJobs()
+	defer m.startJobs()
+	m.dbMu.Lock()
+	defer m.dbMu.Unlock()
+	return m.failStop(func() error {
 		if err := m.closeDB(); err != nil {
 			return err
 		}
@@ -54,7 +55,7 @@ func (m *Machine) Restore(checkpoint string) error {
 	})
 }
 
-// clone copies a checkpoint durably. Tables never change, so they are linked.
+// clone makes a durable copy of a checkpoint. Tables never change, so they are hard-linked.
 func clone(fs vfs.FS, from, to string) error {
 	names, err := fs.List(from)
 	if err != nil {

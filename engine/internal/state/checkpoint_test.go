@@ -16,8 +16,8 @@ func TestNoEntryIsJournaledWhileACheckpointCopiesTheLog(t *testing.T) {
 	copies := 0
 	m := openMachine(t, errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if m := watched.Load(); m != nil && op.Kind == errorfs.OpOpen && strings.HasSuffix(op.Path, ".log") {
-			if copies++; m.changing.TryLock() {
-				m.changing.Unlock()
+			if copies++; m.applyMu.TryLock() {
+				m.applyMu.Unlock()
 				t.Error("Apply is free to write to the log as it is copied")
 			}
 		}
@@ -28,7 +28,7 @@ func TestNoEntryIsJournaledWhileACheckpointCopiesTheLog(t *testing.T) {
 	testkit.Eventually(t, "the filter is built", func() bool {
 		m.mu.RLock()
 		defer m.mu.RUnlock()
-		return m.shown.filter != nil
+		return m.published.filter != nil
 	})
 
 	watched.Store(m)

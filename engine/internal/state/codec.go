@@ -10,6 +10,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
+// states maps each stored state to the contract's. In doubt is not stored, because it follows
+// from the deadline.
 var states = []api.State{
 	StoredRecord_OPEN:      api.StatePending,
 	StoredRecord_COMMITTED: api.StateCommitted,

@@ -10,20 +10,13 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// Position is how far a machine has come.
+// Position is the part of the state that says how far the machine has come.
 type Position struct {
-	Index      uint64
-	Clock      clock.Time
-	NextExpiry clock.Time // no stored record expires earlier
-	Version    rules.Version
-	Paused     bool
-}
-
-// Census is figures for an operator. No answer rests on them.
-type Census struct {
-	Pending, InDoubt int
-	OldestInDoubt    clock.Time // counting those that a takeover has made pending
-	Bytes            int64      // on disk
+	Index      uint64        // of the last entry applied
+	Clock      clock.Time    // the highest stamp of any entry so far
+	NextExpiry clock.Time    // no stored record expires earlier
+	Version    rules.Version // of the rules that decide the next entry
+	Paused     bool          // see [Config.Restored]
 }
 
 // Config says where and how a machine keeps its state.
@@ -35,31 +28,32 @@ type Config struct {
 	// error: an empty store would grant every key again.
 	Create bool
 
-	// Restored, if set, says that the state is a copy that may lack later entries, and is
-	// what the wall clock reads. The machine then durably refuses to start any work until an
-	// entry resumes it, and grants no token below that time, since the original may have.
+	// Restored is set, to the wall clock's time, if the state is a copy that may lack later
+	// entries. The machine is then durably paused: it refuses to start any work until an entry
+	// resumes it. It also grants no token below this time, because the original store may have
+	// granted those.
 	Restored clock.Time
 
-	// Sync makes Apply durable before it returns. Without it a crash loses the
-	// latest entries, and the log must apply them again.
+	// Sync makes each entry durable before Apply returns, as the embedded store needs. Without it a
+	// crash loses the latest entries, and the Raft log must apply them again.
 	Sync bool
 
 	// OnSync, if set, is called once an entry is durable, and before any reader sees it.
 	// An error stops the machine.
 	OnSync func(index uint64) error
 
-	Fatal  *disk.Fatal
+	Fatal  *disk.Fatal // receives the first storage error
 	Logger *slog.Logger
 
-	// Space, if set, keeps the machine from filling its disk in order to free some.
+	// Space, if set, tells the machine whether a compaction would fit on the disk.
 	Space *disk.Space
 
-	// OnReclaim, if set, is called after much swept data has been compacted
-	// away. Older checkpoints still hold its space.
+	// OnReclaim, if set, is called after a compaction has dropped much expired data. Older
+	// checkpoints still link the old tables, so the space is free only once they are replaced.
 	OnReclaim func()
 }
 
-// HighWater returns where a machine that syncs has its high-water mark.
+// HighWater returns the path of the high-water mark, which only a machine with Sync has.
 func (c Config) HighWater() string { return c.FS.PathJoin(c.Dir, "highwater") }
 
 // PausedReason tells a caller or an operator why a store is paused, and what to do.

@@ -8,35 +8,43 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// maxCensus is how many open records are counted.
-const maxCensus = 100_000
+// maxCounted bounds the work of [Machine.CountOpen], which stops at this many records.
+const maxCounted = 100_000
 
-// Census counts what is stored, as it would stand at now.
-func (m *Machine) Census(now clock.Time) (census Census, err error) {
-	if err := m.catchUp(); err != nil {
-		return census, err
+// OpenCount holds figures for the status and the metrics. No answer depends on them.
+type OpenCount struct {
+	Pending, InDoubt int
+	OldestInDoubt    clock.Time // including records that a takeover has made pending again
+	Bytes            int64      // the size of the whole database on disk
+}
+
+// CountOpen counts the open records, in the states that they would have at now.
+func (m *Machine) CountOpen(now clock.Time) (count OpenCount, err error) {
+	if err := m.flushBuffer(); err != nil {
+		return count, err
 	}
-	err = m.read(func(s *state) error {
-		census.Bytes = int64(m.db.Metrics().DiskSpaceUsage())
+	err = m.read(func(s *readState) error {
+		count.Bytes = int64(m.db.Metrics().DiskSpaceUsage())
 		open, err := s.stored.scan(openSpace.start(), openSpace.end())
 		if err != nil {
 			return err
 		}
-		for open.First(); open.Valid() && census.Pending+census.InDoubt < maxCensus; open.Next() {
+		for open.First(); open.Valid() && count.Pending+count.InDoubt < maxCounted; open.Next() {
 			record, err := stubAt(s.stored, open)
 			if err != nil {
 				return errors.Join(err, open.Close())
 			}
-			if record = record.At(now); record.State == api.StatePending {
-				census.Pending++
+			record = record.At(now)
+			if record.State == api.StatePending {
+				count.Pending++
 			} else {
-				census.InDoubt++
+				count.InDoubt++
 			}
 			if since, _ := record.Doubt(); since != 0 {
-				census.OldestInDoubt = min(cmp.Or(census.OldestInDoubt, clock.Never), since)
+				count.OldestInDoubt = min(cmp.Or(count.OldestInDoubt, clock.Never), since)
 			}
 		}
 		return open.Close()
 	})
-	return census, err
+	return count, err
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Names are few, so that operations meet, and some start others, so that an
-// encoding that runs them together is caught.
+// There are few names, so that operations collide. Some are prefixes of others, which catches an
+// encoding that runs them together.
 var (
 	epoch      = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	namespaces = []string{"n", "na"}
@@ -125,7 +125,7 @@ func drawLookup(t *rapid.T, m *model) api.Op {
 func drawList(t *rapid.T, m *model) api.List {
 	var age time.Duration
 	if r := drawRecord(t, m); !r.is(api.StateAbsent) {
-		age = m.age(r)
+		age = m.rotateLayers(r)
 	}
 	list := api.List{
 		Namespace: pick(t, namespaces[0], namespaces[1], ""),

@@ -10,41 +10,44 @@ import (
 	"github.com/onceward/onceward/internal/proto/wire"
 )
 
-// Entry is one step of the log.
+// Entry is one entry of the log. It holds requests and not outcomes: every replica decides the
+// operations for itself, and all come to the same results.
 type Entry struct {
 	Index uint64
 
-	// Version raises the store's to it, before anything else happens. The store's
-	// version, and not the entry's, says which rules decide the batches.
+	// Version raises the store's version of the rules to this, before anything else happens. The
+	// batches are decided by the store's version, which may be higher already.
 	Version rules.Version
 
-	// First marks the first entry of a leader's term, or since a standalone store was
-	// opened. The time since the entry before it is kept as a downtime.
+	// First is set on the first entry of a leader's term, and on the first since an embedded store
+	// was opened. The time since the previous entry is recorded as a downtime; see
+	// [Machine.WasDown].
 	First bool
 
 	// Resume ends the pause of a restored store.
 	Resume bool
 
-	// Stamp moves the clock forward to it, before the sweep and the batches.
+	// Stamp advances the store's clock to this time, before the sweep and the batches.
 	Stamp clock.Time
 
-	// Sweep is the most expired records to delete, before the batches run.
+	// Sweep is how many expired records to delete at most, before the batches run.
 	Sweep int
 
-	// Batches hold prepared operations. Each is one call, and has a limit of
-	// its own on the size of its answers.
+	// Batches holds the validated operations of each call. The limit on the size of answers applies
+	// to each batch separately.
 	Batches [][]api.Op
 
-	// NoSpace refuses each operation that would create a record. It is logged,
-	// since every replica must refuse the same ones, whatever its own disk has.
+	// NoSpace refuses each operation that would create a record. The leader decides this and logs
+	// it, because every replica must refuse the same operations, however full its own disk is.
 	NoSpace bool
 
-	// Unawaited says that nobody here waits for the results, so none are made.
-	// It is not logged, and changes no decision.
+	// Unawaited says that no caller on this node waits for the results, so Apply need not build
+	// them. It is not logged, and changes no decision.
 	Unawaited bool
 }
 
-// Encode returns the entry as a [wire.Entry], which leaves out its index.
+// Encode returns the entry as the bytes of a [wire.Entry]. The index is left out, because the log
+// supplies it.
 func (e Entry) Encode() []byte {
 	return wire.EncodeEntry(&wire.Entry{
 		Version: uint32(max(e.Version, rules.Version1)), Stamp: int64(e.Stamp), Sweep: uint32(e.Sweep),
@@ -52,8 +55,8 @@ func (e Entry) Encode() []byte {
 	}, e.Batches)
 }
 
-// DecodeEntry reads an entry in full, or not at all: a replica that skipped what
-// it did not know would diverge without a sound.
+// DecodeEntry fails on any version, field or operation that it does not know. A replica that
+// skipped such a part would silently diverge from the others.
 func DecodeEntry(index uint64, data []byte, supported rules.Version) (Entry, error) {
 	var encoded wire.Entry
 	if err := encoded.UnmarshalVT(data); err != nil {

@@ -13,21 +13,22 @@ import (
 	"github.com/onceward/onceward/engine/internal/rules"
 )
 
-// A read that misses the caches waits for the disk, which serves many in about
-// the time of one. So a group's reads are made side by side.
+// A read that misses the caches waits for the disk, and a disk serves many reads in about the time
+// of one. So when an entry, or a group of lookups, needs many records from Pebble, they are fetched
+// in parallel ahead of their operations.
 const (
 	maxFetchers     = 16
 	readsPerFetcher = 8 // at least
 
-	// A group fetches ahead once it has gone to the database this often. Most
-	// never do, and they pay nothing for this.
+	// Fetching ahead starts only after this many reads have gone to Pebble. Most entries never get
+	// that far, and so pay nothing for it.
 	readsBeforeFetch = 4
-	maxFetchBytes    = api.MaxBatchBytes // what is left is read in its turn
+	maxFetchBytes    = api.MaxBatchBytes // any further record is read when it is needed
 )
 
-// fetchAhead reads the stored records that ops and the later batches will ask for,
-// if the group has turned out to need the database.
-func (s *state) fetchAhead(ops []api.Op, later [][]api.Op) error {
+// fetchAhead loads from Pebble the records that ops and the later batches will need. It does so at
+// most once for each reader.
+func (s *readState) fetchAhead(ops []api.Op, later [][]api.Op) error {
 	if s.stored.reads < readsBeforeFetch || s.stored.fetched != nil {
 		return nil
 	}
@@ -43,7 +44,7 @@ func (s *state) fetchAhead(ops []api.Op, later [][]api.Op) error {
 
 	var bytes atomic.Int64
 	records := make([]*rules.Record, len(names))
-	err := s.stored.sideBySide(len(names), func(r *reader, i int) error {
+	err := s.stored.inParallel(len(names), func(r *reader, i int) error {
 		if bytes.Load() >= maxFetchBytes {
 			return nil
 		}
@@ -59,15 +60,16 @@ func (s *state) fetchAhead(ops []api.Op, later [][]api.Op) error {
 	return err
 }
 
-// sideBySide calls read with each number below count. Runs of them have a
-// goroutine each, and a reader of the same state as r.
-func (r *reader) sideBySide(count int, read func(r *reader, i int) error) error {
+// inParallel calls read for each i below count. It splits the range into runs, and gives each run a
+// goroutine and a clone of r, which sees the same state.
+func (r *reader) inParallel(count int, read func(r *reader, i int) error) error {
 	run := max(readsPerFetcher, (count+maxFetchers-1)/maxFetchers)
 	errs := make([]error, (count+run-1)/run)
 	var fetchers sync.WaitGroup
 	for n := range errs {
 		var iter *pebble.Iterator
-		if iter, errs[n] = r.byName.Clone(pebble.CloneOptions{}); errs[n] != nil {
+		iter, errs[n] = r.byName.Clone(pebble.CloneOptions{})
+		if errs[n] != nil {
 			break
 		}
 		fetchers.Go(func() { errs[n] = readRun(&reader{byName: iter}, n*run, min((n+1)*run, count), read) })
@@ -78,7 +80,7 @@ func (r *reader) sideBySide(count int, read func(r *reader, i int) error) error 
 
 func readRun(r *reader, first, limit int, read func(*reader, int) error) (err error) {
 	defer func() {
-		if p := recover(); p != nil { // out of reach of the machine's own guard
+		if p := recover(); p != nil { // The recover in failStop does not cover this goroutine.
 			err = fmt.Errorf("panic in storage: %v", p)
 		}
 	}()

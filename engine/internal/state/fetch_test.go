@@ -21,11 +21,11 @@ func applyOps(t *testing.T, m *Machine, batches ...[]api.Op) [][]api.Result {
 	return results
 }
 
-// forget leaves every record to the database.
+// forget drops the layers, so that every record must be read from Pebble.
 func forget(t *testing.T, m *Machine) {
 	t.Helper()
-	must(t, m.catchUp())
-	must(t, m.change(func() error { m.buffer.age(); m.buffer.age(); m.publish(); return nil }))
+	must(t, m.flushBuffer())
+	must(t, m.change(func() error { m.buffer.rotateLayers(); m.buffer.rotateLayers(); m.publish(); return nil }))
 }
 
 func TestAFetchedRecordGivesWayToItsEntrysOwnChanges(t *testing.T) {
@@ -62,7 +62,7 @@ func TestFetchingAheadStopsAtItsLimit(t *testing.T) {
 
 	var results [][]api.Result
 	held := 0
-	must(t, m.read(func(s *state) (err error) {
+	must(t, m.read(func(s *readState) (err error) {
 		results, err = s.lookUp(lookups)
 		for _, r := range s.stored.fetched {
 			if r != nil {

@@ -11,28 +11,27 @@ import (
 )
 
 const (
-	// A full filter lets about one absent name in a hundred through.
+	// With these values, a full filter has about 1% of false positives.
 	namesPerWord = 5
 	bitsPerName  = 5
 
 	minFilterNames = 1 << 18
-	maxFilterWords = 8 << 20 // 64 MiB. Past 40 million names, more get through.
+	maxFilterWords = 8 << 20 // 64 MiB. Past 40 million names, false positives rise.
 )
 
-// filter is a Bloom filter of the keys of all records and steps. Nearly every
-// claim is of a new name, and this spares it a search of each level of Pebble.
+// filter is a Bloom filter over the Pebble keys of all records and steps. Nearly every claim is for
+// a new key, and the filter spares it a search of each level of Pebble.
 //
-// It never excludes a name that has a value: each is added before it gets one,
-// and none is removed. Instead a full filter is replaced by one built from the
-// database, as the first is after opening. No answer depends on which names get
-// through, so replicas need not agree on that. A nil filter excludes nothing.
+// It never excludes a name that has a value, because each name is added before it gets one and none
+// is ever removed. When the filter is full, a new one is built from the database. A false positive
+// only costs a read, so replicas need not have the same filter. A nil filter excludes nothing.
 type filter struct {
 	seed  maphash.Seed
-	words []atomic.Uint64 // all of a name's bits are in one, which is one cache miss
-	room  atomic.Int64    // names, until it is full
+	words []atomic.Uint64 // a name's bits are all in one word, so a test is one cache miss
+	room  atomic.Int64    // how many more names fit
 }
 
-// newFilter returns a filter for so many names, and as many more.
+// newFilter returns a filter with room for twice this many names.
 func newFilter(names int) *filter {
 	room := max(2*names, minFilterNames)
 	f := &filter{seed: maphash.MakeSeed(), words: make([]atomic.Uint64, min(room/namesPerWord, maxFilterWords))}
@@ -42,7 +41,7 @@ func newFilter(names int) *filter {
 
 func (f *filter) place(key []byte) (word *atomic.Uint64, mask uint64) {
 	hash := maphash.Bytes(f.seed, key)
-	i, _ := bits.Mul64(hash, uint64(len(f.words))) // by the high bits; the mask takes the low
+	i, _ := bits.Mul64(hash, uint64(len(f.words))) // The high bits choose the word, and the low bits the mask.
 	for range bitsPerName {
 		mask, hash = mask|1<<(hash%64), hash/64
 	}
@@ -67,8 +66,8 @@ func (f *filter) excludes(key []byte) bool {
 
 func (f *filter) full() bool { return f != nil && f.room.Load() < 0 }
 
-// keepFilter builds the first filter, and the next whenever one is full.
-func (m *Machine) keepFilter(ctx context.Context) {
+// maintainFilter builds the first filter, and a new one whenever the last is full.
+func (m *Machine) maintainFilter(ctx context.Context) {
 	for m.buildFilter(ctx) == nil {
 		select {
 		case <-m.filterFull:
@@ -78,25 +77,29 @@ func (m *Machine) keepFilter(ctx context.Context) {
 	}
 }
 
-// buildFilter counts the names, and then adds them to a filter of that size,
-// while Apply goes on. A name is either in the database as it is scanned, or comes
-// later, when Apply adds it.
+// buildFilter counts the names in Pebble, and then adds them to a filter of that size, while Apply
+// goes on. No name is missed: Apply adds to nextFilter from before the second scan starts, and
+// every earlier name has been flushed to where the scan finds it.
 func (m *Machine) buildFilter(ctx context.Context) error {
 	names := 0
 	if err := m.eachName(ctx, func([]byte) { names++ }); err != nil {
 		return err
 	}
 	next := newFilter(names)
-	if err := m.change(func() error { m.buffer.filling = next; return m.write() }); err != nil {
+	err := m.change(func() error {
+		m.buffer.nextFilter = next
+		return m.write()
+	})
+	if err != nil {
 		return err
 	}
 	if err := m.eachName(ctx, next.add); err != nil {
 		return err
 	}
 	return m.change(func() error {
-		m.buffer.filter, m.buffer.filling = next, nil
+		m.buffer.filter, m.buffer.nextFilter = next, nil
 		select {
-		case <-m.filterFull: // that was said of the last one
+		case <-m.filterFull: // Drop a signal that was about the filter just replaced.
 		default:
 		}
 		m.publish()

@@ -33,7 +33,7 @@ func TestNoKeyIsForgottenWhileTheFilterIsReplaced(t *testing.T) {
 	current := func() *filter {
 		m.mu.RLock()
 		defer m.mu.RUnlock()
-		return m.shown.filter
+		return m.published.filter
 	}
 	const each = 1000
 	batch := func(n int, attempt string) (marks []api.Op) {

@@ -19,9 +19,9 @@ const (
 
 var errNoMarker = errors.New("the marker that names its database is missing")
 
-// generations is a directory of Pebble databases, with a marker that names the
-// one in use. A restore builds the next beside it and then moves the marker,
-// so a crash leaves the old state or the new, and never a mixture.
+// generations is a directory of numbered Pebble databases, with a marker file that names the one in
+// use. A restore builds the next database beside the current one, and then moves the marker
+// atomically. A crash therefore leaves the old state or the new, and never a mixture.
 type generations struct {
 	fs     vfs.FS
 	dir    string
@@ -37,15 +37,14 @@ func openGenerations(cfg Config) (_ *generations, err error) {
 		}
 	}
 	var name string
-	if g.marker, name, err = atomicfs.LocateMarker(g.fs, g.dir, markerName); err != nil {
+	g.marker, name, err = atomicfs.LocateMarker(g.fs, g.dir, markerName)
+	if err != nil {
 		return nil, err
 	}
 	if name == "" && cfg.Create {
 		err = g.advance(func(dir string) error { return disk.MkdirAll(g.fs, dir) })
-	} else if g.number, err = strconv.Atoi(strings.TrimPrefix(name, generationPrefix)); err != nil {
-		err = errNoMarker
 	} else {
-		err = g.removeOthers()
+		err = g.resume(name)
 	}
 	if err != nil {
 		return nil, errors.Join(err, g.close())
@@ -53,11 +52,21 @@ func openGenerations(cfg Config) (_ *generations, err error) {
 	return g, nil
 }
 
+// resume makes the named generation the current one, and removes any that a crash has left.
+func (g *generations) resume(name string) error {
+	number, err := strconv.Atoi(strings.TrimPrefix(name, generationPrefix))
+	if err != nil {
+		return errNoMarker
+	}
+	g.number = number
+	return g.removeOthers()
+}
+
 func generationName(number int) string { return fmt.Sprintf("%s%06d", generationPrefix, number) }
 
 func (g *generations) current() string { return g.fs.PathJoin(g.dir, generationName(g.number)) }
 
-// advance has build make the next generation durable, and switches to it.
+// advance calls build to create the next generation durably, and then switches to it.
 func (g *generations) advance(build func(dir string) error) error {
 	name := generationName(g.number + 1)
 	if err := build(g.fs.PathJoin(g.dir, name)); err != nil {

@@ -9,10 +9,11 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Hash digests the first state whose index is at least the given one, and
-// waits for it if need be. It leaves the name to the caller.
-// It covers every key and value: the indexes, the
-// clock and the last token too, since a difference there is a different answer later.
+// Hash returns a digest of the first state whose index is at least the given one, and waits for
+// that state if need be. The caller fills in the node's name.
+//
+// The digest covers the indexes, the clock and the last token as well as the records, because a
+// difference in any of them would lead to a different answer later.
 func (m *Machine) Hash(ctx context.Context, index uint64) (hash api.StateHash, err error) {
 	err = m.scan(ctx, index, func(ctx context.Context, state *reader, at meta) error {
 		sum := sha256.New()

@@ -48,8 +48,8 @@ func hashLater(ctx context.Context, t *testing.T, m *Machine, index uint64) func
 		done <- err
 	}()
 	testkit.Eventually(t, "the hash waits", func() bool {
-		m.changing.Lock()
-		defer m.changing.Unlock()
+		m.applyMu.Lock()
+		defer m.applyMu.Unlock()
 		return len(m.scans.waiting) > 0
 	})
 	return func() (api.StateHash, error) { err := <-done; return hash, err }

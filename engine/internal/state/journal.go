@@ -11,10 +11,12 @@ import (
 	"github.com/onceward/onceward/engine/internal/rules"
 )
 
-// The journal is what makes a machine that syncs durable: the entries whose changes
-// are still in the buffer, as they were given. One key for each entry is far less
-// work for Pebble than two or three for each operation, and it can be synced while
-// the entry is decided. The batch that writes the buffer deletes them.
+// The journal makes the embedded store durable. It holds, as they were given, the entries whose
+// changes are still in the buffer, and a start after a crash applies them again. The Pebble batch
+// that writes those changes also deletes the entries.
+//
+// Journaling an entry is one Pebble key, where its changes are two or three for each operation. The
+// entry can also be synced while its operations are still being decided.
 
 // journal runs apply while the entry is being synced, and returns once both are done.
 func (m *Machine) journal(entry Entry, apply func() error) error {
@@ -27,17 +29,21 @@ func (m *Machine) journal(entry Entry, apply func() error) error {
 		return err
 	}
 	m.buffer.inJournal(entry.Index, len(data))
-	runtime.Gosched() // on a busy machine, Pebble's goroutine would not start to sync until this one waited
-	if err := errors.Join(apply(), batch.SyncWait(), batch.Close()); err != nil || m.cfg.OnSync == nil {
+	// Let Pebble's goroutine start the sync. With every core busy, it would otherwise start only
+	// when this goroutine blocks.
+	runtime.Gosched()
+	err := errors.Join(apply(), batch.SyncWait(), batch.Close())
+	if err != nil || m.cfg.OnSync == nil {
 		return err
 	}
 	return m.cfg.OnSync(entry.Index)
 }
 
+// inJournal notes an entry for the next Pebble batch to delete from the journal.
 func (b *buffer) inJournal(index uint64, size int) {
 	const overhead = 128
 	b.journaled = append(b.journaled, index)
-	b.bytes += overhead + size/8 // most of an entry is counted again as changes
+	b.bytes += overhead + size/8 // Most of the size is counted with the changes that it makes.
 }
 
 // replayJournal applies the entries that a crash has left in the journal.
@@ -53,7 +59,7 @@ func (m *Machine) replayJournal() (err error) {
 		if err != nil {
 			return err
 		}
-		if err := m.prepareFor(entry); err != nil {
+		if err := m.flushBeforeSweep(entry); err != nil {
 			return err
 		}
 		m.buffer.inJournal(index, len(iter.Value()))
@@ -64,7 +70,8 @@ func (m *Machine) replayJournal() (err error) {
 	return m.write()
 }
 
-// lastEntry returns the index that a replay of the journal would end at. It fails at a gap.
+// lastEntry returns the index that the state would have after a replay of the journal. It fails if
+// the journal has a gap.
 func lastEntry(db *pebble.DB) (_ uint64, err error) {
 	at, err := loadMeta(db)
 	if err != nil {
@@ -77,14 +84,15 @@ func lastEntry(db *pebble.DB) (_ uint64, err error) {
 	defer func() { err = errors.Join(err, iter.Close()) }()
 	last := at.Index
 	for iter.First(); iter.Valid(); iter.Next() {
-		if last++; binary.BigEndian.Uint64(iter.Key()[1:]) != last {
+		last++
+		if binary.BigEndian.Uint64(iter.Key()[1:]) != last {
 			return 0, errLostWrite
 		}
 	}
 	return last, nil
 }
 
-// decodeJournaled reads the entry at index, which must follow the one at last.
+// decodeJournaled decodes the entry at index, which must be last+1.
 func decodeJournaled(index, last uint64, data []byte) (Entry, error) {
 	entry, err := DecodeEntry(index, data, rules.Latest)
 	if err == nil && index != last+1 {

@@ -8,17 +8,18 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// space is the first byte of a Pebble key. A name is written as namespace, a
-// zero byte, key; neither part holds that byte, so names sort by their parts.
+// space is the first byte of a Pebble key, and says what kind of value it has. A name is encoded as
+// its namespace, a zero byte, and its key. Neither part can hold that byte, so names sort by
+// namespace and then by key.
 //
-// A settled record is stored by its expiry. Keys are random, so Pebble rewrites
-// all that is stored under a name at every level; but expiries rise, so those
-// tables are written once, swept in order, and dropped whole.
+// A settled record is stored under its expiry, and only a small stub under its name. Callers' keys
+// are random, so compaction rewrites everything that is stored by name at every level. Expiries
+// rise, so the tables that hold them are written once, swept in order, and dropped whole.
 type space byte
 
 const (
-	journalSpace space = 'j' // j index          → an entry that is newer than the rest
-	linkSpace    space = 'l' // l index          → nothing; for index 0 and the last write
+	journalSpace space = 'j' // j index          → an entry that the other spaces do not reflect yet
+	linkSpace    space = 'l' // l index          → nothing; see links.go
 	metaSpace    space = 'm' // m                → StoredMeta
 	openSpace    space = 'o' // o name           → nothing; one for each open record
 	recordSpace  space = 'r' // r name           → StoredRecord; if settled, a stub with its state and expiry

@@ -6,22 +6,23 @@ import (
 	"github.com/onceward/onceward/engine/internal/rules"
 )
 
-// maxLayerBytes is the size from which a layer takes no more. Two are kept.
+// maxLayerBytes is the size at which the active layer is closed, and a new one begun. The machine
+// keeps the active layer and the previous one.
 const maxLayerBytes = 32 << 20
 
-// layer is the records and steps that a run of entries has changed, in memory.
-// It holds what Pebble has yet to be given, and then goes on as a cache: commits
-// and retries come soon after their claims.
+// layer holds in memory the records and steps that a run of entries has changed. At first it is the
+// only place that has them. Once Pebble has them too it serves as a cache, since commits and
+// retries come soon after their claims.
 //
-// One goroutine puts while any number get. Nothing is ever taken out, so a reader
-// that holds a layer can read it as of any index, however far Apply has gone on.
+// One goroutine writes while any number read. A layer keeps every version and deletes nothing, so a
+// reader can see it as of any index, however far Apply has gone on.
 type layer struct {
 	records versions[rules.Record]
 	steps   versions[string] // the key last granted, or ""
 	bytes   int
 }
 
-// versions is every value that some names have had.
+// versions maps each name to a list of all its values, newest first.
 type versions[T any] struct {
 	mu     sync.RWMutex
 	latest map[rules.Name]*version[T]
@@ -33,7 +34,7 @@ type version[T any] struct {
 	earlier *version[T]
 }
 
-// put returns the index of the value that it supersedes, or zero.
+// put adds a value as of an index. It returns the index of the previous value, or zero.
 func (v *versions[T]) put(name rules.Name, index uint64, value *T) (superseded uint64) {
 	next := &version[T]{value: *value, index: index, earlier: v.latest[name]}
 	v.mu.Lock()
@@ -48,7 +49,7 @@ func (v *versions[T]) put(name rules.Name, index uint64, value *T) (superseded u
 	return next.earlier.index
 }
 
-// get returns the value as of an index, or nil. It must not be changed.
+// get returns the value as of an index, or nil. The caller must not change it.
 func (v *versions[T]) get(name rules.Name, index uint64) *T {
 	v.mu.RLock()
 	found := v.latest[name]

@@ -19,7 +19,7 @@ import (
 // pass cannot hold a call for as long as it takes to read the whole store.
 const (
 	maxListScanBytes = 32 << 20
-	readCost         = 4 << 10 // a record read whole may take a block of its own
+	readCost         = 4 << 10 // charged for each full record, which may need a disk block of its own
 )
 
 // List reads one page, at the applied clock.
@@ -32,11 +32,13 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 	if err != nil {
 		return page, err
 	}
-	if err := m.catchUp(); err != nil {
+	if err := m.flushBuffer(); err != nil {
 		return page, err
 	}
-	err = m.read(func(s *state) error {
-		at, err := s.stored.meta() // the view may be ahead again, and its layers have no order
+	err = m.read(func(s *readState) error {
+		// Read Pebble alone, at Pebble's own clock. The layers may be ahead of it again by
+		// now, but they are maps, and cannot be listed in order.
+		at, err := s.stored.meta()
 		if err != nil {
 			return err
 		}
@@ -46,15 +48,15 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 		}
 		page, err = fillPage(s.stored, names, list, at.Clock)
 		for i := range page.Records {
-			at.correct(&page.Records[i])
+			at.adjustForRestore(&page.Records[i])
 		}
 		return errors.Join(err, names.Close())
 	})
 	return page, err
 }
 
-// listBounds returns the range of keys that is left to list. A cursor is the
-// name of the record to go on from.
+// listBounds returns the range of Pebble keys that is left to list. A cursor is the name of the
+// next record, in base64.
 func listBounds(in space, list api.List) (from, to []byte, err error) {
 	from, to = in.start(), in.end()
 	if !list.AllNamespaces {
@@ -78,7 +80,7 @@ func fillPage(r *reader, names *pebble.Iterator, list api.List, now clock.Time) 
 	for names.First(); names.Valid(); names.Next() {
 		record, err := stubAt(r, names)
 		if err == nil && maySelect(list, record.At(now)) {
-			record, err = r.whole(record)
+			record, err = r.fullRecord(record)
 			scanned += readCost
 		}
 		if err != nil {
@@ -99,7 +101,8 @@ func fillPage(r *reader, names *pebble.Iterator, list api.List, now clock.Time) 
 	return page, nil
 }
 
-// stubAt returns the stub that names is at, in the records or an index.
+// stubAt returns the stub for the current key of names, which iterates over either the records or
+// the index of open records.
 func stubAt(r *reader, names *pebble.Iterator) (rules.Record, error) {
 	name, _ := parseName(names.Key()[1:])
 	if space(names.Key()[0]) != recordSpace {
@@ -112,7 +115,8 @@ func stubAt(r *reader, names *pebble.Iterator) (rules.Record, error) {
 	return decodeRecord(name, value)
 }
 
-// maySelect makes the checks that a stub is enough for.
+// maySelect applies those filters of list that need only a stub, so that most records that fail
+// them are never read in full.
 func maySelect(list api.List, r rules.Record) bool {
 	return r.State != api.StateAbsent && (list.State == "" || list.State == r.State) && strings.HasPrefix(r.Key, list.Prefix)
 }

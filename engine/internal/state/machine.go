@@ -1,10 +1,20 @@
-// Package state keeps the records in Pebble and runs the rules on them.
+// Package state is the store's state machine: it keeps the records in Pebble, and applies log
+// entries to them by the rules. The embedded store and every node of a cluster run the same one.
 //
-// What always holds:
-//   - A Pebble batch holds whole entries, with the last one's index and clock,
-//     so after any crash the state is exactly that of some entry.
-//   - Readers see whole entries only, and if the machine syncs, only entries
-//     that are synced. Lookups never wait for Apply, nor Apply for them.
+// A change passes through these stages:
+//   - [Machine.Apply] decides each operation of an entry (apply.go), and puts the changed records
+//     in the buffer, which is in memory (buffer.go, layer.go).
+//   - An embedded store also syncs the entry to a journal (journal.go). In a cluster, the Raft log
+//     has already made the entry durable.
+//   - Once the buffer holds 1 MiB, it goes to Pebble as one batch (write.go, keys.go).
+//
+// A read tries a Bloom filter, then the layers in memory, and then Pebble (readstate.go).
+//
+// These invariants always hold:
+//   - A Pebble batch holds whole entries, together with the index and clock of the last of them.
+//     After any crash, the state is therefore exactly the state after some entry.
+//   - Readers see only whole entries, and with [Config.Sync] only synced ones. Lookups never wait
+//     for Apply, and Apply never waits for lookups.
 //   - The first storage error stops the machine for good.
 package state
 
@@ -22,38 +32,42 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// Machine is the store's state machine. Its state is a function of the entries
-// applied to it and of nothing else.
+// Machine is the store's state machine. Its state is a function of the entries applied to it, and
+// of nothing else.
 //
-// A storage fault trips the latch, after which every method fails, and one in
-// progress may never return. Call them on goroutines that can be left behind.
+// A storage error sets [Config.Fatal]. Every method then fails, and a call that is in progress may
+// never return, so call the methods on goroutines that can be left behind.
 type Machine struct {
 	cfg       Config
 	reclaimer *reclaimer
 	scans     scans
 
-	// The reclaimer and the builder of filters run in the background.
+	// Two jobs run in the background: the reclaimer, and the builder of Bloom filters.
 	filterFull chan struct{}
-	chores     sync.WaitGroup
-	endChores  context.CancelFunc
+	jobs       sync.WaitGroup
+	cancelJobs context.CancelFunc
 
-	// life is held shared to use the database, and alone to replace or close
-	// it. Pebble panics on any use after Close.
-	life        sync.RWMutex
+	// dbMu is held for reading while the database is in use, and for writing to replace or close
+	// it, because Pebble panics on any use after Close.
+	dbMu        sync.RWMutex
 	generations *generations
 	db          *pebble.DB // nil once closed
 
-	// changing is held to apply an entry, or to write the buffer.
-	changing sync.Mutex
-	buffer   *buffer
-	writing  sync.WaitGroup // the write that was started last
-	link     uint64         // the last write's; the next has it to itself
+	// applyMu is held to apply an entry, or to hand the buffer to Pebble.
+	applyMu    sync.Mutex
+	buffer     *buffer
+	committing sync.WaitGroup // waits for the Pebble batch that is being committed
 
-	// mu guards what readers see.
-	mu    sync.RWMutex
-	shown view // the buffer's, after its last whole entry
+	// Index of the link key in the last Pebble batch; see links.go. Only the one running commit
+	// uses it, so it needs no lock.
+	link uint64
 
-	clock atomic.Int64 // the one shown, for Pebble's goroutines, which must not wait for mu
+	// mu protects published, which is what readers see: the buffer after its last whole entry.
+	mu        sync.RWMutex
+	published view
+
+	// A copy of published.Clock for Pebble's own goroutines, which must not wait for mu.
+	clock atomic.Int64
 }
 
 // Open opens the machine in cfg.Dir.
@@ -62,12 +76,15 @@ func Open(cfg Config) (*Machine, error) {
 	m.reclaimer = newReclaimer(m)
 	m.scans.renew()
 	err := cfg.Fatal.Run(func() (err error) {
-		if m.generations, err = openGenerations(cfg); err != nil {
+		m.generations, err = openGenerations(cfg)
+		if err != nil {
 			return err
 		}
 		dir := m.generations.current()
-		if cfg.Sync && !cfg.Create || cfg.Restored != 0 { // a restored state may have been used alone
-			// Opened for writing, Pebble would pass over a missing log for good.
+		// Look for a lost write-ahead log while the database is read-only. Opened for writing,
+		// Pebble would skip that log for good, and putting it back would no longer help. A
+		// restored state may have such logs too, if an embedded store has opened it.
+		if cfg.Sync && !cfg.Create || cfg.Restored != 0 {
 			err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return checkNoneLost(db, cfg) })
 		}
 		if err == nil {
@@ -81,24 +98,27 @@ func Open(cfg Config) (*Machine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the state in %s: %w", cfg.Dir, err)
 	}
-	m.startChores()
+	m.startJobs()
 	return m, nil
 }
 
-func (m *Machine) startChores() {
+func (m *Machine) startJobs() {
 	var ctx context.Context
-	ctx, m.endChores = context.WithCancel(context.Background())
-	m.chores.Go(func() { m.reclaimer.run(ctx) })
-	m.chores.Go(func() { m.keepFilter(ctx) })
+	ctx, m.cancelJobs = context.WithCancel(context.Background())
+	m.jobs.Go(func() { m.reclaimer.run(ctx) })
+	m.jobs.Go(func() { m.maintainFilter(ctx) })
 }
 
-func (m *Machine) stopChores() {
-	m.endChores()
-	m.chores.Wait()
+func (m *Machine) stopJobs() {
+	m.cancelJobs()
+	m.jobs.Wait()
 }
 
+// openDB opens the database in dir, and replays its journal. If restored is not zero, it also
+// pauses the store; see [Config.Restored].
 func (m *Machine) openDB(dir string, restored clock.Time) (err error) {
-	if m.db, err = openPebble(dir, m.cfg, func() clock.Time { return clock.Time(m.clock.Load()) }); err != nil {
+	m.db, err = openPebble(dir, m.cfg, func() clock.Time { return clock.Time(m.clock.Load()) })
+	if err != nil {
 		return err
 	}
 	at, err := loadMeta(m.db)
@@ -124,39 +144,41 @@ func loadMeta(db *pebble.DB) (at meta, err error) {
 	if err != nil {
 		return at, err
 	}
-	if at, err = r.meta(); err == nil {
+	at, err = r.meta()
+	if err == nil {
 		at.NextExpiry, err = nextExpiry(r, at.sweptTo)
 	}
 	return at, errors.Join(err, r.close())
 }
 
 func (m *Machine) closeDB() error {
-	m.writing.Wait()
+	m.committing.Wait()
 	db := m.db
 	m.db = nil
 	return db.Close()
 }
 
-// catchUp makes sure that the database has every entry applied so far.
-func (m *Machine) catchUp() error { return m.change(m.write) }
+// flushBuffer makes sure that Pebble has every entry applied so far.
+func (m *Machine) flushBuffer() error { return m.change(m.write) }
 
-// change is use, for an f that alters the buffer. If f fails, the latch trips
-// before anybody else can write what it has left half done.
+// change is like [Machine.use], for an f that alters the buffer. If f fails, the fatal error is set
+// before the lock is released, so nobody can write what f has left half done.
 func (m *Machine) change(f func() error) error {
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.applyMu.Lock()
+	defer m.applyMu.Unlock()
 	return m.use(f)
 }
 
-// use runs f while the database is open and sound.
+// use runs f, and keeps the database from being closed or replaced meanwhile.
 func (m *Machine) use(f func() error) error {
-	m.life.RLock()
-	defer m.life.RUnlock()
-	return m.guarded(f)
+	m.dbMu.RLock()
+	defer m.dbMu.RUnlock()
+	return m.failStop(f)
 }
 
-// guarded runs f, and stops the machine if it fails or panics.
-func (m *Machine) guarded(f func() error) (err error) {
+// failStop runs f, unless the machine is closed or has failed. An error or a panic in f stops the
+// machine.
+func (m *Machine) failStop(f func() error) (err error) {
 	if err := m.cfg.Fatal.Err(); err != nil {
 		return err
 	}
@@ -173,9 +195,9 @@ func (m *Machine) guarded(f func() error) (err error) {
 // Close writes the buffer to Pebble, and closes the database.
 func (m *Machine) Close() (err error) {
 	defer m.scans.suspend()()
-	m.stopChores()
-	m.life.Lock()
-	defer m.life.Unlock()
+	m.stopJobs()
+	m.dbMu.Lock()
+	defer m.dbMu.Unlock()
 	defer m.cfg.Fatal.Recover(&err)
 	if m.db != nil {
 		if m.cfg.Fatal.Err() == nil {

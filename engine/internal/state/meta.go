@@ -12,24 +12,24 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// maxDowntimes is how many are kept. A client that sleeps through more restarts or
-// elections than this cannot tell an old copy of the store.
+// maxDowntimes is how many downtimes the state keeps. A client that sleeps through more restarts or
+// elections than this can no longer recognise an old copy of the store.
 const maxDowntimes = 64
 
 // meta is the state that belongs to no record.
 type meta struct {
 	Position
 	lastToken  api.Token
-	sweptTo    clock.Time
+	sweptTo    clock.Time       // no stored record expires before this
 	restoredAt clock.Time       // the time of the first entry after the last restore
-	downtimes  []clock.Interval // oldest first; readers share the array, so it never changes
+	downtimes  []clock.Interval // oldest first; readers share the array, so it is replaced and never changed
 }
 
-// blankMeta is the state before the first entry.
-var blankMeta = meta{Position: Position{Version: rules.Version1}}
+// initialMeta is the state before the first entry.
+var initialMeta = meta{Position: Position{Version: rules.Version1}}
 
-// enter applies all of an entry but its sweep and its batches.
-func (m *meta) enter(entry Entry) {
+// beginEntry applies everything in an entry except its sweep and its batches.
+func (m *meta) beginEntry(entry Entry) {
 	if entry.First {
 		kept := m.downtimes[max(len(m.downtimes)+1-maxDowntimes, 0):]
 		m.downtimes = append(slices.Clone(kept), clock.Interval{After: m.Clock, Before: entry.Stamp})
@@ -41,9 +41,9 @@ func (m *meta) enter(entry Entry) {
 	m.Paused = m.Paused && !entry.Resume
 }
 
-// correct allows for what a restored state does not know. A holder may have gone on
-// renewing after the copy was made, so none counts as silent from before the restore.
-func (m *meta) correct(r *api.Record) {
+// adjustForRestore moves a record's QuietSince up to the time of the last restore. The holder may
+// have gone on renewing after the backup was made, so its silence counts only from the restore.
+func (m *meta) adjustForRestore(r *api.Record) {
 	restoredAt := m.restoredAt
 	if m.Paused && restoredAt == 0 { // the first entry is yet to come
 		restoredAt = m.Clock
@@ -53,17 +53,21 @@ func (m *meta) correct(r *api.Record) {
 	}
 }
 
-// WasDown reports whether t is in one of the store's latest downtimes. No answer of
-// this store has such a time, so one that has came from a copy that went further.
+// WasDown reports whether t lies in one of the store's recent downtimes. Every answer carries the
+// time of some entry, so this state never gave an answer at such a time. A client that has one got
+// it from a copy of the store that went further than this one.
 func (m *Machine) WasDown(t clock.Time) bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.ContainsFunc(m.shown.downtimes, func(down clock.Interval) bool { return down.Contains(t) })
+	return slices.ContainsFunc(m.published.downtimes, func(down clock.Interval) bool { return down.Contains(t) })
 }
 
-// pause is the one change that no entry makes. It comes before the store has a log, and
-// is durable before any entry is, so that a replay refuses the same claims. A state that is
-// paused already may be a copy of one that was resumed later, so it starts afresh too.
+// pause pauses a restored store. This is the only change of state that no entry makes, because it
+// happens before the new store has a log. It is made durable before any entry, so that a replay
+// refuses the same claims.
+//
+// A state that is paused already is paused afresh, because it may be a copy of a store that was
+// resumed later.
 func (m *Machine) pause(wall clock.Time) error {
 	m.buffer.Paused, m.buffer.Version, m.buffer.restoredAt = true, rules.Latest, 0
 	if wall.Check() == nil {
@@ -87,7 +91,7 @@ func (m meta) encode() ([]byte, error) {
 	return stored.MarshalVT()
 }
 
-// decodeMeta leaves NextExpiry out: it is found in the expiry index.
+// decodeMeta leaves NextExpiry unset. That is not stored, and comes from the expiry index.
 func decodeMeta(value []byte) (meta, error) {
 	var s StoredMeta
 	if err := s.UnmarshalVT(value); err != nil {

@@ -168,11 +168,11 @@ func (m *model) do(op api.Op) api.Result {
 	if outcome != api.OK && outcome != api.Replay && outcome != api.Claimed {
 		r.Result = nil
 	}
-	return api.Result{Answer: api.Answer{Outcome: outcome, Record: m.shown(r), Now: m.now}}
+	return api.Result{Answer: api.Answer{Outcome: outcome, Record: m.published(r), Now: m.now}}
 }
 
 // shown returns a record as callers see it: no holder is silent from before a restore.
-func (m *model) shown(r record) api.Record {
+func (m *model) published(r record) api.Record {
 	if !r.QuietSince.IsZero() && r.QuietSince.Before(m.restoredAt) {
 		r.QuietSince = m.restoredAt
 	}
@@ -365,7 +365,9 @@ func (m *model) reopen(op api.Reopen) (api.Outcome, record) {
 }
 
 // age is what a listing's OlderThan is compared with.
-func (m *model) age(r record) time.Duration { return m.now.Sub(cmp.Or(r.InDoubtSince, r.UpdatedAt)) }
+func (m *model) rotateLayers(r record) time.Duration {
+	return m.now.Sub(cmp.Or(r.InDoubtSince, r.UpdatedAt))
+}
 
 func (m *model) lookup(op api.Lookup) record {
 	if op.Key != "" {
@@ -385,9 +387,9 @@ func (m *model) list(list api.List) (records []api.Record) {
 			(list.AllNamespaces || r.Namespace == list.Namespace) &&
 			(list.State == "" || r.State == list.State) &&
 			strings.HasPrefix(r.Key, list.Prefix) &&
-			m.age(r) >= list.OlderThan {
+			m.rotateLayers(r) >= list.OlderThan {
 			r.Result = nil
-			records = append(records, m.shown(r))
+			records = append(records, m.published(r))
 		}
 	}
 	return records

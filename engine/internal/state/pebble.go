@@ -15,32 +15,37 @@ const (
 	memTableBytes = 32 << 20
 )
 
+// openPebble opens Pebble with options tuned for random keys that are read once or twice
+// and then expire. now returns the store's clock.
 func openPebble(dir string, cfg Config, now func() clock.Time) (*pebble.DB, error) {
 	opts := &pebble.Options{
 		FS:               cfg.FS,
 		ErrorIfNotExists: !cfg.Create,
 
-		// Unless the machine syncs, the log that drives it is the durable record.
+		// In a cluster the Raft log provides durability, so Pebble needs no log of its own.
 		DisableWAL: !cfg.Sync,
 
 		CacheSize:                   cacheBytes,
 		MemTableSize:                memTableBytes,
 		MemTableStopWritesThreshold: 4,
 
-		// A flush has a few megabytes of names. They gather in level 0, where the
-		// filter keeps claims from paying for them, and are merged down in bulk.
+		// Each flush adds only a few megabytes of names. Let many gather in level 0 and merge them
+		// down in bulk: our Bloom filter keeps new claims from searching those tables.
 		L0CompactionThreshold: 16,
 		L0StopWritesThreshold: 64,
 		LBaseMaxBytes:         256 << 20,
 	}
-	// The levels below inherit these. Large tables, each with one index block,
-	// leave a point read less to open and to search.
+	// The lower levels inherit these settings. Large tables, each with one index block, leave a
+	// point read less to open and to search.
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	opts.Levels[0].IndexBlockSize = 512 << 10
 	opts.TargetFileSizes[0] = 16 << 20
-	opts.Experimental.ReadSamplingMultiplier = -1 // it takes point reads by iterator for scans, and compacts for them
-	// It would merge each flush of swept names into the whole level below. Only a
-	// list passes over their tombstones, and the reclaimer sees to the space.
+	// Pebble v2.1.7 samples reads through iterators, and compacts the ranges that they touch
+	// (iterator.go:801). Ours are point reads, which gain nothing from that.
+	opts.Experimental.ReadSamplingMultiplier = -1
+	// Pebble would also merge each flush of swept names into the whole level below, to drop their
+	// tombstones (compaction_picker.go:1725). Only List has to skip those tombstones, and the
+	// reclaimer frees their space.
 	opts.Experimental.TombstoneDenseCompactionThreshold = -1
 	opts.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
 		return pebble.SpanPolicy{}, tableEnd(start, now()), nil
@@ -48,9 +53,10 @@ func openPebble(dir string, cfg Config, now func() clock.Time) (*pebble.DB, erro
 	return lsm.Open(dir, opts, cfg.Fatal, cfg.Logger)
 }
 
-// tableEnd returns the key before which a table that has start must end, or nil.
-// New records by expiry then have tables of their own, apart from names and from
-// the sweep's tombstones. These overlap no older ones, so they need no merging.
+// tableEnd tells Pebble where to end a table that begins at start, or returns nil for no limit. It
+// cuts tables at the start of the expiry space and at the present time. Newly settled records then
+// get tables of their own, apart from the names and from the sweep's tombstones. Those tables
+// overlap no older ones, so they need no merging.
 func tableEnd(start []byte, now clock.Time) []byte {
 	for _, end := range [][]byte{expirySpace.start(), appendExpiryPrefix(nil, now+1)} {
 		if bytes.Compare(start, end) < 0 {

@@ -39,7 +39,7 @@ func TestMachineMatchesModel(t *testing.T) {
 		h.apply(t)
 		actions := []func(*rapid.T){
 			h.apply, h.apply, h.apply, h.apply, h.apply, h.apply, h.read, h.read, h.list, h.list,
-			h.applyOld, h.restart, h.pause, h.checkpoint, h.restore, h.crash, h.age, h.refilter, h.readLate,
+			h.applyOld, h.restart, h.pause, h.checkpoint, h.restore, h.crash, h.rotateLayers, h.refilter, h.readLate,
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"step": func(t *rapid.T) {
@@ -306,19 +306,20 @@ func (h *history) crash(t *rapid.T) {
 		return
 	}
 	t.Logf("crash")
-	h.machine.stopChores()
+	h.machine.stopJobs()
 	h.fs = h.fs.CrashClone(vfs.CrashCloneCfg{})
 	must(t, h.machine.Close())
 	h.machine = openMachine(t, h.fs, h.sync, false)
 }
 
-// age does what 32 MiB of records would. After it twice, all is read from Pebble.
-func (h *history) age(t *rapid.T) {
+// rotateLayers starts a new layer, as 32 MiB of records would. After two rotations, every read goes
+// to Pebble.
+func (h *history) rotateLayers(t *rapid.T) {
 	for range pick(t, 1, 2) {
 		t.Logf("age")
 		must(t, h.machine.change(func() error {
 			err := h.machine.write()
-			h.machine.buffer.age()
+			h.machine.buffer.rotateLayers()
 			h.machine.publish()
 			return err
 		}))
@@ -327,18 +328,18 @@ func (h *history) age(t *rapid.T) {
 
 func (h *history) refilter(t *rapid.T) {
 	t.Logf("refilter")
-	h.machine.stopChores() // until the next restart, so that this filter is the one in use
+	h.machine.stopJobs() // until the next restart, so that this filter is the one in use
 	must(t, h.machine.buildFilter(t.Context()))
 }
 
 // readLate checks that a lookup under way sees nothing of what happens meanwhile.
 func (h *history) readLate(t *rapid.T) {
 	batches, want := h.drawBatches(t, drawLookup)
-	s, err := h.machine.openState()
+	s, err := h.machine.openReadState()
 	must(t, err)
 	defer func() { must(t, s.stored.close()) }()
 	for range 3 {
-		pick(t, h.apply, h.apply, h.age, h.refilter)(t)
+		pick(t, h.apply, h.apply, h.rotateLayers, h.refilter)(t)
 	}
 	got, err := s.lookUp(batches)
 	must(t, err)
@@ -412,7 +413,7 @@ func (h *history) checkStored(t *rapid.T) {
 
 // scan returns every key in Pebble but the links, with its value if it is in an index.
 func (h *history) scan(t *rapid.T) map[string]string {
-	must(t, h.machine.catchUp())
+	must(t, h.machine.flushBuffer())
 	_, err := lastLink(h.machine.db)
 	must(t, err)
 	iter, err := h.machine.db.NewIter(nil)

@@ -7,37 +7,39 @@ import (
 	"github.com/onceward/onceward/engine/internal/rules"
 )
 
-// publish shows readers the buffer. Call it between entries.
+// publish makes the buffer's state visible to readers. Call it only between entries.
 func (m *Machine) publish() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.shown = m.buffer.view
-	m.clock.Store(int64(m.shown.Clock))
+	m.published = m.buffer.view
+	m.clock.Store(int64(m.published.Clock))
 }
 
 // Position returns how far the machine has come.
 func (m *Machine) Position() Position {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.shown.Position
+	return m.published.Position
 }
 
-// Read answers batches at the applied clock, and changes nothing. An
-// operation that would have an effect gets the zero result. Once the answers
-// are many megabytes it stops, and returns only the batches so far, one at least.
+// Read answers batches at the applied clock, and changes nothing. An operation that would have an
+// effect gets the zero result.
+//
+// Once the answers exceed maxReadBytes, Read stops and returns the batches answered so far. It
+// always answers at least one.
 func (m *Machine) Read(batches [][]api.Op) (results [][]api.Result, err error) {
-	err = m.read(func(s *state) (err error) {
+	err = m.read(func(s *readState) (err error) {
 		results, err = s.lookUp(batches)
 		return err
 	})
 	return results, err
 }
 
-// MayReplay guesses, from memory alone, whether ops are all claims or marks
-// of committed keys.
+// MayReplay guesses, from memory alone, whether ops are all claims or marks of committed keys. Such
+// retries can be answered by a read, without a log entry. A wrong guess costs only time.
 func (m *Machine) MayReplay(ops []api.Op) bool {
 	m.mu.RLock()
-	v := m.shown
+	v := m.published
 	m.mu.RUnlock()
 	for _, op := range ops {
 		switch op.(type) {
@@ -57,9 +59,9 @@ func (m *Machine) MayReplay(ops []api.Op) bool {
 }
 
 // read runs f on a state that has every entry applied so far.
-func (m *Machine) read(f func(*state) error) error {
+func (m *Machine) read(f func(*readState) error) error {
 	return m.use(func() error {
-		s, err := m.openState()
+		s, err := m.openReadState()
 		if err != nil {
 			return err
 		}
@@ -67,11 +69,12 @@ func (m *Machine) read(f func(*state) error) error {
 	})
 }
 
-// openState opens its reader under the lock. The database is given an entry only
-// after that has been published, so the reader has nothing newer than the view.
-func (m *Machine) openState() (*state, error) {
+// openReadState takes the published view and a Pebble reader under one lock. Pebble receives an
+// entry only after that entry has been published, so the reader can have nothing newer than the
+// view.
+func (m *Machine) openReadState() (*readState, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	stored, err := newReader(m.db)
-	return &state{m.shown, stored}, err
+	return &readState{m.published, stored}, err
 }

@@ -11,17 +11,18 @@ import (
 
 var errCorruptIndex = errors.New("the database is corrupt: a record's stub and its place by expiry disagree")
 
-// reader reads single keys from one consistent state of the database.
+// reader reads single keys from one consistent state of Pebble.
 //
-// It seeks iterators instead of calling Get, which skips the filters of the bottom
-// level. Each of its two keeps to its own tables, and so keeps them open.
+// It seeks with iterators instead of calling Get, because Get skips the Bloom filters of the bottom
+// level (Pebble v2.1.7, file_cache.go:659). Names and expiries are in different tables, so each has
+// an iterator of its own, which keeps its tables open between seeks.
 type reader struct {
 	byName   *pebble.Iterator
 	byExpiry *pebble.Iterator // nil until it is needed
-	key      []byte
+	key      []byte           // a buffer that is reused for each key
 
-	reads   int                          // of records
-	fetched map[rules.Name]*rules.Record // see [state.fetchAhead]
+	reads   int                          // how many records were read
+	fetched map[rules.Name]*rules.Record // see [readState.fetchAhead]
 }
 
 func newReader(db *pebble.DB) (*reader, error) {
@@ -60,11 +61,11 @@ func (r *reader) record(name rules.Name) (rules.Record, error) {
 	if err != nil {
 		return stub, err
 	}
-	return r.whole(stub)
+	return r.fullRecord(stub)
 }
 
-// stub returns what is stored under a name: all of an open record, and of a
-// settled one its state and expiry.
+// stub returns what is stored under a name. For an open record that is the whole record, and for a
+// settled one only its state and expiry.
 func (r *reader) stub(name rules.Name) (rules.Record, error) {
 	value, found, err := get(r.byName, r.keyOf(recordSpace, name))
 	if !found {
@@ -73,13 +74,14 @@ func (r *reader) stub(name rules.Name) (rules.Record, error) {
 	return decodeRecord(name, value)
 }
 
-// whole returns the record that a stub stands for.
-func (r *reader) whole(stub rules.Record) (_ rules.Record, err error) {
+// fullRecord returns the record that a stub stands for.
+func (r *reader) fullRecord(stub rules.Record) (_ rules.Record, err error) {
 	if stub.State == api.StateAbsent || stub.Open() {
 		return stub, nil
 	}
 	if r.byExpiry == nil {
-		if r.byExpiry, err = r.byName.Clone(pebble.CloneOptions{}); err != nil {
+		r.byExpiry, err = r.byName.Clone(pebble.CloneOptions{})
+		if err != nil {
 			return stub, err
 		}
 	}
@@ -102,7 +104,7 @@ func (r *reader) stepKey(step rules.Name) (string, error) {
 func (r *reader) meta() (meta, error) {
 	value, found, err := get(r.byName, metaSpace.start())
 	if !found {
-		return blankMeta, err
+		return initialMeta, err
 	}
 	return decodeMeta(value)
 }

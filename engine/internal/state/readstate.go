@@ -10,22 +10,24 @@ import (
 	"github.com/onceward/onceward/internal/proto/wire"
 )
 
-// view is the part of a state that is in memory. A copy stays true to its index.
+// view is the part of the state that is in memory. A copy of a view goes on showing the state as of
+// its own index.
 type view struct {
 	meta
-	young, old *layer
-	filter     *filter // nil until the first is built
+	active, previous *layer
+	filter           *filter // nil until the first is built
 }
 
-// state is the store at one index: a view, over a reader of the database that
-// has all that is older than the view's layers, and nothing newer than the view.
-type state struct {
+// readState is the whole store as of one index: a view, and beneath it a Pebble reader. The reader
+// has everything that is older than the view's layers, and nothing newer than the view.
+type readState struct {
 	view
 	stored *reader
 }
 
-// record returns the record of a name, expired or not. Its result is shared.
-func (s *state) record(name rules.Name) (rules.Record, error) {
+// record returns the record of a name, even if it has expired. The caller must not change its
+// result.
+func (s *readState) record(name rules.Name) (rules.Record, error) {
 	if s.filter.excludes(s.stored.keyOf(recordSpace, name)) {
 		return rules.Absent(name), nil
 	}
@@ -37,18 +39,18 @@ func (s *state) record(name rules.Name) (rules.Record, error) {
 
 // recent returns the record of a name if the layers have it.
 func (v *view) recent(name rules.Name) *rules.Record {
-	if r := v.young.records.get(name, v.Index); r != nil {
+	if r := v.active.records.get(name, v.Index); r != nil {
 		return r
 	}
-	return v.old.records.get(name, v.Index)
+	return v.previous.records.get(name, v.Index)
 }
 
 // stepKey returns the key last granted under a step, or "".
-func (s *state) stepKey(step rules.Name) (string, error) {
+func (s *readState) stepKey(step rules.Name) (string, error) {
 	if s.filter.excludes(s.stored.keyOf(stepSpace, step)) {
 		return "", nil
 	}
-	for _, l := range [...]*layer{s.young, s.old} {
+	for _, l := range [...]*layer{s.active, s.previous} {
 		if key := l.steps.get(step, s.Index); key != nil {
 			return *key, nil
 		}
@@ -56,8 +58,8 @@ func (s *state) stepKey(step rules.Name) (string, error) {
 	return s.stored.stepKey(step)
 }
 
-// gather sets facts to those that op depends on.
-func (s *state) gather(op api.Op, facts *rules.Facts) (err error) {
+// gather fills in the facts that the rules need to decide op.
+func (s *readState) gather(op api.Op, facts *rules.Facts) (err error) {
 	target := rules.TargetOf(op)
 	facts.Now, facts.LastToken, facts.Version = s.Clock, s.lastToken, s.Version
 	facts.Step = rules.Absent(rules.Name{Namespace: target.Namespace})
@@ -79,11 +81,12 @@ func (s *state) gather(op api.Op, facts *rules.Facts) (err error) {
 type answerBudget int
 
 func budgetFor(ops []api.Op) answerBudget {
-	const errorSize = 256 // set aside, so that a refusal always fits
+	const errorSize = 256 // reserved for each operation, so that its error always fits
 	return answerBudget(api.MaxBatchBytes - errorSize*len(ops))
 }
 
-// admit reports whether a result's answer fits, and turns it into an error if not.
+// admit charges a result to the budget, and reports whether it fits. If it does not, admit replaces
+// the result with an error.
 func (b *answerBudget) admit(result *api.Result) bool {
 	if size := answerBudget(wire.RecordSize(&result.Record)); size <= *b {
 		*b -= size
@@ -94,7 +97,7 @@ func (b *answerBudget) admit(result *api.Result) bool {
 	return false
 }
 
-// resultsFor returns room for a result for each operation.
+// resultsFor returns a zero result for each operation, all in one allocation.
 func resultsFor(batches [][]api.Op) [][]api.Result {
 	count := 0
 	for _, ops := range batches {
@@ -107,13 +110,14 @@ func resultsFor(batches [][]api.Op) [][]api.Result {
 	return results
 }
 
-// own gives a caller its own copy of a result, which a layer may hold too.
-func own(result *api.Result) { result.Record.Result = bytes.Clone(result.Record.Result) }
+// copyResult clones the bytes of a result, which a layer may hold too, so that a caller cannot
+// change the stored record.
+func copyResult(result *api.Result) { result.Record.Result = bytes.Clone(result.Record.Result) }
 
-// maxReadBytes ends a read early. A thousand small lookups can ask for a gigabyte.
+// maxReadBytes ends a read early, because a thousand small lookups can ask for a gigabyte.
 const maxReadBytes = 4 * api.MaxBatchBytes
 
-func (s *state) lookUp(batches [][]api.Op) ([][]api.Result, error) {
+func (s *readState) lookUp(batches [][]api.Op) ([][]api.Result, error) {
 	var facts rules.Facts
 	var answered answerBudget
 	results := resultsFor(batches)
@@ -126,12 +130,13 @@ func (s *state) lookUp(batches [][]api.Op) ([][]api.Result, error) {
 			if decision := rules.Decide(op, facts); decision.Effect == rules.None {
 				result := &results[i][j]
 				result.Answer = decision.Answer(s.Clock)
-				s.correct(&result.Record)
+				s.adjustForRestore(&result.Record)
 				budget.admit(result)
-				own(result)
+				copyResult(result)
 			}
 		}
-		if answered += budgetFor(ops) - budget; answered >= maxReadBytes {
+		answered += budgetFor(ops) - budget
+		if answered >= maxReadBytes {
 			return results[:i+1], nil
 		}
 	}

@@ -13,24 +13,25 @@ import (
 const (
 	minReclaimBytes = 1 << 20
 	minReclaimPause = 2 * time.Second
-	reclaimDuty     = 10 // while keys are being granted, it rests this many times as long as it worked
+
+	// While keys are being granted, the reclaimer rests this many times as long as it worked.
+	reclaimDuty = 10
 )
 
-// reclaimer gives the space of swept records back to the disk.
+// reclaimer returns the space of swept records to the file system.
 //
-// Pebble drops deleted data as a side effect of compacting new writes, so a
-// store that has gone quiet would keep it for ever. The reclaimer compacts
-// everything once as much has been swept as half of what is stored, which
-// bounds its work by a constant for each byte swept.
+// Pebble drops deleted data only as a side effect of compacting new writes, so a store that has
+// gone quiet would keep it for ever. The reclaimer compacts the whole database once the bytes swept
+// reach half of the bytes stored. That bounds its work to a constant for each byte swept.
 //
-// That takes as much space again as is stored, until the next snapshot lets the old
-// tables go. Without that much, and whenever the disk is low, it compacts only the
-// expiries that have been swept: most of the space, and next to nothing to write.
+// A full compaction needs as much free space as the database takes, until the next snapshot
+// releases the old tables. If there is less, or the disk is low, the reclaimer compacts only the
+// range of expiries that has been swept. That frees most of the space, and writes almost nothing.
 type reclaimer struct {
 	m     *Machine
-	swept atomic.Int64  // bytes, since the last compaction began
-	freed atomic.Int64  // how many of those have been dropped from the expiries
-	token atomic.Uint64 // the last that was granted
+	swept atomic.Int64  // bytes swept since the last full compaction began
+	freed atomic.Int64  // how many of those a partial compaction has freed
+	token atomic.Uint64 // the last token granted, which shows whether the store is busy
 	wake  chan struct{}
 }
 
@@ -40,12 +41,12 @@ func (r *reclaimer) add(swept int, lastToken api.Token) {
 	r.token.Store(uint64(lastToken))
 	if swept > 0 {
 		r.swept.Add(int64(swept))
-		r.urge()
+		r.wakeIfWorthwhile()
 	}
 }
 
-// urge has the reclaimer look again, if there is anything to gain.
-func (r *reclaimer) urge() {
+// wakeIfWorthwhile wakes the reclaimer, if enough has been swept to be worth a look.
+func (r *reclaimer) wakeIfWorthwhile() {
 	if r.swept.Load() >= minReclaimBytes {
 		signal(r.wake)
 	}
@@ -61,12 +62,12 @@ func (r *reclaimer) run(ctx context.Context) {
 			return
 		}
 		began, token := time.Now(), r.token.Load()
-		if r.m.use(func() error { return r.reclaim(ctx) }) != nil {
+		if err := r.m.use(func() error { return r.reclaim(ctx) }); err != nil {
 			return
 		}
 		rest := reclaimDuty * time.Since(began)
 		backoff.Sleep(ctx, minReclaimPause)
-		if r.token.Load() != token { // a quiet store has nobody to rest for
+		if r.token.Load() != token { // In a quiet store, compacting slows nobody down.
 			backoff.Sleep(ctx, rest-minReclaimPause)
 		}
 	}
@@ -79,7 +80,8 @@ func (r *reclaimer) reclaim(ctx context.Context) error {
 		return err
 	}
 	swept, disk := r.swept.Load(), r.m.cfg.Space.Read()
-	switch due := swept >= max(minReclaimBytes, int64(stored/2)); {
+	due := swept >= max(minReclaimBytes, int64(stored/2))
+	switch {
 	case due && disk.Fits(stored):
 		r.swept.Store(0)
 		r.freed.Store(0)
@@ -89,8 +91,8 @@ func (r *reclaimer) reclaim(ctx context.Context) error {
 	default:
 		return nil
 	}
-	// In parallel it is split into many small compactions, so it ends soon
-	// when cancelled.
+	// With parallelize set, Pebble splits the range into many small compactions, so the call ends
+	// soon after ctx is cancelled.
 	err = r.m.db.Compact(ctx, from, to, true)
 	if errors.Is(err, context.Canceled) {
 		return nil

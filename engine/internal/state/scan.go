@@ -13,27 +13,27 @@ import (
 
 var errReplaced = fault.Unavailable("the state was replaced or closed while it was being read")
 
-// scans is the calls that read all of one state: hashes and backups. Each may take
-// long, so it holds no lock that Apply needs, and is interrupted when the database
-// is to be replaced or closed.
+// scans tracks the calls that read a whole state: hashes and backups. A scan may take a long time,
+// so it holds no lock that Apply needs, and it is interrupted when the database must be replaced or
+// closed.
 type scans struct {
-	running   sync.RWMutex // each call holds it shared
-	life      context.Context
+	running   sync.RWMutex    // each scan holds it for reading
+	ctx       context.Context // ends to interrupt the scans
 	interrupt context.CancelFunc
-	waiting   []*pin // guarded by Machine.changing
+	waiting   []*pin // protected by Machine.applyMu
 }
 
-// pin waits for the first state at or past an index.
+// pin is a request for a reader of the first state at or past an index.
 type pin struct {
 	index  uint64
 	pinned chan struct{} // closed once state is set
 	state  *reader
 }
 
-func (s *scans) renew() { s.life, s.interrupt = context.WithCancel(context.Background()) }
+func (s *scans) renew() { s.ctx, s.interrupt = context.WithCancel(context.Background()) }
 
-// suspend ends the calls under way, and holds new ones back until resume.
-// Only Restore and Close call it, and they never overlap.
+// suspend interrupts the running scans, and blocks new ones until resume is called. Only Restore
+// and Close call it, and they never overlap.
 func (s *scans) suspend() (resume func()) {
 	s.interrupt()
 	s.running.Lock()
@@ -41,15 +41,15 @@ func (s *scans) suspend() (resume func()) {
 	return s.running.Unlock
 }
 
-// scan runs read on the first state whose index is at least the given one. Its
-// context also ends with an interruption.
+// scan calls read with the first state whose index is at least the given one. The context that read
+// gets also ends if the scan is interrupted.
 func (m *Machine) scan(ctx context.Context, index uint64, read func(context.Context, *reader, meta) error) (err error) {
 	m.scans.running.RLock()
 	defer m.scans.running.RUnlock()
 	defer m.cfg.Fatal.Recover(&err)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(m.scans.life, func() { cancel(errReplaced) })()
+	defer context.AfterFunc(m.scans.ctx, func() { cancel(errReplaced) })()
 
 	p := &pin{index: index, pinned: make(chan struct{})}
 	defer func() { err = cmp.Or(err, m.unpin(p)) }()
@@ -72,14 +72,15 @@ func (m *Machine) scan(ctx context.Context, index uint64, read func(context.Cont
 	return read(ctx, p.state, at)
 }
 
-// pinForScans gives the current state to the scans that it satisfies.
+// pinForScans hands a reader of the current state to each scan whose index has been reached.
 func (m *Machine) pinForScans() (err error) {
 	m.scans.waiting = slices.DeleteFunc(m.scans.waiting, func(p *pin) bool {
 		if err != nil || p.index > m.buffer.Index {
 			return false
 		}
 		var state *reader
-		if err = m.write(); err == nil {
+		err = m.write()
+		if err == nil {
 			state, err = newReader(m.db)
 		}
 		if err == nil {
@@ -92,8 +93,8 @@ func (m *Machine) pinForScans() (err error) {
 }
 
 func (m *Machine) unpin(p *pin) error {
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.applyMu.Lock()
+	defer m.applyMu.Unlock()
 	m.scans.waiting = slices.DeleteFunc(m.scans.waiting, func(other *pin) bool { return other == p })
 	if p.state == nil {
 		return nil
@@ -108,8 +109,9 @@ func scanEnded(ctx context.Context) error {
 	return fault.Ended(ctx, api.AppliedNo)
 }
 
-// eachPair passes on every key and value of a state, and counts the records. It leaves
-// out the links, which depend on when this machine happened to write.
+// eachPair calls use with every key and value of the replicated state, and counts the records. It
+// starts at metaSpace, and so skips the journal and the links, which depend on when this node
+// happened to write. A new replicated space must therefore sort after metaSpace.
 func (m *Machine) eachPair(ctx context.Context, state *reader, use func(key, value []byte) error) (records int, _ error) {
 	iter := state.byName
 	for iter.SeekGE(metaSpace.start()); iter.Valid(); iter.Next() {

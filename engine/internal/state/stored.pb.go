@@ -244,17 +244,17 @@ func (x *StoredRecord) GetQuietSince() int64 {
 	return 0
 }
 
-// StoredMeta is written with every entry, in the same Pebble batch.
+// StoredMeta is the state that belongs to no record. Every Pebble batch writes it.
 type StoredMeta struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"` // of the rules, the keys and these values
 	Index         uint64                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Clock         int64                  `protobuf:"varint,3,opt,name=clock,proto3" json:"clock,omitempty"`
 	LastToken     uint64                 `protobuf:"varint,4,opt,name=last_token,json=lastToken,proto3" json:"last_token,omitempty"`
-	SweptTo       int64                  `protobuf:"varint,5,opt,name=swept_to,json=sweptTo,proto3" json:"swept_to,omitempty"` // the expiry index is empty before this time
-	Paused        bool                   `protobuf:"varint,6,opt,name=paused,proto3" json:"paused,omitempty"`
-	Downtimes     []*StoredInterval      `protobuf:"bytes,7,rep,name=downtimes,proto3" json:"downtimes,omitempty"` // oldest first
-	RestoredAt    int64                  `protobuf:"varint,8,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"`
+	SweptTo       int64                  `protobuf:"varint,5,opt,name=swept_to,json=sweptTo,proto3" json:"swept_to,omitempty"`          // the expiry index is empty before this time
+	Paused        bool                   `protobuf:"varint,6,opt,name=paused,proto3" json:"paused,omitempty"`                           // restored, and not yet resumed
+	Downtimes     []*StoredInterval      `protobuf:"bytes,7,rep,name=downtimes,proto3" json:"downtimes,omitempty"`                      // oldest first
+	RestoredAt    int64                  `protobuf:"varint,8,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"` // the time of the first entry after the last restore
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -14,12 +14,12 @@ import (
 // maxSweepBytes ends a step of the sweep early when records are large.
 const maxSweepBytes = 8 << 20
 
-// sweep deletes at most limit expired records, oldest first. No answer depends
-// on it, since a record is absent from its expiry on. It reads the records as
-// stored, so the buffer must be empty.
+// sweep deletes at most limit expired records, oldest first. No answer depends on it, because a
+// record counts as absent from its expiry on. It reads the expiry index in Pebble, so the buffer
+// must have been flushed.
 //
-// The cursor, sweptTo, lets it start past the tombstones that it has left. No
-// record can appear behind the cursor: a new expiry is always in the future.
+// The sweep starts at sweptTo, which skips the tombstones of earlier sweeps. No record can appear
+// before that point, because a new expiry is always in the future.
 func (b *buffer) sweep(limit int) (err error) {
 	if limit == 0 {
 		return nil
@@ -61,8 +61,9 @@ func (b *buffer) remove(expired []rules.Record) error {
 	return nil
 }
 
-// checkNames makes sure that the names of expired records still lead to them:
-// deleting a live one would let its side effect run again.
+// checkNames verifies that the stub under each expired record's name still points at that record.
+// If the index were wrong, the sweep would delete a live record, and its side effect could run
+// again.
 func (b *buffer) checkNames(expired []rules.Record) error {
 	check := func(old, named *rules.Record) error {
 		if !named.Settled() || named.Deadline != old.Deadline {
@@ -72,14 +73,16 @@ func (b *buffer) checkNames(expired []rules.Record) error {
 	}
 	var stored []*rules.Record
 	for i := range expired {
-		if named := b.recent(expired[i].Name); named == nil {
+		named := b.recent(expired[i].Name)
+		if named == nil {
 			stored = append(stored, &expired[i])
 		} else if err := check(&expired[i], named); err != nil {
 			return err
 		}
 	}
-	slices.SortFunc(stored, func(a, b *rules.Record) int { return compareNames(a.Name, b.Name) }) // to share blocks
-	return b.stored.sideBySide(len(stored), func(r *reader, i int) error {
+	// In order of name, neighbouring reads share disk blocks.
+	slices.SortFunc(stored, func(a, b *rules.Record) int { return compareNames(a.Name, b.Name) })
+	return b.stored.inParallel(len(stored), func(r *reader, i int) error {
 		stub, err := r.stub(stored[i].Name)
 		return cmp.Or(err, check(stored[i], &stub))
 	})

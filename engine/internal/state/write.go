@@ -13,30 +13,32 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// write puts the buffer in the database. Call it between entries.
+// write hands the buffer to Pebble, and waits until it is committed. Call it only between entries,
+// with applyMu held.
 func (m *Machine) write() error {
 	err := m.startWrite()
-	m.writing.Wait()
+	m.committing.Wait()
 	return cmp.Or(err, m.cfg.Fatal.Err())
 }
 
-// startWrite is write, but lets the next entries be applied meanwhile.
+// startWrite is like write, but commits in the background, so that the next entries can be applied
+// meanwhile. Only one commit runs at a time.
 func (m *Machine) startWrite() error {
 	if m.buffer.Index == m.buffer.written {
 		return nil
 	}
-	m.writing.Wait()
+	m.committing.Wait()
 	if err := m.cfg.Fatal.Err(); err != nil {
 		return err
 	}
 	changes := m.buffer.take()
 	m.publish()
-	m.writing.Go(func() { _ = m.guarded(func() error { return m.commit(changes) }) })
+	m.committing.Go(func() { _ = m.failStop(func() error { return m.commit(changes) }) })
 	return nil
 }
 
-// commit is atomic. It needs no sync: until it is durable, the journal or the log
-// that drives the machine has those entries.
+// commit writes a change set as one atomic Pebble batch. It needs no sync, because the journal or
+// the Raft log keeps those entries until the batch is durable.
 func (m *Machine) commit(changes *changeSet) error {
 	w := writer{batch: m.db.NewBatch(pebble.WithInitialSizeBytes(changes.bytes), pebble.WithMaxRetainedSizeBytes(2*maxBufferBytes))}
 	if m.cfg.Sync {
@@ -52,25 +54,25 @@ func (m *Machine) commit(changes *changeSet) error {
 	return w.err
 }
 
-// writer turns changes into a Pebble batch. It keeps the indexes exact: a
-// record has the keys that its state calls for, and none outlives it.
+// writer turns changes into a Pebble batch. It keeps the indexes exact: each record has just the
+// index entries that its state calls for, and none outlives it.
 type writer struct {
 	batch *pebble.Batch
 	key   []byte
-	err   error // the first
+	err   error // the first error
 }
 
-// update is a change, and the record that it has come to.
+// update is a change, together with the new value of its record.
 type update struct {
 	*change
 	to *rules.Record
 }
 
-// add writes keys in order where it can, which spares the memtable most of
-// its search for each.
+// add puts a change set in the batch. It adds keys in order where it can, which spares the memtable
+// most of its search for each.
 func (w *writer) add(b *changeSet) {
 	for _, index := range b.journaled {
-		w.check(w.batch.SingleDelete(journalKey(index), nil)) // each was set once
+		w.check(w.batch.SingleDelete(journalKey(index), nil)) // This is safe, as each was set once.
 	}
 	value, err := b.encode()
 	w.check(err)
@@ -101,18 +103,20 @@ func compareNames(a, b rules.Name) int {
 	return strings.Compare(a.Key, b.Key)
 }
 
+// open updates the index of open records.
 func (w *writer) open(u update) {
 	switch {
 	case u.to.Open() && !u.wasOpen:
 		w.check(w.batch.Set(w.keyOf(openSpace, u.Name), nil, nil))
 	case u.wasOpen && !u.to.Open():
-		// A single delete vanishes with the set that it meets, so listing open
-		// records wades through no tombstones. It is correct only because the
-		// two cases here make sets and deletes of a key alternate.
+		// A SingleDelete vanishes together with the Set that it meets, so a listing of open records
+		// has no tombstones to skip. It would resurrect a key that was set twice, but the two cases
+		// here make sets and deletes of a key alternate.
 		w.check(w.batch.SingleDelete(w.keyOf(openSpace, u.Name), nil))
 	}
 }
 
+// byName stores an open record, or the stub of a settled one, under its name.
 func (w *writer) byName(u update) {
 	key := w.keyOf(recordSpace, u.Name)
 	switch {
@@ -125,12 +129,12 @@ func (w *writer) byName(u update) {
 	}
 }
 
-// byExpiry takes updates in order of name.
+// byExpiry deletes and stores settled records under their expiries. updates must be sorted by name.
 func (w *writer) byExpiry(updates []update) {
 	for u := range inOrderOf(updates, func(u update) clock.Time { return u.wasExpiry }) {
 		// The size tells Pebble about how much a compaction here would free.
 		w.key = appendExpiryKey(w.key[:0], u.wasExpiry, u.Name)
-		w.check(w.batch.DeleteSized(w.key, uint32(u.wasStoring), nil))
+		w.check(w.batch.DeleteSized(w.key, uint32(u.wasBytes), nil))
 	}
 	for u := range inOrderOf(updates, update.expiry) {
 		w.key = appendExpiryKey(w.key[:0], u.to.Deadline, u.Name)
@@ -145,7 +149,7 @@ func (u update) expiry() clock.Time {
 	return u.to.Deadline
 }
 
-// inOrderOf yields the updates that have an expiry, in its order and then in theirs.
+// inOrderOf yields the updates whose expiry is not zero, sorted by it. Ties keep their order.
 func inOrderOf(updates []update, expiry func(update) clock.Time) iter.Seq[update] {
 	type place struct {
 		at clock.Time

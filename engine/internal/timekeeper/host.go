@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Host is the clocks of a machine.
+// Host provides the clocks of a computer. Tests replace it.
 type Host interface {
 	Wall() time.Time
 

@@ -1,13 +1,12 @@
-// Package timekeeper tells the store's time on one machine.
+// Package timekeeper tells the store's time on one computer.
 //
-// A clock that jumps ahead expires keys early, and so repeats their effects. A wall
-// clock can be stepped at any moment, so the store's time does not follow it. It is
-// set once, and then advances by the time that the machine measures to have passed.
-// A file ties it to the machine's boot-time clock, so that this holds from one
-// process to the next.
+// A clock that jumps ahead expires keys early, and their effects then run again. A wall clock can
+// be stepped at any moment, so the store's time does not follow it. The store's time is set once,
+// and then advances by measured elapsed time. A file ties it to the boot-time clock, so that this
+// also holds from one process to the next.
 //
-// Nothing measures the time during which a machine is down. After a reboot the wall
-// clock is therefore believed, less whatever it was last seen to be ahead.
+// Nothing measures the time during which a computer is switched off. After a reboot the store's
+// time is therefore taken from the wall clock, minus however far that was last seen to be ahead.
 package timekeeper
 
 import (
@@ -26,11 +25,11 @@ const (
 	// may differ by this much for that reason alone.
 	jitter = time.Millisecond
 
-	// The file is written again once it is wrong by this much.
+	// The file is rewritten once the time that it implies is off by this much.
 	maxFileError = 100 * time.Millisecond
 )
 
-// anchor is the store's time at one moment, beside the machine's clocks.
+// anchor pairs the store's time with what the host's clocks read at the same moment.
 type anchor struct {
 	Time   clock.Time    `json:"time"`
 	BootID string        `json:"boot_id"`
@@ -41,22 +40,23 @@ type anchor struct {
 // at returns the store's time at a later uptime of the same boot.
 func (a anchor) at(uptime time.Duration) clock.Time { return a.Time.Add(uptime - a.Uptime) }
 
-// Keeper is the clock of one data directory. If it cannot write its file, it trips
-// the latch.
+// Keeper is the clock of one data directory. A failure to write its file is a fatal error of the
+// store.
 type Keeper struct {
 	dir   *datadir.Dir
 	host  Host
 	fatal *disk.Fatal
 
-	// A process can be held up between any two lines. So a time is always kept with the
-	// moment, by the monotonic clock, at which it was true.
+	// The store's time was base at the moment baseAt, by the monotonic clock. A time is always kept
+	// with its moment, because the process can be suspended between any two lines.
 	mu            sync.Mutex
 	base          clock.Time
 	baseAt        time.Time // zero until the time is known
-	latest, saved anchor
+	latest, saved anchor    // the newest anchor, and the one in the file
 }
 
-// Open returns the clock of dir. It knows the time if it did earlier in this boot.
+// Open returns the clock of dir. If dir was last used during this boot, the clock carries on from
+// there. Otherwise its readings are guesses until Advance or Set is called.
 func Open(dir *datadir.Dir, host Host, fatal *disk.Fatal) (*Keeper, error) {
 	k := &Keeper{dir: dir, host: host, fatal: fatal}
 	if err := dir.Read(file, &k.saved); err != nil {
@@ -69,14 +69,15 @@ func Open(dir *datadir.Dir, host Host, fatal *disk.Fatal) (*Keeper, error) {
 	return k, nil
 }
 
-// Inherit tells a new directory that its records come from a store whose time was gap
-// behind the wall clock. To catch up would shorten their TTLs by that much.
+// Inherit prepares the clock of a restored directory, whose records come from a store that was gap
+// behind the wall clock. The new store keeps that gap, because catching up would shorten every TTL
+// by as much.
 func Inherit(dir *datadir.Dir, gap time.Duration) error { return dir.Write(file, anchor{Gap: gap}) }
 
 // Check fails if the file of dir is damaged.
 func Check(dir *datadir.Dir) error { return dir.Read(file, new(anchor)) }
 
-// Reading is what a keeper says of one moment.
+// Reading is the store's time and the wall clock's at one moment.
 type Reading struct {
 	Now      clock.Time // the store's time
 	Wall     clock.Time
@@ -93,8 +94,8 @@ func (k *Keeper) Read() Reading {
 	return k.read()
 }
 
-// Advance moves the time forward to t if it is behind, and returns it. If the time
-// was not known, it becomes t.
+// Advance moves the time forward to t if it is behind, and returns the time. If the time was only a
+// guess, it becomes t.
 func (k *Keeper) Advance(t clock.Time) clock.Time {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -104,8 +105,7 @@ func (k *Keeper) Advance(t clock.Time) clock.Time {
 	return k.at(time.Now())
 }
 
-// Limit moves the time back, if need be, so that it was no later than t at a moment that
-// has passed.
+// Limit moves the time back, if need be, so that at the given past moment it was no later than t.
 func (k *Keeper) Limit(t clock.Time, moment time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -114,7 +114,7 @@ func (k *Keeper) Limit(t clock.Time, moment time.Time) {
 	}
 }
 
-// Set makes t the time as of a moment that has passed.
+// Set sets the time so that it was t at the given past moment.
 func (k *Keeper) Set(t clock.Time, moment time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -131,9 +131,9 @@ func (k *Keeper) read() Reading {
 	}
 	r.Now = k.at(time.Now())
 	if differ(r.Gap(), k.latest.Gap, jitter) {
-		// Either the wall clock was stepped, or the machine has slept, which the monotonic
-		// clock leaves out. The boot-time clock tells which. It costs a system call, so it
-		// is not read otherwise.
+		// The gap has changed. Either the wall clock was stepped, or the host has slept, which the
+		// monotonic clock does not count. The boot-time clock counts sleep, and so tells which.
+		// Reading it costs a system call, so it is read only in this case.
 		_, uptime := k.host.Boot()
 		moment := time.Now()
 		r.Now = max(k.at(moment), k.latest.at(uptime))
@@ -142,12 +142,13 @@ func (k *Keeper) read() Reading {
 	return r
 }
 
-// set ties the time to the machine's clocks, and saves that if the file is out of date.
+// set makes t the time at moment, takes a new anchor, and saves it if the file is out of date.
 func (k *Keeper) set(t clock.Time, moment time.Time) {
 	k.base, k.baseAt = t, moment
 
-	// The machine's clocks are read last, so a delay leaves the anchor late, which is the
-	// safe side. The next reading then finds that the gap differs, and makes a new one.
+	// Read the host's clocks after our own. If the process is suspended in between, the anchor
+	// makes the store's time lag, which can only lengthen TTLs. The next reading sees that the gap
+	// differs, and takes a new anchor.
 	k.latest.Time = k.at(time.Now())
 	k.latest.BootID, k.latest.Uptime = k.host.Boot()
 	k.latest.Gap = clock.Of(k.host.Wall()).Sub(k.latest.Time)

@@ -14,20 +14,22 @@ import (
 )
 
 const (
-	// A census is reused for this long, plus this many times what it took.
-	censusLife = time.Second
-	censusDuty = 10
+	// A count of the open records is reused for countMaxAge, plus countDuty times as long as it
+	// took. Frequent scrapes therefore cannot keep the disk busy.
+	countMaxAge = time.Second
+	countDuty   = 10
 
-	// A status waits this long for a new one, since it must answer on a stalled disk.
-	censusPatience = 200 * time.Millisecond
+	// A status waits only this long for a new count, because it must answer even on a stalled disk.
+	countTimeout = 200 * time.Millisecond
 )
 
-// announce logs the events after which an effect may have run twice. It names
-// the record, and nothing that the record holds.
-func (p *Pipeline) announce(calls [][]api.Op, results [][]api.Result) {
+// logRiskyOutcomes logs and counts the outcomes after which an effect may run twice. It logs the
+// name of the record, and nothing that the record holds.
+func (p *Pipeline) logRiskyOutcomes(calls [][]api.Op, results [][]api.Result) {
 	for i, ops := range calls {
 		for j, op := range ops {
-			switch r := &results[i][j]; op := op.(type) {
+			r := &results[i][j]
+			switch op := op.(type) {
 			case api.Claim:
 				if op.Takeover != 0 && r.Outcome == api.Claimed {
 					p.Meters.TookOver()
@@ -47,17 +49,17 @@ func (p *Pipeline) announce(calls [][]api.Op, results [][]api.Result) {
 	}
 }
 
-// census is the last count of the machine's records.
-type census struct {
+// cachedCount holds the latest count of the open records.
+type cachedCount struct {
 	mu    sync.Mutex
-	last  state.Census
-	until time.Time     // when another is due
-	taken chan struct{} // closed when the one under way ends; nil if there is none
+	last  state.OpenCount
+	until time.Time     // when a new count is due
+	done  chan struct{} // closed when the running count ends; nil if none is running
 	began time.Time
 }
 
-// Describe fills in what status says of the machine and its disk, and returns what
-// is wrong with those.
+// Describe fills in the fields of status that describe the machine and its disk. It returns any
+// problems with them, as sentences for an operator.
 func (p *Pipeline) Describe(status *api.Status) (problems []string) {
 	reading := p.Clock.Read()
 	reading.Now = max(reading.Now, p.Machine.Position().Clock)
@@ -80,19 +82,20 @@ func (p *Pipeline) Describe(status *api.Status) (problems []string) {
 	return problems
 }
 
-func (p *Pipeline) count(now clock.Time) state.Census {
-	c := &p.census
+// count returns the latest count, after starting a new one if that is due and waiting briefly for it.
+func (p *Pipeline) count(now clock.Time) state.OpenCount {
+	c := &p.openCount
 	c.mu.Lock()
-	if c.taken == nil && !time.Now().Before(c.until) {
-		c.taken, c.began = make(chan struct{}), time.Now()
-		go p.takeCensus(now)
+	if c.done == nil && !time.Now().Before(c.until) {
+		c.done, c.began = make(chan struct{}), time.Now()
+		go p.recount(now)
 	}
-	taken, patience := c.taken, censusPatience-time.Since(c.began)
+	done, timeout := c.done, countTimeout-time.Since(c.began)
 	c.mu.Unlock()
-	if taken != nil {
+	if done != nil {
 		select {
-		case <-taken:
-		case <-time.After(patience):
+		case <-done:
+		case <-time.After(timeout):
 		}
 	}
 	c.mu.Lock()
@@ -100,14 +103,14 @@ func (p *Pipeline) count(now clock.Time) state.Census {
 	return c.last
 }
 
-func (p *Pipeline) takeCensus(now clock.Time) {
-	count, err := scan(p.ctx, p, p.counting, func(context.Context) (state.Census, error) { return p.Machine.Census(now) })
-	c := &p.census
+func (p *Pipeline) recount(now clock.Time) {
+	count, err := runInSlot(p.ctx, p, p.counting, func(context.Context) (state.OpenCount, error) { return p.Machine.CountOpen(now) })
+	c := &p.openCount
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {
 		c.last = count
 	}
-	close(c.taken)
-	c.taken, c.until = nil, time.Now().Add(censusLife+censusDuty*time.Since(c.began))
+	close(c.done)
+	c.done, c.until = nil, time.Now().Add(countMaxAge+countDuty*time.Since(c.began))
 }

@@ -15,16 +15,17 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// localLog is the [pipeline.Log] of a machine that syncs each entry itself.
+// localLog is the [pipeline.Log] of the embedded store. It has no storage of its own: it numbers
+// each entry and applies it, and the machine syncs the entry to its journal.
 type localLog struct {
-	machine *state.Machine
-	mark    *disk.HighWater
-	clock   *timekeeper.Keeper
-	space   *disk.Space
-	meters  *metrics.Meters
+	machine   *state.Machine
+	highWater *disk.HighWater
+	clock     *timekeeper.Keeper
+	space     *disk.Space
+	meters    *metrics.Meters
 
 	appending sync.Mutex
-	appended  bool // since it was opened
+	appended  bool // whether any entry has been appended since the store was opened
 }
 
 func openLocalLog(cfg state.Config, keeper *timekeeper.Keeper, meters *metrics.Meters) (_ *localLog, err error) {
@@ -32,19 +33,21 @@ func openLocalLog(cfg state.Config, keeper *timekeeper.Keeper, meters *metrics.M
 	if err := keeper.Read().Now.Check(); err != nil {
 		return nil, err
 	}
-	cfg.OnSync = func(index uint64) error { return l.mark.Raise(index) }
-	if l.machine, err = state.Open(cfg); err != nil {
+	cfg.OnSync = func(index uint64) error { return l.highWater.Raise(index) }
+	l.machine, err = state.Open(cfg)
+	if err != nil {
 		return nil, err
 	}
 	at := l.machine.Position()
-	if l.mark, err = disk.OpenHighWater(cfg.FS, cfg.HighWater(), at.Index); err != nil {
+	l.highWater, err = disk.OpenHighWater(cfg.FS, cfg.HighWater(), at.Index)
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the state in %s: %w", cfg.Dir, err), cfg.Fatal.Close(l.machine.Close))
 	}
 	keeper.Advance(max(keeper.Read().Now, at.Clock))
 	return l, nil
 }
 
-func (l *localLog) close() error { return errors.Join(l.machine.Close(), l.mark.Close()) }
+func (l *localLog) close() error { return errors.Join(l.machine.Close(), l.highWater.Close()) }
 
 func (l *localLog) Now() (clock.Time, error) { return l.clock.Read().Now, nil }
 
@@ -56,7 +59,7 @@ func (l *localLog) Append(entry state.Entry) ([][]api.Result, error) {
 	defer l.appending.Unlock()
 	defer l.meters.Synced(time.Now())
 	entry.Index, entry.First = l.machine.Position().Index+1, !l.appended
-	l.appended = true // if this entry fails, the store stops
+	l.appended = true // This is safe to set early: if the entry fails, the store stops.
 	return l.machine.Apply(entry)
 }
 
