@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api/access"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
 )
 
 func newAccess() *cobra.Command {
@@ -56,7 +57,7 @@ backups and changes of members, in all namespaces.`,
 		grant.AllNamespaces = grant.AllNamespaces || grant.Role == access.Admin && !cmd.Flags().Changed("namespaces")
 		token, err := access.Add(path, grant)
 		if err == nil {
-			keepPrivate(cmd.OutOrStdout())
+			display.KeepPrivate(cmd.OutOrStdout())
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
 		}
 		return err
@@ -70,10 +71,10 @@ func newAccessList() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		t := newTable(cmd.OutOrStdout())
-		t.row("NAME", "ROLE", "NAMESPACES")
+		t := display.NewTable(cmd.OutOrStdout())
+		t.Row("NAME", "ROLE", "NAMESPACES")
 		for _, grant := range file.Grants() {
-			t.row(grant.Name, string(grant.Role), cmp.Or(strings.Join(grant.Namespaces, ", "), "(all)"))
+			t.Row(grant.Name, string(grant.Role), cmp.Or(strings.Join(grant.Namespaces, ", "), "(all)"))
 		}
 		return t.Flush()
 	})

@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/internal/base/atomicfile"
 )
 
@@ -34,7 +36,7 @@ output. A backup has every result in the clear, so keep it as you would the stor
 	}
 	flags.registerStore(cmd, backupTimeout, "give up if the backup has not begun, or has stood still, for this long")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
-	allowStoredNames(cmd)
+	envflag.AllowStoredNames(cmd)
 	return cmd
 }
 
@@ -42,22 +44,22 @@ func runBackup(cmd *cobra.Command, flags *storeFlags, path string) error {
 	switch _, err := os.Lstat(path); {
 	case path == "":
 		return errors.New("the name of the file is empty")
-	case path == "-" && (flags.json || isTerminal(cmd.OutOrStdout())):
+	case path == "-" && (flags.json || display.IsTerminal(cmd.OutOrStdout())):
 		return errors.New("with -, standard output is the backup; send it to a file or a program, without --json")
 	case path != "-" && err == nil: // it may be the last of a store that has since been lost
 		return fmt.Errorf("%s exists, and a backup overwrites nothing; choose a new name", path)
 	}
 	return flags.use(cmd, false, func(store *api.Store) (err error) {
 		var summary api.Summary
-		shown := newProgress(cmd.ErrOrStderr(), "backing up", 0)
+		shown := display.NewProgress(cmd.ErrOrStderr(), "backing up", 0)
 		write := func(w io.Writer) (err error) {
-			defer shown.end()
+			defer shown.End()
 			summary, err = store.Admin().Backup(cmd.Context(), io.MultiWriter(w, shown))
 			return err
 		}
 		out := cmd.OutOrStdout()
 		if path == "-" {
-			keepPrivate(out)
+			display.KeepPrivate(out)
 			out, err = cmd.ErrOrStderr(), write(out)
 		} else {
 			err = atomicfile.Write(path, 0o600, write)
@@ -72,13 +74,13 @@ func runBackup(cmd *cobra.Command, flags *storeFlags, path string) error {
 // printSummary says what a command has done, and to which records.
 func printSummary(w io.Writer, asJSON bool, did string, s api.Summary) (err error) {
 	if asJSON {
-		err = printJSON(w, s)
+		err = display.JSON(w, s)
 		return failed(err)
 	}
 	records := humanize.Comma(int64(s.Records)) + " " + english.PluralWord(s.Records, "record", "")
 	if s.Cluster != "" {
-		records += " of cluster " + printable(s.Cluster)
+		records += " of cluster " + display.Printable(s.Cluster)
 	}
-	_, err = fmt.Fprintf(w, "%s %s, up to entry %d at %s.\n", did, records, s.Index, cmp.Or(formatTime(s.Now), "no time"))
+	_, err = fmt.Fprintf(w, "%s %s, up to entry %d at %s.\n", did, records, s.Index, cmp.Or(display.Time(s.Now), "no time"))
 	return failed(err)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 )
 
 type benchCommand struct {
@@ -99,9 +100,9 @@ func (b *benchCommand) plan(cmd *cobra.Command, args []string) (runs []bench.Opt
 	flags := cmd.Flags()
 	has := func(w bench.Workload) bool { return slices.Contains(workloads, w) }
 	switch {
-	case typed(flags, "batch") && !has(bench.MarkBatch):
+	case envflag.OnCommandLine(flags, "batch") && !has(bench.MarkBatch):
 		return nil, errors.New("--batch is for the workload mark-batch")
-	case typed(flags, "keys") && !slices.ContainsFunc([]bench.Workload{bench.LookupHit, bench.LookupMiss, bench.Mixed}, has):
+	case envflag.OnCommandLine(flags, "keys") && !slices.ContainsFunc([]bench.Workload{bench.LookupHit, bench.LookupMiss, bench.Mixed}, has):
 		return nil, errors.New("--keys is for the workloads lookup-hit, lookup-miss and mixed")
 	}
 	for _, workload := range workloads {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/onceward/onceward/bench"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
 )
 
 // benchRow has fixed widths, so that each row can be printed as its run ends.
@@ -49,9 +50,9 @@ func (o benchOutput) begin() {
 	if o.json {
 		return
 	}
-	fmt.Fprintf(o.w, "Measuring %s", printable(o.where.title()))
+	fmt.Fprintf(o.w, "Measuring %s", display.Printable(o.where.title()))
 	if o.where.Dir != "" {
-		fmt.Fprintf(o.w, " in %s", printable(o.where.Dir))
+		fmt.Fprintf(o.w, " in %s", display.Printable(o.where.Dir))
 	}
 	if o.where.scratch {
 		fmt.Fprintf(o.w, ", which is deleted afterwards")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/raftfsm"
 )
@@ -50,13 +51,13 @@ func (t *benchTarget) register(cmd *cobra.Command) {
 // use runs measure on the target, and removes whatever it had to set up.
 func (t *benchTarget) use(cmd *cobra.Command, measure func(*api.Store, place) error) error {
 	flags := cmd.Flags()
-	existing := typed(flags, "addr") || typed(flags, "data")
+	existing := envflag.OnCommandLine(flags, "addr") || envflag.OnCommandLine(flags, "data")
 	switch {
-	case typed(flags, "log-store") && !t.local:
+	case envflag.OnCommandLine(flags, "log-store") && !t.local:
 		return errors.New("--log-store is for the nodes of --local")
-	case typed(flags, "cluster") && !existing:
+	case envflag.OnCommandLine(flags, "cluster") && !existing:
 		return errors.New("--cluster needs --addr or --data")
-	case typed(flags, "scratch") && existing:
+	case envflag.OnCommandLine(flags, "scratch") && existing:
 		return errors.New("--scratch has no use with --addr or --data")
 	}
 	defer context.AfterFunc(cmd.Context(), func() {
@@ -69,7 +70,7 @@ func (t *benchTarget) use(cmd *cobra.Command, measure func(*api.Store, place) er
 	// put under full load by accident.
 	for _, flag := range []string{"addr", "data"} {
 		if flags.Changed(flag) {
-			fmt.Fprintf(cmd.ErrOrStderr(), "onceward: bench ignores %s; give --%s to put that store under load\n", variableFor(flag), flag)
+			fmt.Fprintf(cmd.ErrOrStderr(), "onceward: bench ignores %s; give --%s to put that store under load\n", envflag.Variable(flag), flag)
 		}
 	}
 	return failed(t.useScratch(cmd.Context(), measure))

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api/certs"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
 )
 
 func newCerts() *cobra.Command {
@@ -78,8 +79,8 @@ func parseNodes(args []string, validity time.Duration) (nodes []certs.Node, _ er
 }
 
 func printIssued(w io.Writer, issued []certs.Files) error {
-	t := newTable(w)
-	t.row("CERTIFICATE", "KEY", "CA", "EXPIRES", "VALID FOR")
+	t := display.NewTable(w)
+	t.Row("CERTIFICATE", "KEY", "CA", "EXPIRES", "VALID FOR")
 	for _, files := range issued {
 		source, err := certs.Load(files, nil)
 		if err != nil {
@@ -90,7 +91,7 @@ func printIssued(w io.Writer, issued []certs.Files) error {
 		for _, ip := range cert.IPAddresses {
 			hosts = append(hosts, ip.String())
 		}
-		t.row(files.Cert, files.Key, files.CA, cert.NotAfter.Format(time.DateOnly), strings.Join(hosts, ", "))
+		t.Row(files.Cert, files.Key, files.CA, cert.NotAfter.Format(time.DateOnly), strings.Join(hosts, ", "))
 	}
 	return t.Flush()
 }

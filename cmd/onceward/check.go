@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/internal/base/backup"
 	"github.com/onceward/onceward/raftfsm"
 )
@@ -23,7 +24,7 @@ It reads every record and checksum, and of a directory also the indexes, the sna
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var summary api.Summary
 			switch {
-			case len(args) == 1 && !typed(cmd.Flags(), "data"):
+			case len(args) == 1 && !envflag.OnCommandLine(cmd.Flags(), "data"):
 				summary, err = readBackup(cmd, args[0], "checking", checkBackup)
 			case len(args) == 0 && flags.data != "":
 				summary, err = raftfsm.Check(cmd.Context(), flags.data)
@@ -38,7 +39,7 @@ It reads every record and checksum, and of a directory also the indexes, the sna
 		},
 	}
 	flags.register(cmd, "verify the directory `DIR`")
-	allowStoredNames(cmd)
+	envflag.AllowStoredNames(cmd)
 	return cmd
 }
 

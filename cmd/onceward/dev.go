@@ -17,6 +17,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/serving"
+	"github.com/onceward/onceward/cmd/onceward/internal/storedir"
 	"github.com/onceward/onceward/internal/base/address"
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/raftfsm"
@@ -77,11 +80,11 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		defer os.RemoveAll(dir)
 	} else if datadir.Exists(dir) {
 		return failed(fmt.Errorf("%s holds the store of a single node; give dev a directory of its own", dir))
-	} else if isNew, err = checkDir(cmd.Flags(), filepath.Join(dir, nodes[0].name), ""); err != nil {
+	} else if isNew, err = storedir.Check(cmd.Flags(), filepath.Join(dir, nodes[0].name), ""); err != nil {
 		return failed(err)
 	}
 	if isNew {
-		log.Warn(newStoreNotice, "data", absolute(dir))
+		log.Warn(storedir.NewStoreNotice, "data", display.AbsPath(dir))
 	}
 
 	ctx, stop := context.WithCancelCause(cmd.Context())
@@ -95,7 +98,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 	errs := make([]error, len(nodes))
 	for i, node := range nodes {
 		log := log.With("node", node.name)
-		opts := server.Options{Insecure: d.port.insecure, Metrics: newRegistry()}
+		opts := server.Options{Insecure: d.port.insecure, Metrics: serving.NewRegistry()}
 		var store *api.Store
 		store, err = raftfsm.Open(filepath.Join(dir, node.name), raftfsm.Options{
 			Name: node.name, Peers: peers, Listener: node.peer, ClientAddress: node.client.Addr().String(),
@@ -105,7 +108,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 			break
 		}
 		stores = append(stores, store)
-		hosting.Go(func() { errs[i] = errors.Join(host(ctx, node.client, store, opts, log), store.Close()) })
+		hosting.Go(func() { errs[i] = errors.Join(serving.API(ctx, node.client, store, opts, log), store.Close()) })
 	}
 	for _, store := range stores {
 		if err == nil {
@@ -148,9 +151,9 @@ func (d *dev) greet(w io.Writer, nodes []devNode, dir string, isNew bool) {
 	}
 	var notice string
 	if isNew {
-		notice = newStoreNotice + "\n"
+		notice = storedir.NewStoreNotice + "\n"
 	}
-	fmt.Fprintf(w, "Three nodes are ready. Their data is in %s, and is %s.\n%s\n", printable(dir), fate, notice)
+	fmt.Fprintf(w, "Three nodes are ready. Their data is in %s, and is %s.\n%s\n", display.Printable(dir), fate, notice)
 	var addrs []string
 	for _, node := range nodes {
 		addrs = append(addrs, node.client.Addr().String())

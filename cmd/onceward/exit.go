@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
@@ -74,7 +77,7 @@ func failed(err error) error {
 // report prints err and returns its exit code. An error that is neither an
 // operation's nor a failure is about the command line.
 func report(cmd *cobra.Command, err error) int {
-	message := printableLines(err.Error())
+	message := display.Message(err.Error())
 	problem, ok := errors.AsType[*api.Error](err)
 	if !ok {
 		problem = &api.Error{Code: api.Unavailable, Applied: api.AppliedNo, Detail: err.Error()}
@@ -86,7 +89,7 @@ func report(cmd *cobra.Command, err error) int {
 	fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", message)
 	// A bad flag stops the parser before it comes to those after it.
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON || cmd.Flags().Lookup("json") != nil && !cmd.Flags().Changed("json") && slices.Contains(os.Args, "--json") {
-		_ = printJSON(cmd.OutOrStdout(), httpapi.Result{Error: new(httpapi.ProblemOf(problem))})
+		_ = display.JSON(cmd.OutOrStdout(), httpapi.Result{Error: new(httpapi.ProblemOf(problem))})
 	}
 
 	switch {
@@ -99,3 +102,7 @@ func report(cmd *cobra.Command, err error) int {
 	}
 	return exitFailed
 }
+
+// surviveBrokenPipes turns SIGPIPE into an error, so that work is recorded though
+// its reader has left. To ignore the signal instead would pass that on to children.
+func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

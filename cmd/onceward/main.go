@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/cmd/onceward/internal/job"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
@@ -52,7 +53,7 @@ The exceptions are --attempt, --reconcile, and the --token and --note of reopen.
 		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return envflag.Read(cmd.Flags()) },
 	}
 	root.SetVersionTemplate("onceward {{.Version}}\n")
 	cobra.EnableCommandSorting = false
@@ -90,15 +91,6 @@ func newGroup(name, short, long string, commands ...*cobra.Command) *cobra.Comma
 	}
 	group.AddCommand(commands...)
 	return group
-}
-
-func oneArgument(what string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("give %s, as one argument; there are %d", what, len(args))
-		}
-		return nil
-	}
 }
 
 func version() string {

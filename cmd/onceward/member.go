@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -83,10 +84,10 @@ func onMembers(cmd *cobra.Command, act memberAction) *cobra.Command {
 				fmt.Fprintf(cmd.ErrOrStderr(), "onceward: with under three voters, the cluster survives the loss of none\n")
 			}
 			if flags.json {
-				err = printJSON(cmd.OutOrStdout(), httpapi.Members{Members: members})
+				err = display.JSON(cmd.OutOrStdout(), httpapi.Members{Members: members})
 				return failed(err)
 			}
-			t := newTable(cmd.OutOrStdout())
+			t := display.NewTable(cmd.OutOrStdout())
 			printMembers(t, members)
 			return failed(t.Flush())
 		})
@@ -129,9 +130,9 @@ func awaitVote(cmd *cobra.Command, admin *api.Admin, name string) ([]api.Member,
 			return members, nil
 		case time.Since(heard) > patience:
 			return nil, fault.Unknown("%s has been admitted, and has since fallen silent; start it again, or remove it", name)
-		case time.Since(told) >= progressInterval:
+		case time.Since(told) >= display.ProgressInterval:
 			told = time.Now()
-			fmt.Fprintln(cmd.ErrOrStderr(), "waiting:", printable(healthOf(newest)))
+			fmt.Fprintln(cmd.ErrOrStderr(), "waiting:", display.Printable(healthOf(newest)))
 		}
 	}
 }
@@ -152,13 +153,13 @@ func healthOf(m api.Member) string {
 	return cmp.Or(m.Health.Problem, "ok")
 }
 
-func printMembers(t table, members []api.Member) {
-	t.row("MEMBER", "ID", "VOTER", "PEER ADDRESS", "CLIENT ADDRESS", "LAG", "HEALTH")
+func printMembers(t display.Table, members []api.Member) {
+	t.Row("MEMBER", "ID", "VOTER", "PEER ADDRESS", "CLIENT ADDRESS", "LAG", "HEALTH")
 	for _, m := range members {
 		lag := "-"
 		if m.Health != nil {
 			lag = strconv.FormatUint(m.Health.Lag, 10)
 		}
-		t.row(m.Name, m.ID, strconv.FormatBool(m.Voter), cmp.Or(m.PeerAddress, "-"), cmp.Or(m.ClientAddress, "-"), lag, healthOf(m))
+		t.Row(m.Name, m.ID, strconv.FormatBool(m.Voter), cmp.Or(m.PeerAddress, "-"), cmp.Or(m.ClientAddress, "-"), lag, healthOf(m))
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/storedir"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -71,7 +72,7 @@ func TestATakeoverAndAFencedCommitAreLoggedAndCounted(t *testing.T) {
 			Token    api.Token
 			OldToken api.Token `json:"old_token"`
 		}
-		isStdout := strings.HasPrefix(line, "onceward is listening") || line == newNodeNotice+"\n"
+		isStdout := strings.HasPrefix(line, "onceward is listening") || line == storedir.NewNodeNotice+"\n"
 		if err := json.Unmarshal([]byte(line), &event); err != nil && !isStdout || strings.Contains(line, secret) {
 			t.Errorf("the log has %q", line)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -55,7 +56,7 @@ func TestAMangledNameDoesNotRunAJobAgain(t *testing.T) {
 	s := newShell(t)
 	meant := map[string]string{"data": s.path("store"), "namespace": "jobs", "key": "invoices"}
 	for flag, name := range meant {
-		s = s.with(variableFor(flag) + "=" + name)
+		s = s.with(envflag.Variable(flag) + "=" + name)
 	}
 	job := []string{"--ttl", "1h", "--", "sh", "-c", "echo ran >> effects"}
 	s.want(0, "", append([]string{"run"}, job...)...)
@@ -66,7 +67,7 @@ func TestAMangledNameDoesNotRunAJobAgain(t *testing.T) {
 	} {
 		for flag, name := range meant {
 			name = strings.Replace(form, "NAME", name, 1)
-			s.with(variableFor(flag)+"="+name).want(202, cause, append([]string{"run"}, job...)...)
+			s.with(envflag.Variable(flag)+"="+name).want(202, cause, append([]string{"run"}, job...)...)
 			s.want(202, cause, append([]string{"run", "--" + flag, name}, job...)...)
 		}
 	}

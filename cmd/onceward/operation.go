@@ -13,6 +13,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/cmd/onceward/internal/job"
 	"github.com/onceward/onceward/internal/base/textfile"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -56,7 +58,7 @@ func newOperation(kind wire.Op_Kind) *cobra.Command {
 	_ = cmd.RegisterFlagCompletionFunc("field", cobra.FixedCompletions(answerFieldNames(), cobra.ShellCompDirectiveNoFileComp))
 	o.store.register(cmd, api.DefaultTimeout)
 	if !o.createsRecords() {
-		allowStoredNames(cmd)
+		envflag.AllowStoredNames(cmd)
 	}
 	return cmd
 }
@@ -77,7 +79,7 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 	if cmd.Flags().Changed("field") && !slices.Contains(answerFieldNames(), o.field) {
 		return fmt.Errorf("--field: %q is not one of %s", o.field, strings.Join(answerFieldNames(), ", "))
 	}
-	badNames := checkNames(cmd.Flags(), args...)
+	badNames := envflag.CheckNames(cmd.Flags(), args...)
 	if badNames != nil && o.createsRecords() {
 		return badNames
 	}
@@ -150,7 +152,7 @@ func (o *operation) read(flags *pflag.FlagSet, args []string, stdin io.Reader) (
 // only on the command line, since a variable may have been set for other commands.
 func (o *operation) given(flags *pflag.FlagSet, field string) bool {
 	if field == "reconcile" || o.kind == wire.Op_REOPEN && field != "namespace" {
-		return typed(flags, flagFor(field))
+		return envflag.OnCommandLine(flags, flagFor(field))
 	}
 	return flags.Changed(flagFor(field))
 }
@@ -194,9 +196,9 @@ func (o *operation) print(cmd *cobra.Command, answer api.Answer) (err error) {
 	case o.field == "token" && exitFor(answer.Outcome) != exitOK:
 		// The token in a refusal is the holder's. A script that missed the exit code
 		// would take it for its own, and settle somebody else's grant with it.
-		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: no token, since the outcome is %s: %s\n", printable(string(answer.Outcome)), advice(o.kind, answer.Outcome))
+		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: no token, since the outcome is %s: %s\n", display.Printable(string(answer.Outcome)), advice(o.kind, answer.Outcome))
 	case o.store.json:
-		err = printJSON(w, httpapi.AnswerOf(answer))
+		err = display.JSON(w, httpapi.AnswerOf(answer))
 	case o.field != "":
 		err = printField(w, answer, o.field)
 	default:

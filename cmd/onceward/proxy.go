@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/oncehttp"
 	"github.com/onceward/onceward/cmd/onceward/internal/proxy"
+	"github.com/onceward/onceward/cmd/onceward/internal/serving"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
@@ -119,7 +120,7 @@ func (p *proxyCommand) run(cmd *cobra.Command, _ []string) error {
 		}
 	}()
 	srv := &http.Server{Handler: handler, ReadTimeout: p.config.Longest(), MaxHeaderBytes: 64 << 10}
-	return failed(errors.Join(serveUntil(ctx, srv, listener, p.config.Longest(), log), store.Close()))
+	return failed(errors.Join(serving.Foreground(ctx, srv, listener, p.config.Longest(), log), store.Close()))
 }
 
 // configure turns the flags into p.config.

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/raftfsm"
 )
 
@@ -37,6 +38,6 @@ Keep to the order, since resume --data makes the directory a standalone store fo
 		},
 	}
 	flags.register(cmd, "the survivor's directory, `DIR`")
-	allowStoredNames(cmd)
+	envflag.AllowStoredNames(cmd)
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
 )
 
@@ -56,7 +57,7 @@ Exit codes: 0 all is settled, 1 or 3 the store failed, 2 a line was bad, 14 a ke
 	flags.StringVar(&r.defaults.Note, "note", "", "add `TEXT` to the record's note")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "say what would happen, and change nothing")
 	r.register(cmd, api.DefaultTimeout)
-	allowStoredNames(cmd)
+	envflag.AllowStoredNames(cmd)
 	return cmd
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
 	"github.com/onceward/onceward/internal/base/secret"
 )
@@ -38,8 +39,8 @@ type resolvedJSON struct {
 // startBar shows a bar on a terminal, for a file of this many bytes, or of an
 // unknown number if that is zero.
 func (o *resolveOutput) startBar(size int64) {
-	if isTerminal(os.Stderr) && (!o.json || !isTerminal(os.Stdout)) {
-		o.bar = newBar(os.Stderr, "resolving", size)
+	if display.IsTerminal(os.Stderr) && (!o.json || !display.IsTerminal(os.Stdout)) {
+		o.bar = display.NewBar(os.Stderr, "resolving", size)
 	}
 }
 
@@ -61,21 +62,21 @@ func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
 		words = append(words, fmt.Sprint("line ", line.Number))
 	}
 	if line.Key != "" {
-		words = append(words, fmt.Sprintf("%s in %s", printable(secret.Hide(line.Key)), printable(line.Namespace)))
+		words = append(words, fmt.Sprintf("%s in %s", display.Printable(secret.Hide(line.Key)), display.Printable(line.Namespace)))
 	}
 	words = append(words, o.describe(report.Outcome))
 	switch {
 	case o.json:
 		token := cmp.Or(report.Barred, new(api.Record)).Token
-		_ = printJSON(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, token, o.dryRun})
+		_ = display.JSON(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, token, o.dryRun})
 	case report.Reason != "":
 		o.clearBar()
-		fmt.Fprintln(o.cmd.ErrOrStderr(), strings.Join(append(words, printable(report.Reason)), ": "))
+		fmt.Fprintln(o.cmd.ErrOrStderr(), strings.Join(append(words, display.Printable(report.Reason)), ": "))
 	case line.Number == 0:
 		fmt.Fprintln(o.cmd.OutOrStdout(), strings.Join(words, ": "))
 	}
 	if told := !o.json && (report.Reason != "" || line.Number == 0); told && report.Barred != nil {
-		fmt.Fprintln(o.cmd.ErrOrStderr(), printableLines("If that is wrong and the key should run, give your reason to: "+reopenCommand(o.storeFlags, *report.Barred)))
+		fmt.Fprintln(o.cmd.ErrOrStderr(), display.Message("If that is wrong and the key should run, give your reason to: "+reopenCommand(o.storeFlags, *report.Barred)))
 	}
 	if o.bar != nil {
 		_ = o.bar.Set64(line.End)

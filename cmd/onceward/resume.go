@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 )
 
 // stepsAfterLoss is the way back into service for a store that was made from old records.
@@ -34,7 +36,7 @@ standalone store for good. So if it is to be a cluster, start that first, and re
 		},
 	}
 	flags.register(cmd, api.DefaultTimeout)
-	allowStoredNames(cmd)
+	envflag.AllowStoredNames(cmd)
 	return cmd
 }
 
@@ -53,7 +55,7 @@ func resume(cmd *cobra.Command, store *api.Store, asJSON bool) error {
 	// The store has been resumed, so a failure to say so must not pass for a failure to do it.
 	switch w := cmd.OutOrStdout(); {
 	case asJSON:
-		_ = printJSON(w, map[string]bool{"was_paused": before.Paused})
+		_ = display.JSON(w, map[string]bool{"was_paused": before.Paused})
 	case before.Paused:
 		fmt.Fprintln(w, "The store was paused, and now grants keys again.")
 	default:

@@ -6,17 +6,17 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/cmd/onceward/internal/runonce"
 	"github.com/onceward/onceward/internal/guard"
 )
@@ -112,7 +112,7 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 	return r.use(cmd, true, func(store *api.Store) error {
 		c.Env = r.jobEnvironment()
 		exit, err := c.Do(cmd.Context(), store)
-		say := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", printableLines(text)) }
+		say := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", display.Message(text)) }
 		switch {
 		case exit.Warning != nil && exit.Replayed:
 			say(exit.Warning.Error() + r.howToReopen(cmd, store))
@@ -144,7 +144,7 @@ func (r *runCommand) jobEnvironment() []string {
 	ofThisRun := []string{"key", "fingerprint", "note", "release-on", "quiet"}
 	return slices.DeleteFunc(r.credentials.childEnvironment(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.ContainsFunc(ofThisRun, func(flag string) bool { return name == variableFor(flag) })
+		return slices.ContainsFunc(ofThisRun, func(flag string) bool { return name == envflag.Variable(flag) })
 	})
 }
 
@@ -163,7 +163,7 @@ func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (
 	switch e.Code {
 	case once.InDoubt:
 		message += fmt.Sprintf("\nFind out what happened, and add --ran or --did-not-run to: onceward resolve%s --namespace %s --token %d %s",
-			r.asFlags(cmd), shellWord(e.Record.Namespace), e.Record.Token, keyArgument(e.Record.Key))
+			r.asFlags(cmd), display.ShellWord(e.Record.Namespace), e.Record.Token, keyArgument(e.Record.Key))
 	case once.Mismatch:
 		message = fmt.Sprintf("key %q was used %s, so nothing ran.\n"+
 			"If this is another job, give it its own --key or --namespace. If it is the same job, run it as it was first run;\n"+
@@ -194,7 +194,3 @@ func parseExitCodes(lists []string) (codes []int, _ error) {
 	}
 	return codes, nil
 }
-
-// surviveBrokenPipes turns SIGPIPE into an error, so that work is recorded though
-// its reader has left. To ignore the signal instead would pass that on to children.
-func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

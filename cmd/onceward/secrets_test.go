@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -35,7 +36,7 @@ func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {
 	for _, secret := range []string{token, key, "https://ann:hunter2@" + unused} {
 		for _, flag := range []string{"namespace", "note", "takeover", "timeout", "cluster", "tls-ca", "access-token-file"} {
 			refused(s, "claim", "k", "--json", "--"+flag, secret)
-			refused(s.with(variableFor(flag)+"="+secret), "claim", "k")
+			refused(s.with(envflag.Variable(flag)+"="+secret), "claim", "k")
 		}
 		refused(s, secret)
 		refused(s, "help", secret)

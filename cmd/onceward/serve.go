@@ -17,7 +17,10 @@ import (
 	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/api/certs"
 	"github.com/onceward/onceward/api/server"
-	"github.com/onceward/onceward/cmd/onceward/internal/shared"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/serving"
+	"github.com/onceward/onceward/cmd/onceward/internal/shareddir"
+	"github.com/onceward/onceward/cmd/onceward/internal/storedir"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/raftfsm"
 )
@@ -113,11 +116,11 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 	notice := s.announce(log, store, isNew)
 	unshare := func() {}
 	if len(s.node.Peers) == 0 {
-		unshare = shared.Listen(s.data, store, log).Close
+		unshare = shareddir.Listen(s.data, store, log).Close
 	}
 	// Scripts wait for the first line. This is one write, because they may then close the pipe.
-	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, with its data in %s\n%s", listener.Addr(), printable(s.data), notice)
-	err = host(ctx, listener, store, s.api, log)
+	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, with its data in %s\n%s", listener.Addr(), display.Printable(s.data), notice)
+	err = serving.API(ctx, listener, store, s.api, log)
 	unshare()
 	return failed(errors.Join(err, store.Close()))
 }
@@ -147,7 +150,7 @@ func (s *serve) checkMode(cmd *cobra.Command) error {
 
 // listen loads the guards of both ports, and opens the clients'.
 func (s *serve) listen(log *slog.Logger) (net.Listener, error) {
-	s.api = server.Options{Insecure: s.port.insecure, Metrics: newRegistry()}
+	s.api = server.Options{Insecure: s.port.insecure, Metrics: serving.NewRegistry()}
 	if err := s.guardPeerPort(log); err != nil {
 		return nil, err
 	}
@@ -193,27 +196,27 @@ func (s *serve) guardPeerPort(log *slog.Logger) error {
 // chooseDir settles which directory is used, and reports whether it is new.
 func (s *serve) chooseDir(flags *pflag.FlagSet) (isNew bool, err error) {
 	if s.data == "" {
-		if s.data, err = defaultDir(); err != nil {
+		if s.data, err = storedir.Default(); err != nil {
 			return false, err
 		}
 	}
-	return checkDir(flags, s.data, s.cluster)
+	return storedir.Check(flags, s.data, s.cluster)
 }
 
 // announce logs the id that --cluster takes. A new node has none yet, and logs it on joining.
 // If the store is new, it also returns a line to print, because the log's level may hide the warning.
 func (s *serve) announce(log *slog.Logger, store *api.Store, isNew bool) (notice string) {
-	log = log.With("data", absolute(s.data))
+	log = log.With("data", display.AbsPath(s.data))
 	switch id := store.Admin().Identity().Cluster; {
 	case !isNew:
 		log.Info("opened the store", "cluster", id)
 		return ""
 	case len(s.node.Peers) == 0:
-		log.Warn(newStoreNotice, "cluster", id)
-		return newStoreNotice + "\n"
+		log.Warn(storedir.NewStoreNotice, "cluster", id)
+		return storedir.NewStoreNotice + "\n"
 	default:
-		log.Warn(newNodeNotice)
-		return newNodeNotice + "\n"
+		log.Warn(storedir.NewNodeNotice)
+		return storedir.NewNodeNotice + "\n"
 	}
 }
 

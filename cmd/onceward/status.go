@@ -2,13 +2,11 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -16,9 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
+	"github.com/onceward/onceward/cmd/onceward/internal/health"
 	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/internal/base/backoff"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 func newStatus() *cobra.Command {
@@ -35,30 +35,9 @@ With --json, each node is one line. The exit code is 1 if any is silent or repor
 		RunE:              func(cmd *cobra.Command, _ []string) error { return runStatus(cmd, &flags, wait) },
 	}
 	flags.register(cmd, 2*time.Second)
-	allowStoredNames(cmd)
+	envflag.AllowStoredNames(cmd)
 	cmd.Flags().Var((*timeoutFlag)(&wait), "until-healthy", "ask again, for up to this long, until no node has a problem")
 	return cmd
-}
-
-// nodeStatus is a status, and where it is from. That of a node which did not
-// answer has only a problem.
-type nodeStatus struct {
-	Address string `json:"address"`
-	api.Status
-}
-
-func (n *nodeStatus) ask(ctx context.Context, store *api.Store) {
-	var err error
-	if n.Status, err = store.Admin().Status(ctx); err != nil {
-		n.Members, n.Problem = []api.Member{}, fault.From(err).Detail
-	}
-}
-
-func (n *nodeStatus) addProblem(problem string) {
-	if n.Problem != "" && problem != "" {
-		n.Problem += "; "
-	}
-	n.Problem += problem
 }
 
 const statusPoll = 200 * time.Millisecond
@@ -69,8 +48,8 @@ func runStatus(cmd *cobra.Command, flags *storeFlags, wait time.Duration) error 
 		if err != nil {
 			return err
 		}
-		crossCheck(nodes)
-		troubled := slices.ContainsFunc(nodes, func(n nodeStatus) bool { return n.Problem != "" })
+		health.FlagOtherClusters(nodes)
+		troubled := slices.ContainsFunc(nodes, func(n health.Node) bool { return n.Problem != "" })
 		if troubled && time.Now().Before(end) && cmd.Context().Err() == nil {
 			continue
 		}
@@ -81,16 +60,16 @@ func runStatus(cmd *cobra.Command, flags *storeFlags, wait time.Duration) error 
 	}
 }
 
-func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]nodeStatus, error) {
+func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]health.Node, error) {
 	if cmd.Flags().Changed("data") {
-		nodes := []nodeStatus{{Address: flags.data}}
+		nodes := []health.Node{{Address: flags.data}}
 		return nodes, flags.use(cmd, false, func(store *api.Store) error {
-			askAll(cmd.Context(), nodes, []*api.Store{store})
+			health.Ask(cmd.Context(), nodes, []*api.Store{store})
 			return nil
 		})
 	}
 
-	var nodes []nodeStatus
+	var nodes []health.Node
 	var stores []*api.Store
 	for _, addr := range splitList(flags.addrs) {
 		store, err := flags.dial(addr)
@@ -98,81 +77,33 @@ func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]nodeStatus, error) {
 			return nil, err
 		}
 		defer store.Close()
-		nodes, stores = append(nodes, nodeStatus{Address: addr}), append(stores, store)
+		nodes, stores = append(nodes, health.Node{Address: addr}), append(stores, store)
 	}
 	if len(nodes) == 0 {
 		return nil, errors.New("--addr: must not be empty")
 	}
-	askAll(cmd.Context(), nodes, stores)
+	health.Ask(cmd.Context(), nodes, stores)
 	return nodes, nil
 }
 
-// askAll fills in each node from the store of the same index.
-func askAll(ctx context.Context, nodes []nodeStatus, stores []*api.Store) {
-	var asking sync.WaitGroup
-	for i := range nodes {
-		asking.Go(func() { nodes[i].ask(ctx, stores[i]) })
-	}
-	asking.Wait()
-	if slices.ContainsFunc(nodes, func(n nodeStatus) bool { return n.Role == api.RoleLeader }) {
-		return
-	}
-	// Only the leader knows the members' health. It is asked through a follower.
-	for i := range nodes {
-		n := &nodes[i]
-		if n.Role != api.RoleFollower || n.Leader == "" {
-			continue
-		}
-		members, err := stores[i].Admin().Members(ctx)
-		if err != nil {
-			n.addProblem("it cannot reach its leader, " + n.Leader + ": " + fault.From(err).Detail)
-			continue
-		}
-		n.Members = members
-		for _, m := range members {
-			n.addProblem(cmp.Or(m.Health, new(api.Health)).Problem)
-		}
-		return
-	}
-}
-
-// crossCheck finds the nodes that belong to another store than most do.
-func crossCheck(nodes []nodeStatus) {
-	var commonest nodeStatus
-	counts := map[string]int{}
-	for _, n := range nodes {
-		if n.Cluster == "" {
-			continue
-		}
-		if counts[n.Cluster]++; counts[n.Cluster] > counts[commonest.Cluster] {
-			commonest = n
-		}
-	}
-	for i := range nodes {
-		if n := &nodes[i]; n.Cluster != "" && n.Cluster != commonest.Cluster {
-			n.addProblem("it is another store than " + commonest.Address)
-		}
-	}
-}
-
-func printStatus(w io.Writer, nodes []nodeStatus, asJSON bool) error {
+func printStatus(w io.Writer, nodes []health.Node, asJSON bool) error {
 	if asJSON {
 		for _, node := range nodes {
-			if err := printJSON(w, node); err != nil {
+			if err := display.JSON(w, node); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	t := newTable(w)
-	t.row("ADDRESS", "NAME", "ROLE", "LEADER", "TERM", "APPLIED", "DISK FREE", "CLUSTER")
-	var best nodeStatus // the leader's, if it was heard
+	t := display.NewTable(w)
+	t.Row("ADDRESS", "NAME", "ROLE", "LEADER", "TERM", "APPLIED", "DISK FREE", "CLUSTER")
+	var best health.Node // the leader's, if it was heard
 	for _, n := range nodes {
 		if n.Role == "" {
-			t.row(n.Address, "-", "-", "-", "-", "-", "-", "-")
+			t.Row(n.Address, "-", "-", "-", "-", "-", "-", "-")
 			continue
 		}
-		t.row(n.Address, n.Name, string(n.Role), cmp.Or(n.Leader, "-"), strconv.FormatUint(n.Term, 10), strconv.FormatUint(n.AppliedIndex, 10),
+		t.Row(n.Address, n.Name, string(n.Role), cmp.Or(n.Leader, "-"), strconv.FormatUint(n.Term, 10), strconv.FormatUint(n.AppliedIndex, 10),
 			humanize.IBytes(uint64(n.Disk.FreeBytes)), cmp.Or(n.Cluster, "-"))
 		if len(best.Members) == 0 || slices.ContainsFunc(n.Members, func(m api.Member) bool { return m.Health != nil }) {
 			best = n
@@ -188,12 +119,12 @@ func printStatus(w io.Writer, nodes []nodeStatus, asJSON bool) error {
 	return t.Flush()
 }
 
-func printVerdict(w io.Writer, nodes []nodeStatus, best api.Status) {
+func printVerdict(w io.Writer, nodes []health.Node, best api.Status) {
 	well := true
 	for _, n := range nodes {
 		if n.Problem != "" {
 			well = false
-			fmt.Fprintf(w, "PROBLEM at %s: %s\n", printable(cmp.Or(n.Name, n.Address)), printable(n.Problem))
+			fmt.Fprintf(w, "PROBLEM at %s: %s\n", display.Printable(cmp.Or(n.Name, n.Address)), display.Printable(n.Problem))
 		}
 	}
 	if well {
@@ -201,7 +132,7 @@ func printVerdict(w io.Writer, nodes []nodeStatus, best api.Status) {
 	}
 	if best.InDoubt > 0 {
 		fmt.Fprintf(w, "%s in doubt, the oldest for %s. See: onceward list --state in_doubt\n",
-			english.Plural(best.InDoubt, "key is", "keys are"), formatAge(best.Now.Sub(best.OldestInDoubt)))
+			english.Plural(best.InDoubt, "key is", "keys are"), display.Age(best.Now.Sub(best.OldestInDoubt)))
 	}
 }
 
@@ -209,7 +140,7 @@ func printVerdict(w io.Writer, nodes []nodeStatus, best api.Status) {
 const notableClockGap = 5 * time.Second
 
 // printRemarks tells of what harms no key, and so is not a problem.
-func printRemarks(w io.Writer, nodes []nodeStatus) {
+func printRemarks(w io.Writer, nodes []health.Node) {
 	var behind []string
 	for _, n := range nodes {
 		if gap := time.Duration(n.ClockGapSeconds * float64(time.Second)); gap.Abs() > notableClockGap {
@@ -218,11 +149,11 @@ func printRemarks(w io.Writer, nodes []nodeStatus) {
 				side = "behind"
 			}
 			fmt.Fprintf(w, "The wall clock of %s is %s %s the store's time. Leases, TTLs and ages go by the store's time, so no key is affected.\n",
-				printable(n.Name), formatAge(gap.Abs()), side)
+				display.Printable(n.Name), display.Age(gap.Abs()), side)
 		}
 		// A node with no leader may have yet to apply its log, and so not know its version.
 		if n.Leader != "" && n.Version < uint32(driver.LatestVersion) {
-			behind = append(behind, printable(n.Name))
+			behind = append(behind, display.Printable(n.Name))
 		}
 	}
 	if len(behind) > 0 {

@@ -1,10 +1,8 @@
-package main
+package envflag
 
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/spf13/pflag"
 
@@ -23,7 +21,7 @@ func checkSecrets(flags *pflag.FlagSet) (err error) {
 		}
 	}
 	flags.Visit(func(f *pflag.Flag) {
-		source := sourceOf(flags, f.Name)
+		source := Source(flags, f.Name)
 		for _, value := range valuesOf(f) {
 			// A password may have a comma in it, so this cannot wait until a list is split.
 			if fault := address.CheckPublic(value); fault != nil && (f.Name == "addr" || f.Name == "peers") {
@@ -41,14 +39,4 @@ func checkSecrets(flags *pflag.FlagSet) (err error) {
 		check(fmt.Sprint("argument ", i+1), arg)
 	}
 	return err
-}
-
-// keepPrivate takes away others' access to the file that w is, if it is one, before
-// a secret is written there. A shell's ">" usually makes a file that all can read.
-func keepPrivate(w io.Writer) {
-	if f, ok := w.(*os.File); ok {
-		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-			_ = f.Chmod(info.Mode() &^ 0o077) // The mode of another user's file is that user's choice.
-		}
-	}
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/proto/wire"
 	"github.com/onceward/onceward/raftfsm"
@@ -63,7 +65,7 @@ type bytesFlag int64
 func (b *bytesFlag) Type() string { return "size" }
 
 func (b *bytesFlag) String() string {
-	return unlessZero(uint64(*b), func(size uint64) string { return strings.ReplaceAll(humanize.IBytes(size), " ", "") })
+	return display.UnlessZero(uint64(*b), func(size uint64) string { return strings.ReplaceAll(humanize.IBytes(size), " ", "") })
 }
 
 func (b *bytesFlag) Set(text string) error {
@@ -103,7 +105,7 @@ func (d *dirFlag) Set(path string) error {
 func dirVar(cmd *cobra.Command, into *string, usage string) {
 	cmd.Flags().Var((*dirFlag)(into), "data", usage)
 	_ = cmd.MarkFlagDirname("data")
-	registerVerbatim(cmd.Flags())
+	envflag.RegisterVerbatim(cmd.Flags())
 }
 
 // clusterFlag is the id of a store, without the white space around it.

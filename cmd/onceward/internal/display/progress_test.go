@@ -1,4 +1,4 @@
-package main
+package display
 
 import (
 	"strings"
@@ -10,7 +10,7 @@ import (
 func TestProgressWithNoTerminalIsALineNowAndThen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
-		shown := newProgress(&out, "restoring", 12<<10)
+		shown := NewProgress(&out, "restoring", 12<<10)
 		for range 12 {
 			time.Sleep(time.Second) // on the fake clock
 			_, _ = shown.Write(make([]byte, 1<<10))

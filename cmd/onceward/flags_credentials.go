@@ -13,6 +13,7 @@ import (
 
 	"github.com/onceward/onceward/api/certs"
 	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/internal/base/reload"
 )
 
@@ -36,7 +37,7 @@ func (c *credentialFlags) childEnvironment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
 		// A longer name may be that of the token's file, or one that an env file has mangled.
-		return strings.Contains(name, variableFor("access-token")) || len(token) >= minTokenBytes && strings.Contains(value, token)
+		return strings.Contains(name, envflag.Variable("access-token")) || len(token) >= minTokenBytes && strings.Contains(value, token)
 	})
 }
 

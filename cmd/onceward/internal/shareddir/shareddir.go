@@ -1,10 +1,10 @@
-// Package shared lets several processes use one data directory, with no server.
+// Package shareddir lets several processes use one data directory, with no server.
 //
 // Whichever process has the directory's lock is its owner. It runs the store, and
 // serves the HTTP API on a socket in the directory. The others call it there, and
 // whenever that fails they try for the lock. A call that was under way is sent
 // again to the next owner, as it would be to a cluster's next leader.
-package shared
+package shareddir
 
 import (
 	"context"

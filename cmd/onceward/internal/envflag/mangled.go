@@ -1,4 +1,4 @@
-package main
+package envflag
 
 import (
 	"errors"
@@ -26,10 +26,10 @@ var (
 	uncheckedFlags = []string{"note", "result", "prefix", "cursor", "attempt", "access-token"}
 )
 
-// storedNames annotates the --verbatim flag of a command for [allowStoredNames].
+// storedNames annotates the --verbatim flag of a command for [AllowStoredNames].
 const storedNames = "stored names"
 
-func registerVerbatim(flags *pflag.FlagSet) {
+func RegisterVerbatim(flags *pflag.FlagSet) {
 	flags.Bool("verbatim", false, "take names and settings as they are, even if they look mangled by an env file or hold a secret")
 }
 
@@ -38,10 +38,10 @@ func verbatim(flags *pflag.FlagSet) bool {
 	return on
 }
 
-// allowStoredNames lets a command take mangled names, so that an operator can reach
+// AllowStoredNames lets a command take mangled names, so that an operator can reach
 // what is stored under one. The command must grant nothing and create no store. If it
-// finds nothing, it must either fail or call [checkNames] before it says so.
-func allowStoredNames(cmd *cobra.Command) {
+// finds nothing, it must either fail or call [CheckNames] before it says so.
+func AllowStoredNames(cmd *cobra.Command) {
 	_ = cmd.Flags().SetAnnotation("verbatim", storedNames, []string{"true"})
 }
 
@@ -55,8 +55,8 @@ func isName(f *pflag.Flag) bool {
 	return slices.Contains(nameFlags, f.Name) && f.Value.Type() == "string"
 }
 
-// checkNames refuses a mangled name among the flags, or among keys.
-func checkNames(flags *pflag.FlagSet, keys ...string) (err error) {
+// CheckNames refuses a mangled name among the flags, or among keys.
+func CheckNames(flags *pflag.FlagSet, keys ...string) (err error) {
 	if verbatim(flags) {
 		return nil
 	}
@@ -72,11 +72,11 @@ func checkNames(flags *pflag.FlagSet, keys ...string) (err error) {
 			check = mangled.CheckPath
 		case f.Name == "namespace":
 			check = mangled.CheckLabel
-		case f.Name == "fingerprint" && typed(flags, f.Name):
+		case f.Name == "fingerprint" && OnCommandLine(flags, f.Name):
 			check = mangled.CheckText // It may be an ETag, with its quotes, or a whole request.
 		}
 		if isName(f) {
-			refuse(sourceOf(flags, f.Name), f.Value.String(), check(f.Value.String()))
+			refuse(Source(flags, f.Name), f.Value.String(), check(f.Value.String()))
 		}
 	})
 	for _, key := range keys {
@@ -104,7 +104,7 @@ func checkSettings(flags *pflag.FlagSet) (err error) {
 			}
 			fault := check(strings.Join(strings.Fields(value), " "))
 			if _, missing := os.Stat(value); fault != nil && missing != nil {
-				err = errors.Join(err, fmt.Errorf("%s: its value %w", sourceOf(flags, f.Name), fault))
+				err = errors.Join(err, fmt.Errorf("%s: its value %w", Source(flags, f.Name), fault))
 			}
 		}
 	})

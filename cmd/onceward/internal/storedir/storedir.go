@@ -1,4 +1,4 @@
-package main
+package storedir
 
 import (
 	"errors"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/internal/disk/datadir"
 )
 
@@ -19,15 +21,15 @@ import (
 // formerDefault is where earlier releases kept the data of serve, in the working directory.
 const formerDefault = "onceward-data"
 
-// newStoreNotice is what every command says when it has created a store.
-const newStoreNotice = "this store is new and empty, and knows of nothing that ran before"
+// NewStoreNotice is what every command says when it has created a store.
+const NewStoreNotice = "this store is new and empty, and knows of nothing that ran before"
 
-// newNodeNotice takes its place for a node of a cluster, whose peers may have the records.
-const newNodeNotice = "this node is new and empty; it joins its peers' store, or founds an empty one if they are all new"
+// NewNodeNotice takes its place for a node of a cluster, whose peers may have the records.
+const NewNodeNotice = "this node is new and empty; it joins its peers' store, or founds an empty one if they are all new"
 
-// defaultDir returns where serve keeps its data if it is not told. It fails if a store
+// Default returns where serve keeps its data if it is not told. It fails if a store
 // is in any other place that the same command may have used before.
-func defaultDir() (string, error) {
+func Default() (string, error) {
 	// Sudo may give the command another user's home, or leave root's files in this one's.
 	if os.Getenv("SUDO_USER") != "" {
 		return "", errors.New("under sudo there is no default data directory, because each user has a different one; give --data")
@@ -64,7 +66,7 @@ func checkNotOrphaned(other, dir string) error {
 	}
 	id, err := datadir.Peek(other)
 	if err != nil {
-		return fmt.Errorf("there may be a store in %s, so serve needs --data: %w", absolute(other), err)
+		return fmt.Errorf("there may be a store in %s, so serve needs --data: %w", display.AbsPath(other), err)
 	}
 	found, _ := os.Stat(other)
 	used, err := os.Stat(dir)
@@ -73,14 +75,14 @@ func checkNotOrphaned(other, dir string) error {
 	}
 	remedy := "give --data with the one that you mean"
 	if err != nil {
-		remedy = fmt.Sprintf("give --data %s to go on using it, or move it to %s while it is stopped", shellWord(absolute(other)), dir)
+		remedy = fmt.Sprintf("give --data %s to go on using it, or move it to %s while it is stopped", display.ShellWord(display.AbsPath(other)), dir)
 	}
-	return fmt.Errorf("there is a store in %s, but without --data, serve would use %s and grant its keys again; %s", absolute(other), dir, remedy)
+	return fmt.Errorf("there is a store in %s, but without --data, serve would use %s and grant its keys again; %s", display.AbsPath(other), dir, remedy)
 }
 
-// checkDir decides whether a command may open dir, and reports whether that would create a
+// Check decides whether a command may open dir, and reports whether that would create a
 // store. If cluster is set, dir must hold that store. It changes nothing.
-func checkDir(flags *pflag.FlagSet, dir, cluster string) (isNew bool, _ error) {
+func Check(flags *pflag.FlagSet, dir, cluster string) (isNew bool, _ error) {
 	id, err := datadir.Peek(dir)
 	switch {
 	case err != nil:
@@ -88,31 +90,23 @@ func checkDir(flags *pflag.FlagSet, dir, cluster string) (isNew bool, _ error) {
 	case id.Mode == datadir.Restored && cluster != "" && flags.Changed("peers"):
 		// Its present id would pass now, and be refused at the next start.
 		return false, fmt.Errorf("%s was restored or recovered, and gets a new id when it founds its cluster; "+
-			"leave %s out for this start, and then pin the id that status shows", dir, sourceOf(flags, "cluster"))
+			"leave %s out for this start, and then pin the id that status shows", dir, envflag.Source(flags, "cluster"))
 	case !id.IsNew():
-		return false, checkCluster(dir, id.StoreID(), cluster)
+		return false, CheckCluster(dir, id.StoreID(), cluster)
 	case cluster != "":
 		return false, fmt.Errorf("there is no store in %s, and %s asks for %s; check the path and that its volume is mounted, "+
-			"or leave that setting out to start empty", dir, sourceOf(flags, "cluster"), cluster)
-	case !filepath.IsAbs(dir) && !typed(flags, "data"):
+			"or leave that setting out to start empty", dir, envflag.Source(flags, "cluster"), cluster)
+	case !filepath.IsAbs(dir) && !envflag.OnCommandLine(flags, "data"):
 		// The variable would name a new, empty store in each working directory.
 		return false, fmt.Errorf("there is no store in %s; to create one, make ONCEWARD_DATA an absolute path, or give --data", dir)
 	}
 	return true, nil
 }
 
-// checkCluster fails if a store is wanted, and dir has another.
-func checkCluster(dir, has, want string) error {
+// CheckCluster fails if a store is wanted, and dir has another.
+func CheckCluster(dir, has, want string) error {
 	if want == "" || want == has {
 		return nil
 	}
 	return fmt.Errorf("%s is cluster %s, not %s; check the path and which volume is mounted there", dir, has, want)
-}
-
-// absolute returns path as a message should show it, with no need of the working directory.
-func absolute(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		return abs
-	}
-	return path
 }

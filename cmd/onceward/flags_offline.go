@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
 )
 
 // offlineFlags are those of a command on a directory that no store has open.
@@ -47,8 +48,8 @@ func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (ap
 		}
 		in = f
 	}
-	shown := newProgress(cmd.ErrOrStderr(), doing, size)
-	defer shown.end()
+	shown := display.NewProgress(cmd.ErrOrStderr(), doing, size)
+	defer shown.End()
 	// Through a pipe, so that a signal ends a read of input that has stalled.
 	stream, feed := io.Pipe()
 	defer stream.Close()
@@ -73,5 +74,5 @@ func printNextSteps(w io.Writer, dir, lost string, s api.Summary) {
 
 For a store that has no server, leave out step 1, mark with --data, and run: onceward resume --data %s
 That makes it a standalone store for good.
-`, lost, cmp.Or(formatTime(s.Now), "its start"), stepsAfterLoss, printable(shellWord(dir)))
+`, lost, cmp.Or(display.Time(s.Now), "its start"), stepsAfterLoss, display.Printable(display.ShellWord(dir)))
 }

@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/cmd/onceward/internal/shared"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
+	"github.com/onceward/onceward/cmd/onceward/internal/shareddir"
+	"github.com/onceward/onceward/cmd/onceward/internal/storedir"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/disk/datadir"
 )
@@ -66,7 +68,7 @@ func (s *storeFlags) use(cmd *cobra.Command, mayCreate bool, f func(*api.Store) 
 	err = f(store)
 	// Every answer was durable before it was given, so this cannot unsay one.
 	if err := store.Close(); err != nil {
-		fmt.Fprintln(cmd.ErrOrStderr(), "onceward: on closing:", printableLines(err.Error()))
+		fmt.Fprintln(cmd.ErrOrStderr(), "onceward: on closing:", display.Message(err.Error()))
 	}
 	return err
 }
@@ -78,9 +80,9 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 	case s.data == "":
 		return nil, errors.New("--data: must not be empty")
 	case !mayCreate && !datadir.Exists(s.data):
-		return nil, cmp.Or(checkNames(cmd.Flags()), failed(fmt.Errorf("there is no store in %s; check the path", s.data)))
+		return nil, cmp.Or(envflag.CheckNames(cmd.Flags()), failed(fmt.Errorf("there is no store in %s; check the path", s.data)))
 	}
-	isNew, err := checkDir(cmd.Flags(), s.data, s.cluster)
+	isNew, err := storedir.Check(cmd.Flags(), s.data, s.cluster)
 	if err != nil {
 		return nil, failed(err)
 	}
@@ -90,15 +92,15 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 	}
 	// The directory may have been replaced while this command waited for its owner.
 	id := store.Admin().Identity().Cluster
-	if err := checkCluster(s.data, id, s.cluster); err != nil {
+	if err := storedir.CheckCluster(s.data, id, s.cluster); err != nil {
 		return nil, failed(errors.Join(err, store.Close()))
 	}
 	switch {
 	case !isNew:
 	case s.logger != nil && s.logger.Enabled(cmd.Context(), slog.LevelWarn):
-		s.logger.Warn(newStoreNotice, "data", absolute(s.data), "cluster", id)
+		s.logger.Warn(storedir.NewStoreNotice, "data", display.AbsPath(s.data), "cluster", id)
 	default:
-		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: %s: %s; --cluster %s refuses any other\n", printable(absolute(s.data)), newStoreNotice, id)
+		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: %s: %s; --cluster %s refuses any other\n", display.Printable(display.AbsPath(s.data)), storedir.NewStoreNotice, id)
 	}
 	return store, nil
 }
@@ -108,7 +110,7 @@ func (s *storeFlags) openDir(ctx context.Context) (*api.Store, error) {
 	if s.alone {
 		return engine.Open(s.data, opts)
 	}
-	return shared.Open(ctx, s.data, opts)
+	return shareddir.Open(ctx, s.data, opts)
 }
 
 func (s *storeFlags) dial(addrs ...string) (*api.Store, error) {
@@ -117,22 +119,4 @@ func (s *storeFlags) dial(addrs ...string) (*api.Store, error) {
 		return nil, err
 	}
 	return client.Dial(addrs, opts)
-}
-
-// asFlags returns the flags by which another command would reach the same store.
-func (s *storeFlags) asFlags(cmd *cobra.Command) (text string) {
-	flags := cmd.Flags()
-	path := func(flag string) string {
-		if !flags.Changed(flag) {
-			return ""
-		}
-		return " --" + flag + " " + shellWord(absolute(flags.Lookup(flag).Value.String()))
-	}
-	if flags.Changed("data") {
-		return path("data")
-	}
-	if flags.Changed("addr") {
-		text = " --addr " + shellWord(strings.Join(splitList(s.addrs), ","))
-	}
-	return text + path("tls-ca") + path("access-token-file")
 }

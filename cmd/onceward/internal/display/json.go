@@ -1,4 +1,4 @@
-package main
+package display
 
 import (
 	"fmt"
@@ -10,14 +10,14 @@ import (
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
-func printJSON(w io.Writer, v any) error {
-	_, err := w.Write(marshalFor(w)(v))
+func JSON(w io.Writer, v any) error {
+	_, err := w.Write(JSONMarshaler(w)(v))
 	return err
 }
 
-// marshalFor returns what makes lines of JSON that are fit to be written to w.
-func marshalFor(w io.Writer) func(any) []byte {
-	if isTerminal(w) {
+// JSONMarshaler returns what makes lines of JSON that are fit to be written to w.
+func JSONMarshaler(w io.Writer) func(any) []byte {
+	if IsTerminal(w) {
 		return func(v any) []byte { return printableJSON(httpapi.Marshal(v)) }
 	}
 	return httpapi.Marshal

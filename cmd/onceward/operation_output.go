@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
+	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/proto/wire"
+)
+
+// maxShownResult is how much of a result the readable output shows.
+const maxShownResult = 1 << 10
+
+type field struct{ name, value string }
+
+// answerFields returns every field of an answer as text, empty where it does not apply.
+func answerFields(a api.Answer) []field {
+	r := a.Record
+	return []field{
+		{"outcome", string(a.Outcome)},
+		{"namespace", r.Namespace},
+		{"key", r.Key},
+		{"state", string(r.State)},
+		{"fingerprint", r.Fingerprint},
+		{"step", r.Step},
+		{"token", display.Token(r.Token)},
+		{"attempts", display.UnlessZero(r.Attempts, strconv.Itoa)},
+		{"note", r.Note},
+		{"result", string(r.Result)},
+		{"ttl", display.UnlessZero(r.TTL, duration.Format)},
+		{"created_at", display.Time(r.CreatedAt)},
+		{"updated_at", display.Time(r.UpdatedAt)},
+		{"lease_until", display.Time(r.LeaseUntil)},
+		{"in_doubt_since", display.Time(r.InDoubtSince)},
+		{"quiet_since", display.Time(r.QuietSince)},
+		{"expires_at", display.Time(r.ExpiresAt)},
+	}
+}
+
+func answerFieldNames() (names []string) {
+	for _, f := range answerFields(api.Answer{}) {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// printField prints one field as it is, for a script. A result gets no newline.
+func printField(w io.Writer, a api.Answer, name string) (err error) {
+	for _, f := range answerFields(a) {
+		switch {
+		case f.name != name:
+		case name == "result":
+			_, err = io.WriteString(w, f.value)
+		default:
+			_, err = fmt.Fprintln(w, f.value)
+		}
+	}
+	return err
+}
+
+func printAnswer(w io.Writer, kind wire.Op_Kind, a api.Answer) error {
+	t := display.NewTable(w)
+	for _, f := range answerFields(a) {
+		switch {
+		case f.name == "outcome":
+			fmt.Fprintln(t, strings.TrimSuffix(display.Printable(f.value)+": "+advice(kind, a.Outcome), ": "))
+		case f.name == "result" && len(f.value) > maxShownResult:
+			t.Row("", f.name, fmt.Sprintf("%d bytes; print them with --field result", len(f.value)))
+		case f.value != "":
+			t.Row("", f.name, f.value)
+		}
+	}
+	return t.Flush()
+}
