@@ -10,7 +10,15 @@
 // left out; and without the end, a backup is cut short.
 package backup
 
-import "time"
+import (
+	"time"
+
+	jsonv1 "github.com/go-json-experiment/json/v1"
+)
+
+// durationsAsNanoseconds is how the format stores a duration. go-json-experiment/json v1.27.2 has
+// no default form for one (arshal_time.go:56, https://go.dev/issue/71631).
+var durationsAsNanoseconds = jsonv1.FormatDurationAsNano(true)
 
 const (
 	opening = "onceward backup "
@@ -30,7 +38,7 @@ type Head struct {
 	Now     time.Time `json:"now"`
 
 	// ClockGap is how far the wall clock was ahead of the store's time, in nanoseconds.
-	ClockGap time.Duration `json:"clock_gap,omitempty"`
+	ClockGap time.Duration `json:"clock_gap,omitzero"`
 }
 
 // End follows the last pair.

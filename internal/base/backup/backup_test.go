@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func write(tb testing.TB, pairs ...[]byte) []byte {
@@ -30,6 +31,20 @@ func read(data []byte) (pairs [][]byte, _ error) {
 		})
 	}
 	return pairs, err
+}
+
+func TestTheHeadKeepsItsStoredForm(t *testing.T) {
+	for want, gap := range map[string]time.Duration{`"}`: 0, `","clock_gap":-1500000000}`: -1500 * time.Millisecond} {
+		want = `{"cluster":"c","index":7,"now":"2001-09-09T01:46:40.000001Z` + want
+		head := Head{Cluster: "c", Index: 7, Now: time.Unix(1e9, 1000).UTC(), ClockGap: gap}
+		var out bytes.Buffer
+		if _, err := NewWriter(&out, head); err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("wrote %q, %v; want %s in it", &out, err, want)
+		}
+		if r, err := NewReader(&out); err != nil || r.Head != head {
+			t.Errorf("read %+v, %v; want %+v", r, err, head)
+		}
+	}
 }
 
 func TestEveryChangeAndEveryCutIsFound(t *testing.T) {

@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash"
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 )
 
 // Reader reads a backup. It gives out nothing of a frame before it has checked it.
@@ -47,7 +48,7 @@ func NewReader(in io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if kind != headFrame || json.Unmarshal(payload, &r.Head) != nil {
+	if kind != headFrame || json.Unmarshal(payload, &r.Head, durationsAsNanoseconds) != nil {
 		return nil, r.damaged("it has no head")
 	}
 	return r, nil

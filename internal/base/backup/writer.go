@@ -3,10 +3,11 @@ package backup
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/json"
 	"hash"
 	"io"
 	"slices"
+
+	"github.com/go-json-experiment/json"
 )
 
 // Writer writes a backup.
@@ -50,7 +51,7 @@ func (w *Writer) flush() error {
 }
 
 func (w *Writer) writeJSON(kind byte, v any) error {
-	payload, err := json.Marshal(v)
+	payload, err := json.Marshal(v, durationsAsNanoseconds)
 	if err != nil {
 		return err
 	}
