@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -153,9 +154,9 @@ func TestWhatIsLegal(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			for violations, fillings := range [][]string{c.legal, c.illegal} {
 				for _, filling := range fillings {
-					verdict := Search(parse(t, fmt.Sprintf(c.script, filling)), time.Minute)
-					if len(verdict.Violations) != violations || verdict.Undecided > 0 {
-						t.Errorf("%s: got %d violations and %d undecided, want %d violations", filling, len(verdict.Violations), verdict.Undecided, violations)
+					result := Search(parse(t, fmt.Sprintf(c.script, filling)), time.Minute)
+					if len(result.Violations) != violations || result.Undecided > 0 {
+						t.Errorf("%s: got %d violations and %d undecided, want %d violations", filling, len(result.Violations), result.Undecided, violations)
 					}
 				}
 			}
@@ -168,8 +169,8 @@ func TestWritesThatChangeNothingCostTheSearchNothing(t *testing.T) {
 	for i := range 200 {
 		script += fmt.Sprintf("commit key=k token=%d -> ?\n", 100+i)
 	}
-	if verdict := Search(parse(t, script+lookup+"@106 k absent"), time.Minute); len(verdict.Violations) != 1 {
-		t.Errorf("got %+v", verdict)
+	if result := Search(parse(t, script+lookup+"@106 k absent"), time.Minute); len(result.Violations) != 1 {
+		t.Errorf("got %+v", result)
 	}
 }
 
@@ -179,14 +180,14 @@ func TestWritesThatCouldExpireUnseenAreNotTriedInEveryOrder(t *testing.T) {
 		script += fmt.Sprintf("mark key=k step=s attempt=m%d ttl=%d -> ?\n", i, 1+i)
 	}
 	script += claimK + " -> ?\n" + lookup + "@5000 k in_doubt " + lapsed + " created=4000 updated=4000 until=4010 doubt=4010 quiet=4010"
-	if verdict := Search(parse(t, script), time.Minute); verdict.Operations != 33 || verdict.Unanswered != 31 {
-		t.Errorf("got %+v", verdict)
+	if result := Search(parse(t, script), time.Minute); result.Operations != 33 || result.Unanswered != 31 {
+		t.Errorf("got %+v", result)
 	}
 }
 
 func TestASearchOutOfTimeDecidesNothing(t *testing.T) {
-	if verdict := Search(parse(t, committed), 0); verdict.Undecided != 1 || verdict.Operations != 0 {
-		t.Errorf("got %+v", verdict)
+	if result := Search(parse(t, committed), 0); result.Undecided != 1 || result.Operations != 0 {
+		t.Errorf("got %+v", result)
 	}
 }
 
@@ -201,14 +202,18 @@ func TestAViolationNamesItsOperationAndShowsTextAsText(t *testing.T) {
 	}
 }
 
-func TestTheModelOwesNothingToTheEngine(t *testing.T) {
+// A bug in code that the model shared with the store would be made on both sides, and so go
+// unseen. The test lists what is allowed, so that a package that moves or is new is refused.
+func TestTheModelSharesNoCodeWithTheEngine(t *testing.T) {
 	deps, err := exec.Command("go", "list", "-deps", "-test", ".").Output()
-	if err != nil || !strings.Contains(string(deps), "porcupine") {
+	if err != nil || !strings.Contains(string(deps), "onceward/api\n") {
 		t.Fatalf("got %s, %v", deps, err)
 	}
-	for _, pkg := range []string{"engine", "raftfsm", "engine/internal/rules", "engine/internal/state"} {
-		if strings.Contains(string(deps), "onceward/"+pkg) {
-			t.Errorf("it imports %s", pkg)
+	// Package api supplies the contract's types, and imports internal/base itself.
+	allowed := regexp.MustCompile(`^(api$|api/internal/|internal/base/|jepsen-lite/internal/(history|model)\b)`)
+	for dep := range strings.SplitSeq(string(deps), "\n") {
+		if _, pkg, ours := strings.Cut(dep, "/onceward/"); ours && !allowed.MatchString(pkg) {
+			t.Errorf("the model imports %s", pkg)
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 const maxIllegal = 5
 
 // Verdict is what the search found.
-type Verdict struct {
+type Result struct {
 	Groups     int
 	Operations int // in the groups that were found linearizable
 	Unanswered int // of those
@@ -29,7 +29,7 @@ type Verdict struct {
 
 // Search looks for a legal order of each group of the history, for at most
 // timeout in all.
-func Search(h *history.History, timeout time.Duration) Verdict {
+func Search(h *history.History, timeout time.Duration) Result {
 	groups, deadline := groupsOf(h.Sends), time.Now().Add(timeout)
 	// The easy go first, so that one which takes all the time hides no others.
 	slices.SortStableFunc(groups, func(a, b group) int {
@@ -50,19 +50,19 @@ func Search(h *history.History, timeout time.Duration) Verdict {
 	}
 	searching.Wait()
 
-	verdict := Verdict{Groups: len(groups)}
+	result := Result{Groups: len(groups)}
 	for i, g := range groups {
 		switch results[i] {
 		case porcupine.Ok:
-			verdict.Operations += len(g)
-			verdict.Unanswered += g.unanswered()
+			result.Operations += len(g)
+			result.Unanswered += g.unanswered()
 		case porcupine.Unknown:
-			verdict.Undecided++
+			result.Undecided++
 		case porcupine.Illegal:
-			verdict.Violations = append(verdict.Violations, explain(h, g, max(time.Until(deadline), time.Second)))
+			result.Violations = append(result.Violations, explain(h, g, max(time.Until(deadline), time.Second)))
 		}
 	}
-	return verdict
+	return result
 }
 
 // search allows no guesses at first, and then ever more. Writes that expire
