@@ -32,7 +32,7 @@ type Fault struct {
 	Began   Moment    `json:"began"` // once it was in force
 	Ended   Moment    `json:"ended"`
 
-	Alone       bool          `json:"alone,omitempty"`        // no other fault overlapped it
-	TakesLeader bool          `json:"takes_leader,omitempty"` // and leaves a majority that can elect another
-	Skew        time.Duration `json:"skew,omitempty"`         // of a wrong clock
+	Alone       bool          `json:"alone,omitzero"`        // no other fault overlapped it
+	TakesLeader bool          `json:"takes_leader,omitzero"` // and leaves a majority that can elect another
+	Skew        time.Duration `json:"skew,omitzero"`         // of a wrong clock
 }

@@ -3,12 +3,15 @@ package history
 import (
 	"bufio"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 // FileName is the name of the history in a run's directory.
@@ -17,6 +20,15 @@ const FileName = "history.json.gz"
 const (
 	format       = 2
 	maxFileBytes = 8 << 30 // once unpacked
+)
+
+// jsonOptions are part of the file's format. Durations need an option because
+// go-json-experiment/json v1.27.2 has no default form for them (arshal_time.go:56,
+// https://go.dev/issue/71631). Invalid UTF-8 is replaced, so that a store which answers with
+// garbage does not cost the whole history.
+var jsonOptions = json.JoinOptions(
+	jsonv1.FormatDurationAsNano(true), json.FormatNilSliceAsNull(true),
+	jsontext.AllowInvalidUTF8(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true),
 )
 
 type file struct {
@@ -32,7 +44,8 @@ func (h *History) Save(path string) error {
 		return err
 	}
 	packed, _ := gzip.NewWriterLevel(f, gzip.BestSpeed) // fails only for a bad level
-	return errors.Join(json.NewEncoder(packed).Encode(file{format, h}), packed.Close(), f.Close())
+	err = json.MarshalEncode(jsontext.NewEncoder(packed, jsonOptions), file{format, h})
+	return errors.Join(err, packed.Close(), f.Close())
 }
 
 // Load reads a saved history, gzipped or not.
@@ -61,7 +74,8 @@ func decode(r *bufio.Reader) (_ *History, err error) {
 		return nil, err
 	}
 	saved := file{History: new(History)}
-	switch err := json.Unmarshal(data, &saved); {
+	err = json.Unmarshal(data, &saved, jsonOptions)
+	switch {
 	case saved.Format != 0 && saved.Format != format:
 		return nil, fmt.Errorf("it has format %d, and this release reads %d", saved.Format, format)
 	case err != nil:

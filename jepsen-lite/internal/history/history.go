@@ -43,12 +43,12 @@ type Setup struct {
 	LogStore string        `json:"log_store"` // bolt, pebble, or both
 	Duration time.Duration `json:"duration"`
 	Faults   []FaultKind   `json:"faults"`
-	Variant  string        `json:"variant,omitempty"` // if set, no other variant of those is done
+	Variant  string        `json:"variant,omitzero"` // if set, no other variant of those is done
 }
 
 // Client is one instance of the shipped client. Calls and sends give its index.
 type Client struct {
-	Node string `json:"node,omitempty"` // the only one that it knows; empty if it knows all
+	Node string `json:"node,omitzero"` // the only one that it knows; empty if it knows all
 }
 
 // Call is an operation, and what came of it.
@@ -58,9 +58,9 @@ type Call struct {
 	Began  Moment `json:"began"`
 	Ended  Moment `json:"ended"`
 
-	Answer  *Answer     `json:"answer,omitempty"` // nil after an error
-	Code    api.Code    `json:"code,omitempty"`
-	Applied api.Applied `json:"applied,omitempty"`
+	Answer  *Answer     `json:"answer,omitzero"` // nil after an error
+	Code    api.Code    `json:"code,omitzero"`
+	Applied api.Applied `json:"applied,omitzero"`
 }
 
 // MayHaveApplied reports whether the operation was answered or may have taken
@@ -73,8 +73,8 @@ func (c *Call) MayHaveApplied() bool {
 // and the client's own withdrawals are sends without a call.
 type Send struct {
 	Call
-	Request int  `json:"request"`        // shared by the sends of a batch, which lie in its order
-	Lost    bool `json:"lost,omitempty"` // the harness kept the reply from the client
+	Request int  `json:"request"`       // shared by the sends of a batch, which lie in its order
+	Lost    bool `json:"lost,omitzero"` // the harness kept the reply from the client
 }
 
 // AcknowledgesWrite reports whether a client learnt that its write was logged.
@@ -84,8 +84,8 @@ func (s *Send) AcknowledgesWrite() bool { return s.Op.Writes() && s.Answer != ni
 type Effect struct {
 	Name      string `json:"name"`  // and the result to commit
 	Grant     Answer `json:"grant"` // under which it ran
-	FreesStep bool   `json:"frees_step,omitempty"`
-	Reversed  bool   `json:"reversed,omitempty"` // by an operator, who then tried to reopen its key
+	FreesStep bool   `json:"frees_step,omitzero"`
+	Reversed  bool   `json:"reversed,omitzero"` // by an operator, who then tried to reopen its key
 }
 
 // Term is a node that said that it led.
@@ -98,7 +98,7 @@ type Term struct {
 // Hash is a node's hash of its state.
 type Hash struct {
 	api.StateHash
-	Final bool `json:"final,omitempty"` // taken after the reading back
+	Final bool `json:"final,omitzero"` // taken after the reading back
 }
 
 // StoreTime returns what a right clock read at m.

@@ -51,18 +51,18 @@ func Kinds() []Kind {
 type Op struct {
 	Kind        Kind          `json:"kind"`
 	Namespace   string        `json:"namespace"`
-	Key         string        `json:"key,omitempty"`
-	Step        string        `json:"step,omitempty"`
-	Fingerprint string        `json:"fingerprint,omitempty"`
-	Attempt     string        `json:"attempt,omitempty"`
-	Note        string        `json:"note,omitempty"`
-	Result      string        `json:"result,omitempty"`
-	Token       api.Token     `json:"token,omitempty"` // a claim's is its takeover
-	Lease       time.Duration `json:"lease,omitempty"`
-	TTL         time.Duration `json:"ttl,omitempty"`
-	Wait        time.Duration `json:"wait,omitempty"`
-	FreeStep    bool          `json:"free_step,omitempty"`
-	Reconcile   bool          `json:"reconcile,omitempty"`
+	Key         string        `json:"key,omitzero"`
+	Step        string        `json:"step,omitzero"`
+	Fingerprint string        `json:"fingerprint,omitzero"`
+	Attempt     string        `json:"attempt,omitzero"`
+	Note        string        `json:"note,omitzero"`
+	Result      string        `json:"result,omitzero"`
+	Token       api.Token     `json:"token,omitzero"` // a claim's is its takeover
+	Lease       time.Duration `json:"lease,omitzero"`
+	TTL         time.Duration `json:"ttl,omitzero"`
+	Wait        time.Duration `json:"wait,omitzero"`
+	FreeStep    bool          `json:"free_step,omitzero"`
+	Reconcile   bool          `json:"reconcile,omitzero"`
 }
 
 // Writes reports whether the operation can change a record.
@@ -112,22 +112,22 @@ type Answer struct {
 // Record is an [api.Record], as one comparable value.
 type Record struct {
 	Namespace   string        `json:"namespace"`
-	Key         string        `json:"key,omitempty"`
+	Key         string        `json:"key,omitzero"`
 	State       api.State     `json:"state"`
-	Fingerprint string        `json:"fingerprint,omitempty"`
-	Step        string        `json:"step,omitempty"`
-	Note        string        `json:"note,omitempty"`
-	Result      string        `json:"result,omitempty"`
-	Token       api.Token     `json:"token,omitempty"`
-	Attempts    int           `json:"attempts,omitempty"`
-	TTL         time.Duration `json:"ttl,omitempty"`
-	CreatedAt   Time          `json:"created_at,omitempty"`
-	UpdatedAt   Time          `json:"updated_at,omitempty"`
-	LeaseUntil  Time          `json:"lease_until,omitempty"`
-	ExpiresAt   Time          `json:"expires_at,omitempty"`
+	Fingerprint string        `json:"fingerprint,omitzero"`
+	Step        string        `json:"step,omitzero"`
+	Note        string        `json:"note,omitzero"`
+	Result      string        `json:"result,omitzero"`
+	Token       api.Token     `json:"token,omitzero"`
+	Attempts    int           `json:"attempts,omitzero"`
+	TTL         time.Duration `json:"ttl,omitzero"`
+	CreatedAt   Time          `json:"created_at,omitzero"`
+	UpdatedAt   Time          `json:"updated_at,omitzero"`
+	LeaseUntil  Time          `json:"lease_until,omitzero"`
+	ExpiresAt   Time          `json:"expires_at,omitzero"`
 
-	InDoubtSince Time `json:"in_doubt_since,omitempty"`
-	QuietSince   Time `json:"quiet_since,omitempty"`
+	InDoubtSince Time `json:"in_doubt_since,omitzero"`
+	QuietSince   Time `json:"quiet_since,omitzero"`
 }
 
 // Name is a key, or a step, in its namespace.

@@ -5,11 +5,12 @@ package mutant
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/onceward/onceward/jepsen-lite/internal/check"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
@@ -46,15 +47,17 @@ func (m *Mutant) Build(ctx context.Context, binary string) error {
 	if err != nil {
 		return err
 	}
-	var overlay struct{ Replace map[string]string }
-	overlay.Replace = map[string]string{}
+	replace := map[string]string{} // from each source file to its edited copy
 	for path, text := range sources {
-		overlay.Replace[path] = fmt.Sprintf("%s-%d.go", binary, len(overlay.Replace))
-		if err := os.WriteFile(overlay.Replace[path], []byte(text), 0o600); err != nil {
+		replace[path] = fmt.Sprintf("%s-%d.go", binary, len(replace))
+		if err := os.WriteFile(replace[path], []byte(text), 0o600); err != nil {
 			return err
 		}
 	}
-	text, _ := json.Marshal(overlay) // it has only strings
+	text, err := json.Marshal(map[string]any{"Replace": replace})
+	if err != nil {
+		return err
+	}
 	if err := os.WriteFile(binary+".json", text, 0o600); err != nil {
 		return err
 	}

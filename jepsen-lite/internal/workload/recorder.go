@@ -3,7 +3,6 @@ package workload
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/proto/httpapi"
