@@ -64,7 +64,8 @@ It exits with 1 if any fails, or if writes take over 2 s at the median to resume
 		},
 	}
 	numberVar(cmd.Flags(), "seeds", "50", "run this many", func(n uint64) error {
-		if seeds = int(n); n < 1 || n > mostSeeds {
+		seeds = int(n)
+		if n < 1 || n > mostSeeds {
 			return fmt.Errorf("must be from 1 to %d", mostSeeds)
 		}
 		return nil
@@ -88,7 +89,8 @@ func runCampaign(ctx context.Context, w io.Writer, o options, binary string, see
 			return err
 		}
 		fmt.Fprintf(w, "seed %d, %d nodes. %s\n", one.Seed, one.Nodes, r.Headline())
-		if c.add(r); r.Passed {
+		c.add(r)
+		if r.Passed {
 			err = os.Remove(filepath.Join(one.out, history.FileName))
 		} else {
 			r.Print(w)
@@ -108,7 +110,8 @@ func (c *campaign) add(r *report.Report) {
 		c.FailedSeeds = append(c.FailedSeeds, r.Seed)
 	}
 	for _, f := range r.Faults {
-		if c.FaultsByKind[f.Kind]++; f.LostLeader() {
+		c.FaultsByKind[f.Kind]++
+		if f.LostLeader() {
 			c.losses[f.Kind] = append(c.losses[f.Kind], *f.Resumed)
 		}
 	}

@@ -45,7 +45,8 @@ func (p *parsed) Set(text string) error { return p.parse(strings.TrimSpace(text)
 func durationVar(flags *pflag.FlagSet, to *time.Duration, name string, value, least, most time.Duration, usage string) {
 	*to = value
 	flags.Var(&parsed{duration.Format(value), "duration", func(text string) (err error) {
-		if *to, err = duration.Parse(text); err == nil && (*to < least || *to > most) {
+		*to, err = duration.Parse(text)
+		if err == nil && (*to < least || *to > most) {
 			err = fmt.Errorf("must be from %s to %s", duration.Format(least), duration.Format(most))
 		}
 		return err
@@ -75,7 +76,8 @@ func (o *options) registerRunning(flags *pflag.FlagSet, length time.Duration) {
 	numberVar(flags, "seed", "random", "draw the faults and the workload from this", func(n uint64) error { o.Seed = n; return nil })
 	o.LogStore = "both"
 	flags.Var(&parsed{o.LogStore, "NAME", func(text string) error {
-		if o.LogStore = strings.ToLower(text); !slices.Contains([]string{"bolt", "pebble", "both"}, o.LogStore) {
+		o.LogStore = strings.ToLower(text)
+		if !slices.Contains([]string{"bolt", "pebble", "both"}, o.LogStore) {
 			return errors.New("must be bolt, pebble or both")
 		}
 		return nil
@@ -87,7 +89,8 @@ func (o *options) registerRunning(flags *pflag.FlagSet, length time.Duration) {
 func (o *options) registerCluster(flags *pflag.FlagSet, nodes string) {
 	o.Nodes, o.Faults = 3, history.FaultKinds()
 	numberVar(flags, "nodes", nodes, "3 or 5", func(n uint64) error {
-		if o.Nodes = int(n); n != 3 && n != 5 {
+		o.Nodes = int(n)
+		if n != 3 && n != 5 {
 			return errors.New("must be 3 or 5")
 		}
 		return nil
@@ -97,7 +100,7 @@ func (o *options) registerCluster(flags *pflag.FlagSet, nodes string) {
 		lists = append(lists, text)
 		o.Faults, err = parseFaults(strings.Join(lists, ","))
 		return err
-	}}, "faults", "all, none, or some of "+joinFaults(history.FaultKinds()))
+	}}, "faults", "all, none, or some of "+join(history.FaultKinds(), ","))
 }
 
 // parseFaults returns the kinds in their usual order, so that a seed's schedule
@@ -115,21 +118,19 @@ func parseFaults(text string) ([]history.FaultKind, error) {
 	}
 	for _, name := range names {
 		if !slices.Contains(all, history.FaultKind(name)) {
-			return nil, fmt.Errorf("%.40q is not a fault; give all, none, or some of %s", name, joinFaults(all))
+			return nil, fmt.Errorf("%.40q is not a fault; give all, none, or some of %s", name, join(all, ","))
 		}
 	}
 	return slices.DeleteFunc(all, func(kind history.FaultKind) bool { return !slices.Contains(names, string(kind)) }), nil
 }
 
-func joinFaults(kinds []history.FaultKind) string {
-	if len(kinds) == 0 {
-		return "none"
+// join is [strings.Join] for the names of faults or checks.
+func join[Name ~string](names []Name, separator string) string {
+	var texts []string
+	for _, name := range names {
+		texts = append(texts, string(name))
 	}
-	var names []string
-	for _, kind := range kinds {
-		names = append(names, string(kind))
-	}
-	return strings.Join(names, ",")
+	return strings.Join(texts, separator)
 }
 
 func makeOut(dir string) error {

@@ -40,7 +40,8 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	switch err := root.ExecuteContext(ctx); {
+	err := root.ExecuteContext(ctx)
+	switch {
 	case err == nil:
 		return exitPassed
 	case errors.Is(err, errFailed):

@@ -43,7 +43,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 
 func TestFaultsAreReadAsPeopleTypeThem(t *testing.T) {
 	for _, text := range []string{"kill,pause", "pause,kill", " Kill, PAUSE, ", "kill pause", "kill,\u00a0pause,kill"} {
-		if kinds, err := parseFaults(text); joinFaults(kinds) != "kill,pause" || err != nil {
+		if kinds, err := parseFaults(text); join(kinds, ",") != "kill,pause" || err != nil {
 			t.Errorf("%q: got %v, %v", text, kinds, err)
 		}
 	}
@@ -88,7 +88,8 @@ func TestACampaignFailsWithASeedOrASlowMedian(t *testing.T) {
 		run  *report.Report
 		want bool
 	}{{run(1, true, 1), true}, {run(2, true, 3), false}, {run(3, true, 2), true}, {run(4, false, 1), false}} {
-		if c.add(step.run); c.Passed != step.want {
+		c.add(step.run)
+		if c.Passed != step.want {
 			t.Errorf("after run %d, got %+v", i+1, c)
 		}
 	}

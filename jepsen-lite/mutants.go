@@ -85,7 +85,7 @@ func runMutants(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 		}
 		if slices.Contains(faulted, m.CaughtBy) {
 			caught++
-			fmt.Fprintf(w, "caught    %-16s %s: in run %d, by %s\n", m.Name, m.Bug, runs, joinChecks(faulted))
+			fmt.Fprintf(w, "caught    %-16s %s: in run %d, by %s\n", m.Name, m.Bug, runs, join(faulted, ", "))
 		} else {
 			fmt.Fprintf(w, "SURVIVED  %-16s %s: %s passed %d runs\n", m.Name, m.Bug, m.CaughtBy, runs)
 		}
@@ -107,7 +107,8 @@ func runControl(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 		if err != nil {
 			return err
 		}
-		if clean = r.Passed; clean {
+		clean = r.Passed
+		if clean {
 			fmt.Fprintf(w, "clean     %-16s %s\n", "control", r.Headline())
 		} else {
 			fmt.Fprintf(w, "FAILED    %-16s no bug was planted, and yet:\n", "control")
@@ -136,12 +137,4 @@ func hunt(ctx context.Context, o options, m mutant.Mutant) (faulted []check.Name
 		return nil
 	})
 	return faulted, runs, err
-}
-
-func joinChecks(names []check.Name) string {
-	texts := make([]string, len(names))
-	for i, name := range names {
-		texts[i] = string(name)
-	}
-	return strings.Join(texts, ", ")
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,7 @@ It exits with 0 if every check passes, 1 if one fails, and 2 if it could not jud
 func runOnce(cmd *cobra.Command, o options, binary string) error {
 	out := cmd.OutOrStdout()
 	fmt.Fprintf(out, "--seed %d --nodes %d --duration %s --faults %s --log-store %s\n",
-		o.Seed, o.Nodes, duration.Format(o.Duration), joinFaults(o.Faults), o.LogStore)
+		o.Seed, o.Nodes, duration.Format(o.Duration), cmp.Or(join(o.Faults, ","), "none"), o.LogStore)
 	var printing sync.Mutex
 	r, err := o.run(cmd.Context(), binary, func(f history.Fault) {
 		printing.Lock()

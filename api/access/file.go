@@ -135,7 +135,8 @@ func edit(path string, change func(*contents) error) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	if data, err = json.Marshal(c, jsontext.WithIndent("  ")); err != nil {
+	data, err = json.Marshal(c, jsontext.WithIndent("  "))
+	if err != nil {
 		return err
 	}
 	// A new file is readable by all, since it holds no token and a server may run as
@@ -164,9 +165,10 @@ func (c *contents) check() error {
 	}
 	names, hashes := map[string]bool{}, map[string]bool{hashOf(""): true}
 	for _, e := range c.Grants {
-		switch err := e.check(); {
-		case err != nil:
+		if err := e.check(); err != nil {
 			return err
+		}
+		switch {
 		case names[e.Name]:
 			return fmt.Errorf("there is a grant named %s already", e.Name)
 		case len(e.SHA256) != hex.EncodedLen(sha256.Size) || strings.Trim(e.SHA256, "0123456789abcdef") != "":

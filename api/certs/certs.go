@@ -42,7 +42,8 @@ func Load(files Files, log *slog.Logger) (*Source, error) {
 	var first *tls.Config
 	current, err := reload.New(log, func(contents [][]byte) (*tls.Config, error) {
 		config, err := files.parse(contents)
-		if first = cmp.Or(first, config); err == nil && files.Cert != "" {
+		first = cmp.Or(first, config)
+		if err == nil && files.Cert != "" {
 			err = files.succeeds(config, first)
 		}
 		return config, err
@@ -69,7 +70,8 @@ func (f Files) parse(contents [][]byte) (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{cert}
 	}
 	if f.CA != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(contents[2]) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(contents[2]) {
 			return nil, fmt.Errorf("%s holds no certificate in PEM", f.CA)
 		}
 	}

@@ -47,7 +47,8 @@ func TestARenewalChangesOneFileAndIsPickedUp(t *testing.T) {
 			"another CA's":   issue(t, t.TempDir(), Node{Name: "n1"}),
 		} {
 			_, _ = os.Rename(from.Cert, files.Cert), os.Rename(from.Key, files.Key)
-			if time.Sleep(time.Second); !source.Config().Certificates[0].Leaf.Equal(renewed) {
+			time.Sleep(time.Second)
+			if !source.Config().Certificates[0].Leaf.Equal(renewed) {
 				t.Errorf("it has taken %s", wrong)
 			}
 		}

@@ -86,9 +86,10 @@ func filesOf(dir, name string) Files {
 }
 
 func (n Node) check() error {
-	switch err := membership.CheckName(n.Name); {
-	case err != nil:
+	if err := membership.CheckName(n.Name); err != nil {
 		return err
+	}
+	switch {
 	case strings.EqualFold(n.Name, caName):
 		return errors.New("no node can be named ca, which names the CA's own files")
 	case n.Validity < 0:
@@ -114,7 +115,8 @@ func (n Node) template(files Files, ca *x509.Certificate) *x509.Certificate {
 	}
 	hosts := append([]string{n.Name, "localhost", "127.0.0.1", "::1"}, n.Hosts...)
 	for i, host := range hosts {
-		switch ip := net.ParseIP(host); {
+		ip := net.ParseIP(host)
+		switch {
 		case slices.Contains(hosts[:i], host):
 		case ip != nil:
 			cert.IPAddresses = append(cert.IPAddresses, ip)

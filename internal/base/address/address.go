@@ -51,8 +51,9 @@ func Listen(hostPort, instead string) (net.Listener, error) {
 		return listener, nil
 	}
 	host, _, _ := net.SplitHostPort(hostPort)
-	switch lookup, ok := errors.AsType[*net.DNSError](err); {
-	case ok && lookup.Name == host:
+	lookup, isDNS := errors.AsType[*net.DNSError](err)
+	switch {
+	case isDNS && lookup.Name == host:
 		return nil, fmt.Errorf("%w; the name %s does not resolve on this machine, so add it to DNS or /etc/hosts, or %s", err, host, instead)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
 		return nil, fmt.Errorf("%w; %s is not an address of this machine, so correct it, or %s", err, host, instead)

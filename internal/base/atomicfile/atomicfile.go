@@ -33,7 +33,8 @@ func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if old != nil && copyOwner(temp, old) {
 		mode &= old.Mode()
 	}
-	if err = write(temp); err == nil {
+	err = write(temp)
+	if err == nil {
 		err = errors.Join(temp.Chmod(mode), temp.Sync())
 	}
 	if err := cmp.Or(err, temp.Close()); err != nil {

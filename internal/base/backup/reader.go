@@ -29,7 +29,8 @@ func NewReader(in io.Reader) (*Reader, error) {
 	r := &Reader{in: in, sum: sha256.New(), offset: int64(len(opening + version))}
 	line := make([]byte, r.offset)
 	n, err := io.ReadFull(in, line)
-	switch text := string(line[:n]); {
+	text := string(line[:n])
+	switch {
 	case err != nil && !ended(err):
 		return nil, err
 	case n == 0:
@@ -58,7 +59,8 @@ func NewReader(in io.Reader) (*Reader, error) {
 // the end. Only then is the backup known to be whole.
 func (r *Reader) Each(use func(key, value []byte) error) (end End, _ error) {
 	for {
-		switch kind, payload, err := r.readFrame(); {
+		kind, payload, err := r.readFrame()
+		switch {
 		case err != nil:
 			return end, err
 		case kind == pairsFrame:
@@ -131,7 +133,8 @@ func (r *Reader) fill(buf []byte) error {
 }
 
 func (r *Reader) wantNoMore() error {
-	switch _, err := io.ReadFull(r.in, make([]byte, 1)); {
+	_, err := io.ReadFull(r.in, make([]byte, 1))
+	switch {
 	case err == nil:
 		return r.damaged("it goes on after its end")
 	case !ended(err):

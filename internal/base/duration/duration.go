@@ -3,6 +3,7 @@
 package duration
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -36,17 +37,9 @@ func parse(text string) (time.Duration, bool) {
 		return 0, false
 	}
 	// Read the days as hours, which lets the library handle a fraction.
-	hours, err := time.ParseDuration(count + "h")
-	if err != nil {
-		return 0, false
-	}
-	var more time.Duration
-	if rest != "" {
-		if more, err = time.ParseDuration(rest); err != nil {
-			return 0, false
-		}
-	}
-	if hours > (math.MaxInt64-more)/24 {
+	hours, daysErr := time.ParseDuration(count + "h")
+	more, restErr := time.ParseDuration(cmp.Or(rest, "0s"))
+	if daysErr != nil || restErr != nil || hours > (math.MaxInt64-more)/24 {
 		return 0, false
 	}
 	return 24*hours + more, true

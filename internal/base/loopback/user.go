@@ -36,11 +36,13 @@ func (l *ownUserListener) Accept() (net.Conn, error) {
 			return conn, nil
 		}
 		remote, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // No socket has the zero address.
-		if err = CheckUser(local.AddrPort(), remote); err == nil {
+		err = CheckUser(local.AddrPort(), remote)
+		if err == nil {
 			return conn, nil
 		}
 		_, otherUser := errors.AsType[otherUserError](err)
-		if last := l.reported.Load(); otherUser && (last == nil || time.Since(*last) >= time.Minute) {
+		last := l.reported.Load()
+		if otherUser && (last == nil || time.Since(*last) >= time.Minute) {
 			l.reported.Store(new(time.Now()))
 			l.report(err)
 		}

@@ -8,6 +8,7 @@
 package mangled
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -45,29 +46,19 @@ var (
 		{quoted, "has quotes around it, which no shell has removed"},
 		{regexp.MustCompile(`^~[a-z]*(?:/|$)`), "starts with a ~ that no shell has expanded"},
 	}
+	// Some readers of an environment file end a value at any "#", and others at a ";".
+	inLabels = []fault{{regexp.MustCompile(`#|` + blank + `;|;$`), "has a comment in it"}}
+
 	quoted = regexp.MustCompile(`^` + quote + `|` + quote + `$`)
 )
 
 // CheckName says what has happened to a name, if anything. The error continues a
 // sentence that begins with the name, and does not repeat the name.
-func CheckName(name string) error {
-	if err := CheckText(name); err != nil {
-		return err
-	}
-	return check(name, inNames)
-}
-
-// Some readers of an environment file end a value at any "#", and others at a ";".
-var maybeComment = regexp.MustCompile(`#|` + blank + `;|;$`)
+func CheckName(name string) error { return cmp.Or(CheckText(name), check(name, inNames)) }
 
 // CheckLabel is [CheckName] for a namespace or a directory. Unlike a key, such as
 // "order #7", those have no need of a character that may start a comment.
-func CheckLabel(label string) error {
-	if err := CheckName(label); err != nil {
-		return err
-	}
-	return check(label, []fault{{maybeComment, "has a comment in it"}})
-}
+func CheckLabel(label string) error { return cmp.Or(CheckName(label), check(label, inLabels)) }
 
 // CheckText is [CheckName] for free text, which may have quotes and several lines.
 func CheckText(text string) error { return check(text, inAnyText) }

@@ -86,7 +86,8 @@ func (v *Value[T]) Get() *T {
 	if v.fresh() {
 		return v.value.Load()
 	}
-	switch changed, err := v.look(); {
+	changed, err := v.look()
+	switch {
 	case err == nil && (changed || v.failure != ""): // A file may be mended by putting back what it held.
 		v.failure = ""
 		v.log.Info("reloaded", "file", cmp.Or(v.paths...))
@@ -104,7 +105,8 @@ func (v *Value[T]) look() (changed bool, err error) {
 		if path == "" {
 			continue
 		}
-		if contents[i], err = ReadFile(path); err != nil {
+		contents[i], err = ReadFile(path)
+		if err != nil {
 			return false, err
 		}
 	}

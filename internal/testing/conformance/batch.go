@@ -181,7 +181,8 @@ func (c *caller) batch(ops ...api.Op) []api.Result {
 func outcomes(results []api.Result) []string {
 	names := make([]string, len(results))
 	for i, r := range results {
-		if names[i] = string(r.Outcome); r.Err != nil {
+		names[i] = string(r.Outcome)
+		if r.Err != nil {
 			names[i] = string(r.Err.Code)
 		}
 	}

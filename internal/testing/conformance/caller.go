@@ -64,8 +64,7 @@ func replace[T comparable](op api.Op, field string, old, next T) api.Op {
 	if f := copied.FieldByName(field); f.IsValid() && f.Interface() == any(old) {
 		f.Set(reflect.ValueOf(next))
 	}
-	op, _ = reflect.TypeAssert[api.Op](copied)
-	return op
+	return copied.Interface().(api.Op)
 }
 
 // nameOf returns the contract's name for op.
@@ -85,7 +84,8 @@ func (c *caller) expect(want api.Outcome, op api.Op) api.Record {
 		c.Fatalf("%s: %v", nameOf(op), err)
 	}
 	c.applied = answer.Now
-	if written := answer.Record.UpdatedAt; time.Since(began) >= soonestResend && written.After(c.now) && written.Before(answer.Now) {
+	written := answer.Record.UpdatedAt
+	if time.Since(began) >= soonestResend && written.After(c.now) && written.Before(answer.Now) {
 		c.applied = written // by a send before the one that was answered
 	}
 	c.observe(op, answer)

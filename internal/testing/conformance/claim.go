@@ -6,23 +6,54 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
+// retriedClaim repeats the request of [firstClaim] as a new call, and resentClaim under the same
+// attempt. Their lease, TTL and note differ from the record's, to show that they are ignored.
+var (
+	retriedClaim = api.Claim{Key: key, Fingerprint: fingerprint, Step: step, Lease: time.Hour, TTL: time.Hour, Note: "new"}
+	resentClaim  = replace(retriedClaim, "Attempt", "", attempt)
+)
+
+// refusalsOfClaim are the rows of the claim table that grant nothing. They hold for a mark too.
+var refusalsOfClaim = []rule{{
+	name: "a sealed key refuses the delayed original",
+	from: anySealed, op: firstClaim(key), want: api.Sealed,
+}, {
+	name: "sealed comes before mismatch",
+	from: anySealed, op: api.Claim{Key: key, Fingerprint: "1000"}, want: api.Sealed,
+}, {
+	name: "the attempt that was released is stale",
+	from: anyReleased, op: resentClaim, want: api.Stale,
+}, {
+	name: "another fingerprint is a mismatch, even under the same attempt",
+	from: anyHeld, op: api.Claim{Key: key, Fingerprint: "1000", Step: step, Attempt: attempt}, want: api.Mismatch,
+}, {
+	name: "no fingerprint is a mismatch",
+	from: anyHeld, op: api.Claim{Key: key, Step: step}, want: api.Mismatch,
+}, {
+	name: "another step is a mismatch",
+	from: anyHeld, op: api.Claim{Key: key, Fingerprint: fingerprint, Step: "other"}, want: api.Mismatch,
+}, {
+	name: "no step is a mismatch",
+	from: anyHeld, op: api.Claim{Key: key, Fingerprint: fingerprint}, want: api.Mismatch,
+}, {
+	name: "a retry gets the first result",
+	from: anyCommitted, op: retriedClaim, want: api.Replay,
+}, {
+	name: "a retry is in progress",
+	from: anyPending, op: retriedClaim, want: api.InProgress,
+}, {
+	name: "a retry does not run again after the lease",
+	from: []origin{inDoubt}, op: retriedClaim, want: api.InDoubt,
+}, {
+	name: "a resend does not run after the lease",
+	from: []origin{inDoubt}, op: resentClaim, want: api.InDoubt,
+}}
+
 // testClaim follows the claim table, but for the rows on steps, minted keys and
 // takeovers.
 func testClaim(c *caller) {
-	retry := api.Claim{Key: key, Fingerprint: fingerprint, Step: step, Lease: time.Hour, TTL: time.Hour, Note: "new"}
-	resend := retry
-	resend.Attempt = attempt
-
+	c.check(refusalsOfClaim)
 	c.check([]rule{{
-		name: "a sealed key refuses the delayed original",
-		from: anySealed, op: firstClaim(key), want: api.Sealed,
-	}, {
-		name: "sealed comes before mismatch",
-		from: anySealed, op: api.Claim{Key: key, Fingerprint: "1000"}, want: api.Sealed,
-	}, {
-		name: "the attempt that was released is stale",
-		from: anyReleased, op: resend, want: api.Stale,
-	}, {
 		name: "a free key is granted with the fields of the claim",
 		from: anyFree, op: api.Claim{Key: key, Fingerprint: "1000", Step: "other", Lease: time.Hour, TTL: 2 * day, Note: "new"},
 		want: api.Claimed,
@@ -36,35 +67,11 @@ func testClaim(c *caller) {
 		from: []origin{absent}, op: api.Claim{Key: key, Fingerprint: api.Empty, Note: api.Empty, Lease: lease}, want: api.Claimed,
 		then: []change{granted(api.Record{TTL: day}), leased(lease)},
 	}, {
-		name: "another fingerprint is a mismatch, even under the same attempt",
-		from: anyHeld, op: api.Claim{Key: key, Fingerprint: "1000", Step: step, Attempt: attempt}, want: api.Mismatch,
-	}, {
-		name: "no fingerprint is a mismatch",
-		from: anyHeld, op: api.Claim{Key: key, Step: step}, want: api.Mismatch,
-	}, {
-		name: "another step is a mismatch",
-		from: anyHeld, op: api.Claim{Key: key, Fingerprint: fingerprint, Step: "other"}, want: api.Mismatch,
-	}, {
-		name: "no step is a mismatch",
-		from: anyHeld, op: api.Claim{Key: key, Fingerprint: fingerprint}, want: api.Mismatch,
-	}, {
-		name: "a retry gets the result",
-		from: anyCommitted, op: retry, want: api.Replay,
-	}, {
 		name: "a resend gets the result, not a grant",
-		from: anyCommitted, op: resend, want: api.Replay,
+		from: anyCommitted, op: resentClaim, want: api.Replay,
 	}, {
 		name: "a resend is granted again with the same token and lease",
-		from: anyPending, op: resend, want: api.Claimed,
-	}, {
-		name: "a retry is in progress",
-		from: anyPending, op: retry, want: api.InProgress,
-	}, {
-		name: "a retry does not run again after the lease",
-		from: []origin{inDoubt}, op: retry, want: api.InDoubt,
-	}, {
-		name: "a resend does not run after the lease",
-		from: []origin{inDoubt}, op: resend, want: api.InDoubt,
+		from: anyPending, op: resentClaim, want: api.Claimed,
 	}})
 
 	c.run("two claims with only a key are not one attempt", func(c *caller) {

@@ -43,8 +43,7 @@ func testInvalid(c *caller) {
 		{"a binary note", api.Abandon{Key: key, Token: itsToken, Note: "a\xfe"}, []string{"note"}},
 	} {
 		c.run(bad.name+" is refused", func(c *caller) {
-			op := replace(bad.op, "Token", itsToken, c.grant(key))
-			c.rejects([]api.Op{op}, api.Invalid, bad.words...)
+			c.rejects([]api.Op{withToken(bad.op, c.grant(key))}, api.Invalid, bad.words...)
 		})
 	}
 }
@@ -91,7 +90,8 @@ func testCancel(c *caller) {
 				c.equal("the outcome", answer.Outcome, api.Claimed)
 				continue
 			}
-			if applied := c.failure(err, api.Unavailable).Applied; applied == api.AppliedNo {
+			applied := c.failure(err, api.Unavailable).Applied
+			if applied == api.AppliedNo {
 				c.equal("the record", c.lookup(key), c.absent(key))
 			} else {
 				c.equal("applied", applied, api.AppliedUnknown)

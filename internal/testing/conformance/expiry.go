@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -111,9 +112,6 @@ func testExpiry(c *caller) {
 // it sweeps as it writes, and the more for a larger batch.
 func (c *caller) promptSweep() {
 	c.Helper()
-	ops := make([]api.Op, 100)
-	for i := range ops {
-		ops[i] = api.Renew{Key: "sweep", Token: wrongToken}
-	}
+	ops := slices.Repeat([]api.Op{api.Renew{Key: "sweep", Token: wrongToken}}, 100)
 	c.equal("the outcomes", outcomes(c.batch(ops...)), repeated(len(ops), "stale"))
 }

@@ -26,7 +26,8 @@ func testList(c *caller) {
 	c.run("it gives whole records by state, without results", func(c *caller) {
 		var all []api.Record
 		for i, from := range anyOrigin {
-			if r := from.stage(c, fmt.Sprintf("k%02d", i)); r.State != api.StateAbsent {
+			r := from.stage(c, fmt.Sprintf("k%02d", i))
+			if r.State != api.StateAbsent {
 				all = append(all, bare(r))
 			}
 		}
@@ -179,7 +180,8 @@ func (c *caller) list(list api.List) []api.Record {
 	for seen := map[string]bool{}; !seen[list.Cursor]; {
 		seen[list.Cursor] = true
 		page := c.page(list)
-		if records = append(records, page.Records...); page.Next == "" {
+		records = append(records, page.Records...)
+		if page.Next == "" {
 			return records
 		}
 		list.Cursor = page.Next

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -67,7 +68,7 @@ func testWait(c *caller) {
 		c.run("it wakes on "+nameOf(end), func(c *caller) {
 			token := c.grant(key)
 			waiters := c.wait(byKey, byKey, byStep)
-			want := c.expect(api.OK, replace(end, "Token", itsToken, token))
+			want := c.expect(api.OK, withToken(end, token))
 			for _, waiter := range waiters {
 				c.equal("the record", c.await(waiter).Record, want)
 			}
@@ -93,15 +94,13 @@ func testWait(c *caller) {
 		want := pending.stage(c, key)
 		waiters := c.wait(byKey)
 		c.advance(lease)
-		want = lapsed(want)
-		c.equal("the record", c.await(waiters[0]).Record, want)
+		c.equal("the record", c.await(waiters[0]).Record, lapsed(want))
 	})
 
 	c.run("it wakes at the end of a lease that was shortened", func(c *caller) {
 		token := c.grant(key)
 		waiters := c.wait(byKey)
-		want := c.expect(api.OK, api.Renew{Key: key, Token: token, Lease: 20 * time.Millisecond})
-		want = lapsed(want)
+		want := lapsed(c.expect(api.OK, api.Renew{Key: key, Token: token, Lease: 20 * time.Millisecond}))
 		answer := c.await(waiters[0])
 		c.equal("the record", answer.Record, want)
 		if answer.Now.Before(want.LeaseUntil) {
@@ -116,11 +115,7 @@ func testWait(c *caller) {
 
 	c.run("it holds up no other call, and none of them wakes it", func(c *caller) {
 		token := c.grant(key)
-		lookups := make([]api.Lookup, crowd)
-		for i := range lookups {
-			lookups[i] = byKey
-		}
-		waiters := c.wait(lookups...)
+		waiters := c.wait(slices.Repeat([]api.Lookup{byKey}, crowd)...)
 
 		c.expect(api.OK, api.Renew{Key: key, Token: token, Lease: lease})
 		c.expect(api.InProgress, api.Seal{Key: key})

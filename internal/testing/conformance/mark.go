@@ -6,10 +6,22 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
+// markOf returns the mark that has the fields of claim, and stores result.
+func markOf(claim api.Claim, result []byte) api.Mark {
+	return api.Mark{
+		Key: claim.Key, Fingerprint: claim.Fingerprint, Step: claim.Step, TTL: claim.TTL,
+		Attempt: claim.Attempt, Note: claim.Note, Result: result,
+	}
+}
+
 func testMark(c *caller) {
-	retry := api.Mark{Key: key, Fingerprint: fingerprint, Step: step, TTL: time.Hour, Note: "new", Result: []byte("2")}
-	resend := retry
-	resend.Attempt = attempt
+	for _, r := range refusalsOfClaim {
+		r.op = markOf(r.op.(api.Claim), []byte("2"))
+		c.check([]rule{r})
+	}
+
+	retry := markOf(retriedClaim, []byte("2"))
+	resend := replace(retry, "Attempt", "", attempt)
 
 	c.check([]rule{{
 		name: "a free key is claimed and committed at once",
@@ -26,29 +38,11 @@ func testMark(c *caller) {
 		name: "a resend is claimed again, with the first result",
 		from: []origin{marked}, op: resend, want: api.Claimed,
 	}, {
-		name: "a retry gets the first result",
-		from: anyCommitted, op: retry, want: api.Replay,
-	}, {
 		name: "the attempt of a claim that was committed gets the result",
 		from: []origin{committed}, op: resend, want: api.Replay,
 	}, {
 		name: "the attempt of a pending claim is in progress",
 		from: anyPending, op: resend, want: api.InProgress,
-	}, {
-		name: "a retry is in progress",
-		from: anyPending, op: retry, want: api.InProgress,
-	}, {
-		name: "a record stays in doubt",
-		from: []origin{inDoubt}, op: resend, want: api.InDoubt,
-	}, {
-		name: "another fingerprint is a mismatch, even under the same attempt",
-		from: anyHeld, op: api.Mark{Key: key, Fingerprint: "1000", Step: step, Attempt: attempt}, want: api.Mismatch,
-	}, {
-		name: "another step is a mismatch",
-		from: anyHeld, op: api.Mark{Key: key, Fingerprint: fingerprint, Step: "other"}, want: api.Mismatch,
-	}, {
-		name: "the attempt that was released is stale",
-		from: anyReleased, op: resend, want: api.Stale,
 	}, {
 		name: "a sealed key stays sealed",
 		from: anySealed, op: retry, want: api.Sealed,

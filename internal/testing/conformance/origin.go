@@ -88,9 +88,7 @@ var (
 	}}
 
 	marked = origin{"marked", api.StateCommitted, func(c *caller, key string) {
-		c.expect(api.Claimed, api.Mark{
-			Key: key, Fingerprint: fingerprint, Step: stepOf(key), TTL: ttl, Attempt: attempt, Note: note, Result: result,
-		})
+		c.expect(api.Claimed, markOf(firstClaim(key), result))
 	}}
 
 	released = origin{"released", api.StateReleased, func(c *caller, key string) {

@@ -41,9 +41,7 @@ func testRaces(c *caller) {
 	} {
 		c.run(race.name, func(c *caller) {
 			token := race.from.stage(c, key).Token
-			answers := c.race(func(i int) api.Op {
-				return replace(replace(race.op(i), "Token", itsToken, token), "Takeover", itsToken, token)
-			})
+			answers := c.race(func(i int) api.Op { return withToken(race.op(i), token) })
 			if len(answers[race.winner]) != 1 || len(answers[race.losers]) != crowd-1 {
 				c.Fatalf("got %d %s and %d %s of %d, want one winner",
 					len(answers[race.winner]), race.winner, len(answers[race.losers]), race.losers, crowd)

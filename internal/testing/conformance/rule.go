@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -28,6 +29,13 @@ const (
 	newToken                        // one above every token so far
 )
 
+// withToken returns op with token in place of [itsToken]. A record that has no token leaves the
+// placeholder, which is then just a wrong token.
+func withToken(op api.Op, token api.Token) api.Op {
+	token = cmp.Or(token, itsToken)
+	return replace(replace(op, "Token", itsToken, token), "Takeover", itsToken, token)
+}
+
 // A rule says what one operation does to a record.
 type rule struct {
 	name string
@@ -49,11 +57,7 @@ func (c *caller) check(rules []rule) {
 
 func (r rule) check(c *caller, from origin) {
 	before := from.stage(c, key)
-	op := r.op
-	if before.Token != 0 {
-		op = replace(op, "Token", itsToken, before.Token)
-		op = replace(op, "Takeover", itsToken, before.Token)
-	}
+	op := withToken(r.op, before.Token)
 	got := c.expect(r.want, op)
 
 	want := before

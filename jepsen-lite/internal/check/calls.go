@@ -39,7 +39,8 @@ func (j *judge) calls(r *Result) {
 		own := func(s *history.Send) bool {
 			return call.Began <= s.Began && s.Began <= call.Ended && (call.Op.Attempt == "" || call.Op.Attempt == s.Op.Attempt)
 		}
-		switch sends := sendsOf[requestOf(call)]; {
+		sends := sendsOf[requestOf(call)]
+		switch {
 		case call.Answer != nil:
 			if !slices.ContainsFunc(sends, func(s *history.Send) bool { return own(s) && s.Answer != nil && *s.Answer == *call.Answer }) {
 				r.fail("a caller got an answer that none of its sends did: %s", j.Describe(call))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 	"github.com/onceward/onceward/jepsen-lite/internal/model"
 )
@@ -44,7 +45,8 @@ type Result struct {
 func (r *Result) Passed() bool { return r.Violations == 0 }
 
 func (r *Result) fail(format string, args ...any) {
-	if r.Violations++; len(r.Examples) < maxExamples {
+	r.Violations++
+	if len(r.Examples) < maxExamples {
 		r.Examples = append(r.Examples, fmt.Sprintf(format, args...))
 	}
 }
@@ -100,7 +102,8 @@ func Judge(h *history.History, timeout time.Duration) Verdict {
 	run(Linearizable, func(r *Result) {
 		r.summarize("%d operations, %d of them writes with no answer, have a legal order", search.Operations, search.Unanswered)
 		for _, violation := range search.Violations {
-			if r.fail("%s", violation.Text); len(verdict.Views) < maxViews {
+			r.fail("%s", violation.Text)
+			if len(verdict.Views) < maxViews {
 				verdict.Views = append(verdict.Views, violation.View)
 			}
 		}
@@ -113,7 +116,8 @@ func Judge(h *history.History, timeout time.Duration) Verdict {
 	run(Replicas, j.replicas)
 	run(Progress, j.progress)
 	run(Decided, func(r *Result) {
-		if r.summarize("%d groups of keys and steps were to be searched", search.Groups); search.Undecided > 0 {
+		r.summarize("%d groups of keys and steps were to be searched", search.Groups)
+		if search.Undecided > 0 {
 			r.fail("%d were not decided in %s; check the history again with a longer --check-timeout", search.Undecided, timeout)
 		}
 	})
@@ -123,5 +127,13 @@ func Judge(h *history.History, timeout time.Duration) Verdict {
 	verdict.Passed = !slices.ContainsFunc(verdict.Checks, func(r Result) bool { return !r.Passed() })
 	return verdict
 }
+
+// grantID identifies one grant of a key.
+type grantID struct {
+	history.Name
+	token api.Token
+}
+
+func grantOf(r *history.Record) grantID { return grantID{r.Name(), r.Token} }
 
 func (j *judge) describe(send *history.Send) string { return j.Describe(&send.Call) }

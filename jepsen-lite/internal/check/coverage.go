@@ -57,32 +57,28 @@ func (j *judge) count() {
 	f := &j.Figures
 	f.Faults, f.Elections, f.Installs, f.Crashes = len(j.History.Faults), max(len(j.Terms)-1, 0), j.History.Installs, j.History.Crashes
 
-	type grant struct {
-		history.Name
-		token api.Token
-	}
-	takeovers, endedLeases, expiries := map[grant]bool{}, map[grant]bool{}, map[history.Name]history.Time{}
-	reconcilers, reopens := map[grant]bool{}, map[string]bool{} // each reopen has a note of its own
+	takeovers, endedLeases, expiries := map[grantID]bool{}, map[grantID]bool{}, map[history.Name]history.Time{}
+	reconcilers, reopens := map[grantID]bool{}, map[string]bool{} // each reopen has a note of its own
 	for _, send := range j.answered {
 		record := &send.Answer.Record
 		if send.Op.Reconcile && send.Answer.Outcome == api.Claimed {
-			reconcilers[grant{record.Name(), record.Token}] = true
+			reconcilers[grantOf(record)] = true
 		}
 		if send.Op.Kind == history.Reopen && record.Note == send.Op.Note {
 			reopens[record.Note] = true
 		}
 		if send.Op.Kind == history.Claim && send.Op.Token != 0 && send.Answer.Outcome == api.Claimed {
-			takeovers[grant{record.Name(), record.Token}] = true
+			takeovers[grantOf(record)] = true
 		}
 		if record.State == api.StateInDoubt && record.LeaseUntil > record.UpdatedAt { // and so not abandoned
-			endedLeases[grant{record.Name(), record.Token}] = true
+			endedLeases[grantOf(record)] = true
 		}
 		due := expiries[record.Name()]
+		expiries[record.Name()] = record.ExpiresAt
 		if due == 0 || send.Answer.Now < due || send.Began >= j.Healed {
-			expiries[record.Name()] = record.ExpiresAt
 			continue
 		}
-		if expiries[record.Name()] = record.ExpiresAt; record.State != api.StateAbsent && record.CreatedAt < due {
+		if record.State != api.StateAbsent && record.CreatedAt < due {
 			continue // it was changed in time, by a write that is not yet seen
 		}
 		f.Expiries++
@@ -124,20 +120,18 @@ func (j *judge) coverage(r *Result) {
 		need("faults", f.Faults, 1)
 	}
 	// Each leader that was taken, with no other fault to confuse it, means one.
-	lost := 0
+	lostLeaders, alone := 0, map[history.FaultKind]bool{}
 	for _, fault := range j.History.Faults {
+		alone[fault.Kind] = alone[fault.Kind] || fault.Alone
 		if fault.TakesLeader && fault.Alone {
-			lost++
+			lostLeaders++
 		}
 	}
-	need("elections", f.Elections, lost)
-	alone := func(kind history.FaultKind) bool {
-		return slices.ContainsFunc(j.History.Faults, func(fault history.Fault) bool { return fault.Kind == kind && fault.Alone })
-	}
-	if alone(history.Snapshot) {
+	need("elections", f.Elections, lostLeaders)
+	if alone[history.Snapshot] {
 		need("snapshot installs", f.Installs, 1)
 	}
-	if alone(history.Clock) {
+	if alone[history.Clock] {
 		need("expiries under a wrong clock", f.SkewedExpiries, 1)
 	}
 	r.summarize("faults %d, elections %d, snapshot installs %d, crashes in those %d, takeovers %d, reopens %d, ended leases %d, expiries %d",

@@ -62,28 +62,27 @@ func (j *judge) readBack(r *Result) {
 			final[history.Name{Namespace: send.Op.Namespace, Key: send.Op.Key}] = send
 		}
 	}
-	type result struct {
-		history.Name
-		token api.Token
-	}
-	reopened := map[result]bool{}
+
+	reopened := map[grantID]bool{}
 	for i := range j.Sends {
-		if send := &j.Sends[i]; send.Op.Kind == history.Reopen && send.MayHaveApplied() && (send.Answer == nil || send.Answer.Outcome == api.OK) {
-			reopened[result{history.Name{Namespace: send.Op.Namespace, Key: send.Op.Key}, send.Op.Token}] = true
+		send := &j.Sends[i]
+		if send.Op.Kind == history.Reopen && send.MayHaveApplied() && (send.Answer == nil || send.Answer.Outcome == api.OK) {
+			reopened[grantID{history.Name{Namespace: send.Op.Namespace, Key: send.Op.Key}, send.Op.Token}] = true
 		}
 	}
-	seen, gone := map[result]bool{}, 0
+	seen, gone := map[grantID]bool{}, 0
 	for _, send := range j.answered {
-		record, outcome := &send.Answer.Record, send.Answer.Outcome
-		shown := record.State == api.StateCommitted && (outcome == api.OK || outcome == api.Claimed || outcome == api.Replay)
-		if !shown || send.Ended >= j.Healed || seen[result{record.Name(), record.Token}] {
+		record := &send.Answer.Record
+		shown := record.State == api.StateCommitted && send.Answer.HasResult()
+		if !shown || send.Ended >= j.Healed || seen[grantOf(record)] {
 			continue
 		}
-		seen[result{record.Name(), record.Token}] = true
-		switch last := final[record.Name()]; {
+		seen[grantOf(record)] = true
+		last := final[record.Name()]
+		switch {
 		case last == nil:
 			r.fail("a result could not be read back: %s", j.describe(send))
-		case last.Answer.Now >= record.ExpiresAt, reopened[result{record.Name(), record.Token}]:
+		case last.Answer.Now >= record.ExpiresAt, reopened[grantOf(record)]:
 			gone++
 		case last.Answer.Record != *record:
 			r.fail("a result was lost:\n%s\n%s", j.describe(send), j.describe(last))

@@ -1,6 +1,9 @@
 package check
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
@@ -18,15 +21,13 @@ func (j *judge) replicas(r *Result) {
 			first[hash.Index] = hash
 			continue
 		}
-		if compared[hash.Index] = true; other.Hash != hash.Hash {
+		compared[hash.Index] = true
+		if other.Hash != hash.Hash {
 			r.fail("at index %d, %q has %d records with the hash %.12q, and %q has %d with %.12q",
 				hash.Index, other.Name, other.Records, other.Hash, hash.Name, hash.Records, hash.Hash)
 		}
 	}
-	together := false
-	for _, nodes := range final {
-		together = together || nodes == j.Setup.Nodes
-	}
+	together := slices.Contains(slices.Collect(maps.Values(final)), j.Setup.Nodes)
 	if !together && len(j.Exits) == 0 { // an exit is reported as such
 		r.fail("the nodes did not come to one index at the end; by index, there were %v", final)
 	}
@@ -44,10 +45,7 @@ func (j *judge) replicas(r *Result) {
 // progress checks that no node ended by itself, and that the cluster took writes
 // whenever it had to.
 func (j *judge) progress(r *Result) {
-	for _, text := range j.Exits {
-		r.fail("%s", text)
-	}
-	for _, text := range j.Stalls {
+	for _, text := range slices.Concat(j.Exits, j.Stalls) {
 		r.fail("%s", text)
 	}
 	r.summarize("writes went on whenever a majority was sound, and after every fault")

@@ -64,7 +64,8 @@ func (j *judge) tokens(r *Result) {
 		if grants[record.Namespace] == nil {
 			grants[record.Namespace] = map[api.Token]reading{}
 		}
-		switch other, again := grants[record.Namespace][record.Token]; {
+		other, again := grants[record.Namespace][record.Token]
+		switch {
 		case record.Token == 0 || record.Token >= 1<<53:
 			r.fail("a token is out of range: %s", j.describe(send))
 		case !again:

@@ -62,12 +62,14 @@ func Load(path string) (*History, error) {
 	return h, nil
 }
 
-func decode(r *bufio.Reader) (_ *History, err error) {
+func decode(r *bufio.Reader) (*History, error) {
 	var text io.Reader = r
 	if magic, _ := r.Peek(2); string(magic) == "\x1f\x8b" {
-		if text, err = gzip.NewReader(r); err != nil {
+		unpacked, err := gzip.NewReader(r)
+		if err != nil {
 			return nil, err
 		}
+		text = unpacked
 	}
 	data, err := io.ReadAll(io.LimitReader(text, maxFileBytes))
 	if err != nil {

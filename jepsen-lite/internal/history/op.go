@@ -109,6 +109,11 @@ type Answer struct {
 	Now     Time        `json:"now"`
 }
 
+// HasResult reports whether an answer with this outcome carries its record's result.
+func (a *Answer) HasResult() bool {
+	return a.Outcome == api.OK || a.Outcome == api.Replay || a.Outcome == api.Claimed
+}
+
 // Record is an [api.Record], as one comparable value.
 type Record struct {
 	Namespace   string        `json:"namespace"`

@@ -68,7 +68,8 @@ func (t ties) root(n name) name {
 }
 
 func (t ties) join(a, b name) {
-	if a, b = t.root(a), t.root(b); a != b {
+	a, b = t.root(a), t.root(b)
+	if a != b {
 		t[b] = a
 	}
 }
@@ -111,7 +112,8 @@ func (g group) operations() []porcupine.Operation {
 				op.Return = int64(end + 1)
 			}
 		}
-		if op.ClientId = slices.IndexFunc(rows, func(free int64) bool { return free < op.Call }); op.ClientId < 0 {
+		op.ClientId = slices.IndexFunc(rows, func(free int64) bool { return free < op.Call })
+		if op.ClientId < 0 {
 			op.ClientId, rows = len(rows), append(rows, math.MinInt64)
 		}
 		rows[op.ClientId] = op.Return

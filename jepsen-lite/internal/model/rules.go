@@ -47,7 +47,8 @@ func (m *move) decide() api.Outcome {
 		m.holder(r)
 		return api.OK
 	}
-	switch repeat := r.token == exactly(m.op.Token); {
+	repeat := r.token == exactly(m.op.Token)
+	switch {
 	case repeat && m.op.Kind == history.Release && r.state == api.StateReleased:
 		return api.OK
 	case !repeat || m.op.Kind != history.Commit || r.state != api.StateCommitted:
@@ -70,7 +71,8 @@ func (m *move) holder(r *record) {
 		m.enter(r, api.StatePending, m.op.Lease)
 	case history.Abandon:
 		lapsed, leaseEnd := r.state == api.StateInDoubt, r.deadline
-		if m.enter(r, api.StateInDoubt, 0); lapsed {
+		m.enter(r, api.StateInDoubt, 0)
+		if lapsed {
 			r.deadline = leaseEnd
 		}
 	}

@@ -42,7 +42,8 @@ func Search(h *history.History, timeout time.Duration) Result {
 	for range runtime.GOMAXPROCS(0) {
 		searching.Go(func() {
 			for i := next.Add(1) - 1; i < int64(len(groups)) && illegal.Load() < maxIllegal; i = next.Add(1) - 1 {
-				if results[i] = groups[i].search(deadline); results[i] == porcupine.Illegal {
+				results[i] = groups[i].search(deadline)
+				if results[i] == porcupine.Illegal {
 					illegal.Add(1)
 				}
 			}
@@ -75,7 +76,8 @@ func (g group) search(deadline time.Time) porcupine.CheckResult {
 		if left <= 0 { // to Porcupine, zero is for ever
 			return porcupine.Unknown
 		}
-		if result := porcupine.CheckOperationsTimeout(b.specification(0), ops, left); result != porcupine.Illegal || b.guesses == all {
+		result := porcupine.CheckOperationsTimeout(b.specification(0), ops, left)
+		if result != porcupine.Illegal || b.guesses == all {
 			return result
 		}
 	}

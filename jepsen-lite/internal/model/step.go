@@ -89,7 +89,8 @@ func fork(worlds []move, assumptions ...func(*move) bool) (possible []move) {
 	for _, world := range worlds {
 		for _, assume := range assumptions {
 			m := world
-			if m.state = m.clone(); assume(&m) {
+			m.state = m.clone()
+			if assume(&m) {
 				possible = append(possible, m)
 			}
 		}
@@ -140,7 +141,7 @@ func (m *move) shows(answer *history.Answer) bool {
 	} else {
 		want.ExpiresAt = deadline
 	}
-	if o := answer.Outcome; o == api.OK || o == api.Replay || o == api.Claimed {
+	if answer.HasResult() {
 		want.Result = r.result
 	}
 	return seen == want && (r.term == 0 || deadline == seen.UpdatedAt.Add(r.term)) &&
@@ -173,7 +174,8 @@ func (m *move) learnToken(token api.Token) bool {
 	}
 	m.token = max(m.token, int64(token))
 	for i := range m.records {
-		if r := &m.records[i]; m.granted && r != m.shown {
+		r := &m.records[i]
+		if m.granted && r != m.shown {
 			r.token = r.token.atMost(int64(token) - 1)
 		}
 	}

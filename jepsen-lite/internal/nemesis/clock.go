@@ -20,7 +20,8 @@ const (
 func (s *scene) skew(victim int, ahead bool) {
 	const year = 365 * day
 	offset := time.Duration(math.Pow(year.Seconds(), s.Float64())) * time.Second
-	if s.fault.Skew = offset; !ahead {
+	s.fault.Skew = offset
+	if !ahead {
 		s.fault.Skew = -offset
 	}
 	defer s.cast[victim].SkewClock(s.fault.Skew)()
@@ -34,7 +35,8 @@ func (s *scene) skew(victim int, ahead bool) {
 // step comes while they run, and the second while they are down, so that none sees it.
 func (s *scene) stepAll(restarts bool) {
 	offset := time.Duration(2+s.IntN(59)) * day
-	if s.fault.Skew = offset; s.IntN(2) == 0 {
+	s.fault.Skew = offset
+	if s.IntN(2) == 0 {
 		s.fault.Skew = -offset
 	}
 	step := func(by time.Duration) (undo func()) {

@@ -15,7 +15,8 @@ import (
 func (s *scene) removeAndAdd(victim int, emptied bool) {
 	node := s.cast[victim]
 	removed := s.change("remove "+node.Name, func() bool { return s.Observer.Remove(s.ctx, node) })
-	if s.begin("%s", node.Name); !removed { // only now is it in force
+	s.begin("%s", node.Name) // The fault is in force only once the node has been removed.
+	if !removed {
 		return
 	}
 	cluster.Sleep(s.ctx, s.plan.lasts)

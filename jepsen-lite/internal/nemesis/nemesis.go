@@ -57,7 +57,8 @@ func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []histor
 	going := n.awaitRecovery(ctx, "the start")
 	end := time.Now().Add(setup.Duration)
 	for episode := range schedule(setup) {
-		if going = going && cluster.Sleep(ctx, calm); !going || time.Now().After(end) {
+		going = going && cluster.Sleep(ctx, calm)
+		if !going || time.Now().After(end) {
 			break
 		}
 		var doing sync.WaitGroup
@@ -83,10 +84,12 @@ func (n *Nemesis) awaitRecovery(ctx context.Context, after string) bool {
 		node.Revive() // if it ended by itself, that has been noted
 	}
 	whole := false
-	if n.await(ctx, recoveryLimit, func() bool { whole = n.Observer.Whole(ctx); return whole || len(n.Cluster.Exits()) > 0 }) && whole {
-		if n.awaitWrites(ctx, recoveryLimit, 0) {
-			return true
-		}
+	n.await(ctx, recoveryLimit, func() bool {
+		whole = n.Observer.Whole(ctx)
+		return whole || len(n.Cluster.Exits()) > 0 // After an exit, the wait would be in vain.
+	})
+	if whole && n.awaitWrites(ctx, recoveryLimit, 0) {
+		return true
 	}
 	lines := []string{"after " + after + ", the cluster did not become whole and take writes"}
 	for _, node := range n.Cluster.Nodes {

@@ -12,7 +12,8 @@ import (
 
 func episodes(seed uint64, count int, kinds ...history.FaultKind) (first [][]plan) {
 	for episode := range schedule(history.Setup{Seed: seed, Faults: kinds}) {
-		if first = append(first, episode); len(first) == count {
+		first = append(first, episode)
+		if len(first) == count {
 			break
 		}
 	}

@@ -87,7 +87,11 @@ func hashMeanwhile(ctx context.Context, observer *cluster.Observer, h *history.H
 	ctx, cancel := context.WithCancel(ctx)
 	var hashing sync.WaitGroup
 	hashing.Go(func() {
-		for _, before := observer.Leader(); cluster.Sleep(ctx, hashInterval); _, before = observer.Leader() {
+		for {
+			_, before := observer.Leader()
+			if !cluster.Sleep(ctx, hashInterval) {
+				return
+			}
 			// The index is one that no node has passed when it is asked, and all soon will.
 			_, now := observer.Leader()
 			ahead := min(now.AppliedIndex-min(before.AppliedIndex, now.AppliedIndex), 400)/4 + 2
@@ -106,12 +110,8 @@ func finalHashes(ctx context.Context, observer *cluster.Observer, nodes int) (fi
 	cluster.Until(ctx, func() bool {
 		_, leader := observer.Leader()
 		hashes = observer.Hashes(ctx, leader.AppliedIndex, endingLimit/10)
-		for _, hash := range hashes {
-			if hash.Index != hashes[0].Index {
-				return false
-			}
-		}
-		return len(hashes) == nodes
+		differs := func(hash api.StateHash) bool { return hash.Index != hashes[0].Index }
+		return len(hashes) == nodes && !slices.ContainsFunc(hashes, differs)
 	})
 	for _, hash := range hashes {
 		final = append(final, history.Hash{StateHash: hash, Final: true})

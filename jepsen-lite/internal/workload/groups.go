@@ -46,7 +46,8 @@ func (g *group) note(result api.Result) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	r := &result.Record
-	if g.calls++; result.Err != nil && result.Err.Applied != api.AppliedNo {
+	g.calls++
+	if result.Err != nil && result.Err.Applied != api.AppliedNo {
 		g.failures++
 	}
 	if r.Token <= g.latest[r.Key] {

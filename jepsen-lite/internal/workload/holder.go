@@ -20,7 +20,8 @@ func (w *worker) hold(grant api.Answer) {
 	if w.chance(0.2) {
 		w.do(api.Renew{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Lease: w.length()})
 	}
-	switch draw := w.Float64(); {
+	draw := w.Float64()
+	switch {
 	case draw < 0.08: // it dies before the effect
 	case draw < 0.24:
 		w.repeat(api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.note()})
@@ -36,7 +37,8 @@ func (w *worker) hold(grant api.Answer) {
 
 // finish does what a holder might once the effect has run.
 func (w *worker) finish(r api.Record, effect *history.Effect) {
-	switch draw := w.Float64(); {
+	draw := w.Float64()
+	switch {
 	case draw < 0.1: // it dies before the commit
 	case draw < 0.2:
 		w.repeat(api.Abandon{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.note()})
@@ -69,7 +71,8 @@ func (w *worker) takeOver(r api.Record) {
 	if grant.Outcome != api.Claimed {
 		return
 	}
-	switch ran, fenced := w.ledger.inquire(history.AnswerOf(grant)); {
+	ran, fenced := w.ledger.inquire(history.AnswerOf(grant))
+	switch {
 	case fenced:
 	case ran != nil:
 		w.finish(grant.Record, ran)

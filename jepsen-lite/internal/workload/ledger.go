@@ -24,9 +24,6 @@ type account struct {
 // admit raises the key's fence to the grant, or returns nil if it is past that.
 func (l *ledger) admit(grant *history.Answer) *account {
 	name := grant.Record.Name()
-	if l.keys == nil {
-		l.keys = map[history.Name]*account{}
-	}
 	if l.keys[name] == nil {
 		l.keys[name] = new(account)
 	}

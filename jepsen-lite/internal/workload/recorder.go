@@ -128,7 +128,8 @@ func (t tap) send(req *http.Request, body []byte, lost bool) (resp http.Response
 			result = results[i]
 		}
 		send := history.Send{Call: callOf(t.client, op, began, ended, result), Request: t.requests, Lost: lost}
-		if t.sends = append(t.sends, send); t.roaming && send.AcknowledgesWrite() {
+		t.sends = append(t.sends, send)
+		if t.roaming && send.AcknowledgesWrite() {
 			t.writes, t.latest = t.writes+1, max(t.latest, began)
 		}
 	}
@@ -172,7 +173,8 @@ func decodeReply(resp *http.Response, reply []byte, err error, count int) ([]api
 	}
 	var problem httpapi.Problem
 	var answer httpapi.Answer
-	switch mediaType := resp.Header.Get("Content-Type"); {
+	mediaType := resp.Header.Get("Content-Type")
+	switch {
 	case mediaType == httpapi.ProblemType && json.Unmarshal(reply, &problem) == nil:
 		return nil, problem.API()
 	case mediaType == httpapi.JSONType && json.Unmarshal(reply, &answer) == nil && count == 1:

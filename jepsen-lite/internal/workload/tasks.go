@@ -35,7 +35,8 @@ var tasks = []struct {
 func (w *worker) anyTask() {
 	draw := w.IntN(100)
 	for _, task := range tasks {
-		if draw -= task.share; draw < 0 {
+		draw -= task.share
+		if draw < 0 {
 			task.do(w)
 			return
 		}
@@ -44,7 +45,8 @@ func (w *worker) anyTask() {
 
 // run is the usual call: claim, and act on the answer.
 func (w *worker) run() {
-	switch answer := w.do(w.newMintingClaim()); {
+	answer := w.do(w.newMintingClaim())
+	switch {
 	case answer.Outcome == api.Claimed:
 		w.hold(answer)
 	case answer.Record.State == api.StateInDoubt: // this key's, or the one that holds its step
@@ -53,8 +55,9 @@ func (w *worker) run() {
 }
 
 func (w *worker) reconcile() {
+	r := w.do(w.newLookup()).Record
 	// A takeover of a pending record is refused, unless the lease ends first.
-	if r := w.do(w.newLookup()).Record; r.State == api.StateInDoubt || r.State == api.StatePending && w.chance(0.3) {
+	if r.State == api.StateInDoubt || r.State == api.StatePending && w.chance(0.3) {
 		w.takeOver(r)
 	}
 }
@@ -80,7 +83,8 @@ func (w *worker) wait() {
 func (w *worker) mark() {
 	c, name := w.newClaim(), w.unique()
 	mark := api.Mark{Namespace: c.Namespace, Key: c.Key, Fingerprint: c.Fingerprint, Step: c.Step, TTL: c.TTL, Note: c.Note, Result: []byte(name)}
-	if answer := w.do(mark); answer.Outcome == api.Claimed {
+	answer := w.do(mark)
+	if answer.Outcome == api.Claimed {
 		w.ledger.run(history.Effect{Name: name, Grant: history.AnswerOf(answer)})
 	}
 }
@@ -90,7 +94,8 @@ func (w *worker) mark() {
 func (w *worker) markOwnKey() {
 	w.group = nil
 	mark := api.Mark{Namespace: namespaces[0], Key: w.unique(), TTL: longTime, Note: w.unique()}
-	if mark.Result = []byte(mark.Key); w.chance(0.002) {
+	mark.Result = []byte(mark.Key)
+	if w.chance(0.002) {
 		mark.Result = bytes.Repeat(mark.Result, largeResult/len(mark.Result))
 	}
 	if w.do(mark).Outcome == api.Claimed {
@@ -116,7 +121,8 @@ func (w *worker) reopen() {
 func (w *worker) reopenOwnKey() {
 	w.group = nil
 	key := w.unique()
-	if answer := w.do(api.Mark{Namespace: namespaces[0], Key: key, TTL: longTime, Result: []byte(key)}); answer.Outcome == api.Claimed {
+	answer := w.do(api.Mark{Namespace: namespaces[0], Key: key, TTL: longTime, Result: []byte(key)})
+	if answer.Outcome == api.Claimed {
 		w.repeat(api.Reopen{Namespace: namespaces[0], Key: key, Token: answer.Record.Token, Note: w.unique()})
 	}
 }

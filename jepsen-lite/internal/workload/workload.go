@@ -50,15 +50,18 @@ func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, erro
 	w := &Workload{
 		recorder: &recorder{began: began, transport: remote.NewTransport(new(net.Dialer).DialContext)},
 		groups:   newGroups(),
+		ledger:   ledger{keys: map[history.Name]*account{}},
 	}
 	var ctx context.Context
 	ctx, w.stop = context.WithCancel(context.Background())
 	workers := uint64(0)
-	employ := func(node string, addrs []string, timeout time.Duration, count int, task func(*worker)) error {
+	var failure error
+	addClient := func(node string, addrs []string, timeout time.Duration, count int, task func(*worker)) {
 		id := len(w.clients)
 		store, err := client.Dial(addrs, client.Options{Timeout: timeout, Transport: tap{w.recorder, id, node == ""}})
 		if err != nil {
-			return err
+			failure = err
+			return
 		}
 		w.clients, w.stores = append(w.clients, history.Client{Node: node}), append(w.stores, store)
 		for range count {
@@ -66,25 +69,22 @@ func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, erro
 			worker := &worker{Workload: w, ctx: ctx, name: fmt.Sprint("w", workers), client: id, store: store, Rand: rand.New(rand.NewPCG(seed, workers))}
 			w.working.Go(func() { worker.work(task) })
 		}
-		return nil
 	}
 
 	var addrs []string
 	for _, n := range nodes {
 		addrs = append(addrs, n.Address)
 	}
-	var err error
-	for i := 0; i < roamingClients && err == nil; i++ {
-		err = employ("", slices.Concat(addrs[i:], addrs[:i]), callTimeout, roamingWorkers, (*worker).anyTask)
+	for i := range roamingClients {
+		addClient("", slices.Concat(addrs[i:], addrs[:i]), callTimeout, roamingWorkers, (*worker).anyTask)
 	}
-	for i := 0; i < len(nodes) && err == nil; i++ {
-		if err = employ(nodes[i].Name, addrs[i:i+1], callTimeout, pinnedWorkers, (*worker).anyTask); err == nil {
-			err = employ(nodes[i].Name, addrs[i:i+1], readTimeout, pinnedReaders, (*worker).read)
-		}
+	for _, n := range nodes {
+		addClient(n.Name, []string{n.Address}, callTimeout, pinnedWorkers, (*worker).anyTask)
+		addClient(n.Name, []string{n.Address}, readTimeout, pinnedReaders, (*worker).read)
 	}
-	if err != nil {
+	if failure != nil {
 		w.Close(new(history.History))
-		return nil, err
+		return nil, failure
 	}
 	return w, nil
 }
