@@ -138,10 +138,7 @@ func testBatchSize(c *caller) {
 		keys, large := numbered(8), bytes.Repeat([]byte{0xfe}, 1<<20-1<<10)
 		c.equal("the marks' outcomes", outcomes(c.batch(marks(keys, large)...)), repeated(8, "claimed"))
 
-		var lookups []api.Op
-		for _, key := range keys {
-			lookups = append(lookups, api.Lookup{Key: key})
-		}
+		lookups := convert(keys, func(key string) api.Op { return api.Lookup{Key: key} })
 		for _, extra := range []api.Op{api.Lookup{Key: keys[0]}, api.Mark{Key: "extra", Result: large[:16<<10]}} {
 			results := c.batch(append(lookups, extra, api.Lookup{Key: "extra"})...)
 			c.equal("the outcomes", outcomes(results), append(repeated(8, "ok"), "too_large", "ok"))
@@ -155,11 +152,7 @@ func testBatchSize(c *caller) {
 
 // tryBatch executes ops as one batch, which may fail.
 func (c *caller) tryBatch(ops []api.Op) ([]api.Result, error) {
-	scoped := make([]api.Op, len(ops))
-	for i, op := range ops {
-		scoped[i] = c.scoped(op)
-	}
-	return c.store().Batch(c.Context(), scoped...)
+	return c.store().Batch(c.Context(), convert(ops, c.scoped)...)
 }
 
 // batch executes ops as one batch, and returns a result for each.
@@ -179,22 +172,16 @@ func (c *caller) batch(ops ...api.Op) []api.Result {
 
 // outcomes returns the outcome of each result, or the code of its error.
 func outcomes(results []api.Result) []string {
-	names := make([]string, len(results))
-	for i, r := range results {
-		names[i] = string(r.Outcome)
+	return convert(results, func(r api.Result) string {
 		if r.Err != nil {
-			names[i] = string(r.Err.Code)
+			return string(r.Err.Code)
 		}
-	}
-	return names
+		return string(r.Outcome)
+	})
 }
 
 func repeated(n int, outcome string) []string { return slices.Repeat([]string{outcome}, n) }
 
 func marks(keys []string, result []byte) []api.Op {
-	ops := make([]api.Op, len(keys))
-	for i, key := range keys {
-		ops[i] = api.Mark{Key: key, Result: result}
-	}
-	return ops
+	return convert(keys, func(key string) api.Op { return api.Mark{Key: key, Result: result} })
 }

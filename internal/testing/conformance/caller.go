@@ -67,6 +67,14 @@ func replace[T comparable](op api.Op, field string, old, next T) api.Op {
 	return copied.Interface().(api.Op)
 }
 
+// convert returns f of each item.
+func convert[From, To any](items []From, f func(From) To) (converted []To) {
+	for _, item := range items {
+		converted = append(converted, f(item))
+	}
+	return converted
+}
+
 // nameOf returns the contract's name for op.
 func nameOf(op api.Op) string { return strings.ToLower(reflect.TypeOf(op).Name()) }
 

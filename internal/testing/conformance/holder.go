@@ -30,12 +30,10 @@ func testCommit(c *caller) {
 		name: "a repeat with no result is a mismatch",
 		from: anyCommitted, op: api.Commit{Key: key, Token: itsToken}, want: api.Mismatch,
 	}, {
-		name: "another token is stale",
-		from: anyOrigin, op: api.Commit{Key: key, Token: wrongToken, Result: result, Note: "new"}, want: api.Stale,
-	}, {
 		name: "a token that was given back is stale",
 		from: []origin{released, sealed}, op: api.Commit{Key: key, Token: itsToken}, want: api.Stale,
 	}})
+	c.checkWrongToken(api.Commit{Key: key, Token: wrongToken, Result: result, Note: "new"})
 }
 
 func testRenew(c *caller) {
@@ -60,12 +58,10 @@ func testRenew(c *caller) {
 		from: anyPending, op: api.Renew{Key: key, Token: itsToken}, want: api.OK,
 		then: []change{leased(30 * time.Second)},
 	}, {
-		name: "another token is stale",
-		from: anyOrigin, op: api.Renew{Key: key, Token: wrongToken}, want: api.Stale,
-	}, {
 		name: "a settled record cannot be renewed",
 		from: anySettled, op: api.Renew{Key: key, Token: itsToken}, want: api.Stale,
 	}})
+	c.checkWrongToken(api.Renew{Key: key, Token: wrongToken})
 
 	c.run("a holder that renews in doubt forestalls the takeover", func(c *caller) {
 		token := inDoubt.stage(c, key).Token
@@ -100,12 +96,10 @@ func testAbandon(c *caller) {
 		from: []origin{unreconciled}, op: api.Abandon{Key: key, Token: itsToken, Note: "new"}, want: api.OK,
 		then: []change{withNote("new")},
 	}, {
-		name: "another token is stale",
-		from: anyOrigin, op: api.Abandon{Key: key, Token: wrongToken, Note: "new"}, want: api.Stale,
-	}, {
 		name: "a settled record cannot be put in doubt",
 		from: anySettled, op: api.Abandon{Key: key, Token: itsToken}, want: api.Stale,
 	}})
+	c.checkWrongToken(api.Abandon{Key: key, Token: wrongToken, Note: "new"})
 
 	c.run("it can be repeated until the record is taken over", func(c *caller) {
 		abandon := api.Abandon{Key: key, Token: c.grant(key)}
@@ -130,12 +124,10 @@ func testRelease(c *caller) {
 		name: "a repeat changes nothing",
 		from: []origin{released}, op: api.Release{Key: key, Token: itsToken, Note: "new"}, want: api.OK,
 	}, {
-		name: "another token is stale",
-		from: anyOrigin, op: api.Release{Key: key, Token: wrongToken, Note: "new"}, want: api.Stale,
-	}, {
 		name: "what ran or was sealed cannot be freed",
 		from: slices.Concat(anyCommitted, anySealed), op: api.Release{Key: key, Token: itsToken}, want: api.Stale,
 	}})
+	c.checkWrongToken(api.Release{Key: key, Token: wrongToken, Note: "new"})
 
 	c.run("a late repeat does not free the next holder's grant", func(c *caller) {
 		old := released.stage(c, key).Token

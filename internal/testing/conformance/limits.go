@@ -12,13 +12,14 @@ import (
 // A use makes operations that are valid but for one field, which gets a value.
 type use[T any] func(T) []api.Op
 
-func withNamespace(s string) []api.Op {
-	ops := withKey(key)
-	for i, op := range ops {
-		ops[i] = replace(op, "Namespace", "", s)
+// varying returns the use that sets one field, which must be empty in ops, in each of them.
+func varying[T comparable](field string, ops ...api.Op) use[T] {
+	return func(value T) []api.Op {
+		return convert(ops, func(op api.Op) api.Op { return replace(op, field, *new(T), value) })
 	}
-	return ops
 }
+
+var withNamespace = varying[string]("Namespace", withKey(key)...)
 
 func withKey(s string) []api.Op {
 	return []api.Op{
@@ -29,12 +30,8 @@ func withKey(s string) []api.Op {
 	}
 }
 
-func withStep(s string) []api.Op {
-	return []api.Op{
-		api.Claim{Key: key, Step: s}, api.Claim{Step: s}, api.Mark{Key: key, Step: s},
-		api.Lookup{Step: s}, api.Release{Step: s, Attempt: attempt},
-	}
-}
+var withStep = varying[string]("Step",
+	api.Claim{Key: key}, api.Claim{}, api.Mark{Key: key}, api.Lookup{}, api.Release{Attempt: attempt})
 
 // The limits are written out here, so that a change to api's constants is caught.
 var (
@@ -46,19 +43,13 @@ var (
 		{"namespace", 128, withNamespace},
 		{"key", 1024, withKey},
 		{"step", 1024, withStep},
-		{"fingerprint", 256, func(s string) []api.Op {
-			return []api.Op{api.Claim{Key: key, Fingerprint: s}, api.Mark{Key: key, Fingerprint: s}}
-		}},
-		{"attempt", 256, func(s string) []api.Op {
-			return []api.Op{api.Claim{Key: key, Attempt: s}, api.Mark{Key: key, Attempt: s}, api.Release{Key: key, Attempt: s}}
-		}},
-		{"note", 4 << 10, func(s string) []api.Op {
-			return []api.Op{
-				api.Claim{Key: key, Note: s}, api.Mark{Key: key, Note: s}, api.Seal{Key: key, Note: s},
-				api.Commit{Key: key, Token: wrongToken, Note: s}, api.Abandon{Key: key, Token: wrongToken, Note: s},
-				api.Release{Key: key, Token: wrongToken, Note: s}, api.Reopen{Key: key, Token: wrongToken, Note: s},
-			}
-		}},
+		{"fingerprint", 256, varying[string]("Fingerprint", api.Claim{Key: key}, api.Mark{Key: key})},
+		{"attempt", 256, varying[string]("Attempt", api.Claim{Key: key}, api.Mark{Key: key}, api.Release{Key: key})},
+		{"note", 4 << 10, varying[string]("Note",
+			api.Claim{Key: key}, api.Mark{Key: key}, api.Seal{Key: key},
+			api.Commit{Key: key, Token: wrongToken}, api.Abandon{Key: key, Token: wrongToken},
+			api.Release{Key: key, Token: wrongToken}, api.Reopen{Key: key, Token: wrongToken},
+		)},
 		{"result", 1 << 20, func(s string) []api.Op {
 			return []api.Op{api.Commit{Key: key, Token: wrongToken, Result: []byte(s)}, api.Mark{Key: key, Result: []byte(s)}}
 		}},
@@ -69,16 +60,11 @@ var (
 		low, high time.Duration
 		use       use[time.Duration]
 	}{
-		{"lease", time.Millisecond, day, func(d time.Duration) []api.Op {
-			return []api.Op{api.Claim{Key: key, Lease: d}, api.Renew{Key: key, Token: wrongToken, Lease: d}}
-		}},
-		{"ttl", time.Millisecond, 3650 * day, func(d time.Duration) []api.Op {
-			return []api.Op{
-				api.Claim{Key: key, TTL: d}, api.Claim{Key: key, Takeover: wrongToken, TTL: d},
-				api.Seal{Key: key, TTL: d}, api.Mark{Key: key, TTL: d},
-			}
-		}},
-		{"wait", 0, time.Minute, func(d time.Duration) []api.Op { return []api.Op{api.Lookup{Key: key, Wait: d}} }},
+		{"lease", time.Millisecond, day, varying[time.Duration]("Lease", api.Claim{Key: key}, api.Renew{Key: key, Token: wrongToken})},
+		{"ttl", time.Millisecond, 3650 * day, varying[time.Duration]("TTL",
+			api.Claim{Key: key}, api.Claim{Key: key, Takeover: wrongToken}, api.Seal{Key: key}, api.Mark{Key: key},
+		)},
+		{"wait", 0, time.Minute, varying[time.Duration]("Wait", api.Lookup{Key: key})},
 	}
 )
 

@@ -192,11 +192,7 @@ func (c *caller) list(list api.List) []api.Record {
 
 func (c *caller) keys(list api.List) []string {
 	c.Helper()
-	var keys []string
-	for _, r := range c.list(list) {
-		keys = append(keys, r.Key)
-	}
-	return keys
+	return convert(c.list(list), func(r api.Record) string { return r.Key })
 }
 
 // markAll makes a committed record for each key.

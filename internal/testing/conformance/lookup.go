@@ -8,12 +8,10 @@ import (
 )
 
 func testLookup(c *caller) {
-	for _, from := range anyAbsent {
-		c.run("no record is ok, and only a name/"+from.name, func(c *caller) {
-			c.equal("the record by key", from.stage(c, key), c.absent(key))
-			c.equal("the record by step", c.lookupStep(step), c.absentStep())
-		})
-	}
+	c.runFrom(anyAbsent, "no record is ok, and only a name", func(c *caller, r api.Record) {
+		c.equal("the record by key", r, c.absent(key))
+		c.equal("the record by step", c.lookupStep(step), c.absentStep())
+	})
 
 	c.check([]rule{{
 		name: "a step leads to the record granted under it",
@@ -52,12 +50,10 @@ func testLookup(c *caller) {
 func testWait(c *caller) {
 	byKey, byStep := api.Lookup{Key: key, Wait: api.MaxWait}, api.Lookup{Step: step, Wait: api.MaxWait}
 
-	for _, from := range []origin{absent, inDoubt, committed, released, sealed} {
-		c.run("a record that is not pending is answered at once/"+from.name, func(c *caller) {
-			want := from.stage(c, key)
-			c.equal("the record", c.await(c.start(byKey)).Record, want)
-		})
-	}
+	notPending := []origin{absent, inDoubt, committed, released, sealed}
+	c.runFrom(notPending, "a record that is not pending is answered at once", func(c *caller, want api.Record) {
+		c.equal("the record", c.await(c.start(byKey)).Record, want)
+	})
 
 	for _, end := range []api.Op{
 		api.Commit{Key: key, Token: itsToken, Result: result},
@@ -115,7 +111,7 @@ func testWait(c *caller) {
 
 	c.run("it holds up no other call, and none of them wakes it", func(c *caller) {
 		token := c.grant(key)
-		waiters := c.wait(slices.Repeat([]api.Lookup{byKey}, crowd)...)
+		waiters := c.wait(slices.Repeat([]api.Op{byKey}, crowd)...)
 
 		c.expect(api.OK, api.Renew{Key: key, Token: token, Lease: lease})
 		c.expect(api.InProgress, api.Seal{Key: key})
@@ -132,12 +128,9 @@ func testWait(c *caller) {
 
 // wait starts lookups of the pending key. No call shows that they have reached
 // the store, so it sends a shorter one after them, and lets that run out.
-func (c *caller) wait(lookups ...api.Lookup) []<-chan reply {
+func (c *caller) wait(lookups ...api.Op) []<-chan reply {
 	c.Helper()
-	waiters := make([]<-chan reply, len(lookups))
-	for i, lookup := range lookups {
-		waiters[i] = c.start(lookup)
-	}
+	waiters := convert(lookups, c.start)
 	c.equal("the state", c.expect(api.OK, api.Lookup{Key: key, Wait: 25 * time.Millisecond}).State, api.StatePending)
 	return waiters
 }

@@ -25,6 +25,13 @@ func (o origin) stage(c *caller, key string) api.Record {
 	return r
 }
 
+// runFrom runs a subtest for each origin, and gives it the record of key in that origin's state.
+func (c *caller) runFrom(origins []origin, name string, test func(*caller, api.Record)) {
+	for _, from := range origins {
+		c.run(name+"/"+from.name, func(c *caller) { test(c, from.stage(c, key)) })
+	}
+}
+
 // stepOf returns the step under which origins claim k.
 func stepOf(k string) string {
 	if k == key {

@@ -30,9 +30,6 @@ func testReopen(c *caller) {
 		name: "a repeat without a token changes nothing",
 		from: []origin{withdrawn}, op: api.Reopen{Key: key, Note: why}, want: api.OK,
 	}, {
-		name: "another token is stale",
-		from: anyOrigin, op: api.Reopen{Key: key, Token: wrongToken, Note: why}, want: api.Stale,
-	}, {
 		name: "no token is stale for every other record",
 		from: slices.Concat(anyAbsent, anyOpen, anyCommitted, []origin{sealed, released, reopened}),
 		op:   api.Reopen{Key: key, Note: why}, want: api.Stale,
@@ -40,24 +37,22 @@ func testReopen(c *caller) {
 		name: "an open record is stale, even with its token",
 		from: anyOpen, op: api.Reopen{Key: key, Token: itsToken, Note: why}, want: api.Stale,
 	}})
+	c.checkWrongToken(api.Reopen{Key: key, Token: wrongToken, Note: why})
 
-	for _, from := range slices.Concat(anyCommitted, anySealed) {
-		c.run("the key runs again, and late calls do not disturb it/"+from.name, func(c *caller) {
-			old := from.stage(c, key)
-			lateCommit := api.Commit{Key: key, Token: max(old.Token, wrongToken), Result: result}
-			c.equal("the record after a late commit", reopen(c, old), c.expect(api.Stale, lateCommit))
+	c.runFrom(slices.Concat(anyCommitted, anySealed), "the key runs again, and late calls do not disturb it", func(c *caller, old api.Record) {
+		lateCommit := api.Commit{Key: key, Token: max(old.Token, wrongToken), Result: result}
+		c.equal("the record after a late commit", reopen(c, old), c.expect(api.Stale, lateCommit))
 
-			next := c.expect(api.Claimed, api.Claim{Key: key, Fingerprint: "another", Lease: lease})
-			c.rises(old.Token, next.Token)
-			c.equal("attempts", next.Attempts, old.Attempts+1)
-			c.expect(api.Stale, lateCommit)
+		next := c.expect(api.Claimed, api.Claim{Key: key, Fingerprint: "another", Lease: lease})
+		c.rises(old.Token, next.Token)
+		c.equal("attempts", next.Attempts, old.Attempts+1)
+		c.expect(api.Stale, lateCommit)
 
-			done := c.expect(api.OK, api.Commit{Key: key, Token: next.Token})
-			c.expect(api.Stale, api.Reopen{Key: key, Token: old.Token, Note: why})
-			c.equal("the record after a late reopen", c.lookup(key), done)
-			c.equal("the result", done.Result, []byte(nil))
-		})
-	}
+		done := c.expect(api.OK, api.Commit{Key: key, Token: next.Token})
+		c.expect(api.Stale, api.Reopen{Key: key, Token: old.Token, Note: why})
+		c.equal("the record after a late reopen", c.lookup(key), done)
+		c.equal("the result", done.Result, []byte(nil))
+	})
 
 	c.run("it frees the step", func(c *caller) {
 		r := reopen(c, committed.stage(c, key))

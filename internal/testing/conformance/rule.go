@@ -49,14 +49,16 @@ type rule struct {
 // both in the answer and in a lookup afterwards.
 func (c *caller) check(rules []rule) {
 	for _, r := range rules {
-		for _, from := range r.from {
-			c.run(r.name+"/"+from.name, func(c *caller) { r.check(c, from) })
-		}
+		c.runFrom(r.from, r.name, r.check)
 	}
 }
 
-func (r rule) check(c *caller, from origin) {
-	before := from.stage(c, key)
+// checkWrongToken checks that op, which has [wrongToken], is stale whatever the record's state.
+func (c *caller) checkWrongToken(op api.Op) {
+	c.check([]rule{{name: "another token is stale", from: anyOrigin, op: op, want: api.Stale}})
+}
+
+func (r rule) check(c *caller, before api.Record) {
 	op := withToken(r.op, before.Token)
 	got := c.expect(r.want, op)
 

@@ -10,23 +10,18 @@ import (
 func testSteps(c *caller) {
 	rival := api.Claim{Key: "k2", Step: step, Lease: lease}
 
-	for _, from := range anyHeld {
-		c.run("another key is refused and told the holder/"+from.name, func(c *caller) {
-			holder := bare(from.stage(c, key))
-			c.equal("a claim's record", c.expect(api.StepHeld, rival), holder)
-			c.equal("a keyless claim's record", c.expect(api.StepHeld, api.Claim{Step: step}), holder)
-			c.equal("a mark's record", c.expect(api.StepHeld, api.Mark{Key: "k2", Step: step}), holder)
-			c.equal("the records", c.list(api.List{}), []api.Record{holder})
-		})
-	}
+	c.runFrom(anyHeld, "another key is refused and told the holder", func(c *caller, r api.Record) {
+		holder := bare(r)
+		c.equal("a claim's record", c.expect(api.StepHeld, rival), holder)
+		c.equal("a keyless claim's record", c.expect(api.StepHeld, api.Claim{Step: step}), holder)
+		c.equal("a mark's record", c.expect(api.StepHeld, api.Mark{Key: "k2", Step: step}), holder)
+		c.equal("the records", c.list(api.List{}), []api.Record{holder})
+	})
 
-	for _, from := range []origin{released, sealed, expired} {
-		c.run("the step passes to another key/"+from.name, func(c *caller) {
-			from.stage(c, key)
-			next := c.expect(api.Claimed, rival)
-			c.equal("the step's holder", c.expect(api.StepHeld, api.Claim{Key: "k3", Step: step}), next)
-		})
-	}
+	c.runFrom([]origin{released, sealed, expired}, "the step passes to another key", func(c *caller, _ api.Record) {
+		next := c.expect(api.Claimed, rival)
+		c.equal("the step's holder", c.expect(api.StepHeld, api.Claim{Key: "k3", Step: step}), next)
+	})
 
 	c.run("a released key is refused the step that it lost", func(c *caller) {
 		before := released.stage(c, key)
