@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -45,10 +46,7 @@ func Create(fsys vfs.FS, path string, r io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(f, r)
-	if err == nil {
-		err = f.Sync()
-	}
-	return errors.Join(err, f.Close())
+	return errors.Join(cmp.Or(err, f.Sync()), f.Close())
 }
 
 // Rename durably renames a file or directory. Both paths must be in the same directory.

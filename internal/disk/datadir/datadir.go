@@ -88,15 +88,13 @@ func Existing(path string) (*Dir, error) {
 // missing, or hold an unfinished restore, whose records Fresh deletes.
 func Fresh(path string) (*Dir, error) {
 	d, err := lock(path, Restoring)
-	switch {
-	case err != nil:
-		return nil, err
-	case d.Identity().Mode == Restoring:
-		err = d.DropState()
-	default:
-		err = fmt.Errorf("%s is not empty, and a restore overwrites nothing; use an empty or new directory", path)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if d.Identity().Mode != Restoring {
+		return nil, errors.Join(fmt.Errorf("%s is not empty, and a restore overwrites nothing; use an empty or new directory", path), d.Close())
+	}
+	if err := d.DropState(); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil

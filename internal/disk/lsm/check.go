@@ -42,34 +42,25 @@ func Read(fs vfs.FS, dir string, needWAL bool, use func(*pebble.DB) error) error
 // Check is like [Read], but verifies the checksum of every block of every table before it calls use.
 func Check(ctx context.Context, fs vfs.FS, dir string, needWAL bool, use func(*pebble.DB) error) error {
 	return Read(fs, dir, needWAL, func(db *pebble.DB) error {
-		if err := checkTables(ctx, db, fs, dir); err != nil {
+		levels, err := db.SSTables()
+		if err != nil {
 			return err
+		}
+		for _, table := range slices.Concat(levels...) {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			path := fs.PathJoin(dir, table.BackingSSTNum.String()+".sst")
+			if err := checkTable(ctx, fs, path); err != nil {
+				return fmt.Errorf("%s is damaged: %w", path, err)
+			}
 		}
 		return use(db)
 	})
 }
 
-func checkTables(ctx context.Context, db *pebble.DB, fs vfs.FS, dir string) error {
-	opts := &pebble.Options{FS: fs}
-	opts.EnsureDefaults()
-	levels, err := db.SSTables()
-	if err != nil {
-		return err
-	}
-	for _, table := range slices.Concat(levels...) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		path := opts.FS.PathJoin(dir, table.BackingSSTNum.String()+".sst")
-		if err := checkTable(ctx, opts, path); err != nil {
-			return fmt.Errorf("%s is damaged: %w", path, err)
-		}
-	}
-	return nil
-}
-
-func checkTable(ctx context.Context, opts *pebble.Options, path string) error {
-	f, err := opts.FS.Open(path, vfs.SequentialReadsOption)
+func checkTable(ctx context.Context, fs vfs.FS, path string) error {
+	f, err := fs.Open(path, vfs.SequentialReadsOption)
 	if err != nil {
 		return err
 	}
@@ -77,6 +68,8 @@ func checkTable(ctx context.Context, opts *pebble.Options, path string) error {
 	if err != nil {
 		return errors.Join(err, f.Close())
 	}
+	opts := &pebble.Options{FS: fs}
+	opts.EnsureDefaults()
 	table, err := sstable.NewReader(ctx, readable, opts.MakeReaderOptions())
 	if err != nil {
 		return errors.Join(err, readable.Close())

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -53,9 +54,7 @@ func (l *largeEntries) put(log *raft.Log, progress func()) error {
 	}
 	for chunk := range slices.Chunk(log.Data, syncStep) {
 		_, err := f.Write(chunk)
-		if err == nil {
-			err = f.Sync()
-		}
+		err = cmp.Or(err, f.Sync())
 		if err != nil {
 			return errors.Join(err, f.Close())
 		}
