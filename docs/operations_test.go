@@ -18,7 +18,7 @@ import (
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
-// The page's commands run as they are written, one after the other, in one shell.
+// This runs every sh block of operations.md as it is written, in order, in one shell.
 func TestTheOperationsPageWorksWordForWord(t *testing.T) {
 	binary, err := testkit.Build(t.TempDir())
 	if err != nil {
@@ -35,12 +35,12 @@ func TestTheOperationsPageWorksWordForWord(t *testing.T) {
 	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
 	out, err := shell.CombinedOutput()
 	if shell.Process != nil {
-		_ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) // any node that it has left
+		_ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) // any nodes that the script left running
 	}
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, out)
 	}
-	// The key is there after the change of members, the restore and the recovery.
+	// The page looks the key up three times: after the change of members, the restore and the recovery.
 	if got := strings.Count(string(out), "\n"+`{"charge":"ch_1"}`); got != 3 {
 		t.Errorf("the result was printed %d times:\n%s", got, out)
 	}

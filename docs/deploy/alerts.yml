@@ -1,4 +1,5 @@
-# Examples, for one store in the job "onceward". Fit the thresholds to your disks and traffic.
+# Example alerts for one store whose nodes are scraped as the job "onceward". Fit the thresholds
+# to your disks and traffic.
 groups:
   - name: onceward
     rules:
@@ -8,7 +9,7 @@ groups:
         labels: {severity: page}
         annotations: {summary: "No node leads, so every call fails. Bring a majority back."}
       - alert: OncewardTwoLeaders
-        # Scrapes that straddle an election can see two for a moment.
+        # Scrapes on either side of an election can see two leaders for a moment, hence the delay.
         expr: sum by (job) (onceward_is_leader) > 1
         for: 2m
         labels: {severity: page}

@@ -1,5 +1,5 @@
 # Run it with: promtool test rules alerts_test.yml
-# Each series is well for two hours, and then not.
+# Each series is healthy for two hours, and then goes wrong.
 rule_files: [alerts.yml]
 tests:
   - interval: 1m
@@ -51,7 +51,7 @@ tests:
           - {labels: '{alertname="OncewardClockOff"}', value: 1}
           - {labels: '{alertname="OncewardSweepBehind"}', value: 1}
 
-  # An election, with its brief overlap and its brief problem, wakes nobody. Nor does a
+  # An election briefly shows two leaders and a problem, and must raise no alert. Nor must a
   # step of the clock that is soon corrected.
   - interval: 1m
     input_series:

@@ -1,16 +1,18 @@
-# Three nodes with TLS and tokens, on ports 7400 to 7402 of this machine. It has not
-# been run under Docker. In this directory:
+# Three nodes with TLS and tokens, on ports 7400 to 7402 of this machine. This file has not
+# been run under Docker. To start the cluster, run these commands in this directory:
 #
 #   onceward certs n1 n2 n3
 #   mkdir access && onceward access add operator --role admin --access-file access/access.json > operator.token
 #   OWNER=$(id -u) docker compose up -d
 #   onceward status --until-healthy 1m --addr :7400,:7401,:7402 --tls-ca tls/ca.crt --access-token-file operator.token
 #
-# Directories are mounted, and not files, so that a node sees a file that is replaced.
-# Move tls/ca.key elsewhere once the certificates are made.
+# The volumes mount whole directories, because a container does not see the replacement of a file
+# that is mounted by itself. Once the certificates are made, move tls/ca.key elsewhere, so that
+# the nodes cannot read it.
 #
 # Once the cluster has formed, put CLUSTER=ID in .env, with the id that status shows. A node
-# then refuses an empty volume. To let an emptied node join, start it once with CLUSTER empty.
+# then refuses to start on an empty volume. To let a node join after you have emptied it on
+# purpose, start it once with CLUSTER empty.
 name: onceward
 
 x-node: &node

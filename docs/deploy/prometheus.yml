@@ -1,4 +1,5 @@
-# Put ca.crt, prometheus.token and alerts.yml beside this file, and put in the nodes' addresses.
+# Put ca.crt, prometheus.token and alerts.yml beside this file, and replace the targets with your
+# nodes' addresses.
 global: {scrape_interval: 15s, evaluation_interval: 15s}
 rule_files: [alerts.yml]
 scrape_configs:
