@@ -34,9 +34,13 @@ func Fingerprint(input any) (string, error) {
 	return fingerprint.JSON(data).String(), nil
 }
 
-// asJSON reads and writes as encoding/json does, except where that loses data
-// in silence: it refuses text that is not UTF-8 and a struct with no exported
+// asJSON makes the JSON library read and write users' values as encoding/json does, except where
+// that would lose data silently. It refuses text that is not UTF-8 and a struct with no exported
 // field, and it keeps the digits of a number that a float64 would round.
+//
+// This file imports encoding/json only for its Number, which users put in their types and are
+// promised in a replayed any. go-json-experiment/json v1.27.2 declares a Number of its own
+// (v1/decode.go:194), and would treat the standard one as a string.
 var asJSON = json.JoinOptions(
 	jsonv1.DefaultOptionsV1(),
 	jsonv1.ReportErrorsWithLegacySemantics(false),

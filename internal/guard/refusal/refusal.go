@@ -6,9 +6,10 @@
 package refusal
 
 import (
-	"encoding/json"
 	"net/http"
 	"strconv"
+
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
@@ -121,5 +122,7 @@ func (r Refusal) Write(w http.ResponseWriter, stripe bool) {
 	header.Add("Link", "<"+documentation+`>; rel="describedby"; type="text/html"`)
 	header.Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(f.status)
-	_ = json.NewEncoder(w).Encode(body{Type: documentation, Title: http.StatusText(f.status), Status: f.status, Refusal: r, Error: e}) // the caller may have left
+	// Detail may quote the request, so the encoder must escape HTML and accept invalid UTF-8, as
+	// package v1 does. A failed write only means that the caller has left.
+	_ = jsonv1.NewEncoder(w).Encode(body{Type: documentation, Title: http.StatusText(f.status), Status: f.status, Refusal: r, Error: e})
 }
