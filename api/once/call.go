@@ -125,9 +125,9 @@ func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *ending[T] {
 		done.verdict, done.err = verdict.NotRun, err
 	}
 	switch {
-	case done.verdict == verdict.Done, done.verdict == verdict.Final:
+	case done.definite():
 		return commit(ctx, h, done)
-	case done.verdict == verdict.InDoubt:
+	case !verdict.RanNothing(done.verdict): // Only an explicit verdict may release the key.
 		h.abandon(ctx, done.err.Error())
 		return refused[T](InDoubt, h.record, done.err)
 	case rerun: // that this run did nothing says nothing of the one before

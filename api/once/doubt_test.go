@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/guard/verdict"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -110,4 +111,19 @@ func TestAStoreThatDoesNotDateADoubtNeverEndsTheSettlingDelay(t *testing.T) {
 		w.wantCode(<-w.start(undated, op, w.charge, noTrace), once.InDoubt)
 		w.wantEffects(1)
 	})
+}
+
+func TestAnUnexpectedVerdictLeavesTheKeyInDoubt(t *testing.T) {
+	for _, v := range []verdict.Verdict{"", "unclear", verdict.Done, verdict.InDoubt} {
+		inWorld(t, func(w *world) {
+			op, err := once.Op{Key: "k", Settle: time.Second}, verdict.Attach("test", v, errTimeout)
+			w.wantCode(w.do(op, w.chargeThen(err)), once.InDoubt)
+			w.wantState("k", api.StateInDoubt)
+
+			time.Sleep(2 * op.Settle)
+			w.wantCode(w.do(op, w.charge, finding(0, err)), once.InDoubt)
+			w.wantState("k", api.StateInDoubt)
+			w.wantEffects(1)
+		})
+	}
 }

@@ -45,6 +45,10 @@ type performed[T any] struct {
 	stored  []byte // to commit, if the verdict calls for that
 }
 
+// definite reports whether the function succeeded or failed for good. Only then is its result
+// committed.
+func (p performed[T]) definite() bool { return p.err == nil || p.verdict == verdict.Final }
+
 // perform calls fn while it keeps h's lease. It returns an error if it could not
 // start fn.
 func perform[T any](ctx context.Context, h *holder, fn func(context.Context) (T, error)) (done performed[T], _ error) {
@@ -76,10 +80,10 @@ func perform[T any](ctx context.Context, h *holder, fn func(context.Context) (T,
 		h.abandon(ctx, "its goroutine exited")
 	}()
 	done.value, done.err = fn(work)
-	switch done.verdict = verdict.Of(done.err); {
-	case done.verdict == verdict.Done, done.verdict == verdict.Final:
+	done.verdict = verdict.Of(done.err)
+	if done.definite() {
 		done.stored = encode(done.value, done.err)
-	case errors.Is(context.Cause(work), ErrLeaseLost) && !errors.Is(done.err, ErrLeaseLost):
+	} else if errors.Is(context.Cause(work), ErrLeaseLost) && !errors.Is(done.err, ErrLeaseLost) {
 		done.err = fmt.Errorf("%w: %w", ErrLeaseLost, done.err)
 	}
 	returned = true

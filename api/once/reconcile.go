@@ -70,7 +70,7 @@ func (c *call[T]) settle(ctx context.Context, h *holder, doubted api.Record, lef
 	found, err := perform(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
 	switch {
 	case err != nil:
-	case found.verdict == verdict.Done, found.verdict == verdict.Final:
+	case found.definite():
 		end := commit(ctx, h, found)
 		end.Replayed, end.Reconciled = true, true
 		return end

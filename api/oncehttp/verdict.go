@@ -3,19 +3,20 @@ package oncehttp
 import (
 	"fmt"
 	"net/http"
-	"strings"
+
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // Verdict is what a response says about the work behind it. The first caller
 // gets the response whatever the verdict, which decides what a retry gets.
-type Verdict string
+type Verdict = verdict.Verdict
 
 // The verdicts on a response.
 const (
-	Done    Verdict = "done"     // it is stored and replayed
-	Final   Verdict = "final"    // a failure for good: stored and replayed, and the step is freed
-	NotRun  Verdict = "not_run"  // nothing happened: the key is released, so a retry runs
-	InDoubt Verdict = "in_doubt" // nobody can tell: a retry gets a 409 until the key is reconciled
+	Done    Verdict = verdict.Done    // The work succeeded, so the response is stored and replayed.
+	Final   Verdict = verdict.Final   // It failed for good, so the response is replayed and the step is freed.
+	NotRun  Verdict = verdict.NotRun  // Nothing happened, so the key is released and a retry runs.
+	InDoubt Verdict = verdict.InDoubt // Nobody can tell, so a retry gets a 409 until the key is settled.
 
 	// Unclear is for a policy, not for [Report]. It is a failure that may have come
 	// after the effect: [Final] for a request with no step, and [InDoubt] for one with a step.
@@ -42,16 +43,4 @@ func (rec *recorder) verdict() (verdict Verdict, reported bool, _ error) {
 		}
 	}
 	return verdict, len(lines) > 0, nil
-}
-
-// UnmarshalText reads a verdict in any case, and with a hyphen or a space for
-// its underscore.
-func (v *Verdict) UnmarshalText(text []byte) error {
-	words := strings.FieldsFunc(strings.ToLower(string(text)), func(r rune) bool { return r == '_' || r == '-' || r == ' ' })
-	switch read := Verdict(strings.Join(words, "_")); read {
-	case Done, Final, NotRun, InDoubt:
-		*v = read
-		return nil
-	}
-	return fmt.Errorf("%.40q is not %s, %s, %s or %s", text, Done, Final, NotRun, InDoubt)
 }
