@@ -1,6 +1,7 @@
 package once
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 
 // spareRounds is how often a try may claim once its wait is over. A round ends
 // undecided only when another caller has changed the record under it.
-const spareRounds = 4
+const maxLateClaims = 4
 
 // call is one call of [Do].
 //
@@ -34,28 +35,30 @@ type call[T any] struct {
 }
 
 // try claims until it has run the function or knows why it may not.
-func (c *call[T]) try(ctx context.Context) *ending[T] {
+func (c *call[T]) try(ctx context.Context) *tryResult[T] {
 	c.waitUntil, c.first = time.Now().Add(c.op.Wait), api.Record{}
-	for spare := spareRounds; spare > 0; {
+	for left := maxLateClaims; left > 0; {
 		sent := time.Now()
 		answer, err := c.store.Claim(ctx, c.op.claim(c.key))
 		if err != nil {
 			return storeFailed[T](c.last, err)
 		}
-		if end := c.keepUnderOwnKey(ctx, c.answered(ctx, answer, sent)); end != nil {
-			return end
+		res := c.copyToOwnKey(ctx, c.handleAnswer(ctx, answer, sent))
+		if res != nil {
+			return res
 		}
 		if !time.Now().Before(c.waitUntil) {
-			spare--
+			left--
 		}
 	}
-	return c.unfinished(InProgress, c.last, nil)
+	return c.refuseUnfinished(InProgress, c.last, nil)
 }
 
 // answered acts on the answer to a claim, unless that is a takeover which was granted.
-func (c *call[T]) answered(ctx context.Context, answer api.Answer, sent time.Time) *ending[T] {
+func (c *call[T]) handleAnswer(ctx context.Context, answer api.Answer, sent time.Time) *tryResult[T] {
 	record := answer.Record
-	if c.last = record; c.first.Token == 0 {
+	c.last = record
+	if c.first.Token == 0 {
 		c.first = record
 	}
 	switch answer.Outcome {
@@ -64,18 +67,18 @@ func (c *call[T]) answered(ctx context.Context, answer api.Answer, sent time.Tim
 	case api.Replay:
 		return replay[T](record)
 	case api.InProgress:
-		return c.follow(ctx, record)
+		return c.awaitOriginal(ctx, record)
 	case api.InDoubt:
-		return c.inDoubt(ctx, record)
+		return c.handleDoubt(ctx, record)
 	case api.StepHeld:
 		if !c.op.sameAs(record) {
 			return refused[T](StepHeld, record, nil)
 		}
-		return c.follow(ctx, record) // a duplicate, under another key
+		return c.awaitOriginal(ctx, record) // a duplicate, under another key
 	case api.Stale: // the grant was released before a resend of the claim arrived
 		return nil
 	case api.Mismatch:
-		return c.mismatched(ctx, record)
+		return c.handleMismatch(ctx, record)
 	case api.Sealed:
 		return refused[T](Sealed, record, nil)
 	case api.Expired:
@@ -85,33 +88,34 @@ func (c *call[T]) answered(ctx context.Context, answer api.Answer, sent time.Tim
 }
 
 // follow waits for the call that record belongs to, and shares its outcome.
-func (c *call[T]) follow(ctx context.Context, record api.Record) *ending[T] {
+func (c *call[T]) awaitOriginal(ctx context.Context, record api.Record) *tryResult[T] {
 	for {
 		wait := min(max(time.Until(c.waitUntil), 0), api.MaxWait)
 		answer, err := c.store.Lookup(ctx, api.Lookup{Namespace: record.Namespace, Key: record.Key, Wait: wait})
 		if err != nil && ctx.Err() != nil && record.State == api.StatePending {
-			return c.unfinished(InProgress, record, context.Cause(ctx))
+			return c.refuseUnfinished(InProgress, record, context.Cause(ctx))
 		} else if err != nil {
 			return storeFailed[T](record, err)
 		}
-		switch record = answer.Record; {
+		record = answer.Record
+		switch {
 		case !c.op.sameAs(record):
 			return nil
 		case record.State == api.StateCommitted:
 			return replay[T](record)
 		case record.State == api.StateInDoubt:
-			return c.inDoubt(ctx, record)
+			return c.handleDoubt(ctx, record)
 		case record.State != api.StatePending:
 			return nil
 		case wait < api.MaxWait:
-			return c.unfinished(InProgress, record, nil)
+			return c.refuseUnfinished(InProgress, record, nil)
 		}
 	}
 }
 
 // unfinished refuses a duplicate of work that is running or in doubt. One that
 // came under a fresh key is told which key to use.
-func (c *call[T]) unfinished(code Code, record api.Record, cause error) *ending[T] {
+func (c *call[T]) refuseUnfinished(code Code, record api.Record, cause error) *tryResult[T] {
 	if c.op.Key != "" && c.op.Key != record.Key {
 		code = StepHeld
 	}
@@ -119,57 +123,55 @@ func (c *call[T]) unfinished(code Code, record api.Record, cause error) *ending[
 }
 
 // run runs the function under h, and records what came of it.
-func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *ending[T] {
-	done, err := perform(ctx, h, c.fn)
+func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *tryResult[T] {
+	ran, err := runUnderLease(ctx, h, c.fn)
 	if err != nil {
-		done.verdict, done.err = verdict.NotRun, err
+		ran.verdict, ran.err = verdict.NotRun, err
 	}
 	switch {
-	case done.definite():
-		return commit(ctx, h, done)
-	case !verdict.RanNothing(done.verdict): // Only an explicit verdict may release the key.
-		h.abandon(ctx, done.err.Error())
-		return refused[T](InDoubt, h.record, done.err)
+	case ran.definite():
+		return commit(ctx, h, ran)
+	case !verdict.RanNothing(ran.verdict): // Only an explicit verdict may release the key.
+		h.abandon(ctx, ran.err.Error())
+		return refused[T](InDoubt, h.record, ran.err)
 	case rerun: // that this run did nothing says nothing of the one before
-		h.abandon(ctx, "a rerun did not run: "+done.err.Error())
-		return &ending[T]{code: InDoubt, record: h.record, cause: done.err, transient: done.verdict == verdict.Transient}
+		h.abandon(ctx, "a rerun did not run: "+ran.err.Error())
+		return &tryResult[T]{code: InDoubt, record: h.record, cause: ran.err, transient: ran.verdict == verdict.Transient}
 	}
-	switch err := h.release(ctx, done.err.Error()); {
+	err = h.release(ctx, ran.err.Error())
+	switch {
 	case errors.Is(err, ErrLeaseLost): // whoever has the key now may run it
-		return refused[T](InProgress, h.record, both(done.err, err))
+		return refused[T](InProgress, h.record, joinErrors(ran.err, err))
 	case err != nil:
-		return refused[T](NotRun, h.record, both(done.err, err))
+		return refused[T](NotRun, h.record, joinErrors(ran.err, err))
 	}
 	c.key = h.record.Key // and so the downstream key stays the same
-	return &ending[T]{code: NotRun, record: h.record, cause: done.err, transient: done.verdict == verdict.Transient}
+	return &tryResult[T]{code: NotRun, record: h.record, cause: ran.err, transient: ran.verdict == verdict.Transient}
 }
 
-func commit[T any](ctx context.Context, h *holder, done performed[T]) *ending[T] {
-	var code Code
+func commit[T any](ctx context.Context, h *holder, ran fnResult[T]) *tryResult[T] {
+	res := &tryResult[T]{Result: Result[T]{Value: ran.value}}
 	owner := h.record.Key
-	err := h.commit(ctx, done.stored, done.verdict == verdict.Final)
+	err := h.commit(ctx, ran.stored, ran.verdict == verdict.Final)
 	switch {
-	case done.verdict == verdict.Final: // recorded or not, it must never pass for a success
-		code = Failed
+	case ran.verdict == verdict.Final: // recorded or not, it must never pass for a success
+		res.code = Failed
 	case errors.Is(err, ErrLeaseLost):
-		code = Fenced
+		res.code = Fenced
 	case err != nil:
-		code = Unrecorded
+		res.code = Unrecorded
 	}
-	end := &ending[T]{Result: Result[T]{Value: done.value}, code: code, record: h.record, cause: both(done.err, err)}
+	res.record, res.cause = h.record, joinErrors(ran.err, err)
 	if err == nil {
-		end.owner, end.record.Result = owner, done.stored
+		res.owner, res.record.Result = owner, ran.stored
 	}
-	return end
+	return res
 }
 
 // both joins the function's error and the store's, on one line.
-func both(ours, stores error) error {
-	switch {
-	case stores == nil:
-		return ours
-	case ours == nil:
-		return stores
+func joinErrors(fnErr, storeErr error) error {
+	if fnErr == nil || storeErr == nil {
+		return cmp.Or(fnErr, storeErr)
 	}
-	return fmt.Errorf("%w; and that was not recorded: %w", ours, stores)
+	return fmt.Errorf("%w; and that was not recorded: %w", fnErr, storeErr)
 }

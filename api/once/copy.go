@@ -20,18 +20,19 @@ import (
 // keepUnderOwnKey copies a result that another key recorded, before the caller
 // gets it. It returns nil if the caller's key has gained a record meanwhile, since
 // that record must then give the answer.
-func (c *call[T]) keepUnderOwnKey(ctx context.Context, end *ending[T]) *ending[T] {
-	if end == nil || end.owner == "" || c.op.Key == "" || c.op.Key == end.owner {
-		return end
+func (c *call[T]) copyToOwnKey(ctx context.Context, res *tryResult[T]) *tryResult[T] {
+	if res == nil || res.owner == "" || c.op.Key == "" || c.op.Key == res.owner {
+		return res
 	}
 	answer, err := c.store.Mark(context.WithoutCancel(ctx), api.Mark{
 		Namespace: c.op.Namespace, Key: c.op.Key, Fingerprint: fingerprint.OfCopy(c.op.Fingerprint, c.op.Step),
-		TTL: c.op.TTL, Note: notes.CopyOf + end.owner, Result: end.record.Result,
+		TTL: c.op.TTL, Note: notes.CopyOf + res.owner, Result: res.record.Result,
 	})
 	switch {
-	case !end.Replayed || end.Reconciled: // This call did the work, so its caller is owed the value.
-		if end.cause = both(end.cause, err); err != nil && end.code == "" {
-			end.code = Unrecorded
+	case !res.Replayed || res.Reconciled: // This call did the work, so its caller is owed the value.
+		res.cause = joinErrors(res.cause, err)
+		if err != nil && res.code == "" {
+			res.code = Unrecorded
 		}
 	case err != nil:
 		return storeFailed[T](api.Record{}, err)
@@ -39,12 +40,12 @@ func (c *call[T]) keepUnderOwnKey(ctx context.Context, end *ending[T]) *ending[T
 		c.key = c.op.Key
 		return nil
 	}
-	return end
+	return res
 }
 
 // mismatched replays record if it is a copy of this call's result, and otherwise
 // refuses the call.
-func (c *call[T]) mismatched(ctx context.Context, record api.Record) *ending[T] {
+func (c *call[T]) handleMismatch(ctx context.Context, record api.Record) *tryResult[T] {
 	if c.op.Step == "" || record.Fingerprint != fingerprint.OfCopy(c.op.Fingerprint, c.op.Step) {
 		return refused[T](Mismatch, record, nil)
 	}
@@ -55,7 +56,7 @@ func (c *call[T]) mismatched(ctx context.Context, record api.Record) *ending[T] 
 	if answer.Record.Token != record.Token { // The copy has expired since the claim.
 		return nil
 	}
-	end := replay[T](answer.Record)
-	end.Key = strings.TrimPrefix(record.Note, notes.CopyOf)
-	return end
+	res := replay[T](answer.Record)
+	res.Key = strings.TrimPrefix(record.Note, notes.CopyOf)
+	return res
 }

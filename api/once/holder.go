@@ -17,7 +17,7 @@ import (
 // a lease or this long, whichever is less.
 const (
 	firstResendPause = 20 * time.Millisecond
-	longestResending = 30 * time.Second
+	maxResendTime    = 30 * time.Second
 )
 
 // holder holds one grant, from its claim to its commit, release or abandonment.
@@ -38,7 +38,7 @@ func (c *call[T]) hold(record api.Record, sent time.Time) *holder {
 }
 
 // performed is what a function returned.
-type performed[T any] struct {
+type fnResult[T any] struct {
 	value   T
 	err     error
 	verdict verdict.Verdict
@@ -47,24 +47,24 @@ type performed[T any] struct {
 
 // definite reports whether the function succeeded or failed for good. Only then is its result
 // committed.
-func (p performed[T]) definite() bool { return p.err == nil || p.verdict == verdict.Final }
+func (p fnResult[T]) definite() bool { return p.err == nil || p.verdict == verdict.Final }
 
 // perform calls fn while it keeps h's lease. It returns an error if it could not
 // start fn.
-func perform[T any](ctx context.Context, h *holder, fn func(context.Context) (T, error)) (done performed[T], _ error) {
-	work, lose := h.workContext(ctx)
-	defer lose(nil)
+func runUnderLease[T any](ctx context.Context, h *holder, fn func(context.Context) (T, error)) (ran fnResult[T], _ error) {
+	work, cancel := context.WithCancelCause(h.workContext(ctx))
+	defer cancel(nil)
 	if work.Err() != nil {
-		return done, context.Cause(work)
+		return ran, context.Cause(work)
 	}
-	lease, err := keepLease(ctx, h, lose)
+	lease, err := keepLease(ctx, h, cancel)
 	if err != nil {
-		return done, err
+		return ran, err
 	}
 	if h.op.Timeout > 0 {
-		var cancel context.CancelFunc
-		work, cancel = context.WithTimeout(work, h.op.Timeout)
-		defer cancel()
+		var stop context.CancelFunc
+		work, stop = context.WithTimeout(work, h.op.Timeout)
+		defer stop()
 	}
 
 	returned := false
@@ -79,33 +79,33 @@ func perform[T any](ctx context.Context, h *holder, fn func(context.Context) (T,
 		}
 		h.abandon(ctx, "its goroutine exited")
 	}()
-	done.value, done.err = fn(work)
-	done.verdict = verdict.Of(done.err)
-	if done.definite() {
-		done.stored = encode(done.value, done.err)
-	} else if errors.Is(context.Cause(work), ErrLeaseLost) && !errors.Is(done.err, ErrLeaseLost) {
-		done.err = fmt.Errorf("%w: %w", ErrLeaseLost, done.err)
+	ran.value, ran.err = fn(work)
+	ran.verdict = verdict.Of(ran.err)
+	if ran.definite() {
+		ran.stored = encode(ran.value, ran.err)
+	} else if errors.Is(context.Cause(work), ErrLeaseLost) && !errors.Is(ran.err, ErrLeaseLost) {
+		ran.err = fmt.Errorf("%w: %w", ErrLeaseLost, ran.err)
 	}
 	returned = true
-	return done, nil
+	return ran, nil
 }
 
-func (h *holder) workContext(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+func (h *holder) workContext(ctx context.Context) context.Context {
 	if h.op.Detach {
 		ctx = context.WithoutCancel(ctx)
 	}
 	grant := Grant{Namespace: h.record.Namespace, Key: h.record.Key, Token: h.record.Token}
-	return context.WithCancelCause(context.WithValue(ctx, grantKey{}, grant))
+	return context.WithValue(ctx, grantKey{}, grant)
 }
 
 func (h *holder) commit(ctx context.Context, result []byte, freeStep bool) error {
 	r := h.record
-	return h.tell(ctx, api.Commit{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Result: result, FreeStep: freeStep})
+	return h.sendOutcome(ctx, api.Commit{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Result: result, FreeStep: freeStep})
 }
 
 func (h *holder) release(ctx context.Context, reason string) error {
 	r := h.record
-	return h.tell(ctx, api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: notes.WithLine(h.op.Note, "did not run: "+reason)})
+	return h.sendOutcome(ctx, api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: notes.WithLine(h.op.Note, "did not run: "+reason)})
 }
 
 // abandon tries only once. If it fails, the lease ends by itself, and no more
@@ -113,20 +113,22 @@ func (h *holder) release(ctx context.Context, reason string) error {
 func (h *holder) abandon(ctx context.Context, reason string) {
 	r := h.record
 	op := api.Abandon{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: h.doubtNote(reason)}
-	if answer, err := h.store.Do(context.WithoutCancel(ctx), op); err == nil {
+	answer, err := h.store.Do(context.WithoutCancel(ctx), op)
+	if err == nil {
 		h.record = answer.Record
 	}
 }
 
 // tell sends a commit or a release, whether or not ctx has ended. Its
 // error is the store's, or [ErrLeaseLost] if the token no longer holds the key.
-func (h *holder) tell(ctx context.Context, op api.Op) error {
+func (h *holder) sendOutcome(ctx context.Context, op api.Op) error {
 	ctx = context.WithoutCancel(ctx)
-	giveUp := time.Now().Add(min(h.op.Lease, longestResending))
+	giveUp := time.Now().Add(min(h.op.Lease, maxResendTime))
 	for pauses := 0; ; pauses++ {
 		answer, err := h.store.Do(ctx, op)
 		if err == nil {
-			if h.record = answer.Record; answer.Outcome != api.OK {
+			h.record = answer.Record
+			if answer.Outcome != api.OK {
 				return ErrLeaseLost
 			}
 			return nil

@@ -21,15 +21,15 @@ import (
 // error, since two different inputs would otherwise share a digest. A field that
 // is tagged `json:"-"` does not count.
 func Fingerprint(input any) (string, error) {
-	data, ok := input.([]byte)
-	if !ok {
-		var err error
-		if data, err = json.Marshal(input, asJSON); err != nil {
-			return "", err
-		}
-		if err = new(survey).check(reflect.ValueOf(input)); err != nil {
-			return "", err
-		}
+	if data, ok := input.([]byte); ok {
+		return fingerprint.JSON(data).String(), nil
+	}
+	data, err := json.Marshal(input, jsonOptions)
+	if err != nil {
+		return "", err
+	}
+	if err := new(lossChecker).check(reflect.ValueOf(input)); err != nil {
+		return "", err
 	}
 	return fingerprint.JSON(data).String(), nil
 }
@@ -41,7 +41,7 @@ func Fingerprint(input any) (string, error) {
 // This file imports encoding/json only for its Number, which users put in their types and are
 // promised in a replayed any. go-json-experiment/json v1.27.2 declares a Number of its own
 // (v1/decode.go:194), and would treat the standard one as a string.
-var asJSON = json.JoinOptions(
+var jsonOptions = json.JoinOptions(
 	jsonv1.DefaultOptionsV1(),
 	jsonv1.ReportErrorsWithLegacySemantics(false),
 	jsontext.AllowInvalidUTF8(false),
@@ -63,7 +63,8 @@ func readUntypedNumber(dec *jsontext.Decoder, into *any) error {
 	}
 	literal := token.String()
 	*into = stdjson.Number(literal)
-	if f, err := strconv.ParseFloat(literal, 64); err == nil && fingerprint.Number(strconv.FormatFloat(f, 'e', -1, 64)) == fingerprint.Number(literal) {
+	f, err := strconv.ParseFloat(literal, 64)
+	if err == nil && fingerprint.Number(strconv.FormatFloat(f, 'e', -1, 64)) == fingerprint.Number(literal) {
 		*into = f
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 
 // survey looks through a value for data that its JSON leaves out in silence. A
 // field that is zero has nothing to lose, and one tagged `json:"-"` is left out on purpose.
-type survey struct {
+type lossChecker struct {
 	// custom is set if the value has a method that writes or reads JSON, and that
 	// is not known to have an inverse.
 	custom bool
@@ -30,24 +30,24 @@ type reference struct {
 }
 
 // check returns an error that names the first field of v that JSON loses.
-func (s *survey) check(v reflect.Value) error {
-	if !v.IsValid() || isPlain(v.Type()) || s.visited(v) {
+func (c *lossChecker) check(v reflect.Value) error {
+	if !v.IsValid() || isLosslessType(v.Type()) || c.visited(v) {
 		return nil
 	}
 	if kind := v.Kind(); kind == reflect.Pointer || kind == reflect.Interface {
-		return s.check(v.Elem())
+		return c.check(v.Elem())
 	}
-	s.custom = s.custom || unmarshalsItself(v.Type())
+	c.custom = c.custom || unmarshalsItself(v.Type())
 	if marshalsItself(v.Type(), v.CanAddr()) {
-		s.custom = true
-		return s.checkMarshaler(v)
+		c.custom = true
+		return c.checkMarshaler(v)
 	}
 	switch v.Kind() {
 	case reflect.Struct:
-		return s.checkStruct(v)
+		return c.checkStruct(v)
 	case reflect.Slice, reflect.Array, reflect.Map:
 		for _, element := range v.Seq2() {
-			if err := s.check(element); err != nil {
+			if err := c.check(element); err != nil {
 				return err
 			}
 		}
@@ -55,66 +55,66 @@ func (s *survey) check(v reflect.Value) error {
 	return nil
 }
 
-func (s *survey) visited(v reflect.Value) bool {
+func (c *lossChecker) visited(v reflect.Value) bool {
 	if kind := v.Kind(); kind != reflect.Pointer && kind != reflect.Map {
 		return false
 	}
-	if s.seen == nil {
-		s.seen = map[reference]bool{}
+	if c.seen == nil {
+		c.seen = map[reference]bool{}
 	}
 	ref := reference{v.Type(), v.Pointer()}
-	before := s.seen[ref]
-	s.seen[ref] = true
+	before := c.seen[ref]
+	c.seen[ref] = true
 	return before
 }
 
-var plainTypes sync.Map // the answer of isPlain for each reflect.Type
+var losslessTypes sync.Map // the answer of isPlain for each reflect.Type
 
 // isPlain reports whether JSON keeps all of any value of t. Most types are plain,
 // and their values then need no survey.
-func isPlain(t reflect.Type) bool {
+func isLosslessType(t reflect.Type) bool {
 	if t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[*time.Time]() {
 		return true
 	}
 	// Until the answer is known it is false, which also ends a recursive type's descent.
-	if known, ok := plainTypes.LoadOrStore(t, false); ok {
+	if known, ok := losslessTypes.LoadOrStore(t, false); ok {
 		return known.(bool)
 	}
-	plain := t.Kind() != reflect.Interface && !marshalsItself(t, true) && !unmarshalsItself(t)
+	lossless := t.Kind() != reflect.Interface && !marshalsItself(t, true) && !unmarshalsItself(t)
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		plain = plain && isPlain(t.Elem())
+		lossless = lossless && isLosslessType(t.Elem())
 	case reflect.Struct:
 		for f := range t.Fields() {
-			plain = plain && f.IsExported() && !f.Anonymous && isPlain(f.Type)
+			lossless = lossless && f.IsExported() && !f.Anonymous && isLosslessType(f.Type)
 		}
 	}
-	plainTypes.Store(t, plain)
-	return plain
+	losslessTypes.Store(t, lossless)
+	return lossless
 }
 
-func (s *survey) checkStruct(v reflect.Value) error {
+func (c *lossChecker) checkStruct(v reflect.Value) error {
 	fields := fieldsOf(v, 0)
 	for i, f := range fields {
 		if f.value.IsZero() {
 			continue
 		}
 		if f.name == "" {
-			return lost(f.owner, f.goName, "is not exported")
+			return lossError(f.owner, f.goName, "is not exported")
 		}
 		for j, rival := range fields {
 			if i != j && rival.name == f.name && rival.depth <= f.depth {
-				return lost(f.owner, f.goName, "has the same name in JSON as another field")
+				return lossError(f.owner, f.goName, "has the same name in JSON as another field")
 			}
 		}
-		if err := s.check(f.value); err != nil {
+		if err := c.check(f.value); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func lost(owner reflect.Type, field, why string) error {
+func lossError(owner reflect.Type, field, why string) error {
 	return fmt.Errorf("JSON would lose the field %s of %s, which %s; give it a place in JSON, or tag it `json:\"-\"` if it does not matter", field, owner, why)
 }
 
@@ -179,7 +179,7 @@ func unmarshalsItself(t reflect.Type) bool {
 // That last test would fail the zero of a number such as big.Int or a decimal, whose
 // fields hold a precision or an empty buffer. So a type that hides all of its fields and
 // reads its own JSON is trusted, unless they are so simple that a copy must equal it.
-func (s *survey) checkMarshaler(v reflect.Value) error {
+func (c *lossChecker) checkMarshaler(v reflect.Value) error {
 	if v.Kind() != reflect.Struct || !v.CanInterface() {
 		return nil
 	}
@@ -199,15 +199,15 @@ func (s *survey) checkMarshaler(v reflect.Value) error {
 		switch {
 		case f.Tag.Get("json") == "-" || value.IsZero() || isProtobufInternal(v.Type(), f.Name):
 		case promoted != "" && f.Name != promoted:
-			return lost(v.Type(), f.Name, "is hidden by the marshalling method of "+promoted)
+			return lossError(v.Type(), f.Name, "is hidden by the marshalling method of "+promoted)
 		case readBack.IsValid() && readBack.Field(f.Index[0]).IsZero():
-			return lost(v.Type(), f.Name, "its marshalling methods do not bring back")
+			return lossError(v.Type(), f.Name, "its marshalling methods do not bring back")
 		case f.IsExported() && !isProtobuf(v.Type()):
-			if err := s.check(value); err != nil {
+			if err := c.check(value); err != nil {
 				return err
 			}
 		case !f.IsExported() && !opaque && bytes.Equal(jsonOf(exportedOnly), written):
-			return lost(v.Type(), f.Name, "its marshalling method ignores")
+			return lossError(v.Type(), f.Name, "its marshalling method ignores")
 		}
 	}
 	return nil
@@ -222,7 +222,7 @@ func readFlat(t reflect.Type, data []byte) reflect.Value {
 		}
 	}
 	read := reflect.New(t)
-	if !unmarshalsItself(t) || json.Unmarshal(data, read.Interface(), asJSON) != nil {
+	if !unmarshalsItself(t) || json.Unmarshal(data, read.Interface(), jsonOptions) != nil {
 		return reflect.Value{}
 	}
 	return read.Elem()
@@ -235,6 +235,6 @@ func jsonOf(v reflect.Value) (data []byte) {
 	if v.CanAddr() {
 		v = v.Addr()
 	}
-	data, _ = json.Marshal(v.Interface(), asJSON)
+	data, _ = json.Marshal(v.Interface(), jsonOptions)
 	return data
 }

@@ -15,44 +15,45 @@ import (
 // than in the store. It runs on timers: work that is over within a third of a
 // lease costs no goroutine and no renewal.
 type lease struct {
-	ctx   context.Context
-	store *api.Store
-	renew api.Renew
-	grace time.Duration
-	lose  context.CancelCauseFunc
+	ctx    context.Context
+	store  *api.Store
+	renew  api.Renew
+	grace  time.Duration
+	cancel context.CancelCauseFunc
 
 	mu      sync.Mutex // held during a renewal
-	due     *time.Timer
-	lapse   *time.Timer
+	renewal *time.Timer
+	expiry  *time.Timer
 	stopped bool
 }
 
 // keepLease keeps h's lease until it is stopped, and calls lose if it is lost.
 // It goes on renewing even then, since the function is still running and a
 // renewal takes the key back out of doubt.
-func keepLease(ctx context.Context, h *holder, lose context.CancelCauseFunc) (*lease, error) {
-	term := h.op.Lease
+func keepLease(ctx context.Context, h *holder, cancel context.CancelCauseFunc) (*lease, error) {
+	length := h.op.Lease
 	l := &lease{
-		ctx: context.WithoutCancel(ctx), store: h.store, grace: h.op.Grace, lose: lose,
-		renew: api.Renew{Namespace: h.record.Namespace, Key: h.record.Key, Token: h.record.Token, Lease: term},
+		ctx: context.WithoutCancel(ctx), store: h.store, grace: h.op.Grace, cancel: cancel,
+		renew: api.Renew{Namespace: h.record.Namespace, Key: h.record.Key, Token: h.record.Token, Lease: length},
 	}
 	sent := h.sent
-	if time.Since(sent) > term*2/3 { // the claim was slow, and too little is left to start on
+	if time.Since(sent) > length*2/3 { // the claim was slow, and too little is left to start on
 		sent = time.Now()
 		answer, err := l.store.Do(l.ctx, l.renew)
-		switch took := time.Since(sent); {
+		took := time.Since(sent)
+		switch {
 		case err != nil:
 			return nil, err
 		case answer.Outcome != api.OK:
 			return nil, ErrLeaseLost
-		case took >= term:
-			return nil, fmt.Errorf("%w: it lasts %s, and the store took %s to answer", ErrLeaseLost, term, took)
+		case took >= length:
+			return nil, fmt.Errorf("%w: it lasts %s, and the store took %s to answer", ErrLeaseLost, length, took)
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.lapse = time.AfterFunc(term+l.grace-time.Since(sent), func() { lose(ErrLeaseLost) })
-	l.due = time.AfterFunc(term/3-time.Since(sent), l.extend)
+	l.expiry = time.AfterFunc(length+l.grace-time.Since(sent), func() { cancel(ErrLeaseLost) })
+	l.renewal = time.AfterFunc(length/3-time.Since(sent), l.extend)
 	return l, nil
 }
 
@@ -62,15 +63,16 @@ func (l *lease) extend() {
 	if l.stopped {
 		return
 	}
-	term, sent := l.renew.Lease, time.Now()
-	switch answer, err := l.store.Do(l.ctx, l.renew); {
+	length, sent := l.renew.Lease, time.Now()
+	answer, err := l.store.Do(l.ctx, l.renew)
+	switch {
 	case err != nil:
-		l.due.Reset(min(term/10, time.Second))
+		l.renewal.Reset(min(length/10, time.Second))
 	case answer.Outcome != api.OK:
-		l.lose(ErrLeaseLost)
+		l.cancel(ErrLeaseLost)
 	default:
-		l.lapse.Reset(term + l.grace - time.Since(sent))
-		l.due.Reset(term/3 - time.Since(sent))
+		l.expiry.Reset(length + l.grace - time.Since(sent))
+		l.renewal.Reset(length/3 - time.Since(sent))
 	}
 }
 
@@ -79,6 +81,6 @@ func (l *lease) stop() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.stopped = true
-	l.due.Stop()
-	l.lapse.Stop()
+	l.renewal.Stop()
+	l.expiry.Stop()
 }

@@ -48,9 +48,10 @@ func Do[T any](ctx context.Context, store *api.Store, op Op, fn func(context.Con
 		return Result[T]{Key: op.Key}, &Error{Code: Invalid, Err: err}
 	}
 	for retries := 0; ; retries++ {
-		end := c.try(ctx)
-		if !end.transient || retries == op.Retries || !backoff.Sleep(ctx, backoff.Pause(c.op.Backoff, retries)) {
-			return end.unpack(op.Key)
+		res := c.try(ctx)
+		retry := res.transient && retries < op.Retries
+		if !retry || !backoff.Sleep(ctx, backoff.Pause(c.op.Backoff, retries)) {
+			return res.unpack(op.Key)
 		}
 	}
 }
@@ -68,12 +69,12 @@ func newCall[T any](store *api.Store, op Op, fn func(context.Context) (T, error)
 	case op.Rerun && c.reconcile != nil:
 		return nil, errors.New("Op.Rerun and Reconcile: give one, not both")
 	}
-	c.op, err = op.prepared()
+	c.op, err = op.withDefaults()
 	return c, err
 }
 
 // ending is how one try ended.
-type ending[T any] struct {
+type tryResult[T any] struct {
 	Result[T]
 	code      Code // empty for success
 	record    api.Record
@@ -84,19 +85,19 @@ type ending[T any] struct {
 	owner string
 }
 
-func refused[T any](code Code, record api.Record, cause error) *ending[T] {
-	return &ending[T]{code: code, record: record, cause: cause}
+func refused[T any](code Code, record api.Record, cause error) *tryResult[T] {
+	return &tryResult[T]{code: code, record: record, cause: cause}
 }
 
 // storeFailed ends a try in which nothing ran.
-func storeFailed[T any](record api.Record, err error) *ending[T] {
+func storeFailed[T any](record api.Record, err error) *tryResult[T] {
 	if e, ok := errors.AsType[*api.Error](err); ok && (e.Code == api.Invalid || e.Code == api.TooLarge) {
 		return refused[T](Invalid, record, err)
 	}
 	return refused[T](Unavailable, record, err)
 }
 
-func (e *ending[T]) unpack(key string) (Result[T], error) {
+func (e *tryResult[T]) unpack(key string) (Result[T], error) {
 	e.Key = cmp.Or(e.Key, e.record.Key, key)
 	if e.code == "" {
 		return e.Result, nil

@@ -101,7 +101,7 @@ func TestAStepCatchesAFreshKey(t *testing.T) {
 	})
 }
 
-func TestOnlyAClearMarkReleasesTheKey(t *testing.T) {
+func TestOnlyAClearVerdictReleasesTheKey(t *testing.T) {
 	cause := errors.New("no")
 	inWorld(t, func(w *world) {
 		nested := w.do(once.Op{Key: "inner"}, failing(once.DidNotRun(cause))).err

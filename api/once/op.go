@@ -86,26 +86,25 @@ type Op struct {
 
 // prepared returns op with its defaults and its fingerprint. The store checks
 // the fields that it is sent.
-func (op Op) prepared() (_ Op, err error) {
+func (op Op) withDefaults() (_ Op, err error) {
 	switch {
 	case op.Input != nil && op.Fingerprint != "":
 		return op, errors.New("Op.Input and Op.Fingerprint: give one, not both")
 	case op.Retries < 0:
 		return op, errors.New("Op.Retries: must not be negative")
 	case op.Input != nil:
-		if op.Fingerprint, err = Fingerprint(op.Input); err != nil {
+		op.Fingerprint, err = Fingerprint(op.Input)
+		if err != nil {
 			return op, fmt.Errorf("Op.Input: %w", err)
 		}
 	case op.Fingerprint == api.Empty:
 		op.Fingerprint = ""
 	}
-	if err := cmp.Or(
+	err = cmp.Or(
 		duration.Check("Op.Timeout", op.Timeout, api.MaxTTL), duration.Check("Op.Wait", max(op.Wait, 0), api.MaxTTL),
 		duration.Check("Op.Backoff", op.Backoff, api.MaxTTL), duration.Check("Op.Settle", op.Settle, api.MaxTTL),
 		duration.Check("Op.Grace", op.Grace, api.MaxTTL),
-	); err != nil {
-		return op, err
-	}
+	)
 	if op.Note == api.Empty {
 		op.Note = ""
 	}
@@ -113,7 +112,7 @@ func (op Op) prepared() (_ Op, err error) {
 	op.Wait = cmp.Or(op.Wait, DefaultWait)
 	op.Backoff = cmp.Or(op.Backoff, DefaultBackoff)
 	op.Settle = cmp.Or(op.Settle, DefaultSettle)
-	return op, nil
+	return op, err
 }
 
 // claim returns op's claim, under key.

@@ -29,9 +29,9 @@ func Reconcile[T any](find func(ctx context.Context, record api.Record) (T, erro
 }
 
 // inDoubt takes record over, if the call has a way to settle it.
-func (c *call[T]) inDoubt(ctx context.Context, record api.Record) *ending[T] {
+func (c *call[T]) handleDoubt(ctx context.Context, record api.Record) *tryResult[T] {
 	if c.reconcile == nil && !c.op.Rerun || record.Token != c.first.Token || beingReconciled(c.first) {
-		return c.unfinished(InDoubt, record, nil)
+		return c.refuseUnfinished(InDoubt, record, nil)
 	}
 	takeover := c.op.claim(record.Key)
 	takeover.Takeover, takeover.Reconcile = record.Token, !c.op.Rerun
@@ -47,7 +47,7 @@ func (c *call[T]) inDoubt(ctx context.Context, record api.Record) *ending[T] {
 	case err != nil:
 		return storeFailed[T](record, err)
 	case answer.Outcome != api.Claimed:
-		return c.answered(ctx, answer, sent)
+		return c.handleAnswer(ctx, answer, sent)
 	case c.op.Rerun:
 		return c.run(ctx, c.hold(answer.Record, sent), true)
 	}
@@ -57,7 +57,7 @@ func (c *call[T]) inDoubt(ctx context.Context, record api.Record) *ending[T] {
 	// record was read. A store that gives none must not pass for one with no delay left.
 	quietSince := cmp.Or(answer.Record.QuietSince, answer.Now)
 	// The delay must be over before the question is asked, not just answered.
-	return c.settle(ctx, h, record, c.op.Settle-answer.Now.Sub(quietSince))
+	return c.runReconciler(ctx, h, record, c.op.Settle-answer.Now.Sub(quietSince))
 }
 
 func beingReconciled(record api.Record) bool {
@@ -66,29 +66,29 @@ func beingReconciled(record api.Record) bool {
 
 // settle asks the reconciler about doubted, whose settling delay has this long
 // left, and acts on what it finds.
-func (c *call[T]) settle(ctx context.Context, h *holder, doubted api.Record, left time.Duration) *ending[T] {
-	found, err := perform(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
+func (c *call[T]) runReconciler(ctx context.Context, h *holder, doubted api.Record, left time.Duration) *tryResult[T] {
+	found, err := runUnderLease(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
 	switch {
 	case err != nil:
 	case found.definite():
-		end := commit(ctx, h, found)
-		end.Replayed, end.Reconciled = true, true
-		return end
+		res := commit(ctx, h, found)
+		res.Replayed, res.Reconciled = true, true
+		return res
 	case found.verdict != verdict.NotRun:
 		err = fmt.Errorf("reconciling could not tell: %w", found.err)
 	case left > 0:
 		err = fmt.Errorf("reconciling found no trace, which counts only in another %s: %w", left.Round(time.Millisecond), found.err)
 	default:
-		return c.startOver(ctx, h.record)
+		return c.releaseAndClaim(ctx, h.record)
 	}
 	h.abandon(ctx, err.Error())
-	return c.unfinished(InDoubt, h.record, err)
+	return c.refuseUnfinished(InDoubt, h.record, err)
 }
 
 // startOver trades a reconciler's grant for an ordinary one. That ends the doubt,
 // so a crash in the coming run starts a settling delay of its own. One batch does
 // it, so that no duplicate slips in under another downstream key.
-func (c *call[T]) startOver(ctx context.Context, held api.Record) *ending[T] {
+func (c *call[T]) releaseAndClaim(ctx context.Context, held api.Record) *tryResult[T] {
 	sent := time.Now()
 	results, err := c.store.Batch(context.WithoutCancel(ctx),
 		api.Release{Namespace: held.Namespace, Key: held.Key, Token: held.Token},
@@ -99,5 +99,5 @@ func (c *call[T]) startOver(ctx context.Context, held api.Record) *ending[T] {
 	if claim := results[1]; claim.Err != nil {
 		return storeFailed[T](held, claim.Err)
 	}
-	return c.answered(ctx, results[1].Answer, sent)
+	return c.handleAnswer(ctx, results[1].Answer, sent)
 }

@@ -134,7 +134,7 @@ func TestTheDelayRunsFromTheEndOfWorkThatOutlivedItsLease(t *testing.T) {
 	})
 }
 
-func TestACrowdOfRetriesReconcilesOnce(t *testing.T) {
+func TestConcurrentRetriesReconcileOnce(t *testing.T) {
 	for found, code := range map[error]once.Code{nil: "", errTimeout: once.InDoubt} {
 		inWorld(t, func(w *world) {
 			op := once.Op{Key: "k"}

@@ -26,17 +26,18 @@ var emptyObject = fmt.Appendf(nil, `{"onceward":%d,"value":{}`, envelope.Version
 func encode[T any](value T, failure error) []byte {
 	s := envelope.Of[*any]{Version: envelope.Version, Value: new(any(value))}
 	if failure != nil {
-		s.Error, s.Codes = new(notes.Clip(failure.Error(), notes.MaxLineBytes)), codesOf(failure)
+		s.Error, s.Codes = new(notes.Clip(failure.Error(), notes.MaxLineBytes)), digestsOf(failure)
 	}
-	data, err := json.Marshal(&s, asJSON)
-	switch v := indirect(value); {
+	data, err := json.Marshal(&s, jsonOptions)
+	v := indirect(value)
+	switch {
 	case err != nil:
 	case len(data) > api.MaxResultBytes:
 		err = fmt.Errorf("%d bytes is over the limit of %d", len(data), api.MaxResultBytes)
 	case v.Kind() == reflect.Struct && bytes.HasPrefix(data, emptyObject) && !v.IsZero() && !isProtobuf(v.Type()):
 		err = errors.New("none of its fields has a place in JSON")
 	default:
-		err = checkWhole(value)
+		err = checkReplayable(value)
 	}
 	if err != nil {
 		s.Value, s.NotKept = nil, notes.Clip(err.Error(), notes.MaxLineBytes)
@@ -46,18 +47,19 @@ func encode[T any](value T, failure error) []byte {
 }
 
 // checkWhole returns an error if a replay of value would lack some of it.
-func checkWhole[T any](value T) error {
+func checkReplayable[T any](value T) error {
 	if _, known := any(value).(envelope.Lossless); known {
 		return nil
 	}
-	var s survey
-	if err := s.check(reflect.ValueOf(value)); err != nil || !s.custom {
+	var checker lossChecker
+	err := checker.check(reflect.ValueOf(value))
+	if err != nil || !checker.custom {
 		return err
 	}
 	// A type may write JSON that it cannot read, or that it reads only in part.
 	var replayed T
 	written := jsonOf(reflect.ValueOf(value))
-	if err := json.Unmarshal(written, &replayed, asJSON); err != nil {
+	if err := json.Unmarshal(written, &replayed, jsonOptions); err != nil {
 		return fmt.Errorf("its type cannot read its own JSON: %w", err)
 	}
 	if fingerprint.JSON(written) != fingerprint.JSON(jsonOf(reflect.ValueOf(&replayed).Elem())) {
@@ -67,25 +69,26 @@ func checkWhole[T any](value T) error {
 }
 
 // replay ends a try with the result of a committed record.
-func replay[T any](record api.Record) *ending[T] {
-	end := &ending[T]{Result: Result[T]{Replayed: true}, record: record, owner: record.Key}
+func replay[T any](record api.Record) *tryResult[T] {
+	res := &tryResult[T]{Result: Result[T]{Replayed: true}, record: record, owner: record.Key}
 	var s envelope.Of[jsontext.Value]
-	switch err := json.Unmarshal(record.Result, &s); {
+	err := json.Unmarshal(record.Result, &s)
+	switch {
 	case err != nil || s.Version == 0:
-		end.cause = errors.New("the record's result was not stored by once.Do")
+		res.cause = errors.New("the record's result was not stored by once.Do")
 	case s.Version != envelope.Version:
-		end.cause = fmt.Errorf("it is in format %d, and this release reads %d", s.Version, envelope.Version)
+		res.cause = fmt.Errorf("it is in format %d, and this release reads %d", s.Version, envelope.Version)
 	case s.Error != nil:
-		end.Value, _ = decode[T](s)
-		end.code, end.cause = Failed, &replayedFailure{*s.Error, s.Codes}
-		return end
+		res.Value, _ = decode[T](s)
+		res.code, res.cause = Failed, &replayedFailure{*s.Error, s.Codes}
+		return res
 	default:
-		end.Value, end.cause = decode[T](s)
+		res.Value, res.cause = decode[T](s)
 	}
-	if end.cause != nil {
-		end.code = NotKept
+	if res.cause != nil {
+		res.code = NotKept
 	}
-	return end
+	return res
 }
 
 // decode lets T gain and lose fields between a run and its replay, but does not
@@ -94,12 +97,12 @@ func decode[T any](s envelope.Of[jsontext.Value]) (value T, err error) {
 	if s.Value == nil {
 		return value, errors.New(cmp.Or(s.NotKept, "no value was stored"))
 	}
-	if err = json.Unmarshal(s.Value, &value, asJSON); err == nil && indirect(&value).IsZero() {
-		err = json.Unmarshal(s.Value, new(T), asJSON, json.RejectUnknownMembers(true))
+	err = json.Unmarshal(s.Value, &value, jsonOptions)
+	if err == nil && indirect(&value).IsZero() {
+		err = json.Unmarshal(s.Value, new(T), jsonOptions, json.RejectUnknownMembers(true))
 	}
 	if err != nil {
-		var none T
-		return none, fmt.Errorf("it does not fit the result's type: %w", err)
+		return *new(T), fmt.Errorf("it does not fit the result's type: %w", err)
 	}
 	return value, nil
 }
@@ -113,25 +116,25 @@ func indirect(value any) reflect.Value {
 }
 
 // maxCodes is how many of the errors inside a final error are remembered.
-const maxCodes = 16
+const maxDigests = 16
 
 // codeOf returns what an error is known by in a stored result. Its identity ends
 // with the process, so that is its text. It is a digest of the text, since a wrapper
 // may have hidden that on purpose.
-func codeOf(err error) string {
+func digestOf(err error) string {
 	sum := sha256.Sum256([]byte(err.Error()))
 	return hex.EncodeToString(sum[:8])
 }
 
 // codesOf returns the codes of failure and the errors that it wraps. If there are too
 // many it keeps the innermost, since those are the sentinels.
-func codesOf(failure error) (codes []string) {
+func digestsOf(failure error) (digests []string) {
 	for queue := []error{failure}; len(queue) > 0; queue = queue[1:] {
 		if queue[0] == nil {
 			continue
 		}
-		if code := codeOf(queue[0]); !slices.Contains(codes, code) {
-			codes = append(codes[max(len(codes)+1-maxCodes, 0):], code)
+		if digest := digestOf(queue[0]); !slices.Contains(digests, digest) {
+			digests = append(digests[max(len(digests)+1-maxDigests, 0):], digest)
 		}
 		switch err := queue[0].(type) { //nolint:errorlint // this is the walk down the chain
 		case interface{ Unwrap() error }:
@@ -140,13 +143,13 @@ func codesOf(failure error) (codes []string) {
 			queue = append(queue, err.Unwrap()...)
 		}
 	}
-	return codes
+	return digests
 }
 
 // replayedFailure is a final error as it is read from the store.
 type replayedFailure struct {
-	text  string
-	codes []string
+	text    string
+	digests []string
 }
 
 func (f *replayedFailure) Error() string { return f.text }
@@ -154,5 +157,5 @@ func (f *replayedFailure) Error() string { return f.text }
 // Is reports whether the original error was target, or wrapped it.
 func (f *replayedFailure) Is(target error) bool {
 	// The first release stored only the text.
-	return slices.Contains(f.codes, codeOf(target)) || target.Error() == f.text
+	return slices.Contains(f.digests, digestOf(target)) || target.Error() == f.text
 }

@@ -26,7 +26,8 @@ import (
 func (x *exchange) credentials(salt string) string {
 	text := []byte(salt)
 	for _, name := range slices.Sorted(maps.Keys(x.r.Header)) {
-		if value := strings.Join(x.r.Header[name], ", "); name != x.opts.KeyHeader && guard.IsCredential(name, value) {
+		value := strings.Join(x.r.Header[name], ", ")
+		if name != x.opts.KeyHeader && guard.IsCredential(name, value) {
 			text = fmt.Appendf(text, "\n%s: %s", name, value)
 		}
 	}

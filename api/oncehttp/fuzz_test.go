@@ -24,7 +24,7 @@ func FuzzKeyHeader(f *testing.F) {
 			return
 		}
 		quoted := strconv.Quote(key) // for printable ASCII, that is a string of RFC 9651
-		if sent := strings.Trim(line, " \t"); !printable.MatchString(key) || len(key) > MaxKeyBytes || sent != key && !strings.HasPrefix(sent, quoted) {
+		if sent := strings.Trim(line, " \t"); !printable.MatchString(key) || len(key) > maxKeyBytes || sent != key && !strings.HasPrefix(sent, quoted) {
 			t.Fatalf("got %q", key)
 		}
 		if again, err := keyIn([]string{quoted, line}); again != key || err != nil {
@@ -65,7 +65,7 @@ func FuzzAResponseIsReplayedAsItWasWritten(f *testing.F) {
 	})
 }
 
-func FuzzAStoredResponseIsMarkedAsAReplay(f *testing.F) {
+func FuzzAStoredResponseHasTheReplayedHeader(f *testing.F) {
 	for _, value := range []string{
 		`{"http_status":201,"header":{"location":"/a"},"header_base64":{"Link":["/w=="]},"body":"a"}`,
 		`{"http_status":200,"body_not_kept":true}`, `{"http_status":100}`, `"ch_1"`, `null`,

@@ -24,7 +24,7 @@ func New(store *api.Store, opts Options) (*Guard, error) {
 	if store == nil {
 		return nil, errors.New("oncehttp: the store must not be nil")
 	}
-	opts, err := opts.prepared()
+	opts, err := opts.withDefaults()
 	if err != nil {
 		return nil, fmt.Errorf("oncehttp: %w", err)
 	}
@@ -54,9 +54,10 @@ func (g *Guard) Wrap(next http.Handler) http.Handler {
 			return
 		}
 		x := &exchange{Guard: g, next: next, cors: policy, w: w, r: r, target: sentURL(r)}
-		switch refused := x.read(); {
+		refused := x.read()
+		switch {
 		case refused != nil:
-			x.refuse(*refused)
+			x.refuse(refused)
 		case x.key == "" && x.step == "":
 			next.ServeHTTP(w, x.unguarded())
 		default:

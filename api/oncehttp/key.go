@@ -27,7 +27,7 @@ func keyIn(lines []string) (key string, _ error) {
 func parseKey(line string) (string, error) {
 	key := strings.Trim(line, " \t")
 	switch {
-	case len(key) > 4*MaxKeyBytes: // too long to be worth parsing
+	case len(key) > 4*maxKeyBytes: // too long to be worth parsing
 	case strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
 		return "", errors.New("it must be printable ASCII")
 	case strings.HasPrefix(key, `"`):
@@ -42,8 +42,8 @@ func parseKey(line string) (string, error) {
 	switch {
 	case strings.Trim(key, " ") == "":
 		return "", errors.New("it is empty")
-	case len(key) > MaxKeyBytes:
-		return "", fmt.Errorf("%d bytes is over the limit of %d", len(key), MaxKeyBytes)
+	case len(key) > maxKeyBytes:
+		return "", fmt.Errorf("%d bytes is over the limit of %d", len(key), maxKeyBytes)
 	}
 	return key, nil
 }

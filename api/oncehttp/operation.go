@@ -110,7 +110,7 @@ func (x *exchange) note() string {
 	escaped := x.target.EscapedPath()
 	segments := strings.Split(escaped[:min(len(escaped), maxPathBytes)], "/")
 	for i, segment := range segments {
-		if !isPlain(segment) {
+		if !isPublicSegment(segment) {
 			segments[i] = "*"
 		}
 	}
@@ -129,7 +129,7 @@ func (x *exchange) method() string {
 
 // isPlain reports whether a segment of a path is a word or a short number, such as
 // "orders", "7" or "v1". Any other may be a secret, as in a link that resets a password.
-func isPlain(segment string) bool {
+func isPublicSegment(segment string) bool {
 	const maxWordBytes, maxDigits = 20, 5
 	digits := strings.TrimPrefix(segment, "v")
 	return len(segment) <= maxWordBytes && strings.Trim(segment, "abcdefghijklmnopqrstuvwxyz-_") == "" ||

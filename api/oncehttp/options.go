@@ -34,8 +34,8 @@ const (
 
 // Limits of a guarded exchange.
 const (
-	MaxKeyBytes  = 255
-	MaxStepBytes = 900
+	maxKeyBytes  = 255
+	maxStepBytes = 900
 
 	// MaxResponseBytes is the most that is kept of a response, counting its
 	// headers and its encoding as JSON. A longer one reaches the first caller
@@ -116,12 +116,12 @@ type Options struct {
 
 // Check returns the fault that [New] would find in o, with no need of a store.
 func (o Options) Check() error {
-	_, err := o.prepared()
+	_, err := o.withDefaults()
 	return err
 }
 
 // prepared returns o checked, and with its defaults.
-func (o Options) prepared() (_ Options, err error) {
+func (o Options) withDefaults() (_ Options, err error) {
 	o.KeyHeader = http.CanonicalHeaderKey(cmp.Or(strings.TrimSpace(o.KeyHeader), KeyHeader))
 	o.Dialect = cmp.Or(o.Dialect, IETF)
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
@@ -130,10 +130,10 @@ func (o Options) prepared() (_ Options, err error) {
 	if o.Policy == nil {
 		o.Policy = DefaultPolicy
 	}
-	if o.Methods, err = methodsOf(o.Methods); err != nil {
-		return o, err
-	}
+	o.Methods, err = methodsOf(o.Methods)
 	switch {
+	case err != nil:
+		return o, err
 	case o.Scope == nil:
 		return o, errors.New("scope: required; choose ScopeHeaders, SingleTenant, or a function of your own")
 	case o.Namespace == "":
@@ -156,7 +156,8 @@ func methodsOf(given []string) ([]string, error) {
 	}
 	methods := make([]string, len(given))
 	for i, method := range given {
-		switch methods[i] = strings.ToUpper(strings.TrimSpace(method)); methods[i] {
+		methods[i] = strings.ToUpper(strings.TrimSpace(method))
+		switch methods[i] {
 		case http.MethodPost, http.MethodPatch, http.MethodPut, http.MethodDelete, http.MethodGet:
 		default:
 			return nil, fmt.Errorf("methods: %q is not POST, PATCH, PUT, DELETE or GET", method)

@@ -24,24 +24,24 @@ import (
 // Its writes never fail: a handler that stopped because the caller had left
 // would leave healthy work in doubt.
 type recorder struct {
-	work   context.Context // the handler's
-	caller http.ResponseWriter
-	outer  http.Header // what middleware in front of the guard has set
-	header http.Header // the handler's; it starts as a copy of outer
-	sent   http.Header // header, when the status was written
-	status int
-	late   bool // The status was written after work had ended.
-	body   []byte
-	length int64
+	work          context.Context // the handler's
+	caller        http.ResponseWriter
+	outer         http.Header // what middleware in front of the guard has set
+	header        http.Header // the handler's; it starts as a copy of outer
+	sent          http.Header // header, when the status was written
+	status        int
+	statusWasLate bool // The status was written after work had ended.
+	body          []byte
+	length        int64
 
-	patience  time.Duration // how much longer writes may wait for the caller
-	streaming bool
-	cut       bool // The caller has had only a part of the response.
+	writeTimeout time.Duration // how much longer writes may wait for the caller
+	streaming    bool
+	truncated    bool // The caller has had only a part of the response.
 }
 
 // newRecorder returns a recorder that never streams if patience is zero.
-func newRecorder(work context.Context, caller http.ResponseWriter, patience time.Duration) *recorder {
-	return &recorder{work: work, caller: caller, outer: caller.Header(), header: caller.Header().Clone(), patience: patience}
+func newRecorder(work context.Context, caller http.ResponseWriter, writeTimeout time.Duration) *recorder {
+	return &recorder{work: work, caller: caller, outer: caller.Header(), header: caller.Header().Clone(), writeTimeout: writeTimeout}
 }
 
 func (rec *recorder) Header() http.Header { return rec.header }
@@ -51,7 +51,7 @@ func (rec *recorder) WriteHeader(status int) {
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status))
 	}
 	if rec.status == 0 && status >= http.StatusOK {
-		rec.status, rec.sent, rec.late = status, rec.header.Clone(), rec.work.Err() != nil
+		rec.status, rec.sent, rec.statusWasLate = status, rec.header.Clone(), rec.work.Err() != nil
 	}
 }
 
@@ -84,12 +84,12 @@ func (rec *recorder) SetWriteDeadline(deadline time.Time) error {
 // stream sends data now, after what was held back. A caller that uses up the
 // recorder's patience is cut off.
 func (rec *recorder) stream(data []byte, flush bool) {
-	if rec.patience <= 0 {
-		rec.cut = true
+	if rec.writeTimeout <= 0 {
+		rec.truncated = true
 		return
 	}
 	began := time.Now()
-	_ = rec.SetWriteDeadline(began.Add(rec.patience))
+	_ = rec.SetWriteDeadline(began.Add(rec.writeTimeout))
 	if !rec.streaming {
 		rec.streaming, rec.outer = true, rec.outer.Clone()
 		rec.sendHeld()
@@ -98,7 +98,7 @@ func (rec *recorder) stream(data []byte, flush bool) {
 	if flush {
 		_ = http.NewResponseController(rec.caller).Flush()
 	}
-	rec.patience -= time.Since(began)
+	rec.writeTimeout -= time.Since(began)
 	_ = rec.SetWriteDeadline(time.Time{}) // In HTTP/2 it would also end a stream that is only quiet.
 }
 
@@ -128,10 +128,10 @@ func (rec *recorder) finish(warning once.Code) {
 		header.Set(name, string(warning))
 	}
 	switch {
-	case rec.cut: // A body with its end missing must not look whole.
+	case rec.truncated: // A body with its end missing must not look whole.
 		panic(http.ErrAbortHandler)
 	case rec.streaming: // The server's own last write needs a deadline too.
-		_ = rec.SetWriteDeadline(time.Now().Add(rec.patience))
+		_ = rec.SetWriteDeadline(time.Now().Add(rec.writeTimeout))
 	default:
 		rec.sendHeld()
 	}
@@ -139,14 +139,14 @@ func (rec *recorder) finish(warning once.Code) {
 
 // dropBody takes back a body that is not whole.
 func (rec *recorder) dropBody() {
-	rec.body, rec.cut = nil, rec.streaming
+	rec.body, rec.truncated = nil, rec.streaming
 	for _, name := range []string{"Content-Encoding", "Content-Length", "Content-Type"} {
 		delete(rec.sent, name)
 	}
 }
 
 // checkWhole returns an error if the response may lack its end.
-func (rec *recorder) checkWhole() error {
+func (rec *recorder) checkComplete() error {
 	if rec.status == http.StatusNoContent || rec.status == http.StatusNotModified {
 		return nil
 	}
@@ -156,7 +156,7 @@ func (rec *recorder) checkWhole() error {
 		return fmt.Errorf("it has %d of its %d bytes", rec.length, declared)
 	case err == nil:
 		return nil
-	case rec.work.Err() != nil && !rec.late:
+	case rec.work.Err() != nil && !rec.statusWasLate:
 		return context.Cause(rec.work)
 	case rec.length <= MaxResponseBytes && rec.endsInsideJSON():
 		return errors.New("it ends inside a JSON value")

@@ -30,7 +30,7 @@ func isRedirect(status int) bool {
 
 // respelling returns the path that rec redirects to, if the redirect keeps the method
 // and changes only slashes. Otherwise it returns "".
-func (x *exchange) respelling(rec *recorder) string {
+func (x *exchange) slashRedirect(rec *recorder) string {
 	if rec.status != http.StatusTemporaryRedirect && rec.status != http.StatusPermanentRedirect {
 		return ""
 	}
@@ -49,8 +49,8 @@ func (x *exchange) respelling(rec *recorder) string {
 }
 
 // keepRedirect stores rec for other keys of the request's step, if it only changes slashes.
-func (x *exchange) keepRedirect(ctx context.Context, rec *recorder) error {
-	if x.redirectKey == "" || x.respelling(rec) == "" {
+func (x *exchange) storeRedirect(ctx context.Context, rec *recorder) error {
+	if x.redirectKey == "" || x.slashRedirect(rec) == "" {
 		return nil
 	}
 	_, err := x.store.Mark(context.WithoutCancel(ctx), api.Mark{
@@ -62,7 +62,7 @@ func (x *exchange) keepRedirect(ctx context.Context, rec *recorder) error {
 
 // handler returns what answers the request: the guarded handler, or else the redirect
 // that it has already given to this request under another key of its step.
-func (x *exchange) handler(ctx context.Context) (http.Handler, error) {
+func (x *exchange) chooseHandler(ctx context.Context) (http.Handler, error) {
 	if x.redirectKey == "" {
 		return x.next, nil
 	}

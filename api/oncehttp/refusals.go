@@ -12,12 +12,12 @@ import (
 	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
-func (x *exchange) refuse(r refusal.Refusal) {
+func (x *exchange) refuse(r *refusal.Refusal) {
 	x.allowOrigin()
 	r.Write(x.w, x.opts.Dialect == Stripe)
 }
 
-func refuse(code refusal.Code, format string, args ...any) *refusal.Refusal {
+func newRefusal(code refusal.Code, format string, args ...any) *refusal.Refusal {
 	return &refusal.Refusal{Code: code, Detail: fmt.Sprintf(format, args...)}
 }
 
@@ -26,29 +26,29 @@ func (x *exchange) refusalFor(err error) *refusal.Refusal {
 	e, _ := errors.AsType[*once.Error](err)
 	if errors.Is(err, errOtherCredential) || e.Code == once.StepHeld && x.underOtherCredential(e.Record) {
 		// It may be a stranger who asks, so this says nothing of the other request.
-		return refuse(refusal.OtherCredential, "This request was not run, because it may repeat one that came with other credentials. "+
+		return newRefusal(refusal.OtherCredential, "This request was not run, because it may repeat one that came with other credentials. "+
 			"Send it with those credentials, or check its outcome by other means. Do not send it under a new key.")
 	}
 	switch e.Code {
 	case once.InProgress:
-		return refuse(refusal.InProgress, "The first request is still running. Send this one again shortly, unchanged.")
+		return newRefusal(refusal.InProgress, "The first request is still running. Send this one again shortly, unchanged.")
 	case once.InDoubt:
-		return refuse(refusal.InDoubt, "This request may have taken effect, and will not run again until that is settled. Do not send it under a new key.")
+		return newRefusal(refusal.InDoubt, "This request may have taken effect, and will not run again until that is settled. Do not send it under a new key.")
 	case once.StepHeld:
 		return x.stepHeld(e.Record)
 	case once.Mismatch:
-		return refuse(refusal.Mismatch, "This key was used with another method, host name, account, path, query or body. A retry must repeat that request; only a new one may have a new key.")
+		return newRefusal(refusal.Mismatch, "This key was used with another method, host name, account, path, query or body. A retry must repeat that request; only a new one may have a new key.")
 	case once.Sealed, once.Expired:
-		return refuse(refusal.Sealed, "This key has been barred from running.")
+		return newRefusal(refusal.Sealed, "This key has been barred from running.")
 	case once.NotKept:
 		return notKept(0)
 	case once.Invalid:
-		return refuse(refusal.Invalid, "The request's step must be UTF-8, with no control characters.")
+		return newRefusal(refusal.Invalid, "The request's step must be UTF-8, with no control characters.")
 	}
 	if guard.Paused(err) {
-		return refuse(refusal.Paused, "This request was not run, because the record of requests %s. Send it again later, unchanged.", guard.WhyPaused)
+		return newRefusal(refusal.Paused, "This request was not run, because the record of requests %s. Send it again later, unchanged.", guard.WhyPaused)
 	}
-	return refuse(refusal.Unavailable, "The record of requests cannot be reached, so this one was not run. Send it again shortly, unchanged.")
+	return newRefusal(refusal.Unavailable, "The record of requests cannot be reached, so this one was not run. Send it again shortly, unchanged.")
 }
 
 func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
@@ -59,10 +59,10 @@ func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 	case api.StateInDoubt:
 		state = "may have taken effect"
 	}
-	refused := refuse(refusal.StepHeld, "Another request for this step %s, so this one was not run.", state)
-	key, callers := strings.CutPrefix(strings.TrimPrefix(holder.Key, redirectedPrefix), x.prefix)
+	refused := newRefusal(refusal.StepHeld, "Another request for this step %s, so this one was not run.", state)
+	key, sameScope := strings.CutPrefix(strings.TrimPrefix(holder.Key, redirectedPrefix), x.prefix)
 	// The first release's fingerprints name no tenant.
-	if callers && (!strings.Contains(holder.Fingerprint, " ") || strings.Contains(holder.Fingerprint, x.tenant())) {
+	if sameScope && (!strings.Contains(holder.Fingerprint, " ") || strings.Contains(holder.Fingerprint, x.tenant())) {
 		refused.Key = key
 		refused.Detail += fmt.Sprintf(" Its key is %q.", key)
 	}
@@ -72,7 +72,7 @@ func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 // notKept stands in for a response that was too long to store. Its status is 0 if
 // that is not known.
 func notKept(status int) *refusal.Refusal {
-	refused := refuse(refusal.NotKept, "Done, result not kept: this request has had its answer, and was not run again.")
+	refused := newRefusal(refusal.NotKept, "Done, result not kept: this request has had its answer, and was not run again.")
 	if status >= http.StatusBadRequest {
 		refused.Detail = fmt.Sprintf("Failed, response not kept: this request was answered with the status %d, and was not run again.", status)
 	}

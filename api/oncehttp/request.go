@@ -13,10 +13,11 @@ import (
 // read finds the request's key and step. If it has either, read finds its scope
 // and body too.
 func (x *exchange) read() *refusal.Refusal {
-	var err error
-	if x.key, err = keyIn(x.r.Header[x.opts.KeyHeader]); err != nil {
-		return refuse(refusal.KeyInvalid, "%s: %v.", x.opts.KeyHeader, err)
+	key, err := keyIn(x.r.Header[x.opts.KeyHeader])
+	if err != nil {
+		return newRefusal(refusal.KeyInvalid, "%s: %v.", x.opts.KeyHeader, err)
 	}
+	x.key = key
 	if refused := x.readStep(); refused != nil {
 		return refused
 	}
@@ -24,13 +25,13 @@ func (x *exchange) read() *refusal.Refusal {
 	case x.key == "" && x.step == "" && x.opts.KeyOptional:
 		return nil
 	case x.key == "" && x.step == "":
-		return refuse(refusal.KeyMissing, "This request needs the header %s, with a key that is new for each request and the same on its retries.", x.opts.KeyHeader)
+		return newRefusal(refusal.KeyMissing, "This request needs the header %s, with a key that is new for each request and the same on its retries.", x.opts.KeyHeader)
 	}
 	if refused := x.readBody(); refused != nil {
 		return refused
 	}
 	if err := x.readScope(); err != nil {
-		return refuse(refusal.ScopeMissing, "The caller is unknown: %v.", err)
+		return newRefusal(refusal.ScopeMissing, "The caller is unknown: %v.", err)
 	}
 	return nil
 }
@@ -44,13 +45,14 @@ func (x *exchange) readStep() *refusal.Refusal {
 	r, body := x.r.WithContext(x.r.Context()), &lazyBody{x: x}
 	r.Body = io.NopCloser(body)
 	var err error
-	switch x.step, err = x.opts.Step(r); {
+	x.step, err = x.opts.Step(r)
+	switch {
 	case body.refused != nil:
 		return body.refused
 	case err != nil:
-		return refuse(refusal.Invalid, "%v", err)
-	case len(x.step) > MaxStepBytes:
-		return refuse(refusal.Invalid, "The request's step has %d bytes, and the limit is %d.", len(x.step), MaxStepBytes)
+		return newRefusal(refusal.Invalid, "%v", err)
+	case len(x.step) > maxStepBytes:
+		return newRefusal(refusal.Invalid, "The request's step has %d bytes, and the limit is %d.", len(x.step), maxStepBytes)
 	}
 	return nil
 }
@@ -87,14 +89,14 @@ func (x *exchange) readBody() *refusal.Refusal {
 		x.body, err = io.ReadAll(http.MaxBytesReader(x.w, r.Body, limit))
 	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return refuse(refusal.TooLarge, "The body is over the limit of %d bytes. Nothing was run.", tooLarge.Limit)
+		return newRefusal(refusal.TooLarge, "The body is over the limit of %d bytes. Nothing was run.", tooLarge.Limit)
 	} else if err != nil {
-		return refuse(refusal.Invalid, "The body could not be read. Nothing was run.")
+		return newRefusal(refusal.Invalid, "The body could not be read. Nothing was run.")
 	}
 	// With the body gone, every payload would have the same fingerprint.
 	if len(x.body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
 		x.opts.Logger.Error("onceward: the request's body was read before the guard; put the guard first, or put the body back", "method", x.method())
-		return refuse(refusal.Misused, "The server read the body before it could be checked. Nothing was run.")
+		return newRefusal(refusal.Misused, "The server read the body before it could be checked. Nothing was run.")
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func TestSpellingsOfAKeyAreOneKey(t *testing.T) {
 	}
 	s.wantFirst(s.send(h, "POST /charge", "", `Idempotency-Key: A"B C`), "ch_2")
 	s.wantFirst(s.send(h, "POST /charge", "", `Idempotency-Key: onceward_1`), "ch_3")
-	s.wantFirst(s.send(h, "POST /charge", "", `Idempotency-Key: `+strings.Repeat("k", oncehttp.MaxKeyBytes)), "ch_4")
+	s.wantFirst(s.send(h, "POST /charge", "", `Idempotency-Key: `+strings.Repeat("k", 255)), "ch_4")
 }
 
 func TestABadKeyIsRefusedEvenWhereNoneIsNeeded(t *testing.T) {
@@ -189,7 +189,7 @@ func TestABadStepRunsNothing(t *testing.T) {
 	s := newShop(t)
 	h := s.guard(oncehttp.Options{Step: pathStep}, s.charge)
 	s.wantRefusal(s.send(h, "POST /a%00b", ""), 400, "invalid")
-	s.wantRefusal(s.send(h, "POST /"+strings.Repeat("a", oncehttp.MaxStepBytes), ""), 400, "invalid")
+	s.wantRefusal(s.send(h, "POST /"+strings.Repeat("a", 900), ""), 400, "invalid")
 	h = s.guard(oncehttp.Options{Step: func(*http.Request) (string, error) { return "", errors.New("no order") }}, s.charge)
 	if p := s.wantRefusal(s.post(h), 400, "invalid"); p.Detail != "no order" {
 		t.Error(p.Detail)

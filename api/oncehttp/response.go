@@ -15,7 +15,7 @@ import (
 type response = envelope.Response
 
 // unstored are the headers that belong to one connection or one caller.
-var unstored = []string{
+var unstoredHeaders = []string{
 	"Connection", "Content-Length", "Date", "Keep-Alive", "Proxy-Connection", "Set-Cookie",
 	"Trailer", "Transfer-Encoding", "Upgrade", ReplayedHeader, VerdictHeader,
 }
@@ -39,12 +39,13 @@ func (x *exchange) stored(rec *recorder) response {
 	stored := response{Status: rec.status, Header: map[string]envelope.Lines{}}
 	size := len(rec.body)
 	for name, values := range rec.ownHeader() {
-		if !slices.Contains(unstored, http.CanonicalHeaderKey(name)) {
+		if !slices.Contains(unstoredHeaders, http.CanonicalHeaderKey(name)) {
 			keepHeader(&stored, name, values)
 			size += len(name) + len(strings.Join(values, `","`))
 		}
 	}
-	if stored.Respelled = x.respelling(rec); stored.Respelled == "" && isRedirect(rec.status) {
+	stored.RedirectPath = x.slashRedirect(rec)
+	if stored.RedirectPath == "" && isRedirect(rec.status) {
 		stored.Credentials = x.credentials(rand.Text())
 	}
 	stored.Body, stored.BodyBase64 = envelope.TextOrBytes(rec.body)
@@ -71,15 +72,16 @@ func keepHeader(r *response, name string, values []string) {
 // replay sends a stored response.
 func (x *exchange) replay(stored response) {
 	// A redirect may be to a login page, and so say only that its caller was unknown.
-	if salt, _, _ := strings.Cut(stored.Credentials, " "); salt != "" && stored.Credentials != x.credentials(salt) {
-		x.refuse(*refuse(refusal.OtherCredential, "This request was answered with a redirect when it came with other credentials or cookies, and was not run again. "+
+	salt, _, _ := strings.Cut(stored.Credentials, " ")
+	if salt != "" && stored.Credentials != x.credentials(salt) {
+		x.refuse(newRefusal(refusal.OtherCredential, "This request was answered with a redirect when it came with other credentials or cookies, and was not run again. "+
 			"Check whether it took effect before you send it under a new key."))
 		return
 	}
 	header := x.w.Header()
 	header.Set(ReplayedHeader, "true")
 	if stored.NotKept || stored.Status == 0 {
-		x.refuse(*notKept(stored.Status))
+		x.refuse(notKept(stored.Status))
 		return
 	}
 	for name, values := range stored.Header {

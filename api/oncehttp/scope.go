@@ -56,7 +56,8 @@ func (x *exchange) readScope() error {
 	if err != nil {
 		return err
 	}
-	if x.prefix, err = guard.Prefix(scope); err != nil {
+	x.prefix, err = guard.Prefix(scope)
+	if err != nil {
 		return err
 	}
 	if account := x.stablePart(scope); account != scope {

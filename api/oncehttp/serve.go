@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
@@ -15,7 +16,7 @@ import (
 // serve answers a request that has a key or a step.
 func (x *exchange) serve() {
 	result, err := x.do(x.r.Context())
-	if result.Replayed && result.Value.Respelled == x.target.Path && x.target.Path != "" {
+	if result.Replayed && result.Value.RedirectPath == x.target.Path && x.target.Path != "" {
 		x.keyPrefix = redirectedPrefix // The caller has followed that redirect.
 		result, err = x.do(x.r.Context())
 	}
@@ -23,7 +24,8 @@ func (x *exchange) serve() {
 		guard.Log(x.opts.Logger, x.method(), err)
 	}
 	warning := guard.Warning(err)
-	switch code := once.CodeOf(err); {
+	code := once.CodeOf(err)
+	switch {
 	case x.written != nil:
 		x.written.finish(warning)
 	case code == "" || code == once.Failed || result.Reconciled:
@@ -35,27 +37,29 @@ func (x *exchange) serve() {
 		if code == once.NotKept {
 			x.w.Header().Set(ReplayedHeader, "true")
 		}
-		x.refuse(*x.refusalFor(err))
+		x.refuse(x.refusalFor(err))
 	}
 }
 
 // do runs the handler, or finds out why it may not.
 func (x *exchange) do(ctx context.Context) (once.Result[response], error) {
 	op := x.op()
-	former := func() once.Op { return x.formerOp(op) }
-	if held, err := x.formerStepHeld(ctx); err != nil {
+	legacy := func() once.Op { return x.legacyOp(op) }
+	held, err := x.legacyStepHeld(ctx)
+	if err != nil {
 		return once.Result[response]{}, storeError(err)
-	} else if held {
-		op = former()
+	}
+	if held {
+		op = legacy()
 	}
 	var reconcile once.Option[response]
 	if x.opts.Reconcile != nil {
 		reconcile = once.Reconcile(x.reconcile)
 	}
-	result, err := guard.Do(ctx, x.store, op, former, x.handle, reconcile)
+	result, err := guard.Do(ctx, x.store, op, legacy, x.runHandler, reconcile)
 	if result.Replayed && result.Key != op.Key { // This key was answered through its step.
-		if unreserved := x.reserveKey(ctx); unreserved != nil {
-			return once.Result[response]{}, storeError(unreserved)
+		if err := x.reserveKey(ctx); err != nil {
+			return once.Result[response]{}, storeError(err)
 		}
 	}
 	return result, err
@@ -70,55 +74,58 @@ func storeError(err error) error {
 }
 
 // handle runs the handler, and says what its response means.
-func (x *exchange) handle(ctx context.Context) (response, error) {
+func (x *exchange) runHandler(ctx context.Context) (response, error) {
 	if err := x.checkReservation(ctx); err != nil {
 		return response{}, once.DidNotRun(err)
 	}
-	handler, err := x.handler(ctx)
+	handler, err := x.chooseHandler(ctx)
 	if err != nil {
 		return response{}, once.DidNotRun(err)
 	}
 	// A caller that is slow to read may use up only half of the work's time.
 	rec := newRecorder(ctx, x.w, x.opts.Timeout/2)
-	aborted := x.run(ctx, handler, rec)
-	verdict, reported, err := rec.verdict()
+	aborted := x.callHandler(ctx, handler, rec)
+	verdict, err := rec.reportedVerdict()
 	ended := context.Cause(ctx)
-	if rec.status == 0 && (aborted != nil || ended != nil && !reported) {
+	if rec.status == 0 && (aborted != nil || ended != nil && verdict == "") {
 		return response{}, fmt.Errorf("the handler gave no response: %w", errors.Join(aborted, ended))
 	}
-	rec.WriteHeader(unwrittenStatus(verdict))
+	rec.WriteHeader(defaultStatus(verdict))
 	x.cors.Learn(x.r, rec.sent)
-	if !reported {
+	if verdict == "" {
+		verdict = x.verdictOn(rec)
 		// A handler that is cut off may blame the request, and still have acted.
-		if verdict = x.verdictOn(rec); ended != nil && (verdict != Done || isRedirect(rec.status)) {
+		if ended != nil && (verdict != Done || isRedirect(rec.status)) {
 			err = fmt.Errorf("the handler answered %d after its context had ended: %w", rec.status, ended)
 		}
 	}
-	if cut := errors.Join(aborted, rec.checkWhole()); cut != nil && (verdict != NotRun || err != nil) {
+	truncated := errors.Join(aborted, rec.checkComplete())
+	if truncated != nil && (verdict != NotRun || err != nil) {
 		if rec.streaming { // Otherwise the caller has had nothing yet, and gets a refusal.
-			x.written, rec.cut = rec, true
+			x.written, rec.truncated = rec, true
 		}
-		return response{}, fmt.Errorf("%w, and was cut short: %w", statusError(rec.status), cut)
-	} else if cut != nil { // The status alone says that nothing ran.
+		return response{}, fmt.Errorf("%w, and was cut short: %w", statusError(rec.status), truncated)
+	} else if truncated != nil { // The status alone says that nothing ran.
 		rec.dropBody()
 	}
 	x.written = rec
 	if err != nil {
 		return response{}, err
 	}
-	return x.outcome(ctx, rec, verdict)
+	return x.resultOf(ctx, rec, verdict)
 }
 
 // run calls the handler. It returns an error if the handler aborts its response,
 // as a reverse proxy does when its upstream hangs up. Any other panic goes on.
-func (x *exchange) run(ctx context.Context, handler http.Handler, rec *recorder) (aborted error) {
+func (x *exchange) callHandler(ctx context.Context, handler http.Handler, rec *recorder) (aborted error) {
 	returned := false
 	defer func() {
 		if returned {
 			return
 		}
 		p := recover()
-		if aborted = http.ErrAbortHandler; p == aborted { //nolint:errorlint // net/http compares it so
+		if p == http.ErrAbortHandler { //nolint:errorlint // net/http compares it the same way
+			aborted = http.ErrAbortHandler
 			return
 		}
 		grant, _ := once.GrantFrom(ctx)
@@ -134,7 +141,7 @@ func (x *exchange) run(ctx context.Context, handler http.Handler, rec *recorder)
 }
 
 // unwrittenStatus is that of a handler which wrote none. Only a success may be a 200.
-func unwrittenStatus(reported Verdict) int {
+func defaultStatus(reported Verdict) int {
 	switch reported {
 	case "", Done:
 		return http.StatusOK
@@ -149,7 +156,7 @@ func unwrittenStatus(reported Verdict) int {
 func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, error) {
 	rec := newRecorder(ctx, x.w, 0)
 	x.opts.Reconcile(rec, x.guarded(ctx), record)
-	verdict, reported, err := rec.verdict()
+	verdict, err := rec.reportedVerdict()
 	switch {
 	case err != nil:
 		return response{}, err
@@ -157,17 +164,17 @@ func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, 
 		return response{}, once.DidNotRun(errors.New("the reconciler says so"))
 	case rec.status == 0:
 		return response{}, errors.New("the reconciler wrote no response")
-	case !reported && rec.status < http.StatusMultipleChoices:
+	case verdict == "" && rec.status < http.StatusMultipleChoices:
 		verdict = Done
 	}
-	if err := rec.checkWhole(); err != nil {
+	if err := rec.checkComplete(); err != nil {
 		return response{}, fmt.Errorf("the reconciler's response was cut short: %w", err)
 	}
-	return x.outcome(ctx, rec, verdict)
+	return x.resultOf(ctx, rec, verdict)
 }
 
 // outcome returns the response, and its verdict as package once takes it.
-func (x *exchange) outcome(ctx context.Context, rec *recorder, verdict Verdict) (response, error) {
+func (x *exchange) resultOf(ctx context.Context, rec *recorder, verdict Verdict) (response, error) {
 	switch {
 	case verdict == NotRun:
 		return response{}, once.DidNotRun(statusError(rec.status))
@@ -177,7 +184,7 @@ func (x *exchange) outcome(ctx context.Context, rec *recorder, verdict Verdict) 
 	case verdict != Final:
 		return response{}, statusError(rec.status)
 	}
-	if err := cmp.Or(x.keepRedirect(ctx, rec), x.reserveKey(ctx)); err != nil {
+	if err := cmp.Or(x.storeRedirect(ctx, rec), x.reserveKey(ctx)); err != nil {
 		return response{}, err
 	}
 	return x.stored(rec), once.Final(statusError(rec.status))
@@ -186,8 +193,5 @@ func (x *exchange) outcome(ctx context.Context, rec *recorder, verdict Verdict) 
 type statusError int
 
 func (s statusError) Error() string {
-	if text := http.StatusText(int(s)); text != "" {
-		return fmt.Sprintf("the response was %d %s", int(s), text)
-	}
-	return fmt.Sprintf("the response was %d", int(s))
+	return strings.TrimSpace(fmt.Sprintf("the response was %d %s", int(s), http.StatusText(int(s))))
 }

@@ -19,11 +19,11 @@ import (
 )
 
 // DefaultRetries is how often a [Transport] sends a request again.
-const DefaultRetries = 4
+const defaultRetries = 4
 
 // longestRetryAfter is the longest pause that a server can ask for. A response
 // that asks for more is the caller's to deal with.
-const longestRetryAfter = time.Minute
+const maxRetryAfter = time.Minute
 
 // Transport is an [http.RoundTripper] that gives each request one key, and keeps
 // it across retries and redirects. The zero value is ready to use. Use it only
@@ -80,7 +80,8 @@ func (e *SendError) Timeout() bool {
 func (t *Transport) RoundTrip(given *http.Request) (*http.Response, error) {
 	methods, err := methodsOf(t.Methods)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("oncehttp: %w", err), closeBody(given))
+		body := cmp.Or[io.ReadCloser](given.Body, http.NoBody) // A RoundTripper must always close it.
+		return nil, errors.Join(fmt.Errorf("oncehttp: %w", err), body.Close())
 	}
 	if !slices.Contains(methods, strings.ToUpper(given.Method)) {
 		return t.base().RoundTrip(given)
@@ -110,7 +111,8 @@ func (t *Transport) RoundTrip(given *http.Request) (*http.Response, error) {
 		if !backoff.Sleep(r.Context(), pause) {
 			return nil, &SendError{key, context.Cause(r.Context())}
 		}
-		if r, err = rewound(r); err != nil {
+		r, err = rewound(r)
+		if err != nil {
 			return nil, &SendError{key, err}
 		}
 	}
@@ -153,10 +155,7 @@ func (t *Transport) send(r *http.Request) (*http.Response, error) {
 		cancel()
 		return nil, err
 	}
-	rest := resp.Body
-	if rest == nil { // a test's transport may leave it out
-		rest = http.NoBody
-	}
+	rest := cmp.Or[io.ReadCloser](resp.Body, http.NoBody) // A fake transport may leave the body nil.
 	done := func() error { defer cancel(); return rest.Close() }
 	ahead := int64(MaxResponseBytes + 1)
 	if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
@@ -174,7 +173,7 @@ func (t *Transport) send(r *http.Request) (*http.Response, error) {
 // pauseAfter says whether, and when, to retry after resp, which is nil if the
 // send failed.
 func (t *Transport) pauseAfter(resp *http.Response, retries int) (pause time.Duration, again bool) {
-	if retries >= cmp.Or(t.Retries, DefaultRetries) {
+	if retries >= cmp.Or(t.Retries, defaultRetries) {
 		return 0, false
 	}
 	pause = backoff.Pause(cmp.Or(max(t.Backoff, 0), once.DefaultBackoff), retries)
@@ -188,7 +187,7 @@ func (t *Transport) pauseAfter(resp *http.Response, retries int) (pause time.Dur
 	case http.StatusConflict:
 		again = ok
 	}
-	return max(pause, asked), again && asked <= longestRetryAfter && resp.Header.Get(ReplayedHeader) != "true"
+	return max(pause, asked), again && asked <= maxRetryAfter && resp.Header.Get(ReplayedHeader) != "true"
 }
 
 func retryAfter(text string) (time.Duration, bool) {
@@ -228,13 +227,6 @@ func rewound(r *http.Request) (_ *http.Request, err error) {
 		r.Body, err = r.GetBody()
 	}
 	return r, err
-}
-
-func closeBody(r *http.Request) error {
-	if r.Body == nil {
-		return nil
-	}
-	return r.Body.Close()
 }
 
 // joinedBody is a body of which the start has been read ahead.

@@ -71,7 +71,7 @@ func TestTheTransportKeepsOneKeyAcrossItsRetries(t *testing.T) {
 		"a running original": {[]turn{answers(409, "Retry-After: 30"), answers(201)}, 2, 201, 30 * time.Second},
 		"a date":             {[]turn{answers(503, "Retry-After: Sat, 01 Jan 2000 00:00:20 GMT"), answers(201)}, 2, 201, 20 * time.Second},
 		"a redirect":         {[]turn{answers(307, "Location: /v2"), breaks, answers(201)}, 3, 201, 0},
-		"no end":             {[]turn{answers(503)}, 1 + oncehttp.DefaultRetries, 503, 0},
+		"no end":             {[]turn{answers(503)}, 5, 503, 0},
 		"a long wait":        {[]turn{answers(503, "Retry-After: 3600")}, 1, 503, 0},
 		"a conflict":         {[]turn{answers(409)}, 1, 409, 0},
 		"a failure":          {[]turn{answers(500)}, 1, 500, 0},

@@ -14,7 +14,7 @@ import (
 
 // formerOp returns op as the first release made it, whose records must still answer
 // their retries. That release knew no tenants, and each credential had its own steps.
-func (x *exchange) formerOp(op once.Op) once.Op {
+func (x *exchange) legacyOp(op once.Op) once.Op {
 	op.Fingerprint = fingerprint.Sequence(
 		x.routeDigest(), fingerprint.Form(x.target.RawQuery), fingerprint.Body(x.r.Header.Get("Content-Type"), x.body),
 	).String()
@@ -27,7 +27,7 @@ func (x *exchange) formerOp(op once.Op) once.Op {
 
 // formerStepHeld reports whether a record of the first release holds the request's
 // step under a name that a claim would no longer meet.
-func (x *exchange) formerStepHeld(ctx context.Context) (bool, error) {
+func (x *exchange) legacyStepHeld(ctx context.Context) (bool, error) {
 	if x.sharedPrefix == "" || x.step == "" {
 		return false, nil
 	}

@@ -35,17 +35,16 @@ const VerdictHeader = "Onceward-Verdict"
 func Report(w http.ResponseWriter, verdict Verdict) { w.Header().Set(VerdictHeader, string(verdict)) }
 
 // verdict returns the one that the handler reported, if it did.
-func (rec *recorder) verdict() (verdict Verdict, reported bool, _ error) {
-	lines := rec.header[VerdictHeader]
-	for i, line := range lines {
+func (rec *recorder) reportedVerdict() (verdict Verdict, _ error) {
+	for i, line := range rec.header[VerdictHeader] {
 		before := verdict
 		if err := verdict.UnmarshalText([]byte(line)); err != nil {
-			return InDoubt, true, fmt.Errorf("%s: %w", VerdictHeader, err)
+			return InDoubt, fmt.Errorf("%s: %w", VerdictHeader, err)
 		} else if i > 0 && verdict != before {
-			return InDoubt, true, fmt.Errorf("%s: both %s and %s", VerdictHeader, before, verdict)
+			return InDoubt, fmt.Errorf("%s: both %s and %s", VerdictHeader, before, verdict)
 		}
 	}
-	return verdict, len(lines) > 0, nil
+	return verdict, nil
 }
 
 // DefaultPolicy takes a status below 400 as [Done], and a 4xx as [Final]. A 5xx is
@@ -84,7 +83,7 @@ func (x *exchange) verdictOn(rec *recorder) Verdict {
 	case verdict != DefaultPolicy(rec.status):
 	case (verdict == Final || verdict == Unclear) && asksForRetry(rec.status, rec.ownHeader()):
 		return NotRun
-	case x.respelling(rec) != "":
+	case x.slashRedirect(rec) != "":
 		return Final
 	case leadsToLogin(rec): // If it were done, nobody could settle its step.
 		verdict = Unclear

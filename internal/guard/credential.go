@@ -18,7 +18,7 @@ var (
 	// It is not if its last word says who was authenticated, as in X-Auth-Request-User.
 	accountWords = []string{"user", "userid", "username", "sub", "subject", "email", "account", "tenant", "org", "customer"}
 	// A value shows that it is a credential by a scheme, or by the start of a JSON Web Token.
-	secretStarts = []string{"Bearer ", "bearer ", "Basic ", "eyJ"}
+	secretPrefixes = []string{"Bearer ", "bearer ", "Basic ", "eyJ"}
 )
 
 // IsCredential reports whether a header or a cookie looks like one that proves who the
@@ -28,7 +28,7 @@ func IsCredential(name, value string) bool {
 	if strings.HasSuffix(name, "idempotency-key") {
 		return false
 	}
-	if slices.ContainsFunc(secretStarts, func(start string) bool { return strings.HasPrefix(value, start) }) {
+	if slices.ContainsFunc(secretPrefixes, func(start string) bool { return strings.HasPrefix(value, start) }) {
 		return true
 	}
 	name = strings.ReplaceAll(strings.ReplaceAll(name, "_", "-"), ".", "-")
@@ -56,11 +56,13 @@ func WithoutCredentials(scope string, header http.Header) string {
 		if !IsCredential(name, value) {
 			continue
 		}
-		if scope = withoutLine(scope, ScopeLine(name, value)); scope == "" {
+		scope = withoutLine(scope, ScopeLine(name, value))
+		if scope == "" {
 			return ""
 		}
 		// A function of the user's own may return the header, or only the secret in it.
-		if secrets = append(secrets, value); name != "Cookie" {
+		secrets = append(secrets, value)
+		if name != "Cookie" {
 			secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
 		}
 	}
@@ -86,14 +88,14 @@ func withoutLine(scope, line string) string {
 
 // withoutSecret takes secret, or its SHA-256, out of scope.
 func withoutSecret(scope string, header http.Header, secret string) string {
-	const unmistakable = 16 // A shorter secret could be part of an account's id by chance.
+	const longSecretBytes = 16 // A shorter secret could be part of an account's id by chance.
 	sum := sha256.Sum256([]byte(secret))
-	if before, _, hashed := strings.Cut(scope, hex.EncodeToString(sum[:unmistakable/2])); hashed {
+	if before, _, hashed := strings.Cut(scope, hex.EncodeToString(sum[:longSecretBytes/2])); hashed {
 		return before
 	}
 	before, last := strings.CutSuffix(scope, secret)
 	ownWord := last && (before == "" || strings.ContainsAny(before[len(before)-1:], " :=/"))
-	if secret == "" || !ownWord && (len(secret) < unmistakable || !strings.Contains(scope, secret)) || namesAccount(header, secret) {
+	if secret == "" || !ownWord && (len(secret) < longSecretBytes || !strings.Contains(scope, secret)) || namesAccount(header, secret) {
 		return scope
 	}
 	return strings.ReplaceAll(scope, secret, "")

@@ -59,7 +59,8 @@ func Prefix(scope string) (string, error) {
 // work that has run is not in the store, and otherwise "". The work's own error must
 // not wrap one of the store's.
 func Warning(err error) once.Code {
-	switch code := once.CodeOf(err); {
+	code := once.CodeOf(err)
+	switch {
 	case code == once.InDoubt, code == once.Unavailable, code == once.Invalid:
 		return ""
 	case errors.Is(err, once.ErrLeaseLost):
@@ -82,7 +83,7 @@ func Paused(err error) bool {
 const WhyPaused = "has been restored from a copy, and allows nothing new until an operator has checked it and run \"onceward resume\""
 
 // discreetError has text that no log may have, and says what to log instead.
-type discreetError interface {
+type redactedError interface {
 	error
 	slog.LogValuer
 }
@@ -93,10 +94,11 @@ func Log(log *slog.Logger, what string, err error) {
 	if !ok || e.Err == nil || errors.Is(e.Err, context.Canceled) && e.Code != once.InDoubt {
 		return
 	}
-	if code := cmp.Or(Warning(err), e.Code); code != once.Failed && code != once.NotRun && code != once.InProgress && code != once.StepHeld {
+	code := cmp.Or(Warning(err), e.Code)
+	if code != once.Failed && code != once.NotRun && code != once.InProgress && code != once.StepHeld {
 		cause := e.Err
-		if discreet, ok := errors.AsType[discreetError](cause); ok {
-			cause = discreet
+		if redacted, ok := errors.AsType[redactedError](cause); ok {
+			cause = redacted
 		}
 		log.Warn("onceward: "+string(code), "call", what, "namespace", e.Record.Namespace, "key", CallersKey(e.Record.Key), "token", e.Record.Token, "error", cause)
 	}

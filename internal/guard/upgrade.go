@@ -14,7 +14,7 @@ import (
 //
 // former returns op as the first release would have made it. It is called only if
 // op meets a record with another fingerprint, and used only if that record is its own.
-func Do[T any](ctx context.Context, store *api.Store, op once.Op, former func() once.Op,
+func Do[T any](ctx context.Context, store *api.Store, op once.Op, legacy func() once.Op,
 	fn func(context.Context) (T, error), options ...once.Option[T],
 ) (once.Result[T], error) {
 	result, err := once.Do(ctx, store, op, fn, options...)
@@ -22,8 +22,8 @@ func Do[T any](ctx context.Context, store *api.Store, op once.Op, former func() 
 	if !ok || refused.Code != once.Mismatch && refused.Code != once.StepHeld {
 		return result, err
 	}
-	old, met := former(), refused.Record
-	if met.Fingerprint == old.Fingerprint && met.Step == old.Step || met.Fingerprint == fingerprint.OfCopy(old.Fingerprint, old.Step) {
+	old, found := legacy(), refused.Record
+	if found.Fingerprint == old.Fingerprint && found.Step == old.Step || found.Fingerprint == fingerprint.OfCopy(old.Fingerprint, old.Step) {
 		return once.Do(ctx, store, old, fn, options...)
 	}
 	return result, err

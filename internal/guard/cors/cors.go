@@ -55,7 +55,7 @@ func CrossOrigin(r *http.Request) bool {
 	return err == nil && *origin != url.URL{} && !strings.EqualFold(origin.Host, r.Host) && r.Header.Get("Sec-Fetch-Site") != "same-origin"
 }
 
-func subject(r *http.Request) fingerprint.Digest {
+func cacheKey(r *http.Request) fingerprint.Digest {
 	return fingerprint.Bytes([]byte(r.Header.Get("Origin") + "\n" + r.URL.Path))
 }
 
@@ -76,7 +76,7 @@ func (p *Policy) Learn(r *http.Request, response http.Header) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if allowed || IsPreflight(r) {
-		delete(p.allowed, subject(r))
+		delete(p.allowed, cacheKey(r))
 	}
 	if !allowed {
 		return
@@ -90,15 +90,15 @@ func (p *Policy) Learn(r *http.Request, response http.Header) {
 		}
 		delete(p.allowed, other)
 	}
-	p.allowed[subject(r)] = given
+	p.allowed[cacheKey(r)] = given
 }
 
 // Knows reports whether the service has allowed anything yet, and whether it has
 // lately allowed the origin and path of r.
-func (p *Policy) Knows(r *http.Request) (anything, this bool) {
+func (p *Policy) Knows(r *http.Request) (anyAllowed, thisAllowed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.allowed != nil, time.Now().Before(p.allowed[subject(r)].expires)
+	return p.allowed != nil, time.Now().Before(p.allowed[cacheKey(r)].expires)
 }
 
 // Allow gives response the CORS headers for the origin of r. They replace those for
@@ -110,7 +110,7 @@ func (p *Policy) Allow(response http.Header, r *http.Request) {
 	given, allowed := permissionIn(response, r)
 	if !allowed {
 		p.mu.Lock()
-		given = p.allowed[subject(r)]
+		given = p.allowed[cacheKey(r)]
 		p.mu.Unlock()
 	}
 	response.Del(allowOrigin)

@@ -12,9 +12,9 @@ import (
 
 // The members that mark a value as that of the middleware, the MCP guard or a run.
 const (
-	httpMark  = "http_status"
-	MCPMember = "mcp_result" // its value is a CallToolResult
-	runMark   = "exit_status"
+	httpMember = "http_status"
+	MCPMember  = "mcp_result" // its value is a CallToolResult
+	runMember  = "exit_status"
 )
 
 // Response is the value that the HTTP middleware stores.
@@ -31,7 +31,7 @@ type Response struct {
 	Credentials string `json:"credentials,omitempty"`
 
 	// Respelled is set instead on a redirect that only changes slashes. It is the new path.
-	Respelled string `json:"respelled,omitempty"`
+	RedirectPath string `json:"respelled,omitempty"`
 }
 
 // Lossless is a value that is known to read back all that it writes, so that once.Do
@@ -43,7 +43,7 @@ func (Output) lossless()   {}
 
 // UnmarshalJSON takes an operator's value as the body of a 200.
 func (r *Response) UnmarshalJSON(data []byte) error {
-	if has(data, httpMark) {
+	if hasMember(data, httpMember) {
 		return r.read(data)
 	}
 	contentType := "application/json"
@@ -58,7 +58,7 @@ func (r *Response) read(data []byte, opts ...json.Options) error {
 	type fields Response
 	err := json.Unmarshal(data, (*fields)(r), opts...)
 	if err == nil && (r.Status < http.StatusOK || r.Status > 999) {
-		return fmt.Errorf("%s: %d is not the status of a response", httpMark, r.Status)
+		return fmt.Errorf("%s: %d is not the status of a response", httpMember, r.Status)
 	}
 	return err
 }
@@ -87,7 +87,7 @@ type Output struct {
 
 // UnmarshalJSON takes an operator's value as what a successful command printed.
 func (o *Output) UnmarshalJSON(data []byte) error {
-	if has(data, runMark) {
+	if hasMember(data, runMember) {
 		return o.read(data)
 	}
 	*o = Output{Stdout: strings.TrimSuffix(Text(data), "\n") + "\n"}
@@ -98,7 +98,7 @@ func (o *Output) read(data []byte, opts ...json.Options) error {
 	type fields Output
 	err := json.Unmarshal(data, (*fields)(o), opts...)
 	if err == nil && (o.Status < 0 || o.Status > 255) {
-		return fmt.Errorf("%s: %d is not from 0 to 255", runMark, o.Status)
+		return fmt.Errorf("%s: %d is not from 0 to 255", runMember, o.Status)
 	}
 	return err
 }
@@ -107,11 +107,11 @@ func (o *Output) read(data []byte, opts ...json.Options) error {
 func Check(value jsontext.Value) (err error) {
 	strictly := json.RejectUnknownMembers(true)
 	switch {
-	case has(value, httpMark):
+	case hasMember(value, httpMember):
 		err = new(Response).read(value, strictly)
-	case has(value, runMark):
+	case hasMember(value, runMember):
 		err = new(Output).read(value, strictly)
-	case has(value, MCPMember):
+	case hasMember(value, MCPMember):
 		err = checkMCP(value)
 	}
 	if e, ok := errors.AsType[*json.SemanticError](err); ok {
@@ -143,7 +143,7 @@ func checkMCP(value jsontext.Value) error {
 	return nil
 }
 
-func has(value jsontext.Value, member string) bool {
+func hasMember(value jsontext.Value, member string) bool {
 	var members map[string]jsontext.Value
 	return json.Unmarshal(value, &members) == nil && members[member] != nil
 }

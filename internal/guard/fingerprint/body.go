@@ -25,8 +25,13 @@ func Content(contentType, contentEncoding string, body []byte) Digest {
 	if inflated, ok := inflate(contentEncoding, body); ok {
 		body = inflated
 	}
-	return nested(contentType, body, maxNesting)
+	return digestBody(contentType, body, maxNesting)
 }
+
+// Body is the digest that the first release stored for a request's body. Unlike [Content], it
+// does not inflate the body, and the only multipart type that it parses is a top-level form. It is
+// needed to recognise the records that the first release stored.
+func Body(contentType string, body []byte) Digest { return digestBody(contentType, body, 0) }
 
 func inflate(encoding string, body []byte) (_ []byte, ok bool) {
 	var inflater io.Reader
@@ -47,15 +52,28 @@ func inflate(encoding string, body []byte) (_ []byte, ok bool) {
 }
 
 // nested is [Body], looking this many levels into multipart bodies.
-func nested(contentType string, body []byte, levels int) Digest {
+func digestBody(contentType string, body []byte, levels int) Digest {
 	mediaType, parameters, _ := mime.ParseMediaType(contentType)
 	switch {
 	case mediaType == "multipart/form-data":
 		return multipartBody('M', body, parameters["boundary"], levels, formPart)
 	case levels > 0 && strings.HasPrefix(mediaType, "multipart/"):
 		return multipartBody('L', body, parameters["boundary"], levels, listPart)
+	case mediaType == "application/json", strings.HasSuffix(mediaType, "+json"):
+		return JSON(body)
+	case mediaType != "application/x-www-form-urlencoded" && mediaType != "text/plain" && contentType != "":
+		return Bytes(body)
+	case looksLikeJSON(body): // By default curl labels JSON as a form, and fetch as plain text.
+		return JSON(body)
+	case mediaType == "application/x-www-form-urlencoded" && len(body) > 0:
+		return Form(string(body))
 	}
-	return simple(contentType, mediaType, body)
+	return Bytes(body)
+}
+
+func looksLikeJSON(body []byte) bool {
+	body = bytes.TrimLeft(body, " \t\r\n")
+	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
 }
 
 // partNamer returns the name by which a part is sorted among the others, and a
@@ -66,22 +84,24 @@ type partNamer func(textproto.MIMEHeader) (name string, rest Digest, _ error)
 // anew for a retry. One that does not parse is digested as [Bytes].
 func multipartBody(tag byte, body []byte, boundary string, levels int, nameOf partNamer) Digest {
 	var fields []field
-	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
+	parts := multipart.NewReader(bytes.NewReader(body), boundary)
+	for {
 		part, err := parts.NextPart()
 		if err == io.EOF { // a body that is cut short gives a wrapped EOF
 			return digestFields(tag, fields)
 		} else if err != nil {
 			return Bytes(body)
 		}
-		content, unread := io.ReadAll(part)
-		name, rest, unparsed := nameOf(part.Header)
-		if errors.Join(unread, unparsed) != nil {
+		content, readErr := io.ReadAll(part)
+		name, rest, nameErr := nameOf(part.Header)
+		if errors.Join(readErr, nameErr) != nil {
 			return Bytes(body)
 		}
 		contentType := part.Header.Get("Content-Type")
 		value := Sequence(rest, Bytes([]byte(contentType)), Bytes(content))
-		if mediaType, _, _ := mime.ParseMediaType(contentType); levels > 1 && strings.HasPrefix(mediaType, "multipart/") {
-			value = Sequence(rest, Bytes([]byte(mediaType)), nested(contentType, content, levels-1))
+		mediaType, _, _ := mime.ParseMediaType(contentType)
+		if levels > 1 && strings.HasPrefix(mediaType, "multipart/") {
+			value = Sequence(rest, Bytes([]byte(mediaType)), digestBody(contentType, content, levels-1))
 		}
 		fields = append(fields, field{name, string(value[:])})
 	}

@@ -6,11 +6,9 @@
 package fingerprint
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"strings"
 )
 
 // Digest is the SHA-256 of a canonical form. Each kind of form starts with a
@@ -42,30 +40,6 @@ func Sequence(parts ...Digest) Digest {
 // result, for a request with this fingerprint and step.
 func OfCopy(request, step string) string {
 	return "copy:" + Sequence(Bytes([]byte(request)), Bytes([]byte(step))).String()
-}
-
-// Body digests the body of an HTTP request by its content type. The first release
-// stored these digests; new records have those of [Content].
-func Body(contentType string, body []byte) Digest { return nested(contentType, body, 0) }
-
-// simple digests a body that has no parts.
-func simple(contentType, mediaType string, body []byte) Digest {
-	switch {
-	case mediaType == "application/json", strings.HasSuffix(mediaType, "+json"):
-		return JSON(body)
-	case mediaType != "application/x-www-form-urlencoded" && mediaType != "text/plain" && contentType != "":
-		return Bytes(body)
-	case looksLikeJSON(body): // curl calls it a form, and fetch plain text
-		return JSON(body)
-	case mediaType == "application/x-www-form-urlencoded" && len(body) > 0:
-		return Form(string(body))
-	}
-	return Bytes(body)
-}
-
-func looksLikeJSON(body []byte) bool {
-	body = bytes.TrimLeft(body, " \t\r\n")
-	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
 }
 
 // appendText appends text so that its end is known whatever it contains.

@@ -19,9 +19,9 @@ func Form(encoded string) Digest {
 			continue
 		}
 		rawName, rawValue, _ := strings.Cut(pair, "=")
-		name, badName := url.QueryUnescape(rawName)
-		value, badValue := url.QueryUnescape(rawValue)
-		if badName != nil || badValue != nil {
+		name, nameErr := url.QueryUnescape(rawName)
+		value, valueErr := url.QueryUnescape(rawValue)
+		if nameErr != nil || valueErr != nil {
 			return Bytes([]byte(encoded))
 		}
 		fields = append(fields, field{name, value})

@@ -60,7 +60,8 @@ func appendValue(canonical []byte, dec *jsontext.Decoder) ([]byte, error) {
 func appendArray(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error) {
 	canonical = append(canonical, '[')
 	for dec.PeekKind() != ']' {
-		if canonical, err = appendValue(canonical, dec); err != nil {
+		canonical, err = appendValue(canonical, dec)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +78,8 @@ func appendObject(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error)
 	for dec.PeekKind() != '}' {
 		from := len(canonical)
 		for range 2 { // the name, then its value
-			if canonical, err = appendValue(canonical, dec); err != nil {
+			canonical, err = appendValue(canonical, dec)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -100,7 +102,8 @@ func Number(literal string) string {
 	mantissa, power := literal, int64(0)
 	if i := strings.IndexAny(literal, "eE"); i >= 0 {
 		var err error
-		if power, err = strconv.ParseInt(literal[i+1:], 10, 32); err != nil {
+		power, err = strconv.ParseInt(literal[i+1:], 10, 32)
+		if err != nil {
 			return literal
 		}
 		mantissa = literal[:i]

@@ -26,7 +26,8 @@ func WithLine(note, line string) string {
 // WithLatest is [WithLine] for a line that is written again and again. The line starts
 // with label, and replaces the last one that was added if that does too.
 func WithLatest(note, label, text string) string {
-	if last := strings.LastIndex(note, "\n"); strings.HasPrefix(note[last+1:], label) {
+	last := strings.LastIndex(note, "\n")
+	if strings.HasPrefix(note[last+1:], label) {
 		note = note[:max(last, 0)]
 	}
 	return WithLine(note, label+text)
@@ -35,7 +36,8 @@ func WithLatest(note, label, text string) string {
 // Clip returns text as valid UTF-8 of at most limit bytes.
 func Clip(text string, limit int) string {
 	const ellipsis = "…"
-	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) <= limit {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis

@@ -47,13 +47,13 @@ const (
 	apiError         = "api_error"
 )
 
-type form struct {
+type kind struct {
 	status    int
 	errorType string
-	passes    bool // the same request may succeed later
+	retryable bool // the same request may succeed later
 }
 
-var forms = map[Code]form{
+var kinds = map[Code]kind{
 	KeyMissing:   {http.StatusBadRequest, requestError, false},
 	KeyInvalid:   {http.StatusBadRequest, requestError, false},
 	ScopeMissing: {http.StatusBadRequest, requestError, false},
@@ -103,26 +103,26 @@ type stripeError struct {
 
 // Write answers with r, in Stripe's dialect or the IETF draft's.
 func (r Refusal) Write(w http.ResponseWriter, stripe bool) {
-	f, header := forms[r.Code], w.Header()
-	e := stripeError{Type: f.errorType, Code: string(r.Code), Message: r.Detail}
-	if f.passes {
+	k, header := kinds[r.Code], w.Header()
+	e := stripeError{Type: k.errorType, Code: string(r.Code), Message: r.Detail}
+	if k.retryable {
 		header.Set("Retry-After", "1")
 	}
 	if stripe {
-		header.Set("Stripe-Should-Retry", strconv.FormatBool(f.passes))
+		header.Set("Stripe-Should-Retry", strconv.FormatBool(k.retryable))
 		switch r.Code {
 		case Mismatch:
-			f.status = http.StatusBadRequest
+			k.status = http.StatusBadRequest
 		case InProgress: // the one refusal that stripe-go retries
-			f.status, e.Code = http.StatusTooManyRequests, "lock_timeout"
+			k.status, e.Code = http.StatusTooManyRequests, "lock_timeout"
 		}
 	}
 	header.Set("Content-Type", httpapi.ProblemType)
 	header.Set("Cache-Control", "no-store")
 	header.Add("Link", "<"+documentation+`>; rel="describedby"; type="text/html"`)
 	header.Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(f.status)
+	w.WriteHeader(k.status)
 	// Detail may quote the request, so the encoder must escape HTML and accept invalid UTF-8, as
 	// package v1 does. A failed write only means that the caller has left.
-	_ = jsonv1.NewEncoder(w).Encode(body{Type: documentation, Title: http.StatusText(f.status), Status: f.status, Refusal: r, Error: e})
+	_ = jsonv1.NewEncoder(w).Encode(body{Type: documentation, Title: http.StatusText(k.status), Status: k.status, Refusal: r, Error: e})
 }

@@ -3,12 +3,12 @@ package verdict
 import "fmt"
 
 // judged is an error that carries a verdict.
-type judged struct {
+type verdictError struct {
 	error
 	verdict Verdict
 }
 
-func (j *judged) Unwrap() error { return j.error }
+func (e *verdictError) Unwrap() error { return e.error }
 
 // Attach returns err with the verdict v. If err is nil, the result is an error with no
 // verdict that blames the function of package once called name.
@@ -16,7 +16,7 @@ func Attach(name string, v Verdict, err error) error {
 	if err == nil {
 		return fmt.Errorf("once.%s was given a nil error", name)
 	}
-	return &judged{err, v}
+	return &verdictError{err, v}
 }
 
 // Boundary hides the verdicts beneath an error that embeds it. An inner once.Do that
@@ -32,28 +32,28 @@ func Of(err error) Verdict {
 	if err == nil {
 		return Done
 	}
-	return on(err)
+	return find(err)
 }
 
-func on(err error) Verdict {
+func find(err error) Verdict {
 	switch err := err.(type) { //nolint:errorlint // this is the walk down the chain
-	case *judged:
+	case *verdictError:
 		return err.verdict
 	case interface{ hidesVerdicts() }:
 		return InDoubt
 	case interface{ Unwrap() error }:
-		return on(err.Unwrap())
+		return find(err.Unwrap())
 	case interface{ Unwrap() []error }:
-		return agreed(err.Unwrap())
+		return common(err.Unwrap())
 	}
 	return InDoubt
 }
 
 // agreed returns the verdict that all of errs share, or [InDoubt] if they differ.
-func agreed(errs []error) Verdict {
+func common(errs []error) Verdict {
 	all := InDoubt
 	for i, err := range errs {
-		v := on(err)
+		v := find(err)
 		switch {
 		case i == 0 || v == all:
 			all = v

@@ -24,10 +24,10 @@ func (f *forwarder) CORS(r *http.Request) *cors.Policy {
 	if r == nil || !cors.CrossOrigin(r) {
 		return &f.cors
 	}
-	if anything, _ := f.cors.Knows(r); !anything {
+	if anyAllowed, _ := f.cors.Knows(r); !anyAllowed {
 		f.preflight(r, &url.URL{Path: "/"})
 	}
-	if anything, this := f.cors.Knows(r); anything && !this {
+	if anyAllowed, thisAllowed := f.cors.Knows(r); anyAllowed && !thisAllowed {
 		f.preflight(r, &url.URL{Path: r.URL.Path, RawPath: r.URL.RawPath})
 	}
 	return &f.cors
@@ -38,14 +38,16 @@ func (f *forwarder) preflight(r *http.Request, target *url.URL) {
 	ctx, cancel := context.WithTimeout(context.Background(), preflightTimeout)
 	defer cancel()
 	header := http.Header{"Origin": r.Header["Origin"], "Access-Control-Request-Method": {r.Method}}
-	if keyHeader := cmp.Or(f.Guard.KeyHeader, oncehttp.KeyHeader); r.Header.Get(keyHeader) != "" {
+	keyHeader := cmp.Or(f.Guard.KeyHeader, oncehttp.KeyHeader)
+	if r.Header.Get(keyHeader) != "" {
 		header.Set("Access-Control-Request-Headers", strings.ToLower(keyHeader))
 	}
-	question := (&http.Request{Method: http.MethodOptions, URL: target, Host: r.Host, Header: header}).WithContext(ctx)
-	forwarded := &httputil.ProxyRequest{In: question, Out: question.Clone(ctx)}
+	probe := (&http.Request{Method: http.MethodOptions, URL: target, Host: r.Host, Header: header}).WithContext(ctx)
+	forwarded := &httputil.ProxyRequest{In: probe, Out: probe.Clone(ctx)}
 	f.rewrite(forwarded)
-	if resp, err := f.pooled.RoundTrip(forwarded.Out); err == nil {
+	resp, err := f.pooled.RoundTrip(forwarded.Out)
+	if err == nil {
 		_ = resp.Body.Close()
-		f.cors.Learn(question, resp.Header)
+		f.cors.Learn(probe, resp.Header)
 	}
 }

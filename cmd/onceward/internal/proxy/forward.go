@@ -25,8 +25,8 @@ import (
 
 // Headers that tell the service of its grant. A caller's own are removed.
 const (
-	TokenHeader         = "Onceward-Token"
-	DownstreamKeyHeader = "Onceward-Downstream-Key"
+	tokenHeader         = "Onceward-Token"
+	downstreamKeyHeader = "Onceward-Downstream-Key"
 )
 
 const connectTimeout = 10 * time.Second
@@ -60,7 +60,7 @@ func newForwarder(c Config) *forwarder {
 	f.fresh = f.pooled.Clone()
 	f.fresh.DisableKeepAlives = true
 	f.proxy = httputil.ReverseProxy{
-		Rewrite: f.rewrite, Transport: f, ModifyResponse: f.keepRedirectsHere, ErrorHandler: f.failed,
+		Rewrite: f.rewrite, Transport: f, ModifyResponse: f.rewriteLocation, ErrorHandler: f.handleError,
 		ErrorLog: slog.NewLogLogger(c.Guard.Logger.Handler(), slog.LevelWarn),
 	}
 	return f
@@ -105,29 +105,30 @@ func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
 // before the proxy was put in front of it.
 func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.RawQuery = r.In.URL.RawQuery // with any part that Go cannot parse
-	if r.SetURL(f.Upstream); !f.RewriteHost {
+	r.SetURL(f.Upstream)
+	if !f.RewriteHost {
 		r.Out.Host = r.In.Host
 	}
-	maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return isGrant(name) || isForwarded(name) })
+	maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return isGrantHeader(name) || isForwardedHeader(name) })
 	if f.trusts("X-Forwarded-For") { // The caller's address is added to it.
 		r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
 	}
 	r.SetXForwarded()
 	for name, lines := range r.In.Header {
-		if name != "X-Forwarded-For" && isForwarded(name) && f.trusts(name) {
+		if name != "X-Forwarded-For" && isForwardedHeader(name) && f.trusts(name) {
 			r.Out.Header[name] = lines
 		}
 	}
 	if grant, guarded := once.GrantFrom(r.In.Context()); guarded {
-		r.Out.Header.Set(TokenHeader, strconv.FormatUint(uint64(grant.Token), 10))
-		r.Out.Header.Set(DownstreamKeyHeader, grant.DownstreamKey())
+		r.Out.Header.Set(tokenHeader, strconv.FormatUint(uint64(grant.Token), 10))
+		r.Out.Header.Set(downstreamKeyHeader, grant.DownstreamKey())
 	}
 }
 
 // The service takes these headers as the proxy's word. CGI and WSGI read "_" as "-".
 var (
-	isForwarded = regexp.MustCompile(`(?i)^(forwarded$|x[-_]forwarded([-_]|$)|x[-_]real[-_]ip$)`).MatchString
-	isGrant     = regexp.MustCompile(`(?i)^onceward[-_](token|downstream[-_]key)$`).MatchString
+	isForwardedHeader = regexp.MustCompile(`(?i)^(forwarded$|x[-_]forwarded([-_]|$)|x[-_]real[-_]ip$)`).MatchString
+	isGrantHeader     = regexp.MustCompile(`(?i)^onceward[-_](token|downstream[-_]key)$`).MatchString
 )
 
 // trusts reports whether a gateway in front sets the header with this name. Whoever
@@ -138,7 +139,7 @@ func (f *forwarder) trusts(name string) bool {
 
 // keepRedirectsHere rewrites a Location that names the service, since a caller
 // that followed it would go around the guard.
-func (f *forwarder) keepRedirectsHere(resp *http.Response) error {
+func (f *forwarder) rewriteLocation(resp *http.Response) error {
 	to, _ := url.Parse(resp.Header.Get("Location"))
 	if to == nil || to.Host == "" || !strings.EqualFold(to.Host, f.Upstream.Host) {
 		return nil
@@ -150,7 +151,7 @@ func (f *forwarder) keepRedirectsHere(resp *http.Response) error {
 }
 
 // failed answers a request that got no response.
-func (f *forwarder) failed(w http.ResponseWriter, r *http.Request, err error) {
+func (f *forwarder) handleError(w http.ResponseWriter, r *http.Request, err error) {
 	_, guarded := once.GrantFrom(r.Context())
 	if !guarded && r.Context().Err() != nil {
 		return // the caller has left

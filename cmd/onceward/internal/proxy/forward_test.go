@@ -42,7 +42,7 @@ func TestAnAnswerBeforeTheUploadIsReadReachesTheCaller(t *testing.T) {
 		"HTTP/1.1 401 Unauthorized\r\nContent-Length: 2\r\n\r\nno",
 		"HTTP/1.1 401 Unauthorized\r\nContent-Length: 200\r\n\r\nthe rest is lost",
 	} {
-		r, upload := newRig(t, serveRaw(t, response), Config{}), make([]byte, 1<<20)
+		r, upload := newTestProxy(t, serveRaw(t, response), Config{}), make([]byte, 1<<20)
 		for i := range 50 {
 			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url+"/upload", bytes.NewReader(upload))
 			request.Header.Set(oncehttp.KeyHeader, fmt.Sprint(i))
@@ -60,7 +60,7 @@ func TestAnAnswerBeforeTheUploadIsReadReachesTheCaller(t *testing.T) {
 
 func TestABodyThatEndsWithItsConnectionIsDoneOnlyIfItIsWhole(t *testing.T) {
 	for body, want := range map[string]string{`{"id":"ch_1"}`: "201", `{"id":"ch`: "409"} {
-		r := newRig(t, serveRaw(t, "HTTP/1.0 201 Created\r\nContent-Type: application/json\r\n\r\n"+body), Config{})
+		r := newTestProxy(t, serveRaw(t, "HTTP/1.0 201 Created\r\nContent-Type: application/json\r\n\r\n"+body), Config{})
 		r.post("k")
 		r.want(r.post("k"), want, "")
 	}
@@ -72,7 +72,7 @@ func TestACallersForwardingHeadersDoNotReachTheService(t *testing.T) {
 	for name := range strings.FieldsSeq("Forwarded X-Forwarded-For X-Forwarded-Host X-Forwarded-Proto X-Forwarded-User X_Forwarded_For X-Real-IP Onceward_Token") {
 		header = append(header, name, "forged")
 	}
-	r := newRig(t, service.URL, Config{})
+	r := newTestProxy(t, service.URL, Config{})
 	for _, route := range []string{"POST /", "GET /"} {
 		got := r.send(t.Context(), route, header...)
 		if r.want(got, "200", "X-Forwarded-For:[127.0.0.1] X-Forwarded-Host:[127.0.0.1:"); strings.Contains(got, "forged") {
@@ -83,7 +83,7 @@ func TestACallersForwardingHeadersDoNotReachTheService(t *testing.T) {
 
 func TestThePathIsNotLogged(t *testing.T) {
 	var log bytes.Buffer
-	r := newRig(t, serveRaw(t, ""), Config{Guard: oncehttp.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
+	r := newTestProxy(t, serveRaw(t, ""), Config{Guard: oncehttp.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
 	r.want(r.send(t.Context(), "POST /hooks/secret", oncehttp.KeyHeader, "k"), "502", "")
 	if !strings.Contains(log.String(), "no response from upstream") || strings.Contains(log.String(), "secret") {
 		t.Errorf("the log is %s", &log)
@@ -101,7 +101,7 @@ func TestTheProxyAsksTheServiceWhichPagesMayReadItsRefusals(t *testing.T) {
 			effects.Add(1)
 		}
 	})
-	r := newRig(t, service.URL, Config{})
+	r := newTestProxy(t, service.URL, Config{})
 	want := func(origin, key string, status int) {
 		t.Helper()
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url+"/charge", nil)
@@ -127,7 +127,7 @@ func TestAServiceThatIgnoresTheMethodIsNotAskedAboutItsRoute(t *testing.T) {
 	var effects atomic.Int64
 	mux := http.NewServeMux()
 	mux.HandleFunc("/charge", func(http.ResponseWriter, *http.Request) { effects.Add(1) })
-	r := newRig(t, serve(t, mux.ServeHTTP).URL, Config{})
+	r := newTestProxy(t, serve(t, mux.ServeHTTP).URL, Config{})
 	for _, key := range []string{"k", "k", "k", ""} {
 		r.send(t.Context(), "POST /charge", oncehttp.KeyHeader, key, "Origin", "https://shop.example")
 	}

@@ -22,7 +22,7 @@ func FuzzParsePolicy(f *testing.F) {
 		}
 		for status := 200; status < 600; status++ {
 			got, digits := policy(status), strconv.Itoa(status)
-			named := strings.Contains(text, digits) || strings.Contains(strings.ToLower(text), digits[:1]+"xx") && !slices.Contains(timeouts, status)
+			named := strings.Contains(text, digits) || strings.Contains(strings.ToLower(text), digits[:1]+"xx") && !slices.Contains(timeoutStatuses, status)
 			if named && got != oncehttp.Unclear && got.UnmarshalText([]byte(got)) != nil || status < 300 && got == oncehttp.NotRun || !named && got != oncehttp.DefaultPolicy(status) {
 				t.Fatalf("%d is %q", status, got)
 			}

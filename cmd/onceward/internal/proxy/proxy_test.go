@@ -23,23 +23,23 @@ import (
 )
 
 // rig is a proxy on an embedded store.
-type rig struct {
+type testProxy struct {
 	*testing.T
 	store *api.Store
 	url   string
 }
 
-func newRig(t *testing.T, upstream string, c Config) *rig {
+func newTestProxy(t *testing.T, upstream string, c Config) *testProxy {
 	t.Helper()
 	store, err := engine.Open(t.TempDir(), engine.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = store.Close() })
-	return rigOn(t, store, upstream, c)
+	return testProxyOn(t, store, upstream, c)
 }
 
-func rigOn(t *testing.T, store *api.Store, upstream string, c Config) *rig {
+func testProxyOn(t *testing.T, store *api.Store, upstream string, c Config) *testProxy {
 	t.Helper()
 	var err error
 	if c.Upstream, err = ParseUpstream(upstream); err != nil {
@@ -50,7 +50,7 @@ func rigOn(t *testing.T, store *api.Store, upstream string, c Config) *rig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &rig{t, store, serve(t, handler.ServeHTTP).URL}
+	return &testProxy{t, store, serve(t, handler.ServeHTTP).URL}
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
@@ -60,7 +60,7 @@ func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 }
 
 // send returns the status and body, or the error. It never resends.
-func (r *rig) send(ctx context.Context, route string, header ...string) string {
+func (r *testProxy) send(ctx context.Context, route string, header ...string) string {
 	method, target, _ := strings.Cut(route, " ")
 	request, _ := http.NewRequestWithContext(ctx, method, r.url+target, nil)
 	for i := 0; i < len(header); i += 2 {
@@ -75,18 +75,18 @@ func (r *rig) send(ctx context.Context, route string, header ...string) string {
 	return fmt.Sprint(resp.StatusCode, " ", string(body), err)
 }
 
-func (r *rig) post(key string) string {
+func (r *testProxy) post(key string) string {
 	return r.send(r.Context(), "POST /charge", oncehttp.KeyHeader, key)
 }
 
-func (r *rig) want(got, status, mention string) {
+func (r *testProxy) want(got, status, mention string) {
 	r.Helper()
 	if !strings.HasPrefix(got, status) || !strings.Contains(got, mention) {
 		r.Fatalf("got %s, want %s with %s", got, status, mention)
 	}
 }
 
-func (r *rig) record(key string) api.Record {
+func (r *testProxy) record(key string) api.Record {
 	r.Helper()
 	answer, err := r.store.Lookup(r.Context(), api.Lookup{Namespace: "http", Key: "all/" + key})
 	if err != nil {
@@ -114,7 +114,7 @@ func TestAServiceThatActsAndGivesNoResponseIsSentOneRequest(t *testing.T) {
 					panic(http.ErrAbortHandler)
 				}
 			}))
-			r := newRig(t, service.Load().URL, Config{})
+			r := newTestProxy(t, service.Load().URL, Config{})
 			// These leave connections that a stock proxy would reuse, and then resend on.
 			r.want(r.send(t.Context(), "GET /"), "200", "")
 			r.want(r.post("earlier"), "200", "")
@@ -136,7 +136,7 @@ func TestAKeyIsReleasedIfNothingWasSent(t *testing.T) {
 	untrusted.StartTLS()
 	defer untrusted.Close()
 	for _, upstream := range []string{testkit.Addresses(t, 1)[0], untrusted.URL} {
-		r := newRig(t, upstream, Config{})
+		r := newTestProxy(t, upstream, Config{})
 		r.want(r.post("k"), "502", `"code":"upstream_unreachable"`)
 		if state := r.record("k").State; state != api.StateReleased {
 			t.Errorf("%s: the key is %s", upstream, state)
@@ -147,7 +147,7 @@ func TestAKeyIsReleasedIfNothingWasSent(t *testing.T) {
 func TestASilentServiceLeavesTheKeyInDoubtWhateverThePolicy(t *testing.T) {
 	service := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	lenient := func(int) oncehttp.Verdict { return oncehttp.NotRun }
-	r := newRig(t, service.URL, Config{Guard: oncehttp.Options{Timeout: time.Second, Policy: lenient}})
+	r := newTestProxy(t, service.URL, Config{Guard: oncehttp.Options{Timeout: time.Second, Policy: lenient}})
 	r.want(r.post("k"), "502", `"code":"upstream_failed"`)
 	r.want(r.post("k"), "409", `"code":"in_doubt"`)
 }
@@ -156,7 +156,7 @@ func TestACallerThatLeavesDoesNotCancelTheService(t *testing.T) {
 	impatient, leave := context.WithCancel(t.Context())
 	finish := make(chan struct{})
 	var effects atomic.Int64
-	r := newRig(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+	r := newTestProxy(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if leave(); r.Method == http.MethodGet {
 			return
 		}
@@ -174,13 +174,13 @@ func TestACallerThatLeavesDoesNotCancelTheService(t *testing.T) {
 }
 
 func TestTheServiceSeesTheRequestAndItsGrant(t *testing.T) {
-	r := newRig(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+	r := newTestProxy(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(oncehttp.VerdictHeader, "final")
 		w.WriteHeader(http.StatusInternalServerError)
 		h := r.Header
-		_, _ = fmt.Fprintln(w, r.RequestURI, h[oncehttp.KeyHeader], h[TokenHeader], h[DownstreamKeyHeader], h["X-Forwarded-Proto"], h["X-Forwarded-For"])
+		_, _ = fmt.Fprintln(w, r.RequestURI, h[oncehttp.KeyHeader], h[tokenHeader], h[downstreamKeyHeader], h["X-Forwarded-Proto"], h["X-Forwarded-For"])
 	}).URL+"/base", Config{TrustForwarded: true})
-	header := []string{oncehttp.KeyHeader, "k", TokenHeader, "forged", "X-Forwarded-Proto", "https", "X-Forwarded-For", "192.0.2.1"}
+	header := []string{oncehttp.KeyHeader, "k", tokenHeader, "forged", "X-Forwarded-Proto", "https", "X-Forwarded-For", "192.0.2.1"}
 
 	got, record := r.send(t.Context(), "POST /a%2Fb?x=1;y", header...), r.record("k")
 	grant := once.Grant{Namespace: record.Namespace, Key: record.Key}
@@ -194,7 +194,7 @@ func TestTheServiceSeesTheRequestAndItsGrant(t *testing.T) {
 func TestARedirectDoesNotLeadAroundTheProxy(t *testing.T) {
 	for _, rewriteHost := range []bool{false, true} {
 		var effects atomic.Int64
-		r := newRig(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		r := newTestProxy(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/charge" {
 				http.Redirect(w, r, "http://"+r.Host+"/charge/", http.StatusTemporaryRedirect)
 			} else {
@@ -214,7 +214,7 @@ func TestARedirectDoesNotLeadAroundTheProxy(t *testing.T) {
 
 func TestRequestsOverTheLimitAreRefused(t *testing.T) {
 	arrived, finish, first := make(chan struct{}), make(chan struct{}), make(chan string)
-	r := newRig(t, serve(t, func(http.ResponseWriter, *http.Request) { arrived <- struct{}{}; <-finish }).URL, Config{MaxInFlight: 1})
+	r := newTestProxy(t, serve(t, func(http.ResponseWriter, *http.Request) { arrived <- struct{}{}; <-finish }).URL, Config{MaxInFlight: 1})
 	go func() { first <- r.post("first") }()
 	<-arrived
 	got := r.post("second")
@@ -227,7 +227,7 @@ func TestAStepInAHeaderGuardsAPut(t *testing.T) {
 	var effects atomic.Int64
 	service := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "ch_", effects.Add(1)) })
 	steps, _ := ParseSteps(nil, nil, "Step")
-	r := newRig(t, service.URL, Config{StepHeader: "Step", Guard: oncehttp.Options{Step: steps.Of}})
+	r := newTestProxy(t, service.URL, Config{StepHeader: "Step", Guard: oncehttp.Options{Step: steps.Of}})
 	for range 2 {
 		r.want(r.send(t.Context(), "PUT /charge", "Step", "pay"), "200", "ch_1")
 	}
@@ -236,16 +236,16 @@ func TestAStepInAHeaderGuardsAPut(t *testing.T) {
 
 func TestAForwardedHeaderThatIsTheScopeReachesTheService(t *testing.T) {
 	service := serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.Header["X-Forwarded-User"]) })
-	r := newRig(t, service.URL, Config{ScopeHeaders: []string{"x-forwarded-user"}})
+	r := newTestProxy(t, service.URL, Config{ScopeHeaders: []string{"x-forwarded-user"}})
 	r.want(r.send(t.Context(), "GET /", "X-Forwarded-User", "alice"), "200", "[alice]")
 }
 
 func TestAPausedStoreReplaysAndForwardsNothingNew(t *testing.T) {
 	var effects atomic.Int64
 	upstream := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "ch_", effects.Add(1)) }).URL
-	r := newRig(t, upstream, Config{})
+	r := newTestProxy(t, upstream, Config{})
 	first := r.send(t.Context(), "POST /charge", "Idempotency-Key", "k")
-	r = rigOn(t, restored.From(t, r.store), upstream, Config{})
+	r = testProxyOn(t, restored.From(t, r.store), upstream, Config{})
 	if got := r.send(t.Context(), "POST /charge", "Idempotency-Key", "k"); got != first {
 		t.Errorf("got %s, want %s", got, first)
 	}

@@ -17,7 +17,8 @@ import (
 
 // ParseUpstream reads the URL of a service. HOST:PORT means plain HTTP.
 func ParseUpstream(text string) (*url.URL, error) {
-	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
 	if strings.ContainsAny(text, "@?#") { // The error must not repeat what may be a secret.
@@ -40,11 +41,11 @@ func validHost(u *url.URL) bool {
 }
 
 var (
-	aroundEquals = regexp.MustCompile(`\s*=\s*`)
-	statusOrKind = regexp.MustCompile(`^[2-5](\d\d|xx)$`)
+	aroundEquals  = regexp.MustCompile(`\s*=\s*`)
+	statusOrClass = regexp.MustCompile(`^[2-5](\d\d|xx)$`)
 )
 
-var timeouts = []int{http.StatusRequestTimeout, 499, http.StatusGatewayTimeout}
+var timeoutStatuses = []int{http.StatusRequestTimeout, 499, http.StatusGatewayTimeout}
 
 // ParsePolicy reads exceptions to the default policy, such as "503=not_run" and
 // "4xx=in_doubt". A status wins over its class, and a class leaves timeouts in doubt.
@@ -53,7 +54,7 @@ func ParsePolicy(lists []string) (func(status int) oncehttp.Verdict, error) {
 	text := aroundEquals.ReplaceAllString(strings.ToLower(strings.Join(lists, ",")), "=")
 	for rule := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
 		statuses, name, ok := strings.Cut(rule, "=")
-		if !ok || !statusOrKind.MatchString(statuses) {
+		if !ok || !statusOrClass.MatchString(statuses) {
 			return nil, fmt.Errorf("%.40q must be STATUS=VERDICT, such as 503=not_run or 4xx=in_doubt", rule)
 		}
 		var verdict oncehttp.Verdict
@@ -72,7 +73,7 @@ func ParsePolicy(lists []string) (func(status int) oncehttp.Verdict, error) {
 		if verdict, ok := rules[strconv.Itoa(status)]; ok {
 			return verdict
 		}
-		if verdict, ok := rules[strconv.Itoa(status/100)+"xx"]; ok && !slices.Contains(timeouts, status) {
+		if verdict, ok := rules[strconv.Itoa(status/100)+"xx"]; ok && !slices.Contains(timeoutStatuses, status) {
 			return verdict
 		}
 		return oncehttp.DefaultPolicy(status)
