@@ -48,7 +48,8 @@ func TestOpenRaisesTheHighWaterMarkToTheLastEntry(t *testing.T) {
 		}
 		cfg := config(path)
 		cfg.Pebble = pebble
-		if s, err = Open(cfg); err != nil {
+		s, err = Open(cfg)
+		if err != nil {
 			t.Fatal(err)
 		}
 		defer s.Close()

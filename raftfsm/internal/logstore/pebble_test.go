@@ -96,10 +96,12 @@ func losePower(t *testing.T, drops func(path string) bool) error {
 		if err != nil {
 			return err
 		}
-		if err = o.before.check(l); err != nil {
+		err = o.before.check(l)
+		if err != nil {
 			err = o.after.check(l)
 		}
-		if err = errors.Join(err, l.Close()); err != nil {
+		err = errors.Join(err, l.Close())
+		if err != nil {
 			return err
 		}
 	}
@@ -171,7 +173,8 @@ func TestALostWriteAheadLogNeitherShortensTheLogNorMixesTwoTails(t *testing.T) {
 		disk.Before(func(crashfs.Step) { kills = append(kills, disk.AfterLoss(crashfs.Everything, random)) })
 		err = errors.Join(s.DeleteRange(cut+1, last), s.StoreLog(replaced.entry(cut+1)))
 		disk.Before(nil)
-		if err = errors.Join(err, s.Close()); err != nil || len(kills) == 0 {
+		err = errors.Join(err, s.Close())
+		if err != nil || len(kills) == 0 {
 			t.Fatalf("%d kills: %v", len(kills), err)
 		}
 
@@ -191,7 +194,8 @@ func TestALostWriteAheadLogNeitherShortensTheLogNorMixesTwoTails(t *testing.T) {
 				if old.check(l) != nil && replaced.check(l) != nil {
 					err = span{1, cut, cut}.check(l)
 				}
-				if err = errors.Join(err, l.Close()); err != nil {
+				err = errors.Join(err, l.Close())
+				if err != nil {
 					t.Errorf("with %d entries in tables and %s lost: %v", inTables, lost, err)
 				}
 			}
@@ -217,7 +221,8 @@ func TestAClosedPebbleLogLosesNothingToDamageInItsWriteAheadLog(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if l, err = openPebbleLog(cfg, false); err != nil {
+	l, err = openPebbleLog(cfg, false)
+	if err != nil {
 		t.Fatal(err)
 	}
 	defer l.Close()
@@ -238,7 +243,8 @@ func TestTruncatingAnIdlePebbleLogFreesItsSpace(t *testing.T) {
 	for index := range uint64(entries) {
 		err = errors.Join(err, l.StoreLogs(withChecksums([]*raft.Log{{Index: index + 1, Data: make([]byte, size)}})))
 	}
-	if err = errors.Join(err, l.db.Flush(), l.DeleteRange(1, entries-1)); err != nil {
+	err = errors.Join(err, l.db.Flush(), l.DeleteRange(1, entries-1))
+	if err != nil {
 		t.Fatal(err)
 	}
 	testkit.Eventually(t, "most tables are gone", func() bool { return l.db.Metrics().Total().TablesSize < entries*size/2 })

@@ -182,7 +182,8 @@ func TestOnlyTheNewestIsKeptOnceItsReadersAreDone(t *testing.T) {
 	wantStored(t, s, 1)
 
 	create(t, s, 11) // and then the process dies
-	if s = open(t, s.fs); s.Newest().Index != 10 {
+	s = open(t, s.fs)
+	if s.Newest().Index != 10 {
 		t.Errorf("the newest is now %d", s.Newest().Index)
 	}
 	wantStored(t, s, 1)
