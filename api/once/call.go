@@ -11,30 +11,34 @@ import (
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
-// spareRounds is how often a try may claim once its wait is over. A round ends
-// undecided only when another caller has changed the record under it.
+// maxLateClaims is how many undecided claims a try may make after Op.Wait has run out. A claim is
+// undecided only when another caller has changed the record in the meantime.
 const maxLateClaims = 4
 
-// call is one call of [Do].
+// call is the state of one call of [Do].
 //
-// Its methods return an ending, or nil if the record has moved on and must be
-// claimed again.
+// A method that returns a *tryResult returns nil if another caller has changed the record, and the
+// key must therefore be claimed again.
 type call[T any] struct {
 	store     *api.Store
 	op        Op
 	fn        func(context.Context) (T, error)
 	reconcile func(context.Context, api.Record) (T, error)
 
-	key       string // to claim: op's, or else that of a try that did not run
-	waitUntil time.Time
+	// key is the key to claim. It starts as the Op's key. After a try that released its key, it
+	// is the key of that try, which the store may have minted.
+	key string
 
-	// A try takes over only the token that it first saw, and never one that was then
-	// held by a running reconciler. Otherwise each waiting duplicate would reconcile
-	// or rerun in turn.
+	waitUntil time.Time // when the current try stops waiting for an original that is running
+
+	// first is the first record that the current try saw, and last is the record from the latest
+	// claim. A try takes over only the token in first, and never one that a running reconciler held
+	// then. Otherwise each waiting duplicate would reconcile or rerun in turn.
 	first, last api.Record
 }
 
-// try claims until it has run the function or knows why it may not.
+// try claims the key, repeatedly if need be, until it has run the function or knows why it must
+// not.
 func (c *call[T]) try(ctx context.Context) *tryResult[T] {
 	c.waitUntil, c.first = time.Now().Add(c.op.Wait), api.Record{}
 	for left := maxLateClaims; left > 0; {
@@ -54,7 +58,8 @@ func (c *call[T]) try(ctx context.Context) *tryResult[T] {
 	return c.refuseUnfinished(InProgress, c.last, nil)
 }
 
-// answered acts on the answer to a claim, unless that is a takeover which was granted.
+// handleAnswer acts on the answer to a claim that was sent at the given time. It must not be given
+// a successful takeover, which it would treat as a first run.
 func (c *call[T]) handleAnswer(ctx context.Context, answer api.Answer, sent time.Time) *tryResult[T] {
 	record := answer.Record
 	c.last = record
@@ -74,8 +79,8 @@ func (c *call[T]) handleAnswer(ctx context.Context, answer api.Answer, sent time
 		if !c.op.sameAs(record) {
 			return refused[T](StepHeld, record, nil)
 		}
-		return c.awaitOriginal(ctx, record) // a duplicate, under another key
-	case api.Stale: // the grant was released before a resend of the claim arrived
+		return c.awaitOriginal(ctx, record) // This call is a duplicate under another key.
+	case api.Stale: // The grant was released before a resend of the claim arrived.
 		return nil
 	case api.Mismatch:
 		return c.handleMismatch(ctx, record)
@@ -87,7 +92,8 @@ func (c *call[T]) handleAnswer(ctx context.Context, answer api.Answer, sent time
 	return refused[T](Unavailable, record, fmt.Errorf("this release does not know the outcome %q", answer.Outcome))
 }
 
-// follow waits for the call that record belongs to, and shares its outcome.
+// awaitOriginal waits for the call that holds record, and shares its outcome. The store caps the
+// wait of one lookup, so a long wait takes several.
 func (c *call[T]) awaitOriginal(ctx context.Context, record api.Record) *tryResult[T] {
 	for {
 		wait := min(max(time.Until(c.waitUntil), 0), api.MaxWait)
@@ -113,8 +119,8 @@ func (c *call[T]) awaitOriginal(ctx context.Context, record api.Record) *tryResu
 	}
 }
 
-// unfinished refuses a duplicate of work that is running or in doubt. One that
-// came under a fresh key is told which key to use.
+// refuseUnfinished refuses a duplicate of work that is running or in doubt. A duplicate that came
+// under a fresh key gets [StepHeld] in place of code, which tells it to retry under record's key.
 func (c *call[T]) refuseUnfinished(code Code, record api.Record, cause error) *tryResult[T] {
 	if c.op.Key != "" && c.op.Key != record.Key {
 		code = StepHeld
@@ -122,7 +128,8 @@ func (c *call[T]) refuseUnfinished(code Code, record api.Record, cause error) *t
 	return refused[T](code, record, cause)
 }
 
-// run runs the function under h, and records what came of it.
+// run runs the function under h's grant, and records the outcome. rerun says that the grant came
+// from taking over a key in doubt.
 func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *tryResult[T] {
 	ran, err := runUnderLease(ctx, h, c.fn)
 	if err != nil {
@@ -134,27 +141,28 @@ func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *tryResult[T] 
 	case !verdict.RanNothing(ran.verdict): // Only an explicit verdict may release the key.
 		h.abandon(ctx, ran.err.Error())
 		return refused[T](InDoubt, h.record, ran.err)
-	case rerun: // that this run did nothing says nothing of the one before
+	case rerun: // This run did nothing, but the earlier run is still in doubt.
 		h.abandon(ctx, "a rerun did not run: "+ran.err.Error())
 		return &tryResult[T]{code: InDoubt, record: h.record, cause: ran.err, transient: ran.verdict == verdict.Transient}
 	}
 	err = h.release(ctx, ran.err.Error())
 	switch {
-	case errors.Is(err, ErrLeaseLost): // whoever has the key now may run it
+	case errors.Is(err, ErrLeaseLost): // The key's new holder may be running the work.
 		return refused[T](InProgress, h.record, joinErrors(ran.err, err))
 	case err != nil:
 		return refused[T](NotRun, h.record, joinErrors(ran.err, err))
 	}
-	c.key = h.record.Key // and so the downstream key stays the same
+	c.key = h.record.Key // A retry reuses a minted key, so its downstream key stays the same.
 	return &tryResult[T]{code: NotRun, record: h.record, cause: ran.err, transient: ran.verdict == verdict.Transient}
 }
 
+// commit records a success or a final failure under h's grant.
 func commit[T any](ctx context.Context, h *holder, ran fnResult[T]) *tryResult[T] {
 	res := &tryResult[T]{Result: Result[T]{Value: ran.value}}
 	owner := h.record.Key
 	err := h.commit(ctx, ran.stored, ran.verdict == verdict.Final)
 	switch {
-	case ran.verdict == verdict.Final: // recorded or not, it must never pass for a success
+	case ran.verdict == verdict.Final: // Fenced and Unrecorded would imply that the work succeeded.
 		res.code = Failed
 	case errors.Is(err, ErrLeaseLost):
 		res.code = Fenced
@@ -168,7 +176,8 @@ func commit[T any](ctx context.Context, h *holder, ran fnResult[T]) *tryResult[T
 	return res
 }
 
-// both joins the function's error and the store's, on one line.
+// joinErrors joins the function's error and the store's, either of which may be nil. Unlike
+// errors.Join, it keeps the text on one line.
 func joinErrors(fnErr, storeErr error) error {
 	if fnErr == nil || storeErr == nil {
 		return cmp.Or(fnErr, storeErr)

@@ -9,17 +9,17 @@ import (
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 
-// A call under a fresh key can be answered with the result of the key that holds
-// its step. That result is then copied to the fresh key. Otherwise the fresh
-// key's own retry would run once the step was freed or its holder had expired.
+// A call under a fresh key can be answered with the result of the key that holds its step. That
+// result is then copied to the fresh key. Otherwise a retry under the fresh key would run the work
+// once the step was freed or its holder had expired.
 //
-// The copy cannot name the step, which is not its to hold. It has a fingerprint
-// that covers the step instead, so a claim of its key is answered with a mismatch,
-// which [call.mismatched] recognises.
+// The copy cannot name the step, because the original record holds it. The step goes into the
+// copy's fingerprint instead. A later claim of the fresh key is therefore answered with a mismatch,
+// which [call.handleMismatch] recognises and turns into a replay.
 
-// keepUnderOwnKey copies a result that another key recorded, before the caller
-// gets it. It returns nil if the caller's key has gained a record meanwhile, since
-// that record must then give the answer.
+// copyToOwnKey copies the result in res to the caller's key if another key recorded it, and then
+// returns res. If the caller's key has gained a record in the meantime, that record must give the
+// answer, so copyToOwnKey returns nil.
 func (c *call[T]) copyToOwnKey(ctx context.Context, res *tryResult[T]) *tryResult[T] {
 	if res == nil || res.owner == "" || c.op.Key == "" || c.op.Key == res.owner {
 		return res
@@ -29,7 +29,7 @@ func (c *call[T]) copyToOwnKey(ctx context.Context, res *tryResult[T]) *tryResul
 		TTL: c.op.TTL, Note: notes.CopyOf + res.owner, Result: res.record.Result,
 	})
 	switch {
-	case !res.Replayed || res.Reconciled: // This call did the work, so its caller is owed the value.
+	case !res.Replayed || res.Reconciled: // This call produced the value, so return it even without a copy.
 		res.cause = joinErrors(res.cause, err)
 		if err != nil && res.code == "" {
 			res.code = Unrecorded
@@ -43,8 +43,8 @@ func (c *call[T]) copyToOwnKey(ctx context.Context, res *tryResult[T]) *tryResul
 	return res
 }
 
-// mismatched replays record if it is a copy of this call's result, and otherwise
-// refuses the call.
+// handleMismatch replays record if it is a copy of this call's result, and otherwise refuses the
+// call.
 func (c *call[T]) handleMismatch(ctx context.Context, record api.Record) *tryResult[T] {
 	if c.op.Step == "" || record.Fingerprint != fingerprint.OfCopy(c.op.Fingerprint, c.op.Step) {
 		return refused[T](Mismatch, record, nil)

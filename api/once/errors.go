@@ -11,18 +11,17 @@ import (
 // Code classifies an [Error]. Later releases may add more.
 type Code string
 
-// The codes of an error.
+// The codes of an [Error].
 const (
-	// The work is over, in this call or an earlier one.
+	// The work has finished, in this call or in an earlier one.
 	Failed  Code = "failed"   // it ended with a Final error
 	NotKept Code = "not_kept" // it is done, but its result was not kept
 
-	// Nobody can tell yet.
+	// The outcome of the work is not known yet.
 	InProgress Code = "in_progress" // another call is running it
 	InDoubt    Code = "in_doubt"    // it may have run, and must be reconciled
 
-	// The work succeeded, and Result.Value is its result, but the store does not
-	// say so.
+	// The work succeeded, and Result.Value is its result, but the store has not recorded that.
 	Fenced     Code = "fenced"     // somebody else took the key over or settled it
 	Unrecorded Code = "unrecorded" // the store could not be told, so the key may fall into doubt
 
@@ -33,9 +32,9 @@ const (
 	Sealed      Code = "sealed"      // the key is barred from running
 	Expired     Code = "expired"     // the key is a minted one that the store does not know
 	Unavailable Code = "unavailable" // the store gave no answer, or an error such as [api.Paused]
-	Invalid     Code = "invalid"     // the call is wrong
+	Invalid     Code = "invalid"     // the arguments of Do are invalid
 
-	// Other is what [CodeOf] says of an error that is not from [Do].
+	// Other is what [CodeOf] returns for an error that did not come from [Do].
 	Other Code = "other"
 )
 
@@ -57,22 +56,24 @@ var meanings = map[Code]string{
 
 // Error is the type of every error from [Do].
 type Error struct {
-	boundary //nolint:unused // package mark looks for its method
+	boundary //nolint:unused // package verdict looks for its method
 
 	Code Code
 
 	// Record is the record as this call last saw it, if it saw one.
 	Record api.Record
 
-	// Err is the cause, if there is one: the function's error, or the store's. If
-	// a failure could not be recorded, it wraps the function's error, and then the
-	// store's or [ErrLeaseLost]. A replayed failure has the text of the original, and
-	// errors.Is finds the sentinels that the original wrapped.
+	// Err is the cause, if there is one: the function's error or the store's. If the function's
+	// failure could not be recorded, Err wraps the function's error, and then the store's error or
+	// [ErrLeaseLost]. A replayed failure has the text of the original error, and errors.Is finds
+	// the sentinels that the original wrapped.
 	Err error
 }
 
-// A mark on the cause is about this call's effect, not that of a Do around it.
-type boundary = verdict.Boundary //nolint:unused // as above
+// boundary hides the verdict on an Error's cause from an enclosing [Do]. That verdict is about the
+// inner call's effect, and the outer function may have had effects of its own. The alias keeps the
+// embedded field unexported.
+type boundary = verdict.Boundary //nolint:unused // only Error embeds it
 
 func (e *Error) Error() string {
 	text := meanings[e.Code]
@@ -88,7 +89,8 @@ func (e *Error) Error() string {
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
-// CodeOf returns the code of the [Error] in err. It is "" only for nil.
+// CodeOf returns the code of the [Error] in err's chain, or [Other] if there is none. It returns ""
+// only for a nil error.
 func CodeOf(err error) Code {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Code

@@ -8,24 +8,24 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Grant is the right to run that a function holds.
+// Grant identifies the successful claim under which a function runs.
 type Grant struct {
 	Namespace string
 	Key       string
 
-	// Token is the fencing token, greater for each later grant. A downstream
-	// that refuses a token below the highest it has seen is safe from a holder
-	// that was paused and taken over.
+	// Token is the fencing token, which is greater for each later grant. A downstream service that
+	// refuses any token below the highest it has seen is safe from a holder that was paused and
+	// taken over.
 	Token api.Token
 }
 
-// DownstreamKey returns 32 hexadecimal digits to pass on as an idempotency key
-// or a client's order id. They are the same for every grant of the key, in a
-// rerun and in a [Reconcile] function too: the start of the SHA-256 of the
-// namespace, a zero byte and the key.
+// DownstreamKey returns 32 hexadecimal digits to pass to a downstream service as an idempotency key
+// or a client order id. They are the start of the SHA-256 of the namespace, a zero byte and the
+// key. They are therefore the same for every grant of the key, including that of a rerun or of a
+// [Reconcile] function.
 //
-// The zero Grant has no downstream key, and returns "". Any constant in its place
-// would make downstream take every order for a retry of the first.
+// The zero Grant has no downstream key, and returns "". If it returned a constant, the downstream
+// service would take every order for a retry of the first.
 func (g Grant) DownstreamKey() string {
 	if g.Key == "" {
 		return ""

@@ -17,8 +17,8 @@ import (
 
 var errTimeout = errors.New("the broker timed out")
 
-// world is an embedded store on a fake clock, and a count of real effects. In it,
-// time.Sleep moves the clock and takes no time.
+// world is the tests' fixture: an embedded store on a fake clock, and a count of real effects.
+// Inside it, time.Sleep moves the clock and takes no real time.
 type world struct {
 	*testing.T
 	store   *api.Store
@@ -71,7 +71,7 @@ func (w *world) do(op once.Op, fn work, options ...once.Option[int64]) outcome {
 	return outcome{result, err}
 }
 
-// start calls Do in the background, and returns once all is at rest.
+// start calls Do in the background, and returns once every goroutine is blocked or done.
 func (w *world) start(store *api.Store, op once.Op, fn work, options ...once.Option[int64]) <-chan outcome {
 	done := make(chan outcome, 1)
 	go func() {
@@ -119,7 +119,7 @@ func (w *world) wantState(key string, state api.State) api.Record {
 	return record
 }
 
-// must does op on the store itself, as an operator would.
+// must sends op straight to the store, as an operator would, and fails the test if it is refused.
 func (w *world) must(op api.Op) api.Record {
 	w.Helper()
 	answer, err := w.store.Do(w.Context(), op)
@@ -129,7 +129,7 @@ func (w *world) must(op api.Op) api.Record {
 	return answer.Record
 }
 
-// link returns the store behind a link that is down while down says so.
+// link returns a view of the store in which a call fails as unavailable whenever down returns true.
 func (w *world) link(down func(api.Op) bool) *api.Store {
 	return testkit.Intercept(w.store, func(ops []api.Op, send func() ([]api.Result, error)) ([]api.Result, error) {
 		if down(ops[0]) {

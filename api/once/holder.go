@@ -13,20 +13,22 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// An outcome that the store does not take is sent again after these pauses, for
-// a lease or this long, whichever is less.
+// A commit or a release that fails with a temporary error is sent again. The pauses start at
+// firstResendPause and double. The holder gives up after one lease or maxResendTime, whichever is
+// less.
 const (
 	firstResendPause = 20 * time.Millisecond
 	maxResendTime    = 30 * time.Second
 )
 
-// holder holds one grant, from its claim to its commit, release or abandonment.
+// holder holds one grant, from its claim until it is committed, released or abandoned.
 type holder struct {
 	store  *api.Store
 	op     *Op
 	record api.Record // as last seen
-	sent   time.Time  // when its claim was; the lease cannot have begun before
+	sent   time.Time  // when the claim was sent; the lease cannot have begun earlier
 
+	// doubtNote returns the note that the record gets if the grant is abandoned.
 	doubtNote func(reason string) string
 }
 
@@ -37,20 +39,20 @@ func (c *call[T]) hold(record api.Record, sent time.Time) *holder {
 	}
 }
 
-// performed is what a function returned.
+// fnResult is what the user's function or reconciler returned.
 type fnResult[T any] struct {
 	value   T
 	err     error
 	verdict verdict.Verdict
-	stored  []byte // to commit, if the verdict calls for that
+	stored  []byte // the encoded result to commit, if the result is definite
 }
 
 // definite reports whether the function succeeded or failed for good. Only then is its result
 // committed.
 func (p fnResult[T]) definite() bool { return p.err == nil || p.verdict == verdict.Final }
 
-// perform calls fn while it keeps h's lease. It returns an error if it could not
-// start fn.
+// runUnderLease calls fn, and renews h's lease until fn returns. It returns an error only if it
+// could not start fn. If fn panics or exits its goroutine, the grant is abandoned.
 func runUnderLease[T any](ctx context.Context, h *holder, fn func(context.Context) (T, error)) (ran fnResult[T], _ error) {
 	work, cancel := context.WithCancelCause(h.workContext(ctx))
 	defer cancel(nil)
@@ -90,6 +92,7 @@ func runUnderLease[T any](ctx context.Context, h *holder, fn func(context.Contex
 	return ran, nil
 }
 
+// workContext returns ctx with the grant, and without its cancellation if the Op is detached.
 func (h *holder) workContext(ctx context.Context) context.Context {
 	if h.op.Detach {
 		ctx = context.WithoutCancel(ctx)
@@ -108,8 +111,8 @@ func (h *holder) release(ctx context.Context, reason string) error {
 	return h.sendOutcome(ctx, api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: notes.WithLine(h.op.Note, "did not run: "+reason)})
 }
 
-// abandon tries only once. If it fails, the lease ends by itself, and no more
-// than the reason is lost.
+// abandon puts the key in doubt, with the reason in its note. It tries only once: if it fails, the
+// key falls into doubt anyway when the lease ends, and only the reason is lost.
 func (h *holder) abandon(ctx context.Context, reason string) {
 	r := h.record
 	op := api.Abandon{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: h.doubtNote(reason)}
@@ -119,8 +122,8 @@ func (h *holder) abandon(ctx context.Context, reason string) {
 	}
 }
 
-// tell sends a commit or a release, whether or not ctx has ended. Its
-// error is the store's, or [ErrLeaseLost] if the token no longer holds the key.
+// sendOutcome sends a commit or a release, even if ctx has ended, and resends it after temporary
+// errors. It returns the store's error, or [ErrLeaseLost] if the token no longer holds the key.
 func (h *holder) sendOutcome(ctx context.Context, op api.Op) error {
 	ctx = context.WithoutCancel(ctx)
 	giveUp := time.Now().Add(min(h.op.Lease, maxResendTime))

@@ -13,13 +13,13 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// Fingerprint returns the digest that [Do] stores for an [Op.Input]: that of its
-// JSON, whatever the spacing, the order of members or the spelling of numbers.
-// No digit is lost. A []byte counts as the JSON that it holds, if it holds any.
+// Fingerprint returns the digest that [Do] stores for an [Op.Input]. It digests the input's JSON,
+// ignoring spacing, the order of members and the spelling of numbers, but keeping every digit. A
+// []byte is digested as the JSON that it holds, or byte for byte if it is not JSON.
 //
-// An input with data that its JSON leaves out, such as an unexported field, is an
-// error, since two different inputs would otherwise share a digest. A field that
-// is tagged `json:"-"` does not count.
+// An input with data that its JSON leaves out, such as an unexported field, is an error, because
+// two different inputs would otherwise share a digest. A field that is tagged `json:"-"` is
+// ignored.
 func Fingerprint(input any) (string, error) {
 	if data, ok := input.([]byte); ok {
 		return fingerprint.JSON(data).String(), nil
@@ -34,13 +34,13 @@ func Fingerprint(input any) (string, error) {
 	return fingerprint.JSON(data).String(), nil
 }
 
-// asJSON makes the JSON library read and write users' values as encoding/json does, except where
-// that would lose data silently. It refuses text that is not UTF-8 and a struct with no exported
-// field, and it keeps the digits of a number that a float64 would round.
+// jsonOptions makes the JSON library read and write users' values as encoding/json does, except
+// where that would lose data silently. It refuses text that is not UTF-8 and a struct with no
+// exported field, and it keeps the digits of a number that a float64 would round.
 //
-// This file imports encoding/json only for its Number, which users put in their types and are
-// promised in a replayed any. go-json-experiment/json v1.27.2 declares a Number of its own
-// (v1/decode.go:194), and would treat the standard one as a string.
+// This file imports encoding/json only to handle its Number, which users put in their types and
+// which the docs promise in a replayed any. go-json-experiment/json v1.27.2 declares a Number of
+// its own (v1/decode.go:194), and would treat the standard one as a string.
 var jsonOptions = json.JoinOptions(
 	jsonv1.DefaultOptionsV1(),
 	jsonv1.ReportErrorsWithLegacySemantics(false),
@@ -53,9 +53,11 @@ var jsonOptions = json.JoinOptions(
 	)),
 )
 
+// readUntypedNumber reads a JSON number into an any. The result is a float64 if that keeps the
+// number's value, and a Number otherwise.
 func readUntypedNumber(dec *jsontext.Decoder, into *any) error {
 	if dec.PeekKind() != '0' {
-		return errors.ErrUnsupported // leaves the value to the default
+		return errors.ErrUnsupported // This tells the library to decode the value as usual.
 	}
 	token, err := dec.ReadToken()
 	if err != nil {

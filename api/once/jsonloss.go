@@ -14,16 +14,21 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// survey looks through a value for data that its JSON leaves out in silence. A
-// field that is zero has nothing to lose, and one tagged `json:"-"` is left out on purpose.
+// lossChecker searches a value for data that its JSON would silently leave out. It ignores a field
+// that is zero, which has nothing to lose, and a field tagged `json:"-"`, which is left out on
+// purpose.
 type lossChecker struct {
-	// custom is set if the value has a method that writes or reads JSON, and that
-	// is not known to have an inverse.
+	// custom is set if some part of the value has its own method to write or read JSON. Only a
+	// round trip can then show whether the value reads back what it writes.
 	custom bool
 
-	seen map[reference]bool // A marshalling method may skip a field that leads in a circle.
+	// seen holds the pointers and maps already visited. A value can have a cycle and still marshal,
+	// if a marshalling method skips the field that forms the cycle.
+	seen map[reference]bool
 }
 
+// reference identifies a pointer or a map. It includes the type, because a struct and its first
+// field have the same address.
 type reference struct {
 	to reflect.Type
 	at uintptr
@@ -55,6 +60,7 @@ func (c *lossChecker) check(v reflect.Value) error {
 	return nil
 }
 
+// visited reports whether v is a pointer or a map that was seen before, and remembers it.
 func (c *lossChecker) visited(v reflect.Value) bool {
 	if kind := v.Kind(); kind != reflect.Pointer && kind != reflect.Map {
 		return false
@@ -68,15 +74,15 @@ func (c *lossChecker) visited(v reflect.Value) bool {
 	return before
 }
 
-var losslessTypes sync.Map // the answer of isPlain for each reflect.Type
+var losslessTypes sync.Map // caches the answer of isLosslessType for each reflect.Type
 
-// isPlain reports whether JSON keeps all of any value of t. Most types are plain,
-// and their values then need no survey.
+// isLosslessType reports whether JSON keeps all the data of every value of t. That holds for most
+// types, whose values then need not be searched.
 func isLosslessType(t reflect.Type) bool {
 	if t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[*time.Time]() {
 		return true
 	}
-	// Until the answer is known it is false, which also ends a recursive type's descent.
+	// Store false until the answer is known. That also stops the recursion in a recursive type.
 	if known, ok := losslessTypes.LoadOrStore(t, false); ok {
 		return known.(bool)
 	}
@@ -93,6 +99,7 @@ func isLosslessType(t reflect.Type) bool {
 	return lossless
 }
 
+// checkStruct checks a struct that has no marshalling method.
 func (c *lossChecker) checkStruct(v reflect.Value) error {
 	fields := fieldsOf(v, 0)
 	for i, f := range fields {
@@ -123,10 +130,11 @@ type field struct {
 	owner  reflect.Type
 	goName string
 	name   string // in JSON; empty if the field is not exported
-	depth  int    // of embedding; of two fields with one name, JSON keeps only a shallower one
+	depth  int    // of embedding; JSON keeps a field only if no other of its name is as shallow
 	value  reflect.Value
 }
 
+// fieldsOf returns the fields of the struct v, with embedded structs flattened as in JSON.
 func fieldsOf(v reflect.Value, depth int) []field {
 	fields := make([]field, 0, v.NumField())
 	for f, value := range v.Fields() {
@@ -151,6 +159,7 @@ func isProtobufInternal(t reflect.Type, name string) bool {
 	return slices.Contains([]string{"state", "sizeCache", "unknownFields"}, name) && isProtobuf(t)
 }
 
+// isProtobuf reports whether the struct t is a generated protobuf message.
 func isProtobuf(t reflect.Type) bool {
 	return t.NumField() > 0 && t.Field(0).Type.String() == "impl.MessageState"
 }
@@ -165,20 +174,24 @@ func marshalsItself(t reflect.Type, addressable bool) bool {
 		t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
+// unmarshalsItself reports whether JSON calls a method of *t to read a value.
 func unmarshalsItself(t reflect.Type) bool {
 	t = reflect.PointerTo(t)
 	return t.Implements(reflect.TypeFor[json.Unmarshaler]()) || t.Implements(reflect.TypeFor[json.UnmarshalerFrom]()) ||
 		t.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
-// checkMarshaler looks for what the marshalling method of v leaves out. Only its
-// output can show that. If a struct has the JSON of a type that it embeds, such as
-// time.Time, the method is that type's and knows no other field. If it has the same
-// JSON without its unexported fields, the method ignores them.
+// checkMarshaler looks for data that the marshalling method of v leaves out. Reflection cannot see
+// what a method does, so this judges the method by its output. A field is lost in three cases:
 //
-// That last test would fail the zero of a number such as big.Int or a decimal, whose
-// fields hold a precision or an empty buffer. So a type that hides all of its fields and
-// reads its own JSON is trusted, unless they are so simple that a copy must equal it.
+//   - The struct has the same JSON as a type that it embeds, such as time.Time. The method is then
+//     promoted from that type, and knows none of the other fields.
+//   - The struct has only numbers, strings and booleans, and the field is zero after a round trip.
+//   - The struct has the same JSON without its unexported fields, so the method ignores them.
+//
+// The last test would wrongly fail the zero of a big.Int or a decimal, whose unexported fields hold
+// a precision or an empty buffer. It is therefore skipped for an opaque type: one that exports no
+// field and reads its own JSON.
 func (c *lossChecker) checkMarshaler(v reflect.Value) error {
 	if v.Kind() != reflect.Struct || !v.CanInterface() {
 		return nil
@@ -213,8 +226,8 @@ func (c *lossChecker) checkMarshaler(v reflect.Value) error {
 	return nil
 }
 
-// readFlat reads data into a struct of type t, if that has only numbers, strings and
-// booleans and reads its own JSON. Otherwise it returns the zero Value.
+// readFlat reads data into a new struct of type t, provided that t has only numbers, strings and
+// booleans, and reads its own JSON. Otherwise it returns the zero Value.
 func readFlat(t reflect.Type, data []byte) reflect.Value {
 	for f := range t.Fields() {
 		if f.Type.Kind() > reflect.Float64 && f.Type.Kind() != reflect.String {
@@ -228,8 +241,8 @@ func readFlat(t reflect.Type, data []byte) reflect.Value {
 	return read.Elem()
 }
 
-// jsonOf returns nil if v has no JSON. That includes a panic in a method that is
-// given a value without its unexported fields.
+// jsonOf returns the JSON of v, or nil if marshalling fails or panics. A user's method may well
+// panic when it is given a copy that lacks the unexported fields.
 func jsonOf(v reflect.Value) (data []byte) {
 	defer func() { _ = recover() }()
 	if v.CanAddr() {

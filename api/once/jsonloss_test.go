@@ -44,7 +44,8 @@ func (m *byPointer) UnmarshalText(text []byte) error {
 	return err
 }
 
-// aliased has the usual method that adds to a struct's JSON, and still loses cents.
+// aliased marshals itself by converting to a type without the method, a common idiom, and so still
+// loses cents.
 type aliased money
 
 func (m aliased) MarshalJSON() ([]byte, error) { return json.Marshal(money(m)) }

@@ -9,11 +9,11 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// lease renews a grant, and says when it can no longer be counted on.
+// lease renews a grant in the background, and cancels the work when the grant may have been lost.
 //
-// A lease is counted from when its request was sent, so it ends here no later
-// than in the store. It runs on timers: work that is over within a third of a
-// lease costs no goroutine and no renewal.
+// Each lease is counted from when its request was sent, so it ends here no later than it does in
+// the store. Renewals run on timers, so work that finishes within a third of a lease costs no
+// goroutine and no renewal.
 type lease struct {
 	ctx    context.Context
 	store  *api.Store
@@ -21,15 +21,15 @@ type lease struct {
 	grace  time.Duration
 	cancel context.CancelCauseFunc
 
-	mu      sync.Mutex // held during a renewal
-	renewal *time.Timer
-	expiry  *time.Timer
+	mu      sync.Mutex  // held during a renewal
+	renewal *time.Timer // fires when the next renewal is due
+	expiry  *time.Timer // fires when the lease and its grace have run out
 	stopped bool
 }
 
-// keepLease keeps h's lease until it is stopped, and calls lose if it is lost.
-// It goes on renewing even then, since the function is still running and a
-// renewal takes the key back out of doubt.
+// keepLease renews h's lease until stop is called, and calls cancel if the lease is lost. It goes
+// on renewing after the lease has run out, because the function may still be running, and a
+// successful renewal takes the key back out of doubt.
 func keepLease(ctx context.Context, h *holder, cancel context.CancelCauseFunc) (*lease, error) {
 	length := h.op.Lease
 	l := &lease{
@@ -37,7 +37,7 @@ func keepLease(ctx context.Context, h *holder, cancel context.CancelCauseFunc) (
 		renew: api.Renew{Namespace: h.record.Namespace, Key: h.record.Key, Token: h.record.Token, Lease: length},
 	}
 	sent := h.sent
-	if time.Since(sent) > length*2/3 { // the claim was slow, and too little is left to start on
+	if time.Since(sent) > length*2/3 { // The claim was slow and used up most of the lease, so renew first.
 		sent = time.Now()
 		answer, err := l.store.Do(l.ctx, l.renew)
 		took := time.Since(sent)
@@ -57,6 +57,7 @@ func keepLease(ctx context.Context, h *holder, cancel context.CancelCauseFunc) (
 	return l, nil
 }
 
+// extend renews the lease once. It schedules the next renewal, unless the token has lost the key.
 func (l *lease) extend() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -76,7 +77,8 @@ func (l *lease) extend() {
 	}
 }
 
-// stop waits for a renewal under way, which could otherwise undo an abandonment.
+// stop ends the renewals. It waits for a renewal that is under way, which could otherwise reach the
+// store after an abandon and undo it.
 func (l *lease) stop() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -17,41 +17,41 @@ const (
 	DefaultSettle  = 5 * time.Minute
 )
 
-// Op names a side effect, and says how to run it. It needs a Key or a Step.
-// Later releases add fields, so name those that you set.
+// Op names a side effect, and says how to run it. It needs a Key or a Step. Later releases may add
+// fields, so use field names in a literal.
 type Op struct {
 	Namespace string // the default is api.DefaultNamespace
 
-	// Key is the idempotency key, the same on every retry. It must name the
-	// action too: a charge and its refund cannot both be "order-7". If only a Step
-	// is given, the store mints it.
+	// Key is the idempotency key, which must be the same on every retry. It must also name the
+	// action: a charge and its refund cannot both be "order-7". If only a Step is given, the store
+	// mints a key.
 	Key string
 
-	// Step names the business step, such as "order-7/pay". It catches a retry
-	// under a fresh key, which gets the step's result if its input is the same
-	// and is otherwise refused with [StepHeld].
+	// Step names the business step, such as "order-7/pay", and catches a retry that comes under a
+	// fresh key. Such a retry gets the step's result if its input is the same, and is otherwise
+	// refused with [StepHeld].
 	Step string
 
-	// Input is the request. The same key with another input is refused with
-	// [Mismatch]. Only its [Fingerprint] is stored.
+	// Input is the request. A call with the same key and another input is refused with [Mismatch].
+	// Only the input's [Fingerprint] is stored.
 	Input any
 
 	// Fingerprint stands in for Input, if you have a digest of your own.
 	Fingerprint string
 
-	// Note is what whoever reconciles the key will need to know.
+	// Note is stored in the record, for whoever may have to reconcile or settle the key.
 	Note string
 
-	// Lease is how soon after a crash the key is in doubt. It is renewed for as
-	// long as the function runs. The default is [api.DefaultLease].
+	// Lease is how soon after a crash the key falls into doubt. Do renews the lease for as long as
+	// the function runs. The default is [api.DefaultLease].
 	Lease time.Duration
 
-	// TTL is how long the result is kept. It must exceed the longest retry. The
-	// default is [api.DefaultTTL].
+	// TTL is how long the result is kept. A retry that comes later runs again, so the TTL must
+	// outlast your longest retry. The default is [api.DefaultTTL].
 	TTL time.Duration
 
-	// Wait is how long a duplicate waits for a running original. The default is
-	// [DefaultWait]; a negative one does not wait.
+	// Wait is how long a duplicate waits for an original call that is still running. The default is
+	// [DefaultWait]. If Wait is negative, a duplicate does not wait.
 	Wait time.Duration
 
 	// Timeout, if set, ends the function's context after this long.
@@ -61,31 +61,32 @@ type Op struct {
 	// a caller who gives up does not leave healthy work in doubt.
 	Detach bool
 
-	// Grace is how long the function's context outlives a lease that the store
-	// did not renew in time. Set it if cutting healthy work off does more harm than
-	// letting it finish, and keep it well below the Settle of any reconciler. A
-	// takeover ends the context whatever the Grace.
+	// Grace keeps the function's context alive for this long after a lease that could not be
+	// renewed has run out. Set it if cancelling healthy work does more harm than letting it finish.
+	// Keep it well below the Settle of any reconciler, which could otherwise run the work again
+	// while it is still running. A takeover ends the context regardless of Grace.
 	Grace time.Duration
 
 	// Retries is how many more times to try after a [Transient] error.
 	Retries int
 
-	// Backoff is the longest pause before the first retry. It doubles for each
-	// one after, up to ten seconds. The default is [DefaultBackoff].
+	// Backoff is the longest pause before the first retry. It doubles for each later retry, up to
+	// ten seconds. The default is [DefaultBackoff].
 	Backoff time.Duration
 
-	// Settle is how long after [api.Record.QuietSince] a [Reconcile] function's
-	// "did not run" counts. It must exceed the time for which a lost request can
-	// still take effect. The default is [DefaultSettle].
+	// Settle is the settling delay. When a [Reconcile] function reports that the work did not run,
+	// Do believes it only if this long has passed since [api.Record.QuietSince]. The delay must
+	// exceed the time for which a lost request can still take effect. The default is
+	// [DefaultSettle].
 	Settle time.Duration
 
-	// Rerun runs the function again when the key is in doubt. Set it only if
-	// that is harmless, as when downstream honours [Grant.DownstreamKey].
+	// Rerun runs the function again when the key is in doubt. Set it only if that is harmless, as
+	// when the downstream service deduplicates by [Grant.DownstreamKey].
 	Rerun bool
 }
 
-// prepared returns op with its defaults and its fingerprint. The store checks
-// the fields that it is sent.
+// withDefaults checks op, and returns it with its defaults and its fingerprint filled in. The
+// fields that go into the claim are left for the store to check.
 func (op Op) withDefaults() (_ Op, err error) {
 	switch {
 	case op.Input != nil && op.Fingerprint != "":
@@ -123,7 +124,7 @@ func (op Op) claim(key string) api.Claim {
 	}
 }
 
-// sameAs reports whether record is of the request that op makes.
+// sameAs reports whether record is for the same request as op.
 func (op Op) sameAs(record api.Record) bool {
 	return record.Fingerprint == op.Fingerprint && record.Step == op.Step
 }

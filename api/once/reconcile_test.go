@@ -83,7 +83,7 @@ func TestNoTraceCountsOnlyAfterTheSettlingDelay(t *testing.T) {
 	inWorld(t, func(w *world) {
 		op := once.Op{Step: "submit", Note: "order 7"}
 		key := w.leaveInDoubt(op)
-		// Retries that come faster than the delay neither end it nor put it off.
+		// Retries that come more often than the settling delay neither shorten it nor restart it.
 		for began := time.Now(); time.Since(began) < once.DefaultSettle; time.Sleep(time.Minute) {
 			w.wantCode(w.do(op, w.charge, noTrace), once.InDoubt)
 			w.wantEffects(1)

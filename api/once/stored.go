@@ -19,10 +19,12 @@ import (
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 
+// emptyObject is how a stored result starts if its value was written as {}.
 var emptyObject = fmt.Appendf(nil, `{"onceward":%d,"value":{}`, envelope.Version)
 
-// encode never fails: by now the effect has happened, and that must be recorded
-// whatever becomes of the value.
+// encode returns the result to commit for value and failure, which may be nil. It never fails,
+// because the effect has already happened and must be recorded. If value cannot be stored without
+// loss, the result holds the reason instead.
 func encode[T any](value T, failure error) []byte {
 	s := envelope.Of[*any]{Version: envelope.Version, Value: new(any(value))}
 	if failure != nil {
@@ -41,12 +43,12 @@ func encode[T any](value T, failure error) []byte {
 	}
 	if err != nil {
 		s.Value, s.NotKept = nil, notes.Clip(err.Error(), notes.MaxLineBytes)
-		data, _ = json.Marshal(&s) // only clipped text is left
+		data, _ = json.Marshal(&s) // This cannot fail, since only clipped, valid text is left.
 	}
 	return data
 }
 
-// checkWhole returns an error if a replay of value would lack some of it.
+// checkReplayable returns an error if a replay of value would lack some of its data.
 func checkReplayable[T any](value T) error {
 	if _, known := any(value).(envelope.Lossless); known {
 		return nil
@@ -56,7 +58,8 @@ func checkReplayable[T any](value T) error {
 	if err != nil || !checker.custom {
 		return err
 	}
-	// A type may write JSON that it cannot read, or that it reads only in part.
+	// A type with its own JSON methods may write JSON that it cannot read back, or that it reads
+	// only in part, so try a round trip.
 	var replayed T
 	written := jsonOf(reflect.ValueOf(value))
 	if err := json.Unmarshal(written, &replayed, jsonOptions); err != nil {
@@ -68,7 +71,7 @@ func checkReplayable[T any](value T) error {
 	return nil
 }
 
-// replay ends a try with the result of a committed record.
+// replay decodes the result of a committed record.
 func replay[T any](record api.Record) *tryResult[T] {
 	res := &tryResult[T]{Result: Result[T]{Replayed: true}, record: record, owner: record.Key}
 	var s envelope.Of[jsontext.Value]
@@ -91,8 +94,9 @@ func replay[T any](record api.Record) *tryResult[T] {
 	return res
 }
 
-// decode lets T gain and lose fields between a run and its replay, but does not
-// pass off a value of which nothing fits as T's zero.
+// decode reads the stored value as a T. T may gain and lose fields between a run and its replay.
+// But if the stored value has unknown members and nothing else to give T, decode returns an error,
+// so that the caller does not take a zero T for the result.
 func decode[T any](s envelope.Of[jsontext.Value]) (value T, err error) {
 	if s.Value == nil {
 		return value, errors.New(cmp.Or(s.NotKept, "no value was stored"))
@@ -107,6 +111,7 @@ func decode[T any](s envelope.Of[jsontext.Value]) (value T, err error) {
 	return value, nil
 }
 
+// indirect follows pointers until it reaches a value or a nil pointer.
 func indirect(value any) reflect.Value {
 	v := reflect.ValueOf(value)
 	for v.Kind() == reflect.Pointer && !v.IsNil() {
@@ -115,19 +120,19 @@ func indirect(value any) reflect.Value {
 	return v
 }
 
-// maxCodes is how many of the errors inside a final error are remembered.
+// maxDigests is how many of the errors inside a final error are stored.
 const maxDigests = 16
 
-// codeOf returns what an error is known by in a stored result. Its identity ends
-// with the process, so that is its text. It is a digest of the text, since a wrapper
-// may have hidden that on purpose.
+// digestOf returns the code that identifies err in a stored result. An error's identity does not
+// outlive its process, so the code is made from its text. The text is hashed, because a wrapping
+// error may have hidden it on purpose.
 func digestOf(err error) string {
 	sum := sha256.Sum256([]byte(err.Error()))
 	return hex.EncodeToString(sum[:8])
 }
 
-// codesOf returns the codes of failure and the errors that it wraps. If there are too
-// many it keeps the innermost, since those are the sentinels.
+// digestsOf returns the digests of failure and of the errors that it wraps. If there are too many
+// it keeps the innermost, since those are the sentinels.
 func digestsOf(failure error) (digests []string) {
 	for queue := []error{failure}; len(queue) > 0; queue = queue[1:] {
 		if queue[0] == nil {
@@ -156,6 +161,6 @@ func (f *replayedFailure) Error() string { return f.text }
 
 // Is reports whether the original error was target, or wrapped it.
 func (f *replayedFailure) Is(target error) bool {
-	// The first release stored only the text.
+	// Records that the first release stored have the text of the error, but no digests.
 	return slices.Contains(f.digests, digestOf(target)) || target.Error() == f.text
 }

@@ -78,7 +78,7 @@ func TestAResultThatCannotBeKeptIsNeverAZeroValue(t *testing.T) {
 	})
 }
 
-// These are on users' disks, and must read the same in every later release.
+// Users have results in these formats on disk, so every later release must read them the same way.
 func TestStoredResultsAreReadByTheirFormat(t *testing.T) {
 	inWorld(t, func(w *world) {
 		for stored, want := range map[string]struct {

@@ -14,15 +14,15 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// A scope that holds a credential changes when the credential is refreshed. The
-// guard cannot tell such a retry from a stranger's request, so it must neither run
-// it nor answer it.
+// A scope that holds a credential changes when the credential is refreshed. The guard cannot tell a
+// retry with a refreshed credential from a stranger's request. Running it could repeat the effect,
+// and replaying could leak the response, so the guard must refuse it.
 //
-// Each credential keeps its own keys. Its steps, though, are shared with all other
-// credentials, and a request with no step gets one that is made of its key and its
-// content. The store then refuses the second credential in the claim itself.
+// It uses the store's step check for that. Each credential has its own keys, but all credentials
+// share their steps. A request with no step is given one that is made of its key and its content.
+// The claim of a second credential then finds the step held, and is refused.
 
-// credentials digests all the credentials and cookies of the request, with salt.
+// credentials returns salt, a space, and a salted digest of the request's credentials and cookies.
 func (x *exchange) credentials(salt string) string {
 	text := []byte(salt)
 	for _, name := range slices.Sorted(maps.Keys(x.r.Header)) {
@@ -34,7 +34,8 @@ func (x *exchange) credentials(salt string) string {
 	return salt + " " + fingerprint.Bytes(text).String()
 }
 
-// shareStep makes op meet the same request or step under any other credential.
+// shareStep gives op a step that is the same under every credential. It also appends the scope's
+// prefix to the fingerprint, so that another credential is refused and never gets a replay.
 func (x *exchange) shareStep(op *once.Op, request fingerprint.Digest) {
 	x.sharedKey = x.sharedPrefix + "key:" + fingerprint.Sequence(fingerprint.Bytes([]byte(x.keyPrefix+"\n"+x.key)), request).String()
 	op.Fingerprint += " " + x.prefix
@@ -44,14 +45,15 @@ func (x *exchange) shareStep(op *once.Op, request fingerprint.Digest) {
 	}
 }
 
-// underOtherCredential reports whether holder, which holds the request's step, was
+// underOtherCredential reports whether holder, the record that holds the request's step, was
 // claimed under another credential.
 func (x *exchange) underOtherCredential(holder api.Record) bool {
 	return strings.HasPrefix(holder.Step, x.sharedPrefix) && x.sharedPrefix != "" && !strings.HasSuffix(holder.Fingerprint, " "+x.prefix)
 }
 
-// A request with both a key and a step cannot rely on the step alone, since a final
-// failure frees it. Its key is then reserved by a record of its own.
+// A request with both a key and a step of its own cannot rely on the step alone, because a final
+// failure frees the step. In that case, and when the key is answered with another key's response,
+// the guard reserves the key against other credentials with an extra record under sharedKey.
 
 var errOtherCredential = errors.New("the key was used under another credential")
 
@@ -69,8 +71,8 @@ func (x *exchange) reserveKey(ctx context.Context) error {
 	return nil
 }
 
-// checkReservation returns an error if another credential has reserved the key. The
-// request must hold its step, so that no reservation is being made meanwhile.
+// checkReservation returns an error if another credential has reserved the key. The request must
+// already hold its step, so that no other request can be making a reservation at the same time.
 func (x *exchange) checkReservation(ctx context.Context) error {
 	if !x.needsReservation() {
 		return nil

@@ -19,7 +19,7 @@ type Guard struct {
 	opts  Options
 }
 
-// New returns a guard that keeps its records in store. It does not close it.
+// New returns a guard that keeps its records in store. The guard never closes the store.
 func New(store *api.Store, opts Options) (*Guard, error) {
 	if store == nil {
 		return nil, errors.New("oncehttp: the store must not be nil")
@@ -31,15 +31,15 @@ func New(store *api.Store, opts Options) (*Guard, error) {
 	return &Guard{store, opts}, nil
 }
 
-// Wrap returns next, guarded.
+// Wrap returns a handler that guards next.
 //
-// The context of a guarded request outlives its caller, so that a caller who
-// times out leaves work that finishes, and gets its result on a retry. It ends
-// after [Options.Timeout] or if the key is taken over, and once.GrantFrom reads it.
+// The context of a guarded request is not cancelled when the caller disconnects. The work therefore
+// finishes even if the caller times out, and a retry gets its result. The context ends after
+// [Options.Timeout], or if the key is taken over. Pass it to once.GrantFrom to read the grant.
 //
-// A response is held back until it is stored. If the handler flushes a success, it
-// streams instead, and only its end waits. A handler cannot hijack the connection,
-// or send trailers or a 1xx. Its cookies go to the first caller only.
+// A response is held back until it is stored. If the handler flushes a 2xx, the response streams
+// instead, and only its end is held back. A handler cannot hijack the connection, or send trailers
+// or a 1xx. Its cookies go to the first caller only.
 func (g *Guard) Wrap(next http.Handler) http.Handler {
 	policy := new(cors.Policy)
 	if service, ok := next.(cors.Service); ok {
@@ -66,35 +66,40 @@ func (g *Guard) Wrap(next http.Handler) http.Handler {
 	})
 }
 
+// needsKey reports whether the method of r is one of [Options.Methods].
 func (g *Guard) needsKey(r *http.Request) bool {
 	return slices.Contains(g.opts.Methods, strings.ToUpper(r.Method))
 }
 
-// exchange is one request to a guard, and its response.
+// exchange is the state of one request to a guard, and of its response.
 type exchange struct {
 	*Guard
 	next   http.Handler
-	cors   *cors.Policy // of next
+	cors   *cors.Policy // what is known of next's CORS policy
 	w      http.ResponseWriter
 	r      *http.Request
-	target *url.URL
+	target *url.URL // the URL as the caller sent it
 
-	prefix    string // of the caller's keys and steps in the store
-	keyPrefix string // comes before that in a key, after a redirect
-	key, step string // as the caller knows them
+	prefix    string // starts the keys and steps of the caller's scope in the store
+	keyPrefix string // redirectedPrefix if the caller has followed a slash redirect
+	key, step string // without any prefix
 	body      []byte // nil until it is read
 
-	// These are set if the scope holds a credential. They are the same under every
-	// credential: a prefix for steps, and a name for this key and request.
+	// These two are set only if the scope holds a credential, and are the same under every
+	// credential. sharedPrefix starts the steps in the store, and sharedKey stands for this key and
+	// request together. See credential.go.
 	sharedPrefix, sharedKey string
 
-	redirectKey string // is set on a step; see [exchange.keepRedirect]
+	// redirectKey is where a slash redirect is stored for a request with a step. See redirect.go.
+	redirectKey string
 
-	written *recorder // the handler's response, if it ran in this call and the caller is to get it
+	// written is the handler's response, if the handler ran in this exchange and the caller is to
+	// get what it wrote.
+	written *recorder
 }
 
-// allowOrigin lets a web page read a response that the guard gives, if the
-// handler's CORS policy would let it read the handler's own.
+// allowOrigin adds CORS headers to a refusal or a replay, so that a web page can read it if the
+// handler's CORS policy lets that page read the handler's own responses.
 func (x *exchange) allowOrigin() {
 	if service, ok := x.next.(cors.Service); ok {
 		service.CORS(x.r)

@@ -19,7 +19,7 @@ import (
 	"github.com/onceward/onceward/engine"
 )
 
-// shop is an embedded store, and handlers that count their real effects.
+// shop is the tests' fixture: an embedded store, and handlers that count their real effects.
 type shop struct {
 	testing.TB
 	store   *api.Store
@@ -42,7 +42,8 @@ func inShop(t *testing.T, test func(s *shop)) {
 	synctest.Test(t, func(t *testing.T) { test(newShop(t)) })
 }
 
-// guard defaults to one tenant.
+// guard wraps handler in a guard. By default that has a single tenant, the namespace "http" and no
+// log.
 func (s *shop) guard(opts oncehttp.Options, handler http.HandlerFunc) http.Handler {
 	s.Helper()
 	if opts.Scope == nil {
@@ -73,7 +74,7 @@ func (s *shop) answering(status int) http.HandlerFunc {
 	}
 }
 
-// request is "METHOD TARGET", a body, and lines of the header.
+// request builds a request from a route such as "POST /charge", a body, and header lines.
 func request(ctx context.Context, route, body string, header ...string) *http.Request {
 	method, target, _ := strings.Cut(route, " ")
 	r := httptest.NewRequestWithContext(ctx, method, target, strings.NewReader(body))
@@ -105,7 +106,7 @@ func (s *shop) send(h http.Handler, route, body string, header ...string) reply 
 // post sends the one request that most tests need.
 func (s *shop) post(h http.Handler) reply { return s.send(h, "POST /charge", "", keyed) }
 
-// start posts in the background, and returns once all is at rest.
+// start serves r in the background, and returns once every goroutine is blocked or done.
 func (s *shop) start(h http.Handler, r *http.Request) <-chan reply {
 	done := make(chan reply, 1)
 	go func() { done <- serve(h, r) }()
@@ -169,7 +170,7 @@ func (s *shop) wantEffects(n int64) {
 	}
 }
 
-// record returns that of a single tenant's key.
+// record looks up the record of a key in the single tenant's scope.
 func (s *shop) record(key string) api.Record {
 	s.Helper()
 	answer, err := s.store.Lookup(s.Context(), api.Lookup{Namespace: "http", Key: "all/" + key})

@@ -8,7 +8,8 @@ import (
 	"github.com/dunglas/httpsfv"
 )
 
-// keyIn returns the key that the lines of a header give, or "" if there are none.
+// keyIn returns the key in the lines of the key header, or "" if there are no lines. Repeated lines
+// must agree.
 func keyIn(lines []string) (key string, _ error) {
 	for i, line := range lines {
 		next, err := parseKey(line)
@@ -22,12 +23,12 @@ func keyIn(lines []string) (key string, _ error) {
 	return key, nil
 }
 
-// parseKey reads a string of RFC 9651, as the draft asks, or the bare text that
-// most clients send. Both spellings of a key are the same key.
+// parseKey reads a key either as a quoted string of RFC 9651, which the draft asks for, or as the
+// bare text that most clients send. Both spellings give the same key.
 func parseKey(line string) (string, error) {
 	key := strings.Trim(line, " \t")
 	switch {
-	case len(key) > 4*maxKeyBytes: // too long to be worth parsing
+	case len(key) > 4*maxKeyBytes: // Skip parsing; the check of the length below refuses it.
 	case strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
 		return "", errors.New("it must be printable ASCII")
 	case strings.HasPrefix(key, `"`):

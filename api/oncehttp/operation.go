@@ -18,7 +18,7 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// op returns the request as an operation of package once.
+// op returns the once.Op for the request. It also sets x.sharedKey and x.redirectKey.
 func (x *exchange) op() once.Op {
 	o, header, tenant := &x.opts, x.r.Header, x.tenant()
 	request := fingerprint.Sequence(
@@ -28,10 +28,10 @@ func (x *exchange) op() once.Op {
 	op := once.Op{
 		Namespace: o.Namespace, Fingerprint: request.String() + tenant, Note: x.note(), Detach: true,
 		Timeout: o.Timeout, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Settle: o.Settle,
-		// To hang up on healthy work because the store is slow would not undo its effect.
+		// Cancelling healthy work because the store is slow would not undo its effect.
 		Grace: o.Timeout,
 	}
-	if o.Reconcile != nil { // The work must be over well before a reconciler can run it again.
+	if o.Reconcile != nil { // The work must end well before a reconciler can let it run again.
 		op.Grace = max(cmp.Or(o.Settle, once.DefaultSettle)/2, api.MinDuration)
 	}
 	if x.key != "" {
@@ -57,14 +57,15 @@ func sentURL(r *http.Request) *url.URL {
 	return r.URL
 }
 
-// routeDigest ignores extra slashes, since the first try may have been redirected
-// past them.
+// routeDigest digests the method and the path. It ignores extra slashes, because a router may
+// redirect the request to a path without them, and the caller then sends the same key there.
 func (x *exchange) routeDigest() fingerprint.Digest {
 	return fingerprint.Bytes([]byte(x.r.Method + " " + path.Clean(x.target.EscapedPath())))
 }
 
-// tenant digests the parts of the request that choose among a service's tenants. It
-// is a word of its own in the fingerprint, so that a refusal can tell whose a record is.
+// tenant returns a space and a digest of the parts of the request that select one of a service's
+// tenants. The digest is appended to the fingerprint as a separate word, so that
+// [exchange.stepHeld] can tell which tenant a record belongs to.
 func (x *exchange) tenant() string {
 	digest := fingerprint.Bytes([]byte(strings.Join(x.hostNames(), " ") +
 		"\n" + strings.Join(x.r.Header["Stripe-Account"], ", ") + "\n" + strings.Join(x.r.Header["Stripe-Context"], ", ")))
@@ -73,8 +74,8 @@ func (x *exchange) tenant() string {
 
 var forwardedHost = regexp.MustCompile(`(?i)(?:^|[;,])\s*host="?([^;,"]+)`)
 
-// hostNames returns the names that the request was sent to. There is more than one
-// if a gateway has put the first in a header of its own.
+// hostNames returns the host names that the request was sent to. There is more than one if a
+// gateway has changed Host, and put the original in X-Forwarded-Host or Forwarded.
 func (x *exchange) hostNames() []string {
 	names := []string{hostName(x.r.Host)}
 	for _, line := range x.r.Header["X-Forwarded-Host"] {
@@ -90,8 +91,8 @@ func (x *exchange) hostNames() []string {
 	return slices.Compact(slices.DeleteFunc(names, func(name string) bool { return name == "" }))
 }
 
-// hostName returns "" for an address, and drops the port. Those choose a server and
-// not a tenant, and a retry may go to another server.
+// hostName returns host without its port, or "" if it is an IP address or localhost. Ports and
+// addresses select a server and not a tenant, and a retry may go to another server.
 func hostName(host string) string {
 	host = strings.TrimSpace(host)
 	if name, _, err := net.SplitHostPort(host); err == nil {
@@ -104,7 +105,8 @@ func hostName(host string) string {
 	return host
 }
 
-// note tells an operator which request a record is for.
+// note returns the record's note, which tells an operator which request the record is for. Path
+// segments that may be secrets are replaced by "*".
 func (x *exchange) note() string {
 	const maxPathBytes = 1 << 10
 	escaped := x.target.EscapedPath()
@@ -121,14 +123,14 @@ func (x *exchange) note() string {
 	return note
 }
 
-// method returns the request's method, for a note or a log.
+// method returns the request's method, cut to a length that suits a note or a log.
 func (x *exchange) method() string {
 	const maxMethodBytes = 32
 	return strings.ToUpper(x.r.Method[:min(len(x.r.Method), maxMethodBytes)])
 }
 
-// isPlain reports whether a segment of a path is a word or a short number, such as
-// "orders", "7" or "v1". Any other may be a secret, as in a link that resets a password.
+// isPublicSegment reports whether a segment of a path is a word or a short number, such as
+// "orders", "7" or "v1". Any other segment may be a secret, as in a link that resets a password.
 func isPublicSegment(segment string) bool {
 	const maxWordBytes, maxDigits = 20, 5
 	digits := strings.TrimPrefix(segment, "v")

@@ -20,9 +20,9 @@ const (
 	KeyHeader      = "Idempotency-Key"
 	ReplayedHeader = "Idempotent-Replayed" // "true" on a stored response
 
-	// WarningHeader is "fenced" or "unrecorded" on a handler's response that
-	// the store does not have, so that a retry will not get the same. On a
-	// response that was streamed, it is a trailer.
+	// WarningHeader is set to "fenced" or "unrecorded" on a handler's response that could not be
+	// stored, and that a retry will therefore not get. On a response that was streamed, it is a
+	// trailer.
 	WarningHeader = "Onceward-Warning"
 )
 
@@ -35,15 +35,15 @@ const (
 // Limits of a guarded exchange.
 const (
 	maxKeyBytes  = 255
-	maxStepBytes = 900
+	maxStepBytes = 900 // leaves room for the scope's prefix within the store's limit
 
-	// MaxResponseBytes is the most that is kept of a response, counting its
-	// headers and its encoding as JSON. A longer one reaches the first caller
-	// whole, and a retry is told that it was not kept.
+	// MaxResponseBytes is the size of the largest response that is stored, counting its headers and
+	// its encoding as JSON. A larger response still reaches the first caller in full, but a retry
+	// is told that it was not kept.
 	MaxResponseBytes = api.MaxResultBytes
 )
 
-// Dialect is a family of clients, which decides the statuses of refusals.
+// Dialect selects the statuses and headers of refusals, to suit a family of clients.
 type Dialect string
 
 // The dialects of a guard.
@@ -52,12 +52,12 @@ const (
 	// was used with another request.
 	IETF Dialect = "ietf"
 
-	// Stripe answers those with 429 and 400, and sets Stripe-Should-Retry, so
-	// that Stripe's SDKs retry just what is worth retrying.
+	// Stripe answers those two cases with 429 and 400, and sets Stripe-Should-Retry, so that
+	// Stripe's SDKs retry only the refusals that are temporary.
 	Stripe Dialect = "stripe"
 )
 
-// Options adjusts [New]. Scope and Namespace are required.
+// Options are the settings of a [Guard]. Scope and Namespace are required.
 type Options struct {
 	// Scope tells callers apart, so that one never gets another's response.
 	Scope Scope
@@ -66,61 +66,63 @@ type Options struct {
 	// two services that shared one would replay each other's responses.
 	Namespace string
 
-	// Methods are those that need a key or a step. The default is POST and PATCH.
+	// Methods lists the methods whose requests need a key or a step. The default is POST and PATCH.
 	// A request with any other unsafe method is guarded too, if it has a key.
 	Methods []string
 
-	// KeyHeader carries the key. The default is [KeyHeader]; for a webhook,
-	// name the header with its delivery's id.
+	// KeyHeader names the header that carries the key. The default is [KeyHeader]. For a webhook,
+	// name the header that carries the delivery's id.
 	KeyHeader string
 
 	// KeyOptional lets a request with neither key nor step through, unguarded.
 	// By default it gets a 400.
 	KeyOptional bool
 
-	// Step, if set, names the business step of a request with one of Methods, or
-	// returns "" if it has none. A request with a step needs no key, and a retry under
-	// a fresh key is caught. It may read the body. An error is a 400, with its text.
+	// Step, if set, returns the business step of a request, or "" if it has none. It is called only
+	// for Methods, and may read the body. A request with a step needs no key, and a retry under a
+	// fresh key is caught. If Step returns an error, the caller gets a 400 with the error's text.
 	Step func(r *http.Request) (string, error)
 
-	// Policy says what a status means. The default is [DefaultPolicy].
+	// Policy returns the verdict for a response's status, unless the handler has called [Report].
+	// The default is [DefaultPolicy].
 	Policy func(status int) Verdict
 
-	// Reconcile, if set, answers in the handler's place when a retry finds its
-	// key in doubt. It finds out what happened, and causes no effect itself.
+	// Reconcile, if set, is called in the handler's place when a retry finds its key in doubt. It
+	// must find out what happened, and cause no effect itself.
 	//
-	// If the work was done, it writes the 2xx to store. If there is no trace of
-	// it, it calls [Report] with [NotRun], and the handler runs, provided that
-	// the key has been in doubt for Settle. It reports a failure for good as
-	// [Final]. Anything else leaves the key in doubt.
+	// If the work was done, Reconcile writes the 2xx response to store. If the work failed for
+	// good, it calls [Report] with [Final] and writes that response. If there is no trace of the
+	// work, it reports [NotRun]; the handler then runs, provided that the last run has been silent
+	// for Settle. Anything else leaves the key in doubt.
 	Reconcile func(w http.ResponseWriter, r *http.Request, record api.Record)
 
 	// Dialect is [IETF] by default.
 	Dialect Dialect
 
-	// Timeout ends the handler's context, which the caller's leaving does not.
-	// The default is [DefaultTimeout].
+	// Timeout ends the handler's context, which does not end when the caller disconnects. The
+	// default is [DefaultTimeout].
 	Timeout time.Duration
 
-	// These are as in once.Op, and have its defaults.
+	// These have the same meanings and defaults as in [once.Op].
 	Lease, TTL, Wait, Settle time.Duration
 
 	// MaxRequestBytes is the longest body of a guarded request, which is held in
 	// memory. A longer one gets a 413. The default is [DefaultMaxRequestBytes].
 	MaxRequestBytes int64
 
-	// Logger is told of keys left in doubt, and of the store's failures. The
-	// default is [slog.Default].
+	// Logger receives a warning for each key that is left in doubt, and for each failure of the
+	// store. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
-// Check returns the fault that [New] would find in o, with no need of a store.
+// Check returns the error that [New] would return for o. It needs no store, so a program can check
+// its settings before it opens one.
 func (o Options) Check() error {
 	_, err := o.withDefaults()
 	return err
 }
 
-// prepared returns o checked, and with its defaults.
+// withDefaults checks o, and returns it with its defaults filled in.
 func (o Options) withDefaults() (_ Options, err error) {
 	o.KeyHeader = http.CanonicalHeaderKey(cmp.Or(strings.TrimSpace(o.KeyHeader), KeyHeader))
 	o.Dialect = cmp.Or(o.Dialect, IETF)
@@ -148,8 +150,8 @@ func (o Options) withDefaults() (_ Options, err error) {
 	return o, guard.Check(once.Op{Namespace: o.Namespace, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Timeout: o.Timeout, Settle: o.Settle})
 }
 
-// methodsOf returns the methods to guard. One that could match no request is an
-// error, since it would leave every request unguarded.
+// methodsOf returns the methods to guard, in upper case. An unknown method is an error, because a
+// misspelt one would match no request and silently guard nothing.
 func methodsOf(given []string) ([]string, error) {
 	if len(given) == 0 {
 		return []string{http.MethodPost, http.MethodPatch}, nil

@@ -17,29 +17,30 @@ import (
 	"github.com/onceward/onceward/api/once"
 )
 
-// recorder keeps a handler's response, and holds it back from the caller until its
-// outcome is recorded. A response that is flushed, or too long to keep, streams to
-// the caller instead, and only its end is held back.
+// recorder is the [http.ResponseWriter] of a guarded handler. It keeps the response, and holds it
+// back from the caller until the outcome is recorded. A response that is flushed, or is too long to
+// keep, streams to the caller instead, and only its end is held back.
 //
-// Its writes never fail: a handler that stopped because the caller had left
-// would leave healthy work in doubt.
+// Writes never fail, because a handler that stopped when its caller disconnected would leave
+// healthy work in doubt.
 type recorder struct {
-	work          context.Context // the handler's
+	work          context.Context // the handler's context
 	caller        http.ResponseWriter
 	outer         http.Header // what middleware in front of the guard has set
 	header        http.Header // the handler's; it starts as a copy of outer
-	sent          http.Header // header, when the status was written
+	sent          http.Header // a copy of header from when the status was written
 	status        int
-	statusWasLate bool // The status was written after work had ended.
+	statusWasLate bool // The status was written after the handler's context had ended.
 	body          []byte
 	length        int64
 
-	writeTimeout time.Duration // how much longer writes may wait for the caller
+	writeTimeout time.Duration // how much longer, in total, writes may wait for the caller
 	streaming    bool
-	truncated    bool // The caller has had only a part of the response.
+	truncated    bool // The caller will get only a part of the response.
 }
 
-// newRecorder returns a recorder that never streams if patience is zero.
+// newRecorder returns a recorder for a response to caller. It never streams if writeTimeout is
+// zero.
 func newRecorder(work context.Context, caller http.ResponseWriter, writeTimeout time.Duration) *recorder {
 	return &recorder{work: work, caller: caller, outer: caller.Header(), header: caller.Header().Clone(), writeTimeout: writeTimeout}
 }
@@ -47,7 +48,7 @@ func newRecorder(work context.Context, caller http.ResponseWriter, writeTimeout 
 func (rec *recorder) Header() http.Header { return rec.header }
 
 func (rec *recorder) WriteHeader(status int) {
-	if status < 100 || status > 999 { // as net/http would, but before it is stored
+	if status < 100 || status > 999 { // Panic as net/http would, but before the status is stored.
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status))
 	}
 	if rec.status == 0 && status >= http.StatusOK {
@@ -67,8 +68,8 @@ func (rec *recorder) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Flush starts to stream a success. Any other response waits, so that a caller who
-// retries at once finds its outcome recorded. So does a 204, whose header is its end.
+// Flush starts to stream a 2xx. Any other response is still held back, so that a caller who retries
+// at once finds the outcome recorded. So is a 204, because its header is the whole response.
 func (rec *recorder) Flush() {
 	rec.WriteHeader(http.StatusOK)
 	if rec.status < http.StatusMultipleChoices && rec.status != http.StatusNoContent {
@@ -76,13 +77,13 @@ func (rec *recorder) Flush() {
 	}
 }
 
-// SetWriteDeadline serves [http.ResponseController].
+// SetWriteDeadline lets the handler set a deadline through [http.ResponseController].
 func (rec *recorder) SetWriteDeadline(deadline time.Time) error {
 	return http.NewResponseController(rec.caller).SetWriteDeadline(deadline)
 }
 
-// stream sends data now, after what was held back. A caller that uses up the
-// recorder's patience is cut off.
+// stream sends data to the caller now, after anything that was held back. Once a slow caller has
+// used up writeTimeout, it is sent nothing more.
 func (rec *recorder) stream(data []byte, flush bool) {
 	if rec.writeTimeout <= 0 {
 		rec.truncated = true
@@ -99,7 +100,8 @@ func (rec *recorder) stream(data []byte, flush bool) {
 		_ = http.NewResponseController(rec.caller).Flush()
 	}
 	rec.writeTimeout -= time.Since(began)
-	_ = rec.SetWriteDeadline(time.Time{}) // In HTTP/2 it would also end a stream that is only quiet.
+	// Clear the deadline. In HTTP/2 it would end the stream even while no write is waiting.
+	_ = rec.SetWriteDeadline(time.Time{})
 }
 
 // sendHeld sends the header, and the body so far.
@@ -109,7 +111,7 @@ func (rec *recorder) sendHeld() {
 	maps.Copy(header, rec.sent)
 	delete(header, VerdictHeader)
 	delete(header, "Trailer")
-	if rec.streaming { // A caller that knew the length would not wait for the end.
+	if rec.streaming { // A caller that knew the length would not wait for the outcome to be recorded.
 		delete(header, "Content-Length")
 	}
 	rec.caller.WriteHeader(rec.status)
@@ -118,7 +120,7 @@ func (rec *recorder) sendHeld() {
 	}
 }
 
-// finish ends the response, with a warning if it is not empty.
+// finish sends what remains of the response, with [WarningHeader] if warning is not empty.
 func (rec *recorder) finish(warning once.Code) {
 	header, name := rec.sent, WarningHeader
 	if rec.streaming {
@@ -128,7 +130,7 @@ func (rec *recorder) finish(warning once.Code) {
 		header.Set(name, string(warning))
 	}
 	switch {
-	case rec.truncated: // A body with its end missing must not look whole.
+	case rec.truncated: // Break the connection, so that a partial body does not look complete.
 		panic(http.ErrAbortHandler)
 	case rec.streaming: // The server's own last write needs a deadline too.
 		_ = rec.SetWriteDeadline(time.Now().Add(rec.writeTimeout))
@@ -137,7 +139,7 @@ func (rec *recorder) finish(warning once.Code) {
 	}
 }
 
-// dropBody takes back a body that is not whole.
+// dropBody discards an incomplete body, and the headers that describe it.
 func (rec *recorder) dropBody() {
 	rec.body, rec.truncated = nil, rec.streaming
 	for _, name := range []string{"Content-Encoding", "Content-Length", "Content-Type"} {
@@ -145,7 +147,9 @@ func (rec *recorder) dropBody() {
 	}
 }
 
-// checkWhole returns an error if the response may lack its end.
+// checkComplete returns an error if the response may lack its end. A declared length settles the
+// question. Without one, the body is suspect if the handler's context ended after the response had
+// begun, or if it stops inside a JSON value.
 func (rec *recorder) checkComplete() error {
 	if rec.status == http.StatusNoContent || rec.status == http.StatusNotModified {
 		return nil
@@ -164,8 +168,9 @@ func (rec *recorder) checkComplete() error {
 	return nil
 }
 
-// endsInsideJSON catches a cut that nothing else shows: that of a handler which
-// returns early, or of an upstream that ends its bodies by closing the connection.
+// endsInsideJSON reports whether the body is JSON that stops in the middle of a value. Nothing else
+// reveals a truncated body if the handler returns early, or if an upstream ends its bodies by
+// closing the connection.
 func (rec *recorder) endsInsideJSON() bool {
 	contentType := rec.sent.Get("Content-Type")
 	isJSON := strings.Contains(contentType, "json") || contentType == "" && bytes.HasPrefix(rec.body, []byte("{"))

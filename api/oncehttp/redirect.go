@@ -12,24 +12,25 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// A router redirects a request to its own spelling of the path, and the caller sends
-// the same key there. But a handler can answer the same after its effect. So such a
-// redirect is stored like a final failure, and answers each retry at the first
-// spelling. The request at the second spelling runs once, under a record of its own.
+// A slash redirect is a 307 or 308 whose target differs from the request's path only in its
+// slashes. Routers send these before the handler runs, and the caller then sends the same key to
+// the new path. But a handler could send the same redirect after its effect, so the guard cannot
+// release the key. It stores the redirect as a final failure, and replays it to each retry at the
+// old path. The request to the new path runs once, under a record of its own.
 //
-// That frees the request's step for the second spelling. A retry with no key, or a
-// fresh one, would then reach the handler again, so on a step the redirect is also
-// kept under a name that is made of the request and its exact path.
+// The final failure frees the request's step, so that the request to the new path can take it. A
+// retry at the old path with no key, or with a fresh one, would then reach the handler again. For a
+// request with a step, the redirect is therefore also stored under redirectKey, which is made of
+// the step, the request and its exact path.
 
-// redirectedPrefix starts the key of that second record.
+// redirectedPrefix starts the key of a request that has followed a slash redirect.
 const redirectedPrefix = "redirected/"
 
 func isRedirect(status int) bool {
 	return status >= http.StatusMultipleChoices && status < http.StatusBadRequest
 }
 
-// respelling returns the path that rec redirects to, if the redirect keeps the method
-// and changes only slashes. Otherwise it returns "".
+// slashRedirect returns the path that rec redirects to if it is a slash redirect, and otherwise "".
 func (x *exchange) slashRedirect(rec *recorder) string {
 	if rec.status != http.StatusTemporaryRedirect && rec.status != http.StatusPermanentRedirect {
 		return ""
@@ -48,7 +49,8 @@ func (x *exchange) slashRedirect(rec *recorder) string {
 	return to.Path
 }
 
-// keepRedirect stores rec for other keys of the request's step, if it only changes slashes.
+// storeRedirect stores rec under redirectKey, if it is a slash redirect and the request has a step.
+// The record's fingerprint holds the status, and its result holds the location.
 func (x *exchange) storeRedirect(ctx context.Context, rec *recorder) error {
 	if x.redirectKey == "" || x.slashRedirect(rec) == "" {
 		return nil
@@ -60,8 +62,8 @@ func (x *exchange) storeRedirect(ctx context.Context, rec *recorder) error {
 	return err
 }
 
-// handler returns what answers the request: the guarded handler, or else the redirect
-// that it has already given to this request under another key of its step.
+// chooseHandler returns the guarded handler, unless that has already answered this request with a
+// slash redirect under another key. It then returns a handler that repeats the redirect.
 func (x *exchange) chooseHandler(ctx context.Context) (http.Handler, error) {
 	if x.redirectKey == "" {
 		return x.next, nil

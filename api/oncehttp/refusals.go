@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
+// refuse answers the request with r.
 func (x *exchange) refuse(r *refusal.Refusal) {
 	x.allowOrigin()
 	r.Write(x.w, x.opts.Dialect == Stripe)
@@ -21,11 +22,12 @@ func newRefusal(code refusal.Code, format string, args ...any) *refusal.Refusal 
 	return &refusal.Refusal{Code: code, Detail: fmt.Sprintf(format, args...)}
 }
 
-// refusalFor keeps the cause to the log: it may name hosts of the store.
+// refusalFor returns the refusal for an error from once.Do. The error's cause is left out and only
+// logged, because it may name the store's hosts.
 func (x *exchange) refusalFor(err error) *refusal.Refusal {
 	e, _ := errors.AsType[*once.Error](err)
 	if errors.Is(err, errOtherCredential) || e.Code == once.StepHeld && x.underOtherCredential(e.Record) {
-		// It may be a stranger who asks, so this says nothing of the other request.
+		// The caller may be a stranger, so the refusal reveals nothing about the other request.
 		return newRefusal(refusal.OtherCredential, "This request was not run, because it may repeat one that came with other credentials. "+
 			"Send it with those credentials, or check its outcome by other means. Do not send it under a new key.")
 	}
@@ -51,6 +53,8 @@ func (x *exchange) refusalFor(err error) *refusal.Refusal {
 	return newRefusal(refusal.Unavailable, "The record of requests cannot be reached, so this one was not run. Send it again shortly, unchanged.")
 }
 
+// stepHeld returns the refusal for a request whose step another record holds. It reveals the
+// holder's key only to the same scope and tenant.
 func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 	state := "is done"
 	switch holder.State {
@@ -61,7 +65,7 @@ func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 	}
 	refused := newRefusal(refusal.StepHeld, "Another request for this step %s, so this one was not run.", state)
 	key, sameScope := strings.CutPrefix(strings.TrimPrefix(holder.Key, redirectedPrefix), x.prefix)
-	// The first release's fingerprints name no tenant.
+	// A fingerprint that the first release stored has no space, because it names no tenant.
 	if sameScope && (!strings.Contains(holder.Fingerprint, " ") || strings.Contains(holder.Fingerprint, x.tenant())) {
 		refused.Key = key
 		refused.Detail += fmt.Sprintf(" Its key is %q.", key)
@@ -69,8 +73,8 @@ func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 	return refused
 }
 
-// notKept stands in for a response that was too long to store. Its status is 0 if
-// that is not known.
+// notKept returns the refusal that replaces a response which could not be stored or read back.
+// status is the response's status, or 0 if that is not known.
 func notKept(status int) *refusal.Refusal {
 	refused := newRefusal(refusal.NotKept, "Done, result not kept: this request has had its answer, and was not run again.")
 	if status >= http.StatusBadRequest {

@@ -10,8 +10,8 @@ import (
 	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
-// read finds the request's key and step. If it has either, read finds its scope
-// and body too.
+// read finds the request's key and step. If the request has either, read also reads its body and
+// finds its scope. It returns nil unless the request must be refused.
 func (x *exchange) read() *refusal.Refusal {
 	key, err := keyIn(x.r.Header[x.opts.KeyHeader])
 	if err != nil {
@@ -36,8 +36,8 @@ func (x *exchange) read() *refusal.Refusal {
 	return nil
 }
 
-// readStep reads the body only if the step needs it: the request may yet turn out
-// to be unguarded, and then it has no limit.
+// readStep calls [Options.Step]. The body is read only if that function reads it, because the
+// request may yet turn out to be unguarded, and the limit on the body then does not apply.
 func (x *exchange) readStep() *refusal.Refusal {
 	if x.opts.Step == nil || !x.needsKey(x.r) {
 		return nil
@@ -57,6 +57,7 @@ func (x *exchange) readStep() *refusal.Refusal {
 	return nil
 }
 
+// lazyBody is the body that [Options.Step] sees. Its first Read loads the real body into x.body.
 type lazyBody struct {
 	x       *exchange
 	rest    io.Reader
@@ -74,6 +75,7 @@ func (b *lazyBody) Read(into []byte) (int, error) {
 	return b.rest.Read(into)
 }
 
+// readBody loads the request's body into x.body, unless it is there already.
 func (x *exchange) readBody() *refusal.Refusal {
 	if x.body != nil {
 		return nil
@@ -93,7 +95,8 @@ func (x *exchange) readBody() *refusal.Refusal {
 	} else if err != nil {
 		return newRefusal(refusal.Invalid, "The body could not be read. Nothing was run.")
 	}
-	// With the body gone, every payload would have the same fingerprint.
+	// Something in front of the guard has consumed the body. Every payload would then have the same
+	// fingerprint.
 	if len(x.body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0) {
 		x.opts.Logger.Error("onceward: the request's body was read before the guard; put the guard first, or put the body back", "method", x.method())
 		return newRefusal(refusal.Misused, "The server read the body before it could be checked. Nothing was run.")
@@ -101,7 +104,7 @@ func (x *exchange) readBody() *refusal.Refusal {
 	return nil
 }
 
-// unguarded returns the request as it came.
+// unguarded returns the request as it came, with its body restored if the guard has read it.
 func (x *exchange) unguarded() *http.Request {
 	if x.body == nil {
 		return x.r
@@ -111,7 +114,7 @@ func (x *exchange) unguarded() *http.Request {
 	return r
 }
 
-// guarded returns the request for work that runs under ctx.
+// guarded returns a copy of the request for a handler or a reconciler that runs under ctx.
 func (x *exchange) guarded(ctx context.Context) *http.Request {
 	r := x.r.Clone(ctx)
 	r.Body, r.GetBody = io.NopCloser(bytes.NewReader(x.body)), nil
@@ -122,7 +125,9 @@ func (x *exchange) guarded(ctx context.Context) *http.Request {
 	if len(x.body) > 0 {
 		return r
 	}
-	if r.Method == http.MethodGet { // Go's transport resends a GET whatever its headers, unless it may have a body.
+	// Go's transport resends a GET whatever its headers (Go 1.26.8, net/http/request.go:1537),
+	// unless it may have a body. An unknown length makes a forwarded request look as if it may.
+	if r.Method == http.MethodGet {
 		r.ContentLength = -1
 	}
 	return r.WithContext(withoutResends(ctx))

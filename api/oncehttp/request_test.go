@@ -129,8 +129,8 @@ func TestAnEmptyScopeIsNobodys(t *testing.T) {
 	s.wantFirst(s.send(byHost, "POST http://b.test/charge", "", keyed), "ch_2")
 }
 
-// Stored records have these. If one changes, a retry across an upgrade runs again
-// or is refused.
+// Stored records have these names and fingerprints. If one changes, a retry that spans an upgrade
+// runs again or is refused.
 func TestARecordsNameAndFingerprintNeverChange(t *testing.T) {
 	s := newShop(t)
 	h := s.guard(oncehttp.Options{Scope: oncehttp.ScopeHeaders("Account"), Step: pathStep}, s.charge)

@@ -14,14 +14,14 @@ import (
 
 type response = envelope.Response
 
-// unstored are the headers that belong to one connection or one caller.
+// unstoredHeaders are not stored, because they apply only to one connection or one caller.
 var unstoredHeaders = []string{
 	"Connection", "Content-Length", "Date", "Keep-Alive", "Proxy-Connection", "Set-Cookie",
 	"Trailer", "Transfer-Encoding", "Upgrade", ReplayedHeader, VerdictHeader,
 }
 
-// ownHeader returns the response's header without what middleware in front of the
-// guard has set, and will set anew on a replay.
+// ownHeader returns the headers that the handler set. It leaves out those from middleware in front
+// of the guard, which will set them again on a replay.
 func (rec *recorder) ownHeader() http.Header {
 	if len(rec.outer) == 0 {
 		return rec.sent
@@ -34,7 +34,8 @@ func (rec *recorder) ownHeader() http.Header {
 	return own
 }
 
-// stored returns what to store of rec.
+// stored returns rec in the form in which it is stored. If the response is too large, only its
+// status is kept.
 func (x *exchange) stored(rec *recorder) response {
 	stored := response{Status: rec.status, Header: map[string]envelope.Lines{}}
 	size := len(rec.body)
@@ -49,13 +50,16 @@ func (x *exchange) stored(rec *recorder) response {
 		stored.Credentials = x.credentials(rand.Text())
 	}
 	stored.Body, stored.BodyBase64 = envelope.TextOrBytes(rec.body)
-	// No escape is over six bytes long, so a small response need not be measured.
+	// JSON turns one byte into at most six, so a small response is sure to fit, and need not be
+	// encoded to find out.
 	if rec.length > MaxResponseBytes || size > MaxResponseBytes/8 && !envelope.Fits(stored) {
 		return response{Status: rec.status, NotKept: true, Credentials: stored.Credentials}
 	}
 	return stored
 }
 
+// keepHeader adds a header to r. JSON strings must be UTF-8, so a header that is not goes as
+// base64.
 func keepHeader(r *response, name string, values []string) {
 	if !slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }) {
 		r.Header[name] = values
@@ -71,7 +75,8 @@ func keepHeader(r *response, name string, values []string) {
 
 // replay sends a stored response.
 func (x *exchange) replay(stored response) {
-	// A redirect may be to a login page, and so say only that its caller was unknown.
+	// A redirect may lead to a login page, and then means only that the first caller was not logged
+	// in. It is therefore replayed only to the same credentials and cookies.
 	salt, _, _ := strings.Cut(stored.Credentials, " ")
 	if salt != "" && stored.Credentials != x.credentials(salt) {
 		x.refuse(newRefusal(refusal.OtherCredential, "This request was answered with a redirect when it came with other credentials or cookies, and was not run again. "+
@@ -93,10 +98,10 @@ func (x *exchange) replay(stored response) {
 			header.Add(name, string(value))
 		}
 	}
-	header.Set(ReplayedHeader, "true") // again, since an operator's value may have it too
+	header.Set(ReplayedHeader, "true") // A response that an operator stored may have overwritten it.
 	x.allowOrigin()
 	x.w.WriteHeader(stored.Status)
 	if body := slices.Concat(stored.BodyBase64, []byte(stored.Body)); len(body) > 0 {
-		_, _ = x.w.Write(body) // the caller may have left
+		_, _ = x.w.Write(body) // An error only means that the caller has left.
 	}
 }

@@ -9,27 +9,29 @@ import (
 	"github.com/onceward/onceward/internal/guard"
 )
 
-// Scope says whose request r is. Keys and steps count within a scope, and
-// whoever shares one can read its responses by their keys. An error, or an empty
-// scope, is a 400.
+// Scope returns who the request r comes from. Each scope has its own keys and steps, and callers
+// who share a scope can read each other's responses if they know the keys. If a Scope returns an
+// error or "", the caller gets a 400.
 //
-// Prefer an account's id, and check credentials in the Scope or before the guard,
-// since a replay does not reach the handler. If the scope holds one of the request's
-// credentials, a retry with a refreshed credential cannot be told from a stranger's
-// request. So the same key and request, or the same step, is refused under any other.
+// Prefer an account's id. Check credentials in the Scope or in front of the guard, since a replay
+// does not reach the handler.
+//
+// If the scope holds one of the request's credentials, the guard cannot tell a retry with a
+// refreshed credential from a stranger's request. Under any other credential it therefore refuses
+// the same key with the same request, and also the same step.
 type Scope func(r *http.Request) (string, error)
 
 // SingleTenant is the [Scope] of a service whose callers all trust each other.
 func SingleTenant(*http.Request) (string, error) { return guard.SingleTenant, nil }
 
-// ScopeHeaders returns a [Scope] made of these headers, Host included. A request
-// must have one of them at least.
+// ScopeHeaders returns a [Scope] that is made of the named headers, one of which may be Host. A
+// request must have at least one of them.
 func ScopeHeaders(names ...string) Scope {
 	names = slices.Clone(names)
 	for i, name := range names {
 		names[i] = http.CanonicalHeaderKey(strings.TrimSpace(name))
 	}
-	slices.Sort(names) // listing them in another order must not forget every key
+	slices.Sort(names) // Otherwise reordering the names would change every scope, and lose its keys.
 	names = slices.Compact(names)
 
 	return func(r *http.Request) (string, error) {
@@ -50,7 +52,7 @@ func ScopeHeaders(names ...string) Scope {
 	}
 }
 
-// readScope finds the prefixes of the caller's keys and steps.
+// readScope sets x.prefix, and also x.sharedPrefix if part of the scope may change on a retry.
 func (x *exchange) readScope() error {
 	scope, err := x.opts.Scope(x.unguarded())
 	if err != nil {
@@ -66,8 +68,8 @@ func (x *exchange) readScope() error {
 	return err
 }
 
-// stablePart returns scope without what may be different on a retry: the request's
-// credentials, and the port or address by which it reached a server.
+// stablePart returns scope without the parts that may change on a retry: the request's credentials,
+// and the port or address by which it reached a server.
 func (x *exchange) stablePart(scope string) string {
 	if scope == guard.SingleTenant {
 		return scope

@@ -17,7 +17,9 @@ import (
 func (x *exchange) serve() {
 	result, err := x.do(x.r.Context())
 	if result.Replayed && result.Value.RedirectPath == x.target.Path && x.target.Path != "" {
-		x.keyPrefix = redirectedPrefix // The caller has followed that redirect.
+		// The key's stored response is a slash redirect to this very path, so the caller has
+		// followed it. This request runs under a record of its own; see redirect.go.
+		x.keyPrefix = redirectedPrefix
 		result, err = x.do(x.r.Context())
 	}
 	if err != nil {
@@ -41,7 +43,8 @@ func (x *exchange) serve() {
 	}
 }
 
-// do runs the handler, or finds out why it may not.
+// do passes the request to once.Do, which runs the handler, replays a stored response, or returns
+// the reason why the request must be refused.
 func (x *exchange) do(ctx context.Context) (once.Result[response], error) {
 	op := x.op()
 	legacy := func() once.Op { return x.legacyOp(op) }
@@ -57,7 +60,7 @@ func (x *exchange) do(ctx context.Context) (once.Result[response], error) {
 		reconcile = once.Reconcile(x.reconcile)
 	}
 	result, err := guard.Do(ctx, x.store, op, legacy, x.runHandler, reconcile)
-	if result.Replayed && result.Key != op.Key { // This key was answered through its step.
+	if result.Replayed && result.Key != op.Key { // The response is that of the key which holds the step.
 		if err := x.reserveKey(ctx); err != nil {
 			return once.Result[response]{}, storeError(err)
 		}
@@ -65,7 +68,8 @@ func (x *exchange) do(ctx context.Context) (once.Result[response], error) {
 	return result, err
 }
 
-// storeError returns the failure of one of the guard's own calls as once.Do would.
+// storeError wraps an error from one of the guard's own calls to the store, as once.Do wraps the
+// errors from its calls.
 func storeError(err error) error {
 	if e, ok := errors.AsType[*api.Error](err); ok && e.Code == api.Invalid {
 		return &once.Error{Code: once.Invalid, Err: err}
@@ -73,7 +77,8 @@ func storeError(err error) error {
 	return &once.Error{Code: once.Unavailable, Err: err}
 }
 
-// handle runs the handler, and says what its response means.
+// runHandler is the function that once.Do runs. It calls the handler, decides the verdict on its
+// response, and sets x.written if the caller is to get that response.
 func (x *exchange) runHandler(ctx context.Context) (response, error) {
 	if err := x.checkReservation(ctx); err != nil {
 		return response{}, once.DidNotRun(err)
@@ -82,7 +87,7 @@ func (x *exchange) runHandler(ctx context.Context) (response, error) {
 	if err != nil {
 		return response{}, once.DidNotRun(err)
 	}
-	// A caller that is slow to read may use up only half of the work's time.
+	// A caller that reads a streamed response slowly may use up at most half of the timeout.
 	rec := newRecorder(ctx, x.w, x.opts.Timeout/2)
 	aborted := x.callHandler(ctx, handler, rec)
 	verdict, err := rec.reportedVerdict()
@@ -94,18 +99,19 @@ func (x *exchange) runHandler(ctx context.Context) (response, error) {
 	x.cors.Learn(x.r, rec.sent)
 	if verdict == "" {
 		verdict = x.verdictOn(rec)
-		// A handler that is cut off may blame the request, and still have acted.
+		// A handler whose context has ended may answer with a 4xx or a redirect although it has
+		// acted, so only a success is believed then.
 		if ended != nil && (verdict != Done || isRedirect(rec.status)) {
 			err = fmt.Errorf("the handler answered %d after its context had ended: %w", rec.status, ended)
 		}
 	}
 	truncated := errors.Join(aborted, rec.checkComplete())
 	if truncated != nil && (verdict != NotRun || err != nil) {
-		if rec.streaming { // Otherwise the caller has had nothing yet, and gets a refusal.
+		if rec.streaming { // Otherwise nothing has been sent yet, and the caller gets a refusal.
 			x.written, rec.truncated = rec, true
 		}
 		return response{}, fmt.Errorf("%w, and was cut short: %w", statusError(rec.status), truncated)
-	} else if truncated != nil { // The status alone says that nothing ran.
+	} else if truncated != nil { // The verdict NotRun holds without the body.
 		rec.dropBody()
 	}
 	x.written = rec
@@ -115,8 +121,9 @@ func (x *exchange) runHandler(ctx context.Context) (response, error) {
 	return x.resultOf(ctx, rec, verdict)
 }
 
-// run calls the handler. It returns an error if the handler aborts its response,
-// as a reverse proxy does when its upstream hangs up. Any other panic goes on.
+// callHandler calls handler. It returns an error if the handler aborts its response with
+// [http.ErrAbortHandler], as a reverse proxy does when its upstream hangs up. Any other panic is
+// logged and continues.
 func (x *exchange) callHandler(ctx context.Context, handler http.Handler, rec *recorder) (aborted error) {
 	returned := false
 	defer func() {
@@ -131,7 +138,7 @@ func (x *exchange) callHandler(ctx context.Context, handler http.Handler, rec *r
 		grant, _ := once.GrantFrom(ctx)
 		record := api.Record{Namespace: grant.Namespace, Key: grant.Key, Token: grant.Token}
 		guard.Log(x.opts.Logger, x.method(), &once.Error{Code: once.InDoubt, Record: record, Err: errors.New("the handler did not return")})
-		if p != nil { // It is nil for runtime.Goexit.
+		if p != nil { // p is nil if the handler called runtime.Goexit.
 			panic(p)
 		}
 	}()
@@ -140,7 +147,8 @@ func (x *exchange) callHandler(ctx context.Context, handler http.Handler, rec *r
 	return nil
 }
 
-// unwrittenStatus is that of a handler which wrote none. Only a success may be a 200.
+// defaultStatus returns the status for a handler that wrote none. Unlike net/http, it does not send
+// a 200 if the handler has reported a failure.
 func defaultStatus(reported Verdict) int {
 	switch reported {
 	case "", Done:
@@ -151,8 +159,9 @@ func defaultStatus(reported Verdict) int {
 	return http.StatusInternalServerError
 }
 
-// reconcile runs the reconciler. Its statuses are about its own inquiry, so the
-// policy has no say: a 429 from downstream is no proof that nothing ran.
+// reconcile runs [Options.Reconcile]. The policy is not applied, because a reconciler's status
+// describes its own query and not the original work. For example, a 429 from downstream does not
+// prove that the work never ran.
 func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, error) {
 	rec := newRecorder(ctx, x.w, 0)
 	x.opts.Reconcile(rec, x.guarded(ctx), record)
@@ -173,12 +182,13 @@ func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, 
 	return x.resultOf(ctx, rec, verdict)
 }
 
-// outcome returns the response, and its verdict as package once takes it.
+// resultOf converts a response and its verdict to the value and the error that once.Do expects.
 func (x *exchange) resultOf(ctx context.Context, rec *recorder, verdict Verdict) (response, error) {
 	switch {
 	case verdict == NotRun:
 		return response{}, once.DidNotRun(statusError(rec.status))
-	// A step that stands for the key under other credentials must stay held.
+	// Under a credential, a request with no step of its own holds a step that stands for its key. A
+	// final failure would free that step for other credentials, so it is committed as a success.
 	case verdict == Done, verdict == Final && x.sharedKey != "" && x.step == "":
 		return x.stored(rec), nil
 	case verdict != Final:
@@ -190,6 +200,7 @@ func (x *exchange) resultOf(ctx context.Context, rec *recorder, verdict Verdict)
 	return x.stored(rec), once.Final(statusError(rec.status))
 }
 
+// statusError describes a response by its status, for the record's note or stored error.
 type statusError int
 
 func (s statusError) Error() string {

@@ -18,37 +18,37 @@ import (
 	"github.com/onceward/onceward/internal/base/backoff"
 )
 
-// DefaultRetries is how often a [Transport] sends a request again.
+// defaultRetries is how many times a [Transport] resends a request.
 const defaultRetries = 4
 
-// longestRetryAfter is the longest pause that a server can ask for. A response
-// that asks for more is the caller's to deal with.
+// maxRetryAfter is the longest pause that a server can ask for. A response that asks for a longer
+// one is returned to the caller.
 const maxRetryAfter = time.Minute
 
-// Transport is an [http.RoundTripper] that gives each request one key, and keeps
-// it across retries and redirects. The zero value is ready to use. Use it only
-// with servers that honour the key: to any other, a retry is a second request.
+// Transport is an [http.RoundTripper] that gives each request one key, and keeps that key across
+// retries and redirects. The zero value is ready to use. Use it only with servers that honour the
+// key, since any other server treats a retry as a second request.
 //
-// It retries when there was no whole response, on a 429, 502, 503 or 504, and on
-// a 409 with Retry-After, but never a replay. A request that has a key keeps it.
-// For a key that outlives your process, save one and set it yourself.
+// It retries when it gets no complete response, on a 429, 502, 503 or 504, and on a 409 with
+// Retry-After. It never retries a response that is a replay. A request that already has a key keeps
+// it, so if a key must outlive your process, save one and set it yourself.
 //
-// A failure's response says nothing of the sends before it. To try again later,
-// use the key in its Request.Header.
+// If the last response is a failure, an earlier send may still have taken effect. To try again
+// later, reuse the key in the response's Request.Header.
 //
-// It reads up to [MaxResponseBytes] of a response before returning it, except for
-// server-sent events, which it passes on as they come.
+// Transport reads up to [MaxResponseBytes] of a response before returning it, so that it can retry
+// a truncated body. Server-sent events are passed on as they come.
 type Transport struct {
 	Base      http.RoundTripper // the default is http.DefaultTransport
 	KeyHeader string            // the default is KeyHeader
-	Methods   []string          // that get a key and retries; the default is POST and PATCH
+	Methods   []string          // the methods that get a key and retries; the default is POST and PATCH
 
-	// Retries is how often to send a request again. The default is
-	// [DefaultRetries]; a negative number is none. A body of over
-	// [DefaultMaxRequestBytes] is sent again only if the request has GetBody.
+	// Retries is how many times to resend a request. The default is 4, and a negative number means
+	// none. A body of over [DefaultMaxRequestBytes] is resent only if the request has GetBody.
 	Retries int
 
-	// Backoff is as in once.Op. A longer Retry-After, up to a minute, wins.
+	// Backoff is as in [once.Op]. If a response's Retry-After asks for a longer pause, of up to a
+	// minute, that pause is used instead.
 	Backoff time.Duration
 
 	// TryTimeout, if set, gives up on one send after this long, and retries.
@@ -123,7 +123,7 @@ func (t *Transport) base() http.RoundTripper { return cmp.Or(t.Base, http.Defaul
 // ensureKey returns the key of r, after giving it one if it had none.
 func (t *Transport) ensureKey(r *http.Request) string {
 	name := cmp.Or(t.KeyHeader, KeyHeader)
-	for given, lines := range r.Header { // a map literal may spell the name in any case
+	for given, lines := range r.Header { // A map literal may spell the name in any case.
 		if !strings.EqualFold(given, name) {
 			continue
 		} else if strings.TrimSpace(strings.Join(lines, "")) != "" {
@@ -132,7 +132,8 @@ func (t *Transport) ensureKey(r *http.Request) string {
 		delete(r.Header, given)
 	}
 	key := `"` + rand.Text() + `"`
-	// A client makes a redirect from the request that it was given, not our copy.
+	// http.Client builds a redirected request from its original, which lacks the key that we added
+	// to our copy. Take the key from the request that got the redirect.
 	if r.Response != nil && r.Response.Request != nil {
 		key = cmp.Or(r.Response.Request.Header.Get(name), key)
 	}
@@ -170,7 +171,7 @@ func (t *Transport) send(r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// pauseAfter says whether, and when, to retry after resp, which is nil if the
+// pauseAfter returns whether to retry after resp, and how long to pause first. resp is nil if the
 // send failed.
 func (t *Transport) pauseAfter(resp *http.Response, retries int) (pause time.Duration, again bool) {
 	if retries >= cmp.Or(t.Retries, defaultRetries) {
@@ -190,6 +191,7 @@ func (t *Transport) pauseAfter(resp *http.Response, retries int) (pause time.Dur
 	return max(pause, asked), again && asked <= maxRetryAfter && resp.Header.Get(ReplayedHeader) != "true"
 }
 
+// retryAfter parses a Retry-After header, which holds a number of seconds or a date.
 func retryAfter(text string) (time.Duration, bool) {
 	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second, true
@@ -200,7 +202,8 @@ func retryAfter(text string) (time.Duration, bool) {
 	return 0, false
 }
 
-// makeResendable gives r a GetBody, and reports whether it could.
+// makeResendable buffers the body of r and sets GetBody, if r needs that to be sent again. It
+// returns false if the body is too long to buffer.
 func makeResendable(r *http.Request) (bool, error) {
 	body := r.Body
 	if body == nil || body == http.NoBody || r.GetBody != nil {
@@ -219,7 +222,7 @@ func makeResendable(r *http.Request) (bool, error) {
 	return true, body.Close()
 }
 
-// rewound returns r for another send. It is a copy, since the last send may
+// rewound returns r with a fresh body, for another send. It returns a copy, since the last send may
 // still be reading r.
 func rewound(r *http.Request) (_ *http.Request, err error) {
 	r = r.WithContext(r.Context())
@@ -229,7 +232,8 @@ func rewound(r *http.Request) (_ *http.Request, err error) {
 	return r, err
 }
 
-// joinedBody is a body of which the start has been read ahead.
+// joinedBody is a body whose start has been read ahead. It reads that start and then the rest, and
+// closes the original.
 type joinedBody struct {
 	io.Reader
 	close func() error

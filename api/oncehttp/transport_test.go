@@ -18,7 +18,8 @@ import (
 	"github.com/onceward/onceward/api/oncehttp"
 )
 
-// script is a server that takes each send in turn, and notes what it was sent.
+// script is a fake transport. It answers each send with its next turn, and records what it was
+// sent.
 type script struct {
 	turns        []turn
 	keys, bodies []string

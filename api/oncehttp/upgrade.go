@@ -12,8 +12,11 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// formerOp returns op as the first release made it, whose records must still answer
-// their retries. That release knew no tenants, and each credential had its own steps.
+// This file reads records that the first release stored. The project promises that such records
+// still answer their retries, so this code must stay.
+
+// legacyOp returns op with the fingerprint and the step that the first release would have given it.
+// That release left the tenant out of the fingerprint, and kept separate steps for each credential.
 func (x *exchange) legacyOp(op once.Op) once.Op {
 	op.Fingerprint = fingerprint.Sequence(
 		x.routeDigest(), fingerprint.Form(x.target.RawQuery), fingerprint.Body(x.r.Header.Get("Content-Type"), x.body),
@@ -25,16 +28,16 @@ func (x *exchange) legacyOp(op once.Op) once.Op {
 	return op
 }
 
-// formerStepHeld reports whether a record of the first release holds the request's
-// step under a name that a claim would no longer meet.
+// legacyStepHeld reports whether a record that the first release stored holds the request's step.
+// Under a credential that release gave the step another name, so a claim would not find the record.
 func (x *exchange) legacyStepHeld(ctx context.Context) (bool, error) {
 	if x.sharedPrefix == "" || x.step == "" {
 		return false, nil
 	}
 	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.opts.Namespace, Step: x.prefix + x.step})
-	if answer.Record.State == api.StateCommitted { // A final failure has freed its step.
+	if answer.Record.State == api.StateCommitted { // It holds the step unless it is a final failure.
 		var stored envelope.Of[jsontext.Value]
-		_ = json.Unmarshal(answer.Record.Result, &stored) // A result in any other format has no error.
+		_ = json.Unmarshal(answer.Record.Result, &stored) // A result in another format counts as a success.
 		return stored.Error == nil, nil
 	}
 	return answer.Record.State == api.StatePending || answer.Record.State == api.StateInDoubt, err

@@ -10,8 +10,8 @@ import (
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
-// Verdict is what a response says about the work behind it. The first caller
-// gets the response whatever the verdict, which decides what a retry gets.
+// Verdict says what became of the work behind a response, and so decides what a retry gets. The
+// first caller gets the response whatever its verdict.
 type Verdict = verdict.Verdict
 
 // The verdicts on a response.
@@ -21,20 +21,22 @@ const (
 	NotRun  Verdict = verdict.NotRun  // Nothing happened, so the key is released and a retry runs.
 	InDoubt Verdict = verdict.InDoubt // Nobody can tell, so a retry gets a 409 until the key is settled.
 
-	// Unclear is for a policy, not for [Report]. It is a failure that may have come
-	// after the effect: [Final] for a request with no step, and [InDoubt] for one with a step.
+	// Unclear is a failure that may have come either before or after the effect. It counts as
+	// [Final] for a request with no step, and as [InDoubt] for a request with a step. Only a policy
+	// may return it; do not pass it to [Report].
 	Unclear Verdict = "unclear"
 )
 
-// VerdictHeader on a response overrides the policy. It is how [Report] works, and
-// how a service behind a proxy reports. The guard removes it.
+// VerdictHeader is the response header that overrides the policy. [Report] sets it, and a service
+// behind the proxy sets it directly. The guard removes it from the response.
 const VerdictHeader = "Onceward-Verdict"
 
 // Report gives the verdict on the response that a guarded handler writes to w.
 // Call it before the first write.
 func Report(w http.ResponseWriter, verdict Verdict) { w.Header().Set(VerdictHeader, string(verdict)) }
 
-// verdict returns the one that the handler reported, if it did.
+// reportedVerdict returns the verdict that the handler reported, or "" if it reported none. If the
+// header is malformed or contradicts itself, it returns [InDoubt] and an error.
 func (rec *recorder) reportedVerdict() (verdict Verdict, _ error) {
 	for i, line := range rec.header[VerdictHeader] {
 		before := verdict
@@ -47,15 +49,15 @@ func (rec *recorder) reportedVerdict() (verdict Verdict, _ error) {
 	return verdict, nil
 }
 
-// DefaultPolicy takes a status below 400 as [Done], and a 4xx as [Final]. A 5xx is
-// [InDoubt], since the handler may have failed after its effect, and so are the
-// 408 and 499 of a timeout. Only 401 and 425 say by themselves that the request
-// was not applied. Frameworks answer 403, 409 and 429 both before and after an
-// effect, so those are [Unclear].
+// DefaultPolicy takes a status below 400 as [Done], and most 4xx as [Final]. A 5xx is [InDoubt],
+// since the handler may have failed after its effect, and so are 408 and 499, which report
+// timeouts. Only 401 and 425 say by themselves that the request was not applied, so they are
+// [NotRun]. Frameworks send 403, 409 and 429 both before and after an effect, so those are
+// [Unclear].
 //
-// Where a policy agrees with this one, the guard also releases the key of a 4xx
-// whose headers ask for a retry. It lets a 307 or 308 that only changes slashes be
-// followed, and takes a redirect to a login page as Unclear.
+// Where a policy agrees with DefaultPolicy on a status, the guard also looks at the headers. It
+// releases the key of a 4xx whose headers ask for a retry, it lets the caller follow a 307 or 308
+// that only changes slashes, and it takes a redirect to a login page as Unclear.
 func DefaultPolicy(status int) Verdict {
 	switch status {
 	case http.StatusUnauthorized, http.StatusTooEarly:
@@ -76,29 +78,31 @@ func DefaultPolicy(status int) Verdict {
 
 const statusClientClosedRequest = 499
 
-// verdictOn returns the verdict on a response that reports none.
+// verdictOn applies the policy to a response whose handler reported no verdict. It never returns
+// [Unclear].
 func (x *exchange) verdictOn(rec *recorder) Verdict {
 	verdict := x.opts.Policy(rec.status)
 	switch {
-	case verdict != DefaultPolicy(rec.status):
+	case verdict != DefaultPolicy(rec.status): // The user's own choice holds whatever the headers.
 	case (verdict == Final || verdict == Unclear) && asksForRetry(rec.status, rec.ownHeader()):
 		return NotRun
 	case x.slashRedirect(rec) != "":
 		return Final
-	case leadsToLogin(rec): // If it were done, nobody could settle its step.
+	case leadsToLogin(rec):
+		// The work may never have run, and Done would leave nobody able to settle its step.
 		verdict = Unclear
 	}
 	switch {
 	case verdict != Unclear:
 		return verdict
-	case x.step != "": // To free the step would let a fresh key repeat the effect.
+	case x.step != "": // Final would free the step, and a fresh key could then repeat the effect.
 		return InDoubt
 	}
 	return Final
 }
 
-// asksForRetry reports whether a 4xx says that the request was not applied, and is
-// to be sent again.
+// asksForRetry reports whether the headers of a 4xx say that the request was not applied and should
+// be sent again.
 func asksForRetry(status int, header http.Header) bool {
 	if should := header.Get("Stripe-Should-Retry"); should != "" {
 		return strings.EqualFold(should, "true")
@@ -115,8 +119,8 @@ func asksForRetry(status int, header http.Header) bool {
 	if status == http.StatusTooManyRequests {
 		return limits.Len() > 0
 	}
-	// Many services put their quota on every response, so on another status it counts
-	// only if that is one which limiters use, and the quota is used up.
+	// Many services put rate-limit headers on every response. On any other status they therefore
+	// count only if rate limiters use that status, and the headers say that the quota is used up.
 	text := limits.String()
 	return slices.Contains(limiterStatuses, status) &&
 		(noneRemaining.MatchString(text) || resets.MatchString(text) && !remaining.MatchString(text))

@@ -10,14 +10,16 @@ import (
 )
 
 var (
-	// A name is that of a credential if one of its words ends in one of these.
+	// A name belongs to a credential if one of its words ends in one of secretWords.
 	secretWords = []string{
 		"auth", "authorization", "authentication", "access", "cookie", "token", "key", "secret", "session", "sessionid", "sessid", "sid",
 		"pass", "password", "credential", "credentials", "jwt", "assertion", "signature", "cert", "certificate", "ticket",
 	}
-	// It is not if its last word says who was authenticated, as in X-Auth-Request-User.
+	// The exception is a name whose last word is one of accountWords. It says who was
+	// authenticated, as X-Auth-Request-User does.
 	accountWords = []string{"user", "userid", "username", "sub", "subject", "email", "account", "tenant", "org", "customer"}
-	// A value shows that it is a credential by a scheme, or by the start of a JSON Web Token.
+	// Whatever its name, a value is a credential if it starts with an authentication scheme, or as
+	// a JSON Web Token does.
 	secretPrefixes = []string{"Bearer ", "bearer ", "Basic ", "eyJ"}
 )
 
@@ -47,8 +49,9 @@ func IsCredential(name, value string) bool {
 // ScopeLine returns a header as it is written in a scope that is made of headers.
 func ScopeLine(name, value string) string { return name + ": " + value + "\n" }
 
-// WithoutCredentials returns what scope says besides the credentials in header. One
-// secret may be in several headers, and the result must not depend on their order.
+// WithoutCredentials returns scope with the credentials in header taken out, which leaves the part
+// that survives a refresh. One secret may be in several headers, so the secrets are sorted, longest
+// first, and the result does not depend on the order of the map.
 func WithoutCredentials(scope string, header http.Header) string {
 	var secrets []string
 	for name, lines := range header {
@@ -60,7 +63,7 @@ func WithoutCredentials(scope string, header http.Header) string {
 		if scope == "" {
 			return ""
 		}
-		// A function of the user's own may return the header, or only the secret in it.
+		// A user's scope function may return the whole value, or only the secret after its scheme.
 		secrets = append(secrets, value)
 		if name != "Cookie" {
 			secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
@@ -78,7 +81,7 @@ func WithoutCredentials(scope string, header http.Header) string {
 	return scope
 }
 
-// withoutLine takes a whole line out of scope, and not the end of a longer one.
+// withoutLine removes line from scope where it is a whole line, and not the end of a longer one.
 func withoutLine(scope, line string) string {
 	if rest, first := strings.CutPrefix(scope, line); first {
 		return rest
@@ -86,7 +89,9 @@ func withoutLine(scope, line string) string {
 	return strings.Replace(scope, "\n"+line, "\n", 1)
 }
 
-// withoutSecret takes secret, or its SHA-256, out of scope.
+// withoutSecret removes secret from scope. If scope has the secret's SHA-256 in hexadecimal, it is
+// cut off there. A short secret is removed only if it is the last word of scope, and a value that
+// also names an account is not removed at all.
 func withoutSecret(scope string, header http.Header, secret string) string {
 	const longSecretBytes = 16 // A shorter secret could be part of an account's id by chance.
 	sum := sha256.Sum256([]byte(secret))
@@ -101,7 +106,8 @@ func withoutSecret(scope string, header http.Header, secret string) string {
 	return strings.ReplaceAll(scope, secret, "")
 }
 
-// namesAccount reports whether the request also has text in a header that is no credential.
+// namesAccount reports whether text is also the value of a header that is not a credential. Such a
+// value identifies an account, and must stay in the scope.
 func namesAccount(header http.Header, text string) bool {
 	for name, lines := range header {
 		if slices.Contains(lines, text) && !IsCredential(name, text) {

@@ -1,4 +1,8 @@
-// Package guard is what the guards of HTTP and MCP have in common.
+// Package guard holds what the guards have in common. A guard runs somebody else's work through
+// once.Do: the HTTP middleware and proxy, the MCP wrapper, and `onceward run`.
+//
+// It checks their settings, turns scopes into prefixes of keys, recognises credentials, and logs
+// failures. A scope may be a secret, so only its hash is stored, and not even the hash is logged.
 package guard
 
 import (
@@ -18,8 +22,8 @@ import (
 	"github.com/onceward/onceward/internal/base/names"
 )
 
-// Check finds at a guard's start the faults in its settings that would otherwise
-// fail each call.
+// Check validates the settings that a guard will put in each once.Op. A guard calls it at startup,
+// so that a bad setting fails once and not on every call.
 func Check(op once.Op) error {
 	if err := names.Check(op.Namespace, api.MaxNamespaceBytes); err != nil {
 		return fmt.Errorf("namespace: %w", err)
@@ -38,12 +42,12 @@ func IsSafe(method string) bool {
 	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions || method == http.MethodTrace
 }
 
-// SingleTenant is the scope of callers that all trust each other. It is not UTF-8,
-// so that it is no real caller's.
+// SingleTenant is the scope of callers that all trust each other. It is not valid UTF-8, so that it
+// will not be equal to a real caller's scope.
 const SingleTenant = "\xffsingle tenant\xff"
 
-// Prefix returns what the keys and steps of a scope start with in the store. It is
-// a hash, since a scope may be a secret.
+// Prefix returns the prefix of a scope's keys and steps in the store. It is a hash, since a scope
+// may be a secret.
 func Prefix(scope string) (string, error) {
 	switch scope {
 	case "":
@@ -55,9 +59,9 @@ func Prefix(scope string) (string, error) {
 	return hex.EncodeToString(sum[:16]) + "/", nil
 }
 
-// Warning returns [once.Fenced] or [once.Unrecorded] if err says that the outcome of
-// work that has run is not in the store, and otherwise "". The work's own error must
-// not wrap one of the store's.
+// Warning returns [once.Fenced] or [once.Unrecorded] if err says that the work ran but its outcome
+// was not recorded, and otherwise "". It looks for the store's error in err's chain, so the work's
+// own error must not wrap an [api.Error].
 func Warning(err error) once.Code {
 	code := once.CodeOf(err)
 	switch {
@@ -71,24 +75,25 @@ func Warning(err error) once.Code {
 	return ""
 }
 
-// Paused reports whether [once.Do] ran nothing because a restored store has yet to be
-// resumed. Work that has run may wrap the same error of a store, and does not count.
+// Paused reports whether [once.Do] ran nothing because the store was restored and has not been
+// resumed. It is false if the work did run, and its own error happens to wrap [api.Paused].
 func Paused(err error) bool {
 	e, ok := errors.AsType[*api.Error](err)
 	return ok && e.Code == api.Paused && once.CodeOf(err) == once.Unavailable
 }
 
-// WhyPaused tells a guard's caller what a paused store is waiting for. The store's own
-// text is for an operator, and goes to the log.
+// WhyPaused completes a sentence that tells a guard's caller why the store is paused. The store's
+// own message is meant for an operator, and goes to the log.
 const WhyPaused = "has been restored from a copy, and allows nothing new until an operator has checked it and run \"onceward resume\""
 
-// discreetError has text that no log may have, and says what to log instead.
+// redactedError is an error whose text must not be logged. Its LogValue is logged instead.
 type redactedError interface {
 	error
 	slog.LogValuer
 }
 
-// Log reports what an operator must know of, and not each refusal of a retry.
+// Log logs an error from once.Do if an operator needs to know of it, such as a key left in doubt or
+// a failure of the store. Routine refusals of retries are not logged. what names the call.
 func Log(log *slog.Logger, what string, err error) {
 	e, ok := errors.AsType[*once.Error](err)
 	if !ok || e.Err == nil || errors.Is(e.Err, context.Canceled) && e.Code != once.InDoubt {
@@ -106,6 +111,6 @@ func Log(log *slog.Logger, what string, err error) {
 
 var scopeHash = regexp.MustCompile(`\b[0-9a-f]{32}/`)
 
-// CallersKey returns a stored key without the hash of its scope, for a log. A
-// scope may be a password, which the hash would let a reader guess at leisure.
+// CallersKey returns a stored key without the hash of its scope, for use in a log. A scope may be a
+// password, and a reader of the log could use the hash to guess it offline.
 func CallersKey(stored string) string { return scopeHash.ReplaceAllString(stored, "") }

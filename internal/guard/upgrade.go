@@ -9,11 +9,14 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// Do is [once.Do] for a guard whose fingerprints have changed since the first
-// release. That release's records must still answer their retries.
+// This file reads records that the first release stored. The project promises that such records
+// still answer their retries, so this code must stay.
+
+// Do is [once.Do] for a guard whose fingerprints have changed since the first release.
 //
-// former returns op as the first release would have made it. It is called only if
-// op meets a record with another fingerprint, and used only if that record is its own.
+// legacy returns op as the first release would have made it. Do calls legacy only if op is refused
+// because of a record with another fingerprint or step. If that record matches the legacy op, Do
+// repeats the call with the legacy op.
 func Do[T any](ctx context.Context, store *api.Store, op once.Op, legacy func() once.Op,
 	fn func(context.Context) (T, error), options ...once.Option[T],
 ) (once.Result[T], error) {

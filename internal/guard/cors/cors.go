@@ -1,8 +1,8 @@
-// Package cors lets a web page read the responses that a guard gives in a
-// service's place, if the service's own CORS policy allows that page.
+// Package cors lets a web page read the refusals and replays that a guard sends in a service's
+// place, if the service's own CORS policy allows that page.
 //
-// The guard has no policy of its own. It repeats what the service has said of the
-// same origin and path, and allows nothing else.
+// The guard has no policy of its own. It repeats what the service has allowed for the same origin
+// and path, and allows nothing else.
 package cors
 
 import (
@@ -20,31 +20,36 @@ const (
 	allowCredentials = "Access-Control-Allow-Credentials"
 	exposeHeaders    = "Access-Control-Expose-Headers"
 
-	// guardHeaders are those that a page needs to act on a refusal or a replay.
+	// guardHeaders are the headers that a page must be able to read, to act on a refusal or a
+	// replay.
 	guardHeaders = "Idempotent-Replayed, Link, Retry-After, Stripe-Should-Retry"
 )
 
 const (
-	// maxRemembered is how many pairs of an origin and a path a [Policy] keeps. A
-	// new one then takes the place of another.
+	// maxRemembered is how many pairs of an origin and a path a [Policy] keeps. Beyond that, a new
+	// pair evicts an arbitrary one.
 	maxRemembered = 16384
 
-	// rememberFor is as long as Chromium may go without repeating a preflight.
+	// rememberFor is the longest that Chromium caches a preflight. For that long, a page may send
+	// requests with no new preflight for the guard to learn from.
 	rememberFor = 2 * time.Hour
 )
 
-// Policy is what is known of a service's CORS policy. The zero value knows nothing.
+// Policy caches what a service's responses have shown of its CORS policy. The zero value is empty
+// and ready to use.
 type Policy struct {
 	mu      sync.Mutex
 	allowed map[fingerprint.Digest]permission // nil until the service has allowed something
 }
 
+// permission is what the service allows one origin on one path.
 type permission struct {
 	anyOrigin, credentials bool
 	expires                time.Time
 }
 
-// IsPreflight reports whether r is a browser's question about a later request.
+// IsPreflight reports whether r is a CORS preflight, by which a browser asks if it may send a
+// request.
 func IsPreflight(r *http.Request) bool {
 	return r.Method == http.MethodOptions && r.Header.Get("Origin") != "" && r.Header.Get("Access-Control-Request-Method") != ""
 }
@@ -55,19 +60,20 @@ func CrossOrigin(r *http.Request) bool {
 	return err == nil && *origin != url.URL{} && !strings.EqualFold(origin.Host, r.Host) && r.Header.Get("Sec-Fetch-Site") != "same-origin"
 }
 
+// cacheKey digests the origin and the path of r, so that an entry has a fixed size.
 func cacheKey(r *http.Request) fingerprint.Digest {
 	return fingerprint.Bytes([]byte(r.Header.Get("Origin") + "\n" + r.URL.Path))
 }
 
-// permissionIn reads what response allows the origin of r.
+// permissionIn returns the permission that the headers in response give to the origin of r.
 func permissionIn(response http.Header, r *http.Request) (_ permission, allowed bool) {
 	origin := response.Get(allowOrigin)
 	given := permission{origin == "*", response.Get(allowCredentials) == "true", time.Now().Add(rememberFor)}
 	return given, origin == "*" || origin == r.Header.Get("Origin")
 }
 
-// Learn notes what the service's response to r allows. Only a preflight can take a
-// permission away, since services often leave CORS headers out of their errors.
+// Learn remembers what the service's response to r allows. Only a preflight can take a permission
+// away, since services often leave CORS headers out of their errors.
 func (p *Policy) Learn(r *http.Request, response http.Header) {
 	if r.Header.Get("Origin") == "" {
 		return
@@ -93,16 +99,16 @@ func (p *Policy) Learn(r *http.Request, response http.Header) {
 	p.allowed[cacheKey(r)] = given
 }
 
-// Knows reports whether the service has allowed anything yet, and whether it has
-// lately allowed the origin and path of r.
+// Knows reports whether the service has ever allowed any origin, and whether p has an unexpired
+// permission for the origin and path of r.
 func (p *Policy) Knows(r *http.Request) (anyAllowed, thisAllowed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.allowed != nil, time.Now().Before(p.allowed[cacheKey(r)].expires)
 }
 
-// Allow gives response the CORS headers for the origin of r. They replace those for
-// any other origin, which a stored response may have.
+// Allow sets the CORS headers in response for the origin of r. It removes those for any other
+// origin, which a stored response may have.
 func (p *Policy) Allow(response http.Header, r *http.Request) {
 	if r.Header.Get("Origin") == "" {
 		return
@@ -120,7 +126,9 @@ func (p *Policy) Allow(response http.Header, r *http.Request) {
 		return
 	}
 	response.Set(allowOrigin, r.Header.Get("Origin"))
-	if given.anyOrigin { // Unlike the page's own origin, "*" does not let its cookies count.
+	// Keep a wildcard as it is. Naming the origin could let the page read responses to requests
+	// with cookies, which "*" does not allow.
+	if given.anyOrigin {
 		response.Set(allowOrigin, "*")
 	}
 	if given.credentials {
@@ -129,7 +137,8 @@ func (p *Policy) Allow(response http.Header, r *http.Request) {
 	response.Set(exposeHeaders, strings.Join(append([]string{guardHeaders}, response.Values(exposeHeaders)...), ", "))
 }
 
-// Service is a handler that can be asked for its policy without the risk of an effect.
+// Service is a handler that can be asked for its CORS policy without the risk of a side effect. The
+// proxy's forwarder is one.
 type Service interface {
 	// CORS returns the handler's policy, brought up to date for r if it is not nil.
 	CORS(r *http.Request) *Policy

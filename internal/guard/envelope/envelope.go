@@ -1,8 +1,10 @@
-// Package envelope is the format of the results that once.Do stores, and so of
-// those that the middleware, the MCP guard and `onceward run` replay.
+// Package envelope defines the format of the results that once.Do stores, and of the values that
+// the HTTP middleware, the MCP guard and `onceward run` put in them. Every later release must be
+// able to read what is stored in these formats.
 //
-// Each of those three stores an object with a member that marks it as its own.
-// Any other value is an operator's, which each replays as best it can.
+// Each of the three guards stores a JSON object with a member that identifies it. A value without
+// that member is taken to come from an operator who settled the key, and each guard replays it as
+// best it can.
 package envelope
 
 import (
@@ -15,11 +17,11 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Version is that of the format. Every later release must read it.
+// Version is the version of the format.
 const Version = 1
 
-// Of has a value or the reason that it has none, and an error too if the work
-// failed for good.
+// Of is a stored result whose value has the type V. It has either a Value or, in NotKept, the
+// reason why the value could not be stored. It also has an Error if the work failed for good.
 type Of[V any] struct {
 	Version int     `json:"onceward"`
 	Value   V       `json:"value,omitzero"`
@@ -31,14 +33,15 @@ type Of[V any] struct {
 	Codes []string `json:"codes,omitempty"`
 }
 
-// Fits reports whether once.Do can store value, with a short error beside it.
+// Fits reports whether value is small enough for once.Do to store it, with a short error beside it.
 func Fits(value any) bool {
 	const spare = 256
 	data, err := json.Marshal(value, jsontext.EscapeForJS(true))
 	return err == nil && len(data) <= api.MaxResultBytes-spare
 }
 
-// Text returns an operator's value as text: a string's content, or else its JSON.
+// Text returns an operator's value as text. That is the content of a JSON string, and the JSON
+// itself for any other value.
 func Text(value jsontext.Value) string {
 	if text, err := jsontext.AppendUnquote(nil, value); err == nil {
 		return string(text)
@@ -46,8 +49,9 @@ func Text(value jsontext.Value) string {
 	return string(value)
 }
 
-// TextOrBytes returns data as text, for people to read in the store, unless its
-// escapes would take more room than base64 does. Then it returns data, to go as base64.
+// TextOrBytes returns data in one of its two results, and leaves the other empty. It prefers the
+// string, which people can read in the store. It returns the bytes, which JSON writes as base64, if
+// data is not UTF-8 or if its escapes would take more room than base64.
 func TextOrBytes(data []byte) (string, []byte) {
 	escapes := 3 * (bytes.Count(data, []byte("\u2028")) + bytes.Count(data, []byte("\u2029")))
 	for _, b := range data {

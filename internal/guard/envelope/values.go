@@ -10,7 +10,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// The members that mark a value as that of the middleware, the MCP guard or a run.
+// The members that identify a value as stored by the HTTP middleware, the MCP guard or `onceward
+// run`.
 const (
 	httpMember = "http_status"
 	MCPMember  = "mcp_result" // its value is a CallToolResult
@@ -21,27 +22,29 @@ const (
 type Response struct {
 	Status       int                 `json:"http_status"`
 	Header       map[string]Lines    `json:"header,omitempty"`
-	HeaderBase64 map[string][][]byte `json:"header_base64,omitempty"` // those that are not UTF-8
+	HeaderBase64 map[string][][]byte `json:"header_base64,omitempty"` // headers that are not UTF-8
 	Body         string              `json:"body,omitempty"`
 	BodyBase64   []byte              `json:"body_base64,omitempty"`
 	NotKept      bool                `json:"body_not_kept,omitempty"`
 
-	// Credentials is set on a redirect, which is replayed only to the same credentials
-	// and cookies. It is a salt, a space, and a digest of both.
+	// Credentials is set on a redirect, which is replayed only to a request with the same
+	// credentials and cookies. It holds a salt, a space, and a salted digest of them.
 	Credentials string `json:"credentials,omitempty"`
 
-	// Respelled is set instead on a redirect that only changes slashes. It is the new path.
+	// RedirectPath is set in place of Credentials on a redirect that only changes slashes. It is
+	// the path that the redirect leads to.
 	RedirectPath string `json:"respelled,omitempty"`
 }
 
-// Lossless is a value that is known to read back all that it writes, so that once.Do
-// need not try it each time.
+// Lossless is implemented by the values that are known to survive a round trip through JSON, so
+// that once.Do can skip that check for them.
 type Lossless interface{ lossless() }
 
 func (Response) lossless() {}
 func (Output) lossless()   {}
 
-// UnmarshalJSON takes an operator's value as the body of a 200.
+// UnmarshalJSON reads a stored response. Any other value is an operator's, and becomes the body of
+// a 200.
 func (r *Response) UnmarshalJSON(data []byte) error {
 	if hasMember(data, httpMember) {
 		return r.read(data)
@@ -63,7 +66,7 @@ func (r *Response) read(data []byte, opts ...json.Options) error {
 	return err
 }
 
-// Lines are the values of one header. An operator may write one with no brackets.
+// Lines are the values of one header. An operator may write a single value as a plain string.
 type Lines []string
 
 // UnmarshalJSON implements [json.Unmarshaler].
@@ -75,7 +78,7 @@ func (l *Lines) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]string)(l))
 }
 
-// Output is the value that a run stores.
+// Output is the value that `onceward run` stores.
 type Output struct {
 	Status       int    `json:"exit_status"`
 	Stdout       string `json:"stdout,omitempty"`
@@ -85,7 +88,8 @@ type Output struct {
 	NotKept      bool   `json:"output_not_kept,omitempty"`
 }
 
-// UnmarshalJSON takes an operator's value as what a successful command printed.
+// UnmarshalJSON reads a stored output. Any other value is an operator's, and becomes the standard
+// output of a successful command.
 func (o *Output) UnmarshalJSON(data []byte) error {
 	if hasMember(data, runMember) {
 		return o.read(data)
@@ -103,7 +107,9 @@ func (o *Output) read(data []byte, opts ...json.Options) error {
 	return err
 }
 
-// Check refuses a value that has one of the marks, and would not replay as meant.
+// Check validates a value that an operator is about to store. It returns an error if the value has
+// a guard's identifying member but is not in that guard's format, and so would not replay as
+// intended.
 func Check(value jsontext.Value) (err error) {
 	strictly := json.RejectUnknownMembers(true)
 	switch {

@@ -12,15 +12,15 @@ import (
 	"strings"
 )
 
-// Limits on the work of [Content]. What is beyond them counts byte for byte.
+// Limits on the work of [Content]. Whatever exceeds them is digested byte for byte.
 const (
 	maxInflatedBytes = 16 << 20
 	maxNesting       = 3 // of multipart bodies
 )
 
-// Content digests the body of an HTTP request by what it holds. Beyond what [Body]
-// ignores, it looks through compression and the boundaries of any multipart type,
-// both of which a client may make anew for a retry.
+// Content digests the body of an HTTP request by its meaning: JSON as [JSON] does, a form as [Form]
+// does, a multipart body by its parts, and anything else as [Bytes]. It ignores compression and
+// multipart boundaries, both of which may differ when a client builds a retry.
 func Content(contentType, contentEncoding string, body []byte) Digest {
 	if inflated, ok := inflate(contentEncoding, body); ok {
 		body = inflated
@@ -33,6 +33,8 @@ func Content(contentType, contentEncoding string, body []byte) Digest {
 // needed to recognise the records that the first release stored.
 func Body(contentType string, body []byte) Digest { return digestBody(contentType, body, 0) }
 
+// inflate decompresses body. It fails if the encoding is unknown, the data is corrupt, or the
+// result is over maxInflatedBytes.
 func inflate(encoding string, body []byte) (_ []byte, ok bool) {
 	var inflater io.Reader
 	var err error
@@ -51,7 +53,8 @@ func inflate(encoding string, body []byte) (_ []byte, ok bool) {
 	return inflated, err == nil && len(inflated) <= maxInflatedBytes
 }
 
-// nested is [Body], looking this many levels into multipart bodies.
+// digestBody digests an uncompressed body by its content type. levels is how many levels of
+// multipart bodies it parses, although a multipart form at the top is always parsed.
 func digestBody(contentType string, body []byte, levels int) Digest {
 	mediaType, parameters, _ := mime.ParseMediaType(contentType)
 	switch {
@@ -76,18 +79,18 @@ func looksLikeJSON(body []byte) bool {
 	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
 }
 
-// partNamer returns the name by which a part is sorted among the others, and a
-// digest of what else counts in its header.
+// partNamer returns the name by which a part is sorted among the others, and a digest of whatever
+// else in its header is significant.
 type partNamer func(textproto.MIMEHeader) (name string, rest Digest, _ error)
 
-// multipartBody digests the parts of body, and not its boundary, which clients draw
-// anew for a retry. One that does not parse is digested as [Bytes].
+// multipartBody digests the parts of body and ignores its boundary, which clients choose at random
+// for each send. A body that does not parse is digested as [Bytes].
 func multipartBody(tag byte, body []byte, boundary string, levels int, nameOf partNamer) Digest {
 	var fields []field
 	parts := multipart.NewReader(bytes.NewReader(body), boundary)
 	for {
 		part, err := parts.NextPart()
-		if err == io.EOF { // a body that is cut short gives a wrapped EOF
+		if err == io.EOF { // Not errors.Is, because a truncated body gives a wrapped EOF.
 			return digestFields(tag, fields)
 		} else if err != nil {
 			return Bytes(body)
@@ -107,14 +110,14 @@ func multipartBody(tag byte, body []byte, boundary string, levels int, nameOf pa
 	}
 }
 
-// formPart knows a part of a form by its field's name and its file's.
+// formPart is the partNamer for a form. Only the field's name and the file's name are significant.
 func formPart(header textproto.MIMEHeader) (string, Digest, error) {
 	_, disposition, err := mime.ParseMediaType(header.Get("Content-Disposition"))
 	return disposition["name"], Bytes([]byte(disposition["filename"])), err
 }
 
-// listPart gives a part no name, so that the parts keep their order, and lets all
-// of its header count.
+// listPart is the partNamer for other multipart types. It gives each part the same empty name, so
+// that the parts keep their order. Every header is significant; multipartBody adds Content-Type.
 func listPart(header textproto.MIMEHeader) (string, Digest, error) {
 	var fields []field
 	for name, lines := range header {

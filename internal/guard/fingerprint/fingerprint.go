@@ -11,8 +11,8 @@ import (
 	"encoding/binary"
 )
 
-// Digest is the SHA-256 of a canonical form. Each kind of form starts with a
-// tag of its own, so no two kinds collide.
+// Digest is the SHA-256 of a canonical encoding. Each kind of encoding starts with its own tag
+// byte, so that digests of different kinds never collide.
 type Digest [sha256.Size]byte
 
 // String returns the digest as a record's fingerprint, with its version.
@@ -42,7 +42,8 @@ func OfCopy(request, step string) string {
 	return "copy:" + Sequence(Bytes([]byte(request)), Bytes([]byte(step))).String()
 }
 
-// appendText appends text so that its end is known whatever it contains.
+// appendText appends a tag, the length of text, and text. The length keeps the encoding unambiguous
+// whatever text contains.
 func appendText(canonical []byte, tag byte, text string) []byte {
 	return append(binary.AppendUvarint(append(canonical, tag), uint64(len(text))), text...)
 }

@@ -103,7 +103,8 @@ func TestNestingBeyondTheLimitCountsAsBytes(t *testing.T) {
 	}
 }
 
-// Stored records have these. If one changes, retries across an upgrade mismatch.
+// Stored records have these digests. If one changes, a retry that spans an upgrade is refused as a
+// mismatch.
 func TestDigestsNeverChange(t *testing.T) {
 	for want, digest := range map[string]Digest{
 		"v1:wzWf_5ZJNZO05c5At9qWwSy77Jsw9iAbRAgCsngTiRs": JSON([]byte(`{"b":[true,null,"é"],"a":-4.20e3}`)),

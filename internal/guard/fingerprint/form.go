@@ -9,10 +9,10 @@ import (
 
 type field struct{ name, value string }
 
-// Form digests a URL-encoded form or query, ignoring how it is escaped and the
-// order of its names. One that does not parse is digested as [Bytes].
+// Form digests a URL-encoded form or query, ignoring how it is escaped and the order of its names.
+// A form that does not parse is digested as [Bytes].
 func Form(encoded string) Digest {
-	// Left to grow, the list would allocate five times what it ends up holding.
+	// Size the slice up front. Growing it by append would allocate five times its final size.
 	fields := make([]field, 0, min(strings.Count(encoded, "&")+1, (len(encoded)+1)/2))
 	for pair := range strings.SplitSeq(encoded, "&") {
 		if pair == "" {
@@ -29,8 +29,9 @@ func Form(encoded string) Digest {
 	return digestFields('F', fields)
 }
 
-// digestFields keeps the order among fields that make up one list: those of
-// one name, and those such as item[][id] and item[][size] that share a "[]".
+// digestFields digests fields, sorted by name. Fields that make up one list keep their order. Those
+// are fields with the same name, and fields such as item[][id] and item[][size] whose names are the
+// same up to "[]".
 func digestFields(tag byte, fields []field) Digest {
 	slices.SortStableFunc(fields, func(a, b field) int {
 		listA, _, _ := strings.Cut(a.name, "[]")

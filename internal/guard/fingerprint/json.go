@@ -13,9 +13,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// JSON digests a JSON value, ignoring spacing, escapes, the order of members
-// and the spelling of numbers. Anything else is digested as [Bytes], and so is
-// JSON with a repeated member, on whose meaning parsers disagree.
+// JSON digests a JSON value, ignoring spacing, escapes, the order of members and the spelling of
+// numbers. Data that is not JSON is digested as [Bytes]. So is JSON with a repeated member, because
+// parsers disagree on what it means.
+//
+// It does not use jsontext's Canonicalize, which follows RFC 8785 and rounds numbers to float64.
+// Two ids that differed only in their last digits would then have the same digest.
 func JSON(data []byte) Digest {
 	dec := decoders.Get().(*jsontext.Decoder)
 	dec.Reset(bytes.NewBuffer(data))
@@ -32,12 +35,14 @@ func JSON(data []byte) Digest {
 	return sha256.Sum256(canonical)
 }
 
-// A decoder holds on to its last input, so one that had a large one is dropped.
+// A decoder keeps a reference to its last input, so it goes back to the pool only if that input was
+// no larger than maxPooledBytes.
 const maxPooledBytes = 16 << 10
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
-// appendValue recurses no deeper than the decoder's limit of 10,000 levels.
+// appendValue appends the canonical encoding of the next value in dec. Its recursion is bounded by
+// the decoder's limit of 10,000 levels.
 func appendValue(canonical []byte, dec *jsontext.Decoder) ([]byte, error) {
 	token, err := dec.ReadToken()
 	if err != nil {
@@ -69,7 +74,7 @@ func appendArray(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error) 
 	return append(canonical, ']'), err
 }
 
-// appendObject appends a hash of the sorted members. To append the members
+// appendObject appends a hash of the object's sorted members. Appending the sorted members
 // themselves would copy a nested object once for each level above it.
 func appendObject(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error) {
 	type span struct{ from, to int }
@@ -96,8 +101,8 @@ func appendObject(canonical []byte, dec *jsontext.Decoder) (_ []byte, err error)
 	return h.Sum(append(canonical[:start], '{')), err
 }
 
-// Number spells a JSON number as its significant digits and a power of ten.
-// Unlike RFC 8785 it never goes through a float, so it loses no digit.
+// Number returns the canonical spelling of a JSON number: its significant digits and a power of
+// ten. Unlike RFC 8785 it never converts to a float, so it loses no digit.
 func Number(literal string) string {
 	mantissa, power := literal, int64(0)
 	if i := strings.IndexAny(literal, "eE"); i >= 0 {

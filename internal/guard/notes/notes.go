@@ -1,4 +1,6 @@
-// Package notes adds to a record's note, within its limits.
+// Package notes appends lines to a record's note, such as the reason why a key is in doubt. A note
+// that it extends stays valid UTF-8 and within the store's limit, so that adding a line never makes
+// a write fail.
 package notes
 
 import (
@@ -7,14 +9,15 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// MaxLineBytes bounds a line that is added.
+// MaxLineBytes is the length to which an added line is clipped.
 const MaxLineBytes = 1 << 10
 
-// CopyOf starts the note of a record that holds a copy of another key's result. That
-// key follows it.
+// CopyOf starts the note of a record that holds a copy of another key's result. The rest of the
+// note is that other key.
 const CopyOf = "the result of the key "
 
-// WithLine returns note with one more line. The end of note makes room for it.
+// WithLine returns note with line appended, its white space collapsed. If the result would be too
+// long, the end of note is clipped to make room.
 func WithLine(note, line string) string {
 	line = Clip(strings.Join(strings.Fields(line), " "), MaxLineBytes)
 	if note == "" {
@@ -23,8 +26,8 @@ func WithLine(note, line string) string {
 	return Clip(note, api.MaxNoteBytes-len(line)-1) + "\n" + line
 }
 
-// WithLatest is [WithLine] for a line that is written again and again. The line starts
-// with label, and replaces the last one that was added if that does too.
+// WithLatest appends label and text as one line, like [WithLine]. If the last line of note already
+// starts with label, it is replaced, so that repeated calls do not make the note grow.
 func WithLatest(note, label, text string) string {
 	last := strings.LastIndex(note, "\n")
 	if strings.HasPrefix(note[last+1:], label) {
@@ -33,7 +36,7 @@ func WithLatest(note, label, text string) string {
 	return WithLine(note, label+text)
 }
 
-// Clip returns text as valid UTF-8 of at most limit bytes.
+// Clip returns text as valid UTF-8 of at most limit bytes. Text that was cut ends in an ellipsis.
 func Clip(text string, limit int) string {
 	const ellipsis = "…"
 	text = strings.ToValidUTF8(text, "\uFFFD")

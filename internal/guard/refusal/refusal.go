@@ -1,8 +1,7 @@
-// Package refusal is how the HTTP middleware and the proxy say no.
+// Package refusal writes the error responses of the HTTP middleware and the proxy.
 //
-// A refusal is never a 2xx, and its body is both an RFC 9457 problem and an
-// error as Stripe writes one. Without the "error" member, stripe-node takes a
-// refusal for a successful charge.
+// A refusal is never a 2xx. Its body is both an RFC 9457 problem and an error in Stripe's format,
+// because stripe-node takes a response without an "error" member for a successful charge.
 package refusal
 
 import (
@@ -40,13 +39,14 @@ const (
 	UpstreamFailed      Code = "upstream_failed"
 )
 
-// The types of an error, in Stripe's terms. Its SDKs pick a class by them.
+// The types of an error, in Stripe's terms. Stripe's SDKs choose the class of an exception by them.
 const (
 	requestError     = "invalid_request_error"
 	idempotencyError = "idempotency_error"
 	apiError         = "api_error"
 )
 
+// kind is how the refusals with one code are sent.
 type kind struct {
 	status    int
 	errorType string
@@ -75,7 +75,7 @@ var kinds = map[Code]kind{
 	UpstreamFailed:      {http.StatusBadGateway, apiError, false},
 }
 
-// Refusal is an answer in place of the handler's.
+// Refusal is an error response that the caller gets in place of the handler's response.
 type Refusal struct {
 	Code   Code   `json:"code"`
 	Detail string `json:"detail"`
@@ -113,7 +113,7 @@ func (r Refusal) Write(w http.ResponseWriter, stripe bool) {
 		switch r.Code {
 		case Mismatch:
 			k.status = http.StatusBadRequest
-		case InProgress: // the one refusal that stripe-go retries
+		case InProgress: // This status and code make the only refusal that stripe-go retries.
 			k.status, e.Code = http.StatusTooManyRequests, "lock_timeout"
 		}
 	}

@@ -2,7 +2,7 @@ package verdict
 
 import "fmt"
 
-// judged is an error that carries a verdict.
+// verdictError is an error that carries a verdict.
 type verdictError struct {
 	error
 	verdict Verdict
@@ -10,8 +10,8 @@ type verdictError struct {
 
 func (e *verdictError) Unwrap() error { return e.error }
 
-// Attach returns err with the verdict v. If err is nil, the result is an error with no
-// verdict that blames the function of package once called name.
+// Attach wraps err with the verdict v. name is the function of package once that the user called.
+// If err is nil, the result is an error that reports this misuse and carries no verdict.
 func Attach(name string, v Verdict, err error) error {
 	if err == nil {
 		return fmt.Errorf("once.%s was given a nil error", name)
@@ -19,8 +19,9 @@ func Attach(name string, v Verdict, err error) error {
 	return &verdictError{err, v}
 }
 
-// Boundary hides the verdicts beneath an error that embeds it. An inner once.Do that
-// ran nothing must not make its caller, which may have acted, look as if it ran nothing too.
+// Boundary, embedded in an error, hides the verdicts on the errors that it wraps. When an inner
+// once.Do ran nothing, the function that called it may still have acted, so the inner verdict must
+// not release the outer key.
 type Boundary struct{}
 
 func (Boundary) hidesVerdicts() {}
@@ -35,6 +36,7 @@ func Of(err error) Verdict {
 	return find(err)
 }
 
+// find is [Of], except that nil is [InDoubt]: a wrapper around a nil error is not a success.
 func find(err error) Verdict {
 	switch err := err.(type) { //nolint:errorlint // this is the walk down the chain
 	case *verdictError:
@@ -49,7 +51,8 @@ func find(err error) Verdict {
 	return InDoubt
 }
 
-// agreed returns the verdict that all of errs share, or [InDoubt] if they differ.
+// common returns the verdict that all of errs share, or [InDoubt] if they differ. A mix of [NotRun]
+// and [Transient] is NotRun.
 func common(errs []error) Verdict {
 	all := InDoubt
 	for i, err := range errs {

@@ -15,11 +15,12 @@ import (
 
 const preflightTimeout = 2 * time.Second
 
-// CORS implements [cors.Service]. A page's preflight may have gone through another
-// proxy, so this one asks the service again if it has no answer.
+// CORS implements [cors.Service]. The page's own preflight may have gone through another proxy, so
+// if no permission is cached, this proxy sends the service a preflight itself.
 //
-// A service that knows nothing of CORS may ignore the method too, and act on the
-// question. Until it has shown that it does know, it is asked only about its root.
+// A service that knows nothing of CORS may also ignore the method, and act on an OPTIONS request as
+// if it were a POST. Until the service has allowed some origin, it is therefore asked only about
+// its root path.
 func (f *forwarder) CORS(r *http.Request) *cors.Policy {
 	if r == nil || !cors.CrossOrigin(r) {
 		return &f.cors

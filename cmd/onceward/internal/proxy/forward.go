@@ -23,7 +23,7 @@ import (
 	"github.com/onceward/onceward/internal/guard/refusal"
 )
 
-// Headers that tell the service of its grant. A caller's own are removed.
+// Headers that tell the service of its grant. If a caller sends them, the proxy removes them.
 const (
 	tokenHeader         = "Onceward-Token"
 	downstreamKeyHeader = "Onceward-Downstream-Key"
@@ -33,10 +33,12 @@ const connectTimeout = 10 * time.Second
 
 // forwarder sends requests upstream.
 //
-// Go's transport resends a request with an idempotency key when a reused
-// connection breaks, and nothing tells a connection that was closed while idle
-// from one whose server acted and died. So whatever may have an effect gets a
-// connection of its own, on HTTP/1.1, where the transport resends nothing.
+// It has two transports, as a workaround. Go's transport resends a request with an idempotency key
+// when a reused connection breaks (Go 1.26.8, net/http/request.go:1543 and transport.go:847). It
+// cannot tell a connection that was closed while idle from one whose server acted and then died.
+// Every request that may have an effect therefore goes through fresh, which opens a new HTTP/1.1
+// connection, and the transport never resends on a new one (transport.go:832). Other requests go
+// through pooled.
 type forwarder struct {
 	Config
 	proxy         httputil.ReverseProxy
@@ -74,16 +76,20 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return earlyAnswerConn{conn}, nil
 }
 
-// earlyAnswerConn hides the failure of a write, so that a read decides how the
-// request ends. A service may answer, say with a 401, and hang up before it has read
-// an upload. Go's transport would then report the write, and drop the answer.
+// earlyAnswerConn hides the failure of a write, so that a read decides how the request ends.
+//
+// It is a workaround. A service may answer, say with a 401, and hang up before it has read an
+// upload. Go's transport would then report the failed write, and drop the answer (Go 1.26.8,
+// net/http/transport.go:2916).
 type earlyAnswerConn struct{ net.Conn }
 
 func (c earlyAnswerConn) Write(data []byte) (int, error) {
-	_, _ = c.Conn.Write(data) // If it is broken, the read fails too once it has had what came.
+	// If the connection is broken, a read fails too, after it has returned what did arrive.
+	_, _ = c.Conn.Write(data)
 	return len(data), nil
 }
 
+// connectedKey is the context key of a flag that is set once the request has a connection.
 type connectedKey struct{}
 
 func (f *forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -101,16 +107,16 @@ func (f *forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
 	return f.fresh.RoundTrip(r)
 }
 
-// rewrite changes as little as it can, so that the service sees what it saw
-// before the proxy was put in front of it.
+// rewrite prepares the outgoing request. It changes as little as it can, so that the service sees
+// what it saw before the proxy was put in front of it.
 func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
-	r.Out.URL.RawQuery = r.In.URL.RawQuery // with any part that Go cannot parse
+	r.Out.URL.RawQuery = r.In.URL.RawQuery // ReverseProxy has dropped the parts that it cannot parse.
 	r.SetURL(f.Upstream)
 	if !f.RewriteHost {
 		r.Out.Host = r.In.Host
 	}
 	maps.DeleteFunc(r.Out.Header, func(name string, _ []string) bool { return isGrantHeader(name) || isForwardedHeader(name) })
-	if f.trusts("X-Forwarded-For") { // The caller's address is added to it.
+	if f.trusts("X-Forwarded-For") { // SetXForwarded appends the caller's address to it.
 		r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
 	}
 	r.SetXForwarded()
@@ -125,20 +131,21 @@ func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
 	}
 }
 
-// The service takes these headers as the proxy's word. CGI and WSGI read "_" as "-".
+// A service trusts these headers to come from the proxy, so a caller must not be able to set them.
+// The patterns match "_" too, because CGI and WSGI do not tell it from "-".
 var (
 	isForwardedHeader = regexp.MustCompile(`(?i)^(forwarded$|x[-_]forwarded([-_]|$)|x[-_]real[-_]ip$)`).MatchString
 	isGrantHeader     = regexp.MustCompile(`(?i)^onceward[-_](token|downstream[-_]key)$`).MatchString
 )
 
-// trusts reports whether a gateway in front sets the header with this name. Whoever
-// scopes requests by a header has said so of that one.
+// trusts reports whether the named header comes from a gateway in front of the proxy, and may be
+// passed on. A header that is used as the scope is trusted already.
 func (f *forwarder) trusts(name string) bool {
 	return f.TrustForwarded || slices.ContainsFunc(f.ScopeHeaders, func(scope string) bool { return strings.EqualFold(scope, name) })
 }
 
-// keepRedirectsHere rewrites a Location that names the service, since a caller
-// that followed it would go around the guard.
+// rewriteLocation turns a Location that names the service into a path on the proxy. A caller that
+// followed the original would bypass the guard.
 func (f *forwarder) rewriteLocation(resp *http.Response) error {
 	to, _ := url.Parse(resp.Header.Get("Location"))
 	if to == nil || to.Host == "" || !strings.EqualFold(to.Host, f.Upstream.Host) {
@@ -150,11 +157,12 @@ func (f *forwarder) rewriteLocation(resp *http.Response) error {
 	return nil
 }
 
-// failed answers a request that got no response.
+// handleError answers a request that got no response from the service. The key is released if no
+// connection was made, and is otherwise left in doubt.
 func (f *forwarder) handleError(w http.ResponseWriter, r *http.Request, err error) {
 	_, guarded := once.GrantFrom(r.Context())
 	if !guarded && r.Context().Err() != nil {
-		return // the caller has left
+		return // The caller has left.
 	}
 	// The path is left out, since it may hold a secret.
 	f.Guard.Logger.Warn("no response from upstream", "method", r.Method, "error", err)

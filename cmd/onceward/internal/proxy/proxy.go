@@ -1,8 +1,8 @@
-// Package proxy is package oncehttp as a reverse proxy, for a service in any
-// language.
+// Package proxy is the reverse proxy behind `onceward proxy`. It puts the middleware of package
+// oncehttp in front of a service that is written in any language.
 //
-// It sends a request upstream at most once for each grant, and releases a key
-// only if it can tell that no byte was sent.
+// It sends a request upstream at most once for each grant. If a request gets no response, its key
+// is released only when no connection was made, so that no byte can have been sent.
 package proxy
 
 import (
@@ -29,7 +29,7 @@ type Config struct {
 	Guard       oncehttp.Options // its Logger is required
 	MaxInFlight int
 
-	// ScopeHeaders and StepHeader are those that the guard's Scope and Step read.
+	// ScopeHeaders and StepHeader name the headers that Guard.Scope and Guard.Step read.
 	ScopeHeaders []string
 	StepHeader   string
 
@@ -37,8 +37,8 @@ type Config struct {
 	TrustForwarded bool
 }
 
-// Longest returns how long a guarded request may take: its wait for the original,
-// its own send, and time to record the outcome and write the response.
+// Longest returns how long a guarded request may take. It adds up the wait for a running original,
+// the upstream's timeout, and a minute to record the outcome and write the response.
 func (c Config) Longest() time.Duration {
 	return max(cmp.Or(c.Guard.Wait, once.DefaultWait), 0) + cmp.Or(c.Guard.Timeout, oncehttp.DefaultTimeout) + time.Minute
 }
@@ -60,15 +60,16 @@ func New(store *api.Store, c Config) (http.Handler, error) {
 			c.refuse(w, refusal.Overloaded, fmt.Sprintf("The proxy is at its limit of %d requests, so this one was not run.", cap(slots)))
 			return
 		}
-		if !guard.IsSafe(r.Method) { // a caller that stops reading must not hold its slot for ever
+		if !guard.IsSafe(r.Method) { // A caller that stops reading must not hold its slot for ever.
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(c.Longest()))
 		}
 		guarded.ServeHTTP(w, r)
 	}), nil
 }
 
-// guard returns service, guarded. A caller that names a step means it to count, so
-// that guards a PUT or a DELETE too, as a key does.
+// guard wraps service in the middleware. A caller that sends the step header expects protection, so
+// that header guards a PUT or a DELETE too, as a key does. The middleware looks for a step only on
+// its Methods, so those requests go through a second guard that lists all four methods.
 func (c Config) guard(store *api.Store, service http.Handler) (http.Handler, error) {
 	usual, err := oncehttp.New(store, c.Guard)
 	if err != nil {

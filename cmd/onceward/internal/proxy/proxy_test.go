@@ -22,7 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// rig is a proxy on an embedded store.
+// testProxy is a proxy on an embedded store.
 type testProxy struct {
 	*testing.T
 	store *api.Store

@@ -34,7 +34,7 @@ func ParseUpstream(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// validHost refuses a bare port, and a port out of range.
+// validHost reports whether u has a host that is not just a number, and a port that is in range.
 func validHost(u *url.URL) bool {
 	port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16)
 	return strings.Trim(u.Hostname(), "0123456789") != "" && err == nil && port != 0
@@ -45,10 +45,12 @@ var (
 	statusOrClass = regexp.MustCompile(`^[2-5](\d\d|xx)$`)
 )
 
+// timeoutStatuses report a timeout, after which the service may still act.
 var timeoutStatuses = []int{http.StatusRequestTimeout, 499, http.StatusGatewayTimeout}
 
-// ParsePolicy reads exceptions to the default policy, such as "503=not_run" and
-// "4xx=in_doubt". A status wins over its class, and a class leaves timeouts in doubt.
+// ParsePolicy reads exceptions to the default policy, such as "503=not_run" and "4xx=in_doubt". A
+// rule for one status wins over a rule for its class. A class does not cover timeoutStatuses, which
+// stay in doubt unless they are named.
 func ParsePolicy(lists []string) (func(status int) oncehttp.Verdict, error) {
 	rules := map[string]oncehttp.Verdict{}
 	text := aroundEquals.ReplaceAllString(strings.ToLower(strings.Join(lists, ",")), "=")

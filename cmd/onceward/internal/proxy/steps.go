@@ -12,24 +12,24 @@ import (
 	"strings"
 )
 
-// Steps says which requests have a step.
+// Steps finds the step of a request, from its path or from a header.
 //
-// Spellings of a path that a service is likely to take for one are one step,
-// whatever their escapes, extra slashes, or the case of their fixed parts. An
-// [http.ServeMux] would miss the last.
+// Paths that a service is likely to treat as the same give the same step, whatever their escapes,
+// their extra slashes, or the case of their fixed segments. [http.ServeMux] cannot do the matching,
+// because it is sensitive to case.
 type Steps struct {
 	routes []route
 	header string
 }
 
 type route struct {
-	method   string   // empty for any
-	segments []string // empty for a variable
+	method   string   // empty if any method matches
+	segments []string // in lower case; a variable is an empty string
 }
 
-// ParseSteps returns steps that are the paths which match routes, or else the
-// values of header. A route is a path with variables such as {id}, after an
-// optional method, which must be one of methods.
+// ParseSteps returns the Steps for routes and header. The step of a request is its path if that
+// matches a route, and otherwise the value of header. A route is an optional method, which must be
+// one of methods, followed by a path with variables such as {id}.
 func ParseSteps(routes, methods []string, header string) (*Steps, error) {
 	s := &Steps{header: header}
 	for _, text := range routes {
@@ -45,7 +45,8 @@ func ParseSteps(routes, methods []string, header string) (*Steps, error) {
 	return s, nil
 }
 
-// A route in another framework's notation would match nothing, and guard nothing.
+// Each segment of a route must match one of these. A route in another framework's notation, such as
+// /orders/:id, is refused, since it would match no request and silently guard nothing.
 var (
 	variable = regexp.MustCompile(`^\{[\w-]+\}$`)
 	fixed    = regexp.MustCompile(`^([\pL\pN_.~@=+-]|%[[:xdigit:]]{2})([\pL\pN_.~@=+:-]|%[[:xdigit:]]{2})*$`)
@@ -77,11 +78,11 @@ func segmentsOf(escapedPath string) []string {
 }
 
 func unescaped(segment string) string {
-	plain, _ := url.PathUnescape(segment) // it has been checked
+	plain, _ := url.PathUnescape(segment) // parseRoute or net/url has checked the escapes.
 	return plain
 }
 
-// Of returns the step of r.
+// Of returns the step of r, or "" if it has none.
 func (s *Steps) Of(r *http.Request) (string, error) {
 	segments := segmentsOf(r.URL.EscapedPath())
 	for _, route := range s.routes {
@@ -98,6 +99,7 @@ func (s *Steps) Of(r *http.Request) (string, error) {
 	return "", fmt.Errorf("%s: it must not be there twice", s.header)
 }
 
+// step returns the canonical spelling of the path with these segments, if it matches r.
 func (r route) step(method string, segments []string) (string, bool) {
 	if len(segments) != len(r.segments) || r.method != "" && !strings.EqualFold(method, r.method) {
 		return "", false
@@ -105,7 +107,8 @@ func (r route) step(method string, segments []string) (string, bool) {
 	step := make([]string, len(segments))
 	for i, want := range r.segments {
 		got := unescaped(segments[i])
-		// The route is in lower case, and folding alone does not match "İ" with "i".
+		// The route was put in lower case, so do the same here. EqualFold alone does not match "İ"
+		// with "i".
 		if want != "" && !strings.EqualFold(strings.ToLower(got), want) {
 			return "", false
 		}
