@@ -2,7 +2,6 @@ package datadir
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -10,6 +9,7 @@ import (
 	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/onceward/onceward/internal/disk"
 )

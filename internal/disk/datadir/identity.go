@@ -1,13 +1,14 @@
 package datadir
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
+
+	json "github.com/go-json-experiment/json/v1"
 )
 
 // format is the version of the directory's layout and of everything in it. A release refuses a
@@ -72,6 +73,7 @@ type storedIdentity struct {
 	Checksum string `json:"checksum"`
 }
 
+// checksum is taken over the compact JSON of id, so that encoding is part of the format.
 func (id Identity) checksum() string {
 	compact, _ := json.Marshal(id) // cannot fail for these field types
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(compact))
