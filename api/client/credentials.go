@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/base/mangled"
 	"github.com/onceward/onceward/internal/base/reload"
 	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // credentials are how the store knows a client, and the client the store. They are asked
@@ -97,14 +98,7 @@ func (c credentials) awaitRotation(err error, ops []api.Op) error {
 	return err
 }
 
-func byHolder(op api.Op) bool {
-	switch op.(type) {
-	case api.Commit, api.Renew, api.Abandon, api.Release:
-		return true
-	default:
-		return false
-	}
-}
+func byHolder(op api.Op) bool { return wire.Flatten(op).Kind.ByHolder() }
 
 func unauthorized(err error) bool { return err != nil && fault.From(err).Code == api.Unauthorized }
 

@@ -21,20 +21,19 @@ func (g grant) permitRole(needed access.Role) *api.Error {
 }
 
 func (g grant) permitOp(op api.Op) *api.Error {
-	needed := access.Write
-	switch op := op.(type) {
-	case api.Lookup:
-		if op.Key == relay.ReadyKey {
-			return nil
-		}
+	f, needed := wire.Flatten(op), access.Write
+	switch {
+	case f.Kind == wire.Op_LOOKUP && f.Key == relay.ReadyKey:
+		return nil
+	case f.Kind == wire.Op_LOOKUP:
 		needed = access.Read
-	case api.Reopen: // It lets an effect run a second time.
+	case f.Kind.AdminOnly():
 		needed = access.Admin
 	}
 	if refusal := g.permitRole(needed); refusal != nil || g.AllNamespaces {
 		return refusal
 	}
-	return g.permitNamespace(wire.NamespaceOf(op))
+	return g.permitNamespace(f.Namespace)
 }
 
 func (g grant) permitList(list api.List) *api.Error {

@@ -138,7 +138,8 @@ func (m *Meters) Call(ops []api.Op, execute func() ([]api.Result, error)) ([]api
 	}
 	counts := map[label]float64{} // finding a counter costs more than an operation's decision
 	for i, op := range ops {
-		switch kind := wire.KindOf(op); {
+		kind := wire.Flatten(op).Kind
+		switch {
 		case err != nil:
 			counts[label{kind, string(fault.From(err).Code)}]++
 		case results[i].Err != nil:

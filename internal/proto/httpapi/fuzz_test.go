@@ -77,7 +77,7 @@ func FuzzDecodeBatch(f *testing.F) {
 			var fields map[string]json.RawMessage
 			_ = json.Unmarshal(want.Ops[i], &fields) // if it fails, the fields are missed below
 			delete(fields, "op")
-			if alone, invalid := DecodeOp(wire.KindOf(request.Op), Marshal(fields)); !reflect.DeepEqual(request.Op, alone) {
+			if alone, invalid := DecodeOp(wire.Flatten(request.Op).Kind, Marshal(fields)); !reflect.DeepEqual(request.Op, alone) {
 				t.Fatalf("%s is %+v, and on its own %+v, %v", want.Ops[i], request.Op, alone, invalid)
 			}
 		}

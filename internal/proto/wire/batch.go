@@ -3,8 +3,10 @@ package wire
 import (
 	"slices"
 	"strconv"
+	sync "sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -123,7 +125,7 @@ func kindIn(buf []byte) (kind Op_Kind, _ *api.Error) {
 // checkFields finds what protobuf decoding lets through: fields that are
 // unknown, repeated, or sent empty where empty would be taken for left out.
 func checkFields(kind Op_Kind, buf []byte) *api.Error {
-	takes := allowed()[kind]
+	takes := allowedFields()[kind]
 	var seen fieldSet
 	for len(buf) > 0 {
 		number, encoding, size := protowire.ConsumeField(buf)
@@ -154,6 +156,24 @@ func checkText(number protowire.Number, value []byte) *api.Error {
 	}
 	return nil
 }
+
+// fieldSet is a set of the field numbers of [Op].
+type fieldSet uint64
+
+func (s fieldSet) has(n protowire.Number) bool { return s&(1<<n) != 0 }
+
+// allowedFields returns, for each kind, the numbers of the fields that it takes.
+var allowedFields = sync.OnceValue(func() (sets [len(kinds)]fieldSet) {
+	for kind, info := range kinds {
+		sets[kind] = 1 << kindField
+		for _, name := range info.fields {
+			sets[kind] |= 1 << opFields().ByName(protoreflect.Name(name)).Number()
+		}
+	}
+	return sets
+})
+
+func opFields() protoreflect.FieldDescriptors { return new(Op).ProtoReflect().Descriptor().Fields() }
 
 func fieldName(number protowire.Number) string {
 	if field := opFields().ByNumber(number); field != nil {

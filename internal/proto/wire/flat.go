@@ -7,97 +7,75 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// set makes o the protobuf form of a prepared operation.
-func (o *Op) set(op api.Op) {
+// Flat has the fields of every kind of operation. Code that treats all kinds alike reads an
+// operation through it, and so needs no switch of its own. A field that the kind lacks is zero.
+type Flat struct {
+	Kind                 Op_Kind
+	FreeStep, Reconcile  bool
+	Namespace, Key, Step string
+	Fingerprint, Note    string // may be [api.Empty]
+	Attempt              string
+	Token, Takeover      api.Token
+	Lease, TTL, Wait     time.Duration
+	Result               []byte
+}
+
+// Flatten returns the kind and the fields of op. It does not allocate.
+func Flatten(op api.Op) (f Flat) {
 	switch op := op.(type) {
 	case api.Claim:
-		*o = Op{
-			Op: Op_CLAIM, Namespace: op.Namespace, Key: op.Key, Step: op.Step,
-			Fingerprint: optional(op.Fingerprint), Note: optional(op.Note), Attempt: op.Attempt,
-			Takeover: uint64(op.Takeover), Reconcile: op.Reconcile, Lease: op.Lease.Microseconds(), Ttl: op.TTL.Microseconds(),
-		}
+		f.Kind, f.Namespace, f.Key, f.Step, f.Fingerprint = Op_CLAIM, op.Namespace, op.Key, op.Step, op.Fingerprint
+		f.Lease, f.TTL, f.Attempt, f.Takeover, f.Reconcile, f.Note = op.Lease, op.TTL, op.Attempt, op.Takeover, op.Reconcile, op.Note
 	case api.Commit:
-		*o = Op{
-			Op: Op_COMMIT, Namespace: op.Namespace, Key: op.Key, Token: uint64(op.Token),
-			Result: op.Result, FreeStep: op.FreeStep, Note: optional(op.Note),
-		}
+		f.Kind, f.Namespace, f.Key, f.Token = Op_COMMIT, op.Namespace, op.Key, op.Token
+		f.Result, f.FreeStep, f.Note = op.Result, op.FreeStep, op.Note
 	case api.Lookup:
-		*o = Op{Op: Op_LOOKUP, Namespace: op.Namespace, Key: op.Key, Step: op.Step, Wait: op.Wait.Microseconds()}
+		f.Kind, f.Namespace, f.Key, f.Step, f.Wait = Op_LOOKUP, op.Namespace, op.Key, op.Step, op.Wait
 	case api.Renew:
-		*o = Op{Op: Op_RENEW, Namespace: op.Namespace, Key: op.Key, Token: uint64(op.Token), Lease: op.Lease.Microseconds()}
+		f.Kind, f.Namespace, f.Key, f.Token, f.Lease = Op_RENEW, op.Namespace, op.Key, op.Token, op.Lease
 	case api.Abandon:
-		*o = Op{Op: Op_ABANDON, Namespace: op.Namespace, Key: op.Key, Token: uint64(op.Token), Note: optional(op.Note)}
+		f.Kind, f.Namespace, f.Key, f.Token, f.Note = Op_ABANDON, op.Namespace, op.Key, op.Token, op.Note
 	case api.Release:
-		*o = Op{
-			Op: Op_RELEASE, Namespace: op.Namespace, Key: op.Key, Token: uint64(op.Token),
-			Step: op.Step, Attempt: op.Attempt, Note: optional(op.Note),
-		}
+		f.Kind, f.Namespace, f.Key, f.Token = Op_RELEASE, op.Namespace, op.Key, op.Token
+		f.Step, f.Attempt, f.Note = op.Step, op.Attempt, op.Note
 	case api.Seal:
-		*o = Op{
-			Op: Op_SEAL, Namespace: op.Namespace, Key: op.Key, Token: uint64(op.Token),
-			Ttl: op.TTL.Microseconds(), Note: optional(op.Note),
-		}
+		f.Kind, f.Namespace, f.Key, f.Token, f.TTL, f.Note = Op_SEAL, op.Namespace, op.Key, op.Token, op.TTL, op.Note
 	case api.Mark:
-		*o = Op{
-			Op: Op_MARK, Namespace: op.Namespace, Key: op.Key, Step: op.Step,
-			Fingerprint: optional(op.Fingerprint), Note: optional(op.Note), Attempt: op.Attempt,
-			Ttl: op.TTL.Microseconds(), Result: op.Result,
-		}
+		f.Kind, f.Namespace, f.Key, f.Step, f.Fingerprint = Op_MARK, op.Namespace, op.Key, op.Step, op.Fingerprint
+		f.TTL, f.Attempt, f.Note, f.Result = op.TTL, op.Attempt, op.Note, op.Result
 	case api.Reopen:
-		*o = Op{Op: Op_REOPEN, Namespace: op.Namespace, Key: op.Key, Token: uint64(op.Token), Note: optional(op.Note)}
+		f.Kind, f.Namespace, f.Key, f.Token, f.Note = Op_REOPEN, op.Namespace, op.Key, op.Token, op.Note
+	}
+	return f
+}
+
+// set makes o the protobuf form of a prepared operation.
+func (o *Op) set(op api.Op) {
+	f := Flatten(op)
+	*o = Op{
+		Op: f.Kind, Namespace: f.Namespace, Key: f.Key, Step: f.Step, Attempt: f.Attempt,
+		Fingerprint: toOptional(f.Fingerprint), Note: toOptional(f.Note), Result: f.Result,
+		Token: uint64(f.Token), Takeover: uint64(f.Takeover), FreeStep: f.FreeStep, Reconcile: f.Reconcile,
+		Lease: f.Lease.Microseconds(), Ttl: f.TTL.Microseconds(), Wait: f.Wait.Microseconds(),
 	}
 }
 
-// API returns the operation that o stands for, or nil if its kind is unknown.
+// API returns the operation that o encodes, or nil if its kind is unknown.
 func (o *Op) API() api.Op {
-	token, lease, ttl := api.Token(o.Token), fromMicros(o.Lease), fromMicros(o.Ttl)
-	fingerprint, note := text(o.Fingerprint), text(o.Note)
-	switch o.Op {
-	case Op_CLAIM:
-		return api.Claim{
-			Namespace: o.Namespace, Key: o.Key, Fingerprint: fingerprint, Step: o.Step, Lease: lease,
-			TTL: ttl, Attempt: o.Attempt, Takeover: api.Token(o.Takeover), Reconcile: o.Reconcile, Note: note,
-		}
-	case Op_COMMIT:
-		return api.Commit{Namespace: o.Namespace, Key: o.Key, Token: token, Result: o.Result, FreeStep: o.FreeStep, Note: note}
-	case Op_LOOKUP:
-		return api.Lookup{Namespace: o.Namespace, Key: o.Key, Step: o.Step, Wait: fromMicros(o.Wait)}
-	case Op_RENEW:
-		return api.Renew{Namespace: o.Namespace, Key: o.Key, Token: token, Lease: lease}
-	case Op_ABANDON:
-		return api.Abandon{Namespace: o.Namespace, Key: o.Key, Token: token, Note: note}
-	case Op_RELEASE:
-		return api.Release{Namespace: o.Namespace, Key: o.Key, Token: token, Step: o.Step, Attempt: o.Attempt, Note: note}
-	case Op_SEAL:
-		return api.Seal{Namespace: o.Namespace, Key: o.Key, Token: token, TTL: ttl, Note: note}
-	case Op_MARK:
-		return api.Mark{
-			Namespace: o.Namespace, Key: o.Key, Fingerprint: fingerprint, Step: o.Step,
-			TTL: ttl, Attempt: o.Attempt, Note: note, Result: o.Result,
-		}
-	case Op_REOPEN:
-		return api.Reopen{Namespace: o.Namespace, Key: o.Key, Token: token, Note: note}
-	default:
+	if !o.Op.known() {
 		return nil
 	}
+	return kinds[o.Op].build(Flat{
+		Kind: o.Op, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Attempt: o.Attempt,
+		Fingerprint: fromOptional(o.Fingerprint), Note: fromOptional(o.Note), Result: o.Result,
+		Token: api.Token(o.Token), Takeover: api.Token(o.Takeover), FreeStep: o.FreeStep, Reconcile: o.Reconcile,
+		Lease: fromMicros(o.Lease), TTL: fromMicros(o.Ttl), Wait: fromMicros(o.Wait),
+	})
 }
 
-// KindOf returns the kind of op.
-func KindOf(op api.Op) Op_Kind {
-	var o Op
-	o.set(op)
-	return o.Op
-}
-
-// NamespaceOf returns the namespace that op names.
-func NamespaceOf(op api.Op) string {
-	var o Op
-	o.set(op)
-	return o.GetNamespace()
-}
-
-// optional and text convert a field for which empty and left out differ.
-func optional(s string) *string {
+// toOptional converts a field that can be either left out or empty. Package api writes those as ""
+// and [api.Empty], and protobuf as nil and "".
+func toOptional(s string) *string {
 	switch s {
 	case "":
 		return nil
@@ -107,7 +85,8 @@ func optional(s string) *string {
 	return new(s)
 }
 
-func text(s *string) string {
+// fromOptional is the inverse of toOptional.
+func fromOptional(s *string) string {
 	switch {
 	case s == nil:
 		return ""
@@ -117,8 +96,8 @@ func text(s *string) string {
 	return *s
 }
 
-// fromMicros converts microseconds. It saturates, so that a huge count is
-// refused as out of range instead of wrapping into range.
+// fromMicros converts microseconds. It saturates, so that a huge count is refused as out of range
+// instead of wrapping into range.
 func fromMicros(micros int64) time.Duration {
 	const limit = math.MaxInt64 / int64(time.Microsecond)
 	return time.Duration(min(max(micros, -limit), limit)) * time.Microsecond

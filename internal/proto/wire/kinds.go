@@ -3,70 +3,123 @@ package wire
 import (
 	"slices"
 	"strings"
-	"sync"
 
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/reflect/protoreflect"
+	"github.com/onceward/onceward/api"
 )
 
-// fields lists what each kind of operation takes, in every encoding.
-var fields = [...][]string{
-	Op_CLAIM:   {"namespace", "key", "fingerprint", "step", "lease", "ttl", "attempt", "takeover", "reconcile", "note"},
-	Op_COMMIT:  {"namespace", "key", "token", "result", "free_step", "note"},
-	Op_LOOKUP:  {"namespace", "key", "step", "wait"},
-	Op_RENEW:   {"namespace", "key", "token", "lease"},
-	Op_ABANDON: {"namespace", "key", "token", "note"},
-	Op_RELEASE: {"namespace", "key", "token", "step", "attempt", "note"},
-	Op_SEAL:    {"namespace", "key", "ttl", "token", "note"},
-	Op_MARK:    {"namespace", "key", "fingerprint", "step", "ttl", "attempt", "note", "result"},
-	Op_REOPEN:  {"namespace", "key", "token", "note"},
+// kindInfo describes one kind of operation.
+type kindInfo struct {
+	name   string   // in routes, JSON, commands and metric labels
+	fields []string // the fields that it takes, in every encoding
+
+	adminOnly bool // see [Op_Kind.AdminOnly]
+	byHolder  bool // see [Op_Kind.ByHolder]
+
+	// build is the inverse of [Flatten].
+	build func(Flat) api.Op
 }
 
-var names = [...]string{
-	Op_CLAIM: "claim", Op_COMMIT: "commit", Op_LOOKUP: "lookup", Op_RENEW: "renew",
-	Op_ABANDON: "abandon", Op_RELEASE: "release", Op_SEAL: "seal", Op_MARK: "mark",
-	Op_REOPEN: "reopen",
+// kinds has a row for each operation. The HTTP routes, the fields that the decoders accept, the
+// permission checks, the metric labels and the commands with their flags are all derived from it.
+var kinds = [...]kindInfo{
+	Op_CLAIM: {
+		name:   "claim",
+		fields: []string{"namespace", "key", "fingerprint", "step", "lease", "ttl", "attempt", "takeover", "reconcile", "note"},
+		build: func(f Flat) api.Op {
+			return api.Claim{
+				Namespace: f.Namespace, Key: f.Key, Fingerprint: f.Fingerprint, Step: f.Step, Lease: f.Lease,
+				TTL: f.TTL, Attempt: f.Attempt, Takeover: f.Takeover, Reconcile: f.Reconcile, Note: f.Note,
+			}
+		},
+	},
+	Op_COMMIT: {
+		name: "commit", fields: []string{"namespace", "key", "token", "result", "free_step", "note"}, byHolder: true,
+		build: func(f Flat) api.Op {
+			return api.Commit{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Result: f.Result, FreeStep: f.FreeStep, Note: f.Note}
+		},
+	},
+	Op_LOOKUP: {
+		name: "lookup", fields: []string{"namespace", "key", "step", "wait"},
+		build: func(f Flat) api.Op { return api.Lookup{Namespace: f.Namespace, Key: f.Key, Step: f.Step, Wait: f.Wait} },
+	},
+	Op_RENEW: {
+		name: "renew", fields: []string{"namespace", "key", "token", "lease"}, byHolder: true,
+		build: func(f Flat) api.Op {
+			return api.Renew{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Lease: f.Lease}
+		},
+	},
+	Op_ABANDON: {
+		name: "abandon", fields: []string{"namespace", "key", "token", "note"}, byHolder: true,
+		build: func(f Flat) api.Op {
+			return api.Abandon{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Note: f.Note}
+		},
+	},
+	Op_RELEASE: {
+		name: "release", fields: []string{"namespace", "key", "token", "step", "attempt", "note"}, byHolder: true,
+		build: func(f Flat) api.Op {
+			return api.Release{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Step: f.Step, Attempt: f.Attempt, Note: f.Note}
+		},
+	},
+	Op_SEAL: {
+		name: "seal", fields: []string{"namespace", "key", "ttl", "token", "note"},
+		build: func(f Flat) api.Op {
+			return api.Seal{Namespace: f.Namespace, Key: f.Key, Token: f.Token, TTL: f.TTL, Note: f.Note}
+		},
+	},
+	Op_MARK: {
+		name: "mark", fields: []string{"namespace", "key", "fingerprint", "step", "ttl", "attempt", "note", "result"},
+		build: func(f Flat) api.Op {
+			return api.Mark{
+				Namespace: f.Namespace, Key: f.Key, Fingerprint: f.Fingerprint, Step: f.Step,
+				TTL: f.TTL, Attempt: f.Attempt, Note: f.Note, Result: f.Result,
+			}
+		},
+	},
+	Op_REOPEN: {
+		name: "reopen", fields: []string{"namespace", "key", "token", "note"},
+		adminOnly: true, // It lets an effect run a second time.
+		build: func(f Flat) api.Op {
+			return api.Reopen{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Note: f.Note}
+		},
+	},
 }
 
 // Kinds returns every kind of operation.
 func Kinds() []Op_Kind {
-	kinds := make([]Op_Kind, 0, len(names)-1)
+	var all []Op_Kind
 	for kind := Op_CLAIM; kind.known(); kind++ {
-		kinds = append(kinds, kind)
+		all = append(all, kind)
 	}
-	return kinds
+	return all
 }
 
-// KindNamed returns the kind that the contract calls name.
+// KindNamed returns the kind with the given name, such as "claim", and whether there is one.
 func KindNamed(name string) (Op_Kind, bool) {
-	i := slices.Index(names[:], name)
+	i := slices.IndexFunc(kinds[:], func(k kindInfo) bool { return k.name == name })
 	return Op_Kind(i), i > 0
 }
 
 // KindNames lists the kinds for an error message.
-func KindNames() string { return strings.Join(names[1:], ", ") }
-
-// Name returns what the contract calls the kind.
-func (k Op_Kind) Name() string { return names[k] }
-
-// Fields returns the names of the fields that the kind takes.
-func (k Op_Kind) Fields() []string { return fields[k] }
-
-func (k Op_Kind) known() bool { return k > 0 && int(k) < len(names) }
-
-// fieldSet is a set of the field numbers of [Op].
-type fieldSet uint64
-
-func (s fieldSet) has(n protowire.Number) bool { return s&(1<<n) != 0 }
-
-func opFields() protoreflect.FieldDescriptors { return new(Op).ProtoReflect().Descriptor().Fields() }
-
-// allowed is fields by number.
-var allowed = sync.OnceValue(func() (sets [len(fields)]fieldSet) {
-	for kind, taken := range fields {
-		for _, name := range append([]string{"op"}, taken...) {
-			sets[kind] |= 1 << opFields().ByName(protoreflect.Name(name)).Number()
-		}
+func KindNames() string {
+	var names []string
+	for _, kind := range Kinds() {
+		names = append(names, kind.Name())
 	}
-	return sets
-})
+	return strings.Join(names, ", ")
+}
+
+// Name returns the operation's name in the contract, such as "claim".
+func (k Op_Kind) Name() string { return kinds[k].name }
+
+// Fields returns the names of the fields that the operation takes.
+func (k Op_Kind) Fields() []string { return kinds[k].fields }
+
+// AdminOnly reports whether the operation needs the admin role. Of the others, a lookup needs the
+// read role and the rest need the write role.
+func (k Op_Kind) AdminOnly() bool { return kinds[k].adminOnly }
+
+// ByHolder reports whether the operation is one that a holder sends about its own grant. If such a
+// call fails, what became of the side effect goes unrecorded.
+func (k Op_Kind) ByHolder() bool { return kinds[k].byHolder }
+
+func (k Op_Kind) known() bool { return k > 0 && int(k) < len(kinds) }

@@ -13,37 +13,15 @@ const (
 func Size(ops []api.Op) int {
 	size := 0
 	for _, op := range ops {
-		size += opOverhead + textSize(op)
+		f := Flatten(op)
+		size += opOverhead + len(f.Namespace) + len(f.Key) + len(f.Step) + len(f.Attempt) + len(f.Result) +
+			optionalSize(f.Fingerprint) + optionalSize(f.Note)
 	}
 	return size
 }
 
-func textSize(op api.Op) int {
-	switch op := op.(type) {
-	case api.Claim:
-		return len(op.Namespace) + len(op.Key) + len(op.Step) + len(op.Attempt) + given(op.Fingerprint) + given(op.Note)
-	case api.Commit:
-		return len(op.Namespace) + len(op.Key) + len(op.Result) + given(op.Note)
-	case api.Lookup:
-		return len(op.Namespace) + len(op.Key) + len(op.Step)
-	case api.Renew:
-		return len(op.Namespace) + len(op.Key)
-	case api.Abandon:
-		return len(op.Namespace) + len(op.Key) + given(op.Note)
-	case api.Release:
-		return len(op.Namespace) + len(op.Key) + len(op.Step) + len(op.Attempt) + given(op.Note)
-	case api.Reopen:
-		return len(op.Namespace) + len(op.Key) + given(op.Note)
-	case api.Seal:
-		return len(op.Namespace) + len(op.Key) + given(op.Note)
-	case api.Mark:
-		return len(op.Namespace) + len(op.Key) + len(op.Step) + len(op.Attempt) + given(op.Fingerprint) + given(op.Note) + len(op.Result)
-	}
-	return 0
-}
-
-// given returns the size of an optional field.
-func given(text string) int {
+// optionalSize returns the size of an optional field.
+func optionalSize(text string) int {
 	if text == api.Empty {
 		return 0
 	}
