@@ -14,15 +14,16 @@ import (
 func newAccess() *cobra.Command {
 	return newGroup("access", "Make and revoke access tokens", `Make and revoke access tokens.
 
-These commands change a file of grants, which holds no token. Copy it to every node, for
-serve --access-file; a running node picks a change up within a second.`,
+These commands edit an access file, which lists each token's permissions but not the token itself.
+Copy the file to every node, and give it to serve as --access-file. A running node notices a change
+within a second.`,
 		newAccessAdd(), newAccessList(), newAccessRemove())
 }
 
-// onAccessFile gives cmd the flag for the file, and runs it with that.
+// onAccessFile adds --access-file to cmd, and makes cmd call run with that path.
 func onAccessFile(cmd *cobra.Command, run func(path string, args []string) error) *cobra.Command {
 	var path string
-	cmd.Flags().StringVar(&path, "access-file", "access.json", "keep the grants in `FILE`")
+	cmd.Flags().StringVar(&path, "access-file", "access.json", "the access `FILE`")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := notEmpty(cmd.Flags(), "access-file"); err != nil {
@@ -39,21 +40,24 @@ func newAccessAdd() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add NAME --role ROLE (--namespaces A,B | --all-namespaces)",
 		Short: "Make a token, and print it",
-		Long: `Make a token, and print it. It is kept nowhere else.
+		Long: `Make a token, and print it. Save it, because it is not stored anywhere.
 
-The role read permits lookup, list, status and metrics; write every operation; and admin also
-backups and changes of members, in all namespaces.`,
+Roles:
+  read   lookup, list, status and metrics
+  write  also the operations that change a record, except reopen
+  admin  also reopen, resume, backups and changes of members, in all namespaces`,
 		Example: `  onceward access add payments --role write --namespaces payments > payments.token
   onceward access add operator --role admin > operator.token`,
-		Args: oneArgument("the grant's NAME"),
+		Args: oneArgument("the token's NAME"),
 	}
 	cmd.Flags().StringVar(&role, "role", "", "the token's `ROLE`: read, write or admin")
-	cmd.Flags().StringArrayVar(&grant.Namespaces, "namespaces", nil, "limit it to the namespaces `A,B`")
-	cmd.Flags().BoolVar(&grant.AllNamespaces, "all-namespaces", false, "extend it to every namespace")
+	cmd.Flags().StringArrayVar(&grant.Namespaces, "namespaces", nil, "limit the token to the namespaces `A,B`")
+	cmd.Flags().BoolVar(&grant.AllNamespaces, "all-namespaces", false, "let the token use every namespace")
 	_ = cmd.MarkFlagRequired("role")
-	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"read", "write", "admin"}, cobra.ShellCompDirectiveNoFileComp))
+	completeWith(cmd, "role", "read", "write", "admin")
 	return onAccessFile(cmd, func(path string, args []string) error {
-		grant.Name, grant.Role, grant.Namespaces = args[0], access.Role(strings.ToLower(strings.TrimSpace(role))), splitList(grant.Namespaces)
+		grant.Name, grant.Namespaces = args[0], splitList(grant.Namespaces)
+		grant.Role = access.Role(strings.ToLower(strings.TrimSpace(role)))
 		grant.AllNamespaces = grant.AllNamespaces || grant.Role == access.Admin && !cmd.Flags().Changed("namespaces")
 		token, err := access.Add(path, grant)
 		if err == nil {
@@ -65,7 +69,7 @@ backups and changes of members, in all namespaces.`,
 }
 
 func newAccessList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the grants", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List the tokens' names and permissions", Args: cobra.NoArgs}
 	return onAccessFile(cmd, func(path string, _ []string) error {
 		file, err := access.Open(path, nil)
 		if err != nil {
@@ -81,6 +85,6 @@ func newAccessList() *cobra.Command {
 }
 
 func newAccessRemove() *cobra.Command {
-	cmd := &cobra.Command{Use: "remove NAME", Short: "Revoke a token", Args: oneArgument("the grant's NAME")}
+	cmd := &cobra.Command{Use: "remove NAME", Short: "Revoke a token", Args: oneArgument("the token's NAME")}
 	return onAccessFile(cmd, func(path string, args []string) error { return access.Remove(path, args[0]) })
 }

@@ -25,42 +25,45 @@ func newBackup() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write the whole store to a file, while it serves",
-		Long: `Write the whole store to a file, as of one moment, while it serves.
+		Long: `Write a consistent copy of the whole store to a file, while the store goes on serving.
 
-FILE appears only once the backup is whole and its checksums hold. It must be new; - is standard
-output. A backup has every result in the clear, so keep it as you would the store.`,
+FILE must not exist yet, and appears only once the backup is complete and its checksums have been
+verified. Give - for standard output. A backup is not encrypted and holds every result, so protect
+it as you do the store.`,
 		Example: `  onceward backup "onceward-$(date +%F-%H%M).backup"
   onceward backup - | zstd > onceward.backup.zst`,
 		Args: oneArgument("the FILE to write"),
 		RunE: func(cmd *cobra.Command, args []string) error { return runBackup(cmd, &flags, args[0]) },
 	}
-	flags.registerStore(cmd, backupTimeout, "give up if the backup has not begun, or has stood still, for this long")
-	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
+	flags.registerStore(cmd, backupTimeout, "give up if the backup has not begun, or has made no progress, for this long")
+	jsonVar(cmd, &flags.json)
 	envflag.AllowStoredNames(cmd)
 	return cmd
 }
 
 func runBackup(cmd *cobra.Command, flags *storeFlags, path string) error {
-	switch _, err := os.Lstat(path); {
+	_, statErr := os.Lstat(path)
+	switch {
 	case path == "":
 		return errors.New("the name of the file is empty")
 	case path == "-" && (flags.json || display.IsTerminal(cmd.OutOrStdout())):
 		return errors.New("with -, standard output is the backup; send it to a file or a program, without --json")
-	case path != "-" && err == nil: // it may be the last of a store that has since been lost
+	case path != "-" && statErr == nil: // It may be the last backup of a store that has been lost.
 		return fmt.Errorf("%s exists, and a backup overwrites nothing; choose a new name", path)
 	}
 	return flags.use(cmd, false, func(store *api.Store) (err error) {
 		var summary api.Summary
-		shown := display.NewProgress(cmd.ErrOrStderr(), "backing up", 0)
+		progress := display.NewProgress(cmd.ErrOrStderr(), "backing up", 0)
 		write := func(w io.Writer) (err error) {
-			defer shown.End()
-			summary, err = store.Admin().Backup(cmd.Context(), io.MultiWriter(w, shown))
+			defer progress.End()
+			summary, err = store.Admin().Backup(cmd.Context(), io.MultiWriter(w, progress))
 			return err
 		}
 		out := cmd.OutOrStdout()
 		if path == "-" {
 			display.KeepPrivate(out)
-			out, err = cmd.ErrOrStderr(), write(out)
+			err = write(out)
+			out = cmd.ErrOrStderr()
 		} else {
 			err = atomicfile.Write(path, 0o600, write)
 		}
@@ -71,16 +74,16 @@ func runBackup(cmd *cobra.Command, flags *storeFlags, path string) error {
 	})
 }
 
-// printSummary says what a command has done, and to which records.
-func printSummary(w io.Writer, asJSON bool, did string, s api.Summary) (err error) {
+// printSummary describes the records that a command has handled. Its sentence begins with did, such
+// as "Backed up".
+func printSummary(w io.Writer, asJSON bool, did string, s api.Summary) error {
 	if asJSON {
-		err = display.JSON(w, s)
-		return failed(err)
+		return failed(display.JSON(w, s))
 	}
 	records := humanize.Comma(int64(s.Records)) + " " + english.PluralWord(s.Records, "record", "")
 	if s.Cluster != "" {
 		records += " of cluster " + display.Printable(s.Cluster)
 	}
-	_, err = fmt.Fprintf(w, "%s %s, up to entry %d at %s.\n", did, records, s.Index, cmp.Or(display.Time(s.Now), "no time"))
+	_, err := fmt.Fprintf(w, "%s %s, up to entry %d at %s.\n", did, records, s.Index, cmp.Or(display.Time(s.Now), "no time"))
 	return failed(err)
 }

@@ -28,18 +28,18 @@ func newBench() *cobra.Command {
 		Short: "Measure throughput and latency",
 		Long: `Measure throughput and latency, and check every answer.
 
-The store is an embedded one in a scratch directory, unless --local, --data or --addr
-is given. Each workload keeps to a namespace of its own, whose records soon expire.
+It measures an embedded store in a scratch directory, unless you give --local, --data or --addr.
+Each workload uses a namespace of its own, and its records soon expire.
 
 Workloads, all of them by default:
   claim        claim a fresh key
   cycle        claim a fresh key, then commit 256 bytes
   mark         mark a fresh key
-  mark-batch   mark --batch fresh keys at once; the latency is a batch's
+  mark-batch   mark --batch fresh keys at once; latency is that of the whole batch
   lookup-hit   look up one of --keys committed keys
-  lookup-miss  look up an absent key, among those
+  lookup-miss  look up an absent key, in a store that has --keys others
   storm        claim each key 16 times; the winner commits
-  mixed        in ten tasks: 4 cycles, 3 hits, a miss, a mark and a replay`,
+  mixed        of every ten tasks, 4 are cycles, 3 hits, 1 a miss, 1 a mark and 1 a replay`,
 		Example: `  onceward bench
   onceward bench claim lookup-hit --local --callers 1
   onceward bench cycle --addr 10.0.0.1:7400 --rate 2000 --duration 1m --plot cycle.png`,
@@ -50,11 +50,11 @@ Workloads, all of them by default:
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var((*countFlag)(&b.opts.Callers), "callers", "keep `N` calls in flight, up to 16384 (default 256, and 16 for mark-batch)")
-	flags.Var((*rateFlag)(&b.rate), "rate", "start `N` a second, up to 100M, and count latency from when each was due (default: as fast as they end)")
+	countVar(flags, &b.opts.Callers, "callers", "keep `N` calls in flight, up to 16384 (default 256, and 16 for mark-batch)")
+	rateVar(flags, &b.rate, "start `N` tasks a second, up to 100M, and measure latency from when each was due (default: as fast as possible)")
 	timeoutVar(flags, &b.opts.Duration, "duration", 5*time.Second, "measure each workload for this long, up to 24h")
-	flags.Var((*countFlag)(&b.opts.Batch), "batch", "put `N` marks in a batch of mark-batch, up to 1000 (default 100)")
-	flags.Var((*countFlag)(&b.opts.Keys), "keys", "preload `N` keys for the lookups and mixed, up to 10M (default 50000)")
+	countVar(flags, &b.opts.Batch, "batch", "put `N` marks in a batch of mark-batch, up to 1000 (default 100)")
+	countVar(flags, &b.opts.Keys, "keys", "preload `N` keys for the lookups and mixed, up to 10M (default 50000)")
 	b.target.register(cmd)
 	flags.BoolVar(&b.target.json, "json", false, "print a line of JSON for each workload")
 	flags.StringVar(&b.plot, "plot", "", "draw latency and throughput in `FILE`: .png, .svg or .pdf")
@@ -66,15 +66,16 @@ func (b *benchCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	return b.target.use(cmd, func(store *api.Store, where place) error {
+	return b.target.use(cmd, func(store *api.Store, where benchStore) error {
 		out := benchOutput{w: cmd.OutOrStdout(), json: b.target.json, where: where}
-		out.begin()
+		out.printHeader()
 		var results []bench.Result
 		for _, opts := range runs {
 			bar := benchBar{workload: opts.Workload}
 			opts.Progress = bar.show
 			result, err := bench.Run(cmd.Context(), store, opts)
-			if bar.clear(); err != nil {
+			bar.clear()
+			if err != nil {
 				return err
 			}
 			if err := out.print(result); err != nil {
@@ -89,7 +90,8 @@ func (b *benchCommand) run(cmd *cobra.Command, args []string) error {
 	})
 }
 
-// plan returns the options of each run. It finds every mistake before the first starts.
+// plan returns the options of each run. It checks them all, so that a mistake is reported before
+// the first run starts.
 func (b *benchCommand) plan(cmd *cobra.Command, args []string) (runs []bench.Options, err error) {
 	workloads := bench.Workloads()
 	if len(args) > 0 {

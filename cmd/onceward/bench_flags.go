@@ -5,37 +5,30 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
-// countFlag is a positive whole number, as parseCount reads it.
-type countFlag int
-
-func (c *countFlag) Type() string   { return "count" }
-func (c *countFlag) String() string { return strconv.Itoa(int(*c)) }
-
-func (c *countFlag) Set(text string) error {
-	n, err := parseCount(text)
-	if err == nil && n == 0 {
-		err = errors.New("must be at least 1")
+// countVar registers a flag for a positive whole number.
+func countVar(flags *pflag.FlagSet, into *int, name, usage string) {
+	parse := func(text string) (int, error) {
+		n, err := parseCount(text)
+		if err == nil && n == 0 {
+			err = errors.New("must be at least 1")
+		}
+		return n, err
 	}
-	*c = countFlag(n)
-	return err
+	flags.Var(flagValue[int]{into, "count", parse, strconv.Itoa}, name, usage)
 }
 
-// rateFlag is a count that may be zero, and may end in "/s".
-type rateFlag int
-
-func (r *rateFlag) Type() string   { return "rate" }
-func (r *rateFlag) String() string { return strconv.Itoa(int(*r)) }
-
-func (r *rateFlag) Set(text string) error {
-	n, err := parseCount(strings.TrimSuffix(strings.TrimSpace(text), "/s"))
-	*r = rateFlag(n)
-	return err
+// rateVar registers --rate, a whole number that may be zero and may end in "/s".
+func rateVar(flags *pflag.FlagSet, into *int, usage string) {
+	parse := func(text string) (int, error) { return parseCount(strings.TrimSuffix(strings.TrimSpace(text), "/s")) }
+	flags.Var(flagValue[int]{into, "rate", parse, strconv.Itoa}, "rate", usage)
 }
 
-// parseCount reads 2500, 2_500, 2.5k or 2.5e3. It refuses a comma, which may be
-// meant as a list, and a point with no multiplier, as in 2.000.
+// parseCount reads 2500, 2_500, 2.5k or 2.5e3. It refuses two ambiguous spellings: a comma, which
+// may be meant as a list, and a point with no multiplier, because 2.000 may mean two thousand.
 func parseCount(text string) (int, error) {
 	text = strings.NewReplacer("_", "", "k", "e3", "m", "e6").Replace(strings.ToLower(strings.TrimSpace(text)))
 	n, err := strconv.ParseFloat(text, 64)

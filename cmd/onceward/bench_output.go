@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -10,8 +9,9 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/onceward/onceward/bench"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
@@ -23,12 +23,12 @@ const benchRow = "%-11s  %7s  %10s %-9s  %8s  %8s  %8s  %8s  %8s\n"
 type benchOutput struct {
 	w     io.Writer
 	json  bool
-	where place
+	where benchStore
 }
 
 type benchJSON struct {
 	Workload bench.Workload `json:"workload"`
-	place
+	benchStore
 	Namespace string  `json:"namespace"`
 	Callers   int     `json:"callers"`
 	Batch     int     `json:"batch"`
@@ -46,7 +46,7 @@ type benchJSON struct {
 	Missed    uint64  `json:"missed"`
 }
 
-func (o benchOutput) begin() {
+func (o benchOutput) printHeader() {
 	if o.json {
 		return
 	}
@@ -62,8 +62,9 @@ func (o benchOutput) begin() {
 
 func (o benchOutput) print(r bench.Result) error {
 	if o.json {
-		return json.NewEncoder(o.w).Encode(benchJSON{
-			Workload: r.Workload, place: o.where, Namespace: r.Namespace, Callers: r.Callers, Batch: r.Batch, Rate: r.Rate,
+		out := jsontext.NewEncoder(o.w, jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
+		return json.MarshalEncode(out, benchJSON{
+			Workload: r.Workload, benchStore: o.where, Namespace: r.Namespace, Callers: r.Callers, Batch: r.Batch, Rate: r.Rate,
 			Unit: r.Unit, Count: r.Count, Seconds: r.Elapsed.Seconds(), PerSecond: r.PerSecond,
 			P50: millis(r.P50), P90: millis(r.P90), P99: millis(r.P99), P999: millis(r.P999), Max: millis(r.Max),
 			Behind: r.Behind, Missed: r.Missed,
@@ -83,7 +84,7 @@ func (o benchOutput) print(r bench.Result) error {
 
 func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-// formatMillis gives three digits, which is all that the histogram keeps.
+// formatMillis prints three significant digits, which is the histogram's precision.
 func formatMillis(d time.Duration) string {
 	decimals := 0
 	for limit := 100 * time.Millisecond; d < limit && decimals < 4; limit /= 10 {
@@ -96,18 +97,17 @@ func formatMillis(d time.Duration) string {
 type benchBar struct {
 	workload bench.Workload
 	stage    string
-	bar      *progressbar.ProgressBar // of that stage
+	bar      *progressbar.ProgressBar // the bar of the current stage
 }
 
 func (b *benchBar) show(stage string, fraction float64) {
 	const steps = 1000
-	if stage != b.stage && term.IsTerminal(int(os.Stderr.Fd())) {
+	if stage != b.stage && display.IsTerminal(os.Stderr) {
 		b.clear()
-		b.bar = progressbar.NewOptions(steps,
-			progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(fmt.Sprintf("%-11s  %-10s", b.workload, stage)),
-			progressbar.OptionSetWidth(30), progressbar.OptionThrottle(80*time.Millisecond), progressbar.OptionClearOnFinish())
+		b.bar = display.NewBar(os.Stderr, fmt.Sprintf("%-11s  %-10s", b.workload, stage), steps)
 	}
-	if b.stage = stage; b.bar != nil {
+	b.stage = stage
+	if b.bar != nil {
 		_ = b.bar.Set(int(fraction * steps))
 	}
 }

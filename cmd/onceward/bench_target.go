@@ -17,7 +17,7 @@ import (
 	"github.com/onceward/onceward/raftfsm"
 )
 
-// benchTarget is the flags that say which store to measure.
+// benchTarget holds the flags that say which store to measure.
 type benchTarget struct {
 	storeFlags
 	local    bool
@@ -25,8 +25,8 @@ type benchTarget struct {
 	scratch  string
 }
 
-// place says which store was measured.
-type place struct {
+// benchStore describes the store that was measured, for the output.
+type benchStore struct {
 	Target   string   `json:"target"` // embedded, local or remote
 	Dir      string   `json:"dir,omitempty"`
 	Addrs    []string `json:"addrs,omitempty"`
@@ -38,18 +38,19 @@ func (t *benchTarget) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&t.local, "local", false, "measure three nodes, as processes on this machine")
 	logStoreVar(cmd, &t.logStore)
-	// Not the system's temporary directory: it may be in memory, where syncs are free.
+	// The default is not the system's temporary directory, because that may be in memory, where a
+	// sync costs nothing.
 	flags.StringVar(&t.scratch, "scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
 	dirVar(cmd, &t.data, "measure the embedded store in `DIR`, and keep it")
 	flags.StringArrayVar(&t.addrs, "addr", nil, "measure the running store at `A,B,C`")
 	t.credentials.register(flags)
-	flags.Var((*clusterFlag)(&t.cluster), "cluster", "with --addr or --data, refuse a store whose id is not `ID`")
+	clusterVar(flags, &t.cluster, "with --addr or --data, refuse a store whose id is not `ID`")
 	timeoutVar(flags, &t.timeout, "timeout", api.DefaultTimeout, "fail if a call takes this long")
 	_ = cmd.MarkFlagDirname("scratch")
 }
 
 // use runs measure on the target, and removes whatever it had to set up.
-func (t *benchTarget) use(cmd *cobra.Command, measure func(*api.Store, place) error) error {
+func (t *benchTarget) use(cmd *cobra.Command, measure func(*api.Store, benchStore) error) error {
 	flags := cmd.Flags()
 	existing := envflag.OnCommandLine(flags, "addr") || envflag.OnCommandLine(flags, "data")
 	switch {
@@ -66,8 +67,8 @@ func (t *benchTarget) use(cmd *cobra.Command, measure func(*api.Store, place) er
 	if existing {
 		return t.useExisting(cmd, measure)
 	}
-	// The variables name the store that somebody works with, which must not be
-	// put under full load by accident.
+	// The variables probably name a store that is in real use, which must not be put under full
+	// load by accident.
 	for _, flag := range []string{"addr", "data"} {
 		if flags.Changed(flag) {
 			fmt.Fprintf(cmd.ErrOrStderr(), "onceward: bench ignores %s; give --%s to put that store under load\n", envflag.Variable(flag), flag)
@@ -76,16 +77,17 @@ func (t *benchTarget) use(cmd *cobra.Command, measure func(*api.Store, place) er
 	return failed(t.useScratch(cmd.Context(), measure))
 }
 
-func (t *benchTarget) useExisting(cmd *cobra.Command, measure func(*api.Store, place) error) error {
-	where := place{Target: "remote", Addrs: splitList(t.addrs)}
+func (t *benchTarget) useExisting(cmd *cobra.Command, measure func(*api.Store, benchStore) error) error {
+	where := benchStore{Target: "remote", Addrs: splitList(t.addrs)}
 	if t.data != "" {
-		where = place{Target: "embedded", Dir: t.data}
+		where = benchStore{Target: "embedded", Dir: t.data}
 	}
-	t.alone = true // through another process, it would not be the embedded store
+	// If the directory were shared, we might measure calls to another process instead.
+	t.exclusive = true
 	return t.storeFlags.use(cmd, true, func(store *api.Store) error { return failed(measure(store, where)) })
 }
 
-func (t *benchTarget) useScratch(ctx context.Context, measure func(*api.Store, place) error) (err error) {
+func (t *benchTarget) useScratch(ctx context.Context, measure func(*api.Store, benchStore) error) (err error) {
 	parent, err := filepath.Abs(t.scratch)
 	if err != nil {
 		return err
@@ -102,10 +104,10 @@ func (t *benchTarget) useScratch(ctx context.Context, measure func(*api.Store, p
 	if err != nil {
 		return err
 	}
-	return errors.Join(measure(store, place{Target: "embedded", Dir: dir, scratch: true}), store.Close())
+	return errors.Join(measure(store, benchStore{Target: "embedded", Dir: dir, scratch: true}), store.Close())
 }
 
-func (t *benchTarget) useLocal(ctx context.Context, dir string, measure func(*api.Store, place) error) (err error) {
+func (t *benchTarget) useLocal(ctx context.Context, dir string, measure func(*api.Store, benchStore) error) (err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -119,16 +121,17 @@ func (t *benchTarget) useLocal(ctx context.Context, dir string, measure func(*ap
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
-	t.cluster, t.credentials = "", credentialFlags{} // their variables are about another store
+	// Values from the environment are meant for another store.
+	t.cluster, t.credentials = "", credentialFlags{}
 	store, err := t.dial(cluster.Addrs()...)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	return measure(store, place{Target: "local", Dir: dir, Addrs: cluster.Addrs(), LogStore: string(t.logStore), scratch: true})
+	return measure(store, benchStore{Target: "local", Dir: dir, Addrs: cluster.Addrs(), LogStore: string(t.logStore), scratch: true})
 }
 
-func (p place) title() string {
+func (p benchStore) title() string {
 	switch {
 	case p.Target == "remote":
 		return "the store at " + strings.Join(p.Addrs, ",")

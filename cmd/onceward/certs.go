@@ -24,16 +24,17 @@ func newCerts() *cobra.Command {
 		Short: "Make a CA, and certificates for nodes",
 		Long: `Make a CA, and certificates for nodes.
 
-Each NAME is a member's, and its HOSTs are the names and IP addresses at which clients reach it.
-The first run makes ca.crt and ca.key, and later ones sign with those. Give each node its two
-files and ca.crt, give clients ca.crt, and keep ca.key to yourself.
+NAME is the name of a member, and the HOSTs are the host names and IP addresses at which clients
+reach it. The first run makes ca.crt and ca.key, and later runs sign with them. Give each node its
+two files and ca.crt, give clients ca.crt, and keep ca.key private.
 
-To renew a certificate, name it again. Only its .crt changes, and a running node picks that up.`,
+To renew a certificate, run the command again with the same NAME. Only the .crt file changes, and
+a running node reloads it.`,
 		Example:           "  onceward certs n1=10.0.0.1 n2=10.0.0.2 n3=10.0.0.3,store.internal",
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			nodes, err := parseNodes(args, validity)
-			if err = cmp.Or(err, notEmpty(cmd.Flags(), "dir")); err != nil {
+			if err := cmp.Or(err, notEmpty(cmd.Flags(), "dir")); err != nil {
 				return err
 			}
 			issued, err := certs.Issue(dir, nodes...)
@@ -48,23 +49,27 @@ To renew a certificate, name it again. Only its .crt changes, and a running node
 	return cmd
 }
 
-// parseNodes also takes a list as --peers does, and leaves its ports out.
+// parseNodes reads arguments of the form NAME[=HOST,...]. It also accepts the value of --peers, so
+// one argument may name several nodes, and a port after a host is dropped.
 func parseNodes(args []string, validity time.Duration) (nodes []certs.Node, _ error) {
 	for _, arg := range args {
-		inHosts := false
+		inHosts := false // whether a bare item is another host of the last node
 		for _, item := range splitList([]string{arg}) {
 			name, host, named := strings.Cut(item, "=")
-			if !named && inHosts {
+			switch {
+			case !named && inHosts:
 				host = item
-			} else if inHosts = named; slices.ContainsFunc(nodes, func(n certs.Node) bool { return n.Name == name }) {
+			case slices.ContainsFunc(nodes, func(n certs.Node) bool { return n.Name == name }):
 				return nil, fmt.Errorf("%q is there twice; give all its hosts at once, as NAME=A,B", name)
-			} else {
+			default:
+				inHosts = named
 				nodes = append(nodes, certs.Node{Name: name, Validity: validity})
 			}
 			if bare, _, err := net.SplitHostPort(host); err == nil && !strings.Contains(host, "/") {
 				host = bare
 			}
-			if node := &nodes[len(nodes)-1]; inHosts {
+			if inHosts {
+				node := &nodes[len(nodes)-1]
 				node.Hosts = append(node.Hosts, strings.Trim(host, "[]"))
 			}
 		}

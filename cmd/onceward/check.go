@@ -17,9 +17,9 @@ func newCheck() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check (--data DIR | FILE)",
 		Short: "Verify a data directory or a backup",
-		Long: `Verify a data directory whose store is stopped, or a backup. The exit code is 1 if it is damaged.
+		Long: `Verify a backup, or a data directory whose store is stopped. The exit code is 1 if it is damaged.
 
-It reads every record and checksum, and of a directory also the indexes, the snapshot and the log.`,
+Every record and checksum is read. In a directory, so are the indexes, the snapshot and the log.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var summary api.Summary

@@ -16,9 +16,10 @@ func newDemo() *cobra.Command {
 		Short: "See a retry charge twice, and then once",
 		Long: `See a retry charge twice, and then once.
 
-An agent pays a bank over HTTP, on loopback, and its reply is lost: first with no store, then
-with one. Then an agent is killed between its charge and its commit, and the key is reconciled.
-Each count is read from the bank's ledger. The files are temporary.`,
+An agent pays a mock bank over HTTP, loses the reply and retries. This happens first with no store,
+and then with one. In a third scene the agent is killed between its charge and its commit, and the
+key is reconciled. The charges are counted in the bank's ledger. The demo uses only loopback and
+temporary files.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -37,7 +38,7 @@ Each count is read from the bank's ledger. The files are temporary.`,
 		Hidden: true,
 		Args:   cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return failed(demo.DoomedAgent(cmd.Context(), args[0], args[1], cmd.InOrStdin(), cmd.OutOrStdout()))
+			return failed(demo.CrashingAgent(cmd.Context(), args[0], args[1], cmd.InOrStdin(), cmd.OutOrStdout()))
 		},
 	})
 	return cmd

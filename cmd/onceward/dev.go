@@ -25,42 +25,42 @@ import (
 	"github.com/onceward/onceward/raftfsm"
 )
 
-type dev struct {
+type devCommand struct {
 	data     string
 	port     portFlags
 	logStore raftfsm.LogStore
 	log      logFlags
 }
 
-// devNode is one of the three, with its two ports.
+// devNode is one of the three nodes, with its client port and its peer port.
 type devNode struct {
 	name         string
 	client, peer net.Listener
 }
 
 func newDev() *cobra.Command {
-	var d dev
+	var d devCommand
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a three-node cluster in one process, to try things",
 		Long: `Run a three-node cluster in one process, to try things.
 
-The nodes serve on --listen's port and the two after it, and reach each other over
-loopback. The data is deleted on exit, unless --data is given.`,
+The nodes listen on the port of --listen and on the next two, and reach each other over loopback.
+Their data is deleted on exit, unless you give --data.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              d.run,
 	}
 	flags := cmd.Flags()
 	dirVar(cmd, &d.data, "keep the data in `DIR`")
-	flags.StringVar(&d.port.address, "listen", defaultAddress, "the first node's `HOST:PORT`; port 0 picks any free ones")
-	flags.BoolVar(&d.port.insecure, "insecure", false, "serve other users, and beyond loopback, with no TLS and no access tokens")
+	flags.StringVar(&d.port.address, "listen", defaultAddress, "the first node's `HOST:PORT`; with port 0, each node picks a free port")
+	flags.BoolVar(&d.port.insecure, "insecure", false, "serve other users and other machines, with no TLS and no access tokens")
 	logStoreVar(cmd, &d.logStore)
 	d.log.register(cmd, slog.LevelWarn)
 	return cmd
 }
 
-func (d *dev) run(cmd *cobra.Command, _ []string) error {
+func (d *devCommand) run(cmd *cobra.Command, _ []string) error {
 	log := d.log.logger(cmd)
 	if err := address.Check(d.port.address); err != nil {
 		return fmt.Errorf("--listen: %w", err)
@@ -73,28 +73,34 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	dir, isNew := d.data, false
-	if dir == "" {
-		if dir, err = os.MkdirTemp("", "onceward-dev-"); err != nil {
-			return failed(err)
-		}
+	switch {
+	case dir == "":
+		dir, err = os.MkdirTemp("", "onceward-dev-")
 		defer os.RemoveAll(dir)
-	} else if datadir.Exists(dir) {
-		return failed(fmt.Errorf("%s holds the store of a single node; give dev a directory of its own", dir))
-	} else if isNew, err = storedir.Check(cmd.Flags(), filepath.Join(dir, nodes[0].name), ""); err != nil {
+	case datadir.Exists(dir):
+		err = fmt.Errorf("%s holds the store of a single node; give dev a directory of its own", dir)
+	default:
+		isNew, err = storedir.Check(cmd.Flags(), filepath.Join(dir, nodes[0].name), "")
+	}
+	if err != nil {
 		return failed(err)
 	}
 	if isNew {
 		log.Warn(storedir.NewStoreNotice, "data", display.AbsPath(dir))
 	}
+	return failed(d.serve(cmd.Context(), nodes, dir, log, func() { d.printReady(cmd.OutOrStdout(), nodes, dir, isNew) }))
+}
 
-	ctx, stop := context.WithCancelCause(cmd.Context())
+// serve runs the nodes until ctx ends or one of them fails. It calls ready once all can answer.
+func (d *devCommand) serve(ctx context.Context, nodes []devNode, dir string, log *slog.Logger, ready func()) (err error) {
+	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	peers := map[string]string{}
 	for _, node := range nodes {
 		peers[node.name] = node.peer.Addr().String()
 	}
 	var stores []*api.Store
-	var hosting sync.WaitGroup
+	var running sync.WaitGroup
 	errs := make([]error, len(nodes))
 	for i, node := range nodes {
 		log := log.With("node", node.name)
@@ -108,7 +114,7 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 			break
 		}
 		stores = append(stores, store)
-		hosting.Go(func() { errs[i] = errors.Join(serving.API(ctx, node.client, store, opts, log), store.Close()) })
+		running.Go(func() { errs[i] = errors.Join(serving.API(ctx, node.client, store, opts, log), store.Close()) })
 	}
 	for _, store := range stores {
 		if err == nil {
@@ -116,16 +122,16 @@ func (d *dev) run(cmd *cobra.Command, _ []string) error {
 		}
 	}
 	if err == nil {
-		d.greet(cmd.OutOrStdout(), nodes, dir, isNew)
+		ready()
 	} else {
 		stop(err)
 	}
-	hosting.Wait()
-	return failed(errors.Join(err, errors.Join(errs...)))
+	running.Wait()
+	return errors.Join(err, errors.Join(errs...))
 }
 
-// bind opens all six ports. After an error the process ends, which closes them.
-func (d *dev) bind() ([]devNode, error) {
+// bind opens all six ports. It closes none after an error, because the process then exits.
+func (d *devCommand) bind() ([]devNode, error) {
 	nodes := []devNode{{name: "n1"}, {name: "n2"}, {name: "n3"}}
 	address := strings.TrimSpace(d.port.address)
 	for i := range nodes {
@@ -144,7 +150,7 @@ func (d *dev) bind() ([]devNode, error) {
 	return nodes, nil
 }
 
-func (d *dev) greet(w io.Writer, nodes []devNode, dir string, isNew bool) {
+func (d *devCommand) printReady(w io.Writer, nodes []devNode, dir string, isNew bool) {
 	fate := "deleted on exit"
 	if d.data != "" {
 		fate = "kept"

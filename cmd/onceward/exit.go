@@ -16,8 +16,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
-// Only a grant, or success, exits with 0, so that `onceward claim K && effect`
-// is safe. Errors are below 10 and refusals from 10 to 19.
+// Only a grant or a success exits with 0, so that `onceward claim K && effect` is safe. The codes
+// of errors are below 10, and those of refusals are from 10 to 19.
 const (
 	exitOK           = 0
 	exitFailed       = 1
@@ -49,7 +49,8 @@ const exitCodeHelp = `Exit codes:
   10-19  a refusal: 10 replay, 11 in_progress, 12 in_doubt, 13 step_held,
          14 stale, 15 mismatch, 16 sealed, 17 expired, 19 any other`
 
-// exitStatus ends a command that has already said all there is to say.
+// exitStatus is the error that a command returns when it has already printed its output, and only
+// the exit code is left to set.
 type exitStatus int
 
 func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
@@ -61,12 +62,13 @@ func exitFor(outcome api.Outcome) exitStatus {
 	return exitOtherRefusal
 }
 
-// failure is an error that is not the user's mistake, nor an operation's.
+// failure wraps an error that is not a mistake in the command line, such as a file that cannot be
+// written. It exits with 1 instead of 2. An [api.Error] needs no wrapping, because it has a code.
 type failure struct{ error }
 
 func (f failure) Unwrap() error { return f.error }
 
-// failed marks err, if it is one, as a failure.
+// failed wraps err in a [failure], unless err is nil.
 func failed(err error) error {
 	if err == nil {
 		return nil
@@ -74,9 +76,9 @@ func failed(err error) error {
 	return failure{err}
 }
 
-// report prints err and returns its exit code. An error that is neither an
-// operation's nor a failure is about the command line.
-func report(cmd *cobra.Command, err error) int {
+// reportError prints err and returns its exit code. An error that is neither an [api.Error] nor a
+// [failure] is taken to be a mistake in the command line.
+func reportError(cmd *cobra.Command, err error) int {
 	message := display.Message(err.Error())
 	problem, ok := errors.AsType[*api.Error](err)
 	if !ok {
@@ -87,8 +89,7 @@ func report(cmd *cobra.Command, err error) int {
 		}
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), "onceward:", message)
-	// A bad flag stops the parser before it comes to those after it.
-	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON || cmd.Flags().Lookup("json") != nil && !cmd.Flags().Changed("json") && slices.Contains(os.Args, "--json") {
+	if wantsJSON(cmd) {
 		_ = display.JSON(cmd.OutOrStdout(), httpapi.Result{Error: new(httpapi.ProblemOf(problem))})
 	}
 
@@ -103,6 +104,14 @@ func report(cmd *cobra.Command, err error) int {
 	return exitFailed
 }
 
-// surviveBrokenPipes turns SIGPIPE into an error, so that work is recorded though
-// its reader has left. To ignore the signal instead would pass that on to children.
+// wantsJSON reports whether the user gave --json. It also looks at the raw arguments, because
+// the parser stops at a bad flag and may not have reached --json.
+func wantsJSON(cmd *cobra.Command) bool {
+	f := cmd.Flags().Lookup("json")
+	return f != nil && (f.Value.String() == "true" || !f.Changed && slices.Contains(os.Args, "--json"))
+}
+
+// surviveBrokenPipes makes a write to a closed pipe return an error instead of killing this
+// process, so that work is still recorded after the reader of our output has left. It catches
+// SIGPIPE rather than ignoring it, because child processes inherit an ignored signal.
 func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

@@ -19,8 +19,9 @@ func splitList(values []string) (items []string) {
 	return items
 }
 
-// notEmpty refuses a flag that was given nothing, as by a variable that is not set.
-// Its default, or the next flag as its value, could switch a guard off.
+// notEmpty refuses each named flag that was given no value, as happens when a script expands an
+// unset variable. The flag would otherwise fall back to its default or swallow the next flag, and
+// either could switch off a protection.
 func notEmpty(flags *pflag.FlagSet, names ...string) error {
 	for _, name := range names {
 		switch f := flags.Lookup(name); {
@@ -41,4 +42,18 @@ func oneArgument(what string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+func jsonVar(cmd *cobra.Command, into *bool) { cmd.Flags().BoolVar(into, "json", false, "print JSON") }
+
+// completeWith makes a shell offer these values for a flag.
+func completeWith(cmd *cobra.Command, flag string, values ...string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func oneKeyAtMost(_ *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return fmt.Errorf("there is one key, but %d were given; quote a key or value that has spaces", len(args))
+	}
+	return nil
 }

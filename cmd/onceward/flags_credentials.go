@@ -17,7 +17,7 @@ import (
 	"github.com/onceward/onceward/internal/base/reload"
 )
 
-// credentialFlags are how a client knows a store, and the store the client.
+// credentialFlags hold the CA with which a client verifies a store, and the client's access token.
 type credentialFlags struct {
 	ca, token, tokenFile string
 }
@@ -25,18 +25,20 @@ type credentialFlags struct {
 func (c *credentialFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&c.ca, "tls-ca", "", "use TLS, and trust the CA in `FILE`")
 	flags.StringVar(&c.tokenFile, "access-token-file", "", "send the access token in `FILE`")
-	flags.StringVar(&c.token, "access-token", "", "send this access `TOKEN`; other users can see a flag, so prefer its variable")
+	flags.StringVar(&c.token, "access-token", "", "send this access `TOKEN`; prefer ONCEWARD_ACCESS_TOKEN, because other users can see a flag")
 }
 
-// childEnvironment returns our environment without the access token, for a program
-// that has no business with the store. Call it after the store has been opened, which
-// reads a token that is in a file.
+// childEnvironment returns this process's environment without the access token, for a child process
+// that should not be able to call the store. Call it after the store has been opened, because a
+// token that is in a file is not known until then.
 func (c *credentialFlags) childEnvironment() []string {
-	const minTokenBytes = 16 // Anything shorter is no token, and could be part of any value.
+	// A shorter string is not a real token, and might occur by chance in any value.
+	const minTokenBytes = 16
 	token := strings.TrimSpace(c.token)
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
-		// A longer name may be that of the token's file, or one that an env file has mangled.
+		// Contains also matches the variable for the token's file, and a name that an env file has
+		// mangled.
 		return strings.Contains(name, envflag.Variable("access-token")) || len(token) >= minTokenBytes && strings.Contains(value, token)
 	})
 }
@@ -45,9 +47,10 @@ func (c *credentialFlags) childEnvironment() []string {
 func (c *credentialFlags) apply(opts *client.Options) error {
 	if c.tokenFile != "" {
 		token, err := reload.ReadFile(c.tokenFile)
-		switch failure, unopened := errors.AsType[*fs.PathError](err); {
-		case unopened: // The path is left out, since it may be the token itself.
-			return fmt.Errorf("--access-token-file: %w; it takes the name of a file that holds the token", failure.Err)
+		pathErr, isPathErr := errors.AsType[*fs.PathError](err)
+		switch {
+		case isPathErr: // The path is left out, because the user may have given the token itself.
+			return fmt.Errorf("--access-token-file: %w; it takes the name of a file that holds the token", pathErr.Err)
 		case err != nil:
 			return fmt.Errorf("--access-token-file: %w", err)
 		case len(bytes.TrimSpace(token)) == 0:
@@ -76,8 +79,8 @@ func (c *credentialFlags) apply(opts *client.Options) error {
 	return nil
 }
 
-// rereadable reports whether the client can follow changes to a file. A pipe, such as a
-// shell's <(...), can be read only once.
+// rereadable reports whether path is a regular file, which the client can read again when it
+// changes. A pipe, such as a shell's <(...), can be read only once.
 func rereadable(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()

@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/base/loopback"
 )
 
-// portFlags say where a command serves, and how that port is guarded.
+// portFlags say where a command listens, and whether it uses TLS there.
 type portFlags struct {
 	address  string
 	cert     certs.Files
@@ -25,16 +25,19 @@ type portFlags struct {
 func (p *portFlags) register(flags *pflag.FlagSet, address, usage string) {
 	flags.StringVar(&p.address, "listen", address, usage)
 	flags.StringVar(&p.cert.Cert, "tls-cert", "", "serve TLS with the certificate in `FILE`, which may be replaced at any time")
-	flags.StringVar(&p.cert.Key, "tls-key", "", "that certificate's key `FILE`")
-	flags.BoolVar(&p.insecure, "insecure", false, "permit listening beyond loopback with a guard missing")
+	flags.StringVar(&p.cert.Key, "tls-key", "", "the key `FILE` for --tls-cert")
+	flags.BoolVar(&p.insecure, "insecure", false, "listen beyond loopback even if the port is not secured")
 }
 
-// listen opens the port, and returns its certificate if it has one. Missing names
-// the other guards that the port needs and does not have.
+// listen opens the port, and also returns its certificate if it uses TLS. The missing argument
+// names any flags, other than those for TLS, that are needed to secure the port and were not given.
 func (p *portFlags) listen(log *slog.Logger, missing ...string) (_ net.Listener, source *certs.Source, err error) {
 	if p.cert == (certs.Files{}) {
 		missing = slices.Insert(missing, 0, "--tls-cert with --tls-key")
-	} else if source, err = certs.Load(p.cert, log); err != nil {
+	} else {
+		source, err = certs.Load(p.cert, log)
+	}
+	if err != nil {
 		return nil, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
 	if err := p.allow("--listen", p.address, log, missing...); err != nil {
@@ -47,20 +50,22 @@ func (p *portFlags) listen(log *slog.Logger, missing ...string) (_ net.Listener,
 	return listener, source, err
 }
 
-// allow refuses an address beyond loopback that is missing guards, unless that is wanted.
+// allow refuses an address beyond loopback if any protection is missing. With --insecure it only
+// logs a warning. Its messages call the address what.
 func (p *portFlags) allow(what, hostPort string, log *slog.Logger, missing ...string) error {
 	hostPort = strings.TrimSpace(hostPort)
 	if err := address.Check(hostPort); err != nil {
 		return fmt.Errorf("%s: %w", what, err)
 	}
-	if _, port, _ := net.SplitHostPort(hostPort); port == "" || len(missing) == 0 || loopback.Address(hostPort) {
-		return nil // one without a port is refused when it is opened
+	_, port, _ := net.SplitHostPort(hostPort)
+	if port == "" || len(missing) == 0 || loopback.Address(hostPort) {
+		return nil // An address without a port is refused later, when it is opened.
 	}
 	if !p.insecure {
 		return fmt.Errorf("%s %s is beyond loopback, where others could read and change what passes; give %s, or else --insecure",
 			what, hostPort, strings.Join(missing, " and "))
 	}
-	log.Warn("listening beyond loopback without all guards", "address", hostPort, "missing", strings.Join(missing, " and "))
+	log.Warn("listening beyond loopback on a port that is not fully secured", "address", hostPort, "missing", strings.Join(missing, " and "))
 	return nil
 }
 

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"log/slog"
-	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -11,29 +9,17 @@ import (
 // logFlags say what a command logs, and how.
 type logFlags struct {
 	level  slog.Level
-	format logFormat
-}
-
-type logFormat string
-
-func (f *logFormat) Type() string   { return "name" }
-func (f *logFormat) String() string { return string(*f) }
-
-func (f *logFormat) Set(text string) error {
-	if *f = logFormat(strings.ToLower(strings.TrimSpace(text))); *f != "text" && *f != "json" {
-		return errors.New("must be text or json")
-	}
-	return nil
+	format string
 }
 
 func (l *logFlags) register(cmd *cobra.Command, level slog.Level) {
 	l.format = "text"
-	cmd.Flags().TextVar(&l.level, "log-level", level, "log from this `LEVEL`: debug, info, warn or error")
-	cmd.Flags().Var(&l.format, "log-format", "log as `NAME`: text or json")
-	_ = cmd.RegisterFlagCompletionFunc("log-format", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
+	cmd.Flags().TextVar(&l.level, "log-level", level, "log messages of at least this `LEVEL`: debug, info, warn or error")
+	choiceVar(cmd, &l.format, "log-format", "log as `NAME`: text or json", "text", "json")
 }
 
-// logger writes to standard error. Both formats escape users' text.
+// logger returns a logger that writes to standard error. Both formats escape control characters, so
+// a user's text can be logged as it is.
 func (l *logFlags) logger(cmd *cobra.Command) *slog.Logger {
 	opts := &slog.HandlerOptions{Level: l.level}
 	if l.format == "json" {

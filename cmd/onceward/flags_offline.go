@@ -14,7 +14,8 @@ import (
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 )
 
-// offlineFlags are those of a command on a directory that no store has open.
+// offlineFlags are the flags of check, restore and recover, which work on a data directory that no
+// store has open.
 type offlineFlags struct {
 	data string
 	json bool
@@ -22,7 +23,7 @@ type offlineFlags struct {
 
 func (o *offlineFlags) register(cmd *cobra.Command, usage string) {
 	dirVar(cmd, &o.data, usage)
-	cmd.Flags().BoolVar(&o.json, "json", false, "print JSON")
+	jsonVar(cmd, &o.json)
 }
 
 func (o *offlineFlags) needData() error {
@@ -41,16 +42,18 @@ func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (ap
 			return api.Summary{}, failed(err)
 		}
 		defer f.Close()
-		if info, err := f.Stat(); err == nil && info.IsDir() {
-			return api.Summary{}, fmt.Errorf("%s is a directory, and not a backup; a data directory goes after --data", path)
-		} else if err == nil {
+		if info, err := f.Stat(); err == nil {
+			if info.IsDir() {
+				return api.Summary{}, fmt.Errorf("%s is a directory, and not a backup; a data directory goes after --data", path)
+			}
 			size = info.Size()
 		}
 		in = f
 	}
-	shown := display.NewProgress(cmd.ErrOrStderr(), doing, size)
-	defer shown.End()
-	// Through a pipe, so that a signal ends a read of input that has stalled.
+	progress := display.NewProgress(cmd.ErrOrStderr(), doing, size)
+	defer progress.End()
+	// A read of a file cannot be interrupted. Copying through a pipe lets a signal end the command
+	// even if its input has stalled.
 	stream, feed := io.Pipe()
 	defer stream.Close()
 	defer context.AfterFunc(cmd.Context(), func() { feed.CloseWithError(errors.New("interrupted")) })()
@@ -58,21 +61,23 @@ func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (ap
 		_, err := io.Copy(feed, in)
 		feed.CloseWithError(err)
 	}()
-	summary, err := read(io.TeeReader(stream, shown))
+	summary, err := read(io.TeeReader(stream, progress))
 	if err != nil {
 		return summary, failed(fmt.Errorf("%s %s: %w", doing, path, err))
 	}
 	return summary, nil
 }
 
-// printNextSteps says what a new store made from old records does not know, and how to
-// bring it into service.
-func printNextSteps(w io.Writer, dir, lost string, s api.Summary) {
-	fmt.Fprintf(w, `
-%s after %s is not here.
+// printNewStore describes a store that was made from old records. It then says what that store
+// does not know, and how to bring it into service.
+func (o *offlineFlags) printNewStore(cmd *cobra.Command, did string, s api.Summary) error {
+	err := printSummary(cmd.OutOrStdout(), o.json, did, s)
+	fmt.Fprintf(cmd.ErrOrStderr(), `
+What the store answered after %s is not here.
 %s
 
 For a store that has no server, leave out step 1, mark with --data, and run: onceward resume --data %s
 That makes it a standalone store for good.
-`, lost, cmp.Or(display.Time(s.Now), "its start"), stepsAfterLoss, display.Printable(display.ShellWord(dir)))
+`, cmp.Or(display.Time(s.Now), "its start"), stepsAfterLoss, display.Printable(display.ShellWord(o.data)))
+	return err
 }

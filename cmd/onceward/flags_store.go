@@ -22,7 +22,7 @@ import (
 
 const defaultAddress = "127.0.0.1:7400"
 
-// storeFlags say which store a command uses, and how it prints.
+// storeFlags say which store a command uses, and whether the command prints JSON.
 type storeFlags struct {
 	addrs   []string
 	data    string
@@ -32,8 +32,8 @@ type storeFlags struct {
 
 	credentials credentialFlags
 
-	// For a store in a directory.
-	alone     bool // do not share it with other commands
+	// These apply only to a store in a directory.
+	exclusive bool // Do not share the directory with other commands.
 	minFree   int64
 	logger    *slog.Logger
 	onFailure func(error)
@@ -41,32 +41,34 @@ type storeFlags struct {
 
 func (s *storeFlags) register(cmd *cobra.Command, timeout time.Duration) {
 	s.registerStore(cmd, timeout, "give up after this long")
-	cmd.Flags().BoolVar(&s.json, "json", false, "print JSON")
+	jsonVar(cmd, &s.json)
 }
 
 const storeTimeoutUsage = "give up on a call to the store after this long"
 
-// registerStore is register for a command that prints no answers.
+// registerStore registers every flag but --json.
 func (s *storeFlags) registerStore(cmd *cobra.Command, timeout time.Duration, timeoutUsage string) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringArrayVar(&s.addrs, "addr", []string{defaultAddress}, "the store's nodes, as `A,B,C`")
+	flags.StringArrayVar(&s.addrs, "addr", []string{defaultAddress}, "the addresses of the store's nodes, as `A,B,C`")
 	s.credentials.register(flags)
 	dirVar(cmd, &s.data, "use the store in `DIR`, with no server")
 	minFreeVar(flags, &s.minFree, "with --data, ")
-	flags.Var((*clusterFlag)(&s.cluster), "cluster", "refuse any store but the one with this `ID`")
+	clusterVar(flags, &s.cluster, "refuse any store but the one with this `ID`")
 	timeoutVar(flags, &s.timeout, "timeout", timeout, timeoutUsage)
 }
 
-// use runs f on the store. Unless mayCreate, a directory must already hold one:
-// a mistyped path must not pass for a store in which nothing ever ran.
+// use opens the store, calls f and closes the store. Unless mayCreate is set, a directory must
+// already hold a store. Otherwise a mistyped path would look like a store in which nothing ever
+// ran.
 func (s *storeFlags) use(cmd *cobra.Command, mayCreate bool, f func(*api.Store) error) error {
 	store, err := s.open(cmd, mayCreate)
 	if err != nil {
 		return err
 	}
 	err = f(store)
-	// Every answer was durable before it was given, so this cannot unsay one.
+	// Every answer was durable before it was given, so a failure to close does not change the
+	// command's outcome.
 	if err := store.Close(); err != nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), "onceward: on closing:", display.Message(err.Error()))
 	}
@@ -107,7 +109,7 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 
 func (s *storeFlags) openDir(ctx context.Context) (*api.Store, error) {
 	opts := engine.Options{Timeout: s.timeout, MinFreeBytes: s.minFree, Logger: s.logger, OnFailure: s.onFailure}
-	if s.alone {
+	if s.exclusive {
 		return engine.Open(s.data, opts)
 	}
 	return shareddir.Open(ctx, s.data, opts)

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,122 +21,116 @@ import (
 	"github.com/onceward/onceward/raftfsm"
 )
 
-// timeoutFlag is a positive duration, spelt as in the API.
-type timeoutFlag time.Duration
+// flagValue is a [pflag.Value] that is made of a parser and a formatter.
+type flagValue[T any] struct {
+	into     *T
+	typeName string
+	parse    func(string) (T, error)
+	format   func(T) string
+}
 
-func (t *timeoutFlag) Type() string   { return "duration" }
-func (t *timeoutFlag) String() string { return duration.Format(time.Duration(*t)) }
+func (v flagValue[T]) Type() string   { return v.typeName }
+func (v flagValue[T]) String() string { return v.format(*v.into) }
 
-func (t *timeoutFlag) Set(text string) error {
+func (v flagValue[T]) Set(text string) (err error) {
+	*v.into, err = v.parse(text)
+	return err
+}
+
+func stringValue[T ~string](into *T, typeName string, parse func(string) (T, error)) pflag.Value {
+	return flagValue[T]{into, typeName, parse, func(value T) string { return string(value) }}
+}
+
+// timeoutVar registers a flag for a positive duration, which is spelt as in the API.
+func timeoutVar(flags *pflag.FlagSet, into *time.Duration, name string, initial time.Duration, usage string) {
+	*into = initial
+	flags.Var(flagValue[time.Duration]{into, "duration", parseTimeout, duration.Format}, name, usage)
+}
+
+func parseTimeout(text string) (time.Duration, error) {
 	d, err := duration.Parse(text)
 	if err == nil && d <= 0 {
 		err = errors.New("must be positive")
 	}
-	*t = timeoutFlag(d)
-	return err
+	return d, err
 }
 
-func timeoutVar(flags *pflag.FlagSet, into *time.Duration, name string, initial time.Duration, usage string) {
-	*into = initial
-	flags.Var((*timeoutFlag)(into), name, usage)
-}
-
-// waitFlag is the Wait of a once.Op, in which no wait at all is negative.
-type waitFlag time.Duration
-
-func (w *waitFlag) Type() string   { return "duration" }
-func (w *waitFlag) String() string { return duration.Format(max(time.Duration(*w), 0)) }
-
-func (w *waitFlag) Set(text string) error {
-	if d, err := duration.Parse(text); strings.TrimSpace(text) == "0" || err == nil && d == 0 {
-		*w = -1
-		return nil
-	}
-	return (*timeoutFlag)(w).Set(text)
-}
-
+// waitVar registers --wait, for the Wait of a [once.Op]. The user writes 0 for no wait. That is
+// stored as a negative duration, because a zero Wait means the default.
 func waitVar(flags *pflag.FlagSet, into *time.Duration, usage string) {
-	*into = once.DefaultWait
-	flags.Var((*waitFlag)(into), "wait", usage)
-}
-
-// bytesFlag is a positive size, with or without a unit.
-type bytesFlag int64
-
-func (b *bytesFlag) Type() string { return "size" }
-
-func (b *bytesFlag) String() string {
-	return display.UnlessZero(uint64(*b), func(size uint64) string { return strings.ReplaceAll(humanize.IBytes(size), " ", "") })
-}
-
-func (b *bytesFlag) Set(text string) error {
-	size, err := humanize.ParseBytes(strings.TrimSpace(text))
-	if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") { // 1,5G would be 15G
-		return errors.New("must be a positive size, such as 500MB or 2GiB")
-	}
-	*b = bytesFlag(size)
-	return nil
-}
-
-func minFreeVar(flags *pflag.FlagSet, into *int64, when string) {
-	flags.Var((*bytesFlag)(into), "min-free-bytes", when+"refuse new keys while the disk has less than `SIZE` free (default 1GiB, or half of a smaller disk)")
-}
-
-// dirFlag is a data directory. It takes "~/" for the home directory, as a shell
-// would have; a program's configuration goes through none.
-type dirFlag string
-
-func (d *dirFlag) Type() string   { return "string" }
-func (d *dirFlag) String() string { return string(*d) }
-
-func (d *dirFlag) Set(path string) error {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return err
+	parse := func(text string) (time.Duration, error) {
+		d, err := duration.Parse(text)
+		if strings.TrimSpace(text) == "0" || err == nil && d == 0 {
+			return -1, nil
 		}
-		path = filepath.Join(home, rest)
+		return parseTimeout(text)
 	}
-	*d = dirFlag(path)
-	return nil
+	format := func(d time.Duration) string { return duration.Format(max(d, 0)) }
+	*into = once.DefaultWait
+	flags.Var(flagValue[time.Duration]{into, "duration", parse, format}, "wait", usage)
 }
 
-// dirVar registers --data. Every command that names a store has that flag, and so
-// gets --verbatim here.
+// sizeVar registers a flag for a positive number of bytes, with or without a unit.
+func sizeVar(flags *pflag.FlagSet, into *int64, name, usage string) {
+	parse := func(text string) (int64, error) {
+		size, err := humanize.ParseBytes(strings.TrimSpace(text))
+		// ParseBytes drops commas, so it would read 1,5G as 15G.
+		if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") {
+			return 0, errors.New("must be a positive size, such as 500MB or 2GiB")
+		}
+		return int64(size), nil
+	}
+	format := func(size int64) string {
+		return strings.ReplaceAll(display.UnlessZero(uint64(size), humanize.IBytes), " ", "")
+	}
+	flags.Var(flagValue[int64]{into, "size", parse, format}, name, usage)
+}
+
+func minFreeVar(flags *pflag.FlagSet, into *int64, usagePrefix string) {
+	sizeVar(flags, into, "min-free-bytes",
+		usagePrefix+"refuse new keys while the disk has less than `SIZE` free (default 1GiB, or half of a smaller disk)")
+}
+
+// dirVar registers --data. It also registers --verbatim, because the commands that take names of
+// stores and records are exactly those that have --data.
 func dirVar(cmd *cobra.Command, into *string, usage string) {
-	cmd.Flags().Var((*dirFlag)(into), "data", usage)
+	cmd.Flags().Var(stringValue(into, "string", expandHome), "data", usage)
 	_ = cmd.MarkFlagDirname("data")
 	envflag.RegisterVerbatim(cmd.Flags())
 }
 
-// clusterFlag is the id of a store, without the white space around it.
-type clusterFlag string
-
-func (f *clusterFlag) Type() string   { return "string" }
-func (f *clusterFlag) String() string { return string(*f) }
-
-func (f *clusterFlag) Set(text string) error {
-	*f = clusterFlag(strings.TrimSpace(text))
-	return wire.NotEmpty(string(*f)) // With no id, any store would be accepted.
+// expandHome expands a leading "~/". A path may come from the configuration of another program,
+// such as an MCP client, and then no shell has expanded it.
+func expandHome(path string) (string, error) {
+	rest, ok := strings.CutPrefix(path, "~/")
+	if !ok {
+		return path, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, rest), err
 }
 
-// logStoreFlag is a log store's name, in any case.
-type logStoreFlag raftfsm.LogStore
+// clusterVar registers --cluster. It refuses an empty id, which would accept any store.
+func clusterVar(flags *pflag.FlagSet, into *string, usage string) {
+	flags.Var(stringValue(into, "string", func(text string) (string, error) {
+		id := strings.TrimSpace(text)
+		return id, wire.NotEmpty(id)
+	}), "cluster", usage)
+}
 
-func (f *logStoreFlag) Type() string   { return "name" }
-func (f *logStoreFlag) String() string { return string(*f) }
-
-func (f *logStoreFlag) Set(text string) error {
-	store := raftfsm.LogStore(strings.ToLower(strings.TrimSpace(text)))
-	if store != raftfsm.Bolt && store != raftfsm.Pebble {
-		return errors.New("must be bolt or pebble")
-	}
-	*f = logStoreFlag(store)
-	return nil
+// choiceVar registers a flag that takes one of choices, in upper or lower case.
+func choiceVar[T ~string](cmd *cobra.Command, into *T, name, usage string, choices ...string) {
+	cmd.Flags().Var(stringValue(into, "name", func(text string) (T, error) {
+		choice := strings.ToLower(strings.TrimSpace(text))
+		if !slices.Contains(choices, choice) {
+			return "", errors.New("must be " + strings.Join(choices, " or "))
+		}
+		return T(choice), nil
+	}), name, usage)
+	completeWith(cmd, name, choices...)
 }
 
 func logStoreVar(cmd *cobra.Command, into *raftfsm.LogStore) {
-	cmd.Flags().Var((*logStoreFlag)(into), "log-store", "keep a new node's Raft log in `NAME`: bolt (the default), or pebble, which is faster")
-	names := []string{string(raftfsm.Bolt), string(raftfsm.Pebble)}
-	_ = cmd.RegisterFlagCompletionFunc("log-store", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
+	choiceVar(cmd, into, "log-store", "keep a new node's Raft log in `NAME`: bolt (the default), or pebble, which is faster",
+		string(raftfsm.Bolt), string(raftfsm.Pebble))
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -30,8 +29,10 @@ func newList() *cobra.Command {
 		Short: "List records",
 		Long: `List records in order of namespace and key, without their results.
 
-A record's age is the time since it fell into doubt, or else since it last changed, by the
-store's clock. With --json, each record is one line, as resolve reads them.`,
+The age of a record in doubt is the time since it fell into doubt. The age of any other is the
+time since it last changed. Both are measured by the store's clock.
+
+With --json, each record is one line, in the form that resolve --file reads.`,
 		Example:           "  onceward list --state in_doubt --older-than 1h --oldest-first",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -40,16 +41,15 @@ store's clock. With --json, each record is one line, as resolve reads them.`,
 	for _, field := range httpapi.ListFields() {
 		switch field {
 		case "namespace":
-			cmd.Flags().String(field, "", "only this `NAMESPACE` (default all)")
+			cmd.Flags().String(field, "", "list only this `NAMESPACE` (default all)")
 		case "all_namespaces":
 			cmd.Flags().Bool(flagFor(field), false, fieldHelp[field])
 		default:
 			cmd.Flags().String(flagFor(field), "", fieldHelp[field])
 		}
 	}
-	cmd.Flags().BoolVar(&l.oldestFirst, "oldest-first", false, "sort by age")
-	states := []string{"pending", "in_doubt", "committed", "released", "sealed"}
-	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
+	cmd.Flags().BoolVar(&l.oldestFirst, "oldest-first", false, "sort by age, the oldest first")
+	completeWith(cmd, "state", "pending", "in_doubt", "committed", "released", "sealed")
 	l.register(cmd, api.DefaultTimeout)
 	envflag.AllowStoredNames(cmd)
 	return cmd
@@ -78,7 +78,8 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 		case next != "":
 			fmt.Fprintln(cmd.ErrOrStderr(), "there may be more: go on with --cursor="+display.Printable(next))
 		case l.printed == 0:
-			if err = envflag.CheckNames(cmd.Flags()); err == nil && !l.json {
+			err = envflag.CheckNames(cmd.Flags()) // A mangled name may be why nothing was found.
+			if err == nil && !l.json {
 				fmt.Fprintln(cmd.ErrOrStderr(), "no records")
 			}
 		}
@@ -87,23 +88,22 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (l *listCommand) print(w io.Writer, page api.Page) error {
-	out := bufio.NewWriterSize(w, 64<<10)
-	t, marshal := display.NewTable(out), display.JSONMarshaler(w)
-	if l.printed == 0 && !l.json && len(page.Records) > 0 {
+	isFirst := l.printed == 0 && len(page.Records) > 0
+	l.printed += len(page.Records)
+	if l.json {
+		return display.JSONLines(w, page.Records, httpapi.RecordOf)
+	}
+	t := display.NewTable(w)
+	if isFirst {
 		t.Row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "AGE", "IN DOUBT SINCE", "NOTE")
 	}
 	for _, r := range page.Records {
-		if l.json {
-			_, _ = out.Write(marshal(httpapi.RecordOf(r))) // Flush reports it
-			continue
-		}
-		age := "-" // A node of the first release does not send its time.
+		age := "-" // A node of the first release does not send the store's time.
 		if !page.Now.IsZero() {
 			age = display.Age(page.Now.Sub(listing.AgeStart(r)))
 		}
 		t.Row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"), cmp.Or(display.Token(r.Token), "-"),
 			age, cmp.Or(display.Time(r.InDoubtSince), "-"), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
 	}
-	l.printed += len(page.Records)
 	return t.Flush()
 }

@@ -1,4 +1,22 @@
 // Command onceward runs an idempotency store, and calls one from a shell.
+//
+// This package reads flags and prints output. Each subcommand is in the file of its name, except
+// that claim, commit and the store's other operations share operation.go, and have one entry each
+// in operation_table.go. The files named flags*.go hold the flags that several commands take, and
+// exit.go turns errors and outcomes into exit codes.
+//
+// The packages under internal do the rest:
+//
+//	envflag    sets flags from variables, and refuses mangled values and misplaced secrets
+//	display    formats text, tables, JSON and progress so that they are safe on a terminal
+//	storedir   chooses a data directory, and keeps a second store from being made by accident
+//	shareddir  lets several processes use one data directory
+//	serving    runs an HTTP server, limits its connections and shuts it down
+//	job        runs a command with its children, and finds those processes again
+//	program    starts a program, and explains why it could not
+//
+// Some serve one command each: runonce (run), mcpwrap (mcp), health (status), listing (list),
+// proxy, resolve and demo.
 package main
 
 import (
@@ -24,7 +42,7 @@ func main() {
 func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), job.StopSignals()...)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	context.AfterFunc(ctx, stop) // After the first signal, a second one ends the process at once.
 
 	cmd, err := newRoot().ExecuteContextC(ctx)
 	if err == nil {
@@ -33,10 +51,11 @@ func run() int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	if cmd.Name() == "run" { // the lower codes are its command's
-		return reservedExits + report(cmd, err)
+	code := reportError(cmd, err)
+	if cmd.Name() == "run" {
+		code += runExitOffset
 	}
-	return report(cmd, err)
+	return code
 }
 
 func newRoot() *cobra.Command {
@@ -46,8 +65,8 @@ func newRoot() *cobra.Command {
 		Long: `onceward remembers which side effects have run, so that a retry does not run one twice.
 Claim a key, run the effect only if the claim is granted, then commit its result.
 
-A flag can also be set by a variable: --addr by ONCEWARD_ADDR, --free-step by ONCEWARD_FREE_STEP.
-The exceptions are --attempt, --reconcile, and the --token and --note of reopen.
+A flag can also be set by an environment variable, such as ONCEWARD_ADDR for --addr. The exceptions
+are --attempt, --reconcile, and the --token and --note of reopen, which apply to a single call.
 
 ` + exitCodeHelp,
 		Version:           version(),
@@ -72,18 +91,18 @@ The exceptions are --attempt, --reconcile, and the --token and --note of reopen.
 	add("Run a store:", newServe(), newDev())
 	add("Make retries safe:", newProxy(), newMCP(), newRun(), newDemo())
 	add("Operations:", operations...)
-	add("Look after it:", newStatus(), newList(), newResolve(), newMember(), newCerts(), newAccess(), newBench())
-	add("Keep its data:", newBackup(), newRestore(), newCheck(), newRecover(), newResume())
+	add("Manage a store:", newStatus(), newList(), newResolve(), newMember(), newCerts(), newAccess(), newBench())
+	add("Back up and recover:", newBackup(), newRestore(), newCheck(), newRecover(), newResume())
 
-	// Cobra checks the arguments only of a command that can run, and would let
-	// the name of an unknown shell pass.
+	// cobra v1.10.2 validates arguments only for a command that has a Run function
+	// (command.go:955). Without one, "completion" would accept the name of an unknown shell.
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	return root
 }
 
-// newGroup returns a command that only has others under it.
+// newGroup returns a command that only holds subcommands.
 func newGroup(name, short, long string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
 		Use: name, Short: short, Long: long, Args: cobra.NoArgs,

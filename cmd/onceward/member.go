@@ -28,8 +28,8 @@ const (
 func newMember() *cobra.Command {
 	return newGroup("member", "List, add, move and remove a cluster's members", `List, add, move and remove a cluster's members, while it serves.
 
-Each needs a quorum. A node that has only lost its directory needs none of this: start it
-empty at the same address, and it replaces itself.`,
+Each of these commands needs a quorum. You do not need them for a node that has only lost its
+directory: start it with an empty one at the same address, and it replaces the old member.`,
 		onMembers(&cobra.Command{Use: "list", Short: "List the members, and how each is doing", Args: cobra.NoArgs},
 			func(cmd *cobra.Command, admin *api.Admin, _ []string) ([]api.Member, error) {
 				return admin.Members(cmd.Context())
@@ -38,25 +38,28 @@ empty at the same address, and it replaces itself.`,
 			Use: "add NAME=HOST:PORT", Short: "Admit a running node, and wait until it has a vote",
 			Long: `Admit a running node, and wait until it has a vote.
 
-First start it on an empty directory, with the members and itself in its --peers. It gets a vote
-once it has caught up, even if this command has been interrupted.
+First start the node on an empty directory, with the members and itself in its --peers. It gets a
+vote once it has caught up, even if this command is interrupted.
 
-Every member's --peers must name a majority of the members, the new one counted. If one would not,
-nothing changes, and the error says which node to restart with which list.`,
+Every member's --peers must list a majority of the members, counting the new one. If some member's
+does not, nothing changes, and the error says which node to restart with which list.`,
 			Example: "  onceward member add n4=10.0.0.4:7401", Args: cobra.RangeArgs(1, 2),
 		}, placeMember((*api.Admin).AddMember)),
 		onMembers(&cobra.Command{
 			Use: "move NAME=HOST:PORT", Short: "Give a member a new address",
-			Long: `Give a member a new address, with no restart of the others.
+			Long: `Give a member a new address, without restarting the others.
 
-First start it there, with that address in its --peers. On its old directory it goes on as it was.
-On an empty one it replaces its old self, and this waits until it has a vote.`,
+First start the node at the new address, with that address in its --peers. With its old directory,
+it remains the same member. With an empty directory, it joins as a new member in place of the old
+one, and this command waits until it has a vote.`,
 			Example: "  onceward member move n3=10.0.0.7:7401", Args: cobra.RangeArgs(1, 2),
 		}, placeMember((*api.Admin).MoveMember)),
 		onMembers(&cobra.Command{
-			Use: "remove NAME", Short: "Take a member out, running or not",
-			Long: `Take a member out, running or not. That is refused if the others would have no quorum,
-or if the --peers of one of them would name under a majority of those that are left.
+			Use: "remove NAME", Short: "Remove a member, whether or not it is running",
+			Long: `Remove a member, whether or not it is running.
+
+This is refused if the remaining members would have no quorum, or if the --peers of any of them
+would list less than a majority of them.
 
 Stop the node afterwards, and empty its directory.`,
 			Args: oneArgument("the member's NAME"),
@@ -68,11 +71,11 @@ Stop the node afterwards, and empty its directory.`,
 
 type memberAction func(cmd *cobra.Command, admin *api.Admin, args []string) ([]api.Member, error)
 
-// onMembers makes cmd act on a store, and print its members.
+// onMembers adds the store's flags to cmd, and makes cmd call act and print the members it returns.
 func onMembers(cmd *cobra.Command, act memberAction) *cobra.Command {
 	var flags storeFlags
-	flags.registerStore(cmd, memberTimeout, "give up if the cluster, or a member that is waited for, is silent for this long")
-	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
+	flags.registerStore(cmd, memberTimeout, "give up if the cluster, or a member that is being added or moved, is silent for this long")
+	jsonVar(cmd, &flags.json)
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return flags.use(cmd, false, func(store *api.Store) error {
@@ -84,8 +87,7 @@ func onMembers(cmd *cobra.Command, act memberAction) *cobra.Command {
 				fmt.Fprintf(cmd.ErrOrStderr(), "onceward: with under three voters, the cluster survives the loss of none\n")
 			}
 			if flags.json {
-				err = display.JSON(cmd.OutOrStdout(), httpapi.Members{Members: members})
-				return failed(err)
+				return failed(display.JSON(cmd.OutOrStdout(), httpapi.Members{Members: members}))
 			}
 			t := display.NewTable(cmd.OutOrStdout())
 			printMembers(t, members)
@@ -95,6 +97,8 @@ func onMembers(cmd *cobra.Command, act memberAction) *cobra.Command {
 	return cmd
 }
 
+// placeMember returns the action of add or move. It calls place with a name and an address, and
+// then waits for the member to get its vote.
 func placeMember(place func(*api.Admin, context.Context, string, string) ([]api.Member, error)) memberAction {
 	return func(cmd *cobra.Command, admin *api.Admin, args []string) ([]api.Member, error) {
 		words := strings.Fields(strings.Replace(strings.Join(args, " "), "=", " ", 1))
@@ -108,10 +112,11 @@ func placeMember(place func(*api.Admin, context.Context, string, string) ([]api.
 	}
 }
 
-// awaitVote waits until the named member votes, and is the only one of that name.
+// awaitVote waits until the named member answers and votes, and any old member of that name has
+// been removed. It gives up once the member has been silent for --timeout.
 func awaitVote(cmd *cobra.Command, admin *api.Admin, name string) ([]api.Member, error) {
-	patience, _ := duration.Parse(cmd.Flags().Lookup("timeout").Value.String())
-	for told, heard := time.Now(), time.Now(); ; backoff.Sleep(cmd.Context(), memberPoll) {
+	timeout, _ := duration.Parse(cmd.Flags().Lookup("timeout").Value.String())
+	for lastPrinted, lastHeard := time.Now(), time.Now(); ; backoff.Sleep(cmd.Context(), memberPoll) {
 		members, err := admin.Members(cmd.Context())
 		if err != nil {
 			return nil, fault.Unknown("%s has been admitted, but was not seen to get its vote: %s", name, fault.From(err).Detail)
@@ -123,15 +128,15 @@ func awaitVote(cmd *cobra.Command, admin *api.Admin, name string) ([]api.Member,
 		newest := named[len(named)-1]
 		answers := newest.Health != nil && !newest.Health.Silent
 		if answers {
-			heard = time.Now()
+			lastHeard = time.Now()
 		}
 		switch {
 		case len(named) == 1 && newest.Voter && answers:
 			return members, nil
-		case time.Since(heard) > patience:
+		case time.Since(lastHeard) > timeout:
 			return nil, fault.Unknown("%s has been admitted, and has since fallen silent; start it again, or remove it", name)
-		case time.Since(told) >= display.ProgressInterval:
-			told = time.Now()
+		case time.Since(lastPrinted) >= display.ProgressInterval:
+			lastPrinted = time.Now()
 			fmt.Fprintln(cmd.ErrOrStderr(), "waiting:", display.Printable(healthOf(newest)))
 		}
 	}

@@ -9,15 +9,14 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/internal/base/duration"
-	"github.com/onceward/onceward/internal/proto/wire"
 )
 
-// maxShownResult is how much of a result the readable output shows.
+// maxShownResult is the size of the largest result that printAnswer shows.
 const maxShownResult = 1 << 10
 
 type field struct{ name, value string }
 
-// answerFields returns every field of an answer as text, empty where it does not apply.
+// answerFields returns every field of an answer as text. A field that does not apply is empty.
 func answerFields(a api.Answer) []field {
 	r := a.Record
 	return []field{
@@ -48,7 +47,8 @@ func answerFieldNames() (names []string) {
 	return names
 }
 
-// printField prints one field as it is, for a script. A result gets no newline.
+// printField prints one field without quoting, for a script. No newline is added to a result, so
+// that the script gets its exact bytes.
 func printField(w io.Writer, a api.Answer, name string) (err error) {
 	for _, f := range answerFields(a) {
 		switch {
@@ -62,12 +62,12 @@ func printField(w io.Writer, a api.Answer, name string) (err error) {
 	return err
 }
 
-func printAnswer(w io.Writer, kind wire.Op_Kind, a api.Answer) error {
+func printAnswer(w io.Writer, a api.Answer, advice string) error {
 	t := display.NewTable(w)
 	for _, f := range answerFields(a) {
 		switch {
 		case f.name == "outcome":
-			fmt.Fprintln(t, strings.TrimSuffix(display.Printable(f.value)+": "+advice(kind, a.Outcome), ": "))
+			fmt.Fprintln(t, strings.TrimSuffix(display.Printable(f.value)+": "+advice, ": "))
 		case f.name == "result" && len(f.value) > maxShownResult:
 			t.Row("", f.name, fmt.Sprintf("%d bytes; print them with --field result", len(f.value)))
 		case f.value != "":

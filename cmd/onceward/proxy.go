@@ -41,20 +41,22 @@ func newProxy() *cobra.Command {
 		Short: "Put idempotency keys in front of an HTTP service",
 		Long: `Put idempotency keys in front of an HTTP service.
 
-A POST or PATCH needs an Idempotency-Key. It is sent upstream once for each key, and a retry gets
-the stored response. A PUT or DELETE is guarded too if it has a key. Other requests pass through.
-If the store cannot be reached, nothing is sent.
+A POST or PATCH must have an Idempotency-Key header. The request is sent upstream once for each key,
+and a retry gets the stored response. A PUT or DELETE is guarded too if it has a key. Other requests
+pass through. If the store cannot be reached, no guarded request is sent.
 
-Scope requests by a header that names the caller's account, which a gateway in front must check.
-You can scope them by a credential such as Authorization instead; a retry with a refreshed
-credential is then refused, since it cannot be told from a stranger's request.
+--scope-header keeps callers apart. Name a header that identifies the caller's account, and that a
+gateway in front of the proxy verifies. You can name a credential such as Authorization instead,
+but a retry with a refreshed credential is then refused, because it looks like another caller's.
 
-By default a status below 400 is stored (done), and so is a 4xx (final). A retry is sent again
-(not_run) only after a 401, a 425, or a 4xx whose headers ask for it, such as Retry-After. After a
-408, a 499, a 5xx or no response, the service may have acted, so a retry is refused until you
-settle the key (in_doubt). On a step, so is one after any other 403, 409 or 429.
+The status of a response decides what a retry gets. --policy changes these defaults:
+  done      below 400: the response is stored and replayed
+  not_run   401, 425, or a 4xx whose headers ask for a retry, such as Retry-After: the retry is sent
+  in_doubt  408, 499, 5xx or no response, and on a step also any other 403, 409 or 429:
+            the service may have acted, so retries are refused until you settle the key
+  final     any other 4xx: the response is stored and replayed
 
-SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in doubt.`,
+SIGTERM or Ctrl-C finishes the requests in flight. A second signal leaves them in doubt.`,
 		Example: `  onceward proxy --upstream http://127.0.0.1:8080 --namespace payments --scope-header X-Account-Id --data proxy-data
   onceward proxy --upstream http://127.0.0.1:8080 --single-tenant --addr 10.0.0.1,10.0.0.2,10.0.0.3 \
     --namespace payments --step-route 'POST /orders/{id}/pay' --policy 503=not_run`,
@@ -65,7 +67,7 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 	flags, guard := cmd.Flags(), &p.config.Guard
 	p.port.register(flags, defaultProxyAddress, "serve on `HOST:PORT`")
 	flags.StringVar(&p.upstream, "upstream", "", "the service's `URL`")
-	flags.BoolVar(&p.config.RewriteHost, "rewrite-host", false, "send the service its own Host, not the caller's")
+	flags.BoolVar(&p.config.RewriteHost, "rewrite-host", false, "set the Host header to that of --upstream, instead of passing on the caller's")
 	flags.BoolVar(&p.config.TrustForwarded, "trust-forwarded", false, "pass on Forwarded and X-Forwarded-*, because a gateway in front sets them")
 	flags.StringArrayVar(&p.scopeHeaders, "scope-header", nil, "keep callers apart by the headers `NAME,...`, such as X-Account-Id")
 	flags.BoolVar(&p.singleTenant, "single-tenant", false, "let all callers share their keys, and so their responses")
@@ -77,7 +79,7 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 	flags.StringArrayVar(&p.stepRoutes, "step-route", nil, "make each path that matches `ROUTE` a step, which runs once whatever the key")
 	flags.StringVar(&p.stepHeader, "step-header", "", "take any other request's step from the header `NAME`")
 	flags.StringArrayVar(&p.policy, "policy", nil, "change what statuses mean, as `STATUS=VERDICT,...`: 503=not_run, 4xx=in_doubt")
-	flags.StringVar(&p.dialect, "dialect", string(oncehttp.IETF), "word refusals for the clients of `NAME`: ietf or stripe")
+	flags.StringVar(&p.dialect, "dialect", string(oncehttp.IETF), "phrase refusals in the dialect `NAME`: ietf or stripe")
 	timeoutVar(flags, &guard.TTL, "ttl", api.DefaultTTL, "keep a response for this long")
 	waitVar(flags, &guard.Wait, "let a duplicate wait for the original for this long")
 	timeoutVar(flags, &guard.Lease, "lease", api.DefaultLease, "if the proxy dies, its requests are in doubt after this long")
@@ -85,8 +87,7 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second one leaves them in d
 	flags.Int64Var(&guard.MaxRequestBytes, "max-request-bytes", oncehttp.DefaultMaxRequestBytes, "refuse a guarded request's body over `N` bytes")
 	flags.IntVar(&p.config.MaxInFlight, "max-in-flight", proxy.DefaultMaxInFlight, "refuse requests while `N` are being served")
 	p.log.register(cmd, slog.LevelInfo)
-	dialects := []string{string(oncehttp.IETF), string(oncehttp.Stripe)}
-	_ = cmd.RegisterFlagCompletionFunc("dialect", cobra.FixedCompletions(dialects, cobra.ShellCompDirectiveNoFileComp))
+	completeWith(cmd, "dialect", string(oncehttp.IETF), string(oncehttp.Stripe))
 	return cmd
 }
 
@@ -123,7 +124,7 @@ func (p *proxyCommand) run(cmd *cobra.Command, _ []string) error {
 	return failed(errors.Join(serving.Foreground(ctx, srv, listener, p.config.Longest(), log), store.Close()))
 }
 
-// configure turns the flags into p.config.
+// configure checks the flags and fills in p.config.
 func (p *proxyCommand) configure() (err error) {
 	c, guard := &p.config, &p.config.Guard
 	guard.Methods = splitList([]string{strings.ToUpper(strings.Join(guard.Methods, ","))})

@@ -12,17 +12,17 @@ func newRecover() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "recover --data DIR",
 		Short: "Make a new store from a survivor of a lost quorum, or from an old copy",
-		Long: `Make a new store from a survivor, once a majority of the nodes have lost their directories.
-If they are only down, bring them back instead: that loses nothing.
+		Long: `Make a new store from a surviving node, after a majority of the nodes have lost their directories.
+If those nodes are only down, bring them back instead, because that loses nothing.
 
-Stop every node. Run check on each survivor, and this on the one with the latest time. Then empty
-the other directories. What the cluster answered without this survivor is lost.
+Stop every node. Run check on each survivor, and run recover on the one that shows the latest time.
+Then empty the other directories. Any write that had not reached this survivor is lost.
 
-It also takes the directory of a standalone store, for when an old copy is all that is left.
+You can also recover the directory of a standalone store, if an old copy is all that is left.
 
 ` + stepsAfterLoss + `
 
-Keep to the order, since resume --data makes the directory a standalone store for good.`,
+Follow the steps in order, because resume --data makes the directory a standalone store for good.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -33,8 +33,7 @@ Keep to the order, since resume --data makes the directory a standalone store fo
 			if err != nil {
 				return failed(err)
 			}
-			defer printNextSteps(cmd.ErrOrStderr(), flags.data, "What the store answered", summary)
-			return printSummary(cmd.OutOrStdout(), flags.json, "Recovered", summary)
+			return flags.printNewStore(cmd, "Recovered", summary)
 		},
 	}
 	flags.register(cmd, "the survivor's directory, `DIR`")

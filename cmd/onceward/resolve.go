@@ -28,16 +28,16 @@ func newResolve() *cobra.Command {
 		Short: "Settle keys in doubt",
 		Long: `Settle keys in doubt, once you have found out what happened.
 
---ran commits, so that a retry gets the result, or "done, result not kept" if you give none.
---did-not-run releases, so that a retry runs: say so only if the effect can no longer land.
-A key is left alone unless it is still in doubt under the token that you looked at.
-A wrong --ran is undone with reopen.
+--ran commits the key. A retry then gets your result, or "done, result not kept" if you give none.
+--did-not-run releases the key, so a retry runs. Give it only if the effect can no longer happen.
+A key is changed only if it is still in doubt under the token that you give. To undo a wrong --ran,
+use reopen.
 
-A file has a JSON object on each line, with namespace, key, token and ran, and perhaps result
-and note. The lines of "list --json" will do, with --ran or --did-not-run for all of them.
-It is safe to run a file again.
+A file has one JSON object on each line, with namespace, key, token and ran, and optionally result
+and note. You can also give it the output of "list --json", with --ran or --did-not-run for all of
+the lines. It is safe to run the same file again.
 
-Exit codes: 0 all is settled, 1 or 3 the store failed, 2 a line was bad, 14 a key was refused.`,
+Exit codes: 0 every key is settled, 1 or 3 the store failed, 2 a line was bad, 14 a key was refused.`,
 		Example: `  onceward resolve all/pay-7 --namespace http --token 1798200000000000 --ran --result '{"id":"ch_1"}'
   onceward list --state in_doubt --older-than 1h --json > doubts.jsonl
   onceward resolve --file doubts.jsonl --did-not-run --dry-run`,
@@ -49,8 +49,8 @@ Exit codes: 0 all is settled, 1 or 3 the store failed, 2 a line was bad, 14 a ke
 	flags.StringVar(&r.defaults.Namespace, "namespace", "", "the key's `NAMESPACE`, or the only one that a file may name (default \"default\")")
 	flags.StringVar(&r.token, "token", "", "the `TOKEN` of the record that you looked at")
 	flags.StringVar(&r.file, "file", "", "take keys from the JSON Lines in `FILE`, or - for standard input")
-	flags.BoolVar(&r.ran, "ran", false, "it ran")
-	flags.BoolVar(&r.didNotRun, "did-not-run", false, "it did not run, and no longer can")
+	flags.BoolVar(&r.ran, "ran", false, "the effect ran")
+	flags.BoolVar(&r.didNotRun, "did-not-run", false, "the effect did not run, and no longer can")
 	flags.String("result", "", "the `RESULT` for retries to get: JSON, or any other text")
 	flags.String("result-file", "", "take the result from `FILE`, or - for standard input")
 	flags.BoolVar(&r.defaults.Raw, "raw", false, "store results as commit does, for callers that claim keys by themselves")
@@ -75,7 +75,7 @@ func (r *resolveCommand) run(cmd *cobra.Command, args []string) error {
 	if r.dryRun {
 		act = resolve.Check
 	}
-	out := &resolveOutput{cmd: cmd, json: r.json, dryRun: r.dryRun, storeFlags: r.asFlags(cmd)}
+	out := &resolveOutput{cmd: cmd, json: r.json, dryRun: r.dryRun, storeFlags: r.asFlags(cmd), counts: map[resolve.Outcome]int{}}
 	if r.file != "" {
 		return r.resolveFile(cmd, act, out)
 	}
@@ -88,7 +88,7 @@ func (r *resolveCommand) run(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return err
 		}
-		out.tell(resolve.Line{Decision: decision}, reports[0])
+		out.print(resolve.Line{Decision: decision}, reports[0])
 		return out.exit()
 	})
 }
@@ -101,7 +101,8 @@ func (r *resolveCommand) readDefaults(cmd *cobra.Command) (err error) {
 	if !flags.Changed("result") && !flags.Changed("result-file") {
 		return nil
 	}
-	if d.Result, err = readResult(flags, cmd.InOrStdin(), !d.Raw); err != nil || d.Raw {
+	d.Result, err = readResult(flags, cmd.InOrStdin(), !d.Raw)
+	if err != nil || d.Raw {
 		return err
 	}
 	if d.Result, err = resolve.ResultOf(d.Result); err != nil {
@@ -124,7 +125,7 @@ func (r *resolveCommand) resolveFile(cmd *cobra.Command, act resolve.Action, out
 		if info, err := file.Stat(); err == nil {
 			out.startBar(info.Size())
 		}
-		err := resolve.All(cmd.Context(), store, resolve.NewLines(file, r.defaults), act, out.tell)
+		err := resolve.All(cmd.Context(), store, resolve.NewLines(file, r.defaults), act, out.print)
 		out.summarize(err)
 		if err != nil {
 			return failed(err)

@@ -15,11 +15,11 @@ import (
 	"github.com/onceward/onceward/internal/base/secret"
 )
 
-// resolveOutput prints what came of each decision, and counts them.
+// resolveOutput prints the outcome of each decision, and counts the outcomes.
 type resolveOutput struct {
 	cmd          *cobra.Command
 	json, dryRun bool
-	storeFlags   string // by which another command reaches the store
+	storeFlags   string // for the reopen command that a message suggests
 
 	bar      *progressbar.ProgressBar
 	counts   map[resolve.Outcome]int
@@ -32,12 +32,12 @@ type resolvedJSON struct {
 	Key       string          `json:"key,omitempty"`
 	Outcome   resolve.Outcome `json:"outcome"`
 	Reason    string          `json:"reason,omitempty"`
-	Token     api.Token       `json:"token,omitempty"` // of a committed or sealed record, for reopen
+	Token     api.Token       `json:"token,omitempty"` // set for a committed or sealed key
 	DryRun    bool            `json:"dry_run,omitempty"`
 }
 
-// startBar shows a bar on a terminal, for a file of this many bytes, or of an
-// unknown number if that is zero.
+// startBar shows a progress bar if standard error is a terminal to which no JSON is being printed.
+// The size is the file's, or zero if that is unknown.
 func (o *resolveOutput) startBar(size int64) {
 	if display.IsTerminal(os.Stderr) && (!o.json || !display.IsTerminal(os.Stdout)) {
 		o.bar = display.NewBar(os.Stderr, "resolving", size)
@@ -50,10 +50,9 @@ func (o *resolveOutput) clearBar() {
 	}
 }
 
-func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
-	if o.counts == nil {
-		o.counts = map[resolve.Outcome]int{}
-	}
+// print reports one decision. Without --json, a line of a file is mentioned only if it failed. The
+// line number is zero for a key that was given as an argument.
+func (o *resolveOutput) print(line resolve.Line, report resolve.Report) {
 	o.counts[report.Outcome]++
 	o.lastLine = line.Number
 
@@ -67,7 +66,7 @@ func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
 	words = append(words, o.describe(report.Outcome))
 	switch {
 	case o.json:
-		token := cmp.Or(report.Barred, new(api.Record)).Token
+		token := cmp.Or(report.Reopenable, new(api.Record)).Token
 		_ = display.JSON(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, token, o.dryRun})
 	case report.Reason != "":
 		o.clearBar()
@@ -75,8 +74,9 @@ func (o *resolveOutput) tell(line resolve.Line, report resolve.Report) {
 	case line.Number == 0:
 		fmt.Fprintln(o.cmd.OutOrStdout(), strings.Join(words, ": "))
 	}
-	if told := !o.json && (report.Reason != "" || line.Number == 0); told && report.Barred != nil {
-		fmt.Fprintln(o.cmd.ErrOrStderr(), display.Message("If that is wrong and the key should run, give your reason to: "+reopenCommand(o.storeFlags, *report.Barred)))
+	printedText := !o.json && (report.Reason != "" || line.Number == 0)
+	if printedText && report.Reopenable != nil {
+		fmt.Fprintln(o.cmd.ErrOrStderr(), display.Message("If that is wrong and the key should run, give your reason to: "+reopenCommand(o.storeFlags, *report.Reopenable)))
 	}
 	if o.bar != nil {
 		_ = o.bar.Set64(line.End)
@@ -93,7 +93,7 @@ func (o *resolveOutput) describe(outcome resolve.Outcome) string {
 	return string(outcome)
 }
 
-// summarize ends the output for a file, which err stopped if it is not nil.
+// summarize prints the totals for a file. If err is not nil, it also says where the work stopped.
 func (o *resolveOutput) summarize(err error) {
 	o.clearBar()
 	var parts []string

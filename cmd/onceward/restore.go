@@ -14,12 +14,13 @@ func newRestore() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE --data DIR",
 		Short: "Make a new store from a backup",
-		Long: `Make a new store from a backup, in a directory that is empty or new. FILE may be -.
+		Long: `Make a new store from a backup, in a directory that is empty or new. Give - as FILE to read
+standard input.
 
 ` + stepsAfterLoss + `
 
-That is also how a standalone store becomes a cluster. Keep to the order, since resume --data
-makes the directory a standalone store for good.`,
+This is also how to turn a standalone store into a cluster. Follow the steps in order, because
+resume --data makes the directory a standalone store for good.`,
 		Example: "  onceward restore onceward.backup --data /var/lib/onceward",
 		Args:    oneArgument("the backup's FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -32,8 +33,7 @@ makes the directory a standalone store for good.`,
 			if err != nil {
 				return err
 			}
-			defer printNextSteps(cmd.ErrOrStderr(), flags.data, "What the store answered", summary)
-			return printSummary(cmd.OutOrStdout(), flags.json, "Restored", summary)
+			return flags.printNewStore(cmd, "Restored", summary)
 		},
 	}
 	flags.register(cmd, "write the store into `DIR`")

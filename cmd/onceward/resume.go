@@ -10,7 +10,7 @@ import (
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 )
 
-// stepsAfterLoss is the way back into service for a store that was made from old records.
+// stepsAfterLoss tells the user how to put a restored or recovered store into service.
 const stepsAfterLoss = `The new store is paused: it replays and settles keys, but grants none until you resume it.
   1. Start serve on the directory: alone, or as one node of a cluster whose other nodes start empty.
      The store has a new id, so restart its clients.
@@ -26,8 +26,8 @@ func newResume() *cobra.Command {
 
 ` + stepsAfterLoss + `
 
-Resuming a directory that has no cluster yet, with --data or under a lone serve, makes it a
-standalone store for good. So if it is to be a cluster, start that first, and resume it at --addr.`,
+If you resume a directory with --data, or while it is served without --peers, it becomes a
+standalone store for good. If you want a cluster, start the cluster first, and resume it with --addr.`,
 		Example:           "  onceward resume --addr A,B,C",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -52,8 +52,9 @@ func resume(cmd *cobra.Command, store *api.Store, asJSON bool) error {
 	if err := store.Admin().Resume(cmd.Context()); err != nil {
 		return err
 	}
-	// The store has been resumed, so a failure to say so must not pass for a failure to do it.
-	switch w := cmd.OutOrStdout(); {
+	// The store has been resumed by now, so an error in printing must not fail the command.
+	w := cmd.OutOrStdout()
+	switch {
 	case asJSON:
 		_ = display.JSON(w, map[string]bool{"was_paused": before.Paused})
 	case before.Paused:

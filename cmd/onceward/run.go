@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
@@ -21,10 +20,11 @@ import (
 	"github.com/onceward/onceward/internal/guard"
 )
 
-// The exit codes of run are its command's. Its own are those of the other
-// commands plus reservedExits, and a shell's for a command that cannot start.
+// run exits with its command's exit code, so its own codes must stay out of the usual range. They
+// are those of the other commands plus runExitOffset. If the command cannot be started, run uses
+// the same codes as a shell.
 const (
-	reservedExits     = 200
+	runExitOffset     = 200
 	exitCannotExecute = 126
 	exitNotFound      = 127
 )
@@ -55,10 +55,10 @@ func newRun() *cobra.Command {
 		Short: "Run a command once, and replay it after that",
 		Long: `Run a command once for a key, and replay its output and exit status after that.
 
-The key is tied to the command, its arguments and the working directory, or else to --fingerprint.
+A retry must have the same command, arguments and working directory, or else the same --fingerprint.
 
-A failure is replayed too, since it may have come after the effect. Name the exit statuses
-that mean "did not run" with --release-on, or else let the key run again with reopen.
+A failure is replayed too, because the command may have failed after its effect. List the exit
+statuses that mean "did not run" in --release-on. After any other, use reopen to run the key again.
 
 SIGTERM, SIGHUP and Ctrl-C stop the command and its children. After a signal or a crash the key
 is in doubt, and nothing runs until you settle it with resolve.
@@ -67,7 +67,7 @@ Exit codes, besides the command's own:
   126, 127  onceward could not start the command; the key is free
   201       the store failed; nothing ran
   202       bad input; nothing ran
-  203       the command ran, and the store could not be told
+  203       the command ran, and the store could not record that
   204       the store is paused after a restore; nothing ran
   211-219   a refusal: 211 still running, 212 in doubt, 214 taken over while it ran,
             215 the key was used with another command or in another directory,
@@ -80,11 +80,11 @@ Exit codes, besides the command's own:
 	flags.StringVar(&op.Key, "key", "", "run once for this `KEY`")
 	timeoutVar(flags, &op.TTL, "ttl", 0, "remember the run for this long, which must outlast the last retry of the key")
 	flags.StringArrayVar(&r.releaseOn, "release-on", nil, "let a retry run after these exit `CODES`, which mean that nothing happened")
-	flags.BoolVar(&r.command.Quiet, "quiet", false, "replay the exit status alone, so that cron sends no mail")
+	flags.BoolVar(&r.command.Quiet, "quiet", false, "replay only the exit status, so that cron sends no mail")
 	flags.StringVar(&op.Namespace, "namespace", "run", "keep the record in `NAMESPACE`")
 	flags.StringVar(&op.Fingerprint, "fingerprint", "", "tie the key to `TEXT`, in place of the command, its arguments and the working directory")
 	flags.StringVar(&op.Note, "note", "", fieldHelp["note"])
-	waitVar(flags, &op.Wait, "wait for this long for a run that is under way")
+	waitVar(flags, &op.Wait, "if the key is already running, wait this long for its result")
 	timeoutVar(flags, &op.Lease, "lease", api.DefaultLease, "after a crash, the key is in doubt after this long")
 	r.registerStore(cmd, api.DefaultTimeout, storeTimeoutUsage)
 	return cmd
@@ -118,8 +118,8 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 			say(exit.Warning.Error() + r.howToReopen(cmd, store))
 		case exit.Warning != nil:
 			say(exit.Warning.Error())
-		// A replayed failure looks like a new one, which whoever reads the log would try to fix.
-		case exit.Replayed && !c.Quiet && (exit.Status != 0 || term.IsTerminal(int(os.Stderr.Fd()))):
+		// Without a notice, whoever reads the log would take a replayed failure for a new one.
+		case exit.Replayed && !c.Quiet && (exit.Status != 0 || display.IsTerminal(os.Stderr)):
 			say("replayed; the command was not run again" + r.howToReopen(cmd, store))
 		}
 		if err == nil {
@@ -134,12 +134,12 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 	})
 }
 
-// jobEnvironment returns our environment without the variables that a job must not
-// get. The access token is a secret. The others describe this one run, and would
-// give a nested onceward its key, or let it replay or release what it should not.
+// jobEnvironment returns this process's environment without the variables that a job must not
+// inherit. One is the access token, which is a secret. The others describe only this run: a nested
+// onceward that inherited them would use our key, or replay or release the wrong work.
 //
-// Variables that say where and for how long records are kept are passed on. Without
-// them a nested onceward would miss its earlier records, and run its work again.
+// Variables that say where and for how long records are kept are passed on. Without them, a nested
+// onceward would miss its earlier records and run its work again.
 func (r *runCommand) jobEnvironment() []string {
 	ofThisRun := []string{"key", "fingerprint", "note", "release-on", "quiet"}
 	return slices.DeleteFunc(r.credentials.childEnvironment(), func(variable string) bool {
@@ -148,6 +148,7 @@ func (r *runCommand) jobEnvironment() []string {
 	})
 }
 
+// explain returns the exit code and the message for an error from [runonce.Command.Do].
 func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (exitStatus, string) {
 	if start, ok := errors.AsType[runonce.StartError](err); ok && once.CodeOf(err) == once.NotRun {
 		if errors.Is(start, fs.ErrNotExist) {
@@ -158,7 +159,7 @@ func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (
 	e, _ := errors.AsType[*once.Error](err)
 	message := strings.TrimPrefix(e.Error(), "once: ")
 	if guard.Paused(err) {
-		return reservedExits + exitPaused, message
+		return runExitOffset + exitPaused, message
 	}
 	switch e.Code {
 	case once.InDoubt:
@@ -171,13 +172,15 @@ func (r *runCommand) explain(cmd *cobra.Command, err error, exit runonce.Exit) (
 	case once.Unrecorded, once.Fenced:
 		message += fmt.Sprintf("\nThe command exited with %d.", exit.Status)
 	}
-	return reservedExits + cmp.Or(onceExits[e.Code], exitOtherRefusal), message
+	return runExitOffset + cmp.Or(onceExits[e.Code], exitOtherRefusal), message
 }
 
-// howToReopen returns a line to add to a message, or "" unless the key is committed or sealed.
+// howToReopen returns a line that suggests the reopen command, or "" if the key is neither
+// committed nor sealed.
 func (r *runCommand) howToReopen(cmd *cobra.Command, store *api.Store) string {
 	op := r.command.Op
-	answer, _ := store.Lookup(cmd.Context(), api.Lookup{Namespace: op.Namespace, Key: op.Key}) // Only advice is lost if it fails.
+	// If the lookup fails, only the suggestion is lost.
+	answer, _ := store.Lookup(cmd.Context(), api.Lookup{Namespace: op.Namespace, Key: op.Key})
 	if state := answer.Record.State; state != api.StateCommitted && state != api.StateSealed {
 		return ""
 	}

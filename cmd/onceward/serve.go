@@ -25,7 +25,7 @@ import (
 	"github.com/onceward/onceward/raftfsm"
 )
 
-type serve struct {
+type serveCommand struct {
 	data    string
 	cluster string
 	port    portFlags
@@ -38,11 +38,11 @@ type serve struct {
 	peerCert   certs.Files
 }
 
-// clusterFlags mean nothing without --peers.
-var clusterFlags = []string{"name", "peer-listen", "peer-ca", "peer-cert", "peer-key", "election-timeout", "snapshot-bytes", "log-store"}
+// peerFlags are the flags that have no meaning without --peers.
+var peerFlags = []string{"name", "peer-listen", "peer-ca", "peer-cert", "peer-key", "election-timeout", "snapshot-bytes", "log-store"}
 
 func newServe() *cobra.Command {
-	var s serve
+	var s serveCommand
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run one node, alone or in a cluster",
@@ -56,8 +56,8 @@ so that a volume that failed to mount is refused.
 For a cluster, give every node the same --peers, and its own --name and --data. Start
 them in any order; the cluster forms once all are up.
 
-Beyond loopback it needs TLS and access tokens, which the commands certs and access make.
-Their files are read again when they change.
+To listen beyond loopback, a node needs TLS and access tokens. The commands certs and access make
+the files for those, and the node reloads the files when they change.
 
 SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 		Example: `  onceward serve
@@ -71,27 +71,27 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	dirVar(cmd, &s.data, "keep the data in `DIR` (default the user's state directory)")
-	flags.Var((*clusterFlag)(&s.cluster), "cluster", "refuse a directory that does not hold the store with this `ID`")
+	clusterVar(flags, &s.cluster, "refuse a directory that does not hold the store with this `ID`")
 	s.port.register(flags, defaultAddress, "serve the HTTP API on `HOST:PORT`")
-	flags.Lookup("insecure").Usage += ", and serving other users without tokens"
-	flags.StringVar(&s.accessFile, "access-file", "", "take only requests with an access token whose grant is in `FILE`")
+	flags.Lookup("insecure").Usage += ", and serve other users without tokens"
+	flags.StringVar(&s.accessFile, "access-file", "", "require an access token that is listed in `FILE`")
 	flags.StringVar(&s.node.Name, "name", "", "this node's `NAME` in --peers")
 	flags.StringArrayVar(&s.peers, "peers", nil, "every member's peer port, as `NAME=HOST:PORT,...`")
 	flags.StringVar(&s.node.Listen, "peer-listen", "", "bind the peer port to `HOST:PORT` (default this node's in --peers)")
-	flags.StringVar(&s.peerCert.CA, "peer-ca", "", "use mutual TLS between nodes, and take for a peer whoever the CA in `FILE` has signed")
+	flags.StringVar(&s.peerCert.CA, "peer-ca", "", "use mutual TLS between nodes, and accept as a peer anyone with a certificate from the CA in `FILE`")
 	flags.StringVar(&s.peerCert.Cert, "peer-cert", "", "show other nodes the certificate in `FILE` (default --tls-cert)")
-	flags.StringVar(&s.peerCert.Key, "peer-key", "", "that certificate's key `FILE`")
+	flags.StringVar(&s.peerCert.Key, "peer-key", "", "the key `FILE` for --peer-cert")
 	minFreeVar(flags, &s.node.MinFreeBytes, "")
 	timeoutVar(flags, &s.node.Timeout, "timeout", api.DefaultTimeout, "give up on a request after this long")
 	timeoutVar(flags, &s.node.ElectionTimeout, "election-timeout", raftfsm.DefaultElectionTimeout, "replace a leader that is silent for this long")
 	s.node.SnapshotBytes = raftfsm.DefaultSnapshotBytes
-	flags.Var((*bytesFlag)(&s.node.SnapshotBytes), "snapshot-bytes", "take a snapshot after `SIZE` of log")
+	sizeVar(flags, &s.node.SnapshotBytes, "snapshot-bytes", "take a snapshot after `SIZE` of log")
 	logStoreVar(cmd, &s.node.LogStore)
 	s.log.register(cmd, slog.LevelInfo)
 	return cmd
 }
 
-func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
+func (s *serveCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	if s.node.Peers, err = parsePeers(s.peers); err != nil {
 		return err
 	}
@@ -118,16 +118,16 @@ func (s *serve) run(cmd *cobra.Command, _ []string) (err error) {
 	if len(s.node.Peers) == 0 {
 		unshare = shareddir.Listen(s.data, store, log).Close
 	}
-	// Scripts wait for the first line. This is one write, because they may then close the pipe.
+	// Scripts wait for the first line and may then close the pipe, so both lines go in one write.
 	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, with its data in %s\n%s", listener.Addr(), display.Printable(s.data), notice)
 	err = serving.API(ctx, listener, store, s.api, log)
 	unshare()
 	return failed(errors.Join(err, store.Close()))
 }
 
-// checkMode refuses half a cluster's flags. To run alone by mistake is to grant
-// keys that the cluster knows.
-func (s *serve) checkMode(cmd *cobra.Command) error {
+// checkMode refuses an incomplete set of a cluster's flags. A node that ran alone by mistake would
+// grant keys that its cluster has already granted.
+func (s *serveCommand) checkMode(cmd *cobra.Command) error {
 	if err := notEmpty(cmd.Flags(), "data", "access-file", "tls-cert", "tls-key", "peer-ca", "peer-cert", "peer-key"); err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (s *serve) checkMode(cmd *cobra.Command) error {
 		}
 		return nil
 	}
-	for _, flag := range clusterFlags {
+	for _, flag := range peerFlags {
 		if cmd.Flags().Changed(flag) {
 			return fmt.Errorf("--%s is for a node of a cluster, and needs --peers", flag)
 		}
@@ -148,10 +148,11 @@ func (s *serve) checkMode(cmd *cobra.Command) error {
 	return nil
 }
 
-// listen loads the guards of both ports, and opens the clients'.
-func (s *serve) listen(log *slog.Logger) (net.Listener, error) {
+// listen loads the certificates and the access file, and opens the client port. The peer port is
+// only checked here, because raftfsm opens it.
+func (s *serveCommand) listen(log *slog.Logger) (net.Listener, error) {
 	s.api = server.Options{Insecure: s.port.insecure, Metrics: serving.NewRegistry()}
-	if err := s.guardPeerPort(log); err != nil {
+	if err := s.securePeerPort(log); err != nil {
 		return nil, err
 	}
 	missing := []string{"--access-file"}
@@ -169,15 +170,20 @@ func (s *serve) listen(log *slog.Logger) (net.Listener, error) {
 	return listener, err
 }
 
-func (s *serve) guardPeerPort(log *slog.Logger) error {
+// securePeerPort sets up mutual TLS between nodes, or else checks that the peer port may do without
+// it. The client port's certificate is used unless --peer-cert names another.
+func (s *serveCommand) securePeerPort(log *slog.Logger) error {
 	files := s.peerCert
 	if files.Cert == "" && files.Key == "" {
 		files.Cert, files.Key = s.port.cert.Cert, s.port.cert.Key
 		if files.Cert != "" {
-			s.port.cert.CA = files.CA // so that both ports refuse a certificate that is not the CA's
+			// Both ports share this certificate, so both must refuse a replacement that the CA has
+			// not signed.
+			s.port.cert.CA = files.CA
 		}
 	}
-	switch s.node.Insecure = s.port.insecure; {
+	s.node.Insecure = s.port.insecure
+	switch {
 	case len(s.node.Peers) == 0:
 		return nil
 	case s.peerCert == certs.Files{}:
@@ -193,8 +199,8 @@ func (s *serve) guardPeerPort(log *slog.Logger) error {
 	return nil
 }
 
-// chooseDir settles which directory is used, and reports whether it is new.
-func (s *serve) chooseDir(flags *pflag.FlagSet) (isNew bool, err error) {
+// chooseDir sets s.data to the default if it is empty, and reports whether the store will be new.
+func (s *serveCommand) chooseDir(flags *pflag.FlagSet) (isNew bool, err error) {
 	if s.data == "" {
 		if s.data, err = storedir.Default(); err != nil {
 			return false, err
@@ -203,11 +209,13 @@ func (s *serve) chooseDir(flags *pflag.FlagSet) (isNew bool, err error) {
 	return storedir.Check(flags, s.data, s.cluster)
 }
 
-// announce logs the id that --cluster takes. A new node has none yet, and logs it on joining.
-// If the store is new, it also returns a line to print, because the log's level may hide the warning.
-func (s *serve) announce(log *slog.Logger, store *api.Store, isNew bool) (notice string) {
+// announce logs the store's id, which is what --cluster takes. A new node of a cluster has no id
+// yet, and logs it when it joins. For a new store or node, announce also returns a notice to print,
+// because the log level may hide the warning.
+func (s *serveCommand) announce(log *slog.Logger, store *api.Store, isNew bool) (notice string) {
 	log = log.With("data", display.AbsPath(s.data))
-	switch id := store.Admin().Identity().Cluster; {
+	id := store.Admin().Identity().Cluster
+	switch {
 	case !isNew:
 		log.Info("opened the store", "cluster", id)
 		return ""
@@ -220,13 +228,14 @@ func (s *serve) announce(log *slog.Logger, store *api.Store, isNew bool) (notice
 	}
 }
 
-func (s *serve) open(listener net.Listener, log *slog.Logger, onFailure func(error)) (*api.Store, error) {
+func (s *serveCommand) open(listener net.Listener, log *slog.Logger, onFailure func(error)) (*api.Store, error) {
 	if len(s.node.Peers) == 0 {
 		return engine.Open(s.data, engine.Options{
 			Timeout: s.node.Timeout, MinFreeBytes: s.node.MinFreeBytes, Metrics: s.api.Metrics, Logger: log, OnFailure: onFailure,
 		})
 	}
 	s.node.ClientAddress = listener.Addr().String()
+	// Other machines cannot dial 0.0.0.0, so advertise the host of the peer port instead.
 	if addr, ok := listener.Addr().(*net.TCPAddr); ok && addr.IP.IsUnspecified() {
 		peerHost, _, _ := net.SplitHostPort(s.node.Peers[s.node.Name])
 		s.node.ClientAddress = net.JoinHostPort(peerHost, strconv.Itoa(addr.Port))

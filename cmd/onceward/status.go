@@ -29,14 +29,14 @@ func newStatus() *cobra.Command {
 		Short: "Show how each node is doing",
 		Long: `Show how each node at --addr is doing, the members of its cluster, and what is wrong.
 
-With --json, each node is one line. The exit code is 1 if any is silent or reports a problem.`,
+With --json, each node is one line. The exit code is 1 if any node is silent or has a problem.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return runStatus(cmd, &flags, wait) },
 	}
 	flags.register(cmd, 2*time.Second)
 	envflag.AllowStoredNames(cmd)
-	cmd.Flags().Var((*timeoutFlag)(&wait), "until-healthy", "ask again, for up to this long, until no node has a problem")
+	timeoutVar(cmd.Flags(), &wait, "until-healthy", 0, "ask again, for up to this long, until no node has a problem")
 	return cmd
 }
 
@@ -48,18 +48,19 @@ func runStatus(cmd *cobra.Command, flags *storeFlags, wait time.Duration) error 
 		if err != nil {
 			return err
 		}
-		health.FlagOtherClusters(nodes)
-		troubled := slices.ContainsFunc(nodes, func(n health.Node) bool { return n.Problem != "" })
-		if troubled && time.Now().Before(end) && cmd.Context().Err() == nil {
+		unhealthy := slices.ContainsFunc(nodes, func(n health.Node) bool { return n.Problem != "" })
+		if unhealthy && time.Now().Before(end) && cmd.Context().Err() == nil {
 			continue
 		}
-		if err := printStatus(cmd.OutOrStdout(), nodes, flags.json); err != nil || !troubled {
+		err = printStatus(cmd.OutOrStdout(), nodes, flags.json)
+		if err != nil || !unhealthy {
 			return failed(err)
 		}
 		return exitStatus(exitFailed)
 	}
 }
 
+// gatherStatus asks each node by itself, because a client for all the addresses would pick one.
 func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]health.Node, error) {
 	if cmd.Flags().Changed("data") {
 		nodes := []health.Node{{Address: flags.data}}
@@ -88,16 +89,12 @@ func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]health.Node, error) 
 
 func printStatus(w io.Writer, nodes []health.Node, asJSON bool) error {
 	if asJSON {
-		for _, node := range nodes {
-			if err := display.JSON(w, node); err != nil {
-				return err
-			}
-		}
-		return nil
+		return display.JSONLines(w, nodes, func(n health.Node) health.Node { return n })
 	}
 	t := display.NewTable(w)
 	t.Row("ADDRESS", "NAME", "ROLE", "LEADER", "TERM", "APPLIED", "DISK FREE", "CLUSTER")
-	var best health.Node // the leader's, if it was heard
+	// the node that knows most about the members, which is the leader if it answered
+	var best health.Node
 	for _, n := range nodes {
 		if n.Role == "" {
 			t.Row(n.Address, "-", "-", "-", "-", "-", "-", "-")
@@ -114,20 +111,20 @@ func printStatus(w io.Writer, nodes []health.Node, asJSON bool) error {
 		printMembers(t, best.Members)
 	}
 	fmt.Fprintln(t)
-	printVerdict(t, nodes, best.Status)
+	printProblems(t, nodes, best.Status)
 	printRemarks(t, nodes)
 	return t.Flush()
 }
 
-func printVerdict(w io.Writer, nodes []health.Node, best api.Status) {
-	well := true
+func printProblems(w io.Writer, nodes []health.Node, best api.Status) {
+	healthy := true
 	for _, n := range nodes {
 		if n.Problem != "" {
-			well = false
+			healthy = false
 			fmt.Fprintf(w, "PROBLEM at %s: %s\n", display.Printable(cmp.Or(n.Name, n.Address)), display.Printable(n.Problem))
 		}
 	}
-	if well {
+	if healthy {
 		fmt.Fprintln(w, "No node has a problem.")
 	}
 	if best.InDoubt > 0 {
@@ -136,10 +133,11 @@ func printVerdict(w io.Writer, nodes []health.Node, best api.Status) {
 	}
 }
 
-// notableClockGap is more than clocks that are kept in time differ by.
+// notableClockGap is larger than the usual difference between synchronised clocks.
 const notableClockGap = 5 * time.Second
 
-// printRemarks tells of what harms no key, and so is not a problem.
+// printRemarks mentions clock gaps and unfinished upgrades. They harm no key, so they do not count
+// as problems.
 func printRemarks(w io.Writer, nodes []health.Node) {
 	var behind []string
 	for _, n := range nodes {
@@ -151,7 +149,8 @@ func printRemarks(w io.Writer, nodes []health.Node) {
 			fmt.Fprintf(w, "The wall clock of %s is %s %s the store's time. Leases, TTLs and ages go by the store's time, so no key is affected.\n",
 				display.Printable(n.Name), display.Age(gap.Abs()), side)
 		}
-		// A node with no leader may have yet to apply its log, and so not know its version.
+		// A node with no leader may not have applied its log yet, so its version may be out of
+		// date.
 		if n.Leader != "" && n.Version < uint32(driver.LatestVersion) {
 			behind = append(behind, display.Printable(n.Name))
 		}

@@ -9,8 +9,10 @@ import (
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 )
 
-// reopenCommand returns the command that reopens a committed or sealed record, on the
-// store that storeFlags name.
+// The functions in this file build the commands that messages suggest to the user.
+
+// reopenCommand returns the command that reopens a committed or sealed record. The storeFlags
+// argument comes from [storeFlags.asFlags].
 func reopenCommand(storeFlags string, r api.Record) string {
 	command := "onceward reopen" + storeFlags + " --namespace " + display.ShellWord(r.Namespace)
 	if r.Token != 0 {
@@ -19,6 +21,7 @@ func reopenCommand(storeFlags string, r api.Record) string {
 	return command + " --note WHY " + keyArgument(r.Key)
 }
 
+// keyArgument quotes a key for a shell, and keeps it from being read as a flag.
 func keyArgument(key string) string {
 	if strings.HasPrefix(key, "-") {
 		return "-- " + display.ShellWord(key)
@@ -26,7 +29,8 @@ func keyArgument(key string) string {
 	return display.ShellWord(key)
 }
 
-// asFlags returns the flags by which another command would reach the same store.
+// asFlags returns the flags with which another command would reach the same store. Each is preceded
+// by a space.
 func (s *storeFlags) asFlags(cmd *cobra.Command) (text string) {
 	flags := cmd.Flags()
 	path := func(flag string) string {

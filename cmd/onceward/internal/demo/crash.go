@@ -16,7 +16,7 @@ import (
 	"github.com/onceward/onceward/engine"
 )
 
-const doomedOrder = "order-3"
+const crashOrder = "order-3"
 
 // payment has a step and no key: an agent that starts afresh remembers none.
 func payment(order string) once.Op {
@@ -30,15 +30,15 @@ func paying(bank, order string) func(context.Context) (charge, error) {
 	}
 }
 
-// DoomedAgent pays under the store in dir, and writes the charge's id to out.
+// CrashingAgent pays under the store in dir, and writes the charge's id to out.
 // Then, instead of committing, it waits to be killed, or for the end of parent.
-func DoomedAgent(ctx context.Context, dir, bank string, parent io.Reader, out io.Writer) error {
+func CrashingAgent(ctx context.Context, dir, bank string, parent io.Reader, out io.Writer) error {
 	store, err := engine.Open(dir, engine.Options{})
 	if err != nil {
 		return err
 	}
-	_, err = once.Do(ctx, store, payment(doomedOrder), func(ctx context.Context) (charge, error) {
-		made, err := paying(bank, doomedOrder)(ctx)
+	_, err = once.Do(ctx, store, payment(crashOrder), func(ctx context.Context) (charge, error) {
+		made, err := paying(bank, crashOrder)(ctx)
 		if err != nil {
 			return made, err
 		}

@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 )
 
-// AgentCommand returns a process that runs [DoomedAgent].
+// AgentCommand returns a process that runs [CrashingAgent].
 type AgentCommand func(ctx context.Context, dir, bank string) *exec.Cmd
 
 type demo struct {
@@ -41,7 +41,7 @@ func Run(ctx context.Context, out io.Writer, agent AgentCommand) error {
 	}{
 		{"With no store: a reply is lost, and the agent retries.", "order-1", d.withoutStore, 2},
 		{"With onceward in front of the bank: the same again.", "order-2", d.withStore, 1},
-		{"With onceward in the agent: it crashes between its charge and its commit.", doomedOrder, d.crash, 1},
+		{"With onceward in the agent: it crashes between its charge and its commit.", crashOrder, d.crash, 1},
 	} {
 		if i > 0 {
 			fmt.Fprintln(out)

@@ -8,7 +8,7 @@ import (
 
 func TestJSONForATerminalHasTheSameValueAndNoControls(t *testing.T) {
 	const text = "é \u009b\u202e\x7f\U000e0001\\\n"
-	got := printableJSON(JSONMarshaler(io.Discard)(text))
+	got := printableJSON(marshalerFor(io.Discard)(text))
 	if want := `"é \u009b\u202e\u007f\udb40\udc01\\\n"` + "\n"; string(got) != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

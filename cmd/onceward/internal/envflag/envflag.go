@@ -1,3 +1,7 @@
+// Package envflag sets flags from ONCEWARD_ variables, and refuses values that the user cannot have
+// meant: those that an env file has mangled, and secrets in the wrong place.
+//
+// A flag on the command line always wins over its variable, and an empty variable counts as unset.
 package envflag
 
 import (
@@ -12,8 +16,8 @@ import (
 	"github.com/onceward/onceward/internal/base/mangled"
 )
 
-// alternatives are pairs of flags that exclude each other. One on the command
-// line also overrides the other's variable.
+// alternatives are pairs of flags that exclude each other. If one is on the command line, the
+// other's variable is ignored.
 var alternatives = [][2]string{
 	{"addr", "data"},
 	{"addr", "local"},
@@ -28,29 +32,28 @@ var alternatives = [][2]string{
 	{"namespaces", "all-namespaces"},
 }
 
-// Read runs before every command. It completes the flags from their
-// variables, and refuses any value that cannot be what the user meant.
+// Read sets the flags that were not given from their variables, and then checks all the values. It
+// runs before every command.
 func Read(flags *pflag.FlagSet) error {
-	// Secrets come before names and settings, whose errors may repeat a value.
-	if err := cmp.Or(readVariables(flags), checkSecrets(flags), checkSettings(flags)); err != nil || allowsStoredNames(flags) {
+	// An error about a secret takes precedence, because the other errors may repeat the value.
+	err := cmp.Or(readVariables(flags), checkSecrets(flags), checkSettings(flags))
+	if err != nil || allowsStoredNames(flags) {
 		return err
 	}
 	return CheckNames(flags)
 }
 
-// readVariables sets the flags that were not given from their variables. An
-// empty variable counts as unset.
 func readVariables(flags *pflag.FlagSet) (err error) {
-	settled := map[string]bool{"help": true, "version": true}
-	flags.Visit(func(f *pflag.Flag) { settled[f.Name] = true })
+	skip := map[string]bool{"help": true, "version": true}
+	flags.Visit(func(f *pflag.Flag) { skip[f.Name] = true })
 	for _, pair := range alternatives {
-		if settled[pair[0]] || settled[pair[1]] {
-			settled[pair[0]], settled[pair[1]] = true, true
+		if skip[pair[0]] || skip[pair[1]] {
+			skip[pair[0]], skip[pair[1]] = true, true
 		}
 	}
 	environ := os.Environ()
 	flags.VisitAll(func(f *pflag.Flag) {
-		if settled[f.Name] {
+		if skip[f.Name] {
 			return
 		}
 		err = errors.Join(err, mangled.CheckVariable(environ, Variable(f.Name)))
@@ -66,7 +69,7 @@ func readVariables(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// fromVariable annotates a flag that its variable has set.
+// fromVariable is the annotation on a flag that was set from its variable.
 const fromVariable = "from variable"
 
 func setFromVariable(flags *pflag.FlagSet, f *pflag.Flag, value string) error {
@@ -82,11 +85,12 @@ func setFromVariable(flags *pflag.FlagSet, f *pflag.Flag, value string) error {
 	return flags.SetAnnotation(f.Name, fromVariable, []string{"true"})
 }
 
+// Variable returns the name of the environment variable for a flag.
 func Variable(flag string) string {
 	return "ONCEWARD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-// Source names a flag as the user gave it.
+// Source returns the name under which the user set a flag, such as --data or ONCEWARD_DATA.
 func Source(flags *pflag.FlagSet, flag string) string {
 	if flags.Lookup(flag).Annotations[fromVariable] != nil {
 		return Variable(flag)
@@ -102,8 +106,9 @@ func valuesOf(f *pflag.Flag) []string {
 	return []string{f.Value.String()}
 }
 
-// OnCommandLine reports whether a flag was on the command line. A variable is set for
-// many commands, so one that does not apply is no mistake.
+// OnCommandLine reports whether a flag was given on the command line, and not by its variable.
+// Commands use it to refuse a flag that does not apply. A variable that does not apply is no
+// mistake, because it may have been set for other commands.
 func OnCommandLine(flags *pflag.FlagSet, name string) bool {
 	return flags.Changed(name) && flags.Lookup(name).Annotations[fromVariable] == nil
 }

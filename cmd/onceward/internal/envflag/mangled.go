@@ -14,21 +14,22 @@ import (
 	"github.com/onceward/onceward/internal/base/mangled"
 )
 
-// This file refuses values that an environment file has mangled. It makes no
-// difference whether one comes from a variable or from a flag, because a script
-// passes its variables on as flags.
+// The checks in this file refuse values that an env file has mangled, for example by leaving quotes
+// or a comment in them. They apply to flags as well as to variables, because scripts pass their
+// variables on as flags.
 
 var (
-	// nameFlags decide which record a command meets, and are compared byte for byte.
+	// nameFlags select a store or a record. Their values are compared byte for byte.
 	nameFlags = []string{"data", "namespace", "key", "step", "fingerprint"}
 
 	// uncheckedFlags take any text. The client checks an access token by itself.
 	uncheckedFlags = []string{"note", "result", "prefix", "cursor", "attempt", "access-token"}
 )
 
-// storedNames annotates the --verbatim flag of a command for [AllowStoredNames].
+// storedNames is the annotation that [AllowStoredNames] puts on the --verbatim flag.
 const storedNames = "stored names"
 
+// RegisterVerbatim adds --verbatim, which turns the checks of values off.
 func RegisterVerbatim(flags *pflag.FlagSet) {
 	flags.Bool("verbatim", false, "take names and settings as they are, even if they look mangled by an env file or hold a secret")
 }
@@ -38,9 +39,9 @@ func verbatim(flags *pflag.FlagSet) bool {
 	return on
 }
 
-// AllowStoredNames lets a command take mangled names, so that an operator can reach
-// what is stored under one. The command must grant nothing and create no store. If it
-// finds nothing, it must either fail or call [CheckNames] before it says so.
+// AllowStoredNames lets a command accept mangled names, so that an operator can reach what is
+// already stored under one. The command must not grant a key or create a store. If it finds
+// nothing, it must either fail or call [CheckNames] before it reports that.
 func AllowStoredNames(cmd *cobra.Command) {
 	_ = cmd.Flags().SetAnnotation("verbatim", storedNames, []string{"true"})
 }
@@ -50,19 +51,20 @@ func allowsStoredNames(flags *pflag.FlagSet) bool {
 	return f != nil && f.Annotations[storedNames] != nil
 }
 
-// isName excludes the --step of mcp, which is a list of settings.
+// isName reports whether f is one of nameFlags. The test of its type excludes mcp's --step, which
+// is a list of settings.
 func isName(f *pflag.Flag) bool {
 	return slices.Contains(nameFlags, f.Name) && f.Value.Type() == "string"
 }
 
-// CheckNames refuses a mangled name among the flags, or among keys.
+// CheckNames refuses a mangled name in the flags or in keys.
 func CheckNames(flags *pflag.FlagSet, keys ...string) (err error) {
 	if verbatim(flags) {
 		return nil
 	}
-	refuse := func(source, name string, fault error) {
-		if fault != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %.200q %w", source, name, fault))
+	refuse := func(source, name string, problem error) {
+		if problem != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %.200q %w", source, name, problem))
 		}
 	}
 	flags.Visit(func(f *pflag.Flag) {
@@ -89,9 +91,9 @@ func CheckNames(flags *pflag.FlagSet, keys ...string) (err error) {
 	return nil
 }
 
-// checkSettings refuses a mangled value of any flag that is not a name. A comment in
-// a list of methods or tools, for one, would change what is guarded. White space is
-// left to each flag, since most ignore it. A path that exists was meant.
+// checkSettings refuses a mangled value in any flag that is not a name. A comment in a list of
+// methods or tools, for example, would change what is guarded. White space is left for each flag to
+// judge, since most ignore it. A value that names an existing file is always accepted.
 func checkSettings(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(f *pflag.Flag) {
 		if isName(f) || slices.Contains(uncheckedFlags, f.Name) || verbatim(flags) {
@@ -102,9 +104,10 @@ func checkSettings(flags *pflag.FlagSet) (err error) {
 			if filepath.IsAbs(value) {
 				check = mangled.CheckPath
 			}
-			fault := check(strings.Join(strings.Fields(value), " "))
-			if _, missing := os.Stat(value); fault != nil && missing != nil {
-				err = errors.Join(err, fmt.Errorf("%s: its value %w", Source(flags, f.Name), fault))
+			problem := check(strings.Join(strings.Fields(value), " "))
+			_, statErr := os.Stat(value)
+			if problem != nil && statErr != nil {
+				err = errors.Join(err, fmt.Errorf("%s: its value %w", Source(flags, f.Name), problem))
 			}
 		}
 	})

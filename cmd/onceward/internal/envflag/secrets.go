@@ -10,9 +10,9 @@ import (
 	"github.com/onceward/onceward/internal/base/secret"
 )
 
-// checkSecrets refuses a secret in a flag or an argument that is not meant for one.
-// As a key, a note or the name of a file it would be listed and logged for a long
-// time, so it is not enough to keep it out of error messages.
+// checkSecrets refuses a secret in a flag or an argument that is not meant for one. Hiding it in
+// error messages would not be enough: as a key, a note or a file name, it would be stored, listed
+// and logged for a long time.
 func checkSecrets(flags *pflag.FlagSet) (err error) {
 	check := func(source, value string) {
 		if kind := secret.Kind(value); kind != "" && !verbatim(flags) {
@@ -23,9 +23,10 @@ func checkSecrets(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(f *pflag.Flag) {
 		source := Source(flags, f.Name)
 		for _, value := range valuesOf(f) {
-			// A password may have a comma in it, so this cannot wait until a list is split.
-			if fault := address.CheckPublic(value); fault != nil && (f.Name == "addr" || f.Name == "peers") {
-				err = errors.Join(err, fmt.Errorf("%s: %w", source, fault))
+			// Check a list of addresses before it is split, because a password may contain a comma.
+			problem := address.CheckPublic(value)
+			if problem != nil && (f.Name == "addr" || f.Name == "peers") {
+				err = errors.Join(err, fmt.Errorf("%s: %w", source, problem))
 			} else if f.Name != "access-token" && f.Name != "result" {
 				check(source, value)
 			}
@@ -33,7 +34,8 @@ func checkSecrets(flags *pflag.FlagSet) (err error) {
 	})
 	args := flags.Args()
 	if command := flags.Name(); command == "run" || command == "mcp" {
-		args = args[:min(len(args), 1)] // The program's name is recorded, but its arguments are its own affair.
+		// Only the program's name is recorded, so its arguments may hold secrets.
+		args = args[:min(len(args), 1)]
 	}
 	for i, arg := range args {
 		check(fmt.Sprint("argument ", i+1), arg)

@@ -1,3 +1,5 @@
+// Package health asks the nodes of a store for their status, and adds the problems that no node can
+// see by itself: a leader that cannot be reached, and nodes that belong to different stores.
 package health
 
 import (
@@ -10,8 +12,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// Node is a status, and where it is from. That of a node which did not
-// answer has only a problem.
+// Node is a node's address and status. If the node did not answer, only Problem is set in its
+// status.
 type Node struct {
 	Address string `json:"address"`
 	api.Status
@@ -19,7 +21,8 @@ type Node struct {
 
 func (n *Node) ask(ctx context.Context, store *api.Store) {
 	var err error
-	if n.Status, err = store.Admin().Status(ctx); err != nil {
+	n.Status, err = store.Admin().Status(ctx)
+	if err != nil {
 		n.Members, n.Problem = []api.Member{}, fault.From(err).Detail
 	}
 }
@@ -31,17 +34,22 @@ func (n *Node) addProblem(problem string) {
 	n.Problem += problem
 }
 
-// Ask fills in each node from the store of the same index.
+// Ask fills in the status of each node, by calling the store that has the same index.
 func Ask(ctx context.Context, nodes []Node, stores []*api.Store) {
 	var asking sync.WaitGroup
 	for i := range nodes {
 		asking.Go(func() { nodes[i].ask(ctx, stores[i]) })
 	}
 	asking.Wait()
-	if slices.ContainsFunc(nodes, func(n Node) bool { return n.Role == api.RoleLeader }) {
-		return
+	if !slices.ContainsFunc(nodes, func(n Node) bool { return n.Role == api.RoleLeader }) {
+		askLeaderThroughFollower(ctx, nodes, stores)
 	}
-	// Only the leader knows the members' health. It is asked through a follower.
+	flagOtherClusters(nodes)
+}
+
+// askLeaderThroughFollower gets the members' health, which only the leader knows. It tries each
+// follower until one reaches its leader.
+func askLeaderThroughFollower(ctx context.Context, nodes []Node, stores []*api.Store) {
 	for i := range nodes {
 		n := &nodes[i]
 		if n.Role != api.RoleFollower || n.Leader == "" {
@@ -60,8 +68,8 @@ func Ask(ctx context.Context, nodes []Node, stores []*api.Store) {
 	}
 }
 
-// FlagOtherClusters finds the nodes that belong to another store than most do.
-func FlagOtherClusters(nodes []Node) {
+// flagOtherClusters adds a problem to each node whose cluster id is not the commonest one.
+func flagOtherClusters(nodes []Node) {
 	var commonest Node
 	counts := map[string]int{}
 	for _, n := range nodes {

@@ -89,21 +89,21 @@ func lineage(all map[int]*process, pid int) (line []*process) {
 	return line
 }
 
-// Survey says which jobs had live processes on this machine when it was taken.
-type Survey struct{ jobs map[tag][]*process }
+// Running says which jobs had live processes on this machine when it was taken.
+type Running struct{ jobs map[tag][]*process }
 
-// TakeSurvey looks at every process that the system shows to this one.
-func TakeSurvey() (Survey, error) {
+// ListRunning looks at every process that the system shows to this one.
+func ListRunning() (Running, error) {
 	all, err := listProcesses()
 	if err != nil {
-		return Survey{}, fmt.Errorf("could not list this machine's processes: %w", err)
+		return Running{}, fmt.Errorf("could not list this machine's processes: %w", err)
 	}
-	return Survey{byTag(all)}, nil
+	return Running{byTag(all)}, nil
 }
 
 // Alive names the live processes of grant's job, as in "pid 7 (sh), pid 8 (sleep)".
 // It returns "" if there are none. Arguments are left out, as they may be secret.
-func (s Survey) Alive(grant once.Grant) string {
+func (s Running) Alive(grant once.Grant) string {
 	var names []string
 	alive := s.jobs[tagOf(grant)]
 	for _, p := range alive[:min(len(alive), maxNamed)] {

@@ -1,3 +1,5 @@
+// Package listing reads more records than fit in one page, in the order of their names or their
+// ages.
 package listing
 
 import (
@@ -11,11 +13,11 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// maxSorted is how many records --oldest-first holds in memory.
+// maxSorted is the most records that [EachPageByAge] holds in memory.
 const maxSorted = 100_000
 
-// EachPage passes on list.Limit records, or all of them if that is zero. It
-// returns the cursor for the rest.
+// EachPage calls use with each page, until it has read list.Limit records, or all of them if the
+// limit is zero. It returns the cursor for the remaining records.
 func EachPage(ctx context.Context, store *api.Store, list api.List, use func(api.Page) error) (string, error) {
 	left := cmp.Or(list.Limit, math.MaxInt)
 	for more := true; more && left > 0; more = list.Cursor != "" {
@@ -32,6 +34,9 @@ func EachPage(ctx context.Context, store *api.Store, list api.List, use func(api
 	return list.Cursor, nil
 }
 
+// EachPageByAge is like [EachPage], but calls use once, with the oldest records first. The store
+// cannot list in that order, so all matching records are read and sorted here, and there is no
+// cursor.
 func EachPageByAge(ctx context.Context, store *api.Store, list api.List, use func(api.Page) error) (string, error) {
 	var all api.Page
 	limit := cmp.Or(list.Limit, math.MaxInt)
@@ -42,7 +47,8 @@ func EachPageByAge(ctx context.Context, store *api.Store, list api.List, use fun
 	}
 	if _, err := EachPage(ctx, store, list, gather); err != nil {
 		return "", err
-	} else if len(all.Records) > maxSorted {
+	}
+	if len(all.Records) > maxSorted {
 		return "", fault.New(api.TooLarge, "--oldest-first sorts up to %d records; narrow the list with --older-than, --state or --namespace", maxSorted)
 	}
 	slices.SortStableFunc(all.Records, func(a, b api.Record) int { return AgeStart(a).Compare(AgeStart(b)) })
@@ -50,5 +56,6 @@ func EachPageByAge(ctx context.Context, store *api.Store, list api.List, use fun
 	return "", use(all)
 }
 
-// AgeStart returns the time that a record's age counts from, as it does for --older-than.
+// AgeStart returns the time from which a record's age counts. The store uses the same for
+// --older-than.
 func AgeStart(r api.Record) time.Time { return cmp.Or(r.InDoubtSince, r.UpdatedAt) }

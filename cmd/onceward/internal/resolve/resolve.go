@@ -53,16 +53,16 @@ type Report struct {
 	Outcome Outcome
 	Reason  string
 
-	// Barred is the key's record, without its result, if that is committed or sealed.
+	// Reopenable is the key's record, without its result, if that is committed or sealed.
 	// Only a reopen lets such a key run.
-	Barred *api.Record
+	Reopenable *api.Record
 }
 
 // about returns the report with what it has to say of r.
 func (report Report) about(r api.Record) Report {
 	if r.State == api.StateCommitted || r.State == api.StateSealed {
 		r.Result = nil
-		report.Barred = &r
+		report.Reopenable = &r
 	}
 	return report
 }
@@ -77,10 +77,10 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 	if err != nil {
 		return nil, err
 	}
-	reports, survey := make([]Report, len(decisions)), sync.OnceValues(job.TakeSurvey)
+	reports, jobs := make([]Report, len(decisions)), sync.OnceValues(job.ListRunning)
 	for i, d := range decisions {
 		r := found[i].Record
-		switch mayRun := d.mayStillRun(r, survey); {
+		switch mayRun := d.mayStillRun(r, jobs); {
 		case found[i].Err != nil:
 			reports[i] = failure(found[i].Err)
 		case mayRun != "":
@@ -99,15 +99,15 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 // mayStillRun returns the reason that it is too early for d to say "did not run",
 // or "" if this machine knows of none. A job outlives an `onceward run` that is
 // killed, and its effect would then come on top of the retry's.
-func (d Decision) mayStillRun(r api.Record, takeSurvey func() (job.Survey, error)) string {
+func (d Decision) mayStillRun(r api.Record, listRunning func() (job.Running, error)) string {
 	if d.Ran || r.State != api.StateInDoubt && r.State != api.StatePending {
 		return ""
 	}
-	survey, err := takeSurvey()
+	jobs, err := listRunning()
 	if err != nil {
 		return "there is no telling whether its job is still running: " + err.Error()
 	}
-	if alive := survey.Alive(once.Grant{Namespace: r.Namespace, Key: r.Key, Token: r.Token}); alive != "" {
+	if alive := jobs.Alive(once.Grant{Namespace: r.Namespace, Key: r.Key, Token: r.Token}); alive != "" {
 		return "its job is still running on this machine, as " + alive + "; stop it or wait for it, and then look again at what it did"
 	}
 	return ""

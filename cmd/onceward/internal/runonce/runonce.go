@@ -118,8 +118,8 @@ func (c Command) run(ctx context.Context, grant once.Grant, exit *Exit) (output,
 // status speaks only for the command: a child that lives on may yet have the effect.
 func awaitChildren(grant once.Grant) error {
 	for deadline := time.Now().Add(childGrace); ; time.Sleep(childPoll) {
-		survey, err := job.TakeSurvey()
-		switch alive := survey.Alive(grant); {
+		jobs, err := job.ListRunning()
+		switch alive := jobs.Alive(grant); {
 		case err == nil && alive == "":
 			return nil
 		case time.Now().Before(deadline):

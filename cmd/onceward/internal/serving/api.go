@@ -15,20 +15,26 @@ import (
 	"github.com/onceward/onceward/api/server"
 )
 
-const (
-	drainTimeout = 10 * time.Second
-	heapFloor    = 32 << 20
-)
+const drainTimeout = 10 * time.Second
 
-// NewRegistry returns one with the metrics of the process.
+// ballastBytes is the size of an allocation that a server holds only to make its heap look larger.
+// Pebble's memory is outside Go's heap, which is then so small that it would be collected many
+// times a second. The ballast is never written, so it takes no physical memory.
+//
+// No setting of the runtime has this effect. Go 1.26 ties the minimum heap to GOGC
+// (runtime/mgcpacer.go:1345), and a higher GOGC would multiply a large heap too. A memory limit
+// with GOGC=off would collect constantly once the live heap came near the limit.
+const ballastBytes = 32 << 20
+
+// NewRegistry returns a Prometheus registry with the metrics of the process and the Go runtime.
 func NewRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry
 }
 
-// API serves the HTTP API of store until ctx ends, and then finishes the calls
-// in flight. If the store has failed, closing it says how.
+// API serves the HTTP API of store until ctx ends, and then finishes the calls in flight. It does
+// not return a failure of the store; the store's Close does.
 func API(ctx context.Context, listener net.Listener, store *api.Store, opts server.Options, log *slog.Logger) error {
 	handler := server.New(store, opts)
 	srv := &http.Server{
@@ -41,11 +47,10 @@ func API(ctx context.Context, listener net.Listener, store *api.Store, opts serv
 	return Foreground(ctx, srv, listener, drainTimeout, log)
 }
 
-// Foreground is [Until] for a command whose job is to serve.
+// Foreground is [Until] for a server that is the main work of its process. It also holds the heap
+// ballast, and logs the shutdown.
 func Foreground(ctx context.Context, srv *http.Server, listener net.Listener, grace time.Duration, log *slog.Logger) error {
-	// Pebble's memory is outside Go's heap, which is then so small that it would
-	// be collected many times a second. These pages are never touched.
-	defer runtime.KeepAlive(make([]byte, heapFloor))
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
 	defer context.AfterFunc(ctx, func() { log.Info("shutting down") })()
 	return Until(ctx, srv, listener, grace, log)
 }

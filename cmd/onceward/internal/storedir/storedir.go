@@ -1,3 +1,7 @@
+// Package storedir chooses a command's data directory, and keeps the command from making a second
+// store by accident. An empty store in place of the real one would grant every key again.
+//
+// Nothing in this package changes a file.
 package storedir
 
 import (
@@ -15,22 +19,21 @@ import (
 	"github.com/onceward/onceward/internal/disk/datadir"
 )
 
-// This file keeps a command from making a second store by accident. An empty store in
-// the place of the real one would grant every key again.
-
 // formerDefault is where earlier releases kept the data of serve, in the working directory.
 const formerDefault = "onceward-data"
 
 // NewStoreNotice is what every command says when it has created a store.
 const NewStoreNotice = "this store is new and empty, and knows of nothing that ran before"
 
-// NewNodeNotice takes its place for a node of a cluster, whose peers may have the records.
-const NewNodeNotice = "this node is new and empty; it joins its peers' store, or founds an empty one if they are all new"
+// NewNodeNotice replaces [NewStoreNotice] for a node of a cluster, whose peers may have the
+// records.
+const NewNodeNotice = "this node is new and empty; it joins its peers' store, or bootstraps an empty one if they are all new"
 
-// Default returns where serve keeps its data if it is not told. It fails if a store
-// is in any other place that the same command may have used before.
+// Default returns the directory that serve uses without --data. It fails if there is a store in any
+// other place that the same command may have used before.
 func Default() (string, error) {
-	// Sudo may give the command another user's home, or leave root's files in this one's.
+	// Under sudo, HOME may be that of either user. We would then open the wrong store, or leave
+	// files that belong to root in the right one.
 	if os.Getenv("SUDO_USER") != "" {
 		return "", errors.New("under sudo there is no default data directory, because each user has a different one; give --data")
 	}
@@ -48,7 +51,7 @@ func Default() (string, error) {
 	if dir == "" {
 		return "", errors.New("there is no home directory to keep the data in; give --data, or set HOME or XDG_STATE_HOME to an absolute path")
 	}
-	// If dir existed when a store was moved to it, mv has put that store inside it.
+	// If the user moved a store to dir when dir already existed, mv has put the store inside it.
 	others = append(others, filepath.Join(dir, formerDefault), filepath.Join(dir, filepath.Base(dir)))
 	for _, other := range others {
 		if err := checkNotOrphaned(other, dir); err != nil {
@@ -58,10 +61,11 @@ func Default() (string, error) {
 	return dir, nil
 }
 
-// checkNotOrphaned fails if using dir could leave behind a store in other. It passes only
-// if other is absent, would be accepted as new, or is dir under another name.
+// checkNotOrphaned fails if using dir could leave a store in other behind. It passes only if other
+// does not exist, would be accepted as a new directory, or is the same directory as dir.
 func checkNotOrphaned(other, dir string) error {
-	if _, err := os.Lstat(other); other == "" || errors.Is(err, syscall.ENOTDIR) { // The home may be /dev/null.
+	_, err := os.Lstat(other)
+	if other == "" || errors.Is(err, syscall.ENOTDIR) { // HOME may be /dev/null.
 		return nil
 	}
 	id, err := datadir.Peek(other)
@@ -80,16 +84,16 @@ func checkNotOrphaned(other, dir string) error {
 	return fmt.Errorf("there is a store in %s, but without --data, serve would use %s and grant its keys again; %s", display.AbsPath(other), dir, remedy)
 }
 
-// Check decides whether a command may open dir, and reports whether that would create a
-// store. If cluster is set, dir must hold that store. It changes nothing.
+// Check fails if a command must not open dir, and otherwise reports whether opening it would create
+// a store. If cluster is not empty, dir must hold the store with that id.
 func Check(flags *pflag.FlagSet, dir, cluster string) (isNew bool, _ error) {
 	id, err := datadir.Peek(dir)
 	switch {
 	case err != nil:
 		return false, err
 	case id.Mode == datadir.Restored && cluster != "" && flags.Changed("peers"):
-		// Its present id would pass now, and be refused at the next start.
-		return false, fmt.Errorf("%s was restored or recovered, and gets a new id when it founds its cluster; "+
+		// The directory's present id would be accepted now, but refused at the next start.
+		return false, fmt.Errorf("%s was restored or recovered, and gets a new id when it bootstraps its cluster; "+
 			"leave %s out for this start, and then pin the id that status shows", dir, envflag.Source(flags, "cluster"))
 	case !id.IsNew():
 		return false, CheckCluster(dir, id.StoreID(), cluster)
@@ -97,13 +101,13 @@ func Check(flags *pflag.FlagSet, dir, cluster string) (isNew bool, _ error) {
 		return false, fmt.Errorf("there is no store in %s, and %s asks for %s; check the path and that its volume is mounted, "+
 			"or leave that setting out to start empty", dir, envflag.Source(flags, "cluster"), cluster)
 	case !filepath.IsAbs(dir) && !envflag.OnCommandLine(flags, "data"):
-		// The variable would name a new, empty store in each working directory.
+		// A relative ONCEWARD_DATA would create another empty store in each working directory.
 		return false, fmt.Errorf("there is no store in %s; to create one, make ONCEWARD_DATA an absolute path, or give --data", dir)
 	}
 	return true, nil
 }
 
-// CheckCluster fails if a store is wanted, and dir has another.
+// CheckCluster fails if want is set and differs from has, which is the id of the store in dir.
 func CheckCluster(dir, has, want string) error {
 	if want == "" || want == has {
 		return nil
