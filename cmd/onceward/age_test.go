@@ -11,21 +11,21 @@ import (
 	"github.com/onceward/onceward/api/server"
 )
 
-// stillStore is a backend whose time is far from this machine's, and stands still.
-type stillStore struct {
+// frozenStore is a backend whose clock is far from this machine's, and does not move.
+type frozenStore struct {
 	api.Backend
 	status  api.Status
 	records []api.Record
 }
 
-func (s stillStore) Identity() api.Identity                     { return s.status.Identity }
-func (s stillStore) Status(context.Context) (api.Status, error) { return s.status, nil }
+func (s frozenStore) Identity() api.Identity                     { return s.status.Identity }
+func (s frozenStore) Status(context.Context) (api.Status, error) { return s.status, nil }
 
-func (s stillStore) List(context.Context, api.List) (api.Page, error) {
+func (s frozenStore) List(context.Context, api.List) (api.Page, error) {
 	return api.Page{Records: s.records, Now: s.status.Now}, nil
 }
 
-func (s stillStore) serve(t *testing.T) (addr string) {
+func (s frozenStore) serve(t *testing.T) (addr string) {
 	s.status.Identity = api.Identity{Cluster: "c", Name: "n1", Role: api.RoleStandalone}
 	served := httptest.NewServer(server.New(api.NewStore(s, api.StoreOptions{}), server.Options{}))
 	t.Cleanup(served.Close)
@@ -34,7 +34,7 @@ func (s stillStore) serve(t *testing.T) (addr string) {
 
 func TestAgesCountFromTheStartOfADoubtInTheStoresTime(t *testing.T) {
 	now := time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
-	addr := stillStore{
+	addr := frozenStore{
 		status: api.Status{Now: now, InDoubt: 1, OldestInDoubt: now.Add(-3 * time.Hour)},
 		records: []api.Record{
 			{Namespace: "n", Key: "done", State: api.StateCommitted, UpdatedAt: now.Add(-5 * time.Minute)},
@@ -47,7 +47,7 @@ func TestAgesCountFromTheStartOfADoubtInTheStoresTime(t *testing.T) {
 }
 
 func TestListShowsNoAgeIfThePageHasNoTime(t *testing.T) {
-	addr := stillStore{records: []api.Record{{Namespace: "n", Key: "k", State: api.StateCommitted, Token: 7, UpdatedAt: time.Now()}}}.serve(t)
+	addr := frozenStore{records: []api.Record{{Namespace: "n", Key: "k", State: api.StateCommitted, Token: 7, UpdatedAt: time.Now()}}}.serve(t)
 	wantOutput(t, 0, ` 7 +- +- +-\n`, "list", "--addr", addr)
 }
 
@@ -57,7 +57,7 @@ func TestStatusNamesAClockGapAndAnUnfinishedUpgradeAsNoProblem(t *testing.T) {
 		"The wall clock of n1 is 30s behind the store's time":  {ClockGapSeconds: -30, Version: 1000},
 		"An upgrade is unfinished: n1 ":                        {ClockGapSeconds: 2, Version: 1, Leader: "n1"},
 	} {
-		_, remarks, _ := strings.Cut(finish(t, 0, "status", "--addr", stillStore{status: status}.serve(t)), "No node has a problem.\n")
+		_, remarks, _ := strings.Cut(finish(t, 0, "status", "--addr", frozenStore{status: status}.serve(t)), "No node has a problem.\n")
 		if !strings.HasPrefix(remarks, want) || strings.Count(remarks, "\n") != 1 {
 			t.Errorf("got %q, want only %q", remarks, want)
 		}

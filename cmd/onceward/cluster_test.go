@@ -44,7 +44,8 @@ func TestEachKeyIsGrantedOnceWhileLeadersAreKilled(t *testing.T) {
 }
 
 func TestSIGTERMDrainsAndHandsOver(t *testing.T) {
-	c := testkit.StartCluster(t, binary, "--election-timeout", "1s") // it bounds the handover too
+	// The election timeout also bounds the handover of leadership.
+	c := testkit.StartCluster(t, binary, "--election-timeout", "1s")
 	r := newRace(t, testkit.Dial(t, testkit.Patience, c.Addrs...))
 	r.run(func() {
 		leader := c.Leader()
@@ -57,7 +58,7 @@ func TestSIGTERMDrainsAndHandsOver(t *testing.T) {
 	r.check()
 }
 
-func TestStatusIsNotWellAtAFollowerThatHasJustLostItsQuorum(t *testing.T) {
+func TestStatusIsUnhealthyAtAFollowerThatHasJustLostItsQuorum(t *testing.T) {
 	c := testkit.StartCluster(t, binary)
 	survivor := (c.Leader() + 1) % len(c.Nodes)
 	finish(t, 0, "status", "--until-healthy", "1m", "--addr", strings.Join(c.Addrs, ","))

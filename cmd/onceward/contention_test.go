@@ -25,10 +25,10 @@ type race struct {
 	t     *testing.T
 	store *api.Store
 	sends []int        // the keys, in the order in which they are sent
-	next  atomic.Int64 // of sends
+	next  atomic.Int64 // an index into sends
 
 	mu     sync.Mutex
-	gate   int64 // no caller makes a send from this one on
+	gate   int64 // the index of the first send that callers must wait for
 	opened sync.Cond
 	grants map[int][]api.Token
 }
@@ -57,7 +57,7 @@ func resultOf(key int, token api.Token) []byte {
 	return fmt.Appendf(nil, "\x00\xff %d by %d\n", key, token)
 }
 
-// admit lets the callers go on up to that share of the sends.
+// admit lets the callers go on until they have made that fraction of the sends.
 func (r *race) admit(share float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -110,7 +110,7 @@ func (r *race) run(disrupt func()) {
 	}
 }
 
-// check wants each key granted once, and its result replayed byte for byte.
+// check verifies that each key was granted once, and that its result was replayed byte for byte.
 func (r *race) check() {
 	var claims []api.Op
 	for key := range raceKeys {

@@ -12,7 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// Such damage looks like a write that the kill cut short, which is dropped without a word.
+// Damage to the last write looks like a write that the kill cut short, which Pebble drops silently.
 func TestDamageToTheLastAnswerBeforeAKillIsRefused(t *testing.T) {
 	for kind, refusal := range map[string]string{"standalone": "it had synced entry", "pebble": "it had synced entry", "bolt": "is corrupt"} {
 		t.Run(kind, func(t *testing.T) {

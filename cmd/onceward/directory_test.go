@@ -23,7 +23,8 @@ func withoutNotice(output string) string {
 	return output
 }
 
-// newUser returns a shell with a home of its own, and where serve keeps that user's store.
+// newUser returns a shell with its own home directory, and the path at which serve keeps that
+// user's store.
 func newUser(t *testing.T) (_ shell, store string) {
 	home := t.TempDir()
 	store = filepath.Join(home, ".local/state/onceward")
@@ -58,7 +59,7 @@ func (s shell) start(ready string, args ...string) *testkit.Process {
 	return p
 }
 
-// marks serves for as long as it takes to mark a key, and returns what the server printed.
+// marks starts a server, marks a key there, stops the server and returns what it printed.
 func (s shell) marks(code int, args ...string) string {
 	s.t.Helper()
 	p, addr := s.serve(args...)

@@ -110,7 +110,7 @@ func TestADiskThatOthersFillRefusesNewKeysAndThenStopsTheNode(t *testing.T) {
 	fill(50 << 20)
 	large := filepath.Join(t.TempDir(), "result")
 	_ = os.WriteFile(large, largeResult(), 0o600)
-	for range 8 { // until it has used up what it had reserved for its log
+	for range 8 { // until the node has used up the space that it reserved for its log
 		testkit.Start(t, binary, "commit", "new", "--token", token, "--result-file", large, "--timeout", "300ms").Wait()
 	}
 	if code := node.Wait(); code != exitFailed || !strings.Contains(node.Output(), "no space left on device") || strings.Contains(node.Output(), "goroutine ") {
@@ -130,7 +130,7 @@ func peakMemory(t *testing.T, pid int) uint64 {
 	return status.VmHWM
 }
 
-// Each kind of caller here would have the node hold 2 GiB or more, if it let them.
+// Without its limits, the node would hold 2 GiB or more for each kind of caller here.
 func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 	addr := testkit.Addresses(t, 1)[0]
 	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
@@ -188,7 +188,7 @@ func TestTenTimesTheQueueIsRefusedAndLeavesMemoryBounded(t *testing.T) {
 	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
 	finish(t, 0, "status", "--addr", addr, "--until-healthy", "1m")
 
-	// They gather while it is stopped, and so arrive at once.
+	// The requests queue up while the node is suspended, and so all arrive at once.
 	node.Signal(syscall.SIGSTOP)
 	var conns []net.Conn
 	for batch := range batches {

@@ -45,7 +45,8 @@ func TestMembersChangeUnderLoadWithNoFailedCall(t *testing.T) {
 	c.Nodes[1].Stop(os.Kill)
 	finish(t, 0, "member", "list") // so there is a leader
 	wantOutput(t, exitBadInput, "without n3 there would be no quorum.* silent or behind: n2", "member", "remove", "n3")
-	// It says so whatever n1 and n2 do. The outcome is unknown if the last try is slow.
+	// The message is the same whatever n1 and n2 do. The exit code varies, because the outcome is
+	// unknown if the last attempt is slow.
 	add := testkit.Start(t, binary, "member", "add", "n5="+more[1], "--timeout", "3s")
 	if code := add.Wait(); code != exitFailed && code != exitUnknown || !strings.Contains(add.Output(), "n5 must be running first") {
 		t.Errorf("adding a node that does not run exited with %d", code)

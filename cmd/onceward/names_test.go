@@ -80,7 +80,8 @@ func TestAMangledNameDoesNotRunAJobAgain(t *testing.T) {
 func TestEveryCommandRefusesMangledValues(t *testing.T) {
 	s := newShell(t)
 	unused := testkit.Addresses(t, 1)[0]
-	// Each of these would fail for another reason too, so that none goes on serving.
+	// Each of these commands has a second mistake, so that none would go on serving if the check
+	// were missing.
 	for _, args := range [][]string{
 		{"serve", "--listen", "none"}, {"dev", "--listen", "none"}, {"proxy"}, {"mcp"}, {"restore", "backup"},
 		{"claim", "k"}, {"mark", "k"}, {"seal", "k"}, {"lookup", "k"}, {"list"},
@@ -131,7 +132,7 @@ func TestWhatIsStoredUnderAMangledNameCanBeReached(t *testing.T) {
 	odd.want(2, "quotes", "lookup", "other")
 	odd.want(2, "quotes", "list", "--prefix", "other")
 
-	// To correct the variable and not the directory would be to start afresh.
+	// Correcting the variable without renaming the directory would start an empty store.
 	s.want(1, "stop that store and rename it", "claim", "k", "--data", "store")
 	s.wantFiles("backup", "store\r")
 }

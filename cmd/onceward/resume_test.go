@@ -7,7 +7,7 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-func TestARestoredDirectoryFoundsAClusterAfterItHasBeenReadAndMarked(t *testing.T) {
+func TestARestoredDirectoryBootstrapsAClusterAfterItHasBeenReadAndMarked(t *testing.T) {
 	old, dir, backup := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "backup")
 	finish(t, 0, "mark", "before", "--data", old)
 	finish(t, 0, "backup", backup, "--data", old)

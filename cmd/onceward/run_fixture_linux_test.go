@@ -23,16 +23,16 @@ import (
 // both streams, and only then adds to the ledger.
 const childScript = `exec <gate; echo $$ >"$1"; read line; seq 50000 && seq 50000 >&2 && echo effect >>ledger`
 
-// jobRig is a working directory in which `onceward run` runs a shell script.
-type jobRig struct {
+// jobFixture is a working directory in which `onceward run` runs a shell script.
+type jobFixture struct {
 	t     *testing.T
 	dir   string
 	store []string // the flags that name the store
 	gate  *os.File // a named pipe; closing it lets every child go on
 }
 
-func newJobRig(t *testing.T, script string) *jobRig {
-	r := &jobRig{t: t, dir: t.TempDir()}
+func newJobFixture(t *testing.T, script string) *jobFixture {
+	r := &jobFixture{t: t, dir: t.TempDir()}
 	r.store = []string{"--data", r.path("store")}
 	r.check(os.WriteFile(r.path("job"), []byte(script), 0o600))
 	r.check(os.WriteFile(r.path("child"), []byte(childScript), 0o600))
@@ -41,42 +41,42 @@ func newJobRig(t *testing.T, script string) *jobRig {
 	return r
 }
 
-func (r *jobRig) check(err error) {
+func (r *jobFixture) check(err error) {
 	r.t.Helper()
 	if err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-func (r *jobRig) open(path string) *os.File {
+func (r *jobFixture) open(path string) *os.File {
 	file, err := os.OpenFile(path, os.O_RDWR|syscall.O_NOCTTY, 0)
 	r.check(err)
 	r.t.Cleanup(func() { _ = file.Close() })
 	return file
 }
 
-func (r *jobRig) path(name string) string { return filepath.Join(r.dir, name) }
+func (r *jobFixture) path(name string) string { return filepath.Join(r.dir, name) }
 
-func (r *jobRig) read(name string) string {
+func (r *jobFixture) read(name string) string {
 	data, _ := os.ReadFile(r.path(name))
 	return string(data)
 }
 
 // args returns the command line that runs the job.
-func (r *jobRig) args(flags ...string) []string {
+func (r *jobFixture) args(flags ...string) []string {
 	args := append([]string{binary, "run", "--key", "k", "--ttl", "1h", "--timeout", "1m", "--wait", "1m"}, r.store...)
 	return append(append(args, flags...), "--", "sh", "job")
 }
 
 // command returns a command in a new session, which has no terminal, as under cron.
-func (r *jobRig) command(args ...string) *exec.Cmd {
+func (r *jobFixture) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.SysProcAttr = r.dir, &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }
 
 // start starts cmd. Unless it has a terminal, its output is read through a pipe.
-func (r *jobRig) start(cmd *exec.Cmd) *exec.Cmd {
+func (r *jobFixture) start(cmd *exec.Cmd) *exec.Cmd {
 	if cmd.Stdout == nil {
 		cmd.Stdout = new(bytes.Buffer)
 		cmd.Stderr = cmd.Stdout
@@ -87,7 +87,7 @@ func (r *jobRig) start(cmd *exec.Cmd) *exec.Cmd {
 }
 
 // wait waits for cmd to exit with want and for the end of its output, and returns that.
-func (r *jobRig) wait(cmd *exec.Cmd, want int) string {
+func (r *jobFixture) wait(cmd *exec.Cmd, want int) string {
 	r.t.Helper()
 	done := make(chan struct{})
 	go func() { _ = cmd.Wait(); close(done) }()
@@ -103,13 +103,13 @@ func (r *jobRig) wait(cmd *exec.Cmd, want int) string {
 }
 
 // run runs the job to its end.
-func (r *jobRig) run(want int, flags ...string) string {
+func (r *jobFixture) run(want int, flags ...string) string {
 	r.t.Helper()
 	return r.wait(r.start(r.command(r.args(flags...)...)), want)
 }
 
 // pid waits until the named file has a pid in it.
-func (r *jobRig) pid(name string) (pid int) {
+func (r *jobFixture) pid(name string) (pid int) {
 	r.t.Helper()
 	testkit.Eventually(r.t, name+" has started", func() bool {
 		pid, _ = strconv.Atoi(strings.TrimSpace(r.read(name)))
@@ -120,7 +120,7 @@ func (r *jobRig) pid(name string) (pid int) {
 
 // await waits until a process is in one of these states: T is suspended, S is
 // asleep, and Z has ended, whether or not its parent has noticed.
-func (r *jobRig) await(pid int, states string) {
+func (r *jobFixture) await(pid int, states string) {
 	r.t.Helper()
 	testkit.Eventually(r.t, fmt.Sprintf("process %d is in state %s", pid, states), func() bool {
 		proc, _ := procfs.NewProc(pid)
@@ -133,7 +133,7 @@ func (r *jobRig) await(pid int, states string) {
 }
 
 // wantEffects opens the gate, waits for the children to end, and counts the ledger.
-func (r *jobRig) wantEffects(want int, children ...int) {
+func (r *jobFixture) wantEffects(want int, children ...int) {
 	r.t.Helper()
 	_ = r.gate.Close()
 	for _, pid := range children {
@@ -145,7 +145,7 @@ func (r *jobRig) wantEffects(want int, children ...int) {
 }
 
 // inTerminal gives cmd a new controlling terminal, and returns its keyboard.
-func (r *jobRig) inTerminal(cmd *exec.Cmd) *os.File {
+func (r *jobFixture) inTerminal(cmd *exec.Cmd) *os.File {
 	keyboard := r.open("/dev/ptmx")
 	var locked, number uint32
 	for request, value := range map[uintptr]*uint32{syscall.TIOCSPTLCK: &locked, syscall.TIOCGPTN: &number} {
@@ -160,7 +160,7 @@ func (r *jobRig) inTerminal(cmd *exec.Cmd) *os.File {
 
 // interactiveShell starts a shell with job control, and types the job's command line
 // and then suffix. It returns the keyboard.
-func (r *jobRig) interactiveShell(suffix string) *os.File {
+func (r *jobFixture) interactiveShell(suffix string) *os.File {
 	shell := r.command("sh", "-i")
 	keyboard := r.inTerminal(shell)
 	r.start(shell)
@@ -169,13 +169,13 @@ func (r *jobRig) interactiveShell(suffix string) *os.File {
 }
 
 // onStore runs another command of onceward on the job's namespace.
-func (r *jobRig) onStore(want int, args ...string) string {
+func (r *jobFixture) onStore(want int, args ...string) string {
 	r.t.Helper()
 	return finish(r.t, want, append(append(args, "--namespace", "run", "--timeout", "1m"), r.store...)...)
 }
 
 // awaitDoubt waits until the job's key is in doubt, and returns its token.
-func (r *jobRig) awaitDoubt() string {
+func (r *jobFixture) awaitDoubt() string {
 	r.t.Helper()
 	if state := r.onStore(0, "lookup", "k", "--wait", "30s", "--field", "state"); state != "in_doubt\n" {
 		r.t.Fatalf("the key is %s", state)

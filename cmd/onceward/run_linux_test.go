@@ -19,7 +19,7 @@ func TestASignalStopsTheWholeJob(t *testing.T) {
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
 			t.Run(fmt.Sprintf("%s, terminal %t", signal, terminal), func(t *testing.T) {
 				// The children are an orphan, one in the group that timeout makes, one in a session of its own, and a plain one.
-				r := newJobRig(t, `echo $PPID >run; (env -i sh child a &); timeout 600 sh child b & setsid sh child d & sh child c; echo effect >>ledger`)
+				r := newJobFixture(t, `echo $PPID >run; (env -i sh child a &); timeout 600 sh child b & setsid sh child d & sh child c; echo effect >>ledger`)
 				// The caller shares onceward's group, and must not be signalled.
 				caller := r.command(append([]string{"sh", "-c", `"$@"; echo $? >status; read line <gate`, "caller"}, r.args()...)...)
 				if terminal {
@@ -48,7 +48,7 @@ func TestASignalStopsTheWholeJob(t *testing.T) {
 }
 
 func TestAnIgnoredHangupStaysIgnored(t *testing.T) {
-	r := newJobRig(t, `sh child a`)
+	r := newJobFixture(t, `sh child a`)
 	run := r.start(r.command(append([]string{"nohup"}, r.args()...)...))
 	r.check(syscall.Kill(r.pid("a"), syscall.SIGHUP))
 	r.check(run.Process.Signal(syscall.SIGHUP))
@@ -66,7 +66,7 @@ func TestAHangupStopsAServerInGoodOrder(t *testing.T) {
 }
 
 func TestAJobCanPromptAndBeSuspended(t *testing.T) {
-	r := newJobRig(t, `echo $PPID >run; echo $$ >shell; read answer </dev/tty; echo "$answer"`)
+	r := newJobFixture(t, `echo $PPID >run; echo $$ >shell; read answer </dev/tty; echo "$answer"`)
 	keyboard := r.interactiveShell("| tee answer")
 	run, shell := r.pid("run"), r.pid("shell")
 	fmt.Fprintf(keyboard, "\x1a") // Ctrl-Z
@@ -83,7 +83,7 @@ func TestAJobCanPromptAndBeSuspended(t *testing.T) {
 
 func TestCtrlCStopsTheWholeJobThoughItsShellExitsWell(t *testing.T) {
 	// A shell's background child ignores SIGINT.
-	r := newJobRig(t, `trap 'exit 0' INT; sh child a & wait`)
+	r := newJobFixture(t, `trap 'exit 0' INT; sh child a & wait`)
 	keyboard := r.interactiveShell("")
 	child := r.pid("a")
 	fmt.Fprintf(keyboard, "\x03")
@@ -99,7 +99,7 @@ func TestAJobIsNotCutOffWhenOncewardDies(t *testing.T) {
 		"a second SIGTERM":      func(pid int) error { return syscall.Kill(pid, syscall.SIGTERM) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newJobRig(t, `trap '' TERM; sh child a`)
+			r := newJobFixture(t, `trap '' TERM; sh child a`)
 			run := r.start(r.command(r.args()...))
 			child := r.pid("a")
 			testkit.Eventually(t, "onceward is dead", func() bool {
@@ -115,7 +115,7 @@ func TestAJobIsNotCutOffWhenOncewardDies(t *testing.T) {
 }
 
 func TestAJobIsDoneWhenItsScriptExits(t *testing.T) {
-	r := newJobRig(t, `sh child a 7>&- & seq 20000`)
+	r := newJobFixture(t, `sh child a 7>&- & seq 20000`)
 	// The caller also waits for the end of descriptor 7, which the child has closed.
 	run := r.start(r.command(append([]string{"sh", "-c", `exec "$@" 7>&1`, "caller"}, r.args()...)...))
 	first, child := r.wait(run, 0), r.pid("a")
@@ -138,7 +138,7 @@ func TestAJobIsDoneWhenItsScriptExits(t *testing.T) {
 }
 
 func TestAStatusReleasesTheKeyOnlyIfNoChildLives(t *testing.T) {
-	r := newJobRig(t, `setsid env -i sh child a >/dev/null 2>&1 & exit 75`)
+	r := newJobFixture(t, `setsid env -i sh child a >/dev/null 2>&1 & exit 75`)
 	if said := r.run(212, "--release-on", "75"); !strings.Contains(said, fmt.Sprintf("pid %d ", r.pid("a"))) {
 		t.Errorf("it said %s", said)
 	}
@@ -157,7 +157,7 @@ func TestDidNotRunIsRefusedWhileAProcessOfTheJobLives(t *testing.T) {
 		"on a server":          hidden,
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newJobRig(t, "echo $$ >shell\n"+script)
+			r := newJobFixture(t, "echo $$ >shell\n"+script)
 			if name == "on a server" {
 				r.store = []string{"--addr", testkit.Addresses(t, 1)[0]}
 				testkit.Start(t, binary, "serve", "--listen", r.store[1], "--data", t.TempDir())
@@ -192,7 +192,7 @@ func TestDidNotRunIsRefusedWhileAProcessOfTheJobLives(t *testing.T) {
 
 // The first release gave a job only its grant's variables.
 func TestDidNotRunIsRefusedForAJobOfTheFirstReleaseUntilItIsAZombie(t *testing.T) {
-	r := newJobRig(t, "")
+	r := newJobFixture(t, "")
 	r.onStore(0, "claim", "k", "--lease", "1ms")
 	token := r.awaitDoubt()
 	const downstreamKey = "ONCEWARD_DOWNSTREAM_KEY=d5caa86c4a921361dd83134ed2f5998b"
@@ -207,7 +207,7 @@ func TestDidNotRunIsRefusedForAJobOfTheFirstReleaseUntilItIsAZombie(t *testing.T
 }
 
 func TestLongOutputStreamsInBoundedMemory(t *testing.T) {
-	r := newJobRig(t, `head -c 1000000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2`)
+	r := newJobFixture(t, `head -c 1000000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2`)
 	var peak bytes.Buffer
 	run := r.command(r.args()...)
 	run.Stdout, run.Stderr = io.Discard, &peak
@@ -219,7 +219,7 @@ func TestLongOutputStreamsInBoundedMemory(t *testing.T) {
 }
 
 func TestAKeyIsNotReopenedWhileAChildOfItsJobIsAlive(t *testing.T) {
-	r := newJobRig(t, `sh child a >/dev/null 2>&1 & exit 1`)
+	r := newJobFixture(t, `sh child a >/dev/null 2>&1 & exit 1`)
 	r.run(1)
 	child := r.pid("a")
 	token := strings.TrimSpace(r.onStore(0, "lookup", "k", "--field", "token"))

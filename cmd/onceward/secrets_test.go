@@ -30,7 +30,7 @@ func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {
 		}
 	}
 
-	// Whatever is not refused in time goes to an address of this test's own.
+	// If a secret is not refused, the request goes to this test's own address and nowhere else.
 	unused := testkit.Addresses(t, 1)[0]
 	s = s.with("ONCEWARD_ADDR="+unused, "ONCEWARD_LISTEN="+unused)
 	for _, secret := range []string{token, key, "https://ann:hunter2@" + unused} {

@@ -3,15 +3,17 @@ package demo
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
 const price = 4200
 
-// direct has no proxy and keeps no connection, so it resends nothing itself.
+// direct uses no proxy and no keep-alive. With a reused connection, net/http could resend a request
+// by itself, and the demo would not see that.
 var direct = &http.Transport{DisableKeepAlives: true}
 
 func pay(ctx context.Context, via http.RoundTripper, bank string, c charge) (made charge, err error) {
@@ -41,5 +43,5 @@ func call(ctx context.Context, via http.RoundTripper, method, url string, body [
 	if resp.StatusCode != http.StatusOK {
 		return fmt.Errorf("the bank answered %s", resp.Status)
 	}
-	return json.NewDecoder(resp.Body).Decode(reply)
+	return json.UnmarshalRead(resp.Body, reply)
 }

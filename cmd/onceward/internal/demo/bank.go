@@ -2,7 +2,6 @@ package demo
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,13 +11,16 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 type charge struct {
 	ID        string `json:"id,omitempty"`
 	Order     string `json:"order"`
 	Cents     int    `json:"cents"`
-	Reference string `json:"reference,omitempty"` // the payer's; the bank only writes it down
+	Reference string `json:"reference,omitempty"` // chosen by the payer; the bank only records it
 }
 
 // ledger is a file with a line for each charge.
@@ -37,7 +39,7 @@ func (l *ledger) add(c charge) (charge, error) {
 	}
 	l.last++
 	c.ID = fmt.Sprint("ch_", l.last)
-	return c, errors.Join(json.NewEncoder(file).Encode(c), file.Sync(), file.Close())
+	return c, errors.Join(json.MarshalEncode(jsontext.NewEncoder(file), c), file.Sync(), file.Close())
 }
 
 func (l *ledger) find(matches func(charge) bool) (found []charge, _ error) {
@@ -51,7 +53,8 @@ func (l *ledger) find(matches func(charge) bool) (found []charge, _ error) {
 		var c charge
 		if err := json.Unmarshal(line, &c); err != nil {
 			return nil, err
-		} else if matches(c) {
+		}
+		if matches(c) {
 			found = append(found, c)
 		}
 	}
@@ -65,12 +68,12 @@ func bank(l *ledger) http.Handler {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
-		_ = json.NewEncoder(w).Encode(value)
+		_ = json.MarshalEncode(jsontext.NewEncoder(w), value, json.FormatNilSliceAsNull(true))
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /charges", func(w http.ResponseWriter, r *http.Request) {
 		var c charge
-		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<10)).Decode(&c)
+		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 1<<10), &c)
 		if err == nil {
 			c, err = l.add(c)
 		}
@@ -83,8 +86,8 @@ func bank(l *ledger) http.Handler {
 	return mux
 }
 
-// losingFirstReply lets next serve its first request in full, and then cuts the
-// connection in place of the reply.
+// losingFirstReply lets next serve the first request in full, and then closes the connection
+// instead of sending the reply.
 func losingFirstReply(next http.Handler) http.Handler {
 	var lost atomic.Bool
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -92,19 +95,19 @@ func losingFirstReply(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		next.ServeHTTP(nowhere{http.Header{}}, r)
+		next.ServeHTTP(discardResponse{http.Header{}}, r)
 		panic(http.ErrAbortHandler)
 	})
 }
 
-type nowhere struct{ header http.Header }
+type discardResponse struct{ header http.Header }
 
-func (n nowhere) Header() http.Header          { return n.header }
-func (nowhere) Write(data []byte) (int, error) { return len(data), nil }
-func (nowhere) WriteHeader(int)                {}
+func (d discardResponse) Header() http.Header          { return d.header }
+func (discardResponse) Write(data []byte) (int, error) { return len(data), nil }
+func (discardResponse) WriteHeader(int)                {}
 
-// serving calls use with the URL at which handler is served.
-func serving(handler http.Handler, use func(url string) error) error {
+// withServer serves handler on a loopback port while it calls use with the URL.
+func withServer(handler http.Handler, use func(url string) error) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err

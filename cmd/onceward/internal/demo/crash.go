@@ -18,7 +18,7 @@ import (
 
 const crashOrder = "order-3"
 
-// payment has a step and no key: an agent that starts afresh remembers none.
+// payment has a step and no key, because an agent that restarts would not remember its key.
 func payment(order string) once.Op {
 	return once.Op{Step: order + "/pay", Input: price, Lease: 2 * time.Second}
 }
@@ -30,8 +30,9 @@ func paying(bank, order string) func(context.Context) (charge, error) {
 	}
 }
 
-// CrashingAgent pays under the store in dir, and writes the charge's id to out.
-// Then, instead of committing, it waits to be killed, or for the end of parent.
+// CrashingAgent makes a payment through the store in dir, and writes the charge's id to out.
+// Instead of committing, it then waits to be killed. If the demo dies first, parent is closed, and
+// the agent returns.
 func CrashingAgent(ctx context.Context, dir, bank string, parent io.Reader, out io.Writer) error {
 	store, err := engine.Open(dir, engine.Options{})
 	if err != nil {
@@ -51,7 +52,7 @@ func CrashingAgent(ctx context.Context, dir, bank string, parent io.Reader, out 
 
 func (d *demo) crash(ctx context.Context, order string) error {
 	dir := filepath.Join(d.dir, "agent-store")
-	return serving(bank(d.ledger), func(url string) error {
+	return withServer(bank(d.ledger), func(url string) error {
 		if err := d.killAfterCharge(ctx, dir, url); err != nil {
 			return err
 		}
@@ -65,27 +66,27 @@ func (d *demo) crash(ctx context.Context, order string) error {
 
 func (d *demo) killAfterCharge(ctx context.Context, dir, bank string) error {
 	agent := d.agent(ctx, dir, bank)
-	var complaint bytes.Buffer
-	agent.Stderr = &complaint
-	_, noInput := agent.StdinPipe() // open until it ends, or we do
-	said, noOutput := agent.StdoutPipe()
-	if err := errors.Join(noInput, noOutput); err != nil {
+	var stderr bytes.Buffer
+	agent.Stderr = &stderr
+	_, stdinErr := agent.StdinPipe() // It stays open until the agent or this process exits.
+	stdout, stdoutErr := agent.StdoutPipe()
+	if err := errors.Join(stdinErr, stdoutErr); err != nil {
 		return err
 	}
 	if err := agent.Start(); err != nil {
 		return err
 	}
-	id, err := bufio.NewReader(said).ReadString('\n')
+	id, err := bufio.NewReader(stdout).ReadString('\n')
 	_ = agent.Process.Kill()
 	ended := agent.Wait()
 	if err != nil {
-		return fmt.Errorf("the agent made no charge: %w: %s", ended, &complaint)
+		return fmt.Errorf("the agent made no charge: %w: %s", ended, &stderr)
 	}
 	d.say("agent", "process %d made the charge %s, and was killed before it could commit", agent.Process.Pid, strings.TrimSpace(id))
 	return nil
 }
 
-// restart is the agent's next start.
+// restart plays the agent after its crash: it retries, reconciles the key, and retries again.
 func (d *demo) restart(ctx context.Context, store *api.Store, bank, order string) error {
 	_, err := once.Do(ctx, store, payment(order), paying(bank, order))
 	if once.CodeOf(err) != once.InDoubt {

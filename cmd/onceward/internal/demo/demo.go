@@ -1,8 +1,8 @@
-// Package demo shows what the store is for, on a bank that speaks HTTP and keeps
-// a ledger in a file.
+// Package demo plays the scenes of `onceward demo`, against a mock bank that speaks HTTP and keeps
+// its ledger in a file.
 //
-// Each line that it prints reports something that has just happened, and it fails
-// if the ledger does not have the number of charges that a scene should leave.
+// No output is canned. Each line reports something that has just happened, and the demo fails if
+// the ledger does not have the number of charges that a scene should leave.
 package demo
 
 import (
@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 )
 
-// AgentCommand returns a process that runs [CrashingAgent].
+// AgentCommand returns the command for a process that runs [CrashingAgent].
 type AgentCommand func(ctx context.Context, dir, bank string) *exec.Cmd
 
 type demo struct {

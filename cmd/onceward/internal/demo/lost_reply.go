@@ -27,10 +27,10 @@ func (d *demo) withStore(ctx context.Context, order string) (err error) {
 	return d.payAndRetry(ctx, guard.Wrap(bank(d.ledger)), order)
 }
 
-// payAndRetry is the agent of both scenes. It sends a key in each, but only in
-// one does anybody read it.
+// payAndRetry is the agent of the first two scenes. It sends an idempotency key in both, but only
+// the second has middleware that reads it.
 func (d *demo) payAndRetry(ctx context.Context, server http.Handler, order string) error {
-	return serving(losingFirstReply(server), func(url string) error {
+	return withServer(losingFirstReply(server), func(url string) error {
 		made, err := pay(ctx, &oncehttp.Transport{Base: reporter{d}}, url, charge{Order: order, Cents: price})
 		if err == nil {
 			d.say("agent", "paid %s with %s", order, made.ID)
@@ -39,7 +39,7 @@ func (d *demo) payAndRetry(ctx context.Context, server http.Handler, order strin
 	})
 }
 
-// reporter says what came of each send.
+// reporter is a transport that prints the outcome of each request.
 type reporter struct{ *demo }
 
 func (r reporter) RoundTrip(request *http.Request) (*http.Response, error) {

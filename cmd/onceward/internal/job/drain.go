@@ -11,18 +11,18 @@ import (
 	"syscall"
 )
 
-// drainName is the drain's name in a listing of processes. It leaves out
-// "onceward", so that killing onceward by name does not take the drain with it.
+// drainName is the name of the drain in a listing of processes. It does not contain "onceward", so
+// that killing onceward by name leaves the drain alive.
 const drainName = "job-output-drain"
 
-// drain is a second copy of this program, which holds a job's pipes open for
-// reading. It does nothing while we read them. Once we have stopped or died, it
-// discards what the job prints, and it exits when the last writer has gone.
+// drain is a second copy of this program, which holds a job's pipes open for reading. It does
+// nothing while this process reads them. Once this process has stopped reading or has died, the
+// drain discards whatever the job prints. It exits when the last writer has closed the pipes.
 //
-// Without it the job's next write would raise SIGPIPE, and end the job half way.
+// Without a drain, the job's next write would raise SIGPIPE and kill the job half way.
 type drain struct {
-	cmd      *exec.Cmd
-	lifeline io.Closer // The drain's input. The system closes it if we die.
+	cmd   *exec.Cmd
+	stdin io.Closer // Closing it starts the draining. The kernel closes it if we die.
 }
 
 func startDrain(pipes []*os.File) (_ *drain, err error) {
@@ -32,13 +32,14 @@ func startDrain(pipes []*os.File) (_ *drain, err error) {
 			return nil, err
 		}
 	}
-	// The drain may outlive us by far, so it keeps nothing of ours: no secret in its
-	// environment, no directory, no terminal, and no output whose end a caller awaits.
+	// The drain may outlive us by a long time, so it inherits nothing: no environment, which may
+	// hold secrets; no working directory; no terminal; and no output stream, whose end our caller
+	// may be waiting for.
 	d := &drain{cmd: &exec.Cmd{
 		Path: self, Args: []string{drainName}, Env: []string{}, Dir: "/",
 		ExtraFiles: pipes, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}}
-	if d.lifeline, err = d.cmd.StdinPipe(); err != nil {
+	if d.stdin, err = d.cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
 	if err := d.cmd.Start(); err != nil {
@@ -47,17 +48,17 @@ func startDrain(pipes []*os.File) (_ *drain, err error) {
 	return d, nil
 }
 
-// release lets the drain take over if it is needed, and otherwise ends it.
+// release hands the pipes over to the drain if it is needed, and otherwise kills it.
 func (d *drain) release(needed bool) {
-	_ = d.lifeline.Close()
+	_ = d.stdin.Close()
 	if !needed {
 		_ = d.cmd.Process.Kill()
 		_ = d.cmd.Wait()
 	}
 }
 
-// DrainIfAsked must be called first in main. If [Run] started this process to
-// read a job's output, it does so and exits. Otherwise it returns at once.
+// DrainIfAsked must be the first call in main. If [Run] started this process as a drain, it
+// discards the job's output and exits. Otherwise it returns at once.
 func DrainIfAsked() {
 	if len(os.Args) != 1 || os.Args[0] != drainName {
 		return
@@ -75,8 +76,9 @@ func DrainIfAsked() {
 	os.Exit(0)
 }
 
-// closeInherited closes the descriptors above last that came from onceward's
-// caller, such as a lock file. Those that Go opened are marked close-on-exec.
+// closeInherited closes the descriptors above last that were inherited from onceward's caller, so
+// that the drain does not keep holding, say, a lock file. The descriptors that Go itself opened are
+// close-on-exec, and are left alone.
 func closeInherited(last int) {
 	open, _ := os.ReadDir("/dev/fd")
 	for _, entry := range open {

@@ -1,5 +1,5 @@
-// Package job runs a command together with the processes that it starts, and
-// finds those processes again later.
+// Package job runs the command of `onceward run`, and finds its processes again later. A job is
+// that command together with all the processes that it starts.
 //
 // Three things hold for a job:
 //
@@ -22,18 +22,18 @@ import (
 	"github.com/onceward/onceward/cmd/onceward/internal/program"
 )
 
-// A job finds its grant in these variables.
+// These environment variables tell a job its grant.
 const (
 	tokenVariable = "ONCEWARD_GRANT_TOKEN"
 	keyVariable   = "ONCEWARD_DOWNSTREAM_KEY"
 )
 
-// Run runs cmd under grant, and returns when the command's own process has ended
-// and its output has been copied. How it ended is in cmd.ProcessState. Children
-// that it leaves behind go on running.
+// Run runs cmd under grant. It returns when the command's own process has exited and its output has
+// been copied, and leaves the exit status in cmd.ProcessState. Children that the command leaves
+// behind go on running.
 //
-// If ctx ends or one of the [StopSignals] arrives first, the whole job is sent
-// SIGTERM, and stopped is true. An error means that the command was not started.
+// If ctx ends or one of the [StopSignals] arrives first, the whole job is sent SIGTERM, and stopped
+// is true. An error means that the command was not started.
 func Run(ctx context.Context, cmd *exec.Cmd, grant once.Grant, stdout, stderr io.Writer) (stopped bool, _ error) {
 	pipes, err := openPipes()
 	if err != nil {
@@ -44,13 +44,13 @@ func Run(ctx context.Context, cmd *exec.Cmd, grant once.Grant, stdout, stderr io
 	token := strconv.FormatUint(uint64(grant.Token), 10)
 	cmd.Env = append(cmd.Environ(), tokenVariable+"="+token, keyVariable+"="+grant.DownstreamKey())
 
-	// A group of its own can be signalled in one step. But a terminal serves only
-	// one group, so there the job stays in ours. Prompts, Ctrl-C, Ctrl-Z and a pager
-	// later in the pipeline then work as they do for any other command.
+	// A job with its own process group can be signalled in one call. But a terminal has only one
+	// foreground group, so under a terminal the job stays in our group. Prompts, Ctrl-C, Ctrl-Z and
+	// a pager later in the pipeline then work as they do for any other command.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: !hasTerminal()}
 
-	// While this channel is registered, a second signal cannot end us before we have
-	// passed on the first. timeout(1), for one, sends two in quick succession.
+	// While this channel is registered, a second signal cannot kill us before we have passed the
+	// first one on. For example, timeout(1) sends two in quick succession.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, StopSignals()...)
 	defer signal.Stop(signals)
@@ -74,9 +74,10 @@ func Run(ctx context.Context, cmd *exec.Cmd, grant once.Grant, stdout, stderr io
 	case <-ctx.Done():
 	case <-signals:
 	case <-exited:
-		// Ctrl-C reaches the command when it reaches us, and may end it before we
-		// have noticed. Stop waits for any signal that is on its way to the channel.
-		if signal.Stop(signals); len(signals) == 0 && ctx.Err() == nil {
+		// Ctrl-C reaches the command and us at the same time, and the command may exit before we
+		// notice the signal. signal.Stop waits until any pending signal has reached the channel.
+		signal.Stop(signals)
+		if len(signals) == 0 && ctx.Err() == nil {
 			return false, nil
 		}
 	}
@@ -86,8 +87,8 @@ func Run(ctx context.Context, cmd *exec.Cmd, grant once.Grant, stdout, stderr io
 	return true, nil
 }
 
-// hasTerminal reports whether this process has a controlling terminal. Its
-// standard streams do not tell, since sudo and ssh open /dev/tty to prompt.
+// hasTerminal reports whether this process has a controlling terminal. Checking the standard
+// streams would not be enough, because programs such as sudo and ssh open /dev/tty to prompt.
 func hasTerminal() bool {
 	tty, err := os.OpenFile("/dev/tty", os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err == nil {

@@ -10,22 +10,22 @@ import (
 	"time"
 )
 
-// After the command has exited, a child may keep the pipes open. It may be passing
-// on the command's own last lines, as tee does after `exec > >(tee log)`, or it may
-// run for days. So we read on, but within these limits.
+// After the command has exited, a child may keep the pipes open. That child may be passing on the
+// command's last lines, as tee does after `exec > >(tee log)`, or it may run for days. So we go on
+// reading, but only within these limits.
 const (
-	lingerIdle = time.Second     // spent waiting for the next output
-	linger     = 3 * time.Second // spent waiting on an empty pipe, in all
-	lingerPoll = 5 * time.Millisecond
+	lingerIdle  = time.Second     // the longest wait for the next output
+	lingerTotal = 3 * time.Second // the total of all such waits
+	lingerPoll  = 5 * time.Millisecond
 
-	// maxLateBytes is more than a record can keep, and than a pipe can hold.
+	// maxLateBytes is more than a record can keep, and more than a pipe can hold.
 	maxLateBytes = 2 << 20
 )
 
 // pipes carry a job's standard output and standard error, in that order.
 type pipes struct {
 	readers, writers [2]*os.File
-	left             [2]pipeState // when we stopped reading
+	states           [2]pipeState // the state of each pipe when we stopped reading
 	drain            *drain
 }
 
@@ -37,9 +37,9 @@ const (
 	busy             // A child is still writing.
 )
 
-// cutNotice ends the output of a job whose child was still printing, so that neither
-// the first caller nor a replay takes that output for the whole.
-const cutNotice = "onceward: the command has exited and a child of it is still printing; the rest of that output is discarded\n"
+// truncatedNotice is added to the output if a child was still printing when we stopped reading, so
+// that neither the first caller nor a replay takes that output to be complete.
+const truncatedNotice = "onceward: the command has exited and a child of it is still printing; the rest of that output is discarded\n"
 
 func openPipes() (*pipes, error) {
 	p := new(pipes)
@@ -51,13 +51,13 @@ func openPipes() (*pipes, error) {
 		p.drain, err = startDrain(p.readers[:])
 	}
 	for i := 0; i < len(p.readers) && err == nil; i++ {
-		// Fd makes a file blocking, as does passing it to a child, and that would
-		// disable its deadline. So Fd must not be called on a reader after this.
+		// Passing a file to a child puts it in blocking mode, in which deadlines do not work, so
+		// undo that. Fd can have the same effect, and must not be called on a reader after this.
 		err = syscall.SetNonblock(int(p.readers[i].Fd()), true)
 	}
 	if err != nil {
 		p.close()
-		// The cause is not wrapped, so that it cannot pass for a missing command.
+		// The cause is not wrapped, because callers take fs.ErrNotExist to mean a missing command.
 		return nil, fmt.Errorf("could not set up a reader for the command's output: %s", err.Error())
 	}
 	return p, nil
@@ -70,21 +70,25 @@ func (p *pipes) copyTo(stdout, stderr io.Writer) (finish func()) {
 	var copying sync.WaitGroup
 	for i, reader := range p.readers {
 		_ = p.writers[i].Close()
-		copying.Go(func() { p.left[i] = copyPipe(to[i], reader) })
+		copying.Go(func() { p.states[i] = copyPipe(to[i], reader) })
 	}
 	return func() {
 		for _, reader := range p.readers {
 			_ = reader.SetReadDeadline(time.Now())
 		}
 		copying.Wait()
-		if slices.Contains(p.left[:], busy) {
-			_, _ = io.WriteString(stderr, cutNotice)
+		if slices.Contains(p.states[:], busy) {
+			_, _ = io.WriteString(stderr, truncatedNotice)
 		}
 	}
 }
 
-// copyPipe copies until the pipe's deadline, and then lingers. Time spent in w does
-// not count as lingering, so a slow reader loses nothing that the command wrote.
+// copyPipe copies until the pipe's read deadline, which is set when the command exits. It then goes
+// on within the linger limits, and returns the state in which it left the pipe.
+//
+// It lingers by polling, and counts only the polls that found the pipe empty. Time during which w
+// was slow or this process was suspended therefore does not count, and nothing that the command
+// wrote is lost. A second deadline could pass while there was still data to read.
 func copyPipe(w io.Writer, pipe *os.File) pipeState {
 	if _, err := io.Copy(w, pipe); err == nil {
 		return closed
@@ -95,7 +99,7 @@ func copyPipe(w io.Writer, pipe *os.File) pipeState {
 	}
 	buffer := make([]byte, 64<<10)
 	var waited, idle time.Duration
-	for copied := 0; waited < linger && copied <= maxLateBytes; {
+	for copied := 0; waited < lingerTotal && copied <= maxLateBytes; {
 		var n int
 		_ = conn.Control(func(fd uintptr) { n, err = syscall.Read(int(fd), buffer) })
 		switch {
@@ -114,13 +118,13 @@ func copyPipe(w io.Writer, pipe *os.File) pipeState {
 	return busy
 }
 
-// close leaves the pipes to the drain if a child still holds one.
+// close closes our ends of the pipes. If a child still holds one open, the drain takes over.
 func (p *pipes) close() {
 	for i := range p.readers {
 		_ = p.readers[i].Close()
 		_ = p.writers[i].Close()
 	}
 	if p.drain != nil {
-		p.drain.release(p.left != [2]pipeState{closed, closed})
+		p.drain.release(p.states != [2]pipeState{closed, closed})
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A slow reader of ours can keep us from the pipe until its deadline has passed.
+// If whoever reads our output is slow, the pipe's deadline can pass before we read from it.
 func TestWhatIsInThePipeAtItsDeadlineIsCopied(t *testing.T) {
 	for _, want := range []string{"", strings.Repeat("x", 10_000)} {
 		reader, child, err := os.Pipe()

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxListings bounds a search that lists processes until none is new.
+	// maxListings bounds the loops that list the processes again until no new one appears.
 	maxListings = 100
 
 	// maxNamed is how many processes a message names.
@@ -23,9 +23,9 @@ const (
 	tagMask = 1<<tagBits - 1
 )
 
-// tag identifies the job of one grant. It is a hash, which the job's processes
-// inherit and anyone who knows the grant can compute. Nothing is written down, so
-// there is no file to clean up and no recorded pid that could be reused.
+// tag identifies the job of one grant. It is a hash of the grant, so anyone who knows the grant can
+// compute it, and the job's processes inherit it. Nothing is written to disk, so there is no file
+// to clean up, and no recorded pid that another process could reuse.
 type tag uint64
 
 func tagOf(grant once.Grant) tag {
@@ -54,7 +54,7 @@ func tagsInEnvironment(env []string) []tag {
 	return []tag{hashTag(key, token)}
 }
 
-// process is a process that is alive. A zombie is not, since it can do nothing more.
+// process is a live process. A zombie does not count, because it can have no further effect.
 type process struct {
 	pid, parent, group, session int
 
@@ -62,9 +62,9 @@ type process struct {
 	tags []tag
 }
 
-// byTag returns the processes of each job, in the order of their pids. A process
-// belongs to the jobs whose tags it has, and to those of its ancestors, because
-// a program such as sudo starts its child with a fresh environment and limits.
+// byTag returns the processes of each job, ordered by pid. A process belongs to a job if it or any
+// of its ancestors has the job's tag. Ancestors count because a program such as sudo gives its
+// child a fresh environment and fresh limits, which drops the tag.
 func byTag(all map[int]*process) map[tag][]*process {
 	jobs := map[tag][]*process{}
 	for _, pid := range slices.Sorted(maps.Keys(all)) {
@@ -89,10 +89,10 @@ func lineage(all map[int]*process, pid int) (line []*process) {
 	return line
 }
 
-// Running says which jobs had live processes on this machine when it was taken.
+// Running is a snapshot of the jobs that have live processes on this machine.
 type Running struct{ jobs map[tag][]*process }
 
-// ListRunning looks at every process that the system shows to this one.
+// ListRunning finds the jobs among all the processes that are visible to this one.
 func ListRunning() (Running, error) {
 	all, err := listProcesses()
 	if err != nil {

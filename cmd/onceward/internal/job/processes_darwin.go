@@ -8,7 +8,8 @@ import (
 	"syscall"
 )
 
-// tagChildren does nothing on macOS, where a job is known by its environment alone.
+// tagChildren does nothing on macOS, where a job's processes are recognised only by their
+// environment.
 func tagChildren(tag) (untag func()) { return func() {} }
 
 // listProcesses returns the live processes by pid. With -E, ps prints the

@@ -20,7 +20,7 @@ const rlimitLocks = 10
 // in /proc. The limit has room for two tags, so a job that is nested in another
 // keeps the outer job's tag as well.
 //
-// If a hard limit forbids the change, the job is known by its environment alone.
+// If a hard limit forbids the change, the job is recognised only by its environment.
 func tagChildren(id tag) (untag func()) {
 	var old syscall.Rlimit
 	if syscall.Getrlimit(rlimitLocks, &old) != nil {
@@ -32,15 +32,16 @@ func tagChildren(id tag) (untag func()) {
 
 // listProcesses returns the live processes by pid.
 //
-// A process can start a child and exit after /proc was listed and before we have
-// read about it. So whenever one has gone, we list again and read the new ones.
+// A process can start a child and exit between our listing /proc and our reading its entry, and we
+// would then see neither. So whenever a listed process has gone, we list /proc again.
 func listProcesses() (map[int]*process, error) {
 	all, seen := map[int]*process{}, map[int]bool{}
 	for range maxListings {
 		listed, err := procfs.AllProcs()
 		if err != nil {
 			return nil, err
-		} else if len(listed) == 0 {
+		}
+		if len(listed) == 0 {
 			return nil, errors.New("/proc is not mounted")
 		}
 		complete := true
@@ -69,8 +70,8 @@ func readProcess(proc procfs.Proc) *process {
 	if limits, err := proc.Limits(); err == nil && limits.FileLocks != math.MaxUint64 {
 		tags = append(tags, tag(limits.FileLocks&tagMask), tag(limits.FileLocks>>tagBits))
 	}
-	// The state is read last, to prove that the process was alive for the reads above.
-	// A process whose first thread has exited shows as a zombie while the others run.
+	// The state is read last, to prove that the process was alive during the reads above. A process
+	// whose main thread has exited shows as a zombie even while its other threads run.
 	stat, err := proc.Stat()
 	if err != nil || (stat.State == "Z" || stat.State == "X") && stat.NumThreads <= 1 {
 		return nil

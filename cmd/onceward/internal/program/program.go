@@ -1,8 +1,8 @@
-// Package program starts a program that a user has named, and says why if it cannot.
+// Package program starts a program that a user has named, and explains why if it cannot.
 //
-// The system's own errors mislead: a script with CRLF line ends is "no such file or
-// directory". Worse, a script that begins with "#!/usr/bin/env" starts well even if
-// its interpreter is missing, and env's exit status then passes for the script's.
+// The system's own errors are misleading. A script with CRLF line ends fails with "no such file or
+// directory". Worse, a script that begins with "#!/usr/bin/env" starts even if its interpreter is
+// missing, and env's exit status would then be recorded as the script's.
 package program
 
 import (
@@ -39,9 +39,9 @@ func Start(cmd *exec.Cmd) error {
 	return fmt.Errorf("cannot start %.500q: %w", Name(cmd.Args[0]), explain(cmd, err))
 }
 
-// Name returns a command's first word as it may be shown or stored. A word that
-// names no file may be a whole command line or a variable's assignment, given by
-// mistake, so it is cut before the part that could be a secret.
+// Name returns a command's first word in a form that is safe to show or store. A word that names no
+// file may be a whole command line or a variable assignment, given by mistake. Such a word is cut
+// off at its first space or equals sign, because the rest could hold a secret.
 func Name(word string) string {
 	end := strings.IndexAny(word, " \t\n=")
 	if end < 0 {
@@ -53,7 +53,7 @@ func Name(word string) string {
 	return word[:end+1] + "…"
 }
 
-// notFound is a cause that counts as [fs.ErrNotExist].
+// notFound is an error with its own message that matches [fs.ErrNotExist].
 type notFound string
 
 func (e notFound) Error() string { return string(e) }
@@ -62,7 +62,8 @@ func (notFound) Unwrap() error   { return fs.ErrNotExist }
 // explain returns the cause of err, without the program's name.
 func explain(cmd *exec.Cmd, err error) error {
 	missing := errors.Is(err, exec.ErrNotFound) || errors.Is(err, syscall.ENOENT)
-	switch word := cmd.Args[0]; {
+	word := cmd.Args[0]
+	switch {
 	case missing && Name(word) != word:
 		return notFound("there is no such program; give each argument separately, and use env or sh -c for variables")
 	case errors.Is(err, exec.ErrNotFound):
@@ -79,7 +80,7 @@ func explain(cmd *exec.Cmd, err error) error {
 	return err
 }
 
-// explainFormat says why the system does not take a file for a program.
+// explainFormat says why the system cannot execute a file that starts with head.
 func explainFormat(head []byte) error {
 	switch {
 	case bytes.HasPrefix(head, []byte("\uFEFF")):

@@ -12,19 +12,20 @@ import (
 	"strings"
 )
 
-// maxInterpreters is how far a chain is followed in which each script's
-// interpreter is itself a script.
+// maxInterpreters limits how many levels are checked when a script's interpreter is itself a
+// script.
 const maxInterpreters = 4
 
-// Perl ignores a carriage return after its switches, and env -S takes one for a space.
-// A shell would then still stumble on each later line.
+// Some "#!" lines work despite a carriage return: Perl ignores one after its switches, and env -S
+// treats one as a space. If the interpreter is a shell, though, it would still fail on each later
+// line.
 var (
 	toleratesCR = regexp.MustCompile(`^\s*\S*/(perl[\d.]* +-|env +-S)`)
 	shell       = regexp.MustCompile(`\b(ba|da|k|z)?sh\b`)
 )
 
-// checkScript returns the fault in the "#!" line of the file at path, if it is
-// sure of one. Anything else is left for the system to judge.
+// checkScript returns an error if the "#!" line of the file at path certainly cannot work. Doubtful
+// cases are left for the system to judge.
 func checkScript(path string, depth int) error {
 	head := string(readHead(path))
 	line, _, whole := strings.Cut(head, "\n")
@@ -68,7 +69,7 @@ func checkInterpreter(name string, depth int) error {
 	return nil
 }
 
-// checkEnv checks the interpreter that env would run, given these words.
+// checkEnv checks the interpreter that env would run, given the words after it on the "#!" line.
 func checkEnv(words []string, depth int) error {
 	split := runtime.GOOS != "linux" // Linux passes the rest of the line as one argument.
 	if len(words) > 0 && strings.HasPrefix(words[0], "-S") {

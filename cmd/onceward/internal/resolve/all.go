@@ -11,95 +11,100 @@ import (
 )
 
 const (
-	// A group of lines is sent once it has this many, or this much in results.
-	groupLines = 500
-	groupBytes = 2 << 20
+	// A chunk of lines is sent to the store once it reaches either of these sizes.
+	chunkLines = 500
+	chunkBytes = 2 << 20
 
-	// maxRemembered is how many lines a later one is compared with. After that
-	// only the store refuses a second decision, and a dry run does not show it.
+	// maxRemembered is how many lines are remembered in order to detect a second decision on the
+	// same grant. Beyond that, only the store refuses one, so a dry run does not show it.
 	maxRemembered = 1 << 20
 )
 
 // Action is [Settle] or [Check].
 type Action func(context.Context, *api.Store, []Decision) ([]Report, error)
 
-// All acts on each of lines, and tells of each in turn. It stops at an error of
-// the file or the store; it has then told of every line that it may have acted on.
-func All(ctx context.Context, store *api.Store, lines *Lines, act Action, tell func(Line, Report)) error {
-	g, seen := new(group), earlier{}
+// All applies act to every line, and calls report for each in order. It stops if the file or the
+// store fails. By then it has reported every line that it may have acted on.
+func All(ctx context.Context, store *api.Store, lines *Lines, act Action, report func(Line, Report)) error {
+	c, seen := new(chunk), seenLines{}
 	for {
-		line, unread := lines.Next()
-		if unread != nil || len(g.lines) == groupLines || g.bytes > groupBytes {
-			if err := g.send(ctx, store, act, tell); err != nil {
+		line, readErr := lines.Next()
+		if readErr != nil || len(c.lines) == chunkLines || c.bytes > chunkBytes {
+			if err := c.send(ctx, store, act, report); err != nil {
 				return err
 			}
-			g = new(group)
+			c = new(chunk)
 		}
-		if errors.Is(unread, io.EOF) {
+		if errors.Is(readErr, io.EOF) {
 			return nil
-		} else if unread != nil {
-			return unread
 		}
-		g.add(line, seen.screen(line))
+		if readErr != nil {
+			return readErr
+		}
+		c.add(line, seen.screen(line))
 	}
 }
 
-// earlier is what the lines so far have said, by the grant that each was about.
-type earlier map[fingerprint.Digest]said
+// seenLines maps the digest of a grant to the first line that decided on it.
+type seenLines map[fingerprint.Digest]seenLine
 
-type said struct {
+type seenLine struct {
 	line     int
 	decision fingerprint.Digest
 }
 
-// screen returns the report on a line that is not for the store, or else none.
-func (e earlier) screen(line Line) Report {
+// screen returns the report for a line that need not go to the store, because it is invalid or an
+// earlier line has the same grant. For any other line it returns the zero Report.
+func (s seenLines) screen(line Line) Report {
 	if line.Err != nil {
 		return Report{Outcome: Invalid, Reason: line.Err.Error()}
 	}
 	grant := fingerprint.Bytes(fmt.Appendf(nil, "%q%q%d", line.Namespace, line.Key, line.Token))
 	decision := fingerprint.Bytes(fmt.Appendf(nil, "%t%s", line.Ran, line.Result))
-	switch first, seen := e[grant]; {
+	first, seen := s[grant]
+	switch {
 	case seen && first.decision == decision:
 		return Report{Outcome: Repeated}
 	case seen:
 		return Report{Outcome: Refused, Reason: fmt.Sprintf("line %d says otherwise, and came first", first.line)}
-	case len(e) < maxRemembered:
-		e[grant] = said{line.Number, decision}
+	case len(s) < maxRemembered:
+		s[grant] = seenLine{line.Number, decision}
 	}
 	return Report{}
 }
 
-type group struct {
+// chunk is a run of lines that go to the store together.
+type chunk struct {
 	lines     []Line
-	screened  []Report   // for each line
-	decisions []Decision // of the lines with no report yet
+	screened  []Report   // one for each line; zero if the store decides
+	decisions []Decision // those of the lines whose report is zero
 	bytes     int
 }
 
-func (g *group) add(line Line, screened Report) {
-	g.lines, g.screened = append(g.lines, line), append(g.screened, screened)
-	if g.bytes += len(line.Key) + len(line.Note) + len(line.Result); screened.Outcome == "" {
-		g.decisions = append(g.decisions, line.Decision)
+func (c *chunk) add(line Line, screened Report) {
+	c.lines, c.screened = append(c.lines, line), append(c.screened, screened)
+	c.bytes += len(line.Key) + len(line.Note) + len(line.Result)
+	if screened.Outcome == "" {
+		c.decisions = append(c.decisions, line.Decision)
 	}
 }
 
-func (g *group) send(ctx context.Context, store *api.Store, act Action, tell func(Line, Report)) error {
+func (c *chunk) send(ctx context.Context, store *api.Store, act Action, report func(Line, Report)) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	reports, err := act(ctx, store, g.decisions)
+	reports, err := act(ctx, store, c.decisions)
 	if failure, ok := errors.AsType[*api.Error](err); ok && failure.Applied == api.AppliedNo {
 		return err
 	}
-	for i, line := range g.lines {
+	for i, line := range c.lines {
 		switch {
-		case g.screened[i].Outcome != "":
-			tell(line, g.screened[i])
+		case c.screened[i].Outcome != "":
+			report(line, c.screened[i])
 		case err != nil:
-			tell(line, Report{Outcome: Unknown, Reason: "the store did not answer"})
+			report(line, Report{Outcome: Unknown, Reason: "the store did not answer"})
 		default:
-			tell(line, reports[0])
+			report(line, reports[0])
 			reports = reports[1:]
 		}
 	}

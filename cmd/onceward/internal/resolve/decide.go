@@ -17,20 +17,20 @@ import (
 	"github.com/onceward/onceward/internal/guard/envelope"
 )
 
-// Defaults are what the command line says of every decision.
+// Defaults hold the values from the command line, which apply to every decision.
 type Defaults struct {
 	Namespace string
 	Ran       *bool
-	Result    jsontext.Value // of one key; a line has its own
+	Result    jsontext.Value // only for a single key; each line of a file has its own
 	Note      string
 
-	// Raw stores a result as it is, for callers that claim and commit by
-	// themselves, and not in the format that the wrappers replay.
+	// Raw stores a result as it is, for callers that claim and commit by themselves. Otherwise the
+	// result is wrapped in the envelope that once.Do and the guards replay.
 	Raw bool
 }
 
-// Decide returns the decision on one key. It finds every fault that the store
-// would find only after the takeover.
+// Decide returns the decision on one key. It checks the result now, because the store would refuse
+// a bad one only after the key had been taken over.
 func (def Defaults) Decide(key, token string) (d Decision, err error) {
 	d = Decision{Namespace: cmp.Or(def.Namespace, api.DefaultNamespace), Key: key, Note: def.Note}
 	switch {
@@ -40,22 +40,23 @@ func (def Defaults) Decide(key, token string) (d Decision, err error) {
 		return d, errors.New(`say whether it ran: --ran or --did-not-run, or "ran" in its line`)
 	case !*def.Ran && def.Result != nil:
 		return d, errors.New("result: what did not run has none")
-	// Nothing at all is what a failed download or an unset variable leaves, and a
-	// retry that has had a wrong result does not come back for the right one.
+	// An empty result usually comes from a failed download or an unset variable. The mistake would
+	// be lasting, because a caller that has been given a result does not ask again.
 	case def.Result != nil && strings.TrimSpace(envelope.Text(textfile.Decode(def.Result))) == "":
 		return d, errors.New("the result is empty, and retries would get that; give the real one, or say that it ran and give none")
 	}
 	if d.Token, err = parseToken(token); err != nil {
 		return d, err
 	}
-	if d.Ran = *def.Ran; d.Ran {
+	d.Ran = *def.Ran
+	if d.Ran {
 		d.Result, err = def.stored()
 	}
 	return d, err
 }
 
-// parseToken takes a float too, since some tools write any large number as one.
-// Digits that such a tool has dropped only make a token that is refused.
+// parseToken also accepts a float, because some JSON tools write every large number as one. If such
+// a tool has dropped digits, the token merely fails to match, and the decision is refused.
 func parseToken(text string) (api.Token, error) {
 	n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	switch {
@@ -67,6 +68,7 @@ func parseToken(text string) (api.Token, error) {
 	return api.Token(n), nil
 }
 
+// stored returns the bytes to commit as the result.
 func (def Defaults) stored() (stored []byte, err error) {
 	switch {
 	case def.Raw:
@@ -86,12 +88,14 @@ func (def Defaults) stored() (stored []byte, err error) {
 	return stored, nil
 }
 
-// ResultOf returns a result as it was typed: JSON, or else text, as a string. Text
-// that starts as an object or array does is JSON with a mistake in it.
+// ResultOf returns a result that the user typed as JSON. Text that is not JSON becomes a JSON
+// string. But text that starts with a brace or a bracket was probably meant as JSON, so its syntax
+// error is returned.
 func ResultOf(typed []byte) (jsontext.Value, error) {
 	value := jsontext.Value(bytes.Clone(typed))
 	err := value.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
-	if kind := value.Kind(); err == nil || kind == '{' || kind == '[' {
+	kind := value.Kind()
+	if err == nil || kind == '{' || kind == '[' {
 		return value, err
 	}
 	return jsontext.AppendQuote(nil, typed)

@@ -22,15 +22,15 @@ import (
 
 const maxLineBytes = 4 << 20
 
-// Line is one line of a file: a decision, or why it is not one.
+// Line is one line of a file. It holds either a decision or the reason that the line is invalid.
 type Line struct {
 	Number int
-	End    int64 // in bytes of UTF-8
+	End    int64 // the offset after the line, in bytes of UTF-8
 	Decision
 	Err error
 }
 
-// Lines reads JSON Lines. It skips blank ones, and goes on after a bad one.
+// Lines reads decisions from JSON Lines. It skips blank lines, and carries on after an invalid one.
 type Lines struct {
 	in       *bufio.Reader
 	defaults Defaults
@@ -38,7 +38,7 @@ type Lines struct {
 	offset   int64
 }
 
-// NewLines reads UTF-8, or the UTF-16 that PowerShell writes.
+// NewLines returns a reader of r, which may be UTF-8, or UTF-16 as PowerShell writes it.
 func NewLines(r io.Reader, defaults Defaults) *Lines {
 	return &Lines{in: bufio.NewReaderSize(textfile.NewReader(r), maxLineBytes), defaults: defaults}
 }
@@ -55,7 +55,8 @@ func (l *Lines) Next() (Line, error) {
 		}
 		l.offset += int64(len(text))
 		line.End = l.offset
-		switch text = bytes.TrimSpace(text); {
+		text = bytes.TrimSpace(text)
+		switch {
 		case err != nil && !errors.Is(err, io.EOF):
 			return line, err
 		case tooLong:
@@ -70,8 +71,8 @@ func (l *Lines) Next() (Line, error) {
 	}
 }
 
-// listed are the other fields of a record in a listing, which a line may keep.
-var listed = []string{"fingerprint", "step", "attempts", "ttl", "created_at", "lease_until", "expires_at", "in_doubt_since", "quiet_since"}
+// ignoredFields are the other fields that `list --json` prints. A line may keep them.
+var ignoredFields = []string{"fingerprint", "step", "attempts", "ttl", "created_at", "lease_until", "expires_at", "in_doubt_since", "quiet_since"}
 
 func (def Defaults) parse(text []byte) (Decision, error) {
 	var fields map[string]jsontext.Value
@@ -101,7 +102,8 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 		case "updated_at":
 			read(&seen, "a time, as in the listing")
 		case "ran":
-			// Null is what a script writes when it could not tell, so no flag may fill it in.
+			// A script writes null when it could not tell. That is refused, so that --ran or
+			// --did-not-run cannot fill it in.
 			if kind := fields[name].Kind(); kind != 't' && kind != 'f' {
 				errs = append(errs, errors.New("ran: must be true or false, with no quotes"))
 			}
@@ -113,7 +115,7 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 				def.Result, _ = httpapi.Compact(fields[name])
 			}
 		default:
-			if !slices.Contains(listed, name) {
+			if !slices.Contains(ignoredFields, name) {
 				errs = append(errs, fmt.Errorf("%.40q is not a field; a line has namespace, key, token, ran, result and note", name))
 			}
 		}

@@ -1,9 +1,9 @@
-// Package resolve settles keys in doubt on an operator's word.
+// Package resolve settles keys in doubt as an operator directs.
 //
-// Each decision is bound to the token that the operator looked at, and begins
-// with a takeover. So it changes nothing if the key has since been granted again,
-// or if its holder has come back and is running. Nor is a key released while a
-// process that `onceward run` started for it is alive on this machine.
+// Each decision names the token that the operator looked at, and is carried out by taking that
+// token over. So a decision changes nothing if the key has since been granted again, or if its
+// holder has come back and is running. A key is also never released while a process that `onceward
+// run` started for it is alive on this machine.
 package resolve
 
 import (
@@ -21,20 +21,21 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// lease is how long a key stays pending if its resolver dies half way.
+// lease is how long a key stays pending if this process dies between the takeover and the commit or
+// release.
 const lease = time.Minute
 
 // Decision is what an operator has found out about one key.
 type Decision struct {
 	Namespace, Key string
 	Token          api.Token
-	UpdatedAt      time.Time // of the record that was looked at, if that is known
+	UpdatedAt      time.Time // that of the record which the operator looked at, if known
 	Ran            bool
-	Result         []byte // as it is to be stored, if it ran
+	Result         []byte // the bytes to commit, if it ran
 	Note           string
 }
 
-// Outcome is what came of a decision.
+// Outcome says what happened to a decision.
 type Outcome string
 
 // The outcomes of a decision.
@@ -45,21 +46,21 @@ const (
 	Repeated  Outcome = "repeated" // an earlier line says the same
 	Refused   Outcome = "refused"  // the record is not as the operator saw it
 	Invalid   Outcome = "invalid"
-	Unknown   Outcome = "unknown" // the store failed; it may be settled, or in doubt under a new token
+	Unknown   Outcome = "unknown" // the store failed; the key may be settled or in doubt
 )
 
-// Report is an outcome, and the reason for one that is not a success.
+// Report is the outcome of a decision, with the reason if it was not a success.
 type Report struct {
 	Outcome Outcome
 	Reason  string
 
-	// Reopenable is the key's record, without its result, if that is committed or sealed.
-	// Only a reopen lets such a key run.
+	// Reopenable is the key's record, without its result, if the key is committed or sealed. Such a
+	// key can run again only if it is reopened.
 	Reopenable *api.Record
 }
 
-// about returns the report with what it has to say of r.
-func (report Report) about(r api.Record) Report {
+// withRecord returns the report with Reopenable set, if r is committed or sealed.
+func (report Report) withRecord(r api.Record) Report {
 	if r.State == api.StateCommitted || r.State == api.StateSealed {
 		r.Result = nil
 		report.Reopenable = &r
@@ -77,16 +78,17 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 	if err != nil {
 		return nil, err
 	}
-	reports, jobs := make([]Report, len(decisions)), sync.OnceValues(job.ListRunning)
+	reports, listRunning := make([]Report, len(decisions)), sync.OnceValues(job.ListRunning)
 	for i, d := range decisions {
 		r := found[i].Record
-		switch mayRun := d.mayStillRun(r, jobs); {
+		mayRun := d.mayStillRun(r, listRunning)
+		switch {
 		case found[i].Err != nil:
 			reports[i] = failure(found[i].Err)
 		case mayRun != "":
 			reports[i] = Report{Outcome: Refused, Reason: mayRun}
 		case r.State != api.StateInDoubt || r.Token != d.Token:
-			reports[i] = d.against(r)
+			reports[i] = d.compareWith(r)
 		case !d.UpdatedAt.IsZero() && !d.UpdatedAt.Equal(r.UpdatedAt):
 			reports[i] = Report{Outcome: Refused, Reason: "its holder has been at work since it was listed; look again"}
 		default:
@@ -96,9 +98,9 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 	return reports, nil
 }
 
-// mayStillRun returns the reason that it is too early for d to say "did not run",
-// or "" if this machine knows of none. A job outlives an `onceward run` that is
-// killed, and its effect would then come on top of the retry's.
+// mayStillRun returns the reason that it is too early for d to say "did not run", or "" if this
+// machine knows of none. If `onceward run` is killed, its job goes on running, and releasing the
+// key would let a retry repeat the job's effect.
 func (d Decision) mayStillRun(r api.Record, listRunning func() (job.Running, error)) string {
 	if d.Ran || r.State != api.StateInDoubt && r.State != api.StatePending {
 		return ""
@@ -113,32 +115,33 @@ func (d Decision) mayStillRun(r api.Record, listRunning func() (job.Running, err
 	return ""
 }
 
-// Settle carries out up to [api.MaxBatchOps] decisions, in three round trips.
-// After an error, any of them may be settled or taken over.
+// Settle carries out up to [api.MaxBatchOps] decisions in three round trips: it looks the keys up,
+// takes them over, and then commits or releases them. After an error, any of the keys may have been
+// settled or taken over.
 func Settle(ctx context.Context, store *api.Store, decisions []Decision) ([]Report, error) {
-	ctx = context.WithoutCancel(ctx) // a takeover must be followed through
+	ctx = context.WithoutCancel(ctx) // Stopping after a takeover would leave its key pending.
 	reports, err := Check(ctx, store, decisions)
 	if err != nil {
 		return nil, err
 	}
 	var takeovers, settlements []api.Op
-	var sound, held []int // the decisions that those are for
+	var attempted, held []int // for each of those operations, the index of its decision
 	for i, d := range decisions {
 		if reports[i] == d.success() {
 			takeovers = append(takeovers, api.Claim{Namespace: d.Namespace, Key: d.Key, Takeover: d.Token, Reconcile: true, Lease: lease})
-			sound = append(sound, i)
+			attempted = append(attempted, i)
 		}
 	}
 	taken, err := batch(ctx, store, takeovers)
 	if err != nil {
 		return nil, err
 	}
-	for j, i := range sound {
+	for j, i := range attempted {
 		switch {
 		case taken[j].Err != nil:
 			reports[i] = failure(taken[j].Err)
 		case taken[j].Outcome != api.Claimed:
-			reports[i] = decisions[i].against(taken[j].Record)
+			reports[i] = decisions[i].compareWith(taken[j].Record)
 		default:
 			settlements, held = append(settlements, decisions[i].settlement(taken[j].Record)), append(held, i)
 		}
@@ -152,15 +155,16 @@ func Settle(ctx context.Context, store *api.Store, decisions []Decision) ([]Repo
 		case settled[j].Err != nil:
 			reports[i] = Report{Outcome: Unknown, Reason: settled[j].Err.Detail}
 		case settled[j].Outcome != api.OK:
-			reports[i] = decisions[i].against(settled[j].Record)
+			reports[i] = decisions[i].compareWith(settled[j].Record)
 		default:
-			reports[i] = decisions[i].success().about(settled[j].Record)
+			reports[i] = decisions[i].success().withRecord(settled[j].Record)
 		}
 	}
 	return reports, nil
 }
 
-// batch sends again, alone, an operation whose answer did not fit with the rest.
+// batch is store.Batch, except that an operation whose answer did not fit in the reply is sent
+// again by itself.
 func batch(ctx context.Context, store *api.Store, ops []api.Op) ([]api.Result, error) {
 	results, err := store.Batch(ctx, ops...)
 	for i, result := range results {
@@ -173,12 +177,14 @@ func batch(ctx context.Context, store *api.Store, ops []api.Op) ([]api.Result, e
 	return results, err
 }
 
+// settlement returns the commit or release that carries d out, given the record after the takeover.
 func (d Decision) settlement(held api.Record) api.Op {
 	line := "resolved as did not run"
 	if d.Ran {
 		line = "resolved as ran"
 	}
-	if d.Note != "" && !strings.HasPrefix(held.Note, d.Note) { // a line of a listing has the record's own
+	// A line that comes from a listing has the record's own note, which must not be added again.
+	if d.Note != "" && !strings.HasPrefix(held.Note, d.Note) {
 		line += ": " + d.Note
 	}
 	note := notes.WithLine(held.Note, line)
@@ -195,11 +201,11 @@ func (d Decision) success() Report {
 	return Report{Outcome: Released}
 }
 
-// against compares d with a record that is not in doubt under d's token.
-func (d Decision) against(r api.Record) Report {
+// compareWith returns the report for a record that is not in doubt under d's token.
+func (d Decision) compareWith(r api.Record) Report {
 	switch {
 	case d.Ran && r.State == api.StateCommitted && bytes.Equal(r.Result, d.Result), !d.Ran && r.State == api.StateReleased:
-		return Report{Outcome: Already}.about(r)
+		return Report{Outcome: Already}.withRecord(r)
 	case r.State == api.StateAbsent:
 		return Report{Outcome: Refused, Reason: "there is no such key; check the namespace"}
 	case r.State == api.StatePending:
@@ -207,9 +213,9 @@ func (d Decision) against(r api.Record) Report {
 	case r.State == api.StateInDoubt:
 		return Report{Outcome: Refused, Reason: "it is in doubt under another token, so it may have run since you looked; look again"}
 	case d.Ran && r.State == api.StateCommitted:
-		return Report{Outcome: Refused, Reason: "it has been committed, with another result"}.about(r)
+		return Report{Outcome: Refused, Reason: "it has been committed, with another result"}.withRecord(r)
 	}
-	return Report{Outcome: Refused, Reason: "it has been " + string(r.State)}.about(r)
+	return Report{Outcome: Refused, Reason: "it has been " + string(r.State)}.withRecord(r)
 }
 
 func failure(err *api.Error) Report {

@@ -9,9 +9,10 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// A default fingerprint is fingerprintPrefix, a digest of the working directory, a
-// space, and a digest of the directory and the arguments. The first digest lets a
-// refusal say what differs. The prefix sets it apart from the first release's.
+// A default fingerprint consists of fingerprintPrefix, a digest of the working directory, a space,
+// and a digest of the directory, the key and the arguments. The first digest lets a refusal say
+// whether the directory differs. The prefix distinguishes it from a fingerprint of the first
+// release.
 const fingerprintPrefix = "run:"
 
 // fingerprint returns the fingerprint that c's record has.
@@ -24,8 +25,8 @@ func (c Command) fingerprint() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("the key is tied to the working directory, which cannot be found (%w); change to one that exists, or give --fingerprint", err)
 	}
-	// Each argument is digested alone, so no two lists can run together into one.
-	// The key is a salt, since an argument may be a password.
+	// Each argument is digested separately, so that "ab" differs from "a" "b". The key is included
+	// as a salt, because an argument may be a password.
 	parts := []fingerprint.Digest{fingerprint.Bytes([]byte(dir)), fingerprint.Bytes([]byte(c.Op.Key))}
 	for _, arg := range c.Args {
 		parts = append(parts, fingerprint.Bytes([]byte(arg)))
@@ -41,8 +42,8 @@ func (c Command) formerFingerprint() string {
 	return fingerprint.JSON([]byte(strings.Join(c.Args, "\x00") + "\x00")).String()
 }
 
-// Difference says how the run that made a mismatched record differs from c, in
-// words that follow "the key was used".
+// Difference says how c differs from the run that made a record with another fingerprint. The text
+// completes the sentence "the key was used ...".
 func (c Command) Difference(record api.Record) string {
 	ours, _ := c.fingerprint()
 	ourDir, _, _ := strings.Cut(ours, " ")

@@ -43,8 +43,8 @@ func (c Command) replay(o output) Exit {
 	return exit
 }
 
-// tee passes output on as it comes, and keeps its start. Its writes never fail:
-// a reader that leaves must not cut the command short.
+// tee passes output on as it comes, and keeps as much as a result can hold. Its writes never fail,
+// so that the command goes on even if the reader of our output leaves.
 type tee struct {
 	to     io.Writer
 	kept   []byte
@@ -53,7 +53,8 @@ type tee struct {
 }
 
 func (t *tee) Write(data []byte) (int, error) {
-	if t.length += int64(len(data)); t.length <= api.MaxResultBytes {
+	t.length += int64(len(data))
+	if t.length <= api.MaxResultBytes {
 		t.kept = append(t.kept, data...)
 	}
 	if t.err == nil && len(data) > 0 {

@@ -1,5 +1,9 @@
-// Package runonce runs a command once for a key, and replays its output and exit
-// status after that.
+// Package runonce implements `onceward run`: it runs a command once for a key, and replays its
+// output and exit status after that.
+//
+// The key is released only if the command could not be started, or if it exited with one of the
+// statuses in [Command.ReleaseOn] and left no process running. A command that was stopped or killed
+// leaves the key in doubt.
 package runonce
 
 import (
@@ -21,8 +25,7 @@ import (
 	"github.com/onceward/onceward/internal/guard"
 )
 
-// Before a key is released, children that are on their way out get childGrace to
-// end. They are looked for at every childPoll.
+// Before a key is released, children that are about to exit get childGrace to do so.
 const (
 	childGrace = time.Second
 	childPoll  = 50 * time.Millisecond
@@ -43,7 +46,7 @@ type Command struct {
 type Exit struct {
 	Status   int
 	Replayed bool
-	Warning  error // its output is not all there
+	Warning  error // for the user, such as that some output is missing
 }
 
 // StartError is the cause of a run whose command could not be started.
@@ -66,11 +69,12 @@ func (c Command) Do(ctx context.Context, store *api.Store) (exit Exit, err error
 	former.Fingerprint = c.formerFingerprint()
 	result, err := guard.Do(ctx, store, op, func() once.Op { return former }, func(work context.Context) (output, error) {
 		grant, _ := once.GrantFrom(work)
-		// The job does not get work's context, which ends with the lease. To stop it
-		// half way because the store is down would do more harm than to let it finish.
+		// The job gets ctx, and not the work context, which ends with the lease. Stopping the job
+		// half way because the store is down would do more harm than letting it finish.
 		return c.run(ctx, grant, &exit)
 	})
-	switch code := once.CodeOf(err); {
+	code := once.CodeOf(err)
+	switch {
 	case code == once.NotRun && errors.As(err, new(releasingStatus)):
 		if guard.Warning(err) != "" {
 			exit.Warning = err
@@ -84,6 +88,7 @@ func (c Command) Do(ctx context.Context, store *api.Store) (exit Exit, err error
 	return exit, err
 }
 
+// releasingStatus is an exit status that is in [Command.ReleaseOn].
 type releasingStatus int
 
 func (s releasingStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
@@ -114,12 +119,13 @@ func (c Command) run(ctx context.Context, grant once.Grant, exit *Exit) (output,
 	return outputOf(exit.Status, stdout, stderr), nil
 }
 
-// awaitChildren returns nil once no process of grant's job is left. The command's
-// status speaks only for the command: a child that lives on may yet have the effect.
+// awaitChildren returns nil once no process of grant's job is left. The exit status speaks only for
+// the command itself, and a child that is still running may yet have the effect.
 func awaitChildren(grant once.Grant) error {
 	for deadline := time.Now().Add(childGrace); ; time.Sleep(childPoll) {
 		jobs, err := job.ListRunning()
-		switch alive := jobs.Alive(grant); {
+		alive := jobs.Alive(grant)
+		switch {
 		case err == nil && alive == "":
 			return nil
 		case time.Now().Before(deadline):

@@ -8,67 +8,73 @@ import (
 	"sync"
 )
 
-// maxConns leaves room beside as many waiting lookups as a store takes.
+// maxConns is high enough that other callers can still connect when a store has as many waiting
+// lookups as it allows.
 const maxConns = 20_000
 
-// conns bounds a server's connections. At the limit, a new one takes the place of
-// the one that has gone longest without a whole request, so silent callers cannot
-// keep others out. If every one is being served, the new one is closed.
-type conns struct {
+// connLimiter bounds a server's connections. At the limit, a new connection replaces the one that
+// has waited longest without sending a complete request, so that silent callers cannot keep others
+// out. If all the connections are being served, the new one is closed.
+type connLimiter struct {
 	limit int
 
-	mu      sync.Mutex
-	all     map[net.Conn]*list.Element // its place in waiting, or nil
-	waiting list.List                  // of waiter, the oldest first
+	mu   sync.Mutex
+	all  map[net.Conn]*list.Element // its element in idle, or nil while it is being served
+	idle list.List                  // of idleConn, the oldest first
 }
 
-type waiter struct {
+type idleConn struct {
 	conn   net.Conn
 	unused bool // it has yet to send a request
 }
 
-func newConns(limit int) *conns { return &conns{limit: limit, all: map[net.Conn]*list.Element{}} }
+func newConnLimiter(limit int) *connLimiter {
+	return &connLimiter{limit: limit, all: map[net.Conn]*list.Element{}}
+}
 
-func (c *conns) track(conn net.Conn, state http.ConnState) {
+// track is the [http.Server.ConnState] hook.
+func (c *connLimiter) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	place, known := c.all[conn]
+	element, known := c.all[conn]
 	if !known && state != http.StateNew {
 		return // it has been dropped
 	}
-	if place != nil {
-		c.waiting.Remove(place)
+	if element != nil {
+		c.idle.Remove(element)
 	}
 	switch state {
 	case http.StateNew, http.StateIdle:
-		c.all[conn] = c.waiting.PushBack(waiter{conn, state == http.StateNew})
+		c.all[conn] = c.idle.PushBack(idleConn{conn, state == http.StateNew})
 	case http.StateActive:
 		c.all[conn] = nil
 	case http.StateClosed, http.StateHijacked:
 		delete(c.all, conn)
 	}
 	if len(c.all) > c.limit {
-		c.drop(c.waiting.Front())
+		c.drop(c.idle.Front())
 	}
 }
 
-func (c *conns) drop(place *list.Element) {
-	conn := c.waiting.Remove(place).(waiter).conn
+func (c *connLimiter) drop(element *list.Element) {
+	conn := c.idle.Remove(element).(idleConn).conn
 	delete(c.all, conn)
 	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn() // TLS would wait to say goodbye
+		// Closing the TLS connection could block while it sends its closing alert.
+		conn = secured.NetConn()
 	}
 	_ = conn.Close()
 }
 
-// closeUnused closes those that have yet to send a request. Clients open spare ones,
-// and Shutdown would wait five seconds for each.
-func (c *conns) closeUnused() {
+// closeUnused closes the connections that have not sent a request yet. Clients open such spare
+// connections, and in Go 1.26 Shutdown waits until they are five seconds old
+// (net/http/server.go:3210).
+func (c *connLimiter) closeUnused() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, place := range c.all {
-		if place != nil && place.Value.(waiter).unused {
-			c.drop(place)
+	for _, element := range c.all {
+		if element != nil && element.Value.(idleConn).unused {
+			c.drop(element)
 		}
 	}
 }

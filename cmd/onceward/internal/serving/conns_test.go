@@ -19,7 +19,7 @@ func (c *fakeConn) Close() error {
 }
 
 func TestAtTheLimitTheLongestSilentConnectionGoes(t *testing.T) {
-	c := newConns(3)
+	c := newConnLimiter(3)
 	var all [6]fakeConn
 	step := func(i int, states ...http.ConnState) {
 		for _, state := range states {

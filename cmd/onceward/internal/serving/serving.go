@@ -1,4 +1,5 @@
-// Package serving runs an HTTP server until it is told to stop.
+// Package serving runs the command's HTTP servers. Each server has a limit on its connections, and
+// finishes the requests in flight when it is told to stop.
 package serving
 
 import (
@@ -11,10 +12,9 @@ import (
 	"time"
 )
 
-// Until runs srv until ctx ends, and then gives the requests in flight this
-// much grace.
+// Until runs srv until ctx ends, and then waits for up to grace for the requests in flight.
 func Until(ctx context.Context, srv *http.Server, listener net.Listener, grace time.Duration, log *slog.Logger) (err error) {
-	conns := newConns(connLimit())
+	conns := newConnLimiter(connLimit())
 	srv.ReadHeaderTimeout, srv.IdleTimeout = 10*time.Second, 2*time.Minute
 	srv.ErrorLog = stdlog.New(errorLog{log}, "", 0)
 	srv.ConnState = conns.track
@@ -35,8 +35,8 @@ func Until(ctx context.Context, srv *http.Server, listener net.Listener, grace t
 	return err
 }
 
-// errorLog takes the server's complaints. A failed handshake is the caller's to
-// report: anybody can cause one, and a check of the port does each time.
+// errorLog passes the server's error log on to slog. A failed TLS handshake is logged only at the
+// debug level, because anybody can cause one, and every TCP health check does.
 type errorLog struct{ *slog.Logger }
 
 func (l errorLog) Write(line []byte) (int, error) {

@@ -1,9 +1,9 @@
 // Package shareddir lets several processes use one data directory, with no server.
 //
-// Whichever process has the directory's lock is its owner. It runs the store, and
-// serves the HTTP API on a socket in the directory. The others call it there, and
-// whenever that fails they try for the lock. A call that was under way is sent
-// again to the next owner, as it would be to a cluster's next leader.
+// The process that holds the directory's lock is its owner. It runs the store, and serves the HTTP
+// API on a Unix socket in the directory. The other processes call it there, and try to take the
+// lock whenever a call fails. A call that was in flight is sent again to the next owner, as it
+// would be to the next leader of a cluster.
 package shareddir
 
 import (
@@ -25,8 +25,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/resend"
 )
 
-// Open returns the store in dir, once this process or another answers for it. As
-// engine.Open does, it creates the store if dir is missing or empty.
+// Open returns the store in dir, once this process has become its owner or the owner has answered.
+// Like [engine.Open], it creates the store if dir is missing or empty.
 func Open(ctx context.Context, dir string, opts engine.Options) (*api.Store, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -34,7 +34,8 @@ func Open(ctx context.Context, dir string, opts engine.Options) (*api.Store, err
 	}
 	b := newBackend(dir, opts)
 	store := api.NewStore(b, api.StoreOptions{Timeout: opts.Timeout})
-	if err = b.own(); errors.Is(err, datadir.ErrInUse) {
+	err = b.own()
+	if errors.Is(err, datadir.ErrInUse) {
 		err = store.Admin().Ready(ctx)
 	}
 	if err != nil {
@@ -48,12 +49,12 @@ type backend struct {
 	dir       string
 	opts      engine.Options
 	transport *http.Transport
-	owner     *remote.Endpoint // while that is another process
+	owner     *remote.Endpoint // used while another process is the owner
 	resend    resend.Policy
 	end       context.CancelCauseFunc
 
-	owning sync.Mutex // held to become the owner, and to close
-	owned  atomic.Pointer[api.Store]
+	owning sync.Mutex                // held to become the owner, and to close
+	owned  atomic.Pointer[api.Store] // nil unless this process is the owner
 	socket *Socket
 }
 
@@ -65,14 +66,16 @@ func newBackend(dir string, opts engine.Options) *backend {
 	return b
 }
 
-// own makes this process the owner, unless it is already.
+// own makes this process the owner, unless it already is or has been closed. It returns
+// [datadir.ErrInUse] if another process is the owner.
 func (b *backend) own() error {
 	b.owning.Lock()
 	defer b.owning.Unlock()
 	if b.owned.Load() != nil || b.resend.Life.Err() != nil {
 		return nil
 	}
-	// A new store in the old one's place would grant every key again.
+	// If we have called an earlier owner, the directory must still hold the same store, with all
+	// that it answered. Any other store would grant those keys again.
 	known := b.owner.Pin.Cluster()
 	if known != "" && !datadir.Exists(b.dir) {
 		return fmt.Errorf("the store in %s is gone", b.dir)
@@ -92,7 +95,9 @@ func (b *backend) own() error {
 	return nil
 }
 
-// send makes one send, to this process's store or to the owner's.
+// send makes one attempt at a request. It calls local if this process is the owner, and otherwise
+// call. If the owner is unavailable, it tries to become the owner before it returns the error, so
+// that the caller's next attempt can succeed.
 func send[T any](ctx context.Context, b *backend, local func(*api.Store) (T, error), call func() (T, error)) (T, error) {
 	if store := b.owned.Load(); store != nil {
 		return local(store)
@@ -101,13 +106,14 @@ func send[T any](ctx context.Context, b *backend, local func(*api.Store) (T, err
 	if err == nil || fault.From(err).Code != api.Unavailable || ctx.Err() != nil {
 		return reply, err
 	}
-	switch refused := b.own(); {
-	case errors.Is(refused, datadir.ErrInUse):
-		err = fault.With(fault.Unavailable("%w (it did not answer on the directory's socket)", refused), fault.From(err).Applied)
-	case refused != nil:
-		b.end(fault.Unavailable("%w", refused))
+	ownErr := b.own()
+	switch {
+	case errors.Is(ownErr, datadir.ErrInUse):
+		err = fault.With(fault.Unavailable("%w (it did not answer on the directory's socket)", ownErr), fault.From(err).Applied)
+	case ownErr != nil:
+		b.end(fault.Unavailable("%w", ownErr))
 		if b.opts.OnFailure != nil {
-			b.opts.OnFailure(refused)
+			b.opts.OnFailure(ownErr)
 		}
 	}
 	return reply, err
@@ -128,7 +134,7 @@ func execute(ctx context.Context, store *api.Store, ops []api.Op) ([]api.Result,
 	if len(ops) > 1 {
 		return store.Batch(ctx, ops...)
 	}
-	answer, err := store.Do(ctx, ops[0]) // unlike a batch, it can wait
+	answer, err := store.Do(ctx, ops[0]) // Unlike Batch, Do lets a lookup wait.
 	if err != nil {
 		return nil, err
 	}

@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// The socket has a folder of its own, which only its user can enter. Its own
-	// mode could be set only after it had begun to listen.
+	// The socket is in a folder that only its user can enter. Setting the socket's own mode would
+	// be too late, because that can be done only once it is listening.
 	folderName = "owner"
 	socketName = "socket"
 
-	maxAddressBytes = 103 // macOS's limit, and less than Linux's
+	maxAddressBytes = 103 // the limit on macOS, which is lower than on Linux
 	drainTimeout    = time.Second
 )
 
@@ -32,8 +32,8 @@ type Socket struct {
 	done   chan struct{}
 }
 
-// Listen serves store, which this process has open in dir. If the filesystem has
-// no sockets it logs that, and the store is this process's alone.
+// Listen serves store, which this process has open in dir. If it cannot, for example because the
+// filesystem has no sockets, it logs a warning, and only this process can use the store.
 func Listen(dir string, store *api.Store, log *slog.Logger) *Socket {
 	log = cmp.Or(log, slog.New(slog.DiscardHandler))
 	ctx, stop := context.WithCancel(context.Background())
@@ -55,7 +55,8 @@ func Listen(dir string, store *api.Store, log *slog.Logger) *Socket {
 }
 
 func (s *Socket) listen() (net.Listener, error) {
-	if err := s.remove(); err != nil && !os.IsNotExist(err) { // a dead owner's
+	// An owner that died has left its socket behind.
+	if err := s.remove(); err != nil && !os.IsNotExist(err) {
 		return nil, err
 	}
 	if err := os.Mkdir(s.folder, 0o700); err != nil {
@@ -76,12 +77,12 @@ func (s *Socket) remove() error {
 	return os.Remove(s.folder)
 }
 
-// Close finishes the calls in flight. Call it before closing the store: after
-// that, the socket may be the next owner's.
+// Close finishes the calls in flight and removes the socket. Call it before closing the store,
+// because after that the socket may belong to the next owner.
 func (s *Socket) Close() {
 	s.stop()
 	<-s.done
-	_ = s.remove() // or else the next owner will
+	_ = s.remove() // If this fails, the next owner removes it.
 }
 
 func dial(ctx context.Context, dir string) (net.Conn, error) {
@@ -90,8 +91,8 @@ func dial(ctx context.Context, dir string) (net.Conn, error) {
 	})
 }
 
-// atAddress calls use with the address of the socket in folder. If the path is
-// too long for one, the address goes through a link that lasts for the call.
+// atAddress calls use with the address of the socket in folder. If the path is too long for a
+// socket's address, the address goes through a temporary symlink that is removed afterwards.
 func atAddress[T any](folder string, use func(address string) (T, error)) (none T, _ error) {
 	folder, err := filepath.Abs(folder)
 	if err != nil {
@@ -100,7 +101,7 @@ func atAddress[T any](folder string, use func(address string) (T, error)) (none 
 	if address := filepath.Join(folder, socketName); len(address) <= maxAddressBytes {
 		return use(address)
 	}
-	temp, err := os.MkdirTemp("/tmp", "onceward-") // $TMPDIR may be as long
+	temp, err := os.MkdirTemp("/tmp", "onceward-") // $TMPDIR may be too long as well.
 	if err != nil {
 		return none, err
 	}
