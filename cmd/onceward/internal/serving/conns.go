@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"syscall"
 )
 
 // maxConns is high enough that other callers can still connect when a store has as many waiting
@@ -77,4 +78,14 @@ func (c *connLimiter) closeUnused() {
 			c.drop(element)
 		}
 	}
+}
+
+// connLimit leaves half of the process's file descriptors to the store, because the store stops if
+// it cannot open a file.
+func connLimit() int {
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
+		return maxConns
+	}
+	return int(min(maxConns, files.Cur/2))
 }

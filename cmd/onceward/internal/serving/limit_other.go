@@ -1,5 +1,0 @@
-//go:build !unix
-
-package serving
-
-func connLimit() int { return maxConns }
