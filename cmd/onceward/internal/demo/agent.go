@@ -16,32 +16,28 @@ const price = 4200
 // by itself, and the demo would not see that.
 var direct = &http.Transport{DisableKeepAlives: true}
 
-func pay(ctx context.Context, via http.RoundTripper, bank string, c charge) (made charge, err error) {
+// pay asks the bank at url to make a charge.
+func pay(ctx context.Context, via http.RoundTripper, url string, c charge) (charge, error) {
 	body, err := json.Marshal(c)
 	if err != nil {
-		return made, err
+		return charge{}, err
 	}
-	err = call(ctx, via, http.MethodPost, bank+"/charges", body, &made)
-	return made, err
+	return call[charge](ctx, via, http.MethodPost, url+"/charges", body)
 }
 
-func chargesUnder(ctx context.Context, bank, reference string) (found []charge, err error) {
-	err = call(ctx, direct, http.MethodGet, bank+"/charges?reference="+reference, nil, &found)
-	return found, err
-}
-
-func call(ctx context.Context, via http.RoundTripper, method, url string, body []byte, reply any) error {
+func call[T any](ctx context.Context, via http.RoundTripper, method, url string, body []byte) (reply T, _ error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return reply, err
 	}
 	resp, err := (&http.Client{Transport: via, Timeout: time.Minute}).Do(request)
 	if err != nil {
-		return err
+		return reply, err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("the bank answered %s", resp.Status)
+		return reply, fmt.Errorf("the bank answered %s", resp.Status)
 	}
-	return json.UnmarshalRead(resp.Body, reply)
+	err = json.UnmarshalRead(resp.Body, &reply)
+	return reply, err
 }

@@ -1,19 +1,16 @@
 package demo
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
-	"os"
+	"net/http/httptest"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 type charge struct {
@@ -23,67 +20,34 @@ type charge struct {
 	Reference string `json:"reference,omitempty"` // chosen by the payer; the bank only records it
 }
 
-// ledger is a file with a line for each charge.
-type ledger struct {
-	path string
-	mu   sync.Mutex
-	last int
+// bank is a mock that knows nothing of idempotency. It makes a charge for each POST, and answers a
+// GET with the charges that have a given reference.
+type bank struct {
+	mu     sync.Mutex
+	ledger []charge
 }
 
-func (l *ledger) add(c charge) (charge, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return c, err
+func (b *bank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodPost {
+		_ = json.MarshalWrite(w, b.find(func(c charge) bool { return c.Reference == r.FormValue("reference") }))
+		return
 	}
-	l.last++
-	c.ID = fmt.Sprint("ch_", l.last)
-	return c, errors.Join(json.MarshalEncode(jsontext.NewEncoder(file), c), file.Sync(), file.Close())
+	var c charge
+	if err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 1<<10), &c); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c.ID = fmt.Sprint("ch_", len(b.ledger)+1)
+	b.ledger = append(b.ledger, c)
+	_ = json.MarshalWrite(w, c)
 }
 
-func (l *ledger) find(matches func(charge) bool) (found []charge, _ error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	data, err := os.ReadFile(l.path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for line := range bytes.Lines(data) {
-		var c charge
-		if err := json.Unmarshal(line, &c); err != nil {
-			return nil, err
-		}
-		if matches(c) {
-			found = append(found, c)
-		}
-	}
-	return found, nil
-}
-
-// bank knows nothing of idempotency: it makes a charge for each POST.
-func bank(l *ledger) http.Handler {
-	reply := func(w http.ResponseWriter, value any, err error) {
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		_ = json.MarshalEncode(jsontext.NewEncoder(w), value, json.FormatNilSliceAsNull(true))
-	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /charges", func(w http.ResponseWriter, r *http.Request) {
-		var c charge
-		err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 1<<10), &c)
-		if err == nil {
-			c, err = l.add(c)
-		}
-		reply(w, c, err)
-	})
-	mux.HandleFunc("GET /charges", func(w http.ResponseWriter, r *http.Request) {
-		found, err := l.find(func(c charge) bool { return c.Reference == r.FormValue("reference") })
-		reply(w, found, err)
-	})
-	return mux
+func (b *bank) find(matches func(charge) bool) []charge {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(b.ledger), func(c charge) bool { return !matches(c) })
 }
 
 // losingFirstReply lets next serve the first request in full, and then closes the connection
@@ -95,16 +59,10 @@ func losingFirstReply(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		next.ServeHTTP(discardResponse{http.Header{}}, r)
+		next.ServeHTTP(httptest.NewRecorder(), r)
 		panic(http.ErrAbortHandler)
 	})
 }
-
-type discardResponse struct{ header http.Header }
-
-func (d discardResponse) Header() http.Header          { return d.header }
-func (discardResponse) Write(data []byte) (int, error) { return len(data), nil }
-func (discardResponse) WriteHeader(int)                {}
 
 // withServer serves handler on a loopback port while it calls use with the URL.
 func withServer(handler http.Handler, use func(url string) error) error {

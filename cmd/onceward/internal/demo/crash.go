@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"time"
@@ -23,23 +24,25 @@ func payment(order string) once.Op {
 	return once.Op{Step: order + "/pay", Input: price, Lease: 2 * time.Second}
 }
 
-func paying(bank, order string) func(context.Context) (charge, error) {
+// paying returns the work of a payment. It sends the downstream key to the bank at url as the
+// charge's reference, so that a reconciler can find the charge later.
+func paying(url, order string) func(context.Context) (charge, error) {
 	return func(ctx context.Context) (charge, error) {
 		grant, _ := once.GrantFrom(ctx)
-		return pay(ctx, direct, bank, charge{Order: order, Cents: price, Reference: grant.DownstreamKey()})
+		return pay(ctx, direct, url, charge{Order: order, Cents: price, Reference: grant.DownstreamKey()})
 	}
 }
 
 // CrashingAgent makes a payment through the store in dir, and writes the charge's id to out.
 // Instead of committing, it then waits to be killed. If the demo dies first, parent is closed, and
 // the agent returns.
-func CrashingAgent(ctx context.Context, dir, bank string, parent io.Reader, out io.Writer) error {
+func CrashingAgent(ctx context.Context, dir, url string, parent io.Reader, out io.Writer) error {
 	store, err := engine.Open(dir, engine.Options{})
 	if err != nil {
 		return err
 	}
 	_, err = once.Do(ctx, store, payment(crashOrder), func(ctx context.Context) (charge, error) {
-		made, err := paying(bank, crashOrder)(ctx)
+		made, err := paying(url, crashOrder)(ctx)
 		if err != nil {
 			return made, err
 		}
@@ -52,7 +55,7 @@ func CrashingAgent(ctx context.Context, dir, bank string, parent io.Reader, out 
 
 func (d *demo) crash(ctx context.Context, order string) error {
 	dir := filepath.Join(d.dir, "agent-store")
-	return withServer(bank(d.ledger), func(url string) error {
+	return withServer(&d.bank, func(url string) error {
 		if err := d.killAfterCharge(ctx, dir, url); err != nil {
 			return err
 		}
@@ -64,8 +67,8 @@ func (d *demo) crash(ctx context.Context, order string) error {
 	})
 }
 
-func (d *demo) killAfterCharge(ctx context.Context, dir, bank string) error {
-	agent := d.agent(ctx, dir, bank)
+func (d *demo) killAfterCharge(ctx context.Context, dir, url string) error {
+	agent := d.agent(ctx, dir, url)
 	var stderr bytes.Buffer
 	agent.Stderr = &stderr
 	_, stdinErr := agent.StdinPipe() // It stays open until the agent or this process exits.
@@ -87,8 +90,8 @@ func (d *demo) killAfterCharge(ctx context.Context, dir, bank string) error {
 }
 
 // restart plays the agent after its crash: it retries, reconciles the key, and retries again.
-func (d *demo) restart(ctx context.Context, store *api.Store, bank, order string) error {
-	_, err := once.Do(ctx, store, payment(order), paying(bank, order))
+func (d *demo) restart(ctx context.Context, store *api.Store, url, order string) error {
+	_, err := once.Do(ctx, store, payment(order), paying(url, order))
 	if once.CodeOf(err) != once.InDoubt {
 		return errors.Join(errors.New("the retry should have found the key in doubt"), err)
 	}
@@ -96,7 +99,7 @@ func (d *demo) restart(ctx context.Context, store *api.Store, bank, order string
 
 	askBank := once.Reconcile(func(ctx context.Context, _ api.Record) (charge, error) {
 		grant, _ := once.GrantFrom(ctx)
-		found, err := chargesUnder(ctx, bank, grant.DownstreamKey())
+		found, err := call[[]charge](ctx, direct, http.MethodGet, url+"/charges?reference="+grant.DownstreamKey(), nil)
 		switch {
 		case err != nil:
 			return charge{}, err
@@ -106,10 +109,10 @@ func (d *demo) restart(ctx context.Context, store *api.Store, bank, order string
 		d.say("agent", "reconciles: the bank has %s under the reference %s", found[0].ID, found[0].Reference)
 		return found[0], nil
 	})
-	if _, err := once.Do(ctx, store, payment(order), paying(bank, order), askBank); err != nil {
+	if _, err := once.Do(ctx, store, payment(order), paying(url, order), askBank); err != nil {
 		return err
 	}
-	paid, err := once.Do(ctx, store, payment(order), paying(bank, order))
+	paid, err := once.Do(ctx, store, payment(order), paying(url, order))
 	if err != nil || !paid.Replayed {
 		return errors.Join(errors.New("the last retry should have been a replay"), err)
 	}

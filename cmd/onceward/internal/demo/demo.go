@@ -1,8 +1,7 @@
-// Package demo plays the scenes of `onceward demo`, against a mock bank that speaks HTTP and keeps
-// its ledger in a file.
+// Package demo plays the scenes of `onceward demo`, against a mock bank that speaks HTTP.
 //
 // No output is canned. Each line reports something that has just happened, and the demo fails if
-// the ledger does not have the number of charges that a scene should leave.
+// the bank's ledger does not have the number of charges that a scene should leave.
 package demo
 
 import (
@@ -11,17 +10,16 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 )
 
 // AgentCommand returns the command for a process that runs [CrashingAgent].
-type AgentCommand func(ctx context.Context, dir, bank string) *exec.Cmd
+type AgentCommand func(ctx context.Context, dir, url string) *exec.Cmd
 
 type demo struct {
-	out    io.Writer
-	dir    string
-	ledger *ledger
-	agent  AgentCommand
+	out   io.Writer
+	dir   string
+	bank  bank
+	agent AgentCommand
 }
 
 // Run plays the scenes, and reports them to out.
@@ -31,7 +29,7 @@ func Run(ctx context.Context, out io.Writer, agent AgentCommand) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	d := &demo{out: out, dir: dir, ledger: &ledger{path: filepath.Join(dir, "ledger.jsonl")}, agent: agent}
+	d := &demo{out: out, dir: dir, agent: agent}
 
 	for i, scene := range []struct {
 		title   string
@@ -62,10 +60,7 @@ func (d *demo) say(who, format string, args ...any) {
 }
 
 func (d *demo) count(order string, want int) error {
-	charges, err := d.ledger.find(func(c charge) bool { return c.Order == order })
-	if err != nil {
-		return err
-	}
+	charges := d.bank.find(func(c charge) bool { return c.Order == order })
 	cents := 0
 	for _, c := range charges {
 		cents += c.Cents

@@ -11,7 +11,7 @@ import (
 )
 
 func (d *demo) withoutStore(ctx context.Context, order string) error {
-	return d.payAndRetry(ctx, bank(d.ledger), order)
+	return d.payAndRetry(ctx, &d.bank, order)
 }
 
 func (d *demo) withStore(ctx context.Context, order string) (err error) {
@@ -24,7 +24,7 @@ func (d *demo) withStore(ctx context.Context, order string) (err error) {
 	if err != nil {
 		return err
 	}
-	return d.payAndRetry(ctx, guard.Wrap(bank(d.ledger)), order)
+	return d.payAndRetry(ctx, guard.Wrap(&d.bank), order)
 }
 
 // payAndRetry is the agent of the first two scenes. It sends an idempotency key in both, but only
