@@ -71,10 +71,7 @@ func (b *benchCommand) run(cmd *cobra.Command, args []string) error {
 		out.printHeader()
 		var results []bench.Result
 		for _, opts := range runs {
-			bar := benchBar{workload: opts.Workload}
-			opts.Progress = bar.show
-			result, err := bench.Run(cmd.Context(), store, opts)
-			bar.clear()
+			result, err := runWithBar(cmd.Context(), store, opts)
 			if err != nil {
 				return err
 			}

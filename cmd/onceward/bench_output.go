@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -11,8 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/schollz/progressbar/v3"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 )
@@ -93,27 +94,17 @@ func formatMillis(d time.Duration) string {
 	return strconv.FormatFloat(millis(d), 'f', decimals, 64)
 }
 
-// benchBar shows a run's progress on standard error, if that is a terminal.
-type benchBar struct {
-	workload bench.Workload
-	stage    string
-	bar      *progressbar.ProgressBar // the bar of the current stage
-}
-
-func (b *benchBar) show(stage string, fraction float64) {
+// runWithBar runs a workload, and shows a progress bar for each of its stages on standard error.
+func runWithBar(ctx context.Context, store *api.Store, opts bench.Options) (bench.Result, error) {
 	const steps = 1000
-	if stage != b.stage && display.IsTerminal(os.Stderr) {
-		b.clear()
-		b.bar = display.NewBar(os.Stderr, fmt.Sprintf("%-11s  %-10s", b.workload, stage), steps)
+	bar, shown := display.NewBar(io.Discard, "", steps), ""
+	defer func() { _ = bar.Finish() }()
+	opts.Progress = func(stage string, fraction float64) {
+		if stage != shown {
+			_ = bar.Finish()
+			bar, shown = display.NewBar(os.Stderr, fmt.Sprintf("%-11s  %-10s", opts.Workload, stage), steps), stage
+		}
+		_ = bar.Set(int(fraction * steps))
 	}
-	b.stage = stage
-	if b.bar != nil {
-		_ = b.bar.Set(int(fraction * steps))
-	}
-}
-
-func (b *benchBar) clear() {
-	if b.bar != nil {
-		_ = b.bar.Finish()
-	}
+	return bench.Run(ctx, store, opts)
 }

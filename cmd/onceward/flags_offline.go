@@ -26,13 +26,6 @@ func (o *offlineFlags) register(cmd *cobra.Command, usage string) {
 	jsonVar(cmd, &o.json)
 }
 
-func (o *offlineFlags) needData() error {
-	if o.data == "" {
-		return errors.New("--data: required; it is the directory")
-	}
-	return nil
-}
-
 // readBackup runs read on the file at path, or on standard input if that is "-".
 func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (api.Summary, error)) (api.Summary, error) {
 	in, size := cmd.InOrStdin(), int64(0)
@@ -68,10 +61,17 @@ func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (ap
 	return summary, nil
 }
 
-// printNewStore describes a store that was made from old records. It then says what that store
-// does not know, and how to bring it into service.
-func (o *offlineFlags) printNewStore(cmd *cobra.Command, did string, s api.Summary) error {
-	err := printSummary(cmd.OutOrStdout(), o.json, did, s)
+// makeStore calls build, which makes a store in o.data from old records, and describes that store.
+// It then says what the store does not know, and how to bring it into service.
+func (o *offlineFlags) makeStore(cmd *cobra.Command, did string, build func() (api.Summary, error)) error {
+	if o.data == "" {
+		return errors.New("--data: required; it is the directory")
+	}
+	s, err := build()
+	if err != nil {
+		return err
+	}
+	err = printSummary(cmd.OutOrStdout(), o.json, did, s)
 	fmt.Fprintf(cmd.ErrOrStderr(), `
 What the store answered after %s is not here.
 %s

@@ -91,7 +91,11 @@ func (l *listCommand) print(w io.Writer, page api.Page) error {
 	isFirst := l.printed == 0 && len(page.Records) > 0
 	l.printed += len(page.Records)
 	if l.json {
-		return display.JSONLines(w, page.Records, httpapi.RecordOf)
+		var lines []any
+		for _, r := range page.Records {
+			lines = append(lines, httpapi.RecordOf(r))
+		}
+		return display.JSON(w, lines...)
 	}
 	t := display.NewTable(w)
 	if isFirst {

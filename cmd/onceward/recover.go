@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/raftfsm"
 )
@@ -26,14 +27,10 @@ Follow the steps in order, because resume --data makes the directory a standalon
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := flags.needData(); err != nil {
-				return err
-			}
-			summary, err := raftfsm.Recover(cmd.Context(), flags.data)
-			if err != nil {
-				return failed(err)
-			}
-			return flags.printNewStore(cmd, "Recovered", summary)
+			return flags.makeStore(cmd, "Recovered", func() (api.Summary, error) {
+				summary, err := raftfsm.Recover(cmd.Context(), flags.data)
+				return summary, failed(err)
+			})
 		},
 	}
 	flags.register(cmd, "the survivor's directory, `DIR`")

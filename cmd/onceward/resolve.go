@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
 )
@@ -76,6 +78,7 @@ func (r *resolveCommand) run(cmd *cobra.Command, args []string) error {
 		act = resolve.Check
 	}
 	out := &resolveOutput{cmd: cmd, json: r.json, dryRun: r.dryRun, storeFlags: r.asFlags(cmd), counts: map[resolve.Outcome]int{}}
+	out.bar = display.NewBar(io.Discard, "", 0)
 	if r.file != "" {
 		return r.resolveFile(cmd, act, out)
 	}

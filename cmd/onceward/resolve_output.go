@@ -21,7 +21,7 @@ type resolveOutput struct {
 	json, dryRun bool
 	storeFlags   string // for the reopen command that a message suggests
 
-	bar      *progressbar.ProgressBar
+	bar      *progressbar.ProgressBar // draws nothing until startBar replaces it
 	counts   map[resolve.Outcome]int
 	lastLine int
 }
@@ -36,17 +36,11 @@ type resolvedJSON struct {
 	DryRun    bool            `json:"dry_run,omitempty"`
 }
 
-// startBar shows a progress bar if standard error is a terminal to which no JSON is being printed.
-// The size is the file's, or zero if that is unknown.
+// startBar shows a progress bar, unless JSON is being printed to the terminal. The size is the
+// file's, or zero if that is unknown.
 func (o *resolveOutput) startBar(size int64) {
-	if display.IsTerminal(os.Stderr) && (!o.json || !display.IsTerminal(os.Stdout)) {
+	if !o.json || !display.IsTerminal(os.Stdout) {
 		o.bar = display.NewBar(os.Stderr, "resolving", size)
-	}
-}
-
-func (o *resolveOutput) clearBar() {
-	if o.bar != nil {
-		_ = o.bar.Clear()
 	}
 }
 
@@ -69,7 +63,7 @@ func (o *resolveOutput) print(line resolve.Line, report resolve.Report) {
 		token := cmp.Or(report.Reopenable, new(api.Record)).Token
 		_ = display.JSON(o.cmd.OutOrStdout(), resolvedJSON{line.Number, line.Namespace, line.Key, report.Outcome, report.Reason, token, o.dryRun})
 	case report.Reason != "":
-		o.clearBar()
+		_ = o.bar.Clear()
 		fmt.Fprintln(o.cmd.ErrOrStderr(), strings.Join(append(words, display.Printable(report.Reason)), ": "))
 	case line.Number == 0:
 		fmt.Fprintln(o.cmd.OutOrStdout(), strings.Join(words, ": "))
@@ -78,9 +72,7 @@ func (o *resolveOutput) print(line resolve.Line, report resolve.Report) {
 	if printedText && report.Reopenable != nil {
 		fmt.Fprintln(o.cmd.ErrOrStderr(), display.Message("If that is wrong and the key should run, give your reason to: "+reopenCommand(o.storeFlags, *report.Reopenable)))
 	}
-	if o.bar != nil {
-		_ = o.bar.Set64(line.End)
-	}
+	_ = o.bar.Set64(line.End)
 }
 
 func (o *resolveOutput) describe(outcome resolve.Outcome) string {
@@ -95,7 +87,7 @@ func (o *resolveOutput) describe(outcome resolve.Outcome) string {
 
 // summarize prints the totals for a file. If err is not nil, it also says where the work stopped.
 func (o *resolveOutput) summarize(err error) {
-	o.clearBar()
+	_ = o.bar.Clear()
 	var parts []string
 	for _, outcome := range []resolve.Outcome{resolve.Committed, resolve.Released, resolve.Already, resolve.Repeated, resolve.Refused, resolve.Invalid, resolve.Unknown} {
 		if n := o.counts[outcome]; n > 0 {

@@ -24,16 +24,8 @@ resume --data makes the directory a standalone store for good.`,
 		Example: "  onceward restore onceward.backup --data /var/lib/onceward",
 		Args:    oneArgument("the backup's FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := flags.needData(); err != nil {
-				return err
-			}
-			summary, err := readBackup(cmd, args[0], "restoring", func(r io.Reader) (api.Summary, error) {
-				return engine.Restore(cmd.Context(), flags.data, r)
-			})
-			if err != nil {
-				return err
-			}
-			return flags.printNewStore(cmd, "Restored", summary)
+			restore := func(r io.Reader) (api.Summary, error) { return engine.Restore(cmd.Context(), flags.data, r) }
+			return flags.makeStore(cmd, "Restored", func() (api.Summary, error) { return readBackup(cmd, args[0], "restoring", restore) })
 		},
 	}
 	flags.register(cmd, "write the store into `DIR`")

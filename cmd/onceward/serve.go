@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
@@ -103,20 +102,26 @@ func (s *serveCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
+	defer listener.Close()
 	ctx, stop := context.WithCancelCause(cmd.Context())
 	defer stop(nil)
-	isNew, err := s.chooseDir(cmd.Flags())
+	if s.data == "" {
+		if s.data, err = storedir.Default(); err != nil {
+			return failed(err)
+		}
+	}
+	isNew, err := storedir.Check(cmd.Flags(), s.data, s.cluster)
 	if err != nil {
-		return failed(errors.Join(err, listener.Close()))
+		return failed(err)
 	}
 	store, err := s.open(listener, log, stop)
 	if err != nil {
-		return failed(errors.Join(err, listener.Close()))
+		return failed(err)
 	}
 	notice := s.announce(log, store, isNew)
 	unshare := func() {}
 	if len(s.node.Peers) == 0 {
-		unshare = shareddir.Listen(s.data, store, log).Close
+		unshare = shareddir.Listen(s.data, store, log)
 	}
 	// Scripts wait for the first line and may then close the pipe, so both lines go in one write.
 	fmt.Fprintf(cmd.OutOrStdout(), "onceward is listening on %s, with its data in %s\n%s", listener.Addr(), display.Printable(s.data), notice)
@@ -197,16 +202,6 @@ func (s *serveCommand) securePeerPort(log *slog.Logger) error {
 	}
 	s.node.TLS, s.api.Certificates = source.Config, append(s.api.Certificates, source)
 	return nil
-}
-
-// chooseDir sets s.data to the default if it is empty, and reports whether the store will be new.
-func (s *serveCommand) chooseDir(flags *pflag.FlagSet) (isNew bool, err error) {
-	if s.data == "" {
-		if s.data, err = storedir.Default(); err != nil {
-			return false, err
-		}
-	}
-	return storedir.Check(flags, s.data, s.cluster)
 }
 
 // announce logs the store's id, which is what --cluster takes. A new node of a cluster has no id

@@ -89,11 +89,11 @@ func gatherStatus(cmd *cobra.Command, flags *storeFlags) ([]health.Node, error) 
 
 func printStatus(w io.Writer, nodes []health.Node, asJSON bool) error {
 	if asJSON {
-		return display.JSONLines(w, nodes, func(n health.Node) health.Node { return n })
+		return display.JSON(w, nodes...)
 	}
 	t := display.NewTable(w)
 	t.Row("ADDRESS", "NAME", "ROLE", "LEADER", "TERM", "APPLIED", "DISK FREE", "CLUSTER")
-	// the node that knows most about the members, which is the leader if it answered
+	// best is the node that knows most about the members, which is the leader if it answered.
 	var best health.Node
 	for _, n := range nodes {
 		if n.Role == "" {

@@ -1,7 +1,6 @@
 package display
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"strconv"
@@ -11,28 +10,18 @@ import (
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
-// JSON prints v as one line of JSON, in the same form as the HTTP API.
-func JSON(w io.Writer, v any) error {
-	_, err := w.Write(marshalerFor(w)(v))
-	return err
-}
-
-// JSONLines prints one line of JSON for each item, after converting it.
-func JSONLines[T, J any](w io.Writer, items []T, convert func(T) J) error {
-	out, marshal := bufio.NewWriterSize(w, bufferBytes), marshalerFor(w)
-	for _, item := range items {
-		_, _ = out.Write(marshal(convert(item))) // Flush returns the first error.
+// JSON prints each value as one line of JSON, in the same form as the HTTP API. For a terminal, it
+// escapes more than JSON requires.
+func JSON[T any](w io.Writer, values ...T) error {
+	var lines []byte
+	for _, value := range values {
+		lines = append(lines, httpapi.Marshal(value)...)
 	}
-	return out.Flush()
-}
-
-// marshalerFor returns a function that encodes a line of JSON for w. For a terminal, it escapes
-// more than JSON requires.
-func marshalerFor(w io.Writer) func(any) []byte {
 	if IsTerminal(w) {
-		return func(v any) []byte { return printableJSON(httpapi.Marshal(v)) }
+		lines = printableJSON(lines)
 	}
-	return httpapi.Marshal
+	_, err := w.Write(lines)
+	return err
 }
 
 // printableJSON escapes the characters that JSON allows in a string, but that a terminal would act

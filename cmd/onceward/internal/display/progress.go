@@ -22,11 +22,12 @@ func IsTerminal(stream any) bool {
 }
 
 // NewBar returns a progress bar that is full at size. A size of zero means that the total is
-// unknown.
+// unknown. The bar draws nothing unless w is a terminal.
 func NewBar(w io.Writer, doing string, size int64, more ...progressbar.Option) *progressbar.ProgressBar {
 	return progressbar.NewOptions64(cmp.Or(size, -1), append(more,
-		progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(doing), progressbar.OptionSetSpinnerChangeInterval(0),
-		progressbar.OptionSetWidth(30), progressbar.OptionThrottle(80*time.Millisecond), progressbar.OptionClearOnFinish())...)
+		progressbar.OptionSetWriter(w), progressbar.OptionSetVisibility(IsTerminal(w)), progressbar.OptionSetDescription(doing),
+		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetWidth(30), progressbar.OptionThrottle(80*time.Millisecond),
+		progressbar.OptionClearOnFinish())...)
 }
 
 // Progress counts the bytes that are written to it. It shows a bar on a terminal, and otherwise
@@ -41,19 +42,14 @@ type Progress struct {
 
 // NewProgress returns a Progress that reports to w. The size is zero if it is unknown.
 func NewProgress(w io.Writer, doing string, size int64) *Progress {
-	p := &Progress{w: w, doing: doing, size: size, lastPrinted: time.Now()}
-	if IsTerminal(w) {
-		p.bar = NewBar(w, doing, size, progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionUseIECUnits(true))
-	}
-	return p
+	bar := NewBar(w, doing, size, progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionUseIECUnits(true))
+	return &Progress{w: w, doing: doing, size: size, bar: bar, lastPrinted: time.Now()}
 }
 
 func (p *Progress) Write(b []byte) (int, error) {
 	p.done += int64(len(b))
-	switch {
-	case p.bar != nil:
-		_ = p.bar.Set64(p.done)
-	case time.Since(p.lastPrinted) >= ProgressInterval:
+	_ = p.bar.Set64(p.done)
+	if time.Since(p.lastPrinted) >= ProgressInterval && !IsTerminal(p.w) {
 		p.lastPrinted = time.Now()
 		of := UnlessZero(p.size, func(size int64) string { return " of " + humanize.IBytes(uint64(size)) })
 		fmt.Fprintf(p.w, "%s: %s%s\n", p.doing, humanize.IBytes(uint64(p.done)), of)
@@ -62,8 +58,4 @@ func (p *Progress) Write(b []byte) (int, error) {
 }
 
 // End clears the bar.
-func (p *Progress) End() {
-	if p.bar != nil {
-		_ = p.bar.Clear()
-	}
-}
+func (p *Progress) End() { _ = p.bar.Clear() }

@@ -9,8 +9,6 @@ import (
 	"text/tabwriter"
 )
 
-const bufferBytes = 64 << 10
-
 // Table prints aligned columns. Nothing is sure to be written until Flush.
 type Table struct {
 	*tabwriter.Writer
@@ -21,7 +19,7 @@ type Table struct {
 
 // NewTable returns a table that writes to w.
 func NewTable(w io.Writer) Table {
-	out := bufio.NewWriterSize(w, bufferBytes)
+	out := bufio.NewWriterSize(w, 64<<10)
 	return Table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
 }
 

@@ -53,9 +53,9 @@ type backend struct {
 	resend    resend.Policy
 	end       context.CancelCauseFunc
 
-	owning sync.Mutex                // held to become the owner, and to close
-	owned  atomic.Pointer[api.Store] // nil unless this process is the owner
-	socket *Socket
+	owning  sync.Mutex                // held to become the owner, and to close
+	owned   atomic.Pointer[api.Store] // nil unless this process is the owner
+	unshare func()                    // closes the socket of the owned store
 }
 
 func newBackend(dir string, opts engine.Options) *backend {
@@ -90,7 +90,7 @@ func (b *backend) own() error {
 	if err := store.Admin().Remembers(b.resend.Life, b.owner.Pin.Seen()); err != nil {
 		return errors.Join(err, store.Close())
 	}
-	b.socket = Listen(b.dir, store, b.opts.Logger)
+	b.unshare = Listen(b.dir, store, b.opts.Logger)
 	b.owned.Store(store)
 	return nil
 }
@@ -141,20 +141,21 @@ func execute(ctx context.Context, store *api.Store, ops []api.Op) ([]api.Result,
 	return []api.Result{{Answer: answer}}, nil
 }
 
+// read is [send] with retries, for a request that has no effect.
+func read[T any](ctx context.Context, b *backend, local func(*api.Store) (T, error), call func() (T, error)) (T, error) {
+	return resend.Read(ctx, b.resend, func() (T, error) { return send(ctx, b, local, call) })
+}
+
 func (b *backend) List(ctx context.Context, list api.List) (api.Page, error) {
-	return resend.Read(ctx, b.resend, func() (api.Page, error) {
-		return send(ctx, b,
-			func(store *api.Store) (api.Page, error) { return store.List(ctx, list) },
-			func() (api.Page, error) { return b.owner.List(ctx, list) })
-	})
+	return read(ctx, b,
+		func(store *api.Store) (api.Page, error) { return store.List(ctx, list) },
+		func() (api.Page, error) { return b.owner.List(ctx, list) })
 }
 
 func (b *backend) Status(ctx context.Context) (api.Status, error) {
-	return resend.Read(ctx, b.resend, func() (api.Status, error) {
-		return send(ctx, b,
-			func(store *api.Store) (api.Status, error) { return store.Admin().Status(ctx) },
-			func() (api.Status, error) { return b.owner.Status(ctx) })
-	})
+	return read(ctx, b,
+		func(store *api.Store) (api.Status, error) { return store.Admin().Status(ctx) },
+		func() (api.Status, error) { return b.owner.Status(ctx) })
 }
 
 func (b *backend) Resume(ctx context.Context) error {
@@ -168,11 +169,9 @@ func (b *backend) Resume(ctx context.Context) error {
 
 func (b *backend) Backup(ctx context.Context, w *io.PipeWriter) error {
 	var stream io.ReadCloser
-	owned, err := resend.Read(ctx, b.resend, func() (*api.Store, error) {
-		return send(ctx, b,
-			func(store *api.Store) (*api.Store, error) { return store, nil },
-			func() (_ *api.Store, err error) { stream, err = b.owner.OpenBackup(ctx); return nil, err })
-	})
+	owned, err := read(ctx, b,
+		func(store *api.Store) (*api.Store, error) { return store, nil },
+		func() (_ *api.Store, err error) { stream, err = b.owner.OpenBackup(ctx); return nil, err })
 	switch {
 	case err != nil:
 	case owned != nil:
@@ -201,6 +200,6 @@ func (b *backend) Close() error {
 	if store == nil {
 		return nil
 	}
-	b.socket.Close()
+	b.unshare()
 	return store.Close()
 }

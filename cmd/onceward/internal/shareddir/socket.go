@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -25,22 +26,19 @@ const (
 	drainTimeout    = time.Second
 )
 
-// Socket serves a store to the other processes that use its directory.
-type Socket struct {
-	folder string
-	stop   context.CancelFunc
-	done   chan struct{}
-}
-
-// Listen serves store, which this process has open in dir. If it cannot, for example because the
-// filesystem has no sockets, it logs a warning, and only this process can use the store.
-func Listen(dir string, store *api.Store, log *slog.Logger) *Socket {
+// Listen serves store, which this process has open in dir, to the other processes that use dir. If
+// it cannot, for example because the filesystem has no sockets, it logs a warning, and only this
+// process can use the store.
+//
+// The returned function finishes the calls in flight and removes the socket. Call it before closing
+// the store, because after that the socket may belong to the next owner.
+func Listen(dir string, store *api.Store, log *slog.Logger) (unshare func()) {
 	log = cmp.Or(log, slog.New(slog.DiscardHandler))
+	folder := filepath.Join(dir, folderName)
+	listener, err := listen(folder)
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Socket{folder: filepath.Join(dir, folderName), stop: stop, done: make(chan struct{})}
-	listener, err := s.listen()
-	go func() {
-		defer close(s.done)
+	var running sync.WaitGroup
+	running.Go(func() {
 		if err == nil {
 			handler := server.New(store, server.Options{})
 			srv := &http.Server{Handler: handler}
@@ -50,19 +48,23 @@ func Listen(dir string, store *api.Store, log *slog.Logger) *Socket {
 		if err != nil {
 			log.Warn("other commands cannot use the data directory while this one runs", "error", err)
 		}
-	}()
-	return s
+	})
+	return func() {
+		stop()
+		running.Wait()
+		_ = remove(folder) // If this fails, the next owner removes it.
+	}
 }
 
-func (s *Socket) listen() (net.Listener, error) {
+func listen(folder string) (net.Listener, error) {
 	// An owner that died has left its socket behind.
-	if err := s.remove(); err != nil && !os.IsNotExist(err) {
+	if err := remove(folder); err != nil && !os.IsNotExist(err) {
 		return nil, err
 	}
-	if err := os.Mkdir(s.folder, 0o700); err != nil {
+	if err := os.Mkdir(folder, 0o700); err != nil {
 		return nil, err
 	}
-	return atAddress(s.folder, func(address string) (net.Listener, error) {
+	return atAddress(folder, func(address string) (net.Listener, error) {
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
 		if err != nil {
 			return nil, err
@@ -72,17 +74,9 @@ func (s *Socket) listen() (net.Listener, error) {
 	})
 }
 
-func (s *Socket) remove() error {
-	_ = os.Remove(filepath.Join(s.folder, socketName))
-	return os.Remove(s.folder)
-}
-
-// Close finishes the calls in flight and removes the socket. Call it before closing the store,
-// because after that the socket may belong to the next owner.
-func (s *Socket) Close() {
-	s.stop()
-	<-s.done
-	_ = s.remove() // If this fails, the next owner removes it.
+func remove(folder string) error {
+	_ = os.Remove(filepath.Join(folder, socketName))
+	return os.Remove(folder)
 }
 
 func dial(ctx context.Context, dir string) (net.Conn, error) {
