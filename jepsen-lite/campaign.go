@@ -23,12 +23,12 @@ const (
 	campaignFile = "campaign.json"
 	mostSeeds    = 100_000
 
-	// slowestMedian is how long writes may take to resume after a lost leader,
-	// in seconds. One run has too few losses to be held to it.
+	// slowestMedian limits the median time, in seconds, for writes to resume after the leader is
+	// lost. Only a campaign checks it, because one run loses too few leaders for a useful median.
 	slowestMedian = 2.0
 )
 
-// campaign is campaign.json: the sum of its runs.
+// campaign holds the totals of many runs. It is saved as campaign.json.
 type campaign struct {
 	Passed      bool          `json:"passed"`
 	Runs        int           `json:"runs"`

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	// A history is kept in memory, and the workload's long TTLs must outlast it.
+	// A run cannot be longer, because its history is kept in memory and the workload's long TTLs
+	// must outlast it.
 	shortestRun, longestRun = 2 * time.Second, 10 * time.Minute
 
 	defaultOut          = "jepsen-out"
@@ -32,19 +33,19 @@ type options struct {
 	checkTimeout time.Duration
 }
 
-// parsed is a flag whose value a function reads.
-type parsed struct {
+// funcFlag is a [pflag.Value] that passes the flag's text to a function.
+type funcFlag struct {
 	text, kind string
 	parse      func(string) error
 }
 
-func (p *parsed) String() string        { return p.text }
-func (p *parsed) Type() string          { return p.kind }
-func (p *parsed) Set(text string) error { return p.parse(strings.TrimSpace(text)) }
+func (p *funcFlag) String() string        { return p.text }
+func (p *funcFlag) Type() string          { return p.kind }
+func (p *funcFlag) Set(text string) error { return p.parse(strings.TrimSpace(text)) }
 
 func durationVar(flags *pflag.FlagSet, to *time.Duration, name string, value, least, most time.Duration, usage string) {
 	*to = value
-	flags.Var(&parsed{duration.Format(value), "duration", func(text string) (err error) {
+	flags.Var(&funcFlag{duration.Format(value), "duration", func(text string) (err error) {
 		*to, err = duration.Parse(text)
 		if err == nil && (*to < least || *to > most) {
 			err = fmt.Errorf("must be from %s to %s", duration.Format(least), duration.Format(most))
@@ -53,10 +54,11 @@ func durationVar(flags *pflag.FlagSet, to *time.Duration, name string, value, le
 	}}, name, usage)
 }
 
-// numberVar reads decimals only: pflag would take the seed 010 for 8.
+// numberVar defines a flag that takes a decimal number. pflag's own would read the seed 010 as
+// octal.
 func numberVar(flags *pflag.FlagSet, name, shown, usage string, set func(uint64) error) {
-	flags.Var(&parsed{shown, "N", func(text string) error {
-		number, err := strconv.ParseUint(text, 10, 53) // it goes into JSON
+	flags.Var(&funcFlag{shown, "N", func(text string) error {
+		number, err := strconv.ParseUint(text, 10, 53) // A JSON number is exact only up to 53 bits.
 		if err != nil {
 			return errors.New("must be a whole number, from 0 to 2^53-1")
 		}
@@ -75,7 +77,7 @@ func (o *options) registerRunning(flags *pflag.FlagSet, length time.Duration) {
 	o.Seed = rand.Uint64N(1e6)
 	numberVar(flags, "seed", "random", "draw the faults and the workload from this", func(n uint64) error { o.Seed = n; return nil })
 	o.LogStore = "both"
-	flags.Var(&parsed{o.LogStore, "NAME", func(text string) error {
+	flags.Var(&funcFlag{o.LogStore, "NAME", func(text string) error {
 		o.LogStore = strings.ToLower(text)
 		if !slices.Contains([]string{"bolt", "pebble", "both"}, o.LogStore) {
 			return errors.New("must be bolt, pebble or both")
@@ -95,8 +97,8 @@ func (o *options) registerCluster(flags *pflag.FlagSet, nodes string) {
 		}
 		return nil
 	})
-	var lists []string // the flag may be repeated
-	flags.Var(&parsed{"all", "LIST", func(text string) (err error) {
+	var lists []string // The flag may be repeated.
+	flags.Var(&funcFlag{"all", "LIST", func(text string) (err error) {
 		lists = append(lists, text)
 		o.Faults, err = parseFaults(strings.Join(lists, ","))
 		return err

@@ -18,16 +18,16 @@ import (
 const (
 	exitPassed = 0
 	exitFailed = 1 // a check failed, or a mutant survived
-	exitError  = 2 // nothing was judged
+	exitError  = 2 // the harness failed, so there is no result
 )
 
-// errFailed ends a command that has already said what failed.
+// errFailed is returned by a command that has already printed what failed.
 var errFailed = errors.New("failed")
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, stop)                            // a second signal ends the process at once
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that leaves must not cut the clean-up short
+	context.AfterFunc(ctx, stop)                            // A second signal ends the process at once.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A closed pipe must not prevent the clean-up.
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// Some bugs show only in a race, so each has several seeds to show in.
+	// Some bugs show only in a race, so each mutant gets several runs, with different seeds.
 	runsPerMutant = 10
 
-	calmRun = 4 * time.Second // for a bug that needs no fault
+	faultlessRun = 4 * time.Second // the length of a run for a bug that needs no fault
 )
 
 func newMutants() *cobra.Command {
@@ -79,7 +79,7 @@ func runMutants(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 	}
 	caught := 0
 	for _, m := range mutants {
-		faulted, runs, err := hunt(ctx, o, m)
+		faulted, runs, err := runUntilCaught(ctx, o, m)
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
@@ -95,12 +95,14 @@ func runMutants(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 	return failUnless(clean && caught == len(mutants))
 }
 
-// runControl gives the product as it is the time of one run for each kind of fault.
+// runControl runs onceward with no planted bug, under all the faults that the mutants use, to show
+// that those faults alone do not fail the checks. It allows one run's duration for each kind of
+// fault.
 func runControl(ctx context.Context, w io.Writer, o options, mutants []mutant.Mutant) (clean bool, err error) {
 	o.Faults = slices.DeleteFunc(history.FaultKinds(), func(kind history.FaultKind) bool {
 		return !slices.ContainsFunc(mutants, func(m mutant.Mutant) bool { return slices.Contains(m.Faults, kind) })
 	})
-	o.Duration = min(max(calmRun, o.Duration*time.Duration(len(o.Faults))), longestRun)
+	o.Duration = min(max(faultlessRun, o.Duration*time.Duration(len(o.Faults))), longestRun)
 	o.out = filepath.Join(o.out, "control")
 	err = withBinary(ctx, o.out, cluster.Build, func(binary string) error {
 		r, err := o.run(ctx, binary, nil)
@@ -119,12 +121,12 @@ func runControl(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 	return clean, err
 }
 
-// hunt runs a mutant until it is caught, and returns the checks that its last
-// run failed.
-func hunt(ctx context.Context, o options, m mutant.Mutant) (faulted []check.Name, runs int, err error) {
+// runUntilCaught runs a mutant with successive seeds until it is caught, up to runsPerMutant times.
+// It returns the checks that failed in the last run.
+func runUntilCaught(ctx context.Context, o options, m mutant.Mutant) (faulted []check.Name, runs int, err error) {
 	o.Faults, o.Variant, o.out = m.Faults, m.Variant, filepath.Join(o.out, m.Name)
 	if len(m.Faults) == 0 {
-		o.Duration = min(o.Duration, calmRun)
+		o.Duration = min(o.Duration, faultlessRun)
 	}
 	err = withBinary(ctx, o.out, m.Build, func(binary string) error {
 		for ; runs < runsPerMutant && !slices.Contains(faulted, m.CaughtBy); o.Seed++ {

@@ -65,7 +65,8 @@ func conclude(cmd *cobra.Command, r *report.Report, dir string) error {
 	return failUnless(r.Passed)
 }
 
-// withBinary builds onceward for use, once it is sure that out can be made.
+// withBinary builds onceward in a temporary directory, and passes its path to use. It creates the
+// directory out first, so that a bad --out is reported before the slow build.
 func withBinary(ctx context.Context, out string, build func(context.Context, string) error, use func(binary string) error) error {
 	if _, err := cluster.SourceDir(ctx); err != nil {
 		return err
@@ -78,19 +79,20 @@ func withBinary(ctx context.Context, out string, build func(context.Context, str
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "onceward.exe") // the suffix is for Windows, and harms no other
+	binary := filepath.Join(dir, "onceward.exe") // Windows needs the suffix, and other systems ignore it.
 	if err := build(ctx, binary); err != nil {
 		return err
 	}
 	return use(binary)
 }
 
-// run makes one run, and leaves its files in o.out. onFault may be nil.
+// run performs and judges one run, and leaves its files in o.out. onFault may be nil.
 func (o options) run(ctx context.Context, binary string, onFault func(history.Fault)) (*report.Report, error) {
 	if err := makeOut(o.out); err != nil {
 		return nil, err
 	}
-	// An earlier run's files must not pass for this one's, if it is cut short.
+	// Remove an earlier run's files, so that they are not mistaken for this run's if it is
+	// interrupted.
 	for _, name := range []string{report.JSONFile, report.HTMLFile, history.FileName, "n4.log", "n5.log"} {
 		if err := os.Remove(filepath.Join(o.out, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -108,7 +110,7 @@ func (o options) run(ctx context.Context, binary string, onFault func(history.Fa
 
 func (o options) judge(ctx context.Context, h *history.History) (*report.Report, error) {
 	judged := make(chan *report.Report, 1)
-	go func() { judged <- report.New(h, check.Judge(h, o.checkTimeout)) }() // Porcupine takes no context
+	go func() { judged <- report.New(h, check.Judge(h, o.checkTimeout)) }() // Porcupine cannot be cancelled.
 	select {
 	case r := <-judged:
 		return r, r.Save(o.out)

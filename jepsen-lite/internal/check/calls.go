@@ -7,7 +7,8 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// request is what a client was asked, less what it may fill in or count down.
+// request identifies what a client was asked to do, so that a call can be matched with its sends.
+// It leaves out the attempt, which the client may fill in, and the wait, which it counts down.
 type request struct {
 	client int
 	op     history.Op
@@ -19,8 +20,9 @@ func requestOf(call *history.Call) request {
 	return r
 }
 
-// calls checks the client, since the other checks see only its sends: it must
-// send what it was asked, and tell its caller what came of that.
+// calls checks the client, because the other checks see only what it sent. A caller must get an
+// answer that one of its sends got, and must not be told "not applied" if a send may have taken
+// effect. The workload's operations are all valid, so none may be refused as invalid either.
 func (j *judge) calls(r *Result) {
 	sendsOf := map[request][]*history.Send{}
 	for i := range j.Sends {
@@ -45,7 +47,8 @@ func (j *judge) calls(r *Result) {
 			if !slices.ContainsFunc(sends, func(s *history.Send) bool { return own(s) && s.Answer != nil && *s.Answer == *call.Answer }) {
 				r.fail("a caller got an answer that none of its sends did: %s", j.Describe(call))
 			}
-		case !call.MayHaveApplied() && call.Op.Note != "" && calls[requestOf(call)] == 1: // or a send may be another call's
+		case !call.MayHaveApplied() && call.Op.Note != "" && calls[requestOf(call)] == 1:
+			// Only a unique request is checked, since otherwise a send might be another call's.
 			if i := slices.IndexFunc(sends, func(s *history.Send) bool { return own(s) && s.MayHaveApplied() }); i >= 0 {
 				r.fail("a caller was told that nothing was changed:\n%s\nbut had sent\n%s", j.Describe(call), j.describe(sends[i]))
 			}

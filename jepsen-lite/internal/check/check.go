@@ -1,5 +1,8 @@
-// Package check judges a history. The checks overlap on purpose: the model
-// trusts the store's clock and sees one group at a time, and the others do not.
+// Package check decides whether a history keeps the store's contract.
+//
+// The checks overlap on purpose. The linearizability check trusts the store's clock, and sees only
+// one group of keys at a time. The others compare the clock with real time, and look across groups.
+// Every check reads the history and nothing else.
 package check
 
 import (
@@ -12,11 +15,11 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/model"
 )
 
-// Name names a check.
+// Name is the name of a check, as reports show it.
 type Name string
 
-// The checks. All but the last two find fault with the store; those find that
-// the run proves too little.
+// These are the checks, which docs/safety.md describes. A failure of Decided or Coverage means that
+// the run proved too little. A failure of any other means that the store is at fault.
 const (
 	Linearizable Name = "linearizable"
 	Tokens       Name = "tokens"
@@ -30,13 +33,13 @@ const (
 	Coverage     Name = "coverage"
 )
 
-// How many of a check's violations are written out, and how many are drawn.
+// A report describes at most maxExamples violations of each check, and draws at most maxViews.
 const maxExamples, maxViews = 5, 2
 
 // Result is what one check found.
 type Result struct {
 	Name       Name     `json:"name"`
-	Summary    string   `json:"summary"` // of what it looked at
+	Summary    string   `json:"summary"` // what the check examined
 	Violations int      `json:"violations"`
 	Examples   []string `json:"examples,omitempty"`
 }
@@ -53,19 +56,22 @@ func (r *Result) fail(format string, args ...any) {
 
 func (r *Result) summarize(format string, args ...any) { r.Summary = fmt.Sprintf(format, args...) }
 
-// Verdict is the judgement of a history.
-type Verdict struct {
+// Judgement is what all the checks found in one history.
+type Judgement struct {
 	Passed  bool     `json:"passed"`
 	Checks  []Result `json:"checks"`
 	Figures Figures  `json:"figures"`
 
-	// Views has Porcupine's page for the simplest groups that are not linearizable.
+	// Views holds Porcupine's HTML visualisation of the simplest groups that are not linearizable.
 	Views []string `json:"-"`
 }
 
-// Faulted returns the checks that found fault with the store.
-func (v *Verdict) Faulted() (names []Name) {
-	for _, r := range v.Checks {
+// Verdict is the name by which package report refers to a [Judgement].
+type Verdict = Judgement
+
+// Faulted returns the failed checks that show the store to be at fault.
+func (j *Judgement) Faulted() (names []Name) {
+	for _, r := range j.Checks {
 		if !r.Passed() && r.Name != Decided && r.Name != Coverage {
 			names = append(names, r.Name)
 		}
@@ -73,7 +79,7 @@ func (v *Verdict) Faulted() (names []Name) {
 	return names
 }
 
-// judge is a history, and the figures that the checks have drawn from it so far.
+// judge holds the history that is being checked, and the figures that the checks have counted.
 type judge struct {
 	*history.History
 	Figures
@@ -81,8 +87,8 @@ type judge struct {
 	answered []*history.Send
 }
 
-// Judge runs every check. The timeout bounds the search for legal orders.
-func Judge(h *history.History, timeout time.Duration) Verdict {
+// Judge runs every check on h. The timeout limits the search for a linearizable order.
+func Judge(h *history.History, timeout time.Duration) Judgement {
 	j := &judge{History: h, epoch: history.TimeOf(h.Began)}
 	for i := range h.Sends {
 		if h.Sends[i].Answer != nil {
@@ -93,18 +99,18 @@ func Judge(h *history.History, timeout time.Duration) Verdict {
 	j.Operations, j.Unanswered = search.Operations, search.Unanswered
 	j.count()
 
-	var verdict Verdict
+	var judgement Judgement
 	run := func(name Name, check func(*Result)) {
 		r := Result{Name: name}
 		check(&r)
-		verdict.Checks = append(verdict.Checks, r)
+		judgement.Checks = append(judgement.Checks, r)
 	}
 	run(Linearizable, func(r *Result) {
 		r.summarize("%d operations, %d of them writes with no answer, have a legal order", search.Operations, search.Unanswered)
 		for _, violation := range search.Violations {
 			r.fail("%s", violation.Text)
-			if len(verdict.Views) < maxViews {
-				verdict.Views = append(verdict.Views, violation.View)
+			if len(judgement.Views) < maxViews {
+				judgement.Views = append(judgement.Views, violation.View)
 			}
 		}
 	})
@@ -123,9 +129,9 @@ func Judge(h *history.History, timeout time.Duration) Verdict {
 	})
 	run(Coverage, j.coverage)
 
-	verdict.Figures = j.Figures
-	verdict.Passed = !slices.ContainsFunc(verdict.Checks, func(r Result) bool { return !r.Passed() })
-	return verdict
+	judgement.Figures = j.Figures
+	judgement.Passed = !slices.ContainsFunc(judgement.Checks, func(r Result) bool { return !r.Passed() })
+	return judgement
 }
 
 // grantID identifies one grant of a key.

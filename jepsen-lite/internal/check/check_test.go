@@ -140,18 +140,18 @@ func TestEachCheckFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 	} {
 		h := sound()
 		c.spoil(h)
-		if verdict := Judge(h, time.Minute); !slices.Equal(verdict.Faulted(), c.want) {
-			t.Errorf("%s: %v failed, want %v:\n%+v", name, verdict.Faulted(), c.want, verdict.Checks)
+		if judgement := Judge(h, time.Minute); !slices.Equal(judgement.Faulted(), c.want) {
+			t.Errorf("%s: %v failed, want %v:\n%+v", name, judgement.Faulted(), c.want, judgement.Checks)
 		}
 	}
 }
 
-func result(t *testing.T, verdict Verdict, name Name) Result {
+func result(t *testing.T, judgement Judgement, name Name) Result {
 	t.Helper()
-	if verdict.Passed || len(verdict.Faulted()) > 0 {
-		t.Errorf("it passed (%t), or the store is blamed by %v", verdict.Passed, verdict.Faulted())
+	if judgement.Passed || len(judgement.Faulted()) > 0 {
+		t.Errorf("it passed (%t), or the store is blamed by %v", judgement.Passed, judgement.Faulted())
 	}
-	return verdict.Checks[slices.IndexFunc(verdict.Checks, func(r Result) bool { return r.Name == name })]
+	return judgement.Checks[slices.IndexFunc(judgement.Checks, func(r Result) bool { return r.Name == name })]
 }
 
 func TestARunThatProvesTooLittleFails(t *testing.T) {

@@ -7,40 +7,40 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// The least that a run must have, to mean anything.
+// A run with less than this has tested too little to pass.
 const (
 	minOperations = 1000
-	minOfEach     = 10 // such as takeovers, expiries, and answers to each operation
+	minOfEach     = 10 // of each kind of event, such as takeovers and expiries
 )
 
-// Figures count what a run put to the test.
+// Figures counts the operations, faults and other events of a run.
 type Figures struct {
-	Operations int `json:"operations"` // that Porcupine placed
-	Unanswered int `json:"unanswered"` // of those: writes whose effect is unknown
+	Operations int `json:"operations"` // those in groups that were found linearizable
+	Unanswered int `json:"unanswered"` // the operations that are writes with no answer
 	Grants     int `json:"grants"`
 	Effects    int `json:"effects"`
 	ReadBack   int `json:"read_back"`
 
 	Faults    int `json:"faults"`
-	Elections int `json:"elections"` // after the first
+	Elections int `json:"elections"` // not counting the first
 	Installs  int `json:"snapshot_installs"`
 	Crashes   int `json:"crashes_in_installs"`
 
 	Takeovers   int `json:"takeovers"`
-	Reconcilers int `json:"reconciling_takeovers"` // of those
-	Reopens     int `json:"reopens"`               // that changed a record
+	Reconcilers int `json:"reconciling_takeovers"` // the takeovers that set reconcile
+	Reopens     int `json:"reopens"`               // only those that changed a record
 	EndedLeases int `json:"ended_leases"`
 	Expiries    int `json:"expiries"`
 
-	// SkewedExpiries is those that fell due, and were seen, while a clock was wrong.
+	// SkewedExpiries counts the expiries that fell due, and were seen, while a clock was wrong.
 	SkewedExpiries int `json:"expiries_under_a_wrong_clock"`
 
-	// How far the store's time was from the harness's.
+	// These are the furthest that the store's time was ahead of the harness's, and behind it.
 	MostLead float64 `json:"most_seconds_ahead"`
 	MostLag  float64 `json:"most_seconds_behind"`
 }
 
-// Add takes in another run's figures.
+// Add merges another run's figures into f.
 func (f *Figures) Add(o Figures) {
 	*f = Figures{
 		f.Operations + o.Operations, f.Unanswered + o.Unanswered, f.Grants + o.Grants, f.Effects + o.Effects, f.ReadBack + o.ReadBack,
@@ -51,14 +51,14 @@ func (f *Figures) Add(o Figures) {
 	}
 }
 
-// count finds what happened to the records, as far as answers show it. The reading
-// back does not count: it would find nearly every record expired.
+// count counts the faults, and the events that the answers show. It ignores expiries that were
+// first seen in the final read-back, which finds nearly every record expired.
 func (j *judge) count() {
 	f := &j.Figures
 	f.Faults, f.Elections, f.Installs, f.Crashes = len(j.History.Faults), max(len(j.Terms)-1, 0), j.History.Installs, j.History.Crashes
 
 	takeovers, endedLeases, expiries := map[grantID]bool{}, map[grantID]bool{}, map[history.Name]history.Time{}
-	reconcilers, reopens := map[grantID]bool{}, map[string]bool{} // each reopen has a note of its own
+	reconcilers, reopens := map[grantID]bool{}, map[string]bool{} // A reopen is known by its unique note.
 	for _, send := range j.answered {
 		record := &send.Answer.Record
 		if send.Op.Reconcile && send.Answer.Outcome == api.Claimed {
@@ -70,7 +70,7 @@ func (j *judge) count() {
 		if send.Op.Kind == history.Claim && send.Op.Token != 0 && send.Answer.Outcome == api.Claimed {
 			takeovers[grantOf(record)] = true
 		}
-		if record.State == api.StateInDoubt && record.LeaseUntil > record.UpdatedAt { // and so not abandoned
+		if record.State == api.StateInDoubt && record.LeaseUntil > record.UpdatedAt { // The lease ran out; it was not abandoned.
 			endedLeases[grantOf(record)] = true
 		}
 		due := expiries[record.Name()]
@@ -79,7 +79,7 @@ func (j *judge) count() {
 			continue
 		}
 		if record.State != api.StateAbsent && record.CreatedAt < due {
-			continue // it was changed in time, by a write that is not yet seen
+			continue // A write that we have not seen extended the record before it expired.
 		}
 		f.Expiries++
 		if slices.ContainsFunc(j.History.Faults, func(fault history.Fault) bool {
@@ -91,8 +91,7 @@ func (j *judge) count() {
 	f.Takeovers, f.Reconcilers, f.Reopens, f.EndedLeases = len(takeovers), len(reconcilers), len(reopens), len(endedLeases)
 }
 
-// coverage fails a run that has put too little to the test. An empty history
-// passes every other check.
+// coverage fails a run that has tested too little. Without it, an empty history would pass.
 func (j *judge) coverage(r *Result) {
 	f := &j.Figures
 	need := func(what string, got, least int) {
@@ -119,7 +118,7 @@ func (j *judge) coverage(r *Result) {
 	if len(j.Setup.Faults) > 0 {
 		need("faults", f.Faults, 1)
 	}
-	// Each leader that was taken, with no other fault to confuse it, means one.
+	// Each fault that removed the leader, while no other fault was active, must cause an election.
 	lostLeaders, alone := 0, map[history.FaultKind]bool{}
 	for _, fault := range j.History.Faults {
 		alone[fault.Kind] = alone[fault.Kind] || fault.Alone

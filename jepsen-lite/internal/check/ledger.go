@@ -8,21 +8,23 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// ledger checks the promise itself: an effect runs again, under its key or under
-// its step, only once the record of the last has expired, or the last was reversed.
+// ledger checks the store's main promise against the side effects that the workload really ran. An
+// effect may run again under the same key or step only after the previous effect's record has
+// expired, or an operator has reversed that effect.
 func (j *judge) ledger(r *Result) {
-	// A late copy of a mark can store one result again, in a later record.
+	// A delayed copy of a mark can store the same result again in a later record, so a commit is
+	// identified by its record's creation time as well.
 	type commit struct {
 		result  string
 		created history.Time
 	}
-	expiries := map[commit]history.Time{} // of those that were seen
+	expiries := map[commit]history.Time{} // for the commits that an answer showed
 	for _, send := range j.answered {
 		record := &send.Answer.Record
 		expiries[commit{record.Result, record.CreatedAt}] = record.ExpiresAt
 	}
-	// A record is settled no earlier than it is granted, and no takeover here
-	// shortens its TTL.
+	// If no answer showed the commit, the grant gives a lower bound: a record is settled no earlier
+	// than it is granted, and the workload's takeovers never shorten a TTL.
 	livesUntil := func(e *history.Effect) history.Time {
 		granted := &e.Grant.Record
 		return max(expiries[commit{e.Name, granted.CreatedAt}], granted.UpdatedAt.Add(granted.TTL))
@@ -53,13 +55,13 @@ func (j *judge) ledger(r *Result) {
 	r.summarize("of %d side effects, none ran twice while its record lived", len(effects))
 }
 
-// readBack checks that each result which was ever shown is there after the last
-// fault, unless its TTL has run out or a reopen with its token may have dropped it.
+// readBack checks that every result which an answer showed is still there after the last fault,
+// unless its TTL has run out or a reopen with its token may have dropped it.
 func (j *judge) readBack(r *Result) {
 	final := map[history.Name]*history.Send{}
 	for _, send := range j.answered {
 		if send.Began >= j.Healed && send.Op.Kind == history.Lookup && send.Op.Key != "" {
-			final[history.Name{Namespace: send.Op.Namespace, Key: send.Op.Key}] = send
+			final[send.Op.Name()] = send
 		}
 	}
 
@@ -67,7 +69,7 @@ func (j *judge) readBack(r *Result) {
 	for i := range j.Sends {
 		send := &j.Sends[i]
 		if send.Op.Kind == history.Reopen && send.MayHaveApplied() && (send.Answer == nil || send.Answer.Outcome == api.OK) {
-			reopened[grantID{history.Name{Namespace: send.Op.Namespace, Key: send.Op.Key}, send.Op.Token}] = true
+			reopened[grantID{send.Op.Name(), send.Op.Token}] = true
 		}
 	}
 	seen, gone := map[grantID]bool{}, 0

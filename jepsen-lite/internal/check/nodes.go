@@ -7,11 +7,11 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// replicas checks that no two nodes differed at one index, or led in one term,
-// and that all ended with the same state.
+// replicas checks that no two nodes had different states at the same log index, that no two led in
+// the same term, and that all ended with the same state.
 func (j *judge) replicas(r *Result) {
 	first, compared := map[uint64]history.Hash{}, map[uint64]bool{}
-	final := map[uint64]int{} // nodes, by index
+	final := map[uint64]int{} // how many nodes ended at each index
 	for _, hash := range j.Hashes {
 		if hash.Final {
 			final[hash.Index]++
@@ -28,7 +28,7 @@ func (j *judge) replicas(r *Result) {
 		}
 	}
 	together := slices.Contains(slices.Collect(maps.Values(final)), j.Setup.Nodes)
-	if !together && len(j.Exits) == 0 { // an exit is reported as such
+	if !together && len(j.Exits) == 0 { // The progress check reports an exit.
 		r.fail("the nodes did not come to one index at the end; by index, there were %v", final)
 	}
 
@@ -42,8 +42,8 @@ func (j *judge) replicas(r *Result) {
 	r.summarize("their hashes are equal at the end, and at each index compared (%d)", len(compared))
 }
 
-// progress checks that no node ended by itself, and that the cluster took writes
-// whenever it had to.
+// progress checks that no node exited by itself, and that the cluster accepted writes whenever it
+// should have.
 func (j *judge) progress(r *Result) {
 	for _, text := range slices.Concat(j.Exits, j.Stalls) {
 		r.fail("%s", text)

@@ -10,26 +10,27 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// How far an answer's time may lie outside its send, by the harness's clock.
+// These limit how far the time in an answer may lie outside the interval in which the harness sent
+// the request and got the reply.
 const (
-	// Ahead is what expires keys early, so only the drift of the host's own
-	// clock is allowed for.
+	// A clock that is ahead expires keys early, so this allows only for the drift of the host's
+	// clock.
 	maxLead = 100 * time.Millisecond
 
-	// Behind, a lookup may be by 250 ms, and a new leader by the trip of a probe.
+	// A lookup's time may be 250 ms old, and a new leader's may be behind by a probe's round trip.
 	maxLag = 2 * time.Second
 )
 
-// reading is a value that arose between two moments.
+// reading is a token or a time that the store produced at some moment between from and by.
 type reading struct {
 	value    int64
 	from, by history.Moment
-	send     *history.Send // that showed it
+	send     *history.Send // the send whose answer showed the value
 }
 
-// falls calls found for each reading that is less than one which had arisen
-// before it could.
-func falls(readings []reading, found func(earlier, later reading)) {
+// findDecreases calls found for each reading that is lower than one which certainly came before it.
+// Readings whose intervals overlap are not compared, since their order is unknown.
+func findDecreases(readings []reading, found func(earlier, later reading)) {
 	over := slices.SortedFunc(slices.Values(readings), func(a, b reading) int { return cmp.Compare(a.by, b.by) })
 	slices.SortFunc(readings, func(a, b reading) int { return cmp.Compare(a.from, b.from) })
 	var highest reading
@@ -45,8 +46,8 @@ func falls(readings []reading, found func(earlier, later reading)) {
 	}
 }
 
-// tokens checks, across all groups of a namespace, that each token goes to one
-// attempt on one key, and is above all that were known before that was sent.
+// tokens checks, across all the groups of a namespace, that each token is granted to one attempt on
+// one key, and is greater than every token that was known before that attempt was first sent.
 func (j *judge) tokens(r *Result) {
 	firstSent := map[string]history.Moment{} // by attempt
 	for i := range j.Sends {
@@ -76,16 +77,16 @@ func (j *judge) tokens(r *Result) {
 		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(grants)) {
-		falls(slices.Collect(maps.Values(grants[namespace])), func(earlier, later reading) {
+		findDecreases(slices.Collect(maps.Values(grants[namespace])), func(earlier, later reading) {
 			r.fail("a token fell:\n%s\n%s", j.describe(earlier.send), j.describe(later.send))
 		})
 	}
 	r.summarize("%d grants have tokens that only rise", j.Grants)
 }
 
-// time checks that the store's time never falls, and keeps near the harness's,
-// whatever the nodes' wall clocks say. With the model's deadlines, that rules out
-// an early expiry and a late one.
+// time checks that the store's time never decreases and stays close to the harness's, whatever the
+// nodes' wall clocks say. The model checks deadlines against the store's time, so together they
+// rule out both an early expiry and a late one.
 func (j *judge) time(r *Result) {
 	readings := map[string][]reading{} // by namespace
 	var mostLead, mostLag time.Duration
@@ -101,7 +102,7 @@ func (j *judge) time(r *Result) {
 		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(readings)) {
-		falls(readings[namespace], func(earlier, later reading) {
+		findDecreases(readings[namespace], func(earlier, later reading) {
 			r.fail("the store's time fell:\n%s\n%s", j.describe(earlier.send), j.describe(later.send))
 		})
 	}

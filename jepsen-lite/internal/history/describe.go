@@ -7,16 +7,16 @@ import (
 	"time"
 )
 
-// Seconds writes a moment, or a length of time, to the millisecond.
+// Seconds formats a moment or a duration as seconds, to the millisecond.
 func Seconds(d time.Duration) string { return fmt.Sprintf("%.3fs", d.Seconds()) }
 
-// Since writes t to the microsecond, counted from epoch.
+// Since formats the time from epoch to t as seconds, to the microsecond.
 func (t Time) Since(epoch Time) string { return fmt.Sprintf("%.6f", float64(t-epoch)/1e6) }
 
-// Phrase is words and named values, of which the empty ones are left out.
+// Phrase is a one-line description, made of words and name=value pairs.
 type Phrase []string
 
-// With adds a value, unless it is its type's zero.
+// With appends name=value to p, or only the value if name is empty. It leaves out a zero value.
 func With[T comparable](p Phrase, name string, value T) Phrase {
 	var zero T
 	if value == zero {
@@ -27,7 +27,7 @@ func With[T comparable](p Phrase, name string, value T) Phrase {
 
 func (p Phrase) String() string { return strings.Join(p, " ") }
 
-// Printable quotes text that a terminal would not show as it is.
+// Printable returns text, quoted if it has characters that a terminal would not show as they are.
 func Printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)
@@ -54,7 +54,7 @@ func (o *Op) String() string {
 	return With(p, "attempt", o.Attempt).String()
 }
 
-// Describe writes the answer, with its times counted from epoch.
+// Describe formats the answer on one line, with its times counted from epoch.
 func (a *Answer) Describe(epoch Time) string {
 	r := &a.Record
 	p := With(Phrase{Printable(string(a.Outcome)), "at", a.Now.Since(epoch) + ":"}, "", r.Key)
@@ -77,7 +77,7 @@ func (a *Answer) Describe(epoch Time) string {
 	return p.String()
 }
 
-// Describe writes a call or a send of the history.
+// Describe formats a call or a send on one line, with its answer or its error.
 func (h *History) Describe(c *Call) string {
 	result := fmt.Sprintf("%s (applied: %s)", Printable(string(c.Code)), Printable(string(c.Applied)))
 	if c.Answer != nil {

@@ -2,10 +2,10 @@ package history
 
 import "time"
 
-// FaultKind is a name that --faults takes.
+// FaultKind is a kind of fault, by the name that --faults takes.
 type FaultKind string
 
-// The kinds of fault.
+// These are the kinds of fault. Package nemesis has the variants of each.
 const (
 	Partition FaultKind = "partition"
 	Delay     FaultKind = "delay"
@@ -24,15 +24,15 @@ func FaultKinds() []FaultKind {
 	return []FaultKind{Partition, Delay, LostReply, Kill, Pause, Clock, Snapshot, Wipe, DiskStall, Member}
 }
 
-// Fault is something that was done to the cluster, and undone.
+// Fault records one fault that was injected into the cluster and then undone.
 type Fault struct {
 	Kind    FaultKind `json:"kind"`
 	Variant string    `json:"variant"`
 	Detail  string    `json:"detail"`
-	Began   Moment    `json:"began"` // once it was in force
+	Began   Moment    `json:"began"` // when it had taken effect
 	Ended   Moment    `json:"ended"`
 
 	Alone       bool          `json:"alone,omitzero"`        // no other fault overlapped it
-	TakesLeader bool          `json:"takes_leader,omitzero"` // and leaves a majority that can elect another
-	Skew        time.Duration `json:"skew,omitzero"`         // of a wrong clock
+	TakesLeader bool          `json:"takes_leader,omitzero"` // it removed the leader, and left a majority to elect another
+	Skew        time.Duration `json:"skew,omitzero"`         // for a clock fault, how far the clock was moved
 }

@@ -19,7 +19,7 @@ const FileName = "history.json.gz"
 
 const (
 	format       = 2
-	maxFileBytes = 8 << 30 // once unpacked
+	maxFileBytes = 8 << 30 // after decompression
 )
 
 // jsonOptions are part of the file's format. Durations need an option because
@@ -43,7 +43,7 @@ func (h *History) Save(path string) error {
 	if err != nil {
 		return err
 	}
-	packed, _ := gzip.NewWriterLevel(f, gzip.BestSpeed) // fails only for a bad level
+	packed, _ := gzip.NewWriterLevel(f, gzip.BestSpeed) // It fails only for a bad level.
 	err = json.MarshalEncode(jsontext.NewEncoder(packed, jsonOptions), file{format, h})
 	return errors.Join(err, packed.Close(), f.Close())
 }
@@ -88,7 +88,8 @@ func decode(r *bufio.Reader) (*History, error) {
 	return saved.History, saved.validate()
 }
 
-// validate refuses what the checks take for granted.
+// validate refuses a history that breaks the checks' assumptions, such as a client index out of
+// range.
 func (h *History) validate() error {
 	const longestRun = 48 * 3600e9
 	kinds := Kinds()

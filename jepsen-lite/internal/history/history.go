@@ -1,6 +1,6 @@
-// Package history is the record of one run: all that was sent, answered, done
-// to the cluster and seen of it. Every check is a function of a [History] and
-// of nothing else, so a saved one can be judged again.
+// Package history defines the record of one run: every request and answer, every fault, and what
+// was observed of the nodes. The checks read a [History] and nothing else, so a saved one can be
+// checked again.
 package history
 
 import (
@@ -12,28 +12,28 @@ import (
 // Moment is the time since the run began, by the harness's monotonic clock.
 type Moment = time.Duration
 
-// History is one run.
+// History is the record of one run.
 type History struct {
 	Setup Setup     `json:"setup"`
 	Began time.Time `json:"began"`
 
-	// Healed is when the last fault had been undone. What follows it is the
-	// reading back.
+	// Healed is when the last fault had been undone and the workers had stopped. After it comes the
+	// read-back, which looks up every key once more.
 	Healed Moment `json:"healed"`
 
 	Clients []Client `json:"clients"`
-	Calls   []Call   `json:"calls"` // as the workload saw them
-	Sends   []Send   `json:"sends"` // as the network did
+	Calls   []Call   `json:"calls"` // the operations as the workload saw them
+	Sends   []Send   `json:"sends"` // the operations as the network saw them
 	Effects []Effect `json:"effects"`
 
 	Faults   []Fault `json:"faults"`
 	Terms    []Term  `json:"terms"`
 	Hashes   []Hash  `json:"hashes"`
 	Installs int     `json:"installs"` // snapshots that nodes installed
-	Crashes  int     `json:"crashes"`  // of nodes that were told to crash in an install
+	Crashes  int     `json:"crashes"`  // crashes that were injected into an install
 
-	Exits  []string `json:"exits"`  // of nodes that nobody stopped
-	Stalls []string `json:"stalls"` // waits for progress that ran out
+	Exits  []string `json:"exits"`  // a message for each node that exited by itself
+	Stalls []string `json:"stalls"` // a message for each wait for progress that timed out
 }
 
 // Setup is what a run was asked to do.
@@ -43,15 +43,15 @@ type Setup struct {
 	LogStore string        `json:"log_store"` // bolt, pebble, or both
 	Duration time.Duration `json:"duration"`
 	Faults   []FaultKind   `json:"faults"`
-	Variant  string        `json:"variant,omitzero"` // if set, no other variant of those is done
+	Variant  string        `json:"variant,omitzero"` // if set, the only variant of those faults to inject
 }
 
-// Client is one instance of the shipped client. Calls and sends give its index.
+// Client is one instance of the product's Go client. Calls and sends refer to it by its index.
 type Client struct {
-	Node string `json:"node,omitzero"` // the only one that it knows; empty if it knows all
+	Node string `json:"node,omitzero"` // the only node that it knows, or empty if it knows them all
 }
 
-// Call is an operation, and what came of it.
+// Call is one operation, with its answer or its error.
 type Call struct {
 	Client int    `json:"client"`
 	Op     Op     `json:"op"`
@@ -63,32 +63,32 @@ type Call struct {
 	Applied api.Applied `json:"applied,omitzero"`
 }
 
-// MayHaveApplied reports whether the operation was answered or may have taken
-// effect unanswered.
+// MayHaveApplied reports whether the operation was answered, or is a write that may have taken
+// effect without an answer.
 func (c *Call) MayHaveApplied() bool {
 	return c.Answer != nil || c.Op.Writes() && c.Applied != api.AppliedNo
 }
 
-// Send is an operation in one HTTP request. A call has a send for each resend,
-// and the client's own withdrawals are sends without a call.
+// Send is one operation in one HTTP request. A call has several sends if the client resent it. A
+// withdrawal that the client makes by itself is a send without a call.
 type Send struct {
 	Call
-	Request int  `json:"request"`       // shared by the sends of a batch, which lie in its order
+	Request int  `json:"request"`       // the same for all the sends of a batch, which are stored in order
 	Lost    bool `json:"lost,omitzero"` // the harness kept the reply from the client
 }
 
-// AcknowledgesWrite reports whether a client learnt that its write was logged.
+// AcknowledgesWrite reports whether the send is a write whose answer reached the client.
 func (s *Send) AcknowledgesWrite() bool { return s.Op.Writes() && s.Answer != nil && !s.Lost }
 
 // Effect is a side effect that the simulated downstream carried out.
 type Effect struct {
-	Name      string `json:"name"`  // and the result to commit
-	Grant     Answer `json:"grant"` // under which it ran
+	Name      string `json:"name"`  // unique, and also the result that its holder commits
+	Grant     Answer `json:"grant"` // the grant under which it ran
 	FreesStep bool   `json:"frees_step,omitzero"`
-	Reversed  bool   `json:"reversed,omitzero"` // by an operator, who then tried to reopen its key
+	Reversed  bool   `json:"reversed,omitzero"` // an operator undid it, and then tried to reopen its key
 }
 
-// Term is a node that said that it led.
+// Term records that a node reported itself as the leader of a Raft term.
 type Term struct {
 	Number uint64 `json:"number"`
 	Leader string `json:"leader"`
@@ -98,8 +98,8 @@ type Term struct {
 // Hash is a node's hash of its state.
 type Hash struct {
 	api.StateHash
-	Final bool `json:"final,omitzero"` // taken after the reading back
+	Final bool `json:"final,omitzero"` // it was taken after the read-back
 }
 
-// StoreTime returns what a right clock read at m.
+// StoreTime returns the time that a correct store would have shown at m.
 func (h *History) StoreTime(m Moment) Time { return TimeOf(h.Began.Add(m)) }

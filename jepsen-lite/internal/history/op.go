@@ -8,10 +8,10 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Time is the store's time, in microseconds since the Unix epoch. Zero is none.
+// Time is the store's time, in microseconds since the Unix epoch. Zero means that it is unset.
 type Time int64
 
-// TimeOf converts t.
+// TimeOf converts t to a [Time]. The zero time becomes zero.
 func TimeOf(t time.Time) Time {
 	if t.IsZero() {
 		return 0
@@ -28,7 +28,8 @@ func (t Time) Sub(u Time) time.Duration { return time.Duration(t-u) * time.Micro
 // Kind is an operation's name.
 type Kind string
 
-// The linearizable operations. A release by attempt is told apart as a withdrawal.
+// These are the linearizable operations. A release that names an attempt instead of a token has
+// rules of its own, so it counts as a separate kind, Withdraw.
 const (
 	Claim    Kind = "claim"
 	Commit   Kind = "commit"
@@ -47,7 +48,8 @@ func Kinds() []Kind {
 	return []Kind{Claim, Commit, Lookup, Renew, Abandon, Release, Withdraw, Seal, Mark, Reopen}
 }
 
-// Op is any operation, as one comparable value.
+// Op holds any [api.Op] in one flat struct, so that operations can be compared and used as map
+// keys.
 type Op struct {
 	Kind        Kind          `json:"kind"`
 	Namespace   string        `json:"namespace"`
@@ -57,7 +59,7 @@ type Op struct {
 	Attempt     string        `json:"attempt,omitzero"`
 	Note        string        `json:"note,omitzero"`
 	Result      string        `json:"result,omitzero"`
-	Token       api.Token     `json:"token,omitzero"` // a claim's is its takeover
+	Token       api.Token     `json:"token,omitzero"` // for a claim, the token to take over
 	Lease       time.Duration `json:"lease,omitzero"`
 	TTL         time.Duration `json:"ttl,omitzero"`
 	Wait        time.Duration `json:"wait,omitzero"`
@@ -68,7 +70,10 @@ type Op struct {
 // Writes reports whether the operation can change a record.
 func (o *Op) Writes() bool { return o.Kind != Lookup }
 
-// OpOf converts op.
+// Name returns the key that the operation names, in its namespace.
+func (o *Op) Name() Name { return Name{o.Namespace, o.Key} }
+
+// OpOf converts op to an [Op].
 func OpOf(op api.Op) Op {
 	switch o := op.(type) {
 	case api.Claim:
@@ -102,7 +107,7 @@ func OpOf(op api.Op) Op {
 	panic(fmt.Sprintf("history: %T is not an operation", op))
 }
 
-// Answer is an [api.Answer], as one comparable value.
+// Answer is an [api.Answer] in a form that == can compare.
 type Answer struct {
 	Outcome api.Outcome `json:"outcome"`
 	Record  Record      `json:"record"`
@@ -114,7 +119,7 @@ func (a *Answer) HasResult() bool {
 	return a.Outcome == api.OK || a.Outcome == api.Replay || a.Outcome == api.Claimed
 }
 
-// Record is an [api.Record], as one comparable value.
+// Record is an [api.Record] in a form that == can compare.
 type Record struct {
 	Namespace   string        `json:"namespace"`
 	Key         string        `json:"key,omitzero"`
@@ -141,7 +146,7 @@ type Name struct{ Namespace, Key string }
 // Name returns the record's name.
 func (r *Record) Name() Name { return Name{r.Namespace, r.Key} }
 
-// AnswerOf converts a.
+// AnswerOf converts a to an [Answer].
 func AnswerOf(a api.Answer) Answer {
 	r := a.Record
 	return Answer{Outcome: a.Outcome, Now: TimeOf(a.Now), Record: Record{
@@ -153,7 +158,7 @@ func AnswerOf(a api.Answer) Answer {
 	}}
 }
 
-// resultOf returns a short result as it is, and a long one's digest.
+// resultOf returns a short result as it is, and a digest of a long one, to keep the history small.
 func resultOf(result []byte) string {
 	const longest = 64
 	if len(result) <= longest {

@@ -1,13 +1,15 @@
-// Package model is the store's contract as a sequential specification, and the
-// search, with Porcupine, for an order of a history that it allows. It is
-// written from docs/contract.md, and shares no code with the engine.
+// Package model states the store's contract as a sequential specification, and uses Porcupine to
+// search for an order of a history's operations that the specification allows. It is written from
+// docs/contract.md and shares no code with the engine, so that one bug cannot be in both.
 //
-// Time is no free choice of the search. Each answer says at what time it held,
-// and deadlines follow from those times, so a record can be missing only if its
-// TTL has run out by the store's own word. Whether that word is near the truth
-// is another check's business.
+// The search is not free to choose times. Each answer carries the store's time, and deadlines
+// follow from those times, so a record may be missing only if its TTL has run out by the store's
+// own clock. Package check verifies separately that this clock is close to real time.
 //
-// A write with no answer may take effect at any time after it was sent, or
-// never. Its times and its token are kept as ranges, which later answers narrow,
-// and which the first answer to show the record must fall within.
+// A write with no answer may take effect at any time after it was sent, or never. The model keeps
+// its times and its token as ranges. Later answers narrow those ranges, and the first answer that
+// shows the record must fall within them.
+//
+// To read the package, start with the contract's rules in rules.go. Then step.go applies one
+// operation to a state, and search.go drives the search.
 package model

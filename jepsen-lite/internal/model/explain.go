@@ -13,18 +13,19 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// Violation is a group with no legal order.
+// Violation describes a group of operations that has no legal order.
 type Violation struct {
 	Text string
-	View string // Porcupine's picture of it, as a page of HTML
+	View string // Porcupine's visualisation, as an HTML page
 }
 
-// explain names the first answer that the longest legal order cannot go on with.
+// explain finds the longest legal order of part of g, and describes the first answer that cannot
+// follow it.
 func explain(h *history.History, g group, timeout time.Duration) Violation {
-	ops, spec := g.operations(), bounds{g.nows(), g.unanswered()}.specification(history.TimeOf(h.Began))
+	ops, spec := g.operations(), bounds{g.answerTimes(), g.unanswered()}.specification(history.TimeOf(h.Began))
 	_, info := porcupine.CheckOperationsVerbose(spec, ops, timeout)
 	var view strings.Builder
-	_ = porcupine.Visualize(spec, info, &view) // a Builder takes every write
+	_ = porcupine.Visualize(spec, info, &view) // Writes to a Builder cannot fail.
 
 	var longest []int
 	for _, order := range info.PartialLinearizations()[0] {
@@ -36,14 +37,14 @@ func explain(h *history.History, g group, timeout time.Duration) Violation {
 	for _, i := range longest {
 		_, reached = spec.Step(reached, ops[i].Input, nil)
 	}
-	var left []*history.Send // the answers that it has not placed
+	var left []*history.Send // the answered sends that are not in that order
 	for i, op := range ops {
 		if send := op.Input.(input).send; send != nil && send.Answer != nil && !slices.Contains(longest, i) {
 			left = append(left, send)
 		}
 	}
 	text := fmt.Sprintf("no order of %d operations is legal", len(g))
-	if len(left) == 0 { // it ran out of time before it began
+	if len(left) == 0 { // The search timed out too early to say more.
 		return Violation{text, view.String()}
 	}
 	first := slices.MinFunc(left, func(a, b *history.Send) int { return cmp.Compare(a.Ended, b.Ended) })
@@ -58,11 +59,11 @@ func explain(h *history.History, g group, timeout time.Duration) Violation {
 	return Violation{text, view.String()}
 }
 
-// inert replaces the characters of markup with lookalikes. Porcupine's page uses
-// a description both as text and as HTML, so escapes would show in one of them.
-var inert = strings.NewReplacer("<", "‹", ">", "›", "&", "＆").Replace
+// withoutMarkup replaces HTML's special characters with lookalikes. Porcupine's page uses a
+// description both as text and as HTML, so ordinary escapes would show in one of the two.
+var withoutMarkup = strings.NewReplacer("<", "‹", ">", "›", "&", "＆").Replace
 
-// label is short enough for a box of the picture.
+// label returns a description that is short enough for a box in the visualisation.
 func (in input) label() string {
 	if in.send == nil {
 		return "end"
@@ -100,8 +101,8 @@ func (s *state) describe(epoch history.Time) string {
 		p = history.With(p, "result", r.result)
 		p = history.With(p, "note", r.note)
 		p = history.With(p, "updated", r.updated.describe(moment))
-		p = history.With(p, "in_doubt_since", r.doubted.describe(moment))
-		p = history.With(p, "quiet_since", r.quiet.describe(moment))
+		p = history.With(p, "in_doubt_since", r.inDoubtSince.describe(moment))
+		p = history.With(p, "quiet_since", r.quietSince.describe(moment))
 		parts = append(parts, history.With(p, "until", r.deadline.describe(moment)).String())
 	}
 	return strings.Join(parts, "; ")

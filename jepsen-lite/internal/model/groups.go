@@ -10,27 +10,28 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// group is the sends on a set of keys and steps that no send ties to any other.
-// A history is linearizable if each of its groups is.
+// group holds the sends on a set of keys and steps that no send links to any other key or step.
+// Groups cannot affect each other, so a history is linearizable if each of its groups is.
 type group []*history.Send
 
-// groupsOf splits the sends that matter. A failed lookup does not, and a write
-// that was reported as not applied must not: any trace of it goes unexplained.
+// groupsOf splits the sends into groups. It leaves out failed lookups, which have no effect, and
+// writes that were reported as not applied. If such a write did take effect, no order can explain
+// the answers that show it, and the check fails as it should.
 func groupsOf(sends []history.Send) (groups []group) {
-	ties := ties{}
+	linked := disjointSets{}
 	var kept []*history.Send
 	for i := range sends {
 		if send := &sends[i]; send.MayHaveApplied() {
 			kept = append(kept, send)
 			names := namesIn(send)
 			for _, name := range names[1:] {
-				ties.join(names[0], name)
+				linked.join(names[0], name)
 			}
 		}
 	}
 	places := map[name]int{}
 	for _, send := range kept {
-		root := ties.root(namesIn(send)[0])
+		root := linked.root(namesIn(send)[0])
 		if _, ok := places[root]; !ok {
 			places[root], groups = len(groups), append(groups, nil)
 		}
@@ -41,7 +42,8 @@ func groupsOf(sends []history.Send) (groups []group) {
 
 type name struct{ namespace, key, step string }
 
-// namesIn includes the key in the answer, which ties a minted key to its step.
+// namesIn returns the keys and steps that a send involves. It includes the key in the answer, which
+// links a minted key to its step.
 func namesIn(send *history.Send) []name {
 	op := &send.Op
 	names := []name{{namespace: op.Namespace, key: op.Key}, {namespace: op.Namespace, step: op.Step}}
@@ -55,10 +57,10 @@ func namesIn(send *history.Send) []name {
 	return names
 }
 
-// ties is a disjoint-set forest: each name that is not a root has its parent.
-type ties map[name]name
+// disjointSets is a union-find structure. It maps each name that is not a root to its parent.
+type disjointSets map[name]name
 
-func (t ties) root(n name) name {
+func (t disjointSets) root(n name) name {
 	parent, ok := t[n]
 	if !ok {
 		return n
@@ -67,22 +69,22 @@ func (t ties) root(n name) name {
 	return t[n]
 }
 
-func (t ties) join(a, b name) {
+func (t disjointSets) join(a, b name) {
 	a, b = t.root(a), t.root(b)
 	if a != b {
 		t[b] = a
 	}
 }
 
-// nows returns the times of the group's answers, in order.
-func (g group) nows() (nows []history.Time) {
+// answerTimes returns the store's time in each of the group's answers, sorted.
+func (g group) answerTimes() (answerTimes []history.Time) {
 	for _, send := range g {
 		if send.Answer != nil {
-			nows = append(nows, send.Answer.Now)
+			answerTimes = append(answerTimes, send.Answer.Now)
 		}
 	}
-	slices.Sort(nows)
-	return nows
+	slices.Sort(answerTimes)
+	return answerTimes
 }
 
 func (g group) unanswered() (count int) {
@@ -94,8 +96,9 @@ func (g group) unanswered() (count int) {
 	return count
 }
 
-// operations returns the group as Porcupine takes it, with its end. Writes that
-// were not answered return after that.
+// operations converts the group to Porcupine's form, and adds an operation that stands for the end
+// of the history. Unanswered writes return after that one, so they may be placed at any later
+// point.
 func (g group) operations() []porcupine.Operation {
 	inputs := g.inputs()
 	var end history.Moment
@@ -103,7 +106,7 @@ func (g group) operations() []porcupine.Operation {
 		end = max(end, send.Ended+1)
 	}
 	ops := make([]porcupine.Operation, 0, len(g)+1)
-	var rows []int64 // of the picture; when each is free again
+	var rows []int64 // when each row of the visualisation is free again
 	for _, in := range append(inputs, input{}) {
 		op := porcupine.Operation{Input: in, Metadata: in, Call: int64(end), Return: int64(end)}
 		if in.send != nil {
@@ -122,15 +125,15 @@ func (g group) operations() []porcupine.Operation {
 	return ops
 }
 
-// inputs returns the sends in order of their beginning, with the orders that
-// Porcupine cannot tell from their times. The answered sends of a request keep
-// its order, as a batch promises. So do unanswered copies of one write, which
-// loses nothing, as they are interchangeable.
+// inputs returns the sends in the order in which they began, with the ordering constraints that
+// Porcupine cannot infer from their times. The answered sends of one request must keep their order,
+// as a batch promises. Unanswered copies of one write are kept in order too. They are
+// interchangeable, so that rules out nothing and saves work.
 //
-// There are 64 bits for that. Later sends go without, which allows more orders
-// and so never fails a sound history.
+// Each constraint takes one bit of a uint64. After the first 64, sends are left unconstrained,
+// which allows more orders and so never fails a correct history.
 func (g group) inputs() []input {
-	shown := map[string]bool{} // notes and results
+	shown := map[string]bool{} // the notes and results that appear in answers
 	for _, send := range g {
 		if a := send.Answer; a != nil {
 			shown[a.Record.Note], shown[a.Record.Result] = true, true

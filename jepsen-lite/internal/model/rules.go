@@ -11,23 +11,23 @@ import (
 
 const withdrawalTTL = 24 * time.Hour
 
-// move is one operation in one possible world: a state of its own, in which it
-// is settled which of the deadlines that matter have passed.
+// move is one operation being applied to a private copy of the state. Before the rules run,
+// [move.cases] has decided which of the relevant deadlines have passed.
 type move struct {
 	*state
 	op   *history.Op
-	when span
+	when span // the store's time of the operation
 
 	own        int  // the index of the record that op names
-	sealStands bool // op is a seal, and the record is sealed for as long already
+	sealStands bool // op is a seal, and the record is already sealed for at least as long
 
 	// The rules set these.
-	shown   *record // in the answer
+	shown   *record // the record that the answer must show
 	changed bool
 	granted bool
 }
 
-// decide applies the operation.
+// decide applies the operation to the state, and returns the outcome that the contract requires.
 func (m *move) decide() api.Outcome {
 	r := &m.records[m.own]
 	m.shown = r
@@ -44,7 +44,7 @@ func (m *move) decide() api.Outcome {
 		return m.reopen(r)
 	}
 	if r.heldBy(m.op.Token) {
-		m.holder(r)
+		m.applyAsHolder(r)
 		return api.OK
 	}
 	repeat := r.token == exactly(m.op.Token)
@@ -59,8 +59,8 @@ func (m *move) decide() api.Outcome {
 	return api.OK
 }
 
-// holder applies an operation that came with the open record's token.
-func (m *move) holder(r *record) {
+// applyAsHolder applies a commit, release, renewal or abandon that has the open record's token.
+func (m *move) applyAsHolder(r *record) {
 	switch m.op.Kind {
 	case history.Commit:
 		r.result, r.freed, r.attempt = m.op.Result, m.op.FreeStep, ""
@@ -126,14 +126,14 @@ func (m *move) grant(r *record, op history.Op) api.Outcome {
 	}
 	m.token++
 	m.granted = true
-	doubted, quiet := r.doubt() // none, unless this is a takeover
+	inDoubtSince, quiet := r.doubt() // Both are zero unless this is a takeover.
 	if !op.Reconcile {
 		quiet = span{}
 	}
 	*r = record{
 		id: r.id, key: r.key, created: r.created, attempts: r.attempts + 1, token: atLeast(m.token),
 		fingerprint: op.Fingerprint, step: op.Step, note: op.Note, ttl: op.TTL, result: op.Result,
-		attempt: op.Attempt, takenOver: op.Token != 0, latest: op.Step != "", doubted: doubted, quiet: quiet,
+		attempt: op.Attempt, takenOver: op.Token != 0, latest: op.Step != "", inDoubtSince: inDoubtSince, quietSince: quiet,
 	}
 	if op.Kind == history.Mark {
 		m.enter(r, api.StateCommitted, r.ttl)
@@ -143,7 +143,8 @@ func (m *move) grant(r *record, op history.Op) api.Outcome {
 	return api.Claimed
 }
 
-// stepHolder looks at every record, where the engine has an index.
+// stepHolder returns the record that holds the operation's step, or nil. It scans every record, so
+// that it does not share the engine's reliance on an index.
 func (m *move) stepHolder() *record {
 	for i := range m.records {
 		r := &m.records[i]
@@ -221,17 +222,19 @@ func (m *move) reopen(r *record) api.Outcome {
 	return api.OK
 }
 
+// unknownMinted reports whether the operation names a minted key that has no record. Only the store
+// may create such a key, so the operation must not.
 func (m *move) unknownMinted(r *record) bool {
 	return r.state == api.StateAbsent && strings.HasPrefix(m.op.Key, api.MintedPrefix)
 }
 
-// enter writes the record, in a state that lasts for term.
+// enter puts the record in a state whose lease or TTL is term.
 func (m *move) enter(r *record, state api.State, term time.Duration) {
 	m.changed = true
 	r.state, r.note = state, cmp.Or(m.op.Note, r.note)
 	r.created, r.updated = cmp.Or(r.created, m.when), m.when
 	r.term, r.deadline = term, m.when.plus(term)
 	if !r.open() {
-		r.doubted, r.quiet = span{}, span{}
+		r.inDoubtSince, r.quietSince = span{}, span{}
 	}
 }

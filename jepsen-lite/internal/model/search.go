@@ -13,25 +13,25 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// maxIllegal ends the search early. Refuting a group costs far more than
-// passing one, and a broken store fails most of them.
+// maxIllegal is how many illegal groups end the search. Proving a group illegal costs far more than
+// finding a legal order, and with a broken store most groups are illegal.
 const maxIllegal = 5
 
-// Verdict is what the search found.
+// Result is what the search found.
 type Result struct {
 	Groups     int
-	Operations int // in the groups that were found linearizable
-	Unanswered int // of those
-	Undecided  int // groups that the time did not suffice for
+	Operations int // the operations in groups that were found linearizable
+	Unanswered int // those of them that had no answer
+	Undecided  int // the groups whose search timed out
 
 	Violations []Violation // the simplest first
 }
 
-// Search looks for a legal order of each group of the history, for at most
-// timeout in all.
+// Search looks for a legal order of each group in the history. The timeout is for all groups
+// together.
 func Search(h *history.History, timeout time.Duration) Result {
 	groups, deadline := groupsOf(h.Sends), time.Now().Add(timeout)
-	// The easy go first, so that one which takes all the time hides no others.
+	// Search the easy groups first, so that a hard one which uses up the time cannot hide them.
 	slices.SortStableFunc(groups, func(a, b group) int {
 		return cmp.Or(cmp.Compare(a.unanswered(), b.unanswered()), cmp.Compare(len(a), len(b)))
 	})
@@ -66,14 +66,15 @@ func Search(h *history.History, timeout time.Duration) Result {
 	return result
 }
 
-// search allows no guesses at first, and then ever more. Writes that expire
-// unseen can have come in very many orders, and few are ever needed. An order
-// with few guesses is legal all the same; only the last search can refute.
+// search looks for a legal order of one group. A guess is an unanswered write that no answer shows
+// a trace of. Such writes can be ordered in very many ways, and few are ever needed, so search
+// first lets none take effect, and then allows one more in each round. Any round can prove the
+// group legal, but only the last can prove it illegal.
 func (g group) search(deadline time.Time) porcupine.CheckResult {
-	ops, b, all := g.operations(), (bounds{nows: g.nows()}), g.unanswered()
+	ops, b, all := g.operations(), (bounds{answerTimes: g.answerTimes()}), g.unanswered()
 	for ; ; b.guesses++ {
 		left := time.Until(deadline)
-		if left <= 0 { // to Porcupine, zero is for ever
+		if left <= 0 { // Porcupine would take zero to mean no timeout.
 			return porcupine.Unknown
 		}
 		result := porcupine.CheckOperationsTimeout(b.specification(0), ops, left)
@@ -83,7 +84,7 @@ func (g group) search(deadline time.Time) porcupine.CheckResult {
 	}
 }
 
-// specification returns the model. Its descriptions count time from epoch.
+// specification returns the model in Porcupine's form. Its descriptions count time from epoch.
 func (b bounds) specification(epoch history.Time) porcupine.Model {
 	spec := porcupine.NondeterministicModel{
 		Init: func() []any { return []any{new(state)} },
@@ -95,9 +96,9 @@ func (b bounds) specification(epoch history.Time) porcupine.Model {
 		},
 		Equal:                     func(a, b any) bool { return a.(*state).equal(b.(*state)) },
 		Hash:                      func(s any) uint64 { return s.(*state).hash() },
-		DescribeOperation:         func(in, _ any) string { return inert(in.(input).label()) },
-		DescribeOperationMetadata: func(in any) string { return inert(in.(input).describe(epoch)) },
-		DescribeState:             func(s any) string { return inert(s.(*state).describe(epoch)) },
+		DescribeOperation:         func(in, _ any) string { return withoutMarkup(in.(input).label()) },
+		DescribeOperationMetadata: func(in any) string { return withoutMarkup(in.(input).describe(epoch)) },
+		DescribeState:             func(s any) string { return withoutMarkup(s.(*state).describe(epoch)) },
 	}
 	return spec.ToModel()
 }

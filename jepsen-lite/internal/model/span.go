@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// span is a time or a token that is known to lie in a closed range. The zero
-// span is the exact value "none".
+// span is a time or a token that is known only to lie between low and high, inclusive. The zero
+// span means that the value is unset.
 type span struct{ low, high int64 }
 
 const unbounded = math.MaxInt64
@@ -25,15 +25,15 @@ func later(a, b span) span { return span{max(a.low, b.low), max(a.high, b.high)}
 
 func (s span) empty() bool { return s.low > s.high }
 
-// pin narrows s to a value that was seen, and reports whether it could have been.
+// pin replaces s with a value that an answer showed, and reports whether that value was within s.
 func (s *span) pin(seen span) bool {
 	possible := s.low <= seen.low && seen.high <= s.high
 	*s = seen
 	return possible
 }
 
-// assumeAtMost narrows two spans so that a <= b-gap, and reports whether that
-// can be.
+// assumeAtMost narrows two spans on the assumption that a <= b-gap, and reports whether that is
+// possible.
 func assumeAtMost(a, b *span, gap int64) bool {
 	a.high, b.low = min(a.high, b.high-gap), max(b.low, a.low+gap)
 	return !a.empty() && !b.empty()

@@ -11,11 +11,11 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// record is one key as the model has it. Its state is as of the last operation
-// that looked at it.
+// record is the model's view of one key. A deadline that has passed changes its state only when an
+// operation next looks at it.
 type record struct {
-	id  string // the key; or for a minted one, the step and attempt that mint it
-	key string // empty while no answer has shown what was minted
+	id  string // the key, or for a minted key the step and attempt that produced it
+	key string // empty for a minted key that no answer has shown yet
 
 	state                           api.State
 	fingerprint, step, note, result string
@@ -23,19 +23,20 @@ type record struct {
 	ttl                             time.Duration
 	token, created, updated         span
 
-	// deadline ends the lease of an open record, and the life of a settled one.
-	// It is term after updated; if term is zero, at or before it.
+	// deadline is when an open record's lease ends, or when a settled record expires. It equals
+	// updated plus term, except after an abandon, when term is zero and it may be earlier.
 	deadline span
 	term     time.Duration
 
-	// What a takeover has inherited, if anything: when the doubt began, and for a
-	// reconciler, when the last holder before it that may have run fell silent.
-	doubted, quiet span
+	// A takeover inherits these from the record that it took over. The first is when the doubt
+	// began. Only a reconciler has the second, which is when the last holder that may have run the
+	// effect went silent.
+	inDoubtSince, quietSince span
 
-	attempt   string // that was last granted or withdrawn, unless it then committed or was sealed
-	takenOver bool   // by that attempt
-	freed     bool   // its step
-	latest    bool   // no key has been granted its step since
+	attempt   string // the attempt last granted or withdrawn; a commit or a seal clears it
+	takenOver bool   // that attempt was a takeover
+	freed     bool   // the commit freed the step
+	latest    bool   // this is the latest grant under its step
 }
 
 func (r *record) open() bool { return r.state == api.StatePending || r.state == api.StateInDoubt }
@@ -46,28 +47,29 @@ func (r *record) heldBy(token api.Token) bool { return r.open() && r.token == ex
 // silent when its lease ends, or when it abandons the key if that is later.
 func (r *record) doubt() (since, quiet span) {
 	if r.state != api.StateInDoubt {
-		return r.doubted, r.quiet
+		return r.inDoubtSince, r.quietSince
 	}
-	return cmp.Or(r.doubted, r.deadline), cmp.Or(r.quiet, later(r.deadline, r.updated))
+	return cmp.Or(r.inDoubtSince, r.deadline), cmp.Or(r.quietSince, later(r.deadline, r.updated))
 }
 
 func (r *record) absent() record { return record{id: r.id, key: r.key, state: api.StateAbsent} }
 
-// state is a group of keys and steps, between two operations. Once a step of the
-// search has returned it, it never changes.
+// state is the state of one group between two operations. Porcupine keeps the states that it has
+// visited, so one must not change after [bounds.step] has returned it.
 type state struct {
-	records []record // by id
+	records []record // sorted by id
 	position
 }
 
+// position is the part of a state that is not in its records.
 type position struct {
-	now   int64 // the store's clock has reached this
-	token int64 // and its tokens this
+	now   int64 // the store's time is at least this
+	token int64 // the store's latest token is at least this
 
-	// Of the operations so far.
+	// These describe the operations that have been placed in the order so far.
 	answers, guesses int
-	placed           uint64 // has the bit of each that another must follow
-	ended            bool   // the end is among them
+	placed           uint64 // the union of their input.bit values
+	ended            bool   // the end of the history is among them
 }
 
 func (s *state) clone() *state {
@@ -90,7 +92,8 @@ func (s *state) hash() uint64 {
 	return sum
 }
 
-// target returns the index of the record that op names, which it adds if need be.
+// target returns the index of the record that op names, and first adds an absent one if there is
+// none.
 func (s *state) target(op *history.Op) int {
 	wanted := record{id: op.Key, key: op.Key, state: api.StateAbsent}
 	if op.Key == "" {
@@ -103,9 +106,9 @@ func (s *state) target(op *history.Op) int {
 	return i
 }
 
-// tidy gives equal states one form. An absent record is kept only for the name
-// that it was minted under.
-func (s *state) tidy() {
+// normalize gives equivalent states the same form, so that the search recognises them as equal. It
+// drops absent records, except those that remember which key was minted for an attempt.
+func (s *state) normalize() {
 	s.records = slices.DeleteFunc(s.records, func(r record) bool {
 		return r.state == api.StateAbsent && (r.key == "" || r.key == r.id)
 	})

@@ -8,42 +8,42 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// input is what the search places: a send, or the end of the history.
+// input is one item for the search to put in order: a send, or the end of the history.
 type input struct {
 	send *history.Send // nil for the end
 
-	// The input with this as its bit, if any, must be placed first.
+	// If follows is not zero, the input whose bit equals it must be placed before this one.
 	follows uint64
 	bit     uint64
 
-	// guess marks an unanswered write of which no answer shows a trace.
+	// guess is true for an unanswered write whose note and result appear in no answer.
 	guess bool
 }
 
-// bounds are what one search of a group keeps to.
+// bounds holds the constraints on one search of a group.
 type bounds struct {
-	// nows are the times of its answers, in order. Time never falls, so they are
-	// placed in that order, and any other write comes between two of them.
-	nows []history.Time
+	// answerTimes are the store's times in the group's answers, sorted. Time never decreases, so
+	// the answers must be placed in this order, and each unanswered write between two of them.
+	answerTimes []history.Time
 
-	guesses int // the most that may take effect
+	guesses int // how many guesses may take effect
 }
 
-// step returns the states that may follow s, if in is placed next.
+// step returns the states that may follow s if in is placed next, or none if it cannot be.
 //
-// An unanswered write is placed only where it changes something. If it never
-// does, it goes after the end, where anything may. That spares the search every
-// subset of the writes that were lost or refused.
+// An unanswered write may be placed only where it changes something, or else after the end of the
+// history, where anything is legal. This saves the search from trying every subset of the writes
+// that were lost or refused.
 func (b bounds) step(s *state, in input) (next []*state) {
 	switch {
 	case s.ended:
 		return []*state{s}
 	case in.send == nil:
 		return []*state{{position: position{ended: true}}}
-	case s.placed&in.follows != in.follows, s.answers == len(b.nows), in.guess && s.guesses == b.guesses:
+	case s.placed&in.follows != in.follows, s.answers == len(b.answerTimes), in.guess && s.guesses == b.guesses:
 		return nil
 	}
-	answer, nextNow := in.send.Answer, b.nows[s.answers]
+	answer, nextNow := in.send.Answer, b.answerTimes[s.answers]
 	if answer != nil && answer.Now != nextNow {
 		return nil
 	}
@@ -57,38 +57,38 @@ func (b bounds) step(s *state, in input) (next []*state) {
 	first.placed |= in.bit
 	first.own = first.target(first.op)
 
-	for _, m := range first.worlds() {
+	for _, m := range first.cases() {
 		outcome := m.decide()
-		if answer == nil && m.changed || answer != nil && outcome == answer.Outcome && m.shows(answer) {
+		if answer == nil && m.changed || answer != nil && outcome == answer.Outcome && m.matches(answer) {
 			m.now = m.when.low
-			m.tidy()
+			m.normalize()
 			next = append(next, m.state)
 		}
 	}
 	return next
 }
 
-// worlds returns a move for each way that the deadlines which bear on the
-// operation can lie. With exact times there is one.
-func (m move) worlds() []move {
-	worlds := []move{m}
+// cases returns a copy of m for each possible combination of the relevant deadlines having passed
+// or not. If all times are known exactly, there is only one.
+func (m move) cases() []move {
+	cases := []move{m}
 	for i, r := range m.records {
 		bears := i == m.own || m.op.Step != "" && r.step == m.op.Step
 		if bears && r.state != api.StateAbsent && r.state != api.StateInDoubt {
-			worlds = fork(worlds, func(m *move) bool { return m.assumeLive(i) }, func(m *move) bool { return m.assumeLapsed(i) })
+			cases = fork(cases, func(m *move) bool { return m.assumeLive(i) }, func(m *move) bool { return m.assumeLapsed(i) })
 		}
 	}
 	if m.op.Kind == history.Seal && m.records[m.own].state == api.StateSealed {
-		worlds = fork(worlds, (*move).assumeSealStands, (*move).assumeSealIsExtended)
+		cases = fork(cases, (*move).assumeSealStands, (*move).assumeSealIsExtended)
 	}
-	return worlds
+	return cases
 }
 
-// fork tries each assumption on each world, and keeps those that can hold.
-func fork(worlds []move, assumptions ...func(*move) bool) (possible []move) {
-	for _, world := range worlds {
+// fork applies each assumption to a copy of each case, and returns the copies that are possible.
+func fork(cases []move, assumptions ...func(*move) bool) (possible []move) {
+	for _, base := range cases {
 		for _, assume := range assumptions {
-			m := world
+			m := base
 			m.state = m.clone()
 			if assume(&m) {
 				possible = append(possible, m)
@@ -122,9 +122,9 @@ func (m *move) assumeSealIsExtended() bool {
 	return r.state != api.StateSealed || assumeAtMost(&r.deadline, &m.when, 1-m.op.TTL.Microseconds())
 }
 
-// shows reports whether the answer's record can be the one that the rules chose,
-// and learns from it what was not known.
-func (m *move) shows(answer *history.Answer) bool {
+// matches reports whether the record in the answer can be the one that the rules chose. If so, it
+// narrows the model's ranges to the values in the answer.
+func (m *move) matches(answer *history.Answer) bool {
 	r, seen := m.shown, answer.Record
 	if r.id != "" && r.key == "" && !m.learnMinted(seen.Key) {
 		return false
@@ -133,7 +133,7 @@ func (m *move) shows(answer *history.Answer) bool {
 	want := history.Record{
 		Namespace: m.op.Namespace, Key: r.key, State: r.state, Fingerprint: r.fingerprint, Step: r.step,
 		Note: r.note, Attempts: r.attempts, TTL: r.ttl,
-		Token: seen.Token, CreatedAt: seen.CreatedAt, UpdatedAt: seen.UpdatedAt, // pinned below
+		Token: seen.Token, CreatedAt: seen.CreatedAt, UpdatedAt: seen.UpdatedAt, // These are checked against their ranges below.
 		InDoubtSince: seen.InDoubtSince, QuietSince: seen.QuietSince,
 	}
 	if r.open() {
@@ -149,25 +149,29 @@ func (m *move) shows(answer *history.Answer) bool {
 		r.deadline.pin(exactly(deadline)) && m.learnToken(seen.Token) && r.learnDoubt(&seen)
 }
 
-// learnDoubt comes after the record's other times are pinned, since these may follow from them.
+// learnDoubt checks and records in_doubt_since and quiet_since. They may be derived from the
+// record's other times, so those must be pinned first.
 func (r *record) learnDoubt(seen *history.Record) bool {
 	since, quiet := r.doubt()
 	possible := since.pin(exactly(seen.InDoubtSince)) && quiet.pin(exactly(seen.QuietSince))
-	if r.doubted != (span{}) {
-		r.doubted = since
+	if r.inDoubtSince != (span{}) {
+		r.inDoubtSince = since
 	}
-	if r.quiet != (span{}) {
-		r.quiet = quiet
+	if r.quietSince != (span{}) {
+		r.quietSince = quiet
 	}
 	return possible
 }
 
+// learnMinted records the key that the store minted, and reports whether it is a valid new one.
 func (m *move) learnMinted(key string) bool {
 	taken := slices.ContainsFunc(m.records, func(r record) bool { return r.key == key })
 	m.shown.key = key
 	return !taken && strings.HasPrefix(key, api.MintedPrefix)
 }
 
+// learnToken checks and records the token in an answer. If the operation was granted that token,
+// every other record's must be lower.
 func (m *move) learnToken(token api.Token) bool {
 	if !m.shown.token.pin(exactly(token)) {
 		return false

@@ -1,6 +1,5 @@
-// Package mutant plants bugs in onceward, to show that the checks can fail. A
-// bug is a few edits, which reach the compiler through `go build -overlay` and
-// never touch the source.
+// Package mutant plants bugs in onceward, to show that the checks can fail. A bug is a few text
+// edits, which reach the compiler through `go build -overlay` and never change the source tree.
 package mutant
 
 import (
@@ -17,27 +16,28 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// Mutant is a bug, and the way to bring it out.
+// Mutant is a planted bug, with the faults that expose it and the check that must catch it.
 type Mutant struct {
 	Name   string
 	Bug    string
 	Faults []history.FaultKind
 
-	// Variant, if set, is the only one of those faults to do. A bug that shows in
-	// a race then has many chances in a short run.
+	// Variant, if set, is the only variant of those faults to inject. That gives a bug which
+	// depends on a race many chances to show in a short run.
 	Variant string
 
-	// CaughtBy must fail for the bug to count as caught. A mutant that only
-	// crashed would show nothing about the checks.
+	// CaughtBy is the check that must fail for the bug to count as caught. Any failure would not
+	// do, because a mutant that merely crashed would prove nothing about the checks.
 	CaughtBy check.Name
 
 	edits []edit
 }
 
-// edit replaces text that a file, given from the root, has exactly once.
+// edit replaces old with new in a file, whose path is relative to the repository's root. The file
+// must contain old exactly once.
 type edit struct{ file, old, new string }
 
-// Build compiles the mutant to binary, and leaves its files beside that.
+// Build compiles onceward with the bug, to the path binary. It writes the edited sources beside it.
 func (m *Mutant) Build(ctx context.Context, binary string) error {
 	root, err := cluster.SourceDir(ctx)
 	if err != nil {
@@ -64,7 +64,7 @@ func (m *Mutant) Build(ctx context.Context, binary string) error {
 	return cluster.BuildOverlaid(ctx, binary, binary+".json")
 }
 
-// apply returns the edited files, by path.
+// apply returns the edited text of each file that the mutant changes, by path.
 func (m *Mutant) apply(root string) (map[string]string, error) {
 	sources := map[string]string{}
 	for _, e := range m.edits {

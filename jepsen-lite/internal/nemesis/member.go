@@ -7,13 +7,10 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// removeAndAdd takes a running node out of the cluster, where its callers keep asking
-// it, and then admits it again: as it was, or as a new node with an empty directory.
-//
-// Other faults may refuse a change, or lose its answer, so each is asked for until the
-// leader shows it.
-func (s *scene) removeAndAdd(victim int, emptied bool) {
-	node := s.cast[victim]
+// removeAndAdd removes a running node from the cluster, while its clients keep calling it, and then
+// adds it again. If emptied is true, the node comes back with an empty directory.
+func (s *injection) removeAndAdd(victim int, emptied bool) {
+	node := s.nodes[victim]
 	removed := s.change("remove "+node.Name, func() bool { return s.Observer.Remove(s.ctx, node) })
 	s.begin("%s", node.Name) // The fault is in force only once the node has been removed.
 	if !removed {
@@ -27,7 +24,9 @@ func (s *scene) removeAndAdd(victim int, emptied bool) {
 	s.change("add "+node.Name, func() bool { return s.Observer.Add(s.ctx, node) })
 }
 
-func (s *scene) change(what string, done func() bool) bool {
+// change retries a change of members until the leader shows it, because other faults may cause the
+// request to be refused or its answer to be lost. It records a stall if time runs out.
+func (s *injection) change(what string, done func() bool) bool {
 	if s.await(s.ctx, recoveryLimit, done) {
 		return true
 	}

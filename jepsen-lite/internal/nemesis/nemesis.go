@@ -1,10 +1,8 @@
-// Package nemesis does the faults to a cluster, in episodes. An episode is one
-// fault or several that overlap, and the next begins once the cluster is whole
-// again and takes writes.
+// Package nemesis injects faults into a cluster, in episodes. An episode is one fault, or several
+// that overlap. The next begins only when every node is back and the cluster accepts writes.
 //
-// The seed decides the faults, their lengths and their victims' roles. Which node
-// leads, and all finer timing, is the machine's doing, so two runs of one seed
-// are alike and not the same.
+// The seed decides the faults, their lengths and the roles of their victims. It does not decide
+// which node leads, or any finer timing, so two runs of one seed are similar but not identical.
 package nemesis
 
 import (
@@ -21,43 +19,45 @@ import (
 )
 
 const (
-	// These bound waits for what must happen. They are far longer than it takes,
-	// so that a busy machine is not taken for a broken store.
+	// These limit the waits for something that must happen. They are far longer than it normally
+	// takes, so that a busy machine is not mistaken for a broken store.
 	recoveryLimit = 45 * time.Second
 	progressLimit = 15 * time.Second
 
-	// A slow machine is given the time for this many writes.
+	// A run, and a fault that should not stop writes, are extended until this many writes have been
+	// acknowledged, so that a slow machine still tests enough.
 	writesInARun, writesInAFault = 1000, 100
 
-	calm = time.Second // between episodes; longer than a round of the nodes' clocks
+	// episodeGap is the pause between episodes. It gives the nodes time to compare their clocks.
+	episodeGap = time.Second
 )
 
-// Callers is the workload, as far as faults concern it.
+// Callers is what the nemesis needs from the workload.
 type Callers interface {
 	LoseReplies() (undo func())
 	Writes() (count int, latestSent history.Moment)
 }
 
-// Nemesis has the means to do faults, and the record of those that it has done.
+// Nemesis injects faults into a cluster, and records them.
 type Nemesis struct {
 	Cluster  *cluster.Cluster
 	Observer *cluster.Observer
 	Callers  Callers
 	Began    time.Time
-	OnFault  func(history.Fault) // if set, told of each as it comes into force
+	OnFault  func(history.Fault) // if set, it is called as each fault takes effect
 
 	mu     sync.Mutex
 	faults []history.Fault
 	stalls []string
 }
 
-// Run does episodes until the setup's duration has passed, and finishes the last.
-// It returns the faults, and what did not make progress when it had to.
+// Run starts episodes until the setup's duration has passed, and finishes the last one. It returns
+// the faults, and a message for each time that the cluster failed to make progress.
 func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []history.Fault, stalls []string) {
 	going := n.awaitRecovery(ctx, "the start")
 	end := time.Now().Add(setup.Duration)
 	for episode := range schedule(setup) {
-		going = going && cluster.Sleep(ctx, calm)
+		going = going && cluster.Sleep(ctx, episodeGap)
 		if !going || time.Now().After(end) {
 			break
 		}
@@ -69,7 +69,7 @@ func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []histor
 		going = n.awaitRecovery(ctx, "the faults that ended at "+history.Seconds(n.now()))
 	}
 	if going {
-		cluster.Sleep(ctx, time.Until(end)) // there are no faults to do
+		cluster.Sleep(ctx, time.Until(end)) // A run without faults still lasts its full duration.
 		n.awaitWrites(ctx, recoveryLimit, writesInARun)
 	}
 	slices.SortFunc(n.faults, func(a, b history.Fault) int { return cmp.Compare(a.Began, b.Began) })
@@ -78,10 +78,11 @@ func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []histor
 
 func (n *Nemesis) now() history.Moment { return time.Since(n.Began) }
 
-// awaitRecovery waits until the cluster is whole and takes writes.
+// awaitRecovery waits until every node is back and the cluster accepts writes. If that does not
+// happen in time, it records a stall and returns false.
 func (n *Nemesis) awaitRecovery(ctx context.Context, after string) bool {
 	for _, node := range n.Cluster.Nodes {
-		node.Revive() // if it ended by itself, that has been noted
+		node.Revive() // If the node exited by itself, the cluster has already recorded that.
 	}
 	whole := false
 	n.await(ctx, recoveryLimit, func() bool {
@@ -100,8 +101,8 @@ func (n *Nemesis) awaitRecovery(ctx context.Context, after string) bool {
 	return false
 }
 
-// awaitWrites waits until a write that is yet to be sent has been acknowledged,
-// and total of them in all.
+// awaitWrites waits until a write that was sent after this call has been acknowledged, and the run
+// has had at least total acknowledged writes.
 func (n *Nemesis) awaitWrites(ctx context.Context, limit time.Duration, total int) bool {
 	since := n.now()
 	return n.await(ctx, limit, func() bool {
@@ -119,7 +120,7 @@ func (n *Nemesis) await(ctx context.Context, limit time.Duration, done func() bo
 func (n *Nemesis) stalled(ctx context.Context, text string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if ctx.Err() == nil { // or else the run was interrupted
+	if ctx.Err() == nil { // An interrupted run is not a stall.
 		n.stalls = append(n.stalls, text)
 	}
 }
@@ -128,7 +129,7 @@ func (n *Nemesis) do(ctx context.Context, p plan, alone bool) {
 	if !cluster.Sleep(ctx, p.after) {
 		return
 	}
-	s := newScene(ctx, n, p, alone)
+	s := newInjection(ctx, n, p, alone)
 	p.do(s)
 	s.fault.Ended = n.now()
 	n.mu.Lock()

@@ -11,10 +11,10 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// nodes is some of a cluster's.
-type nodes []*cluster.Node
+// nodeList is some of a cluster's nodes.
+type nodeList []*cluster.Node
 
-func (ns nodes) String() string {
+func (ns nodeList) String() string {
 	var names []string
 	for _, n := range ns {
 		names = append(names, n.Name)
@@ -23,8 +23,8 @@ func (ns nodes) String() string {
 	return strings.Join(names, "+")
 }
 
-// each does one harm to every node.
-func (ns nodes) each(do func(*cluster.Node) (undo func())) (undo func()) {
+// each applies do to every node, and returns a function that undoes it all in reverse order.
+func (ns nodeList) each(do func(*cluster.Node) (undo func())) (undo func()) {
 	var undos []func()
 	for _, n := range ns {
 		undos = append(undos, do(n))
@@ -37,7 +37,7 @@ func (ns nodes) each(do func(*cluster.Node) (undo func())) (undo func()) {
 }
 
 // to returns the links from each of ns to each of others.
-func (ns nodes) to(others nodes) (links []cluster.Link) {
+func (ns nodeList) to(others nodeList) (links []cluster.Link) {
 	for _, from := range ns {
 		for _, to := range others {
 			links = append(links, cluster.Link{From: from, To: to})
@@ -46,10 +46,12 @@ func (ns nodes) to(others nodes) (links []cluster.Link) {
 	return links
 }
 
-func (ns nodes) between(others nodes) []cluster.Link { return append(ns.to(others), others.to(ns)...) }
+func (ns nodeList) between(others nodeList) []cluster.Link {
+	return append(ns.to(others), others.to(ns)...)
+}
 
-// scene is one fault as it is being done.
-type scene struct {
+// injection is one fault in progress.
+type injection struct {
 	*Nemesis
 	*rand.Rand
 	ctx          context.Context
@@ -57,25 +59,25 @@ type scene struct {
 	fault        history.Fault
 	writesBefore int
 
-	// cast has the leader, and then the others in an order of the seed's. If none
-	// leads just now, another stands in.
-	cast     nodes
-	minority int // the most that may be lost
+	// nodes has the leader first, and then the others in an order that the seed decides. If there
+	// is no leader at the moment, some other node is first.
+	nodes    nodeList
+	minority int // how many nodes the cluster can lose and keep a quorum
 }
 
-func newScene(ctx context.Context, n *Nemesis, p plan, alone bool) *scene {
-	s := &scene{Nemesis: n, Rand: rand.New(rand.NewPCG(p.seed, 0)), ctx: ctx, plan: p, minority: len(n.Cluster.Nodes) / 2}
-	s.cast = shuffled(s.Rand, n.Cluster.Nodes)
+func newInjection(ctx context.Context, n *Nemesis, p plan, alone bool) *injection {
+	s := &injection{Nemesis: n, Rand: rand.New(rand.NewPCG(p.seed, 0)), ctx: ctx, plan: p, minority: len(n.Cluster.Nodes) / 2}
+	s.nodes = shuffled(s.Rand, n.Cluster.Nodes)
 	leader, _ := n.Observer.Leader()
-	if i := slices.Index(s.cast, leader); i >= 0 {
-		s.cast[0], s.cast[i] = s.cast[i], s.cast[0]
+	if i := slices.Index(s.nodes, leader); i >= 0 {
+		s.nodes[0], s.nodes[i] = s.nodes[i], s.nodes[0]
 	}
-	s.fault = history.Fault{Kind: p.kind, Variant: p.name, Alone: alone, TakesLeader: p.effect == takesLeader && leader != nil}
+	s.fault = history.Fault{Kind: p.kind, Variant: p.name, Alone: alone, TakesLeader: p.impact == takesLeader && leader != nil}
 	return s
 }
 
-// begin notes that the fault is in force.
-func (s *scene) begin(format string, args ...any) {
+// begin records that the fault has taken effect, with a description of it.
+func (s *injection) begin(format string, args ...any) {
 	s.fault.Began, s.fault.Detail = s.now(), fmt.Sprintf(format, args...)
 	s.writesBefore, _ = s.Callers.Writes()
 	if s.OnFault != nil {
@@ -83,18 +85,18 @@ func (s *scene) begin(format string, args ...any) {
 	}
 }
 
-// hold keeps the fault in force for its time.
-func (s *scene) hold(format string, args ...any) {
+// hold is begin, followed by a wait for the fault's planned time and for progress.
+func (s *injection) hold(format string, args ...any) {
 	s.begin(format, args...)
 	cluster.Sleep(s.ctx, s.plan.lasts)
 	s.wantProgress()
 }
 
-// wantProgress waits until writes get through in spite of the fault, if it is
-// alone and leaves a sound majority. Those so far do not show it: they may have
-// slipped in before the nodes felt it.
-func (s *scene) wantProgress() {
-	if s.fault.Alone && s.plan.effect != mayStop && !s.awaitWrites(s.ctx, progressLimit, s.writesBefore+writesInAFault) {
+// wantProgress waits for a new write to succeed, if this is the only fault and it leaves a healthy
+// majority, and records a stall if none does. Earlier writes do not count as proof, because they
+// may have got through before the fault reached the nodes.
+func (s *injection) wantProgress() {
+	if s.fault.Alone && s.plan.impact != mayStop && !s.awaitWrites(s.ctx, progressLimit, s.writesBefore+writesInAFault) {
 		s.stalled(s.ctx, fmt.Sprintf("a majority was sound during %s (%s) at %s, but writes had not resumed %s later",
 			s.fault.Kind, s.fault.Detail, history.Seconds(s.fault.Began), history.Seconds(s.now()-s.fault.Began)))
 	}

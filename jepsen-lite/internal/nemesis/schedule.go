@@ -11,23 +11,23 @@ import (
 
 const (
 	shortest, longest = 1200 * time.Millisecond, 2800 * time.Millisecond
-	overlapShare      = 0.45 // of the episodes
+	overlapShare      = 0.45 // the chance of adding one more fault to an episode
 	mostOverlapping   = 3
 
-	// A few faults outlast the ten seconds after which a node gives a connection up.
+	// A few faults last longer than the ten seconds after which a node gives up on a connection.
 	longShare, longLasting = 0.03, 11 * time.Second
 )
 
 // plan is one fault of an episode.
 type plan struct {
 	*variant
-	after, lasts time.Duration
-	seed         uint64 // for its own choices
+	after, lasts time.Duration // its delay from the start of the episode, and its length
+	seed         uint64        // for the fault's own random choices
 }
 
-// schedule returns the episodes of a seed, without end. Kinds, and each kind's
-// variants, are dealt as from a pack of cards, so that even a short run meets
-// many. The first episode takes the leader, if any of the kinds can.
+// schedule returns the endless sequence of episodes for a seed. Kinds, and the variants of each
+// kind, are dealt like cards from a deck, so that even a short run meets many of them. The first
+// episode removes the leader, if any of the chosen kinds can.
 func schedule(setup history.Setup) iter.Seq[[]plan] {
 	return func(yield func([]plan) bool) {
 		if len(setup.Faults) == 0 {
@@ -43,23 +43,23 @@ func schedule(setup history.Setup) iter.Seq[[]plan] {
 			return p
 		}
 
-		kindPack, variantPacks := pack[history.FaultKind]{all: setup.Faults}, map[history.FaultKind]*pack[*variant]{}
+		kindDeck, variantDecks := deck[history.FaultKind]{all: setup.Faults}, map[history.FaultKind]*deck[*variant]{}
 		var openers []*variant
 		for _, kind := range setup.Faults {
-			variantPacks[kind] = &pack[*variant]{all: variantsOf(kind, setup.Variant)}
-			openers = append(openers, slices.DeleteFunc(variantsOf(kind, setup.Variant), func(v *variant) bool { return v.effect != takesLeader })...)
+			variantDecks[kind] = &deck[*variant]{all: variantsOf(kind, setup.Variant)}
+			openers = append(openers, slices.DeleteFunc(variantsOf(kind, setup.Variant), func(v *variant) bool { return v.impact != takesLeader })...)
 		}
 		if len(openers) > 0 && !yield([]plan{planOf(openers[rng.IntN(len(openers))], 0)}) {
 			return
 		}
 		for {
-			episode := []plan{planOf(variantPacks[kindPack.deal(rng)].deal(rng), 0)}
+			episode := []plan{planOf(variantDecks[kindDeck.deal(rng)].deal(rng), 0)}
 			for len(episode) < mostOverlapping && rng.Float64() < overlapShare {
-				kind := kindPack.peek(rng)
+				kind := kindDeck.peek(rng)
 				if slices.ContainsFunc(episode, func(p plan) bool { return clash(p.kind, kind) }) {
 					break
 				}
-				episode = append(episode, planOf(variantPacks[kindPack.deal(rng)].deal(rng), between(0, shortest)))
+				episode = append(episode, planOf(variantDecks[kindDeck.deal(rng)].deal(rng), between(0, shortest)))
 			}
 			if !yield(episode) {
 				return
@@ -68,24 +68,24 @@ func schedule(setup history.Setup) iter.Seq[[]plan] {
 	}
 }
 
-// clash reports whether two faults at once cannot be done. Two of a kind would undo each
-// other, and a wipe with a member out is more than a cluster survives.
+// clash reports whether two kinds of fault must not overlap. Two of the same kind would undo each
+// other, and a cluster need not survive a wipe while a member is removed.
 func clash(a, b history.FaultKind) bool {
 	takesAway := func(kind history.FaultKind) bool { return kind == history.Wipe || kind == history.Member }
 	return a == b || takesAway(a) && takesAway(b)
 }
 
-// pack deals each of its cards once, and is then shuffled.
-type pack[T any] struct{ all, left []T }
+// deck deals each of its items once, in random order, and then starts again.
+type deck[T any] struct{ all, left []T }
 
-func (p *pack[T]) peek(rng *rand.Rand) T {
+func (p *deck[T]) peek(rng *rand.Rand) T {
 	if len(p.left) == 0 {
 		p.left = shuffled(rng, p.all)
 	}
 	return p.left[0]
 }
 
-func (p *pack[T]) deal(rng *rand.Rand) T {
+func (p *deck[T]) deal(rng *rand.Rand) T {
 	card := p.peek(rng)
 	p.left = p.left[1:]
 	return card

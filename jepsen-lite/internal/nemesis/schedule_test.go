@@ -32,7 +32,7 @@ func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 	for seed := range uint64(200) {
 		kinds := map[history.FaultKind]bool{}
 		for i, episode := range episodes(seed, 11, history.FaultKinds()...) {
-			if i == 0 && (len(episode) > 1 || episode[0].effect != takesLeader) {
+			if i == 0 && (len(episode) > 1 || episode[0].impact != takesLeader) {
 				t.Errorf("seed %d does not open by taking the leader", seed)
 			}
 			for j, p := range episode {

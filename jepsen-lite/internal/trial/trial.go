@@ -1,5 +1,5 @@
-// Package trial is one run from end to end: a cluster, callers, faults, and the
-// reading back. It records, and judges nothing.
+// Package trial performs one run: it starts a cluster and the workload, injects faults, and reads
+// every key back. It only records a history. Package check judges it.
 package trial
 
 import (
@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// snapshotBytes is about a second of the workload's log. A node that was away
-	// then catches up now by the log and now by a snapshot.
+	// snapshotBytes is about a second of the workload's log, so that a node which was away
+	// sometimes catches up from the log, and sometimes needs a snapshot.
 	snapshotBytes = 768 << 10
 
 	hashInterval = time.Second
@@ -34,7 +34,8 @@ type Config struct {
 	OnFault func(history.Fault)
 }
 
-// Run returns the history of a run. An error is the harness's own, or ctx's.
+// Run performs a run and returns its history. An error means that the harness failed or ctx ended.
+// A failure of the store is recorded in the history instead.
 func Run(ctx context.Context, cfg Config) (_ *history.History, err error) {
 	h := &history.History{Setup: cfg.Setup, Began: time.Now()}
 	c, err := cluster.Start(cluster.Config{Binary: cfg.Binary, LogStores: logStores(cfg.Setup), SnapshotBytes: snapshotBytes, LogDir: cfg.LogDir})
@@ -52,7 +53,7 @@ func Run(ctx context.Context, cfg Config) (_ *history.History, err error) {
 		return nil, err
 	}
 
-	stopHashing := hashMeanwhile(ctx, observer, h)
+	stopHashing := sampleHashes(ctx, observer, h)
 	n := &nemesis.Nemesis{Cluster: c, Observer: observer, Callers: callers, Began: h.Began, OnFault: cfg.OnFault}
 	h.Faults, h.Stalls = n.Run(ctx, cfg.Setup)
 	stopHashing()
@@ -63,14 +64,15 @@ func Run(ctx context.Context, cfg Config) (_ *history.History, err error) {
 	defer cancel()
 	callers.ReadBack(ending)
 	callers.Close(h)
-	if len(c.Exits()) == 0 { // or else there is a node to wait for in vain
+	if len(c.Exits()) == 0 { // A node that has exited would never give its hash.
 		h.Hashes = append(h.Hashes, finalHashes(ending, observer, cfg.Nodes)...)
 	}
 	h.Exits, h.Installs, h.Crashes = c.Exits(), c.Logged("installed a snapshot"), c.Logged(faulthook.CrashMessage)
 	return h, nil
 }
 
-// logStores returns each node's. With both, the seed says which the majority has.
+// logStores returns the log store of each node. With "both" they alternate, and the seed decides
+// which one the majority has.
 func logStores(setup history.Setup) []string {
 	stores := slices.Repeat([]string{setup.LogStore}, setup.Nodes)
 	for i := range stores {
@@ -81,9 +83,9 @@ func logStores(setup history.Setup) []string {
 	return stores
 }
 
-// hashMeanwhile samples the replicas during the run, since expiry or a snapshot
-// may wipe out a difference before its end.
-func hashMeanwhile(ctx context.Context, observer *cluster.Observer, h *history.History) (stop func()) {
+// sampleHashes collects the nodes' state hashes during the run, because an expiry or a snapshot
+// could erase a difference between them before the end.
+func sampleHashes(ctx context.Context, observer *cluster.Observer, h *history.History) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var hashing sync.WaitGroup
 	hashing.Go(func() {
@@ -92,7 +94,8 @@ func hashMeanwhile(ctx context.Context, observer *cluster.Observer, h *history.H
 			if !cluster.Sleep(ctx, hashInterval) {
 				return
 			}
-			// The index is one that no node has passed when it is asked, and all soon will.
+			// Ask for an index a little ahead of the leader's, which no node has passed yet but all
+			// soon will.
 			_, now := observer.Leader()
 			ahead := min(now.AppliedIndex-min(before.AppliedIndex, now.AppliedIndex), 400)/4 + 2
 			for _, hash := range observer.Hashes(ctx, now.AppliedIndex+ahead, hashInterval) {
@@ -103,8 +106,8 @@ func hashMeanwhile(ctx context.Context, observer *cluster.Observer, h *history.H
 	return func() { cancel(); hashing.Wait() }
 }
 
-// finalHashes waits until every node gives its hash at one index. The sweep
-// moves that on for a while.
+// finalHashes asks until every node gives its hash at the same index. That may take several tries,
+// because the sweep of expired records goes on writing to the log for a while.
 func finalHashes(ctx context.Context, observer *cluster.Observer, nodes int) (final []history.Hash) {
 	var hashes []api.StateHash
 	cluster.Until(ctx, func() bool {

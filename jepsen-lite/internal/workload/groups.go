@@ -11,19 +11,19 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Workers contend for a few groups at a time. A hot group lives for a fraction
-// of a second, and its leases and TTLs are as short. A slow one's span the faults.
+// Workers contend for a few groups at a time. A hot group is in use for a fraction of a second, and
+// has very short leases and TTLs. A slow group has leases and TTLs long enough to span a fault.
 const (
 	hotGroups, hotScale   = 6, 40 * time.Millisecond
 	slowGroups, slowScale = 6, 1500 * time.Millisecond
-	slowShare             = 0.1 // of the tasks
+	slowShare             = 0.1 // the share of tasks that use a slow group
 
-	// A group is retired after this many calls, or failed ones. Each write with
-	// no answer can double the checker's work.
+	// A group is retired after this many calls, or this many that may have taken effect without an
+	// answer. Each unanswered write can double the checker's work.
 	maxCalls    = 150
 	maxFailures = 4
 
-	remembered = 64 // retired groups, for readers to go back to
+	remembered = 64 // how many retired groups are kept for readers to revisit
 )
 
 // group is three keys and two steps, with the keys minted under those steps.
@@ -32,17 +32,17 @@ type group struct {
 	namespace string
 	keys      [3]string
 	steps     [2]string
-	scale     time.Duration // of its leases and TTLs
+	scale     time.Duration // the usual upper limit of its leases and TTLs
 
 	mu              sync.Mutex
 	calls, failures int
 	minted          []string
-	tokens          []api.Token          // all that were seen
-	latest          map[string]api.Token // by key
+	tokens          []api.Token          // each token that was the latest of its key when it was seen
+	latest          map[string]api.Token // the highest token seen for each key
 }
 
-// note learns from the result of a call.
-func (g *group) note(result api.Result) {
+// observe counts a call, and remembers any new token or minted key in its result.
+func (g *group) observe(result api.Result) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	r := &result.Record
@@ -59,7 +59,7 @@ func (g *group) note(result api.Result) {
 	g.latest[r.Key], g.tokens = r.Token, append(g.tokens, r.Token)
 }
 
-func (g *group) spent() bool {
+func (g *group) exhausted() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.calls >= maxCalls || g.failures >= maxFailures
@@ -75,8 +75,8 @@ func (g *group) anyKey(rng *rand.Rand) string {
 	return pick(rng, g.keys[:])
 }
 
-// staleToken returns a token that cannot hold the key: an earlier one of its own
-// or of another key's, if one has been seen.
+// staleToken returns a token that cannot hold the key. If possible, it is a real token that is
+// older than the key's latest, and was granted for this key or another in the group.
 func (g *group) staleToken(rng *rand.Rand, key string) api.Token {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -87,13 +87,13 @@ func (g *group) staleToken(rng *rand.Rand, key string) api.Token {
 	return pick(rng, stale[max(0, len(stale)-3):])
 }
 
-// groups is the groups in use, and what readers may go back to.
+// groups holds the groups that are in use, and those that were recently retired.
 type groups struct {
 	mu      sync.Mutex
 	made    int
 	active  [hotGroups + slowGroups]*group
 	retired []*group
-	marked  atomic.Pointer[string] // the last key of its own that a worker marked
+	marked  atomic.Pointer[string] // the key of the latest successful markOwnKey
 }
 
 func newGroups() *groups {
@@ -104,7 +104,8 @@ func newGroups() *groups {
 	return gs
 }
 
-// replace makes a new group. Two in a row have the same names, in two namespaces.
+// replace puts a new group in slot i. Groups are made in pairs that have the same keys and steps in
+// different namespaces, to test that namespaces are kept apart.
 func (gs *groups) replace(i int) {
 	g := &group{namespace: namespaces[gs.made%2], scale: hotScale, latest: map[string]api.Token{}}
 	if i >= hotGroups {
@@ -129,14 +130,14 @@ func (gs *groups) anyActive(rng *rand.Rand) *group {
 	if rng.Float64() < slowShare {
 		i = hotGroups + rng.IntN(slowGroups)
 	}
-	if g := gs.active[i]; g.spent() {
+	if g := gs.active[i]; g.exhausted() {
 		gs.retired = append(gs.retired[max(0, len(gs.retired)+1-remembered):], g)
 		gs.replace(i)
 	}
 	return gs.active[i]
 }
 
-// anyRecent returns a group that was retired lately, or at first an active one.
+// anyRecent returns a recently retired group, or an active one if none has been retired yet.
 func (gs *groups) anyRecent(rng *rand.Rand) *group {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()

@@ -7,11 +7,12 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// longestDelay is how long a slow holder may take. In a hot group that outlasts
-// its lease, and lets a reconciler in.
+// longestDelay is how long a slow holder may pause. In a hot group that outlasts the lease, so a
+// reconciler can take the key over.
 const longestDelay = 2 * hotScale
 
-// hold does with a grant what a holder might, whose effect has not run.
+// hold acts as the holder of a grant whose effect has not run. At random it pauses, renews, dies,
+// releases the key, seals it, or runs the effect.
 func (w *worker) hold(grant api.Answer) {
 	r := grant.Record
 	if w.chance(0.15) {
@@ -22,24 +23,25 @@ func (w *worker) hold(grant api.Answer) {
 	}
 	draw := w.Float64()
 	switch {
-	case draw < 0.08: // it dies before the effect
+	case draw < 0.08: // The holder dies before the effect.
 	case draw < 0.24:
 		w.repeat(api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.note()})
 	case draw < 0.28:
 		w.repeat(api.Seal{Namespace: r.Namespace, Key: r.Key, Token: r.Token, TTL: w.length(), Note: w.note()})
 	default:
 		effect := history.Effect{Name: w.unique(), Grant: history.AnswerOf(grant), FreesStep: w.chance(0.2)}
-		if w.ledger.run(effect) || w.chance(0.5) { // if it was fenced, so must its commit be
+		ran := w.ledger.run(effect)
+		if ran || w.chance(0.5) { // A holder that was fenced may still try to commit, which must fail.
 			w.finish(r, &effect)
 		}
 	}
 }
 
-// finish does what a holder might once the effect has run.
+// finish acts as a holder whose effect has run. At random it dies, abandons the key, or commits.
 func (w *worker) finish(r api.Record, effect *history.Effect) {
 	draw := w.Float64()
 	switch {
-	case draw < 0.1: // it dies before the commit
+	case draw < 0.1: // The holder dies before the commit.
 	case draw < 0.2:
 		w.repeat(api.Abandon{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.note()})
 	default:
@@ -60,12 +62,12 @@ func (w *worker) repeat(op api.Op) api.Outcome {
 	return outcome
 }
 
-// takeOver reconciles a record: it shuts the holder out, asks downstream, and
-// goes on from what it learns.
+// takeOver reconciles a record. It takes the key from its holder, asks the ledger whether the
+// effect ran, and then either finishes that effect or goes on to run it.
 func (w *worker) takeOver(r api.Record) {
 	takeover := api.Claim{Namespace: r.Namespace, Key: r.Key, Takeover: r.Token, Reconcile: w.chance(0.5), Lease: w.length(), Note: w.note()}
 	if w.chance(0.2) {
-		takeover.TTL = r.TTL + time.Millisecond // never shorter, which the check of the ledger counts on
+		takeover.TTL = r.TTL + time.Millisecond // The ledger check relies on a TTL never getting shorter.
 	}
 	grant := w.do(takeover)
 	if grant.Outcome != api.Claimed {
@@ -83,7 +85,8 @@ func (w *worker) takeOver(r api.Record) {
 	}
 }
 
-// runAfresh trades a reconciler's grant, which is only to ask, for one to run the effect.
+// runAfresh releases a reconciler's grant, which does not permit running the effect, and claims the
+// key again in the same batch.
 func (w *worker) runAfresh(r api.Record) {
 	results := w.batch(
 		api.Release{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Note: w.note()},

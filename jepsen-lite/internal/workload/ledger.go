@@ -7,21 +7,23 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// ledger is the downstream system, in which side effects happen. It fences by
-// token: it refuses a grant once it has seen a later one for the key. It does
-// not look for duplicates, so those that the store lets through are in it.
+// ledger simulates the downstream system in which side effects happen. It fences by token: once it
+// has seen a grant for a key, it refuses earlier ones. It does not look for duplicates, so it
+// records any that the store lets through.
 type ledger struct {
 	mu      sync.Mutex
 	effects []*history.Effect
 	keys    map[history.Name]*account
 }
 
+// account is what the ledger knows of one key: the highest token, and the latest effect.
 type account struct {
 	fence api.Token
 	last  *history.Effect
 }
 
-// admit raises the key's fence to the grant, or returns nil if it is past that.
+// admit raises the key's fence to the grant's token, and returns the key's account. It returns nil
+// if the fence is already higher. The caller must hold l.mu.
 func (l *ledger) admit(grant *history.Answer) *account {
 	name := grant.Record.Name()
 	if l.keys[name] == nil {
@@ -46,8 +48,8 @@ func (l *ledger) run(effect history.Effect) (ran bool) {
 	return a != nil
 }
 
-// reverse undoes the effect whose result a committed record has, as a refund would. It
-// fails if that is not the key's last: a mark's may have yet to run.
+// reverse undoes the effect whose result is in a committed record, as a refund would. It returns
+// false if that is not the key's latest effect, which happens when a mark's effect has yet to run.
 func (l *ledger) reverse(committed api.Record) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -59,8 +61,8 @@ func (l *ledger) reverse(committed api.Record) bool {
 	return true
 }
 
-// inquire tells a reconciler what has run under the record, if anything. That
-// stays true, since earlier holders are fenced from then on.
+// inquire tells a reconciler which effect has run under the record, if any. The answer stays true,
+// because asking also fences out the earlier holders.
 func (l *ledger) inquire(takeover history.Answer) (ran *history.Effect, fenced bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -21,7 +21,7 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// While replies are being lost, these shares of the requests are harmed.
+// During a lost-reply fault, these shares of the requests are affected.
 const (
 	lostShare = 0.2  // the node answers, and the client is not told
 	lateShare = 0.05 // the client is told of a failure, and the request arrives later
@@ -32,8 +32,8 @@ const (
 
 var errLost = errors.New("the harness lost the reply")
 
-// recorder writes down what passes between the clients and the nodes. It sits
-// under the shipped client, so it sees each resend and each withdrawal.
+// recorder records what passes between the clients and the nodes. It is the clients' HTTP
+// transport, so it also sees the resends and withdrawals that a client makes by itself.
 type recorder struct {
 	began     time.Time
 	transport *http.Transport
@@ -45,7 +45,8 @@ type recorder struct {
 	calls    []history.Call
 	sends    []history.Send
 
-	// Of the writes that roaming clients got through: how many, and when the latest was sent.
+	// These are the number of writes that were acknowledged to roaming clients, and when the latest
+	// of them was sent.
 	writes int
 	latest history.Moment
 }
@@ -58,27 +59,28 @@ func (r *recorder) addCalls(calls []history.Call) {
 	r.calls = append(r.calls, calls...)
 }
 
-// tap is one client's way through the recorder.
-type tap struct {
+// clientTransport is one client's [http.RoundTripper]. It records each operation, and injects the
+// lost-reply fault.
+type clientTransport struct {
 	*recorder
 	client  int
 	roaming bool
 }
 
-func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Method != http.MethodPost { // the client is looking for the leader
+func (t clientTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Method != http.MethodPost { // The client is only looking for the leader.
 		return t.transport.RoundTrip(req)
 	}
 	body, err := io.ReadAll(req.Body)
 	if err := errors.Join(err, req.Body.Close()); err != nil {
 		return nil, err
 	}
-	luck := 1.0
+	draw := 1.0
 	if t.lossy.Load() {
-		luck = rand.Float64()
+		draw = rand.Float64()
 	}
 	switch {
-	case luck < lateShare:
+	case draw < lateShare:
 		copied := req.Clone(context.Background())
 		t.late.Go(func() {
 			time.Sleep(rand.N(latestRequest))
@@ -87,7 +89,7 @@ func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 			_, _, _ = t.send(copied.WithContext(ctx), body, true)
 		})
 		return nil, errLost
-	case luck < lateShare+lostShare:
+	case draw < lateShare+lostShare:
 		_, _, _ = t.send(req, body, true)
 		return nil, errLost
 	}
@@ -99,9 +101,9 @@ func (t tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	return &resp, nil
 }
 
-// send makes a request, and records its operations. A reply that is to be lost
-// is recorded all the same, since the checks may know more than the client.
-func (t tap) send(req *http.Request, body []byte, lost bool) (resp http.Response, reply []byte, err error) {
+// send makes a request and records its operations. It records the reply even if that will be kept
+// from the client, because the checks can use what the client never learnt.
+func (t clientTransport) send(req *http.Request, body []byte, lost bool) (resp http.Response, reply []byte, err error) {
 	ops, err := decodeRequest(req.URL.Path, body)
 	if err != nil {
 		panic(fmt.Sprintf("the recorder cannot read the client's request: %v", err))
@@ -147,7 +149,7 @@ func callOf(client int, op api.Op, began, ended history.Moment, result api.Resul
 }
 
 func decodeRequest(path string, body []byte) (ops []api.Op, _ error) {
-	if path == "/v1/lookup" { // one that waits
+	if path == "/v1/lookup" { // The client uses this path only for a lookup that waits.
 		op, invalid := httpapi.DecodeOp(wire.Op_LOOKUP, body)
 		if invalid != nil {
 			return nil, invalid

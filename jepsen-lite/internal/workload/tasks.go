@@ -10,10 +10,11 @@ import (
 
 const (
 	longestWait = 30 * time.Millisecond
-	largeResult = 200 << 10 // enough for the log to keep its entry apart
+	largeResult = 200 << 10 // large enough for the log store to put the entry in a file of its own
 )
 
-// tasks has what a worker may do next, and in how many cases of a hundred.
+// tasks lists what a worker may do next, with the percentage of turns on which it does so. The
+// shares must add up to 100.
 var tasks = []struct {
 	share int
 	do    func(*worker)
@@ -49,7 +50,7 @@ func (w *worker) run() {
 	switch {
 	case answer.Outcome == api.Claimed:
 		w.hold(answer)
-	case answer.Record.State == api.StateInDoubt: // this key's, or the one that holds its step
+	case answer.Record.State == api.StateInDoubt: // The record is this key's, or that of the key which holds its step.
 		w.takeOver(answer.Record)
 	}
 }
@@ -65,7 +66,7 @@ func (w *worker) reconcile() {
 func (w *worker) read() {
 	if key := w.groups.marked.Load(); key != nil && w.chance(0.4) {
 		w.group = nil
-		w.do(api.Lookup{Namespace: namespaces[0], Key: *key}) // the likeliest to be missing from a stale copy
+		w.do(api.Lookup{Namespace: namespaces[0], Key: *key}) // A stale replica is most likely to lack the newest key.
 		return
 	}
 	if w.chance(0.3) {
@@ -89,8 +90,8 @@ func (w *worker) mark() {
 	}
 }
 
-// markOwnKey leaves a result that must be there at the end, and makes the state
-// grow, so that snapshots have something to carry.
+// markOwnKey marks a key that no other worker writes. Its result must still be there at the end of
+// the run, and it makes the state grow, so that snapshots have something to carry.
 func (w *worker) markOwnKey() {
 	w.group = nil
 	mark := api.Mark{Namespace: namespaces[0], Key: w.unique(), TTL: longTime, Note: w.unique()}
@@ -107,8 +108,8 @@ func (w *worker) seal() {
 	w.do(api.Seal{Namespace: w.group.namespace, Key: w.group.anyKey(w.Rand), TTL: w.length(), Note: w.note()})
 }
 
-// reopen is an operator who lets a key run again, having first reversed its effect. An
-// open record is left alone, since its holder might commit just before the call arrived.
+// reopen acts as an operator who reverses a key's effect and then lets the key run again. It leaves
+// an open record alone, because the holder might commit just before the reopen arrived.
 func (w *worker) reopen() {
 	r := w.do(api.Lookup{Namespace: w.group.namespace, Key: w.group.anyKey(w.Rand)}).Record
 	if r.State == api.StateSealed || r.State == api.StateReleased || r.State == api.StateCommitted && w.ledger.reverse(r) {
@@ -116,8 +117,8 @@ func (w *worker) reopen() {
 	}
 }
 
-// reopenOwnKey reopens a record that lasts, since on a slow machine a group's have mostly
-// expired before the call arrives. The result must still be gone at the end.
+// reopenOwnKey marks a key with a long TTL and reopens it. On a slow machine, most of a group's
+// records expire before a reopen arrives, so too few reopens would be tested without this.
 func (w *worker) reopenOwnKey() {
 	w.group = nil
 	key := w.unique()
@@ -127,7 +128,7 @@ func (w *worker) reopenOwnKey() {
 	}
 }
 
-// useStaleToken is a holder that has woken long after it lost its key.
+// useStaleToken acts as a holder that wakes up long after it lost its key.
 func (w *worker) useStaleToken() {
 	namespace, key := w.group.namespace, w.group.anyKey(w.Rand)
 	token := w.group.staleToken(w.Rand, key)
@@ -142,8 +143,8 @@ func (w *worker) useStaleToken() {
 	}))
 }
 
-// withdraw is a caller that gave up on its claim: copies of the claim and of its
-// withdrawal arrive in any order, and nothing is run.
+// withdraw acts as a caller that gave up on its claim. It sends copies of the claim and of its
+// withdrawal in random order, and runs no effect.
 func (w *worker) withdraw() {
 	claim := w.newMintingClaim()
 	claim.Attempt = w.unique()
@@ -157,7 +158,8 @@ func (w *worker) withdraw() {
 	}
 }
 
-// raceInABatch puts rivals in one entry of the log, where each must see the last.
+// raceInABatch puts competing claims in one batch, and so in one log entry, where each operation
+// must see the effect of those before it.
 func (w *worker) raceInABatch() {
 	first, second := w.newClaim(), w.newClaim()
 	if w.chance(0.7) {

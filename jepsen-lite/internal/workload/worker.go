@@ -13,11 +13,11 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// longTime is a lease or a TTL that outlasts a run of the usual length, but not
-// a wrong clock.
+// longTime is a lease or a TTL that outlasts a run, so such a record expires only if the store
+// believes a wrong clock.
 const longTime = 20 * time.Minute
 
-// worker is one caller, with the means to make calls and to draw their fields.
+// worker is one simulated caller. It runs one task at a time, and has its own random numbers.
 type worker struct {
 	*Workload
 	*rand.Rand
@@ -26,8 +26,8 @@ type worker struct {
 	client int
 	store  *api.Store
 
-	group *group // of the task in hand
-	names int
+	group *group // the group of the current task, or nil if the task uses no group
+	names int    // how many unique strings it has made
 }
 
 func (w *worker) work(task func(*worker)) {
@@ -44,8 +44,8 @@ func (w *worker) rest(longest time.Duration) bool {
 // do makes a call. After an error the outcome is empty.
 func (w *worker) do(op api.Op) api.Answer { return w.batch(op)[0].Answer }
 
-// batch makes a call of several operations. Now and then it gives up almost at
-// once, so that the client has claims to withdraw even without a fault.
+// batch calls the store with ops, and records the call. Now and then it gives up almost at once, so
+// that the client has claims to withdraw even without a fault.
 func (w *worker) batch(ops ...api.Op) []api.Result {
 	ctx := w.ctx
 	if w.chance(0.01) {
@@ -69,7 +69,7 @@ func (w *worker) batch(ops ...api.Op) []api.Result {
 	for i, result := range results {
 		calls[i] = callOf(w.client, ops[i], began, ended, result)
 		if w.group != nil {
-			w.group.note(result)
+			w.group.observe(result)
 		}
 	}
 	w.recorder.addCalls(calls)
@@ -84,7 +84,8 @@ func (w *worker) unique() string {
 	return fmt.Sprintf("%s.%d", w.name, w.names)
 }
 
-// note is mostly unique, which ties a call to its sends, and sometimes left out.
+// note usually returns a unique note, which lets the checks match a call with its sends. Sometimes
+// it returns none, to test that case too.
 func (w *worker) note() string {
 	if w.chance(0.2) {
 		return ""
@@ -92,7 +93,7 @@ func (w *worker) note() string {
 	return w.unique()
 }
 
-// length returns a lease or a TTL, of the group's scale or seldom far longer.
+// length returns a random lease or TTL. It is within the group's scale, or occasionally far longer.
 func (w *worker) length() time.Duration {
 	if w.chance(0.03) {
 		return longTime
@@ -100,8 +101,8 @@ func (w *worker) length() time.Duration {
 	return time.Millisecond + time.Duration(w.Int64N(w.group.scale.Microseconds()))*time.Microsecond
 }
 
-// newClaim returns a claim that mostly agrees with the others on its key. Two of
-// the keys share a step.
+// newClaim returns a claim that usually has the same step and fingerprint as other claims of its
+// key. Two of the group's keys share a step, so that they compete for it.
 func (w *worker) newClaim() api.Claim {
 	g := w.group
 	claim := api.Claim{Namespace: g.namespace, Key: g.anyKey(w.Rand), Fingerprint: "f", Lease: w.length(), TTL: w.length(), Note: w.note()}

@@ -1,6 +1,7 @@
-// Package workload is the callers: every linearizable operation, on contended
-// keys and steps, through the shipped client. They keep to the protocol, as the
-// ledger needs, but are slow, die, repeat themselves and use stale tokens.
+// Package workload simulates the store's callers. They use every linearizable operation on
+// contended keys and steps, through the product's Go client. They are slow, die, repeat themselves
+// and use stale tokens. But they never run an effect without a grant, so a duplicate in the ledger
+// of effects is the store's fault.
 package workload
 
 import (
@@ -19,9 +20,9 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// A roaming client knows every node, as a user's does. Each node also has two
-// that know no other, and so keep talking to it when it is cut off. One of them
-// only reads, or it would spend that time waiting for a write.
+// A roaming client knows every node, as a real user's does. Each node also has two pinned clients,
+// which know no other node and so keep calling it while it is cut off. One of the two only reads,
+// because the other spends most of that time waiting for a write.
 const (
 	roamingClients = 2
 	roamingWorkers = 12 // for each client
@@ -33,7 +34,7 @@ const (
 	longestRest = 6 * time.Millisecond // between a worker's tasks
 )
 
-// Workload is the clients, their workers, and all that they share.
+// Workload is the running clients and their workers.
 type Workload struct {
 	recorder *recorder
 	clients  []history.Client
@@ -45,7 +46,7 @@ type Workload struct {
 	working sync.WaitGroup
 }
 
-// Start sets the workers going. Moments count from began.
+// Start connects the clients and starts their workers. Recorded moments count from began.
 func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, error) {
 	w := &Workload{
 		recorder: &recorder{began: began, transport: remote.NewTransport(new(net.Dialer).DialContext)},
@@ -58,7 +59,7 @@ func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, erro
 	var failure error
 	addClient := func(node string, addrs []string, timeout time.Duration, count int, task func(*worker)) {
 		id := len(w.clients)
-		store, err := client.Dial(addrs, client.Options{Timeout: timeout, Transport: tap{w.recorder, id, node == ""}})
+		store, err := client.Dial(addrs, client.Options{Timeout: timeout, Transport: clientTransport{w.recorder, id, node == ""}})
 		if err != nil {
 			failure = err
 			return
@@ -89,7 +90,7 @@ func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, erro
 	return w, nil
 }
 
-// LoseReplies loses some replies to every client, and makes some requests late.
+// LoseReplies starts dropping some of the replies to every client, and delaying some requests.
 func (w *Workload) LoseReplies() (undo func()) {
 	w.recorder.lossy.Store(true)
 	return func() { w.recorder.lossy.Store(false) }
@@ -103,15 +104,15 @@ func (w *Workload) Writes() (count int, latest history.Moment) {
 	return w.recorder.writes, w.recorder.latest
 }
 
-// Stop ends the workers.
+// Stop stops the workers and waits for them.
 func (w *Workload) Stop() {
 	w.stop()
 	w.working.Wait()
 }
 
-// ReadBack looks up every key that an answer has shown, for as long as ctx allows.
+// ReadBack looks up every key that has appeared in an answer. It retries failures until ctx ends.
 func (w *Workload) ReadBack(ctx context.Context) {
-	const batch = 100 // some results are large
+	const batch = 100 // This is well under the limit, because some results are large.
 	var lookups []api.Op
 	seen := map[history.Name]bool{}
 	w.recorder.mu.Lock()
@@ -131,19 +132,19 @@ func (w *Workload) ReadBack(ctx context.Context) {
 		}
 		lookups = lookups[len(ops):]
 		for i, result := range results {
-			if result.Err != nil { // its answer did not fit
+			if result.Err != nil { // The answer did not fit in the batch's reply.
 				lookups = append(lookups, ops[i])
 			}
 		}
 	}
 }
 
-// Close ends the clients, and puts what was recorded in h.
+// Close closes the clients, and adds what was recorded to h.
 func (w *Workload) Close(h *history.History) {
 	w.Stop()
 	var closing sync.WaitGroup
 	for _, store := range w.stores {
-		closing.Go(func() { _ = store.Close() }) // a client's never fails, but waits for its withdrawals
+		closing.Go(func() { _ = store.Close() }) // Close cannot fail, but it waits for pending withdrawals.
 	}
 	closing.Wait()
 	w.recorder.late.Wait()
