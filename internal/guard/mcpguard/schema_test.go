@@ -1,9 +1,11 @@
 package mcpguard
 
 import (
+	"fmt"
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestASchemaRefusesOnlyWhatItSurelyForbids(t *testing.T) {
@@ -59,16 +61,28 @@ func TestASchemaThatLeadsBackToItselfIsNotUsed(t *testing.T) {
 	}
 }
 
-func TestASchemaThatRecursesWithTheValueIsUsed(t *testing.T) {
+func TestARecursiveSchemaIsNotUsed(t *testing.T) {
 	for _, schema := range []string{
 		`{"type":"object","properties":{"a":{"$ref":"#"}}}`,
 		`{"$id":"https://schemas.invalid/a","type":"object","additionalProperties":{"anyOf":[{"$ref":"#"},{"$ref":"#"}]}}`,
-		`{"$ref":"#/$defs/b%20~1","$defs":{"b /":{"type":"object","properties":{"a":{"$ref":"#/$defs/b%20~1"},"$ref":{},"not":{}}}}}`,
-		`{"$schema":"http://json-schema.org/draft-07/schema#","dependencies":{"b":["c"]},"type":"object","properties":{"a":{"$ref":"#"}}}`,
-		`{"$schema":"http://json-schema.org/draft-07/schema#","type":"object","properties":{"a":{"$id":"#/properties/a","allOf":[{"$ref":"#"}]}}}`,
-		`{"examples":[{"$ref":"users","$id":"1"}],"type":"object","properties":{"a":{"$ref":"#"},"b":{"$id":"https://schemas.invalid/b"}}}`,
+		`{"$ref":"#/$defs/b","$defs":{"b":{"type":"object","properties":{"a":{"$ref":"#/$defs/b"}}}}}`,
 	} {
-		for value, refused := range map[string]bool{`{"a":{"a":{}}}`: false, `{"a":{"a":1}}`: true} {
+		if checked, err := validate([]byte(schema), []byte(`{"a":{"a":1}}`)); checked || err != nil {
+			t.Errorf("%s: got %t, %v", schema, checked, err)
+		}
+	}
+}
+
+func TestASchemaWhoseReferencesEndIsUsed(t *testing.T) {
+	const defs = `"$defs":{"b /":{"type":"object"}}`
+	for _, schema := range []string{
+		`{"properties":{"a":{"$ref":"#/$defs/b%20~1"},"$ref":{},"not":{}},` + defs + `}`,
+		`{"$id":"https://schemas.invalid/a","additionalProperties":{"anyOf":[{"$ref":"#/$defs/b%20~1"},{"$ref":"#/additionalProperties/anyOf/0"}]},` + defs + `}`,
+		`{"$schema":"http://json-schema.org/draft-07/schema#","dependencies":{"b":["c"]},"properties":{"a":{"$id":"#/properties/a","allOf":[{"$ref":"#/definitions/b"}]}},"definitions":{"b":{"type":"object"}}}`,
+		`{"properties":{"a":{"$ref":"#/$defs/b%20~1"},"b":{"$id":"https://schemas.invalid/b"}},` + defs + `}`,
+	} {
+		// In a value, $ref is only a name.
+		for value, refused := range map[string]bool{`{"a":{"$ref":"#"}}`: false, `{"a":1}`: true} {
 			if checked, err := validate([]byte(schema), []byte(value)); !checked || (err != nil) != refused {
 				t.Errorf("%s against %s: got %t, %v", value, schema, checked, err)
 			}
@@ -76,23 +90,46 @@ func TestASchemaThatRecursesWithTheValueIsUsed(t *testing.T) {
 	}
 }
 
-func TestNoValueMakesValidationCostly(t *testing.T) {
-	const list = `{"type":"array","items":{"$ref":"#"}}`
-	for _, c := range []struct {
-		schema, open, end string
-	}{
-		{`{"type":"object","properties":{"not":{"$ref":"#"}}}`, `{"not":`, `}`},
-		{`{"type":"array","prefixItems":[{"$ref":"#"}]}`, `[`, `]`},
-		{`{"anyOf":[` + list + `,` + list + `]}`, `[`, `]`},
-		{`{"anyOf":[` + list + `,` + list + `,{"enum":["` + strings.Repeat("x", 8<<10) + `"]}]}`, `[`, `]`},
+// nested returns inner within n pairs of open and end.
+func nested(open, inner, end string, n int) string {
+	return strings.Repeat(open, n) + inner + strings.Repeat(end, n)
+}
+
+// chained returns a schema of n definitions. Each is link, with NEXT as a reference to the next.
+func chained(link, last string, n int) string {
+	var defs strings.Builder
+	for i := range n {
+		fmt.Fprintf(&defs, `"%d":%s,`, i, strings.ReplaceAll(link, "NEXT", fmt.Sprintf(`{"$ref":"#/$defs/%d"}`, i+1)))
+	}
+	return fmt.Sprintf(`{"$ref":"#/$defs/0","$defs":{%s"%d":%s}}`, &defs, n, last)
+}
+
+// Each case grows with n. It must be checked while it is small, left unchecked once it is large,
+// and cheap at every size.
+func TestAHostileSchemaOrValueReturnsQuickly(t *testing.T) {
+	const null = `{"type":"null"}`
+	long := `"` + strings.Repeat("x", 64<<10) + `"`
+	list := func(element string, n int) string { return "[" + strings.Repeat(element+",", n) + element + "]" }
+	for name, grow := range map[string]func(n int) (schema, value string){
+		"references that double":  func(n int) (string, string) { return chained(`{"anyOf":[NEXT,NEXT]}`, null, n), `1` },
+		"doubling on a long text": func(n int) (string, string) { return chained(`{"anyOf":[NEXT,NEXT]}`, null, n), long },
+		"a chain of references":   func(n int) (string, string) { return chained(`NEXT`, `{"anyOf":`+list(null, 3)+`}`, n), long },
+		"a deep schema":           func(n int) (string, string) { return nested(`{"anyOf":[`, null, `]}`, n), long },
+		"a deep value":            func(n int) (string, string) { return null, nested(`[`, `1`, `]`, n) },
+		"a wide union":            func(n int) (string, string) { return `{"anyOf":` + list(null, n) + `}`, long },
+		"a long enum on a list":   func(n int) (string, string) { return `{"contains":{"enum":` + list(`"a"`, n) + `}}`, list(`"b"`, n) },
 	} {
-		for depth := 1; depth < 10_000; depth += 1 + depth/2 {
+		for n := 1; n < 20_000; n += 1 + n/2 {
+			schema, value := grow(n)
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			checked, err := validate([]byte(c.schema), []byte(strings.Repeat(c.open, depth)+"1"+strings.Repeat(c.end, depth)))
+			start := time.Now()
+			checked, err := validate([]byte(schema), []byte(value))
+			took := time.Since(start)
 			runtime.ReadMemStats(&after)
-			if took := after.TotalAlloc - before.TotalAlloc; took > 4*maxValidationBytes || checked != (err != nil) || depth < 8 && !checked {
-				t.Fatalf("%s at depth %d took %d MiB; checked is %t", c.schema, depth, took>>20, checked)
+			allocated := after.TotalAlloc - before.TotalAlloc
+			if allocated > 256<<20 || took > 30*time.Second || checked != (err != nil) || n < 3 && !checked || n > 2000 && checked {
+				t.Fatalf("%s, at %d: took %v and %d MiB; checked is %t", name, n, took, allocated>>20, checked)
 			}
 		}
 	}
