@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"reflect"
 	"strings"
 	"testing"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/api/oncehttp"
 	"github.com/onceward/onceward/api/oncemcp"
 )
 
@@ -71,7 +74,7 @@ func TestAToolCanSayWhatItsErrorMeans(t *testing.T) {
 		want   api.State
 		says   string
 	}{
-		"by a mark":      {err: once.DidNotRun(errThrew), want: api.StateReleased, says: "Nothing happened"},
+		"by its error":   {err: once.DidNotRun(errThrew), want: api.StateReleased, says: "Nothing happened"},
 		"by a final one": {err: once.Final(errThrew), want: api.StateCommitted, says: "The action failed"},
 		"by an option":   {clean: []string{"pay"}, err: errThrew, want: api.StateReleased, says: "Nothing happened"},
 		"by _meta":       {result: saying("not_run"), want: api.StateReleased, says: "Nothing happened"},
@@ -89,6 +92,35 @@ func TestAToolCanSayWhatItsErrorMeans(t *testing.T) {
 					s.Errorf("corrected arguments got %s", corrected.text)
 				}
 			})
+		})
+	}
+}
+
+func TestASpellingOfAVerdictMeansTheSameAsInHTTP(t *testing.T) {
+	for spelling, want := range map[string]api.State{
+		"not run": api.StateReleased, "Not-Run": api.StateReleased, "NOT_RUN": api.StateReleased,
+		"Final": api.StateCommitted, "in doubt": api.StateInDoubt, "nonsense": api.StateInDoubt,
+		// The guards use these words themselves, but a tool or a handler may not.
+		"transient": api.StateInDoubt, "waiting": api.StateInDoubt, "unclear": api.StateInDoubt,
+	} {
+		inShop(t, func(s *shop) {
+			s.answersOnce(&mcp.CallToolResult{IsError: true, Meta: mcp.Meta{"onceward/verdict": spelling}}, nil)
+			s.connect(oncemcp.Options{}).call("pay", order7("k"))
+
+			guard, err := oncehttp.New(s.store, oncehttp.Options{Scope: oncehttp.SingleTenant, Namespace: "mcp", Logger: slog.New(slog.DiscardHandler)})
+			if err != nil {
+				s.Fatal(err)
+			}
+			request := httptest.NewRequest(http.MethodPost, "/pay", nil)
+			request.Header.Set("Idempotency-Key", "k")
+			guard.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Onceward-Verdict", spelling)
+				w.WriteHeader(http.StatusBadRequest)
+			})).ServeHTTP(httptest.NewRecorder(), request)
+
+			if inMCP, inHTTP := s.record("k").State, s.record("all/k").State; inMCP != want || inHTTP != want {
+				s.Errorf("%q leaves the key %s in MCP and %s in HTTP; want %s", spelling, inMCP, inHTTP, want)
+			}
 		})
 	}
 }

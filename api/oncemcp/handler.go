@@ -129,11 +129,11 @@ func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Re
 	}
 	switch v := verdict.Of(failure); {
 	case verdict.RanNothing(v):
-		response.Verdict = mcpguard.NotRun
+		response.Verdict = verdict.NotRun
 	case v == verdict.Final:
-		response.Verdict = mcpguard.Final
+		response.Verdict = verdict.Final
 	case errors.Is(failure, context.DeadlineExceeded), once.CodeOf(failure) == once.InDoubt:
-		response.Verdict = mcpguard.InDoubt
+		response.Verdict = verdict.InDoubt
 	}
 	return response, nil
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // The names that clients, models and servers see.
@@ -136,7 +137,7 @@ type Response struct {
 
 	// Verdict, if set, is what the tool has said of its failure by other means
 	// than [MetaVerdict].
-	Verdict Verdict
+	Verdict verdict.Verdict
 }
 
 // Reply is the answer to a call.
@@ -179,13 +180,13 @@ func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 		op.Rerun = x.answers != nil
 	}
 	result, err := x.do(ctx, op, run)
-	if op.Rerun && x.verdict == NotRun {
+	if op.Rerun && x.verdict == verdict.NotRun {
 		// once.Do does not take a rerun's word for the runs before it. Here they are
 		// the rounds of one call, and the tool speaks for them all.
 		if x.settle(ctx, stored{}, once.DidNotRun(errToolFailed)) == nil {
 			err = &once.Error{Code: once.NotRun}
 		} else {
-			x.verdict = InDoubt
+			x.verdict = verdict.InDoubt
 		}
 	}
 	return x.reply(ctx, result, err)
@@ -243,5 +244,5 @@ type exchange struct {
 	answers      *api.Record // the stored question, if this call has won the right to answer it
 
 	response *Response // if the tool answered in this call
-	verdict  Verdict
+	verdict  verdict.Verdict
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/guard/envelope"
 	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // firstReply returns the tool's own answer, and says what an error means.
@@ -22,12 +23,12 @@ func (x *exchange) firstReply(key string, warning once.Code) Reply {
 	case warning != "":
 		reply.Result = withMeta(reply.Result, MetaWarning, warning)
 		reply.Advice = "The tool answered as above, but that could not be recorded. Do not call it again for this action."
-	case x.verdict == InDoubt:
+	case x.verdict == verdict.InDoubt:
 		reply.Advice = inDoubt(key)
-	case x.verdict == NotRun:
+	case x.verdict == verdict.NotRun:
 		reply.Advice = "Nothing happened. You may call again, with corrected arguments or the same ones."
-	case x.verdict == Final || reply.Result.True("isError"):
-		reply.Advice = afterError(x.verdict == Final)
+	case x.verdict == verdict.Final || reply.Result.True("isError"):
+		reply.Advice = afterError(x.verdict == verdict.Final)
 	default:
 		return reply
 	}

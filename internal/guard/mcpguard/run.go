@@ -64,17 +64,17 @@ func (x *exchange) giveWay(ctx context.Context, first api.Record) (stored, error
 func (x *exchange) conclude(ctx context.Context, response Response, cutOff bool) (stored, error) {
 	x.response, x.verdict = &response, x.verdictOn(response, cutOff)
 	switch result := response.Result; x.verdict {
-	case Done:
+	case verdict.Done:
 		return storedOf(result), nil
-	case Final:
+	case verdict.Final:
 		return storedOf(result), once.Final(errToolFailed)
-	case NotRun:
+	case verdict.NotRun:
 		return stored{}, x.didNotRun(ctx, errToolFailed)
 	case turnedAway:
 		return stored{}, x.turnAway(ctx, errTurnedAway)
 	case waiting:
 		if err := x.keepQuestion(ctx, result.JSON(), digestOf(result.Text("requestState"))); err != nil {
-			x.response, x.verdict = nil, InDoubt // The client must not be asked, since it could not continue.
+			x.response, x.verdict = nil, verdict.InDoubt // The client must not be asked, since it could not continue.
 			return stored{}, errors.Join(errAsked, err)
 		}
 		return stored{}, errAsked

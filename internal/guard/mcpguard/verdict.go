@@ -2,35 +2,24 @@ package mcpguard
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/onceward/onceward/internal/guard/jsonobject"
-)
-
-// Verdict is what a tool's answer says about its effect.
-type Verdict string
-
-// The verdicts that a tool can give, as in [MetaVerdict].
-const (
-	Done    Verdict = "done"
-	Final   Verdict = "final"
-	NotRun  Verdict = "not_run"
-	InDoubt Verdict = "in_doubt"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // The verdicts that only the protocol gives.
 const (
 	// turnedAway says that this request did nothing. Unlike NotRun, it says nothing
 	// of the earlier rounds of a call that asked for input.
-	turnedAway Verdict = "turned away"
+	turnedAway verdict.Verdict = "turned away"
 
 	// waiting says that the tool wants input, and may have acted.
-	waiting Verdict = "waiting"
+	waiting verdict.Verdict = "waiting"
 )
 
 // verdictOn never takes an error for proof that nothing ran: "bad arguments" and
 // "charged, then threw" look the same.
-func (x *exchange) verdictOn(r Response, cutOff bool) Verdict {
+func (x *exchange) verdictOn(r Response, cutOff bool) verdict.Verdict {
 	said := r.Result.Object("_meta")
 	switch {
 	case asksForInput(r.Result) && (r.Result.Text("requestState") != "" || x.answers != nil):
@@ -38,26 +27,27 @@ func (x *exchange) verdictOn(r Response, cutOff bool) Verdict {
 	case asksForInput(r.Result): // A tool that keeps no state expects to be called from the start.
 		return turnedAway
 	case TaskID(r.Result) != "":
-		return InDoubt
+		return verdict.InDoubt
 	case r.Verdict != "":
 		return r.Verdict
 	case said.Has(MetaVerdict):
-		if verdict := Verdict(strings.ReplaceAll(strings.ToLower(said.Text(MetaVerdict)), "-", "_")); slices.Contains([]Verdict{Done, Final, NotRun}, verdict) {
-			return verdict
+		var reported verdict.Verdict
+		if reported.UnmarshalText([]byte(said.Text(MetaVerdict))) != nil {
+			return verdict.InDoubt
 		}
-		return InDoubt
+		return reported
 	case !r.Result.True("isError"):
-		return Done
+		return verdict.Done
 	case cutOff:
-		return InDoubt
+		return verdict.InDoubt
 	case slices.Contains(x.CleanErrors, x.tool.Name):
-		return NotRun
+		return verdict.NotRun
 	case x.Steps[x.tool.Name] != nil: // somebody must say whether the step is done
-		return InDoubt
+		return verdict.InDoubt
 	case roundsFailed(textOf(r.Result)):
-		return InDoubt
+		return verdict.InDoubt
 	}
-	return Done
+	return verdict.Done
 }
 
 // TaskID returns the id of the task if result is the handle of one, and otherwise "".

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/jsonobject"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // The grant, in the _meta of a guarded call.
@@ -121,7 +122,7 @@ func (f *forwarding) converse(ctx context.Context, params jsonobject.Object) (_ 
 	case mcpguard.TurnsAway(errorCode(f.message)) && f.questions.Load() != questions:
 		// Nothing says which call a question is for. If it was for this one, the error
 		// turns away only the last round, and an earlier one may have acted.
-		return mcpguard.Response{Result: mcpguard.Failure(f.message.Object("error").Text("message")), Verdict: mcpguard.InDoubt}, nil
+		return mcpguard.Response{Result: mcpguard.Failure(f.message.Object("error").Text("message")), Verdict: verdict.InDoubt}, nil
 	case f.message.Has("error"):
 		return mcpguard.ProtocolError(errorCode(f.message), f.message.Object("error").Text("message")), nil
 	case result != nil:
