@@ -2,7 +2,6 @@ package oncemcp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -25,7 +24,7 @@ const (
 func nameIn(session mcp.Session, id any) string { return fmt.Sprintf("%p %s", session, jsonName(id)) }
 
 func jsonName(id any) string {
-	text, _ := json.Marshal(id) // It was read from JSON.
+	text, _ := marshal(id) // It was read from JSON.
 	return mcpguard.NameOf(text)
 }
 

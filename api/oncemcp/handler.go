@@ -2,7 +2,6 @@ package oncemcp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -98,7 +97,7 @@ func (h *handler) round(ctx, client context.Context, req *mcp.CallToolRequest, c
 
 func (h *handler) run(ctx context.Context, req *mcp.CallToolRequest, arguments jsontext.Value) (*mcp.CallToolResult, error) {
 	params, forwarded := *req.Params, *req
-	params.Arguments, forwarded.Params = json.RawMessage(arguments), &params
+	params.Arguments, forwarded.Params = rawMessage(arguments), &params
 	next := h.next
 	if h.dispatcher != nil && isOlder(req) {
 		next = h.dispatcher
@@ -120,7 +119,7 @@ func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Re
 			response = mcpguard.ProtocolError(coded.Code, failure.Error())
 		}
 	} else {
-		data, err := json.Marshal(result)
+		data, err := marshal(result)
 		if err != nil {
 			return response, err
 		}
@@ -160,13 +159,4 @@ func decode(result jsonobject.Object) (*mcp.CallToolResult, error) {
 		return nil, fmt.Errorf("%w: %w", errUnreadable, err)
 	}
 	return decoded, nil
-}
-
-// convert fills to from the JSON of from.
-func convert(from, to any) error {
-	data, err := json.Marshal(from)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, to)
 }

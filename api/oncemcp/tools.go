@@ -2,7 +2,6 @@ package oncemcp
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,7 +32,7 @@ func (h *handler) list(ctx context.Context, req *mcp.ListToolsRequest) (mcp.Resu
 	}
 	if first {
 		status := new(mcp.Tool)
-		err = json.Unmarshal([]byte(mcpguard.StatusDefinition), status)
+		err = convert(rawMessage(mcpguard.StatusDefinition), status)
 		described.Tools = append(described.Tools, status)
 	}
 	return &described, err
@@ -46,9 +45,9 @@ func (h *handler) describe(own *mcp.Tool) (*mcp.Tool, error) {
 		return own, err
 	}
 	definition, described := h.guard.Describe(tool), *own
-	described.InputSchema, described.Annotations = json.RawMessage(definition.Get("inputSchema")), nil
+	described.InputSchema, described.Annotations = rawMessage(definition.Get("inputSchema")), nil
 	if definition.Has("annotations") {
-		err = json.Unmarshal(definition.Get("annotations"), &described.Annotations)
+		err = convert(definition.Get("annotations"), &described.Annotations)
 	}
 	return &described, err
 }
@@ -93,6 +92,6 @@ func (h *handler) page(ctx context.Context, req *mcp.ListToolsRequest) (*mcp.Lis
 }
 
 func toolOf(own *mcp.Tool) (mcpguard.Tool, error) {
-	definition, err := json.Marshal(own)
+	definition, err := marshal(own)
 	return mcpguard.ToolOf(definition), err
 }

@@ -5,7 +5,6 @@ package jsonobject
 import (
 	"bytes"
 	"errors"
-	"io"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -24,34 +23,30 @@ type member struct {
 	rawName, value jsontext.Value
 }
 
-// Parse reads an object, which goes on sharing data's memory.
+var errNotObject = errors.New("the text is not exactly one JSON object")
+
+// Parse reads an object. The result shares data's memory, so data must not change afterwards.
 func Parse(data []byte) (Object, error) {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(data), Lenient)
-	next := func() (jsontext.Value, error) {
-		value, err := dec.ReadValue()
+	// next returns the next name or value as a part of data. After a syntax error it is empty.
+	next := func() jsontext.Value {
+		value, _ := dec.ReadValue()
 		end := int(dec.InputOffset())
-		return data[end-len(value) : end : end], err
+		return data[end-len(value) : end : end]
 	}
-	if token, err := dec.ReadToken(); err != nil {
-		return nil, err
-	} else if token.Kind() != '{' {
-		return nil, errors.New("it is not a JSON object")
+	if open, _ := dec.ReadToken(); open.Kind() != '{' {
+		return nil, errNotObject
 	}
 	o := Object{}
 	for dec.PeekKind() != '}' {
-		rawName, err := next()
-		if err != nil {
-			return nil, err
-		}
-		value, err := next()
-		if err != nil {
-			return nil, err
+		rawName, value := next(), next()
+		if len(rawName) == 0 || len(value) == 0 {
+			return nil, errNotObject
 		}
 		o = append(o, member{Text(rawName), rawName, value})
 	}
-	_, _ = dec.ReadToken() // the brace that was just seen
-	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("there is more after the JSON object")
+	if string(bytes.Trim(data[dec.InputOffset():], " \t\r\n")) != "}" {
+		return nil, errNotObject
 	}
 	return o, nil
 }
