@@ -18,9 +18,7 @@ import (
 //   - before each write, since a socket counts its own overhead as unread, so that a
 //     later line would hide that the answer has been read.
 const (
-	firstReadPause = 20 * time.Microsecond
-	lastReadPause  = 10 * time.Millisecond
-	readTimeout    = 10 * time.Second
+	readTimeout = 10 * time.Second
 
 	// writeLag is how long a request waits for a write whose bytes may have been read already.
 	writeLag = 100 * time.Millisecond
@@ -56,14 +54,11 @@ func (s *session) deliver(request, response jsonobject.Object, receipt *mcpguard
 }
 
 func (s *session) awaitRead(d *delivery) bool {
-	giveUp := time.Now().Add(readTimeout)
-	for pause := firstReadPause; ; pause = min(2*pause, lastReadPause) {
-		last := s.clientLeft.Load() || time.Now().After(giveUp)
-		if read := s.noteRead(d); read || last {
-			return read
-		}
-		time.Sleep(pause)
-	}
+	poll(readTimeout, func() bool {
+		left := s.clientLeft.Load() // Load this first, since a client may read and then leave.
+		return s.noteRead(d) || left
+	})
+	return d.read.Load()
 }
 
 // noteRead reports whether the client has read an answer, and if so tells its receipt.
@@ -80,11 +75,11 @@ func (s *session) noteRead(d *delivery) bool {
 // before its write has returned, so this waits up to wait for a write that has left
 // nothing unread.
 func (s *session) noteReads(wait time.Duration) {
-	giveUp := time.Now().Add(wait)
+	deadline := time.Now().Add(wait)
 	for key := range s.deliveries.Range {
 		d := key.(*delivery)
-		for d.end.Load() == 0 && time.Now().Before(giveUp) && s.unread() == 0 {
-			time.Sleep(firstReadPause)
+		if wait > 0 {
+			poll(time.Until(deadline), func() bool { return d.end.Load() > 0 || s.unread() > 0 })
 		}
 		s.noteRead(d)
 	}

@@ -137,11 +137,5 @@ func (s *server) signal(signal syscall.Signal) error { return syscall.Kill(-s.cm
 
 // groupEnds reports whether every process of the server's group is gone within limit.
 func (s *server) groupEnds(limit time.Duration) bool {
-	const pause = 5 * time.Millisecond
-	for giveUp := time.Now().Add(limit); s.signal(0) == nil; time.Sleep(pause) {
-		if time.Now().After(giveUp) {
-			return false
-		}
-	}
-	return true
+	return poll(limit, func() bool { return s.signal(0) != nil })
 }

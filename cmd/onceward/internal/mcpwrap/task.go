@@ -24,8 +24,8 @@ const (
 	tasksExtension   = "io.modelcontextprotocol/tasks"
 
 	// The pause between two polls of a task is the server's choice, within these bounds.
-	minPollPause = 50 * time.Millisecond
-	maxPollPause = 5 * time.Second
+	minTaskPause = 50 * time.Millisecond
+	maxTaskPause = 5 * time.Second
 )
 
 // taskAttempts returns the forms in which to send a call's params. Each after the
@@ -78,14 +78,14 @@ func (f *forwarding) followTask(ctx context.Context, id string, handle jsonobjec
 		case status != "working" && status != "input_required" || outcome != nil:
 			return nil, fmt.Errorf("the tool's task gave no result, and its status is %.40q", status)
 		}
-		if !backoff.Sleep(ctx, pollPause(task.Get("pollIntervalMs"))) {
+		if !backoff.Sleep(ctx, taskPause(task.Get("pollIntervalMs"))) {
 			return nil, errors.New("the tool's task had not ended")
 		}
 	}
 }
 
-func pollPause(milliseconds jsontext.Value) time.Duration {
-	return min(max(durationOf(milliseconds), minPollPause), maxPollPause)
+func taskPause(milliseconds jsontext.Value) time.Duration {
+	return min(max(durationOf(milliseconds), minTaskPause), maxTaskPause)
 }
 
 // durationOf reads a number of milliseconds. Anything else is zero.

@@ -59,15 +59,15 @@ func ioctl(file *os.File, request uintptr) int64 {
 
 // events polls file without waiting.
 func events(file *os.File) int16 {
-	var poll struct {
+	var pollFD struct {
 		fd            int32
 		wanted, found int16
 	}
 	control(file, func(fd uintptr) {
-		poll.fd = int32(fd)
-		_, _, _ = syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(new(syscall.Timespec))), 0, 0, 0)
+		pollFD.fd = int32(fd)
+		_, _, _ = syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&pollFD)), 1, uintptr(unsafe.Pointer(new(syscall.Timespec))), 0, 0, 0)
 	})
-	return poll.found
+	return pollFD.found
 }
 
 func control(file *os.File, use func(fd uintptr)) {
