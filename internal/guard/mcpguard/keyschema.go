@@ -17,26 +17,36 @@ import (
 // limit on the number of members. Each of those is rewritten so that it judges the
 // arguments with the key as it did without.
 
-// maxFollowedRefs bounds the references that one walk of a schema follows. They can
-// form a circle, or multiply at each level.
-const maxFollowedRefs = 256
+// References can form a circle, or multiply at each level, so one walk of a schema has these limits
+// as well as maxDepth. What lies beyond them is left as it is.
+const (
+	maxFollowedRefs = 256
+	maxWalkedBytes  = 16 << 20
+
+	// maxEditedNesting leaves room for edits, which nest a schema deeper. The JSON library cannot
+	// write more than 10,000 levels.
+	maxEditedNesting = 1000
+)
 
 // walk visits the subschemas that apply to the arguments as a whole.
 type walk struct {
-	root     jsonobject.Object
-	edit     func(jsonobject.Object) jsonobject.Object
-	followed int
+	root jsonobject.Object
+	edit func(jsonobject.Object) jsonobject.Object
+
+	depth, followed, bytes int
 }
 
 // visit returns schema with edit applied to it and to its branches.
 func (w *walk) visit(schema jsonobject.Object) jsonobject.Object {
 	for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
-		branches := schema.List(keyword)
+		branches, anyChanged := schema.List(keyword), false
 		for i, branch := range branches {
 			if edited, changed := w.branch(branch); changed {
-				branches[i] = edited.JSON()
-				schema = schema.With(keyword, branches)
+				branches[i], anyChanged = edited.JSON(), true
 			}
+		}
+		if anyChanged {
+			schema = schema.With(keyword, branches)
 		}
 	}
 	schema = w.members(schema, "not", "if", "then", "else")
@@ -45,7 +55,7 @@ func (w *walk) visit(schema jsonobject.Object) jsonobject.Object {
 			schema = schema.With(keyword, w.members(named, named.Names()...))
 		}
 	}
-	if reference := schema.Text("$ref"); reference != "" && w.followed < maxFollowedRefs {
+	if reference := schema.Text("$ref"); reference != "" && w.followed < maxFollowedRefs && w.bytes < maxWalkedBytes {
 		w.followed++
 		// The target may also describe a nested value, which has no key. So a copy of
 		// it is edited, and takes the place of the reference.
@@ -66,12 +76,32 @@ func (w *walk) members(o jsonobject.Object, names ...string) jsonobject.Object {
 }
 
 func (w *walk) branch(text jsontext.Value) (edited jsonobject.Object, changed bool) {
+	w.bytes += len(text)
+	if w.bytes > maxWalkedBytes || w.depth == maxDepth || nestsDeeper(text, maxEditedNesting) {
+		return nil, false
+	}
 	schema, err := jsonobject.Parse(text)
 	if err != nil {
 		return nil, false
 	}
+	w.depth++
 	edited = w.visit(schema)
+	w.depth--
 	return edited, !bytes.Equal(edited.JSON(), schema.JSON())
+}
+
+// nestsDeeper reports whether text has more than limit levels of objects and arrays.
+func nestsDeeper(text jsontext.Value, limit int) bool {
+	if len(text) <= limit {
+		return false
+	}
+	dec := jsontext.NewDecoder(bytes.NewBuffer(text), jsonobject.Lenient)
+	for dec.StackDepth() <= limit {
+		if _, err := dec.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // target returns the subschema that a reference names: by a pointer from the root,
@@ -127,7 +157,11 @@ var rootReference = regexp.MustCompile(`"\$ref"\s*:\s*"#"`)
 
 // admitKey returns a schema that lets the arguments have a key.
 func admitKey(schema jsonobject.Object, required bool) jsonobject.Object {
-	if text := schema.JSON(); rootReference.Match(text) { // Nested values must not need a key too.
+	text := schema.JSON()
+	if nestsDeeper(text, maxEditedNesting) {
+		return schema
+	}
+	if rootReference.Match(text) { // Nested values must not need a key too.
 		const name = "onceward_arguments"
 		schema, _ = jsonobject.Parse(rootReference.ReplaceAllLiteral(text, []byte(`"$ref":"#/$defs/`+name+`"`)))
 		schema = schema.With("$defs", schema.Object("$defs").With(name, asCopy(schema)))

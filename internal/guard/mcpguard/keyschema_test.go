@@ -2,7 +2,9 @@ package mcpguard
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -54,5 +56,27 @@ func TestReferencesInACircleAreFollowedOnlySoFar(t *testing.T) {
 	const schema = `{"$ref":"#/$defs/a","$defs":{"a":{"additionalProperties":false,"anyOf":[{"$ref":"#/$defs/a"},{"$ref":"#/$defs/a"}]}}}`
 	if size := len(new(Guard).Describe(ToolOf([]byte(`{"name":"t","inputSchema":` + schema + `}`))).JSON()); size > 1<<20 {
 		t.Errorf("it has %d bytes", size)
+	}
+}
+
+func TestAHostileSchemaIsDescribedQuickly(t *testing.T) {
+	const closed = `{"additionalProperties":false,"$ref":"#/$defs/a"}`
+	defining := func(a string) string { return `{"$ref":"#/$defs/a","$defs":{"a":` + a + `}}` }
+	for about, schema := range map[string]string{
+		"a deep circle":              defining(nested(`{"allOf":[`, closed, `]}`, 30)),
+		"a large circle":             defining(`{"title":"` + strings.Repeat("x", 1<<20) + `","anyOf":[` + closed + `,` + closed + `]}`),
+		"deep branches":              nested(`{"not":`, closed, `}`, 9000),
+		"a reference to a deep part": defining(`{"default":` + nested(`[`, `1`, `]`, 9995) + `,"allOf":[` + closed + `]}`),
+		"many branches":              `{"anyOf":[` + strings.Repeat(`{"additionalProperties":false},`, 20_000) + `true]}`,
+		"as deep as JSON may be":     `{"propertyNames":` + nested(`{"not":`, `true`, `}`, 9998) + `}`,
+	} {
+		t.Run(about, func(t *testing.T) {
+			start := time.Now()
+			described := new(Guard).Describe(ToolOf([]byte(`{"name":"t","inputSchema":` + schema + `}`)))
+			hasKey := described.Object("inputSchema").Object("properties").Has(KeyArgument)
+			if took, size := time.Since(start), len(described.JSON()); !hasKey || took > 30*time.Second || size > 32<<20 {
+				t.Errorf("it took %v and has %d bytes; it has the key: %t", took, size, hasKey)
+			}
+		})
 	}
 }

@@ -30,7 +30,7 @@ func validate(schema, value []byte) (checked bool, _ error) {
 // cannot express one.
 func parseSchema(text []byte) *jsonschema.Schema {
 	var untyped any
-	if !decodes(text, &untyped) || !fits(untyped, maxSchemaSize) {
+	if !decodes(text, &untyped) || !safeToParse(untyped) {
 		return nil
 	}
 	var loosened loosening

@@ -135,6 +135,24 @@ func TestAHostileSchemaOrValueReturnsQuickly(t *testing.T) {
 	}
 }
 
+// These schemas are short, but the library expands a part of each many times over.
+func TestASchemaThatTheLibraryWouldExpandIsNotUsed(t *testing.T) {
+	name, letters := strings.Repeat("n", 64<<10), strings.Repeat("a", 64<<10)
+	repeats := strings.Repeat(`[ab]{1000}`, 4) + "c"
+	for about, c := range map[string]struct{ schema, value string }{
+		"a long name above many subschemas": {`{"properties":{"` + name + `":{"anyOf":[` + strings.Repeat(`true,`, 2000) + `true]}}}`, `1`},
+		"a long $id above many others":      {`{"not":{"$id":"https://schemas.invalid/` + name + `/","anyOf":[` + strings.Repeat(`{"$id":"a"},`, 2000) + `true]}}`, `1`},
+		"a pattern with counted repeats":    {`{"pattern":"` + repeats + `"}`, `"` + letters + `"`},
+		"such a pattern for names":          {`{"patternProperties":{"` + repeats + `":true}}`, `{"` + letters + `":1}`},
+		"many such patterns":                {`{"anyOf":[` + strings.Repeat(`{"pattern":"`+repeats+`"},`, 500) + `true]}`, `1`},
+	} {
+		start := time.Now()
+		if checked, _ := validate([]byte(c.schema), []byte(c.value)); checked {
+			t.Errorf("%s is checked, in %v", about, time.Since(start))
+		}
+	}
+}
+
 func TestTheLargestPlainArgumentsAreChecked(t *testing.T) {
 	const schema = `{"properties":{"text":{"anyOf":[{"type":"string"},{"type":"null"}]},"rows":{"items":{"properties":{"n":{"type":"number"}}}}}}`
 	for _, value := range []string{

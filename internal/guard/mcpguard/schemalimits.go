@@ -1,7 +1,10 @@
 package mcpguard
 
 import (
+	"maps"
 	"net/url"
+	"regexp/syntax"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,27 +22,36 @@ import (
 // sizes bounds the work.
 //
 // A size is the number of JSON values, plus one for every textBytesPerValue bytes of a string or
-// a member's name.
+// a member's name. A pattern also counts by the length of its compiled program, since a counted
+// repeat such as a{1000} is written out in full.
+//
+// The library gives each subschema a copy of its path (jsonschema/resolve.go:274) and of the $id
+// above it (resolve.go:451). So a long name or $id counts as extra depth.
 const (
 	maxDepth          = 32 // of the schema, and of the value
 	maxSchemaSize     = 1 << 15
 	maxSizeProduct    = 1 << 21
 	textBytesPerValue = 8
+	nameBytesPerLevel = 128
 )
 
 // withinLimits reports whether it is safe to validate value against schema. Both are decoded JSON.
 func withinLimits(schema, value any) bool {
-	s := meter{limit: maxSchemaSize, root: schema}
-	return s.add(schema, 1, false) && fits(value, maxSizeProduct/s.size)
+	s := meter{limit: maxSchemaSize, isSchema: true, root: schema}
+	return s.add(schema, 1, false) && (&meter{limit: maxSizeProduct / s.size}).add(value, 1, false)
 }
 
-// fits reports whether value is within maxDepth and has a size of at most limit.
-func fits(value any, limit int) bool { return (&meter{limit: limit}).add(value, 1, false) }
+// safeToParse reports whether schema is within the limits as it is written, with no reference
+// followed.
+func safeToParse(schema any) bool {
+	return (&meter{limit: maxSchemaSize, isSchema: true}).add(schema, 1, false)
+}
 
 // meter adds up the size of decoded JSON.
 type meter struct {
 	size, limit int
-	root        any // If set, the JSON is this schema, and its references are followed.
+	isSchema    bool
+	root        any // If it is set, references are followed, and start here.
 }
 
 // add counts value. It stops and returns false as soon as it passes a limit or meets a reference
@@ -61,6 +73,9 @@ func (m *meter) add(value any, depth int, rebased bool) bool {
 	case map[string]any:
 		id, _ := value["$id"].(string)
 		rebased = rebased || id != "" && id[0] != '#' // An $id that starts with # is only an anchor.
+		if m.isSchema && !m.addPatterns(value) {
+			return false
+		}
 		for name, member := range value {
 			m.size += len(name) / textBytesPerValue
 			if ref, ok := member.(string); ok && m.root != nil && (name == "$ref" || name == "$dynamicRef") {
@@ -70,12 +85,40 @@ func (m *meter) add(value any, depth int, rebased bool) bool {
 					return false
 				}
 			}
-			if !m.add(member, depth+1, rebased) {
+			if !m.add(member, depth+1+(len(name)+len(id))/nameBytesPerLevel, rebased) {
 				return false
 			}
 		}
 	}
 	return true
+}
+
+// addPatterns counts the regular expressions of one subschema, and returns false if they pass the
+// limit.
+func (m *meter) addPatterns(schema map[string]any) bool {
+	own, _ := schema["pattern"].(string)
+	forNames, _ := schema["patternProperties"].(map[string]any)
+	for _, pattern := range append(slices.Collect(maps.Keys(forNames)), own) {
+		if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
+			m.size += programLength(parsed) / textBytesPerValue
+		}
+		if m.size > m.limit {
+			return false
+		}
+	}
+	return true
+}
+
+// programLength estimates the number of instructions that re compiles to.
+func programLength(re *syntax.Regexp) int {
+	length := 1
+	if re.Op == syntax.OpLiteral {
+		length = len(re.Rune)
+	}
+	for _, part := range re.Sub {
+		length += programLength(part)
+	}
+	return length * max(1, re.Min, re.Max)
 }
 
 // targetOf returns the part of root that a reference such as "#/$defs/item" points to. It returns
