@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/testing/testkit"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -78,14 +79,14 @@ func TestNoChangeLeavesAMemberListingTooFew(t *testing.T) {
 	c[2].stop()
 	must(t, c.add(n4))
 	c[0].awaitMembers("n1 n2 n3 n4")
-	append(cluster{n4}, c[:2]...).leader().awaitSurveys()
+	append(cluster{n4}, c[:2]...).leader().awaitHealthChecks()
 	c[2].wantRefused("restart n3 with --peers n1=")
 
 	// Its own log is no longer the measure of its list.
 	_, err = c[0].admin().RemoveMember(t.Context(), "n2")
 	must(t, err)
 	c[0].awaitMembers("n1 n3 n4")
-	cluster{c[0], n4}.leader().awaitSurveys()
+	cluster{c[0], n4}.leader().awaitHealthChecks()
 	c[2].listOnly(n4)
 	c[2].start()
 }
@@ -108,8 +109,8 @@ func TestASecondStoreStopsAndStaysStopped(t *testing.T) {
 	c.stop()
 	second.wantRefused("a second store")
 
-	second.wantRefused("delete " + filepath.Join(second.dir, memoryFile))
-	must(t, os.Remove(filepath.Join(second.dir, memoryFile)))
+	second.wantRefused("delete " + filepath.Join(second.dir, members.StateFile))
+	must(t, os.Remove(filepath.Join(second.dir, members.StateFile)))
 	c[:1].start()
 }
 
@@ -119,7 +120,7 @@ func TestTheLastSurvivorStopsASecondStoreAndKeepsItsOwn(t *testing.T) {
 	survivor := c[2]
 	survivor.do(api.Mark{Key: "k"}, api.Claimed)
 	c.wantSameState()
-	c.leader().awaitSurveys()
+	c.leader().awaitHealthChecks()
 	c.stop()
 	for i, n := range c[:2] {
 		n.wipe()
@@ -152,24 +153,24 @@ func TestANodeThatIsWaitingToBeAddedIsNoSecondStore(t *testing.T) {
 	joiner.awaitProblem("it is not a member")
 	leftover := &peer.Hello{
 		MinVersion: 1, MaxVersion: 9, ClusterId: "dead", Name: "n5", Members: []string{"n4", "n5", "n6"},
-		Seen: &peer.Sightings{ById: map[string]*peer.Sighting{"n5": {Term: 1}}},
+		Gossip: &peer.Gossip{Progress: map[string]*peer.Progress{"n5": {Term: 1}}},
 	}
 	testkit.Eventually(t, "it has been called", func() bool {
 		_, _ = joiner.dialAs(nil, leftover, peer.Stream_IDENTIFY)
-		return joiner.running.Load().network.Summoner(summonsInterval).GetClusterId() == "dead"
+		return joiner.running.Load().network.LastDiscoveryCall(time.Minute).GetClusterId() == "dead"
 	})
-	joiner.replica().stopIfSecondStore()
+	joiner.replica().members.StopIfSecondStore()
 	must(t, joiner.running.Load().fatal.Err())
 }
 
 func TestNoOtherCallerStopsAStore(t *testing.T) {
 	// Each case changes one thing about a caller that would stop a lone founder.
 	for name, change := range map[string]func(n *testNode, caller *peer.Hello){
-		"a newer store": func(_ *testNode, caller *peer.Hello) { caller.Founded = time.Now().UnixMicro() },
+		"a newer store": func(_ *testNode, caller *peer.Hello) { caller.BootstrapTime = time.Now().UnixMicro() },
 		"a leftover node of a cluster that was never in service": func(_ *testNode, caller *peer.Hello) { caller.Leads = false },
 		"any, if its own founding time is unknown": func(n *testNode, _ *peer.Hello) {
 			n.stop()
-			must(n.t, os.Remove(filepath.Join(n.dir, memoryFile))) // as the release leaves a directory
+			must(n.t, os.Remove(filepath.Join(n.dir, members.StateFile))) // as the release leaves a directory
 			cluster{n}.start()
 		},
 		"any, once it has run for long": func(n *testNode, _ *peer.Hello) { n.clock.Advance(2 * time.Hour) },
@@ -206,7 +207,7 @@ func TestNoOtherCallerStopsAStore(t *testing.T) {
 				_, err := n.dialAs(nil, caller, peer.Stream_IDENTIFY)
 				return err != nil || n.status().Problem != ""
 			})
-			n.awaitSurveys()
+			n.awaitHealthChecks()
 			n.do(api.Mark{Key: "k"}, api.Replay)
 		})
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -15,14 +16,14 @@ const (
 	quorumLife = 250 * time.Millisecond
 
 	// It has this long to answer, plus twice what it took when it was chosen.
-	quorumPatience = 2 * time.Millisecond
+	quorumTimeout = 2 * time.Millisecond
 )
 
 // quorum is the voters that were first to answer when all were probed.
 type quorum struct {
-	members  []peer.Member
-	patience time.Duration
-	chosen   time.Time
+	voters  []peer.Member
+	timeout time.Duration
+	chosen  time.Time
 }
 
 // Confirm proves that no later term had a leader when it was called: a majority
@@ -39,12 +40,12 @@ func (l *leaderLog) Confirm() error {
 		}
 		return err
 	}
-	voters, began := l.voters(), time.Now()
-	needed := majority(len(voters))
+	voters, began := l.members.Voters(), time.Now()
+	needed := members.Majority(len(voters))
 	if q := l.quickest.Load(); q != nil && began.Sub(q.chosen) < quorumLife {
-		ctx, cancel := context.WithTimeout(context.Background(), q.patience)
+		ctx, cancel := context.WithTimeout(context.Background(), q.timeout)
 		defer cancel()
-		few := slices.DeleteFunc(slices.Clone(voters), func(m peer.Member) bool { return !slices.Contains(q.members, m) })
+		few := slices.DeleteFunc(slices.Clone(voters), func(m peer.Member) bool { return !slices.Contains(q.voters, m) })
 		if len(l.agreeOnTerm(ctx, few, term, needed)) == needed {
 			return nil
 		}
@@ -54,15 +55,16 @@ func (l *leaderLog) Confirm() error {
 	if len(agreeing) < needed {
 		return fault.Unavailable("no quorum: %d of %d voters confirm that %s leads", len(agreeing), len(voters), l.self.Name)
 	}
-	l.quickest.Store(&quorum{agreeing, quorumPatience + 2*time.Since(began), time.Now()})
+	l.quickest.Store(&quorum{agreeing, quorumTimeout + 2*time.Since(began), time.Now()})
 	return nil
 }
 
 // agreeOnTerm probes voters, and returns those that report term, once it has enough.
 func (l *leaderLog) agreeOnTerm(ctx context.Context, voters []peer.Member, term uint64, enough int) (agreeing []peer.Member) {
-	for reply := range l.ask(ctx, voters) {
+	for reply := range l.members.Ask(ctx, voters) {
 		if reply.Err == nil && reply.Report.Term == term {
-			if agreeing = append(agreeing, reply.From); len(agreeing) == enough {
+			agreeing = append(agreeing, reply.From)
+			if len(agreeing) == enough {
 				break
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/testing/testkit"
+	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
 func TestAClaimResentPastItsLeadersDeathKeepsItsToken(t *testing.T) {
@@ -50,7 +51,7 @@ func TestAnIsolatedLeaderAnswersNothing(t *testing.T) {
 	old.opts.ElectionTimeout, old.opts.anyTimeout = time.Hour, true
 	c.start()
 	testkit.Eventually(t, "the old leader leads", func() bool {
-		to := voter(old.replica().self)
+		to := old.replica().self.Voter()
 		_ = c.leader().replica().raft.LeadershipTransferToServer(to.ID, to.Address).Error()
 		return c.leader() == old
 	})
@@ -111,7 +112,7 @@ func TestALargeEntryOnSlowDisksCostsNoElection(t *testing.T) {
 		o.ElectionTimeout = electionTimeout
 		o.beforeLogWrite = func() {
 			if slow.Load() {
-				time.Sleep((stallTimeouts + 1) * electionTimeout / steps)
+				time.Sleep((transport.StallTimeouts + 1) * electionTimeout / steps)
 			}
 		}
 	})

@@ -69,12 +69,12 @@ func TestALookupOutlastsTheFollowerThatItProbesFirst(t *testing.T) {
 	chosen.chosen = chosen.chosen.Add(testkit.Patience) // so that it is still the one to ask
 	log.quickest.Store(&chosen)
 	for _, n := range c[1:] {
-		if n.replica().self == chosen.members[1] {
+		if n.replica().self == chosen.voters[1] {
 			n.isolate(true)
 		}
 	}
 	must(t, log.Confirm())
-	if next := log.quickest.Load(); next.members[1] == chosen.members[1] {
-		t.Errorf("it still asks %v first", next.members)
+	if next := log.quickest.Load(); next.voters[1] == chosen.voters[1] {
+		t.Errorf("it still asks %v first", next.voters)
 	}
 }

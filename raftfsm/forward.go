@@ -59,8 +59,13 @@ func newForwarder(r *replica) *forwarder {
 			return context.WithValue(ctx, callerKey{}, conn)
 		},
 		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state == http.StateIdle && conn.(*peer.Caller).Spared.Swap(false) { // the reply has been sent
-				r.node.network.Expel()
+			if state != http.StateIdle {
+				return
+			}
+			// The reply has been sent, so a member that removed itself can be cut off.
+			wasKept := conn.(*peer.Caller).KeepOpen.Swap(false)
+			if wasKept {
+				r.node.network.DropUnadmitted()
 			}
 		},
 	}}
@@ -148,10 +153,15 @@ func (l leaderSide) List(ctx context.Context, list api.List) (api.Page, error) {
 
 func (l leaderSide) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
 	// A member that removes itself would otherwise be cut off before it had the answer.
-	if caller, ok := ctx.Value(callerKey{}).(*peer.Caller); ok && change.Action == membership.Remove && change.Name == caller.Member.Name {
-		caller.Spared.Store(true)
+	caller, forwarded := ctx.Value(callerKey{}).(*peer.Caller)
+	if forwarded && change.Action == membership.Remove && change.Name == caller.Member.Name {
+		caller.KeepOpen.Store(true)
 	}
-	return l.replica.changeMembers(ctx, change)
+	// An entry that commits shows that this node leads, and has applied every earlier change.
+	if err := l.replica.pipeline.Tick(ctx); err != nil {
+		return nil, fault.OfRead(err)
+	}
+	return l.replica.members.Change(ctx, change)
 }
 
 func (l leaderSide) Resume(ctx context.Context) error { return l.replica.pipeline.Resume(ctx) }

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/testing/testkit"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
 // dialAs opens a stream to the node, for a caller that says hello of itself.
@@ -33,7 +34,7 @@ func TestARemovedMembersCertificateOpensNoStream(t *testing.T) {
 	var conns []net.Conn
 	for _, n := range c.without(removed) {
 		for _, stream := range streams {
-			conn, err := n.dialAs(removed.opts.TLS, self.hello(), stream)
+			conn, err := n.dialAs(removed.opts.TLS, self.members.Hello(), stream)
 			must(t, err)
 			conns = append(conns, conn)
 		}
@@ -42,7 +43,7 @@ func TestARemovedMembersCertificateOpensNoStream(t *testing.T) {
 	must(t, err)
 
 	for i, conn := range conns {
-		_ = conn.SetReadDeadline(time.Now().Add(rpcTimeout / 4)) // Raft's stream ends by itself in the end
+		_ = conn.SetReadDeadline(time.Now().Add(transport.Timeout / 4)) // Raft's stream ends by itself in the end
 		if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("its %s connection is still open", streams[i%len(streams)])
 		}
@@ -54,7 +55,7 @@ func TestARemovedMembersCertificateOpensNoStream(t *testing.T) {
 			{ID: removed.id(), Name: other.opts.Name}: "certificate is not for its name",
 			other.replica().self:                      "certificate is not for its name",
 		} {
-			hello := self.hello()
+			hello := self.members.Hello()
 			hello.NodeId, hello.Name = claimed.ID, claimed.Name
 			_, err := leader.dialAs(removed.opts.TLS, hello, stream)
 			wantError(t, err, want)
@@ -63,7 +64,7 @@ func TestARemovedMembersCertificateOpensNoStream(t *testing.T) {
 
 	other.stop()
 	leader.awaitProblem("knows no leader")
-	_, err = leader.dialAs(removed.opts.TLS, self.hello(), peer.Stream_FORWARD)
+	_, err = leader.dialAs(removed.opts.TLS, self.members.Hello(), peer.Stream_FORWARD)
 	wantError(t, err, "is not a member")
 }
 
@@ -78,7 +79,7 @@ func TestANodeThatWasAwayFollowsALeaderThatItDoesNotKnow(t *testing.T) {
 	rest := append(c.without(away), n4)
 	testkit.Eventually(t, "n4 leads", func() bool {
 		if leader := rest.leader(); leader != n4 {
-			heir := voter(n4.replica().self)
+			heir := n4.replica().self.Voter()
 			_ = leader.replica().raft.LeadershipTransferToServer(heir.ID, heir.Address).Error()
 		}
 		return n4.status().Role == api.RoleLeader

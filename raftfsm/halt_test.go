@@ -27,7 +27,7 @@ func TestALeaderWhoseLogFailsDuringAMoveLetsGoOfItsDirectory(t *testing.T) {
 		name := o.Name
 		o.LogStore = Bolt
 		o.beforeLogWrite = func() {
-			if r := doomed.Load(); r != nil && r.self.Name == name && r.isMoving() && doomed.CompareAndSwap(r, nil) {
+			if r := doomed.Load(); r != nil && r.self.Name == name && r.transport.HasHeldReplies() && doomed.CompareAndSwap(r, nil) {
 				_ = r.stable.Close()
 			}
 		}
@@ -39,11 +39,4 @@ func TestALeaderWhoseLogFailsDuringAMoveLetsGoOfItsDirectory(t *testing.T) {
 	}
 	leader.awaitFailure("the Raft log")
 	leader.wantReopens()
-}
-
-func (r *replica) isMoving() bool {
-	gate := &r.transport.replies
-	gate.mu.Lock()
-	defer gate.mu.Unlock()
-	return gate.closed != ""
 }

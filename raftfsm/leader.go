@@ -25,8 +25,9 @@ type leaderLog struct {
 
 func (r *replica) notLeader() error { return fault.Unavailable("%s is not the leader", r.self.Name) }
 
-// failure returns Raft's error for an entry as the contract's.
-func (r *replica) failure(err error) error {
+// await waits for an entry to commit, and turns Raft's error into the contract's.
+func (r *replica) await(entry raft.Future) error {
+	err := r.wait(entry)
 	switch {
 	case err == nil:
 		return nil
@@ -39,15 +40,15 @@ func (r *replica) failure(err error) error {
 // NoSpace counts every voter's disk. One that filled would stop, and leave the others,
 // which hold the same records, with no room either and nobody to spare.
 func (l *leaderLog) NoSpace() bool {
-	s := l.roster.survey.Load()
-	return s != nil && s.noSpace || l.node.space.Read().Low
+	health := l.members.Health()
+	return health != nil && health.NoSpace || l.node.space.Read().Low
 }
 
 func (l *leaderLog) Append(entry driver.Entry) ([][]api.Result, error) {
 	l.proposals.Add(1)
 	defer l.proposals.Add(-1)
 	future := l.raft.Apply(entry.Encode(), 0)
-	if err := l.failure(l.wait(future)); err != nil {
+	if err := l.await(future); err != nil {
 		return nil, err
 	}
 	result, _ := future.Response().(applied)

@@ -49,11 +49,11 @@ func (n *testNode) awaitMembers(want string) {
 	testkit.Eventually(n.t, "the members are "+want, func() bool { return describe(n.admin().Members(n.t.Context())) == want })
 }
 
-// awaitSurveys lets the rounds pass in which a leader would change the members.
-func (n *testNode) awaitSurveys() {
+// awaitHealthChecks lets the rounds pass in which a leader would change the members.
+func (n *testNode) awaitHealthChecks() {
 	for range 3 {
-		last := n.replica().roster.survey.Load()
-		testkit.Eventually(n.t, "there is another survey", func() bool { return n.replica().roster.survey.Load() != last })
+		last := n.replica().members.Health()
+		testkit.Eventually(n.t, "there is another health check", func() bool { return n.replica().members.Health() != last })
 	}
 }
 
@@ -75,7 +75,7 @@ func TestANewMemberVotesOnlyOnceItHasCaughtUp(t *testing.T) {
 		}
 	}
 	testkit.Eventually(t, "n4 has the snapshot's records", func() bool { return n4.replica().machine.Position().Index > 0 })
-	c.leader().awaitSurveys()
+	c.leader().awaitHealthChecks()
 	if m := c.leader().status().Members[3]; m.Voter || m.Health.AppliedIndex > 0 {
 		t.Fatalf("with an empty log, n4 has the vote %t and %+v", m.Voter, m.Health)
 	}
@@ -104,7 +104,7 @@ func TestAChangeThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 		_, err := living.admin().RemoveMember(t.Context(), n.opts.Name)
 		wantError(t, err, "there would be no quorum")
 	}
-	leader.awaitSurveys()
+	leader.awaitHealthChecks()
 	for _, n := range []*testNode{dead, leader} {
 		left, err := living.admin().RemoveMember(t.Context(), n.opts.Name)
 		if must(t, err); left[0].Health == nil {
@@ -199,7 +199,7 @@ func TestAMemberThatRunsKeepsItsVoteUntilItsReplacementHasOne(t *testing.T) {
 	unfit.start()
 	move(unfit)
 	c.leader().awaitProblem("so it gets no vote")
-	c.leader().awaitSurveys()
+	c.leader().awaitHealthChecks()
 	if got := ids(); !slices.Equal(got, []string{fmt.Sprint(oldID, true), fmt.Sprint(unfit.id(), false)}) {
 		t.Errorf("%s is %q", name, got)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/resend"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -42,7 +43,7 @@ func Open(dir string, opts Options) (*api.Store, error) {
 type node struct {
 	opts    Options
 	dir     *datadir.Dir
-	memory  *memory
+	members *members.Node
 	process uint64 // tells this run of the node from its others
 	fatal   *disk.Fatal
 	clock   *driver.Timekeeper
@@ -51,9 +52,7 @@ type node struct {
 	meters  *metrics.Meters
 	resend  resend.Policy
 
-	replica atomic.Pointer[replica]       // nil until the node has joined
-	trouble atomic.Pointer[string]        // why it has not, or has no leader
-	started atomic.Pointer[peer.Sighting] // how far its log was when this run opened it
+	replica atomic.Pointer[replica] // nil until the node has joined
 
 	life       context.Context // ends when the node closes or fails
 	end        context.CancelCauseFunc
@@ -74,7 +73,13 @@ func open(path string, opts Options) (*node, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	memory, err := openMemory(dir)
+	n := &node{opts: opts, dir: dir, process: rand.Uint64(), fatal: fatal, clock: keeper, meters: metrics.New(opts.Metrics)}
+	n.life, n.end = context.WithCancelCause(context.Background())
+	n.members, err = members.Open(n.life, members.Config{
+		Dir: dir, Name: opts.Name, Peers: opts.Peers, ClientAddress: opts.ClientAddress, MaxVersion: opts.maxVersion,
+		Wall: opts.host.Wall, Fatal: fatal, Logger: opts.Logger,
+		Initialise: n.initialise, Start: n.startReplica, Manager: n.manager,
+	})
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
@@ -82,15 +87,13 @@ func open(path string, opts Options) (*node, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	n := &node{opts: opts, dir: dir, memory: memory, process: rand.Uint64(), fatal: fatal, clock: keeper, meters: metrics.New(opts.Metrics)}
 	n.space = disk.WatchSpace(opts.fs, path, opts.MinFreeBytes, opts.Logger)
-	n.life, n.end = context.WithCancelCause(context.Background())
-	n.resend = resend.Policy{Life: n.life, Elsewhere: func() bool { return *n.trouble.Load() == outsiderTrouble }}
-	n.trouble.Store(new("it has just started"))
-	n.network = peer.Listen(listener, n.hello(), opts.Peers, opts.TLS, gate{n})
+	n.resend = resend.Policy{Life: n.life, Elsewhere: n.members.IsOutsider}
+	n.network = n.members.Listen(listener, opts.TLS)
 
-	if err = n.meters.Register(n.Status); err == nil && dir.Identity().ClusterID != "" {
-		err = n.rejoin()
+	err = n.meters.Register(n.Status)
+	if err == nil && dir.Identity().ClusterID != "" {
+		err = n.members.Rejoin()
 	}
 	if err != nil {
 		_ = n.Close()
@@ -98,7 +101,7 @@ func open(path string, opts Options) (*node, error) {
 	}
 	n.fatal.Notify(n.halt)
 	n.fatal.Notify(opts.OnFailure)
-	n.background.Go(n.keepCompany)
+	n.background.Go(func() { every(n.life, members.DiscoveryInterval, nil, n.members.Discover) })
 	return n, nil
 }
 
@@ -108,7 +111,8 @@ func openDir(path string, opts *Options) (*datadir.Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch id := dir.Identity(); {
+	id := dir.Identity()
+	switch {
 	case id.ClusterID == "":
 		return dir, nil
 	case id.Name != opts.Name:
@@ -125,36 +129,12 @@ func openDir(path string, opts *Options) (*datadir.Dir, error) {
 	return nil, errors.Join(err, dir.Close())
 }
 
-// rejoin starts a node that has joined before.
-func (n *node) rejoin() error {
-	meetings := n.meetPeers()
-	if err := n.checkCluster(meetings); err != nil {
-		return err
-	}
-	if err := n.startReplica(meetings); err != nil {
-		return err
-	}
-	return n.checkOwnPeers(n.replica.Load().names(), n.started.Load(), inCluster(n.dir.Identity().ClusterID, meetings))
-}
-
-func (n *node) hello() *peer.Hello {
-	id := n.dir.Identity()
-	founded, seen := n.memory.public()
-	hello := &peer.Hello{
-		MinVersion: uint32(driver.Version1), MaxVersion: uint32(n.opts.maxVersion),
-		ClusterId: id.ClusterID, NodeId: id.NodeID, Founders: id.Founders, Restored: id.Mode == datadir.Restored,
-		Name: n.opts.Name, Peers: n.opts.names(), ClientAddress: n.opts.ClientAddress, Founded: founded, Seen: seen,
-	}
-	if n.started.Load() != nil {
-		hello.Runs = n.memory.runs()
-	}
+// manager returns nil until the node has joined.
+func (n *node) manager() *members.Manager {
 	if r := n.replica.Load(); r != nil {
-		hello.Members, hello.Leads = r.names(), r.leader() == r.self
-		hello.MinVersion = uint32(r.machine.Position().Version)
-	} else if hello.Restored { // its records will have the latest version
-		hello.MinVersion = hello.MaxVersion
+		return r.members
 	}
-	return hello
+	return nil
 }
 
 // halt takes a failed node out of its cluster, as a crash would.
@@ -203,7 +183,7 @@ func (n *node) joined() (*replica, error) {
 	if r := n.replica.Load(); r != nil {
 		return r, nil
 	}
-	return nil, fault.Unavailable("%s has not joined a cluster yet: %s", n.opts.Name, *n.trouble.Load())
+	return nil, fault.Unavailable("%s has not joined a cluster yet: %s", n.opts.Name, n.members.Trouble())
 }
 
 func (n *node) leader() (executor, error) {
@@ -211,9 +191,10 @@ func (n *node) leader() (executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch leader := r.leader(); leader {
+	leader := r.members.Leader()
+	switch leader {
 	case peer.Member{}:
-		return nil, fault.Unavailable("%s knows no leader: %s", n.opts.Name, *n.trouble.Load())
+		return nil, fault.Unavailable("%s knows no leader: %s", n.opts.Name, n.members.Trouble())
 	case r.self:
 		return r.leaderSide(), nil
 	default:
@@ -230,7 +211,7 @@ func (n *node) Close() error {
 			err = r.close()
 		}
 		n.network.Close()
-		n.saveMemory()
+		n.members.Save()
 		return errors.Join(err, n.dir.Close())
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
@@ -34,7 +35,7 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 		if n.dir.Identity().LogStore == "" {
 			return nil
 		}
-		if err := n.dir.Read(memoryFile, new(remembered)); err != nil {
+		if err := members.CheckState(n.dir); err != nil {
 			return err
 		}
 		snapshots, err := snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.fatal)
@@ -132,7 +133,8 @@ func (n *node) applyAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = s.finishInstall(); err == nil {
+	err = s.finishInstall()
+	if err == nil {
 		err = eachEntry(ctx, s.log, s.snapshots.Newest(), func(entry driver.Entry) error {
 			entry.Unawaited = true
 			_, err := s.machine.Apply(entry)
@@ -152,7 +154,8 @@ func eachEntry(ctx context.Context, log raft.LogStore, after *snapshot.Snapshot,
 	}
 	for index := min(max(first, 1), covered+1); index <= last && ctx.Err() == nil; index++ {
 		var logged raft.Log
-		if err := log.GetLog(index, &logged); err != nil && index > covered {
+		err := log.GetLog(index, &logged)
+		if err != nil && index > covered {
 			return fmt.Errorf("entry %d of the Raft log: %w", index, err)
 		}
 		// A lower term is the tail of an old log that a received snapshot has overruled.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/testing/testkit"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -22,8 +23,8 @@ func (n *testNode) wantRefused(part string) {
 	}
 }
 
-// awaitSavedSighting waits until the node's disk says that a member has applied index.
-func (n *testNode) awaitSavedSighting(id string, index uint64) {
+// awaitSavedProgress waits until the node's disk says that a member has applied index.
+func (n *testNode) awaitSavedProgress(id string, index uint64) {
 	testkit.Eventually(n.t, n.opts.Name+" has saved how far "+id+" is", func() bool {
 		var file struct {
 			Value struct {
@@ -47,11 +48,11 @@ func TestAnOldCopyAndALaggingFollowerElectNobody(t *testing.T) {
 
 			lagging.disk.Lock()
 			leader.markEach("k", 3*entriesPerAppend, api.Claimed)
-			if leader.awaitSurveys(); killed {
-				lagging.awaitSavedSighting(copied.id(), leader.status().AppliedIndex)
+			if leader.awaitHealthChecks(); killed {
+				lagging.awaitSavedProgress(copied.id(), leader.status().AppliedIndex)
 				lagging.dir = testkit.CopyDir(t, lagging.dir)
 			}
-			leader.awaitSurveys()
+			leader.awaitHealthChecks()
 			leader.isolate(true)
 			lagging.disk.Unlock()
 			c.stop()
@@ -82,7 +83,7 @@ func TestAnOldCopyIsRefusedAtStartAndCanBeRecovered(t *testing.T) {
 	cluster{n}.start()
 	n.markEach("k", 5, api.Claimed)
 	c.wantSameState()
-	c.leader().awaitSurveys()
+	c.leader().awaitHealthChecks()
 	n.stop()
 	n.dir = snapshot
 	n.wantRefused(oldCopy)
@@ -106,7 +107,7 @@ func TestANodeThatHasLostNothingIsNoOldCopy(t *testing.T) {
 	cluster{n}.start()
 	for _, n := range append(cluster{n}, c...) {
 		c.wantSameState()
-		c.leader().awaitSurveys()
+		c.leader().awaitHealthChecks()
 		killed := testkit.CopyDir(t, n.dir)
 		n.crash()
 		n.dir = killed
@@ -116,10 +117,10 @@ func TestANodeThatHasLostNothingIsNoOldCopy(t *testing.T) {
 }
 
 // The release says nothing of its process or of whom it has seen.
-func TestAPeerThatSendsNoSightingsIsLetIn(t *testing.T) {
+func TestAPeerThatSendsNoGossipIsLetIn(t *testing.T) {
 	c := startCluster(t)
-	c.leader().awaitSurveys()
-	now := c[0].running.Load().hello()
+	c.leader().awaitHealthChecks()
+	now := c[0].running.Load().members.Hello()
 	conn, err := c[1].dialAs(nil, &peer.Hello{
 		MinVersion: 1, MaxVersion: now.MaxVersion, ClusterId: now.ClusterId, NodeId: now.NodeId, Name: now.Name,
 	}, peer.Stream_RAFT)
@@ -138,7 +139,7 @@ func TestOldCopiesThatHaveRunOnOverwriteNobody(t *testing.T) {
 			c[0].do(api.Mark{Key: "pay"}, api.Claimed)
 			c.wantSameState()
 			for _, n := range c[1:] {
-				c[0].awaitSavedSighting(n.id(), c[0].status().AppliedIndex)
+				c[0].awaitSavedProgress(n.id(), c[0].status().AppliedIndex)
 			}
 			known := c[0].status().Term
 			c.stop()
@@ -149,7 +150,7 @@ func TestOldCopiesThatHaveRunOnOverwriteNobody(t *testing.T) {
 				term = c[1].status().Term
 			}
 			c[1:].start()
-			c[1:].leader().awaitSurveys()
+			c[1:].leader().awaitHealthChecks()
 			if together {
 				c[0].wantToSurvive(c[1:], "pay")
 				return
@@ -167,32 +168,10 @@ func TestANodeThatHasLostItsListOfRunsIsNoOldCopy(t *testing.T) {
 	n := c.follower()
 	for i := range 3 {
 		n.do(api.Mark{Key: fmt.Sprint(i)}, api.Claimed)
-		c.leader().awaitSurveys()
+		c.leader().awaitHealthChecks()
 		if n.stop(); i == 1 {
-			must(t, os.Remove(filepath.Join(n.dir, memoryFile)))
+			must(t, os.Remove(filepath.Join(n.dir, members.StateFile)))
 		}
 		cluster{n}.start()
-	}
-}
-
-func TestWhichSightingsProveACopy(t *testing.T) {
-	runs := []*peer.Sighting{{Process: 1, Term: 2, Index: 10}, {Process: 2, Term: 3, Index: 20}, {Process: 3, Term: 5, Index: 30}}
-	for name, c := range map[string]struct {
-		seen *peer.Sighting
-		copy bool
-	}{
-		"none":                                {nil, false},
-		"of the present run":                  {&peer.Sighting{Process: 3, Term: 9, Index: 99}, false},
-		"at the end of a run":                 {&peer.Sighting{Process: 1, Term: 3, Index: 20}, false},
-		"beyond the last entry of a run":      {&peer.Sighting{Process: 1, Term: 3, Index: 21}, true},
-		"beyond the last term of a run":       {&peer.Sighting{Process: 1, Term: 4, Index: 20}, true},
-		"of a run from before the list":       {&peer.Sighting{Process: 7, Term: 2, Index: 10}, false},
-		"of a run that is missing":            {&peer.Sighting{Process: 7, Term: 2, Index: 11}, true},
-		"of the release, between two runs":    {&peer.Sighting{Term: 4, Index: 25}, false},
-		"of the release, beyond the last run": {&peer.Sighting{Term: 5, Index: 31}, true},
-	} {
-		if got := fallsShort(runs, c.seen) != nil; got != c.copy {
-			t.Errorf("a sighting %s: got %t", name, got)
-		}
 	}
 }

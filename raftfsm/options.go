@@ -20,7 +20,9 @@ import (
 	"github.com/onceward/onceward/internal/base/address"
 	"github.com/onceward/onceward/internal/base/loopback"
 	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
 // Defaults for [Options].
@@ -30,9 +32,8 @@ const (
 )
 
 const (
-	maxMembers         = 9
 	minElectionTimeout = 50 * time.Millisecond
-	maxElectionTimeout = rpcTimeout // no slower round trip is of use, and Close may wait out a few
+	maxElectionTimeout = transport.Timeout // no slower round trip is of use, and Close may wait out a few
 )
 
 // LogStore is what keeps the entries of a node's Raft log. Either syncs every
@@ -137,9 +138,10 @@ func (o *Options) complete() error {
 	if err := address.Check(o.Listen); err != nil {
 		return fmt.Errorf("listen: %w", err)
 	}
-	switch _, listed := o.Peers[o.Name]; {
+	_, listed := o.Peers[o.Name]
+	switch {
 	case !listed:
-		return fmt.Errorf("name: %.64q is not one of the peers, %s", o.Name, strings.Join(o.names(), ", "))
+		return fmt.Errorf("name: %.64q is not one of the peers, %s", o.Name, strings.Join(slices.Sorted(maps.Keys(o.Peers)), ", "))
 	case o.Listen != "" && o.Listener != nil:
 		return errors.New("listen and listener: give one, not both")
 	case o.ElectionTimeout < minElectionTimeout:
@@ -164,8 +166,8 @@ func (o *Options) complete() error {
 }
 
 func checkPeers(peers map[string]string) error {
-	if len(peers) == 0 || len(peers) > maxMembers {
-		return fmt.Errorf("there are %d, and a cluster has from 1 to %d", len(peers), maxMembers)
+	if len(peers) == 0 || len(peers) > members.Max {
+		return fmt.Errorf("there are %d, and a cluster has from 1 to %d", len(peers), members.Max)
 	}
 	owners := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(peers)) {
@@ -181,9 +183,6 @@ func checkPeers(peers map[string]string) error {
 	return nil
 }
 
-// names returns the members' names in order.
-func (o *Options) names() []string { return slices.Sorted(maps.Keys(o.Peers)) }
-
 // address returns where the peer port is, or is to be.
 func (o *Options) address() string {
 	if o.Listener != nil {
@@ -193,7 +192,8 @@ func (o *Options) address() string {
 }
 
 func (o *Options) listen() (listener net.Listener, err error) {
-	if listener = o.Listener; listener == nil {
+	listener = o.Listener
+	if listener == nil {
 		listener, err = address.Listen(o.address(), "give the peer port another address to listen on (--peer-listen, or Options.Listen)")
 		if err != nil {
 			return nil, fmt.Errorf("open the peer port of %s: %w", o.Name, err)

@@ -12,7 +12,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
 const (
@@ -36,18 +38,20 @@ type replica struct {
 	self        peer.Member
 	raft        *raft.Raft
 	stopRaft    func() raft.Future
-	transport   *transport
+	transport   *transport.Transport
 	prober      *peer.Prober
 	leaderLog   *leaderLog
 	pipeline    *driver.Pipeline
 	forwarder   *forwarder
-	roster      roster
-	laggards    laggards
+	members     *members.Manager
 	proposals   atomic.Int32  // entries whose results this node is waiting for
 	appliedTerm atomic.Uint64 // of the last entry that this process has applied
 
-	alterations chan func() // of the members
-	background  sync.WaitGroup
+	// The leader and the term that noteLeader last saw.
+	lastLeader peer.Member
+	lastTerm   uint64
+
+	background sync.WaitGroup
 }
 
 func (n *node) raftConfig() *raft.Config {
@@ -66,19 +70,23 @@ func (n *node) raftConfig() *raft.Config {
 }
 
 // startReplica starts Raft, unless the peers that were met show the directory to be an old copy.
-func (n *node) startReplica(met []meeting) error {
+func (n *node) startReplica(found []members.Contact) error {
 	id := n.dir.Identity()
-	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}, alterations: make(chan func())}
-	truncator := newTruncator(n.opts.SnapshotBytes, &r.laggards)
-	if err := n.fatal.Run(func() error { return r.startRaft(truncator, met) }); err != nil {
+	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}}
+	truncator := newTruncator(n.opts.SnapshotBytes)
+	if err := n.fatal.Run(func() error { return r.startRaft(truncator, found) }); err != nil {
 		return err
 	}
 	r.stopRaft = sync.OnceValue(r.raft.Shutdown) // only the first call's future waits
 	r.leaderLog = &leaderLog{replica: r}
 	r.prober = peer.NewProber(n.network, func() *peer.Probe {
 		probe := r.leaderLog.nextProbe()
-		_, probe.Seen = n.memory.public()
+		probe.Gossip = n.members.Gossip()
 		return probe
+	})
+	r.members = members.NewManager(n.members, members.ManagerConfig{
+		Raft: r.raft, Transport: r.transport, Machine: r.machine, Prober: r.prober, MaxClockOffset: maxClockSkew / 2,
+		Report: r.report, Await: r.await, OnReplies: r.leaderLog.raiseVersion,
 	})
 	r.pipeline = driver.NewPipeline(driver.PipelineConfig{
 		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Fatal: n.fatal, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
@@ -86,18 +94,17 @@ func (n *node) startReplica(met []meeting) error {
 	})
 	r.forwarder = newForwarder(r)
 	n.network.ServeProbes(func(probe *peer.Probe, sentAfter time.Time) *peer.Report {
-		_ = n.learn(probe.Seen) // an error has stopped the node
+		_ = n.members.Learn(probe.Gossip) // an error has stopped the node
 		r.followTime(probe, sentAfter)
 		return r.report()
 	})
 	if !n.opts.keepToPeers {
-		n.network.SetAssigned(r.assigned)
+		n.network.SetAssigned(r.members.Assigned)
 	}
-	r.background.Go(r.runAlterations)
-
+	r.background.Go(r.members.RunChanges)
 	r.background.Go(func() { every(n.life, termInterval, r.raft.LeaderCh(), r.leaderLog.beginTerm) })
-	r.background.Go(func() { every(n.life, rosterInterval, nil, r.tendMembers) })
-	r.background.Go(func() { every(n.life, saveInterval, nil, n.saveMemory) })
+	r.background.Go(func() { every(n.life, maintenanceInterval, nil, r.maintain) })
+	r.background.Go(func() { every(n.life, saveInterval, nil, n.members.Save) })
 	r.background.Go(func() { truncator.run(n.life, r) })
 	n.replica.Store(r)
 	if n.fatal.Err() != nil {
@@ -106,41 +113,58 @@ func (n *node) startReplica(met []meeting) error {
 	return nil
 }
 
-func (r *replica) startRaft(truncator *truncator, met []meeting) (err error) {
+func (r *replica) startRaft(truncator *truncator, found []members.Contact) (err error) {
 	n := r.node
-	if r.storage, err = n.openStorage(n.dir.Identity(), false, truncator.request); err != nil {
+	r.storage, err = n.openStorage(n.dir.Identity(), false, truncator.request)
+	if err != nil {
 		return err
 	}
-	if err = r.finishInstall(); err == nil {
-		err = r.noteStart(met)
+	err = r.finishInstall()
+	if err == nil {
+		err = n.members.BeginRun(r.storedProgress(), found)
 	}
 	if err != nil {
 		return errors.Join(err, r.storage.close())
 	}
-	cfg, streams := n.raftConfig(), newRaftStreams(n.network, r.self)
-	vetter := &vetter{life: n.life, streams: streams, fatal: n.fatal, logger: n.opts.Logger, checkpoint: r.machine.Checkpoint}
-	r.transport = newTransport(newTCPTransport(streams, cfg.Logger), n.opts.ElectionTimeout, r.stable, &r.laggards, vetter)
-	r.stable.MayReturnEarly = r.transport.awaitsSyncOf
+	cfg := n.raftConfig()
+	r.transport = transport.New(n.life, transport.Config{
+		Network: n.network, Self: r.self, Log: r.stable, ElectionTimeout: n.opts.ElectionTimeout,
+		Fatal: n.fatal, Logger: n.opts.Logger, RaftLogger: cfg.Logger, Checkpoint: r.machine.Checkpoint,
+	})
+	r.stable.MayReturnEarly = r.transport.AwaitsSyncOf
 	machine := &fsm{
 		storage: r.storage, fatal: n.fatal, truncator: truncator,
 		proposals: &r.proposals, appliedTerm: &r.appliedTerm, maxVersion: n.opts.maxVersion, onMembers: r.membersCommitted,
 	}
-	if r.raft, err = r.newRaft(cfg, machine, r.transport); err != nil {
+	r.raft, err = r.newRaft(cfg, machine)
+	if err != nil {
 		return errors.Join(err, r.transport.Close(), r.storage.close())
 	}
-	r.transport.raft.Store(r.raft)
+	r.transport.Attach(r.raft)
 	return nil
 }
 
+// storedProgress returns the term and the last index that the node has on disk.
+func (r *replica) storedProgress() *peer.Progress {
+	// The key is Raft's own (hashicorp/raft v1.7.3, raft.go:28). A new log lacks it, and on any
+	// other failure the log store stops the node and does not return.
+	term, _ := r.stable.GetUint64([]byte("CurrentTerm"))
+	index, _ := r.stable.LastIndex()
+	if newest := r.snapshots.Newest(); newest != nil {
+		index = max(index, newest.Index)
+	}
+	return &peer.Progress{Process: r.node.process, Term: term, Index: index}
+}
+
 // newRaft is [raft.NewRaft], which panics if the log does not follow on from the snapshot.
-func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM, transport raft.Transport) (_ *raft.Raft, err error) {
+func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM) (_ *raft.Raft, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%s is damaged: a part of its log, or the snapshot before it, is missing (%v); "+
 				"empty the directory, and the node joins as a new member", r.node.dir.Path(""), p)
 		}
 	}()
-	return raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, transport)
+	return raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, r.transport)
 }
 
 // report answers a probe. The machine has a snapshot's records before the log has taken
@@ -164,23 +188,6 @@ func (r *replica) report() *peer.Report {
 	return report
 }
 
-// membersCommitted runs when a change of members has committed, before any later entry is applied.
-func (r *replica) membersCommitted(index uint64, members raft.Configuration) {
-	r.node.memory.noteCommitted(index, members)
-	r.membersChanged()
-}
-
-// membersChanged also runs with each roster, since a snapshot or a peer can bring the news too.
-func (r *replica) membersChanged() {
-	if newest := r.snapshots.Newest(); newest != nil {
-		r.node.memory.noteCommitted(newest.ConfigurationIndex, raft.DecodeConfiguration(newest.Configuration))
-	}
-	if r.node.replica.Load() != nil { // Raft may apply an entry before it has been stored in r
-		r.node.network.Expel()
-		r.node.memory.noteMembers(r.members())
-	}
-}
-
 // wait returns Raft's answer, or why the node has failed. A failure stops Raft at once,
 // and what it had been asked may then never be answered.
 func (r *replica) wait(answer raft.Future) error { return r.node.fatal.Run(answer.Error) }
@@ -189,7 +196,7 @@ func (r *replica) wait(answer raft.Future) error { return r.node.fatal.Run(answe
 // asked before its shutdown, so everything that asks it is stopped first.
 func (r *replica) close() error {
 	// Followers that wait for a snapshot keep a leader in office, and commit nothing.
-	resign := time.AfterFunc(drainTimeout, func() { r.transport.resigned.Store(true) })
+	resign := time.AfterFunc(drainTimeout, r.transport.Resign)
 	r.background.Wait()
 	r.pipeline.Close()
 	resign.Stop()
@@ -212,7 +219,7 @@ func (r *replica) handOver() {
 	ctx, cancel := context.WithTimeout(context.Background(), r.node.opts.ElectionTimeout)
 	defer cancel()
 	var heir peer.Reply
-	for reply := range r.ask(ctx, r.voters()) {
+	for reply := range r.members.Ask(ctx, r.members.Voters()) {
 		if reply.Err == nil && reply.From != r.self && reply.Report.AppliedIndex >= heir.Report.GetAppliedIndex() {
 			heir = reply
 		}
@@ -220,7 +227,7 @@ func (r *replica) handOver() {
 	if heir.Report == nil {
 		return
 	}
-	server := voter(heir.From)
+	server := heir.From.Voter()
 	if err := r.wait(r.raft.LeadershipTransferToServer(server.ID, server.Address)); err != nil {
 		r.node.opts.Logger.Warn("could not hand leadership over", "to", heir.From.Name, "error", err)
 		return
@@ -229,7 +236,7 @@ func (r *replica) handOver() {
 	ctx, cancel = context.WithTimeout(context.Background(), r.node.opts.ElectionTimeout)
 	defer cancel()
 	every(ctx, time.Millisecond, nil, func() {
-		if leader := r.leader(); leader != (peer.Member{}) && leader != r.self {
+		if leader := r.members.Leader(); leader != (peer.Member{}) && leader != r.self {
 			r.node.opts.Logger.Info("handed leadership over", "to", leader.Name)
 			cancel()
 		}

@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/internal/testing/testkit"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -43,7 +45,7 @@ func TestOldCopiesOfReplacedMembersOverwriteNobody(t *testing.T) {
 	copies := c.copyAll()
 	c.leader().markEach("k", 5, api.Claimed)
 	c.wantSameState()
-	c.leader().awaitSurveys()
+	c.leader().awaitHealthChecks()
 	for _, n := range c[1:] {
 		n.wipe()
 		cluster{n}.start()
@@ -59,7 +61,7 @@ func TestOldCopiesOfReplacedMembersOverwriteNobody(t *testing.T) {
 
 func TestARemovedMemberOpensNoStreamToANodeWithoutALeader(t *testing.T) {
 	c := startCluster(t)
-	hello := c[2].running.Load().hello()
+	hello := c[2].running.Load().members.Hello()
 	_, err := c[0].admin().RemoveMember(t.Context(), "n3")
 	must(t, err)
 	c[0].do(api.Mark{Key: "k"}, api.Claimed)
@@ -79,11 +81,11 @@ func TestARemovedMemberVotesForNobodyUntilItIsAddedAgain(t *testing.T) {
 	removed.stop()
 	_, err := c[0].admin().RemoveMember(t.Context(), "n3")
 	must(t, err)
-	c[:2].leader().awaitSurveys()
+	c[:2].leader().awaitHealthChecks()
 	removed.start()
 	removed.awaitProblem("it is not a member")
-	stale := c[0].running.Load().hello()
-	stale.Seen = nil
+	stale := c[0].running.Load().members.Hello()
+	stale.Gossip = nil
 	_, err = removed.dialAs(nil, stale, peer.Stream_RAFT)
 	wantError(t, err, "is not a member")
 
@@ -102,7 +104,7 @@ func TestAMemberThatWasAddedAgainJustBeforeACrashIsLetIn(t *testing.T) {
 	}
 	c[2].stop()
 	c[0].stop()
-	path := filepath.Join(c[0].dir, memoryFile)
+	path := filepath.Join(c[0].dir, members.StateFile)
 	stale, err := os.ReadFile(path)
 	must(t, err)
 	c[:1].start()
@@ -113,10 +115,10 @@ func TestAMemberThatWasAddedAgainJustBeforeACrashIsLetIn(t *testing.T) {
 	// The last save is lost, but not the run, which is saved before the node answers anybody.
 	dir, err := datadir.Existing(c[0].dir)
 	must(t, err)
-	var before, after remembered
-	must(t, errors.Join(dir.Read(memoryFile, &after), os.WriteFile(path, stale, 0o600), dir.Read(memoryFile, &before)))
-	after.Membership = before.Membership
-	must(t, errors.Join(dir.Write(memoryFile, after), dir.Close()))
+	var before, after map[string]json.RawMessage
+	must(t, errors.Join(dir.Read(members.StateFile, &after), os.WriteFile(path, stale, 0o600), dir.Read(members.StateFile, &before)))
+	after["membership"] = before["membership"]
+	must(t, errors.Join(dir.Write(members.StateFile, after), dir.Close()))
 
 	c[:2].start()
 	c[0].do(api.Mark{Key: "needs both votes"}, api.Claimed)

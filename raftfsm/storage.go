@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
@@ -36,6 +38,20 @@ type storage struct {
 	logger    *slog.Logger
 }
 
+// initialise makes an uninitialised node a member of the cluster in id.
+func (n *node) initialise(id datadir.Identity) error {
+	id.LogStore = string(cmp.Or(n.opts.LogStore, Bolt))
+	if err := n.fatal.Run(func() error { return n.createStorage(id) }); err != nil {
+		return err
+	}
+	if id.Mode == datadir.Restored {
+		// Name no initial voters, so that the other nodes write no first entry of their own.
+		// Without one they cannot stand for election until this node has sent them its records.
+		id.Mode, id.Founders = datadir.Cluster, nil
+	}
+	return n.dir.Save(id) // from here on the node is a member, even if it crashes
+}
+
 // createStorage lays out a blank node's directory, afresh if an earlier try was
 // cut short. Every founder writes the same first entry, so any of them can lead.
 func (n *node) createStorage(id datadir.Identity) error {
@@ -51,15 +67,15 @@ func (n *node) createStorage(id datadir.Identity) error {
 	if err != nil {
 		return err
 	}
-	var founders raft.Configuration
+	var voters raft.Configuration
 	for _, name := range slices.Sorted(maps.Keys(id.Founders)) {
-		founders.Servers = append(founders.Servers, voter(peer.Member{ID: id.Founders[name], Name: name}))
+		voters.Servers = append(voters.Servers, peer.Member{ID: id.Founders[name], Name: name}.Voter())
 	}
-	if isFounder(id) {
-		err = raft.BootstrapCluster(n.raftConfig(), s.log, s.stable, s.snapshots, nil, founders)
+	if members.IsInitialVoter(id) {
+		err = raft.BootstrapCluster(n.raftConfig(), s.log, s.stable, s.snapshots, nil, voters)
 	}
 	if err == nil && restored {
-		err = s.snapshotRestored(founders)
+		err = s.snapshotRestored(voters)
 	}
 	return errors.Join(err, s.close())
 }
@@ -67,9 +83,9 @@ func (n *node) createStorage(id datadir.Identity) error {
 // snapshotRestored makes restored records a snapshot of the first term, with the log
 // to go on from their index. That is past the first entry, which finishInstall then
 // deletes, so that every other node needs the snapshot.
-func (s *storage) snapshotRestored(founders raft.Configuration) error {
+func (s *storage) snapshotRestored(voters raft.Configuration) error {
 	const firstTerm, firstIndex = 1, 1
-	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, max(s.machine.Position().Index, firstIndex+1), firstTerm, founders, firstIndex, nil)
+	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, max(s.machine.Position().Index, firstIndex+1), firstTerm, voters, firstIndex, nil)
 	if err != nil {
 		return err
 	}
@@ -83,7 +99,8 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 		openLog = logstore.Create
 	}
 	s := &storage{logger: n.opts.Logger}
-	if s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.fatal); err != nil {
+	s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.fatal)
+	if err != nil {
 		return nil, err
 	}
 	s.stable, err = openLog(n.logConfig(id, s.snapshots.Newest()))

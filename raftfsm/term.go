@@ -21,7 +21,8 @@ type termStart struct {
 
 // begunTerm returns the term in which this node leads and takes entries, or why it does not.
 func (l *leaderLog) begunTerm() (uint64, error) {
-	switch start := l.start.Load(); {
+	start := l.start.Load()
+	switch {
 	case l.raft.State() != raft.Leader:
 		return 0, l.notLeader()
 	case start == nil || start.term != l.raft.CurrentTerm():

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -50,11 +51,11 @@ func (r *replica) followTime(probe *peer.Probe, sentAfter time.Time) {
 // Once a majority has answered, the earliest time that any of them has measured will do,
 // since early is the safe side. If none has measured it, every member is waited for.
 func (l *leaderLog) askTheTime(began time.Time) (clock.Time, []peer.Reply, error) {
-	voters := l.voters()
-	needed, knows := majority(len(voters)), l.node.clock.Read().Measured
+	voters := l.members.Voters()
+	needed, knows := members.Majority(len(voters)), l.node.clock.Read().Measured
 	var replies []peer.Reply
 	var measured, walls, guesses []clock.Time
-	for reply := range l.ask(l.node.life, l.members()) {
+	for reply := range l.members.Ask(l.node.life, l.members.All()) {
 		if reply.Err != nil {
 			continue
 		}

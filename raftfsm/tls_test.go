@@ -34,7 +34,7 @@ func TestOnlyANodeWithTheCAsCertificateForItsNameIsAPeer(t *testing.T) {
 		"it refuses this node":            func() *tls.Config { return &tls.Config{RootCAs: foreign.RootCAs} },
 		"certificate is not for its name": issue(t, ca, "n5"),
 	} {
-		if _, err := c[1].dialAs(config, c[0].running.Load().hello(), peer.Stream_FORWARD); want == "" {
+		if _, err := c[1].dialAs(config, c[0].running.Load().members.Hello(), peer.Stream_FORWARD); want == "" {
 			must(t, err)
 		} else {
 			wantError(t, err, want)

@@ -30,7 +30,7 @@ func startSteadyCluster(t *testing.T) (c cluster, leader *testNode) {
 	testkit.Eventually(t, "the first node leads", func() bool {
 		c[1:].standAfter(DefaultElectionTimeout)
 		if other := c.leader(); other != leader {
-			to := voter(leader.replica().self)
+			to := leader.replica().self.Voter()
 			_ = other.replica().raft.LeadershipTransferToServer(to.ID, to.Address).Error()
 			return false
 		}
@@ -54,18 +54,28 @@ func (c cluster) standAfter(timeout time.Duration) {
 }
 
 func (n *testNode) follows(leader *replica) bool {
-	return n.replica().leader() == leader.self && n.replica().raft.CurrentTerm() == leader.raft.CurrentTerm()
+	return n.replica().members.Leader() == leader.self && n.replica().raft.CurrentTerm() == leader.raft.CurrentTerm()
+}
+
+// bareStreams runs the library's own transport over the peer network, with no workaround.
+type bareStreams struct {
+	net.Listener
+	network *peer.Network
+}
+
+func (s bareStreams) Dial(to raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	return s.network.Dial(context.Background(), peer.MemberAt(to), peer.Stream_RAFT)
 }
 
 // heartbeat sends one in the node's name, past any cut, and waits that long for a reply.
 func (n *testNode) heartbeat(to *testNode, term uint64, wait time.Duration) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(n.t, err)
-	network := peer.Listen(listener, n.running.Load().hello(), map[string]string{to.opts.Name: to.address()}, nil, nil)
+	network := peer.Listen(listener, n.running.Load().members.Hello(), map[string]string{to.opts.Name: to.address()}, nil, nil)
 	defer network.Close()
-	tcp := raft.NewNetworkTransport(newRaftStreams(network, n.replica().self), 1, wait, io.Discard)
+	tcp := raft.NewNetworkTransport(bareStreams{network.Accept(peer.Stream_RAFT), network}, 1, wait, io.Discard)
 	defer tcp.Close()
-	sender, target := voter(n.replica().self), voter(to.replica().self)
+	sender, target := n.replica().self.Voter(), to.replica().self.Voter()
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(sender.ID), Addr: []byte(sender.Address)}
 	return tcp.AppendEntries(target.ID, target.Address, &raft.AppendEntriesRequest{RPCHeader: header, Term: term}, new(raft.AppendEntriesResponse))
 }
@@ -106,7 +116,7 @@ func TestAHeartbeatOfALaterTermWaitsForABusyLeadersMainLoop(t *testing.T) {
 		later = term + 1
 
 		// That is long enough for the transport to answer one of the same term.
-		err := c.without(old)[0].heartbeat(old, later, 4*DefaultElectionTimeout/busyPatience)
+		err := c.without(old)[0].heartbeat(old, later, DefaultElectionTimeout/2)
 		wantError(t, err, "i/o timeout")
 		if now := r.raft.CurrentTerm(); now != term {
 			t.Errorf("the term went from %d to %d behind the main loop's back", term, now)

@@ -29,18 +29,19 @@ const (
 // schedule counts entries, and an entry may be 20 bytes or 8 MiB.
 type truncator struct {
 	limit          int64
-	laggards       *laggards
 	bytes, entries atomic.Int64 // applied since the last snapshot
 	wanted         chan struct{}
 }
 
-func newTruncator(limit int64, laggards *laggards) *truncator {
-	return &truncator{limit: limit, laggards: laggards, wanted: make(chan struct{}, 1)}
+func newTruncator(limit int64) *truncator {
+	return &truncator{limit: limit, wanted: make(chan struct{}, 1)}
 }
 
 func (t *truncator) count(size int) {
 	t.entries.Add(1)
-	if bytes := t.bytes.Add(int64(size) + entryOverhead); bytes >= t.limit && bytes-int64(size)-entryOverhead < t.limit {
+	added := int64(size) + entryOverhead
+	total := t.bytes.Add(added)
+	if total >= t.limit && total-added < t.limit {
 		t.request()
 	}
 }
@@ -76,7 +77,7 @@ func (t *truncator) snapshot(ctx context.Context, r *replica) error {
 	if err := r.raft.ReloadConfig(cfg); err != nil {
 		return err
 	}
-	for t.laggards.wouldStrand(r.raft, cfg.TrailingLogs) && t.bytes.Load()/maxPostponement < t.limit {
+	for r.transport.WouldStrand(cfg.TrailingLogs) && t.bytes.Load()/maxPostponement < t.limit {
 		if !backoff.Sleep(ctx, postponeStep) {
 			return ctx.Err()
 		}

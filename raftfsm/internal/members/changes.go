@@ -1,4 +1,4 @@
-package raftfsm
+package members
 
 import (
 	"context"
@@ -15,207 +15,215 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// Members change one at a time, as Raft requires, and on one goroutine, so that each
-// change is checked against the configuration that it alters. No step can leave the
-// cluster without a quorum that answers: a newcomer has no vote until it has caught
-// up, and a voter leaves only if enough of the others are there.
+// Members change one at a time, as Raft requires. All changes run on one goroutine, so that each is
+// checked against the very configuration that it alters. No step can leave the cluster without a
+// quorum that answers: a new member has no vote until it has caught up, and a voter leaves only if
+// enough of the others keep up.
 //
-// A replacement is admitted before the member that it replaces is removed. The name
-// is so never out of the configuration, whichever leader finishes the job.
+// A replacement is added before the member that it replaces is removed. The name therefore stays in
+// the configuration throughout, and any later leader can finish the job.
 
-// quorumCheckTimeout is how long the voters that would be left have to show that they
-// keep up.
-const quorumCheckTimeout = time.Second
+const (
+	// Before a voter is removed, the others have this long to show that they keep up.
+	quorumCheckTimeout = time.Second
+	quorumCheckPause   = 50 * time.Millisecond
+)
 
-// alter runs change in its turn.
-func (r *replica) alter(ctx context.Context, change func() error) error {
-	done := make(chan error, 1)
-	applied := api.AppliedNo
-	for turn := r.alterations; ; {
-		select {
-		case turn <- func() { done <- change() }:
-			turn, applied = nil, api.AppliedUnknown
-		case err := <-done:
-			return err
-		case <-ctx.Done():
-			return fault.Ended(ctx, applied)
-		case <-r.node.life.Done():
-			return fault.With(context.Cause(r.node.life), applied)
-		}
-	}
-}
-
-func (r *replica) runAlterations() {
+// RunChanges makes the changes of members, one after another, until the node's life ends.
+func (m *Manager) RunChanges() {
 	for {
 		select {
-		case change := <-r.alterations:
+		case change := <-m.changes:
 			change()
-		case <-r.node.life.Done():
+		case <-m.node.life.Done():
 			return
 		}
 	}
 }
 
-// changeMembers does what an operator has asked of the leader.
-func (r *replica) changeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
-	// An entry that commits shows that this node leads, and has every earlier change.
-	if err := r.pipeline.Tick(ctx); err != nil {
-		return nil, fault.OfRead(err)
+// inTurn has RunChanges run change, and waits for the result. If it gives up waiting, its error
+// says whether the change had been started.
+func (m *Manager) inTurn(ctx context.Context, change func() error) error {
+	done := make(chan error, 1)
+	queue, applied := m.changes, api.AppliedNo
+	for {
+		select {
+		case queue <- func() { done <- change() }:
+			queue, applied = nil, api.AppliedUnknown
+		case err := <-done:
+			return err
+		case <-ctx.Done():
+			return fault.Ended(ctx, applied)
+		case <-m.node.life.Done():
+			return fault.With(context.Cause(m.node.life), applied)
+		}
 	}
-	survey := r.currentSurvey() // now, since the change may remove this node
+}
+
+// Change does what an operator has asked, and returns the members as they then are. The caller
+// must first commit an entry, which shows that this node leads and has every earlier change.
+func (m *Manager) Change(ctx context.Context, change membership.Change) ([]api.Member, error) {
+	health := m.healthIfLeader() // read first, since the change may remove this node
 	var err error
 	switch change.Action {
 	case membership.Add, membership.Move:
-		hello, unreached := r.node.network.IdentifyAt(ctx, change.Name, change.PeerAddress)
-		err = r.alter(ctx, func() error { return r.place(change, hello, unreached) })
+		hello, unreached := m.node.network.IdentifyAt(ctx, change.Name, change.PeerAddress)
+		err = m.inTurn(ctx, func() error { return m.place(change, hello, unreached) })
 	case membership.Remove:
-		err = r.alter(ctx, func() error { return r.remove(change.Name) })
+		err = m.inTurn(ctx, func() error { return m.remove(change.Name) })
 	case membership.List:
 	}
 	if err != nil {
 		return nil, err
 	}
-	return r.describeMembers(survey), nil
+	return m.describeMembers(health), nil
 }
 
-// place adds or moves a member, given who has answered at its address.
-func (r *replica) place(change membership.Change, hello *peer.Hello, unreached error) error {
-	name, address := change.Name, change.PeerAddress
-	known, current := len(r.named(name)) > 0, r.node.network.Address(peer.Member{Name: name})
-	switch adding := change.Action == membership.Add; {
+// place adds or moves a member, given the Hello of the node at its address or why there is none.
+func (m *Manager) place(change membership.Change, hello *peer.Hello, unreached error) error {
+	name, address, adding := change.Name, change.PeerAddress, change.Action == membership.Add
+	known, current := len(m.named(name)) > 0, m.node.addressOf(name)
+	switch {
 	case adding && known && current == address:
 		return nil
 	case adding && known:
 		return fault.Invalid("%s is a member already, at %s; move it, or choose another name", name, current)
-	case adding && len(r.names()) >= maxMembers:
-		return fault.Invalid("a cluster has at most %d members", maxMembers)
+	case adding && len(m.names()) >= Max:
+		return fault.Invalid("a cluster has at most %d members", Max)
 	case !adding && !known:
-		return r.notMember(name)
+		return m.notMember(name)
 	case unreached != nil:
 		return fault.Unavailable("%s must be running first, and the leader cannot reach it: %w", name, unreached)
-	case hello.Restored || hello.ClusterId != "" && hello.ClusterId != r.cluster:
+	case hello.Restored || hello.ClusterId != "" && hello.ClusterId != m.cluster:
 		return fault.Invalid("%s holds another store; start it on an empty directory", name)
 	case hello.ClusterId == "":
 		return fault.Unavailable("%s has not found the cluster yet; its peers must include the members", name)
 	}
-	for _, m := range r.members() {
-		if r.assigned(m) == "" && !slices.Contains(hello.Peers, m.Name) {
-			return fault.Invalid("%s could not reach the member %s; restart it with that among its peers", name, m.Name)
+	for _, member := range m.All() {
+		if m.Assigned(member) == "" && !slices.Contains(hello.Peers, member.Name) {
+			return fault.Invalid("%s could not reach the member %s; restart it with that among its peers", name, member.Name)
 		}
 	}
-	if err := r.checkPlacement(hello, address); err != nil {
+	if err := m.checkPlacement(hello, address); err != nil {
 		return err
 	}
 	placed := hello.Member()
-	err := r.admit(placed, address)
-	named := r.named(name)
-	for _, later := range named[slices.Index(named, placed)+1:] { // it has been moved back before they replaced it
-		if err == nil {
-			err = r.retire(later)
-		}
+	if err := m.admit(placed, address); err != nil {
+		return err
 	}
-	return err
+	// If the operator has moved back to a member that was being replaced, drop its replacements.
+	named := m.named(name)
+	return m.retireAll(named[slices.Index(named, placed)+1:])
 }
 
-func (r *replica) notMember(name string) error {
-	return fault.Invalid("%s is not a member; the members are %s", name, strings.Join(r.names(), ", "))
+func (m *Manager) notMember(name string) error {
+	return fault.Invalid("%s is not a member; the members are %s", name, strings.Join(m.names(), ", "))
 }
 
-// admit adds a member without a vote. One that is there already keeps its vote, and
-// gets the address.
-func (r *replica) admit(m peer.Member, assigned string) error {
-	id, address := raft.ServerID(m.ID), withAssigned(m, assigned)
-	if !slices.Contains(r.members(), m) {
-		return r.await("added a member without a vote", m, r.raft.AddNonvoter(id, address, 0, 0))
+// admit adds a member without a vote. If the member is there already, it gets the address and keeps
+// any vote that it has.
+func (m *Manager) admit(member peer.Member, assigned string) error {
+	id, address := raft.ServerID(member.ID), member.RaftAddress(assigned)
+	if !slices.Contains(m.All(), member) {
+		return m.await("added a member without a vote", member, m.cfg.Raft.AddNonvoter(id, address, 0, 0))
 	}
-	if r.assigned(m) == assigned {
+	if m.Assigned(member) == assigned {
 		return nil
 	}
 	var moved raft.Future
-	r.transport.replies.during(r.node.life, id, func() {
-		moved = r.raft.AddNonvoter(id, address, 0, 0)
-		_ = r.wait(r.raft.VerifyLeader()) // Raft's main loop turns to this after the change, and needs no commit for it
+	m.cfg.Transport.HoldReplies(m.node.life, id, func() {
+		moved = m.cfg.Raft.AddNonvoter(id, address, 0, 0)
+		// Wait until Raft's main loop has made the change. We cannot wait for it to commit, which
+		// may need the reply that is held. The loop takes up VerifyLeader next, with no commit.
+		_ = m.cfg.Await(m.cfg.Raft.VerifyLeader())
 	})
-	return r.await("moved a member", m, moved)
+	return m.await("moved a member", member, moved)
 }
 
-func (r *replica) promote(m peer.Member) error {
-	if !slices.Contains(r.members(), m) { // AddVoter would bring it back
+func (m *Manager) promote(member peer.Member) error {
+	if !slices.Contains(m.All(), member) { // it has been removed, and AddVoter would bring it back
 		return nil
 	}
-	return r.await("promoted a member", m, r.raft.AddVoter(raft.ServerID(m.ID), withAssigned(m, r.assigned(m)), 0, 0))
+	return m.await("promoted a member", member, m.cfg.Raft.AddVoter(raft.ServerID(member.ID), member.RaftAddress(m.Assigned(member)), 0, 0))
 }
 
-func (r *replica) remove(name string) error {
-	named := r.named(name)
+func (m *Manager) remove(name string) error {
+	named := m.named(name)
 	if len(named) == 0 {
-		return r.notMember(name)
+		return m.notMember(name)
 	}
-	if err := r.checkRemoval(name); err != nil {
+	if err := checkLists(m.hellos(), without(m.names(), name), m.node.addressOf); err != nil {
 		return err
 	}
-	for _, m := range named {
-		if err := r.retire(m); err != nil {
+	return m.retireAll(named)
+}
+
+func (m *Manager) retireAll(members []peer.Member) error {
+	for _, member := range members {
+		if err := m.retire(member); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// retireReplaced removes a member, if a later one still has its name.
-func (r *replica) retireReplaced(m peer.Member) error {
-	if named := r.named(m.Name); len(named) == 0 || named[len(named)-1] == m {
+// retireReplaced removes a member, provided that a newer member still has its name.
+func (m *Manager) retireReplaced(member peer.Member) error {
+	named := m.named(member.Name)
+	if len(named) == 0 || named[len(named)-1] == member {
 		return nil
 	}
-	return r.retire(m)
+	return m.retire(member)
 }
 
-// retire removes a member. If that is this node, the others then elect a leader.
-func (r *replica) retire(m peer.Member) error {
-	if !slices.Contains(r.members(), m) {
+// retire removes a member. If that member is this node, the others then elect a leader.
+func (m *Manager) retire(member peer.Member) error {
+	if !slices.Contains(m.All(), member) {
 		return nil
 	}
-	if voters := r.voters(); slices.Contains(voters, m) {
-		if err := r.checkQuorum(m, slices.DeleteFunc(voters, func(v peer.Member) bool { return v == m })); err != nil {
+	if voters := m.Voters(); slices.Contains(voters, member) {
+		if err := m.checkQuorum(member, without(voters, member)); err != nil {
 			return err
 		}
 	}
-	return r.await("removed a member", m, r.raft.RemoveServer(raft.ServerID(m.ID), 0, 0))
+	return m.await("removed a member", member, m.cfg.Raft.RemoveServer(raft.ServerID(member.ID), 0, 0))
 }
 
-func (r *replica) checkQuorum(leaving peer.Member, left []peer.Member) error {
-	if len(left) == 0 {
+// checkQuorum fails unless a majority of the remaining voters have applied all that the leader has.
+// An answer alone is not enough, since a voter that is stalled or far behind commits nothing.
+func (m *Manager) checkQuorum(leaving peer.Member, remaining []peer.Member) error {
+	if len(remaining) == 0 {
 		return fault.Invalid("%s is the last voter", leaving.Name)
 	}
-	// A voter that answers, and is far behind or stalled, would commit nothing either.
-	ctx, cancel := context.WithTimeout(r.node.life, quorumCheckTimeout)
+	ctx, cancel := context.WithTimeout(m.node.life, quorumCheckTimeout)
 	defer cancel()
-	needed, applied, missing := majority(len(left)), r.machine.Position().Index, slices.Clone(left)
+	needed, applied, missing := Majority(len(remaining)), m.cfg.Machine.Position().Index, remaining
 	for {
-		for reply := range r.ask(ctx, slices.Clone(missing)) {
+		for reply := range m.Ask(ctx, missing) {
 			if reply.Err == nil && reply.Report.AppliedIndex >= applied {
-				missing = slices.DeleteFunc(missing, func(m peer.Member) bool { return m == reply.From })
+				missing = without(missing, reply.From)
 			}
-			if len(left)-len(missing) >= needed {
+			if len(remaining)-len(missing) >= needed {
 				return nil
 			}
 		}
-		if !backoff.Sleep(ctx, retryPause) {
+		if !backoff.Sleep(ctx, quorumCheckPause) {
 			break
 		}
 	}
 	var names []string
-	for _, m := range missing {
-		names = append(names, m.Name)
+	for _, member := range missing {
+		names = append(names, member.Name)
 	}
 	return fault.Invalid("without %s there would be no quorum: it takes %d of the other %d voters, and these are silent or behind: %s; bring them back, or remove them first",
-		leaving.Name, needed, len(left), strings.Join(names, ", "))
+		leaving.Name, needed, len(remaining), strings.Join(names, ", "))
 }
 
-func (r *replica) await(did string, m peer.Member, done raft.Future) error {
-	if err := r.failure(r.wait(done)); err != nil {
+// await waits for a change to commit, and then logs message.
+func (m *Manager) await(message string, member peer.Member, done raft.Future) error {
+	if err := m.cfg.Await(done); err != nil {
 		return err
 	}
-	r.node.opts.Logger.Info(did, "member", m.Name, "id", m.ID)
+	m.node.cfg.Logger.Info(message, "member", member.Name, "id", member.ID)
 	return nil
 }

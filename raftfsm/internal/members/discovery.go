@@ -1,7 +1,6 @@
-package raftfsm
+package members
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,33 +12,38 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
+// DiscoveryInterval is how often [Node.Discover] should be called.
+const DiscoveryInterval = 100 * time.Millisecond
+
 const (
-	meetInterval = 100 * time.Millisecond // while blank or leaderless
-	meetTimeout  = 500 * time.Millisecond
+	discoveryTimeout = 500 * time.Millisecond // for one round
 
-	// A cluster calls a member that is missing more often than this.
-	summonsInterval = 2 * time.Second
+	// A cluster calls a missing member at least once in any period of this length.
+	discoveryCallWindow = 2 * time.Second
 
-	roundsBeforeLog = 20 // longer than a start or an election takes
+	// A node logs its trouble after this many rounds, which is longer than a start or an election.
+	roundsBeforeLog = 20
 )
 
-// meeting is what came of asking who is at another member's address.
-type meeting struct {
+// Contact is the result of asking who is at another member's address.
+type Contact struct {
 	name  string
-	hello *peer.Hello // nil if nobody answered as that member
+	hello *peer.Hello // nil if nobody answered under that name
 	err   error
 }
 
-func (n *node) meetPeers() []meeting {
-	ctx, cancel := context.WithTimeout(n.life, meetTimeout)
+// contactPeers calls the other members, or the listed peers if the node knows no members yet.
+// The result is sorted by name.
+func (n *Node) contactPeers() []Contact {
+	ctx, cancel := context.WithTimeout(n.life, discoveryTimeout)
 	defer cancel()
-	self := n.hello()
+	self := n.Hello()
 	names := self.Members
 	if len(names) == 0 {
 		names = self.Peers
 	}
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == n.opts.Name })
-	meetings := make([]meeting, len(names))
+	names = without(names, n.cfg.Name)
+	found := make([]Contact, len(names))
 	var asking sync.WaitGroup
 	for i, name := range names {
 		asking.Go(func() {
@@ -47,152 +51,145 @@ func (n *node) meetPeers() []meeting {
 			if err == nil && self.ClusterId == "" && hello.ClusterId == "" && !slices.Equal(hello.Peers, self.Peers) {
 				err = fmt.Errorf("it has other peers, %.200q", strings.Join(hello.Peers, ","))
 			}
-			meetings[i] = meeting{name, hello, err}
+			found[i] = Contact{name, hello, err}
 		})
 	}
 	asking.Wait()
-	return meetings
+	return found
 }
 
-// keepCompany brings a blank node into its cluster. From then on it finds out,
-// whenever there is no leader, what stands in the way.
-func (n *node) keepCompany() {
-	began := time.Now()
-	var troubled int // rounds for which the trouble has been the same
-	every(n.life, meetInterval, nil, func() {
-		r := n.replica.Load()
-		if r != nil && r.leader() != (peer.Member{}) {
-			n.trouble.Store(new("it has just lost one"))
-			return
-		}
-		meetings := n.meetPeers()
-		if n.life.Err() != nil {
-			return
-		}
-		// A blank node's list may be from before its cluster grew, and name nobody who
-		// knows better. Alone or in a pair, it first listens for a call.
-		if from := n.network.Summoner(summonsInterval); r == nil && from != nil {
-			meetings = append(meetings, meeting{name: from.Name, hello: from})
-		} else if r == nil && len(meetings) < 2 && time.Since(began) < summonsInterval &&
-			!slices.ContainsFunc(meetings, func(m meeting) bool { return m.hello.GetClusterId() != "" }) {
-			return
-		}
-		trouble := describeTrouble(n.hello(), meetings)
-		if *n.trouble.Swap(&trouble) != trouble {
-			troubled = 0
-		}
-		if troubled++; troubled == roundsBeforeLog {
-			n.opts.Logger.Warn("waiting for the cluster", "because", trouble)
-		}
-		act := n.checkCluster
-		if r == nil {
-			act = n.tryToJoin
-		}
-		if err := act(meetings); err != nil {
-			_ = n.fatal.Set(err)
-		}
-	})
+// Rejoin starts a node that has joined a cluster before. It fails if the peers that answer show the
+// node's directory or its peer list to be wrong.
+func (n *Node) Rejoin() error {
+	found := n.contactPeers()
+	if err := n.checkCluster(found); err != nil {
+		return err
+	}
+	if err := n.cfg.Start(found); err != nil {
+		return err
+	}
+	return n.checkOwnPeers(n.cfg.Manager().names(), n.run.Load(), inCluster(n.cfg.Dir.Identity().ClusterID, found))
 }
 
-// checkCluster fails if a majority of the listed peers are another cluster. It passes over a
-// newer one that has no member of this name, since this node's calls may stop that as a second store.
-func (n *node) checkCluster(meetings []meeting) error {
-	own := n.dir.Identity().ClusterID
-	founded, _ := n.memory.public()
+// Discover runs one round of discovery, unless the node has a leader. An uninitialised node joins
+// or bootstraps a cluster if it can. Any node works out its [Node.Trouble]. Calls must not overlap.
+func (n *Node) Discover() {
+	if n.firstRound.IsZero() {
+		n.firstRound = time.Now()
+	}
+	m := n.cfg.Manager()
+	if m != nil && m.Leader() != (peer.Member{}) {
+		n.trouble.Store(new("it has just lost one")) // shown only once there is no leader
+		return
+	}
+	found := n.contactPeers()
+	if n.life.Err() != nil {
+		return
+	}
+	act := n.checkCluster
+	if m == nil {
+		act = n.tryToJoin
+		if caller := n.network.LastDiscoveryCall(discoveryCallWindow); caller != nil {
+			found = append(found, Contact{name: caller.Name, hello: caller})
+		} else if n.shouldAwaitCall(found) {
+			return
+		}
+	}
+	n.noteTrouble(found)
+	if err := act(found); err != nil {
+		_ = n.cfg.Fatal.Set(err)
+	}
+}
+
+// shouldAwaitCall reports whether an uninitialised node should do nothing yet. Its peer list may
+// date from before its cluster grew, and name no node that knows better. So if it lists fewer than
+// three nodes, it first gives that cluster time to call. Otherwise it might bootstrap a second one.
+func (n *Node) shouldAwaitCall(found []Contact) bool {
+	return len(found) < 2 && time.Since(n.firstRound) < discoveryCallWindow &&
+		!slices.ContainsFunc(found, func(c Contact) bool { return c.hello.GetClusterId() != "" })
+}
+
+// checkCluster fails if a majority of the nodes belong to one other cluster. It ignores a newer
+// cluster that has no member with this node's name, because that may be a second store, which this
+// node's calls will stop.
+func (n *Node) checkCluster(found []Contact) error {
+	own, bootstrapped := n.cfg.Dir.Identity().ClusterID, n.state.read().BootstrapTime
 	counts := map[string]int{}
-	for _, m := range meetings {
-		if m.hello.GetFounded() > founded && !slices.Contains(m.hello.Members, n.opts.Name) {
+	for _, c := range found {
+		other := c.hello.GetClusterId()
+		if other == "" || other == own || c.hello.BootstrapTime > bootstrapped && !slices.Contains(c.hello.Members, n.cfg.Name) {
 			continue
 		}
-		if other := m.hello.GetClusterId(); other != "" && other != own {
-			if counts[other]++; counts[other] >= majority(len(meetings)+1) {
-				return fmt.Errorf("%s belongs to cluster %s, but its peers are cluster %.40q; %s", n.dir.Path(""), own, other, otherClusterAdvice)
-			}
+		counts[other]++
+		if counts[other] >= Majority(len(found)+1) {
+			return fmt.Errorf("%s belongs to cluster %s, but its peers are cluster %.40q; %s", n.cfg.Dir.Path(""), own, other, otherClusterAdvice)
 		}
 	}
 	return nil
 }
 
-func (n *node) tryToJoin(meetings []meeting) error {
-	id, ok := chooseCluster(n.dir.Identity(), n.opts.Name, meetings)
+// tryToJoin initialises and starts the node, if it can tell which cluster it belongs in.
+func (n *Node) tryToJoin(found []Contact) error {
+	id, ok := chooseCluster(n.cfg.Dir.Identity(), n.cfg.Name, found)
 	if !ok {
 		return nil
 	}
-	id.Name, id.LogStore = n.opts.Name, string(cmp.Or(n.opts.LogStore, Bolt))
-	meetings = inCluster(id.ClusterID, meetings)
-	if err := n.checkOwnPeers(nil, nil, meetings); err != nil {
+	id.Name = n.cfg.Name
+	found = inCluster(id.ClusterID, found)
+	if err := n.checkOwnPeers(nil, nil, found); err != nil {
 		return err
 	}
-	founded := n.opts.host.Wall().UnixMicro()
-	if len(meetings) > 0 {
-		founded = meetings[0].hello.Founded
+	bootstrapped := n.cfg.Wall().UnixMicro()
+	if len(found) > 0 {
+		bootstrapped = found[0].hello.BootstrapTime
 	}
-	if err := n.memory.join(founded); err != nil {
+	if err := n.state.save(func(s *savedState) { s.BootstrapTime = bootstrapped }); err != nil {
 		return err
 	}
-	if err := n.fatal.Run(func() error { return n.createStorage(id) }); err != nil {
+	if err := n.cfg.Initialise(id); err != nil {
 		return err
 	}
-	if id.Mode == datadir.Restored {
-		// The others must not write a first entry of their own. With none they
-		// cannot stand for election until this node has sent them its records.
-		id.Mode, id.Founders = datadir.Cluster, nil
-	}
-	// From here on the node is a member, whatever happens to it.
-	if err := n.dir.Save(id); err != nil {
-		return err
-	}
-	n.network.SetSelf(n.hello())
-	n.opts.Logger.Info("joined the cluster", "cluster", id.ClusterID, "id", id.NodeID, "founder", isFounder(id))
-	return n.startReplica(nil)
+	n.network.SetSelf(n.Hello())
+	n.cfg.Logger.Info("joined the cluster", "cluster", id.ClusterID, "id", id.NodeID, "founder", IsInitialVoter(n.cfg.Dir.Identity()))
+	return n.cfg.Start(nil)
 }
 
-// inCluster returns the meetings with nodes of one cluster.
-func inCluster(id string, meetings []meeting) []meeting {
-	return slices.DeleteFunc(slices.Clone(meetings), func(m meeting) bool { return m.hello.GetClusterId() != id })
+// inCluster returns the contacts with the nodes of one cluster.
+func inCluster(id string, found []Contact) []Contact {
+	return slices.DeleteFunc(slices.Clone(found), func(c Contact) bool { return c.hello.GetClusterId() != id })
 }
 
-// chooseCluster returns a blank node's identity with the cluster to join.
+// chooseCluster returns an uninitialised node's identity with the cluster filled in, or false if
+// the node has to wait.
 //
-// It adopts the cluster that its peers are in. If they are all blank, one founds a
-// cluster: the one that was restored, or else the first by name. It must have heard
-// from every one of them, because a silent peer may hold a cluster's data, and this
-// one would take its place.
-func chooseCluster(id datadir.Identity, name string, meetings []meeting) (datadir.Identity, bool) {
+// The node adopts the cluster that its peers are in. If all of them are uninitialised, one node
+// bootstraps a cluster: the one that was restored from a backup, or else the first by name. It must
+// have heard from every peer, because a silent peer may hold the data of a cluster that the new one
+// would displace.
+func chooseCluster(id datadir.Identity, name string, found []Contact) (datadir.Identity, bool) {
 	restored := id.Mode == datadir.Restored
-	blank := map[string]string{name: id.NodeID}
-	for _, m := range meetings {
+	uninitialised := map[string]string{name: id.NodeID}
+	for _, c := range found {
 		switch {
-		case m.err != nil || m.hello.Restored:
-		case m.hello.ClusterId == "":
-			blank[m.name] = m.hello.NodeId
-		case restored, id.ClusterID != "" && id.ClusterID != m.hello.ClusterId:
+		case c.err != nil || c.hello.Restored:
+		case c.hello.ClusterId == "":
+			uninitialised[c.name] = c.hello.NodeId
+		case restored, id.ClusterID != "" && id.ClusterID != c.hello.ClusterId:
 			return id, false
 		default:
-			id.ClusterID, id.Founders = m.hello.ClusterId, m.hello.Founders
+			id.ClusterID, id.Founders = c.hello.ClusterId, c.hello.InitialVoters
 		}
 	}
-	if len(blank) > len(meetings) && (restored || len(meetings) == 0 || name < meetings[0].name) {
-		id.ClusterID, id.Founders = datadir.NewID(), blank
+	if len(uninitialised) > len(found) && (restored || len(found) == 0 || name < found[0].name) {
+		id.ClusterID, id.Founders = datadir.NewID(), uninitialised
 	}
 	return id, id.ClusterID != ""
 }
 
-// isFounder reports whether the node has had a vote from the start.
-func isFounder(id datadir.Identity) bool { return id.Founders[id.Name] == id.NodeID }
+// IsInitialVoter reports whether the node is one of those that its cluster was bootstrapped with.
+func IsInitialVoter(id datadir.Identity) bool { return id.Founders[id.Name] == id.NodeID }
 
-func majority(of int) int { return of/2 + 1 }
-
-// every calls f at once, and then at each interval and each wake, until ctx ends.
-func every(ctx context.Context, interval time.Duration, wake <-chan bool, f func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		f()
-		select {
-		case <-ticker.C:
-		case <-wake:
-		case <-ctx.Done():
-		}
-	}
+// without returns a copy of all with one value left out.
+func without[T comparable](all []T, one T) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return v == one })
 }

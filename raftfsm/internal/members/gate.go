@@ -1,4 +1,4 @@
-package raftfsm
+package members
 
 import (
 	"fmt"
@@ -7,36 +7,38 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// gate keeps a node's streams to the current members. A certificate proves only a name,
-// and is still valid after its member has been removed.
-type gate struct{ node *node }
+// gate is the [peer.Gate] that limits a node's streams to the current members. TLS cannot do that,
+// because a certificate proves only a name, and stays valid after its member has been removed.
+type gate struct{ node *Node }
 
-// Admits lets in the members, by id and name. Raft needs one exception: a node that was
-// away may not know its leader as a member, and only that leader can tell it. So the
-// streams that a leader opens are also open to the present leader, and to any caller while
-// there is none. Forwarding has no such need, since a leader knows every member. A retired id is
-// never let in.
+// Admits lets in the members, by id and name, and never a retired id.
+//
+// Raft needs one exception. A node that was away may not know that its leader has become a member,
+// and only that leader can tell it. So the streams that a leader opens are also open to the present
+// leader, and to any caller while there is none. Forwarding needs no exception, since a leader
+// knows every member.
 func (g gate) Admits(caller peer.Member, stream peer.Stream) bool {
-	if g.node.isRetired(caller.ID) {
+	n := g.node
+	if n.isRetired(caller.ID) {
 		return false
 	}
-	r := g.node.replica.Load()
-	if r == nil { // Raft may be starting, and must then learn from those that it calls
-		return stream == peer.Stream_IDENTIFY && g.node.started.Load() != nil
+	m := n.cfg.Manager()
+	if m == nil { // Raft may be starting, and the node must then learn from the peers that it calls
+		return stream == peer.Stream_IDENTIFY && n.run.Load() != nil
 	}
-	if stream == peer.Stream_RAFT && g.node.isRetired(r.self.ID) { // so that Expel ends its voting
+	if stream == peer.Stream_RAFT && n.isRetired(m.self.ID) { // a retired node must not vote
 		return false
 	}
-	leader := r.leader()
-	return slices.Contains(r.members(), caller) || stream != peer.Stream_FORWARD && (leader == caller || leader == peer.Member{})
+	leader := m.Leader()
+	return slices.Contains(m.All(), caller) || stream != peer.Stream_FORWARD && (leader == caller || leader == peer.Member{})
 }
 
-// Meet learns what the other node has seen of the members. That can stop this node for
-// good, so it is taken only from one that could send it entries as well. Raft's streams
-// and the others are then refused to and from a directory that may lack committed writes.
-func (g gate) Meet(other *peer.Hello, stream peer.Stream) error {
+// Observe takes in the other node's gossip. Gossip can stop this node for good, so it is taken only
+// from a node that would be allowed to send entries too. Observe then refuses every stream but
+// IDENTIFY if the directory at either end may lack committed writes.
+func (g gate) Observe(other *peer.Hello, stream peer.Stream) error {
 	n := g.node
-	self := n.dir.Identity()
+	self := n.cfg.Dir.Identity()
 	if other.GetClusterId() == self.ClusterID && g.Admits(other.Member(), peer.Stream_IDENTIFY) {
 		if err := n.learnFrom(other); err != nil {
 			return err

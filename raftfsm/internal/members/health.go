@@ -1,27 +1,99 @@
-package raftfsm
+package members
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"time"
 
-// A member has caught up once it applies what the leader had within catchUpDelay. It is
-// behind again when that takes over fallBehindDelay, or when it has been silent.
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+// Health is what the leader learnt of the members from one round of probes. It never changes.
+type Health struct {
+	// NoSpace is true if a voter that answered has a nearly full disk.
+	NoSpace bool
+
+	members map[peer.Member]api.Health
+	paces   map[peer.Member]pace // of the members that answered
+	replies []peer.Reply         // likewise
+	applied uint64               // the leader's applied index when the round began
+}
+
+// Health returns the result of the latest health check. It is nil unless this node led when
+// [Manager.Reconcile] last ran.
+func (m *Manager) Health() *Health { return m.health.Load() }
+
+// healthIfLeader is like Health, but returns an empty result unless this node still leads.
+func (m *Manager) healthIfLeader() *Health {
+	if h := m.health.Load(); h != nil && m.cfg.Raft.State() == raft.Leader {
+		return h
+	}
+	return new(Health)
+}
+
+// checkHealth probes the members, and waits until each has answered or timed out.
+func (m *Manager) checkHealth(members []peer.Member, previous *Health) *Health {
+	h := &Health{
+		members: map[peer.Member]api.Health{}, paces: map[peer.Member]pace{},
+		applied: m.cfg.Machine.Position().Index,
+	}
+	for _, member := range members {
+		h.members[member] = api.Health{Silent: true, AppliedIndex: previous.members[member].AppliedIndex}
+	}
+	began, voters := time.Now(), m.Voters()
+	clocks := map[peer.Member]clock.Time{} // wall clocks, taken back to the start of the round
+	for reply := range m.Ask(m.node.life, members) {
+		if reply.Err != nil {
+			continue
+		}
+		member, report := reply.From, reply.Report
+		m.node.state.noteProgress(member.ID, &peer.Progress{Process: report.Process, Term: report.Term, Index: report.AppliedIndex})
+		if member == m.self { // a restarted leader reports too little until an entry commits
+			report.AppliedIndex = h.applied
+		}
+		h.replies = append(h.replies, reply)
+		h.paces[member] = previous.paces[member].after(began, h.applied, report.AppliedIndex)
+		h.members[member] = api.Health{AppliedIndex: report.AppliedIndex, Behind: !h.paces[member].keepsUp, NoSpace: report.NoSpace}
+		h.NoSpace = h.NoSpace || report.NoSpace && slices.Contains(voters, member)
+		clocks[member] = clock.Time(report.Wall).Add(-reply.Received.Sub(began))
+	}
+	sorted := slices.Sorted(maps.Values(clocks))
+	for member, health := range h.members {
+		health.Lag = h.applied - min(h.applied, health.AppliedIndex)
+		if !health.Silent {
+			median := sorted[(len(sorted)-1)/2]
+			health.ClockOffsetSeconds = (time.Duration(clocks[member]-median) * time.Microsecond).Seconds()
+		}
+		h.members[member] = health
+	}
+	return h
+}
+
+// A member has caught up once it takes at most catchUpDelay to apply what the leader has applied.
+// It is behind again when that takes more than fallBehindDelay, or when it has been silent.
 const (
 	catchUpDelay    = time.Second
 	fallBehindDelay = 5 * time.Second
 )
 
-// pace tells whether a member keeps up with the leader. A count of entries would not:
-// a few may be a whole store, and on a quiet one a stalled member lacks only a few.
+// pace measures in time whether a member keeps up with the leader. A count of entries would
+// mislead: a few entries may stand for a whole restored store, and in a quiet cluster even a
+// stalled member lacks only a few.
 //
-// Only a report that falls short counts against it, since the time between reports is not
-// its doing: a round of probes waits for the members that are silent.
+// Only a report that falls short of the goal counts against the member. The time between reports is
+// not its fault, because each round of probes waits for the members that are silent.
 type pace struct {
-	goal    uint64        // what the leader had applied
-	set     time.Time     // and when
-	late    time.Duration // from then until the last report that fell short
+	goal    uint64        // an index that the leader had applied
+	set     time.Time     // when the goal was set
+	late    time.Duration // from then until the last report that fell short of the goal
 	keepsUp bool
 }
 
-// after returns the pace once the member has reported what it has applied.
+// after returns the new pace, given the applied indexes of the leader and the member.
 func (p pace) after(now time.Time, leader, member uint64) pace {
 	if p.set.IsZero() {
 		p.goal, p.set = leader, now

@@ -1,157 +1,136 @@
-package raftfsm
+package members
 
 import (
-	"cmp"
-	"maps"
-	"math"
+	"context"
+	"iter"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
-const rosterInterval = 250 * time.Millisecond
+// ManagerConfig is what a [Manager] needs from a node whose Raft is running.
+type ManagerConfig struct {
+	Raft      *raft.Raft
+	Transport *transport.Transport
+	Machine   *driver.Machine
+	Prober    *peer.Prober
 
-// roster is what this node has learnt of the members.
-type roster struct {
-	// Only tendMembers uses these.
-	wasLeader  peer.Member
-	wasTerm    uint64
-	wasFailure string
+	// MaxClockOffset is how far a member's wall clock may be from the median of them all before
+	// that counts as a problem.
+	MaxClockOffset time.Duration
 
-	survey atomic.Pointer[survey] // nil unless this node leads
+	// Report returns what this node would answer to a probe.
+	Report func() *peer.Report
+
+	// Await waits for Raft's answer, and returns any failure as one of the contract's errors.
+	Await func(raft.Future) error
+
+	// OnReplies is called on the leader with the successful replies to each health check.
+	OnReplies func([]peer.Reply)
 }
 
-// survey is what the members said in one round of probes.
-type survey struct {
-	health  map[peer.Member]api.Health
-	paces   map[peer.Member]pace // of those that answered
-	replies []peer.Reply         // likewise
-	applied uint64               // by the leader, when it asked
-	noSpace bool                 // on a voter that answered
+// Manager reads Raft's configuration, and on the leader also changes it. Its methods see the latest
+// configuration, whether or not that has committed.
+type Manager struct {
+	cfg     ManagerConfig
+	node    *Node
+	self    peer.Member
+	cluster string
+
+	changes     chan func()            // to RunChanges
+	health      atomic.Pointer[Health] // nil unless this node leads
+	lastFailure string                 // the last that Reconcile logged
 }
 
-// tendMembers has the leader survey the members. It replaces those that have lost
-// their disks, and gives a vote to those that have caught up.
-func (r *replica) tendMembers() {
-	r.noteLeader()
-	r.upgradeDir()
-	r.membersChanged()
-	r.stopIfSecondStore()
-	r.node.network.SetSelf(r.node.hello())
-	if r.raft.State() != raft.Leader {
-		r.prober.Keep(nil)
-		r.roster.survey.Store(nil)
-		return
+// NewManager returns the manager of a node that has just started Raft. The caller must run
+// [Manager.RunChanges], and call [Manager.Reconcile] at intervals.
+func NewManager(n *Node, cfg ManagerConfig) *Manager {
+	id := n.cfg.Dir.Identity()
+	return &Manager{cfg: cfg, node: n, self: peer.Member{ID: id.NodeID, Name: id.Name}, cluster: id.ClusterID, changes: make(chan func())}
+}
+
+// Leader returns the member that this node takes for the leader, or the zero Member. A retired node
+// has no leader, whatever its own log says, and so it serves no call.
+func (m *Manager) Leader() peer.Member {
+	if m.node.isRetired(m.self.ID) {
+		return peer.Member{}
 	}
-	members := r.members()
-	r.prober.Keep(members)
-	last := r.roster.survey.Load()
-	next := r.survey(members, cmp.Or(last, new(survey)))
-	r.roster.survey.Store(next)
-	r.leaderLog.raiseVersion(next.replies)
+	address, _ := m.cfg.Raft.LeaderWithID()
+	return peer.MemberAt(address)
+}
 
-	for _, m := range members {
-		err := r.tend(m, last, next)
-		if err != nil && err.Error() != r.roster.wasFailure && r.node.life.Err() == nil {
-			r.roster.wasFailure = err.Error()
-			r.node.opts.Logger.Warn("a change of members failed, and will be tried again", "member", m.Name, "error", err)
+func (m *Manager) servers() []raft.Server {
+	return m.cfg.Raft.GetConfiguration().Configuration().Servers
+}
+
+// All returns the members, with or without a vote, in the order in which they were added.
+func (m *Manager) All() (all []peer.Member) {
+	for _, server := range m.servers() {
+		all = append(all, peer.MemberAt(server.Address))
+	}
+	return all
+}
+
+// Voters returns the members that have a vote.
+func (m *Manager) Voters() (voters []peer.Member) {
+	for _, server := range m.servers() {
+		if server.Suffrage == raft.Voter {
+			voters = append(voters, peer.MemberAt(server.Address))
 		}
 	}
+	return voters
 }
 
-// tend makes the change that a member calls for, if any. One that is being replaced
-// keeps its vote for as long as it answers and its replacement has none.
-func (r *replica) tend(m peer.Member, last, now *survey) error {
-	named, voters, health := r.named(m.Name), r.voters(), now.health[m]
-	if len(named) == 0 {
-		return nil
+// names returns the members' names, sorted and without repeats.
+func (m *Manager) names() (names []string) {
+	for _, member := range m.All() {
+		names = append(names, member.Name)
 	}
-	switch newest := named[len(named)-1]; {
-	case m != newest && (health.Silent || slices.Contains(voters, newest) || !slices.Contains(voters, m)):
-		return r.alter(r.node.life, func() error { return r.retireReplaced(m) })
-	case m != newest:
-	case health.Silent:
-		return r.replaceIfNew(m)
-	case !slices.Contains(voters, m) && last != nil && health.AppliedIndex >= last.applied && now.fitToVote(m, voters):
-		return r.alter(r.node.life, func() error { return r.promote(m) })
-	}
-	return nil
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-// fitToVote reports whether m's vote would do no harm: a voter's full disk refuses new
-// keys for all, and its clock may be needed to tell the time.
-func (s *survey) fitToVote(m peer.Member, voters []peer.Member) bool {
-	return !s.health[m].NoSpace && slices.ContainsFunc(voters, func(v peer.Member) bool {
-		return !s.health[v].Silent && math.Abs(s.health[v].ClockOffsetSeconds-s.health[m].ClockOffsetSeconds) < maxClockOffset.Seconds()
-	})
+// named returns the members with that name. If there are several, the last is replacing the others.
+func (m *Manager) named(name string) []peer.Member {
+	return slices.DeleteFunc(m.All(), func(member peer.Member) bool { return member.Name != name })
 }
 
-func (r *replica) survey(members []peer.Member, last *survey) *survey {
-	s := &survey{
-		health: map[peer.Member]api.Health{}, paces: map[peer.Member]pace{},
-		applied: r.machine.Position().Index,
+// Assigned returns the address that an operator has assigned to a member, or "". If the member has
+// no id, it stands for the newest member with its name.
+func (m *Manager) Assigned(to peer.Member) string {
+	for _, server := range slices.Backward(m.servers()) {
+		member, assigned := peer.ParseRaftAddress(server.Address)
+		if member.Name == to.Name && (to.ID == "" || to.ID == member.ID) {
+			return assigned
+		}
 	}
-	for _, m := range members {
-		s.health[m] = api.Health{Silent: true, AppliedIndex: last.health[m].AppliedIndex}
-	}
-	began, voters, clocks := time.Now(), r.voters(), map[peer.Member]clock.Time{}
-	for reply := range r.ask(r.node.life, members) {
-		if m, report := reply.From, reply.Report; reply.Err == nil {
-			r.node.memory.see(m.ID, &peer.Sighting{Process: report.Process, Term: report.Term, Index: report.AppliedIndex})
-			if m == r.self { // after a restart it reports less, until an entry commits
-				report.AppliedIndex = s.applied
+	return ""
+}
+
+// Ask probes the members, which may include this node, and yields their replies as they arrive,
+// until ctx ends. Every report describes its member at some moment after the call.
+func (m *Manager) Ask(ctx context.Context, members []peer.Member) iter.Seq[peer.Reply] {
+	return func(yield func(peer.Reply) bool) {
+		others := without(members, m.self)
+		replies := m.cfg.Prober.Ask(others)
+		if len(others) < len(members) && !yield(peer.Reply{From: m.self, Report: m.cfg.Report(), Received: time.Now()}) {
+			return
+		}
+		for range others {
+			select {
+			case reply := <-replies:
+				if !yield(reply) {
+					return
+				}
+			case <-ctx.Done():
+				return
 			}
-			s.paces[m], s.replies = last.paces[m].after(began, s.applied, report.AppliedIndex), append(s.replies, reply)
-			s.health[m] = api.Health{AppliedIndex: report.AppliedIndex, Behind: !s.paces[m].keepsUp, NoSpace: report.NoSpace}
-			s.noSpace = s.noSpace || report.NoSpace && slices.Contains(voters, m)
-			clocks[m] = clock.Time(report.Wall).Add(-reply.Received.Sub(began))
 		}
 	}
-	sorted := slices.Sorted(maps.Values(clocks))
-	for m, health := range s.health {
-		health.Lag = s.applied - min(s.applied, health.AppliedIndex)
-		if !health.Silent {
-			health.ClockOffsetSeconds = (time.Duration(clocks[m]-sorted[(len(sorted)-1)/2]) * time.Microsecond).Seconds()
-		}
-		s.health[m] = health
-	}
-	return s
-}
-
-// replaceIfNew admits the node at a member's address, if it has another id. Only that
-// address is believed, so a stray node that takes the name elsewhere evicts nobody.
-func (r *replica) replaceIfNew(old peer.Member) error {
-	assigned := r.assigned(old)
-	hello, _ := r.node.network.Identify(r.node.life, old.Name)
-	if hello.GetClusterId() != r.cluster || hello.NodeId == old.ID {
-		return nil
-	}
-	return r.alter(r.node.life, func() error {
-		if !slices.Contains(r.named(old.Name), old) || r.assigned(peer.Member{Name: old.Name}) != assigned {
-			return nil // an operator has removed or moved it meanwhile
-		}
-		return r.admit(peer.Member{ID: hello.NodeId, Name: old.Name}, assigned)
-	})
-}
-
-func (r *replica) noteLeader() {
-	leader, term := r.leader(), r.raft.CurrentTerm()
-	switch {
-	case leader == peer.Member{}:
-	case leader == r.roster.wasLeader && term == r.roster.wasTerm: // so one that handed over has had a round to reply
-		r.forwarder.keepOnly(leader)
-	default:
-		r.node.opts.Logger.Info("the cluster has a leader", "leader", leader.Name, "term", term)
-		if r.roster.wasTerm != 0 && term != r.roster.wasTerm {
-			r.node.meters.LeaderChanged()
-		}
-		r.roster.wasTerm = term
-	}
-	r.roster.wasLeader = leader
 }

@@ -1,4 +1,4 @@
-package raftfsm
+package members
 
 import (
 	"cmp"
@@ -8,106 +8,104 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// A directory that is put back from a disk snapshot has forgotten votes and entries. With a
-// follower that lags, it is a majority that can elect a leader without committed writes.
+// An old copy is a directory that has been put back from a disk snapshot. It has forgotten votes
+// and entries. Together with a follower that lags, it is a majority that can elect a leader without
+// some committed writes.
 //
-// Nothing in the directory can show this, so its peers must. A node's stored term, and the
-// end of its log or snapshot, never fall below a term and an applied index that it has once
-// reported. The leader notes each member's reports, and sends them all with its probes.
-// Every node saves them, and says them in each handshake.
+// Nothing in the directory can reveal this, so its peers must. A node's stored term, and the end of
+// its log or snapshot, never fall below a term and an applied index that it has once reported. The
+// leader notes each member's reported progress, and gossips it with its probes. Every node saves
+// the gossip, and repeats it in each handshake.
 //
-// Each directory also lists where its recent runs started, which is where the one before had
-// ended. A directory is an old copy if it was sighted beyond the end of a run, or in a run that
-// it does not list. Its present state proves nothing, because a copy that has since caught up
-// may have done so from a leader that its own vote elected.
+// Each directory also lists where its recent runs started. A run is one life of the process, and it
+// starts where the run before it ended. A directory is an old copy if it once reported progress
+// beyond the end of a run, or in a run that it does not list. Its present state proves nothing,
+// because a copy may since have caught up from a leader that its own vote elected.
 //
-// Both ends of a handshake make this check, before the connection carries a vote or an entry.
-// The copy stops. The other node refuses it, and takes none of its sightings, which could
-// otherwise displace those that expose another copy.
+// Both ends of a handshake make this check before the connection carries a vote or an entry. The
+// copy stops. The other node refuses it and ignores its gossip, which could otherwise displace the
+// progress that exposes another copy.
 
-// maxRuns bounds the list, which is part of every handshake. The oldest are forgotten.
+// maxRuns bounds the list of runs, which is part of every handshake. The oldest are forgotten.
 const maxRuns = 64
 
-// compareSightings orders by term and then by index. The last alone is worth keeping, since
-// a log that has reached a term still has all that was applied in earlier ones.
-func compareSightings(a, b *peer.Sighting) int {
+// compareProgress orders by term and then by index. Only the greatest is worth keeping, because a
+// log that has reached a term still has all that was applied in earlier terms.
+func compareProgress(a, b *peer.Progress) int {
 	return cmp.Or(cmp.Compare(a.GetTerm(), b.GetTerm()), cmp.Compare(a.GetIndex(), b.GetIndex()))
 }
 
-// noteStart saves how far the node is before Raft runs, and compares its runs with what the
-// peers that it has just met have seen.
-func (r *replica) noteStart(met []meeting) error {
-	// The key is Raft's. It is missing from a new log, and no other failure returns.
-	term, _ := r.stable.GetUint64([]byte("CurrentTerm"))
-	index, _ := r.stable.LastIndex()
-	if newest := r.snapshots.Newest(); newest != nil {
-		index = max(index, newest.Index)
-	}
-	n, run := r.node, &peer.Sighting{Process: r.node.process, Term: term, Index: index}
-	if err := n.memory.addRun(run); err != nil { // a run that is sighted and not listed would look like a copy's
+// BeginRun saves how far the node's log is before Raft runs. It fails, and stops the node for good,
+// if a peer that was just found has known the node to be further on.
+func (n *Node) BeginRun(run *peer.Progress, found []Contact) error {
+	// Save the run before any peer hears of it. A run that is not listed looks like a copy's.
+	err := n.state.save(func(s *savedState) {
+		s.Runs = slices.Concat(s.Runs[max(0, len(s.Runs)+1-maxRuns):], []*peer.Progress{run})
+	})
+	if err != nil {
 		return err
 	}
-	n.started.Store(run)
-	n.network.SetSelf(n.hello())
-	for _, m := range inCluster(r.cluster, met) {
-		if err := n.learnFrom(m.hello); err != nil {
+	n.run.Store(run)
+	n.network.SetSelf(n.Hello())
+	for _, c := range inCluster(n.cfg.Dir.Identity().ClusterID, found) {
+		if err := n.learnFrom(c.hello); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// fallsShort returns the start of a run that should be at or beyond the sighting and is not.
-// It returns nil if runs account for the sighting.
-func fallsShort(runs []*peer.Sighting, sighting *peer.Sighting) *peer.Sighting {
-	// A run that is not listed must be from before the first that is.
-	next := 1 + slices.IndexFunc(runs, func(run *peer.Sighting) bool { return run.Process == sighting.GetProcess() })
-	if sighting.GetProcess() == 0 { // the first release lists no run, so this may be any but the present one
+// fallsShort returns the start of a run that should be at or beyond the reported progress and is
+// not. It returns nil if the runs account for the report.
+func fallsShort(runs []*peer.Progress, reported *peer.Progress) *peer.Progress {
+	// Find the run after the one that reported. A run that is not listed must precede them all.
+	next := 1 + slices.IndexFunc(runs, func(run *peer.Progress) bool { return run.Process == reported.GetProcess() })
+	if reported.GetProcess() == 0 { // the first release names no run, so it may be any but this one
 		next = max(0, len(runs)-1)
 	}
-	if next < len(runs) && (runs[next].Term < sighting.GetTerm() || runs[next].Index < sighting.GetIndex()) {
+	if next < len(runs) && (runs[next].Term < reported.GetTerm() || runs[next].Index < reported.GetIndex()) {
 		return runs[next]
 	}
 	return nil
 }
 
-// knowsAsCopy reports whether this node's sightings show another to be an old copy.
-func (n *node) knowsAsCopy(other *peer.Hello) bool {
-	_, seen := n.memory.public()
-	return fallsShort(other.GetRuns(), seen.ById[other.GetNodeId()]) != nil
+// knowsAsCopy reports whether this node's gossip shows the other node to be an old copy.
+func (n *Node) knowsAsCopy(other *peer.Hello) bool {
+	return fallsShort(other.GetRuns(), n.Gossip().Progress[other.GetNodeId()]) != nil
 }
 
-// learnFrom is learn for a handshake. From a peer that is a copy, or that has yet to list its
-// runs and so may be one, it takes only what that has seen of this node.
-func (n *node) learnFrom(other *peer.Hello) error {
+// learnFrom is Learn for a handshake. The peer may be retired, or a copy, or have yet to list its
+// runs and so be a copy for all we know. It is then believed only in what it says of this node.
+func (n *Node) learnFrom(other *peer.Hello) error {
 	if len(other.Runs) == 0 || n.knowsAsCopy(other) || n.isRetired(other.NodeId) {
-		return n.stopIfCopy(other.Seen)
+		return n.stopIfCopy(other.Gossip)
 	}
-	return n.learn(other.Seen)
+	return n.Learn(other.Gossip)
 }
 
-// stopIfCopy stops the node if a peer's sightings show it to be an old copy.
-func (n *node) stopIfCopy(seen *peer.Sightings) error {
-	own := seen.GetById()[n.dir.Identity().NodeID]
-	started := fallsShort(n.memory.runs(), own)
+// stopIfCopy stops the node for good if a peer's gossip shows it to be an old copy.
+func (n *Node) stopIfCopy(gossip *peer.Gossip) error {
+	reported := gossip.GetProgress()[n.cfg.Dir.Identity().NodeID]
+	started := fallsShort(n.state.read().Runs, reported)
 	if started == nil {
 		return nil
 	}
-	return n.refuse(fmt.Errorf("%s is an old copy: it started at term %d and entry %d, and its peers have known %s at term %d and entry %d; "+
+	return n.stopForGood(fmt.Errorf("%s is an old copy: it started at term %d and entry %d, and its peers have known %s at term %d and entry %d; "+
 		"empty the directory, and the node joins as a new member",
-		n.dir.Path(""), started.Term, started.Index, n.opts.Name, own.Term, own.Index))
+		n.cfg.Dir.Path(""), started.Term, started.Index, n.cfg.Name, reported.Term, reported.Index))
 }
 
-// learn takes in a peer's sightings, unless they stop the node.
-func (n *node) learn(seen *peer.Sightings) error {
-	if err := n.stopIfCopy(seen); err != nil {
+// Learn takes in a peer's gossip, which may be nil. If that shows this node to be an old copy,
+// Learn stops the node for good instead, and returns why.
+func (n *Node) Learn(gossip *peer.Gossip) error {
+	if err := n.stopIfCopy(gossip); err != nil {
 		return err
 	}
-	if membership := seen.GetMembership(); membership != nil {
-		n.memory.noteMembership(membership)
+	if committed := gossip.GetMembership(); committed != nil {
+		n.state.noteMembership(committed)
 	}
-	for id, sighting := range seen.GetById() {
-		n.memory.see(id, sighting)
+	for id, progress := range gossip.GetProgress() {
+		n.state.noteProgress(id, progress)
 	}
 	return nil
 }

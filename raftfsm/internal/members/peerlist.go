@@ -1,4 +1,4 @@
-package raftfsm
+package members
 
 import (
 	"cmp"
@@ -11,74 +11,71 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// A node that has lost its directory has only its peer list to tell it that there is a
-// cluster, and founds one if all that it lists are blank. So every member must list a
-// majority of the members, and then nothing short of a lost majority founds a second store.
+// A node that has lost its directory has only its peer list to tell it that there is a cluster, and
+// it bootstraps a new one if all the nodes that it lists are uninitialised. So every member must
+// list a majority of the members. A second store can then arise only if a majority are lost.
 //
-// The leader refuses a change that would break this for a member that answers. One that is
-// away must not hold up the repair of a cluster, so it checks for itself when it starts.
+// The leader refuses a change that would break this rule for a member that answers. A member that
+// is away must not hold up the repair of a cluster, so it checks its own list when it starts.
 
-// checkList fails if the named node is one of members and lists too few of them.
-func checkList(name string, listed, members []string, address func(name string) string) error {
+// checkList fails if the named node is one of the members and lists too few of them. The error
+// suggests a full list, with the addresses that addressOf gives.
+func checkList(name string, listed, members []string, addressOf func(name string) string) error {
 	count := countShared(members, listed)
-	if !slices.Contains(members, name) || count >= majority(len(members)) {
+	if !slices.Contains(members, name) || count >= Majority(len(members)) {
 		return nil
 	}
 	var list []string
 	for _, member := range members {
-		list = append(list, member+"="+cmp.Or(address(member), "HOST:PORT"))
+		list = append(list, member+"="+cmp.Or(addressOf(member), "HOST:PORT"))
 	}
 	return fmt.Errorf("%s lists only %d of the members %s, so on an empty directory it could found a second store; restart %s with --peers %s",
 		name, count, strings.Join(members, ", "), name, strings.Join(list, ","))
 }
 
-func (n *node) addressByName(name string) string { return n.network.Address(peer.Member{Name: name}) }
+func (n *Node) addressOf(name string) string { return n.network.Address(peer.Member{Name: name}) }
 
-// checkOwnPeers checks this node's list against the members that it knew as of progress, or
-// against those of the peer that is furthest beyond that.
-func (n *node) checkOwnPeers(members []string, progress *peer.Sighting, met []meeting) error {
-	for _, m := range met {
-		theirs := m.hello.Seen.GetById()[m.hello.NodeId]
-		if len(m.hello.Members) > 0 && (len(members) == 0 || compareSightings(theirs, progress) > 0) {
-			members, progress = m.hello.Members, theirs
+// checkOwnPeers checks this node's peer list against the members that it knew at that progress. If
+// a peer has come further, the members known to the furthest peer count instead.
+func (n *Node) checkOwnPeers(members []string, progress *peer.Progress, found []Contact) error {
+	for _, c := range found {
+		theirs := c.hello.Gossip.GetProgress()[c.hello.NodeId]
+		if len(c.hello.Members) > 0 && (len(members) == 0 || compareProgress(theirs, progress) > 0) {
+			members, progress = c.hello.Members, theirs
 		}
 	}
-	return checkList(n.opts.Name, n.opts.names(), members, n.addressByName)
+	return checkList(n.cfg.Name, n.peerNames, members, n.addressOf)
 }
 
-// checkPlacement checks the lists for a node that is to be added or moved to an address.
-func (r *replica) checkPlacement(placed *peer.Hello, address string) error {
-	members, affected := r.names(), []*peer.Hello{placed}
+// checkPlacement checks the peer lists before a node is added or moved to an address. An addition
+// may raise the majority, so it affects every member. A move affects only the node itself.
+func (m *Manager) checkPlacement(placed *peer.Hello, address string) error {
+	members, affected := m.names(), []*peer.Hello{placed}
 	if at, known := slices.BinarySearch(members, placed.Name); !known {
-		members, affected = slices.Insert(members, at, placed.Name), append(r.hellos(), placed)
+		members, affected = slices.Insert(members, at, placed.Name), append(m.hellos(), placed)
 	}
 	return checkLists(affected, members, func(name string) string {
 		if name == placed.Name {
 			return address
 		}
-		return r.node.addressByName(name)
+		return m.node.addressOf(name)
 	})
 }
 
-// checkRemoval checks the lists of the members that would be left.
-func (r *replica) checkRemoval(name string) error {
-	left := slices.DeleteFunc(r.names(), func(member string) bool { return member == name })
-	return checkLists(r.hellos(), left, r.node.addressByName)
-}
-
-// hellos returns what this node, and each member that answers, says of itself.
-func (r *replica) hellos() []*peer.Hello {
-	hellos := []*peer.Hello{r.node.hello()}
-	for _, m := range inCluster(r.cluster, r.node.meetPeers()) {
-		hellos = append(hellos, m.hello)
+// hellos returns the Hello of this node and of each member that answers.
+func (m *Manager) hellos() []*peer.Hello {
+	hellos := []*peer.Hello{m.node.Hello()}
+	for _, c := range inCluster(m.cluster, m.node.contactPeers()) {
+		hellos = append(hellos, c.hello)
 	}
 	return hellos
 }
 
-func checkLists(nodes []*peer.Hello, members []string, address func(name string) string) error {
+// checkLists is checkList for several nodes, against the members that a change would leave.
+func checkLists(nodes []*peer.Hello, members []string, addressOf func(name string) string) error {
 	var err error
 	for _, node := range nodes {
-		err = errors.Join(err, checkList(node.Name, node.Peers, members, address))
+		err = errors.Join(err, checkList(node.Name, node.Peers, members, addressOf))
 	}
 	if err != nil {
 		return fault.Invalid("after this change, %s; then repeat it", strings.ReplaceAll(err.Error(), "\n", "; "))

@@ -1,4 +1,4 @@
-package raftfsm
+package members
 
 import (
 	"slices"
@@ -8,22 +8,22 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// The directory of a member that was removed or replaced may come back, with a log in which
-// it still has a vote. Two of them are a majority of the members as they were, and can elect
-// a leader that lacks committed writes.
+// The directory of a member that was removed or replaced may come back, with a log in which it
+// still has a vote. Two such directories are a majority of the members as they once were, and can
+// elect a leader that lacks committed writes.
 //
-// So each node remembers which ids are retired, and tells its peers along with the sightings.
-// No stream is opened to or from a retired id, and a node that hears that its own is retired
-// neither serves nor votes. It runs on, since it may be added again.
+// So each node remembers which ids are retired, and gossips them. No stream is opened to or from a
+// retired id. A node that hears that its own id is retired neither serves nor votes, but it keeps
+// running, since it may be added again.
 //
-// Only a committed configuration retires an id, because any other may yet be dropped. Its
-// index settles which of two nodes knows better.
+// Only a committed configuration retires an id, because any other may yet be dropped. When two
+// nodes disagree, the one whose configuration has the higher index is right.
 
-// maxRetired bounds the list, which is part of every handshake. The oldest are forgotten.
+// maxRetired bounds the list of ids, which is part of every handshake. The oldest are forgotten.
 const maxRetired = 32
 
-// mergeMemberships returns the later one's members, and as retired all the other ids that
-// either has known.
+// mergeMemberships returns the members of whichever argument has the higher index. Every other id
+// that either has known is retired.
 func mergeMemberships(earlier, later *peer.Membership) *peer.Membership {
 	if earlier.GetIndex() > later.GetIndex() {
 		earlier, later = later, earlier
@@ -35,24 +35,39 @@ func mergeMemberships(earlier, later *peer.Membership) *peer.Membership {
 	return &peer.Membership{Index: later.GetIndex(), Current: later.GetCurrent(), Retired: retired[max(0, len(retired)-maxRetired):]}
 }
 
-// noteCommitted takes in a configuration that has committed at index.
-func (m *memory) noteCommitted(index uint64, configuration raft.Configuration) {
+// NoteCommitted takes in a configuration that has committed at index, and retires the ids that it
+// leaves out.
+func (n *Node) NoteCommitted(index uint64, configuration raft.Configuration) {
 	committed := &peer.Membership{Index: index}
 	for _, server := range configuration.Servers {
 		committed.Current = append(committed.Current, string(server.ID))
 	}
-	m.noteMembership(committed)
+	n.state.noteMembership(committed)
 }
 
-// isRetired lets the log overrule the memory, if the log has gone further and has the id as a
-// member again. A crash can leave the memory behind, and only a commit would then correct it,
-// which may need that member's vote.
-func (n *node) isRetired(id string) bool {
-	_, seen := n.memory.public()
-	if !slices.Contains(seen.Membership.GetRetired(), id) {
+// Refresh closes the connections of nodes that are no longer members, and brings the node's state
+// into line with Raft's configuration. It does nothing until the node has a manager.
+func (n *Node) Refresh() {
+	if m := n.cfg.Manager(); m != nil {
+		n.network.DropUnadmitted()
+		n.state.noteMembers(m.All())
+	}
+}
+
+// isRetired reports whether the id has been removed or replaced.
+//
+// The log overrules the gossip if it has gone further and has the id as a member again. A crash can
+// leave the saved gossip out of date, and only a commit would correct it, which may need that very
+// member's vote.
+func (n *Node) isRetired(id string) bool {
+	committed := n.Gossip().Membership
+	if !slices.Contains(committed.GetRetired(), id) {
 		return false
 	}
-	r := n.replica.Load()
-	return r == nil || r.raft.LastIndex() <= seen.Membership.Index ||
-		!slices.ContainsFunc(r.members(), func(m peer.Member) bool { return m.ID == id })
+	m := n.cfg.Manager()
+	return m == nil || m.cfg.Raft.LastIndex() <= committed.Index || !hasID(m.All(), id)
+}
+
+func hasID(members []peer.Member, id string) bool {
+	return slices.ContainsFunc(members, func(member peer.Member) bool { return member.ID == id })
 }

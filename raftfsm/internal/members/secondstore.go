@@ -1,4 +1,4 @@
-package raftfsm
+package members
 
 import (
 	"fmt"
@@ -8,47 +8,58 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// maxSecondStoreAge is the age past which no call stops a store. A second store is called as
-// soon as its real cluster can reach it, while a wrong address can find a store of any age.
+// maxSecondStoreAge is the age past which no call stops a store. A second store is called as soon
+// as the real cluster can reach it, whereas a wrong address can find a store of any age.
 const maxSecondStoreAge = time.Hour
 
-// stopIfSecondStore stops the node if its store was founded by mistake, by emptied members
-// of another cluster that listed only each other and were cut off from the rest.
+// StopIfSecondStore stops the node for good if its store was bootstrapped by mistake. That happens
+// when members of another cluster lose their directories, list only each other as peers, and are
+// cut off from the rest.
 //
-// A call from another cluster does not prove that: a wrong address makes one too, and to
-// stop the real store would be as bad. So all of these must hold, and otherwise the call is
-// only a problem in the status.
-//   - This node founded the store. One that joined it may not know its members yet.
-//   - This store knows when it was founded, and that was recently.
+// A call from another cluster is no proof, since a wrong address causes one too, and stopping the
+// real store would be just as bad. So all of the following must hold. Otherwise the call is only
+// reported as a problem in the status.
+//   - This node is an initial voter. One that joined later may not know the members yet.
+//   - This store knows when it was bootstrapped, and that was recently.
 //   - The caller's cluster is no newer, and may have lost this store's members.
-//   - This store has only ever had its founders. One that an operator has restored, recovered
-//     or added to is meant to be there, and no member that it has removed can stop it.
-func (r *replica) stopIfSecondStore() {
-	n := r.node
-	caller := n.network.Summoner(summonsInterval)
-	if caller == nil || caller.ClusterId == r.cluster || !isFounder(n.dir.Identity()) {
+//   - This store has only ever had its initial voters. A store that an operator has restored,
+//     recovered or added to is meant to exist, and no member that it has removed can stop it.
+func (m *Manager) StopIfSecondStore() {
+	n, caller := m.node, m.foreignCaller()
+	if caller == nil || !IsInitialVoter(n.cfg.Dir.Identity()) {
 		return
 	}
-	founded, _ := n.memory.public()
-	recent := founded != 0 && n.opts.host.Wall().Sub(time.UnixMicro(founded)).Abs() < maxSecondStoreAge
-	if !recent || caller.Founded > founded || !mayHaveLost(caller, r.names()) || n.memory.membersHaveChanged() {
+	bootstrapped := n.state.read().BootstrapTime
+	recent := bootstrapped != 0 && n.cfg.Wall().Sub(time.UnixMicro(bootstrapped)).Abs() < maxSecondStoreAge
+	if !recent || caller.BootstrapTime > bootstrapped || !mayHaveLost(caller, m.names()) || n.state.read().Changed {
 		return
 	}
-	_ = n.refuse(fmt.Errorf("%s holds a second store, %s: %.64q calls %s a member of the older cluster %.40q; "+
+	_ = n.stopForGood(fmt.Errorf("%s holds a second store, %s: %.64q calls %s a member of the older cluster %.40q; "+
 		"that cluster knows none of the keys that were used here, so set the directory aside to look them up, "+
 		"and start the node on its earlier one, or else on an empty one with all the members in its --peers; "+
 		"if this is the real store, stop the caller or correct its --peers, delete %s, and start the node again",
-		n.dir.Path(""), r.cluster, caller.Name, n.opts.Name, caller.ClusterId, n.dir.Path(memoryFile)))
+		n.cfg.Dir.Path(""), m.cluster, caller.Name, n.cfg.Name, caller.ClusterId, n.cfg.Dir.Path(StateFile)))
 }
 
-// mayHaveLost reports whether a store of these names may be the emptied members of the caller's cluster.
+// foreignCaller returns the node that has just come looking for a member with this node's name, if
+// it belongs to another cluster. Otherwise it returns nil.
+func (m *Manager) foreignCaller() *peer.Hello {
+	caller := m.node.network.LastDiscoveryCall(discoveryCallWindow)
+	if caller.GetClusterId() == m.cluster {
+		return nil
+	}
+	return caller
+}
+
+// mayHaveLost reports whether the nodes with these names may be members of the caller's cluster
+// that have lost their directories.
 func mayHaveLost(caller *peer.Hello, names []string) bool {
 	shared := countShared(names, caller.Members)
-	if caller.Leads { // it has a majority, which must not need these names
-		return shared >= majority(len(names)) && len(caller.Members)-shared >= majority(len(caller.Members))
+	if caller.Leads { // a leader has a majority, which must then be possible without these names
+		return shared >= Majority(len(names)) && len(caller.Members)-shared >= Majority(len(caller.Members))
 	}
-	// It may be the last survivor. Its sightings show that its cluster has been in service.
-	return shared == len(names) && !slices.Contains(names, caller.Name) && len(caller.Seen.GetById()) > 0
+	// The caller may be the last survivor. Its gossip shows that its cluster has been in service.
+	return shared == len(names) && !slices.Contains(names, caller.Name) && len(caller.Gossip.GetProgress()) > 0
 }
 
 // countShared returns how many of names are among others.

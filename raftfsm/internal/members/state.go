@@ -1,11 +1,10 @@
-package raftfsm
+package members
 
 import (
 	"errors"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -13,158 +12,151 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-const (
-	memoryFile   = "peers.json"
-	saveInterval = time.Second
-)
+// StateFile is the file in a node's directory that holds what the node knows of its cluster outside
+// the log. A directory without the file has nothing to remember yet.
+const StateFile = "peers.json"
 
-// memory is what a node keeps about its cluster outside the log. No call waits for it to
-// be written, and a directory without the file is one that has nothing to remember yet.
-type memory struct {
-	dir    *datadir.Dir
-	saving sync.Mutex // held across a write, so that an older one cannot overtake a newer
-
-	mu      sync.Mutex
-	state   remembered
-	seen    *peer.Sightings // of state.Seen and state.Membership; all are replaced, and never changed
-	unsaved bool
-}
-
-// remembered is the content of the file.
-type remembered struct {
-	// NodeID is whose memory this is. A directory that is recovered gets a new id, and
+// savedState is the content of [StateFile].
+type savedState struct {
+	// NodeID is the node that the state belongs to. A recovered directory gets a new id, and so
 	// starts afresh.
 	NodeID string `json:"node_id"`
 
-	Founded int64                     `json:"founded"` // as in a [peer.Hello]
-	Changed bool                      `json:"changed"` // the cluster has had a member that did not found it
-	Seen    map[string]*peer.Sighting `json:"seen"`    // by member id
-	Refusal string                    `json:"refusal"` // why the node must never start again
+	BootstrapTime int64                     `json:"founded"` // as in a [peer.Hello]
+	Changed       bool                      `json:"changed"` // some member was not an initial voter
+	Progress      map[string]*peer.Progress `json:"seen"`    // as in a [peer.Gossip]
+	Refusal       string                    `json:"refusal"` // why the node must never start again
 
-	Membership *peer.Membership `json:"membership"`
-	Runs       []*peer.Sighting `json:"runs"` // as in a [peer.Hello]
+	Membership *peer.Membership `json:"membership"` // as in a [peer.Gossip]
+	Runs       []*peer.Progress `json:"runs"`       // as in a [peer.Hello]
 }
 
-// openMemory fails if the node has been refused for good.
-func openMemory(dir *datadir.Dir) (*memory, error) {
-	m := &memory{dir: dir}
-	if err := dir.Read(memoryFile, &m.state); err != nil {
+// state is a savedState in memory. Gossip is written to disk in the background, so that no client's
+// call waits for it.
+type state struct {
+	dir    *datadir.Dir
+	saving sync.Mutex // held across a write, so that an older write cannot overtake a newer
+
+	// The maps and messages in these fields are replaced and never edited, because other
+	// goroutines may be sending or saving them.
+	mu      sync.Mutex // taken after saving
+	current savedState
+	gossip  *peer.Gossip // current.Progress and current.Membership
+	unsaved bool
+}
+
+// CheckState returns an error if the directory's [StateFile] is damaged.
+func CheckState(dir *datadir.Dir) error { return dir.Read(StateFile, new(savedState)) }
+
+func openState(dir *datadir.Dir) (*state, error) {
+	s := &state{dir: dir}
+	if err := dir.Read(StateFile, &s.current); err != nil {
 		return nil, err
 	}
-	if id := dir.Identity().NodeID; m.state.NodeID != id {
-		m.state = remembered{NodeID: id}
+	if id := dir.Identity().NodeID; s.current.NodeID != id {
+		s.current = savedState{NodeID: id}
 	}
-	if m.state.Refusal != "" {
-		return nil, errors.New(m.state.Refusal)
+	if s.current.Refusal != "" {
+		return nil, errors.New(s.current.Refusal)
 	}
-	m.seen = &peer.Sightings{ById: m.state.Seen, Membership: m.state.Membership}
-	return m, nil
+	s.gossip = &peer.Gossip{Progress: s.current.Progress, Membership: s.current.Membership}
+	return s, nil
 }
 
-// public returns what the node tells its peers. The sightings are the same pointer for as
-// long as they are the same.
-func (m *memory) public() (founded int64, seen *peer.Sightings) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.state.Founded, m.seen
+// Gossip returns what the node tells its peers about the members. It returns the same pointer until
+// the content changes, which lets a prober skip what it has already sent.
+func (n *Node) Gossip() *peer.Gossip {
+	n.state.mu.Lock()
+	defer n.state.mu.Unlock()
+	return n.state.gossip
 }
 
-func (m *memory) membersHaveChanged() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.state.Changed
+func (s *state) read() savedState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current
 }
 
-// join saves when the cluster that the node is joining was founded.
-func (m *memory) join(founded int64) error {
-	return m.saveWith(func(state *remembered) { state.Founded = founded })
-}
-
-// addRun saves where the present run starts.
-func (m *memory) addRun(run *peer.Sighting) error {
-	return m.saveWith(func(state *remembered) {
-		state.Runs = slices.Concat(state.Runs[max(0, len(state.Runs)+1-maxRuns):], []*peer.Sighting{run})
-	})
-}
-
-func (m *memory) runs() []*peer.Sighting {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.state.Runs
-}
-
-// see keeps a sighting of a member, if it is the furthest yet.
-func (m *memory) see(id string, sighting *peer.Sighting) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if compareSightings(sighting, m.state.Seen[id]) > 0 {
-		m.editSeen(func(seen map[string]*peer.Sighting) { seen[id] = sighting })
+// noteProgress keeps a member's reported progress, if it is the furthest yet.
+func (s *state) noteProgress(id string, reported *peer.Progress) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if compareProgress(reported, s.current.Progress[id]) > 0 {
+		s.editProgress(func(progress map[string]*peer.Progress) { progress[id] = reported })
 	}
 }
 
-// noteMembership takes in what the log or a peer says of the members.
-func (m *memory) noteMembership(other *peer.Membership) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if merged := mergeMemberships(other, m.state.Membership); !proto.Equal(merged, m.state.Membership) {
-		m.state.Membership = merged
-		m.seen, m.unsaved = &peer.Sightings{ById: m.state.Seen, Membership: merged}, true
+// noteMembership takes in a committed configuration, from the log or from a peer.
+func (s *state) noteMembership(other *peer.Membership) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	merged := mergeMemberships(other, s.current.Membership)
+	if !proto.Equal(merged, s.current.Membership) {
+		s.current.Membership = merged
+		s.gossipChanged()
 	}
 }
 
-// noteMembers remembers if one of members is no founder. It forgets the sightings of all but
-// them and the former members, whose directories may come back.
-func (m *memory) noteMembers(members []peer.Member) {
-	founders := m.dir.Identity().Founders
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.state.Changed && slices.ContainsFunc(members, func(member peer.Member) bool { return founders[member.Name] != member.ID }) {
-		m.state.Changed, m.unsaved = true, true
+// noteMembers remembers whether any of the members is not an initial voter. It also forgets the
+// progress of all nodes but the members and the former members, whose directories may come back.
+func (s *state) noteMembers(members []peer.Member) {
+	initial := s.dir.Identity().Founders
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.current.Changed && slices.ContainsFunc(members, func(member peer.Member) bool { return initial[member.Name] != member.ID }) {
+		s.current.Changed, s.unsaved = true, true
 	}
-	known := slices.Concat(m.state.Membership.GetCurrent(), m.state.Membership.GetRetired())
-	for id := range m.state.Seen {
-		if !slices.Contains(known, id) && !slices.ContainsFunc(members, func(member peer.Member) bool { return member.ID == id }) {
-			m.editSeen(func(seen map[string]*peer.Sighting) { delete(seen, id) })
+	known := slices.Concat(s.current.Membership.GetCurrent(), s.current.Membership.GetRetired())
+	for id := range s.current.Progress {
+		if !slices.Contains(known, id) && !hasID(members, id) {
+			s.editProgress(func(progress map[string]*peer.Progress) { delete(progress, id) })
 		}
 	}
 }
 
-// editSeen edits a copy, since others may be sending the sightings. The caller holds mu.
-func (m *memory) editSeen(edit func(map[string]*peer.Sighting)) {
-	seen := map[string]*peer.Sighting{}
-	maps.Copy(seen, m.state.Seen)
-	edit(seen)
-	m.state.Seen, m.seen, m.unsaved = seen, &peer.Sightings{ById: seen, Membership: m.state.Membership}, true
+// editProgress replaces the progress map with an edited copy. The caller holds mu.
+func (s *state) editProgress(edit func(map[string]*peer.Progress)) {
+	progress := map[string]*peer.Progress{}
+	maps.Copy(progress, s.current.Progress)
+	edit(progress)
+	s.current.Progress = progress
+	s.gossipChanged()
 }
 
-// saveWith makes an edit, which may be nil, and writes the file if that is out of date.
-func (m *memory) saveWith(edit func(*remembered)) error {
-	m.saving.Lock()
-	defer m.saving.Unlock()
-	m.mu.Lock()
+// gossipChanged rebuilds the gossip. The caller holds mu.
+func (s *state) gossipChanged() {
+	s.gossip, s.unsaved = &peer.Gossip{Progress: s.current.Progress, Membership: s.current.Membership}, true
+}
+
+// save makes an edit, which may be nil, and writes the file if it is out of date.
+func (s *state) save(edit func(*savedState)) error {
+	s.saving.Lock()
+	defer s.saving.Unlock()
+	s.mu.Lock()
 	if edit != nil {
-		edit(&m.state)
+		edit(&s.current)
 	}
-	state, unsaved := m.state, m.unsaved || edit != nil
-	m.unsaved = false
-	m.mu.Unlock()
+	current, unsaved := s.current, s.unsaved || edit != nil
+	s.unsaved = false
+	s.mu.Unlock()
 	if !unsaved {
 		return nil
 	}
-	return m.dir.Write(memoryFile, state)
+	return s.dir.Write(StateFile, current)
 }
 
-// saveMemory only logs a failure. A running node can serve without the file, the next change
-// writes all of it again, and a disk that has failed stops the node by way of its log.
-func (n *node) saveMemory() {
-	if err := n.memory.saveWith(nil); err != nil {
-		n.opts.Logger.Warn("could not save how far the members have come", "error", err)
+// Save writes [StateFile] if it is out of date. It only logs a failure: a running node can serve
+// without the file, the next change writes all of it again, and a disk that has really failed stops
+// the node by way of its Raft log.
+func (n *Node) Save() {
+	if err := n.state.save(nil); err != nil {
+		n.cfg.Logger.Warn("could not save how far the members have come", "error", err)
 	}
 }
 
-// refuse stops the node, now and at every later start. It writes first, since the process
-// may end as soon as the node has stopped.
-func (n *node) refuse(why error) error {
-	unsaved := n.memory.saveWith(func(state *remembered) { state.Refusal = why.Error() })
-	return n.fatal.Set(errors.Join(why, unsaved))
+// stopForGood stops the node, and makes every later start fail with the same reason. It saves the
+// reason first, since the process may exit as soon as the node has stopped.
+func (n *Node) stopForGood(why error) error {
+	saveErr := n.state.save(func(s *savedState) { s.Refusal = why.Error() })
+	return n.cfg.Fatal.Set(errors.Join(why, saveErr))
 }

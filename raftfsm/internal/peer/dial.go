@@ -8,15 +8,16 @@ import (
 	"sync"
 )
 
-// A member can have two addresses: the one in this node's own list, and one that an
-// operator has assigned to it since, through the log. Either may be out of date. The
-// list is, until the node is restarted; the log is, if a majority have moved at once.
+// A member can have two addresses: the one in this node's peer list, and one that an operator has
+// assigned through the log by adding or moving the member. Either may be out of date. The peer list
+// stays stale until this node is restarted with a new one. The log stays stale if a majority have
+// moved at once, because no change can then commit.
 
-// SetAssigned tells the network where to find assigned addresses. For a member with
-// no id, that is the address of its name.
+// SetAssigned tells the network how to look up assigned addresses. Given a member with no id, the
+// function must look it up by name.
 func (n *Network) SetAssigned(assigned func(Member) string) { n.assigned.Store(&assigned) }
 
-// Address returns where a member is meant to be, or "".
+// Address returns a member's assigned address, or else its address in the peer list, or "".
 func (n *Network) Address(of Member) string {
 	if assigned := n.assigned.Load(); assigned != nil {
 		return cmp.Or((*assigned)(of), n.addresses[of.Name])
@@ -24,15 +25,15 @@ func (n *Network) Address(of Member) string {
 	return n.addresses[of.Name]
 }
 
-// Dial opens a stream to a member, at whichever of its addresses answers first. The
-// handshake sees to it that no other node does.
+// Dial opens a stream to a member, at whichever of its addresses answers first. The handshake makes
+// sure that the node there is that member.
 func (n *Network) Dial(ctx context.Context, to Member, stream Stream) (net.Conn, error) {
-	meant, listed := n.Address(to), n.addresses[to.Name]
-	if meant == "" {
+	preferred, listed := n.Address(to), n.addresses[to.Name]
+	if preferred == "" {
 		return nil, errUnlisted(to.Name)
 	}
-	if listed == "" || listed == meant {
-		conn, _, err := n.greet(ctx, meant, to, stream)
+	if listed == "" || listed == preferred {
+		conn, _, err := n.connect(ctx, preferred, to, stream)
 		return conn, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -40,9 +41,10 @@ func (n *Network) Dial(ctx context.Context, to Member, stream Stream) (net.Conn,
 	var conns [2]net.Conn
 	var errs [2]error
 	var dialling sync.WaitGroup
-	for i, address := range [...]string{meant, listed} {
+	for i, address := range [...]string{preferred, listed} {
 		dialling.Go(func() {
-			if conns[i], _, errs[i] = n.greet(ctx, address, to, stream); errs[i] == nil {
+			conns[i], _, errs[i] = n.connect(ctx, address, to, stream)
+			if errs[i] == nil {
 				cancel()
 			}
 		})
@@ -57,7 +59,7 @@ func (n *Network) Dial(ctx context.Context, to Member, stream Stream) (net.Conn,
 	return conns[0], errs[0]
 }
 
-// Identify asks who is where the named member is meant to be.
+// Identify returns the Hello of the node at the named member's address, whatever its id.
 func (n *Network) Identify(ctx context.Context, name string) (*Hello, error) {
 	address := n.Address(Member{Name: name})
 	if address == "" {
@@ -66,9 +68,9 @@ func (n *Network) Identify(ctx context.Context, name string) (*Hello, error) {
 	return n.IdentifyAt(ctx, name, address)
 }
 
-// IdentifyAt asks who is at an address, which must be a node of that name.
+// IdentifyAt returns the Hello of the node at an address. It fails if that node has another name.
 func (n *Network) IdentifyAt(ctx context.Context, name, address string) (*Hello, error) {
-	conn, hello, err := n.greet(ctx, address, Member{Name: name}, Stream_IDENTIFY)
+	conn, hello, err := n.connect(ctx, address, Member{Name: name}, Stream_IDENTIFY)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// recordedConn has said all that it will, and keeps what it is told.
+// recordedConn reads from a fixed input, and records what is written to it.
 type recordedConn struct {
 	net.Conn
 	in  io.Reader

@@ -5,43 +5,45 @@ import (
 	"sync/atomic"
 )
 
-// Gate is what a node adds to the handshake, from what it knows of the members.
+// Gate lets a node add its own checks to the handshake, from what it knows of the members.
 type Gate interface {
-	// Meet is told of the node at the other end of each handshake, before anything else is
-	// sent or read, whichever of the two has asked for the stream. An error ends the connection.
-	Meet(other *Hello, stream Stream) error
+	// Observe is called on both ends of each handshake with the other end's Hello, before the
+	// connection carries anything else. An error ends the connection.
+	Observe(other *Hello, stream Stream) error
 
-	// Admits reports whether a member that calls may have a stream at present.
+	// Admits reports whether a caller may use a stream at present.
 	Admits(caller Member, stream Stream) bool
 }
 
 // Caller is a connection that another node has opened.
 type Caller struct {
 	net.Conn
-	Member Member      // under TLS, its name is proven and its id is not
-	Spared atomic.Bool // while this is set, Expel passes over it
+	Member   Member      // TLS proves the name, but not the id
+	KeepOpen atomic.Bool // while this is set, DropUnadmitted spares the connection
 
-	raw    *trackedConn // under TLS, whose own Close may wait for the other end
+	raw    *trackedConn // beneath TLS, whose Close may wait for the other end
 	stream Stream
 }
 
-func (n *Network) meet(other *Hello, stream Stream) error {
+func (n *Network) observe(other *Hello, stream Stream) error {
 	if n.gate == nil {
 		return nil
 	}
-	return n.gate.Meet(other, stream)
+	return n.gate.Observe(other, stream)
 }
 
-// Expel closes the connections that the gate no longer admits.
-func (n *Network) Expel() {
+// DropUnadmitted closes the connections that the gate no longer admits.
+func (n *Network) DropUnadmitted() {
 	type use struct {
 		by Member
 		of Stream
 	}
-	uses := map[use][]*trackedConn{} // few, though there may be thousands of connections
+	// There may be thousands of connections, so the gate is asked once for each use.
+	uses := map[use][]*trackedConn{}
 	n.mu.Lock()
 	for raw, caller := range n.callers {
-		if u := (use{caller.Member, caller.stream}); !caller.Spared.Load() {
+		if !caller.KeepOpen.Load() {
+			u := use{caller.Member, caller.stream}
 			uses[u] = append(uses[u], raw)
 		}
 	}

@@ -25,14 +25,8 @@ const (
 
 var errNotPeer = errors.New("it does not answer as a onceward peer port does, or only one of the two has TLS, or they run as different users")
 
-// Member is a node of the cluster: a name, and the id that holds it.
-type Member struct{ ID, Name string }
-
-// Member returns the member that the node says it is.
-func (h *Hello) Member() Member { return Member{ID: h.GetNodeId(), Name: h.GetName()} }
-
-// greet opens a stream to a member at an address.
-func (n *Network) greet(ctx context.Context, address string, to Member, stream Stream) (net.Conn, *Hello, error) {
+// connect opens a stream to a member at an address, and returns the member's Hello.
+func (n *Network) connect(ctx context.Context, address string, to Member, stream Stream) (net.Conn, *Hello, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
@@ -60,6 +54,7 @@ func (n *Network) greet(ctx context.Context, address string, to Member, stream S
 	return secured, hello, nil
 }
 
+// exchange is the caller's side of the handshake.
 func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, error) {
 	self := n.self.Load()
 	var welcome Welcome
@@ -73,7 +68,8 @@ func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, err
 	if name := welcome.From.GetName(); name != to.Name {
 		err = fmt.Errorf("the node there is named %.64q, not %q", name, to.Name)
 	} else {
-		err = n.meet(welcome.From, stream) // even if it refuses, since it may know why this node must stop
+		// Observe even a node that refuses, since its Hello may show that this node must stop.
+		err = n.observe(welcome.From, stream)
 	}
 	if welcome.Refusal != "" {
 		err = fmt.Errorf("refused: %.200q", welcome.Refusal)
@@ -81,12 +77,12 @@ func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, err
 	if err != nil {
 		return nil, err
 	}
-	n.heard(welcome.From)
+	n.noteClientAddress(welcome.From)
 	return welcome.From, nil
 }
 
-// welcome answers a new connection, and hands it to its stream's listener.
-func (n *Network) welcome(raw *trackedConn) {
+// serveConn answers a new connection, and hands it to its stream's listener.
+func (n *Network) serveConn(raw *trackedConn) {
 	conn := &Caller{Conn: n.asServer(raw), raw: raw}
 	listener, err := n.answer(conn)
 	if err == nil && listener != nil {
@@ -99,6 +95,8 @@ func (n *Network) welcome(raw *trackedConn) {
 	_ = conn.Close()
 }
 
+// answer is the called node's side of the handshake. It returns the listener that gets the
+// connection, or nil if the connection ends here.
 func (n *Network) answer(conn *Caller) (*streamListener, error) {
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
 	defer conn.SetDeadline(time.Time{}) //nolint:errcheck // fails only if closed
@@ -112,20 +110,22 @@ func (n *Network) answer(conn *Caller) (*streamListener, error) {
 	n.mu.Lock()
 	listener := n.streams[greeting.Stream]
 	if _, open := n.conns[conn.raw]; open && listener != nil {
-		n.callers[conn.raw] = conn // before the gate is asked, or Expel could miss it
+		n.callers[conn.raw] = conn // before the gate is asked, or DropUnadmitted could miss it
 	}
 	n.mu.Unlock()
 
-	welcome := Welcome{From: self, Refusal: imposture(conn.Conn, from)}
+	welcome := Welcome{From: self, Refusal: wrongCertificate(conn.Conn, from)}
 	if welcome.Refusal == "" {
-		// A cluster that speaks another version is still a reason not to found one.
+		// Record the call before checking versions. Even a cluster that speaks another version is a
+		// reason not to bootstrap a new one.
 		if greeting.Stream == Stream_IDENTIFY && from.GetClusterId() != "" && slices.Contains(from.Members, self.Name) {
-			n.summons.Store(&summons{from, time.Now()})
+			n.lastCall.Store(&discoveryCall{from, time.Now()})
 		}
 		welcome.Refusal = refusal(self, &greeting, listener != nil)
 	}
 	if welcome.Refusal == "" {
-		err := n.meet(from, greeting.Stream) // first, since what the gate learns may change whom it admits
+		// Observe comes first, since what the gate learns may change whom it admits.
+		err := n.observe(from, greeting.Stream)
 		if greeting.Stream != Stream_IDENTIFY && n.gate != nil && !n.gate.Admits(conn.Member, greeting.Stream) {
 			err = errors.New("the caller or this node is not a member, as far as this node knows, or this node is still starting")
 		}
@@ -137,11 +137,13 @@ func (n *Network) answer(conn *Caller) (*streamListener, error) {
 		return nil, err
 	}
 	if listener != nil {
-		n.heard(from)
+		n.noteClientAddress(from)
 	}
 	return listener, nil
 }
 
+// refusal returns why the greeting cannot be accepted, or "". open says whether the node has a
+// listener for the stream.
 func refusal(self *Hello, greeting *Greeting, open bool) string {
 	switch from := greeting.GetFrom(); {
 	case from.GetMinVersion() > self.MaxVersion || from.GetMaxVersion() < self.MinVersion:
@@ -161,7 +163,9 @@ func refusal(self *Hello, greeting *Greeting, open bool) string {
 	return ""
 }
 
-func (n *Network) heard(from *Hello) {
+// noteClientAddress remembers where another node of this cluster serves clients. It ignores names
+// that are neither members nor listed peers, so that callers cannot grow the map.
+func (n *Network) noteClientAddress(from *Hello) {
 	self := n.self.Load()
 	if from.ClusterId == self.ClusterId && (slices.Contains(self.Members, from.Name) || n.addresses[from.Name] != "") {
 		n.mu.Lock()
@@ -183,12 +187,13 @@ func readMessage(r io.Reader, m proto.Message) error { return frame.Read(r, m, m
 
 func readOpening(conn net.Conn, m proto.Message) error {
 	var opening [len(magic)]byte
-	if _, err := io.ReadFull(conn, opening[:]); isAlert(err) {
+	_, err := io.ReadFull(conn, opening[:])
+	switch {
+	case isAlert(err):
 		return fmt.Errorf("it refuses this node's certificate: %w", err)
-	} else if err != nil {
+	case err != nil:
 		return fmt.Errorf("%w: %w", errNotPeer, err)
-	}
-	if string(opening[:]) != magic {
+	case string(opening[:]) != magic:
 		return errNotPeer
 	}
 	return readMessage(conn, m)

@@ -1,9 +1,10 @@
-// Package peer is the network between the nodes of a cluster: one port, on
-// which a handshake says who is calling whom and for what.
+// Package peer is the network between the nodes of a cluster. Each node has one port, and each
+// connection opens with a handshake that says who is calling, which node it wants, and which
+// [Stream] it will carry: Raft's RPCs, probes or forwarded calls.
 //
-// Raft's transport knows neither clusters nor nodes, only addresses. Here a
-// connection is made only within one cluster, and only to the very node that
-// was meant, so a wiped node can never answer for the member that it was.
+// Raft's transport knows only addresses. Here a stream is opened only within one cluster, and only
+// to the node id that the caller asked for, so a node that has lost its directory can never answer
+// in place of the member that it was.
 package peer
 
 import (
@@ -17,9 +18,9 @@ import (
 )
 
 const (
-	maxConns    = 32 << 10 // in both directions; a forwarded wait holds one
-	maxWelcomes = 512      // handshakes being answered; more wait in the system's backlog
-	acceptPause = 50 * time.Millisecond
+	maxConns      = 32 << 10 // inbound and outbound; each forwarded lookup that waits holds one
+	maxHandshakes = 512      // handshakes being answered; more wait in the system's backlog
+	acceptPause   = 50 * time.Millisecond
 )
 
 // Network is one node's end of the peer network.
@@ -29,7 +30,7 @@ type Network struct {
 	assigned  atomic.Pointer[func(Member) string]
 	tls       func() *tls.Config
 	self      atomic.Pointer[Hello]
-	summons   atomic.Pointer[summons]
+	lastCall  atomic.Pointer[discoveryCall]
 	gate      Gate
 
 	ctx     context.Context
@@ -38,14 +39,14 @@ type Network struct {
 
 	mu      sync.Mutex
 	conns   map[*trackedConn]struct{} // nil once closed
-	callers map[*trackedConn]*Caller  // of those that have asked for a stream
+	callers map[*trackedConn]*Caller  // the inbound connections that asked for a stream
 	streams map[Stream]*streamListener
 	clients map[string]string // client addresses by name, as last heard
 }
 
-// Listen starts to answer on listener as self, and owns listener. Addresses
-// says where each member is to be dialled. With a config, every connection is mutual
-// TLS. Without a gate, every node of the cluster is let in.
+// Listen starts to answer handshakes on listener as self, and takes ownership of listener. The
+// addresses are this node's peer list, by name. If config is set, every connection is mutual TLS.
+// If gate is nil, every node of the cluster is let in.
 func Listen(listener net.Listener, self *Hello, addresses map[string]string, config func() *tls.Config, gate Gate) *Network {
 	n := &Network{
 		listener:  listener,
@@ -63,7 +64,7 @@ func Listen(listener net.Listener, self *Hello, addresses map[string]string, con
 	return n
 }
 
-// SetSelf changes what the node says of itself.
+// SetSelf changes how the node describes itself in later handshakes.
 func (n *Network) SetSelf(self *Hello) { n.self.Store(self) }
 
 // ClientAddress returns where the named node last said that it serves clients.
@@ -73,15 +74,17 @@ func (n *Network) ClientAddress(name string) string {
 	return n.clients[name]
 }
 
-// summons is a call from a cluster that takes this node's name for a member's.
-type summons struct {
+// discoveryCall is an IDENTIFY handshake from a node whose cluster has a member with this node's
+// name. That cluster may or may not be this node's own.
+type discoveryCall struct {
 	from *Hello
 	at   time.Time
 }
 
-// Summoner returns the last node to make such a call, if that was within d.
-func (n *Network) Summoner(d time.Duration) *Hello {
-	if s := n.summons.Load(); s != nil && time.Since(s.at) < d {
+// LastDiscoveryCall returns the last node that came looking for a member with this node's name, or
+// nil if none has done so within d.
+func (n *Network) LastDiscoveryCall(d time.Duration) *Hello {
+	if s := n.lastCall.Load(); s != nil && time.Since(s.at) < d {
 		return s.from
 	}
 	return nil
@@ -102,18 +105,19 @@ func (n *Network) Close() {
 }
 
 func (n *Network) accept() {
-	welcomes := make(chan struct{}, maxWelcomes)
+	handshakes := make(chan struct{}, maxHandshakes)
 	for {
 		conn, err := n.listener.Accept()
 		if errors.Is(err, net.ErrClosed) || n.ctx.Err() != nil && err != nil {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			time.Sleep(acceptPause) // out of file descriptors, most likely
 			continue
 		}
-		if conn, err := n.track(conn); err == nil {
-			welcomes <- struct{}{}
-			n.running.Go(func() { n.welcome(conn); <-welcomes })
+		if tracked, err := n.track(conn); err == nil {
+			handshakes <- struct{}{}
+			n.running.Go(func() { n.serveConn(tracked); <-handshakes })
 		}
 	}
 }
@@ -144,8 +148,8 @@ func (c *trackedConn) Close() error {
 	return c.Conn.Close()
 }
 
-// Accept opens the node to a stream, which is refused until then, and returns
-// the listener for its connections, each of which is a [*Caller].
+// Accept returns the listener for a stream. Until it is called, the node refuses that stream. Each
+// connection from the listener is a [*Caller].
 func (n *Network) Accept(stream Stream) net.Listener {
 	l := &streamListener{addr: n.listener.Addr(), conns: make(chan net.Conn)}
 	l.ctx, l.cancel = context.WithCancel(n.ctx)

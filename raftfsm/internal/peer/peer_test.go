@@ -62,9 +62,9 @@ func TestTheClientPortIsToldFromThePeerPort(t *testing.T) {
 	}
 }
 
-// A report that was made before a question was asked proves nothing about the
-// time since. That is the flaw in Raft's own check of leadership.
-func TestAQuestionIsNeverAnsweredByAnEarlierProbe(t *testing.T) {
+// A report that was made before a request proves nothing about the time since. That is the flaw in
+// Raft's VerifyLeader.
+func TestARequestIsNeverAnsweredByAnEarlierProbe(t *testing.T) {
 	var term atomic.Uint64
 	made, release := make(chan struct{}, 2), make(chan struct{})
 	callee := start(t, hello("b"), nil)

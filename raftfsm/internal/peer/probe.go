@@ -13,12 +13,14 @@ import (
 const (
 	probeTimeout = time.Second
 	redialPause  = 50 * time.Millisecond
-	maxQuestions = 1024 // waiting for one member's next probe
+	maxRequests  = 1024 // how many may wait for one member's next probe
 )
 
-// ServeProbes answers each probe with what report returns then. A prober sends none until
-// the one before has been answered, so report is also told a moment before the probe was sent.
-// For a connection's first probe that is the zero time.
+// ServeProbes answers each probe with the result of report.
+//
+// sentAfter is when the previous probe on the connection was answered. A prober waits for that
+// answer before it sends the next probe, so this probe cannot be any older. For a connection's
+// first probe, sentAfter is the zero time.
 func (n *Network) ServeProbes(report func(probe *Probe, sentAfter time.Time) *Report) {
 	listener := n.Accept(Stream_PROBE)
 	n.running.Go(func() {
@@ -53,9 +55,9 @@ type Reply struct {
 
 // Prober asks members for reports.
 //
-// Every reply answers a probe that was sent after the question was asked, which
-// is what makes it proof of the member's state at some moment since. Questions
-// that pile up behind a probe in flight share the next one.
+// Every reply comes from a probe that was sent after [Prober.Ask] was called, so it proves the
+// member's state at some moment since the call. Requests that queue up behind a probe in flight
+// share the next probe.
 type Prober struct {
 	network *Network
 	next    func() *Probe
@@ -79,12 +81,12 @@ func (p *Prober) Ask(members []Member) <-chan Reply {
 	for _, member := range members {
 		l := p.links[member]
 		if l == nil {
-			l = &link{network: p.network, next: p.next, to: member, questions: make(chan chan<- Reply, maxQuestions)}
+			l = &link{network: p.network, next: p.next, to: member, requests: make(chan chan<- Reply, maxRequests)}
 			p.links[member] = l
 			p.running.Go(l.run)
 		}
 		select {
-		case l.questions <- replies:
+		case l.requests <- replies:
 		default:
 			replies <- Reply{From: member, Err: errors.New("too many probes are waiting for it")}
 		}
@@ -92,19 +94,19 @@ func (p *Prober) Ask(members []Member) <-chan Reply {
 	return replies
 }
 
-// Keep hangs up on all but members.
+// Keep closes the connections to all nodes other than members.
 func (p *Prober) Keep(members []Member) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for member, l := range p.links {
 		if !slices.Contains(members, member) {
-			close(l.questions)
+			close(l.requests)
 			delete(p.links, member)
 		}
 	}
 }
 
-// Close hangs up on all. Close the network first, and ask nothing after.
+// Close closes every connection. Close the network first, and do not call Ask afterwards.
 func (p *Prober) Close() {
 	p.Keep(nil)
 	p.running.Wait()
@@ -112,36 +114,37 @@ func (p *Prober) Close() {
 
 // link is the connection to one member, with one probe at a time on it.
 type link struct {
-	network   *Network
-	next      func() *Probe
-	to        Member
-	questions chan chan<- Reply
+	network  *Network
+	next     func() *Probe
+	to       Member
+	requests chan chan<- Reply
 
-	conn     net.Conn
-	reader   *bufio.Reader
-	told     *Sightings // the last that were sent on conn
-	failure  error
-	failedAt time.Time
+	conn       net.Conn
+	reader     *bufio.Reader
+	sentGossip *Gossip // the last that was sent on conn
+	failure    error
+	failedAt   time.Time
 }
 
 func (l *link) run() {
 	defer l.hangUp()
-	var askers []chan<- Reply
-	for first := range l.questions {
-		askers = append(askers[:0], first)
-		for range len(l.questions) {
-			askers = append(askers, <-l.questions)
+	var waiters []chan<- Reply
+	for first := range l.requests {
+		waiters = append(waiters[:0], first)
+		for range len(l.requests) {
+			waiters = append(waiters, <-l.requests)
 		}
 		reply := Reply{From: l.to, Err: l.failure}
 		if time.Since(l.failedAt) >= redialPause {
-			if reply.Report, reply.Err = l.probe(); reply.Err != nil {
+			reply.Report, reply.Err = l.probe()
+			if reply.Err != nil {
 				l.hangUp() // a late report must not answer a later probe
 				l.failure, l.failedAt = reply.Err, time.Now()
 			}
 		}
 		reply.Received = time.Now()
-		for _, asker := range askers {
-			asker <- reply
+		for _, waiter := range waiters {
+			waiter <- reply
 		}
 	}
 }
@@ -155,14 +158,14 @@ func (l *link) probe() (*Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		l.conn, l.reader, l.told = conn, bufio.NewReader(conn), nil
+		l.conn, l.reader, l.sentGossip = conn, bufio.NewReader(conn), nil
 	}
 	_ = l.conn.SetDeadline(deadline)
 	probe := l.next()
-	if probe.Seen == l.told { // lookups probe far more often than these change
-		probe.Seen = nil
+	if probe.Gossip == l.sentGossip { // lookups probe far more often than the gossip changes
+		probe.Gossip = nil
 	} else {
-		l.told = probe.Seen
+		l.sentGossip = probe.Gossip
 	}
 	if err := writeMessage(l.conn, "", probe); err != nil {
 		return nil, err

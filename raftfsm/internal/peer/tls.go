@@ -10,15 +10,15 @@ import (
 	"slices"
 )
 
-// Under TLS each end proves that the cluster's CA has signed its name. Addresses play
-// no part, so they can change.
+// Under TLS, each end proves that the cluster's CA has signed a certificate for its name.
+// Certificates do not name addresses, so a member can move without a new one.
 
-// CheckTLS returns why other nodes would refuse the named one, if it had config.
+// CheckTLS returns an error if other nodes would refuse a node that had this config and name.
 func CheckTLS(config *tls.Config, name string) error {
 	switch {
 	case config == nil || len(config.Certificates) == 0 || len(config.Certificates[0].Certificate) == 0:
 		return errors.New("there is no certificate")
-	case config.RootCAs == nil: // the system's would admit anybody who owns a domain
+	case config.RootCAs == nil: // the system's roots would admit anybody who owns a domain
 		return errors.New("there is no CA to know the other nodes by")
 	}
 	chain, err := x509.ParseCertificates(slices.Concat(config.Certificates[0].Certificate...))
@@ -68,8 +68,9 @@ func (n *Network) asServer(conn net.Conn) net.Conn {
 	return tls.Server(conn, n.mutualTLS())
 }
 
-// imposture returns a refusal if a caller's certificate is not for the name it gives.
-func imposture(conn net.Conn, caller *Hello) string {
+// wrongCertificate returns a refusal if the caller's certificate is not for the name that the
+// caller gives, and otherwise "".
+func wrongCertificate(conn net.Conn, caller *Hello) string {
 	secured, ok := conn.(*tls.Conn)
 	if ok && secured.ConnectionState().PeerCertificates[0].VerifyHostname(caller.GetName()) != nil {
 		return "the caller's certificate is not for its name"
@@ -77,7 +78,7 @@ func imposture(conn net.Conn, caller *Hello) string {
 	return ""
 }
 
-// isAlert reports whether the other end has broken TLS off, and said why.
+// isAlert reports whether the other end broke off with a TLS alert.
 func isAlert(err error) bool {
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op == "remote error"

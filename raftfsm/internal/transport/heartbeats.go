@@ -1,4 +1,4 @@
-package raftfsm
+package transport
 
 import (
 	"time"
@@ -6,32 +6,30 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// Heartbeats have two traps, one on each side of Raft's main loop.
+// Heartbeats need two workarounds, and the first causes the need for the second.
 //
-// Raft's own fast path handles them beside the loop. That raises the term behind
-// the loop's back, and a deposed leader then writes an entry under its
-// successor's term, so that replicas diverge.
+// Raft's fast path handles a heartbeat outside its main loop (hashicorp/raft v1.7.3, api.go:616;
+// issue 695). The heartbeat can raise the term (raft.go:1462) while the loop still acts as the
+// leader. The loop then writes an entry under its successor's term (raft.go:1248), and replicas
+// diverge. So the fast path is off, and heartbeats queue for the main loop.
 //
-// But if they only queue for the loop, a follower that is writing a large entry
-// or installing a snapshot seems dead, and its leader steps down. The caller
-// sends the entry again, and the next leader fares no better.
-//
-// So a heartbeat goes to the loop, and if that stays busy, it is answered here
-// with nothing changed. No answer to a caller rests on it: a leader proves that
-// it leads by probes and by commits.
+// But the main loop also writes entries and installs snapshots (raft.go:1539 and 1814). A follower
+// that is busy with a large one would seem dead, and its leader would step down. The caller would
+// send the entry again, and the next leader would fare no better. So if the loop stays busy, the
+// transport answers a heartbeat of the current term itself, and changes nothing. No answer to a
+// caller depends on that reply, because a leader proves that it leads by probes and by commits.
 
-// busyPatience is the part of an election timeout for which a heartbeat waits
-// for the loop.
-const busyPatience = 8
+// A heartbeat waits for the main loop for the election timeout divided by busyWaitDivisor.
+const busyWaitDivisor = 8
 
 // Consumer returns the RPCs for Raft's main loop.
-func (t *transport) Consumer() <-chan raft.RPC { return t.rpcs }
+func (t *Transport) Consumer() <-chan raft.RPC { return t.rpcs }
 
-// SetHeartbeatHandler ignores Raft's handler.
-func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
+// SetHeartbeatHandler ignores Raft's handler, which turns the fast path off.
+func (*Transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 // passRPCs takes every RPC but a heartbeat to the main loop.
-func (t *transport) passRPCs() {
+func (t *Transport) passRPCs() {
 	for {
 		select {
 		case rpc := <-t.NetworkTransport.Consumer():
@@ -45,7 +43,8 @@ func (t *transport) passRPCs() {
 	}
 }
 
-func (t *transport) passHeartbeat(rpc raft.RPC) {
+// passHeartbeat takes a heartbeat to the main loop, or answers it if the loop stays busy.
+func (t *Transport) passHeartbeat(rpc raft.RPC) {
 	req := rpc.Command.(*raft.AppendEntriesRequest)
 	for {
 		select {
@@ -53,9 +52,10 @@ func (t *transport) passHeartbeat(rpc raft.RPC) {
 			return
 		case <-t.closed:
 			return
-		case <-time.After(t.electionTimeout / busyPatience):
+		case <-time.After(t.electionTimeout / busyWaitDivisor):
 		}
-		if r := t.raft.Load(); r != nil && r.State() == raft.Follower && r.CurrentTerm() == req.Term && !t.stalled() {
+		r := t.raft.Load()
+		if r != nil && r.State() == raft.Follower && r.CurrentTerm() == req.Term && !t.stalled() {
 			rpc.Respond(&raft.AppendEntriesResponse{Term: req.Term, Success: true}, nil)
 			return
 		}

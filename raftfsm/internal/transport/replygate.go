@@ -1,4 +1,4 @@
-package raftfsm
+package transport
 
 import (
 	"context"
@@ -10,19 +10,21 @@ import (
 	"github.com/onceward/onceward/internal/base/backoff"
 )
 
-// maxGateTime bounds a closing of the gate, since what it waits for may need a reply.
+// maxGateTime bounds how long replies are held back, since the change itself may need a reply.
 const maxGateTime = 2 * time.Second
 
-// replyGate keeps a member's replies from Raft while its address changes. Raft rewrites
-// its record of the member under a lock, but reads it without one after each reply.
+// replyGate holds a member's replies back from Raft while the member's address changes, to avoid a
+// data race. Raft rewrites its record of the member under a lock (hashicorp/raft v1.7.3,
+// raft.go:624), but reads the record without the lock after each reply (replication.go:660).
 type replyGate struct {
 	mu      sync.Mutex
-	reading map[raft.ServerID]bool // Raft has had a reply, and has sent nothing since
-	closed  raft.ServerID
-	until   context.Context // the gate is closed to that member until this ends
+	reading map[raft.ServerID]bool // true from a reply until Raft's next request
+	closed  raft.ServerID          // the member whose replies are held back
+	until   context.Context        // ends when the gate opens again
 }
 
-// pass makes an RPC of the goroutine that replicates to the member.
+// pass makes an RPC for the goroutine that replicates to the member, and returns once the gate is
+// open.
 func (g *replyGate) pass(id raft.ServerID, rpc func() error) error {
 	g.mu.Lock()
 	delete(g.reading, id)
@@ -45,9 +47,11 @@ func (g *replyGate) pass(id raft.ServerID, rpc func() error) error {
 	return nil
 }
 
-// during runs change once Raft is done with the member's last reply, and holds back the
-// next. That is soon: even an idle leader sends ten times a second. Calls must not overlap.
-func (g *replyGate) during(ctx context.Context, id raft.ServerID, change func()) {
+// HoldReplies waits until Raft has finished with the member's last reply, and then runs change
+// while it holds back the next reply. The wait is short, because even an idle leader sends a
+// request about ten times a second. Calls must not overlap.
+func (t *Transport) HoldReplies(ctx context.Context, id raft.ServerID, change func()) {
+	g := &t.replies
 	ctx, open := context.WithTimeout(ctx, maxGateTime)
 	defer open()
 	g.mu.Lock()
@@ -57,6 +61,13 @@ func (g *replyGate) during(ctx context.Context, id raft.ServerID, change func())
 		backoff.Sleep(ctx, time.Millisecond)
 	}
 	change()
+}
+
+// HasHeldReplies reports whether HoldReplies has been called. Tests use it to time a fault.
+func (t *Transport) HasHeldReplies() bool {
+	t.replies.mu.Lock()
+	defer t.replies.mu.Unlock()
+	return t.replies.closed != ""
 }
 
 func (g *replyGate) isReading(id raft.ServerID) bool {

@@ -1,4 +1,4 @@
-package raftfsm
+package transport
 
 import (
 	"context"
@@ -14,42 +14,63 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
-// vetter keeps a damaged snapshot from being sent. Nothing else reads a snapshot, and
-// its damage would become that of each node that joined.
-type vetter struct {
+// InstallSnapshot implements [raft.Transport].
+func (t *Transport) InstallSnapshot(
+	id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader,
+) error {
+	t.nextIndex.Store(id, req.LastLogIndex+1)
+	err := t.replies.pass(id, func() error {
+		if err := t.verifier.verify(to, data); err != nil {
+			return err
+		}
+		return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
+	})
+	if err != nil || !resp.Success {
+		t.nextIndex.Delete(id)
+	}
+	return err
+}
+
+// snapshotVerifier keeps a damaged snapshot from being sent. Raft sends a snapshot as it finds it
+// (hashicorp/raft v1.7.3, replication.go:315), and a running node otherwise never reads its own, so
+// the damage would spread to each node that joined.
+type snapshotVerifier struct {
 	life       context.Context
 	streams    raft.StreamLayer
 	fatal      *disk.Fatal
 	logger     *slog.Logger
 	checkpoint func(dir string) (uint64, error)
 
-	damaged atomic.Pointer[snapshot.Snapshot] // since one last passed
+	damaged atomic.Pointer[snapshot.Snapshot] // the first to fail since the last that passed
 }
 
-// vet checks the snapshot behind data. That may take longer than a member keeps a silent
-// connection, so call it before there is one.
+// verify checks the snapshot behind data. The check may take longer than the receiver keeps a
+// silent connection open, so it must come before Raft connects.
 //
-// A damaged snapshot is taken again. If the next is damaged too the node stops, since the
-// two share their tables with its state.
-func (v *vetter) vet(to raft.ServerAddress, data io.Reader) error {
+// A damaged snapshot is taken again. If the new one is damaged too, the node stops, because both
+// share their tables with the node's own state.
+func (v *snapshotVerifier) verify(to raft.ServerAddress, data io.Reader) error {
 	own, ok := data.(*snapshot.Reader)
 	if !ok {
 		return fmt.Errorf("cannot check a %T", data)
 	}
-	// Raft goes on trying a member that is down, which is not worth reading it all for.
-	conn, err := v.streams.Dial(to, rpcTimeout)
+	// Raft keeps trying a member that is down. Make sure that the member is up before reading the
+	// whole snapshot.
+	conn, err := v.streams.Dial(to, Timeout)
 	if err != nil {
 		return err
 	}
 	_ = conn.Close()
 
-	switch err = own.Check(v.life); {
+	err = own.Check(v.life)
+	switch {
 	case err == nil:
 		v.damaged.Store(nil)
-	case v.life.Err() != nil:
+	case v.life.Err() != nil: // the check was cut short, and proves nothing
 	case v.damaged.CompareAndSwap(nil, own.Snapshot):
 		v.logger.Error("the snapshot is damaged or cannot be read, and will be taken again", "error", err.Error())
-		// Raft would not take one before it has applied an entry, which may need this member.
+		// Raft takes no snapshot until it has applied an entry (fsm.go:219), and committing one may
+		// need the member that is waiting for this snapshot.
 		if failed := own.Retake(v.checkpoint); failed != nil {
 			v.damaged.Store(nil)
 			return errors.Join(err, failed)
@@ -58,4 +79,24 @@ func (v *vetter) vet(to raft.ServerAddress, data io.Reader) error {
 		return v.fatal.Set(err)
 	}
 	return err
+}
+
+// WouldStrand reports whether this node leads a reachable follower that still needs an entry
+// from before the last trailing entries of the log. A follower that is being sent a snapshot
+// needs every entry after that snapshot.
+//
+// Raft truncates its log without regard to its followers (hashicorp/raft v1.7.3,
+// snapshot.go:234). If the log were truncated while a follower received a snapshot, the follower
+// would need another, and under steady writes it would never catch up.
+func (t *Transport) WouldStrand(trailing uint64) bool {
+	r := t.raft.Load()
+	if r.State() != raft.Leader {
+		return false
+	}
+	for _, server := range r.GetConfiguration().Configuration().Servers {
+		if next, ok := t.nextIndex.Load(server.ID); ok && next.(uint64)+trailing <= r.LastIndex() {
+			return true
+		}
+	}
+	return false
 }

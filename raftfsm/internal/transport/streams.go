@@ -1,4 +1,4 @@
-package raftfsm
+package transport
 
 import (
 	"context"
@@ -16,37 +16,37 @@ import (
 
 var errDial = errors.New("cannot connect")
 
-// raftStreams is the peer network as a [raft.StreamLayer].
-type raftStreams struct {
+// streams is the peer network as a [raft.StreamLayer].
+type streams struct {
 	listener net.Listener
 	network  *peer.Network
 	self     peer.Member
 	closed   chan struct{}
 }
 
-func newRaftStreams(network *peer.Network, self peer.Member) raftStreams {
-	return raftStreams{network.Accept(peer.Stream_RAFT), network, self, make(chan struct{})}
+func newStreams(network *peer.Network, self peer.Member) streams {
+	return streams{network.Accept(peer.Stream_RAFT), network, self, make(chan struct{})}
 }
 
-func (s raftStreams) Close() error {
+func (s streams) Close() error {
 	close(s.closed)
 	return s.listener.Close()
 }
 
-func (s raftStreams) Addr() net.Addr { return raftAddr(addressOf(s.self)) }
+func (s streams) Addr() net.Addr { return raftAddr(s.self.RaftAddress("")) }
 
-func (s raftStreams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	conn, err := s.network.Dial(context.Background(), memberAt(address), peer.Stream_RAFT)
+func (s streams) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	conn, err := s.network.Dial(context.Background(), peer.MemberAt(address), peer.Stream_RAFT)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errDial, err)
 	}
 	return sendingConn{conn}, nil
 }
 
-func (s raftStreams) Accept() (net.Conn, error) {
+func (s streams) Accept() (net.Conn, error) {
 	conn, err := s.listener.Accept()
 	if err != nil {
-		<-s.closed // the network closes first, and Raft would log that as a fault
+		<-s.closed // the network closes first, which Raft would log as an error (net_transport.go:583)
 		return nil, err
 	}
 	return receivingConn{conn}, nil
@@ -57,24 +57,25 @@ type raftAddr string
 func (raftAddr) Network() string  { return "onceward" }
 func (a raftAddr) String() string { return string(a) }
 
-// Raft gives a snapshot's sender hours and its receiver for ever, and the
-// receiver does nothing else meanwhile, not even vote. These two end a
-// connection that makes no progress.
+// sendingConn and receivingConn end a connection that makes no progress. Raft gives the sender of a
+// large snapshot hours (hashicorp/raft v1.7.3, net_transport.go:519), and gives the receiver no
+// deadline at all (net_transport.go:606). Meanwhile the receiver does nothing else, and does not
+// even vote.
 type (
 	sendingConn   struct{ net.Conn }
 	receivingConn struct{ net.Conn }
 )
 
 func (c sendingConn) Write(p []byte) (int, error) {
-	_ = c.SetWriteDeadline(time.Now().Add(rpcTimeout))
+	_ = c.SetWriteDeadline(time.Now().Add(Timeout))
 	return c.Conn.Write(p)
 }
 
 func (c receivingConn) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(rpcTimeout))
+	_ = c.SetReadDeadline(time.Now().Add(Timeout))
 	n, err := c.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
-		err = io.EOF // which Raft does not log
+		err = io.EOF // the one error that Raft does not log (net_transport.go:626)
 	}
 	return n, err
 }

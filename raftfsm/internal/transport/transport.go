@@ -1,9 +1,18 @@
-package raftfsm
+// Package transport is hashicorp/raft's TCP transport, run over the peer network, with our
+// workarounds for the ways in which the library can lose data or time. Each workaround cites the
+// upstream issue or source line, so that it can be removed once the library is mended.
+//
+// What always holds:
+//   - Only Raft's main loop changes the term; see heartbeats.go.
+//   - Raft hears that a follower has an entry only once the leader's own copy is durable, and a
+//     follower is told to commit only entries that it has just matched; see append.go.
+//   - A snapshot is read and checked in full before it is sent; see snapshot.go.
+package transport
 
 import (
+	"context"
 	"errors"
-	"io"
-	"slices"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,204 +20,119 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/raftfsm/internal/logstore"
+	"github.com/onceward/onceward/internal/disk"
+	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-const (
-	rpcTimeout  = 10 * time.Second
-	pooledConns = 2 // for each member: one for entries, one for heartbeats
-	retryPause  = 50 * time.Millisecond
+// Timeout bounds one RPC, and any pause in the transfer of a snapshot.
+const Timeout = 10 * time.Second
 
-	// One request carries this many bytes of entries, or a single entry, so that
-	// a slow link too can finish it within rpcTimeout.
-	maxAppendBytes = 2 << 20
+const pooledConns = 2 // for each member: one for entries, one for heartbeats
 
-	// A leader whose disk has made no progress with an append for this many
-	// election timeouts falls silent, so that it is replaced.
-	stallTimeouts = 3
-)
+// Log is what the transport needs from this node's log store.
+type Log interface {
+	// Stalled returns for how long an append has made no progress.
+	Stalled() time.Duration
 
-// transport is Raft's TCP transport, less the habits that lose data or time. It
-// embeds the concrete type: behind the interface, Raft would not see that it
-// can pre-vote.
-type transport struct {
+	// AwaitDurable returns once the entries up to index are on disk.
+	AwaitDurable(index uint64)
+}
+
+// Config is what a [Transport] needs from its node.
+type Config struct {
+	Network         *peer.Network
+	Self            peer.Member
+	Log             Log
+	ElectionTimeout time.Duration
+	Fatal           *disk.Fatal
+	Logger          *slog.Logger
+	RaftLogger      hclog.Logger
+
+	// Checkpoint writes the node's state to dir, and returns its applied index. The transport
+	// uses it to replace a snapshot that turns out to be damaged.
+	Checkpoint func(dir string) (uint64, error)
+}
+
+// Transport is a [raft.Transport]. It embeds the library's concrete type and not the interface,
+// because Raft turns pre-vote off unless the transport has the method for it (hashicorp/raft
+// v1.7.3, api.go:546).
+type Transport struct {
 	*raft.NetworkTransport
 	electionTimeout time.Duration
-	log             *logstore.Store
-	laggards        *laggards
-	vetter          *vetter
+	log             Log
+	verifier        snapshotVerifier
 	replies         replyGate
-	raft            atomic.Pointer[raft.Raft] // set once Raft exists
-	resigned        atomic.Bool               // it appends no more, so that a leader steps down
+	nextIndex       sync.Map                  // the entry that each reachable follower needs next
+	raft            atomic.Pointer[raft.Raft] // nil until Attach
+	resigned        atomic.Bool
 
-	rpcs    chan raft.RPC
+	rpcs    chan raft.RPC // to Raft's main loop
 	closed  chan struct{}
 	closing sync.Once
 	passing sync.WaitGroup
 }
 
-func newTCPTransport(streams raft.StreamLayer, logger hclog.Logger) *raft.NetworkTransport {
-	return raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:                  streams,
-		Logger:                  logger,
-		MaxPool:                 pooledConns,
-		Timeout:                 rpcTimeout,
-		MaxRPCsInFlight:         1, // its pipeline can deadlock
-		MsgpackUseNewTimeFormat: true,
-	})
+// New starts to accept Raft's stream on the network. The end of life cuts short any check of a
+// snapshot. Pass the transport to [raft.NewRaft], and then call [Transport.Attach].
+func New(life context.Context, cfg Config) *Transport {
+	return newOver(life, newStreams(cfg.Network, cfg.Self), cfg)
 }
 
-func newTransport(tcp *raft.NetworkTransport, electionTimeout time.Duration, log *logstore.Store, laggards *laggards, vetter *vetter) *transport {
-	t := &transport{
-		NetworkTransport: tcp, electionTimeout: electionTimeout, log: log, laggards: laggards, vetter: vetter,
-		rpcs: make(chan raft.RPC), closed: make(chan struct{}),
+func newOver(life context.Context, streams raft.StreamLayer, cfg Config) *Transport {
+	t := &Transport{
+		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+			Stream:                  streams,
+			Logger:                  cfg.RaftLogger,
+			MaxPool:                 pooledConns,
+			Timeout:                 Timeout,
+			MaxRPCsInFlight:         1, // the pipeline can deadlock (hashicorp/raft v1.7.3, issue 612)
+			MsgpackUseNewTimeFormat: true,
+		}),
+		electionTimeout: cfg.ElectionTimeout, log: cfg.Log,
+		verifier: snapshotVerifier{life: life, streams: streams, fatal: cfg.Fatal, logger: cfg.Logger, checkpoint: cfg.Checkpoint},
+		rpcs:     make(chan raft.RPC), closed: make(chan struct{}),
 	}
-	tcp.SetHeartbeatHandler(t.passHeartbeat)
+	t.NetworkTransport.SetHeartbeatHandler(t.passHeartbeat)
 	t.passing.Go(t.passRPCs)
 	return t
 }
 
-func (t *transport) Close() error {
-	t.closing.Do(func() { close(t.closed) }) // Raft closes it for each who awaits its shutdown
+// Attach gives the transport the Raft that uses it, whose role and term the workarounds read.
+func (t *Transport) Attach(r *raft.Raft) { t.raft.Store(r) }
+
+// Resign makes every later append and heartbeat fail, so that a leader steps down.
+func (t *Transport) Resign() { t.resigned.Store(true) }
+
+// Close may be called more than once. Raft calls it each time that its shutdown is awaited
+// (hashicorp/raft v1.7.3, future.go:177).
+func (t *Transport) Close() error {
+	t.closing.Do(func() { close(t.closed) })
 	t.passing.Wait()
 	return t.NetworkTransport.Close()
 }
 
-func (t *transport) stalled() bool { return t.log.Stalled() > stallTimeouts*t.electionTimeout }
-
-func (t *transport) AppendEntries(
-	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
-) error {
-	if isHeartbeat(req) { // from a goroutine of its own
-		return t.appendPart(id, to, *req, resp)
-	}
-	return t.replies.pass(id, func() error { return t.appendInParts(id, to, req, resp) })
-}
-
-func isHeartbeat(req *raft.AppendEntriesRequest) bool {
-	return req.PrevLogEntry == 0 && len(req.Entries) == 0
-}
-
-// appendInParts sends the entries in as many requests as their size calls for.
-func (t *transport) appendInParts(
-	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
-) error {
-	part := *req
-	for rest := req.Entries; ; {
-		count := fitting(rest)
-		part.Entries, rest = rest[:count], rest[count:]
-		if err := t.appendPart(id, to, part, resp); err != nil || !resp.Success || len(rest) == 0 {
-			return err
-		}
-		part.PrevLogEntry, part.PrevLogTerm = part.Entries[count-1].Index, part.Entries[count-1].Term
-	}
-}
-
-// fitting returns how many of the entries go in the next request.
-func fitting(entries []*raft.Log) int {
-	size := 0
-	for i, entry := range entries {
-		if size += len(entry.Data); size > maxAppendBytes && i > 0 {
-			return i
-		}
-	}
-	return len(entries)
-}
-
-// appendPart keeps trying a follower that is away. If it failed instead, Raft
-// would back off for up to ten seconds, and a follower that had returned would
-// be of no use to the quorum for that long.
-func (t *transport) appendPart(
-	id raft.ServerID, to raft.ServerAddress, req raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
-) error {
-	// A follower commits up to the end of its own log, which may be a stale
-	// tail. It may trust only what this request has matched.
-	matched := req.PrevLogEntry + uint64(len(req.Entries))
-	req.LeaderCommitIndex = min(req.LeaderCommitIndex, matched)
-
-	for {
-		if t.stalled() {
-			return errors.New("this node's disk has stalled")
-		}
-		if t.resigned.Load() {
-			return errors.New("this node is stopping, and could not commit its last entries")
-		}
-		err := pastStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })
-		switch {
-		case isHeartbeat(&req):
-			return err
-		case err == nil && resp.Success:
-			t.laggards.needs(id, matched+1)
-			t.log.AwaitDurable(matched) // Raft already counts this node's copy
-			return nil
-		case err == nil:
-			return nil
-		}
-		if t.laggards.lost(id); !t.leads(id, req.Term) {
-			return err
-		}
-		time.Sleep(retryPause)
-	}
-}
-
-// awaitsSyncOf reports whether Raft can commit the entries only by way of
-// appendPart, which waits for them to be durable here. It is called on Raft's
-// main loop, the only place where its role and its voters change.
-func (t *transport) awaitsSyncOf(entries []*raft.Log) bool {
-	r := t.raft.Load()
-	if r == nil || r.State() != raft.Leader || slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
-		return false
-	}
-	voters := 0
-	for _, server := range r.GetConfiguration().Configuration().Servers {
-		if server.Suffrage == raft.Voter {
-			voters++
-		}
-	}
-	return voters > 1
-}
-
-func (t *transport) InstallSnapshot(
-	id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader,
-) error {
-	t.laggards.needs(id, req.LastLogIndex+1)
-	err := t.replies.pass(id, func() error {
-		if err := t.vetter.vet(to, data); err != nil {
-			return err
-		}
-		return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
-	})
-	if err != nil || !resp.Success {
-		t.laggards.lost(id)
-	}
-	return err
-}
-
-// leads reports whether this node still leads the member in that term.
-func (t *transport) leads(id raft.ServerID, term uint64) bool {
-	r := t.raft.Load()
-	return r != nil && r.State() == raft.Leader && r.CurrentTerm() == term &&
-		slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(s raft.Server) bool { return s.ID == id })
-}
-
-func (t *transport) RequestPreVote(
+// RequestPreVote implements [raft.WithPreVote].
+func (t *Transport) RequestPreVote(
 	id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
 ) error {
-	return pastStaleConns(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
+	return retryStaleConns(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
 }
 
-func (t *transport) RequestVote(
+// RequestVote implements [raft.Transport].
+func (t *Transport) RequestVote(
 	id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse,
 ) error {
-	return pastStaleConns(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
+	return retryStaleConns(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
 }
 
-// pastStaleConns repeats an RPC that failed on a pooled connection whose other
-// end has gone. Otherwise each would cost an election a whole round.
-func pastStaleConns(rpc func() error) (err error) {
+// retryStaleConns repeats an RPC that may have failed on a pooled connection whose other end has
+// gone. The library tries one connection and gives up (hashicorp/raft v1.7.3,
+// net_transport.go:483), so each stale connection would cost an election a whole round.
+func retryStaleConns(rpc func() error) (err error) {
 	for range pooledConns + 1 {
 		began := time.Now()
-		if err = rpc(); err == nil || errors.Is(err, errDial) || time.Since(began) >= rpcTimeout {
+		err = rpc()
+		if err == nil || errors.Is(err, errDial) || time.Since(began) >= Timeout {
 			break
 		}
 	}

@@ -1,36 +1,53 @@
-package raftfsm
+package transport
 
 import (
 	"errors"
 	"fmt"
-	"io"
+	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/testing/testkit"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
+	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
 // Without pre-vote, a node that returns from a partition deposes the leader.
-var _ raft.WithPreVote = (*transport)(nil)
+var _ raft.WithPreVote = (*Transport)(nil)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// tcpStreams is plain TCP, with no peer handshake.
+type tcpStreams struct{ net.Listener }
+
+func (tcpStreams) Dial(to raft.ServerAddress, _ time.Duration) (net.Conn, error) {
+	return net.Dial("tcp", string(to))
+}
 
 // deliver sends req from one transport to another, and returns the requests
 // that reach the main loop of the Raft behind it.
 func deliver(t *testing.T, req raft.AppendEntriesRequest) (got []*raft.AppendEntriesRequest) {
 	t.Helper()
-	var ends [2]*transport
+	var ends [2]*Transport
 	for i := range ends {
-		tcp, err := raft.NewTCPTransport("127.0.0.1:0", nil, 1, testkit.Patience, io.Discard)
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
-		ends[i] = newTransport(tcp, DefaultElectionTimeout, new(logstore.Store), new(laggards), nil)
+		ends[i] = newOver(t.Context(), tcpStreams{listener}, Config{ElectionTimeout: time.Second, Log: new(logstore.Store), RaftLogger: hclog.NewNullLogger()})
 		defer ends[i].Close()
-		defer tcp.CloseStreams()
+		defer ends[i].CloseStreams()
 	}
 	ends[1].SetHeartbeatHandler(func(rpc raft.RPC) { rpc.Respond(new(raft.AppendEntriesResponse), nil) })
 	sent := make(chan error, 1)
@@ -93,21 +110,27 @@ func (s *countedStreams) Dial(raft.ServerAddress, time.Duration) (net.Conn, erro
 	return conn, member.Close()
 }
 
-// A member ends a connection that is silent for as long as a large snapshot's check takes.
+// The check of a large snapshot takes longer than the receiver keeps a silent connection open.
 func TestASnapshotIsCheckedBeforeRaftConnectsToSendIt(t *testing.T) {
-	c := startCluster(t)
-	c.harmSnapshots("OPTIONS-*", os.Remove)
-	n := c[0]
-	metas, err := n.replica().snapshots.List()
+	checkpoint := func(dir string) (uint64, error) {
+		return 1, errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "000001.sst"), []byte("table"), 0o600))
+	}
+	snapshots, err := snapshot.Open(vfs.Default, t.TempDir(), disk.NewFatal())
 	must(t, err)
-	_, damaged, err := n.replica().snapshots.Open(metas[0].ID)
+	sink, err := snapshots.Create(raft.SnapshotVersionMax, 1, 1, raft.Configuration{}, 0, nil)
+	must(t, err)
+	must(t, errors.Join(sink.(*snapshot.Sink).Fill(checkpoint), sink.Close()))
+	must(t, os.Remove(filepath.Join(snapshots.Newest().Checkpoint(), "000001.sst")))
+	_, damaged, err := snapshots.Open(sink.ID())
 	must(t, err)
 	defer damaged.Close()
 
 	forRaft := new(countedStreams)
-	vetter := &vetter{life: t.Context(), streams: new(countedStreams), logger: n.opts.Logger, checkpoint: n.replica().machine.Checkpoint}
-	sender := newTransport(newTCPTransport(forRaft, hclog.NewNullLogger()), DefaultElectionTimeout, nil, new(laggards), vetter)
+	sender := newOver(t.Context(), forRaft, Config{
+		Logger: slog.New(slog.DiscardHandler), RaftLogger: hclog.NewNullLogger(), Checkpoint: checkpoint,
+	})
 	defer sender.Close()
+	sender.verifier.streams = new(countedStreams)
 	err = sender.InstallSnapshot("b", "b", new(raft.InstallSnapshotRequest), new(raft.InstallSnapshotResponse), damaged)
 	if !errors.Is(err, os.ErrNotExist) || forRaft.dials > 0 {
 		t.Errorf("Raft dialled %d times, and got %v", forRaft.dials, err)

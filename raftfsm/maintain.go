@@ -1,0 +1,72 @@
+package raftfsm
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/onceward/onceward/raftfsm/internal/peer"
+)
+
+const (
+	maintenanceInterval = 250 * time.Millisecond
+	saveInterval        = time.Second // of what the node knows about the members
+)
+
+// maintain is the periodic background job of every member.
+func (r *replica) maintain() {
+	r.noteLeader()
+	r.upgradeDir()
+	r.membersChanged() // a snapshot or a peer's gossip can bring a change too
+	r.members.StopIfSecondStore()
+	r.node.network.SetSelf(r.node.members.Hello())
+	r.members.Reconcile()
+}
+
+// noteLeader logs and counts a change of leader.
+func (r *replica) noteLeader() {
+	leader, term := r.members.Leader(), r.raft.CurrentTerm()
+	switch {
+	case leader == peer.Member{}:
+	case leader == r.lastLeader && term == r.lastTerm:
+		// Do this a round after the change, so that a leader that handed over has time to reply.
+		r.forwarder.keepOnly(leader)
+	default:
+		r.node.opts.Logger.Info("the cluster has a leader", "leader", leader.Name, "term", term)
+		if r.lastTerm != 0 && term != r.lastTerm {
+			r.node.meters.LeaderChanged()
+		}
+		r.lastTerm = term
+	}
+	r.lastLeader = leader
+}
+
+// membersCommitted runs when a change of members has committed, before any later entry is applied.
+func (r *replica) membersCommitted(index uint64, committed raft.Configuration) {
+	r.node.members.NoteCommitted(index, committed)
+	r.membersChanged()
+}
+
+// membersChanged acts on a possible change of members. Raft may apply an entry before startReplica
+// has finished, so this must use neither r.raft nor r.members.
+func (r *replica) membersChanged() {
+	if newest := r.snapshots.Newest(); newest != nil {
+		r.node.members.NoteCommitted(newest.ConfigurationIndex, raft.DecodeConfiguration(newest.Configuration))
+	}
+	r.node.members.Refresh()
+}
+
+// every calls f at once, and then after each interval and on each signal from wake, until ctx ends.
+func every(ctx context.Context, interval time.Duration, wake <-chan bool, f func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		f()
+		select {
+		case <-ticker.C:
+		case <-wake:
+		case <-ctx.Done():
+		}
+	}
+}
