@@ -18,7 +18,8 @@ import (
 
 func (n *node) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
 	policy := n.resend
-	policy.Elsewhere = func() bool { return true } // this may be the very node that is to be added or moved
+	// A remote caller should try another node: this may be the one that is to be added or moved.
+	policy.Elsewhere = func() bool { return true }
 	return resend.Write(ctx, policy, func() ([]api.Member, error) {
 		leader, err := n.leader()
 		if err != nil {
@@ -32,11 +33,13 @@ func (n *node) Resume(ctx context.Context) error {
 	return n.onLeader(ctx, func(leader executor) error { return leader.Resume(ctx) })
 }
 
-// Remembers asks the leader only if it must. A follower that has applied the first entry of
-// the current term has all the downtimes that the leader has. Its last entry may be older than
-// the caller's answer, so it compares that with its clock.
+// Remembers checks that the store has not forgotten an answer that it gave at the time seen. A
+// follower can usually say yes by itself: once it has applied an entry of the current term, it
+// knows every downtime that the leader knows. Its last entry may be older than seen, so it compares
+// seen with its clock instead. In any doubt it asks the leader.
 func (n *node) Remembers(ctx context.Context, seen time.Time) error {
-	if r, t := n.replica.Load(), clock.Of(seen); r != nil && r.raft.State() == raft.Follower {
+	r, t := n.replica.Load(), clock.Of(seen)
+	if r != nil && r.raft.State() == raft.Follower {
 		term, now := r.appliedTerm.Load(), n.clock.Read()
 		if term != 0 && term == r.raft.CurrentTerm() && t <= now.Now && !r.machine.WasDown(t) {
 			return nil
@@ -45,7 +48,7 @@ func (n *node) Remembers(ctx context.Context, seen time.Time) error {
 	return n.onLeader(ctx, func(leader executor) error { return leader.Remembers(ctx, seen) })
 }
 
-// onLeader makes a call that has no reply, and is safe to repeat.
+// onLeader makes a call on the leader, and resends it as needed. The call must be safe to repeat.
 func (n *node) onLeader(ctx context.Context, call func(executor) error) error {
 	return resend.Do(ctx, n.resend, func() error {
 		leader, err := n.leader()
@@ -56,11 +59,12 @@ func (n *node) onLeader(ctx context.Context, call func(executor) error) error {
 	})
 }
 
-// Backup writes this node's own state, once that has all that the leader's had.
+// Backup writes this node's own state, once the node has applied everything that the leader had
+// applied when the call began.
 func (n *node) Backup(ctx context.Context, w *io.PipeWriter) error {
 	status, err := resend.Read(ctx, n.resend, func() (api.Status, error) {
 		leader, err := n.leader()
-		if err == nil { // after a lookup, it has applied all that was answered before
+		if err == nil { // a lookup proves that the leader has applied every earlier write
 			_, err = leader.Execute(ctx, []api.Op{api.Lookup{Namespace: api.DefaultNamespace, Key: relay.ReadyKey}})
 		}
 		if err != nil {
@@ -75,11 +79,12 @@ func (n *node) Backup(ctx context.Context, w *io.PipeWriter) error {
 	return r.pipeline.Backup(ctx, status.AppliedIndex, backup.Head{Cluster: r.cluster, ClockGap: medianGap(status)}, w)
 }
 
-// medianGap returns how far most wall clocks are ahead of the store's time, by a leader's
-// status. Any one node's may be wrong.
+// medianGap returns how far the members' median wall clock is ahead of the store's time, given the
+// leader's status. It uses the median because any one node's clock may be wrong.
 func medianGap(leader api.Status) time.Duration {
 	gap := leader.ClockGapSeconds
-	if i := slices.IndexFunc(leader.Members, func(m api.Member) bool { return m.Name == leader.Name && m.Health != nil }); i >= 0 {
+	i := slices.IndexFunc(leader.Members, func(m api.Member) bool { return m.Name == leader.Name && m.Health != nil })
+	if i >= 0 {
 		gap -= leader.Members[i].Health.ClockOffsetSeconds
 	}
 	return time.Duration(gap * float64(time.Second))

@@ -12,25 +12,30 @@ import (
 )
 
 const (
-	// The quickest majority is probed alone for this long, and then chosen anew.
+	// To spare the other voters, Confirm probes only the quickest majority. It chooses that
+	// majority again after this long.
 	quorumLife = 250 * time.Millisecond
 
-	// It has this long to answer, plus twice what it took when it was chosen.
+	// The quickest majority has this long to answer, plus twice the time that it took when it was
+	// chosen. After that, all voters are probed.
 	quorumTimeout = 2 * time.Millisecond
 )
 
-// quorum is the voters that were first to answer when all were probed.
+// quorum is the majority that answered first when all voters were last probed.
 type quorum struct {
 	voters  []peer.Member
 	timeout time.Duration
 	chosen  time.Time
 }
 
-// Confirm proves that no later term had a leader when it was called: a majority
-// of the voters report the proven term, in answer to probes sent since.
+// Confirm proves that no later term had a leader when it was called, which makes a lookup
+// linearizable. The proof is that a majority of the voters report the proven term, in answer to
+// probes that were sent after the call. If the current term is not yet proven, Confirm commits an
+// empty entry instead.
 //
-// Raft's VerifyLeader proves less. It counts replies to requests that were sent
-// before the call, and those of members without a vote.
+// This is a workaround for Raft's VerifyLeader, which proves less. That counts replies to requests
+// that were sent before the call (hashicorp/raft v1.7.3, replication.go:100), and replies from
+// members without a vote (raft.go:981).
 func (l *leaderLog) Confirm() error {
 	term := l.provenTerm.Load()
 	if term != l.raft.CurrentTerm() {
@@ -59,7 +64,7 @@ func (l *leaderLog) Confirm() error {
 	return nil
 }
 
-// agreeOnTerm probes voters, and returns those that report term, once it has enough.
+// agreeOnTerm probes the voters, and returns those that report term. It stops once it has enough.
 func (l *leaderLog) agreeOnTerm(ctx context.Context, voters []peer.Member, term uint64, enough int) (agreeing []peer.Member) {
 	for reply := range l.members.Ask(ctx, voters) {
 		if reply.Err == nil && reply.Report.Term == term {

@@ -19,9 +19,9 @@ import (
 // forwardDrain is how long a closing node gives its last replies to leave.
 const forwardDrain = 500 * time.Millisecond
 
-// forwarder takes a follower's calls to the leader. It is the HTTP API again,
-// over the peer port, so calls are batched on this hop as on the client's. The
-// receiving side never forwards: there is one hop at most.
+// forwarder takes a follower's calls to the leader, and serves such calls from other nodes. It
+// speaks the public HTTP API over the peer port, so calls are batched on this hop just as on the
+// client's. The receiving side never forwards, so a call makes at most one hop.
 type forwarder struct {
 	replica *replica
 	server  *http.Server
@@ -31,7 +31,7 @@ type forwarder struct {
 	routes map[string]*route // by name; nil once closed
 }
 
-// route is the way to one member.
+// route is an HTTP client for one member.
 type route struct {
 	*remote.Endpoint
 	to        peer.Member
@@ -44,11 +44,12 @@ type callerKey struct{}
 func newForwarder(r *replica) *forwarder {
 	const longestTry = 24 * time.Hour // each request brings its follower's own timeout
 	store := api.NewStore(r.leaderSide(), api.StoreOptions{Timeout: longestTry})
-	handler := server.New(store, server.Options{Insecure: true}) // the peer network has its own guard
+	handler := server.New(store, server.Options{Insecure: true}) // the peer network has checked the caller
 	f := &forwarder{replica: r, routes: map[string]*route{}, server: &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-			// Followers send this member's name, which the API would refuse on loopback as a
-			// web page's. No page can get this far, because it cannot make the peer handshake.
+			// Followers send this member's name as the host. On loopback the API would refuse that,
+			// taking it for an attack by a web page. No page can get this far, because a browser
+			// cannot make the peer handshake.
 			req.Host = "localhost"
 			handler.ServeHTTP(w, req)
 		}),
@@ -74,6 +75,7 @@ func newForwarder(r *replica) *forwarder {
 	return f
 }
 
+// to returns the route to the leader, and makes one if need be.
 func (f *forwarder) to(leader peer.Member) (executor, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -92,7 +94,7 @@ func (f *forwarder) to(leader peer.Member) (executor, error) {
 func (f *forwarder) newRoute(to peer.Member) *route {
 	transport := remote.NewTransport(func(ctx context.Context, network, _ string) (net.Conn, error) {
 		conn, err := f.replica.node.network.Dial(ctx, to, peer.Stream_FORWARD)
-		if err != nil { // a failed handshake, too, has sent nothing
+		if err != nil { // report it as a dial error, which tells the caller that nothing was sent
 			return nil, &net.OpError{Op: "dial", Net: network, Err: err}
 		}
 		return conn, nil
@@ -133,12 +135,12 @@ func (f *forwarder) close() {
 
 	ctx, cancel := context.WithTimeout(context.Background(), forwardDrain)
 	defer cancel()
-	_ = f.server.Shutdown(ctx) // what is left closes with the network
+	_ = f.server.Shutdown(ctx) // any connection that is left closes with the network
 	f.serving.Wait()
 }
 
-// leaderSide is this node as a leader, and the [api.Backend] that forwarded calls
-// arrive at.
+// leaderSide is this node in its role as the leader. It serves the node's own calls, and is the
+// [api.Backend] at which forwarded calls arrive.
 type leaderSide struct{ replica *replica }
 
 func (r *replica) leaderSide() leaderSide { return leaderSide{r} }

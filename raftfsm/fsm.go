@@ -14,12 +14,12 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
-// fsm is the engine's machine as a [raft.FSM].
+// fsm is the engine's state machine as a [raft.FSM].
 //
-// The Raft log is the durable record. The machine does not sync; after a crash
-// Raft applies the entries since the last snapshot again, and the machine skips
-// those that it still has. Once the latch has tripped the machine refuses every
-// entry and checkpoint, so none is ever passed over, or truncated unapplied.
+// The Raft log is the durable record, so the machine does not sync. After a crash, Raft applies the
+// entries since the last snapshot again, and fsm skips those that the machine still has. After a
+// fatal error the machine refuses every entry and every checkpoint, so no entry is ever passed
+// over, or truncated before it has been applied.
 type fsm struct {
 	*storage
 	fatal       *disk.Fatal
@@ -46,20 +46,22 @@ func (f *fsm) Apply(log *raft.Log) any {
 	if err != nil {
 		return applied{err: f.fatal.Set(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
 	}
-	entry.Unawaited = f.proposals.Load() == 0
+	entry.Unawaited = f.proposals.Load() == 0 // then nobody needs the results
 	results, err := f.machine.Apply(entry)
 	f.appliedTerm.Store(log.Term)
 	return applied{log.Term, results, err}
 }
 
-// StoreConfiguration has nothing to store. Having it makes Raft count a change
-// of members as applied, without which it would refuse to snapshot past one.
+// StoreConfiguration passes on a committed change of members. It must exist in any case: without
+// it, Raft does not count the change as applied (hashicorp/raft v1.7.3, fsm.go:111), and refuses to
+// take a snapshot until a later entry is (snapshot.go:174).
 func (f *fsm) StoreConfiguration(index uint64, members raft.Configuration) {
 	f.onMembers(index, members)
 }
 
-// Snapshot does no work, since it holds up Apply. The checkpoint is taken in
-// Persist, and may so be newer than its index, which skipping makes harmless.
+// Snapshot does no work, because Raft applies nothing while it runs. Persist takes the checkpoint,
+// which may therefore be newer than the snapshot's index. That is harmless, since Apply skips the
+// entries that the machine already has.
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return f, f.fatal.Err() }
 
 func (f *fsm) Persist(sink raft.SnapshotSink) error {

@@ -17,7 +17,8 @@ import (
 	"github.com/onceward/onceward/internal/testing/faulthook"
 )
 
-// installHooks makes the node obey the files of package faulthook.
+// installHooks makes the node inject the faults that jepsen-lite asks for, through the files that
+// package faulthook describes.
 func installHooks(o *Options, dir string) {
 	o.keepToPeers = true
 
@@ -30,7 +31,7 @@ func installHooks(o *Options, dir string) {
 	}
 	o.beforeLogWrite = stall
 
-	var untilCrash atomic.Int64 // it passes zero only once it has been set
+	var untilCrash atomic.Int64 // writes left; it starts at zero, so it counts down to zero only once set
 	o.fs = errorfs.Wrap(o.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind.ReadOrWrite() != errorfs.OpIsWrite {
 			return nil
@@ -66,8 +67,8 @@ func (h steppedHost) Wall() time.Time {
 	return h.Host.Wall().Add(offset)
 }
 
-// stageBegunBy looks at the stack, since a node's own snapshots and its first database
-// begin with the same calls.
+// stageBegunBy reports which stage of a snapshot install, if any, begins with op. It has to look at
+// the stack, because the node makes the same calls for its own snapshots and its first database.
 func stageBegunBy(op errorfs.Op) (faulthook.Stage, bool) {
 	within := func(function string) bool { return bytes.Contains(debug.Stack(), []byte(function)) }
 	switch {

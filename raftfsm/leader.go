@@ -11,21 +11,24 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// leaderLog is Raft as a [driver.Log]. It works only while this node leads.
+// leaderLog is Raft as the [driver.Log] that the engine's pipeline writes to. It works only while
+// this node leads. Its other methods are in confirm.go, term.go, time.go and version.go.
 type leaderLog struct {
 	*replica
 	start    atomic.Pointer[termStart]
 	quickest atomic.Pointer[quorum]
 
-	// provenTerm is the term of an entry that this node proposed and applied.
-	// It has then applied all that was committed before. Asking Raft for its
-	// state and then for its term would race with stepping down.
+	// provenTerm is the term of the last entry that this node both proposed and applied. That
+	// proves that it led in that term, and has applied everything that committed earlier. Asking
+	// Raft for its role and then for its term would not, because the node could step down in
+	// between.
 	provenTerm atomic.Uint64
 }
 
 func (r *replica) notLeader() error { return fault.Unavailable("%s is not the leader", r.self.Name) }
 
-// await waits for an entry to commit, and turns Raft's error into the contract's.
+// await waits for an entry to commit, and turns Raft's error into the contract's. Only the errors
+// that Raft gives before it appends the entry mean that it was not applied.
 func (r *replica) await(entry raft.Future) error {
 	err := r.wait(entry)
 	switch {
@@ -37,8 +40,8 @@ func (r *replica) await(entry raft.Future) error {
 	return fault.Unknown("%s: %w", r.self.Name, err) // the entry may be in the log, and a later leader may commit it
 }
 
-// NoSpace counts every voter's disk. One that filled would stop, and leave the others,
-// which hold the same records, with no room either and nobody to spare.
+// NoSpace reports whether any voter's disk is nearly full. A voter whose disk filled would stop.
+// The others hold the same records, so they would soon be full too, with no voter to spare.
 func (l *leaderLog) NoSpace() bool {
 	health := l.members.Health()
 	return health != nil && health.NoSpace || l.node.space.Read().Low

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// repeatInterval is how often one of Raft's errors is logged as a warning. It
-// reports a member that is down several times a second.
+// repeatInterval is how often each of Raft's errors may be logged as a warning. Raft logs an error
+// several times a second for a member that is down (hashicorp/raft v1.7.3, replication.go:414).
 const repeatInterval = time.Minute
 
 // raftLogger passes Raft's errors to log as warnings, and the rest as debug.
@@ -36,13 +36,14 @@ func (s *raftSink) Accept(_ string, from hclog.Level, message string, args ...an
 	if !s.log.Enabled(context.Background(), level) {
 		return
 	}
-	text := make([]any, len(args)) // some are live objects, which a handler must not walk
+	text := make([]any, len(args)) // some are live objects, which a handler could not read safely
 	for i, arg := range args {
 		text[i] = fmt.Sprint(arg)
 	}
 	s.log.Log(context.Background(), level, "raft: "+message, text...)
 }
 
+// due reports whether it is time to warn of the message again, and if so notes that it has.
 func (s *raftSink) due(message string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

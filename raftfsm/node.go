@@ -38,13 +38,13 @@ func Open(dir string, opts Options) (*api.Store, error) {
 	return api.NewStore(n, api.StoreOptions{Timeout: opts.Timeout}), nil
 }
 
-// node is the [api.Backend] of a member of a cluster. It outlives the time when
-// it is blank, knows no cluster and has no replica.
+// node is the [api.Backend] of one node of a cluster. A node with an empty directory starts out
+// uninitialised: it knows no cluster, and has no replica until discovery finds one.
 type node struct {
 	opts    Options
 	dir     *datadir.Dir
 	members *members.Node
-	process uint64 // tells this run of the node from its others
+	process uint64 // a random number that identifies this run of the node
 	fatal   *disk.Fatal
 	clock   *driver.Timekeeper
 	network *peer.Network
@@ -105,7 +105,8 @@ func open(path string, opts Options) (*node, error) {
 	return n, nil
 }
 
-// openDir opens the data directory, if it is this node's.
+// openDir opens the data directory. It fails if the directory belongs to another node, or has
+// another log store than the options ask for.
 func openDir(path string, opts *Options) (*datadir.Dir, error) {
 	dir, err := datadir.Open(path, datadir.Cluster)
 	if err != nil {
@@ -137,7 +138,7 @@ func (n *node) manager() *members.Manager {
 	return nil
 }
 
-// halt takes a failed node out of its cluster, as a crash would.
+// halt runs after a fatal error. It takes the node out of its cluster at once, as a crash would.
 func (n *node) halt(err error) {
 	n.opts.Logger.Error("the node has stopped", "error", err)
 	n.end(err)
@@ -169,7 +170,7 @@ func (n *node) List(ctx context.Context, list api.List) (api.Page, error) {
 	})
 }
 
-// executor is the leader, here or at the end of a connection.
+// executor is the leader as a node sees it: either the node itself, or a connection to another.
 type executor interface {
 	Execute(context.Context, []api.Op) ([]api.Result, error)
 	List(context.Context, api.List) (api.Page, error)
@@ -179,6 +180,7 @@ type executor interface {
 	Remembers(context.Context, time.Time) error
 }
 
+// joined returns the replica, or an error that says why there is none yet.
 func (n *node) joined() (*replica, error) {
 	if r := n.replica.Load(); r != nil {
 		return r, nil
@@ -186,6 +188,7 @@ func (n *node) joined() (*replica, error) {
 	return nil, fault.Unavailable("%s has not joined a cluster yet: %s", n.opts.Name, n.members.Trouble())
 }
 
+// leader returns where to send a call, or an error that says why there is no leader.
 func (n *node) leader() (executor, error) {
 	r, err := n.joined()
 	if err != nil {

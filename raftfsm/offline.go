@@ -21,9 +21,9 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
-// Check is [engine.Check] for a directory of any kind. Of a node's it also reads the
-// snapshot and every entry of the log, which it first puts in order after a crash, as
-// a start does. The summary's index and time are then those of the last entry.
+// Check is [engine.Check] for a directory of any kind. If the directory is a node's, Check also
+// reads the snapshot and every entry of the log. After a crash it first puts the log in order, as a
+// start would. The summary's index and time are then those of the last entry.
 func Check(ctx context.Context, dir string) (api.Summary, error) { return check(ctx, dir, true) }
 
 func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, error) {
@@ -68,17 +68,18 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 	return summary, nil
 }
 
-// Recover takes the directory of a stopped node out of a cluster that has lost its
-// quorum for good, and leaves it as [engine.Restore] would: the start of a new store.
-// Of several survivors, choose the one whose [Check] has the latest time.
+// Recover takes the directory of a stopped node out of a cluster that has lost its quorum for good,
+// and leaves it as [engine.Restore] would: the start of a new store. Of several survivors, choose
+// the one whose [Check] has the latest time.
 //
-// It keeps every entry that the node has, whether or not it knew it to be committed.
-// What the others answered without it, after [api.Summary.Now], is lost, so the store
-// grants no key until [api.Admin.Resume]. If it is cut short, call it again.
+// Recover keeps every entry that the node has, whether or not the node knew it to be committed.
+// Whatever the other nodes answered after [api.Summary.Now] is lost, so the store grants no key
+// until [api.Admin.Resume]. If Recover is cut short, call it again.
 //
-// It also takes a standalone directory, for when an old copy is all that is left of one.
+// It also accepts a standalone directory, for when an old copy is all that is left of one.
 func Recover(ctx context.Context, dir string) (api.Summary, error) {
-	before, err := check(ctx, dir, false) // if it needs the snapshot, that becomes its state, which is checked
+	// Skip the snapshot. If recovery needs it, it becomes the state, which is checked at the end.
+	before, err := check(ctx, dir, false)
 	if err != nil {
 		return api.Summary{}, err
 	}
@@ -92,7 +93,8 @@ func Recover(ctx context.Context, dir string) (api.Summary, error) {
 		case before.Index == 0 && n.hasNoSnapshot():
 			return fmt.Errorf("%s has no entries: it has been emptied, or its cluster was never used; recover from another node", dir)
 		}
-		// With entries applied that may never have been committed, it must not rejoin.
+		// The node is about to apply entries that may never have committed, so it must never rejoin
+		// its cluster, even if we are cut short.
 		id.Mode = datadir.Recovering
 		if err := cmp.Or(n.dir.Save(id), ctx.Err()); err != nil {
 			return err
@@ -128,6 +130,7 @@ func (n *node) hasNoSnapshot() bool {
 	return len(names) == 0
 }
 
+// applyAll applies every entry of the log, committed or not.
 func (n *node) applyAll(ctx context.Context) error {
 	s, err := n.openStorage(n.dir.Identity(), false, nil)
 	if err != nil {
@@ -146,7 +149,7 @@ func (n *node) applyAll(ctx context.Context) error {
 
 // eachEntry reads the whole log, and passes on the commands that follow the snapshot.
 func eachEntry(ctx context.Context, log raft.LogStore, after *snapshot.Snapshot, use func(driver.Entry) error) error {
-	first, _ := log.FirstIndex() // a failure of the log does not return
+	first, _ := log.FirstIndex() // the log store never returns an error here; see logstore
 	last, _ := log.LastIndex()
 	var covered, term uint64
 	if after != nil {
@@ -158,7 +161,8 @@ func eachEntry(ctx context.Context, log raft.LogStore, after *snapshot.Snapshot,
 		if err != nil && index > covered {
 			return fmt.Errorf("entry %d of the Raft log: %w", index, err)
 		}
-		// A lower term is the tail of an old log that a received snapshot has overruled.
+		// An entry with a lower term than the snapshot's is from the tail of an old log, which a
+		// received snapshot has overruled.
 		if index <= covered || logged.Term < term || logged.Type != raft.LogCommand {
 			continue
 		}

@@ -33,11 +33,11 @@ const (
 
 const (
 	minElectionTimeout = 50 * time.Millisecond
-	maxElectionTimeout = transport.Timeout // no slower round trip is of use, and Close may wait out a few
+	maxElectionTimeout = transport.Timeout // no RPC may take longer, and Close may wait out a few
 )
 
-// LogStore is what keeps the entries of a node's Raft log. Either syncs every
-// entry, and the term and vote are always in Bolt.
+// LogStore names the database that keeps the entries of a node's Raft log. Both kinds sync every
+// entry. The term and the vote are always kept in Bolt.
 type LogStore string
 
 // The log stores.
@@ -53,11 +53,12 @@ type Options struct {
 	// Name is this node's name in Peers: up to 63 letters, digits and ".-_".
 	Name string
 
-	// Peers has the host:port of every member's peer port, this node's too, by
-	// name; at most 9. The nodes that found a cluster need the same names. After
-	// that the cluster knows its members, and a node finds one that was added or
-	// moved without having it here. But it must always name a majority of the members,
-	// or the node does not start. The addresses may change between runs.
+	// Peers has the host:port of every member's peer port, by name, including this node's. There
+	// may be at most 9. The nodes that bootstrap a cluster must all list the same names.
+	//
+	// After that the cluster knows its members, so a node finds one that was added or moved even if
+	// it is not listed here. But Peers must always name a majority of the members, or the node does
+	// not start. The addresses may change between runs.
 	Peers map[string]string
 
 	// Listen is the address to bind the peer port to, if it is not this node's
@@ -65,15 +66,16 @@ type Options struct {
 	Listen   string
 	Listener net.Listener
 
-	// TLS, if set, makes every connection between nodes mutual TLS. It is called for
-	// each, so certificates can change; the Config method of a certs.Source does that.
-	// Two fields are used. Certificates must be valid for Name, as a server and as a
-	// client. RootCAs must sign for this cluster alone: whoever it signs for can join it.
+	// TLS, if set, makes every connection between nodes mutual TLS. It is called for each
+	// connection, so the certificates can change; the Config method of a certs.Source is such a
+	// function. Only two fields of the result are used. Certificates must be valid for Name, both
+	// as a server and as a client. RootCAs must sign for this cluster alone, because anyone with a
+	// certificate from them can join it.
 	TLS func() *tls.Config
 
-	// Insecure permits a peer port beyond loopback without TLS. Whoever can reach
-	// it can then read and change everything. With neither, the port is for loopback,
-	// and on Linux only for this process's user and root.
+	// Insecure permits a peer port beyond loopback without TLS. Whoever can reach the port can then
+	// read and change everything. With neither TLS nor Insecure, the port must be on loopback, and
+	// on Linux it admits only this process's user and root.
 	Insecure bool
 
 	// ClientAddress, if set, is shown in every member's status as the address
@@ -89,9 +91,9 @@ type Options struct {
 	// from 50 ms to 10 s.
 	ElectionTimeout time.Duration
 
-	// SnapshotBytes is how much the log grows between snapshots. About half as
-	// much is kept after one, for followers that are briefly away. While one is
-	// catching up, the log may grow to 16 times this.
+	// SnapshotBytes is how much the log grows between snapshots. About half as much is kept after a
+	// snapshot, for followers that are briefly away. While a follower is catching up, the log may
+	// grow to 16 times this.
 	SnapshotBytes int64
 
 	// LogStore is the log store of a new directory; the default is [Bolt]. A
@@ -102,7 +104,7 @@ type Options struct {
 	// keys are refused with [api.NoSpace]. The default is 1 GiB, or half of a smaller disk.
 	MinFreeBytes int64
 
-	// Metrics, if set, has the node's metrics until it is closed.
+	// Metrics, if set, is where the node registers its metrics until it is closed.
 	Metrics prometheus.Registerer
 
 	// Logger receives the node's logs. By default they are dropped.
@@ -113,11 +115,11 @@ type Options struct {
 	OnFailure func(error)
 
 	// Tests replace these.
-	fs             vfs.FS // of Pebble and the snapshots
+	fs             vfs.FS // for Pebble and the snapshots
 	host           driver.Host
 	maxVersion     driver.Version
 	beforeLogWrite func()
-	anyTimeout     bool // take an ElectionTimeout that never ends
+	anyTimeout     bool // allow an ElectionTimeout over the maximum
 	keepToPeers    bool // ignore assigned addresses, which would bypass a test's relays
 }
 

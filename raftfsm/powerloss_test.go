@@ -93,7 +93,7 @@ func newLaggard(t *testing.T) (*bareNode, change) {
 	return b, c
 }
 
-// newInstall returns a laggard, and a leader of a later term with a snapshot for it.
+// newInstall returns a follower that lags, and a leader of a later term with a snapshot for it.
 func newInstall(t *testing.T) (follower, leader *bareNode, c change) {
 	follower, c = newLaggard(t)
 	leader = newBareNode(t)

@@ -18,19 +18,20 @@ import (
 )
 
 const (
-	// With two in flight, one entry is gathered and synced here while the one
-	// before is with the followers. Likewise for the probes of lookups.
+	// With two entries in flight, the leader gathers and syncs one while the followers work on the
+	// one before. The probes that confirm lookups overlap in the same way.
 	entriesInFlight = 2
 	probesInFlight  = 2
 
-	entriesPerAppend = 16 // few, because each is a batch
+	entriesPerAppend = 16 // few, because each entry is a whole batch of calls
 
-	// A leader that is closed waits this long for its entries to commit. It then takes
-	// an election timeout to step down, and Close gives up on the two after 30 s.
+	// A leader that is closing waits this long for its entries to commit, and then takes an
+	// election timeout to step down. Together these must stay under the 30 s that Close allows.
 	drainTimeout = 5 * time.Second
 )
 
-// replica is a node that has joined its cluster: Raft, and all that runs on it.
+// replica is the part of a node that exists once it has joined a cluster: Raft, and everything that
+// depends on Raft.
 type replica struct {
 	*storage
 	node        *node
@@ -44,8 +45,8 @@ type replica struct {
 	pipeline    *driver.Pipeline
 	forwarder   *forwarder
 	members     *members.Manager
-	proposals   atomic.Int32  // entries whose results this node is waiting for
-	appliedTerm atomic.Uint64 // of the last entry that this process has applied
+	proposals   atomic.Int32  // how many entries this node has proposed and is waiting for
+	appliedTerm atomic.Uint64 // the term of the last entry that this process has applied
 
 	// The leader and the term that noteLeader last saw.
 	lastLeader peer.Member
@@ -60,16 +61,17 @@ func (n *node) raftConfig() *raft.Config {
 	cfg.Logger = raftLogger(n.opts.Logger)
 	cfg.HeartbeatTimeout = n.opts.ElectionTimeout
 	cfg.ElectionTimeout = n.opts.ElectionTimeout
-	cfg.LeaderLeaseTimeout = n.opts.ElectionTimeout // the longest allowed
+	cfg.LeaderLeaseTimeout = n.opts.ElectionTimeout // the longest that Raft allows
 	cfg.MaxAppendEntries = entriesPerAppend
 	cfg.NoSnapshotRestoreOnStart = true    // see finishInstall
 	cfg.SnapshotThreshold = math.MaxUint64 // see truncator
-	cfg.ShutdownOnRemove = false
+	cfg.ShutdownOnRemove = false           // a removed node may be added again
 	cfg.NoLegacyTelemetry = true
 	return cfg
 }
 
-// startReplica starts Raft, unless the peers that were met show the directory to be an old copy.
+// startReplica starts Raft and the background jobs, unless the peers that were found show the
+// directory to be an old copy.
 func (n *node) startReplica(found []members.Contact) error {
 	id := n.dir.Identity()
 	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}}
@@ -77,7 +79,9 @@ func (n *node) startReplica(found []members.Contact) error {
 	if err := n.fatal.Run(func() error { return r.startRaft(truncator, found) }); err != nil {
 		return err
 	}
-	r.stopRaft = sync.OnceValue(r.raft.Shutdown) // only the first call's future waits
+	// Only the future from the first Shutdown waits for Raft to stop (hashicorp/raft v1.7.3,
+	// api.go:1024), so every caller gets that one.
+	r.stopRaft = sync.OnceValue(r.raft.Shutdown)
 	r.leaderLog = &leaderLog{replica: r}
 	r.prober = peer.NewProber(n.network, func() *peer.Probe {
 		probe := r.leaderLog.nextProbe()
@@ -94,7 +98,7 @@ func (n *node) startReplica(found []members.Contact) error {
 	})
 	r.forwarder = newForwarder(r)
 	n.network.ServeProbes(func(probe *peer.Probe, sentAfter time.Time) *peer.Report {
-		_ = n.members.Learn(probe.Gossip) // an error has stopped the node
+		_ = n.members.Learn(probe.Gossip) // on an error, Learn has already stopped the node
 		r.followTime(probe, sentAfter)
 		return r.report()
 	})
@@ -108,7 +112,7 @@ func (n *node) startReplica(found []members.Contact) error {
 	r.background.Go(func() { truncator.run(n.life, r) })
 	n.replica.Store(r)
 	if n.fatal.Err() != nil {
-		r.stopRaft() // halt may have looked too early to find the replica
+		r.stopRaft() // halt may have run before the replica was stored, and missed it
 	}
 	return nil
 }
@@ -146,7 +150,7 @@ func (r *replica) startRaft(truncator *truncator, found []members.Contact) (err 
 
 // storedProgress returns the term and the last index that the node has on disk.
 func (r *replica) storedProgress() *peer.Progress {
-	// The key is Raft's own (hashicorp/raft v1.7.3, raft.go:28). A new log lacks it, and on any
+	// The key is Raft's own (hashicorp/raft v1.7.3, raft.go:27). A new log lacks it, and on any
 	// other failure the log store stops the node and does not return.
 	term, _ := r.stable.GetUint64([]byte("CurrentTerm"))
 	index, _ := r.stable.LastIndex()
@@ -156,7 +160,8 @@ func (r *replica) storedProgress() *peer.Progress {
 	return &peer.Progress{Process: r.node.process, Term: term, Index: index}
 }
 
-// newRaft is [raft.NewRaft], which panics if the log does not follow on from the snapshot.
+// newRaft is [raft.NewRaft] with an error in place of a panic. The library panics if the log does
+// not follow on from the snapshot (hashicorp/raft v1.7.3, api.go:603).
 func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM) (_ *raft.Raft, err error) {
 	defer func() {
 		if p := recover(); p != nil {
@@ -167,9 +172,12 @@ func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM) (_ *raft.Raft, err
 	return raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, r.transport)
 }
 
-// report answers a probe. The machine has a snapshot's records before the log has taken
-// it in, and may be ahead of it after a restart, so the one that is behind counts.
-// The term and the index are thus never ahead of what the log has synced.
+// report answers a probe. Peers use its term and index to expose old copies, so these must never be
+// ahead of what the log has synced.
+//
+// The state machine can be ahead of the log, during the install of a snapshot or after a restart.
+// Raft's applied index can be ahead of the machine, since it counts entries that are only queued
+// (hashicorp/raft v1.7.3, api.go:1238). So the lower of the two is reported.
 func (r *replica) report() *peer.Report {
 	reading := r.node.clock.Read()
 	report := &peer.Report{
@@ -188,14 +196,16 @@ func (r *replica) report() *peer.Report {
 	return report
 }
 
-// wait returns Raft's answer, or why the node has failed. A failure stops Raft at once,
-// and what it had been asked may then never be answered.
+// wait returns Raft's answer, or the node's fatal error. A fatal error shuts Raft down at once, and
+// most futures then never resolve (hashicorp/raft v1.7.3, future.go:113).
 func (r *replica) wait(answer raft.Future) error { return r.node.fatal.Run(answer.Error) }
 
-// close runs once the node's life has ended. Raft may never answer what it was
-// asked before its shutdown, so everything that asks it is stopped first.
+// close runs after the node's life has ended. Raft may never resolve a future that is pending at
+// its shutdown (see wait), so everything that uses Raft is stopped first.
 func (r *replica) close() error {
-	// Followers that wait for a snapshot keep a leader in office, and commit nothing.
+	// Followers that are waiting for a snapshot answer heartbeats but commit nothing, so the leader
+	// could wait for its last entries for ever. After a while it resigns, which fails those
+	// entries.
 	resign := time.AfterFunc(drainTimeout, r.transport.Resign)
 	r.background.Wait()
 	r.pipeline.Close()
@@ -210,29 +220,30 @@ func (r *replica) close() error {
 	return errors.Join(err, r.storage.close())
 }
 
-// handOver passes leadership to the voter that is furthest along, so that the
-// others need not wait out an election timeout.
+// handOver passes leadership to the voter that is furthest along, so that the others need not wait
+// out an election timeout. A transfer that is interrupted can block writes (hashicorp/raft v1.7.3,
+// issue 696), so we start one only just before shutting down.
 func (r *replica) handOver() {
 	if r.raft.State() != raft.Leader {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), r.node.opts.ElectionTimeout)
 	defer cancel()
-	var heir peer.Reply
+	var successor peer.Reply
 	for reply := range r.members.Ask(ctx, r.members.Voters()) {
-		if reply.Err == nil && reply.From != r.self && reply.Report.AppliedIndex >= heir.Report.GetAppliedIndex() {
-			heir = reply
+		if reply.Err == nil && reply.From != r.self && reply.Report.AppliedIndex >= successor.Report.GetAppliedIndex() {
+			successor = reply
 		}
 	}
-	if heir.Report == nil {
+	if successor.Report == nil {
 		return
 	}
-	server := heir.From.Voter()
+	server := successor.From.Voter()
 	if err := r.wait(r.raft.LeadershipTransferToServer(server.ID, server.Address)); err != nil {
-		r.node.opts.Logger.Warn("could not hand leadership over", "to", heir.From.Name, "error", err)
+		r.node.opts.Logger.Warn("could not hand leadership over", "to", successor.From.Name, "error", err)
 		return
 	}
-	// The heir may need this node's vote, which is still on its way.
+	// Stay up until there is a new leader, since the successor may need this node's vote.
 	ctx, cancel = context.WithTimeout(context.Background(), r.node.opts.ElectionTimeout)
 	defer cancel()
 	every(ctx, time.Millisecond, nil, func() {

@@ -52,8 +52,8 @@ func (n *node) initialise(id datadir.Identity) error {
 	return n.dir.Save(id) // from here on the node is a member, even if it crashes
 }
 
-// createStorage lays out a blank node's directory, afresh if an earlier try was
-// cut short. Every founder writes the same first entry, so any of them can lead.
+// createStorage lays out an uninitialised node's directory, starting afresh if an earlier attempt
+// was cut short. Every initial voter writes the same first entry, so any of them can lead.
 func (n *node) createStorage(id datadir.Identity) error {
 	restored := id.Mode == datadir.Restored
 	err := n.opts.fs.RemoveAll(n.dir.Path(snapshotsDir))
@@ -80,9 +80,9 @@ func (n *node) createStorage(id datadir.Identity) error {
 	return errors.Join(err, s.close())
 }
 
-// snapshotRestored makes restored records a snapshot of the first term, with the log
-// to go on from their index. That is past the first entry, which finishInstall then
-// deletes, so that every other node needs the snapshot.
+// snapshotRestored turns restored records into a snapshot of the first term, so that the log
+// carries on from their index. That index is past the first entry, which finishInstall then
+// deletes. Every other node therefore needs the snapshot, which is how it gets the records.
 func (s *storage) snapshotRestored(voters raft.Configuration) error {
 	const firstTerm, firstIndex = 1, 1
 	sink, err := s.snapshots.Create(raft.SnapshotVersionMax, max(s.machine.Position().Index, firstIndex+1), firstTerm, voters, firstIndex, nil)
@@ -93,6 +93,8 @@ func (s *storage) snapshotRestored(voters raft.Configuration) error {
 	return sink.Close()
 }
 
+// openStorage opens or creates the snapshots, the log and the state machine. The machine calls
+// onReclaim, if it is set, after it has swept much data.
 func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (_ *storage, err error) {
 	openLog := logstore.Open
 	if create {
@@ -136,9 +138,10 @@ func (n *node) logConfig(id datadir.Identity, newest *snapshot.Snapshot) logstor
 
 // finishInstall completes the install of a snapshot that a crash cut short.
 //
-// Raft is told not to restore at start, which would rewrite all the data each
-// time. It then takes the state to be as new as the newest snapshot. But one
-// that it receives is durable before it is restored, so that may be untrue.
+// We tell Raft not to restore a snapshot at start, since that would rewrite all the data each time.
+// Raft then assumes that the state is as new as the newest snapshot (hashicorp/raft v1.7.3,
+// api.go:645 and 678). That may be untrue, because a received snapshot is made durable before it is
+// restored (raft.go:1905).
 func (s *storage) finishInstall() error {
 	newest := s.snapshots.Newest()
 	if newest == nil {
@@ -150,6 +153,7 @@ func (s *storage) finishInstall() error {
 	return logstore.Align(s.log, newest.Index, newest.Term)
 }
 
+// install replaces the state with the snapshot's, and makes the log agree with it.
 func (s *storage) install(snap *snapshot.Snapshot) error {
 	if err := s.machine.Restore(snap.Checkpoint()); err != nil {
 		return err

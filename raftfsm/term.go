@@ -13,13 +13,14 @@ import (
 // termInterval is how often a leader that could not begin its term tries again.
 const termInterval = 250 * time.Millisecond
 
-// termStart is how a leader's try to begin a term has gone.
+// termStart is the outcome of a leader's latest attempt to begin a term.
 type termStart struct {
 	term    uint64
 	trouble error // nil if the term has begun
 }
 
-// begunTerm returns the term in which this node leads and takes entries, or why it does not.
+// begunTerm returns the term in which this node leads and takes calls, or an error that says why it
+// does not take them.
 func (l *leaderLog) begunTerm() (uint64, error) {
 	start := l.start.Load()
 	switch {
@@ -34,7 +35,7 @@ func (l *leaderLog) begunTerm() (uint64, error) {
 	}
 }
 
-// beginTerm readies a newly elected leader to take calls. Otherwise it does nothing.
+// beginTerm prepares a newly elected leader to take calls. On any other node it does nothing.
 func (l *leaderLog) beginTerm() {
 	term := l.raft.CurrentTerm()
 	if _, err := l.begunTerm(); err != nil && l.raft.State() == raft.Leader {
@@ -44,7 +45,7 @@ func (l *leaderLog) beginTerm() {
 
 // appendFirst sets the clock, and logs the first entry of a term.
 func (l *leaderLog) appendFirst() error {
-	// The version and the time of the store are in the entries before this term.
+	// Apply all earlier entries first, since they hold the store's version and time.
 	if err := l.wait(l.raft.Barrier(0)); err != nil {
 		return fmt.Errorf("has committed nothing: %w", err)
 	}

@@ -11,12 +11,14 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// The leader's clock is the store's. It sends the time with each probe, and the other
-// nodes set their clocks by that, so that any of them can go on from there. Wall clocks
-// count only when the cluster is new, or every machine has been rebooted.
+// The leader's clock is the store's clock. The leader sends its time with each probe, and the other
+// nodes set their clocks by it, so that any of them can carry on from there. Wall clocks count only
+// when the cluster is new, or when every machine has been rebooted.
 
-const maxClockSkew = 5 * time.Second // among the majority whose wall clocks count
+// maxClockSkew is how closely a majority of the wall clocks must agree when they do count.
+const maxClockSkew = 5 * time.Second
 
+// Now returns the store's time, which is never before that of the last applied entry.
 func (l *leaderLog) Now() (clock.Time, error) {
 	if _, err := l.begunTerm(); err != nil {
 		return 0, err
@@ -24,7 +26,7 @@ func (l *leaderLog) Now() (clock.Time, error) {
 	return l.node.clock.Advance(l.machine.Position().Clock), nil
 }
 
-// nextProbe tells the time, if this node leads.
+// nextProbe returns the probe to send, which carries the store's time if this node leads.
 func (l *leaderLog) nextProbe() *peer.Probe {
 	term, err := l.begunTerm()
 	if err != nil {
@@ -33,8 +35,8 @@ func (l *leaderLog) nextProbe() *peer.Probe {
 	return &peer.Probe{Term: term, Time: int64(l.node.clock.Read().Now)}
 }
 
-// followTime sets this node's clock by a probe from the current leader. The probe may have
-// been held up, so its time was true at some moment between sentAfter and now.
+// followTime sets this node's clock by a probe from the current leader. The probe may have been
+// delayed, so we know only that its time was true at some moment between sentAfter and now.
 func (r *replica) followTime(probe *peer.Probe, sentAfter time.Time) {
 	sent := clock.Time(probe.Time)
 	if sent <= 0 || sent.Check() != nil || probe.Term < r.raft.CurrentTerm() {
@@ -46,10 +48,13 @@ func (r *replica) followTime(probe *peer.Probe, sentAfter time.Time) {
 	r.node.clock.Advance(sent)
 }
 
-// askTheTime returns the time that a new leader goes on from, as of began, and the replies that it took.
+// askTheTime returns the store's time at the moment began, for a new leader to carry on from. It
+// also returns the replies that it used.
 //
-// Once a majority has answered, the earliest time that any of them has measured will do,
-// since early is the safe side. If none has measured it, every member is waited for.
+// A node has measured the time if its machine has stayed up since it last knew the time. Once a
+// majority of the voters have answered, the earliest measured time will do, because a time that is
+// early only delays an expiry. If no node has measured the time, askTheTime waits for every member,
+// and then falls back on the voters' wall clocks.
 func (l *leaderLog) askTheTime(began time.Time) (clock.Time, []peer.Reply, error) {
 	voters := l.members.Voters()
 	needed, knows := members.Majority(len(voters)), l.node.clock.Read().Measured
@@ -60,11 +65,12 @@ func (l *leaderLog) askTheTime(began time.Time) (clock.Time, []peer.Reply, error
 			continue
 		}
 		replies = append(replies, reply)
-		// Each reading is taken back to the start of the round, to compare them. That errs
-		// early, by the trip here. A leader that knows the time itself cannot end up ahead, so
-		// it spares the store that loss.
+		// To compare the readings, take each back to the start of the round. That errs early, by
+		// the time that the probe took to arrive. A leader that has measured the time itself skips
+		// the correction, since its own reading keeps the minimum from being ahead.
 		report, trip := reply.Report, reply.Received.Sub(began)
-		if t := clock.Time(report.Time); t != 0 && knows {
+		t := clock.Time(report.Time)
+		if t != 0 && knows {
 			measured = append(measured, t)
 		} else if t != 0 {
 			measured = append(measured, t.Add(-trip))
@@ -85,8 +91,10 @@ func (l *leaderLog) askTheTime(began time.Time) (clock.Time, []peer.Reply, error
 	return guess, replies, guess.Check()
 }
 
-// agreedGuess returns the time after a reboot. Guesses can differ though the wall clocks are
-// all right, if those were last seen wrong. Such a guess is early, so it is safe to take.
+// agreedGuess returns the store's time after every machine has been rebooted. Each guess is a wall
+// clock corrected by its last known gap from the store's time. So the guesses can disagree even
+// though the wall clocks agree, if those clocks were wrong before the reboot. Such a guess is
+// early, and therefore safe to take.
 func agreedGuess(walls, guesses []clock.Time, quorum int) (clock.Time, bool) {
 	if agreed, ok := agreedTime(guesses, quorum); ok {
 		return agreed, true
@@ -97,8 +105,8 @@ func agreedGuess(walls, guesses []clock.Time, quorum int) (clock.Time, bool) {
 	return guesses[len(guesses)-quorum], true
 }
 
-// agreedTime returns the latest time that quorum readings have reached, while
-// being within maxClockSkew of each other. It sorts readings.
+// agreedTime looks for the latest quorum of readings that lie within maxClockSkew of each other,
+// and returns the earliest reading among them. It sorts readings.
 func agreedTime(readings []clock.Time, quorum int) (clock.Time, bool) {
 	slices.Sort(readings)
 	for low := len(readings) - quorum; low >= 0; low-- {

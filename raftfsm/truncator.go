@@ -13,8 +13,8 @@ const (
 	// of tiny entries is truncated too.
 	entryOverhead = 1 << 10
 
-	// minTrailing entries are always kept: more than a deposed leader can have
-	// left uncommitted, or than one append carries.
+	// The log always keeps minTrailing entries. That is more than a deposed leader can have left
+	// uncommitted, and more than one append carries.
 	minTrailing = 2 * entriesPerAppend
 
 	// A snapshot waits for a follower that is catching up, until the log has
@@ -25,8 +25,9 @@ const (
 	snapshotRetryPause = time.Second
 )
 
-// truncator takes snapshots, after which Raft truncates its log. Raft's own
-// schedule counts entries, and an entry may be 20 bytes or 8 MiB.
+// truncator takes a snapshot whenever the log has grown by a number of bytes, after which Raft
+// truncates the log. Raft's own schedule and its trailing log count entries (hashicorp/raft v1.7.3,
+// snapshot.go:119 and 234), but one of our entries may be 20 bytes or 8 MiB.
 type truncator struct {
 	limit          int64
 	bytes, entries atomic.Int64 // applied since the last snapshot
@@ -37,6 +38,7 @@ func newTruncator(limit int64) *truncator {
 	return &truncator{limit: limit, wanted: make(chan struct{}, 1)}
 }
 
+// count notes an applied entry, and asks for a snapshot if that entry takes the log past the limit.
 func (t *truncator) count(size int) {
 	t.entries.Add(1)
 	added := int64(size) + entryOverhead
@@ -46,7 +48,7 @@ func (t *truncator) count(size int) {
 	}
 }
 
-// request asks for a snapshot. A large sweep does too, since the last
+// request asks for a snapshot. The engine also calls it after a large sweep, because the last
 // snapshot's hard links keep the swept data on disk.
 func (t *truncator) request() {
 	select {
@@ -70,6 +72,7 @@ func (t *truncator) run(ctx context.Context, r *replica) {
 	}
 }
 
+// snapshot takes a snapshot, and has Raft keep about half the limit's worth of entries behind it.
 func (t *truncator) snapshot(ctx context.Context, r *replica) error {
 	cfg := r.raft.ReloadableConfig()
 	entrySize := max(t.bytes.Load()/max(t.entries.Load(), 1), entryOverhead)

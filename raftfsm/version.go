@@ -5,12 +5,13 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// The rules run on every replica, so a node that skipped what it did not know would
-// diverge without a sound. A cluster therefore keeps to its version until every member
-// has the next, which lets a release be rolled in one node at a time. The leader then
-// logs the new version, and from that entry on nodes that lack it are turned away.
+// The rules run on every replica, so a node that skipped what it did not understand would silently
+// diverge. A cluster therefore keeps to its version of the rules until every member has the next
+// one, which lets a release be rolled out one node at a time. The leader then logs the new version,
+// and from that entry on, nodes that lack it are turned away.
 
-// Version is the cluster's. A leader has applied every change of it before it takes a call.
+// Version returns the cluster's version of the rules. It is up to date, because a leader applies
+// every earlier entry before it takes a call.
 func (l *leaderLog) Version() driver.Version { return l.machine.Position().Version }
 
 // commonVersion returns the highest version that the replies show every member to have.
@@ -33,7 +34,8 @@ func (l *leaderLog) raiseVersion(replies []peer.Reply) {
 	if err != nil || version == l.Version() {
 		return
 	}
-	if _, err := l.Append(driver.Entry{Version: version, Stamp: now}); err == nil { // or else the next survey tries again
+	_, err = l.Append(driver.Entry{Version: version, Stamp: now})
+	if err == nil { // after a failure, the next health check tries again
 		l.node.opts.Logger.Info("every member has the new rules, so the cluster now uses them", "version", version)
 	}
 }

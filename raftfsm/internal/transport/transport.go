@@ -103,8 +103,8 @@ func (t *Transport) Attach(r *raft.Raft) { t.raft.Store(r) }
 // Resign makes every later append and heartbeat fail, so that a leader steps down.
 func (t *Transport) Resign() { t.resigned.Store(true) }
 
-// Close may be called more than once. Raft calls it each time that its shutdown is awaited
-// (hashicorp/raft v1.7.3, future.go:177).
+// Close stops the transport. It may be called more than once, because Raft calls it each time that
+// its shutdown is awaited (hashicorp/raft v1.7.3, future.go:177).
 func (t *Transport) Close() error {
 	t.closing.Do(func() { close(t.closed) })
 	t.passing.Wait()
