@@ -74,7 +74,7 @@ func stageBegunBy(op errorfs.Op) (faulthook.Stage, bool) {
 	switch {
 	case op.Kind == errorfs.OpMkdirAll && within("installSnapshot"):
 		return faulthook.Receive, true
-	case op.Kind == errorfs.OpMkdirAll && within("storage.clone"):
+	case op.Kind == errorfs.OpMkdirAll && within("state.clone"):
 		return faulthook.Clone, true
 	case op.Kind == errorfs.OpCreate && strings.Contains(op.Path, "marker.current.") && within("(*Machine).Restore"):
 		return faulthook.Switch, true
