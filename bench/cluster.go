@@ -4,18 +4,18 @@ import (
 	"context"
 	"slices"
 
-	"github.com/onceward/onceward/bench/internal/local"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // Cluster is three processes of `onceward serve` on loopback. They do not see
 // the ONCEWARD_ variables, nor the terminal's Ctrl-C.
-type Cluster struct{ nodes *local.Cluster }
+type Cluster struct{ nodes *launch.Cluster }
 
 // StartCluster runs the onceward command at binary three times, with flags
 // added to each node's, and waits until all are ready. Their data and logs go
 // in dir, which the caller removes.
 func StartCluster(ctx context.Context, binary, dir string, flags ...string) (*Cluster, error) {
-	nodes, err := local.Start(ctx, local.Config{Binary: binary, Dir: dir, Flags: flags})
+	nodes, err := launch.Start(ctx, launch.Config{Binary: binary, Dir: dir, Flags: flags})
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/onceward/onceward/bench/internal/chart"
+	"github.com/onceward/onceward/internal/harness/chart"
 )
 
 // Plot draws latency by percentile and throughput over time, with a line for

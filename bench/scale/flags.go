@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/onceward/onceward/bench/internal/chart"
 	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/harness/chart"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench/internal/checked"
 	"github.com/onceward/onceward/bench/internal/load"
-	"github.com/onceward/onceward/bench/internal/local"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 const (
@@ -46,7 +46,7 @@ type size struct {
 // growth is a cluster that is being filled.
 type growth struct {
 	*lab
-	cluster *local.Cluster
+	cluster *launch.Cluster
 	store   *api.Store
 	records *checked.Records
 	filled  uint64
@@ -54,7 +54,7 @@ type growth struct {
 }
 
 func (l *lab) measureGrowth(ctx context.Context) (sizes []size, err error) {
-	err = l.withCluster(ctx, nil, func(cluster *local.Cluster, store *api.Store) error {
+	err = l.withCluster(ctx, nil, func(cluster *launch.Cluster, store *api.Store) error {
 		g := &growth{lab: l, cluster: cluster, store: store, records: checked.New(store, namespace, longTTL), peaks: make([]uint64, len(cluster.Nodes))}
 		for _, keys := range l.sizes {
 			s := size{Keys: keys}
@@ -106,7 +106,7 @@ func (g *growth) weigh(ctx context.Context, s *size) error {
 
 // followers returns the nodes that can be stopped without an election, once
 // they have caught up and their memory has been noted.
-func (g *growth) followers(ctx context.Context) ([]*local.Node, error) {
+func (g *growth) followers(ctx context.Context) ([]*launch.Node, error) {
 	for _, node := range g.cluster.Nodes {
 		if err := g.cluster.AwaitReady(ctx, node); err != nil {
 			return nil, err
@@ -116,7 +116,7 @@ func (g *growth) followers(ctx context.Context) ([]*local.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(g.cluster.Nodes), func(n *local.Node) bool { return n == leader }), g.notePeaks()
+	return slices.DeleteFunc(slices.Clone(g.cluster.Nodes), func(n *launch.Node) bool { return n == leader }), g.notePeaks()
 }
 
 func (g *growth) closedLoop(ctx context.Context, unit string, task load.Task) (perSecond float64, err error) {
@@ -167,7 +167,7 @@ func (g *growth) restarts(ctx context.Context, s *size) error {
 	return err
 }
 
-func (g *growth) timeStart(ctx context.Context, node *local.Node) (seconds float64, err error) {
+func (g *growth) timeStart(ctx context.Context, node *launch.Node) (seconds float64, err error) {
 	began := time.Now()
 	if err := node.Start(); err != nil {
 		return 0, err

@@ -25,7 +25,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/bench/internal/local"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 func main() {
@@ -59,7 +59,7 @@ func run(ctx context.Context, opts options, stdout, stderr io.Writer) (err error
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(l.dir)) }()
 	l.say("building onceward in %s, which is deleted afterwards", l.dir)
-	if l.binary, err = local.Build(ctx, l.dir); err != nil {
+	if l.binary, err = launch.Build(ctx, l.dir); err != nil {
 		return err
 	}
 
@@ -77,13 +77,13 @@ func run(ctx context.Context, opts options, stdout, stderr io.Writer) (err error
 func (l *lab) say(format string, args ...any) { fmt.Fprintf(l.log, format+"\n", args...) }
 
 // withCluster runs f on a new cluster, and then deletes that.
-func (l *lab) withCluster(ctx context.Context, flags []string, f func(*local.Cluster, *api.Store) error) (err error) {
+func (l *lab) withCluster(ctx context.Context, flags []string, f func(*launch.Cluster, *api.Store) error) (err error) {
 	if l.logStore != "" {
 		flags = append(flags, "--log-store", l.logStore)
 	}
 	dir := filepath.Join(l.dir, "cluster")
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	cluster, err := local.Start(ctx, local.Config{Binary: l.binary, Dir: dir, Flags: flags})
+	cluster, err := launch.Start(ctx, launch.Config{Binary: l.binary, Dir: dir, Flags: flags})
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/onceward/onceward/bench/internal/chart"
+	"github.com/onceward/onceward/internal/harness/chart"
 )
 
 func (r report) plot(path string) error {

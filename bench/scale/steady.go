@@ -12,8 +12,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench/internal/checked"
 	"github.com/onceward/onceward/bench/internal/load"
-	"github.com/onceward/onceward/bench/internal/local"
 	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 const (
@@ -69,7 +69,7 @@ func (l *lab) measurePhase(ctx context.Context, length, ttl time.Duration, snaps
 	if snapshotBytes != 0 {
 		flags = []string{"--snapshot-bytes", strconv.FormatUint(snapshotBytes, 10)}
 	}
-	err = l.withCluster(ctx, flags, func(cluster *local.Cluster, store *api.Store) error {
+	err = l.withCluster(ctx, flags, func(cluster *launch.Cluster, store *api.Store) error {
 		warmup := load.Config{Callers: callers, Rate: float64(l.rate), Duration: max(min(length/20, 3*time.Second), minDuration)}
 		if _, err := load.Run(ctx, warmup, checked.New(store, "steady", ttl).Cycle); err != nil {
 			return err
@@ -80,7 +80,7 @@ func (l *lab) measurePhase(ctx context.Context, length, ttl time.Duration, snaps
 	return p, err
 }
 
-func (l *lab) holdRate(ctx context.Context, cluster *local.Cluster, records *checked.Records, length, ttl time.Duration) (phase, error) {
+func (l *lab) holdRate(ctx context.Context, cluster *launch.Cluster, records *checked.Records, length, ttl time.Duration) (phase, error) {
 	origin := time.Now()
 	var claims seconds
 	stopWatching := watch(ctx, cluster, origin)

@@ -6,7 +6,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/onceward/onceward/bench/internal/local"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // watchEvery is also the least time between two snapshots of a node that are
@@ -33,7 +33,7 @@ type sightings struct {
 }
 
 // watch looks at the cluster until it is stopped.
-func watch(ctx context.Context, cluster *local.Cluster, origin time.Time) (stop func() sightings) {
+func watch(ctx context.Context, cluster *launch.Cluster, origin time.Time) (stop func() sightings) {
 	done, result := make(chan struct{}), make(chan sightings, 1)
 	go func() {
 		s := sightings{snapshots: []snapshot{}, newest: map[string]uint64{}}
@@ -53,7 +53,7 @@ func watch(ctx context.Context, cluster *local.Cluster, origin time.Time) (stop 
 	}
 }
 
-func (s *sightings) look(ctx context.Context, cluster *local.Cluster, at float64) {
+func (s *sightings) look(ctx context.Context, cluster *launch.Cluster, at float64) {
 	for _, node := range cluster.Nodes {
 		status, err := node.Status(ctx)
 		if err != nil {

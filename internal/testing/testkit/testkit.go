@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/onceward/onceward/internal/testing/ports"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // Patience is how long a test waits for what must happen. It is far longer
@@ -28,7 +28,7 @@ func Eventually(tb testing.TB, what string, done func() bool) {
 // Addresses returns n loopback addresses that stay free until the test ends.
 func Addresses(tb testing.TB, n int) []string {
 	tb.Helper()
-	addrs, reservation, err := ports.Reserve(n)
+	addrs, reservation, err := launch.Reserve(n)
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/onceward/onceward/internal/testing/ports"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // Config says what to run.
@@ -42,7 +42,7 @@ type Cluster struct {
 // Start starts the nodes, and does not wait for them.
 func Start(cfg Config) (*Cluster, error) {
 	size := len(cfg.LogStores)
-	addrs, reservation, err := ports.Reserve(2 * size)
+	addrs, reservation, err := launch.Reserve(2 * size)
 	if err != nil {
 		return nil, err
 	}

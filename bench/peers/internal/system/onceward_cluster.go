@@ -8,7 +8,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/bench/internal/local"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 var pebbleLog = []string{"--log-store", "pebble"}
@@ -30,20 +30,20 @@ func prepareOnceward(dial dialer, flags ...string) preparer {
 	return func(ctx context.Context, w *Workspace) (_ starter, err error) {
 		if w.onceward == "" {
 			// A build that was killed would leave its compilers and their files behind.
-			if w.onceward, err = local.Build(context.WithoutCancel(ctx), w.dir); err != nil {
+			if w.onceward, err = launch.Build(context.WithoutCancel(ctx), w.dir); err != nil {
 				return nil, err
 			}
 		}
 		version := revision(ctx)
 		return func(ctx context.Context, in *Instance) error {
 			in.Version = version
-			return startOnceward(ctx, in, local.Config{Binary: w.onceward, Dir: in.dir, Flags: flags}, dial)
+			return startOnceward(ctx, in, launch.Config{Binary: w.onceward, Dir: in.dir, Flags: flags}, dial)
 		}, nil
 	}
 }
 
-func startOnceward(ctx context.Context, in *Instance, config local.Config, dial dialer) error {
-	cluster, err := local.Start(ctx, config)
+func startOnceward(ctx context.Context, in *Instance, config launch.Config, dial dialer) error {
+	cluster, err := launch.Start(ctx, config)
 	if err != nil {
 		return err
 	}

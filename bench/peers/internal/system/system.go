@@ -16,7 +16,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench/peers/internal/child"
-	"github.com/onceward/onceward/internal/testing/ports"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // Name identifies a system, in flags and in reports.
@@ -167,7 +167,7 @@ func (in *Instance) onClose(undo func() error) { in.undo = append(in.undo, undo)
 func (in *Instance) own(c io.Closer) { in.onClose(c.Close) }
 
 func (in *Instance) reserve(n int) ([]string, error) {
-	addrs, guard, err := ports.Reserve(n)
+	addrs, guard, err := launch.Reserve(n)
 	if err == nil {
 		in.own(guard)
 	}

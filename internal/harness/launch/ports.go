@@ -1,5 +1,4 @@
-// Package ports finds loopback ports for servers that stop and start again.
-package ports
+package launch
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package local_test
+package launch_test
 
 import (
 	"os"
@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/bench/internal/local"
+	"github.com/onceward/onceward/internal/harness/launch"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -18,12 +18,12 @@ func must(t *testing.T, err error) {
 }
 
 func TestCluster(t *testing.T) {
-	binary, err := local.Build(t.Context(), t.TempDir())
+	binary, err := launch.Build(t.Context(), t.TempDir())
 	must(t, err)
 
 	t.Run("a restarted node is ready once it has caught up", func(t *testing.T) {
 		t.Setenv("ONCEWARD_LOG_LEVEL", "a value that would stop a node that saw it")
-		cluster, err := local.Start(t.Context(), local.Config{Binary: binary, Dir: t.TempDir()})
+		cluster, err := launch.Start(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir()})
 		must(t, err)
 		defer func() { must(t, cluster.Close()) }()
 		store, node := testkit.Dial(t, testkit.Patience, cluster.Addrs...), cluster.Nodes[0]
@@ -42,14 +42,14 @@ func TestCluster(t *testing.T) {
 	})
 
 	t.Run("a node that cannot start shows its log", func(t *testing.T) {
-		_, err := local.Start(t.Context(), local.Config{Binary: binary, Dir: t.TempDir(), Flags: []string{"--no-such-flag"}})
+		_, err := launch.Start(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir(), Flags: []string{"--no-such-flag"}})
 		if err == nil || !strings.Contains(err.Error(), "unknown flag: --no-such-flag") {
 			t.Errorf("got %v", err)
 		}
 	})
 
 	t.Run("a node that dies is reported", func(t *testing.T) {
-		cluster, err := local.Start(t.Context(), local.Config{Binary: binary, Dir: t.TempDir()})
+		cluster, err := launch.Start(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir()})
 		must(t, err)
 		node := cluster.Nodes[1]
 		process, err := os.FindProcess(node.PID())

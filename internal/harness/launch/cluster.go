@@ -1,9 +1,9 @@
-// Package local runs a cluster of three `onceward serve` processes on loopback.
+// Package launch runs a cluster of three `onceward serve` processes on loopback.
 //
 // The nodes see none of the user's ONCEWARD_ variables. Ctrl-C at the terminal
 // does not reach them, so the program can still use them as it cleans up. They
 // end with [Cluster.Close], and on Linux with the program, however it ends.
-package local
+package launch
 
 import (
 	"context"
@@ -18,7 +18,6 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
-	"github.com/onceward/onceward/internal/testing/ports"
 )
 
 const (
@@ -49,7 +48,7 @@ func Start(ctx context.Context, cfg Config) (*Cluster, error) {
 	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	addrs, reservation, err := ports.Reserve(2 * size)
+	addrs, reservation, err := Reserve(2 * size)
 	if err != nil {
 		return nil, err
 	}
