@@ -15,7 +15,7 @@ type Cluster struct{ nodes *launch.Cluster }
 // added to each node's, and waits until all are ready. Their data and logs go
 // in dir, which the caller removes.
 func StartCluster(ctx context.Context, binary, dir string, flags ...string) (*Cluster, error) {
-	nodes, err := launch.Start(ctx, launch.Config{Binary: binary, Dir: dir, Flags: flags})
+	nodes, err := launch.StartCluster(ctx, launch.Config{Binary: binary, Dir: dir, Flags: flags})
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,8 @@ func run(ctx context.Context, opts options, stdout, stderr io.Writer) (err error
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(l.dir)) }()
 	l.say("building onceward in %s, which is deleted afterwards", l.dir)
-	if l.binary, err = launch.Build(ctx, l.dir); err != nil {
+	l.binary = filepath.Join(l.dir, "onceward")
+	if err := launch.Build(ctx, l.binary, "-buildvcs=false"); err != nil {
 		return err
 	}
 
@@ -83,7 +84,7 @@ func (l *lab) withCluster(ctx context.Context, flags []string, f func(*launch.Cl
 	}
 	dir := filepath.Join(l.dir, "cluster")
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	cluster, err := launch.Start(ctx, launch.Config{Binary: l.binary, Dir: dir, Flags: flags})
+	cluster, err := launch.StartCluster(ctx, launch.Config{Binary: l.binary, Dir: dir, Flags: flags})
 	if err != nil {
 		return err
 	}

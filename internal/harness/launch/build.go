@@ -5,27 +5,45 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 const module = "github.com/onceward/onceward"
 
-// Build compiles the onceward command into dir, and returns its path. The
-// working directory must be in onceward's module, or in one that requires it.
-func Build(ctx context.Context, dir string) (string, error) {
-	binary, err := filepath.Abs(filepath.Join(dir, "onceward"))
+// SourceDir returns the root of onceward's source. The working directory must be in onceward's
+// module, or in a module that requires it.
+func SourceDir(ctx context.Context) (string, error) {
+	dir, err := runGo(ctx, "", "list", "-m", "-f", "{{.Dir}}", module)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("this program builds onceward, so it needs Go and must be run inside onceward's source: %w", err)
 	}
-	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module).Output()
+	return dir, nil
+}
+
+// Build compiles the onceward command to the file binary. The flags are passed to `go build`,
+// which runs in [SourceDir].
+func Build(ctx context.Context, binary string, flags ...string) error {
+	binary, err := filepath.Abs(binary)
 	if err != nil {
-		return "", fmt.Errorf("find onceward's source: %w; run this inside it, with Go installed", err)
+		return err
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", binary, "./cmd/onceward")
-	// From another module, it would get that module's versions of its dependencies.
-	build.Dir = strings.TrimSpace(string(root))
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build onceward: %w\n%s", err, output)
+	// A build from another module would use that module's versions of onceward's dependencies.
+	root, err := SourceDir(ctx)
+	if err != nil {
+		return err
 	}
-	return binary, nil
+	_, err = runGo(ctx, root, slices.Concat([]string{"build", "-o", binary}, flags, []string{"./cmd/onceward"})...)
+	return err
+}
+
+func runGo(ctx context.Context, dir string, args ...string) (stdout string, err error) {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("go %s: %w: %s", args[0], err, strings.TrimSpace(stderr.String()))
+	}
+	return strings.TrimSpace(string(out)), nil
 }

@@ -1,8 +1,3 @@
-// Package launch runs a cluster of three `onceward serve` processes on loopback.
-//
-// The nodes see none of the user's ONCEWARD_ variables. Ctrl-C at the terminal
-// does not reach them, so the program can still use them as it cleans up. They
-// end with [Cluster.Close], and on Linux with the program, however it ends.
 package launch
 
 import (
@@ -11,9 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -21,76 +13,61 @@ import (
 )
 
 const (
-	size = 3
-
-	// patience is far longer than a node takes to start, catch up or stop.
-	patience  = 2 * time.Minute
-	pollEvery = 10 * time.Millisecond
+	clusterSize  = 3
+	pollInterval = 10 * time.Millisecond
 )
 
-// Config describes a cluster.
-type Config struct {
-	Binary string   // the onceward command
-	Dir    string   // gets each node's data and log; the caller removes it
-	Flags  []string // added to each node's
-}
-
-// Cluster is three nodes. One goroutine at a time may stop and start them.
+// Cluster is three nodes. Only one goroutine at a time may stop and start them.
 type Cluster struct {
-	Addrs []string // of the nodes' HTTP APIs
+	Addrs []string // the addresses of the nodes' HTTP APIs
 	Nodes []*Node
 
 	reservation io.Closer
 }
 
-// Start starts a cluster, and returns when every node is ready. ctx bounds only that.
-func Start(ctx context.Context, cfg Config) (*Cluster, error) {
+// NewCluster lays out a cluster, and starts none of its nodes.
+func NewCluster(cfg Config) (*Cluster, error) {
 	if err := os.MkdirAll(cfg.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	addrs, reservation, err := Reserve(2 * size)
+	specs, reservation, err := Layout(cfg, clusterSize)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Addrs: addrs[:size:size], reservation: reservation}
-	if err := c.start(ctx, cfg, addrs[size:]); err != nil {
-		for _, n := range c.Nodes {
-			n.Kill()
+	c := &Cluster{Addrs: make([]string, len(specs)), reservation: reservation}
+	for i, spec := range specs {
+		store, err := client.Dial([]string{spec.Addr}, client.Options{Timeout: time.Second})
+		if err != nil {
+			return nil, errors.Join(err, c.Close())
 		}
-		return nil, errors.Join(err, c.Close())
+		c.Addrs[i], c.Nodes = spec.Addr, append(c.Nodes, &Node{Spec: spec, client: store})
 	}
 	return c, nil
 }
 
-func (c *Cluster) start(ctx context.Context, cfg Config, peerAddrs []string) (err error) {
-	var names, peers []string
-	for i, addr := range peerAddrs {
-		names = append(names, fmt.Sprintf("n%d", i+1))
-		peers = append(peers, names[i]+"="+addr)
+// StartCluster starts a cluster, and returns when every node is ready. ctx bounds only that wait.
+func StartCluster(ctx context.Context, cfg Config) (*Cluster, error) {
+	c, err := NewCluster(cfg)
+	if err != nil {
+		return nil, err
 	}
-	for i, name := range names {
-		n := &Node{Name: name, Addr: c.Addrs[i], Dir: filepath.Join(cfg.Dir, name), binary: cfg.Binary}
-		n.args = slices.Concat([]string{"serve", "--name", name, "--data", n.Dir, "--listen", n.Addr, "--peers", strings.Join(peers, ",")}, cfg.Flags)
-		if n.client, err = client.Dial([]string{n.Addr}, client.Options{Timeout: time.Second}); err != nil {
-			return err
-		}
-		c.Nodes = append(c.Nodes, n)
+	for _, n := range c.Nodes {
 		if err := n.Start(); err != nil {
-			return err
+			return nil, errors.Join(err, c.Close())
 		}
 	}
 	for _, n := range c.Nodes {
 		if err := c.AwaitReady(ctx, n); err != nil {
-			return err
+			return nil, errors.Join(err, c.Close())
 		}
 	}
-	return nil
+	return c, nil
 }
 
-// AwaitReady waits until a quorum answers through n, and n itself has applied
-// all that the leader had by then. A node that only forwards is not ready.
+// AwaitReady waits until a quorum answers through n, and n itself has applied every entry that the
+// leader had applied by then. A node that can only forward calls does not count as ready.
 func (c *Cluster) AwaitReady(ctx context.Context, n *Node) error {
-	if err := c.await(ctx, n.Name+" to answer", n.answers); err != nil {
+	if err := c.await(ctx, n.Name+" to answer", n.Ready); err != nil {
 		return err
 	}
 	_, target, err := c.leader(ctx)
@@ -106,7 +83,7 @@ func (c *Cluster) AwaitReady(ctx context.Context, n *Node) error {
 	})
 }
 
-// Leader waits until a node says that it leads.
+// Leader waits until a node says that it is the leader.
 func (c *Cluster) Leader(ctx context.Context) (*Node, error) {
 	n, _, err := c.leader(ctx)
 	return n, err
@@ -115,8 +92,8 @@ func (c *Cluster) Leader(ctx context.Context) (*Node, error) {
 func (c *Cluster) leader(ctx context.Context) (leader *Node, status api.Status, err error) {
 	err = c.await(ctx, "a leader", func(ctx context.Context) error {
 		for _, n := range c.Nodes {
-			if n.process == nil {
-				continue
+			if n.Process != nil && n.hasExited() {
+				continue // asking it would cost a whole timeout
 			}
 			if s, err := n.Status(ctx); err == nil && s.Role == api.RoleLeader {
 				leader, status = n, s
@@ -128,37 +105,23 @@ func (c *Cluster) leader(ctx context.Context) (leader *Node, status api.Status, 
 	return leader, status, err
 }
 
-// await polls until try succeeds. It gives up at once if a node has died.
-func (c *Cluster) await(ctx context.Context, what string, try func(context.Context) error) error {
-	deadline := time.Now().Add(patience)
-	for poll := time.Tick(pollEvery); ; <-poll {
-		err := try(ctx)
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		for _, n := range c.Nodes {
-			if err := n.died(); err != nil {
-				return err
-			}
-		}
-		if time.Now().After(deadline) {
-			err = fmt.Errorf("waited %s for %s: %w", patience, what, err)
-			for _, n := range c.Nodes {
-				err = errors.Join(err, n.failure("may know why"))
-			}
-			return err
+func (c *Cluster) await(ctx context.Context, what string, probe func(context.Context) error) error {
+	var servers []*Process
+	for _, n := range c.Nodes {
+		if n.Process != nil {
+			servers = append(servers, n.Process)
 		}
 	}
+	return Await(ctx, what, servers, pollInterval, probe)
 }
 
-// Close kills the nodes. Its error has the log of any that had ended by itself.
+// Close kills the nodes. If any of them had crashed, the error quotes its log.
 func (c *Cluster) Close() (err error) {
 	for _, n := range c.Nodes {
-		err = errors.Join(err, n.died(), n.client.Close())
-		n.Kill()
+		if n.Process != nil {
+			err = errors.Join(err, n.Close())
+		}
+		err = errors.Join(err, n.client.Close())
 	}
 	return errors.Join(err, c.reservation.Close())
 }

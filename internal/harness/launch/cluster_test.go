@@ -2,6 +2,7 @@ package launch_test
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -18,17 +19,17 @@ func must(t *testing.T, err error) {
 }
 
 func TestCluster(t *testing.T) {
-	binary, err := launch.Build(t.Context(), t.TempDir())
-	must(t, err)
+	binary := filepath.Join(t.TempDir(), "onceward")
+	must(t, launch.Build(t.Context(), binary, "-buildvcs=false"))
 
 	t.Run("a restarted node is ready once it has caught up", func(t *testing.T) {
 		t.Setenv("ONCEWARD_LOG_LEVEL", "a value that would stop a node that saw it")
-		cluster, err := launch.Start(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir()})
+		cluster, err := launch.StartCluster(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir()})
 		must(t, err)
 		defer func() { must(t, cluster.Close()) }()
 		store, node := testkit.Dial(t, testkit.Patience, cluster.Addrs...), cluster.Nodes[0]
 
-		for key, stop := range map[string]func(){"term": func() { must(t, node.Stop()) }, "kill": node.Kill} {
+		for key, stop := range map[string]func(){"term": func() { must(t, node.Stop()) }, "kill": func() { node.Kill() }} {
 			stop()
 			answer, err := store.Mark(t.Context(), api.Mark{Key: key})
 			must(t, err)
@@ -42,14 +43,14 @@ func TestCluster(t *testing.T) {
 	})
 
 	t.Run("a node that cannot start shows its log", func(t *testing.T) {
-		_, err := launch.Start(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir(), Flags: []string{"--no-such-flag"}})
+		_, err := launch.StartCluster(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir(), Flags: []string{"--no-such-flag"}})
 		if err == nil || !strings.Contains(err.Error(), "unknown flag: --no-such-flag") {
 			t.Errorf("got %v", err)
 		}
 	})
 
 	t.Run("a node that dies is reported", func(t *testing.T) {
-		cluster, err := launch.Start(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir()})
+		cluster, err := launch.StartCluster(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir()})
 		must(t, err)
 		node := cluster.Nodes[1]
 		process, err := os.FindProcess(node.PID())

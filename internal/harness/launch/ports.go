@@ -8,17 +8,18 @@ import (
 	"strconv"
 )
 
-// Reserve returns n free loopback addresses that stay free until the closer is
-// closed, however often a server leaves and takes them.
+// ReservePorts returns n free loopback addresses. They stay free until the reservation is closed,
+// however often a server stops listening on them and starts again.
 //
-// They lie below the range from which the system picks ports for itself. The
-// closer holds the port before them, which keeps other callers out of the block.
-func Reserve(n int) ([]string, io.Closer, error) {
+// The ports lie below the range from which the system picks ephemeral ports, so no outgoing
+// connection takes one. They come from one block, and the reservation is a listener on the first
+// port of that block, which keeps other callers out of it, even those in other processes.
+func ReservePorts(n int) (addrs []string, reservation io.Closer, err error) {
 	const first, blocks, blockSize = 20000, 300, 32
 	address := func(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 	for range blocks {
 		base := first + blockSize*rand.N(blocks)
-		guard, err := net.Listen("tcp", address(base))
+		lock, err := net.Listen("tcp", address(base))
 		if err != nil {
 			continue
 		}
@@ -29,9 +30,9 @@ func Reserve(n int) ([]string, io.Closer, error) {
 			}
 		}
 		if len(free) == n {
-			return free, guard, nil
+			return free, lock, nil
 		}
-		_ = guard.Close()
+		_ = lock.Close()
 	}
 	return nil, nil, fmt.Errorf("found no block of %d free ports from %d to %d", n, first, first+blocks*blockSize)
 }

@@ -1,87 +1,77 @@
 package testkit
 
 import (
-	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-// Cluster is three processes of `onceward serve`.
+// Cluster is three processes of `onceward serve`. Its methods take a node's index, from 0 to 2.
+// A node that exits does not fail the test, because some tests expect that.
 type Cluster struct {
-	Addrs []string   // of their HTTP APIs
-	Nodes []*Process // the latest run of each
-	Peers string     // as --peers takes them
+	Addrs []string   // the addresses of the nodes' HTTP APIs
+	Nodes []*Process // the latest run of each node
+	Peers string     // the value of --peers
 
-	tb     testing.TB
-	binary string
-	dir    string
-	flags  []string
-	each   []*api.Store // a client of each node alone
+	tb      testing.TB
+	cluster *launch.Cluster
 }
 
-// StartCluster starts a cluster, with flags added to each node's, and waits
-// until every node answers.
+// StartCluster starts a cluster, with flags added to each node's command line, and waits until
+// every node answers.
 func StartCluster(tb testing.TB, binary string, flags ...string) *Cluster {
 	tb.Helper()
-	const size = 3
-	addrs := Addresses(tb, 2*size)
-	var peers []string
-	for i, addr := range addrs[size:] {
-		peers = append(peers, nodeName(i)+"="+addr)
+	cluster, err := launch.NewCluster(launch.Config{Binary: binary, Dir: tb.TempDir(), Flags: flags})
+	if err != nil {
+		tb.Fatal(err)
 	}
-	c := &Cluster{
-		Addrs: addrs[:size], Nodes: make([]*Process, size), Peers: strings.Join(peers, ","),
-		tb: tb, binary: binary, dir: tb.TempDir(),
-		flags: slices.Concat([]string{"--peers", strings.Join(peers, ",")}, flags),
-	}
-	for i, addr := range c.Addrs {
+	tb.Cleanup(func() { _ = cluster.Close() })
+	c := &Cluster{Addrs: cluster.Addrs, Nodes: make([]*Process, len(cluster.Nodes)), Peers: cluster.Nodes[0].Peers, tb: tb, cluster: cluster}
+	for i := range c.Nodes {
 		c.Start(i)
-		c.each = append(c.each, Dial(tb, time.Second, addr))
 	}
-	for i := range c.Addrs {
+	for i := range c.Nodes {
 		c.AwaitReady(i)
 	}
 	return c
 }
 
-// Dir returns the directory of node i.
-func (c *Cluster) Dir(i int) string { return filepath.Join(c.dir, nodeName(i)) }
-
-func nodeName(i int) string { return fmt.Sprintf("n%d", i+1) }
+// Dir returns the data directory of node i.
+func (c *Cluster) Dir(i int) string { return c.cluster.Nodes[i].Dir }
 
 // Start starts node i on its directory, and does not wait for it.
 func (c *Cluster) Start(i int) {
 	c.tb.Helper()
-	args := []string{"serve", "--name", nodeName(i), "--data", c.Dir(i), "--listen", c.Addrs[i]}
-	c.Nodes[i] = Start(c.tb, c.binary, append(args, c.flags...)...)
+	node := c.cluster.Nodes[i]
+	c.Nodes[i] = Start(c.tb, node.Binary, node.Args()...)
 }
 
 // Use makes later starts run another binary.
-func (c *Cluster) Use(binary string) { c.binary = binary }
-
-// AwaitReady waits until a quorum answers through node i.
-func (c *Cluster) AwaitReady(i int) {
-	c.tb.Helper()
-	Eventually(c.tb, nodeName(i)+" is ready", func() bool { return c.each[i].Admin().Ready(c.tb.Context()) == nil })
+func (c *Cluster) Use(binary string) {
+	for _, node := range c.cluster.Nodes {
+		node.Binary = binary
+	}
 }
 
-// Leader waits until a node says that it leads, and returns its number.
-func (c *Cluster) Leader() (leader int) {
+// AwaitReady waits until a quorum answers through node i. The node may not have caught up yet.
+func (c *Cluster) AwaitReady(i int) {
 	c.tb.Helper()
-	Eventually(c.tb, "there is a leader", func() bool {
-		leader = slices.IndexFunc(c.each, func(node *api.Store) bool {
-			status, err := node.Admin().Status(c.tb.Context())
-			return err == nil && status.Role == api.RoleLeader
-		})
-		return leader >= 0
-	})
-	return leader
+	node := c.cluster.Nodes[i]
+	Eventually(c.tb, node.Name+" is ready", func() bool { return node.Ready(c.tb.Context()) == nil })
+}
+
+// Leader waits until a node says that it is the leader, and returns its index.
+func (c *Cluster) Leader() int {
+	c.tb.Helper()
+	leader, err := c.cluster.Leader(c.tb.Context())
+	if err != nil {
+		c.tb.Fatal(err)
+	}
+	return slices.Index(c.cluster.Nodes, leader)
 }
 
 // Dial returns a client that is closed when the test ends.

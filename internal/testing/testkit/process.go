@@ -1,47 +1,38 @@
 package testkit
 
 import (
-	"bytes"
-	"errors"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"testing"
-	"time"
+
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // Build compiles the onceward command into dir, and returns its path.
 func Build(dir string) (string, error) {
-	path := filepath.Join(dir, "onceward")
-	if out, err := exec.Command("go", "build", "-o", path, "github.com/onceward/onceward/cmd/onceward").CombinedOutput(); err != nil {
-		return "", errors.Join(err, errors.New(string(out)))
-	}
-	return path, nil
+	binary := filepath.Join(dir, "onceward")
+	return binary, launch.Build(context.Background(), binary)
 }
 
-// Process is a running command. It is killed when its test ends.
+// Process is a command that a test has started. It is killed when the test ends.
 type Process struct {
-	tb     testing.TB
-	cmd    *exec.Cmd
-	exited chan struct{}
-
-	mu     sync.Mutex
-	output bytes.Buffer
+	tb      testing.TB
+	args    []string
+	process *launch.Process
 }
 
-// Start runs binary. If the test fails, its log gets the output.
+// Start runs binary in the test's environment. If the test fails, the output is added to its log.
 func Start(tb testing.TB, binary string, args ...string) *Process {
 	tb.Helper()
-	p := &Process{tb: tb, cmd: exec.Command(binary, args...), exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = p, p
-	if err := p.cmd.Start(); err != nil {
+	cmd := exec.Command(binary, args...)
+	// Ctrl-C ends a test without its cleanups, so the signal has to reach the process too.
+	process, err := launch.Start(cmd, launch.Options{Name: binary, Log: filepath.Join(tb.TempDir(), "output"), ShareGroup: true})
+	if err != nil {
 		tb.Fatal(err)
 	}
-	go func() {
-		defer close(p.exited)
-		_ = p.cmd.Wait() // Wait reports the exit code
-	}()
+	p := &Process{tb: tb, args: cmd.Args, process: process}
 	tb.Cleanup(func() {
 		p.Stop(os.Kill)
 		if tb.Failed() {
@@ -51,39 +42,33 @@ func Start(tb testing.TB, binary string, args ...string) *Process {
 	return p
 }
 
-func (p *Process) Write(b []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.Write(b)
-}
-
 // Output returns all that the process has printed so far.
 func (p *Process) Output() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.String()
+	output, err := p.process.Output()
+	if err != nil {
+		p.tb.Error(err)
+	}
+	return output
 }
 
-// Pid returns the process's id.
-func (p *Process) Pid() int { return p.cmd.Process.Pid }
+// Pid returns the id of the process.
+func (p *Process) Pid() int { return p.process.PID() }
 
 // Signal sends a signal, unless the process has ended already.
-func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
+func (p *Process) Signal(signal os.Signal) { _ = p.process.Signal(signal) }
 
-// Stop sends a signal, and then does as Wait.
+// Stop sends a signal, and then calls [Process.Wait].
 func (p *Process) Stop(signal os.Signal) int {
 	p.tb.Helper()
 	p.Signal(signal)
 	return p.Wait()
 }
 
-// Wait returns the exit code, or -1 if a signal ended the process.
+// Wait waits for the process to end. It returns the exit code, or -1 if a signal ended the process.
 func (p *Process) Wait() int {
 	p.tb.Helper()
-	select {
-	case <-p.exited:
-	case <-time.After(Patience):
-		p.tb.Fatalf("%v is still running after %s", p.cmd.Args, Patience)
+	if !p.process.ExitsWithin(Patience) {
+		p.tb.Fatalf("%v is still running after %s", p.args, Patience)
 	}
-	return p.cmd.ProcessState.ExitCode()
+	return p.process.Wait().ExitCode()
 }

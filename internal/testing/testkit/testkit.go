@@ -28,7 +28,7 @@ func Eventually(tb testing.TB, what string, done func() bool) {
 // Addresses returns n loopback addresses that stay free until the test ends.
 func Addresses(tb testing.TB, n int) []string {
 	tb.Helper()
-	addrs, reservation, err := launch.Reserve(n)
+	addrs, reservation, err := launch.ReservePorts(n)
 	if err != nil {
 		tb.Fatal(err)
 	}

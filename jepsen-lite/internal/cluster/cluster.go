@@ -1,13 +1,12 @@
-// Package cluster runs `onceward serve` as separate processes on loopback, and
-// has the means to harm them. Each link between two nodes passes through a relay.
+// Package cluster runs `onceward serve` as separate processes on loopback, and injects faults into
+// them. Every connection between two nodes passes through a relay, which can hold, delay or reset it.
 //
-// A method that does harm returns the function that undoes it. Harms may overlap,
-// and be undone in any order.
+// A method that injects a fault returns the function that undoes it. Faults may overlap, and may
+// be undone in any order.
 package cluster
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -20,10 +19,10 @@ import (
 
 // Config says what to run.
 type Config struct {
-	Binary        string   // from Build
-	LogStores     []string // one for each node
+	Binary        string   // the onceward command, as made by Build
+	LogStores     []string // the --log-store of each node; its length is the size of the cluster
 	SnapshotBytes int64
-	LogDir        string // gets a file for each node
+	LogDir        string // receives a log file for each node
 }
 
 // Cluster is the nodes, and the network between them.
@@ -31,79 +30,78 @@ type Cluster struct {
 	Nodes   []*Node
 	Network *Network
 
-	dir         string // of the nodes' data
+	dir         string // holds the nodes' data directories
 	reservation io.Closer
 
 	mu    sync.Mutex
 	exits []string
-	err   error // of the harness, not of the store
+	err   error // the first failure of the harness itself, as opposed to the store
 }
 
-// Start starts the nodes, and does not wait for them.
+// Start starts the nodes, and does not wait for them to be ready.
 func Start(cfg Config) (*Cluster, error) {
-	size := len(cfg.LogStores)
-	addrs, reservation, err := launch.Reserve(2 * size)
+	dir, err := os.MkdirTemp("", "jepsen-lite-")
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Network: newNetwork(), reservation: reservation}
-	if err := c.start(cfg, addrs[:size], addrs[size:]); err != nil {
-		return nil, errors.Join(err, c.Close())
+	specs, reservation, err := launch.Layout(launch.Config{Binary: cfg.Binary, Dir: dir}, len(cfg.LogStores))
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(dir))
+	}
+	c := &Cluster{Network: newNetwork(), dir: dir, reservation: reservation}
+	for i, spec := range specs {
+		spec.Log = filepath.Join(cfg.LogDir, spec.Name+".log")
+		spec.Flags = []string{"--snapshot-bytes", strconv.FormatInt(cfg.SnapshotBytes, 10), "--log-store", cfg.LogStores[i]}
+		c.Nodes = append(c.Nodes, &Node{Name: spec.Name, Address: spec.Addr, spec: spec, cluster: c})
+	}
+	for _, n := range c.Nodes {
+		c.noteError(os.WriteFile(n.spec.Log, nil, 0o666)) // LogDir may have the log of an earlier run
+		c.noteError(c.routeThroughRelays(n))
+		if c.Err() != nil {
+			break
+		}
+		n.Revive()
+	}
+	if c.Err() != nil {
+		return nil, c.Close()
 	}
 	return c, nil
 }
 
-func (c *Cluster) start(cfg Config, clientAddrs, peerAddrs []string) (err error) {
-	if c.dir, err = os.MkdirTemp("", "jepsen-lite-"); err != nil {
-		return err
-	}
-	for i, addr := range clientAddrs {
-		name := fmt.Sprint("n", i+1)
-		n := &Node{Name: name, Address: addr, peerAddress: peerAddrs[i], cluster: c, binary: cfg.Binary, dir: filepath.Join(c.dir, name)}
-		if n.log, err = os.Create(filepath.Join(cfg.LogDir, name+".log")); err != nil {
+// routeThroughRelays gives n a peer list in which every other node has the address of a relay.
+func (c *Cluster) routeThroughRelays(n *Node) (err error) {
+	addrs := make([]string, len(c.Nodes))
+	for i, other := range c.Nodes {
+		if other == n {
+			addrs[i] = n.spec.PeerAddr
+			continue
+		}
+		if addrs[i], err = c.Network.relay(n, other, other.spec.PeerAddr); err != nil {
 			return err
 		}
-		c.Nodes = append(c.Nodes, n)
 	}
-	for i, n := range c.Nodes {
-		var peers []string
-		for j, other := range c.Nodes {
-			addr := peerAddrs[j]
-			if j != i {
-				if addr, err = c.Network.relay(n, other, addr); err != nil {
-					return err
-				}
-			}
-			peers = append(peers, other.Name+"="+addr)
-		}
-		n.args = []string{
-			"serve", "--name", n.Name, "--data", n.dir, "--listen", n.Address, "--peers", strings.Join(peers, ","),
-			"--snapshot-bytes", strconv.FormatInt(cfg.SnapshotBytes, 10), "--log-store", cfg.LogStores[i],
-		}
-		n.Revive()
-	}
-	return c.Err()
+	n.spec.Peers = launch.PeerList(addrs)
+	return nil
 }
 
 // Close kills the nodes and removes their data. It also returns [Cluster.Err].
 func (c *Cluster) Close() error {
 	for _, n := range c.Nodes {
 		n.Kill()
-		c.check(n.log.Close())
 	}
 	c.Network.close()
-	c.check(errors.Join(c.reservation.Close(), os.RemoveAll(c.dir)))
+	c.noteError(errors.Join(c.reservation.Close(), os.RemoveAll(c.dir)))
 	return c.Err()
 }
 
-// Err returns what the harness itself has failed to do, which voids the run.
+// Err returns the first failure of the harness itself. If there is one, the run proves nothing.
 func (c *Cluster) Err() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.err
 }
 
-func (c *Cluster) check(err error) {
+func (c *Cluster) noteError(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err == nil {
@@ -111,7 +109,7 @@ func (c *Cluster) check(err error) {
 	}
 }
 
-// Exits describes each time that a node ended by itself.
+// Exits has a line for each time that a node ended without being told to.
 func (c *Cluster) Exits() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -127,7 +125,9 @@ func (c *Cluster) noteExit(text string) {
 // Logged returns how often the nodes have logged a message.
 func (c *Cluster) Logged(message string) (count int) {
 	for _, n := range c.Nodes {
-		count += strings.Count(n.logFrom(0), message)
+		log, err := os.ReadFile(n.spec.Log)
+		c.noteError(err)
+		count += strings.Count(string(log), message)
 	}
 	return count
 }

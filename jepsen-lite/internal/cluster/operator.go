@@ -22,7 +22,7 @@ func (o *Observer) Remove(ctx context.Context, n *Node) bool {
 
 // Add asks once for the node's admission, and reports whether it is in.
 func (o *Observer) Add(ctx context.Context, n *Node) bool {
-	_, err := o.operator.Admin().AddMember(ctx, n.Name, n.peerAddress)
+	_, err := o.operator.Admin().AddMember(ctx, n.Name, n.spec.PeerAddr)
 	if err == nil {
 		return true
 	}

@@ -11,6 +11,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/etcdmain"
 	"go.uber.org/zap"
+
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // serveEtcd is the whole of etcd's own main.
@@ -24,11 +26,12 @@ func startEtcd(ctx context.Context, in *Instance) error {
 	clients, peers := addrs[:replicas], addrs[replicas:]
 	var members []string
 	for i, peer := range peers {
-		members = append(members, nodeName(i)+"=http://"+peer)
+		members = append(members, launch.NodeName(i)+"=http://"+peer)
 	}
 	for i := range replicas {
-		err := in.spawnSelf(Etcd, nodeName(i),
-			"--name", nodeName(i), "--data-dir", nodeName(i), "--initial-cluster", strings.Join(members, ","),
+		name := launch.NodeName(i)
+		err := in.spawnSelf(Etcd, name,
+			"--name", name, "--data-dir", name, "--initial-cluster", strings.Join(members, ","),
 			"--listen-client-urls", "http://"+clients[i], "--advertise-client-urls", "http://"+clients[i],
 			"--listen-peer-urls", "http://"+peers[i], "--initial-advertise-peer-urls", "http://"+peers[i],
 			"--log-level", "error") // or it pays for a warning about each slow request

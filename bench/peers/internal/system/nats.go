@@ -14,6 +14,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 const (
@@ -57,11 +59,12 @@ func startNATS(ctx context.Context, in *Instance) error {
 	clients, monitors, peers := addrs[:replicas], addrs[replicas:2*replicas], addrs[2*replicas:]
 	routes := `"nats://` + strings.Join(peers, `", "nats://`) + `"`
 	for i := range replicas {
-		file := filepath.Join(in.dir, nodeName(i)+".conf")
-		if err := os.WriteFile(file, fmt.Appendf(nil, natsConfig, nodeName(i), clients[i], monitors[i], peers[i], routes), 0o600); err != nil {
+		name := launch.NodeName(i)
+		file := filepath.Join(in.dir, name+".conf")
+		if err := os.WriteFile(file, fmt.Appendf(nil, natsConfig, name, clients[i], monitors[i], peers[i], routes), 0o600); err != nil {
 			return err
 		}
-		if err := in.spawnSelf(NATS, nodeName(i), file); err != nil {
+		if err := in.spawnSelf(NATS, name, file); err != nil {
 			return err
 		}
 	}
@@ -82,7 +85,7 @@ func startNATS(ctx context.Context, in *Instance) error {
 		return err
 	}
 	for i, addr := range clients {
-		if nodeName(i) == stream.Cluster.Leader {
+		if launch.NodeName(i) == stream.Cluster.Leader {
 			return dialNATS(ctx, in, addr)
 		}
 	}

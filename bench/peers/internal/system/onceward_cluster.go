@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"github.com/onceward/onceward/api"
@@ -27,12 +28,14 @@ func dialGo(in *Instance, addrs []string, _ string) error {
 }
 
 func prepareOnceward(dial dialer, flags ...string) preparer {
-	return func(ctx context.Context, w *Workspace) (_ starter, err error) {
+	return func(ctx context.Context, w *Workspace) (starter, error) {
 		if w.onceward == "" {
-			// A build that was killed would leave its compilers and their files behind.
-			if w.onceward, err = launch.Build(context.WithoutCancel(ctx), w.dir); err != nil {
+			binary := filepath.Join(w.dir, "onceward")
+			// The build is not cancelled, since that would leave its compilers and their files behind.
+			if err := launch.Build(context.WithoutCancel(ctx), binary, "-buildvcs=false"); err != nil {
 				return nil, err
 			}
+			w.onceward = binary
 		}
 		version := revision(ctx)
 		return func(ctx context.Context, in *Instance) error {
@@ -43,7 +46,7 @@ func prepareOnceward(dial dialer, flags ...string) preparer {
 }
 
 func startOnceward(ctx context.Context, in *Instance, config launch.Config, dial dialer) error {
-	cluster, err := launch.Start(ctx, config)
+	cluster, err := launch.StartCluster(ctx, config)
 	if err != nil {
 		return err
 	}

@@ -8,11 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
+	"time"
 
-	"github.com/onceward/onceward/bench/peers/internal/child"
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // serverVariable makes a process of this program into the server that it names.
@@ -46,9 +45,10 @@ func (in *Instance) spawnSelf(server Name, node string, args ...string) error {
 	return in.spawn(node, cmd, syscall.SIGKILL)
 }
 
-func (in *Instance) spawn(node string, cmd *exec.Cmd, stop syscall.Signal) error {
+// spawn starts a server that Close will end with killSignal.
+func (in *Instance) spawn(node string, cmd *exec.Cmd, killSignal syscall.Signal) error {
 	cmd.Dir = in.dir
-	p, err := child.Start(cmd, filepath.Join(in.dir, node+".log"), stop)
+	p, err := launch.Start(cmd, launch.Options{Name: node, Log: filepath.Join(in.dir, node+".log"), KillSignal: killSignal})
 	if err != nil {
 		return err
 	}
@@ -57,20 +57,21 @@ func (in *Instance) spawn(node string, cmd *exec.Cmd, stop syscall.Signal) error
 	return nil
 }
 
+// await calls probe until it succeeds, or until one of the servers has crashed.
 func (in *Instance) await(ctx context.Context, probe func(context.Context) error) error {
-	return child.Await(ctx, in.servers, probe)
-}
-
-// command withholds the variables that would change a server's set-up unseen.
-func command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(program, args...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "ETCD_") || strings.HasPrefix(variable, "PG")
+	const interval, probeTimeout = 50 * time.Millisecond, 2 * time.Second
+	return launch.Await(ctx, "the system to be ready", in.servers, interval, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		return probe(ctx)
 	})
-	return cmd
 }
 
-func nodeName(i int) string { return fmt.Sprintf("n%d", i+1) }
+// command leaves out the environment variables that would silently change the set-up of etcd or
+// PostgreSQL.
+func command(program string, args ...string) *exec.Cmd {
+	return launch.Command([]string{"ETCD_", "PG"}, program, args...)
+}
 
 // fetch reads a server's monitoring page.
 func fetch(ctx context.Context, addr, path string) ([]byte, error) {

@@ -15,7 +15,6 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/bench/peers/internal/child"
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
@@ -149,7 +148,7 @@ type Instance struct {
 	Version string
 
 	dir     string
-	servers []*child.Process
+	servers []*launch.Process
 	undo    []func() error
 }
 
@@ -167,9 +166,9 @@ func (in *Instance) onClose(undo func() error) { in.undo = append(in.undo, undo)
 func (in *Instance) own(c io.Closer) { in.onClose(c.Close) }
 
 func (in *Instance) reserve(n int) ([]string, error) {
-	addrs, guard, err := launch.Reserve(n)
+	addrs, reservation, err := launch.ReservePorts(n)
 	if err == nil {
-		in.own(guard)
+		in.own(reservation)
 	}
 	return addrs, err
 }
