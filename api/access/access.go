@@ -1,6 +1,6 @@
-// Package access says who may do what through the HTTP API. A caller sends a bearer
-// token, which stands for a [Grant]. A [File] holds the grants and only hashes of
-// their tokens, so it is no secret, and every node can have a copy.
+// Package access decides who may do what through the HTTP API. A caller sends a bearer token, which
+// stands for a [Grant]. A [File] holds the grants, with only the hashes of their tokens. The file
+// is therefore no secret, and every node can have a copy.
 //
 // These access tokens have nothing to do with a record's fencing token.
 package access
@@ -15,10 +15,10 @@ import (
 	"github.com/onceward/onceward/internal/base/names"
 )
 
-// Role is how much a grant permits. Each includes those before it.
+// Role is the set of calls that a grant permits.
 type Role string
 
-// The roles.
+// These are the roles. Each also permits everything that the one before it does.
 const (
 	Read  Role = "read"  // lookup and list; status, members and metrics
 	Write Role = "write" // every operation but reopen
@@ -27,7 +27,8 @@ const (
 
 var roles = []Role{Read, Write, Admin}
 
-// Includes reports whether r permits all that other does.
+// Includes reports whether r permits everything that other does. It is false if either is not a
+// known role.
 func (r Role) Includes(other Role) bool {
 	needed := slices.Index(roles, other)
 	return needed >= 0 && slices.Index(roles, r) >= needed
@@ -35,15 +36,16 @@ func (r Role) Includes(other Role) bool {
 
 // Grant is what the holder of a token may do.
 type Grant struct {
-	Name string `json:"name"` // says whose it is: up to 63 letters, digits and ".-_"
+	Name string `json:"name"` // identifies the holder; up to 63 letters, digits and ".-_"
 	Role Role   `json:"role"`
 
-	// Give one of these. An admin needs AllNamespaces, since a backup has them all.
+	// Set exactly one of these two. An admin needs AllNamespaces, because an admin can take a
+	// backup, which holds every namespace.
 	Namespaces    []string `json:"namespaces,omitempty"`
 	AllNamespaces bool     `json:"all_namespaces,omitzero"`
 }
 
-// Covers reports whether the grant extends to a namespace.
+// Covers reports whether the grant applies to a namespace.
 func (g Grant) Covers(namespace string) bool {
 	return g.AllNamespaces || slices.Contains(g.Namespaces, namespace)
 }

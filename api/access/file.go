@@ -25,11 +25,11 @@ import (
 )
 
 const (
-	tokenPrefix = "owa_" // so that people, and scanners for secrets, know one
+	tokenPrefix = "owa_" // lets people and secret scanners recognise a token
 	maxGrants   = 1000
 )
 
-// contents is a file, as JSON.
+// contents is the JSON form of an access file.
 type contents struct {
 	Grants []entry `json:"grants"`
 }
@@ -44,11 +44,13 @@ func hashOf(token string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// File is the grants in a file. It follows changes to the file as they are made. While
-// the file is missing or wrong it keeps the last good grants, and logs an error.
+// File holds the grants of an access file, and reloads them when the file changes. While the file
+// is missing or invalid, it keeps the last valid grants and logs an error. It is safe for
+// concurrent use, and need not be closed.
 type File struct{ current *reload.Value[contents] }
 
-// Open reads the file at path. Log may be nil.
+// Open reads the access file at path. Later reloads and their errors are reported to log, which may
+// be nil.
 func Open(path string, log *slog.Logger) (*File, error) {
 	if path == "" {
 		return nil, errors.New("no access file was given")
@@ -60,8 +62,8 @@ func Open(path string, log *slog.Logger) (*File, error) {
 	return &File{current}, nil
 }
 
-// Authenticate returns the grant of a token. Its time does not depend on which token
-// matches, nor on how much of one.
+// Authenticate returns the grant of a token, or false if the token is unknown. It always compares
+// every hash in full, so that its timing reveals nothing about the tokens.
 func (f *File) Authenticate(token string) (Grant, bool) {
 	hash, entries, found := []byte(hashOf(token)), f.current.Get().Grants, -1
 	for i := range entries {
@@ -73,7 +75,7 @@ func (f *File) Authenticate(token string) (Grant, bool) {
 	return entries[found].grant(), true
 }
 
-// Grants returns all of them.
+// Grants returns every grant that is in force, in the file's order.
 func (f *File) Grants() (grants []Grant) {
 	for _, e := range f.current.Get().Grants {
 		grants = append(grants, e.grant())
@@ -81,13 +83,15 @@ func (f *File) Grants() (grants []Grant) {
 	return grants
 }
 
+// grant returns a copy of the grant, which the caller may change.
 func (e entry) grant() Grant {
 	e.Namespaces = slices.Clone(e.Namespaces)
 	return e.Grant
 }
 
-// Add puts a grant in the file at path, which it creates if need be, and returns its
-// new token. That is kept nowhere. A file has at most 1,000 grants.
+// Add adds a grant to the file at path, creating the file if necessary, and returns a new token for
+// the grant. The token is stored nowhere, so the caller must keep it. Add fails if the grant's name
+// is taken, or if the file already has 1,000 grants.
 func Add(path string, grant Grant) (token string, err error) {
 	if kind := secret.Kind(fmt.Sprint(grant)); kind != "" {
 		return "", fmt.Errorf("the grant holds %s, and others may read the file", kind)
@@ -103,7 +107,7 @@ func Add(path string, grant Grant) (token string, err error) {
 	return token, nil
 }
 
-// Remove takes the grant of that name out of the file at path.
+// Remove deletes the named grant from the file at path, which revokes its token.
 func Remove(path, name string) error {
 	return edit(path, func(c *contents) error {
 		i := slices.IndexFunc(c.Grants, func(e entry) bool { return e.Name == name })
@@ -115,8 +119,10 @@ func Remove(path, name string) error {
 	})
 }
 
+// edit applies change to the file at path. Concurrent edits take turns, so that none is lost.
 func edit(path string, change func(*contents) error) error {
-	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY)) // the file itself is replaced
+	// Lock the directory, because a lock on the file would not survive its replacement.
+	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
 	if err := lock.Lock(); err != nil {
 		return err
 	}
@@ -163,6 +169,7 @@ func (c *contents) check() error {
 	if len(c.Grants) > maxGrants {
 		return fmt.Errorf("there are over %d grants", maxGrants)
 	}
+	// The hash of the empty token counts as taken, so that no grant matches a caller with no token.
 	names, hashes := map[string]bool{}, map[string]bool{hashOf(""): true}
 	for _, e := range c.Grants {
 		if err := e.check(); err != nil {

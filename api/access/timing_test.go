@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// A search that stopped at its match would find the first of a full file far sooner
-// than the last. All of these must take the same time.
+// All of these cases must take the same time. A search that stopped at its match would find the
+// first token of a full file far sooner than the last.
 func BenchmarkAuthenticate(b *testing.B) {
 	token := func(i int) string { return fmt.Sprintf("%s%026d", tokenPrefix, i) }
 	var full contents

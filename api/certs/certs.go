@@ -1,5 +1,6 @@
-// Package certs makes a CA and certificates for the nodes of a store, and reads any
-// certificate so that it can be replaced while it is in use.
+// Package certs provides the TLS certificates of a store. [Issue] makes a CA and a certificate for
+// each node. [Load] reads a certificate from any CA, and follows changes to its files, so that it
+// can be renewed without a restart.
 package certs
 
 import (
@@ -15,23 +16,25 @@ import (
 	"github.com/onceward/onceward/internal/base/reload"
 )
 
-// Files names PEM files. A node needs all three, a lone server the first two, and a
-// client only the last.
+// Files holds the paths of PEM files. A node of a cluster needs all three, a standalone server
+// needs Cert and Key, and a client needs only CA.
 type Files struct {
-	Cert string // the certificate, and then any intermediates
-	Key  string
+	Cert string // the certificate, followed by any intermediates
+	Key  string // the certificate's private key
 	CA   string // the certificates to trust; by default, the system's
 }
 
-// Source is what some [Files] hold. It follows changes to them within a second. While
-// they are missing or wrong, as between replacing a certificate and its key, it keeps
-// what it had, and logs an error. Connections that are open are not affected.
+// Source holds the current contents of some [Files]. It notices a change to them within a second,
+// and the change does not affect open connections. It is safe for concurrent use, and need not be
+// closed.
 //
-// A new certificate is wrong, too, if it is not for the name that the first was made
-// out to, or not from the CA though the first was.
+// While the files are missing or invalid, a Source keeps its last valid contents and logs an error.
+// That happens, for example, when a certificate has been replaced but its key has not yet. It also
+// rejects a new certificate that would cut the node off: one that is not valid for the first
+// certificate's name, or that is not from the CA although the first one was.
 type Source struct{ current *reload.Value[tls.Config] }
 
-// Load reads the files. Log may be nil.
+// Load reads the files. Later reloads and their errors are reported to log, which may be nil.
 func Load(files Files, log *slog.Logger) (*Source, error) {
 	switch {
 	case files == Files{}:
@@ -44,7 +47,7 @@ func Load(files Files, log *slog.Logger) (*Source, error) {
 		config, err := files.parse(contents)
 		first = cmp.Or(first, config)
 		if err == nil && files.Cert != "" {
-			err = files.succeeds(config, first)
+			err = files.checkReplacement(config, first)
 		}
 		return config, err
 	}, files.Cert, files.Key, files.CA)
@@ -54,11 +57,12 @@ func Load(files Files, log *slog.Logger) (*Source, error) {
 	return &Source{current}, nil
 }
 
+// parse takes the contents of the certificate, the key and the CA, in that order.
 func (f Files) parse(contents [][]byte) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if f.Cert != "" {
 		cert, err := tls.X509KeyPair(contents[0], contents[1])
-		if err == nil && cert.Leaf == nil { // GODEBUG can leave it out
+		if err == nil && cert.Leaf == nil { // GODEBUG=x509keypairleaf=0 leaves it unset.
 			cert.Leaf, err = x509.ParseCertificate(cert.Certificate[0])
 		}
 		if err != nil {
@@ -78,13 +82,15 @@ func (f Files) parse(contents [][]byte) (*tls.Config, error) {
 	return config, nil
 }
 
-// succeeds refuses a config that would cut the node off, where first did not.
-func (f Files) succeeds(config, first *tls.Config) error {
+// checkReplacement refuses a config that the node's peers would reject. It applies only the checks
+// that first, the config which was loaded at the start, passes itself.
+func (f Files) checkReplacement(config, first *tls.Config) error {
 	if leaf := first.Certificates[0].Leaf; leaf.VerifyHostname(leaf.Subject.CommonName) == nil {
 		if err := config.Certificates[0].Leaf.VerifyHostname(leaf.Subject.CommonName); err != nil {
 			return fmt.Errorf("%s is another node's: %w", f.Cert, err)
 		}
 	}
+	// The first certificate may have expired by now, so verify it as of its last valid moment.
 	if f.CA != "" && verify(first, first.Certificates[0].Leaf.NotAfter) == nil {
 		if err := verify(config, time.Now()); err != nil {
 			return fmt.Errorf("%s does not go with %s: %w", f.Cert, f.CA, err)
@@ -93,10 +99,11 @@ func (f Files) succeeds(config, first *tls.Config) error {
 	return nil
 }
 
+// verify checks that the certificate in config chains to the CA in config, at the given time.
 func verify(config *tls.Config, at time.Time) error {
 	cert := config.Certificates[0]
 	opts := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool(), CurrentTime: at, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
-	intermediates, _ := x509.ParseCertificates(slices.Concat(cert.Certificate[1:]...)) // without them it fails
+	intermediates, _ := x509.ParseCertificates(slices.Concat(cert.Certificate[1:]...)) // If this fails, so will Verify.
 	for _, intermediate := range intermediates {
 		opts.Intermediates.AddCert(intermediate)
 	}
@@ -104,12 +111,13 @@ func verify(config *tls.Config, at time.Time) error {
 	return err
 }
 
-// Config returns what the files hold now, as Certificates and RootCAs. Give the result
-// to a client, and the method itself to a node as raftfsm.Options.TLS.
+// Config returns the current contents of the files, in the fields Certificates and RootCAs. The
+// result does not follow later changes. Give it to a client. To a node, give the method itself as
+// raftfsm.Options.TLS, so that the node does follow them.
 func (s *Source) Config() *tls.Config { return s.current.Get().Clone() }
 
-// ServerConfig returns a configuration for a listener, which gives each connection the
-// certificate of that moment.
+// ServerConfig returns a configuration for a listener. It presents the current certificate to each
+// new connection.
 func (s *Source) ServerConfig() *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		if certs := s.current.Get().Certificates; len(certs) > 0 {
@@ -119,7 +127,7 @@ func (s *Source) ServerConfig() *tls.Config {
 	}}
 }
 
-// Expires returns the end of the certificate, or the zero time if there is none.
+// Expires returns when the current certificate expires, or the zero time if only a CA was loaded.
 func (s *Source) Expires() time.Time {
 	if certs := s.current.Get().Certificates; len(certs) > 0 {
 		return certs[0].Leaf.NotAfter

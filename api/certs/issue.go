@@ -26,37 +26,37 @@ import (
 	"github.com/onceward/onceward/internal/base/reload"
 )
 
-// DefaultValidity is how long a node's certificate lasts.
+// DefaultValidity is how long a node's certificate lasts if [Node.Validity] is zero.
 const DefaultValidity = 730 * 24 * time.Hour
 
 const (
 	caName     = "ca"
 	caValidity = 3650 * 24 * time.Hour
-	backdating = time.Hour // for a machine whose clock is behind
+	backdating = time.Hour // lets a machine whose clock is behind accept a new certificate
 )
 
 var validDomain = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 
-// Node says whom a certificate is for.
+// Node describes the certificate to issue for one node.
 type Node struct {
 	// Name is the member's name, which is what other nodes check.
 	Name string
 
-	// Hosts are the DNS names and IP addresses at which clients reach it, besides its
-	// name and loopback.
+	// Hosts are the DNS names and IP addresses at which clients reach the node. The certificate is
+	// also valid for Name and for loopback.
 	Hosts []string
 
-	// Validity is how long the certificate lasts, at most as long as its CA. The
-	// default is [DefaultValidity].
+	// Validity is how long the certificate lasts, though it never outlasts its CA. The default is
+	// [DefaultValidity].
 	Validity time.Duration
 }
 
-// Issue writes NAME.crt and NAME.key in dir for each node, and returns those with the
-// CA that has signed them. That is ca.crt and ca.key there; the first call makes it,
-// for ten years. Keep ca.key away from the nodes.
+// Issue writes NAME.crt and NAME.key in dir for each node, and returns their paths, in the order of
+// nodes. It signs them with the CA in dir, ca.crt and ca.key. If there is none yet, it makes one
+// that lasts ten years. Keep ca.key off the nodes, since it can sign a certificate for any name.
 //
-// To renew a certificate, issue it again. It keeps its key, so one file changes; and
-// its hosts, if none are given.
+// To renew a certificate, issue it again. The node keeps its key, so only one file changes. It also
+// keeps its hosts, unless you give some.
 func Issue(dir string, nodes ...Node) ([]Files, error) {
 	for _, node := range nodes {
 		if err := node.check(); err != nil {
@@ -127,7 +127,8 @@ func (n Node) template(files Files, ca *x509.Certificate) *x509.Certificate {
 	return cert
 }
 
-// readCertificate returns the first certificate in a file, expired or not, or else nil.
+// readCertificate returns the first certificate in a file, even if it has expired. It returns nil
+// if it cannot read one.
 func readCertificate(path string) *x509.Certificate {
 	data, _ := reload.ReadFile(path)
 	block, _ := pem.Decode(data)
@@ -138,6 +139,7 @@ func readCertificate(path string) *x509.Certificate {
 	return cert
 }
 
+// openCA loads the CA, or creates it if its certificate does not exist.
 func openCA(files Files) (tls.Certificate, error) {
 	if _, err := os.Stat(files.Cert); errors.Is(err, fs.ErrNotExist) {
 		return sign(files, &x509.Certificate{
@@ -152,7 +154,8 @@ func openCA(files Files) (tls.Certificate, error) {
 	return source.Config().Certificates[0], nil
 }
 
-// sign writes a certificate, and its key if there is none yet. With no CA, it signs itself.
+// sign writes a certificate, and also a key if there is none yet. If ca is nil, the certificate is
+// self-signed.
 func sign(files Files, template *x509.Certificate, ca *tls.Certificate) (tls.Certificate, error) {
 	key, err := openKey(files.Key)
 	if err != nil {
@@ -171,6 +174,7 @@ func sign(files Files, template *x509.Certificate, ca *tls.Certificate) (tls.Cer
 	return tls.Certificate{Leaf: leaf, PrivateKey: key}, err
 }
 
+// openKey loads a private key, or creates it if its file does not exist.
 func openKey(path string) (crypto.Signer, error) {
 	data, err := reload.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -1,5 +1,6 @@
-// Package address names the usual mistakes in a network address, in the same words
-// wherever one is given.
+// Package address explains the usual mistakes in a network address, so that every flag and option
+// which takes one reports them in the same words. No error repeats an address that may hold a
+// secret.
 package address
 
 import (
@@ -11,9 +12,8 @@ import (
 	"syscall"
 )
 
-// CheckPublic refuses an address, or a list of them, that has a user or a query.
-// Either may be a secret, so the error does not repeat the address, and this check
-// must come before any whose error does.
+// CheckPublic refuses an address, or a list of addresses, that has a user or a query. Either may be
+// a secret, so the error does not repeat the address. Call it before any check whose error does.
 func CheckPublic(text string) error {
 	if strings.ContainsAny(text, "@?") {
 		return errors.New("must be host:port, without a user, a password or a query; an access token has a setting of its own")
@@ -21,8 +21,8 @@ func CheckPublic(text string) error {
 	return nil
 }
 
-// Check is [CheckPublic] for one host:port or URL, and also refuses an IPv6 address
-// that has no brackets. It leaves all else to whoever parses the address.
+// Check is [CheckPublic] for one host:port or URL. It also refuses an IPv6 address that has no
+// brackets. Other mistakes are left to the code that parses the address.
 func Check(text string) error {
 	if err := CheckPublic(text); err != nil {
 		return err
@@ -43,8 +43,8 @@ func isIPv6(host string) bool {
 	return err == nil && ip.Is6()
 }
 
-// Listen opens a TCP port. Its error names the cause of a failure, and ends with
-// instead, which tells the user how to choose another address.
+// Listen opens a TCP port. If that fails, the error explains the cause and ends with the text
+// instead, which should tell the user how to choose another address.
 func Listen(hostPort, instead string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", hostPort)
 	if err == nil {

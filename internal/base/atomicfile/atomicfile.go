@@ -1,5 +1,6 @@
-// Package atomicfile replaces a file whole, durably, or not at all. It is for the
-// files of users; a data directory's go through package durable, and so Pebble.
+// Package atomicfile replaces a file atomically and durably, so that a reader sees either the old
+// contents or the new. It is for files that users manage, such as certificates and backups. The
+// files of a data directory go through package disk instead, whose filesystem tests can replace.
 package atomicfile
 
 import (
@@ -12,11 +13,12 @@ import (
 	"path/filepath"
 )
 
-// Write gives path the contents that write makes. If that fails, path is as it was.
+// Write replaces the file at path, or creates it, with whatever write produces. If write fails,
+// path is left as it was. If path is a symbolic link, its target is replaced.
 //
-// A file that is replaced keeps its owner where that is permitted, and then gets no
-// permission that it did not have. Under a new owner its old mode could shut its
-// readers out, so it gets mode, as a new file does.
+// A replaced file keeps its owner, if the process may arrange that, and then gains no permission
+// that it did not have. If the owner changes, the old permissions could shut the file's readers
+// out, so the file gets mode, as a new one does.
 func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -50,7 +52,7 @@ func Write(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// WriteBytes is [Write] for contents that are at hand.
+// WriteBytes is [Write] for contents that are already in memory.
 func WriteBytes(path string, mode fs.FileMode, data []byte) error {
 	return Write(path, mode, func(w io.Writer) error {
 		_, err := w.Write(data)

@@ -1,13 +1,15 @@
-// Package backup is the format of a backup: the keys and values of one state of
-// the store, in order, as a stream that is checked while it is read.
+// Package backup reads and writes the format of a backup. A backup holds the keys and values of one
+// state of the store, in key order. It is a stream, which is verified as it is read.
 //
 //	backup = "onceward backup 1\n" head pairs* end
 //	frame  = kind:1 length:4 payload sum:32
 //
-// The payload of the head, and of the end, is JSON. That of pairs is keys and
-// values in turn, each after its length as a varint. A frame's sum is the SHA-256
-// of all before it, apart from earlier sums, so no frame can be changed, moved or
-// left out; and without the end, a backup is cut short.
+// The head, the pairs and the end are frames, and the numbers are sizes in bytes. The payloads of
+// the head and the end are JSON. A payload of pairs has keys and values in turn, each after its
+// length as a varint.
+//
+// A frame's sum is the SHA-256 of everything before it except the earlier sums, so a reader notices
+// a frame that was changed, moved or left out. It notices a truncated backup by the missing end.
 package backup
 
 import (
@@ -27,11 +29,12 @@ const (
 	headFrame, pairsFrame, endFrame = 'h', 'p', 'e'
 
 	frameHeader     = 1 + 4
-	frameBytes      = 256 << 10 // a frame of pairs ends once it has this much
-	maxPayloadBytes = 4 << 20
+	frameBytes      = 256 << 10 // the writer ends a frame of pairs once it is this large
+	maxPayloadBytes = 4 << 20   // keeps a damaged length from causing a huge allocation
 )
 
-// Head says which state a backup is of.
+// Head identifies the state that a backup holds: the store's id, the index of the last log entry
+// that was applied, and the store's time.
 type Head struct {
 	Cluster string    `json:"cluster"`
 	Index   uint64    `json:"index"`
@@ -41,7 +44,7 @@ type Head struct {
 	ClockGap time.Duration `json:"clock_gap,omitzero"`
 }
 
-// End follows the last pair.
+// End is the last frame. It counts the records in the backup.
 type End struct {
 	Records int `json:"records"`
 }

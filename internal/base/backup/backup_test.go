@@ -84,7 +84,8 @@ func TestWhatIsNoBackupIsNamed(t *testing.T) {
 	}
 }
 
-// The payload is framed with a right checksum, or no mutation would get past that.
+// The test gives each payload a correct checksum, since otherwise no mutation would reach the
+// parser.
 func FuzzPairsAreReadAsTheyWereWritten(f *testing.F) {
 	f.Add([]byte("\x01a\x02bc"))
 	f.Add([]byte("\x01a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// Reader reads a backup. It gives out nothing of a frame before it has checked it.
+// Reader reads a backup. It returns nothing from a frame until it has verified that frame's sum.
 type Reader struct {
 	Head Head
 
@@ -24,7 +24,8 @@ type Reader struct {
 	frame  []byte
 }
 
-// NewReader reads the head of a backup.
+// NewReader reads the head of a backup. If the input is something else, the error tries to say
+// what.
 func NewReader(in io.Reader) (*Reader, error) {
 	r := &Reader{in: in, sum: sha256.New(), offset: int64(len(opening + version))}
 	line := make([]byte, r.offset)
@@ -35,7 +36,7 @@ func NewReader(in io.Reader) (*Reader, error) {
 		return nil, err
 	case n == 0:
 		return nil, errors.New("it is empty, and so no backup")
-	case strings.HasPrefix(text, "\x1f\x8b"), strings.HasPrefix(text, "\x28\xb5\x2f\xfd"):
+	case strings.HasPrefix(text, "\x1f\x8b"), strings.HasPrefix(text, "\x28\xb5\x2f\xfd"): // gzip, zstd
 		return nil, errors.New("it is compressed; unpack it first")
 	case err != nil || !strings.HasPrefix(text, opening):
 		return nil, errors.New("it is not a onceward backup")
@@ -55,8 +56,8 @@ func NewReader(in io.Reader) (*Reader, error) {
 	return r, nil
 }
 
-// Each passes on every pair, which is valid only during the call, and returns
-// the end. Only then is the backup known to be whole.
+// Each calls use with every key and value, which are valid only during that call. The backup is
+// known to be complete only when Each has returned without an error.
 func (r *Reader) Each(use func(key, value []byte) error) (end End, _ error) {
 	for {
 		kind, payload, err := r.readFrame()
@@ -75,7 +76,7 @@ func (r *Reader) Each(use func(key, value []byte) error) (end End, _ error) {
 	}
 }
 
-// Verify reads a whole backup.
+// Verify reads a whole backup, and checks its framing and its sums. It does not decode the records.
 func Verify(in io.Reader) (Head, End, error) {
 	r, err := NewReader(in)
 	if err != nil {
@@ -143,8 +144,9 @@ func (r *Reader) wantNoMore() error {
 	return nil
 }
 
-// ended reports whether a read has met the end. An error that wraps one is a
-// source's own, and says more.
+// ended reports whether a read reached the end of the input. It does not use errors.Is, because an
+// error that wraps EOF comes from the source, such as a broken connection, and explains more than
+// "cut short" would.
 func ended(err error) bool {
 	return err == io.EOF || err == io.ErrUnexpectedEOF //nolint:errorlint // as above
 }

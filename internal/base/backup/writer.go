@@ -10,14 +10,14 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// Writer writes a backup.
+// Writer writes a backup. The backup is incomplete until [Writer.Finish] has returned.
 type Writer struct {
 	out     io.Writer
 	sum     hash.Hash
 	payload []byte
 }
 
-// NewWriter starts a backup.
+// NewWriter writes the opening line and the head of a backup.
 func NewWriter(out io.Writer, head Head) (*Writer, error) {
 	w := &Writer{out: out, sum: sha256.New()}
 	if _, err := io.WriteString(io.MultiWriter(out, w.sum), opening+version); err != nil {
@@ -26,7 +26,7 @@ func NewWriter(out io.Writer, head Head) (*Writer, error) {
 	return w, w.writeJSON(headFrame, head)
 }
 
-// Add writes a pair. Its key must be greater than the last.
+// Add adds a key and its value. The key must be greater than the previous one.
 func (w *Writer) Add(key, value []byte) error {
 	for _, part := range [...][]byte{key, value} {
 		w.payload = append(binary.AppendUvarint(w.payload, uint64(len(part))), part...)
@@ -37,7 +37,7 @@ func (w *Writer) Add(key, value []byte) error {
 	return w.flush()
 }
 
-// Finish ends the backup.
+// Finish writes the pairs that are still buffered, and then the end.
 func (w *Writer) Finish(end End) error {
 	if err := w.flush(); err != nil {
 		return err

@@ -36,7 +36,7 @@ func parse(text string) (time.Duration, bool) {
 	if strings.Trim(count, "0123456789.") != "" || strings.ContainsAny(rest, "+-") || rest == "0" {
 		return 0, false
 	}
-	// Read the days as hours, which lets the library handle a fraction.
+	// Parse the days as hours and multiply by 24, so that time.ParseDuration handles any fraction.
 	hours, daysErr := time.ParseDuration(count + "h")
 	more, restErr := time.ParseDuration(cmp.Or(rest, "0s"))
 	if daysErr != nil || restErr != nil || hours > (math.MaxInt64-more)/24 {
@@ -60,8 +60,8 @@ func Format(d time.Duration) string {
 	return text
 }
 
-// Check refuses a setting that is neither zero, for its default, nor from a
-// millisecond to limit. A shorter one is a number that has lost its unit.
+// Check refuses a setting unless it is zero, which selects the default, or is between a millisecond
+// and limit. A shorter duration is most likely a number that lacks its unit, such as Timeout: 30.
 func Check(name string, d, limit time.Duration) error {
 	if d != 0 && (d < time.Millisecond || d > limit) {
 		return fmt.Errorf("%s: %s is out of range; it must be from 1ms to %s", name, Format(d), Format(limit))

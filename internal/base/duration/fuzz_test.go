@@ -33,7 +33,8 @@ func FuzzParse(f *testing.F) {
 			}
 			off.Sub(off, count.Mul(count, big.NewRat(int64(unit), 1)))
 		}
-		// Each term is cut to a nanosecond, and days are so before they are multiplied.
+		// Each term may lose up to a nanosecond. Days are parsed as hours, so their error is
+		// multiplied by 24.
 		if len(terms) == 0 || off.Abs(off).Cmp(big.NewRat(int64(24+len(terms)), 1)) > 0 {
 			t.Fatalf("got %v, which is off by %sns", got, off.FloatString(1))
 		}

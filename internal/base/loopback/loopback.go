@@ -1,5 +1,6 @@
-// Package loopback tells the addresses that no other machine can reach, and which of
-// this machine's users is calling on one. A caller that cannot be identified is refused.
+// Package loopback recognises the addresses that no other machine can reach, and finds out which
+// local user is calling on one. A store without access tokens relies on both. Only on Linux are
+// users checked, and there a caller that cannot be identified is always refused.
 package loopback
 
 import (
@@ -8,13 +9,14 @@ import (
 	"strings"
 )
 
-// Host reports whether a host is loopback by its very name. It looks nothing up.
+// Host reports whether host is a loopback IP address or "localhost". It resolves no names.
 func Host(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return err == nil && ip.Unmap().IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// Address is [Host] for a host:port. To a listener, an empty host is every address.
+// Address is [Host] for a host:port. An empty host is not loopback, because a listener takes it to
+// mean every address.
 func Address(address string) bool {
 	host, _, err := net.SplitHostPort(address)
 	return err == nil && Host(host)

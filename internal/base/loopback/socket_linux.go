@@ -19,9 +19,10 @@ type socket struct {
 
 var errNoSocket = errors.New("its socket is not on this machine")
 
-// findSocket returns the socket that is bound to from and connected to to. Netlink finds
-// it in constant time. /proc has to list every socket, so it is only for kernels and
-// sandboxes that lack sock_diag, whose error can be the same as for a missing socket.
+// findSocket returns the socket whose local address is from and whose remote address is to. Netlink
+// finds it in constant time, while /proc lists every socket. So /proc is only a fallback, for
+// kernels and sandboxes that lack sock_diag. It is tried after any failure, because a missing
+// sock_diag can give the same error as a missing socket.
 func findSocket(from, to netip.AddrPort) (socket, error) {
 	if !from.IsValid() {
 		return socket{}, errNoSocket
@@ -88,7 +89,8 @@ func askNetlink(from, to netip.AddrPort) (socket, error) {
 	if err != nil {
 		return socket{}, err
 	}
-	// If there is no such connection, the kernel offers a listener on its port instead.
+	// If there is no such connection, the kernel may return a listener on the same port instead.
+	// Its destination port gives it away.
 	_, err = binary.Decode(message[:n], binary.NativeEndian, &reply)
 	if err != nil || reply.Header.Type != sockDiagByFamily || reply.ID.DestinationPort != request.ID.DestinationPort {
 		return socket{}, errNoSocket

@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// otherUserError tells a caller of another user from one that has merely hung up before it was checked.
+// otherUserError means that the caller is another user. Other errors may only mean that the caller
+// hung up before it was checked, which is not worth reporting.
 type otherUserError struct{ error }
 
-// OwnUser returns a listener that closes each connection on loopback which
-// [CheckUser] refuses. It is for a port that has no other way to know its callers.
-// If the caller is another user, it tells report, at most once a minute,
-// since a refused caller keeps trying.
+// OwnUser returns a listener that closes each loopback connection which [CheckUser] refuses. It is
+// for a port that has no other way to authenticate its callers. If the caller is another user, the
+// listener calls report, but at most once a minute, since a refused caller keeps trying.
 func OwnUser(listener net.Listener, report func(why error)) net.Listener {
 	return &ownUserListener{Listener: listener, report: report}
 }
@@ -35,7 +35,7 @@ func (l *ownUserListener) Accept() (net.Conn, error) {
 		if !isTCP || !local.IP.IsLoopback() {
 			return conn, nil
 		}
-		remote, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // No socket has the zero address.
+		remote, _ := netip.ParseAddrPort(conn.RemoteAddr().String()) // CheckUser refuses the zero address.
 		err = CheckUser(local.AddrPort(), remote)
 		if err == nil {
 			return conn, nil

@@ -11,8 +11,8 @@ import (
 	"sync"
 )
 
-// CheckUser returns nil only if the other end of a TCP connection within this machine
-// is an open socket of this process's user, or of root. It asks the kernel each time.
+// CheckUser returns nil only if the remote end of a TCP connection is an open socket on this
+// machine, and belongs to this process's user or to root. It asks the kernel on every call.
 func CheckUser(local, remote netip.AddrPort) error {
 	peer, err := findSocket(unmap(remote), unmap(local))
 	if err != nil {
@@ -21,7 +21,7 @@ func CheckUser(local, remote netip.AddrPort) error {
 	return peer.check(os.Geteuid(), unmappedUser())
 }
 
-// unmap undoes the form in which an IPv6 socket shows an IPv4 address.
+// unmap turns an IPv4-mapped address, such as ::ffff:127.0.0.1, into plain IPv4.
 func unmap(a netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(a.Addr().Unmap(), a.Port()) }
 
 func (s socket) check(own, unmapped int) error {
@@ -36,10 +36,12 @@ func (s socket) check(own, unmapped int) error {
 	return nil
 }
 
-// unmappedUser returns the id under which the kernel shows all the users that our user
-// namespace does not map, or -1 if it maps every one. That id may be our own too.
+// unmappedUser returns the id that the kernel shows for any user who is not mapped into our user
+// namespace, or -1 if every user is mapped. Our own user may have that id too, so a socket that
+// shows it cannot be trusted.
 var unmappedUser = sync.OnceValue(func() int {
-	if ids, _ := os.ReadFile("/proc/self/uid_map"); slices.Equal(strings.Fields(string(ids)), []string{"0", "0", "4294967295"}) {
+	ids, _ := os.ReadFile("/proc/self/uid_map")
+	if slices.Equal(strings.Fields(string(ids)), []string{"0", "0", "4294967295"}) {
 		return -1
 	}
 	text, _ := os.ReadFile("/proc/sys/kernel/overflowuid")

@@ -4,5 +4,5 @@ package loopback
 
 import "net/netip"
 
-// CheckUser refuses nobody, since only Linux is asked who owns a socket.
+// CheckUser accepts every caller. Finding the owner of a socket is implemented only for Linux.
 func CheckUser(_, _ netip.AddrPort) error { return nil }

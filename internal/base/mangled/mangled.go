@@ -1,10 +1,10 @@
-// Package mangled recognizes a name that an environment file has changed on its way.
+// Package mangled recognises a name that was garbled on its way from an environment file, such as
+// one that still has its quotes or a carriage return.
 //
-// A shell, systemd, docker --env-file and dotenv libraries each read such a file in
-// their own way, and keep different parts of a line. One name then has two
-// spellings, which would be two stores, namespaces or keys, and the work would run
-// once under each. Such a name is refused rather than repaired, because records may
-// already be stored under either spelling.
+// Shells, systemd, docker --env-file and dotenv libraries each parse such a file in their own way,
+// and keep different parts of a line. One name can then arrive in two spellings. Those would be two
+// stores, namespaces or keys, and the work would run once under each. A mangled name is refused
+// rather than repaired, because records may already be stored under either spelling.
 package mangled
 
 import (
@@ -18,54 +18,57 @@ import (
 )
 
 const (
-	blank   = `[\pZ\pC]` // Any space, control character or character of no width.
+	blank   = `[\pZ\pC]` // any space, control character or zero-width character
 	quote   = `["'‘’“”]`
-	comment = `(?:^|` + blank + `)#(?:\D|$)` // "order #7" is a name.
+	comment = `(?:^|` + blank + `)#(?:\D|$)` // A # before a digit, as in "order #7", starts no comment.
 
 	unexpanded = "has a variable or a command that no shell has expanded"
 )
 
-type fault struct {
+// symptom is one sign that a value has been mangled, with the words that explain it to the user.
+type symptom struct {
 	pattern *regexp.Regexp
 	cause   string
 }
 
 var (
-	// inAnyText are the faults that not even free text has on purpose.
-	inAnyText = []fault{
+	// inAnyText are the symptoms that nobody writes on purpose, even in free text.
+	inAnyText = []symptom{
 		{regexp.MustCompile(`(\r|\\r)$`), "ends in a carriage return, as a line with a Windows line ending does"},
 		{regexp.MustCompile(`^` + blank + `|` + blank + `$`), "starts or ends with a space or an invisible character"},
 		{regexp.MustCompile(`\$[{(]|\$[A-Z_][A-Z0-9_]+\b`), unexpanded},
 	}
-	inNames = []fault{
+	inNames = []symptom{
 		// A dollar sign in "$42" or "Outer$Inner" starts no variable.
 		{regexp.MustCompile("`.*`|" + `\B\$[A-Za-z_]`), unexpanded},
-		// Other characters of no width belong in emoji and in some scripts.
+		// The other zero-width characters are allowed, since emoji and some scripts need them.
 		{regexp.MustCompile(`[\p{Cc}\x{A0}\x{AD}\x{200B}\x{2060}\x{FEFF}]`), "has an invisible character in it"},
 		{regexp.MustCompile(comment), "has a comment in it"},
 		{quoted, "has quotes around it, which no shell has removed"},
 		{regexp.MustCompile(`^~[a-z]*(?:/|$)`), "starts with a ~ that no shell has expanded"},
 	}
 	// Some readers of an environment file end a value at any "#", and others at a ";".
-	inLabels = []fault{{regexp.MustCompile(`#|` + blank + `;|;$`), "has a comment in it"}}
+	inLabels = []symptom{{regexp.MustCompile(`#|` + blank + `;|;$`), "has a comment in it"}}
 
 	quoted = regexp.MustCompile(`^` + quote + `|` + quote + `$`)
 )
 
-// CheckName says what has happened to a name, if anything. The error continues a
-// sentence that begins with the name, and does not repeat the name.
+// CheckName returns an error if a name, such as a key, looks mangled. The error does not repeat the
+// name. It continues a sentence whose subject is the name, as in "has a comment in it".
 func CheckName(name string) error { return cmp.Or(CheckText(name), check(name, inNames)) }
 
-// CheckLabel is [CheckName] for a namespace or a directory. Unlike a key, such as
-// "order #7", those have no need of a character that may start a comment.
+// CheckLabel is [CheckName] for a namespace or a directory. It also refuses anything that could
+// start a comment. A key such as "order #7" may need those characters, but a label does not.
 func CheckLabel(label string) error { return cmp.Or(CheckName(label), check(label, inLabels)) }
 
 // CheckText is [CheckName] for free text, which may have quotes and several lines.
 func CheckText(text string) error { return check(text, inAnyText) }
 
-// CheckPath is [CheckLabel] for each part of a path, since a script builds paths from
-// variables. A parent that exists may have an odd name, because the user may have no
-// say in it, unless it stands beside the directory that was meant.
+// CheckPath is [CheckLabel] for each part of a path, since scripts build paths from variables.
+//
+// A parent directory that exists may have an odd name, because the user may have no say in it. It
+// is still checked if it starts with $ or ~, or if a directory with the intended name exists beside
+// it.
 func CheckPath(path string) error {
 	path = filepath.Clean(path)
 	if err := CheckLabel(filepath.Base(path)); err != nil {
@@ -89,8 +92,8 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func check(text string, faults []fault) error {
-	for _, f := range faults {
+func check(text string, symptoms []symptom) error {
+	for _, f := range symptoms {
 		if f.pattern.MatchString(text) {
 			return errors.New(f.cause)
 		}
@@ -103,15 +106,16 @@ func Quoted(text string) bool { return quoted.MatchString(text) }
 
 var additions = regexp.MustCompile(`^(?:` + blank + `|` + quote + `)+|(?:` + blank + `|` + quote + `)*(?:` + comment + `.*)?$`)
 
-// Meant returns a name without what an environment file may have put around it.
+// Meant returns the name that was probably intended. It strips the spaces, quotes and comment that
+// an environment file may have left around it.
 func Meant(name string) string { return additions.ReplaceAllString(name, "") }
 
 // variableName matches a name with a byte order mark, a space, a quote or "export"
 // around it. A line that was commented out does not match.
 var variableName = regexp.MustCompile(`^[^\w#]*(?:export\s+)?(\w+)\W*$`)
 
-// CheckVariable refuses an environment, in the form of [os.Environ], that sets the
-// variable under a mangled name. The setting would otherwise be ignored in silence.
+// CheckVariable returns an error if environ, which has the form of [os.Environ], sets the variable
+// under a mangled name. That setting would otherwise be silently ignored.
 func CheckVariable(environ []string, variable string) error {
 	for _, entry := range environ {
 		name, _, _ := strings.Cut(entry, "=")

@@ -1,5 +1,6 @@
-// Package membership is what an operator may ask of a cluster's members, and the
-// form of their names and addresses.
+// Package membership defines the changes that an operator can make to a cluster's members, and the
+// syntax of a member's name and address. It checks only syntax. Whether a change is safe is for the
+// cluster's leader to decide.
 package membership
 
 import (
@@ -15,7 +16,7 @@ import (
 // Action is what to do with a member.
 type Action string
 
-// The actions. Each but List is the last part of its path in the HTTP API.
+// These are the actions. Except for List, each value is the last part of its path in the HTTP API.
 const (
 	List   Action = ""
 	Add    Action = "add"
@@ -30,7 +31,7 @@ type Change struct {
 	PeerAddress string `json:"peer_address,omitempty"`
 }
 
-// Check returns what is wrong with the form of c, if anything.
+// Check returns an error if the name or the address that the action needs is malformed.
 func (c Change) Check() error {
 	switch c.Action {
 	case Add, Move:
@@ -47,7 +48,7 @@ var (
 	validHost = regexp.MustCompile(`^[A-Za-z0-9._:%-]{0,253}$`)
 )
 
-// CheckName refuses what cannot be a name.
+// CheckName returns an error unless name is valid for a member. Access grants follow the same rule.
 func CheckName(name string) error {
 	if !validName.MatchString(name) {
 		return fmt.Errorf("%.64q is not a name; use up to 63 letters, digits, dots, dashes and underscores", name)
@@ -55,7 +56,8 @@ func CheckName(name string) error {
 	return nil
 }
 
-// CheckAddress refuses what cannot be the address of the named member's peer port.
+// CheckAddress returns an error unless hostPort is valid as the address of a peer port. The
+// member's name is used only in the error.
 func CheckAddress(name, hostPort string) error {
 	if err := address.Check(hostPort); err != nil {
 		return fmt.Errorf("the address of %s: %w", name, err)

@@ -1,8 +1,10 @@
-// Package reload keeps a value in step with the files that it is made from.
+// Package reload keeps a value up to date with the files that it is parsed from. If the files
+// become missing or invalid, the last valid value stays in use.
 //
-// It does not matter how a file is replaced: in place, by a rename, or by moving a link
-// above it. Each use checks the file's identity, size and time, so that what was revoked
-// is gone at once. Those can miss a change, so the contents are compared every second too.
+// It does not matter how a file is replaced: in place, by a rename, or by changing a symbolic link
+// in its path. Every use of the value checks each file's identity, size and modification time, so
+// that a revoked token stops working at once. Those can miss a change, so the files are also read
+// again if the last read was over a second ago.
 package reload
 
 import (
@@ -24,27 +26,28 @@ import (
 )
 
 const (
-	interval     = time.Second // between two looks at the files
+	interval     = time.Second // the longest that a value is used without reading its files
 	maxFileBytes = 1 << 20
 )
 
-// Value is the last good value of some files. It needs no goroutine, nor closing:
-// the files are looked at by whoever uses it.
+// Value is the last valid value that was parsed from some files. It is safe for concurrent use. The
+// caller of [Value.Get] does any reloading, so a Value has no goroutine and need not be closed.
 type Value[T any] struct {
 	paths []string
 	parse func(contents [][]byte) (*T, error)
 	log   *slog.Logger
 
-	value  atomic.Pointer[T]
-	looked atomic.Pointer[sighting]
+	value atomic.Pointer[T]
+	last  atomic.Pointer[lastRead]
 
-	mu       sync.Mutex // held to look
-	contents [][]byte   // of the value
-	failure  string     // the last that was logged
+	mu       sync.Mutex // held while reading the files; it protects the fields below
+	contents [][]byte   // the contents that the value was parsed from
+	failure  string     // the last error logged, so that it is not logged on every read
 }
 
-// sighting is how the files were just before they were last read.
-type sighting struct {
+// lastRead records when the files were last read, and their metadata just before that. Taking the
+// metadata first means that a change during the read is noticed by the next use.
+type lastRead struct {
 	at    time.Time
 	files []fs.FileInfo // An entry is nil if there was no such file.
 }
@@ -59,34 +62,37 @@ func (v *Value[T]) stat() []fs.FileInfo {
 	return files
 }
 
-func (v *Value[T]) fresh() bool {
-	last := v.looked.Load()
+func (v *Value[T]) upToDate() bool {
+	last := v.last.Load()
 	return time.Since(last.at) < interval && slices.EqualFunc(last.files, v.stat(), func(a, b fs.FileInfo) bool {
 		return a == nil && b == nil || os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
 	})
 }
 
-// New reads the files. The contents of an empty path are nil. Log may be nil.
+// New reads the files, and fails if they cannot be read or parsed. The function parse gets their
+// contents in the order of paths, with nil for an empty path. Later reloads and their errors are
+// reported to log, which may be nil.
 func New[T any](log *slog.Logger, parse func(contents [][]byte) (*T, error), paths ...string) (*Value[T], error) {
 	v := &Value[T]{paths: paths, parse: parse, log: cmp.Or(log, slog.New(slog.DiscardHandler))}
-	if _, err := v.look(); err != nil {
+	if _, err := v.read(); err != nil {
 		return nil, err
 	}
 	return v, nil
 }
 
-// Get returns the value, which must not be changed.
+// Get returns the current value, after reloading it if necessary. The caller must not change it.
 func (v *Value[T]) Get() *T {
-	if v.fresh() {
+	if v.upToDate() {
 		return v.value.Load()
 	}
-	// Others wait, or after a quiet hour they would get what was revoked in it.
+	// Concurrent callers wait for the reload. If they took the old value instead, then after an
+	// idle hour they could accept a token that was revoked during that hour.
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.fresh() {
+	if v.upToDate() {
 		return v.value.Load()
 	}
-	changed, err := v.look()
+	changed, err := v.read()
 	switch {
 	case err == nil && (changed || v.failure != ""): // A file may be mended by putting back what it held.
 		v.failure = ""
@@ -98,8 +104,9 @@ func (v *Value[T]) Get() *T {
 	return v.value.Load()
 }
 
-func (v *Value[T]) look() (changed bool, err error) {
-	defer v.looked.Store(&sighting{time.Now(), v.stat()})
+// read reads the files, and replaces the value if their contents have changed and are valid.
+func (v *Value[T]) read() (changed bool, err error) {
+	defer v.last.Store(&lastRead{time.Now(), v.stat()})
 	contents := make([][]byte, len(v.paths))
 	for i, path := range v.paths {
 		if path == "" {
@@ -122,11 +129,11 @@ func (v *Value[T]) look() (changed bool, err error) {
 	return true, nil
 }
 
-// ReadFile reads a file of settings, as text.
+// ReadFile reads a file of settings, of up to 1 MiB, and returns its text as UTF-8.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		failure.Path = secret.Hide(path) // A key is easily given in place of its file's name.
+		failure.Path = secret.Hide(path) // The user may have given the secret itself as the path.
 		return nil, failure
 	}
 	defer f.Close()

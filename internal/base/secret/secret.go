@@ -1,10 +1,11 @@
-// Package secret recognizes secrets that a user has put in the wrong place, so that
+// Package secret recognises secrets that a user has put in the wrong place, so that
 // they can be refused before they are stored, and kept out of messages.
 package secret
 
 import "regexp"
 
-// kinds are the secrets that can be told from other text for certain.
+// kinds are the secrets that can be recognised with certainty. A match gets a value refused, so
+// these patterns must not match ordinary text.
 var kinds = []struct {
 	name    string
 	pattern *regexp.Regexp
@@ -14,8 +15,8 @@ var kinds = []struct {
 	{"a URL with a password", regexp.MustCompile(`://[^\s/:@]*:[^\s/@]+@`)},
 }
 
-// Kind says what kind of secret is in text, such as "an access token", or else
-// returns "".
+// Kind returns the kind of secret that text contains, such as "an access token", or "" if it finds
+// none.
 func Kind(text string) string {
 	for _, kind := range kinds {
 		if kind.pattern.MatchString(text) {
@@ -25,9 +26,9 @@ func Kind(text string) string {
 	return ""
 }
 
-// suspects are wider than kinds, because a message may have quoted a secret or cut
-// it short. What the groups of a
-// pattern match is kept.
+// suspects are the patterns that [Hide] removes. They match more than kinds do, because a message
+// may have quoted a secret or cut it short. A pattern's first group is kept before "[hidden]", and
+// its second group after it.
 var suspects = []*regexp.Regexp{
 	regexp.MustCompile(`(owa_)[A-Z2-7]{4,}`),
 	regexp.MustCompile(`()-*BEGIN [A-Z ]*PRIVATE KEY[^"]*`),
@@ -37,7 +38,7 @@ var suspects = []*regexp.Regexp{
 	regexp.MustCompile(`(-access-token=)[^\s"]+`), // The flag parser repeats a flag that it cannot read.
 }
 
-// Hide returns a message without anything that looks like a secret.
+// Hide returns message with anything that looks like a secret replaced by "[hidden]".
 func Hide(message string) string {
 	for _, suspect := range suspects {
 		message = suspect.ReplaceAllString(message, "${1}[hidden]${2}")

@@ -15,10 +15,10 @@ import (
 
 func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
-// NewReader returns the text of r.
+// NewReader returns a reader of the text of r, as UTF-8.
 func NewReader(r io.Reader) io.Reader { return transform.NewReader(r, decoder()) }
 
-// Decode returns the text of data, in memory of its own.
+// Decode returns the text of data as UTF-8, in a new slice.
 func Decode(data []byte) []byte {
 	text, _, _ := transform.Bytes(decoder(), data) // Neither encoding's decoder can fail.
 	return text

@@ -40,8 +40,9 @@ func TestCompatGo(t *testing.T) {
 	Check(t, root+"/docs/api/go.txt", features, shownIn(userDocs(t), features))
 }
 
-// dependOnSources reads the module's directories. The test cache does not see
-// what `go list` reads, and would replay a pass after the API had changed.
+// dependOnSources reads the module's directories, so that Go's test cache depends on them. The
+// cache does not see what `go list` reads, and would otherwise replay a pass after the API had
+// changed.
 func dependOnSources() {
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
 		if path != root && entry.IsDir() && (entry.Name()[0] == '.' || entry.Name() == "node_modules") {
@@ -188,7 +189,7 @@ func (a *goAPI) typeParams(list *types.TypeParamList) string {
 	return "[" + strings.Join(params, ", ") + "]"
 }
 
-// spell writes a type without the names of parameters, which are free to change.
+// spell formats a type without the names of parameters, since renaming those breaks no caller.
 func (a *goAPI) spell(typ types.Type) string {
 	text := types.TypeString(typ, func(pkg *types.Package) string {
 		if pkg == a.pkg {

@@ -65,8 +65,8 @@ func (a *httpAPI) addRequired(at string, names []string) {
 	a.addf("%s requires %s", at, cmp.Or(strings.Join(sorted(names), ", "), "nothing"))
 }
 
-// addValue lists what a request or a reply has at one place. A named object's
-// fields are listed once, under its name, however many places have it.
+// addValue lists the schema of one value in a request or a reply. The fields of a named object are
+// listed only once, under its name, however many places use it.
 func (a *httpAPI) addValue(side, at string, ref *openapi3.SchemaRef) {
 	if ref == nil {
 		a.addf("%s", at)
@@ -75,7 +75,8 @@ func (a *httpAPI) addValue(side, at string, ref *openapi3.SchemaRef) {
 	schema := ref.Value
 	if ref.Ref != "" && len(schema.Properties) > 0 {
 		a.addf("%s %s", at, path.Base(ref.Ref))
-		if at = side + " " + path.Base(ref.Ref); slices.Contains(*a, at+" object") {
+		at = side + " " + path.Base(ref.Ref)
+		if slices.Contains(*a, at+" object") {
 			return
 		}
 	}

@@ -15,9 +15,10 @@ const updateCommand = "go test ./internal/testing/compat ./cmd/onceward -run Tes
 
 var update = flag.Bool("update-api", false, "add new features to the lists in docs/api")
 
-// Check fails the test unless each line of the list at path, in docs/api, is among
-// features or in the changelog, and each feature that is shown has a line. Under
-// -update-api it adds those that the list lacks.
+// Check compares the list at path, in docs/api, with the features that exist and those that the
+// docs show. It fails the test if a listed feature neither exists nor is in the changelog, or if a
+// feature is shown but not listed. With -update-api, it adds the missing lines instead of failing
+// on them.
 func Check(t *testing.T, path string, features, shown []string) {
 	t.Helper()
 	changelog, err := os.ReadFile(filepath.Join(filepath.Dir(path), "../../CHANGELOG.md"))

@@ -6,7 +6,8 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// testBytes checks that nothing is repaired, escaped or rounded on its way.
+// testBytes checks that the store returns values exactly as given, and never repairs, escapes or
+// rounds them.
 func testBytes(c *caller) {
 	for _, stored := range []struct {
 		name   string

@@ -16,24 +16,25 @@ import (
 )
 
 const (
-	// patience bounds whatever should happen at once. It is well under
-	// [api.MaxWait], so that a lookup that was woken differs from one that gave up.
-	patience     = 20 * time.Second
+	// waitLimit bounds the wait for anything that should happen at once. It is well under
+	// [api.MaxWait], so that a test can tell a lookup that was woken from one that timed out.
+	waitLimit    = 20 * time.Second
 	pollInterval = 5 * time.Millisecond
 
-	// No call is sent twice sooner than this: it takes an election, or a client's patience.
+	// soonestResend is the least time after which a call may have been sent twice. A resend follows
+	// only an election or a client's timeout, and both take longer.
 	soonestResend = 100 * time.Millisecond
 )
 
-// caller is one subtest's use of the store. It puts operations in the subtest's
-// namespace, and checks on every answer what must hold of all of them. It is not
-// safe for concurrent use: [caller.start] makes concurrent calls.
+// caller is one subtest's handle on the store. It puts operations in the subtest's namespace, and
+// checks each answer for what must hold of every answer. It is not safe for concurrent use; to make
+// concurrent calls, use [caller.start].
 type caller struct {
 	*testing.T
 	target    Target
 	namespace string
-	now       time.Time // of the latest answer
-	applied   time.Time // when the latest operation that was expected took effect
+	now       time.Time // the store's time in the latest answer
+	applied   time.Time // when the operation of the latest call to expect took effect
 }
 
 var namespaces atomic.Int64
@@ -47,7 +48,7 @@ func (c *caller) run(name string, test func(*caller)) {
 	c.Run(name, func(t *testing.T) { test(newCaller(t, c.target)) })
 }
 
-// sibling returns a caller in a namespace whose name extends this one's.
+// sibling returns a caller in another namespace, whose name is this one's followed by suffix.
 func (c *caller) sibling(suffix string) *caller {
 	return &caller{T: c.T, target: c.target, namespace: c.namespace + suffix}
 }
@@ -57,7 +58,8 @@ func (c *caller) store() *api.Store { return c.target.Store() }
 // scoped returns op in the caller's namespace, unless it names another.
 func (c *caller) scoped(op api.Op) api.Op { return replace(op, "Namespace", "", c.namespace) }
 
-// replace returns op with a field changed, if op has it and it equals old.
+// replace returns a copy of op with the named field set to next, if op has that field and its value
+// is old.
 func replace[T comparable](op api.Op, field string, old, next T) api.Op {
 	copied := reflect.New(reflect.TypeOf(op)).Elem()
 	copied.Set(reflect.ValueOf(op))
@@ -67,7 +69,7 @@ func replace[T comparable](op api.Op, field string, old, next T) api.Op {
 	return copied.Interface().(api.Op)
 }
 
-// convert returns f of each item.
+// convert applies f to each item, and returns the results.
 func convert[From, To any](items []From, f func(From) To) (converted []To) {
 	for _, item := range items {
 		converted = append(converted, f(item))
@@ -83,7 +85,7 @@ func (c *caller) try(op api.Op) (api.Answer, error) {
 	return c.store().Do(c.Context(), c.scoped(op))
 }
 
-// expect executes op, and returns the record of its answer.
+// expect executes op, ends the subtest unless its outcome is want, and returns the answer's record.
 func (c *caller) expect(want api.Outcome, op api.Op) api.Record {
 	c.Helper()
 	began := time.Now()
@@ -94,16 +96,17 @@ func (c *caller) expect(want api.Outcome, op api.Op) api.Record {
 	c.applied = answer.Now
 	written := answer.Record.UpdatedAt
 	if time.Since(began) >= soonestResend && written.After(c.now) && written.Before(answer.Now) {
-		c.applied = written // by a send before the one that was answered
+		c.applied = written // The call was resent, and an earlier send made the change.
 	}
 	c.observe(op, answer)
 	if answer.Outcome != want {
-		c.Fatalf("%s: outcome %s, want %s; the record is %+v", nameOf(op), answer.Outcome, want, bare(answer.Record))
+		c.Fatalf("%s: outcome %s, want %s; the record is %+v", nameOf(op), answer.Outcome, want, withoutResult(answer.Record))
 	}
 	return answer.Record
 }
 
-// observe checks an answer that came after all those observed before it.
+// observe checks what must hold of every answer. Answers must be observed in the order in which the
+// store gave them.
 func (c *caller) observe(op api.Op, answer api.Answer) {
 	c.Helper()
 	c.observeTime(nameOf(op), answer.Now)
@@ -115,7 +118,7 @@ func (c *caller) observe(op api.Op, answer api.Answer) {
 	}
 }
 
-// observeTime checks that an answer or a page has a time, and that it has not fallen.
+// observeTime checks that an answer or a page has a time, and that the time has not gone back.
 func (c *caller) observeTime(call string, now time.Time) {
 	c.Helper()
 	if now.IsZero() || now.Before(c.now) {
@@ -129,8 +132,7 @@ func carriesResult(op api.Op, outcome api.Outcome) bool {
 	return outcome == api.Replay || outcome == api.OK || mark && outcome == api.Claimed
 }
 
-// bare returns r without its result.
-func bare(r api.Record) api.Record {
+func withoutResult(r api.Record) api.Record {
 	r.Result = nil
 	return r
 }
@@ -155,13 +157,13 @@ func (c *caller) absentStep() api.Record {
 	return api.Record{Namespace: c.namespace, Step: step, State: api.StateAbsent}
 }
 
-// reply is the end of a call that ran in the background.
+// reply is the answer or the error of a call that ran in the background.
 type reply struct {
 	api.Answer
 	err error
 }
 
-// start executes op in the background. The call ends with the subtest at the latest.
+// start executes op in the background. The call is cancelled when the subtest ends.
 func (c *caller) start(op api.Op) <-chan reply {
 	replies := make(chan reply, 1)
 	go func() {
@@ -180,21 +182,21 @@ func (c *caller) await(replies <-chan reply) api.Answer {
 			c.Fatal(r.err)
 		}
 		return r.Answer
-	case <-time.After(patience):
-		c.Fatalf("no answer within %v", patience)
+	case <-time.After(waitLimit):
+		c.Fatalf("no answer within %v", waitLimit)
 		return api.Answer{}
 	}
 }
 
-// until polls until done reports true.
+// until polls until done reports true. It ends the subtest if that takes longer than waitLimit.
 func (c *caller) until(what string, done func() bool) {
 	c.Helper()
-	poll, timeout := time.Tick(pollInterval), time.After(patience)
+	poll, timeout := time.Tick(pollInterval), time.After(waitLimit)
 	for !done() {
 		select {
 		case <-poll:
 		case <-timeout:
-			c.Fatalf("waited %v until %s, in vain", patience, what)
+			c.Fatalf("waited %v until %s, in vain", waitLimit, what)
 		}
 	}
 }
@@ -220,7 +222,7 @@ func (c *caller) advance(d time.Duration) {
 // equal checks that got is want. An empty slice equals a nil one.
 func (c *caller) equal(what string, got, want any) {
 	c.Helper()
-	// Bytes are compared as text, since cmp would visit each on its own.
+	// Compare byte slices as strings, because cmp would visit each byte on its own, which is slow.
 	asText := cmp.Transformer("text", func(b []byte) string { return string(b) })
 	notBytes := func(p cmp.Path) bool { return p.Last().Type() != reflect.TypeFor[[]byte]() }
 	if diff := cmp.Diff(want, got, asText, cmp.FilterPath(notBytes, cmpopts.EquateEmpty())); diff != "" {
@@ -246,7 +248,8 @@ func (c *caller) failure(err error, code api.Code) *api.Error {
 	return e
 }
 
-// refused checks that err has code, had no effect, and mentions each of words.
+// refused checks that err has the given code, says that it had no effect, and mentions each of
+// words.
 func (c *caller) refused(err error, code api.Code, words ...string) {
 	c.Helper()
 	e := c.failure(err, code)

@@ -6,14 +6,16 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// retriedClaim repeats the request of [firstClaim] as a new call, and resentClaim under the same
-// attempt. Their lease, TTL and note differ from the record's, to show that they are ignored.
+// retriedClaim repeats the request of [firstClaim] as a new call. resentClaim repeats it under the
+// same attempt. Their lease, TTL and note differ from the record's, to show that the store ignores
+// them.
 var (
 	retriedClaim = api.Claim{Key: key, Fingerprint: fingerprint, Step: step, Lease: time.Hour, TTL: time.Hour, Note: "new"}
 	resentClaim  = replace(retriedClaim, "Attempt", "", attempt)
 )
 
-// refusalsOfClaim are the rows of the claim table that grant nothing. They hold for a mark too.
+// refusalsOfClaim are the rows of the contract's table for claim that grant nothing. They hold for
+// a mark too.
 var refusalsOfClaim = []rule{{
 	name: "a sealed key refuses the delayed original",
 	from: anySealed, op: firstClaim(key), want: api.Sealed,
@@ -49,8 +51,8 @@ var refusalsOfClaim = []rule{{
 	from: []origin{inDoubt}, op: resentClaim, want: api.InDoubt,
 }}
 
-// testClaim follows the claim table, but for the rows on steps, minted keys and
-// takeovers.
+// testClaim follows the contract's table for claim. The rows on steps, minted keys and takeovers
+// have tests of their own.
 func testClaim(c *caller) {
 	c.check(refusalsOfClaim)
 	c.check([]rule{{
@@ -112,7 +114,7 @@ func testTakeover(c *caller) {
 	c.check([]rule{{
 		name: "with only key and token it keeps all but the lease and quiet_since",
 		from: anyInDoubt, op: takeover, want: api.Claimed,
-		then: []change{regranted, leased(30 * time.Second), atWork},
+		then: []change{regranted, leased(30 * time.Second), silenceEnded},
 	}, {
 		name: "a reconciler keeps quiet_since too",
 		from: anyInDoubt, op: api.Claim{Key: key, Takeover: itsToken, Reconcile: true}, want: api.Claimed,
@@ -128,11 +130,11 @@ func testTakeover(c *caller) {
 		from: []origin{inDoubt},
 		op:   api.Claim{Key: key, Takeover: itsToken, Fingerprint: fingerprint, Step: step, Lease: time.Hour, TTL: day, Note: "new"},
 		want: api.Claimed,
-		then: []change{regranted, leased(time.Hour), atWork, withTTL(day), withNote("new")},
+		then: []change{regranted, leased(time.Hour), silenceEnded, withTTL(day), withNote("new")},
 	}, {
 		name: "an empty note clears the record's",
 		from: []origin{inDoubt}, op: api.Claim{Key: key, Takeover: itsToken, Lease: lease, Note: api.Empty}, want: api.Claimed,
-		then: []change{regranted, leased(lease), atWork, withNote("")},
+		then: []change{regranted, leased(lease), silenceEnded, withNote("")},
 	}, {
 		name: "another token leaves the record in doubt",
 		from: []origin{inDoubt}, op: api.Claim{Key: key, Takeover: wrongToken}, want: api.InDoubt,

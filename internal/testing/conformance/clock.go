@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// Clock is the clocks of a machine that a test controls, as a timekeeper.Host. It is
-// safe for concurrent use, and the zero value tells real time.
+// Clock simulates a machine's wall clock, uptime and boot id, which a test can then change. It
+// implements timekeeper.Host. It is safe for concurrent use, and its zero value shows the real
+// time.
 type Clock struct{ passed, stepped, boots atomic.Int64 }
 
 var booted = time.Now()
@@ -25,7 +26,7 @@ func (c *Clock) Boot() (string, time.Duration) {
 // Advance lets d pass at once, as if the machine had slept.
 func (c *Clock) Advance(d time.Duration) { c.passed.Add(int64(d)) }
 
-// Step moves the wall clock by d, while no time passes.
+// Step moves the wall clock by d, and leaves the uptime as it is.
 func (c *Clock) Step(d time.Duration) { c.stepped.Add(int64(d)) }
 
 // Reboot gives the machine a new boot id.

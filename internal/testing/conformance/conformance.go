@@ -1,9 +1,12 @@
-// Package conformance tests a store against the contract, through [api.Store]
-// alone, so that one suite holds the embedded engine, a server and a cluster to
-// the same behaviour.
+// Package conformance tests a store against docs/contract.md. It uses only [api.Store], so the same
+// suite holds the embedded engine, a server and a cluster to the same behaviour.
 //
-// Subtests run one after another, each in a namespace of its own. The store's
-// clock keeps running, so a deadline is either minutes away and reached by
+// Most cases are rows in a table: a [rule] says what one operation does to a record, and is tried
+// from each [origin], which is one way to bring a key into a state. To add a case, start with
+// rule.go and origin.go.
+//
+// Subtests run one after another, each in a namespace of its own. The store's clock keeps running
+// during a test. So to be reliable, a deadline is either minutes away and reached with
 // [Target.Advance], or a millisecond away and waited for.
 package conformance
 
@@ -16,8 +19,8 @@ import (
 
 // Target is a store under test.
 type Target struct {
-	Store   func() *api.Store   // the store as it is now; Restart may replace it
-	Advance func(time.Duration) // lets time pass for the store
+	Store   func() *api.Store   // returns the current store, which Restart may replace
+	Advance func(time.Duration) // moves the store's clock forward
 	Restart func()              // stops everything and starts it again on the same data
 }
 

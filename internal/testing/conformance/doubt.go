@@ -6,8 +6,8 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// testDoubt follows in_doubt_since and quiet_since through several holders. What one
-// operation does to them is in that operation's rules.
+// testDoubt follows in_doubt_since and quiet_since through a series of holders. What a single
+// operation does to them is tested by that operation's rules.
 func testDoubt(c *caller) {
 	c.run("reconcilers that come and go move neither time", func(c *caller) {
 		r := inDoubt.stage(c, key)
@@ -41,7 +41,7 @@ func testDoubt(c *caller) {
 	})
 }
 
-// doubt checks the two times of a record.
+// doubt checks a record's in_doubt_since and quiet_since.
 func (c *caller) doubt(when string, r api.Record, inDoubtSince, quietSince time.Time) {
 	c.Helper()
 	c.equal("in_doubt_since "+when, r.InDoubtSince, inDoubtSince)

@@ -9,10 +9,10 @@ import (
 )
 
 func testInvalid(c *caller) {
-	for field, use := range map[string]use[string]{"namespace": withNamespace, "key": withKey, "step": withStep} {
+	for field, ops := range map[string]opsWith[string]{"namespace": withNamespace, "key": withKey, "step": withStep} {
 		c.run("a "+field+" with a control character or broken UTF-8 is refused", func(c *caller) {
 			for _, name := range []string{"a\x00b", "a\n", "\ta", "a\x7f", "a\u0085", "a\xc3", "\xed\xa0\x80", api.Empty} {
-				c.rejects(use(name), api.Invalid, field)
+				c.rejects(ops(name), api.Invalid, field)
 			}
 		})
 	}
@@ -71,13 +71,13 @@ func testCancel(c *caller) {
 		began := time.Now()
 		_, err := c.store().Lookup(ctx, api.Lookup{Namespace: c.namespace, Key: key, Wait: api.MaxWait})
 		c.causedBy(c.failure(err, api.Unavailable), context.DeadlineExceeded)
-		if took := time.Since(began); took > patience {
+		if took := time.Since(began); took > waitLimit {
 			c.Errorf("the lookup took %v", took)
 		}
 	})
 
-	// The timeouts grow from too short to send a claim to long enough to get its
-	// answer, so that some end in between.
+	// The first timeout is too short to send a claim, and the last is long enough to get its
+	// answer. Some of those in between should end while the claim is on its way.
 	c.run("a claim that is cut short says what it did, and leaves its key free", func(c *caller) {
 		timeout := time.Microsecond
 		for _, key := range numbered(30) {

@@ -81,7 +81,7 @@ func testExpiry(c *caller) {
 			c.expect(api.OK, api.Seal{Key: "sealed for longer"}),
 		}
 		c.advance(time.Hour)
-		c.promptSweep()
+		c.provokeSweep()
 		c.equal("the records", c.list(api.List{}), want)
 	})
 
@@ -90,7 +90,7 @@ func testExpiry(c *caller) {
 		c.expect(api.OK, api.Release{Key: "k1", Token: first.Token})
 		holder := c.expect(api.Claimed, api.Claim{Key: "k2", Step: step, Lease: day})
 		c.advance(time.Hour)
-		c.promptSweep()
+		c.provokeSweep()
 		c.equal("the first record", c.lookup("k1"), c.absent("k1"))
 		c.equal("the step's holder", c.expect(api.StepHeld, api.Claim{Key: "k3", Step: step}), holder)
 	})
@@ -101,16 +101,16 @@ func testExpiry(c *caller) {
 		c.advance(api.MaxTTL - margin)
 		c.equal("the longest record within its TTL", c.lookup("longest"), longest)
 		c.advance(day)
-		c.promptSweep()
+		c.provokeSweep()
 		c.equal("the records", c.list(api.List{}), []api.Record{want})
 		c.equal("the step's holder", c.expect(api.StepHeld, api.Claim{Step: step}), want)
 		c.expect(api.OK, api.Commit{Key: key, Token: want.Token})
 	})
 }
 
-// promptSweep gives the store occasion to sweep, which no call can order or see:
-// it sweeps as it writes, and the more for a larger batch.
-func (c *caller) promptSweep() {
+// provokeSweep gives the store a chance to delete expired records. No call can request or observe
+// that sweep, but the store sweeps as it writes, and sweeps more for a larger batch.
+func (c *caller) provokeSweep() {
 	c.Helper()
 	ops := slices.Repeat([]api.Op{api.Renew{Key: "sweep", Token: wrongToken}}, 100)
 	c.equal("the outcomes", outcomes(c.batch(ops...)), repeated(len(ops), "stale"))

@@ -44,11 +44,11 @@ func testRenew(c *caller) {
 	}, {
 		name: "a first holder that is heard from again ends the doubt",
 		from: []origin{inDoubt}, op: api.Renew{Key: key, Token: itsToken, Lease: time.Hour}, want: api.OK,
-		then: []change{leased(time.Hour), atWork, doubtEnded},
+		then: []change{leased(time.Hour), silenceEnded, doubtEnded},
 	}, {
 		name: "one that took over does not, since the first may still have run",
 		from: []origin{inDoubtAgain}, op: api.Renew{Key: key, Token: itsToken, Lease: time.Hour}, want: api.OK,
-		then: []change{leased(time.Hour), atWork},
+		then: []change{leased(time.Hour), silenceEnded},
 	}, {
 		name: "a reconciler that is heard from again moves neither time",
 		from: []origin{unreconciled}, op: api.Renew{Key: key, Token: itsToken, Lease: time.Hour}, want: api.OK,
@@ -136,7 +136,7 @@ func testRelease(c *caller) {
 	})
 }
 
-// testWithdraw tests a release by attempt.
+// testWithdraw tests a withdrawal, which is a release that names an attempt instead of a token.
 func testWithdraw(c *caller) {
 	withdraw := api.Release{Key: key, Attempt: attempt}
 

@@ -9,11 +9,11 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// A use makes operations that are valid but for one field, which gets a value.
-type use[T any] func(T) []api.Op
+// An opsWith returns operations that have the given value in one field, and are otherwise valid.
+type opsWith[T any] func(T) []api.Op
 
-// varying returns the use that sets one field, which must be empty in ops, in each of them.
-func varying[T comparable](field string, ops ...api.Op) use[T] {
+// varying returns an [opsWith] that sets the named field in each of ops, where it must be empty.
+func varying[T comparable](field string, ops ...api.Op) opsWith[T] {
 	return func(value T) []api.Op {
 		return convert(ops, func(op api.Op) api.Op { return replace(op, field, *new(T), value) })
 	}
@@ -38,7 +38,7 @@ var (
 	sizeLimits = []struct {
 		field string
 		limit int
-		use   use[string]
+		ops   opsWith[string]
 	}{
 		{"namespace", 128, withNamespace},
 		{"key", 1024, withKey},
@@ -58,7 +58,7 @@ var (
 	durationLimits = []struct {
 		field     string
 		low, high time.Duration
-		use       use[time.Duration]
+		ops       opsWith[time.Duration]
 	}{
 		{"lease", time.Millisecond, day, varying[time.Duration]("Lease", api.Claim{Key: key}, api.Renew{Key: key, Token: wrongToken})},
 		{"ttl", time.Millisecond, 3650 * day, varying[time.Duration]("TTL",
@@ -71,18 +71,18 @@ var (
 func testLimits(c *caller) {
 	for _, l := range sizeLimits {
 		c.run(l.field+" is accepted at its limit and refused past it", func(c *caller) {
-			c.rejects(l.use(padded(c.namespace, l.limit+1)), api.TooLarge, l.field, strconv.Itoa(l.limit))
-			c.accepts(l.use(padded(c.namespace, l.limit)))
+			c.rejects(l.ops(padded(c.namespace, l.limit+1)), api.TooLarge, l.field, strconv.Itoa(l.limit))
+			c.accepts(l.ops(padded(c.namespace, l.limit)))
 		})
 	}
 
 	for _, l := range durationLimits {
 		c.run(l.field+" is accepted at its bounds and refused past them", func(c *caller) {
 			for _, d := range []time.Duration{-time.Hour, l.low - time.Microsecond, l.high + time.Microsecond} {
-				c.rejects(l.use(d), api.Invalid, l.field)
+				c.rejects(l.ops(d), api.Invalid, l.field)
 			}
-			c.accepts(l.use(l.low))
-			c.accepts(l.use(l.high))
+			c.accepts(l.ops(l.low))
+			c.accepts(l.ops(l.high))
 		})
 	}
 
@@ -104,7 +104,7 @@ func testLimits(c *caller) {
 			CreatedAt: open.CreatedAt, UpdatedAt: c.applied, ExpiresAt: c.applied.Add(claim.TTL),
 		}
 		c.equal("the record", c.lookupStep(claim.Step), want)
-		c.equal("the listing", c.list(api.List{Prefix: claim.Key}), []api.Record{bare(want)})
+		c.equal("the listing", c.list(api.List{Prefix: claim.Key}), []api.Record{withoutResult(want)})
 	})
 
 	c.run("a result that is too large leaves the grant to its holder", func(c *caller) {
@@ -114,7 +114,8 @@ func testLimits(c *caller) {
 	})
 }
 
-// padded returns s filled up to size bytes, which are far fewer characters.
+// padded returns s filled up to size bytes. It pads with two-byte characters, to catch a store that
+// counts characters instead of bytes.
 func padded(s string, size int) string {
 	room := size - len(s)
 	return s + strings.Repeat("é", room/2) + strings.Repeat("x", room%2)

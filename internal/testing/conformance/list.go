@@ -19,7 +19,7 @@ func testList(c *caller) {
 	c.run("a page has the store's time, between that of the answers around it", func(c *caller) {
 		c.grant(key)
 		c.advance(time.Hour)
-		c.page(api.List{Namespace: c.namespace}) // each of these checks that the time has not fallen
+		c.page(api.List{Namespace: c.namespace}) // Each call checks that the time has not gone back.
 		c.lookup(key)
 	})
 
@@ -28,7 +28,7 @@ func testList(c *caller) {
 		for i, from := range anyOrigin {
 			r := from.stage(c, fmt.Sprintf("k%02d", i))
 			if r.State != api.StateAbsent {
-				all = append(all, bare(r))
+				all = append(all, withoutResult(r))
 			}
 		}
 		c.equal("all records", c.list(api.List{}), all)
@@ -156,7 +156,7 @@ func testList(c *caller) {
 	}
 }
 
-// page returns one page of list, exactly as it is given.
+// page returns one page of a listing. Unlike [caller.list], it does not fill in the namespace.
 func (c *caller) page(list api.List) api.Page {
 	c.Helper()
 	page, err := c.store().List(c.Context(), list)
@@ -170,7 +170,8 @@ func (c *caller) page(list api.List) api.Page {
 	return page
 }
 
-// list returns the records of every page, by default in the caller's namespace.
+// list returns the records of every page. It lists the caller's namespace, unless AllNamespaces is
+// set.
 func (c *caller) list(list api.List) []api.Record {
 	c.Helper()
 	if !list.AllNamespaces {

@@ -71,8 +71,8 @@ func testWait(c *caller) {
 		})
 	}
 
-	// One late answer proves nothing on a busy host, but a store that only looked
-	// again each second would take longer than patience over all of these.
+	// One late answer proves nothing on a busy machine. But a store that merely polled once a
+	// second would take longer than waitLimit over all these rounds.
 	c.run("the write wakes it, not a timer", func(c *caller) {
 		began := time.Now()
 		for round := range 30 {
@@ -80,7 +80,7 @@ func testWait(c *caller) {
 			waiters := c.wait(byKey)
 			want := c.expect(api.OK, api.Release{Key: key, Token: token})
 			c.equal("the record", c.await(waiters[0]).Record, want)
-			if took := time.Since(began); took > patience {
+			if took := time.Since(began); took > waitLimit {
 				c.Fatalf("%d wake-ups took %v", round+1, took)
 			}
 		}
@@ -111,7 +111,7 @@ func testWait(c *caller) {
 
 	c.run("it holds up no other call, and none of them wakes it", func(c *caller) {
 		token := c.grant(key)
-		waiters := c.wait(slices.Repeat([]api.Op{byKey}, crowd)...)
+		waiters := c.wait(slices.Repeat([]api.Op{byKey}, racers)...)
 
 		c.expect(api.OK, api.Renew{Key: key, Token: token, Lease: lease})
 		c.expect(api.InProgress, api.Seal{Key: key})
@@ -126,8 +126,8 @@ func testWait(c *caller) {
 	})
 }
 
-// wait starts lookups of the pending key. No call shows that they have reached
-// the store, so it sends a shorter one after them, and lets that run out.
+// wait starts lookups that wait on the pending key, and gives them time to reach the store. No call
+// shows that they have, so it sends one more lookup with a short wait, and lets that run out.
 func (c *caller) wait(lookups ...api.Op) []<-chan reply {
 	c.Helper()
 	waiters := convert(lookups, c.start)

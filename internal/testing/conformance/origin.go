@@ -7,14 +7,15 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// An origin is a way to bring a new key into a state.
+// An origin is one way to bring a new key into a state. Most states have several, because the store
+// may remember how a record got there, and must behave the same for each.
 type origin struct {
 	name  string
 	state api.State
 	build func(c *caller, key string)
 }
 
-// stage returns the record of key, once it is in the origin's state.
+// stage brings key into the origin's state, and returns its record.
 func (o origin) stage(c *caller, key string) api.Record {
 	c.Helper()
 	o.build(c, key)
@@ -59,7 +60,7 @@ func (c *caller) lapse(key, attempt string) api.Token {
 	claim := firstClaim(key)
 	claim.Lease, claim.Attempt = time.Millisecond, attempt
 	c.expect(api.Claimed, claim)
-	return c.expect(api.OK, api.Lookup{Key: key, Wait: patience}).Token
+	return c.expect(api.OK, api.Lookup{Key: key, Wait: waitLimit}).Token
 }
 
 // takeOver lets the first claim of key lapse, and takes it over for the given lease.
@@ -126,7 +127,7 @@ var (
 	}}
 )
 
-// The origins of each state, and of each kind of state.
+// These list the origins of each state, and then those of each group of states.
 var (
 	anyAbsent    = []origin{absent, expired}
 	anyPending   = []origin{pending, takenOver, reconciling}

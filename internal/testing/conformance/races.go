@@ -6,8 +6,8 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// crowd is how many calls race.
-const crowd = 32
+// racers is how many calls take part in a race.
+const racers = 32
 
 func testRaces(c *caller) {
 	for _, race := range []struct {
@@ -42,15 +42,15 @@ func testRaces(c *caller) {
 		c.run(race.name, func(c *caller) {
 			token := race.from.stage(c, key).Token
 			answers := c.race(func(i int) api.Op { return withToken(race.op(i), token) })
-			if len(answers[race.winner]) != 1 || len(answers[race.losers]) != crowd-1 {
+			if len(answers[race.winner]) != 1 || len(answers[race.losers]) != racers-1 {
 				c.Fatalf("got %d %s and %d %s of %d, want one winner",
-					len(answers[race.winner]), race.winner, len(answers[race.losers]), race.losers, crowd)
+					len(answers[race.winner]), race.winner, len(answers[race.losers]), race.losers, racers)
 			}
 			won := answers[race.winner][0]
 			c.equal("the record", c.lookup(won.Key), won)
 			c.equal("the keys", c.keys(api.List{}), []string{won.Key})
 			for _, lost := range answers[race.losers] {
-				c.equal("a loser's record", bare(lost), bare(won))
+				c.equal("a loser's record", withoutResult(lost), withoutResult(won))
 			}
 		})
 	}
@@ -59,14 +59,14 @@ func testRaces(c *caller) {
 		answers := c.race(func(int) api.Op { return firstClaim(key) })
 		want := c.lookup(key)
 		c.equal("attempts", want.Attempts, 1)
-		c.equal("the number granted", len(answers[api.Claimed]), crowd)
+		c.equal("the number granted", len(answers[api.Claimed]), racers)
 		for _, r := range answers[api.Claimed] {
 			c.equal("the record", r, want)
 		}
 	})
 
 	c.run("a claim and a seal do not both succeed", func(c *caller) {
-		for _, key := range numbered(crowd) {
+		for _, key := range numbered(racers) {
 			claim, seal := c.start(firstClaim(key)), c.start(api.Seal{Key: key})
 			got := [2]api.Outcome{c.await(claim).Outcome, c.await(seal).Outcome}
 			if got != [2]api.Outcome{api.Claimed, api.InProgress} && got != [2]api.Outcome{api.Sealed, api.OK} {
@@ -80,7 +80,7 @@ func testRaces(c *caller) {
 		for _, r := range c.race(func(i int) api.Op { return api.Claim{Key: fmt.Sprint(key, i)} })[api.Claimed] {
 			tokens[r.Token] = true
 		}
-		c.equal("the number of tokens", len(tokens), crowd)
+		c.equal("the number of tokens", len(tokens), racers)
 	})
 }
 
@@ -88,10 +88,10 @@ var resolvedAsNotRun = origin{"resolved as not run", api.StateReleased, func(c *
 	c.expect(api.OK, api.Release{Key: key, Token: takenOver.stage(c, key).Token})
 }}
 
-// race makes a crowd of calls at once, and returns their records by outcome.
+// race starts many calls at once, and returns their records by outcome.
 func (c *caller) race(op func(i int) api.Op) map[api.Outcome][]api.Record {
 	c.Helper()
-	calls := make([]<-chan reply, crowd)
+	calls := make([]<-chan reply, racers)
 	for i := range calls {
 		calls[i] = c.start(op(i))
 	}

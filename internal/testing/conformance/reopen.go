@@ -79,7 +79,7 @@ func testReopen(c *caller) {
 		c.advance(30 * time.Minute)
 		want := reopen(c, old)
 		c.advance(time.Hour - margin)
-		c.promptSweep()
+		c.provokeSweep()
 		c.equal("the record within its new TTL", c.lookup(key), want)
 		c.advance(margin)
 		c.equal("the record after it", c.lookup(key), c.absent(key))

@@ -38,7 +38,7 @@ func testRestart(c *caller) {
 		silent := pending.stage(c, "lapsed")
 		last := c.expect(api.Claimed, api.Mark{Key: key})
 		c.advance(2 * day)
-		c.promptSweep()
+		c.provokeSweep()
 
 		c.target.Restart()
 

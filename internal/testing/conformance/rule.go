@@ -7,7 +7,7 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// The record that a rule starts from is made of these.
+// These are the fields of the record that a rule starts from.
 const (
 	key         = "k"
 	fingerprint = "10"
@@ -22,21 +22,22 @@ const (
 
 var result = []byte(`{"charge":"ch_1"}`)
 
-// Rules are written before any token exists, so these stand in for them.
+// Rules are written before any token exists, so they use these placeholders.
 const (
-	itsToken   api.Token = iota + 1 // the record's
-	wrongToken                      // one that was never granted
-	newToken                        // one above every token so far
+	itsToken   api.Token = iota + 1 // the record's current token
+	wrongToken                      // a token that was never granted
+	newToken                        // any token greater than the record's previous one
 )
 
-// withToken returns op with token in place of [itsToken]. A record that has no token leaves the
-// placeholder, which is then just a wrong token.
+// withToken returns op with token in place of [itsToken]. If token is zero, because the record has
+// none, the placeholder stays and acts as a wrong token.
 func withToken(op api.Op, token api.Token) api.Op {
 	token = cmp.Or(token, itsToken)
 	return replace(replace(op, "Token", itsToken, token), "Takeover", itsToken, token)
 }
 
-// A rule says what one operation does to a record.
+// A rule says what one operation does to a record: starting from any of the origins in from, op has
+// the outcome want, and makes the changes in then.
 type rule struct {
 	name string
 	from []origin
@@ -73,7 +74,7 @@ func (r rule) check(c *caller, before api.Record) {
 	}
 	c.equal("the record afterwards", c.lookup(key), want)
 	if !carriesResult(op, r.want) {
-		want = bare(want)
+		want = withoutResult(want)
 	}
 	c.equal("the record in the answer", got, want)
 }
@@ -81,17 +82,18 @@ func (r rule) check(c *caller, before api.Record) {
 // A change edits the record that a rule expects, given the time of the answer.
 type change func(r *api.Record, now time.Time)
 
-// created starts the record, if there is none.
+// created sets the creation time, if there was no record before.
 func created(r *api.Record, now time.Time) {
 	if r.State == api.StateAbsent {
 		r.CreatedAt = now
 	}
 }
 
-// regranted counts a grant, which has a token of its own.
+// regranted counts one more grant, and expects a new token.
 func regranted(r *api.Record, _ time.Time) { r.Token, r.Attempts = newToken, r.Attempts+1 }
 
-// granted is a grant that keeps only the record's age and its count of attempts.
+// granted is a grant of a free key. It replaces the record's fields with the given ones, and keeps
+// only its creation time and its count of attempts.
 func granted(fields api.Record) change {
 	return func(r *api.Record, now time.Time) {
 		created(r, now)
@@ -111,17 +113,17 @@ func leaseEnded(r *api.Record, now time.Time) { r.State, r.LeaseUntil = api.Stat
 func doubtBegan(r *api.Record, now time.Time) { r.InDoubtSince = now }
 func doubtEnded(r *api.Record, _ time.Time)   { r.InDoubtSince = time.Time{} }
 
-// These are said of a holder that may cause the effect.
+// These two set and clear quiet_since, which follows only holders that may cause the effect.
 func fellSilent(r *api.Record, now time.Time) { r.QuietSince = now }
-func atWork(r *api.Record, _ time.Time)       { r.QuietSince = time.Time{} }
+func silenceEnded(r *api.Record, _ time.Time) { r.QuietSince = time.Time{} }
 
-// lapsed returns the record of a first claim, once its lease has run out.
+// lapsed returns r, the record of a first claim, as it will be once its lease has run out.
 func lapsed(r api.Record) api.Record {
 	r.State, r.InDoubtSince, r.QuietSince = api.StateInDoubt, r.LeaseUntil, r.LeaseUntil
 	return r
 }
 
-// settled starts the record's TTL.
+// settled puts the record in a settled state, and starts its TTL.
 func settled(state api.State) change {
 	return func(r *api.Record, now time.Time) {
 		r.State, r.LeaseUntil, r.ExpiresAt = state, time.Time{}, now.Add(r.TTL)

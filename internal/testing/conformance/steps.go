@@ -11,7 +11,7 @@ func testSteps(c *caller) {
 	rival := api.Claim{Key: "k2", Step: step, Lease: lease}
 
 	c.runFrom(anyHeld, "another key is refused and told the holder", func(c *caller, r api.Record) {
-		holder := bare(r)
+		holder := withoutResult(r)
 		c.equal("a claim's record", c.expect(api.StepHeld, rival), holder)
 		c.equal("a keyless claim's record", c.expect(api.StepHeld, api.Claim{Step: step}), holder)
 		c.equal("a mark's record", c.expect(api.StepHeld, api.Mark{Key: "k2", Step: step}), holder)
@@ -123,7 +123,7 @@ func testMintedKeys(c *caller) {
 
 	c.run("a resend replays after a reconciler has committed and freed the step", func(c *caller) {
 		lost := c.expect(api.Claimed, api.Claim{Step: step, Lease: time.Millisecond, Attempt: attempt})
-		found := c.expect(api.OK, api.Lookup{Step: step, Wait: patience})
+		found := c.expect(api.OK, api.Lookup{Step: step, Wait: waitLimit})
 		c.equal("the key found by step", found.Key, lost.Key)
 		taken := c.expect(api.Claimed, api.Claim{Key: found.Key, Takeover: found.Token})
 		done := c.expect(api.OK, api.Commit{Key: found.Key, Token: taken.Token, Result: result, FreeStep: true})
@@ -168,7 +168,7 @@ func testMintedKeys(c *caller) {
 	})
 }
 
-// expectUnknown checks that nothing can make a record for a minted key.
+// expectUnknown checks that no operation can create a record for a minted key that has none.
 func (c *caller) expectUnknown(minted string) {
 	c.equal("the record", c.expect(api.Expired, api.Claim{Key: minted, Step: step}), c.absent(minted))
 	c.expect(api.Expired, api.Claim{Key: minted, Takeover: wrongToken})

@@ -1,15 +1,14 @@
-// Package faulthook names the files through which jepsen-lite gives a node a
-// wrong clock, a stalled disk or a crash. Only a node built with [BuildTag]
-// looks for them.
+// Package faulthook names the files through which jepsen-lite gives a node a wrong clock, a stalled
+// disk or a crash. Only a node that was built with [BuildTag] looks for them.
 //
-// They are files, and are read at each use, so that a change holds from one
-// instant on, even for a process that is paused or has yet to start.
+// The node reads the files at each use. A fault therefore takes effect at a known instant, even if
+// the process is paused or has not started yet, which a signal or a request could not achieve.
 package faulthook
 
-// BuildTag puts the hooks in a build.
+// BuildTag is the build tag that compiles the hooks into a node.
 const BuildTag = "jepsen"
 
-// Each of these, added to the path of a node's data directory, names a file.
+// Each of these suffixes, appended to the path of a node's data directory, names a file.
 const (
 	// Clock holds a duration, which the node adds to its wall clock.
 	Clock = ".clock"
@@ -17,23 +16,25 @@ const (
 	// Stall blocks the node's writes for as long as it exists.
 	Stall = ".stall"
 
-	// Crash holds a [Stage] and a number. When the node next reaches that stage it
-	// removes the file, and kills itself after that many operations on its files.
+	// Crash holds a [Stage] and a number. When the node next reaches that stage, it removes the
+	// file. It then kills itself after that many operations that change its files.
 	Crash = ".crash"
 )
 
-// Stage is a part of installing a snapshot. Crashes are counted from each, since a count
-// from the first alone would not get past the files of a large one.
+// Stage is one part of installing a snapshot. A crash is timed from the start of a stage. If it
+// were timed from the start of the install, it would always come while a large snapshot was still
+// being received.
 type Stage int
 
-// The stages, in order.
+// These are the stages, in order.
 const (
-	Receive Stage = iota
-	Clone         // into the next database
-	Switch        // to that database
+	Receive Stage = iota // the node receives the snapshot's files
+	Clone                // it copies them into a new database
+	Switch               // it makes that database the current one
 
-	Stages = iota
+	Stages = iota // the number of stages
 )
 
-// CrashMessage is what a node logs as it kills itself.
+// CrashMessage is what a node logs just before it kills itself. It lets jepsen-lite tell that crash
+// from a real one.
 const CrashMessage = "crashing in a snapshot install, as told"
