@@ -52,10 +52,11 @@ func newCampaign() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "campaign",
 		Short: "Run many seeds, and sum them up",
-		Long: `Run seeds in a row, from --seed on, and sum them up in ` + campaignFile + `. Each has its report in a
-directory of its own, and its history too if it fails.
+		Long: `Run consecutive seeds, starting at --seed, and sum them up in ` + campaignFile + `. Each run leaves
+its report in a directory of its own. Its history is kept only if it fails.
 
-It exits with 1 if any fails, or if writes take over 2 s at the median to resume after a lost leader.`,
+It exits with 1 if any run fails, or if the median time for writes to resume after the loss of
+a leader is over 2 s.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withBinary(cmd.Context(), o.out, cluster.Build, func(binary string) error {

@@ -10,12 +10,13 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
+// newCheck returns the command that judges a saved history again, without running a cluster.
 func newCheck() *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
 		Use:   "check [DIR | FILE]",
 		Short: "Check a saved history again",
-		Long:  "Check the history that a run saved, by default in " + defaultOut + ", and write its reports anew.",
+		Long:  "Check the history that a run saved, by default in " + defaultOut + ", and write its reports again.",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := append(args, defaultOut)[0]

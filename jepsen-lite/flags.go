@@ -39,9 +39,9 @@ type funcFlag struct {
 	parse      func(string) error
 }
 
-func (p *funcFlag) String() string        { return p.text }
-func (p *funcFlag) Type() string          { return p.kind }
-func (p *funcFlag) Set(text string) error { return p.parse(strings.TrimSpace(text)) }
+func (f *funcFlag) String() string        { return f.text }
+func (f *funcFlag) Type() string          { return f.kind }
+func (f *funcFlag) Set(text string) error { return f.parse(strings.TrimSpace(text)) }
 
 func durationVar(flags *pflag.FlagSet, to *time.Duration, name string, value, least, most time.Duration, usage string) {
 	*to = value
@@ -83,7 +83,7 @@ func (o *options) registerRunning(flags *pflag.FlagSet, length time.Duration) {
 			return errors.New("must be bolt, pebble or both")
 		}
 		return nil
-	}}, "log-store", "bolt, pebble, or both: every other node has each")
+	}}, "log-store", "bolt, pebble, or both, under which the nodes alternate")
 	flags.StringVar(&o.out, "out", defaultOut, "write the reports, histories and logs in `DIR`")
 	o.registerJudging(flags)
 }

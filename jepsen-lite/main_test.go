@@ -11,7 +11,7 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/report"
 )
 
-// Runs of a real cluster need the machine to themselves, so .ci/run makes those.
+// These tests start no cluster. A real run needs the machine to itself, so .ci/run does those.
 
 func wantExit(t *testing.T, code int, part string, args ...string) {
 	t.Helper()

@@ -26,10 +26,10 @@ func newRun() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "jepsen-lite",
 		Short: "Check a cluster of onceward under faults",
-		Long: `jepsen-lite builds onceward, runs a cluster of it on loopback, and does faults to it while
-callers contend for keys. It then checks all that they were told against the contract.
+		Long: `jepsen-lite builds onceward, runs a cluster of it on loopback, and injects faults while
+callers compete for keys. It then checks every answer against the contract.
 
-It exits with 0 if every check passes, 1 if one fails, and 2 if it could not judge.`,
+It exits with 0 if every check passes, 1 if one fails, and 2 if it could not finish.`,
 		Example: `  go run ./jepsen-lite
   go run ./jepsen-lite --seed 7 --nodes 5 --faults partition,kill --duration 2m`,
 		Args: cobra.NoArgs,

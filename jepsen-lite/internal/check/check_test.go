@@ -11,8 +11,8 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// sound returns a history with no violation. At 10 s and at 20 s a key is marked
-// for a minute and its effect is run; at 30 s and after, both are read back.
+// sound returns a history with no violation. One key is marked at 10 s and another at 20 s, each
+// with a TTL of a minute, and each has its effect run. From 30 s on, both are read back.
 func sound() *history.History {
 	h := &history.History{Setup: history.Setup{Nodes: 2}, Began: time.Unix(1e9, 0), Healed: 30 * time.Second}
 	for i := range 2 {
@@ -44,7 +44,7 @@ func setSecondToken(h *history.History, token api.Token) {
 	h.Sends[1].Answer.Record.Token, h.Sends[3].Answer.Record.Token = token, token
 }
 
-// runAgain adds an effect on the first one's step, granted some time after it.
+// runAgain adds a second effect under the first effect's step, granted the given time after it.
 func runAgain(h *history.History, key string, after time.Duration) {
 	again := h.Effects[0]
 	r := &again.Grant.Record
@@ -52,7 +52,8 @@ func runAgain(h *history.History, key string, after time.Duration) {
 	h.Effects = append(h.Effects, again)
 }
 
-// reopen adds a reopen of the first key that got no answer, and has the key read back as released.
+// reopen adds an unanswered reopen of the first key, and makes the read-back find that key
+// released.
 func reopen(h *history.History, token api.Token, applied api.Applied) {
 	const at = 25 * time.Second
 	h.Sends = append(h.Sends, history.Send{Request: 9, Call: history.Call{

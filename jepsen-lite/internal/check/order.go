@@ -31,13 +31,13 @@ type reading struct {
 // findDecreases calls found for each reading that is lower than one which certainly came before it.
 // Readings whose intervals overlap are not compared, since their order is unknown.
 func findDecreases(readings []reading, found func(earlier, later reading)) {
-	over := slices.SortedFunc(slices.Values(readings), func(a, b reading) int { return cmp.Compare(a.by, b.by) })
+	ended := slices.SortedFunc(slices.Values(readings), func(a, b reading) int { return cmp.Compare(a.by, b.by) })
 	slices.SortFunc(readings, func(a, b reading) int { return cmp.Compare(a.from, b.from) })
 	var highest reading
 	for _, r := range readings {
-		for ; len(over) > 0 && over[0].by < r.from; over = over[1:] {
-			if over[0].value > highest.value {
-				highest = over[0]
+		for ; len(ended) > 0 && ended[0].by < r.from; ended = ended[1:] {
+			if ended[0].value > highest.value {
+				highest = ended[0]
 			}
 		}
 		if r.value < highest.value {

@@ -60,19 +60,19 @@ func namesIn(send *history.Send) []name {
 // disjointSets is a union-find structure. It maps each name that is not a root to its parent.
 type disjointSets map[name]name
 
-func (t disjointSets) root(n name) name {
-	parent, ok := t[n]
+func (d disjointSets) root(n name) name {
+	parent, ok := d[n]
 	if !ok {
 		return n
 	}
-	t[n] = t.root(parent)
-	return t[n]
+	d[n] = d.root(parent)
+	return d[n]
 }
 
-func (t disjointSets) join(a, b name) {
-	a, b = t.root(a), t.root(b)
+func (d disjointSets) join(a, b name) {
+	a, b = d.root(a), d.root(b)
 	if a != b {
-		t[b] = a
+		d[b] = a
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// The scripts begin with k claimed at 100, for a lease of 10 and a TTL of 50, and
-// some with it committed at 105.
+// These are pieces of the scripts, whose syntax [parse] describes. A script begins with the key k
+// claimed at time 100, with a lease of 10 and a TTL of 50. Some go on to commit it at 105.
 const (
 	claimK     = "claim key=k step=s attempt=a lease=10 ttl=50"
 	held       = "step=s token=7 attempts=1 ttl=50 created=100 updated=100 until=110"
@@ -26,7 +26,8 @@ const (
 	otherMarks = "j committed step=s token=8 attempts=1 ttl=50"
 )
 
-// Each case is a history with a hole, and what may and may not fill it.
+// Each case is a script with a gap, written %s. The model must accept the script with any text from
+// legal in the gap, and reject it with any text from illegal.
 var cases = []struct {
 	name, script   string
 	legal, illegal []string

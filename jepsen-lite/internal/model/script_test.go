@@ -14,9 +14,11 @@ import (
 //
 //	claim key=k attempt=a lease=10 -> claimed @100 k pending token=1 attempts=1 created=100 updated=100 until=110
 //
-// Times and lengths are in microseconds. An answer of "?" is unknown, and "no"
-// is not applied. A line follows the one before, unless it starts with "|", for
-// at the same time, or "+", for next in the same request.
+// Times and durations are in microseconds. The answer "?" means that the outcome is unknown, and
+// "no" that the send was reported as not applied.
+//
+// Each send normally begins after the previous one has ended. A line that starts with "|" is
+// concurrent with the previous one, and a line that starts with "+" comes next in the same request.
 func parse(t *testing.T, script string) *history.History {
 	t.Helper()
 	h := new(history.History)
@@ -62,7 +64,7 @@ func fieldsOf(t *testing.T, text string) fields {
 	f := fields{t: t, text: map[string]string{}}
 	for field := range strings.FieldsSeq(strings.Replace(text, "@", "now=", 1)) {
 		if name, value, ok := strings.Cut(field, "="); ok {
-			f.text[name] = value // a later one wins
+			f.text[name] = value // If a name is repeated, its last value counts.
 		} else {
 			f.words = append(f.words, field)
 		}

@@ -73,8 +73,8 @@ func (b bounds) step(s *state, in input) (next []*state) {
 func (m move) cases() []move {
 	cases := []move{m}
 	for i, r := range m.records {
-		bears := i == m.own || m.op.Step != "" && r.step == m.op.Step
-		if bears && r.state != api.StateAbsent && r.state != api.StateInDoubt {
+		relevant := i == m.own || m.op.Step != "" && r.step == m.op.Step
+		if relevant && r.state != api.StateAbsent && r.state != api.StateInDoubt {
 			cases = fork(cases, func(m *move) bool { return m.assumeLive(i) }, func(m *move) bool { return m.assumeLapsed(i) })
 		}
 	}

@@ -18,15 +18,15 @@ const (
 
 // skew moves one node's wall clock by between a second and a year. Each order of magnitude is
 // equally likely.
-func (s *injection) skew(victim int, ahead bool) {
+func (in *injection) skew(victim int, ahead bool) {
 	const year = 365 * day
-	offset := time.Duration(math.Pow(year.Seconds(), s.Float64())) * time.Second
-	s.fault.Skew = offset
+	offset := time.Duration(math.Pow(year.Seconds(), in.Float64())) * time.Second
+	in.fault.Skew = offset
 	if !ahead {
-		s.fault.Skew = -offset
+		in.fault.Skew = -offset
 	}
-	defer s.nodes[victim].SkewClock(s.fault.Skew)()
-	s.hold("%s by %s", s.nodes[victim].Name, duration.Format(offset))
+	defer in.nodes[victim].SkewClock(in.fault.Skew)()
+	in.hold("%s by %s", in.nodes[victim].Name, duration.Format(offset))
 }
 
 // stepAll moves every node's wall clock by the same number of days, first one way and then the
@@ -34,34 +34,34 @@ func (s *injection) skew(victim int, ahead bool) {
 //
 // If restarts is true, it also kills and restarts every node under each step. The first step comes
 // while the nodes run. The second comes while they are down, so that none sees it happen.
-func (s *injection) stepAll(restarts bool) {
-	offset := time.Duration(2+s.IntN(59)) * day
-	s.fault.Skew = offset
-	if s.IntN(2) == 0 {
-		s.fault.Skew = -offset
+func (in *injection) stepAll(restarts bool) {
+	offset := time.Duration(2+in.IntN(59)) * day
+	in.fault.Skew = offset
+	if in.IntN(2) == 0 {
+		in.fault.Skew = -offset
 	}
 	step := func(by time.Duration) (undo func()) {
-		return s.nodes.each(func(n *cluster.Node) func() { return n.SkewClock(by) })
+		return in.nodes.each(func(n *cluster.Node) func() { return n.SkewClock(by) })
 	}
 	kill := func() (restart func()) {
 		if !restarts {
 			return func() {}
 		}
-		return s.nodes.each((*cluster.Node).Kill)
+		return in.nodes.each((*cluster.Node).Kill)
 	}
 	stay := func() {
-		cluster.Sleep(s.ctx, max(s.plan.lasts, shortestStep))
-		s.wantProgress()
+		cluster.Sleep(in.ctx, max(in.plan.lasts, shortestStep))
+		in.wantProgress()
 	}
 
-	defer step(s.fault.Skew)()
-	s.begin("%s by %s, each way", s.nodes, duration.Format(offset))
-	cluster.Sleep(s.ctx, shortest/4) // Give the nodes time to notice.
-	kill()()
+	defer step(in.fault.Skew)()
+	in.begin("%s by %s, each way", in.nodes, duration.Format(offset))
+	cluster.Sleep(in.ctx, shortest/4) // Give the nodes time to notice.
+	kill()()                          // Kill the nodes, and restart them at once.
 	stay()
 
 	restart := kill()
-	defer step(-s.fault.Skew)()
+	defer step(-in.fault.Skew)()
 	restart()
 	stay()
 }

@@ -31,55 +31,55 @@ const leader, follower = 0, 1
 
 // variants lists every fault that the nemesis can inject.
 var variants = []variant{
-	{history.Partition, "leader isolated", takesLeader, func(s *injection) { s.split(s.nodes[:1], s.nodes[1:]) }},
-	{history.Partition, "minority", tolerated, func(s *injection) { s.split(s.nodes[s.minority+1:], s.nodes[:s.minority+1]) }},
-	{history.Partition, "minority with the leader", takesLeader, func(s *injection) { s.split(s.nodes[:s.minority], s.nodes[s.minority:]) }},
-	{history.Partition, "bridge", tolerated, func(s *injection) { s.split(s.nodes[:s.minority], s.nodes[s.minority+1:]) }},
-	{history.Partition, "one-way, to the leader", takesLeader, func(s *injection) { s.oneWay(s.nodes[1:], s.nodes[:1]) }},
-	{history.Partition, "one-way, from the leader", takesLeader, func(s *injection) { s.oneWay(s.nodes[:1], s.nodes[1:]) }},
+	{history.Partition, "leader isolated", takesLeader, func(in *injection) { in.split(in.nodes[:1], in.nodes[1:]) }},
+	{history.Partition, "minority", tolerated, func(in *injection) { in.split(in.nodes[in.minority+1:], in.nodes[:in.minority+1]) }},
+	{history.Partition, "minority with the leader", takesLeader, func(in *injection) { in.split(in.nodes[:in.minority], in.nodes[in.minority:]) }},
+	{history.Partition, "bridge", tolerated, func(in *injection) { in.split(in.nodes[:in.minority], in.nodes[in.minority+1:]) }},
+	{history.Partition, "one-way, to the leader", takesLeader, func(in *injection) { in.oneWay(in.nodes[1:], in.nodes[:1]) }},
+	{history.Partition, "one-way, from the leader", takesLeader, func(in *injection) { in.oneWay(in.nodes[:1], in.nodes[1:]) }},
 	{history.Partition, "flapping", mayStop, (*injection).flap},
 
-	{history.Delay, "every link", mayStop, func(s *injection) { s.delay(s.nodes, s.nodes.to(s.nodes), 120*time.Millisecond) }},
-	{history.Delay, "the leader's links", mayStop, func(s *injection) { s.delay(s.nodes[:1], s.nodes[:1].between(s.nodes), 500*time.Millisecond) }},
+	{history.Delay, "every link", mayStop, func(in *injection) { in.delay(in.nodes, in.nodes.to(in.nodes), 120*time.Millisecond) }},
+	{history.Delay, "the leader's links", mayStop, func(in *injection) { in.delay(in.nodes[:1], in.nodes[:1].between(in.nodes), 500*time.Millisecond) }},
 
-	{history.LostReply, "every client", tolerated, func(s *injection) {
-		defer s.Callers.LoseReplies()()
-		s.hold("replies lost, requests late")
+	{history.LostReply, "every client", tolerated, func(in *injection) {
+		defer in.Callers.LoseReplies()()
+		in.hold("replies lost, requests late")
 	}},
 
-	{history.Kill, "leader", takesLeader, func(s *injection) { s.applyTo(s.nodes[:1], (*cluster.Node).Kill) }},
-	{history.Kill, "follower", tolerated, func(s *injection) { s.applyTo(s.nodes[1:2], (*cluster.Node).Kill) }},
-	{history.Kill, "majority", mayStop, func(s *injection) { s.applyTo(shuffled(s.Rand, s.nodes)[:s.minority+1], (*cluster.Node).Kill) }},
-	{history.Kill, "all", mayStop, func(s *injection) { s.applyTo(s.nodes, (*cluster.Node).Kill) }},
+	{history.Kill, "leader", takesLeader, func(in *injection) { in.applyTo(in.nodes[:1], (*cluster.Node).Kill) }},
+	{history.Kill, "follower", tolerated, func(in *injection) { in.applyTo(in.nodes[1:2], (*cluster.Node).Kill) }},
+	{history.Kill, "majority", mayStop, func(in *injection) { in.applyTo(shuffled(in.Rand, in.nodes)[:in.minority+1], (*cluster.Node).Kill) }},
+	{history.Kill, "all", mayStop, func(in *injection) { in.applyTo(in.nodes, (*cluster.Node).Kill) }},
 
-	{history.Pause, "leader", takesLeader, func(s *injection) { s.applyTo(s.nodes[:1], (*cluster.Node).Pause) }},
-	{history.Pause, "follower", tolerated, func(s *injection) { s.applyTo(s.nodes[1:2], (*cluster.Node).Pause) }},
+	{history.Pause, "leader", takesLeader, func(in *injection) { in.applyTo(in.nodes[:1], (*cluster.Node).Pause) }},
+	{history.Pause, "follower", tolerated, func(in *injection) { in.applyTo(in.nodes[1:2], (*cluster.Node).Pause) }},
 
-	{history.Clock, "leader ahead", tolerated, func(s *injection) { s.skew(leader, true) }},
-	{history.Clock, "leader behind", tolerated, func(s *injection) { s.skew(leader, false) }},
-	{history.Clock, "follower ahead", tolerated, func(s *injection) { s.skew(follower, true) }},
-	{history.Clock, "follower behind", tolerated, func(s *injection) { s.skew(follower, false) }},
-	{history.Clock, "all stepped", tolerated, func(s *injection) { s.stepAll(false) }},
-	{history.Clock, "all stepped, across restarts", tolerated, func(s *injection) { s.stepAll(true) }},
+	{history.Clock, "leader ahead", tolerated, func(in *injection) { in.skew(leader, true) }},
+	{history.Clock, "leader behind", tolerated, func(in *injection) { in.skew(leader, false) }},
+	{history.Clock, "follower ahead", tolerated, func(in *injection) { in.skew(follower, true) }},
+	{history.Clock, "follower behind", tolerated, func(in *injection) { in.skew(follower, false) }},
+	{history.Clock, "all stepped", tolerated, func(in *injection) { in.stepAll(false) }},
+	{history.Clock, "all stepped, across restarts", tolerated, func(in *injection) { in.stepAll(true) }},
 
 	{history.Snapshot, "receiver killed", tolerated, (*injection).forceSnapshot},
-	{history.Snapshot, "receiver and sender killed", mayStop, func(s *injection) {
+	{history.Snapshot, "receiver and sender killed", mayStop, func(in *injection) {
 		// A sender that stayed up would send the snapshot again, and so hide a faulty install.
-		s.forceSnapshot()
-		defer s.nodes[leader].Kill()()
-		cluster.Sleep(s.ctx, shortest)
+		in.forceSnapshot()
+		defer in.nodes[leader].Kill()()
+		cluster.Sleep(in.ctx, shortest)
 	}},
 
-	{history.Wipe, "leader", takesLeader, func(s *injection) { s.applyTo(s.nodes[:1], (*cluster.Node).Wipe) }},
-	{history.Wipe, "follower", tolerated, func(s *injection) { s.applyTo(s.nodes[1:2], (*cluster.Node).Wipe) }},
+	{history.Wipe, "leader", takesLeader, func(in *injection) { in.applyTo(in.nodes[:1], (*cluster.Node).Wipe) }},
+	{history.Wipe, "follower", tolerated, func(in *injection) { in.applyTo(in.nodes[1:2], (*cluster.Node).Wipe) }},
 
-	{history.DiskStall, "leader", takesLeader, func(s *injection) { s.applyTo(s.nodes[:1], (*cluster.Node).StallDisk) }},
-	{history.DiskStall, "follower", tolerated, func(s *injection) { s.applyTo(s.nodes[1:2], (*cluster.Node).StallDisk) }},
+	{history.DiskStall, "leader", takesLeader, func(in *injection) { in.applyTo(in.nodes[:1], (*cluster.Node).StallDisk) }},
+	{history.DiskStall, "follower", tolerated, func(in *injection) { in.applyTo(in.nodes[1:2], (*cluster.Node).StallDisk) }},
 
-	{history.Member, "leader removed and added", takesLeader, func(s *injection) { s.removeAndAdd(leader, false) }},
-	{history.Member, "leader replaced", takesLeader, func(s *injection) { s.removeAndAdd(leader, true) }},
-	{history.Member, "follower removed and added", tolerated, func(s *injection) { s.removeAndAdd(follower, false) }},
-	{history.Member, "follower replaced", tolerated, func(s *injection) { s.removeAndAdd(follower, true) }},
+	{history.Member, "leader removed and added", takesLeader, func(in *injection) { in.removeAndAdd(leader, false) }},
+	{history.Member, "leader replaced", takesLeader, func(in *injection) { in.removeAndAdd(leader, true) }},
+	{history.Member, "follower removed and added", tolerated, func(in *injection) { in.removeAndAdd(follower, false) }},
+	{history.Member, "follower replaced", tolerated, func(in *injection) { in.removeAndAdd(follower, true) }},
 }
 
 // variantsOf returns the variants of a kind, or just the one named only, if that is not empty.
@@ -93,48 +93,48 @@ func variantsOf(kind history.FaultKind, only string) (found []*variant) {
 }
 
 // applyTo injects a fault into each victim, holds it, and undoes it.
-func (s *injection) applyTo(victims nodeList, do func(*cluster.Node) (undo func())) {
+func (in *injection) applyTo(victims nodeList, do func(*cluster.Node) (undo func())) {
 	defer victims.each(do)()
-	s.hold("%s", victims)
+	in.hold("%s", victims)
 }
 
 // split cuts the links between two sets of nodes. A node in neither set can still reach both.
-func (s *injection) split(one, other nodeList) {
-	harm, how := s.cut(one.between(other))
-	defer s.Cluster.Network.Harm(harm)()
-	s.hold("%s | %s, %s", one, other, how)
+func (in *injection) split(one, other nodeList) {
+	harm, how := in.cut(one.between(other))
+	defer in.Cluster.Network.Harm(harm)()
+	in.hold("%s | %s, %s", one, other, how)
 }
 
 // cut chooses how links fail: they reset their connections, or silently hold back the bytes.
-func (s *injection) cut(links []cluster.Link) (_ cluster.Harm, how string) {
-	if s.IntN(3) == 0 {
+func (in *injection) cut(links []cluster.Link) (_ cluster.Harm, how string) {
+	if in.IntN(3) == 0 {
 		return cluster.Harm{Links: links, Reset: true}, "reset"
 	}
 	return cluster.Harm{Links: links, Hold: true}, "silent"
 }
 
-func (s *injection) oneWay(from, to nodeList) {
-	defer s.Cluster.Network.Harm(cluster.Harm{Links: from.to(to), Hold: true})()
-	s.hold("nothing gets from %s to %s", from, to)
+func (in *injection) oneWay(from, to nodeList) {
+	defer in.Cluster.Network.Harm(cluster.Harm{Links: from.to(to), Hold: true})()
+	in.hold("nothing gets from %s to %s", from, to)
 }
 
 // flap isolates one node after another, each for about as long as an election takes to start. It
 // begins with the leader, and then picks nodes at random.
-func (s *injection) flap() {
-	s.begin("one node at a time, from %s", s.nodes[:1])
-	for victim := leader; s.ctx.Err() == nil && s.now() < s.fault.Began+s.plan.lasts; victim = s.IntN(len(s.nodes)) {
-		harm, _ := s.cut(s.nodes[victim : victim+1].between(s.nodes))
-		undo := s.Cluster.Network.Harm(harm)
-		cluster.Sleep(s.ctx, time.Duration(150+s.IntN(600))*time.Millisecond)
+func (in *injection) flap() {
+	in.begin("one node at a time, from %s", in.nodes[:1])
+	for victim := leader; in.ctx.Err() == nil && in.now() < in.fault.Began+in.plan.lasts; victim = in.IntN(len(in.nodes)) {
+		harm, _ := in.cut(in.nodes[victim : victim+1].between(in.nodes))
+		undo := in.Cluster.Network.Harm(harm)
+		cluster.Sleep(in.ctx, time.Duration(150+in.IntN(600))*time.Millisecond)
 		undo()
-		cluster.Sleep(s.ctx, time.Duration(s.IntN(200))*time.Millisecond)
+		cluster.Sleep(in.ctx, time.Duration(in.IntN(200))*time.Millisecond)
 	}
 }
 
-func (s *injection) delay(around nodeList, links []cluster.Link, longest time.Duration) {
-	delay := (longest/10 + time.Duration(s.Int64N(int64(longest*9/10)))).Round(time.Millisecond)
-	defer s.Cluster.Network.Harm(cluster.Harm{Links: links, Delay: delay})()
-	s.hold("up to %s, around %s", delay, around)
+func (in *injection) delay(around nodeList, links []cluster.Link, longest time.Duration) {
+	delay := (longest/10 + time.Duration(in.Int64N(int64(longest*9/10)))).Round(time.Millisecond)
+	defer in.Cluster.Network.Harm(cluster.Harm{Links: links, Delay: delay})()
+	in.hold("up to %s, around %s", delay, around)
 }
 
 // stageOperations is fewer than the disk operations that an install makes from the start of any
@@ -144,22 +144,22 @@ const stageOperations = 20
 // forceSnapshot keeps a follower down until the leader has truncated the entries that it needs, and
 // then makes it crash while it installs the snapshot. Other faults may prevent any of that, so it
 // gives up sooner when they are active.
-func (s *injection) forceSnapshot() {
+func (in *injection) forceSnapshot() {
 	timeout := 6 * time.Second
-	if s.fault.Alone {
+	if in.fault.Alone {
 		timeout = recoveryLimit
 	}
-	victim := s.nodes[follower]
+	victim := in.nodes[follower]
 	restart := victim.Kill()
-	s.begin("%s", victim.Name)
+	in.begin("%s", victim.Name)
 	// The second snapshot from now truncates all that was logged before the first.
 	for range 2 {
-		_, before := s.Observer.Leader()
-		s.await(s.ctx, timeout, func() bool { _, now := s.Observer.Leader(); return now.SnapshotIndex > before.AppliedIndex })
+		_, before := in.Observer.Leader()
+		in.await(in.ctx, timeout, func() bool { _, now := in.Observer.Leader(); return now.SnapshotIndex > before.AppliedIndex })
 	}
-	s.wantProgress()
+	in.wantProgress()
 	crashes := victim.Crashes()
-	defer victim.CrashInInstall(faulthook.Stage(s.IntN(faulthook.Stages)), 1+s.IntN(stageOperations))()
+	defer victim.CrashInInstall(faulthook.Stage(in.IntN(faulthook.Stages)), 1+in.IntN(stageOperations))()
 	restart()
-	s.await(s.ctx, 2*longest, func() bool { return victim.Crashes() > crashes })
+	in.await(in.ctx, 2*longest, func() bool { return victim.Crashes() > crashes })
 }

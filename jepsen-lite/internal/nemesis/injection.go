@@ -66,38 +66,38 @@ type injection struct {
 }
 
 func newInjection(ctx context.Context, n *Nemesis, p plan, alone bool) *injection {
-	s := &injection{Nemesis: n, Rand: rand.New(rand.NewPCG(p.seed, 0)), ctx: ctx, plan: p, minority: len(n.Cluster.Nodes) / 2}
-	s.nodes = shuffled(s.Rand, n.Cluster.Nodes)
+	in := &injection{Nemesis: n, Rand: rand.New(rand.NewPCG(p.seed, 0)), ctx: ctx, plan: p, minority: len(n.Cluster.Nodes) / 2}
+	in.nodes = shuffled(in.Rand, n.Cluster.Nodes)
 	leader, _ := n.Observer.Leader()
-	if i := slices.Index(s.nodes, leader); i >= 0 {
-		s.nodes[0], s.nodes[i] = s.nodes[i], s.nodes[0]
+	if i := slices.Index(in.nodes, leader); i >= 0 {
+		in.nodes[0], in.nodes[i] = in.nodes[i], in.nodes[0]
 	}
-	s.fault = history.Fault{Kind: p.kind, Variant: p.name, Alone: alone, TakesLeader: p.impact == takesLeader && leader != nil}
-	return s
+	in.fault = history.Fault{Kind: p.kind, Variant: p.name, Alone: alone, TakesLeader: p.impact == takesLeader && leader != nil}
+	return in
 }
 
 // begin records that the fault has taken effect, with a description of it.
-func (s *injection) begin(format string, args ...any) {
-	s.fault.Began, s.fault.Detail = s.now(), fmt.Sprintf(format, args...)
-	s.writesBefore, _ = s.Callers.Writes()
-	if s.OnFault != nil {
-		s.OnFault(s.fault)
+func (in *injection) begin(format string, args ...any) {
+	in.fault.Began, in.fault.Detail = in.now(), fmt.Sprintf(format, args...)
+	in.writesBefore, _ = in.Callers.Writes()
+	if in.OnFault != nil {
+		in.OnFault(in.fault)
 	}
 }
 
 // hold is begin, followed by a wait for the fault's planned time and for progress.
-func (s *injection) hold(format string, args ...any) {
-	s.begin(format, args...)
-	cluster.Sleep(s.ctx, s.plan.lasts)
-	s.wantProgress()
+func (in *injection) hold(format string, args ...any) {
+	in.begin(format, args...)
+	cluster.Sleep(in.ctx, in.plan.lasts)
+	in.wantProgress()
 }
 
 // wantProgress waits for a new write to succeed, if this is the only fault and it leaves a healthy
 // majority, and records a stall if none does. Earlier writes do not count as proof, because they
 // may have got through before the fault reached the nodes.
-func (s *injection) wantProgress() {
-	if s.fault.Alone && s.plan.impact != mayStop && !s.awaitWrites(s.ctx, progressLimit, s.writesBefore+writesInAFault) {
-		s.stalled(s.ctx, fmt.Sprintf("a majority was sound during %s (%s) at %s, but writes had not resumed %s later",
-			s.fault.Kind, s.fault.Detail, history.Seconds(s.fault.Began), history.Seconds(s.now()-s.fault.Began)))
+func (in *injection) wantProgress() {
+	if in.fault.Alone && in.plan.impact != mayStop && !in.awaitWrites(in.ctx, progressLimit, in.writesBefore+writesInAFault) {
+		in.stalled(in.ctx, fmt.Sprintf("a majority was sound during %s (%s) at %s, but writes had not resumed %s later",
+			in.fault.Kind, in.fault.Detail, history.Seconds(in.fault.Began), history.Seconds(in.now()-in.fault.Began)))
 	}
 }

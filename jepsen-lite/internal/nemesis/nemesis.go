@@ -129,10 +129,10 @@ func (n *Nemesis) do(ctx context.Context, p plan, alone bool) {
 	if !cluster.Sleep(ctx, p.after) {
 		return
 	}
-	s := newInjection(ctx, n, p, alone)
-	p.do(s)
-	s.fault.Ended = n.now()
+	in := newInjection(ctx, n, p, alone)
+	p.do(in)
+	in.fault.Ended = n.now()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.faults = append(n.faults, s.fault)
+	n.faults = append(n.faults, in.fault)
 }

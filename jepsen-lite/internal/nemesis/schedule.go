@@ -78,16 +78,16 @@ func clash(a, b history.FaultKind) bool {
 // deck deals each of its items once, in random order, and then starts again.
 type deck[T any] struct{ all, left []T }
 
-func (p *deck[T]) peek(rng *rand.Rand) T {
-	if len(p.left) == 0 {
-		p.left = shuffled(rng, p.all)
+func (d *deck[T]) peek(rng *rand.Rand) T {
+	if len(d.left) == 0 {
+		d.left = shuffled(rng, d.all)
 	}
-	return p.left[0]
+	return d.left[0]
 }
 
-func (p *deck[T]) deal(rng *rand.Rand) T {
-	card := p.peek(rng)
-	p.left = p.left[1:]
+func (d *deck[T]) deal(rng *rand.Rand) T {
+	card := d.peek(rng)
+	d.left = d.left[1:]
 	return card
 }
 

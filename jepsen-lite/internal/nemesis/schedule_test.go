@@ -55,7 +55,8 @@ func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 	}
 }
 
-// A change to the variants deals every seed anew. If this fails, give .ci/run another.
+// Any change to the variants gives every seed a different schedule. If this test then fails, find a
+// seed that passes it, and put that in .ci/run.
 func TestTheShortPassOfCIHasEveryKindAndStepsAllClocks(t *testing.T) {
 	script, err := os.ReadFile("../../../.ci/run")
 	found := regexp.MustCompile(`jepsen-lite --seed (\d+)`).FindSubmatch(script)
