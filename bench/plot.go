@@ -25,7 +25,7 @@ func Plot(path, title string, results ...Result) error {
 		}
 		latency.Lines, throughput.Lines = append(latency.Lines, curve), append(throughput.Lines, timeline)
 	}
-	return chart.Save(path, latency, throughput)
+	return chart.Stack(latency, throughput).Save(path)
 }
 
 // CheckPlot says, before a long run, whether [Plot] could write to path.

@@ -14,6 +14,8 @@ import (
 	"github.com/onceward/onceward/bench/internal/load"
 	"github.com/onceward/onceward/bench/peers/internal/report"
 	"github.com/onceward/onceward/bench/peers/internal/system"
+	"github.com/onceward/onceward/internal/harness/chart"
+	"github.com/onceward/onceward/internal/harness/outfile"
 )
 
 // leastRounds is the fewest whose median can ignore a disturbed round.
@@ -51,7 +53,7 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 	flags.Uint64Var(&o.keys, "keys", 50_000, "preload `N` keys for the lookups")
 	flags.StringVar(&o.dir, "dir", "/var/tmp", "keep the data under `DIR` during the run")
 	flags.StringVar(&o.json, "json", "", "save every figure, and the ratios, in `FILE`")
-	flags.StringVar(&o.plot, "plot", "", "draw bar charts in `FILE`, an .svg or a .png")
+	flags.StringVar(&o.plot, "plot", "", "draw bar charts in `FILE`: .png, .svg or .pdf")
 	flags.StringVar(&o.from, "from", "", "measure nothing, and report what --json saved in `FILE`")
 	flags.Usage = func() {
 		fmt.Fprintf(help, usage, list(system.All(), systemName), list(allWork, workName), flags.FlagUsages())
@@ -79,13 +81,11 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 }
 
 func (o options) check() error {
-	switch format := plotFormat(o.plot); {
+	switch {
 	case o.rounds < leastRounds:
 		return fmt.Errorf("--rounds: %d is too few for a median; the least is %d", o.rounds, leastRounds)
 	case o.keys == 0:
 		return errors.New("--keys: must be at least 1")
-	case o.plot != "" && format != report.SVG && format != report.PNG:
-		return fmt.Errorf("--plot: %q must end in .svg or .png", o.plot)
 	case o.plot != "" && filepath.Clean(o.plot) == filepath.Clean(o.json):
 		return errors.New("--plot and --json name the same file")
 	case o.plot != "" && !slices.ContainsFunc(o.work, report.Plotted):
@@ -94,11 +94,13 @@ func (o options) check() error {
 	if err := o.load(1).Check(); err != nil {
 		return fmt.Errorf("--%w", err)
 	}
-	if err := checkWritable(o.json); err != nil {
+	if err := outfile.Check(o.json); err != nil {
 		return fmt.Errorf("--json: %w", err)
 	}
-	if err := checkWritable(o.plot); err != nil {
-		return fmt.Errorf("--plot: %w", err)
+	if o.plot != "" {
+		if err := chart.Check(o.plot); err != nil {
+			return fmt.Errorf("--plot: %w", err)
+		}
 	}
 	return nil
 }

@@ -65,14 +65,21 @@ func obtain(ctx context.Context, opts options, progress io.Writer) (*report.Repo
 	if opts.from == "" {
 		return compare(ctx, opts, progress)
 	}
-	saved, err := os.Open(opts.from)
+	r, err := report.Load(opts.from)
 	if err != nil {
 		return nil, fmt.Errorf("--from: %w", err)
 	}
-	defer saved.Close()
-	r, err := report.Read(saved)
-	if err != nil {
-		return nil, fmt.Errorf("--from: %s is not a saved report: %w", opts.from, err)
-	}
 	return r, nil
+}
+
+// present tries every output even if one fails, so that the results of a long run are not lost.
+func present(r *report.Report, opts options, stdout io.Writer) (err error) {
+	if opts.json != "" {
+		err = r.SaveJSON(opts.json)
+	}
+	err = errors.Join(err, r.WriteTables(stdout))
+	if opts.plot != "" {
+		err = errors.Join(err, r.SavePlot(opts.plot))
+	}
+	return err
 }

@@ -36,7 +36,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--only etcd,redis":             `--only: "redis" is not one of onceward-pebble,`,
 		"--only=":                       "--only: name at least one",
 		"--work cycles":                 `--work: "cycles" is not one of`,
-		"--plot a.jpg":                  "must end in .svg or .png",
+		"--plot a.jpg":                  "must end in .png, .svg or .pdf",
 		"--plot a.svg --work cycles-1":  "has a chart",
 		"--plot a.svg --json ./a.svg":   "the same file",
 		"--json a.json --plot no/a.svg": "--plot: open no/a.svg",

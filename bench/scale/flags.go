@@ -14,6 +14,7 @@ import (
 
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/harness/chart"
+	"github.com/onceward/onceward/internal/harness/outfile"
 )
 
 const (
@@ -81,10 +82,8 @@ func (o options) check() error {
 	case o.steady && o.duration < 3*o.ttl:
 		return errors.New("--duration must be at least three times --ttl, or the disk has no time to level off")
 	}
-	if o.json != "" {
-		if err := chart.Writable(o.json); err != nil {
-			return fmt.Errorf("--json: %w", err)
-		}
+	if err := outfile.Check(o.json); err != nil {
+		return fmt.Errorf("--json: %w", err)
 	}
 	if o.plot != "" {
 		if err := chart.Check(o.plot); err != nil {

@@ -16,7 +16,7 @@ func (r report) plot(path string) error {
 	if r.Steady != nil {
 		panels = append(panels, r.Steady.diskPanel(), r.Steady.latencyPanel())
 	}
-	return chart.Save(path, panels...)
+	return chart.Stack(panels...).Save(path)
 }
 
 func growthPanel(sizes []size) chart.Panel {

@@ -3,16 +3,16 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/onceward/onceward/internal/harness/outfile"
 )
 
 const mebibyte = 1 << 20
@@ -28,10 +28,7 @@ func (r report) save(jsonPath, plotPath string) (err error) {
 		return nil // and leave the files of an earlier run
 	}
 	if jsonPath != "" {
-		var text []byte
-		if text, err = json.MarshalIndent(r, "", "  "); err == nil {
-			err = os.WriteFile(jsonPath, append(text, '\n'), 0o666)
-		}
+		err = outfile.SaveJSON(jsonPath, r)
 	}
 	if plotPath != "" {
 		err = errors.Join(err, r.plot(plotPath))

@@ -10,21 +10,29 @@ import (
 	"gonum.org/v1/plot"
 )
 
-// scale sets the axes of a plot that has its lines, which may be none.
+// scale sets the range and the ticks of both axes. It is called once the lines, if there are any,
+// have been added, because adding them sets the range of the data.
 func (panel Panel) scale(p *plot.Plot) {
 	p.X.Padding, p.Y.Padding = 0, 0
 	p.X.Tick.Marker, p.Y.Tick.Marker = plot.TickerFunc(roundTicks), plot.TickerFunc(roundTicks)
 	if p.Y.Max <= 0 {
 		p.Y.Min, p.Y.Max = 1, 1
 	}
-	if panel.LogY {
+	switch {
+	case panel.Rows != nil:
+		var ticks plot.ConstantTicks
+		for i, name := range panel.Rows {
+			ticks = append(ticks, plot.Tick{Value: -float64(i), Label: name})
+		}
+		p.Y.Min, p.Y.Max, p.Y.Tick.Marker = 0.4-float64(len(ticks)), 0.6, ticks
+	case panel.LogY:
 		p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.TickerFunc(logTicks)
-		p.Y.Min, p.Y.Max = p.Y.Min/1.6, p.Y.Max*1.6 // room for a tick, however flat the lines
-	} else {
+		p.Y.Min, p.Y.Max = p.Y.Min/1.6, p.Y.Max*1.6 // leaves room for a tick, however flat the lines
+	default:
 		p.Y.Min, p.Y.Max = 0, p.Y.Max*1.05
 	}
 
-	p.X.Min = 0
+	p.X.Min, p.X.Max = 0, max(p.X.Max, panel.XMax)
 	if panel.XTicks != nil {
 		var ticks plot.ConstantTicks
 		for _, x := range slices.Sorted(maps.Keys(panel.XTicks)) {
@@ -37,7 +45,7 @@ func (panel Panel) scale(p *plot.Plot) {
 	}
 }
 
-// roundTicks returns up to nine ticks from zero, a round step apart.
+// roundTicks returns up to nine ticks that start at zero and are a round number apart.
 func roundTicks(_, high float64) (ticks []plot.Tick) {
 	step := roundNumbers(high/8, high)[0]
 	for i := 0.0; i*step <= high; i++ {
@@ -46,17 +54,18 @@ func roundTicks(_, high float64) (ticks []plot.Tick) {
 	return ticks
 }
 
+// logTicks returns a tick at each round number. On a long axis only the powers of ten get a label.
 func logTicks(low, high float64) (ticks []plot.Tick) {
 	for i, value := range roundNumbers(low, high) {
 		ticks = append(ticks, tick(value))
-		if crowded := high/low > 1e4; crowded && strconv.FormatFloat(value, 'e', 0, 64)[0] != '1' {
+		if high/low > 1e3 && strconv.FormatFloat(value, 'e', 0, 64)[0] != '1' {
 			ticks[i].Label = ""
 		}
 	}
 	return ticks
 }
 
-// roundNumbers returns those of 1, 2, 5, 10, 20 and so on, both ways, that are in the range.
+// roundNumbers returns the numbers from low to high that are 1, 2 or 5 times a power of ten.
 func roundNumbers(low, high float64) (values []float64) {
 	for exponent := int(math.Floor(math.Log10(low))); math.Pow10(exponent) <= high; exponent++ {
 		for _, digit := range []float64{1, 2, 5} {

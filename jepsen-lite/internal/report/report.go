@@ -3,12 +3,12 @@
 package report
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/onceward/onceward/internal/harness/outfile"
 	"github.com/onceward/onceward/jepsen-lite/internal/check"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
@@ -61,11 +61,5 @@ func (r *Report) Save(dir string) error {
 	return errors.Join(SaveJSON(filepath.Join(dir, JSONFile), r), os.WriteFile(filepath.Join(dir, HTMLFile), page, 0o666))
 }
 
-// SaveJSON writes v, indented.
-func SaveJSON(path string, v any) error {
-	text, err := json.MarshalIndent(v, "", "  ")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, append(text, '\n'), 0o666)
-}
+// SaveJSON writes v in the same style as report.json.
+func SaveJSON(path string, v any) error { return outfile.SaveJSON(path, v) }

@@ -4,34 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"image/color"
-	"io"
 	"slices"
 
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
-	"gonum.org/v1/plot/text"
-	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
-	"gonum.org/v1/plot/vg/vgimg"
-	"gonum.org/v1/plot/vg/vgsvg"
-)
-
-// Format is a kind of image, named by its file extension.
-type Format string
-
-// The formats.
-const (
-	SVG Format = ".svg"
-	PNG Format = ".png"
-)
-
-// Lengths, in points.
-const (
-	plotWidth     = 820
-	rowHeight     = 16
-	titleHeight   = 44
-	captionHeight = 40
-	margin        = 12
+	"github.com/onceward/onceward/internal/harness/chart"
 )
 
 // charted has writes on the left and reads on the right.
@@ -42,82 +17,56 @@ func Plotted(w Work) bool {
 	return slices.ContainsFunc(charted, func(f figure) bool { return f.work == w })
 }
 
-// WritePlot draws a bar chart for each of the main figures that was measured.
-func (r *Report) WritePlot(w io.Writer, format Format) error {
-	charts := slices.DeleteFunc(slices.Clone(charted), func(f figure) bool { return !r.has(f) })
+// SavePlot draws a bar chart for each of the main figures that was measured.
+func (r *Report) SavePlot(path string) error {
+	var charts []chart.Bars
+	for _, f := range charted {
+		if r.has(f) {
+			charts = append(charts, r.bars(f))
+		}
+	}
 	if len(charts) == 0 {
 		return errors.New("plot: none of the work that was measured has a chart")
 	}
-	tiles := draw.Tiles{
-		Rows: (len(charts) + 1) / 2, Cols: 2, PadX: 2 * margin, PadY: margin,
-		PadTop: margin, PadLeft: margin, PadRight: margin, PadBottom: captionHeight,
-	}
-	rows := r.rows()
-	height := vg.Length(tiles.Rows*(titleHeight+rowHeight*len(rows)) + captionHeight)
-
-	var image vg.CanvasWriterTo = vgsvg.New(plotWidth, height)
-	if format == PNG {
-		image = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(plotWidth, height), vgimg.UseDPI(144))}
-	}
-	canvas := draw.New(image)
-	// An SVG is otherwise transparent, and unreadable on a dark page.
-	canvas.SetColor(color.White)
-	canvas.Fill(canvas.Path())
-	for i, f := range charts {
-		r.chart(f, rows).Draw(tiles.At(canvas, i%2, i/2))
-	}
-	canvas.FillText(style(9, faint), vg.Point{X: margin, Y: captionHeight / 2}, fmt.Sprintf(
+	caption := fmt.Sprintf(
 		"Bars are medians of %d rounds of %g s, and lines run from the least to the most. Every write is synced before it is answered.\n"+
-			"Servers and callers share %s.", r.Settings.Rounds, r.Settings.Duration, r.Machine))
-	_, err := image.WriteTo(w)
-	return err
+			"Servers and callers share %s.", r.Settings.Rounds, r.Settings.Duration, r.Machine)
+	return chart.Grid(caption, charts...).Save(path)
 }
 
-// row is a system, or else the heading of those below it.
-type row struct {
-	system  *System
-	heading string
-}
-
-func (r *Report) rows() (rows []row) {
+// bars returns a bar for each system, under headings that say whether the systems replicate.
+func (r *Report) bars(f figure) chart.Bars {
+	b := chart.Bars{Title: f.title + " (more is better)"}
+	if f.latency {
+		b.Title = f.title + " (less is better)"
+	}
 	for i, s := range r.Systems {
 		switch {
 		case i > 0 && s.Nodes == r.Systems[i-1].Nodes:
 		case s.Nodes > 1:
-			rows = append(rows, row{heading: fmt.Sprintf("REPLICATED, %d NODES", s.Nodes)})
+			b.Rows = append(b.Rows, chart.Bar{Name: fmt.Sprintf("REPLICATED, %d NODES", s.Nodes), Heading: true})
 		default:
-			rows = append(rows, row{heading: "NOT REPLICATED"})
+			b.Rows = append(b.Rows, chart.Bar{Name: "NOT REPLICATED", Heading: true})
 		}
-		rows = append(rows, row{system: &r.Systems[i]})
+		bar := chart.Bar{Name: s.Title, Color: shade(s)}
+		if v, ok := r.spread(s.Name, f); ok {
+			bar.Label, bar.Value, bar.Min, bar.Max = number(v.median), v.median, v.min, v.max
+		}
+		b.Rows = append(b.Rows, bar)
 	}
-	return rows
+	return b
 }
 
-func (r *Report) chart(f figure, rows []row) *plot.Plot {
-	p := plot.New()
-	p.Title.Text = f.title + " (more is better)"
-	if f.latency {
-		p.Title.Text = f.title + " (less is better)"
-	}
-	p.Title.TextStyle.Font, p.Title.Padding = style(12, ink).Font, 6
-	p.HideAxes() // each bar has its number
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, 0, -float64(len(rows))+0.5, 0.5
-	b := bars{rows: rows, values: map[int]spread{}}
-	for i, row := range rows {
-		if row.system == nil {
-			continue
-		}
-		if value, ok := r.spread(row.system.Name, f); ok {
-			b.values[i], p.X.Max = value, max(p.X.Max, value.max)
-		}
-	}
-	p.Add(b)
-	return p
-}
-
-func style(size vg.Length, shade color.Color) text.Style {
-	return text.Style{
-		Font:  font.Font{Typeface: "Liberation", Variant: "Sans", Size: size},
-		Color: shade, YAlign: text.YCenter, Handler: plot.DefaultTextHandler,
+// shade is blue for ours and grey for theirs, and paler without replication.
+func shade(s System) color.Color {
+	switch replicated := s.Nodes > 1; {
+	case s.Ours && replicated:
+		return color.NRGBA{0x2b, 0x83, 0xc6, 0xff}
+	case s.Ours:
+		return color.NRGBA{0xa6, 0xcf, 0xee, 0xff}
+	case replicated:
+		return color.NRGBA{0x94, 0x94, 0x94, 0xff}
+	default:
+		return color.NRGBA{0xd4, 0xd4, 0xd4, 0xff}
 	}
 }

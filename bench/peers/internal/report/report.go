@@ -5,14 +5,15 @@
 package report
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
+	"os"
 	"slices"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
+
 	"github.com/onceward/onceward/bench/peers/internal/system"
+	"github.com/onceward/onceward/internal/harness/outfile"
 )
 
 // Operation is what a caller does, over and over.
@@ -86,25 +87,27 @@ type Report struct {
 	Samples  []Sample  `json:"samples"`
 }
 
-// WriteJSON saves the report, with its ratios.
-func (r *Report) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(struct {
+// SaveJSON writes the report to a file, with its ratios.
+func (r *Report) SaveJSON(path string) error {
+	return outfile.SaveJSON(path, struct {
 		Ratios     map[string]float64 `json:"ratios"`
 		DefaultLog map[string]float64 `json:"ratios_default_log"`
 		*Report
 	}{r.ratios(pebbleLog), r.ratios(defaultLog), r})
 }
 
-// Read loads what [Report.WriteJSON] saved.
-func Read(saved io.Reader) (*Report, error) {
-	var r Report
-	if err := json.NewDecoder(saved).Decode(&r); err != nil {
+// Load reads a file that [Report.SaveJSON] wrote.
+func Load(path string) (*Report, error) {
+	saved, err := os.ReadFile(path)
+	if err != nil {
 		return nil, err
 	}
+	var r Report
+	if err := json.Unmarshal(saved, &r); err != nil {
+		return nil, fmt.Errorf("%s is not a saved report: %w", path, err)
+	}
 	if !slices.ContainsFunc(figures, r.has) {
-		return nil, errors.New("it has no measurements")
+		return nil, fmt.Errorf("%s is not a saved report: it has no measurements", path)
 	}
 	return &r, nil
 }

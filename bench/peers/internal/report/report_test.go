@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"image/png"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -59,16 +61,27 @@ func TestSpread(t *testing.T) {
 	}
 }
 
-func savedRatios(t *testing.T, r *Report) (onPebble, onDefault map[string]float64) {
-	var saved bytes.Buffer
-	if err := r.WriteJSON(&saved); err != nil {
+// saved returns the path and the content of the file that save writes.
+func saved(t *testing.T, name string, save func(path string) error) (path string, content []byte) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), name)
+	if err := save(path); err != nil {
 		t.Fatal(err)
 	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path, content
+}
+
+func savedRatios(t *testing.T, r *Report) (onPebble, onDefault map[string]float64) {
+	_, content := saved(t, "peers.json", r.SaveJSON)
 	var file struct {
 		Ratios     map[string]float64 `json:"ratios"`
 		DefaultLog map[string]float64 `json:"ratios_default_log"`
 	}
-	if err := json.Unmarshal(saved.Bytes(), &file); err != nil {
+	if err := json.Unmarshal(content, &file); err != nil {
 		t.Fatal(err)
 	}
 	return file.Ratios, file.DefaultLog
@@ -97,18 +110,16 @@ func TestARatioWithoutItsPeerIsLeftOut(t *testing.T) {
 }
 
 func TestASavedReportIsReadBack(t *testing.T) {
-	var saved bytes.Buffer
-	if err := example().WriteJSON(&saved); err != nil {
-		t.Fatal(err)
-	}
-	got, err := Read(&saved)
+	path, _ := saved(t, "peers.json", example().SaveJSON)
+	got, err := Load(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(example(), got); diff != "" {
 		t.Error(diff)
 	}
-	if _, err := Read(strings.NewReader("{}")); err == nil {
+	path, _ = saved(t, "empty.json", new(Report).SaveJSON)
+	if _, err := Load(path); err == nil {
 		t.Error("a report without measurements was read")
 	}
 }
@@ -134,19 +145,14 @@ func TestTables(t *testing.T) {
 }
 
 func TestPlot(t *testing.T) {
-	var vector, raster bytes.Buffer
-	if err := example().WritePlot(&vector, SVG); err != nil {
-		t.Fatal(err)
-	}
+	_, vector := saved(t, "peers.svg", example().SavePlot)
 	for _, want := range []string{"REPLICATED, 3 NODES", "NOT REPLICATED", "NATS KV", ">1,200<", "lookup p99 ms"} {
-		if !strings.Contains(vector.String(), want) {
+		if !strings.Contains(string(vector), want) {
 			t.Errorf("the SVG lacks %q", want)
 		}
 	}
-	if err := example().WritePlot(&raster, PNG); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := png.Decode(&raster); err != nil {
+	_, raster := saved(t, "peers.png", example().SavePlot)
+	if _, err := png.Decode(bytes.NewReader(raster)); err != nil {
 		t.Error(err)
 	}
 }
