@@ -18,7 +18,7 @@ const (
 	RoleCandidate  Role = "candidate"
 )
 
-// Identity says which store a node belongs to, and as what.
+// Identity says which store a node belongs to, and gives the node's name and role.
 type Identity struct {
 	// Cluster is the random id that the store got when it was created. It is
 	// empty until the node has joined.
@@ -33,43 +33,44 @@ type Status struct {
 	Leader  string   `json:"leader"` // a member's name; empty if none is known
 	Members []Member `json:"members"`
 
-	Term          uint64    `json:"term"`           // Raft's; zero when standalone
-	AppliedIndex  uint64    `json:"applied_index"`  // of the last entry applied here
-	SnapshotIndex uint64    `json:"snapshot_index"` // of the newest snapshot here
+	Term          uint64    `json:"term"`           // the Raft term; zero in a standalone store
+	AppliedIndex  uint64    `json:"applied_index"`  // the last entry that this node has applied
+	SnapshotIndex uint64    `json:"snapshot_index"` // the last entry in its newest snapshot
 	Now           time.Time `json:"now,omitzero"`   // the store's time; measure ages against it
 
 	// ClockGapSeconds is how far this node's wall clock is ahead of the store's time,
 	// which does not follow a wall clock that is stepped.
 	ClockGapSeconds float64 `json:"clock_gap_seconds"`
 
-	// Version is that of the rules in force. A cluster raises it once every member
-	// runs a release that has the new rules.
+	// Version is the version of the rules in force. A cluster raises it once every member runs a
+	// release that has the new rules.
 	Version uint32 `json:"version"`
 
-	// Paused is set from a restore or a recovery until [Admin.Resume].
+	// Paused is true from a restore or a recovery until [Admin.Resume] is called.
 	Paused bool `json:"paused"`
 
-	// These count the open records, up to 100,000 of them, and may be a few
+	// Pending and InDoubt count the open records, up to 100,000 in all. The counts may be a few
 	// seconds old.
 	Pending       int       `json:"pending"`
 	InDoubt       int       `json:"in_doubt"`
 	OldestInDoubt time.Time `json:"oldest_in_doubt,omitzero"` // the earliest InDoubtSince
 
-	// OldestExpired is when the first record expired that has yet to be deleted.
+	// OldestExpired is the earliest expiry among the records that have yet to be deleted.
 	OldestExpired time.Time `json:"oldest_expired,omitzero"`
 
 	Disk Disk `json:"disk"`
 
-	// CertificateExpires is set by a server that has been told its certificates.
+	// CertificateExpires is when the first of the node's certificates expires. Only an HTTP server
+	// that was given its certificates sets it.
 	CertificateExpires time.Time `json:"certificate_expires,omitzero"`
 
 	// Problem says in plain words what is wrong, if the node knows of anything.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Disk is the space under a node's directory. Sizes that are not known are zero.
+// Disk describes the file system that holds a node's directory. A size that is not known is zero.
 type Disk struct {
-	StateBytes   int64 `json:"state_bytes"` // what the records take
+	StateBytes   int64 `json:"state_bytes"` // the size of the records
 	FreeBytes    int64 `json:"free_bytes"`
 	ReserveBytes int64 `json:"reserve_bytes"`
 	NoSpace      bool  `json:"no_space"` // less than the reserve is free, so new keys are refused
@@ -77,20 +78,20 @@ type Disk struct {
 
 // Summary describes a copy of a store: a backup, or a data directory.
 type Summary struct {
-	Cluster string    `json:"cluster"`      // the id of the store that it is of
-	Index   uint64    `json:"index"`        // of the last entry that it has
-	Now     time.Time `json:"now,omitzero"` // that entry's time; it knows of nothing later
-	Records int       `json:"records"`      // stored, with those expired but not yet deleted
+	Cluster string    `json:"cluster"`      // the id of the store that was copied
+	Index   uint64    `json:"index"`        // the last entry in the copy
+	Now     time.Time `json:"now,omitzero"` // the time of that entry
+	Records int       `json:"records"`      // including those expired but not yet deleted
 }
 
-// Admin is the operator's side of a [Store].
+// Admin has the calls that an operator makes on a [Store]: status, members, backups and hashes.
 type Admin struct{ store *Store }
 
-// Admin returns the operator's side of the store.
+// Admin returns the operator's calls for this store.
 func (s *Store) Admin() *Admin { return &Admin{s} }
 
-// Identity returns at once with what is known locally. For a client, that is
-// what the last reply said.
+// Identity returns what is known locally, without waiting. For a client, that is what the last
+// reply said.
 func (a *Admin) Identity() Identity { return a.store.backend.Identity() }
 
 // Status describes the node behind the store.

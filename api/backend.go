@@ -2,15 +2,14 @@ package api
 
 import "context"
 
-// Backend is what a [Store] runs on, as a driver is to database/sql. The
-// packages engine, raftfsm and client each have one; a test can supply its own.
+// Backend is what a [Store] runs on, as a driver is for database/sql. The packages engine, raftfsm
+// and client each have one, and a test can supply its own.
 //
-// Its methods are called concurrently, return when their context ends, and
-// fail with an [*Error]. The interface will not grow: a later ability will be
-// an optional method.
+// Its methods are called concurrently. They must return when their context ends, and fail with an
+// [*Error]. The interface will not grow: later features will use optional methods.
 type Backend interface {
-	// Execute applies ops in order and returns a result for each. They are
-	// valid and have their defaults filled in; a lookup that waits comes alone.
+	// Execute applies ops in order and returns a result for each. The operations are valid and have
+	// their defaults filled in. A lookup that waits is the only operation in its call.
 	Execute(ctx context.Context, ops []Op) ([]Result, error)
 
 	List(ctx context.Context, list List) (Page, error)

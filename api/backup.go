@@ -11,23 +11,22 @@ import (
 	"github.com/onceward/onceward/internal/base/backup"
 )
 
-// backupPatience is how long a backup that has begun may give nothing, unless the
+// backupStallTimeout is how long a backup that has begun may go without producing data, unless the
 // store's timeout is longer.
-const backupPatience = 30 * time.Second
+const backupStallTimeout = 30 * time.Second
 
-// backupMaker is a [Backend] that can write a backup. It may close w with an error,
-// to end a write that is held up.
+// backupMaker is a [Backend] that can write a backup. It may close w with an error, to interrupt a
+// write that is blocked.
 type backupMaker interface {
 	Backup(ctx context.Context, w *io.PipeWriter) error
 }
 
-// Backup writes the whole store to w, as of one moment after the call began, while
-// other calls go on. It needs a quorum to begin, and holds a few megabytes at most.
-// The stream is checked as it passes; after an error, discard what was written.
-// Package engine restores it.
+// Backup writes the whole store to w, as it was at one moment after the call began. Other calls go
+// on meanwhile. It needs a quorum to begin, and uses a few megabytes of memory at most. The stream
+// is verified as it is written; after an error, discard it. Package engine restores a backup.
 //
-// The store's timeout applies to its beginning. After that it goes on for as long
-// as it makes progress.
+// The store's timeout applies only until the backup begins. After that, it runs for as long as it
+// makes progress.
 func (a *Admin) Backup(ctx context.Context, w io.Writer) (Summary, error) {
 	maker, ok := a.store.backend.(backupMaker)
 	if !ok {
@@ -43,7 +42,8 @@ func (a *Admin) Backup(ctx context.Context, w io.Writer) (Summary, error) {
 	_ = stream.Close()
 	making.Wait()
 
-	switch cause, known := errors.AsType[*Error](err); {
+	cause, known := errors.AsType[*Error](err)
+	switch {
 	case err == nil:
 		return Summary{head.Cluster, head.Index, head.Now, end.Records}, nil
 	case known && stalled:
@@ -60,12 +60,12 @@ var errStalled = errors.New("stalled")
 // watchedReader gives up on a read that takes too long.
 type watchedReader struct {
 	io.Reader
-	patience time.Duration
-	giveUp   context.CancelCauseFunc
+	timeout time.Duration
+	giveUp  context.CancelCauseFunc
 }
 
 func (r *watchedReader) Read(p []byte) (int, error) {
-	defer time.AfterFunc(r.patience, func() { r.giveUp(errStalled) }).Stop()
-	r.patience = max(r.patience, backupPatience)
+	defer time.AfterFunc(r.timeout, func() { r.giveUp(errStalled) }).Stop()
+	r.timeout = max(r.timeout, backupStallTimeout)
 	return r.Reader.Read(p)
 }

@@ -1,14 +1,13 @@
-// Package api is the contract of onceward: its operations, records, outcomes,
-// errors and limits, and the [Store] on which they are called.
+// Package api is the contract of onceward: its operations, records, outcomes, errors and limits,
+// and the [Store] on which they are called.
 //
-// A Store comes from engine.Open (embedded), raftfsm.Open (one node of a
-// cluster) or client.Dial (over HTTP), and behaves the same on all three.
+// A Store comes from engine.Open (embedded), raftfsm.Open (one node of a cluster) or client.Dial
+// (over HTTP), and behaves the same on all three.
 //
-// For as long as a key has a record, it gets one result at most, and a second
-// grant only after a release or an explicit takeover. No crash, power cut or
-// lost minority of nodes takes an answer back. Operations are linearizable,
-// except [Store.List].
+// While a key has a record, it gets at most one result, and it is granted a second time only after
+// a release or an explicit takeover. An answer survives a crash, a power cut and the loss of a
+// minority of the nodes. Every operation but [Store.List] is linearizable.
 //
-// Only the outcome [Claimed] permits a side effect. A refusal is an [Outcome],
-// not an error; an [Error] says whether the operation may have taken effect.
+// Only the outcome [Claimed] permits a side effect. A refusal is an [Outcome] and not an error. An
+// [Error] says whether the operation may have taken effect.
 package api

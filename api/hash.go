@@ -6,10 +6,10 @@ import "context"
 // log. Nodes of one cluster and one release have the same hash at the same
 // index, unless one of them is damaged.
 type StateHash struct {
-	Name    string `json:"name"`    // of the node
-	Index   uint64 `json:"index"`   // of the last entry that the hash covers
+	Name    string `json:"name"`    // the node's name
+	Index   uint64 `json:"index"`   // the last entry that the hash covers
 	Hash    string `json:"hash"`    // opaque text
-	Records int    `json:"records"` // stored, with those expired but not yet deleted
+	Records int    `json:"records"` // including those expired but not yet deleted
 }
 
 // stateHasher is a [Backend] that can hash its state.
@@ -17,12 +17,12 @@ type stateHasher interface {
 	StateHash(ctx context.Context, index uint64) (StateHash, error)
 }
 
-// StateHash hashes the first state of the node behind the store whose applied
-// index is index or more, and waits for one if need be. To compare idle nodes,
-// give each the leader's [Status.AppliedIndex]; for busy ones, an index that none
-// has reached yet. It needs no quorum.
+// StateHash hashes the state of the node behind the store. If the node has not yet applied the
+// entry at index, the call waits and hashes the first state that includes it. To compare idle
+// nodes, give each the leader's [Status.AppliedIndex]. To compare busy ones, give an index that
+// none has reached yet. It needs no quorum.
 //
-// It reads every record, so a deadline on ctx takes the place of the store's
+// Hashing reads every record and can be slow. So if ctx has a deadline, that replaces the store's
 // timeout, even if it is later.
 func (a *Admin) StateHash(ctx context.Context, index uint64) (StateHash, error) {
 	hasher, ok := a.store.backend.(stateHasher)

@@ -16,20 +16,20 @@ const (
 // Limits on sizes and counts. Exceeding one is a [TooLarge] error.
 const (
 	MaxNamespaceBytes   = 128
-	MaxKeyBytes         = 1024 // also a step and a list's prefix
+	MaxKeyBytes         = 1024 // also limits a step and a list's prefix
 	MaxFingerprintBytes = 256
 	MaxAttemptBytes     = 256
 	MaxNoteBytes        = 4 << 10
 	MaxResultBytes      = 1 << 20
 	MaxListLimit        = 1000
 	MaxBatchOps         = 1000
-	MaxBatchBytes       = 8 << 20 // of the operations, and again of their answers
+	MaxBatchBytes       = 8 << 20 // limits the operations and, separately, their answers
 )
 
 // Limits on durations. One out of range is an [Invalid] error. The store
 // keeps time in microseconds and drops anything finer.
 const (
-	MinDuration = time.Millisecond // of a lease or a TTL
+	MinDuration = time.Millisecond // the shortest lease or TTL
 	MaxLease    = 24 * time.Hour
 	MaxTTL      = 3650 * 24 * time.Hour
 	MaxWait     = time.Minute

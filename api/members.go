@@ -22,13 +22,13 @@ type Member struct {
 
 // Health is what the leader last heard from a member. It asks four times a second.
 type Health struct {
-	Silent       bool   `json:"silent"` // it did not answer, and the rest is from before
+	Silent       bool   `json:"silent"` // it did not answer, so the other fields are from an earlier reply
 	AppliedIndex uint64 `json:"applied_index"`
 	Lag          uint64 `json:"lag"` // entries that the leader has applied, and it has not
 	NoSpace      bool   `json:"no_space"`
 
-	// Behind is set while it answers and does not keep up: it has yet to catch up since
-	// it was last silent, or it is seconds late.
+	// Behind is true while the member answers but does not keep up. Either it has yet to catch up
+	// since it was last silent, or it applies entries seconds late.
 	Behind bool `json:"behind"`
 
 	// ClockOffsetSeconds is how far its clock is ahead of the members' median.
@@ -44,33 +44,35 @@ type memberChanger interface {
 	ChangeMembers(context.Context, membership.Change) ([]Member, error)
 }
 
-// Members returns the members, by name, as the leader has them. It needs a quorum;
-// [Admin.Status] has one node's view, and needs none.
+// Members returns the leader's list of members, sorted by name. It needs a quorum. [Admin.Status]
+// gives one node's view, and needs none.
 func (a *Admin) Members(ctx context.Context) ([]Member, error) {
 	return a.changeMembers(ctx, membership.Change{Action: membership.List})
 }
 
-// AddMember admits the node at peerAddress, and returns the members. Start the node
-// first, on an empty directory, with the members and itself as its peers. It has no
-// vote until it has caught up, which may be after the call. A repeat changes nothing.
+// AddMember admits the node at peerAddress, and returns the members. Start that node first, on an
+// empty directory, with a list of peers that names the current members and the node itself. It gets
+// its vote once it has caught up, which may be after the call returns. Repeating the call changes
+// nothing.
 func (a *Admin) AddMember(ctx context.Context, name, peerAddress string) ([]Member, error) {
 	return a.changeMembers(ctx, membership.Change{Action: membership.Add, Name: name, PeerAddress: peerAddress})
 }
 
-// MoveMember gives a member a new address, at which it must already answer, and
-// returns the members. If the node there has a new directory, it takes the old one's
-// place, and has no vote until it has caught up.
+// MoveMember gives a member a new address, at which it must already answer, and returns the
+// members. If the node there has a new directory, it replaces the old member, and gets its vote
+// once it has caught up.
 func (a *Admin) MoveMember(ctx context.Context, name, peerAddress string) ([]Member, error) {
 	return a.changeMembers(ctx, membership.Change{Action: membership.Move, Name: name, PeerAddress: peerAddress})
 }
 
-// RemoveMember takes a member out, running or not, and returns those that are left.
-// It is refused as [Invalid] unless a majority of the voters among them answer and
-// are up to date.
+// RemoveMember removes a member, whether or not it is running, and returns the remaining members.
+// So that the cluster keeps its quorum, the call is refused as [Invalid] unless a majority of the
+// remaining voters answer and are up to date.
 func (a *Admin) RemoveMember(ctx context.Context, name string) ([]Member, error) {
 	members, err := a.changeMembers(ctx, membership.Change{Action: membership.Remove, Name: name})
 	if e, ok := errors.AsType[*Error](err); ok && e.Code == Invalid && e.Applied == AppliedUnknown {
-		// A resend may have found that an earlier send, whose reply was lost, had done it.
+		// The refusal may be of a resend, after an earlier send removed the member and its reply
+		// was lost.
 		if left, err := a.Members(ctx); err == nil && !slices.ContainsFunc(left, func(m Member) bool { return m.Name == name }) {
 			return left, nil
 		}

@@ -2,18 +2,18 @@ package api
 
 import "time"
 
-// Op is one operation of a batch: a [Claim], [Commit], [Lookup], [Renew],
-// [Abandon], [Release], [Seal], [Mark] or [Reopen], by value.
+// Op is one operation: a [Claim], [Commit], [Lookup], [Renew], [Abandon], [Release], [Seal], [Mark]
+// or [Reopen], passed by value.
 //
-// In each of them a zero field is left out, and Namespace defaults to
-// [DefaultNamespace]. Later releases add fields, so name those that you set.
+// In each of them, a field with its zero value counts as left out, and Namespace defaults to
+// [DefaultNamespace]. Later releases may add fields, so write literals with field names.
 type Op interface {
 	// prepare checks the operation and fills in its defaults.
 	prepare() (Op, *Error)
 }
 
-// Empty stands for the empty string in a Note or Fingerprint, where "" would
-// leave the field out and so keep the record's value.
+// Empty stands for the empty string in a Note or Fingerprint. There, "" means that the field is
+// left out, which keeps the record's value.
 const Empty = "\xffempty\xff" // not UTF-8, so no real text is mistaken for it
 
 // Claim asks for the right to run a side effect.
@@ -39,15 +39,14 @@ type Claim struct {
 	// longest retry. The default is [DefaultTTL].
 	TTL time.Duration
 
-	// Attempt identifies this one call, so that a resend of it is granted
-	// again. Leave it out: the Store then picks one, and withdraws the claim
-	// if the call fails with its effect unknown. Two callers that share an
-	// attempt are both granted, so never store one or derive it from the key.
+	// Attempt identifies this one call, so that a resend of it gets the same grant. Usually leave
+	// it out: the Store then picks one, and withdraws the claim if the call fails with its effect
+	// unknown. Two callers that share an attempt are both granted, so never store one or derive it
+	// from the key.
 	Attempt string
 
-	// Takeover is the token of the in-doubt record that the caller looked at.
-	// It needs Key. Fingerprint, Step, TTL and Note, if left out, keep the
-	// record's values.
+	// Takeover claims a record that is in doubt. Set it to the token that you saw in that record,
+	// and give Key too. If Fingerprint, Step, TTL or Note is left out, the record keeps its value.
 	Takeover Token
 
 	// Reconcile promises that this takeover only asks what happened, and causes no
@@ -55,7 +54,8 @@ type Claim struct {
 	// work afterwards, release the key and claim it again, in one batch.
 	Reconcile bool
 
-	// Note is what whoever reconciles the record will need to know.
+	// Note is free text for whoever may have to reconcile the record, such as the id under which to
+	// look for the effect.
 	Note string
 }
 
@@ -66,7 +66,7 @@ type Commit struct {
 	Token     Token
 	Result    []byte
 	FreeStep  bool   // let another key claim the record's step
-	Note      string // replaces the record's
+	Note      string // replaces the record's note
 }
 
 // Lookup reads the record of Key, or the record last granted under Step.
@@ -75,8 +75,8 @@ type Lookup struct {
 	Key       string
 	Step      string
 
-	// Wait holds the answer back, for at most this long, while the record is
-	// pending. A batch cannot wait.
+	// Wait delays the answer while the record is pending, for at most this long. A lookup in a
+	// batch cannot wait.
 	Wait time.Duration
 }
 
@@ -94,21 +94,21 @@ type Abandon struct {
 	Namespace string
 	Key       string
 	Token     Token
-	Note      string // replaces the record's
+	Note      string // replaces the record's note
 }
 
 // Release says "it did not run", which frees the key and its step.
 //
-// With Key and Token it gives a grant back. With Attempt it withdraws a claim
-// whose reply never came, and bars that claim should it still arrive; give
-// Step in place of Key if the claim had no key.
+// With Key and Token, it gives a grant back. With Attempt, it withdraws a claim whose reply never
+// came, and the store refuses that claim if it arrives later. If the claim had no key, give Step in
+// place of Key.
 type Release struct {
 	Namespace string
 	Key       string
 	Token     Token
 	Step      string
 	Attempt   string
-	Note      string // replaces the record's
+	Note      string // replaces the record's note
 }
 
 // Seal makes "it did not run" final, so that a claim still in transit is
@@ -118,7 +118,7 @@ type Seal struct {
 	Key       string
 	Token     Token
 	TTL       time.Duration // the default is DefaultTTL
-	Note      string        // replaces the record's
+	Note      string        // replaces the record's note
 }
 
 // Mark claims and commits in one write, for at-most-once deduplication. Its
@@ -140,6 +140,6 @@ type Mark struct {
 type Reopen struct {
 	Namespace string
 	Key       string
-	Token     Token  // the record's; a key that was sealed without a grant has none
-	Note      string // why; it is required, and replaces the record's
+	Token     Token  // the record's token; a key that was sealed without a grant has none
+	Note      string // the reason, which is required and replaces the record's note
 }

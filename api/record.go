@@ -10,7 +10,7 @@ type State string
 const (
 	StateAbsent    State = "absent"    // no record: never seen, or expired
 	StatePending   State = "pending"   // a holder is running it, and its lease is live
-	StateInDoubt   State = "in_doubt"  // the lease ended with no word; never expires
+	StateInDoubt   State = "in_doubt"  // the lease ended before it was settled; never expires
 	StateCommitted State = "committed" // it ran, and the result is stored
 	StateReleased  State = "released"  // it did not run, and is free to claim
 	StateSealed    State = "sealed"    // it did not run, and may not
@@ -20,8 +20,8 @@ const (
 // earlier token in its namespace. Zero means none.
 type Token uint64
 
-// MintedPrefix starts every key that the store mints. Such a key is refused
-// with [Expired] when the store does not know it.
+// MintedPrefix starts every key that the store mints. If such a key has no record, the record has
+// expired or the key was made up, so the store refuses it with [Expired].
 const MintedPrefix = "onceward_"
 
 // Record is what the store knows of a key. Fields that do not apply are zero.
@@ -31,24 +31,24 @@ type Record struct {
 	State       State
 	Fingerprint string
 	Step        string
-	Token       Token // of the latest grant
-	Attempts    int   // grants so far
+	Token       Token // the latest grant's token
+	Attempts    int   // the number of grants so far
 	Note        string
-	Result      []byte // only with Replay, OK, or a mark's Claimed
+	Result      []byte // set only with the outcome Replay, OK, or a mark's Claimed
 	TTL         time.Duration
 	CreatedAt   time.Time
 	UpdatedAt   time.Time
-	LeaseUntil  time.Time // of an open record
-	ExpiresAt   time.Time // of a settled record
+	LeaseUntil  time.Time // set while the record is open
+	ExpiresAt   time.Time // set once the record is settled
 
-	// InDoubtSince is when the record fell into doubt. It stays through every
-	// takeover, until the record is settled, or its first holder renews it after all.
+	// InDoubtSince is when the record fell into doubt. Takeovers do not change it. It is cleared
+	// when the record is settled, or when its first holder renews the lease after all.
 	InDoubtSince time.Time
 
-	// QuietSince is when the last holder that may have caused the effect fell silent.
-	// Count from here how long a request of its own may still be on its way. A pending
-	// record has it only while a [Claim.Reconcile] takeover holds it. After a restore it is
-	// no earlier than that.
+	// QuietSince is when the last holder that may have caused the effect fell silent. A request
+	// that this holder sent may still be on its way, so wait from this time before concluding that
+	// the effect did not happen. A pending record has it only while a [Claim.Reconcile] takeover
+	// holds the record. In a restored store, it is no earlier than the restore.
 	QuietSince time.Time
 }
 
@@ -80,7 +80,7 @@ type Answer struct {
 	Now time.Time
 }
 
-// Result is one operation's place in a batch: its answer, or why it has none.
+// Result is the answer to one operation in a batch, or the error that it got instead.
 type Result struct {
 	Answer
 	Err *Error

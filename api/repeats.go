@@ -15,7 +15,8 @@ func grantOnce(results []Result) {
 	given := map[grant]bool{}
 	for i := range results {
 		r := &results[i]
-		switch g := (grant{r.Record.Namespace, r.Record.Token}); {
+		g := grant{r.Record.Namespace, r.Record.Token}
+		switch {
 		case r.Outcome != Claimed:
 		case !given[g]:
 			given[g] = true

@@ -25,15 +25,17 @@ func (a *Admin) Resume(ctx context.Context) error {
 	return backend.Resume(ctx)
 }
 
-// rememberer is a [Backend] that can tell its own past from another copy's.
+// rememberer is a [Backend] that can tell whether it has been replaced by an old copy of itself.
 type rememberer interface {
 	Remembers(ctx context.Context, seen time.Time) error
 }
 
-// Remembers fails with [Unavailable] if the store cannot have given an answer whose
-// [Answer.Now] was seen. It is then an old copy that has been put back, and has
-// forgotten keys. A client has this checked with every call, for its latest answer.
-// A backend that keeps no such history never fails.
+// Remembers checks that the store is not an old copy of itself, which would have forgotten keys.
+// Pass the [Answer.Now] of an answer that you have had. If the store cannot have given an answer at
+// that time, the call fails with [Unavailable].
+//
+// A client makes this check with every call, for its latest answer. With a backend that keeps no
+// such history, the check always passes.
 func (a *Admin) Remembers(ctx context.Context, seen time.Time) error {
 	backend, ok := a.store.backend.(rememberer)
 	if !ok {

@@ -90,12 +90,12 @@ func (s *Store) Do(ctx context.Context, op Op) (Answer, error) {
 	return results[0].Answer, nil
 }
 
-// Batch applies ops in order and returns a result for each. It is not a
-// transaction: a bad operation gets an error in its place, and the others go
-// ahead. An error from Batch itself stands for all of them.
+// Batch applies ops in order and returns a result for each. It is not a transaction: a bad
+// operation gets an error in its result, and the others go ahead. An error from Batch itself
+// applies to all of them.
 //
-// A batch is told of each grant once. If it repeats a key, the repeat is
-// [InProgress] or [Replay], even under the same Attempt.
+// A key is granted at most once in a batch. If the batch repeats it, the repeat gets [InProgress]
+// or [Replay], even under the same Attempt.
 func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 	if len(ops) > MaxBatchOps {
 		return nil, refuse(TooLarge, "ops: %d operations is over the limit of %d a batch", len(ops), MaxBatchOps)
@@ -119,7 +119,8 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 	var answers []Result
 	if len(prepared) > 0 {
 		var err error
-		if answers, err = s.execute(ctx, given, prepared); err != nil {
+		answers, err = s.execute(ctx, given, prepared)
+		if err != nil {
 			return nil, err
 		}
 		grantOnce(answers)
@@ -129,14 +130,16 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 	}
 	results := make([]Result, len(ops))
 	for i := range results {
-		if results[i].Err = refusals[i]; results[i].Err == nil {
+		results[i].Err = refusals[i]
+		if results[i].Err == nil {
 			results[i], answers = answers[0], answers[1:]
 		}
 	}
 	return results, nil
 }
 
-// execute sends prepared, which is given after preparation, to the backend.
+// execute sends the prepared operations to the backend. It needs them as they were given too, to
+// know which claims had no attempt of the caller's and so are ours to withdraw.
 func (s *Store) execute(ctx context.Context, given, prepared []Op) ([]Result, error) {
 	limited := timeout.After(ctx, s.timeout+waitOf(prepared[0]))
 	defer limited.Release()

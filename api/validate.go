@@ -9,7 +9,7 @@ import (
 	"github.com/onceward/onceward/internal/base/names"
 )
 
-// validator checks fields against the limits and keeps the first fault.
+// validator checks fields against the limits, and keeps the first error that it finds.
 type validator struct{ err *Error }
 
 func (v *validator) fail(code Code, format string, args ...any) {

@@ -10,17 +10,17 @@ import (
 )
 
 const (
-	maxWithdrawals    = 4096 // calls being withdrawn at once; later ones are not
+	maxWithdrawals    = 4096 // Beyond this many calls at once, claims are not withdrawn.
 	withdrawalTimeout = 30 * time.Second
-	withdrawalGrace   = time.Second // how long Close waits for those under way
+	withdrawalGrace   = time.Second // Close waits this long for withdrawals under way.
 )
 
-// withdrawals takes back claims whose replies never came. Such a claim may
-// have been granted, but its caller was told of an error and will not run it.
-// Left alone it would block its key for a lease and then be in doubt.
+// withdrawals takes back claims whose replies never came. Such a claim may have been granted, but
+// its caller got an error and will not run the effect. Left alone, it would block its key for a
+// lease and then be in doubt.
 //
-// Withdrawing is a courtesy, done in the background so that no call outlives
-// its context. If it fails, the record is in doubt, which is safe.
+// Withdrawals run in the background, so that no call outlives its context. They are best effort: if
+// one fails, the record falls into doubt, which is safe.
 type withdrawals struct {
 	backend Backend
 	ctx     context.Context
@@ -37,9 +37,9 @@ func newWithdrawals(backend Backend) *withdrawals {
 	return &withdrawals{backend: backend, ctx: ctx, cancel: cancel}
 }
 
-// unanswered withdraws those claims of a finished call whose effect is
-// unknown. A caller that chose its own attempt may mean to resend it, and the
-// caller behind a server does its own withdrawing, so those are left alone.
+// unanswered withdraws those claims of a finished call whose effect is unknown. It leaves three
+// kinds alone. A caller that chose its own attempt may mean to resend it. A remote caller does its
+// own withdrawing. And releasing a takeover would say that the earlier holder's effect did not run.
 func (w *withdrawals) unanswered(ctx context.Context, given, prepared []Op, results []Result, err error) {
 	if e, ok := errors.AsType[*Error](err); ok && e.Applied == AppliedNo {
 		return

@@ -15,8 +15,8 @@ import (
 
 const defaultPort = "7400"
 
-// baseURL turns an address as people write it into the URL that paths are
-// appended to: "host:port", ":port", "host", or a URL with or without a path.
+// baseURL turns an address as people write it into the URL to which paths are appended. It takes
+// "host:port", ":port", "host", or a URL with or without a path.
 func baseURL(addr string, opts Options) (string, error) {
 	if err := address.Check(addr); err != nil {
 		return "", fmt.Errorf("address: %w", err)

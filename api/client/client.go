@@ -1,9 +1,9 @@
 // Package client is an [api.Store] over HTTP. It links neither Pebble nor Raft.
 //
-// Concurrent calls share requests. A call that meets a dead, silent or leaderless
-// node is sent again, to the next address, under the same attempt id, until it
-// is answered, its context ends or its timeout passes. The client contacts only
-// the addresses that it was given, and prefers the leader among them.
+// Concurrent calls share requests. If a node is dead, silent or has no leader, the call is sent
+// again to the next address, under the same attempt id. That goes on until the call is answered,
+// its context ends or its timeout passes. The client contacts only the addresses that it was given,
+// and prefers the leader among them.
 package client
 
 import (
@@ -35,33 +35,35 @@ type Options struct {
 	// keeps to the first store that answers it.
 	Cluster string
 
-	// TLS, if set, makes every address HTTPS. Its RootCAs say whom to trust. Without
-	// it or CAFile, an https:// address is checked against the system's.
+	// TLS, if set, makes every address HTTPS, and its RootCAs say whom to trust. Without TLS or
+	// CAFile, an https:// address is checked against the system's roots.
 	TLS *tls.Config
 
-	// CAFile, if set, makes every address HTTPS too. It names a PEM file to take the place
-	// of RootCAs, and each new connection trusts what that file then holds.
+	// CAFile, if set, also makes every address HTTPS. It names a PEM file that replaces RootCAs.
+	// Each new connection trusts what the file holds at that time.
 	CAFile string
 
-	// AccessToken is sent with each request, as a bearer token. So that it is not sent
-	// in the clear by mistake, it makes an address beyond loopback HTTPS, unless that
-	// says http://.
+	// AccessToken is sent with each request, as a bearer token. So that it is not sent in the clear
+	// by mistake, an address beyond loopback then uses HTTPS unless it starts with http://.
 	AccessToken string
 
-	// AccessTokenFile names a file that holds the token, in place of AccessToken. The
-	// client follows changes to it, and keeps the last good token while it is missing or
-	// wrong. If the store refuses the token of a commit, renewal, abandon or release, that
-	// call is resent until its timeout, and is then [api.Unavailable], so that a rotation
-	// leaves no effect unrecorded.
+	// AccessTokenFile names a file that holds the token, in place of AccessToken. The client
+	// follows changes to the file, and keeps the last good token while the file is missing or
+	// malformed.
+	//
+	// A rotation must not leave an effect unrecorded. So if the store refuses the token of a
+	// commit, renew, abandon or release, that call is resent until its timeout, and then fails as
+	// [api.Unavailable].
 	AccessTokenFile string
 
-	// Transport makes the requests, with its own TLS. It must not repeat one by itself.
+	// Transport, if set, makes the requests and is responsible for TLS. It must never repeat a
+	// request by itself.
 	Transport http.RoundTripper
 }
 
-// Dial returns a Store on the nodes at addrs, each a host:port or a URL. One
-// node of a cluster is enough, but with all of them the client outlives any.
-// Dial does not connect; [api.Admin.Ready] does.
+// Dial returns a Store on the nodes at addrs, each of which is a host:port or a URL. One node of a
+// cluster is enough, but give all of them so that the client survives the loss of any. Dial does
+// not connect; call [api.Admin.Ready] to check the connection.
 func Dial(addrs []string, opts Options) (*api.Store, error) {
 	if len(addrs) == 0 {
 		return nil, errors.New("no address was given")
@@ -73,7 +75,8 @@ func Dial(addrs []string, opts Options) (*api.Store, error) {
 	opts.AccessToken = credentials.token() // Having one decides the scheme of an address.
 	urls := make([]string, len(addrs))
 	for i, addr := range addrs {
-		if urls[i], err = baseURL(addr, opts); err != nil {
+		urls[i], err = baseURL(addr, opts)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -83,15 +86,15 @@ func Dial(addrs []string, opts Options) (*api.Store, error) {
 // client is the [api.Backend] over HTTP.
 type client struct {
 	endpoints []*remote.Endpoint
-	current   atomic.Int64              // the endpoint that calls go to
-	heard     atomic.Pointer[time.Time] // when it last answered, or became current
+	current   atomic.Int64              // Calls go to the endpoint with this index.
+	heard     atomic.Pointer[time.Time] // This is when that endpoint last answered, or became current.
 	identity  atomic.Pointer[api.Identity]
-	transport *http.Transport // nil if the caller supplied one
+	transport *http.Transport // It is nil if the caller supplied a transport.
 
 	credentials credentials
 	resend      resend.Policy
 	close       context.CancelCauseFunc
-	notLeader   chan struct{} // signalled when a reply comes from a follower
+	notLeader   chan struct{} // It is signalled when a reply comes from a follower.
 	background  sync.WaitGroup
 }
 
@@ -103,14 +106,14 @@ func newClient(urls []string, credentials credentials, opts Options) *client {
 		c.transport = remote.NewTCPTransport(credentials.tls)
 		opts.Transport = c.transport
 	}
-	var patience time.Duration
-	if len(urls) == 1 { // with no other node to try, only a dead connection is worth a resend
-		patience = cmp.Or(max(opts.Timeout, 0), api.DefaultTimeout) / 2
+	var minTimeout time.Duration
+	if len(urls) == 1 { // There is no other node to try, so it is better to wait for a slow one.
+		minTimeout = cmp.Or(max(opts.Timeout, 0), api.DefaultTimeout) / 2
 	}
 	pin := remote.NewPin(opts.Cluster)
 	for i, url := range urls {
 		c.endpoints = append(c.endpoints, remote.New(remote.Config{
-			URL: url, Transport: opts.Transport, Pin: pin, AccessToken: credentials.token, Patience: patience,
+			URL: url, Transport: opts.Transport, Pin: pin, AccessToken: credentials.token, MinTimeout: minTimeout,
 			OnReply: func(id api.Identity) { c.replied(i, id) },
 		}))
 	}
@@ -130,21 +133,15 @@ func (c *client) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error
 }
 
 func (c *client) List(ctx context.Context, list api.List) (api.Page, error) {
-	return resend.Read(ctx, c.resend, func() (api.Page, error) {
-		return send(ctx, c, func(e *remote.Endpoint) (api.Page, error) { return e.List(ctx, list) })
-	})
+	return read(ctx, c, func(e *remote.Endpoint) (api.Page, error) { return e.List(ctx, list) })
 }
 
 func (c *client) Status(ctx context.Context) (api.Status, error) {
-	return resend.Read(ctx, c.resend, func() (api.Status, error) {
-		return send(ctx, c, func(e *remote.Endpoint) (api.Status, error) { return e.Status(ctx) })
-	})
+	return read(ctx, c, func(e *remote.Endpoint) (api.Status, error) { return e.Status(ctx) })
 }
 
 func (c *client) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
-	return resend.Read(ctx, c.resend, func() (api.StateHash, error) {
-		return send(ctx, c, func(e *remote.Endpoint) (api.StateHash, error) { return e.StateHash(ctx, index) })
-	})
+	return read(ctx, c, func(e *remote.Endpoint) (api.StateHash, error) { return e.StateHash(ctx, index) })
 }
 
 func (c *client) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
@@ -161,6 +158,11 @@ func (c *client) Remembers(ctx context.Context, seen time.Time) error {
 	return c.do(ctx, func(e *remote.Endpoint) error { return e.Remembers(ctx, seen) })
 }
 
+// read makes a call that has no effect, and resends it until a node answers.
+func read[T any](ctx context.Context, c *client, to func(*remote.Endpoint) (T, error)) (T, error) {
+	return resend.Read(ctx, c.resend, func() (T, error) { return send(ctx, c, to) })
+}
+
 // do makes a call that has no reply, and is safe to repeat.
 func (c *client) do(ctx context.Context, to func(*remote.Endpoint) error) error {
 	return resend.Do(ctx, c.resend, func() error {
@@ -170,9 +172,7 @@ func (c *client) do(ctx context.Context, to func(*remote.Endpoint) error) error 
 }
 
 func (c *client) Backup(ctx context.Context, w *io.PipeWriter) error {
-	stream, err := resend.Read(ctx, c.resend, func() (io.ReadCloser, error) {
-		return send(ctx, c, func(e *remote.Endpoint) (io.ReadCloser, error) { return e.OpenBackup(ctx) })
-	})
+	stream, err := read(ctx, c, func(e *remote.Endpoint) (io.ReadCloser, error) { return e.OpenBackup(ctx) })
 	if err != nil {
 		return err
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/wire"
 )
 
-// credentials are how the store knows a client, and the client the store. They are asked
-// for at each use, since a client may outlive a token or a CA.
+// credentials are the client's access token and the CAs that it trusts. They are functions that are
+// called at each use, because a client may outlive a token or a CA.
 type credentials struct {
 	token    func() string
 	tls      func() *tls.Config
@@ -85,12 +85,12 @@ func loadTLS(opts Options) (func() *tls.Config, error) {
 
 func (o Options) usesTLS() bool { return o.TLS != nil || o.CAFile != "" }
 
-// awaitRotation turns the refusal of a token that is being replaced into a failure that
-// is worth a resend. Any other error is returned as it is.
+// awaitRotation turns the refusal of a token that is being replaced into a failure that is worth a
+// resend. It returns any other error unchanged.
 //
-// A token's file and the nodes' files of grants cannot all change at one moment. A holder
-// that gave up in between would leave its effect unrecorded, so it treats the store as
-// unavailable until they agree. Others have done nothing yet, and are told at once.
+// The client's token file and the nodes' access files cannot all change at the same moment. A
+// holder that gave up in between would leave its effect unrecorded, so it treats the store as
+// unavailable until the files agree. Any other caller has done nothing yet, and is told at once.
 func (c credentials) awaitRotation(err error, ops []api.Op) error {
 	if c.rotating && unauthorized(err) && slices.ContainsFunc(ops, byHolder) {
 		return resendable(err)

@@ -12,26 +12,29 @@ import (
 )
 
 const (
-	// searchInterval is the least time between searches for the leader, and the
-	// most that one takes.
+	// searchInterval is both the least time between two searches for the leader and the timeout of
+	// one search.
 	searchInterval = 500 * time.Millisecond
 
-	// A call that runs out of time says nothing against a node that has answered
-	// another within this long. One caller in a hurry would otherwise send all
-	// the rest from a sound leader to the next node, which may be cut off.
+	// A call that runs out of time is not held against a node that has answered another call within
+	// minSilence. Otherwise one caller with a short deadline would move all the others from a
+	// healthy leader to the next node, which may be cut off.
 	minSilence = 250 * time.Millisecond
 )
 
-// send makes one send to the current endpoint, and moves on to the next if
-// that one is unavailable. Of many calls that fail together, one moves it.
+// send makes one attempt on the current endpoint. If that node is unavailable, the next endpoint
+// becomes current. When many calls fail together, only the first moves it on.
 func send[T any](ctx context.Context, c *client, to func(*remote.Endpoint) (T, error)) (T, error) {
 	i, token := c.current.Load(), c.credentials.token()
 	reply, err := to(c.endpoints[i])
 	if unauthorized(err) && c.credentials.token() != token {
 		return reply, resendable(err) // The token was replaced meanwhile, and the node is sound.
 	}
-	if err != nil && c.blames(ctx, err) && c.current.CompareAndSwap(i, (i+1)%int64(len(c.endpoints))) {
-		c.heard.Store(new(time.Now()))
+	if err != nil && c.blames(ctx, err) {
+		next := (i + 1) % int64(len(c.endpoints))
+		if c.current.CompareAndSwap(i, next) {
+			c.heard.Store(new(time.Now()))
+		}
 	}
 	return reply, err
 }

@@ -13,20 +13,20 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// anybody is what a route needs that takes no token.
+// anybody is the role of a route that needs no token.
 const anybody access.Role = ""
 
 // recheckInterval is how long a call that waits can outlive its token.
 const recheckInterval = time.Second
 
-// authorization is what it takes to check a call again. A token can be removed or
-// narrowed while its call is under way, so the call is checked whenever it has waited:
-// after its body has arrived, and before anything is written to it.
+// authorization holds what is needed to check a call's token again. A token can be removed or
+// narrowed while its call is under way, so the call is checked after each wait: when its body has
+// arrived, and before anything is written to the caller.
 type authorization struct {
 	authenticate func(token string) (access.Grant, bool) // It is nil if the call needs no token.
 	token        string
 
-	// These are what the call has been permitted so far.
+	// These record what the call has asked for so far. The token must still permit all of it.
 	role access.Role
 	ops  []api.Op
 	list *api.List
@@ -47,7 +47,8 @@ func (h *Handler) authorize(c *call, needs access.Role) error {
 	}
 	if h.opts.Authenticate != nil && needs != anybody {
 		scheme, token, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
-		if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+		token = strings.TrimSpace(token)
+		if !strings.EqualFold(scheme, "Bearer") || token == "" {
 			return fault.New(api.Unauthorized, "this store needs an access token, as Authorization: Bearer")
 		}
 		c.auth = authorization{authenticate: h.opts.Authenticate, token: token, role: needs}
@@ -86,7 +87,8 @@ func (a *authorization) check() (grant, *api.Error) {
 // reauthorize brings the call's grant up to date, or returns why the call must end.
 func (c *call) reauthorize() error {
 	var refusal *api.Error
-	if c.grant, refusal = c.auth.check(); refusal != nil {
+	c.grant, refusal = c.auth.check()
+	if refusal != nil {
 		return fault.With(refusal, cmp.Or(c.applied, api.AppliedNo))
 	}
 	return nil

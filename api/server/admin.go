@@ -14,7 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
-// certificateWarning is how long before its end a certificate is a problem.
+// certificateWarning is how long before a certificate expires the status reports it as a problem.
 const certificateWarning = 14 * 24 * time.Hour
 
 func (h *Handler) certificateExpires() (first time.Time) {
@@ -32,7 +32,8 @@ func (h *Handler) status(c *call) error {
 		return err
 	}
 	if end := h.certificateExpires(); !end.IsZero() {
-		if status.CertificateExpires = end; time.Until(end) < certificateWarning {
+		status.CertificateExpires = end
+		if time.Until(end) < certificateWarning {
 			status.Problem = strings.TrimPrefix(status.Problem+"; its certificate expires at "+end.Format(time.RFC3339), "; ")
 		}
 	}
@@ -103,7 +104,7 @@ func (h *Handler) backup(c *call) error {
 	defer w.beginning.Stop()
 	_, err := c.admin.Backup(ctx, w)
 	if err != nil && c.status != 0 {
-		panic(http.ErrAbortHandler) // so that even curl knows that it is cut short
+		panic(http.ErrAbortHandler) // Breaking the connection tells even curl that the backup is incomplete.
 	}
 	return err
 }
@@ -111,7 +112,7 @@ func (h *Handler) backup(c *call) error {
 // backupWriter holds the reply's status back until the backup has begun.
 type backupWriter struct {
 	*call
-	beginning *time.Timer // the caller's timeout, which is for that alone
+	beginning *time.Timer // It enforces the caller's timeout until the backup begins.
 }
 
 func (b *backupWriter) Write(p []byte) (int, error) {
@@ -126,6 +127,6 @@ func (b *backupWriter) Write(p []byte) (int, error) {
 	b.setHeaders(http.StatusOK)
 	b.w.Header().Set("Content-Type", httpapi.BackupType)
 	n, err := b.w.Write(p)
-	_ = http.NewResponseController(b.w).Flush() // the next write reports a failure
+	_ = http.NewResponseController(b.w).Flush() // If this fails, so does the next write.
 	return n, err
 }

@@ -11,27 +11,31 @@ import (
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
-// call is a request and its reply.
+// call is the state of one request and its reply.
 type call struct {
 	ctx     context.Context
 	w       http.ResponseWriter
 	r       *http.Request
 	admin   *api.Admin
-	timeout time.Duration // the caller's, if it gave one
+	timeout time.Duration // It comes from the request's header, and is zero if there was none.
 	auth    authorization
 	grant   grant
 
-	applied   api.Applied // unknown once a write has been made; empty before
+	// applied is empty until the store has made a write, and then [api.AppliedUnknown]. An error
+	// from that point on must not say that nothing was changed.
+	applied api.Applied
+
 	bodyRead  bool
-	status    int  // of the reply
+	status    int  // It is zero until the reply has begun.
 	anonymous bool // The reply must not say which store or node this is.
 
 	memory   *memory
-	held     int // bytes
-	reserved int // those of them that are for making the reply
+	held     int // This is the number of bytes that the call holds.
+	reserved int // This is the part of held that is set aside for encoding the reply.
 }
 
-// context returns the context for an operation that waits this long.
+// context returns the context for a call to the store. It ends after the request's timeout plus
+// wait.
 func (c *call) context(wait time.Duration) (context.Context, context.CancelFunc) {
 	c.suspendWriteTimeout()
 	if c.timeout == 0 {
@@ -55,12 +59,14 @@ func (c *call) reply(status int, contentType string, body []byte) error {
 	return nil
 }
 
-// suspendWriteTimeout lifts the server's WriteTimeout until the reply begins. That counts
-// from the start of the request, so it would drop the reply of a call that was given longer.
+// suspendWriteTimeout lifts the server's WriteTimeout until the reply begins. That timeout counts
+// from the start of the request, so it would drop the reply to a call that was allowed to take
+// longer.
 func (c *call) suspendWriteTimeout() {
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})
 }
 
+// allowTransfer gives the caller transferTimeout to read what is written next.
 func (c *call) allowTransfer() {
 	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(transferTimeout))
 }
@@ -69,7 +75,8 @@ func (c *call) replyProblem(problem httpapi.Problem) {
 	if err := c.reauthorize(); err != nil { // This may be why the call failed.
 		problem = httpapi.ProblemOf(fault.With(err, problem.Applied))
 	}
-	switch header := c.w.Header(); problem.Code {
+	header := c.w.Header()
+	switch problem.Code {
 	case api.Overloaded:
 		header.Set("Retry-After", "1")
 	case api.Unauthorized:
@@ -84,13 +91,16 @@ func (c *call) write(status int, contentType string, body []byte) {
 	c.w.Header().Set("Content-Type", contentType)
 	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	c.w.WriteHeader(status)
-	_, _ = c.w.Write(body) // a caller who has left cannot be told
+	_, _ = c.w.Write(body) // If this fails, the caller has left.
 }
 
-// setHeaders comes last, since a node can join its cluster while a call waits.
+// setHeaders sets the headers that every reply has. It runs just before the reply, because a node
+// can join its cluster while a call waits.
 func (c *call) setHeaders(status int) {
-	if c.status = status; c.r.ContentLength != 0 && !c.bodyRead {
-		// net/http waits for the rest, and anybody could so hold a connection.
+	c.status = status
+	if c.r.ContentLength != 0 && !c.bodyRead {
+		// net/http waits for the unread body, so without a deadline anybody could hold a connection
+		// open.
 		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(unreadTimeout))
 	}
 	c.allowTransfer()

@@ -44,7 +44,8 @@ func (g grant) permitList(list api.List) *api.Error {
 }
 
 func (g grant) permitNamespace(namespace string) *api.Error {
-	if namespace = cmp.Or(namespace, api.DefaultNamespace); !g.Covers(namespace) {
+	namespace = cmp.Or(namespace, api.DefaultNamespace)
+	if !g.Covers(namespace) {
 		return fault.New(api.Forbidden, "the access token of %.64q is not for the namespace %.128q", g.Name, namespace)
 	}
 	return nil

@@ -15,8 +15,9 @@ import (
 
 const makeAToken = "make one with `onceward access add NAME --role write --all-namespaces`, and serve with `--access-file access.json`"
 
-// checkHost guards a store that has no tokens against web pages, which can reach loopback
-// through the owner's browser. Insecure does not lift it, because no firewall keeps them out.
+// checkHost protects a store that has no tokens from web pages, which can reach loopback through
+// the owner's browser. The option Insecure does not turn it off, because no firewall keeps them
+// out.
 func (h *Handler) checkHost(r *http.Request) *api.Error {
 	if h.opts.Authenticate != nil || !rebound(r) {
 		return nil
@@ -25,8 +26,8 @@ func (h *Handler) checkHost(r *http.Request) *api.Error {
 		"another name needs a token: %s", r.Host, makeAToken)
 }
 
-// checkLocal guards a store that has no tokens against the other users of the machine. A
-// listener that is not TCP has its own guard, such as the permissions of a Unix socket.
+// checkLocal protects a store that has no tokens from the other users of the machine. A listener
+// that is not TCP has its own protection, such as the permissions of a Unix socket.
 func checkLocal(r *http.Request, anyUser bool) error {
 	local, isTCP := localAddr(r)
 	if !isTCP || anyUser {
@@ -47,8 +48,8 @@ func localAddr(r *http.Request) (local *net.TCPAddr, isTCP bool) {
 	return local, isTCP
 }
 
-// ownerConns remembers the connections that come from our own user, so that the kernel
-// is asked once for each. Two that share a slot only cost another question.
+// ownerConns caches the connections that come from our own user, so that the kernel is asked once
+// for each. If two connections share a slot, the only cost is that it is asked again.
 var ownerConns [4096]atomic.Pointer[connID]
 
 // connID tells a connection from a later one between the same ports, which may be

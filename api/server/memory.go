@@ -12,19 +12,20 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// A caller decides how slowly its body arrives and its reply is read. So all that
-// requests hold is counted, and one that would pass the limit is refused at once.
+// A caller decides how slowly its body arrives and its reply is read, and could use that to fill
+// the node's memory. So the bytes that all requests hold are counted, and a request that would pass
+// the limit is refused at once.
 const (
-	// A request may hold this much without being counted, so that large ones cannot
-	// starve it. The limit on connections bounds the sum.
+	// A request may hold this much without being counted, so that large requests cannot starve
+	// small ones. The limit on connections bounds the total.
 	freeBytes = 16 << 10
 
-	// Replies may go further than bodies, since their work has been done.
+	// Replies have a higher limit than bodies, because their work has already been done.
 	maxBodyBytes  = 128 << 20
 	maxReplyBytes = 256 << 20
 
-	// A result is held, and so are the encoder's buffer, which grows by doubling, and
-	// the reply. In those two it may be base64.
+	// Encoding a reply takes up to this multiple of its records' size. Memory holds the records,
+	// the encoder's buffer, which grows by doubling, and the reply. The last two may be in base64.
 	encodingFactor = 5
 
 	// transferTimeout bounds the transfer of a reply, and of a body that is counted.
@@ -34,19 +35,22 @@ const (
 	unreadTimeout = time.Second
 )
 
-// memory is the bytes that all requests hold.
+// memory counts the bytes that all requests hold.
 type memory struct{ held atomic.Int64 }
 
-// counted is the part that counts, of what one request holds.
+// counted returns how many of a request's size bytes count towards the limit.
 func counted(size int) int64 { return int64(max(size-freeBytes, 0)) }
 
-// hold adds size bytes to what the call holds, unless all would then be over limit.
-// A negative size gives some back.
+// hold adds size bytes to what the call holds, unless the total of all calls would then be over
+// limit. A negative size gives bytes back.
 func (c *call) hold(size int, limit int64) error {
-	if more := counted(c.held+size) - counted(c.held); more != 0 && c.memory.held.Add(more) > limit && more > 0 {
-		c.memory.held.Add(-more)
-		refusal := fault.New(api.Overloaded, "this node holds its limit of %d MiB of requests and replies; send less at once", limit>>20)
-		return fault.With(refusal, cmp.Or(c.applied, api.AppliedNo))
+	if more := counted(c.held+size) - counted(c.held); more != 0 {
+		total := c.memory.held.Add(more)
+		if more > 0 && total > limit {
+			c.memory.held.Add(-more)
+			refusal := fault.New(api.Overloaded, "this node holds its limit of %d MiB of requests and replies; send less at once", limit>>20)
+			return fault.With(refusal, cmp.Or(c.applied, api.AppliedNo))
+		}
 	}
 	c.held += size
 	return nil
@@ -54,8 +58,8 @@ func (c *call) hold(size int, limit int64) error {
 
 func (c *call) release() { _ = c.hold(-c.held, 0) }
 
-// reserve holds what it takes to encode this many bytes of records, until the reply
-// takes its place. So no work goes into a large reply that there is no room for.
+// reserve holds the memory that it takes to encode size bytes of records, until the encoded reply
+// replaces it. This way no work goes into a large reply for which there is no room.
 func (c *call) reserve(size int) error {
 	if size <= freeBytes {
 		return nil
@@ -64,17 +68,18 @@ func (c *call) reserve(size int) error {
 	return c.hold(c.reserved, maxReplyBytes)
 }
 
-// bulk is the size of what may be large in a record, though the request was small.
+// bulk returns the size of the fields that can make a record large although its request was small.
 func bulk(r *api.Record) int { return len(r.Result) + len(r.Note) }
 
-// body reads the request's. A length that is only claimed earns little memory.
+// body reads the request's body. The buffer grows as the bytes arrive, so a caller cannot take
+// memory merely by sending a large Content-Length.
 func (c *call) body() ([]byte, error) {
 	length := c.r.ContentLength
 	if length > api.MaxBatchBytes {
 		return nil, bodyTooLarge()
 	}
 	if length < 0 || length > freeBytes {
-		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(transferTimeout)) // a writer without deadlines has no connection
+		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(transferTimeout)) // It fails only if there is no connection.
 	}
 	if length < 0 {
 		length = api.MaxBatchBytes
@@ -82,14 +87,15 @@ func (c *call) body() ([]byte, error) {
 	var body []byte
 	for {
 		if len(body) == cap(body) {
-			size := min(max(4*cap(body), freeBytes/2), int(length)+1) // one more, to see the end
+			size := min(max(4*cap(body), freeBytes/2), int(length)+1) // The extra byte lets us see the end.
 			if err := c.hold(size-cap(body), maxBodyBytes); err != nil {
 				return nil, err
 			}
 			body = append(make([]byte, 0, size), body...)
 		}
 		n, err := c.r.Body.Read(body[len(body):cap(body)])
-		switch body = body[:len(body)+n]; {
+		body = body[:len(body)+n]
+		switch {
 		case len(body) > int(length):
 			return nil, bodyTooLarge()
 		case errors.Is(err, io.EOF):

@@ -13,7 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/metrics"
 )
 
-// httpMetrics is the handler's own. No label holds text from a request.
+// httpMetrics holds the handler's own metrics. No label holds text from a request.
 type httpMetrics struct {
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
@@ -39,7 +39,7 @@ func newMetrics(registry *prometheus.Registry, certificateExpires func() time.Ti
 		m.requests.WithLabelValues(strconv.Itoa(status))
 	}
 	if !certificateExpires().IsZero() {
-		_ = registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{ // or else another handler has
+		_ = registry.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{ // It fails only if another handler has registered it.
 			Name: "onceward_certificate_expiry_timestamp_seconds",
 			Help: "When the first of this node's certificates expires.",
 		}, func() float64 { return float64(certificateExpires().Unix()) }))
@@ -55,11 +55,12 @@ func register[C prometheus.Collector](registry *prometheus.Registry, collector C
 	return collector
 }
 
-// statuses are all that the API answers with. Their counters start at zero, since
+// statuses lists every status that the API answers with. Their counters start at zero, because
 // Prometheus sees no increase in a series that first appears at 1.
 var statuses = []int{200, 201, 400, 401, 403, 404, 405, 409, 410, 413, 422, 429, 503, 507}
 
-const maxScrapes = 16 // at once
+// maxScrapes is the most requests for /metrics that are served at once.
+const maxScrapes = 16
 
 func (m *httpMetrics) serve(c *call) error {
 	c.setHeaders(http.StatusOK)

@@ -56,7 +56,8 @@ func (h *Handler) answer(c *call, op api.Op) error {
 	return c.replyJSON(httpapi.OutcomeStatus(answer.Outcome), httpapi.AnswerOf(answer))
 }
 
-// executed notes that ops have had their effect, whatever becomes of the reply.
+// executed records that ops have had their effect, even if the reply now fails, and reserves the
+// memory for that reply.
 func (c *call) executed(ops []api.Op, results ...api.Result) error {
 	if !wire.ReadOnly(ops) {
 		c.applied = api.AppliedUnknown

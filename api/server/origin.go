@@ -15,9 +15,9 @@ import (
 func checkOrigin(r *http.Request) error {
 	origin := r.Header.Get("Origin")
 	if origin == "" && r.Header.Get("Sec-Fetch-Site") == "" {
-		return nil // not from a browser
+		return nil // The request is not from a browser.
 	}
-	asWrite := *r // the library lets every GET pass
+	asWrite := *r // CrossOriginProtection lets every GET pass, so we show it a POST.
 	asWrite.Method = http.MethodPost
 	if new(http.CrossOriginProtection).Check(&asWrite) != nil || origin != "" && rebound(r) {
 		return fault.New(api.Forbidden, "a browser's cross-origin request is refused")
@@ -25,8 +25,8 @@ func checkOrigin(r *http.Request) error {
 	return nil
 }
 
-// rebound reports whether a request reached loopback under a public name. A
-// page can point its own name there, and then counts as the same origin.
+// rebound reports whether a request reached loopback under a public name, as it does in DNS
+// rebinding: a page points its own name at loopback, and then counts as the same origin.
 func rebound(r *http.Request) bool {
 	local, ok := localAddr(r)
 	if !ok || !local.IP.IsLoopback() {

@@ -26,7 +26,8 @@ func resume(c *call) error {
 	return c.replyJSON(http.StatusOK, struct{}{})
 }
 
-// checkSeen refuses a caller who has had an answer that this store has forgotten.
+// checkSeen refuses the request if its caller has had an answer that this store has forgotten. The
+// store is then an old copy; see [api.Admin.Remembers].
 func (c *call) checkSeen() error {
 	text := c.r.Header.Get(httpapi.SeenHeader)
 	if text == "" {

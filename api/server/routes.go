@@ -4,6 +4,7 @@ import (
 	"cmp"
 	_ "embed"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/api/access"
@@ -16,16 +17,18 @@ import (
 //go:embed openapi.yaml
 var openAPI []byte
 
-// readyTimeout keeps /readyz within the patience of a usual health check.
+// readyTimeout makes /readyz answer before a typical health check gives up.
 const readyTimeout = time.Second
 
-// route is what one path serves. A function that returns an error has written
+// route is what one path serves. If one of its functions returns an error, it must have written
 // nothing.
 type route struct {
 	get, post func(*call) error
-	needs     access.Role // at least; each operation is checked too
+	needs     access.Role // This is the least role. Each operation is checked as well.
 }
 
+// makeRoutes returns the routes by their exact paths. An http.ServeMux would answer some requests
+// itself, with a redirect or plain text, but every error of this API must say whether it was applied.
 func (h *Handler) makeRoutes() map[string]route {
 	routes := map[string]route{
 		"/v1/batch":     {post: h.batch, needs: access.Read},
@@ -53,7 +56,8 @@ func (h *Handler) makeRoutes() map[string]route {
 	return routes
 }
 
-func (r route) forMethod(method string) func(*call) error {
+// handler returns the function that serves method, or nil.
+func (r route) handler(method string) func(*call) error {
 	switch method {
 	case http.MethodGet, http.MethodHead:
 		return r.get
@@ -63,14 +67,9 @@ func (r route) forMethod(method string) func(*call) error {
 	return nil
 }
 
-func (r route) methods() (methods []string) {
-	if r.get != nil {
-		methods = append(methods, http.MethodGet, http.MethodHead)
-	}
-	if r.post != nil {
-		methods = append(methods, http.MethodPost)
-	}
-	return methods
+func (r route) methods() []string {
+	all := []string{http.MethodGet, http.MethodHead, http.MethodPost}
+	return slices.DeleteFunc(all, func(method string) bool { return r.handler(method) == nil })
 }
 
 func fixed(contentType string, body []byte) func(*call) error {

@@ -1,8 +1,8 @@
-// Package server is the HTTP API of an [api.Store]. It is described in
-// openapi.yaml, which it also serves.
+// Package server is the HTTP API of an [api.Store]. The API is described in openapi.yaml, which the
+// handler also serves.
 //
-// A request is applied at most once: the server never sends again what may
-// have taken effect, and says so in its error instead.
+// A request is applied at most once. If it may have taken effect, the server does not send it
+// again, and says so in the error.
 package server
 
 import (
@@ -22,27 +22,31 @@ import (
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
-// Options adjusts [New]. The zero value serves loopback, under the name localhost or an
-// IP address. On Linux it serves only this process's user and root, apart from the probes,
-// /metrics and /openapi.yaml. It knows a caller by [http.Request.RemoteAddr] and
-// [http.LocalAddrContextKey], so leave those as package net made them.
+// Options adjusts [New]. With the zero value, the handler serves only requests that arrive on
+// loopback and are addressed to localhost or an IP address. On Linux they must also come from this
+// process's user or root, except for the probes, /metrics and /openapi.yaml.
+//
+// The handler identifies a caller by [http.Request.RemoteAddr] and [http.LocalAddrContextKey], so
+// middleware must leave those unchanged.
 type Options struct {
-	// Authenticate, if set, returns the grant of a bearer token, and every route then
-	// needs one but /livez, /readyz and /openapi.yaml. An [access.File] has this method.
-	// It is asked again while a call is under way, so it should be quick.
+	// Authenticate, if set, returns what a bearer token may do. Every route except /livez, /readyz
+	// and /openapi.yaml then needs a token. An [access.File] has this method. It is called again
+	// while a request is under way, so it should be quick.
 	Authenticate func(token string) (access.Grant, bool)
 
-	// Insecure permits requests that arrive beyond loopback, without TLS or without
-	// Authenticate, and those on loopback from any user. Otherwise they are
-	// [api.Forbidden]. On loopback, a name other than localhost still needs Authenticate.
+	// Insecure permits two kinds of request that are otherwise [api.Forbidden]: those from beyond
+	// loopback when TLS or Authenticate is missing, and those from other users on loopback. A
+	// request on loopback that is addressed to a name other than localhost still needs
+	// Authenticate.
 	Insecure bool
 
-	// Certificates are those in use. The status and the metrics tell when the first
-	// of them expires, and in its last 14 days that is a problem.
+	// Certificates are the certificates that this node uses. The status and the metrics show when
+	// the first of them expires, and the status reports a problem during its last 14 days.
 	Certificates []*certs.Source
 
-	// Metrics is what /metrics serves, and gets the handler's own. Give the store the
-	// same registry. The default has only the handler's and Go's.
+	// Metrics is the registry that /metrics serves, and the handler adds its own metrics to it.
+	// Give the store the same registry. The default has only the metrics of the handler, the
+	// process and the Go runtime.
 	Metrics *prometheus.Registry
 }
 
@@ -54,7 +58,7 @@ type Handler struct {
 	metrics *httpMetrics
 	memory  memory
 
-	serving context.Context // ends with Drain
+	serving context.Context // It ends when Drain is called.
 	drain   context.CancelFunc
 }
 
@@ -86,7 +90,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.replyProblem(httpapi.ProblemOf(err).Under(http.StatusNotFound))
 		return
 	}
-	serve := route.forMethod(r.Method)
+	serve := route.handler(r.Method)
 	if serve == nil {
 		allowed := strings.Join(route.methods(), ", ")
 		w.Header().Set("Allow", allowed)
@@ -108,7 +112,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// admit checks all that a request says outside its body.
+// admit checks the request's query and its Onceward headers.
 func (c *call) admit() error {
 	r, id := c.r, c.admin.Identity()
 	if pinned := r.Header.Get(httpapi.ClusterHeader); pinned != "" && pinned != id.Cluster {
@@ -122,7 +126,8 @@ func (c *call) admit() error {
 	}
 	if text := r.Header.Get(httpapi.TimeoutHeader); text != "" {
 		var err error
-		if c.timeout, err = duration.Parse(text); err != nil || c.timeout <= 0 {
+		c.timeout, err = duration.Parse(text)
+		if err != nil || c.timeout <= 0 {
 			return fault.Invalid("%s: must be a positive duration, such as 500ms", httpapi.TimeoutHeader)
 		}
 	}

@@ -77,7 +77,7 @@ func collectGauges(metrics chan<- prometheus.Metric, status *api.Status) {
 	for _, g := range nodeGauges {
 		metrics <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.read(status))
 	}
-	byName := map[string]*api.Health{} // for a moment, a member and its replacement share one
+	byName := map[string]*api.Health{} // A member and its replacement briefly share a name.
 	for _, member := range status.Members {
 		if member.Health != nil {
 			byName[member.Name] = member.Health
@@ -97,7 +97,8 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-// age is in seconds of the store's time, since the wall clock may have been stepped.
+// age returns the seconds since t by the store's clock, because the wall clock may have been
+// stepped.
 func age(s *api.Status, t time.Time) float64 {
 	if t.IsZero() {
 		return 0

@@ -1,6 +1,6 @@
-// Package metrics is what a store tells Prometheus. Events are counted as they
-// happen; all else is read from its status at each scrape. No label holds a
-// caller's text.
+// Package metrics exports a store's metrics to Prometheus. Events are counted as they happen, and
+// the gauges are read from the store's status at each scrape. No label holds a caller's text, so
+// the number of series is bounded.
 package metrics
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/proto/wire"
 )
 
-// Meters counts a store's events. A nil one does nothing.
+// Meters counts a store's events. The methods of a nil *Meters do nothing.
 type Meters struct {
 	registry prometheus.Registerer
 	status   func() (api.Status, error)
@@ -27,7 +27,7 @@ type Meters struct {
 	takeovers, fenced, leaderChanges prometheus.Counter
 }
 
-// Buckets returns those of every duration: from 100 µs to 13 s.
+// Buckets returns the buckets that every histogram of durations uses, from 100 µs to 13 s.
 func Buckets() []float64 { return prometheus.ExponentialBuckets(0.0001, 2, 18) }
 
 // New returns meters for registry, or nil if that is nil.
@@ -77,7 +77,7 @@ var (
 	codes = []api.Code{api.Invalid, api.TooLarge, api.Overloaded, api.Unavailable, api.NoSpace, api.Paused}
 )
 
-// Register starts to serve the meters, and the gauges of status.
+// Register adds the meters to the registry, along with gauges that call status at each scrape.
 func (m *Meters) Register(status func(context.Context) (api.Status, error)) error {
 	if m == nil {
 		return nil
@@ -119,14 +119,16 @@ func (m *Meters) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-// Call counts and times a call of ops, which execute makes.
+// Call runs execute, which executes ops. It records how long that took and how each operation
+// ended.
 func (m *Meters) Call(ops []api.Op, execute func() ([]api.Result, error)) ([]api.Result, error) {
 	if m == nil {
 		return execute()
 	}
 	began := time.Now()
 	results, err := execute()
-	if _, waits := wire.Waiting(ops); !wire.ReadOnly(ops) {
+	_, waits := wire.Waiting(ops)
+	if !wire.ReadOnly(ops) {
 		m.writes.Observe(time.Since(began).Seconds())
 	} else if !waits {
 		m.reads.Observe(time.Since(began).Seconds())
@@ -136,7 +138,7 @@ func (m *Meters) Call(ops []api.Op, execute func() ([]api.Result, error)) ([]api
 		kind    wire.Op_Kind
 		outcome string
 	}
-	counts := map[label]float64{} // finding a counter costs more than an operation's decision
+	counts := map[label]float64{} // Finding a counter is slow, so it is done once for each label.
 	for i, op := range ops {
 		kind := wire.Flatten(op).Kind
 		switch {
@@ -154,7 +156,7 @@ func (m *Meters) Call(ops []api.Op, execute func() ([]api.Result, error)) ([]api
 	return results, err
 }
 
-// Synced notes an append to the log that began then, and is now durable.
+// Synced records the duration of an append to the log, which has just become durable.
 func (m *Meters) Synced(began time.Time) {
 	if m != nil {
 		m.syncs.Observe(time.Since(began).Seconds())

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // Target names the records that an operation is decided on.
@@ -16,36 +17,20 @@ type Target struct {
 
 // TargetOf returns the target of a prepared operation.
 func TargetOf(op api.Op) Target {
-	switch op := op.(type) {
-	case api.Claim:
-		return Target{Name{op.Namespace, keyOf(op.Namespace, op.Key, op.Step, op.Attempt)}, op.Step}
-	case api.Mark:
-		return Target{Name{op.Namespace, op.Key}, op.Step}
-	case api.Lookup:
-		return Target{Name{op.Namespace, op.Key}, op.Step}
-	case api.Release:
-		return Target{Name: Name{op.Namespace, keyOf(op.Namespace, op.Key, op.Step, op.Attempt)}}
-	case api.Commit:
-		return Target{Name: Name{op.Namespace, op.Key}}
-	case api.Renew:
-		return Target{Name: Name{op.Namespace, op.Key}}
-	case api.Abandon:
-		return Target{Name: Name{op.Namespace, op.Key}}
-	case api.Reopen:
-		return Target{Name: Name{op.Namespace, op.Key}}
-	case api.Seal:
-		return Target{Name: Name{op.Namespace, op.Key}}
+	f := wire.Flatten(op)
+	if f.Key == "" && f.Kind != wire.Op_LOOKUP {
+		f.Key = mintKey(f.Namespace, f.Step, f.Attempt)
 	}
-	return Target{}
+	if f.Kind == wire.Op_RELEASE {
+		f.Step = "" // A release names a step only so that its minted key can be found.
+	}
+	return Target{Name{f.Namespace, f.Key}, f.Step}
 }
 
-// keyOf returns key, or mints one if it was left out. A minted key is a hash of the call, so every
-// resend of a claim, and its withdrawal, finds the same record. Names hold no zero byte, which
-// makes the joined text unambiguous.
-func keyOf(namespace, key, step, attempt string) string {
-	if key != "" {
-		return key
-	}
+// mintKey returns the key of a claim that gave none. It is a hash of the call, so every resend of
+// the claim, and its withdrawal, finds the same record. Names hold no zero byte, which makes the
+// joined text unambiguous.
+func mintKey(namespace, step, attempt string) string {
 	sum := sha256.Sum256([]byte(namespace + "\x00" + step + "\x00" + attempt))
 	return api.MintedPrefix + hex.EncodeToString(sum[:16])
 }

@@ -1,4 +1,4 @@
-// Package backoff spaces retries, and other repeated work, out.
+// Package backoff computes the pauses between retries, and sleeps until a context ends.
 package backoff
 
 import (
@@ -7,20 +7,24 @@ import (
 	"time"
 )
 
-// Longest is where a pause stops doubling, unless the first was longer.
+// Longest is the length at which a pause stops doubling, unless the first was already longer.
 const Longest = 10 * time.Second
 
-// Pause returns the pause after n earlier ones. It is drawn from the upper half
-// of a range that starts at first and doubles.
+// Pause returns the pause that follows n earlier ones. It starts at first and doubles each time,
+// with [Jitter].
 func Pause(first time.Duration, n int) time.Duration {
 	limit := first
 	for ; n > 0 && limit < Longest; n-- {
 		limit = min(2*limit, Longest)
 	}
-	return limit - rand.N(limit/2+1)
+	return Jitter(limit)
 }
 
-// Sleep waits for d, and reports whether ctx outlasted it.
+// Jitter returns a random duration between half of d and d, so that callers who failed together
+// do not retry together.
+func Jitter(d time.Duration) time.Duration { return d - rand.N(d/2+1) }
+
+// Sleep waits for d, or until ctx ends. It returns false if ctx has ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

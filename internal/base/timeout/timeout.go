@@ -1,8 +1,11 @@
-// Package timeout is [context.WithTimeout] for calls that seldom need it.
+// Package timeout gives each call on a store its deadline without starting a timer.
 //
-// That makes a timer, a channel and an entry in its parent, which is a good part
-// of what a call costs. A [Context] makes them only if it is asked for its
-// channel, and a waiter with a timer of its own can use [Split] instead.
+// [context.WithTimeout] makes a timer, a channel and an entry in the parent context. Nearly every
+// call is answered long before its deadline, so that work is wasted, and it adds about half to the
+// cost of an embedded lookup. A [Context] puts it off until someone asks for its channel. The
+// batcher, where calls do their waiting, avoids even that with [Split] and a timer that it reuses.
+//
+// The deadline cannot simply be a parameter, because api.Backend promises it in the context.
 package timeout
 
 import (
@@ -12,16 +15,16 @@ import (
 	"time"
 )
 
-// Context ends with its parent, or at its deadline.
+// Context behaves as the result of [context.WithTimeout] does.
 type Context struct {
 	parent   context.Context
 	deadline time.Time
 
-	making sync.Once
-	made   atomic.Pointer[made]
+	start   sync.Once
+	started atomic.Pointer[standard] // It is nil until the standard context is needed.
 }
 
-type made struct {
+type standard struct {
 	context.Context
 	cancel context.CancelFunc
 }
@@ -31,19 +34,19 @@ func After(parent context.Context, d time.Duration) *Context {
 	return &Context{parent: parent, deadline: time.Now().Add(d)}
 }
 
-// Release frees the timer, if there is one.
+// Release stops the timer, if one was started.
 func (c *Context) Release() {
-	if m := c.made.Load(); m != nil {
-		m.cancel()
+	if s := c.started.Load(); s != nil {
+		s.cancel()
 	}
 }
 
-func (c *Context) real() context.Context {
-	c.making.Do(func() {
+func (c *Context) standard() context.Context {
+	c.start.Do(func() {
 		ctx, cancel := context.WithDeadline(c.parent, c.deadline)
-		c.made.Store(&made{ctx, cancel})
+		c.started.Store(&standard{ctx, cancel})
 	})
-	return c.made.Load().Context
+	return c.started.Load().Context
 }
 
 // Deadline implements [context.Context].
@@ -55,31 +58,28 @@ func (c *Context) Deadline() (time.Time, bool) {
 }
 
 // Done implements [context.Context].
-func (c *Context) Done() <-chan struct{} { return c.real().Done() }
+func (c *Context) Done() <-chan struct{} { return c.standard().Done() }
 
-// Err implements [context.Context]. It is never nil past the deadline, or once
-// the parent's is not, which is what a user of [Split] goes by.
+// Err implements [context.Context].
 func (c *Context) Err() error {
-	if c.parent.Err() == nil && time.Until(c.deadline) > 0 && c.made.Load() == nil {
+	if c.started.Load() == nil && c.parent.Err() == nil && time.Until(c.deadline) > 0 {
 		return nil
 	}
-	ctx := c.real()
-	if c.parent.Err() != nil || time.Until(c.deadline) <= 0 {
-		<-ctx.Done() // its timer, or its parent, is about to end it
-	}
-	return ctx.Err()
+	return c.standard().Err()
 }
 
-// Value implements [context.Context].
+// Value implements [context.Context]. Package context also calls it to find the cause of a
+// cancellation and to attach a child, so it must reach the standard context once there is one.
 func (c *Context) Value(key any) any {
-	if m := c.made.Load(); m != nil {
-		return m.Value(key) // through which package context finds a cause, and where to hang a child
+	if s := c.started.Load(); s != nil {
+		return s.Value(key)
 	}
 	return c.parent.Value(key)
 }
 
-// Split returns what to wait for in place of ctx.Done(): a channel, and a deadline
-// unless that is zero. After either, ctx.Err() is not nil.
+// Split returns a channel and a deadline that a caller with its own timer can wait for in place of
+// ctx.Done(). The deadline is zero if the channel is enough. When either is reached, ctx has ended
+// or is about to.
 func Split(ctx context.Context) (done <-chan struct{}, deadline time.Time) {
 	if c, ok := ctx.(*Context); ok {
 		return c.parent.Done(), c.deadline

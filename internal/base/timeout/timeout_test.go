@@ -30,6 +30,7 @@ func TestItEndsAsWithTimeoutDoes(t *testing.T) {
 					t.Fatalf("it has ended at once: %v", err)
 				}
 				c.end(cancel)
+				synctest.Wait()
 				if err, cause := ctx.Err(), context.Cause(ctx); !errors.Is(err, c.err) || !errors.Is(cause, c.cause) {
 					t.Errorf("by %s, asked %t: got %v because of %v", name, asked, err, cause)
 				}
@@ -58,7 +59,7 @@ func TestAChildEndsWithItAndTheEarlierDeadlineCounts(t *testing.T) {
 func TestACallThatIsAnsweredInTimeMakesNoTimer(t *testing.T) {
 	ctx := After(t.Context(), time.Hour)
 	done, deadline := Split(ctx)
-	if ctx.Err() != nil || done != t.Context().Done() || deadline.IsZero() || ctx.made.Load() != nil {
+	if ctx.Err() != nil || done != t.Context().Done() || deadline.IsZero() || ctx.started.Load() != nil {
 		t.Errorf("got %+v", ctx)
 	}
 }

@@ -1,9 +1,9 @@
-// Package batcher is the bounded queue that turns concurrent calls into batches.
-// It serves the engine's group commit, the leader's log entries, shared read
-// probes and the client's requests.
+// Package batcher is the bounded queue that gathers concurrent calls into groups, so that they
+// share one disk sync or round trip. The engine uses it for log entries and for reads, and the
+// client for its requests.
 //
-// A batcher has no timer. A worker takes whatever queued up while it was busy, so
-// a lone call goes at once and batches grow with the load.
+// A batcher never waits for a group to fill. A worker takes whatever was queued while it was busy,
+// so a lone call goes at once, and groups grow with the load.
 package batcher
 
 import (
@@ -22,42 +22,47 @@ const (
 	maxQueuedOps   = 64 << 10
 	maxQueuedBytes = 64 << 20
 
-	// A group stops growing at these. One call is never split.
+	// A group stops growing at these limits. A call is never split between groups.
 	maxGroupOps   = api.MaxBatchOps
 	maxGroupBytes = 1 << 20
 
-	smallGroup = 8 // calls; one this small holds up no other
+	// A group of at most this many calls does not delay the next; see [Batcher.worthSending].
+	smallGroup = 8
 )
 
-// Handler executes a group of calls, and returns the results of each. If it
-// fails, the calls queued behind the group fail too, as not applied: they
-// would only meet the same fault later. If it returns the results of only the first
-// calls, the others get none.
+// Handler executes a group of calls, and returns the results of each. It may return results for
+// only the first calls, and the others then get nil.
+//
+// If it fails, the calls queued behind the group fail too, as not applied, because they would only
+// meet the same fault later.
 type Handler func(calls [][]api.Op) ([][]api.Result, error)
 
 // Batcher is a queue and its workers.
 type Batcher struct {
 	handle  Handler
 	workers sync.WaitGroup
-	spare   sync.Pool // of calls that were answered
+	spare   sync.Pool // It holds answered calls, whose channels and timers are reused.
 
 	mu          sync.Mutex
 	wake        sync.Cond
 	queue       []*call
 	queuedOps   int
 	queuedBytes int
-	inFlight    [][]*call // by worker
-	idle        int
-	crowded     bool // the last group to be answered had company, in it or behind it
+	inFlight    [][]*call // This is each worker's current group.
+	idle        int       // This is the number of workers that wait for calls.
 	stopped     error
+
+	// concurrent is true if other calls were active when the last group ended. The worker then
+	// yields once, so that callers who have just woken can join the next group.
+	concurrent bool
 }
 
 type call struct {
 	ops   []api.Op
 	bytes int
-	state callState // guarded by Batcher.mu
+	state callState // Batcher.mu protects it.
 
-	done    chan struct{} // takes the one signal that it is answered
+	done    chan struct{} // It receives one value, when the call has been answered.
 	timer   *time.Timer
 	results []api.Result
 	err     error
@@ -74,37 +79,37 @@ type callState int
 const (
 	queued callState = iota
 	taken
-	dropped // its caller left while it was queued
+	dropped // The caller gave up while the call was still queued.
 )
 
 // New starts a batcher with at most workers groups in flight.
 func New(workers int, handle Handler) *Batcher {
-	l := &Batcher{handle: handle, inFlight: make([][]*call, workers)}
-	l.wake.L = &l.mu
-	l.spare.New = newCall
+	b := &Batcher{handle: handle, inFlight: make([][]*call, workers)}
+	b.wake.L = &b.mu
+	b.spare.New = newCall
 	for worker := range workers {
-		l.workers.Go(func() { l.work(worker) })
+		b.workers.Go(func() { b.work(worker) })
 	}
-	return l
+	return b
 }
 
-// Do queues ops as one call and waits for its results. An error says exactly
-// whether the call reached the handler.
-func (l *Batcher) Do(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+// Do queues ops as one call and waits for its results. An error is [api.AppliedNo] if the call
+// never reached the handler, and never will.
+func (b *Batcher) Do(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	if ctx.Err() != nil {
 		return nil, fault.Ended(ctx, api.AppliedNo)
 	}
-	c := l.spare.Get().(*call)
+	c := b.spare.Get().(*call)
 	c.ops, c.bytes = ops, wire.Size(ops)
-	if err := l.enqueue(c); err != nil {
+	if err := b.enqueue(c); err != nil {
 		return nil, err
 	}
 	if !c.wait(ctx) {
-		return nil, fault.Ended(ctx, l.drop(c))
+		return nil, fault.Ended(ctx, b.drop(c))
 	}
 	results, err := c.results, c.err
 	*c = call{done: c.done, timer: c.timer}
-	l.spare.Put(c)
+	b.spare.Put(c)
 	return results, err
 }
 
@@ -121,45 +126,48 @@ func (c *call) wait(ctx context.Context) bool {
 	case <-ended:
 	case <-c.timer.C:
 	}
+	<-ctx.Done() // The context's own timer may fire a moment after ours, and the caller needs its error.
 	return false
 }
 
-func (l *Batcher) enqueue(c *call) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (b *Batcher) enqueue(c *call) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	switch {
-	case l.stopped != nil:
-		return fault.With(l.stopped, api.AppliedNo)
-	case l.queuedOps+c.weight() > maxQueuedOps || l.queuedBytes+c.bytes > maxQueuedBytes:
+	case b.stopped != nil:
+		return fault.With(b.stopped, api.AppliedNo)
+	case b.queuedOps+c.weight() > maxQueuedOps || b.queuedBytes+c.bytes > maxQueuedBytes:
 		return fault.New(api.Overloaded, "the queue is full, at its limit of %d operations or %d MiB; send less at once",
 			maxQueuedOps, maxQueuedBytes>>20)
 	}
-	l.queue = append(l.queue, c)
-	l.queuedOps += c.weight()
-	l.queuedBytes += c.bytes
-	if l.idle > 0 && l.worthSending() {
-		l.wake.Signal()
+	b.queue = append(b.queue, c)
+	b.queuedOps += c.weight()
+	b.queuedBytes += c.bytes
+	if b.idle > 0 && b.worthSending() {
+		b.wake.Signal()
 	}
 	return nil
 }
 
-// worthSending reports whether the queue should go now. Under load, a few calls
-// wait for the large group ahead of them: each group has a price, in syncs or
-// round trips, and it would be paid for those few.
-func (l *Batcher) worthSending() bool {
+// worthSending reports whether the queued calls should be sent now. If a large group is in flight,
+// the next is sent when that one ends or the queue is as large. This avoids a sync or a round trip
+// for a handful of calls.
+func (b *Batcher) worthSending() bool {
 	largest := 0
-	for _, group := range l.inFlight {
+	for _, group := range b.inFlight {
 		largest = max(largest, len(group))
 	}
-	return len(l.queue) > 0 && (largest <= smallGroup || l.queuedOps >= largest || l.queuedBytes >= maxGroupBytes)
+	return len(b.queue) > 0 && (largest <= smallGroup || b.queuedOps >= largest || b.queuedBytes >= maxGroupBytes)
 }
 
-// weight is what a call counts for. One without operations still takes a place.
+// weight is how much of the limits on operations a call uses. A call with no operations counts as
+// one.
 func (c *call) weight() int { return max(len(c.ops), 1) }
 
-func (l *Batcher) drop(c *call) api.Applied {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// drop withdraws a call whose caller has given up, and says whether it may still take effect.
+func (b *Batcher) drop(c *call) api.Applied {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if c.state == taken {
 		return api.AppliedUnknown
 	}
@@ -167,84 +175,85 @@ func (l *Batcher) drop(c *call) api.Applied {
 	return api.AppliedNo
 }
 
-func (l *Batcher) work(worker int) {
+func (b *Batcher) work(worker int) {
 	for {
-		calls, ok := l.take(worker)
+		calls, ok := b.take(worker)
 		if !ok {
 			return
 		}
 		if len(calls) > 0 {
-			results, err := l.handle(calls)
-			l.finish(worker, results, err)
+			results, err := b.handle(calls)
+			b.finish(worker, results, err)
 		}
 	}
 }
 
 // take waits for calls and makes them the worker's group.
-func (l *Batcher) take(worker int) (calls [][]api.Op, ok bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for !l.worthSending() {
-		if l.stopped != nil {
+func (b *Batcher) take(worker int) (calls [][]api.Op, ok bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for !b.worthSending() {
+		if b.stopped != nil {
 			return nil, false
 		}
-		l.idle++
-		l.wake.Wait()
-		l.idle--
+		b.idle++
+		b.wake.Wait()
+		b.idle--
 	}
-	if l.crowded {
-		// Callers wake in crowds, when a group is answered. Let those that are
-		// ready to run join this group, rather than sending the first alone.
-		l.mu.Unlock()
+	if b.concurrent {
+		// The callers of the last group all woke together. Let those that are ready to run join
+		// this group, so that the first of them is not sent alone.
+		b.mu.Unlock()
 		runtime.Gosched()
-		l.mu.Lock()
-		if !l.worthSending() { // another worker has taken them
+		b.mu.Lock()
+		if !b.worthSending() { // Another worker has taken the calls.
 			return nil, true
 		}
 	}
 
-	size := min(len(l.queue), maxGroupOps)
-	calls, l.inFlight[worker] = make([][]api.Op, 0, size), make([]*call, 0, size)
+	size := min(len(b.queue), maxGroupOps)
+	calls, b.inFlight[worker] = make([][]api.Op, 0, size), make([]*call, 0, size)
 	ops, bytes := 0, 0
-	for len(l.queue) > 0 {
-		c := l.queue[0]
+	for len(b.queue) > 0 {
+		c := b.queue[0]
 		if len(calls) > 0 && (ops+c.weight() > maxGroupOps || bytes+c.bytes > maxGroupBytes) {
-			l.wake.Signal()
+			b.wake.Signal()
 			break
 		}
-		l.queue[0], l.queue = nil, l.queue[1:]
-		l.queuedOps -= c.weight()
-		l.queuedBytes -= c.bytes
+		b.queue[0], b.queue = nil, b.queue[1:]
+		b.queuedOps -= c.weight()
+		b.queuedBytes -= c.bytes
 		if c.state == queued {
 			c.state = taken
 			ops, bytes = ops+c.weight(), bytes+c.bytes
-			calls, l.inFlight[worker] = append(calls, c.ops), append(l.inFlight[worker], c)
+			calls, b.inFlight[worker] = append(calls, c.ops), append(b.inFlight[worker], c)
 		}
 	}
 	return calls, true
 }
 
-func (l *Batcher) finish(worker int, results [][]api.Result, err error) {
-	l.mu.Lock()
-	group := l.inFlight[worker] // nil if Abort has answered it
-	l.inFlight[worker] = nil
-	l.crowded = len(group)+len(l.queue) > 1 || l.idle < len(l.inFlight)-1
+func (b *Batcher) finish(worker int, results [][]api.Result, err error) {
+	b.mu.Lock()
+	group := b.inFlight[worker] // It is nil if Abort has already answered the calls.
+	b.inFlight[worker] = nil
+	b.concurrent = len(group)+len(b.queue) > 1 || b.idle < len(b.inFlight)-1
 	if err != nil {
-		l.rejectQueued(err)
+		b.rejectQueued(err)
 	}
-	l.mu.Unlock()
+	b.mu.Unlock()
 
 	for i, c := range group {
-		if c.err = err; err == nil && i < len(results) {
+		c.err = err
+		if err == nil && i < len(results) {
 			c.results = results[i]
 		}
 		c.done <- struct{}{}
 	}
 }
 
-func (l *Batcher) rejectQueued(err error) {
-	reject(l.queue, fault.With(err, api.AppliedNo))
-	l.queue, l.queuedOps, l.queuedBytes = nil, 0, 0
+func (b *Batcher) rejectQueued(err error) {
+	reject(b.queue, fault.With(err, api.AppliedNo))
+	b.queue, b.queuedOps, b.queuedBytes = nil, 0, 0
 }
 
 func reject(calls []*call, err error) {
@@ -254,30 +263,29 @@ func reject(calls []*call, err error) {
 	}
 }
 
-func (l *Batcher) stop(err error) {
-	if l.stopped == nil {
-		l.stopped = err
+func (b *Batcher) stop(err error) {
+	if b.stopped == nil {
+		b.stopped = err
 	}
-	l.rejectQueued(err)
-	l.wake.Broadcast()
+	b.rejectQueued(err)
+	b.wake.Broadcast()
 }
 
 // Abort fails every call, now and later, without waiting for the handler.
-func (l *Batcher) Abort(err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stop(err)
-	for worker, group := range l.inFlight {
+func (b *Batcher) Abort(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stop(err)
+	for worker, group := range b.inFlight {
 		reject(group, fault.With(err, api.AppliedUnknown))
-		l.inFlight[worker] = nil
+		b.inFlight[worker] = nil
 	}
 }
 
-// Close refuses the calls that are queued or yet to come, and waits for those
-// in flight to be answered.
-func (l *Batcher) Close() {
-	l.mu.Lock()
-	l.stop(fault.Closed())
-	l.mu.Unlock()
-	l.workers.Wait()
+// Close refuses the queued calls and all later ones, and waits until those in flight are answered.
+func (b *Batcher) Close() {
+	b.mu.Lock()
+	b.stop(fault.Closed())
+	b.mu.Unlock()
+	b.workers.Wait()
 }

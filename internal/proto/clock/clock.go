@@ -1,5 +1,5 @@
-// Package clock is how the store's time is written down. Package timekeeper says what
-// time it is.
+// Package clock is the form in which the store's time is logged, stored and sent. It never reads a
+// clock; engine/internal/timekeeper does that.
 package clock
 
 import (
@@ -16,11 +16,11 @@ type Time int64
 // Never is later than every time.
 const Never Time = math.MaxInt64
 
-// latest is the last time that may be stamped. Tokens are drawn from the
-// clock, and this leaves years of them below the largest.
+// latest is the last time that may be stamped on an entry. Tokens are derived from the time, and
+// this leaves room for years of them below [api.MaxToken].
 const latest = Time(api.MaxToken) - 1<<48
 
-// Of converts t. The zero time becomes zero.
+// Of converts t to a Time. The zero time becomes zero.
 func Of(t time.Time) Time {
 	if t.IsZero() {
 		return 0
@@ -28,7 +28,7 @@ func Of(t time.Time) Time {
 	return Time(t.UnixMicro())
 }
 
-// UTC converts t. Zero becomes the zero time.
+// UTC converts t to a [time.Time]. Zero becomes the zero time.
 func (t Time) UTC() time.Time {
 	if t == 0 {
 		return time.Time{}
@@ -50,7 +50,7 @@ func (t Time) Check() error {
 	return nil
 }
 
-// Interval is the time between two others, and includes neither.
+// Interval is the span between two times, and includes neither of them.
 type Interval struct{ After, Before Time }
 
 // Contains reports whether t is in the interval.

@@ -1,5 +1,5 @@
-// Package fault builds the contract's errors, and turns a broken disk into a
-// stopped store instead of a stopped process.
+// Package fault builds the contract's errors. Every one of them says whether the operation may have
+// taken effect, and an error of unknown origin is always assumed to have.
 package fault
 
 import (
@@ -39,8 +39,7 @@ func Ended(ctx context.Context, applied api.Applied) *api.Error {
 	return With(Unavailable("no answer: %w", ctx.Err()), applied)
 }
 
-// From returns err as the contract's error. Nothing is known about the effect
-// of an error that is not one already.
+// From returns err as an [api.Error]. If it is not one already, its effect is unknown.
 func From(err error) *api.Error {
 	if e, ok := errors.AsType[*api.Error](err); ok {
 		return e
@@ -48,7 +47,7 @@ func From(err error) *api.Error {
 	return Unknown("%w", err)
 }
 
-// With returns a copy of err that says applied.
+// With returns a copy of err whose Applied field is applied.
 func With(err error, applied api.Applied) *api.Error {
 	e := *From(err)
 	e.Applied = applied

@@ -1,8 +1,8 @@
-// Package httpapi is the vocabulary of the HTTP API that server, client and
-// command line share: its headers, its statuses and its JSON.
+// Package httpapi holds the headers, statuses and JSON of the HTTP API, which the server, the
+// client and the command line share.
 //
-// Requests are read strictly, and nothing in them is repaired. Replies are read
-// leniently, so that servers can add to them.
+// Requests are read strictly, and nothing in them is repaired. Replies are read leniently, so that
+// servers can add to them.
 package httpapi
 
 import (
@@ -12,16 +12,21 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Headers. Every reply has the first three.
+// Every reply has these headers, which say who answered. A request may have ClusterHeader too, and
+// a node of any other cluster then refuses it.
 const (
-	ClusterHeader = "Onceward-Cluster" // in a request: refuse it unless this is your cluster
+	ClusterHeader = "Onceward-Cluster"
 	NodeHeader    = "Onceward-Node"
 	RoleHeader    = "Onceward-Role"
-	TimeoutHeader = "Onceward-Timeout" // in a request: give up after this long, plus any wait
-	SeenHeader    = "Onceward-Seen"    // in a request: refuse it unless you can have given an answer with this now
 )
 
-// Media types.
+// A request may have these headers.
+const (
+	TimeoutHeader = "Onceward-Timeout" // The server gives up after this long, plus a lookup's wait.
+	SeenHeader    = "Onceward-Seen"    // It is the time of the caller's latest answer; see [api.Admin.Remembers].
+)
+
+// These are the media types of requests and replies.
 const (
 	JSONType    = "application/json"
 	ProblemType = "application/problem+json"
@@ -44,8 +49,8 @@ func OutcomeStatus(outcome api.Outcome) int {
 	}
 }
 
-// CodeStatus returns the HTTP status of an error.
-func CodeStatus(code api.Code) int {
+// codeStatus returns the HTTP status of an error.
+func codeStatus(code api.Code) int {
 	switch code {
 	case api.Invalid:
 		return http.StatusBadRequest

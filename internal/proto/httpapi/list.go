@@ -44,7 +44,7 @@ func DecodeList(body []byte) (list api.List, err *api.Error) {
 	return list, nil
 }
 
-// SetListField sets a field from its text, as JSON or a flag gave it.
+// SetListField sets the named field from its text, which came from JSON or a flag.
 func SetListField(list *api.List, name, text string) *api.Error {
 	var err error
 	switch name {
@@ -61,7 +61,8 @@ func SetListField(list *api.List, name, text string) *api.Error {
 	case "cursor":
 		list.Cursor = text
 	case "limit":
-		if list.Limit, err = strconv.Atoi(text); err != nil || list.Limit < 1 {
+		list.Limit, err = strconv.Atoi(text)
+		if err != nil || list.Limit < 1 {
 			err = errors.New("must be a whole number, at least 1")
 		}
 	}

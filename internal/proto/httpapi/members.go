@@ -12,7 +12,7 @@ func MembersPath(action membership.Action) string {
 	return strings.TrimSuffix("/v1/members/"+string(action), "/")
 }
 
-// Members is the reply to any action on them.
+// Members is the reply to every request under /v1/members.
 type Members struct {
 	Members []api.Member `json:"members"`
 }

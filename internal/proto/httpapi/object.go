@@ -15,8 +15,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// maxMembers is more than any request takes. Past it, one must be unknown or
-// repeated, so there is no need to read on.
+// maxMembers is more fields than any request takes. Among so many, one must be unknown or repeated,
+// so there is no need to read on.
 const maxMembers = 32
 
 // member is one field of a request.
@@ -77,8 +77,8 @@ func readValue(dec *jsontext.Decoder, data []byte) (jsontext.Value, error) {
 	return data[end-len(value) : end], err
 }
 
-// checkNames refuses a member that is repeated, or is not among fields and also.
-// A typo must not switch a guard off.
+// checkNames refuses a member that is repeated, or that is in neither fields nor also. If a
+// misspelt "fingerprint" were ignored, the check that it asks for would be off.
 func checkNames(members []member, request string, fields []string, also ...string) *api.Error {
 	for i, m := range members {
 		if !slices.Contains(fields, m.name) && !slices.Contains(also, m.name) {

@@ -1,9 +1,10 @@
 package httpapi
 
 import (
-	"encoding/json"
 	"net/http"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/secret"
@@ -11,23 +12,23 @@ import (
 
 // Record is the JSON form of an [api.Record].
 type Record struct {
-	Namespace    string          `json:"namespace"`
-	Key          string          `json:"key,omitempty"`
-	State        api.State       `json:"state"`
-	Fingerprint  string          `json:"fingerprint,omitempty"`
-	Step         string          `json:"step,omitempty"`
-	Token        api.Token       `json:"token,omitempty"`
-	Attempts     int             `json:"attempts,omitempty"`
-	Note         string          `json:"note,omitempty"`
-	Result       json.RawMessage `json:"result,omitempty"`
-	ResultBase64 []byte          `json:"result_base64,omitzero"`
-	TTL          jsonDuration    `json:"ttl,omitempty"`
-	CreatedAt    jsonTime        `json:"created_at,omitzero"`
-	UpdatedAt    jsonTime        `json:"updated_at,omitzero"`
-	LeaseUntil   jsonTime        `json:"lease_until,omitzero"`
-	ExpiresAt    jsonTime        `json:"expires_at,omitzero"`
-	InDoubtSince jsonTime        `json:"in_doubt_since,omitzero"`
-	QuietSince   jsonTime        `json:"quiet_since,omitzero"`
+	Namespace    string         `json:"namespace"`
+	Key          string         `json:"key,omitempty"`
+	State        api.State      `json:"state"`
+	Fingerprint  string         `json:"fingerprint,omitempty"`
+	Step         string         `json:"step,omitempty"`
+	Token        api.Token      `json:"token,omitempty"`
+	Attempts     int            `json:"attempts,omitempty"`
+	Note         string         `json:"note,omitempty"`
+	Result       jsontext.Value `json:"result,omitempty"`
+	ResultBase64 []byte         `json:"result_base64,omitzero"`
+	TTL          jsonDuration   `json:"ttl,omitempty"`
+	CreatedAt    jsonTime       `json:"created_at,omitzero"`
+	UpdatedAt    jsonTime       `json:"updated_at,omitzero"`
+	LeaseUntil   jsonTime       `json:"lease_until,omitzero"`
+	ExpiresAt    jsonTime       `json:"expires_at,omitzero"`
+	InDoubtSince jsonTime       `json:"in_doubt_since,omitzero"`
+	QuietSince   jsonTime       `json:"quiet_since,omitzero"`
 }
 
 // RecordOf returns the JSON form of r, without its result.
@@ -62,7 +63,7 @@ func (r Record) api() api.Record {
 		Token:       r.Token,
 		Attempts:    r.Attempts,
 		Note:        r.Note,
-		Result:      append([]byte(r.Result), r.ResultBase64...), // one at most is there
+		Result:      append([]byte(r.Result), r.ResultBase64...), // At most one of them is set.
 		TTL:         time.Duration(r.TTL),
 		CreatedAt:   time.Time(r.CreatedAt),
 		UpdatedAt:   time.Time(r.UpdatedAt),
@@ -89,14 +90,14 @@ func AnswerOf(a api.Answer) Answer {
 	case embeddable(result):
 		record.Result = result
 	case len(result) == 0:
-		record.ResultBase64 = []byte{} // shown, though empty
+		record.ResultBase64 = []byte{} // Unlike nil, this is written, as "".
 	default:
 		record.ResultBase64 = result
 	}
 	return Answer{a.Outcome, record, jsonTime(a.Now)}
 }
 
-// hasResult reports whether a carries a result, be it of zero bytes.
+// hasResult reports whether a carries a result, even one of zero bytes.
 func hasResult(a api.Answer) bool {
 	return a.Record.State == api.StateCommitted && (a.Outcome == api.OK || a.Outcome == api.Replay || a.Outcome == api.Claimed)
 }
@@ -106,7 +107,7 @@ func (a Answer) API() api.Answer {
 	return api.Answer{Outcome: a.Outcome, Record: a.Record.api(), Now: time.Time(a.Now)}
 }
 
-// Problem is the JSON form of an [api.Error], as RFC 9457 has it.
+// Problem is the JSON form of an [api.Error]. It follows RFC 9457.
 type Problem struct {
 	Title   string      `json:"title"`
 	Status  int         `json:"status"`
@@ -118,7 +119,7 @@ type Problem struct {
 // ProblemOf returns the JSON form of err, under the status of its code. Its detail may repeat
 // a part of the request, and callers log it, so secrets are hidden.
 func ProblemOf(err *api.Error) Problem {
-	return Problem{Code: err.Code, Applied: err.Applied, Detail: secret.Hide(err.Detail)}.Under(CodeStatus(err.Code))
+	return Problem{Code: err.Code, Applied: err.Applied, Detail: secret.Hide(err.Detail)}.Under(codeStatus(err.Code))
 }
 
 // Under returns p with another HTTP status.
@@ -136,7 +137,7 @@ func (p Problem) API() *api.Error {
 	return err
 }
 
-// Result is one operation's place in the reply to a batch.
+// Result is the answer or the error of one operation in a batch.
 type Result struct {
 	*Answer
 	Error *Problem `json:"error,omitempty"`

@@ -40,7 +40,7 @@ func decodeOp(kind wire.Op_Kind, members []member) (api.Op, *api.Error) {
 
 func setMember(op *wire.Op, m member) *api.Error {
 	if m.name == "result" {
-		result, _ := Compact(m.value) // the decoder has found it valid
+		result, _ := Compact(m.value) // The decoder has already found it valid.
 		return setResult(op, result)
 	}
 	if m.null() {
@@ -110,8 +110,9 @@ func decodeQuery(query, request string, fields []string) (url.Values, *api.Error
 	return values, checkNames(members, request, fields)
 }
 
-// DecodeBatch reads the body of POST /v1/batch. A bad operation is refused in
-// its place; an error means that the batch as a whole cannot be read.
+// DecodeBatch reads the body of POST /v1/batch. A bad operation becomes a request with an error,
+// and the others are kept. An error from DecodeBatch itself means that the whole body is
+// unreadable.
 func DecodeBatch(body []byte) ([]wire.Request, error) {
 	members, invalid := bodyMembers(body)
 	if invalid == nil {
@@ -126,7 +127,7 @@ func DecodeBatch(body []byte) ([]wire.Request, error) {
 	var requests []wire.Request
 	array := members[0].value
 	dec := newDecoder(array)
-	_, _ = dec.ReadToken() // the array has been read once, without error
+	_, _ = dec.ReadToken() // The array has already been read once, without error.
 	for dec.PeekKind() != ']' {
 		if len(requests) == api.MaxBatchOps {
 			return nil, wire.TooManyOps()
@@ -156,7 +157,8 @@ func decodeBatchOp(element []byte) (api.Op, *api.Error) {
 	if !ok {
 		return nil, fault.Invalid("op: %.40q is not one of %s", name, wire.KindNames())
 	}
-	if members = slices.Delete(members, i, i+1); slices.ContainsFunc(members, isOp) {
+	members = slices.Delete(members, i, i+1)
+	if slices.ContainsFunc(members, isOp) {
 		return nil, fault.Invalid("op: given twice")
 	}
 	return decodeOp(kind, members)

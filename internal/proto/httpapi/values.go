@@ -2,64 +2,58 @@ package httpapi
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
-	"strconv"
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/onceward/onceward/internal/base/duration"
 )
 
-// Marshal returns one of the API's own types as a line of JSON. It escapes no
-// more than JSON requires, which keeps a result's bytes as they were stored.
+// jsonOptions makes the library follow the rules of encoding/json, but escape no more than JSON
+// requires. A stored result then appears in a reply byte for byte.
+var jsonOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false))
+
+// Marshal returns a value of one of the API's own types as a line of JSON.
 func Marshal(v any) []byte {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
-		panic(err) // none of those types has a value that JSON lacks
+	data, err := json.Marshal(v, jsonOptions)
+	if err != nil {
+		panic(err) // Every value of those types has a JSON form.
 	}
-	return buf.Bytes()
+	return append(data, '\n')
 }
 
-// Compact removes the whitespace outside strings, and changes nothing else.
-// It reports whether value is JSON.
+// Unmarshal reads a reply into v. It ignores the fields that v lacks.
+func Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v, jsonOptions) }
+
+// Compact removes the whitespace outside strings and changes nothing else. It reports whether value
+// is JSON.
 func Compact(value []byte) ([]byte, bool) {
-	if !utf8.Valid(value) || !jsontext.Value(value).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+	// In go-json-experiment/json v1.27.2, Value.Compact grows its buffer step by step, and so
+	// allocates five times the size of a large value. An encoder writes straight into our buffer,
+	// provided that a quarter stays spare (jsontext/encode.go:186).
+	compact := bytes.NewBuffer(make([]byte, 0, len(value)*5/4+2))
+	if !utf8.Valid(value) || jsontext.NewEncoder(compact, jsonOptions).WriteValue(value) != nil {
 		return nil, false
 	}
-	if !bytes.ContainsAny(value, " \t\r\n") {
-		return bytes.Clone(value), true
-	}
-	// The library's own Compact allocates five times a value of many elements.
-	compact := make([]byte, 0, len(value))
-	var quoted, escaped bool
-	for _, b := range value {
-		if quoted || b > ' ' {
-			compact = append(compact, b)
-		}
-		if b == '"' && !escaped {
-			quoted = !quoted
-		}
-		escaped = b == '\\' && !escaped
-	}
-	return compact, true
+	return bytes.TrimSuffix(compact.Bytes(), []byte("\n")), true
 }
 
-// embeddable reports whether a reply can hold result as JSON, byte for byte.
-// The brackets stand for the reply's own nesting, since parsers limit depth.
+// embeddable reports whether a reply can hold result as JSON, byte for byte. Parsers limit nesting
+// to 10,000 levels, so a long result is also checked at the depth that it would have in a reply.
 func embeddable(result []byte) bool {
 	compact, ok := Compact(result)
 	if !ok || len(compact) != len(result) {
 		return false
 	}
 	const mayBeTooDeep = 9000
-	return len(result) < mayBeTooDeep || json.Valid(slices.Concat([]byte("[[[["), result, []byte("]]]]")))
+	return len(result) < mayBeTooDeep || jsonv1.Valid(slices.Concat([]byte("[[[["), result, []byte("]]]]")))
 }
 
+// jsonDuration is written with a unit, such as "30s" or "7d".
 type jsonDuration time.Duration
 
 func (d jsonDuration) MarshalText() ([]byte, error) {
@@ -72,16 +66,11 @@ func (d *jsonDuration) UnmarshalText(text []byte) error {
 	return err
 }
 
-// jsonTime has a fixed width, so that times also sort as text.
+// jsonTime is written with a fixed width, so that times also sort as text.
 type jsonTime time.Time
 
 func (t jsonTime) MarshalText() ([]byte, error) {
-	// A layout of our own would miss the library's fast path for this one.
-	text := time.Time(t).UTC().AppendFormat(make([]byte, 0, 32), time.RFC3339)
-	point := len(text) - len("Z")
-	text = strconv.AppendInt(text[:point], int64(1e6+time.Time(t).Nanosecond()/1e3), 10)
-	text[point] = '.' // in place of the 1 that kept the leading zeros
-	return append(text, 'Z'), nil
+	return time.Time(t).UTC().AppendFormat(nil, "2006-01-02T15:04:05.000000Z"), nil
 }
 
 func (t *jsonTime) UnmarshalText(text []byte) error { return (*time.Time)(t).UnmarshalText(text) }

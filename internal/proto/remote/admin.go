@@ -26,7 +26,7 @@ func (e *Endpoint) StateHash(ctx context.Context, index uint64) (hash api.StateH
 	return hash, fault.OfRead(err)
 }
 
-// ChangeMembers asks for an action on the members.
+// ChangeMembers lists, adds, moves or removes members, and returns them as they then are.
 func (e *Endpoint) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
 	var reply httpapi.Members
 	req := request{path: httpapi.MembersPath(change.Action)}
@@ -44,14 +44,14 @@ func (e *Endpoint) Resume(ctx context.Context) error {
 	return e.sendJSON(ctx, request{path: "/v1/resume", body: []byte("{}")}, new(struct{}))
 }
 
-// Remembers implements [api.Admin.Remembers], by a lookup that carries the time.
+// Remembers implements [api.Admin.Remembers] with a lookup whose header carries the time.
 func (e *Endpoint) Remembers(ctx context.Context, seen time.Time) error {
 	lookup := httpapi.EncodeLookup(api.Lookup{Namespace: api.DefaultNamespace, Key: relay.ReadyKey})
 	return fault.OfRead(e.sendJSON(ctx, request{path: "/v1/lookup", body: lookup, seen: seen}, new(struct{})))
 }
 
-// backupPatience is how long a node is given to begin a backup, at least.
-const backupPatience = 3 * time.Second
+// minBackupTimeout is the least time that a node is given to begin a backup.
+const minBackupTimeout = 3 * time.Second
 
 // OpenBackup returns the stream of a backup that the node has begun.
 func (e *Endpoint) OpenBackup(ctx context.Context) (_ io.ReadCloser, err error) {
@@ -59,13 +59,14 @@ func (e *Endpoint) OpenBackup(ctx context.Context) (_ io.ReadCloser, err error) 
 	stop := context.AfterFunc(e.life, cancel)
 	end := func() { stop(); cancel() }
 	defer func() {
-		if err = fault.OfRead(err); err != nil {
+		err = fault.OfRead(err)
+		if err != nil {
 			end()
 		}
 	}()
-	req, given := request{path: "/v1/backup", mediaType: httpapi.BackupType}, max(e.patience.get(), backupPatience)
+	req, given := request{path: "/v1/backup", mediaType: httpapi.BackupType}, max(e.timeout.get(), minBackupTimeout)
 	defer time.AfterFunc(given+replyGrace, cancel).Stop()
-	resp, err := e.begin(stream, req, given) //nolint:bodyclose // the caller does, or else cancelling
+	resp, err := e.begin(stream, req, given) //nolint:bodyclose // The caller closes it, and so does cancelling.
 	if err != nil {
 		return nil, e.failure(ctx, stream, err, given)
 	}

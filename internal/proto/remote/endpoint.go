@@ -1,5 +1,5 @@
-// Package remote calls one node over HTTP, once: it never resends. The client
-// puts failover on top of it, and a follower forwards through it.
+// Package remote calls one node over HTTP, and never resends a call that may have taken effect. The
+// client adds failover on top of it, and a follower uses it to forward calls to the leader.
 package remote
 
 import (
@@ -16,37 +16,37 @@ import (
 )
 
 const (
-	// Requests in flight for each lane. With two, one fills while the other
-	// is away; more would only make each smaller.
+	// inFlight is the number of requests that each batcher has under way. With two, one fills while
+	// the other travels. More would only make each request smaller.
 	inFlight = 2
 
-	// A long wait is asked for in parts, so that a silent node is found out.
+	// A long wait is split into several requests, so that a silent node is noticed.
 	maxWaitPerRequest = 2 * time.Second
 )
 
 // Config says how to reach a node.
 type Config struct {
-	URL       string // without a final slash
+	URL       string // It has no final slash.
 	Transport http.RoundTripper
 	Pin       *Pin
 
-	// AccessToken, if set, returns the token for each request. That may be empty.
+	// AccessToken, if set, returns the token for each request, or "" for none.
 	AccessToken func() string
 
-	// Patience lengthens how long a request is given at first. That is otherwise
-	// short, for a caller that has other nodes to try.
-	Patience time.Duration
+	// MinTimeout raises the time that a request is given at first. The default is short, which
+	// suits a caller that has other nodes to try.
+	MinTimeout time.Duration
 
-	// OnReply, if set, is told who each reply came from.
+	// OnReply, if set, is called with the identity of the node behind each successful reply.
 	OnReply func(api.Identity)
 }
 
-// Endpoint is one node. Concurrent calls of one operation share requests:
-// lookups with lookups, so that they stay out of the log, and writes with writes.
+// Endpoint is the connection to one node. Concurrent single operations share requests. Lookups are
+// sent apart from writes, so that they stay out of the log.
 type Endpoint struct {
 	Config
 	writes, reads *batcher.Batcher
-	patience      patience
+	timeout       adaptiveTimeout
 
 	life  context.Context
 	close context.CancelFunc
@@ -55,7 +55,7 @@ type Endpoint struct {
 // New returns an endpoint, without connecting.
 func New(cfg Config) *Endpoint {
 	e := &Endpoint{Config: cfg}
-	e.patience.least = max(cfg.Patience, minPatience)
+	e.timeout.least = max(cfg.MinTimeout, minTimeout)
 	e.life, e.close = context.WithCancel(context.Background())
 	e.writes, e.reads = batcher.New(inFlight, e.sendGroup), batcher.New(inFlight, e.sendGroup)
 	return e
@@ -87,9 +87,9 @@ func (e *Endpoint) Execute(ctx context.Context, ops []api.Op) ([]api.Result, err
 	return results, fault.OfRead(err)
 }
 
-// execute sends a batch on its own, since a batch has its own limit on answers.
-// One operation shares a request. If its answer did not fit there, it had no
-// effect, and goes again alone.
+// execute sends a single operation in a request that it shares with others, and a batch in a
+// request of its own. The answers to one request have a size limit. An operation whose answer did
+// not fit in the shared request had no effect, and is sent again alone.
 func (e *Endpoint) execute(ctx context.Context, shared *batcher.Batcher, ops []api.Op) ([]api.Result, error) {
 	if len(ops) == 1 {
 		results, err := shared.Do(ctx, ops)

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-func TestPatienceIsOnlyEverLengthened(t *testing.T) {
-	for asked, want := range map[time.Duration]time.Duration{0: minPatience, time.Millisecond: minPatience, time.Minute: time.Minute} {
-		e := New(Config{Patience: asked})
-		if got := e.patience.get(); got != want {
+func TestMinTimeoutNeverShortensTheDefault(t *testing.T) {
+	for asked, want := range map[time.Duration]time.Duration{0: minTimeout, time.Millisecond: minTimeout, time.Minute: time.Minute} {
+		e := New(Config{MinTimeout: asked})
+		if got := e.timeout.get(); got != want {
 			t.Errorf("asked for %s, got %s; want %s", asked, got, want)
 		}
 		e.Close()

@@ -7,15 +7,14 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// Pin holds endpoints to one cluster: the one it was given, or else the first
-// that answers. Any other knows nothing of the keys so far, and would grant
-// them all again.
+// Pin ties a client's endpoints to one cluster: the one that it was given, or else the first that
+// answers. Any other cluster knows nothing of the keys so far, and would grant them all again.
 //
-// An old copy of that cluster has its id. So the pin also keeps the time of the latest
-// answer, which each request carries for the store to check.
+// An old copy of the cluster has the same id. So the pin also keeps the time of the latest answer,
+// and each request carries that time for the store to check.
 type Pin struct {
 	cluster atomic.Pointer[string]
-	seen    atomic.Int64 // a clock.Time
+	seen    atomic.Int64 // It holds a clock.Time.
 }
 
 // NewPin returns a pin on cluster, or on the first to answer if that is empty.
@@ -33,6 +32,7 @@ func (p *Pin) Cluster() string {
 	return ""
 }
 
+// accept pins cluster if none is pinned yet, and reports whether it is the pinned one.
 func (p *Pin) accept(cluster string) bool {
 	if cluster != "" {
 		p.cluster.CompareAndSwap(nil, &cluster)
@@ -43,10 +43,10 @@ func (p *Pin) accept(cluster string) bool {
 // Seen returns the store's time in its latest answer, or zero before the first.
 func (p *Pin) Seen() time.Time { return clock.Time(p.seen.Load()).UTC() }
 
+// saw raises the time of the latest answer to now.
 func (p *Pin) saw(now time.Time) {
-	for t := int64(clock.Of(now)); ; {
-		if seen := p.seen.Load(); seen >= t || p.seen.CompareAndSwap(seen, t) {
-			return
-		}
+	t, seen := int64(clock.Of(now)), p.seen.Load()
+	for seen < t && !p.seen.CompareAndSwap(seen, t) {
+		seen = p.seen.Load()
 	}
 }

@@ -51,7 +51,7 @@ func TestAResendThatSharesARequestWithItsOriginalGetsTheGrant(t *testing.T) {
 
 	synctest.Test(t, func(t *testing.T) {
 		node := &gatedNode{gate: make(chan struct{}), requests: requests, replies: replies}
-		e := remote.New(remote.Config{URL: "http://node", Transport: node, Pin: remote.NewPin(""), Patience: time.Minute})
+		e := remote.New(remote.Config{URL: "http://node", Transport: node, Pin: remote.NewPin(""), MinTimeout: time.Minute})
 		defer e.Close()
 		var calls sync.WaitGroup
 		// The first two calls occupy the senders, so that the others queue up together.

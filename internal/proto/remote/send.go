@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net"
@@ -19,30 +18,30 @@ import (
 )
 
 const (
-	// A node is asked to answer within its endpoint's patience, and given
-	// replyGrace more for its own account of a failure to arrive.
-	minPatience  = 750 * time.Millisecond
+	// A node is asked to answer within the endpoint's timeout, which starts at minTimeout. We wait
+	// replyGrace longer, so that the node's own explanation of a failure can arrive.
+	minTimeout   = 750 * time.Millisecond
 	maxDoublings = 5
 	replyGrace   = 250 * time.Millisecond
 
-	// plainToTLS is how Go's server answers a request that it has not read.
+	// plainToTLS is how Go's TLS server answers plain HTTP. It has not read the request.
 	plainToTLS = "Client sent an HTTP request to an HTTPS server"
 
-	// maxReplyBytes is above the largest page of JSON, with all its text escaped.
+	// maxReplyBytes is more than the largest page of JSON takes, even if all its text is escaped.
 	maxReplyBytes = 48 << 20
 )
 
-// patience is how long a request may take. It starts short, so that a silent
-// node is soon left for another, and doubles each time it runs out, so that a
-// slow link or disk still gets its work done.
-type patience struct {
+// adaptiveTimeout is how long a request may take. It starts short, so that a silent node is soon
+// left for another. It doubles each time that it runs out, so that a slow link or disk still gets
+// its work done, and a quick answer resets it.
+type adaptiveTimeout struct {
 	least     time.Duration
 	doublings atomic.Int32
 }
 
-func (p *patience) get() time.Duration { return p.least << p.doublings.Load() }
+func (p *adaptiveTimeout) get() time.Duration { return p.least << p.doublings.Load() }
 
-func (p *patience) learn(given, took time.Duration, answered bool) {
+func (p *adaptiveTimeout) learn(given, took time.Duration, answered bool) {
 	switch n := p.doublings.Load(); {
 	case answered && n > 0 && took < p.least/2:
 		p.doublings.Store(0)
@@ -53,13 +52,13 @@ func (p *patience) learn(given, took time.Duration, answered bool) {
 
 type request struct {
 	path      string
-	mediaType string // of the body and of the reply
-	body      []byte // nil for a GET
+	mediaType string // The body and the reply both have it.
+	body      []byte // It is nil for a GET.
 	wait      time.Duration
-	seen      time.Time // in place of the pin's
+	seen      time.Time // If set, it is sent in place of [Pin.Seen].
 
-	// heavy marks a request that may be slow on a healthy node. It is given half
-	// of the caller's time, if that is more than the endpoint's patience.
+	// heavy is true if the request may be slow even on a healthy node. It is then given half of the
+	// caller's time, if that is more than the endpoint's timeout.
 	heavy bool
 }
 
@@ -72,7 +71,7 @@ type response struct {
 func (e *Endpoint) sendJSON(ctx context.Context, req request, reply any) error {
 	req.mediaType = httpapi.JSONType
 	body, err := e.send(ctx, req)
-	if err == nil && json.Unmarshal(body, reply) != nil {
+	if err == nil && httpapi.Unmarshal(body, reply) != nil {
 		return e.garbled()
 	}
 	return err
@@ -83,7 +82,7 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	if ctx.Err() != nil {
 		return nil, fault.Ended(ctx, api.AppliedNo)
 	}
-	given, began := e.patience.get(), time.Now()
+	given, began := e.timeout.get(), time.Now()
 	if deadline, ok := ctx.Deadline(); ok && req.heavy {
 		given = max(given, (deadline.Sub(began) / 2).Truncate(time.Millisecond))
 	}
@@ -92,14 +91,15 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	defer context.AfterFunc(e.life, cancel)()
 
 	resp, err := e.roundTrip(limited, req, given)
-	e.patience.learn(given, time.Since(began)-req.wait, err == nil && resp.status == http.StatusOK)
+	e.timeout.learn(given, time.Since(began)-req.wait, err == nil && resp.status == http.StatusOK)
 	if err == nil {
 		return e.interpret(req, resp)
 	}
 	return nil, e.failure(ctx, limited, err, given+req.wait)
 }
 
-// failure explains err, which ended a request under limited, a part of ctx.
+// failure turns the transport's error into the contract's. The caller's context is ctx, and the
+// request ran under limited, which adds the endpoint's timeout.
 func (e *Endpoint) failure(ctx, limited context.Context, err error, given time.Duration) error {
 	applied := api.AppliedUnknown
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
@@ -133,7 +133,8 @@ func (e *Endpoint) begin(ctx context.Context, req request, timeout time.Duration
 	if cluster := e.Pin.Cluster(); cluster != "" {
 		r.Header.Set(httpapi.ClusterHeader, cluster)
 	}
-	// The check needs a leader, so it is left out of a GET, such as that of a status.
+	// A node needs a leader to check this header. A GET leaves it out, so that a node without one
+	// can still report its status.
 	if seen := cmp.Or(req.seen, e.Pin.Seen()); !seen.IsZero() && method == http.MethodPost {
 		r.Header.Set(httpapi.SeenHeader, seen.Format(time.RFC3339Nano))
 	}
@@ -142,7 +143,7 @@ func (e *Endpoint) begin(ctx context.Context, req request, timeout time.Duration
 			r.Header.Set("Authorization", "Bearer "+token)
 		}
 	}
-	return e.Transport.RoundTrip(r) // not through an http.Client, which follows redirects
+	return e.Transport.RoundTrip(r) // An http.Client would follow redirects.
 }
 
 func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Duration) (response, error) {
@@ -156,6 +157,8 @@ func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Dura
 	return response{resp.StatusCode, resp.Header, body.Bytes()}, err
 }
 
+// interpret returns the body of a successful reply from the pinned cluster. A reply that is not
+// onceward's may come from a proxy that passed the request on, so its effect is unknown.
 func (e *Endpoint) interpret(req request, resp response) ([]byte, error) {
 	id := api.Identity{
 		Cluster: resp.header.Get(httpapi.ClusterHeader),
@@ -164,16 +167,18 @@ func (e *Endpoint) interpret(req request, resp response) ([]byte, error) {
 	}
 	mediaType := resp.header.Get("Content-Type")
 	var problem httpapi.Problem
+	isProblem := mediaType == httpapi.ProblemType && httpapi.Unmarshal(resp.body, &problem) == nil && problem.Code != ""
 	switch {
 	case id.Role == "" && resp.status == http.StatusBadRequest && bytes.HasPrefix(resp.body, []byte(plainToTLS)):
 		return nil, fault.Unavailable("%s serves TLS; give its CA, or write https://", e.URL)
 	case id.Role == "":
 		return nil, fault.Unknown("%s answered with HTTP status %d, and not as onceward does", e.URL, resp.status)
-	case mediaType == httpapi.ProblemType && json.Unmarshal(resp.body, &problem) == nil && problem.Code != "":
+	case isProblem:
 		return nil, problem.API()
 	case resp.status != http.StatusOK || mediaType != req.mediaType:
 		return nil, e.garbled()
-	case !e.Pin.accept(id.Cluster):
+	}
+	if !e.Pin.accept(id.Cluster) {
 		return nil, fault.Unknown("%s is cluster %.40q, not %.40q", e.URL, id.Cluster, e.Pin.Cluster())
 	}
 	if e.OnReply != nil {

@@ -16,27 +16,28 @@ func NewTransport(dial func(ctx context.Context, network, address string) (net.C
 	return &http.Transport{
 		DialContext:         dial,
 		MaxIdleConnsPerHost: 64,
-		IdleConnTimeout:     time.Minute, // shorter than the server's, so that it is not raced
+		IdleConnTimeout:     time.Minute, // The server's is longer, so it never closes a connection that we are reusing.
 		DisableCompression:  true,
 		WriteBufferSize:     64 << 10,
 		ReadBufferSize:      64 << 10,
 	}
 }
 
-// NewTCPTransport is NewTransport for the network. Config is called for each TLS
-// connection, and may return nil.
+// NewTCPTransport returns a transport that dials TCP. It calls config for each TLS connection, and
+// config may return nil.
 func NewTCPTransport(config func() *tls.Config) *http.Transport {
 	dialer := &net.Dialer{Timeout: api.DefaultTimeout}
 	transport := NewTransport(dialer.DialContext)
 	transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&tls.Dialer{NetDialer: dialer, Config: config()}).DialContext(ctx, network, address)
-		switch op, _ := errors.AsType[*net.OpError](err); {
+		op, _ := errors.AsType[*net.OpError](err)
+		switch {
 		case err == nil || op != nil && op.Op == "dial":
 			return conn, err
 		case errors.As(err, new(tls.RecordHeaderError)):
 			err = errors.New("it does not serve TLS")
 		}
-		return nil, &net.OpError{Op: "dial", Net: network, Err: err} // a failed handshake, too, has sent nothing
+		return nil, &net.OpError{Op: "dial", Net: network, Err: err} // Like a failed dial, a failed handshake has sent no request.
 	}
 	return transport
 }

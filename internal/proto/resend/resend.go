@@ -1,27 +1,26 @@
 // Package resend sends a call again until it is answered.
 //
-// That is safe because a resend is the same call: a claim or mark repeats its
-// attempt, and every other write its token. What it must keep is the truth
-// about the effect. If any send may have been applied, so may the call.
+// That is safe because the store recognises a resend: a claim or a mark repeats its attempt, and
+// every other write repeats its token. The final error must still be true of all the sends. If any
+// of them may have been applied, it says that the call may have been.
 package resend
 
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
 
-// The pause before a resend is drawn from the upper half of a range that
-// doubles between these.
+// The pause before a resend doubles from the first of these to the second, with jitter.
 const (
 	firstPause   = 2 * time.Millisecond
 	longestPause = 128 * time.Millisecond
@@ -29,18 +28,20 @@ const (
 
 // Policy says when to send again.
 type Policy struct {
-	// Life ends, with the reason as its cause, when no send can succeed any more.
+	// Life ends when no send can succeed any more, for example because the store was closed. Its
+	// cause is the reason.
 	Life context.Context
 
-	// Overloaded makes a full queue a reason to wait, not an answer.
+	// Overloaded makes a call that met a full queue wait and try again, instead of failing.
 	Overloaded bool
 
-	// Elsewhere, if set, reports that a remote caller had better ask another node
-	// than wait for this one.
+	// Elsewhere, if set, reports that a remote caller should ask another node instead of waiting
+	// for this one. A relayed call then fails at once.
 	Elsewhere func() bool
 }
 
-// Execute runs ops through send, as an [api.Backend] must.
+// Execute sends ops until they are answered. A lookup that waits is resent with only the rest of
+// its wait.
 func (p Policy) Execute(ctx context.Context, ops []api.Op, send func([]api.Op) ([]api.Result, error)) ([]api.Result, error) {
 	next := func() ([]api.Result, error) { return send(ops) }
 	if lookup, ok := wire.Waiting(ops); ok {
@@ -66,11 +67,12 @@ func Read[T any](ctx context.Context, p Policy, send func() (T, error)) (T, erro
 	return reply, fault.OfRead(err)
 }
 
-// maxReasons is as many as a cluster has members.
+// maxReasons limits the failures that one error lists. It is the most members that a cluster can
+// have.
 const maxReasons = 9
 
-// Write runs a call that does no harm if it is applied twice. If it gives up, it says
-// what each node did, since the last to be asked may know least.
+// Write runs a call that does no harm if it is applied twice. If it gives up, its error lists each
+// different failure, because the last node to be asked may know the least.
 func Write[T any](ctx context.Context, p Policy, send func() (T, error)) (T, error) {
 	var reasons []string
 	reply, _, err := run(ctx, p, func() (T, error) {
@@ -88,29 +90,33 @@ func Write[T any](ctx context.Context, p Policy, send func() (T, error)) (T, err
 	return reply, &failure
 }
 
-// run also returns whether a send that failed may have been applied.
+// run calls send until it succeeds or a resend is pointless. The result applied says whether any of
+// the sends that failed may have taken effect.
 func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T, applied api.Applied, err error) {
 	applied = api.AppliedNo
-	var reason *api.Error // the last failure that was not just the end of ctx
+	var reason *api.Error // This is the failure to report if time runs out.
 	for pause := firstPause; p.Life.Err() == nil; pause = min(2*pause, longestPause) {
-		if reply, err = send(); err == nil {
+		reply, err = send()
+		if err == nil {
 			return reply, applied, nil
 		}
 		failure := fault.From(err)
 		if failure.Applied != api.AppliedNo {
 			applied = api.AppliedUnknown
 		}
-		// What a node has said explains more than that another could not be reached.
-		if (ctx.Err() == nil || !errors.Is(failure, ctx.Err())) && (reason == nil || unreached(reason) || !unreached(failure)) {
+		// Keep the failure that explains most. What a node said is better than a failure to connect.
+		outOfTime := ctx.Err() != nil && errors.Is(failure, ctx.Err())
+		if !outOfTime && (reason == nil || unreached(reason) || !unreached(failure)) {
 			reason = failure
 		}
 		if !p.retries(ctx, failure) {
 			return reply, applied, fault.With(failure, applied)
 		}
-		wait := pause/2 + rand.N(pause/2)
+		wait := backoff.Jitter(pause)
 		resend := time.After(wait)
-		// A send that the deadline cut short would turn a plain refusal into an unknown
-		// outcome. A relayed call's deadline is not its caller's, who is waiting to try again.
+		// Do not resend just before the deadline: a send that is cut short would turn a plain
+		// refusal into an unknown outcome. A relayed call is exempt, because its remote caller has
+		// a later deadline and will try again.
 		if end, ok := ctx.Deadline(); ok && applied == api.AppliedNo && !relay.IsRelayed(ctx) && time.Until(end) < wait+pause {
 			resend = nil
 		}
@@ -126,6 +132,8 @@ func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T,
 	return reply, applied, fault.With(context.Cause(p.Life), applied)
 }
 
+// retries reports whether failure is a reason to send again. A relayed call that may have been applied
+// is never resent, because the server promises to apply a request at most once.
 func (p Policy) retries(ctx context.Context, failure *api.Error) bool {
 	if relay.IsRelayed(ctx) && (failure.Applied != api.AppliedNo || p.Elsewhere != nil && p.Elsewhere()) {
 		return false
@@ -133,6 +141,7 @@ func (p Policy) retries(ctx context.Context, failure *api.Error) bool {
 	return failure.Code == api.Unavailable || failure.Code == api.Overloaded && p.Overloaded
 }
 
+// unreached reports whether the send failed to connect.
 func unreached(failure *api.Error) bool {
 	op, ok := errors.AsType[*net.OpError](failure)
 	return ok && op.Op == "dial"

@@ -3,7 +3,7 @@ package wire
 import (
 	"slices"
 	"strconv"
-	sync "sync"
+	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -12,13 +12,15 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
+// These are the numbers of the fields that this file encodes or finds without the generated code.
 const (
-	listField    protowire.Number = 1 // the one field of [Batch] and of [Results]
-	batchesField protowire.Number = 4 // the last of [Entry]
-	kindField    protowire.Number = 1 // of [Op]
+	listField    protowire.Number = 1 // [Batch.Ops] and [Results.Results]
+	batchesField protowire.Number = 4 // [Entry.Batches]
+	kindField    protowire.Number = 1 // [Op.Op]
 )
 
-// Request is one operation as it was received: usable, or refused.
+// Request is one operation as it was received. It has either the operation or the reason for
+// refusing it.
 type Request struct {
 	Op  api.Op
 	Err *api.Error
@@ -35,7 +37,7 @@ func appendBatch(buf []byte, ops []api.Op, scratch *Op) []byte {
 	return buf
 }
 
-// EncodeEntry returns an [Entry] with the fields of head, and batches of prepared
+// EncodeEntry returns an encoded [Entry] with the fields of head, followed by batches of prepared
 // operations.
 func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
 	size := head.SizeVT()
@@ -43,7 +45,7 @@ func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
 		size += protowire.SizeTag(batchesField) + 1 + Size(ops)
 	}
 	buf := make([]byte, head.SizeVT(), size)
-	_, _ = head.MarshalToSizedBufferVT(buf) // the generated code cannot fail
+	_, _ = head.MarshalToSizedBufferVT(buf) // The generated code cannot fail.
 	scratch := new(Op)
 	for _, ops := range batches {
 		size := 0
@@ -57,8 +59,8 @@ func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
 	return buf
 }
 
-// DecodeBatch reads a [Batch]. A bad operation is refused in its place; an
-// error means that the batch as a whole cannot be read.
+// DecodeBatch reads a [Batch]. A bad operation becomes a request with an error, and the others are
+// kept. An error from DecodeBatch itself means that the whole batch is unreadable.
 func DecodeBatch(buf []byte) ([]Request, error) {
 	var requests []Request
 	for len(buf) > 0 {
@@ -82,8 +84,8 @@ func TooManyOps() *api.Error {
 	return fault.New(api.TooLarge, "ops: over the limit of %d operations a batch", api.MaxBatchOps)
 }
 
-// decodeOp checks the fields first, since decoding allocates for each one that
-// is repeated or unknown.
+// decodeOp checks the fields before it decodes them. The generated decoder allocates for every
+// repeated or unknown field, so a small request could otherwise take a lot of memory.
 func decodeOp(buf []byte) (api.Op, *api.Error) {
 	kind, err := kindIn(buf)
 	if err == nil {
@@ -122,8 +124,8 @@ func kindIn(buf []byte) (kind Op_Kind, _ *api.Error) {
 	return kind, nil
 }
 
-// checkFields finds what protobuf decoding lets through: fields that are
-// unknown, repeated, or sent empty where empty would be taken for left out.
+// checkFields refuses what protobuf decoding would let through: a field that is unknown or
+// repeated, and an empty name, which would be mistaken for one that was left out.
 func checkFields(kind Op_Kind, buf []byte) *api.Error {
 	takes := allowedFields()[kind]
 	var seen fieldSet
@@ -151,7 +153,7 @@ func checkText(number protowire.Number, value []byte) *api.Error {
 	case len(value) == 0 && slices.Contains([]string{"namespace", "key", "step"}, fieldName(number)):
 		return fault.Invalid("%s: must not be empty", fieldName(number))
 	case string(value) == api.Empty && fieldName(number) != "result":
-		// Other broken text is caught by validation, which lets this pass.
+		// Validation catches all other invalid UTF-8, but takes these bytes for [api.Empty].
 		return fault.Invalid("%s: not valid UTF-8", fieldName(number))
 	}
 	return nil
@@ -202,6 +204,6 @@ func appendElement(buf []byte, m message) []byte {
 	buf = protowire.AppendTag(buf, listField, protowire.BytesType)
 	buf = protowire.AppendVarint(buf, uint64(size))
 	buf = slices.Grow(buf, size)[:len(buf)+size]
-	_, _ = m.MarshalToSizedBufferVT(buf) // fills the end of buf; the generated code cannot fail
+	_, _ = m.MarshalToSizedBufferVT(buf) // It fills the end of buf, and cannot fail.
 	return buf
 }

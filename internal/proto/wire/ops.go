@@ -15,13 +15,15 @@ func ReadOnly(ops []api.Op) bool {
 	return true
 }
 
-// Waiting returns the lookup that ops consist of, if it waits.
+// Waiting reports whether ops is a lookup that waits, and returns it. Such a lookup always comes
+// alone.
 func Waiting(ops []api.Op) (api.Lookup, bool) {
 	lookup, ok := ops[0].(api.Lookup)
 	return lookup, ok && lookup.Wait > 0
 }
 
-// CheckSize refuses a batch that is over the limit. One operation never is.
+// CheckSize refuses a batch that is over [api.MaxBatchBytes]. A single valid operation is always
+// smaller.
 func CheckSize(ops []api.Op) error {
 	if len(ops) == 1 {
 		return nil

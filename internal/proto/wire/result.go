@@ -30,7 +30,7 @@ func EncodeResults(results []api.Result) []byte {
 	return buf
 }
 
-// DecodeResults reads a [Results] that must have count of them.
+// DecodeResults reads a [Results], and fails unless it holds exactly count results.
 func DecodeResults(buf []byte, count int) ([]api.Result, error) {
 	results := make([]api.Result, 0, count)
 	var result Result

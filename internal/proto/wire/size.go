@@ -2,14 +2,14 @@ package wire
 
 import "github.com/onceward/onceward/api"
 
-// What an operation or a result takes beyond its text and result, at most.
+// These bound the encoded size of an operation and of an answer, apart from their text and result.
 const (
 	opOverhead     = 64
 	resultOverhead = 128
 )
 
-// Size returns how much of [api.MaxBatchBytes] prepared operations take. Their
-// [Batch] is no larger.
+// Size returns how much of [api.MaxBatchBytes] the prepared operations use. Their encoded [Batch]
+// is no larger.
 func Size(ops []api.Op) int {
 	size := 0
 	for _, op := range ops {
@@ -28,9 +28,9 @@ func optionalSize(text string) int {
 	return len(text)
 }
 
-// RecordSize returns how much of [api.MaxBatchBytes] an answer with r takes.
-// Its [Result] is no larger. Replicas decide by it which answers fit a batch,
-// so it is part of the entry version.
+// RecordSize returns how much of [api.MaxBatchBytes] an answer with r uses. Its encoded [Result] is
+// no larger. Every replica uses this size to decide which answers fit in a batch, so changing it
+// needs a new version of the rules.
 func RecordSize(r *api.Record) int {
 	return resultOverhead + len(r.Namespace) + len(r.Key) + len(r.Step) + len(r.Fingerprint) + len(r.Note) + len(r.Result)
 }

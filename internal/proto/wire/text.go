@@ -13,11 +13,10 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// SetField sets a field from its text, as JSON, a query or a flag gave it.
+// SetField sets the named field from its text, which came from JSON, a query or a flag.
 //
-// Only here is it known that a zero was given rather than left out, so this is
-// where one is refused: an empty key must not be minted, nor a zero lease
-// become the default.
+// Later code cannot tell a zero that was given from a field that was left out, so zeros are refused
+// here. Otherwise the store would mint a key for an empty one, and give a zero lease the default.
 func (o *Op) SetField(name, text string) *api.Error {
 	var err error
 	switch name {
