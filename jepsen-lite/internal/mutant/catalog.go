@@ -12,9 +12,11 @@ func All() []Mutant { return slices.Concat(ofReplication, ofTime, ofStorage, ofR
 
 func under(kinds ...history.FaultKind) []history.FaultKind { return kinds }
 
-// noTickForALookup takes away a second line of defence: a lookup on a node whose
-// logged time is old goes through the log, whatever the node believes.
+// noTickForALookup removes a second line of defence, which would hide some bugs. Normally a lookup
+// goes through the log if the node's logged time is old, even if the node believes that it leads.
 var noTickForALookup = edit{"engine/internal/pipeline/read.go", "p.Machine.Position().Clock >= now.Add(-maxClockLag)", "true"}
+
+const appendFile = "raftfsm/internal/transport/append.go"
 
 var ofReplication = []Mutant{
 	{
@@ -35,7 +37,7 @@ var ofReplication = []Mutant{
 		Faults: under(history.Kill), Variant: "all", CaughtBy: check.Linearizable,
 		edits: []edit{
 			noTickForALookup,
-			{"api/server/server.go", "return c.checkSeen()", "return nil"}, // it too would hold a call back until the term has begun
+			{"api/server/server.go", "return c.checkSeen()", "return nil"}, // This check would also delay a call until the term has begun.
 			{"raftfsm/confirm.go", "term := l.provenTerm.Load()", "term := l.raft.CurrentTerm()"},
 			{"engine/internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil && p.Log.Confirm() == nil { return p.Machine.Read(calls) }\n"},
 		},
@@ -44,7 +46,7 @@ var ofReplication = []Mutant{
 		Name: "no-quorum", Bug: "a leader answers without waiting for a quorum that is slow",
 		Faults: under(history.Partition), CaughtBy: check.ReadBack,
 		edits: []edit{{
-			"raftfsm/transport.go", "err := pastStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })",
+			appendFile, "err := retryStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })",
 			`var err error
 			reply, done := new(raft.AppendEntriesResponse), make(chan error, 1)
 			go func() { done <- t.NetworkTransport.AppendEntries(id, to, &req, reply) }()
@@ -67,7 +69,7 @@ var ofReplication = []Mutant{
 	{
 		Name: "stalled-leader", Bug: "a leader whose disk has stalled keeps its place",
 		Faults: under(history.DiskStall), CaughtBy: check.Progress,
-		edits: []edit{{"raftfsm/transport.go", "stallTimeouts = 3", "stallTimeouts = 3000"}},
+		edits: []edit{{appendFile, "StallTimeouts = 3", "StallTimeouts = 3000"}},
 	},
 }
 
@@ -126,7 +128,7 @@ var ofStorage = []Mutant{
 			{
 				"engine/internal/state/apply.go", "decision := rules.Decide(op, facts)",
 				`decision := rules.Decide(op, facts)
-				if v := b.young.records.latest[facts.Record.Name]; decision.Outcome == api.InProgress && v != nil && v.index == b.Index && v.earlier == nil {
+				if v := b.active.records.latest[facts.Record.Name]; decision.Outcome == api.InProgress && v != nil && v.index == b.Index && v.earlier == nil {
 					facts.Record = rules.Absent(facts.Record.Name)
 					decision = rules.Decide(op, facts)
 				}`,
@@ -190,7 +192,7 @@ var ofRules = []Mutant{
 		edits: []edit{{rulesFile, "case r.heldBy(op.Token):\n\t\tr.Result,", "case r.Open():\n\t\tr.Result,"}},
 	},
 	{
-		Name: "no-step-guard", Bug: "the step guard is skipped", CaughtBy: check.Ledger,
+		Name: "no-step-guard", Bug: "a held step is not checked", CaughtBy: check.Ledger,
 		edits: []edit{{rulesFile, "r.claimable() && f.Step.HoldsStep()", "false"}},
 	},
 	{
@@ -215,6 +217,6 @@ var ofRules = []Mutant{
 	},
 	{
 		Name: "early-expiry", Bug: "a settled record expires a millisecond early", CaughtBy: check.Linearizable,
-		edits: []edit{{"engine/internal/rules/record.go", "case now < r.Deadline:", "case now < r.Deadline && (r.Open() || now < r.Deadline-1000):"}},
+		edits: []edit{{"engine/internal/rules/record.go", "if now < r.Deadline {", "if now < r.Deadline && (r.Open() || now < r.Deadline-1000) {"}},
 	},
 }
