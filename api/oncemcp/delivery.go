@@ -16,8 +16,8 @@ const (
 	// pingTimeout is how long a client on HTTP has to show that it is still listening.
 	pingTimeout = 2 * time.Second
 
-	// promptReplay is how soon a replay must be ready for no timeout to have come first.
-	promptReplay = 100 * time.Millisecond
+	// fastReplayLimit is how soon a replay must be ready for no timeout to have come first.
+	fastReplayLimit = 100 * time.Millisecond
 )
 
 // nameIn names a request's id or a progress token within a session.
@@ -34,9 +34,9 @@ func onHTTP(req mcp.Request) bool { return req.GetExtra() != nil && req.GetExtra
 // client. The SDK ends a request's context with no cause of its own once it has
 // written the answer, and with one if the client cancels or disconnects first.
 //
-// prompt says that the answer is a replay that was ready at once.
-func deliver(ctx context.Context, req *mcp.CallToolRequest, receipt *mcpguard.Receipt, prompt bool) {
-	if !receipt.Owed() || ctx.Err() != nil || !listening(ctx, req, prompt) {
+// fastReplay says that the answer is a replay that was ready at once.
+func deliver(ctx context.Context, req *mcp.CallToolRequest, receipt *mcpguard.Receipt, fastReplay bool) {
+	if !receipt.HasEntries() || ctx.Err() != nil || !listening(ctx, req, fastReplay) {
 		return
 	}
 	receipt.Sending()
@@ -53,9 +53,9 @@ func deliver(ctx context.Context, req *mcp.CallToolRequest, receipt *mcpguard.Re
 // request. The SDK does not end a context when a request breaks, and does not say
 // when a write fails.
 //
-// Where nothing can show it, only a prompt replay counts. A call that is meant to run
+// Where nothing can show it, only a fastReplay replay counts. A call that is meant to run
 // again then first gets that replay, which tells the model to use a new key.
-func listening(ctx context.Context, req *mcp.CallToolRequest, prompt bool) bool {
+func listening(ctx context.Context, req *mcp.CallToolRequest, fastReplay bool) bool {
 	if !onHTTP(req) {
 		return true
 	}
@@ -64,14 +64,14 @@ func listening(ctx context.Context, req *mcp.CallToolRequest, prompt bool) bool 
 	if req.Session.ID() == "" {
 		// A stateless server sends no ping, but its session closes with the request. An
 		// older client may cancel by a notification instead, which the SDK then drops.
-		return !errors.Is(req.Session.Ping(ctx, nil), mcp.ErrConnectionClosed) && (prompt || !isOlder(req))
+		return !errors.Is(req.Session.Ping(ctx, nil), mcp.ErrConnectionClosed) && (fastReplay || !isOlderClient(req))
 	}
 	if !pingsOnOwnStream(req.Session) {
-		return prompt
+		return fastReplay
 	}
 	// A client that had the ping and ignores it is no different from one that has hung.
 	err := req.Session.Ping(ctx, nil)
-	return err == nil || prompt && errors.Is(err, context.DeadlineExceeded)
+	return err == nil || fastReplay && errors.Is(err, context.DeadlineExceeded)
 }
 
 // pingsOnOwnStream reports whether a ping goes in the response to the call that it is

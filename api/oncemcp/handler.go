@@ -22,7 +22,7 @@ type handler struct {
 	scope Scope
 	next  mcp.MethodHandler
 
-	// dispatcher, if set, takes the place of next for guarded calls; see [dispatcherBehind].
+	// dispatcher, if set, takes the place of next for guarded calls; see [sdkDispatcher].
 	dispatcher mcp.MethodHandler
 
 	progress  mcpguard.Progress
@@ -57,14 +57,15 @@ func (h *handler) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Resul
 		return h.next(ctx, "tools/call", req)
 	}
 	var result *mcp.CallToolResult
-	if scope, unknown := h.scope.of(req); unknown != nil {
-		result, err = decode(mcpguard.Refusal(mcpguard.ScopeMissing, "Nothing was run, because the caller is unknown: %v. Tell the user.", unknown))
+	scope, scopeErr := h.scope.of(req)
+	if scopeErr != nil {
+		result, err = decode(mcpguard.Refusal(mcpguard.ScopeMissing, "Nothing was run, because the caller is unknown: %v. Tell the user.", scopeErr))
 	} else {
 		result, err = h.rounds(ctx, req, mcpguard.Call{Tool: tool, Arguments: jsontext.Value(req.Params.Arguments), Scope: scope, Receipt: receipt})
 	}
 	if !errors.Is(err, errUnreadable) {
 		stored := result != nil && result.Meta[mcpguard.MetaReplayed] == true || tool.Name == StatusTool
-		deliver(ctx, req, receipt, stored && time.Since(arrived) < promptReplay)
+		deliver(ctx, req, receipt, stored && time.Since(arrived) < fastReplayLimit)
 	}
 	if err != nil {
 		return nil, err
@@ -99,7 +100,7 @@ func (h *handler) run(ctx context.Context, req *mcp.CallToolRequest, arguments j
 	params, forwarded := *req.Params, *req
 	params.Arguments, forwarded.Params = rawMessage(arguments), &params
 	next := h.next
-	if h.dispatcher != nil && isOlder(req) {
+	if h.dispatcher != nil && isOlderClient(req) {
 		next = h.dispatcher
 	}
 	answer, err := next(ctx, "tools/call", &forwarded)

@@ -93,6 +93,6 @@ func New(store *api.Store, opts Options) (mcp.Middleware, error) {
 		return nil, fmt.Errorf("oncemcp: %w", err)
 	}
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
-		return (&handler{guard: guard, scope: opts.Scope, next: next, dispatcher: dispatcherBehind(next)}).handle
+		return (&handler{guard: guard, scope: opts.Scope, next: next, dispatcher: sdkDispatcher(next)}).handle
 	}, nil
 }

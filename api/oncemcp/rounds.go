@@ -21,9 +21,9 @@ import (
 // maxRounds is how often a tool may ask within one call. It is the SDK's own limit.
 const maxRounds = 10
 
-// dispatcherBehind returns the handler that the SDK's middleware for older clients
+// sdkDispatcher returns the handler that the SDK's middleware for older clients
 // calls, if next is that middleware. Otherwise it returns nil.
-func dispatcherBehind(next mcp.MethodHandler) mcp.MethodHandler {
+func sdkDispatcher(next mcp.MethodHandler) mcp.MethodHandler {
 	var innermost, dispatcher mcp.MethodHandler
 	capture := func(into *mcp.MethodHandler) mcp.Middleware {
 		return func(h mcp.MethodHandler) mcp.MethodHandler { *into = h; return h }
@@ -41,10 +41,11 @@ func dispatcherBehind(next mcp.MethodHandler) mcp.MethodHandler {
 // rounds answers a guarded call. For an older client it also asks the tool's questions.
 func (h *handler) rounds(ctx context.Context, req *mcp.CallToolRequest, call mcpguard.Call) (*mcp.CallToolResult, error) {
 	result, err := h.round(ctx, ctx, req, call)
-	for n := 1; err == nil && (result.InputRequests != nil || result.RequestState != "") && isOlder(req); n++ {
+	for n := 1; err == nil && (result.InputRequests != nil || result.RequestState != "") && isOlderClient(req); n++ {
 		params, next := *req.Params, *req
 		params.RequestState, next.Params = result.RequestState, &params
-		if params.InputResponses, err = ask(ctx, req.Session, result, n); err != nil {
+		params.InputResponses, err = ask(ctx, req.Session, result, n)
+		if err != nil {
 			return nil, unanswered(err, result.RequestState != "" || req.Params.RequestState != "")
 		}
 		req = &next
@@ -53,7 +54,7 @@ func (h *handler) rounds(ctx context.Context, req *mcp.CallToolRequest, call mcp
 	return result, err
 }
 
-func isOlder(req *mcp.CallToolRequest) bool {
+func isOlderClient(req *mcp.CallToolRequest) bool {
 	revision, _ := req.Params.Meta[mcp.MetaKeyProtocolVersion].(string)
 	return req.Session != nil && revision < mcpguard.SessionlessRevision
 }

@@ -55,7 +55,7 @@ func (h *handler) describe(own *mcp.Tool) (*mcp.Tool, error) {
 // find returns the tool that req calls. It asks each time, since middleware is not
 // told when the tools change.
 func (h *handler) find(ctx context.Context, req *mcp.CallToolRequest) (mcpguard.Tool, error) {
-	all, err := h.all(ctx, req)
+	all, err := h.listAll(ctx, req)
 	if err != nil {
 		return mcpguard.Tool{}, err
 	}
@@ -68,7 +68,7 @@ func (h *handler) find(ctx context.Context, req *mcp.CallToolRequest) (mcpguard.
 	return found, err
 }
 
-func (h *handler) all(ctx context.Context, req *mcp.CallToolRequest) (tools []*mcp.Tool, _ error) {
+func (h *handler) listAll(ctx context.Context, req *mcp.CallToolRequest) (tools []*mcp.Tool, _ error) {
 	cursor := ""
 	for range mcpguard.MaxPages {
 		params := &mcp.ListToolsParams{Meta: req.Params.Meta, Cursor: cursor}
@@ -76,7 +76,8 @@ func (h *handler) all(ctx context.Context, req *mcp.CallToolRequest) (tools []*m
 		if err != nil {
 			return nil, err
 		}
-		if tools, cursor = append(tools, page.Tools...), page.NextCursor; cursor == "" {
+		tools, cursor = append(tools, page.Tools...), page.NextCursor
+		if cursor == "" {
 			return tools, nil
 		}
 	}

@@ -32,14 +32,14 @@ func FuzzArguments(f *testing.F) {
 		if refusal != nil {
 			return
 		}
-		if len(op.Key) > MaxKeyBytes || op.Step == "" || len(op.Step) > maxStepBytes || len(op.Note) > api.MaxNoteBytes ||
+		if len(op.Key) > maxKeyBytes || op.Step == "" || len(op.Step) > maxStepBytes || len(op.Note) > api.MaxNoteBytes ||
 			!utf8.ValidString(op.Key+" "+op.Step+" "+op.Note) || strings.ContainsFunc(op.Key+op.Step, unicode.IsControl) {
 			t.Fatalf("the store would refuse %+v", op)
 		}
-		if forwarded, err := jsonobject.Parse(x.forwarded()); err != nil || forwarded.Get(KeyArgument) != nil {
+		if forwarded, err := jsonobject.Parse(x.forwarded()); err != nil || forwarded.Get(keyArgument) != nil {
 			t.Fatalf("the tool gets %s, %v", x.forwarded(), err)
 		}
-		x.arguments = x.arguments.With(KeyArgument, "another")
+		x.arguments = x.arguments.With(keyArgument, "another")
 		if again, _ := x.op(); again.Step != op.Step || again.Fingerprint != op.Fingerprint {
 			t.Fatalf("with another key, %+v becomes %+v", op, again)
 		}
@@ -55,7 +55,7 @@ func FuzzAPlainNumberKeepsItsValue(f *testing.F) {
 		if !number.MatchString(literal) {
 			return
 		}
-		text, _ := plain(jsontext.Value(literal))
+		text, _ := scalarText(jsontext.Value(literal))
 		want, _ := new(big.Rat).SetString(literal)
 		if got, ok := new(big.Rat).SetString(text); !ok || got.Cmp(want) != 0 || len(text) > len(literal)+32 {
 			t.Fatalf("got %s", text)
@@ -99,7 +99,7 @@ func FuzzAStoredValueIsMarkedAsAReplay(f *testing.F) {
 			return
 		}
 		replayed := x.replay(kept, "k", final)
-		if meta := replayed.Object("_meta"); !replayed.JSON().IsValid() || !meta.True(MetaReplayed) || meta.Text(MetaKey) != "k" {
+		if meta := replayed.Object("_meta"); !replayed.JSON().IsValid() || !meta.True(MetaReplayed) || meta.Text(metaKey) != "k" {
 			t.Fatalf("it is replayed as %s", replayed.JSON())
 		}
 	})

@@ -33,15 +33,15 @@ import (
 
 // The names that clients, models and servers see.
 const (
-	KeyArgument = "idempotency_key"
+	keyArgument = "idempotency_key"
 	StatusTool  = "onceward_status"
 
 	// In the _meta of a result.
-	MetaKey      = "onceward/key"
+	metaKey      = "onceward/key"
 	MetaReplayed = "onceward/replayed"
-	MetaRefused  = "onceward/refused"
-	MetaWarning  = "onceward/warning"
-	MetaVerdict  = "onceward/verdict" // set by a tool
+	metaRefused  = "onceward/refused"
+	metaWarning  = "onceward/warning"
+	metaVerdict  = "onceward/verdict" // set by a tool
 )
 
 // SessionlessRevision is the first revision of MCP in which each request names its
@@ -53,7 +53,7 @@ const SessionlessRevision = "2026-07-28"
 const (
 	DefaultTimeout          = 5 * time.Minute
 	DefaultMaxArgumentBytes = 1 << 20
-	MaxKeyBytes             = 255
+	maxKeyBytes             = 255
 	MaxPages                = 1000 // of a server's tools
 )
 
@@ -77,8 +77,8 @@ func (c Config) Check() error {
 	}
 	for tool, arguments := range c.Steps {
 		switch {
-		case len(arguments) == 0 || slices.Contains(arguments, "") || slices.Contains(arguments, KeyArgument):
-			return fmt.Errorf("steps: %q needs the names of the arguments that make its step, other than %s", tool, KeyArgument)
+		case len(arguments) == 0 || slices.Contains(arguments, "") || slices.Contains(arguments, keyArgument):
+			return fmt.Errorf("steps: %q needs the names of the arguments that make its step, other than %s", tool, keyArgument)
 		case slices.Contains(c.ReadOnly, tool):
 			return fmt.Errorf("steps: %q cannot both have a step and be read-only", tool)
 		}
@@ -136,7 +136,7 @@ type Response struct {
 	Result jsonobject.Object
 
 	// Verdict, if set, is what the tool has said of its failure by other means
-	// than [MetaVerdict].
+	// than [metaVerdict].
 	Verdict verdict.Verdict
 }
 
@@ -183,7 +183,8 @@ func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 	if op.Rerun && x.verdict == verdict.NotRun {
 		// once.Do does not take a rerun's word for the runs before it. Here they are
 		// the rounds of one call, and the tool speaks for them all.
-		if x.settle(ctx, stored{}, once.DidNotRun(errToolFailed)) == nil {
+		releaseErr := x.settle(ctx, stored{}, once.DidNotRun(errToolFailed))
+		if releaseErr == nil {
 			err = &once.Error{Code: once.NotRun}
 		} else {
 			x.verdict = verdict.InDoubt
@@ -200,7 +201,7 @@ func (x *exchange) reply(ctx context.Context, result once.Result[stored], err er
 	code := once.CodeOf(err)
 	recorded := code == "" || code == once.Failed || code == once.NotKept
 	if (recorded || x.copied) && !x.tool.harmlessToRepeat() {
-		x.owe(ctx, result.Key)
+		x.attachEntries(ctx, result.Key)
 	}
 	if x.copied {
 		result.Key = x.earlier.key

@@ -48,7 +48,8 @@ func (x *exchange) do(ctx context.Context, op once.Op, run Run) (once.Result[sto
 			return result, err
 		}
 		first := x.await(ctx, x.earlier.record, waitUntil)
-		switch result.Key = first.Key; {
+		result.Key = first.Key
+		switch {
 		case first.State == api.StateInDoubt:
 			return result, &once.Error{Code: once.InDoubt, Record: first}
 		case first.State == api.StatePending, turn == maxTurns:
@@ -84,9 +85,9 @@ func (x *exchange) takeTurn(ctx context.Context) (*earlier, error) {
 		return nil, err
 	}
 	own.token = written.Token
-	first, others, err := x.look(ctx, own)
+	first, others, err := x.findEarlier(ctx, own)
 	if first != nil && x.awaitDelivery(ctx, first, written.UpdatedAt.Add(-sinceArrival)) {
-		first, others, err = x.look(ctx, own)
+		first, others, err = x.findEarlier(ctx, own)
 	}
 	if first == nil || first.record.State != api.StateCommitted {
 		return first, err
@@ -101,15 +102,17 @@ func (x *exchange) takeTurn(ctx context.Context) (*earlier, error) {
 	return first, nil
 }
 
-// look reads the entries of identical calls, and finds the call that came first.
-func (x *exchange) look(ctx context.Context, own entry) (first *earlier, others []entry, err error) {
-	if others, err = x.entriesOf(ctx, x.identity); err != nil {
+// findEarlier reads the entries of identical calls, and finds the call that came first.
+func (x *exchange) findEarlier(ctx context.Context, own entry) (first *earlier, others []entry, err error) {
+	others, err = x.entriesOf(ctx, x.identity)
+	if err != nil {
 		return nil, nil, err
 	}
 	if x.earlier != nil { // We waited for it, so we are its duplicate even if it has been delivered since.
 		others = append(others, x.earlier.entry)
 	}
-	if others, err = x.dropReopened(ctx, x.receipt.asOfArrival(x.identity, others)); err != nil {
+	others, err = x.dropReopened(ctx, x.receipt.asOfArrival(x.identity, others))
+	if err != nil {
 		return nil, nil, err
 	}
 	first, err = x.firstOf(ctx, own, others)
@@ -153,11 +156,13 @@ func (x *exchange) awaitDelivery(ctx context.Context, first *earlier, arrived ti
 	if first.record.State != api.StateCommitted || afterCommit < 0 {
 		return false
 	}
-	for giveUp := x.receipt.arrivedAt.Add(deliveryLag - afterCommit); ; {
+	deadline := x.receipt.arrivedAt.Add(deliveryLag - afterCommit)
+	for {
 		answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: first.storeKey()})
 		if err == nil && entriesIn([]api.Record{answer.Record}) == nil {
 			return true
-		} else if time.Now().After(giveUp) || !backoff.Sleep(ctx, deliveryLag/50) {
+		}
+		if time.Now().After(deadline) || !backoff.Sleep(ctx, deliveryLag/50) {
 			return false
 		}
 	}
@@ -174,7 +179,8 @@ func (x *exchange) firstOf(ctx context.Context, own entry, others []entry) (*ear
 			}
 			continue
 		}
-		switch record, err := x.recordOf(ctx, e); {
+		record, err := x.recordOf(ctx, e)
+		switch {
 		case errors.Is(err, errStaleEntry):
 		case err != nil:
 			return nil, err
@@ -185,9 +191,9 @@ func (x *exchange) firstOf(ctx context.Context, own entry, others []entry) (*ear
 	return nil, nil
 }
 
-// owe tells the receipt which entries go once the client has the answer under key.
+// attachEntries tells the receipt which entries go once the client has the answer under key.
 // Those are the entries of every key that holds the answer of the same run.
-func (x *exchange) owe(ctx context.Context, key string) {
+func (x *exchange) attachEntries(ctx context.Context, key string) {
 	if x.entries == nil {
 		// After a failure the entries stay, and the answer is replayed once more.
 		all, _ := x.entriesOf(ctx, x.identity)

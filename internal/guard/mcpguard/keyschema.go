@@ -166,25 +166,25 @@ func admitKey(schema jsonobject.Object, required bool) jsonobject.Object {
 		schema, _ = jsonobject.Parse(rootReference.ReplaceAllLiteral(text, []byte(`"$ref":"#/$defs/`+name+`"`)))
 		schema = schema.With("$defs", schema.Object("$defs").With(name, asCopy(schema)))
 	}
-	w := walk{root: schema, edit: func(branch jsonobject.Object) jsonobject.Object { return overlookKey(branch, required) }}
+	w := walk{root: schema, edit: func(branch jsonobject.Object) jsonobject.Object { return exemptKey(branch, required) }}
 	return w.visit(schema)
 }
 
-// overlookKey rewrites the keywords of one subschema that would count the key or refuse it.
-func overlookKey(schema jsonobject.Object, required bool) jsonobject.Object {
+// exemptKey rewrites the keywords of one subschema that would count the key or refuse it.
+func exemptKey(schema jsonobject.Object, required bool) jsonobject.Object {
 	either := func(own jsontext.Value, other string) jsonobject.Object {
 		return jsonobject.Object{}.With("anyOf", []jsontext.Value{own, jsontext.Value(other)})
 	}
 	for _, keyword := range []string{"additionalProperties", "unevaluatedProperties"} {
 		if schema.Has(keyword) && !schema.True(keyword) {
-			schema = schema.With("properties", schema.Object("properties").With(KeyArgument, jsontext.Value(`{"type":"string"}`)))
+			schema = schema.With("properties", schema.Object("properties").With(keyArgument, jsontext.Value(`{"type":"string"}`)))
 		}
 	}
 	if schema.Has("propertyNames") {
-		schema = schema.With("propertyNames", either(schema.Get("propertyNames"), `{"const":"`+KeyArgument+`"}`))
+		schema = schema.With("propertyNames", either(schema.Get("propertyNames"), `{"const":"`+keyArgument+`"}`))
 	}
 	for _, pattern := range schema.Object("patternProperties").Names() {
-		if matches, err := regexp.MatchString(pattern, KeyArgument); matches || err != nil {
+		if matches, err := regexp.MatchString(pattern, keyArgument); matches || err != nil {
 			patterns := schema.Object("patternProperties")
 			schema = schema.With("patternProperties", patterns.With(pattern, either(patterns.Get(pattern), `{"type":"string"}`)))
 		}

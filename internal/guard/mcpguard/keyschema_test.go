@@ -45,7 +45,7 @@ func TestAToolsSchemaJudgesArgumentsWithAKeyAsItDidWithout(t *testing.T) {
 		described := new(Guard).Describe(ToolOf([]byte(`{"name":"t","inputSchema":` + schema + `}`))).Get("inputSchema")
 		for _, arguments := range []string{`{}`, `{"a":1}`, `{"b":1}`, `{"a":1,"b":1}`, `{"cc":1}`, `{"a":{"a":1}}`, `{"a":{"b":1}}`} {
 			keyed, _ := jsonobject.Parse([]byte(arguments))
-			if want := valid([]byte(schema), []byte(arguments)); valid(described, keyed.With(KeyArgument, "k").JSON()) != want {
+			if want := valid([]byte(schema), []byte(arguments)); valid(described, keyed.With(keyArgument, "k").JSON()) != want {
 				t.Errorf("%s: valid must be %t by %s", arguments, want, described)
 			}
 		}
@@ -73,7 +73,7 @@ func TestAHostileSchemaIsDescribedQuickly(t *testing.T) {
 		t.Run(about, func(t *testing.T) {
 			start := time.Now()
 			described := new(Guard).Describe(ToolOf([]byte(`{"name":"t","inputSchema":` + schema + `}`)))
-			hasKey := described.Object("inputSchema").Object("properties").Has(KeyArgument)
+			hasKey := described.Object("inputSchema").Object("properties").Has(keyArgument)
 			if took, size := time.Since(start), len(described.JSON()); !hasKey || took > 30*time.Second || size > 32<<20 {
 				t.Errorf("it took %v and has %d bytes; it has the key: %t", took, size, hasKey)
 			}

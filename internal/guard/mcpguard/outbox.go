@@ -103,7 +103,8 @@ func (g *Guard) writeEntries(ctx context.Context, ttl time.Duration, entries []e
 			}
 		}
 		released := results[len(results)-1]
-		if last = released.Record; released.Outcome != api.OK {
+		last = released.Record
+		if released.Outcome != api.OK {
 			return last, fmt.Errorf("the store answered %s to a write of the outbox", released.Outcome)
 		}
 	}
@@ -138,7 +139,8 @@ func (g *Guard) list(ctx context.Context, filters api.List, use func([]api.Recor
 		if err != nil {
 			return err
 		}
-		if err := use(page.Records); err != nil || page.Next == "" {
+		err = use(page.Records)
+		if err != nil || page.Next == "" {
 			return err
 		}
 		filters.Cursor = page.Next
@@ -156,7 +158,8 @@ func (g *Guard) recordOf(ctx context.Context, e entry) (api.Record, error) {
 		return api.Record{}, err
 	}
 	r := answer.Record
-	if r.Fingerprint != e.fingerprint || !slices.Contains([]api.State{api.StatePending, api.StateInDoubt, api.StateCommitted}, r.State) {
+	mayHaveRun := r.State == api.StatePending || r.State == api.StateInDoubt || r.State == api.StateCommitted
+	if r.Fingerprint != e.fingerprint || !mayHaveRun {
 		g.removeEntries(ctx, e)
 		return r, errStaleEntry
 	}

@@ -17,7 +17,7 @@ import (
 // has not had the answer of an identical call. Otherwise it returns that refusal.
 func (x *exchange) replayWhilePaused(ctx context.Context, op once.Op, paused error) (once.Result[stored], error) {
 	none := once.Result[stored]{Key: op.Key}
-	first, _, err := x.look(ctx, entry{key: op.Key})
+	first, _, err := x.findEarlier(ctx, entry{key: op.Key})
 	if err != nil || first == nil || first.record.State != api.StateCommitted {
 		return none, paused
 	}
@@ -29,7 +29,8 @@ func (x *exchange) replayWhilePaused(ctx context.Context, op once.Op, paused err
 		if op.Step != "" { // A copy may not hold the step, so it takes the form that once.Do gives one.
 			copied.Fingerprint = fingerprint.OfCopy(op.Fingerprint, op.Step)
 		}
-		if answer, _ := x.store.Mark(ctx, copied); answer.Outcome != api.Claimed {
+		answer, _ := x.store.Mark(ctx, copied)
+		if answer.Outcome != api.Claimed {
 			return none, paused
 		}
 	}

@@ -98,10 +98,10 @@ func (x *exchange) askAgain(ctx context.Context, met api.Record, key string) jso
 	if !x.continues && (x.key == "" || x.key == key) {
 		return asked
 	}
-	return withMeta(Refusal(InputRequired, "This call was not run again. %s", awaitsInput(key)), MetaKey, key)
+	return withMeta(Refusal(codeInputRequired, "This call was not run again. %s", awaitsInputAdvice(key)), metaKey, key)
 }
 
-func awaitsInput(key string) string {
+func awaitsInputAdvice(key string) string {
 	return fmt.Sprintf("It was started under the %s %q, may have acted, and is waiting for input. "+
-		"Do not use another key. Repeat the call with the same arguments and that key, to be asked again.", KeyArgument, key)
+		"Do not use another key. Repeat the call with the same arguments and that key, to be asked again.", keyArgument, key)
 }

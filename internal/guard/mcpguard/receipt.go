@@ -11,8 +11,8 @@ import (
 // A cancellation can cross its answer on the wire. These say how long, and for how
 // many calls, a guard remembers what it would then have to put back in the outbox.
 const (
-	maxCrossing = time.Minute
-	maxReceipts = 8192
+	lateCancelWindow = time.Minute
+	maxReceipts      = 8192
 )
 
 // Receipt follows one request from its arrival to the delivery of its answer.
@@ -60,8 +60,8 @@ func (all *receipts) add(r *Receipt) {
 	all.latest = append(all.latest[max(len(all.latest)+1-maxReceipts, 0):], r)
 }
 
-// Owed reports whether it matters to the guard that the answer is delivered.
-func (r *Receipt) Owed() bool { return len(r.entries) > 0 }
+// HasEntries reports whether it matters to the guard that the answer is delivered.
+func (r *Receipt) HasEntries() bool { return len(r.entries) > 0 }
 
 // Sending marks the moment from which an identical call is meant as a new one. That is
 // when the client has read the answer or, if that cannot be seen, just before it is
@@ -71,7 +71,7 @@ func (r *Receipt) Sending() {
 	all := &r.guard.receipts
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if r.Owed() && !r.lost {
+	if r.HasEntries() && !r.lost {
 		all.clock++
 		r.settled, r.sentAt = all.clock, time.Now()
 		all.add(r) // Many others may have arrived since it did.
@@ -85,7 +85,8 @@ func (r *Receipt) Sent() {
 	g.receipts.mu.Lock()
 	delivered := r.settled != 0 && !r.lost
 	g.receipts.mu.Unlock()
-	if r.removed = delivered; delivered {
+	r.removed = delivered
+	if delivered {
 		g.removeEntries(context.Background(), r.entries...)
 	}
 	r.writing.Unlock()
@@ -99,7 +100,8 @@ func (r *Receipt) Lost() {
 	g, all := r.guard, &r.guard.receipts
 	all.mu.Lock()
 	sent := r.settled != 0 && !r.lost
-	if r.lost = true; sent {
+	r.lost = true
+	if sent {
 		r.settled = math.MaxUint64 // Until the store knows, every call counts as a duplicate.
 	}
 	all.mu.Unlock()
@@ -126,7 +128,7 @@ func (g *Guard) Cancelled(request string) {
 	g.receipts.mu.Lock()
 	var cancelled []*Receipt
 	for _, r := range g.receipts.latest {
-		if r.request == request && (r.settled == 0 || time.Since(r.sentAt) < maxCrossing) {
+		if r.request == request && (r.settled == 0 || time.Since(r.sentAt) < lateCancelWindow) {
 			cancelled = append(cancelled, r)
 		}
 	}

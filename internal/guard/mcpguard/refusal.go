@@ -14,26 +14,25 @@ import (
 
 // The codes of a refusal, besides those of package once.
 const (
-	KeyMissing   once.Code = "key_missing"
-	KeyInvalid   once.Code = "key_invalid"
 	ScopeMissing once.Code = "scope_missing"
-	TooLarge     once.Code = "too_large"
-	Paused       once.Code = "paused"
 	Overloaded   once.Code = "overloaded"
-	Invalid                = once.Invalid
 
-	InputRequired once.Code = "input_required"
-	Misconfigured once.Code = "misconfigured"
+	codeKeyMissing    once.Code = "key_missing"
+	codeKeyInvalid    once.Code = "key_invalid"
+	codeTooLarge      once.Code = "too_large"
+	codePaused        once.Code = "paused"
+	codeInputRequired once.Code = "input_required"
+	codeMisconfigured once.Code = "misconfigured"
 )
 
 // Refusal returns a result that tells the model what happened, and what to do next.
 func Refusal(code once.Code, format string, args ...any) jsonobject.Object {
-	return withMeta(Failure("[onceward] "+fmt.Sprintf(format, args...)), MetaRefused, code)
+	return withMeta(Failure("[onceward] "+fmt.Sprintf(format, args...)), metaRefused, code)
 }
 
-const again = "Wait a little, then repeat the call with the same arguments"
+const retryLater = "Wait a little, then repeat the call with the same arguments"
 
-func inDoubt(key string) string {
+func inDoubtAdvice(key string) string {
 	return fmt.Sprintf("It is not known whether this action took effect. Do not try it again under another key, or by other means. "+
 		"Check the outcome with a read-only tool if you can, and tell the user that the key %q is in doubt and needs an operator.", key)
 }
@@ -44,9 +43,9 @@ func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
 	code := e.Code
 	switch code {
 	case once.InProgress:
-		text = fmt.Sprintf("This action is still running, under the %s %q, and was not started again. %s and that key, to get its result.", KeyArgument, key, again)
+		text = fmt.Sprintf("This action is still running, under the %s %q, and was not started again. %s and that key, to get its result.", keyArgument, key, retryLater)
 	case once.InDoubt:
-		text = inDoubt(key)
+		text = inDoubtAdvice(key)
 	case once.StepHeld:
 		text = x.stepHeld(e.Record, key)
 	case once.Mismatch:
@@ -60,29 +59,29 @@ func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
 		text = "Nothing was run: keys that start with " + api.MintedPrefix + " are given out by this server, and it does not know this one, or no longer. " +
 			"If this is a retry, check whether the action was done. For a new action, use a key that starts otherwise."
 	default:
-		code, text = once.Unavailable, "This call was not run, because the server is not ready or cannot reach its record of calls. "+again+" and key."
+		code, text = once.Unavailable, "This call was not run, because the server is not ready or cannot reach its record of calls. "+retryLater+" and key."
 		if guard.Paused(e) {
-			code, text = Paused, "This call was not run, because the server's record of calls "+guard.WhyPaused+
+			code, text = codePaused, "This call was not run, because the server's record of calls "+guard.WhyPaused+
 				". Tell the user, and repeat the call later with the same arguments and key."
 		} else if errors.Is(e, errStray) {
-			code, text = Invalid, "Nothing was run: "+errStray.Error()+". Ask "+StatusTool+" about the key that the call was started under."
+			code, text = once.Invalid, "Nothing was run: "+errStray.Error()+". Ask "+StatusTool+" about the key that the call was started under."
 		}
 	}
 	refusal := Refusal(code, "%s", text)
 	if e.Record.Key != "" {
-		refusal = withMeta(refusal, MetaKey, key)
+		refusal = withMeta(refusal, metaKey, key)
 	}
 	return refusal
 }
 
 func (x *exchange) stepHeld(holder api.Record, key string) string {
 	held := fmt.Sprintf("This call was not run: %s runs only once for each %s, and an earlier call for this one, with the %s %q,",
-		x.tool.Name, strings.Join(x.Steps[x.tool.Name], " and "), KeyArgument, key)
+		x.tool.Name, strings.Join(x.Steps[x.tool.Name], " and "), keyArgument, key)
 	switch holder.State {
 	case api.StatePending:
 		return held + " is still running. Wait a little, then repeat that call under that key, to get its result."
 	case api.StateInDoubt:
-		return held + " has no known outcome. " + inDoubt(key)
+		return held + " has no known outcome. " + inDoubtAdvice(key)
 	}
 	return held + " is done. It had other arguments. Ask " + StatusTool + " about that key for its result, and tell the user if it is not what they want."
 }

@@ -31,27 +31,28 @@ func (x *exchange) read(call Call) jsonobject.Object {
 		}
 	}
 	if size := len(call.Arguments); size > x.MaxArgumentBytes {
-		return Refusal(TooLarge, "Nothing was run: the arguments have %d bytes, and the limit is %d. Do it in smaller parts.", size, x.MaxArgumentBytes)
+		return Refusal(codeTooLarge, "Nothing was run: the arguments have %d bytes, and the limit is %d. Do it in smaller parts.", size, x.MaxArgumentBytes)
 	}
 	if kind := call.Arguments.Kind(); len(call.Arguments) > 0 && kind != 'n' {
 		var err error
 		if x.arguments, err = jsonobject.Parse(call.Arguments); err != nil {
-			return Refusal(Invalid, "Nothing was run: the arguments must be a JSON object.")
+			return Refusal(once.Invalid, "Nothing was run: the arguments must be a JSON object.")
 		}
 	}
 	var ok bool
-	if x.key, ok = plain(x.arguments.Get(KeyArgument)); !ok || len(x.key) > MaxKeyBytes || strings.ContainsFunc(x.key, unicode.IsControl) {
-		return Refusal(KeyInvalid, "Nothing was run: %s must be one line of text, of at most %d bytes. Call again with such a key.", KeyArgument, MaxKeyBytes)
+	x.key, ok = scalarText(x.arguments.Get(keyArgument))
+	if !ok || len(x.key) > maxKeyBytes || strings.ContainsFunc(x.key, unicode.IsControl) {
+		return Refusal(codeKeyInvalid, "Nothing was run: %s must be one line of text, of at most %d bytes. Call again with such a key.", keyArgument, maxKeyBytes)
 	}
 	if strings.HasPrefix(x.storeKey(), reservedPrefix) {
-		return Refusal(KeyInvalid, "Nothing was run: keys that start with %s are reserved. Call again with another.", reservedPrefix)
+		return Refusal(codeKeyInvalid, "Nothing was run: keys that start with %s are reserved. Call again with another.", reservedPrefix)
 	}
 	return nil
 }
 
-// plain returns a string or a number as text. A model may write 7, 7.0 and " 7" for
+// scalarText returns a string or a number as text. A model may write 7, 7.0 and " 7" for
 // one thing. Null, like nothing, is "".
-func plain(value jsontext.Value) (text string, ok bool) {
+func scalarText(value jsontext.Value) (text string, ok bool) {
 	switch value.Kind() {
 	case 0, 'n':
 		return "", true
@@ -92,7 +93,7 @@ func (x *exchange) storeKey() string {
 // op returns the call as an operation of package once, or a refusal.
 func (x *exchange) op() (op once.Op, refusal jsonobject.Object) {
 	op = x.Config.op()
-	arguments := x.arguments.Without(KeyArgument).JSON()
+	arguments := x.arguments.Without(keyArgument).JSON()
 	op.Key = x.storeKey()
 	op.Fingerprint = fingerprint.Sequence(fingerprint.Bytes([]byte(x.tool.Name)), fingerprint.JSON(arguments)).String()
 
@@ -100,23 +101,23 @@ func (x *exchange) op() (op once.Op, refusal jsonobject.Object) {
 	switch {
 	case x.tool.misconfigured != nil:
 		x.Logger.Error("onceward: refused a call", "call", x.tool.Name, "error", x.tool.misconfigured)
-		return op, Refusal(Misconfigured, "Nothing was run, because the settings of this server's guard are wrong: %v. Tell the user.", x.tool.misconfigured)
+		return op, Refusal(codeMisconfigured, "Nothing was run, because the settings of this server's guard are wrong: %v. Tell the user.", x.tool.misconfigured)
 	case x.Steps[x.tool.Name] != nil:
 		step, err := x.step()
 		if err == nil { // the tool's own complaint would prove nothing, and so would hold the step
 			_, err = validate(x.tool.definition.Get("inputSchema"), x.forwarded())
 		}
 		if err != nil {
-			return op, Refusal(Invalid, "Nothing was run, because the arguments are wrong: %.1000v. Correct them and call again.", err)
+			return op, Refusal(once.Invalid, "Nothing was run, because the arguments are wrong: %.1000v. Correct them and call again.", err)
 		}
 		op.Step, about = x.prefix+step, about+", step "+step
 	case x.key == "" && x.tool.definition == nil:
-		return op, Refusal(KeyMissing, "Nothing was run: this server lists no tool called %.100q. Check the name.", x.tool.Name)
+		return op, Refusal(codeKeyMissing, "Nothing was run: this server lists no tool called %.100q. Check the name.", x.tool.Name)
 	case x.key == "":
-		return op, Refusal(KeyMissing, "Nothing was run: this tool needs the argument %s. %s", KeyArgument, requiredKey)
+		return op, Refusal(codeKeyMissing, "Nothing was run: this tool needs the argument %s. %s", keyArgument, requiredKeyHelp)
 	}
 	// Anybody who may list the store reads the note, so it has no argument's value.
-	names := cmp.Or(strings.Join(x.arguments.Without(KeyArgument).Names(), ", "), "none")
+	names := cmp.Or(strings.Join(x.arguments.Without(keyArgument).Names(), ", "), "none")
 	op.Note = notes.WithLine("", about+", arguments: "+names)
 	return op, nil
 }
@@ -126,7 +127,7 @@ func (x *exchange) step() (string, error) {
 	step := url.QueryEscape(x.tool.Name)
 	for _, name := range slices.Sorted(slices.Values(x.Steps[x.tool.Name])) {
 		value := x.arguments.Get(name)
-		text, ok := plain(value)
+		text, ok := scalarText(value)
 		if !ok {
 			text = fingerprint.JSON(value).String()
 		} else if text == "" {
@@ -142,8 +143,8 @@ func (x *exchange) step() (string, error) {
 
 // forwarded returns the arguments for the tool, whose schema may refuse the key.
 func (x *exchange) forwarded() jsontext.Value {
-	if x.tool.takes(KeyArgument) {
+	if x.tool.takes(keyArgument) {
 		return x.arguments.JSON()
 	}
-	return x.arguments.Without(KeyArgument).JSON()
+	return x.arguments.Without(keyArgument).JSON()
 }

@@ -18,17 +18,17 @@ func (x *exchange) firstReply(key string, warning once.Code) Reply {
 	if x.verdict == waiting || x.verdict == turnedAway { // These are for the client, and not for the model.
 		return reply
 	}
-	reply.Result = withMeta(reply.Result, MetaKey, key)
+	reply.Result = withMeta(reply.Result, metaKey, key)
 	switch {
 	case warning != "":
-		reply.Result = withMeta(reply.Result, MetaWarning, warning)
+		reply.Result = withMeta(reply.Result, metaWarning, warning)
 		reply.Advice = "The tool answered as above, but that could not be recorded. Do not call it again for this action."
 	case x.verdict == verdict.InDoubt:
-		reply.Advice = inDoubt(key)
+		reply.Advice = inDoubtAdvice(key)
 	case x.verdict == verdict.NotRun:
 		reply.Advice = "Nothing happened. You may call again, with corrected arguments or the same ones."
 	case x.verdict == verdict.Final || reply.Result.True("isError"):
-		reply.Advice = afterError(x.verdict == verdict.Final)
+		reply.Advice = errorAdvice(x.verdict == verdict.Final)
 	default:
 		return reply
 	}
@@ -37,8 +37,8 @@ func (x *exchange) firstReply(key string, warning once.Code) Reply {
 	return reply
 }
 
-func afterError(final bool) string {
-	const next = "This key will only repeat this error; to try again, or with corrected arguments, use a new " + KeyArgument + "."
+func errorAdvice(final bool) string {
+	const next = "This key will only repeat this error; to try again, or with corrected arguments, use a new " + keyArgument + "."
 	if final {
 		return "The action failed. " + next
 	}
@@ -47,34 +47,34 @@ func afterError(final bool) string {
 
 // replay returns the result of an earlier call under key.
 func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
-	said := fmt.Sprintf("[onceward] This is a replay: the call had already run, under the %s %q, and was not run again.", KeyArgument, key)
+	said := fmt.Sprintf("[onceward] This is a replay: the call had already run, under the %s %q, and was not run again.", keyArgument, key)
 	result := s.result
 	switch {
 	case TaskID(result) != "":
-		result = Failure(onlyStarted(result))
+		result = Failure(taskStartedAdvice(result))
 	case final && result == nil:
 		result = Failure("The tool's answer was not kept.")
 		fallthrough
 	case final || result.True("isError"):
-		said += " " + afterError(final)
+		said += " " + errorAdvice(final)
 	case result.Has("content") && !result.Has("structuredContent") && x.tool.definition.Has("outputSchema"):
 		result = result.With("isError", true) // as for textResult
 		said += " The action is done, and this is no error. Do not repeat it."
 	case result != nil && x.Steps[x.tool.Name] == nil:
 		said += " Only if you mean to do the same thing a second time, use a new key."
 	case result != nil:
-	case s.operators != nil:
-		result = x.operatorsResult(s.operators)
+	case s.operatorValue != nil:
+		result = x.operatorResult(s.operatorValue)
 		said += " The action is done. An operator has recorded its result, which is above. Do not repeat it."
 	default:
 		result = x.textResult()
 		said += " Done, result not kept. Do not repeat it; if you need the details, look them up with another tool."
 	}
-	return withText(withMeta(withMeta(result, MetaKey, key), MetaReplayed, true), said)
+	return withText(withMeta(withMeta(result, metaKey, key), MetaReplayed, true), said)
 }
 
-// onlyStarted describes a record that holds the handle of a task in place of a result.
-func onlyStarted(handle jsonobject.Object) string {
+// taskStartedAdvice describes a record that holds the handle of a task in place of a result.
+func taskStartedAdvice(handle jsonobject.Object) string {
 	return fmt.Sprintf("It was started as the task %.200q, and how that ended is not recorded. Do not repeat it; check the outcome with a read-only tool.", TaskID(handle))
 }
 
@@ -88,7 +88,7 @@ func (x *exchange) textResult() jsonobject.Object {
 	return result
 }
 
-func (x *exchange) operatorsResult(value jsontext.Value) jsonobject.Object {
+func (x *exchange) operatorResult(value jsontext.Value) jsonobject.Object {
 	result := withText(x.textResult(), envelope.Text(value))
 	if schema := x.tool.definition.Get("outputSchema"); schema != nil {
 		if checked, err := validate(schema, value); checked && err == nil {

@@ -26,7 +26,8 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 		return stored{}, once.DidNotRun(errStray)
 	case !x.tool.harmlessToRepeat():
 		first, err := x.takeTurn(ctx)
-		if x.earlier = first; err != nil {
+		x.earlier = first
+		if err != nil {
 			return stored{}, x.didNotRun(ctx, err)
 		} else if first != nil {
 			return x.giveWay(ctx, first.record)
@@ -61,8 +62,8 @@ func (x *exchange) giveWay(ctx context.Context, first api.Record) (stored, error
 }
 
 // conclude returns the tool's answer as once.Do must have it.
-func (x *exchange) conclude(ctx context.Context, response Response, cutOff bool) (stored, error) {
-	x.response, x.verdict = &response, x.verdictOn(response, cutOff)
+func (x *exchange) conclude(ctx context.Context, response Response, contextEnded bool) (stored, error) {
+	x.response, x.verdict = &response, x.verdictOn(response, contextEnded)
 	switch result := response.Result; x.verdict {
 	case verdict.Done:
 		return storedOf(result), nil

@@ -15,8 +15,8 @@ import (
 // because the SDK goes by the revision of the session. A server/discover does change
 // that, but for good, and the SDK then fails every tool that asks its client directly.
 
-// failedRounds are parts of the errors with which the Go SDK gives up on the rounds.
-var failedRounds = []string{
+// failedRoundsTexts are parts of the errors with which the Go SDK gives up on the rounds.
+var failedRoundsTexts = []string{
 	"multi-round-trip: ",
 	"the server is busy, retry later",
 	`method not found: "tools/call"`, // This replaces the text if the client did not know the question's method.
@@ -25,5 +25,5 @@ var failedRounds = []string{
 // roundsFailed reports whether an error's text says that the server's SDK did not get
 // the input that a tool asked for.
 func roundsFailed(text string) bool {
-	return slices.ContainsFunc(failedRounds, func(part string) bool { return strings.Contains(text, part) })
+	return slices.ContainsFunc(failedRoundsTexts, func(part string) bool { return strings.Contains(text, part) })
 }

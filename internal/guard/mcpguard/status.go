@@ -16,17 +16,17 @@ import (
 
 // StatusDefinition is that of [StatusTool].
 const StatusDefinition = `{"name":"` + StatusTool + `","title":"Did this call run?",` +
-	`"description":"Tells whether the call with this ` + KeyArgument + ` ran, and gives its result. It runs nothing. ` +
+	`"description":"Tells whether the call with this ` + keyArgument + ` ran, and gives its result. It runs nothing. ` +
 	`Use it after a timeout when you do not want to repeat the call. A call that has not run may still be on its way, ` +
 	`so before you give it up or replace it with another, set seal to true, which makes sure that it never will.",` +
 	`"inputSchema":{"type":"object","properties":{` +
-	`"` + KeyArgument + `":{"type":"string","description":"The key of the call to ask about."},` +
+	`"` + keyArgument + `":{"type":"string","description":"The key of the call to ask about."},` +
 	`"seal":{"type":"boolean","description":"If the call has not run, bar it from ever running."}},` +
-	`"required":["` + KeyArgument + `"]},` +
+	`"required":["` + keyArgument + `"]},` +
 	`"annotations":{"readOnlyHint":false,"destructiveHint":false,"idempotentHint":true,"openWorldHint":false}}`
 
-// MetaState is the state of the key, in the _meta of a result of [StatusTool].
-const MetaState = "onceward/state"
+// metaState is the state of the key, in the _meta of a result of [StatusTool].
+const metaState = "onceward/state"
 
 const maxShownBytes = 16 << 10
 
@@ -34,7 +34,7 @@ const maxShownBytes = 16 << 10
 func (x *exchange) status(ctx context.Context) jsonobject.Object {
 	seal, ok := boolean(x.arguments, "seal")
 	if x.key == "" || !ok {
-		return Refusal(Invalid, "Give the %s of the call to ask about, and seal as true or false, if at all.", KeyArgument)
+		return Refusal(once.Invalid, "Give the %s of the call to ask about, and seal as true or false, if at all.", keyArgument)
 	}
 	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: x.storeKey()})
 	minted := strings.HasPrefix(x.key, api.MintedPrefix)
@@ -49,42 +49,43 @@ func (x *exchange) status(ctx context.Context) jsonobject.Object {
 	}
 	if r := answer.Record; r.State == api.StateCommitted { // The model is about to have its answer.
 		x.identity = identityOf(x.prefix, r.Fingerprint)
-		x.owe(ctx, r.Key)
+		x.attachEntries(ctx, r.Key)
 	}
-	return withMeta(withText(jsonobject.Object{}, x.stateInWords(ctx, answer.Record, minted)), MetaState, answer.Record.State)
+	return withMeta(withText(jsonobject.Object{}, x.describeState(ctx, answer.Record, minted)), metaState, answer.Record.State)
 }
 
-func (x *exchange) stateInWords(ctx context.Context, r api.Record, minted bool) string {
+func (x *exchange) describeState(ctx context.Context, r api.Record, minted bool) string {
 	const notFinal = " A call that is still on its way could yet run. To have it done, repeat it with the same key. To make sure that it never runs, ask again with seal set to true."
-	switch {
-	case r.State == api.StateCommitted:
-		return resultInWords(r.Result)
-	case r.State == api.StatePending:
+	switch r.State {
+	case api.StateCommitted:
+		return describeResult(r.Result)
+	case api.StatePending:
 		return "It is still running, and cannot be sealed. Wait a little, then ask again."
-	case r.State == api.StateInDoubt:
+	case api.StateInDoubt:
 		if question, _ := x.questionOf(ctx, r); question != nil {
-			return awaitsInput(x.key)
+			return awaitsInputAdvice(x.key)
 		}
-		return "It was started, and cannot be sealed. " + inDoubt(x.key)
-	case r.State == api.StateSealed:
+		return "It was started, and cannot be sealed. " + inDoubtAdvice(x.key)
+	case api.StateSealed:
 		return fmt.Sprintf("No: nothing has run under this key in the last %s, and it is sealed, so nothing will. If the action is still wanted, use a new key.", duration.Format(x.TTL))
-	case r.State == api.StateReleased:
+	case api.StateReleased:
 		return "No: it was tried, and nothing happened." + notFinal
-	case minted:
+	}
+	if minted {
 		return "It is not known: this key has expired, or was never given out. Check the outcome with a read-only tool."
 	}
 	return fmt.Sprintf("No: nothing has run under this key in the last %s.", duration.Format(x.TTL)) + notFinal
 }
 
-func resultInWords(data []byte) string {
+func describeResult(data []byte) string {
 	const ran = "Yes, it ran. Do not repeat it. "
 	switch s, final := readStored(data); {
 	case final || s.result.True("isError"):
-		return "It ran, and ended with an error. " + afterError(final) + "\n" + notes.Clip(textOf(s.result), maxShownBytes)
+		return "It ran, and ended with an error. " + errorAdvice(final) + "\n" + notes.Clip(textOf(s.result), maxShownBytes)
 	case TaskID(s.result) != "":
-		return onlyStarted(s.result)
-	case s.operators != nil:
-		return ran + "An operator has recorded this result:\n" + notes.Clip(envelope.Text(s.operators), maxShownBytes)
+		return taskStartedAdvice(s.result)
+	case s.operatorValue != nil:
+		return ran + "An operator has recorded this result:\n" + notes.Clip(envelope.Text(s.operatorValue), maxShownBytes)
 	case s.result == nil:
 		return ran + "Its result was not kept."
 	default:

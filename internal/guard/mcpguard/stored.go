@@ -16,8 +16,8 @@ import (
 // releases must read it. Any other value is an operator's. The zero value is a
 // result that was not kept.
 type stored struct {
-	result    jsonobject.Object
-	operators jsontext.Value
+	result        jsonobject.Object
+	operatorValue jsontext.Value
 }
 
 var errNotKept = errors.New("the tool's answer could not be kept")
@@ -38,8 +38,8 @@ func storedOf(result jsonobject.Object) stored {
 
 func (s stored) MarshalJSON() ([]byte, error) {
 	switch {
-	case s.operators != nil:
-		return s.operators, nil
+	case s.operatorValue != nil:
+		return s.operatorValue, nil
 	case s.result == nil:
 		return nil, errNotKept
 	}
@@ -49,8 +49,9 @@ func (s stored) MarshalJSON() ([]byte, error) {
 func (s *stored) UnmarshalJSON(data []byte) error {
 	data = bytes.Clone(data)
 	value, _ := jsonobject.Parse(data)
-	if s.result = value.Object(envelope.MCPMember); s.result == nil {
-		s.operators = data
+	s.result = value.Object(envelope.MCPMember)
+	if s.result == nil {
+		s.operatorValue = data
 	}
 	return nil
 }

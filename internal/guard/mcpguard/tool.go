@@ -32,7 +32,7 @@ func (t Tool) takes(argument string) bool { return slices.Contains(t.arguments()
 // harmlessToRepeat reports whether an identical call under a fresh key has no second
 // effect. A tool that takes the key itself promises that only for the same key.
 func (t Tool) harmlessToRepeat() bool {
-	return t.definition.Object("annotations").True("idempotentHint") && !t.takes(KeyArgument)
+	return t.definition.Object("annotations").True("idempotentHint") && !t.takes(keyArgument)
 }
 
 // NeedsTask reports whether the server runs t only as a task.
@@ -48,10 +48,10 @@ func (g *Guard) Passes(tool Tool) bool {
 }
 
 const (
-	requiredKey = "Names this one action, so that it happens only once. For each new action, make up a new, unique value, such as a " +
+	requiredKeyHelp = "Names this one action, so that it happens only once. For each new action, make up a new, unique value, such as a " +
 		"short description and 8 random characters. If a call times out or its result is lost, repeat it with the SAME key and " +
 		"the same arguments: you will get the first result, and nothing will happen twice."
-	optionalKey = "Optional. This tool runs only once for each %s, whatever the key. If a call times out or its result is lost, " +
+	optionalKeyHelp = "Optional. This tool runs only once for each %s, whatever the key. If a call times out or its result is lost, " +
 		"repeat it with the same arguments, and the same key if you gave one: you will get the first result."
 )
 
@@ -61,28 +61,28 @@ func (g *Guard) Describe(tool Tool) jsonobject.Object {
 		return tool.definition
 	}
 	described, schema := tool.definition, tool.definition.Object("inputSchema")
-	if !tool.takes(KeyArgument) {
+	if !tool.takes(keyArgument) {
 		schema = admitKey(schema, g.Steps[tool.Name] == nil)
 	}
 	if execution := described.Object("execution"); execution.Has("taskSupport") { // The client gets the result, and never a handle.
 		described = described.With("execution", execution.With("taskSupport", "forbidden"))
 	}
-	description := requiredKey
+	description := requiredKeyHelp
 	if step := g.Steps[tool.Name]; step != nil {
-		description = fmt.Sprintf(optionalKey, strings.Join(step, " and "))
+		description = fmt.Sprintf(optionalKeyHelp, strings.Join(step, " and "))
 	} else {
 		required := schema.List("required")
-		if !slices.ContainsFunc(required, func(name jsontext.Value) bool { return jsonobject.Text(name) == KeyArgument }) {
-			schema = schema.With("required", append(required, jsonobject.Value(KeyArgument)))
+		if !slices.ContainsFunc(required, func(name jsontext.Value) bool { return jsonobject.Text(name) == keyArgument }) {
+			schema = schema.With("required", append(required, jsonobject.Value(keyArgument)))
 		}
 		// The key is one of the arguments now, so the same arguments have no second effect.
 		described = described.With("annotations", described.Object("annotations").With("idempotentHint", true))
 	}
-	key := schema.Object("properties").Object(KeyArgument) // the tool's own, with any limits that it has
+	key := schema.Object("properties").Object(keyArgument) // the tool's own, with any limits that it has
 	if key == nil {
 		key = key.With("type", "string")
 	}
-	schema = schema.With("properties", schema.Object("properties").With(KeyArgument, key.With("description", description)))
+	schema = schema.With("properties", schema.Object("properties").With(keyArgument, key.With("description", description)))
 	return described.With("inputSchema", schema)
 }
 

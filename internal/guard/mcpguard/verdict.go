@@ -19,7 +19,7 @@ const (
 
 // verdictOn never takes an error for proof that nothing ran: "bad arguments" and
 // "charged, then threw" look the same.
-func (x *exchange) verdictOn(r Response, cutOff bool) verdict.Verdict {
+func (x *exchange) verdictOn(r Response, contextEnded bool) verdict.Verdict {
 	said := r.Result.Object("_meta")
 	switch {
 	case asksForInput(r.Result) && (r.Result.Text("requestState") != "" || x.answers != nil):
@@ -30,15 +30,15 @@ func (x *exchange) verdictOn(r Response, cutOff bool) verdict.Verdict {
 		return verdict.InDoubt
 	case r.Verdict != "":
 		return r.Verdict
-	case said.Has(MetaVerdict):
+	case said.Has(metaVerdict):
 		var reported verdict.Verdict
-		if reported.UnmarshalText([]byte(said.Text(MetaVerdict))) != nil {
+		if reported.UnmarshalText([]byte(said.Text(metaVerdict))) != nil {
 			return verdict.InDoubt
 		}
 		return reported
 	case !r.Result.True("isError"):
 		return verdict.Done
-	case cutOff:
+	case contextEnded:
 		return verdict.InDoubt
 	case slices.Contains(x.CleanErrors, x.tool.Name):
 		return verdict.NotRun

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -48,8 +47,8 @@ func (s *session) call(ctx context.Context, request jsonobject.Object, receipt *
 	if !reply.Ran || !f.message.Has("error") {
 		return success(request, reply.Result)
 	}
-	if own := f.message.Object("error"); reply.Advice != "" {
-		return f.message.With("error", own.With("message", own.Text("message")+"\n"+reply.Advice))
+	if reply.Advice != "" {
+		return f.message.With("error", f.message.Object("error").With("message", errorText(f.message)+"\n"+reply.Advice))
 	}
 	return f.message
 }
@@ -61,8 +60,8 @@ type forwarding struct {
 	request jsonobject.Object
 	client  context.Context // ends when the client is no longer waiting
 
-	overdue bool // run returned before the server had answered
-	giveUp  context.CancelFunc
+	overdue       bool // run returned before the server had answered
+	stopListening context.CancelFunc
 
 	// The fields after done may be read once it is closed.
 	done     chan struct{}
@@ -80,13 +79,13 @@ func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguar
 	params = params.With("arguments", arguments).With("_meta", meta)
 
 	var listening context.Context
-	listening, f.giveUp = context.WithCancel(context.Background())
+	listening, f.stopListening = context.WithCancel(context.Background())
 	f.done = make(chan struct{})
 	go func() {
 		defer close(f.done)
-		defer f.giveUp()
+		defer f.stopListening()
 		defer f.progress.Follow(f.client, progressTokenOf(f.request))()
-		f.response, f.err = f.converse(listening, params)
+		f.response, f.err = f.roundTrip(listening, params)
 	}()
 	select {
 	case <-f.done:
@@ -97,11 +96,12 @@ func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguar
 	}
 }
 
-// converse sends the call, and returns its final answer.
-func (f *forwarding) converse(ctx context.Context, params jsonobject.Object) (_ mcpguard.Response, err error) {
+// roundTrip sends the call, and returns its final answer.
+func (f *forwarding) roundTrip(ctx context.Context, params jsonobject.Object) (_ mcpguard.Response, err error) {
 	questions := f.questions.Load()
 	for _, attempt := range taskAttempts(f.tool, params) {
-		if f.message, err = f.server.ask(ctx, f.request.With("params", attempt)); errors.Is(err, errNotSent) {
+		f.message, err = f.server.ask(ctx, f.request.With("params", attempt))
+		if errors.Is(err, errNotSent) {
 			return mcpguard.Response{}, once.DidNotRun(err)
 		} else if err != nil {
 			return mcpguard.Response{}, err
@@ -111,20 +111,21 @@ func (f *forwarding) converse(ctx context.Context, params jsonobject.Object) (_ 
 		}
 	}
 	if id := mcpguard.TaskID(f.message.Object("result")); id != "" {
-		if f.message, err = f.followTask(ctx, id, f.message.Object("result")); err != nil {
+		f.message, err = f.followTask(ctx, id, f.message.Object("result"))
+		if err != nil {
 			return mcpguard.Response{}, err
 		}
 		if f.message.Has("error") { // The task had started, so no code can say that nothing ran.
-			return mcpguard.Response{Result: mcpguard.Failure(f.message.Object("error").Text("message"))}, nil
+			return mcpguard.Response{Result: mcpguard.Failure(errorText(f.message))}, nil
 		}
 	}
 	switch result := f.message.Object("result"); {
 	case mcpguard.TurnsAway(errorCode(f.message)) && f.questions.Load() != questions:
 		// Nothing says which call a question is for. If it was for this one, the error
 		// turns away only the last round, and an earlier one may have acted.
-		return mcpguard.Response{Result: mcpguard.Failure(f.message.Object("error").Text("message")), Verdict: verdict.InDoubt}, nil
+		return mcpguard.Response{Result: mcpguard.Failure(errorText(f.message)), Verdict: verdict.InDoubt}, nil
 	case f.message.Has("error"):
-		return mcpguard.ProtocolError(errorCode(f.message), f.message.Object("error").Text("message")), nil
+		return mcpguard.ProtocolError(errorCode(f.message), errorText(f.message)), nil
 	case result != nil:
 		return mcpguard.Response{Result: result}, nil
 	}
@@ -133,18 +134,15 @@ func (f *forwarding) converse(ctx context.Context, params jsonobject.Object) (_ 
 
 // awaitLate gives record the server's answer, if that still comes.
 func (f *forwarding) awaitLate(record func(mcpguard.Response)) {
-	if f.overdueCalls.Add(1) > maxOverdue || record == nil {
-		f.giveUp()
+	overdue := f.overdueCalls.Add(1)
+	if overdue > maxOverdue || record == nil {
+		f.stopListening()
 	}
 	f.lateAnswers.Go(func() {
 		defer f.overdueCalls.Add(-1)
-		if <-f.done; f.err == nil && record != nil {
+		<-f.done
+		if f.err == nil && record != nil {
 			record(f.response)
 		}
 	})
-}
-
-func errorCode(message jsonobject.Object) int64 {
-	code, _ := strconv.ParseInt(string(message.Object("error").Get("code")), 10, 64)
-	return code
 }

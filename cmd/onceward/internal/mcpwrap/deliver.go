@@ -37,14 +37,14 @@ type delivery struct {
 func (s *session) deliver(request, response jsonobject.Object, receipt *mcpguard.Receipt) {
 	// A client that has given up closes our input and goes on draining our output, as
 	// the SDKs do. A script that still wants its answer looks just the same.
-	if s.clientLeft.Load() || !receipt.Owed() {
+	if s.clientLeft.Load() || !receipt.HasEntries() {
 		receipt.Lost()
 		_ = s.respond(request, response)
 		return
 	}
 	line, d := responseLine(request, response), &delivery{receipt: receipt}
 	s.deliveries.Store(d, nil)
-	read := s.client.writeMarked(line, &d.end) == nil && s.awaitRead(d)
+	read := s.client.writeTracked(line, &d.end) == nil && s.awaitRead(d)
 	s.deliveries.Delete(d)
 	if read {
 		receipt.Sent()

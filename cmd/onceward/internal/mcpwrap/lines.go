@@ -49,25 +49,26 @@ type writer struct {
 // errNotSent is in the error of a line of which no byte was written.
 var errNotSent = errors.New("it was not sent")
 
-func (w *writer) writeLine(line []byte) error { return w.writeMarked(line, new(atomic.Int64)) }
+func (w *writer) writeLine(line []byte) error { return w.writeTracked(line, new(atomic.Int64)) }
 
-// writeMarked sets end to the offset at which the line ends, before any other is written.
-func (w *writer) writeMarked(line []byte, end *atomic.Int64) error {
+// writeTracked sets end to the offset at which the line ends, before any other is written.
+func (w *writer) writeTracked(line []byte, end *atomic.Int64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.err == nil {
-		if w.before != nil {
-			w.before()
-		}
-		var n int
-		if n, w.err = w.to.Write(append(slices.Clip(line), '\n')); w.err != nil && w.failed != nil {
-			w.failed <- w.err
-		}
-		if written := w.written.Add(int64(n)); w.err == nil {
+		w.before()
+		n, err := w.to.Write(append(slices.Clip(line), '\n'))
+		written := w.written.Add(int64(n))
+		if err == nil {
 			end.Store(written)
+			return nil
 		}
-		if w.err == nil || n > 0 {
-			return w.err
+		w.err = err
+		if w.failed != nil {
+			w.failed <- err
+		}
+		if n > 0 {
+			return err
 		}
 	}
 	return fmt.Errorf("%w: %w", errNotSent, w.err)

@@ -51,13 +51,15 @@ func Run(ctx context.Context, guard *mcpguard.Guard, cmd *exec.Cmd, in io.Reader
 	s := &session{guard: guard, unread: unreadCounter(in, out), inFlight: map[string]context.CancelFunc{}}
 	s.client = &writer{to: out, before: func() { s.noteReads(0) }}
 	var err error
-	if s.server, err = startServer(cmd, guard.Timeout, s.fromServer); err != nil {
+	s.server, err = startServer(cmd, guard.Timeout, s.fromServer)
+	if err != nil {
 		return err
 	}
-	if dismiss, err := startWatchdog(cmd.Process.Pid); err != nil { // A small container may have no shell.
-		guard.Logger.Warn("onceward: the server will not be stopped if this process is killed", "error", err)
+	stopWatchdog, watchdogErr := startWatchdog(cmd.Process.Pid)
+	if watchdogErr != nil { // A small container may have no shell.
+		guard.Logger.Warn("onceward: the server will not be stopped if this process is killed", "error", watchdogErr)
 	} else {
-		defer dismiss()
+		defer stopWatchdog()
 	}
 	inputEnded := make(chan error, 1)
 	go func() {

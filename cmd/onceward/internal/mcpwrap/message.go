@@ -1,6 +1,8 @@
 package mcpwrap
 
 import (
+	"strconv"
+
 	"github.com/onceward/onceward/internal/guard/jsonobject"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
@@ -19,9 +21,9 @@ func newRequest(method string, params jsonobject.Object) jsonobject.Object {
 	return envelope().With("method", method).With("params", params)
 }
 
-// paramsLike starts the params of a request that we make for the sake of the
+// paramsWithMeta starts the params of a request that we make for the sake of the
 // client's. They have its _meta, which may say which revision is spoken.
-func paramsLike(request jsonobject.Object) jsonobject.Object {
+func paramsWithMeta(request jsonobject.Object) jsonobject.Object {
 	if meta := request.Object("params").Object("_meta"); meta != nil {
 		return jsonobject.Object{}.With("_meta", meta.Without("progressToken"))
 	}
@@ -44,3 +46,10 @@ func success(request, result jsonobject.Object) jsonobject.Object {
 	}
 	return envelope().With("result", result)
 }
+
+func errorCode(message jsonobject.Object) int64 {
+	code, _ := strconv.ParseInt(string(message.Object("error").Get("code")), 10, 64)
+	return code
+}
+
+func errorText(message jsonobject.Object) string { return message.Object("error").Text("message") }

@@ -2,7 +2,6 @@ package mcpwrap
 
 import (
 	"context"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,7 +13,7 @@ import (
 func (s *session) fromServer(line []byte, message jsonobject.Object) {
 	switch message.Text("method") {
 	case "notifications/tools/list_changed":
-		s.tools.forget()
+		s.tools.invalidate()
 	case "elicitation/create", "sampling/createMessage", "roots/list":
 		s.questions.Add(1)
 	case "notifications/progress":
@@ -34,12 +33,17 @@ func (s *session) fromClient(line []byte) {
 	case err != nil:
 		s.batch(line)
 	case method == "tools/list":
-		s.tools.forget()
-		s.takeOver(message, s.list)
+		s.tools.invalidate()
+		s.intercept(message, s.list)
 	case method == "tools/call" && !s.passes(message.Object("params").Text("name")):
-		s.takeOver(message, s.call)
-	case method == "notifications/cancelled" && s.cancel(message):
-		// The server must not hear of it: it would finish the effect, and never answer.
+		s.intercept(message, s.call)
+	case method == "notifications/cancelled":
+		// The server must not hear that an intercepted call was cancelled. It might finish the
+		// effect and never answer, which would leave the key in doubt.
+		intercepted := s.cancel(message)
+		if !intercepted {
+			_ = s.server.writeLine(line)
+		}
 	default:
 		_ = s.server.writeLine(line) // a server that has gone ends the session
 	}
@@ -47,7 +51,7 @@ func (s *session) fromClient(line []byte) {
 
 // passes reports whether a tool is known, without asking the server, to be unguarded.
 func (s *session) passes(name string) bool {
-	listed := s.tools.with(name)
+	listed := s.tools.lookup(name)
 	return listed != nil && s.guard.Passes(listed.get(name))
 }
 
@@ -59,22 +63,22 @@ func (s *session) batch(line []byte) {
 		_ = s.respond(nil, failure(codeParseError, "a message must be a JSON object on one line"))
 		return
 	}
-	if slices.ContainsFunc(messages, func(raw jsontext.Value) bool {
+	for _, raw := range messages {
 		message, _ := jsonobject.Parse(raw)
-		if message.Text("method") == "notifications/cancelled" {
+		switch message.Text("method") {
+		case "notifications/cancelled":
 			s.cancel(message)
+		case "tools/call", "tools/list":
+			_ = s.respond(nil, failure(codeInvalidRequest, "nothing in this batch was run: send tools/call and tools/list on their own"))
+			return
 		}
-		return message.Text("method") == "tools/call" || message.Text("method") == "tools/list"
-	}) {
-		_ = s.respond(nil, failure(codeInvalidRequest, "nothing in this batch was run: send tools/call and tools/list on their own"))
-		return
 	}
 	_ = s.server.writeLine(line)
 }
 
-// takeOver answers request in the background, unless the client cancels it. If handle
+// intercept answers request in the background, unless the client cancels it. If handle
 // returns nil, the request goes to the server after all.
-func (s *session) takeOver(request jsonobject.Object, handle func(context.Context, jsonobject.Object, *mcpguard.Receipt) jsonobject.Object) {
+func (s *session) intercept(request jsonobject.Object, handle func(context.Context, jsonobject.Object, *mcpguard.Receipt) jsonobject.Object) {
 	if !request.Has("id") {
 		return // a call that wants no answer is not in the protocol, and must not slip by
 	}
@@ -93,8 +97,10 @@ func (s *session) takeOver(request jsonobject.Object, handle func(context.Contex
 	receipt := s.guard.Receive(id)
 	go func() {
 		defer s.running.Done()
-		switch response := handle(ctx, request, receipt); {
-		case !s.finish(ctx, id):
+		response := handle(ctx, request, receipt)
+		wanted := s.finish(ctx, id)
+		switch {
+		case !wanted:
 		case response == nil:
 			_ = s.server.writeLine(request.JSON())
 		default:

@@ -40,8 +40,8 @@ type server struct {
 }
 
 // startServer gives relay each line that does not answer a request of ours. A
-// server that takes nothing in for as long as patience has failed.
-func startServer(cmd *exec.Cmd, patience time.Duration, relay func(line []byte, message jsonobject.Object)) (*server, error) {
+// server that takes nothing in for as long as writeTimeout has failed.
+func startServer(cmd *exec.Cmd, writeTimeout time.Duration, relay func(line []byte, message jsonobject.Object)) (*server, error) {
 	theirs, input, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func startServer(cmd *exec.Cmd, patience time.Duration, relay func(line []byte, 
 		return nil, errors.Join(err, input.Close(), output.Close())
 	}
 	s := &server{
-		writer: &writer{to: input, failed: make(chan error, 1), before: func() { _ = input.SetWriteDeadline(time.Now().Add(patience)) }},
+		writer: &writer{to: input, failed: make(chan error, 1), before: func() { _ = input.SetWriteDeadline(time.Now().Add(writeTimeout)) }},
 		cmd:    cmd, input: input, output: output, idPrefix: "onceward-" + rand.Text() + "-", gone: make(chan struct{}),
 	}
 	go func() {
@@ -114,7 +114,8 @@ func (s *server) stop() error {
 	signalled := false
 	if !s.groupEnds(inputGrace) {
 		signalled = len(exited) == 0 // Otherwise only children are left, and the status is its own.
-		if _ = s.signal(syscall.SIGTERM); !s.groupEnds(termGrace) {
+		_ = s.signal(syscall.SIGTERM)
+		if !s.groupEnds(termGrace) {
 			_ = s.signal(syscall.SIGKILL)
 		}
 	}
@@ -123,13 +124,14 @@ func (s *server) stop() error {
 	_ = s.output.Close()
 	_ = s.cmd.Process.Kill() // in case the server itself has left the group
 
-	switch err := <-exited; {
+	exitErr := <-exited
+	switch {
 	case s.readErr != nil && !errors.Is(s.readErr, os.ErrDeadlineExceeded):
 		return fmt.Errorf("from the server: %w", s.readErr)
 	case signalled:
 		return nil
 	default:
-		return err
+		return exitErr
 	}
 }
 

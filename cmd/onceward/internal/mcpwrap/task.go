@@ -51,13 +51,15 @@ func demandsTasks(message jsonobject.Object) bool {
 // followTask returns the response that the call would have had without its task. It
 // returns an error if that cannot be learned, as when the task was cancelled or lost.
 func (f *forwarding) followTask(ctx context.Context, id string, handle jsonobject.Object) (jsonobject.Object, error) {
-	params := paramsLike(f.request).With("taskId", id)
+	params := paramsWithMeta(f.request).With("taskId", id)
 	var outcome jsonobject.Object
 	if handle.Has("task") { // The revision 2025-11-25 has a request that waits for the end.
 		var err error
-		if outcome, err = f.server.ask(ctx, newRequest("tasks/result", params)); err != nil {
+		outcome, err = f.server.ask(ctx, newRequest("tasks/result", params))
+		if err != nil {
 			return nil, err
-		} else if result := outcome.Object("result"); result != nil {
+		}
+		if result := outcome.Object("result"); result != nil {
 			return outcome.With("result", result.With("_meta", result.Object("_meta").Without(metaRelatedTask))), nil
 		}
 		// The error is the task's own only if the task has failed.
@@ -78,14 +80,11 @@ func (f *forwarding) followTask(ctx context.Context, id string, handle jsonobjec
 		case status != "working" && status != "input_required" || outcome != nil:
 			return nil, fmt.Errorf("the tool's task gave no result, and its status is %.40q", status)
 		}
-		if !backoff.Sleep(ctx, taskPause(task.Get("pollIntervalMs"))) {
+		pause := min(max(durationOf(task.Get("pollIntervalMs")), minTaskPause), maxTaskPause)
+		if !backoff.Sleep(ctx, pause) {
 			return nil, errors.New("the tool's task had not ended")
 		}
 	}
-}
-
-func taskPause(milliseconds jsontext.Value) time.Duration {
-	return min(max(durationOf(milliseconds), minTaskPause), maxTaskPause)
 }
 
 // durationOf reads a number of milliseconds. Anything else is zero.

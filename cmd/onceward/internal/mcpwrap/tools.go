@@ -56,7 +56,7 @@ type catalog struct {
 }
 
 // with returns the listing if it is still good and has this tool, and otherwise nil.
-func (c *catalog) with(name string) *listing {
+func (c *catalog) lookup(name string) *listing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l := c.current; l != nil && l.get(name).Name != "" && (l.expires.IsZero() || time.Now().Before(l.expires)) {
@@ -65,16 +65,16 @@ func (c *catalog) with(name string) *listing {
 	return nil
 }
 
-func (c *catalog) forget() {
+func (c *catalog) invalidate() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.current = nil
 	c.version++
 }
 
-// learning returns a function that keeps a listing and reports true, unless the
+// beginUpdate returns a function that keeps a listing and reports true, unless the
 // catalog has been forgotten since now.
-func (c *catalog) learning() func(*listing) bool {
+func (c *catalog) beginUpdate() func(*listing) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.version
@@ -102,7 +102,7 @@ func (s *session) page(ctx context.Context, request jsonobject.Object, into *lis
 
 // list answers the client's tools/list.
 func (s *session) list(ctx context.Context, request jsonobject.Object, _ *mcpguard.Receipt) jsonobject.Object {
-	learn, listed := s.tools.learning(), new(listing)
+	publish, listed := s.tools.beginUpdate(), new(listing)
 	response, tools := s.page(ctx, request, listed)
 	if !response.Has("result") {
 		return response
@@ -115,10 +115,12 @@ func (s *session) list(ctx context.Context, request jsonobject.Object, _ *mcpgua
 	if first {
 		described = append(described, jsontext.Value(mcpguard.StatusDefinition))
 	}
-	if !first || result.Text("nextCursor") != "" || !learn(listed) {
-		s.tools.forget() // A call may have listed the tools while we waited, and the client now knows better.
-	} else {
+	complete := first && result.Text("nextCursor") == ""
+	if complete && publish(listed) {
 		s.guard.WarnOfSettings(listed.get)
+	} else {
+		// A call may have cached a listing while we waited, and the client may now have a newer one.
+		s.tools.invalidate()
 	}
 	return response.With("result", result.With("tools", described))
 }
@@ -130,15 +132,17 @@ func (s *session) find(ctx context.Context, call jsonobject.Object) (_ mcpguard.
 	if name == mcpguard.StatusTool {
 		return mcpguard.Tool{Name: name}, nil
 	}
-	listed := s.tools.with(name)
+	listed := s.tools.lookup(name)
 	for tries := 0; listed == nil; tries++ {
 		if tries == maxRelistings {
 			return mcpguard.Tool{}, notListed("they keep changing")
 		}
-		learn := s.tools.learning()
-		if listed, failed = s.listAll(ctx, call); failed != nil {
+		publish := s.tools.beginUpdate()
+		listed, failed = s.listAll(ctx, call)
+		if failed != nil {
 			return mcpguard.Tool{}, failed
-		} else if !learn(listed) {
+		}
+		if !publish(listed) {
 			listed = nil
 		}
 	}
@@ -146,7 +150,7 @@ func (s *session) find(ctx context.Context, call jsonobject.Object) (_ mcpguard.
 }
 
 func (s *session) listAll(ctx context.Context, call jsonobject.Object) (_ *listing, failed jsonobject.Object) {
-	params, listed := paramsLike(call), new(listing)
+	params, listed := paramsWithMeta(call), new(listing)
 	for pages := 0; pages < mcpguard.MaxPages && len(listed.tools) <= maxTools; pages++ {
 		response, _ := s.page(ctx, newRequest("tools/list", params), listed)
 		cursor := response.Object("result").Text("nextCursor")
@@ -154,7 +158,7 @@ func (s *session) listAll(ctx context.Context, call jsonobject.Object) (_ *listi
 		case mcpguard.TurnsAway(errorCode(response)):
 			return nil, response
 		case !response.Has("result"):
-			return nil, notListed(notes.Clip(response.Object("error").Text("message"), notes.MaxLineBytes))
+			return nil, notListed(notes.Clip(errorText(response), notes.MaxLineBytes))
 		case cursor == "":
 			return listed, nil
 		}

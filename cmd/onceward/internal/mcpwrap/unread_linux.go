@@ -4,14 +4,8 @@ import (
 	"io"
 	"math"
 	"os"
-	"syscall"
-	"unsafe"
-)
 
-// The events of poll(2), which package syscall lacks.
-const (
-	pollError  = 0x8
-	pollHangUp = 0x10
+	"golang.org/x/sys/unix"
 )
 
 // unreadCounter returns a function that says how many of the bytes written to out,
@@ -23,18 +17,19 @@ func unreadCounter(in io.Reader, out io.Writer) func() int64 {
 	}
 	file := out.(*os.File)
 	if info.Mode()&os.ModeNamedPipe != 0 {
-		return func() int64 { return ioctl(file, syscall.TIOCINQ) }
+		return func() int64 { return queuedBytes(file, unix.TIOCINQ) }
 	}
 	// A peer that closes a socket discards what it has not read, and leaves an error in
 	// its place. A read clears that error, so if the socket is also our input, any
 	// hang-up may have discarded something.
-	discarded := int16(pollError)
+	discarded := int16(unix.POLLERR)
 	if os.SameFile(info, statOf(in)) {
-		discarded |= pollHangUp
+		discarded |= unix.POLLHUP
 	}
 	return func() int64 {
 		// The count comes first, since the error is set before the bytes are discarded.
-		if unread := ioctl(file, syscall.TIOCOUTQ); events(file)&discarded == 0 {
+		unread := queuedBytes(file, unix.TIOCOUTQ)
+		if events(file)&discarded == 0 {
 			return unread
 		}
 		return math.MaxInt64
@@ -49,27 +44,24 @@ func statOf(stream any) (info os.FileInfo) {
 	return info
 }
 
-func ioctl(file *os.File, request uintptr) int64 {
-	var count int32
-	control(file, func(fd uintptr) {
-		_, _, _ = syscall.Syscall(syscall.SYS_IOCTL, fd, request, uintptr(unsafe.Pointer(&count)))
-	})
+// queuedBytes returns the count that an ioctl such as TIOCINQ reports, or zero if it fails.
+func queuedBytes(file *os.File, request uint) int64 {
+	var count uint32
+	control(file, func(fd uintptr) { count, _ = unix.IoctlGetUint32(int(fd), request) })
 	return int64(count)
 }
 
-// events polls file without waiting.
+// events returns the error and hang-up events of file, and does not wait for any.
 func events(file *os.File) int16 {
-	var pollFD struct {
-		fd            int32
-		wanted, found int16
-	}
+	polled := []unix.PollFd{{}}
 	control(file, func(fd uintptr) {
-		pollFD.fd = int32(fd)
-		_, _, _ = syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&pollFD)), 1, uintptr(unsafe.Pointer(new(syscall.Timespec))), 0, 0, 0)
+		polled[0].Fd = int32(fd)
+		_, _ = unix.Poll(polled, 0)
 	})
-	return pollFD.found
+	return polled[0].Revents
 }
 
+// control calls use with file's descriptor. Unlike file.Fd, it keeps the descriptor open meanwhile.
 func control(file *os.File, use func(fd uintptr)) {
 	if conn, err := file.SyscallConn(); err == nil {
 		_ = conn.Control(use)

@@ -49,7 +49,7 @@ func onEachConnection(t *testing.T, test func(*rig)) {
 
 // awaitUnread waits until there is something to read, and leaves it there.
 func (e end) awaitUnread() {
-	testkit.Eventually(e.T, "a line is waiting", func() bool { return ioctl(e.in, syscall.TIOCINQ) > 0 })
+	testkit.Eventually(e.T, "a line is waiting", func() bool { return queuedBytes(e.in, syscall.TIOCINQ) > 0 })
 }
 
 func TestAnAnswerIsLostIfItsClientClosesWithoutReading(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 // Pdeathsig is not enough, since it does not reach the children of a launcher.
 //
 // The watchdog waits for the end of its input, which the system closes however we die.
-func startWatchdog(group int) (dismiss func(), _ error) {
+func startWatchdog(group int) (stop func(), _ error) {
 	script := fmt.Sprintf("trap '' HUP INT TERM; read line; kill -TERM -%d && sleep %g && kill -KILL -%[1]d", group, termGrace.Seconds())
 	cmd := exec.Command("/bin/sh", "-c", script)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // It must not die with our group.
