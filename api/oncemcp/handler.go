@@ -17,16 +17,18 @@ import (
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
+// handler is the guard's place in one server's chain of receiving middleware.
 type handler struct {
 	guard *mcpguard.Guard
 	scope Scope
 	next  mcp.MethodHandler
 
-	// dispatcher, if set, takes the place of next for guarded calls; see [sdkDispatcher].
+	// dispatcher, if set, takes the place of next for the guarded calls of older clients; see
+	// [sdkDispatcher].
 	dispatcher mcp.MethodHandler
 
 	progress  mcpguard.Progress
-	filtering sync.Once
+	filtering sync.Once // Installs filterProgress.
 }
 
 func (h *handler) handle(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
@@ -38,13 +40,16 @@ func (h *handler) handle(ctx context.Context, method string, req mcp.Request) (m
 			return h.call(ctx, req)
 		}
 	case *mcp.ServerRequest[*mcp.CancelledParams]:
-		if req.Params != nil { // It may have crossed its answer, which ends no context.
+		// The answer may already have been sent, and then there is no context for this cancellation
+		// to end.
+		if req.Params != nil {
 			h.guard.Cancelled(nameIn(req.Session, req.Params.RequestID))
 		}
 	}
 	return h.next(ctx, method, req)
 }
 
+// call answers a tools/call, and passes it on unchanged if its tool is not guarded.
 func (h *handler) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
 	arrived, receipt := time.Now(), h.guard.Receive(nameIn(req.Session, req.ID.Raw()))
 	h.progress.Reuse(nameIn(req.Session, req.Params.GetProgressToken()))
@@ -73,7 +78,8 @@ func (h *handler) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Resul
 	return result, nil
 }
 
-// round puts one request through the guard. client ends when the client gives up.
+// round passes one request through the guard. client is the context that ends when the client gives
+// up, which ctx may not.
 func (h *handler) round(ctx, client context.Context, req *mcp.CallToolRequest, call mcpguard.Call) (*mcp.CallToolResult, error) {
 	var own *mcp.CallToolResult
 	var failure error
@@ -90,12 +96,14 @@ func (h *handler) round(ctx, client context.Context, req *mcp.CallToolRequest, c
 	if err != nil || !reply.Ran {
 		return result, err
 	}
-	// The handler's own result has parts that JSON does not, such as its error.
+	// Amend the handler's own result, because it has fields that JSON does not carry, such as its
+	// Go error.
 	amended := *own
 	amended.Content, amended.Meta = result.Content, result.Meta
 	return &amended, nil
 }
 
+// run calls the tool with these arguments in place of the request's.
 func (h *handler) run(ctx context.Context, req *mcp.CallToolRequest, arguments jsontext.Value) (*mcp.CallToolResult, error) {
 	params, forwarded := *req.Params, *req
 	params.Arguments, forwarded.Params = rawMessage(arguments), &params
@@ -113,6 +121,8 @@ func (h *handler) run(ctx context.Context, req *mcp.CallToolRequest, arguments j
 	return nil, fmt.Errorf("the tool's result is a %T", answer)
 }
 
+// responseOf converts what a handler returned for the guard, and takes a verdict from its Go error
+// if that carries one.
 func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Response, _ error) {
 	if failure != nil {
 		response = mcpguard.Response{Result: mcpguard.Failure(failure.Error())}
@@ -138,13 +148,15 @@ func responseOf(result *mcp.CallToolResult, failure error) (response mcpguard.Re
 	return response, nil
 }
 
-// withAdvice keeps the code and data of an error of the protocol.
+// withAdvice appends advice to failure's message. A JSON-RPC error keeps its code and data.
 func withAdvice(failure error, advice string) error {
 	if coded, ok := errors.AsType[*jsonrpc.Error](failure); ok && advice == "" {
 		return coded
 	} else if ok {
 		advised := &jsonrpc.Error{Code: coded.Code, Message: failure.Error() + "\n" + advice, Data: coded.Data}
-		if coded.Code == jsonrpc.CodeMethodNotFound { // whose message the SDK would replace
+		// The SDK would replace the message of an error with this code (go-sdk v1.9.1,
+		// internal/jsonrpc2/conn.go:724), and the advice would be lost.
+		if coded.Code == jsonrpc.CodeMethodNotFound {
 			advised.Code = jsonrpc.CodeInternalError
 		}
 		return advised

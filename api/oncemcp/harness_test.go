@@ -166,7 +166,7 @@ func (c client) timeOut(key string) {
 	synctest.Wait()
 }
 
-// start calls in the background, and returns once all is at rest.
+// start makes a call in the background, and returns once every goroutine is blocked.
 func (c client) start(tool, arguments string) <-chan answer {
 	done := make(chan answer, 1)
 	go func() { done <- c.call(tool, arguments) }()

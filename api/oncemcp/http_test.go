@@ -70,8 +70,8 @@ func TestOverHTTPAnAnswerCountsOnlyIfItsRequestIsStillThere(t *testing.T) {
 	}
 }
 
-// With these, the server never learns that a client has given up on a call: a stateless
-// one drops the cancellation, and a JSON response has no stream on which to ping.
+// In these set-ups the server never learns that a client has given up on a call. A stateless server
+// drops the cancellation, and a JSON response has no stream on which to send a ping.
 func TestOverHTTPThatHidesATimeoutOnlyAPromptReplayCountsAsDelivered(t *testing.T) {
 	for name, mode := range map[string]*mcp.StreamableHTTPOptions{
 		"stateless":          {Stateless: true},

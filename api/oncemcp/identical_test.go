@@ -113,8 +113,8 @@ func TestEachWayOfGettingALostAnswerLetsTheCallRunAgain(t *testing.T) {
 	}
 }
 
-// loseAnswers returns a client whose answers are held up after they leave the guard,
-// until it has timed out.
+// loseAnswers returns a client that times out on each call, because its answer is held up after it
+// has left the guard.
 func (s *shop) loseAnswers() client {
 	server := s.serve(oncemcp.Options{})
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {

@@ -1,19 +1,19 @@
-// Package oncemcp makes an MCP server's tools safe for a model to retry. It is
-// middleware for the official Go SDK:
+// Package oncemcp makes an MCP server's tools safe for a model to retry. It is middleware for the
+// official Go SDK:
 //
 //	guard, err := oncemcp.New(store, oncemcp.Options{Scope: oncemcp.SingleTenant, Namespace: "billing"})
 //	server.AddReceivingMiddleware(guard)
 //
-// Each tool that is not marked read-only gains the argument idempotency_key, and
-// runs once for each key. An identical call under a fresh key does not run until the
-// client has had the first one's answer. A tool with a step runs once for each step,
-// whatever the key. The added tool onceward_status tells whether a key ran. Every
-// replay and refusal says in words what happened and what to do next.
+// Each tool that is not declared read-only gains the argument idempotency_key, and runs once for
+// each key. An identical call under a fresh key does not run until the client has received the
+// first call's answer. A tool with a step (see [Options]) runs once for each step, whatever the
+// key. The guard also adds the tool onceward_status, which tells whether a key ran. Every replay
+// and refusal tells the model in words what happened and what to do next.
 //
-// A handler's context outlives the client's cancellation, and once.GrantFrom
-// reads it. A handler's error is no proof that nothing happened, so its key does
-// not run again and its step is left in doubt, unless the error is marked with
-// once.DidNotRun or once.Final.
+// A handler's context does not end when the client cancels, and once.GrantFrom returns the call's
+// grant from it. A handler's error does not prove that nothing happened, so the key does not run
+// again and its step is left in doubt. Wrap an error with once.DidNotRun or once.Final if you know
+// what happened.
 package oncemcp
 
 import (
@@ -28,7 +28,8 @@ import (
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
-// What the guard adds to a server.
+// KeyArgument is the name of the argument that the guard adds to each guarded tool, and StatusTool
+// is the name of the tool that it adds to the server.
 const (
 	KeyArgument = "idempotency_key"
 	StatusTool  = "onceward_status"
@@ -39,42 +40,45 @@ type Options struct {
 	// Scope tells callers apart, so that one never gets another's result.
 	Scope Scope
 
-	// Namespace holds the records. It must be this server's alone, or a server that
-	// shares the store could get this one's answers.
+	// Namespace holds this server's records. No other server may use it, or one could get the
+	// other's answers.
 	Namespace string
 
-	// Steps names, for a tool, the arguments that identify its action, such as
-	// {"pay": {"order_id"}}. The tool then runs once for each set of their values,
-	// and its key is optional. While a step names a tool or an argument that is not
-	// listed, the calls that it may have been meant for are refused.
+	// Steps maps a tool to the arguments that identify its action, such as {"pay": {"order_id"}}.
+	// The tool then runs once for each set of their values, and its key is optional. If a step
+	// names a tool or an argument that the server does not list, the guard assumes a misspelling,
+	// and refuses the calls that the step may have been meant for.
 	Steps map[string][]string
 
-	// ReadOnly are tools to leave unguarded, though they have no ReadOnlyHint.
+	// ReadOnly lists tools to leave unguarded even though they have no ReadOnlyHint.
 	ReadOnly []string
 
-	// CleanErrors are tools whose every error means that nothing happened.
+	// CleanErrors lists tools that fail only before they act, so that any error releases the key.
 	CleanErrors []string
 
-	// Timeout ends a handler's context. The default is five minutes.
+	// Timeout ends a handler's context after this long. The default is five minutes.
 	Timeout time.Duration
 
-	// These are as in once.Op, and have its defaults.
+	// Lease, TTL and Wait have the same meanings and defaults as in once.Op.
 	Lease, TTL, Wait time.Duration
 
 	// MaxArgumentBytes bounds the JSON of a guarded call's arguments. The default
 	// is 1 MiB.
 	MaxArgumentBytes int
 
-	// Logger is told of keys left in doubt, of the store's failures, and of
-	// options that name no tool. The default is [slog.Default].
+	// Logger receives warnings about keys left in doubt, failures of the store, and options that
+	// name no tool. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
 // New returns middleware that keeps its records in store.
 //
-// A replay does not reach what is behind the guard, so add it before any other
-// receiving middleware: the SDK runs the last added first. To learn of a tool, the
-// guard sends a tools/list through what is behind it before each call.
+// Add it before any other receiving middleware. The SDK runs the last one added first, so your
+// other middleware, such as a check of permissions, then also sees the calls that the guard answers
+// with a replay.
+//
+// Before each call, the guard sends a tools/list to the handler behind it, to read the tool's
+// current definition.
 func New(store *api.Store, opts Options) (mcp.Middleware, error) {
 	switch {
 	case store == nil:

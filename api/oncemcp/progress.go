@@ -7,7 +7,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// followProgress drops the progress that req's tool reports after ctx has ended, until
+// followProgress drops the progress notifications that req's tool sends after ctx has ended, until
 // done is called.
 func (h *handler) followProgress(ctx context.Context, req *mcp.CallToolRequest) (done func()) {
 	token := req.Params.GetProgressToken()
@@ -19,6 +19,7 @@ func (h *handler) followProgress(ctx context.Context, req *mcp.CallToolRequest) 
 	return h.progress.Follow(ctx, nameIn(req.Session, token))
 }
 
+// filterProgress is the sending middleware that drops those notifications.
 func (h *handler) filterProgress(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		report, ok := req.GetParams().(*mcp.ProgressNotificationParams)
@@ -29,9 +30,9 @@ func (h *handler) filterProgress(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// serverOf returns the server of a session, or nil if this release of the SDK keeps it
-// elsewhere. Only the server's sending middleware sees a tool's reports, and the SDK
-// gives receiving middleware no other way to reach it.
+// serverOf returns the server of a session. We need it to add sending middleware, which is the only
+// place that sees a tool's progress. go-sdk v1.9.1 does not export the field (mcp/server.go:1799),
+// so we read it by reflection, and return nil if a later version moves it.
 func serverOf(session *mcp.ServerSession) *mcp.Server {
 	if session == nil {
 		return nil

@@ -11,24 +11,27 @@ import (
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
-// A client before the revision 2026-07-28 cannot be sent a request for input. For such
-// a client the SDK's innermost middleware asks the questions and calls the tool again,
-// and if that fails it returns an error like any of the tool's own. The guard could
-// then not tell a tool that only asked from one that acted first.
+// A client older than the revision 2026-07-28 cannot be sent a result that asks for input. For such
+// a client, the SDK's innermost middleware asks the questions itself and calls the tool again
+// (go-sdk v1.9.1, mcp/mrtr.go:138). If a question fails, it returns an error that looks like one of
+// the tool's own, so the guard could not tell a tool that only asked from one that acted first.
 //
-// So the guard takes that middleware's place when nothing else is between the two.
+// The guard therefore skips that middleware and runs the rounds itself. It can do so only if no
+// other middleware lies between the two.
 
-// maxRounds is how often a tool may ask within one call. It is the SDK's own limit.
+// maxRounds limits the rounds of one call. It equals the SDK's own limit (mcp/mrtr.go:17).
 const maxRounds = 10
 
-// sdkDispatcher returns the handler that the SDK's middleware for older clients
-// calls, if next is that middleware. Otherwise it returns nil.
+// If next is the SDK's middleware for older clients, sdkDispatcher returns the handler behind it,
+// which dispatches a request to its tool. Otherwise it returns nil.
 func sdkDispatcher(next mcp.MethodHandler) mcp.MethodHandler {
 	var innermost, dispatcher mcp.MethodHandler
 	capture := func(into *mcp.MethodHandler) mcp.Middleware {
 		return func(h mcp.MethodHandler) mcp.MethodHandler { *into = h; return h }
 	}
-	// A new client has only the dispatcher, which goes by the session of each request.
+	// A newly made client has no receiving middleware, so its handler is the bare dispatcher
+	// (mcp/shared.go:198). That takes the methods from each request's session, so it also works for
+	// a server.
 	name := &mcp.Implementation{Name: "onceward"}
 	mcp.NewClient(name, nil).AddReceivingMiddleware(capture(&dispatcher))
 	mcp.NewServer(name, nil).AddReceivingMiddleware(capture(&innermost))
@@ -49,11 +52,14 @@ func (h *handler) rounds(ctx context.Context, req *mcp.CallToolRequest, call mcp
 			return nil, unanswered(err, result.RequestState != "" || req.Params.RequestState != "")
 		}
 		req = &next
-		result, err = h.round(context.WithoutCancel(ctx), ctx, req, call) // A call that has begun is finished.
+		// The tool has started, so let it finish even if the client cancels.
+		result, err = h.round(context.WithoutCancel(ctx), ctx, req, call)
 	}
 	return result, err
 }
 
+// isOlderClient reports whether req comes from a client that cannot be sent a result that asks for
+// input.
 func isOlderClient(req *mcp.CallToolRequest) bool {
 	revision, _ := req.Params.Meta[mcp.MetaKeyProtocolVersion].(string)
 	return req.Session != nil && revision < mcpguard.SessionlessRevision
@@ -77,7 +83,9 @@ func ask(ctx context.Context, session *mcp.ServerSession, asked *mcp.CallToolRes
 			responses[id], err = session.Elicit(ctx, question)
 		case *mcp.ListRootsParams:
 			responses[id], err = session.ListRoots(ctx, question)
-		default: // Each kind of sampling is answered as the kind with tools, whose JSON includes the other's.
+		// This is a sampling request. Send it in the form with tools, whose JSON is a superset of
+		// the other form's.
+		default:
 			sampling := new(mcp.CreateMessageWithToolsParams)
 			if err = convert(question, sampling); err == nil {
 				responses[id], err = session.CreateMessageWithTools(ctx, sampling)
@@ -90,6 +98,8 @@ func ask(ctx context.Context, session *mcp.ServerSession, asked *mcp.CallToolRes
 	return responses, nil
 }
 
+// unanswered returns the error for a call whose question failed. It does not wrap cause, so that
+// the code of the client's error is not passed on as the call's.
 func unanswered(cause error, mayHaveActed bool) error {
 	advice := "Nothing happened. You may call again."
 	if mayHaveActed {

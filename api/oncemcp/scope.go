@@ -8,16 +8,18 @@ import (
 	"github.com/onceward/onceward/internal/guard"
 )
 
-// Scope says whose call this is. Keys and steps count within a scope, so it must name
-// an account, which stays the same on every retry. A call is refused if its scope is
-// empty or an error, or holds the request's credential or session id: once that was
-// refreshed, a retry would have a new scope and would run again.
+// Scope returns the account that a call belongs to. Keys and steps are private to a scope, so it
+// must be the same on every retry.
+//
+// A call is refused if Scope returns an error or an empty string. It is also refused if the scope
+// contains the request's credential or session id, because after a refresh a retry would have a new
+// scope and would run again.
 type Scope func(*mcp.CallToolRequest) (string, error)
 
 // SingleTenant is the [Scope] of a server with one user, as on stdio.
 func SingleTenant(*mcp.CallToolRequest) (string, error) { return guard.SingleTenant, nil }
 
-// ScopeUser is the [Scope] of the UserID that a bearer token was verified for.
+// ScopeUser is a [Scope] that returns the UserID of the verified bearer token.
 func ScopeUser(r *mcp.CallToolRequest) (string, error) {
 	if r.Extra == nil || r.Extra.TokenInfo == nil {
 		return "", errors.New("the request has no verified token")
@@ -25,7 +27,7 @@ func ScopeUser(r *mcp.CallToolRequest) (string, error) {
 	return r.Extra.TokenInfo.UserID, nil
 }
 
-// of returns the scope of req, if it is one that a retry will have too.
+// of returns the scope of req, or an error if it is made of something that a retry may not repeat.
 func (s Scope) of(req *mcp.CallToolRequest) (string, error) {
 	scope, err := s(req)
 	if user, _ := ScopeUser(req); err != nil || scope == user || scope == guard.SingleTenant || !onHTTP(req) {

@@ -38,7 +38,8 @@ func (h *handler) list(ctx context.Context, req *mcp.ListToolsRequest) (mcp.Resu
 	return &described, err
 }
 
-// describe leaves own as it is, since the server keeps it.
+// describe returns a tool as clients should see it. It edits a copy, because own belongs to the
+// server.
 func (h *handler) describe(own *mcp.Tool) (*mcp.Tool, error) {
 	tool, err := toolOf(own)
 	if err != nil || h.guard.Passes(tool) {
@@ -52,8 +53,8 @@ func (h *handler) describe(own *mcp.Tool) (*mcp.Tool, error) {
 	return &described, err
 }
 
-// find returns the tool that req calls. It asks each time, since middleware is not
-// told when the tools change.
+// find returns the tool that req calls. It lists the tools every time, because the SDK does not
+// tell receiving middleware when they change.
 func (h *handler) find(ctx context.Context, req *mcp.CallToolRequest) (mcpguard.Tool, error) {
 	all, err := h.listAll(ctx, req)
 	if err != nil {
@@ -68,6 +69,7 @@ func (h *handler) find(ctx context.Context, req *mcp.CallToolRequest) (mcpguard.
 	return found, err
 }
 
+// listAll returns every page of the server's tools, as the caller of req would see them.
 func (h *handler) listAll(ctx context.Context, req *mcp.CallToolRequest) (tools []*mcp.Tool, _ error) {
 	cursor := ""
 	for range mcpguard.MaxPages {

@@ -1,5 +1,6 @@
-// Package sdktest runs other people's clients, unmodified, against the onceward
-// command. It is a module of its own, so that onceward does not depend on them.
+// Package sdktest runs third-party SDKs, unmodified, against the onceward command: Stripe's against
+// the proxy, and the MCP TypeScript SDK against the wrapper. It is a separate module, so that
+// onceward does not depend on them.
 //
 // Its tests need Node.js:
 //

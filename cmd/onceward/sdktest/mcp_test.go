@@ -62,8 +62,8 @@ type toolResult struct {
 	Structured, IsError bool
 }
 
-// want calls a tool. A success must be structured, an error must not, and the SDK
-// must throw at neither.
+// want calls a tool and checks its result. A success must have structuredContent, an error must
+// not, and the SDK must not throw on either.
 func (a *agent) want(tool string, args arguments, isError bool, mentions ...string) {
 	a.Helper()
 	var got toolResult
@@ -78,7 +78,8 @@ func (a *agent) want(tool string, args arguments, isError bool, mentions ...stri
 	}
 }
 
-// folder has the file a, and returns the arguments that move it to b.
+// folder creates a directory with the file a. move returns the arguments that rename that file to
+// b.
 func folder(t *testing.T) (dir string, move func(key string) arguments) {
 	dir, _ = filepath.EvalSymlinks(t.TempDir())
 	write(t, filepath.Join(dir, "a"))

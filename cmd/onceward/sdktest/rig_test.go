@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// The bank acts by a charge's amount.
+// The amount of a charge selects how the fake bank behaves.
 const (
 	plain    = 4200
 	slow     = 4201 // the response waits until it is let go
@@ -44,8 +44,8 @@ const (
 	huge     = 4204 // the response is too long to keep
 )
 
-// rig is a network that can lose replies, the proxy, a store, and a bank that
-// knows nothing of keys.
+// rig is the path of a charge: a network that can lose replies, then the proxy with its store, and
+// then a fake bank that ignores idempotency keys.
 type rig struct {
 	*testing.T
 	sdk     sdk

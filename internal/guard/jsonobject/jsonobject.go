@@ -1,5 +1,6 @@
-// Package jsonobject edits a JSON object that is somebody else's. The members that
-// it does not touch keep their order and their bytes, and so every digit.
+// Package jsonobject reads and edits a JSON object that is only passing through, such as an MCP
+// message. The members that are not edited keep their order and their exact bytes, so unknown
+// fields survive and large numbers lose no digits.
 package jsonobject
 
 import (
@@ -11,11 +12,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Lenient takes what JavaScript's parser does: repeated names, and half of a
+// Lenient holds options that accept what JavaScript's parser accepts: repeated names, and half of a
 // surrogate pair.
 var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 
-// Object is a JSON object. Its methods return a new one, and leave it as it is.
+// Object is a JSON object. Its methods never change it; those that edit return a new Object. A nil
+// Object behaves as an empty one, so lookups can be chained.
 type Object []member
 
 type member struct {
@@ -51,7 +53,8 @@ func Parse(data []byte) (Object, error) {
 	return o, nil
 }
 
-// Get returns a member, or nil. Of repeated ones it is the last, as for most parsers.
+// Get returns a member's value, or nil. If the name is repeated it returns the last value, as most
+// parsers do.
 func (o Object) Get(name string) jsontext.Value {
 	for _, m := range slices.Backward(o) {
 		if m.name == name {
@@ -87,7 +90,7 @@ func (o Object) Names() (names []string) {
 	return names
 }
 
-// With returns o with a member set to value, which must have a JSON form.
+// With returns o with a member set to value. It panics if value cannot be encoded.
 func (o Object) With(name string, value any) Object {
 	m := member{name, Value(name), Value(value)}
 	if i := slices.IndexFunc(o, func(m member) bool { return m.name == name }); i >= 0 {
@@ -116,7 +119,7 @@ func (o Object) JSON() jsontext.Value {
 // MarshalJSON implements [json.Marshaler].
 func (o Object) MarshalJSON() ([]byte, error) { return o.JSON(), nil }
 
-// Value returns the JSON of value, which must have one.
+// Value returns the JSON of value. It panics if value cannot be encoded.
 func Value(value any) jsontext.Value {
 	data, err := json.Marshal(value, Lenient)
 	if err != nil {

@@ -1,12 +1,15 @@
-// Package mcpguard runs MCP tool calls once. It works on their JSON, so that the
-// middleware for the Go SDK and the wrapper for any server share it.
+// Package mcpguard makes MCP tool calls run at most once. It works on the JSON of calls and
+// results, so that the middleware for the Go SDK (api/oncemcp) and the wrapper for any server
+// (onceward mcp) can share it. [Guard.Do] is the entry point.
 //
-// A call runs once for each key. It also does not run while an identical call under
-// another key is running, is in doubt, or has an answer that the client has not had.
+// A call runs once for each key. It also does not run while an identical call under another key is
+// running, is in doubt, or has an answer that the client has not received. The outbox (outbox.go)
+// records such calls in the store, identical.go decides which of them runs, and a [Receipt] tracks
+// whether an answer was delivered.
 //
-// A model reads only text, and clients check structuredContent against a closed
-// schema. So all that the guard has to say is text, or in _meta, and a refusal is
-// an error with no structuredContent.
+// A model reads only a result's text, and clients check structuredContent against the tool's output
+// schema, which may allow no extra member. The guard therefore adds only text and _meta to a
+// result, and its refusals are errors with no structuredContent.
 package mcpguard
 
 import (
@@ -36,17 +39,17 @@ const (
 	keyArgument = "idempotency_key"
 	StatusTool  = "onceward_status"
 
-	// In the _meta of a result.
+	// These are members of a result's _meta.
 	metaKey      = "onceward/key"
 	MetaReplayed = "onceward/replayed"
 	metaRefused  = "onceward/refused"
 	metaWarning  = "onceward/warning"
-	metaVerdict  = "onceward/verdict" // set by a tool
+	metaVerdict  = "onceward/verdict" // The tool sets this one, and the guard reads it.
 )
 
-// SessionlessRevision is the first revision of MCP in which each request names its
-// revision, and in which the client, not the server, drives the rounds of a call that
-// asks for input. Revisions are dates, so they compare as text.
+// SessionlessRevision is the first revision of MCP in which each request names its own revision.
+// From it on, a tool that needs input returns its questions as a result, and the client calls again
+// with the answers. Revisions are dates, so they can be compared as strings.
 const SessionlessRevision = "2026-07-28"
 
 // Defaults and limits.
@@ -54,10 +57,11 @@ const (
 	DefaultTimeout          = 5 * time.Minute
 	DefaultMaxArgumentBytes = 1 << 20
 	maxKeyBytes             = 255
-	MaxPages                = 1000 // of a server's tools
+	MaxPages                = 1000 // The most pages of tools/list that are read in one listing.
 )
 
-// Config is package oncemcp's Options, as far as they do not depend on the SDK.
+// Config holds the settings that the middleware and the wrapper share. The fields are explained in
+// oncemcp.Options.
 type Config struct {
 	Namespace                 string
 	Steps                     map[string][]string
@@ -67,10 +71,11 @@ type Config struct {
 	Logger                    *slog.Logger
 }
 
-// ErrNoNamespace is the fault of a [Config] without a namespace.
+// ErrNoNamespace is returned for a [Config] without a namespace. The caller prefixes it with the
+// name of its own option or flag.
 var ErrNoNamespace = errors.New("required, so that servers which share a store never get each other's answers; name this server")
 
-// Check returns the fault that [New] would find in c.
+// Check returns the error that [New] would return for c, and needs no store.
 func (c Config) Check() error {
 	if strings.TrimSpace(c.Namespace) == "" {
 		return ErrNoNamespace
@@ -89,6 +94,9 @@ func (c Config) Check() error {
 	return cmp.Or(duration.Check("timeout", c.Timeout, api.MaxTTL), guard.Check(c.op()))
 }
 
+// op returns the settings that all calls share, as a once.Op. Detach and Grace keep a tool running
+// when its client cancels or its lease cannot be renewed, since stopping it halfway would leave its
+// key in doubt.
 func (c Config) op() once.Op {
 	return once.Op{Namespace: c.Namespace, Lease: c.Lease, TTL: c.TTL, Wait: c.Wait, Grace: c.Timeout, Detach: true}
 }
@@ -98,10 +106,11 @@ type Guard struct {
 	Config
 	store *api.Store
 
-	receipts        receipts
-	started         time.Time
-	nextSweep       atomic.Int64 // in nanoseconds since started, so that no step of the wall clock moves it
-	adopted         atomic.Bool  // see [Guard.adoptOpenCalls]
+	receipts receipts
+	started  time.Time
+	// nextSweep is in nanoseconds since started, so that a step of the wall clock cannot move it.
+	nextSweep       atomic.Int64
+	adopted         atomic.Bool // adoptOpenCalls has succeeded.
 	checkedSettings sync.Once
 }
 
@@ -114,49 +123,51 @@ func New(store *api.Store, c Config) (*Guard, error) {
 	return &Guard{Config: c, store: store, started: time.Now()}, c.Check()
 }
 
-// Call is a call of a tool that the guard does not pass, or of [StatusTool].
+// Call is a call of a guarded tool, or of [StatusTool].
 type Call struct {
 	Tool      Tool
 	Arguments jsontext.Value
-	Scope     string // as for guard.Prefix
+	Scope     string // Names the caller. Keys and steps are private to a scope.
 	Receipt   *Receipt
 
-	// These are how a client continues a call that asked for input.
+	// A client sets these when it continues a call that asked for input.
 	RequestState string
 	HasResponses bool
 }
 
-// Run runs the tool with these arguments. An error leaves the key in doubt, unless
-// it is marked with once.DidNotRun.
+// Run runs the tool with these arguments. An error leaves the key in doubt, unless it is wrapped
+// with once.DidNotRun.
 type Run func(ctx context.Context, arguments jsontext.Value) (Response, error)
 
 // Response is what a tool answered.
 type Response struct {
-	// Result is a CallToolResult. For an error of the protocol, see [ProtocolError].
+	// Result is a CallToolResult. [ProtocolError] makes one from a JSON-RPC error.
 	Result jsonobject.Object
 
-	// Verdict, if set, is what the tool has said of its failure by other means
-	// than [metaVerdict].
+	// Verdict, if set, overrides the verdict in the result's _meta. It comes from a Go error or a
+	// JSON-RPC error code.
 	Verdict verdict.Verdict
 }
 
-// Reply is the answer to a call.
+// Reply is the guard's answer to a call.
 type Reply struct {
 	Result jsonobject.Object
 
-	// Ran says that Result is this call's [Response], with no more than text and
-	// _meta added.
+	// Ran is true if the tool answered during this call. Result is then the tool's own, with only
+	// text and _meta added.
 	Ran bool
 
-	// Advice is the text that was added. An error of the protocol needs it too.
+	// Advice is the text that was added to Result. If the tool answered with a JSON-RPC error, the
+	// caller passes that error on in place of Result, and must append Advice to it.
 	Advice string
 
-	// Late, if set, takes the tool's answer should it still come. It is set when
-	// [Run] gave up on the tool.
+	// Late is set if [Run] returned an error, such as a timeout, and left the key in doubt. If the
+	// tool answers after all, pass the answer to Late to record it.
 	Late func(Response)
 }
 
-// Do answers call. The work outlives ctx.
+// Do answers call, and calls run only if the tool must run. A tool that has started goes on running
+// after ctx ends.
 func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 	x := &exchange{
 		Guard: g, tool: call.Tool, receipt: call.Receipt,
@@ -181,8 +192,9 @@ func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 	}
 	result, err := x.do(ctx, op, run)
 	if op.Rerun && x.verdict == verdict.NotRun {
-		// once.Do does not take a rerun's word for the runs before it. Here they are
-		// the rounds of one call, and the tool speaks for them all.
+		// After a rerun, once.Do keeps the key in doubt despite NotRun, because an earlier run may
+		// have acted. Here the earlier runs are rounds of the same call, and the tool's verdict
+		// covers them all, so we release the key ourselves.
 		releaseErr := x.settle(ctx, stored{}, once.DidNotRun(errToolFailed))
 		if releaseErr == nil {
 			err = &once.Error{Code: once.NotRun}
@@ -223,27 +235,27 @@ func (x *exchange) reply(ctx context.Context, result once.Result[stored], err er
 	return Reply{Result: x.refusalFor(failure, key)}
 }
 
-// exchange is one call, and what came of it.
+// exchange holds the state of one call while the guard answers it.
 type exchange struct {
 	*Guard
 	tool      Tool
 	receipt   *Receipt
-	prefix    string
-	key       string            // as the model knows it; empty if it gave none
-	arguments jsonobject.Object // with the key
+	prefix    string            // The scope's prefix for keys and steps in the store.
+	key       string            // The key as the model gave it, or empty if it gave none.
+	arguments jsonobject.Object // All the arguments, including the key.
 
-	fingerprint, note string // of its record
+	fingerprint, note string // These go in the call's record.
 	grant             once.Grant
 
-	identity string   // is shared with identical calls
-	entries  []entry  // of the outbox, which go when the answer is delivered
-	earlier  *earlier // the identical call that it last gave way to
-	copied   bool     // its answer is that call's
+	identity string   // Identical calls have the same identity; see [identityOf].
+	entries  []entry  // The outbox entries to remove once the answer is delivered.
+	earlier  *earlier // The identical call that this one last gave way to.
+	copied   bool     // This call's answer is a copy of earlier's.
 
-	continues    bool // it says that it brings input which the tool asked for
+	continues    bool // The call claims to bring input that the tool asked for.
 	requestState string
-	answers      *api.Record // the stored question, if this call has won the right to answer it
+	answers      *api.Record // The stored question, if this call has won the right to answer it.
 
-	response *Response // if the tool answered in this call
+	response *Response // The tool's answer, or nil if it gave none during this call.
 	verdict  verdict.Verdict
 }

@@ -13,30 +13,32 @@ import (
 	"github.com/onceward/onceward/internal/guard"
 )
 
-// Identical calls under different keys agree on which of them runs through the
-// outbox. Each claims its own key, writes its entry, and only then reads the
-// others. So of any two calls, the one that wrote later sees the other, and gives
-// way to it. It releases its key before it waits, so that a crash leaves only the
-// call that ran in doubt.
+// Identical calls under different keys use the outbox to agree on which of them runs. Each call
+// claims its own key, writes its entry, and only then reads the other entries. Of any two calls,
+// the one that wrote later therefore sees the other, and gives way to it.
+//
+// A call that gives way releases its key before it waits. After a crash, only the call that really
+// ran is then in doubt.
 
-// maxTurns is how often a call claims its key. It claims again only after the call
-// that it gave way to has ended, so it needs many turns only in a crowd of calls
-// that each turn out not to run.
+// maxTurns limits how many times one call claims its key. A call claims again only after the call
+// that it gave way to has ended, so it reaches the limit only if many identical calls in a row turn
+// out not to run.
 const maxTurns = 16
 
-// deliveryLag is how long after a commit the delivery of its answer is normally recorded.
+// deliveryLag is the time after a commit within which the delivery of its answer is normally
+// recorded.
 const deliveryLag = 250 * time.Millisecond
 
 var errGaveWay = errors.New("an identical call under another key came first")
 
-// earlier is an identical call under another key, which must not be repeated.
+// earlier is an identical call under another key that came first, with its record.
 type earlier struct {
 	entry
 	record api.Record
 }
 
-// do is once.Do, but for a call that gave way to an identical one: that waits for
-// the other to end, and then tries again.
+// do runs the call through once.Do. If the call gives way to an identical one, do waits for that
+// one to end and then tries again.
 func (x *exchange) do(ctx context.Context, op once.Op, run Run) (once.Result[stored], error) {
 	waitUntil := time.Now().Add(cmp.Or(x.Wait, once.DefaultWait))
 	for turn := 1; ; turn++ {
@@ -58,7 +60,8 @@ func (x *exchange) do(ctx context.Context, op once.Op, run Run) (once.Result[sto
 	}
 }
 
-// await returns r's key's record once it is no longer pending, or as it was last seen.
+// await waits until r is no longer pending, and returns the latest record of its key. After the
+// deadline or an error, it returns the last record that it saw.
 func (x *exchange) await(ctx context.Context, r api.Record, until time.Time) api.Record {
 	for r.State == api.StatePending && time.Until(until) >= api.MinDuration {
 		answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: r.Namespace, Key: r.Key, Wait: min(time.Until(until), api.MaxWait)})
@@ -70,9 +73,9 @@ func (x *exchange) await(ctx context.Context, r api.Record, until time.Time) api
 	return r
 }
 
-// takeTurn enters the call in the outbox, and returns nil if its tool may run.
-// Otherwise it returns the identical call that came first. If that is done, this
-// call's entry becomes one for a copy of its answer.
+// takeTurn writes the call's outbox entry, and returns nil if the tool may run. Otherwise it
+// returns the identical call that came first. If that call is committed, this one will get a copy
+// of its answer, so takeTurn replaces this call's entry with one for the same run.
 func (x *exchange) takeTurn(ctx context.Context) (*earlier, error) {
 	if err := x.adoptOpenCalls(ctx); err != nil {
 		return nil, err
@@ -102,13 +105,16 @@ func (x *exchange) takeTurn(ctx context.Context) (*earlier, error) {
 	return first, nil
 }
 
-// findEarlier reads the entries of identical calls, and finds the call that came first.
+// findEarlier returns the identical call that own must give way to, or nil, and the entries of all
+// identical calls.
 func (x *exchange) findEarlier(ctx context.Context, own entry) (first *earlier, others []entry, err error) {
 	others, err = x.entriesOf(ctx, x.identity)
 	if err != nil {
 		return nil, nil, err
 	}
-	if x.earlier != nil { // We waited for it, so we are its duplicate even if it has been delivered since.
+	// This call waited for an earlier one, so it is a duplicate even if that answer has been
+	// delivered since.
+	if x.earlier != nil {
 		others = append(others, x.earlier.entry)
 	}
 	others, err = x.dropReopened(ctx, x.receipt.asOfArrival(x.identity, others))
@@ -119,9 +125,9 @@ func (x *exchange) findEarlier(ctx context.Context, own entry) (first *earlier, 
 	return first, others, err
 }
 
-// dropReopened removes the entries of each run whose answer has been copied, and whose
-// key an operator has since reopened. Otherwise a copy would answer the call that is
-// meant to run again.
+// dropReopened removes the entries of each run whose answer was copied to another key, and whose
+// original key an operator has since reopened. Otherwise the copy would answer a call that is meant
+// to run again. It returns the remaining entries.
 func (x *exchange) dropReopened(ctx context.Context, entries []entry) ([]entry, error) {
 	var dropped []entry
 	for _, original := range entries {
@@ -136,8 +142,9 @@ func (x *exchange) dropReopened(ctx context.Context, entries []entry) ([]entry, 
 		if err != nil {
 			return nil, err
 		}
-		// Only a committed record is copied, and it changes only if it expires or is
-		// reopened. After an expiry, its attempts are counted from the start.
+		// The original was committed when it was copied, so it has changed only if it expired or
+		// was reopened. An expiry resets the count of attempts, so a pending record with more than
+		// one attempt is taken as reopened.
 		if r := answer.Record; r.State == api.StateReleased || r.State == api.StatePending && r.Attempts > 1 {
 			dropped = append(dropped, ofRun...)
 		}
@@ -146,11 +153,12 @@ func (x *exchange) dropReopened(ctx context.Context, entries []entry) ([]entry, 
 	return slices.DeleteFunc(entries, func(e entry) bool { return slices.Contains(dropped, e) }), nil
 }
 
-// awaitDelivery reports whether first's entry leaves the outbox within deliveryLag of
-// its commit. Another process may have delivered the answer and not yet said so.
+// awaitDelivery waits until deliveryLag after first's commit, and reports whether first's entry
+// left the outbox in that time. Another process may have delivered the answer and not yet recorded
+// that.
 //
-// arrived is the latest that this call can have arrived, by the store's clock. If that
-// is before the commit, its client cannot have seen the answer.
+// arrived is the latest time, on the store's clock, at which this call can have arrived. If that is
+// before the commit, the client cannot have seen the answer, so there is no need to wait.
 func (x *exchange) awaitDelivery(ctx context.Context, first *earlier, arrived time.Time) bool {
 	afterCommit := arrived.Sub(first.record.UpdatedAt)
 	if first.record.State != api.StateCommitted || afterCommit < 0 {
@@ -168,13 +176,15 @@ func (x *exchange) awaitDelivery(ctx context.Context, first *earlier, arrived ti
 	}
 }
 
-// firstOf returns the call that own must give way to, if any. Only a call that is
-// still running and wrote its entry later does not count: it will give way to own.
+// firstOf returns the call that own must give way to, or nil. It skips a call that is still running
+// and wrote its entry after own, because that call will give way to own.
 func (x *exchange) firstOf(ctx context.Context, own entry, others []entry) (*earlier, error) {
 	slices.SortFunc(others, func(a, b entry) int { return cmp.Compare(a.token, b.token) })
 	for _, e := range others {
 		if e.key == own.key {
-			if e.run != own.run { // An earlier grant of our key left it, and did not run.
+			// An entry for our key under another run is left from an earlier grant that did not
+			// run.
+			if e.run != own.run {
 				x.removeEntries(ctx, e)
 			}
 			continue
@@ -191,11 +201,11 @@ func (x *exchange) firstOf(ctx context.Context, own entry, others []entry) (*ear
 	return nil, nil
 }
 
-// attachEntries tells the receipt which entries go once the client has the answer under key.
-// Those are the entries of every key that holds the answer of the same run.
+// attachEntries tells the receipt which entries to remove once the client has the answer under key.
+// They are the entries of every key that holds the answer of the same run.
 func (x *exchange) attachEntries(ctx context.Context, key string) {
 	if x.entries == nil {
-		// After a failure the entries stay, and the answer is replayed once more.
+		// If this listing fails, the entries stay. The only cost is one more replay.
 		all, _ := x.entriesOf(ctx, x.identity)
 		for _, e := range all {
 			if slices.ContainsFunc(all, func(answered entry) bool { return answered.key == key && answered.run == e.run }) {

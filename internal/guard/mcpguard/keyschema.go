@@ -12,19 +12,19 @@ import (
 	"github.com/onceward/onceward/internal/guard/jsonobject"
 )
 
-// The key is one more member of the arguments, and any subschema that applies to
-// the arguments as a whole can object to it: a closed branch of a oneOf, say, or a
-// limit on the number of members. Each of those is rewritten so that it judges the
-// arguments with the key as it did without.
+// Adding the key to a tool's properties is not always enough. Any subschema that applies to the
+// arguments as a whole can reject one more member, such as a branch of a oneOf with
+// additionalProperties set to false, or maxProperties. This file rewrites each such subschema, so
+// that arguments with a key are valid exactly when they were valid without it.
 
-// References can form a circle, or multiply at each level, so one walk of a schema has these limits
-// as well as maxDepth. What lies beyond them is left as it is.
+// References can form a cycle, or multiply at each level, so one walk of a schema has these limits
+// as well as maxDepth. The parts of a schema beyond the limits are not rewritten.
 const (
 	maxFollowedRefs = 256
 	maxWalkedBytes  = 16 << 20
 
-	// maxEditedNesting leaves room for edits, which nest a schema deeper. The JSON library cannot
-	// write more than 10,000 levels.
+	// maxEditedNesting is far below the 10,000 levels that the JSON library can write, because
+	// edits nest a schema deeper.
 	maxEditedNesting = 1000
 )
 
@@ -57,8 +57,8 @@ func (w *walk) visit(schema jsonobject.Object) jsonobject.Object {
 	}
 	if reference := schema.Text("$ref"); reference != "" && w.followed < maxFollowedRefs && w.bytes < maxWalkedBytes {
 		w.followed++
-		// The target may also describe a nested value, which has no key. So a copy of
-		// it is edited, and takes the place of the reference.
+		// The target may also describe a nested value, which has no key. So we edit a copy, and put
+		// that in place of the reference.
 		if edited, changed := w.branch(w.target(reference)); changed {
 			schema = schema.Without("$ref").With("allOf", append(schema.List("allOf"), asCopy(edited).JSON()))
 		}
@@ -66,6 +66,7 @@ func (w *walk) visit(schema jsonobject.Object) jsonobject.Object {
 	return w.edit(schema)
 }
 
+// members visits the named members of o, each of which is a subschema.
 func (w *walk) members(o jsonobject.Object, names ...string) jsonobject.Object {
 	for _, name := range names {
 		if edited, changed := w.branch(o.Get(name)); changed {
@@ -75,6 +76,7 @@ func (w *walk) members(o jsonobject.Object, names ...string) jsonobject.Object {
 	return o
 }
 
+// branch visits one subschema, unless it is not an object or the walk has reached a limit.
 func (w *walk) branch(text jsontext.Value) (edited jsonobject.Object, changed bool) {
 	w.bytes += len(text)
 	if w.bytes > maxWalkedBytes || w.depth == maxDepth || nestsDeeper(text, maxEditedNesting) {
@@ -104,8 +106,8 @@ func nestsDeeper(text jsontext.Value, limit int) bool {
 	return true
 }
 
-// target returns the subschema that a reference names: by a pointer from the root,
-// or by the anchor or id of one of the root's definitions. Otherwise it returns nil.
+// target returns the subschema that reference points to, or nil. It understands a JSON pointer from
+// the root, and the $anchor or $id of one of the root's definitions.
 func (w *walk) target(reference string) jsontext.Value {
 	for _, keyword := range []string{"$defs", "definitions"} {
 		definitions := w.root.Object(keyword)
@@ -131,12 +133,13 @@ func (w *walk) target(reference string) jsontext.Value {
 	return node
 }
 
-// asCopy drops what may be in a document only once.
+// asCopy prepares schema to appear a second time in its document, by removing its definitions and
+// the identifiers that must be unique.
 func asCopy(schema jsonobject.Object) jsonobject.Object {
 	for _, keyword := range []string{"$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions"} {
 		schema = schema.Without(keyword)
 	}
-	// References to a nested name go on to find the original.
+	// Rename the nested identifiers too, so that references to them still find the original.
 	schema, _ = jsonobject.Parse(nestedName.ReplaceAll(schema.JSON(), []byte(`"x-copy-of-$1":"`)))
 	return schema
 }
@@ -155,13 +158,16 @@ func argumentsOf(schema jsonobject.Object) (names []string) {
 
 var rootReference = regexp.MustCompile(`"\$ref"\s*:\s*"#"`)
 
-// admitKey returns a schema that lets the arguments have a key.
+// admitKey rewrites schema so that the arguments may include a key. required says whether they
+// always will.
 func admitKey(schema jsonobject.Object, required bool) jsonobject.Object {
 	text := schema.JSON()
 	if nestsDeeper(text, maxEditedNesting) {
 		return schema
 	}
-	if rootReference.Match(text) { // Nested values must not need a key too.
+	// A nested value that refers to the root must not need a key, so point it at an unedited copy
+	// of the root.
+	if rootReference.Match(text) {
 		const name = "onceward_arguments"
 		schema, _ = jsonobject.Parse(rootReference.ReplaceAllLiteral(text, []byte(`"$ref":"#/$defs/`+name+`"`)))
 		schema = schema.With("$defs", schema.Object("$defs").With(name, asCopy(schema)))
@@ -170,7 +176,7 @@ func admitKey(schema jsonobject.Object, required bool) jsonobject.Object {
 	return w.visit(schema)
 }
 
-// exemptKey rewrites the keywords of one subschema that would count the key or refuse it.
+// exemptKey rewrites the keywords of one subschema that would count the key or reject it.
 func exemptKey(schema jsonobject.Object, required bool) jsonobject.Object {
 	either := func(own jsontext.Value, other string) jsonobject.Object {
 		return jsonobject.Object{}.With("anyOf", []jsontext.Value{own, jsontext.Value(other)})

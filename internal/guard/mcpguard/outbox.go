@@ -14,19 +14,18 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// A model that sees a timeout often calls again under a fresh key. The outbox is
-// how the guard knows that such a call is a retry. It has an entry for each call
-// whose answer the client has not had yet. The entry is written before the tool
-// runs and removed after the answer has been delivered, so a crash at any point
-// leaves it in place.
+// A model that sees a timeout often calls again under a fresh key. The outbox lets the guard
+// recognise such a call as a retry. It has an entry for each call whose answer the client has not
+// yet received. The entry is written before the tool runs and removed after the answer is
+// delivered, so a crash at any point in between leaves it in place.
 //
-// An entry only names the key of its call. That key's record says whether the call
-// is running, in doubt or done, and it is the only record that an operator settles.
+// An entry only points to its call's key. That key's record says whether the call is running, in
+// doubt or done, and it is the only record that an operator ever has to settle.
 //
-// The store cannot delete a record, and a committed one cannot change. So an entry
-// is a released record, which is never in doubt and can be written again. It has
-// the longest TTL, since a call in doubt never expires, and it is removed by
-// writing it with the shortest.
+// The store cannot delete a record, and a committed record cannot change. An entry is therefore a
+// released record, which is never in doubt and can be written again. It has the longest TTL,
+// because a call in doubt never expires. To remove an entry, we write it again with the shortest
+// TTL.
 
 const (
 	// reservedPrefix starts the keys of the guard's own records. A model may not use it.
@@ -41,21 +40,22 @@ const (
 	sweepInterval = time.Hour
 )
 
-// entry says that the client has not had the answer that is, or will be, under key.
+// entry records that the client has not received the answer that is, or will be, stored under key.
 type entry struct {
-	call        string // is the same for identical calls; see [identityOf]
-	run         string // names one run of the tool, whose answer several keys may hold
-	key         string // as it is stored
-	fingerprint string // of key's record
+	call        string // The identity that identical calls share; see [identityOf].
+	run         string // Names one run of the tool. Several keys may hold its answer.
+	key         string // The call's key, with its scope's prefix.
+	fingerprint string // The fingerprint in that key's record.
 
-	// token puts the entries in the order in which they were written.
+	// token is the fencing token of the entry's own record. It orders entries by when they were
+	// written.
 	token api.Token
 }
 
 func (e entry) storeKey() string { return outboxPrefix + e.call + "/" + e.run + "/" + e.key }
 
-// runName names a run by its grant. The name tells which key ran, so that its entry
-// can be told from those of the copies.
+// runName names a run after its grant. The name ends in a hash of the key that ran, so that the
+// original's entry can be told from those of keys that hold a copy.
 func runName(grant once.Grant) string { return fmt.Sprint(grant.Token, keyTag(grant.Key)) }
 
 func keyTag(key string) string {
@@ -65,8 +65,8 @@ func keyTag(key string) string {
 
 func (e entry) isOriginal() bool { return strings.HasSuffix(e.run, keyTag(e.key)) }
 
-// identityOf returns what identical calls have in common: their scope, their tool
-// and the meaning of their arguments.
+// identityOf hashes what identical calls have in common: the scope, and the request's fingerprint,
+// which covers the tool and its arguments.
 func identityOf(scopePrefix, request string) string {
 	return fingerprint.Bytes([]byte(scopePrefix + request)).String()
 }
@@ -76,14 +76,16 @@ func (g *Guard) putEntries(ctx context.Context, entries ...entry) (api.Record, e
 	return g.writeEntries(ctx, api.MaxTTL, entries)
 }
 
-// removeEntries only logs a failure. An entry that stays behind can cause a replay
-// of an answer that the client has had, but never a second run.
+// removeEntries removes entries, and only logs a failure. An entry that stays behind can cause a
+// replay of an answer that the client already has, but never a second run.
 func (g *Guard) removeEntries(ctx context.Context, entries ...entry) {
 	if _, err := g.writeEntries(ctx, api.MinDuration, entries); err != nil {
 		g.Logger.Warn("onceward: cannot record that an answer was delivered", "namespace", g.Namespace, "error", err)
 	}
 }
 
+// writeEntries claims and releases each entry's key in the same batch, which leaves a released
+// record with this TTL. It returns the last entry's record.
 func (g *Guard) writeEntries(ctx context.Context, ttl time.Duration, entries []entry) (last api.Record, _ error) {
 	for chunk := range slices.Chunk(entries, api.MaxBatchOps/2) {
 		var ops []api.Op
@@ -121,7 +123,8 @@ func (g *Guard) entriesOf(ctx context.Context, call string) ([]entry, error) {
 	return all, err
 }
 
-// entriesIn leaves out the entries that have been removed and are about to expire.
+// entriesIn returns the live entries among page. It skips those that were removed and have not yet
+// expired.
 func entriesIn(page []api.Record) (entries []entry) {
 	for _, r := range page {
 		if parts := strings.SplitN(strings.TrimPrefix(r.Key, outboxPrefix), "/", 3); len(parts) == 3 && r.TTL == api.MaxTTL {
@@ -131,7 +134,7 @@ func entriesIn(page []api.Record) (entries []entry) {
 	return entries
 }
 
-// list gives use each page of the guard's records that the filters select.
+// list calls use with each page of the records in the guard's namespace that match filters.
 func (g *Guard) list(ctx context.Context, filters api.List, use func([]api.Record) error) error {
 	filters.Namespace, filters.Limit = g.Namespace, api.MaxListLimit
 	for {
@@ -149,9 +152,9 @@ func (g *Guard) list(ctx context.Context, filters api.List, use func([]api.Recor
 
 var errStaleEntry = errors.New("the entry's call did not run, or has expired")
 
-// recordOf returns the record of e's call. If that did not run or has expired, it
-// removes e and returns errStaleEntry. This is safe even if the key is being claimed
-// again, since the new run writes an entry under another name.
+// recordOf returns the record of e's call. If that call did not run or has expired, it removes e
+// and returns errStaleEntry. That is safe even while the key is being claimed again, because the
+// new run's entry has another name.
 func (g *Guard) recordOf(ctx context.Context, e entry) (api.Record, error) {
 	answer, err := g.store.Lookup(ctx, api.Lookup{Namespace: g.Namespace, Key: e.key})
 	if err != nil {
@@ -166,8 +169,8 @@ func (g *Guard) recordOf(ctx context.Context, e entry) (api.Record, error) {
 	return r, nil
 }
 
-// sweep removes the entries of calls that nobody repeated before they expired. It
-// does nothing if it has run within sweepInterval.
+// sweep removes the entries of calls that expired without being repeated. It runs at most once in
+// each sweepInterval.
 func (g *Guard) sweep(ctx context.Context) {
 	now, due := int64(time.Since(g.started)), g.nextSweep.Load()
 	if now < due || !g.nextSweep.CompareAndSwap(due, now+int64(sweepInterval)) {

@@ -9,24 +9,29 @@ import (
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 
-// A paused store grants no claim, so the outbox can be read but not written. An entry
-// therefore outlives the delivery of its answer. As after any failure to remove one,
-// that can cause one more replay, but never a second run.
+// A store that is paused after a restore grants no claims, so the outbox can be read but not
+// written. An entry then stays after its answer is delivered. That can cause one more replay, but
+// never a second run.
 
-// replayWhilePaused answers a call whose claim was refused with paused, if the client
-// has not had the answer of an identical call. Otherwise it returns that refusal.
+// replayWhilePaused handles a call whose claim was refused with the error paused. If an identical
+// call is committed and its answer is undelivered, it returns that answer. Otherwise it returns
+// paused.
 func (x *exchange) replayWhilePaused(ctx context.Context, op once.Op, paused error) (once.Result[stored], error) {
 	none := once.Result[stored]{Key: op.Key}
 	first, _, err := x.findEarlier(ctx, entry{key: op.Key})
 	if err != nil || first == nil || first.record.State != api.StateCommitted {
 		return none, paused
 	}
-	if op.Key != "" { // The key's own retry must get the same answer after the pause.
+	// Copy the answer to this call's key, so that its retry gets the same answer after the pause. A
+	// paused store still accepts a mark.
+	if op.Key != "" {
 		copied := api.Mark{
 			Namespace: op.Namespace, Key: op.Key, Fingerprint: op.Fingerprint,
 			TTL: op.TTL, Note: notes.CopyOf + first.key, Result: first.record.Result,
 		}
-		if op.Step != "" { // A copy may not hold the step, so it takes the form that once.Do gives one.
+		// Only the original may hold the step, so the copy gets the fingerprint that once.Do gives
+		// its own copies.
+		if op.Step != "" {
 			copied.Fingerprint = fingerprint.OfCopy(op.Fingerprint, op.Step)
 		}
 		answer, _ := x.store.Mark(ctx, copied)
@@ -42,8 +47,8 @@ func (x *exchange) replayWhilePaused(ctx context.Context, op once.Op, paused err
 	return result, nil
 }
 
-// checkNotPaused fails if the store would refuse a grant. It finds out by removing an
-// entry that does not exist, since that takes a grant and leaves nothing behind.
+// checkNotPaused returns an error if the store would refuse a claim. It finds out by removing an
+// entry that does not exist, which needs a claim and leaves nothing lasting.
 func (x *exchange) checkNotPaused(ctx context.Context) error {
 	_, err := x.writeEntries(ctx, api.MinDuration, []entry{{call: x.identity, run: "probe"}})
 	return err

@@ -9,8 +9,8 @@ import (
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
-// NameOf returns one name for every spelling of a request's id or progress token,
-// and "" if there is none.
+// NameOf returns a string that is the same for every JSON spelling of a request's id or progress
+// token, for use as a map key. It returns "" if id is absent or null.
 func NameOf(id jsontext.Value) string {
 	if len(id) == 0 || id.Kind() == 'n' {
 		return ""
@@ -18,13 +18,13 @@ func NameOf(id jsontext.Value) string {
 	return fingerprint.JSON(id).String()
 }
 
-// Progress knows which progress tokens have been given up. A guarded tool is not told
-// of a cancellation, so it goes on reporting, and clients treat a report for a request
-// that they have cancelled as an error.
+// Progress tracks which progress notifications must be dropped. A guarded tool is not told of a
+// cancellation, so it goes on reporting progress, and clients treat a report for a cancelled
+// request as an error.
 //
-// It holds one token for each tool that is running.
+// It holds at most one token for each running tool.
 type Progress struct {
-	requests sync.Map // a *context.Context for each token
+	requests sync.Map // Maps each token to its request's *context.Context.
 }
 
 // Follow silences token from when the request's context ends, until done is called.
@@ -35,7 +35,7 @@ func (p *Progress) Follow(request context.Context, token string) (done func()) {
 	return func() { p.requests.CompareAndDelete(token, &request) }
 }
 
-// Reuse says that a new request has taken token.
+// Reuse records that a new request has taken token, so that its reports are not dropped.
 func (p *Progress) Reuse(token string) { p.requests.Delete(token) }
 
 // Silenced reports whether a report with this token must be dropped.

@@ -11,13 +11,13 @@ import (
 	"github.com/onceward/onceward/internal/guard/jsonobject"
 )
 
-// A tool can answer with a request for input, and the client then calls again with
-// that input. If the tool passes itself a requestState, it may have acted already,
-// and would act again if it were called from the start.
+// A tool can answer with a request for input, and the client then calls again with that input. If
+// the tool includes a requestState, it may already have acted, and it would act again if it were
+// called from the start.
 //
-// So the key stays in doubt between the rounds, and the question is stored beside
-// it, under the token of the grant that asked. Only a call that brings the same
-// requestState may take the key over, and only one such call.
+// The key therefore stays in doubt between the rounds. The question is stored in a record of its
+// own, named after the token of the grant that asked. Only a call that brings the same requestState
+// may take the key over, and only the first such call.
 
 var (
 	errAsked = errors.New("the tool asked for input, and may have acted first; its client has not continued the call")
@@ -35,8 +35,9 @@ func questionKey(asker api.Token) string { return fmt.Sprint(reservedPrefix, "qu
 
 func digestOf(requestState string) string { return fingerprint.Bytes([]byte(requestState)).String() }
 
-// keepQuestion stores a question under the call's grant. One that is too large to
-// be asked again can still be continued.
+// keepQuestion stores a question under the token of this call's grant. If the question is too
+// large, only stateDigest is stored: the call can still be continued, but a plain retry cannot be
+// asked the question again.
 func (x *exchange) keepQuestion(ctx context.Context, question []byte, stateDigest string) error {
 	if len(question) > api.MaxResultBytes {
 		question = nil
@@ -47,7 +48,7 @@ func (x *exchange) keepQuestion(ctx context.Context, question []byte, stateDiges
 	return err
 }
 
-// questionOf returns the record of the question that call waits on, or nil.
+// questionOf returns the record of the question that call is waiting to have answered, or nil.
 func (x *exchange) questionOf(ctx context.Context, call api.Record) (*api.Record, error) {
 	if call.State != api.StateInDoubt {
 		return nil, nil
@@ -59,7 +60,8 @@ func (x *exchange) questionOf(ctx context.Context, call api.Record) (*api.Record
 	return &answer.Record, nil
 }
 
-// resume sets x.answers if this call is the one that may continue a waiting call.
+// resume sets x.answers if this call wins the right to continue a waiting call. Of several that
+// try, the winner is the first to mark the question as answered.
 func (x *exchange) resume(ctx context.Context, op once.Op) error {
 	lookup := api.Lookup{Namespace: x.Namespace, Key: op.Key}
 	if op.Key == "" {
@@ -73,7 +75,9 @@ func (x *exchange) resume(ctx context.Context, op once.Op) error {
 	if question == nil || question.Fingerprint != digestOf(x.requestState) {
 		return err
 	}
-	if err := x.checkNotPaused(ctx); err != nil { // Only one call may answer, so it must be able to go on.
+	// A question can be answered only once, so do not use it up if the claim that follows would be
+	// refused.
+	if err := x.checkNotPaused(ctx); err != nil {
 		return err
 	}
 	first, err := x.store.Mark(ctx, api.Mark{Namespace: x.Namespace, Key: question.Key + "/answered", TTL: x.TTL})
@@ -83,11 +87,12 @@ func (x *exchange) resume(ctx context.Context, op once.Op) error {
 	return err
 }
 
-// askAgain answers a call that met one which is waiting for input, and returns nil
-// if it met another kind. A plain retry is asked the question again, since its client
-// may never have had it.
+// askAgain answers a call that was held up by the record met, if that record's call is waiting for
+// input. Otherwise it returns nil. A plain retry is asked the question again, since its client may
+// never have received it. Any other call is refused.
 func (x *exchange) askAgain(ctx context.Context, met api.Record, key string) jsonobject.Object {
-	question, _ := x.questionOf(ctx, met) // After a failure the call is refused as in doubt, which it is.
+	// If the lookup fails, the caller refuses the call as in doubt, which is true.
+	question, _ := x.questionOf(ctx, met)
 	if question == nil || met.Fingerprint != x.fingerprint {
 		return nil
 	}

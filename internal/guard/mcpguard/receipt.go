@@ -8,45 +8,45 @@ import (
 	"time"
 )
 
-// A cancellation can cross its answer on the wire. These say how long, and for how
-// many calls, a guard remembers what it would then have to put back in the outbox.
+// A cancellation can cross its answer on the wire, and the answer's entries must then go back in
+// the outbox. These limit how long and how many receipts are kept for that. A call can take two
+// places in the list; see [Receipt.Sending].
 const (
 	lateCancelWindow = time.Minute
 	maxReceipts      = 8192
 )
 
-// Receipt follows one request from its arrival to the delivery of its answer.
+// Receipt tracks one request from its arrival to the delivery of its answer.
 //
-// The answer's entries leave the outbox only after it has been written, and by then
-// the client's next call may have arrived. So the guard also orders arrivals and
-// answers in memory. A call that arrives after an answer was sent is meant as a new
-// one, and a call that arrived before is a duplicate, whatever the store says by
-// the time that it looks.
+// An answer's entries leave the outbox only after the answer is written, and by then the client's
+// next call may have arrived. The guard therefore also orders arrivals and answers in memory. An
+// identical call that arrives after the answer was sent is a new action. One that arrived before is
+// a duplicate, whatever the outbox holds by the time that the call reads it.
 type Receipt struct {
 	guard     *Guard
 	request   string
-	arrived   uint64 // by the clock of the receipts
+	arrived   uint64 // The value of receipts.clock when the request arrived.
 	arrivedAt time.Time
-	entries   []entry // are set before Sending, and read by others only after it
+	entries   []entry // Set before Sending. Other goroutines read them only after it.
 
 	// These are protected by the mutex of the guard's receipts.
-	settled uint64 // when the answer was sent or found to be lost; zero until then
+	settled uint64 // The value of receipts.clock when the answer was sent or lost, or zero until it is sent.
 	sentAt  time.Time
 	lost    bool
 
-	writing sync.Mutex // orders the removal of the entries and their return
+	writing sync.Mutex // Keeps the removal of the entries and their restoration in order.
 	removed bool
 }
 
-// receipts are those of a guard's latest calls.
+// receipts holds the receipts of a guard's most recent calls.
 type receipts struct {
 	mu     sync.Mutex
-	clock  uint64 // counts arrivals and answers
+	clock  uint64 // A logical clock that ticks at each arrival and each answer.
 	latest []*Receipt
 }
 
-// Receive must be called as a request arrives. request names it among those of all
-// clients, for [Guard.Cancelled].
+// Receive starts a receipt, and must be called as soon as a request arrives. request identifies it
+// among the requests of all clients, for [Guard.Cancelled].
 func (g *Guard) Receive(request string) *Receipt {
 	g.receipts.mu.Lock()
 	defer g.receipts.mu.Unlock()
@@ -60,13 +60,14 @@ func (all *receipts) add(r *Receipt) {
 	all.latest = append(all.latest[max(len(all.latest)+1-maxReceipts, 0):], r)
 }
 
-// HasEntries reports whether it matters to the guard that the answer is delivered.
+// HasEntries reports whether the answer has entries in the outbox. If it has none, its delivery
+// need not be tracked.
 func (r *Receipt) HasEntries() bool { return len(r.entries) > 0 }
 
-// Sending marks the moment from which an identical call is meant as a new one. That is
-// when the client has read the answer or, if that cannot be seen, just before it is
-// written. [Receipt.Sent] or [Receipt.Lost] must follow. An answer for which Sending
-// is not called counts as lost.
+// Sending records the moment from which an identical call counts as a new action. Call it when the
+// client has read the answer or, if that cannot be observed, just before the answer is written.
+// [Receipt.Sent] or [Receipt.Lost] must follow. Without a call of Sending, the answer counts as
+// lost.
 func (r *Receipt) Sending() {
 	all := &r.guard.receipts
 	all.mu.Lock()
@@ -74,11 +75,13 @@ func (r *Receipt) Sending() {
 	if r.HasEntries() && !r.lost {
 		all.clock++
 		r.settled, r.sentAt = all.clock, time.Now()
-		all.add(r) // Many others may have arrived since it did.
+		// Add it again, because later arrivals may have pushed it out of the list.
+		all.add(r)
 	}
 }
 
-// Sent records that the client has the answer, unless it is known to be lost.
+// Sent records that the client has the answer, by removing its entries from the outbox. It does
+// nothing if the answer is known to be lost.
 func (r *Receipt) Sent() {
 	g := r.guard
 	r.writing.Lock()
@@ -95,14 +98,16 @@ func (r *Receipt) Sent() {
 	}
 }
 
-// Lost records that the client does not have the answer after all.
+// Lost records that the client does not have the answer. If [Receipt.Sent] has removed its entries,
+// Lost puts them back.
 func (r *Receipt) Lost() {
 	g, all := r.guard, &r.guard.receipts
 	all.mu.Lock()
 	sent := r.settled != 0 && !r.lost
 	r.lost = true
 	if sent {
-		r.settled = math.MaxUint64 // Until the store knows, every call counts as a duplicate.
+		// Until the entries are back in the store, every identical call counts as a duplicate.
+		r.settled = math.MaxUint64
 	}
 	all.mu.Unlock()
 	if !sent {
@@ -122,8 +127,8 @@ func (r *Receipt) Lost() {
 	r.settled = all.clock
 }
 
-// Cancelled records that the client has given a request up, and so will ignore its
-// answer, even one that has been sent.
+// Cancelled records that the client has cancelled a request. The client will ignore the answer,
+// even if it has already been sent.
 func (g *Guard) Cancelled(request string) {
 	g.receipts.mu.Lock()
 	var cancelled []*Receipt
@@ -138,13 +143,14 @@ func (g *Guard) Cancelled(request string) {
 	}
 }
 
-// asOfArrival returns listed, the entries of one identity, as they stood when r's
-// request arrived, as far as this process knows better than the store.
+// asOfArrival corrects listed, the outbox entries of one identity, to how they stood when r's
+// request arrived. It adds the entries of answers that this process sent or lost after that moment,
+// and drops those of answers that it had delivered before.
 func (r *Receipt) asOfArrival(identity string, listed []entry) []entry {
 	all := &r.guard.receipts
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	delivered := map[string]bool{} // by run
+	delivered := map[string]bool{} // Keyed by the name of the run.
 	for _, other := range all.latest {
 		switch {
 		case other.settled == 0 || other.entries[0].call != identity:

@@ -12,7 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/guard/jsonobject"
 )
 
-// The codes of a refusal, besides those of package once.
+// These are the codes of refusals, in addition to those of package once.
 const (
 	ScopeMissing once.Code = "scope_missing"
 	Overloaded   once.Code = "overloaded"
@@ -37,7 +37,8 @@ func inDoubtAdvice(key string) string {
 		"Check the outcome with a read-only tool if you can, and tell the user that the key %q is in doubt and needs an operator.", key)
 }
 
-// refusalFor keeps the cause to the log: it may name hosts of the store.
+// refusalFor explains e to the model. It leaves out e's cause, which may name the store's hosts and
+// belongs only in the log.
 func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
 	var text string
 	code := e.Code

@@ -19,12 +19,15 @@ import (
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 
-// maxStepBytes leaves room for a scope's prefix. A longer step is hashed.
+// maxStepBytes is below the store's limit, to leave room for a scope's prefix. A longer step is cut
+// short and ends in a hash.
 const maxStepBytes = 900
 
-// read finds the call's scope, arguments and key, or returns a refusal.
+// read fills in the call's scope, arguments and key. It returns a refusal if any of them is
+// invalid, and otherwise nil.
 func (x *exchange) read(call Call) jsonobject.Object {
-	if call.Scope != guard.SingleTenant { // whose keys are stored as they are
+	// A single tenant's keys are stored with no prefix.
+	if call.Scope != guard.SingleTenant {
 		var err error
 		if x.prefix, err = guard.Prefix(call.Scope); err != nil {
 			return Refusal(ScopeMissing, "Nothing was run, because %v. Tell the user.", err)
@@ -50,8 +53,9 @@ func (x *exchange) read(call Call) jsonobject.Object {
 	return nil
 }
 
-// scalarText returns a string or a number as text. A model may write 7, 7.0 and " 7" for
-// one thing. Null, like nothing, is "".
+// scalarText returns a string or a number as normalised text, because a model may spell the same
+// value as 7, 7.0 or "7". Spaces around a string are dropped, and an absent or null value is empty.
+// For any other value, ok is false.
 func scalarText(value jsontext.Value) (text string, ok bool) {
 	switch value.Kind() {
 	case 0, 'n':
@@ -64,8 +68,8 @@ func scalarText(value jsontext.Value) (text string, ok bool) {
 	return "", false
 }
 
-// decimal writes a canonical number, such as 75e-1, as people would, if it is not
-// very large or very small.
+// decimal rewrites a canonical number such as 75e-1 as 7.5. A very large or very small number keeps
+// its exponent.
 func decimal(canonical string) string {
 	const mostZeros = 30
 	signed, exponent, _ := strings.Cut(canonical, "e")
@@ -82,7 +86,8 @@ func decimal(canonical string) string {
 	return sign + digits[:len(digits)+power] + "." + digits[len(digits)+power:]
 }
 
-// storeKey leaves a minted key as it is. Its step carries the scope.
+// storeKey returns the key with its scope's prefix. A key that the store minted gets no prefix,
+// because its record's step already carries the scope.
 func (x *exchange) storeKey() string {
 	if x.key == "" || strings.HasPrefix(x.key, api.MintedPrefix) {
 		return x.key
@@ -90,7 +95,7 @@ func (x *exchange) storeKey() string {
 	return x.prefix + x.key
 }
 
-// op returns the call as an operation of package once, or a refusal.
+// op returns the once.Op for the call, or a refusal.
 func (x *exchange) op() (op once.Op, refusal jsonobject.Object) {
 	op = x.Config.op()
 	arguments := x.arguments.Without(keyArgument).JSON()
@@ -104,7 +109,9 @@ func (x *exchange) op() (op once.Op, refusal jsonobject.Object) {
 		return op, Refusal(codeMisconfigured, "Nothing was run, because the settings of this server's guard are wrong: %v. Tell the user.", x.tool.misconfigured)
 	case x.Steps[x.tool.Name] != nil:
 		step, err := x.step()
-		if err == nil { // the tool's own complaint would prove nothing, and so would hold the step
+		// Check the arguments before the claim. If the tool rejected them, its error would not
+		// prove that nothing ran, and the step would be left in doubt.
+		if err == nil {
 			_, err = validate(x.tool.definition.Get("inputSchema"), x.forwarded())
 		}
 		if err != nil {
@@ -116,13 +123,15 @@ func (x *exchange) op() (op once.Op, refusal jsonobject.Object) {
 	case x.key == "":
 		return op, Refusal(codeKeyMissing, "Nothing was run: this tool needs the argument %s. %s", keyArgument, requiredKeyHelp)
 	}
-	// Anybody who may list the store reads the note, so it has no argument's value.
+	// Anybody who may list the store can read the note, so it has only the names of the arguments,
+	// apart from the values in the step.
 	names := cmp.Or(strings.Join(x.arguments.Without(keyArgument).Names(), ", "), "none")
 	op.Note = notes.WithLine("", about+", arguments: "+names)
 	return op, nil
 }
 
-// step returns the tool's name and its step's arguments, as "pay/order=7".
+// step returns the call's step, such as "pay/order=7". Stored records hold these strings, so a
+// change of format would let an action run again.
 func (x *exchange) step() (string, error) {
 	step := url.QueryEscape(x.tool.Name)
 	for _, name := range slices.Sorted(slices.Values(x.Steps[x.tool.Name])) {
@@ -141,7 +150,8 @@ func (x *exchange) step() (string, error) {
 	return step, nil
 }
 
-// forwarded returns the arguments for the tool, whose schema may refuse the key.
+// forwarded returns the arguments to pass to the tool. The key is left out unless the tool's schema
+// lists it, because the schema may forbid unknown arguments.
 func (x *exchange) forwarded() jsontext.Value {
 	if x.tool.takes(keyArgument) {
 		return x.arguments.JSON()

@@ -12,10 +12,12 @@ import (
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
-// firstReply returns the tool's own answer, and says what an error means.
+// firstReply returns the answer that the tool has just given. After an error, it adds advice on
+// what the model may do next.
 func (x *exchange) firstReply(key string, warning once.Code) Reply {
 	reply := Reply{Result: x.response.Result, Ran: true}
-	if x.verdict == waiting || x.verdict == turnedAway { // These are for the client, and not for the model.
+	// The client acts on these answers and the model never sees them, so they pass unchanged.
+	if x.verdict == waiting || x.verdict == turnedAway {
 		return reply
 	}
 	reply.Result = withMeta(reply.Result, metaKey, key)
@@ -45,7 +47,8 @@ func errorAdvice(final bool) string {
 	return "The tool may have acted before it failed, so check that first if the error leaves any doubt. " + next
 }
 
-// replay returns the result of an earlier call under key.
+// replay returns the stored result of the call under key, with text that says that it is a replay.
+// final is true if that call failed for good.
 func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
 	said := fmt.Sprintf("[onceward] This is a replay: the call had already run, under the %s %q, and was not run again.", keyArgument, key)
 	result := s.result
@@ -58,7 +61,8 @@ func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
 	case final || result.True("isError"):
 		said += " " + errorAdvice(final)
 	case result.Has("content") && !result.Has("structuredContent") && x.tool.definition.Has("outputSchema"):
-		result = result.With("isError", true) // as for textResult
+		// Clients would reject this as a success; see textResult.
+		result = result.With("isError", true)
 		said += " The action is done, and this is no error. Do not repeat it."
 	case result != nil && x.Steps[x.tool.Name] == nil:
 		said += " Only if you mean to do the same thing a second time, use a new key."
@@ -78,8 +82,9 @@ func taskStartedAdvice(handle jsonobject.Object) string {
 	return fmt.Sprintf("It was started as the task %.200q, and how that ended is not recorded. Do not repeat it; check the outcome with a read-only tool.", TaskID(handle))
 }
 
-// textResult starts a success that has only text. If the tool has an output schema
-// it must be an error, or clients would throw and the model see none of it.
+// textResult returns an empty result, to which the caller adds the text of a success. If the tool
+// has an output schema, the result has isError set: clients throw on a success that lacks
+// structuredContent, and the model would then see nothing.
 func (x *exchange) textResult() jsonobject.Object {
 	result := jsonobject.Object{}.With("content", []string{})
 	if x.tool.definition.Has("outputSchema") {
@@ -88,6 +93,8 @@ func (x *exchange) textResult() jsonobject.Object {
 	return result
 }
 
+// operatorResult turns a value that an operator recorded into a result. The value also becomes the
+// structuredContent if it is known to match the tool's output schema.
 func (x *exchange) operatorResult(value jsontext.Value) jsonobject.Object {
 	result := withText(x.textResult(), envelope.Text(value))
 	if schema := x.tool.definition.Get("outputSchema"); schema != nil {
@@ -98,7 +105,8 @@ func (x *exchange) operatorResult(value jsontext.Value) jsonobject.Object {
 	return result
 }
 
-// Failure returns an error of the protocol as a result, which can be replayed.
+// Failure returns a result with isError and this message. A JSON-RPC error is stored and replayed
+// in this form.
 func Failure(message string) jsonobject.Object {
 	return withText(jsonobject.Object{}, message).With("isError", true)
 }
@@ -112,7 +120,7 @@ func withMeta(result jsonobject.Object, name string, value any) jsonobject.Objec
 	return result.With("_meta", result.Object("_meta").With(name, value))
 }
 
-// textOf returns the text in result.
+// textOf joins the text blocks of result.
 func textOf(result jsonobject.Object) string {
 	var lines []string
 	for _, raw := range result.List("content") {

@@ -10,8 +10,8 @@ import (
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
-// These are all that a note or a log says of a tool's failure. The tool's own words
-// often quote its arguments, which may be secret.
+// A note or a log says no more of a tool's failure than these do. The tool's own message often
+// quotes its arguments, which may be secret.
 var (
 	errToolFailed = errors.New("the tool answered with an error")
 	errTurnedAway = errors.New("the server asked for input, or for another kind of request")
@@ -21,7 +21,8 @@ var (
 func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 	x.grant, _ = once.GrantFrom(ctx)
 	switch {
-	case x.answers != nil: // The call took its turn in its first round.
+	// This call continues one that took its turn in its first round.
+	case x.answers != nil:
 	case x.requestState != "":
 		return stored{}, once.DidNotRun(errStray)
 	case !x.tool.harmlessToRepeat():
@@ -36,7 +37,8 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 	if ctx.Err() != nil { // The key was taken over while the call took its turn.
 		return stored{}, x.turnAway(ctx, context.Cause(ctx))
 	}
-	ctx, cancel := context.WithTimeout(ctx, x.Timeout) // The time spent on the outbox is not the tool's.
+	// The timeout starts here, so that time spent on the outbox does not count against the tool.
+	ctx, cancel := context.WithTimeout(ctx, x.Timeout)
 	defer cancel()
 	response, err := run(ctx, x.forwarded())
 	if verdict.RanNothing(verdict.Of(err)) {
@@ -47,8 +49,8 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 	return x.conclude(ctx, response, ctx.Err() != nil)
 }
 
-// giveWay ends a call that is identical to first. If first is done, its answer
-// becomes this key's too, so that this key's own retry gets the same.
+// giveWay ends a call that is identical to first, without running the tool. If first is committed,
+// its answer is stored under this call's key too, so that a retry under this key gets the same.
 func (x *exchange) giveWay(ctx context.Context, first api.Record) (stored, error) {
 	if first.State != api.StateCommitted {
 		return stored{}, x.didNotRun(ctx, errGaveWay)
@@ -61,7 +63,8 @@ func (x *exchange) giveWay(ctx context.Context, first api.Record) (stored, error
 	return kept, nil
 }
 
-// conclude returns the tool's answer as once.Do must have it.
+// conclude records the tool's answer and its verdict in x, and returns the value and error that
+// make once.Do act on that verdict.
 func (x *exchange) conclude(ctx context.Context, response Response, contextEnded bool) (stored, error) {
 	x.response, x.verdict = &response, x.verdictOn(response, contextEnded)
 	switch result := response.Result; x.verdict {
@@ -75,7 +78,8 @@ func (x *exchange) conclude(ctx context.Context, response Response, contextEnded
 		return stored{}, x.turnAway(ctx, errTurnedAway)
 	case waiting:
 		if err := x.keepQuestion(ctx, result.JSON(), digestOf(result.Text("requestState"))); err != nil {
-			x.response, x.verdict = nil, verdict.InDoubt // The client must not be asked, since it could not continue.
+			// Without the stored question the client could not continue, so it must not be asked.
+			x.response, x.verdict = nil, verdict.InDoubt
 			return stored{}, errors.Join(errAsked, err)
 		}
 		return stored{}, errAsked
@@ -83,15 +87,17 @@ func (x *exchange) conclude(ctx context.Context, response Response, contextEnded
 	return stored{}, errToolFailed
 }
 
-// didNotRun frees the key. The entry goes first, while the key is still ours.
+// didNotRun returns an error that makes once.Do release the key. It removes the call's entries
+// first, while we still hold the key.
 func (x *exchange) didNotRun(ctx context.Context, reason error) error {
 	x.removeEntries(ctx, x.entries...)
 	x.entries = nil
 	return once.DidNotRun(reason)
 }
 
-// turnAway ends a request that did nothing. If it was to continue a call, that call
-// goes on waiting for the same input.
+// turnAway ends a request that had no effect. A first round releases its key. A later round must
+// not, since an earlier one may have acted, so it stores the question again and the call goes on
+// waiting for input.
 func (x *exchange) turnAway(ctx context.Context, reason error) error {
 	if x.answers == nil {
 		return x.didNotRun(ctx, reason)
@@ -121,8 +127,8 @@ func (x *exchange) settle(ctx context.Context, kept stored, outcome error) error
 	return err
 }
 
-// late records an answer that came after the call had been given up as in doubt.
+// late records an answer that arrived after its call was left in doubt.
 func (x *exchange) late(response Response) {
 	kept, outcome := x.conclude(context.Background(), response, false)
-	_ = x.settle(context.Background(), kept, outcome) // It has been logged, and nobody is waiting.
+	_ = x.settle(context.Background(), kept, outcome) // It logs its own error.
 }

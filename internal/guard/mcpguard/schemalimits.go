@@ -28,7 +28,7 @@ import (
 // The library gives each subschema a copy of its path (jsonschema/resolve.go:274) and of the $id
 // above it (resolve.go:451). So a long name or $id counts as extra depth.
 const (
-	maxDepth          = 32 // of the schema, and of the value
+	maxDepth          = 32 // This applies to both the schema and the value.
 	maxSchemaSize     = 1 << 15
 	maxSizeProduct    = 1 << 21
 	textBytesPerValue = 8

@@ -14,7 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 
-// StatusDefinition is that of [StatusTool].
+// StatusDefinition is the entry for [StatusTool] in a listing of tools.
 const StatusDefinition = `{"name":"` + StatusTool + `","title":"Did this call run?",` +
 	`"description":"Tells whether the call with this ` + keyArgument + ` ran, and gives its result. It runs nothing. ` +
 	`Use it after a timeout when you do not want to repeat the call. A call that has not run may still be on its way, ` +
@@ -25,12 +25,14 @@ const StatusDefinition = `{"name":"` + StatusTool + `","title":"Did this call ru
 	`"required":["` + keyArgument + `"]},` +
 	`"annotations":{"readOnlyHint":false,"destructiveHint":false,"idempotentHint":true,"openWorldHint":false}}`
 
-// metaState is the state of the key, in the _meta of a result of [StatusTool].
+// metaState is the member of _meta in which [StatusTool] gives the state of the key.
 const metaState = "onceward/state"
 
+// maxShownBytes limits the text that a status shows, and the text that is kept of an error too
+// large to store.
 const maxShownBytes = 16 << 10
 
-// status answers "did this key run?".
+// status answers a call of [StatusTool], which asks whether a key ran and may seal it.
 func (x *exchange) status(ctx context.Context) jsonobject.Object {
 	seal, ok := boolean(x.arguments, "seal")
 	if x.key == "" || !ok {
@@ -38,7 +40,8 @@ func (x *exchange) status(ctx context.Context) jsonobject.Object {
 	}
 	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: x.storeKey()})
 	minted := strings.HasPrefix(x.key, api.MintedPrefix)
-	if minted && !strings.HasPrefix(answer.Record.Step, x.prefix) { // another scope's
+	// A minted key has no prefix, so check by its step that it belongs to this scope.
+	if minted && !strings.HasPrefix(answer.Record.Step, x.prefix) {
 		answer.Record = api.Record{State: api.StateAbsent}
 	} else if err == nil && seal {
 		answer, err = x.store.Seal(ctx, api.Seal{Namespace: x.Namespace, Key: x.storeKey(), TTL: x.TTL})
@@ -47,7 +50,8 @@ func (x *exchange) status(ctx context.Context) jsonobject.Object {
 		x.Logger.Warn("onceward: unavailable", "call", StatusTool, "error", err)
 		return Refusal(once.Unavailable, "The record of calls cannot be reached, so it is not known whether this call ran. Ask again shortly.")
 	}
-	if r := answer.Record; r.State == api.StateCommitted { // The model is about to have its answer.
+	// This answer gives the model the call's result, so it counts as a delivery.
+	if r := answer.Record; r.State == api.StateCommitted {
 		x.identity = identityOf(x.prefix, r.Fingerprint)
 		x.attachEntries(ctx, r.Key)
 	}
@@ -93,7 +97,8 @@ func describeResult(data []byte) string {
 	}
 }
 
-// boolean reads an optional argument, which a model may have put in quotes.
+// boolean reads an optional boolean argument. It accepts one in quotes, since models often write
+// that.
 func boolean(arguments jsonobject.Object, name string) (value, ok bool) {
 	text := strings.ToLower(strings.Trim(string(arguments.Get(name)), `"`))
 	return text == "true", text == "true" || text == "false" || !arguments.Has(name)

@@ -12,9 +12,9 @@ import (
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 
-// stored is the value that a guard stores: {"mcp_result": a CallToolResult}. Later
-// releases must read it. Any other value is an operator's. The zero value is a
-// result that was not kept.
+// stored is the value in a call's record. The guard writes {"mcp_result": a CallToolResult}, and
+// later releases must be able to read that. A value of any other shape was recorded by an operator.
+// The zero value stands for a result that was not kept.
 type stored struct {
 	result        jsonobject.Object
 	operatorValue jsontext.Value
@@ -22,11 +22,12 @@ type stored struct {
 
 var errNotKept = errors.New("the tool's answer could not be kept")
 
-// storedOf returns what can be kept of result. An error is cut to fit, since "done,
-// result not kept" would pass it off as a success.
+// storedOf returns the value to store for result. An error that is too large is cut to fit, because
+// otherwise it would be replayed as "done, result not kept", which reads as a success.
 func storedOf(result jsonobject.Object) stored {
 	data := result.Without("resultType").JSON()
-	// Half of a surrogate pair, as JavaScript leaves when it cuts text, becomes U+FFFD.
+	// JavaScript can leave half of a surrogate pair when it cuts a string. Replace that with
+	// U+FFFD, so that the stored JSON is valid.
 	if data.Format(jsonobject.Lenient, jsontext.PreserveRawStrings(false)) == nil {
 		result, _ = jsonobject.Parse(data)
 	}
@@ -56,7 +57,7 @@ func (s *stored) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// encode returns s as once.Do would store it beside failure, which may be nil.
+// encode returns the bytes that once.Do would store for s and failure, which may be nil.
 func (s stored) encode(failure error) []byte {
 	record := envelope.Of[*stored]{Version: envelope.Version, Value: &s}
 	if failure != nil {

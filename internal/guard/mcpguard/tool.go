@@ -14,12 +14,12 @@ import (
 // Tool is a tool as its server lists it.
 type Tool struct {
 	Name       string
-	definition jsonobject.Object // nil if the server does not list it
+	definition jsonobject.Object // It is nil if the server does not list the tool.
 
-	misconfigured error // why its calls must be refused, if they must
+	misconfigured error // If it is set, the tool's calls are refused for this reason.
 }
 
-// ToolOf reads one of the tools of a listing.
+// ToolOf parses one tool of a tools/list result.
 func ToolOf(definition jsontext.Value) Tool {
 	o, _ := jsonobject.Parse(definition)
 	return Tool{Name: o.Text("name"), definition: o}
@@ -29,8 +29,9 @@ func (t Tool) arguments() []string { return argumentsOf(t.definition.Object("inp
 
 func (t Tool) takes(argument string) bool { return slices.Contains(t.arguments(), argument) }
 
-// harmlessToRepeat reports whether an identical call under a fresh key has no second
-// effect. A tool that takes the key itself promises that only for the same key.
+// harmlessToRepeat reports whether the tool promises that an identical call under a fresh key has
+// no second effect. If a tool takes the key itself, its idempotentHint covers only calls with the
+// same key.
 func (t Tool) harmlessToRepeat() bool {
 	return t.definition.Object("annotations").True("idempotentHint") && !t.takes(keyArgument)
 }
@@ -40,13 +41,14 @@ func (t Tool) NeedsTask() bool {
 	return t.definition.Object("execution").Text("taskSupport") == "required"
 }
 
-// Passes reports whether calls of tool go straight through. One that says nothing
-// of itself is guarded.
+// Passes reports whether calls of tool bypass the guard. Only a tool that its annotations or the
+// settings declare read-only does.
 func (g *Guard) Passes(tool Tool) bool {
 	readOnly := tool.definition.Object("annotations").True("readOnlyHint") || slices.Contains(g.ReadOnly, tool.Name)
 	return readOnly && g.Steps[tool.Name] == nil && tool.Name != StatusTool
 }
 
+// These describe the key to the model, in a tool's input schema.
 const (
 	requiredKeyHelp = "Names this one action, so that it happens only once. For each new action, make up a new, unique value, such as a " +
 		"short description and 8 random characters. If a call times out or its result is lost, repeat it with the SAME key and " +
@@ -55,7 +57,8 @@ const (
 		"repeat it with the same arguments, and the same key if you gave one: you will get the first result."
 )
 
-// Describe returns tool's definition as clients should see it.
+// Describe returns tool's definition as clients should see it. A guarded tool gains the key as an
+// argument, and is not offered as a task.
 func (g *Guard) Describe(tool Tool) jsonobject.Object {
 	if g.Passes(tool) {
 		return tool.definition
@@ -64,7 +67,8 @@ func (g *Guard) Describe(tool Tool) jsonobject.Object {
 	if !tool.takes(keyArgument) {
 		schema = admitKey(schema, g.Steps[tool.Name] == nil)
 	}
-	if execution := described.Object("execution"); execution.Has("taskSupport") { // The client gets the result, and never a handle.
+	// The guard must see how a call ends, so the client may not ask for a task.
+	if execution := described.Object("execution"); execution.Has("taskSupport") {
 		described = described.With("execution", execution.With("taskSupport", "forbidden"))
 	}
 	description := requiredKeyHelp
@@ -78,7 +82,8 @@ func (g *Guard) Describe(tool Tool) jsonobject.Object {
 		// The key is one of the arguments now, so the same arguments have no second effect.
 		described = described.With("annotations", described.Object("annotations").With("idempotentHint", true))
 	}
-	key := schema.Object("properties").Object(keyArgument) // the tool's own, with any limits that it has
+	// If the tool declares the key itself, keep its constraints.
+	key := schema.Object("properties").Object(keyArgument)
 	if key == nil {
 		key = key.With("type", "string")
 	}
@@ -86,8 +91,8 @@ func (g *Guard) Describe(tool Tool) jsonobject.Object {
 	return described.With("inputSchema", schema)
 }
 
-// WarnOfSettings logs, the first time that it is called, each setting that names a
-// tool which the server does not list. listed is as for [Guard.Find].
+// WarnOfSettings logs each setting that names a tool which the server does not list. Only its first
+// call does anything. listed is as for [Guard.Find].
 func (g *Guard) WarnOfSettings(listed func(name string) Tool) {
 	g.checkedSettings.Do(func() {
 		for _, name := range slices.Concat(slices.Sorted(maps.Keys(g.Steps)), g.ReadOnly, g.CleanErrors) {
@@ -98,8 +103,8 @@ func (g *Guard) WarnOfSettings(listed func(name string) Tool) {
 	})
 }
 
-// Find returns the tool of this name, checked against the guard's settings. listed
-// returns a tool of the server's complete listing, or the zero Tool.
+// Find returns the named tool, checked against the guard's settings. listed must look a name up in
+// the server's complete listing, and return the zero Tool if it is not there.
 func (g *Guard) Find(name string, listed func(name string) Tool) Tool {
 	g.WarnOfSettings(listed)
 	tool := listed(name)
@@ -108,8 +113,8 @@ func (g *Guard) Find(name string, listed func(name string) Tool) Tool {
 	return tool
 }
 
-// checkSteps returns an error if tool may lack a step that it was meant to have. A
-// step that names no listed tool could have been meant for any tool without one.
+// checkSteps returns an error if a misspelt setting may have left tool without its step. A step
+// that names an unlisted tool could have been meant for any tool that has none.
 func (g *Guard) checkSteps(tool Tool, listed func(name string) Tool) error {
 	if g.Steps[tool.Name] == nil || tool.definition == nil {
 		for _, name := range slices.Sorted(maps.Keys(g.Steps)) {
@@ -119,7 +124,8 @@ func (g *Guard) checkSteps(tool Tool, listed func(name string) Tool) error {
 		}
 		return nil
 	}
-	// A schema that lists no arguments takes any, and a call without the step's is refused.
+	// A schema that lists no arguments accepts any, so the step's names cannot be checked against
+	// it. A call that lacks one of them is still refused.
 	known := tool.arguments()
 	for _, argument := range g.Steps[tool.Name] {
 		if len(known) > 0 && !slices.Contains(known, argument) {

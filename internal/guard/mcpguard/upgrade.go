@@ -10,12 +10,12 @@ import (
 	"github.com/onceward/onceward/internal/guard"
 )
 
-// firstReleaseNote is how the notes of the first release start: "pay {".
+// firstReleaseNote matches the notes that the first release wrote, which start like "pay {".
 var firstReleaseNote = regexp.MustCompile(`^[^\s,]+ \{`)
 
-// adoptOpenCalls enters in the outbox the calls that the first release left open.
-// That release had no outbox, and its records in doubt never expire. Once this has
-// succeeded it does nothing.
+// adoptOpenCalls writes outbox entries for the calls that the first release left pending or in
+// doubt. That release had no outbox, and a record in doubt never expires, so without an entry a
+// fresh key could repeat such a call at any time. After it has succeeded once, it does nothing.
 func (g *Guard) adoptOpenCalls(ctx context.Context) error {
 	if g.adopted.Load() {
 		return nil
@@ -24,7 +24,8 @@ func (g *Guard) adoptOpenCalls(ctx context.Context) error {
 		err := g.list(ctx, api.List{State: state}, func(page []api.Record) error {
 			var entries []entry
 			for _, r := range page {
-				if r.Step == "" && firstReleaseNote.MatchString(r.Note) { // A step holds up a fresh key by itself.
+				// A call with a step needs no entry, because the step already stops a fresh key.
+				if r.Step == "" && firstReleaseNote.MatchString(r.Note) {
 					scope := strings.TrimSuffix(r.Key, guard.CallersKey(r.Key))
 					entries = append(entries, entry{call: identityOf(scope, r.Fingerprint), run: strconv.FormatInt(r.CreatedAt.UnixMicro(), 10), key: r.Key, fingerprint: r.Fingerprint})
 				}

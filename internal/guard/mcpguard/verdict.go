@@ -7,7 +7,7 @@ import (
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
-// The verdicts that only the protocol gives.
+// These verdicts come from the protocol. A tool cannot give them in _meta.
 const (
 	// turnedAway says that this request did nothing. Unlike NotRun, it says nothing
 	// of the earlier rounds of a call that asked for input.
@@ -17,8 +17,9 @@ const (
 	waiting verdict.Verdict = "waiting"
 )
 
-// verdictOn never takes an error for proof that nothing ran: "bad arguments" and
-// "charged, then threw" look the same.
+// verdictOn decides what a tool's answer says about its effect. An error alone never proves that
+// nothing ran, because "bad arguments" and "charged, then threw" look the same. contextEnded is
+// true if the tool's context had ended, so that it may have stopped halfway.
 func (x *exchange) verdictOn(r Response, contextEnded bool) verdict.Verdict {
 	said := r.Result.Object("_meta")
 	switch {
@@ -42,7 +43,8 @@ func (x *exchange) verdictOn(r Response, contextEnded bool) verdict.Verdict {
 		return verdict.InDoubt
 	case slices.Contains(x.CleanErrors, x.tool.Name):
 		return verdict.NotRun
-	case x.Steps[x.tool.Name] != nil: // somebody must say whether the step is done
+	// Only an operator can say whether the step is done.
+	case x.Steps[x.tool.Name] != nil:
 		return verdict.InDoubt
 	case roundsFailed(textOf(r.Result)):
 		return verdict.InDoubt
@@ -56,7 +58,7 @@ func TaskID(result jsonobject.Object) string {
 	if result.Text("resultType") == "task" || !result.Has("resultType") && result.Has("status") && !result.Has("content") {
 		return result.Text("taskId")
 	}
-	return result.Object("task").Text("taskId") // as in the revision 2025-11-25
+	return result.Object("task").Text("taskId") // This is the form of the revision 2025-11-25.
 }
 
 // The errors with which MCP turns a request away before any work is done.
@@ -73,12 +75,13 @@ func TurnsAway(code int64) bool {
 	return code == CodeMissingCapability || code == codeUnsupportedVersion || code == codeURLRequired
 }
 
-// ProtocolError returns the response of a tool whose server answered with an error
-// of JSON-RPC. Most codes do not prove that the call was not dispatched: a handler
-// lets out the errors of its own requests, and "invalid params" is also said of its
-// output.
+// ProtocolError returns the response for a call that the server answered with a JSON-RPC error.
+// Most codes do not prove that the tool did not run: a handler may return the error of a request
+// that it made itself, and "invalid params" is also used for invalid output.
 func ProtocolError(code int64, message string) Response {
-	if TurnsAway(code) && !roundsFailed(message) { // The SDK passes on the code of the client's own error.
+	// When a question fails, the SDK passes on the code of the client's error, though the tool may
+	// have acted.
+	if TurnsAway(code) && !roundsFailed(message) {
 		return Response{Result: Failure(message), Verdict: turnedAway}
 	}
 	return Response{Result: Failure(message)}

@@ -14,14 +14,14 @@ import (
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
-// The grant, in the _meta of a guarded call.
+// These members of a guarded call's _meta pass the grant to the server.
 const (
 	metaToken         = "onceward/token"
 	metaDownstreamKey = "onceward/downstream-key"
 )
 
-// maxOverdue is how many calls may still be listened for after their timeout. The
-// answer to a further one is dropped, and its key stays in doubt.
+// maxOverdue limits how many timed-out calls we keep waiting for. The answer to any further one is
+// dropped, and its key stays in doubt.
 const maxOverdue = 1024
 
 // call answers the client's tools/call, or returns nil if the tool is not guarded.
@@ -58,20 +58,20 @@ type forwarding struct {
 	*session
 	tool    mcpguard.Tool
 	request jsonobject.Object
-	client  context.Context // ends when the client is no longer waiting
+	client  context.Context // Ends when the client is no longer waiting.
 
-	overdue       bool // run returned before the server had answered
+	overdue       bool // True if run returned before the server had answered.
 	stopListening context.CancelFunc
 
 	// The fields after done may be read once it is closed.
 	done     chan struct{}
-	message  jsonobject.Object // the server's last
+	message  jsonobject.Object // The server's last response to this call.
 	response mcpguard.Response
 	err      error
 }
 
-// run is a [mcpguard.Run]. The server is never told to stop, so it is still listened
-// to after ctx has ended.
+// run is the [mcpguard.Run] that sends the call to the server. It returns when ctx ends, but the
+// server is never told to stop, so a goroutine goes on waiting for the answer.
 func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguard.Response, error) {
 	grant, _ := once.GrantFrom(ctx)
 	params := f.request.Object("params")
@@ -115,14 +115,16 @@ func (f *forwarding) roundTrip(ctx context.Context, params jsonobject.Object) (_
 		if err != nil {
 			return mcpguard.Response{}, err
 		}
-		if f.message.Has("error") { // The task had started, so no code can say that nothing ran.
+		// The task had started, so no error code can prove that nothing ran.
+		if f.message.Has("error") {
 			return mcpguard.Response{Result: mcpguard.Failure(errorText(f.message))}, nil
 		}
 	}
 	switch result := f.message.Object("result"); {
 	case mcpguard.TurnsAway(errorCode(f.message)) && f.questions.Load() != questions:
-		// Nothing says which call a question is for. If it was for this one, the error
-		// turns away only the last round, and an earlier one may have acted.
+		// The server asked the client a question during this call, and the protocol does not say
+		// which call it was for. If it was for this one, the error rejects only the last round, and
+		// an earlier round may have acted.
 		return mcpguard.Response{Result: mcpguard.Failure(errorText(f.message)), Verdict: verdict.InDoubt}, nil
 	case f.message.Has("error"):
 		return mcpguard.ProtocolError(errorCode(f.message), errorText(f.message)), nil
@@ -132,7 +134,8 @@ func (f *forwarding) roundTrip(ctx context.Context, params jsonobject.Object) (_
 	return mcpguard.Response{}, errors.New("the server's response has neither a result nor an error")
 }
 
-// awaitLate gives record the server's answer, if that still comes.
+// awaitLate waits in the background for the answer to a call that timed out, and passes it to
+// record. If record is nil, it just stops listening.
 func (f *forwarding) awaitLate(record func(mcpguard.Response)) {
 	overdue := f.overdueCalls.Add(1)
 	if overdue > maxOverdue || record == nil {

@@ -13,11 +13,11 @@ import (
 	"github.com/onceward/onceward/internal/base/textfile"
 )
 
-// maxMessageBytes is the longest line. A longer one ends the session, since nobody
-// can be told which request it was or answered.
+// maxMessageBytes limits the length of a line. A longer line ends the session, because we cannot
+// read its id, and so cannot fail just the request that it belongs to.
 const maxMessageBytes = 64 << 20
 
-// readLines gives each line that is not blank to use, which may keep it.
+// readLines calls use with each line that is not blank. use may keep the slice.
 func readLines(r io.Reader, use func([]byte)) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 64<<10), maxMessageBytes)
@@ -33,25 +33,27 @@ func readLines(r io.Reader, use func([]byte)) error {
 	return lines.Err()
 }
 
-// writer writes whole lines. After a failure it writes no more, since it may have
-// left half of one.
+// writer writes whole lines, and is safe for concurrent use. After a failure it writes nothing
+// more, because it may have left half a line.
 type writer struct {
 	to     io.Writer
-	before func()     // each write
-	failed chan error // if set, gets the first failure
+	before func()     // Called before each write, with mu held.
+	failed chan error // If it is set, it receives the first error.
 
-	written atomic.Int64 // counts the bytes of the writes that have returned
+	written atomic.Int64 // Counts the bytes of the writes that have returned.
 
 	mu  sync.Mutex
 	err error
 }
 
-// errNotSent is in the error of a line of which no byte was written.
+// errNotSent is wrapped in the error for a line of which no byte was written. It proves that the
+// server did not get the request.
 var errNotSent = errors.New("it was not sent")
 
 func (w *writer) writeLine(line []byte) error { return w.writeTracked(line, new(atomic.Int64)) }
 
-// writeTracked sets end to the offset at which the line ends, before any other is written.
+// writeTracked writes line. If that succeeds, it stores the offset of the line's end in end before
+// any other line is written.
 func (w *writer) writeTracked(line []byte, end *atomic.Int64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -1,9 +1,10 @@
-// Package mcpwrap puts the MCP guard between a client and any server on stdio.
+// Package mcpwrap implements `onceward mcp`, which puts the MCP guard between a client and any
+// server that speaks MCP on standard input and output.
 //
-// It takes over two requests, tools/list and a tools/call that is guarded, and
-// sends them on under ids of its own. It holds back the cancellation of such a call,
-// and the progress that follows one. Every other line passes as it is, so the client
-// and the server agree on a protocol version and features by themselves.
+// It intercepts two kinds of request, tools/list and the tools/call of a guarded tool, and sends
+// them to the server under ids of its own. It holds back the cancellation of such a call, and the
+// progress notifications that follow a cancellation. Every other message passes unchanged, so the
+// client and the server negotiate their protocol revision and features directly.
 package mcpwrap
 
 import (
@@ -19,7 +20,8 @@ import (
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
-// maxInFlight is how many requests a session takes over at once.
+// maxInFlight limits the intercepted requests that a session handles at once. Further ones are
+// refused.
 const maxInFlight = 256
 
 // session is one client and its server.
@@ -29,17 +31,17 @@ type session struct {
 	server *server
 	tools  catalog
 
-	deliveries sync.Map     // has a *delivery as the key for each answer on its way
-	unread     func() int64 // counts the bytes that the client has not read
+	deliveries sync.Map     // A set of *delivery: the answers that the client has yet to read.
+	unread     func() int64 // Returns how many bytes of our output the client has not read.
 
 	progress     mcpguard.Progress
 	clientLeft   atomic.Bool
-	questions    atomic.Int64 // counts the server's requests for input
-	overdueCalls atomic.Int64
-	lateAnswers  sync.WaitGroup // waits for the overdue calls
+	questions    atomic.Int64   // Counts the server's requests for input.
+	overdueCalls atomic.Int64   // Counts the calls that have timed out and may still be answered.
+	lateAnswers  sync.WaitGroup // Tracks the goroutines that wait for those answers.
 
 	mu       sync.Mutex
-	inFlight map[string]context.CancelFunc // by the client's id
+	inFlight map[string]context.CancelFunc // The intercepted requests, by the client's id.
 	closing  bool
 	running  sync.WaitGroup
 }
@@ -73,7 +75,8 @@ func Run(ctx context.Context, guard *mcpguard.Guard, cmd *exec.Cmd, in io.Reader
 			err = fmt.Errorf("from the client: %w", err)
 		}
 	case unwritten := <-s.server.failed:
-		if errors.Is(unwritten, os.ErrDeadlineExceeded) { // any other means that it is ending
+		// Any other write error means that the server is exiting, and stop reports how.
+		if errors.Is(unwritten, os.ErrDeadlineExceeded) {
 			err = errors.New("the server has stopped reading its input")
 		}
 	case <-ctx.Done():

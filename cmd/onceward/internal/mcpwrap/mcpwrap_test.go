@@ -19,7 +19,8 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// TestMain is also the wrapped servers, and a wrapper to kill.
+// TestMain lets the test binary also act as the wrapped servers, and as a wrapper that a test can
+// kill.
 func TestMain(m *testing.M) {
 	switch os.Args[len(os.Args)-1] {
 	case "puppet":
@@ -43,7 +44,7 @@ func puppet() {
 	_, _ = io.Copy(os.NewFile(4, "heard"), os.Stdin)
 }
 
-// end is the test's hold on one side of a session.
+// end is the test's connection to one side of a session, as the client or as the server.
 type end struct {
 	*testing.T
 	out, in *os.File

@@ -7,7 +7,7 @@ import (
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
-// Errors of JSON-RPC.
+// These are error codes of JSON-RPC.
 const (
 	codeParseError     = -32700
 	codeInvalidRequest = -32600
@@ -21,8 +21,8 @@ func newRequest(method string, params jsonobject.Object) jsonobject.Object {
 	return envelope().With("method", method).With("params", params)
 }
 
-// paramsWithMeta starts the params of a request that we make for the sake of the
-// client's. They have its _meta, which may say which revision is spoken.
+// paramsWithMeta returns the initial params for a request that we make on behalf of the client's
+// request. They copy its _meta, which may name the protocol revision, but not its progress token.
 func paramsWithMeta(request jsonobject.Object) jsonobject.Object {
 	if meta := request.Object("params").Object("_meta"); meta != nil {
 		return jsonobject.Object{}.With("_meta", meta.Without("progressToken"))
@@ -38,8 +38,8 @@ func failure(code int, message string) jsonobject.Object {
 	return envelope().With("error", jsonobject.Object{}.With("code", code).With("message", "onceward: "+message))
 }
 
-// success labels result as the revision of request wants it. Those from 2026-07-28
-// on name themselves in each request.
+// success wraps result in a response. From the revision 2026-07-28 on, a request names its revision
+// and expects a resultType, so success adds one if it is missing.
 func success(request, result jsonobject.Object) jsonobject.Object {
 	if request.Object("params").Object("_meta").Text("io.modelcontextprotocol/protocolVersion") >= mcpguard.SessionlessRevision && !result.Has("resultType") {
 		result = result.With("resultType", "complete")

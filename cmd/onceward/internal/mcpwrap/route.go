@@ -10,6 +10,8 @@ import (
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
+// fromServer relays a line from the server to the client, and notes what the guard needs to know of
+// it.
 func (s *session) fromServer(line []byte, message jsonobject.Object) {
 	switch message.Text("method") {
 	case "notifications/tools/list_changed":
@@ -21,11 +23,13 @@ func (s *session) fromServer(line []byte, message jsonobject.Object) {
 			return
 		}
 	}
-	_ = s.client.writeLine(line) // a client that has left closes our input too
+	// The error can be ignored: a client that has left also closes our input, which ends the
+	// session.
+	_ = s.client.writeLine(line)
 }
 
-// fromClient passes on nothing that it cannot read, since a laxer parser might
-// find a call in it.
+// fromClient routes a line from the client. It never forwards a line that it cannot parse, because
+// a more lenient parser in the server might find an unguarded call in it.
 func (s *session) fromClient(line []byte) {
 	message, err := jsonobject.Parse(line)
 	s.progress.Reuse(progressTokenOf(message))
@@ -45,7 +49,7 @@ func (s *session) fromClient(line []byte) {
 			_ = s.server.writeLine(line)
 		}
 	default:
-		_ = s.server.writeLine(line) // a server that has gone ends the session
+		_ = s.server.writeLine(line) // Run notices if the server has failed.
 	}
 }
 
@@ -55,8 +59,8 @@ func (s *session) passes(name string) bool {
 	return listed != nil && s.guard.Passes(listed.get(name))
 }
 
-// batch passes on an array of messages, as one old revision allows, unless it has
-// one for the guard.
+// batch handles a line that is not a JSON object. It forwards an array of messages, which one old
+// revision allows, unless the array holds a request that we would have to intercept.
 func (s *session) batch(line []byte) {
 	var messages []jsontext.Value
 	if json.Unmarshal(line, &messages, jsonobject.Lenient) != nil {
@@ -76,11 +80,13 @@ func (s *session) batch(line []byte) {
 	_ = s.server.writeLine(line)
 }
 
-// intercept answers request in the background, unless the client cancels it. If handle
-// returns nil, the request goes to the server after all.
+// intercept handles request in a new goroutine, and sends the response unless the client has
+// cancelled. If handle returns nil, the request is forwarded to the server unchanged.
 func (s *session) intercept(request jsonobject.Object, handle func(context.Context, jsonobject.Object, *mcpguard.Receipt) jsonobject.Object) {
 	if !request.Has("id") {
-		return // a call that wants no answer is not in the protocol, and must not slip by
+		// MCP does not allow these requests without an id. Drop it, so that it cannot bypass the
+		// guard.
+		return
 	}
 	id := mcpguard.NameOf(request.Get("id"))
 	ctx, ok := s.admit(id)
@@ -109,6 +115,8 @@ func (s *session) intercept(request jsonobject.Object, handle func(context.Conte
 	}()
 }
 
+// admit registers a request as in flight, and returns a context that ends if the client cancels it.
+// It fails if the session is closing or full, or if the id is in use.
 func (s *session) admit(id string) (context.Context, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -121,7 +129,7 @@ func (s *session) admit(id string) (context.Context, bool) {
 	return ctx, true
 }
 
-// finish reports whether the client still wants an answer.
+// finish unregisters a request, and reports whether the client still wants its answer.
 func (s *session) finish(ctx context.Context, id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -130,8 +138,8 @@ func (s *session) finish(ctx context.Context, id string) bool {
 	return ctx.Err() == nil
 }
 
-// cancel acts on a cancellation, and reports whether its request is one that was
-// taken over and is still being answered.
+// cancel handles a cancellation, and reports whether it is for an intercepted request that is still
+// in flight.
 func (s *session) cancel(notification jsonobject.Object) bool {
 	id := mcpguard.NameOf(notification.Object("params").Get("requestId"))
 	s.mu.Lock()
@@ -140,7 +148,9 @@ func (s *session) cancel(notification jsonobject.Object) bool {
 		cancel()
 	}
 	s.mu.Unlock()
-	if !inFlight { // It may have crossed its answer. The client's next line waits until the store knows.
+	// The answer may already have been sent. Cancelled then blocks until the store knows that it
+	// was lost, so the client's next line cannot overtake that write.
+	if !inFlight {
 		s.guard.Cancelled(id)
 	}
 	return inFlight

@@ -18,8 +18,8 @@ import (
 	"github.com/onceward/onceward/internal/guard/jsonobject"
 )
 
-// A server gets inputGrace to end after its input has, and then termGrace after
-// SIGTERM. Clients give the wrapper four seconds in all before they kill it.
+// A server has inputGrace to exit after its input is closed, and then termGrace after SIGTERM. The
+// sum must stay below the four seconds that clients give the wrapper before they kill it.
 const (
 	inputGrace = 2 * time.Second
 	termGrace  = time.Second
@@ -33,14 +33,14 @@ type server struct {
 
 	idPrefix string
 	lastID   atomic.Uint64
-	waiting  sync.Map // a chan jsonobject.Object for each id of ours
+	waiting  sync.Map // Maps the id of each of our open requests to a chan jsonobject.Object.
 
-	gone    chan struct{} // closed when its output has ended
+	gone    chan struct{} // Closed when the server's output has ended.
 	readErr error
 }
 
-// startServer gives relay each line that does not answer a request of ours. A
-// server that takes nothing in for as long as writeTimeout has failed.
+// startServer starts cmd, and calls relay with each line of its output that is not a response to
+// one of our own requests. A write to the server fails if it blocks for writeTimeout.
 func startServer(cmd *exec.Cmd, writeTimeout time.Duration, relay func(line []byte, message jsonobject.Object)) (*server, error) {
 	theirs, input, err := os.Pipe()
 	if err != nil {
@@ -48,9 +48,12 @@ func startServer(cmd *exec.Cmd, writeTimeout time.Duration, relay func(line []by
 	}
 	defer theirs.Close()
 	cmd.Stdin = theirs
-	// A launcher such as npx passes no signal on, so the server gets a group to signal.
+	// A launcher such as npx does not pass signals on, so the server gets its own process group,
+	// which we can signal as a whole.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	output, theirOutput, err := os.Pipe() // That of cmd.StdoutPipe would close when the launcher ends.
+	// cmd.Wait would close the pipe of cmd.StdoutPipe when a launcher exits, though its child may
+	// still be writing.
+	output, theirOutput, err := os.Pipe()
 	if err != nil {
 		return nil, errors.Join(err, input.Close())
 	}
@@ -98,31 +101,35 @@ func (s *server) ask(ctx context.Context, request jsonobject.Object) (jsonobject
 	case <-s.gone:
 	}
 	select {
-	case response := <-answer: // its last words
+	case response := <-answer: // The server answered just before it ended.
 		return response, nil
 	default:
 		return nil, errors.New("the server ended without an answer")
 	}
 }
 
-// stop ends the server and its children as the protocol says: by closing their input,
-// and then by signals.
+// stop ends the server and its children as the protocol prescribes: it closes their input, then
+// sends SIGTERM, and then SIGKILL. It returns the server's exit error, unless our signals caused
+// that.
 func (s *server) stop() error {
 	_ = s.input.Close()
 	exited := make(chan error, 1)
 	go func() { exited <- s.cmd.Wait() }()
 	signalled := false
 	if !s.groupEnds(inputGrace) {
-		signalled = len(exited) == 0 // Otherwise only children are left, and the status is its own.
+		// If the server has already exited, the signals reach only its children, and its exit
+		// status still counts.
+		signalled = len(exited) == 0
 		_ = s.signal(syscall.SIGTERM)
 		if !s.groupEnds(termGrace) {
 			_ = s.signal(syscall.SIGKILL)
 		}
 	}
-	_ = s.output.SetReadDeadline(time.Now().Add(termGrace)) // A child that has left the group may hold it open.
+	// A child that has left the group may still hold the pipe open, so limit the wait for its end.
+	_ = s.output.SetReadDeadline(time.Now().Add(termGrace))
 	<-s.gone
 	_ = s.output.Close()
-	_ = s.cmd.Process.Kill() // in case the server itself has left the group
+	_ = s.cmd.Process.Kill() // The server itself may have left the group.
 
 	exitErr := <-exited
 	switch {

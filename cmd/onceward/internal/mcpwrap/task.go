@@ -14,9 +14,10 @@ import (
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
-// The handle of a task says only that work has started, so the client of a guarded
-// tool is never given one. The wrapper asks the server for a plain answer. If the
-// server insists on a task, the wrapper follows it to its end in the client's place.
+// A task's handle says only that the work has started, and the guard must record how it ends. The
+// client of a guarded tool is therefore never given a handle. The wrapper asks the server for a
+// plain answer. If the server insists on a task, the wrapper follows the task to its end on the
+// client's behalf.
 
 const (
 	metaCapabilities = "io.modelcontextprotocol/clientCapabilities"
@@ -28,8 +29,8 @@ const (
 	maxTaskPause = 5 * time.Second
 )
 
-// taskAttempts returns the forms in which to send a call's params. Each after the
-// first is for a server that has turned the one before away for want of tasks.
+// taskAttempts returns the forms of a call's params to try, in order. The second is sent only if
+// the server rejects the first because it requires tasks.
 func taskAttempts(tool mcpguard.Tool, params jsonobject.Object) []jsonobject.Object {
 	meta := params.Object("_meta")
 	capabilities := meta.Object(metaCapabilities)
@@ -43,6 +44,7 @@ func taskAttempts(tool mcpguard.Tool, params jsonobject.Object) []jsonobject.Obj
 	return []jsonobject.Object{params}
 }
 
+// demandsTasks reports whether message is an error that says that the client must support tasks.
 func demandsTasks(message jsonobject.Object) bool {
 	required := message.Object("error").Object("data").Object("requiredCapabilities")
 	return errorCode(message) == mcpguard.CodeMissingCapability && required.Object("extensions").Has(tasksExtension)
@@ -62,7 +64,8 @@ func (f *forwarding) followTask(ctx context.Context, id string, handle jsonobjec
 		if result := outcome.Object("result"); result != nil {
 			return outcome.With("result", result.With("_meta", result.Object("_meta").Without(metaRelatedTask))), nil
 		}
-		// The error is the task's own only if the task has failed.
+		// The error may be the task's own, or only a failure of this request. It is the task's if
+		// tasks/get says that the task has failed.
 	}
 	for {
 		response, err := f.server.ask(ctx, newRequest("tasks/get", params))
@@ -87,7 +90,7 @@ func (f *forwarding) followTask(ctx context.Context, id string, handle jsonobjec
 	}
 }
 
-// durationOf reads a number of milliseconds. Anything else is zero.
+// durationOf converts a JSON number of milliseconds. Any other value gives zero.
 func durationOf(milliseconds jsontext.Value) time.Duration {
 	const most = float64(1000 * time.Hour / time.Millisecond)
 	n, _ := strconv.ParseFloat(string(milliseconds), 64)

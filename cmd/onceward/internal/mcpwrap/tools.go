@@ -16,17 +16,18 @@ const (
 	listTimeout = time.Minute
 	maxTools    = 100_000
 
-	// maxRelistings is how often one call lists the tools, if they keep changing meanwhile.
+	// maxRelistings limits how many times one call lists the tools while they keep changing.
 	maxRelistings = 3
 )
 
-// listing is the tools of a server, by name.
+// listing holds a server's tools by name.
 type listing struct {
 	tools   map[string]mcpguard.Tool
-	expires time.Time // is zero if it lasts until the server announces a change
+	expires time.Time // If it is zero, the listing lasts until the server announces a change.
 }
 
-// add takes in a page of the server's tools, and returns them.
+// add adds a page of a tools/list result that was requested at the time asked, and returns its
+// tools.
 func (l *listing) add(page jsonobject.Object, asked time.Time) (tools []mcpguard.Tool) {
 	if l.tools == nil {
 		l.tools = map[string]mcpguard.Tool{}
@@ -36,7 +37,8 @@ func (l *listing) add(page jsonobject.Object, asked time.Time) (tools []mcpguard
 			tools, l.tools[tool.Name] = append(tools, tool), tool
 		}
 	}
-	// A server whose results have a type need not announce a change, so there no ttlMs means zero.
+	// A server that sends resultType speaks a revision in which it need not announce changes, so a
+	// missing ttlMs then means zero.
 	limited := page.Has("ttlMs") || page.Has("resultType")
 	if expires := asked.Add(durationOf(page.Get("ttlMs"))); limited && (l.expires.IsZero() || expires.Before(l.expires)) {
 		l.expires = expires
@@ -46,16 +48,16 @@ func (l *listing) add(page jsonobject.Object, asked time.Time) (tools []mcpguard
 
 func (l *listing) get(name string) mcpguard.Tool { return l.tools[name] }
 
-// catalog holds the server's last complete listing, until that expires, the server
-// says that its tools have changed, or the client lists them again. A tool that was
-// read-only may have begun to write, so nothing is carried over to the next listing.
+// catalog caches the server's last complete listing. The listing is dropped when it expires, when
+// the server says that its tools have changed, or when the client lists them again. Nothing is
+// carried over to the next listing, because a tool that was read-only may have begun to write.
 type catalog struct {
 	mu      sync.Mutex
 	current *listing
-	version int // counts the calls of forget
+	version int // Counts the calls of invalidate.
 }
 
-// with returns the listing if it is still good and has this tool, and otherwise nil.
+// lookup returns the listing if it is still valid and has this tool, and otherwise nil.
 func (c *catalog) lookup(name string) *listing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -72,8 +74,8 @@ func (c *catalog) invalidate() {
 	c.version++
 }
 
-// beginUpdate returns a function that keeps a listing and reports true, unless the
-// catalog has been forgotten since now.
+// beginUpdate must be called before the tools are listed. It returns a function that caches the new
+// listing and returns true, unless the catalog was invalidated in between.
 func (c *catalog) beginUpdate() func(*listing) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -88,7 +90,8 @@ func (c *catalog) beginUpdate() func(*listing) bool {
 	}
 }
 
-// page sends a tools/list. The response is an error if the server gave none.
+// page sends one tools/list, and adds the tools of its response to into. If the server does not
+// answer, it returns an error response of our own.
 func (s *session) page(ctx context.Context, request jsonobject.Object, into *listing) (jsonobject.Object, []mcpguard.Tool) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
@@ -125,8 +128,8 @@ func (s *session) list(ctx context.Context, request jsonobject.Object, _ *mcpgua
 	return response.With("result", result.With("tools", described))
 }
 
-// find returns the tool that call is for, or else a response that refuses the call.
-// A client need not have listed the tool.
+// find returns the tool that call names, or else a response that refuses the call. It lists the
+// tools itself if it has to, because a client may call a tool without listing it first.
 func (s *session) find(ctx context.Context, call jsonobject.Object) (_ mcpguard.Tool, failed jsonobject.Object) {
 	name := call.Object("params").Text("name")
 	if name == mcpguard.StatusTool {
@@ -149,6 +152,8 @@ func (s *session) find(ctx context.Context, call jsonobject.Object) (_ mcpguard.
 	return s.guard.Find(name, listed.get), nil
 }
 
+// listAll reads every page of the server's tools, or returns the response with which to refuse
+// call.
 func (s *session) listAll(ctx context.Context, call jsonobject.Object) (_ *listing, failed jsonobject.Object) {
 	params, listed := paramsWithMeta(call), new(listing)
 	for pages := 0; pages < mcpguard.MaxPages && len(listed.tools) <= maxTools; pages++ {

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unreadCounter returns a function that says how many of the bytes written to out,
-// at most, its reader has not taken. Only a pipe or a socket has any.
+// unreadCounter returns a function that gives an upper bound on the bytes that were written to out
+// and not yet read. The bound is always zero unless out is a pipe or a socket.
 func unreadCounter(in io.Reader, out io.Writer) func() int64 {
 	info := statOf(out)
 	if info == nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
@@ -19,15 +19,16 @@ func unreadCounter(in io.Reader, out io.Writer) func() int64 {
 	if info.Mode()&os.ModeNamedPipe != 0 {
 		return func() int64 { return queuedBytes(file, unix.TIOCINQ) }
 	}
-	// A peer that closes a socket discards what it has not read, and leaves an error in
-	// its place. A read clears that error, so if the socket is also our input, any
-	// hang-up may have discarded something.
+	// When the peer closes a socket, the kernel discards its unread bytes and sets an error on our
+	// end. A read clears that error. So if the socket is also our input, we must assume that any
+	// hang-up discarded something.
 	discarded := int16(unix.POLLERR)
 	if os.SameFile(info, statOf(in)) {
 		discarded |= unix.POLLHUP
 	}
 	return func() int64 {
-		// The count comes first, since the error is set before the bytes are discarded.
+		// Take the count first. The kernel sets the error before it discards the bytes, so a count
+		// that fell for that reason is always followed by the error.
 		unread := queuedBytes(file, unix.TIOCOUTQ)
 		if events(file)&discarded == 0 {
 			return unread

@@ -6,11 +6,11 @@ import (
 	"syscall"
 )
 
-// startWatchdog starts a process that ends a process group if we die. A client that
-// kills the wrapper, or the wrapper's group, would otherwise leave the server running.
-// Pdeathsig is not enough, since it does not reach the children of a launcher.
+// startWatchdog starts a process that stops a process group if the wrapper dies. Otherwise a client
+// that kills the wrapper, or the wrapper's group, would leave the server running. Pdeathsig is not
+// enough, because it does not reach the children of a launcher such as npx.
 //
-// The watchdog waits for the end of its input, which the system closes however we die.
+// The watchdog waits for the end of its input, which the kernel closes however the wrapper dies.
 func startWatchdog(group int) (stop func(), _ error) {
 	script := fmt.Sprintf("trap '' HUP INT TERM; read line; kill -TERM -%d && sleep %g && kill -KILL -%[1]d", group, termGrace.Seconds())
 	cmd := exec.Command("/bin/sh", "-c", script)
