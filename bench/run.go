@@ -20,6 +20,8 @@ const (
 
 	// preloadPerKey is the time allowed for preloading, far more than it takes.
 	preloadPerKey = time.Millisecond
+
+	progressInterval = 100 * time.Millisecond
 )
 
 // ErrWrongAnswer is in the error of a run in which the store gave an answer
@@ -119,10 +121,11 @@ func (r *run) preload(ctx context.Context) error {
 
 func (r *run) measure(ctx context.Context) (load.Measurement, error) {
 	cfg, began := r.load(), time.Now()
-	cfg.Progress = func(uint64) {
+	stop := load.Every(progressInterval, func() {
 		r.Progress("running", min(float64(time.Since(began))/float64(cfg.Warmup+cfg.Duration), 1))
-	}
+	})
 	m, err := load.Run(ctx, cfg, r.task(ctx))
+	stop()
 	if err != nil {
 		return m, err
 	}

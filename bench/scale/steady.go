@@ -83,7 +83,8 @@ func (l *lab) measurePhase(ctx context.Context, length, ttl time.Duration, snaps
 func (l *lab) holdRate(ctx context.Context, cluster *launch.Cluster, records *checked.Records, length, ttl time.Duration) (phase, error) {
 	origin := time.Now()
 	var claims seconds
-	stopWatching := watch(ctx, cluster, origin)
+	seen := sightings{snapshots: []snapshot{}, newest: map[string]uint64{}}
+	stopWatching := load.Every(watchEvery, func() { seen.look(ctx, cluster, time.Since(origin).Seconds()) })
 	m, err := load.Run(ctx, load.Config{Callers: callers, Rate: float64(l.rate), Duration: length}, func(ctx context.Context, n uint64) error {
 		grant, err := records.Claim(ctx, n)
 		if err != nil {
@@ -93,7 +94,7 @@ func (l *lab) holdRate(ctx context.Context, cluster *launch.Cluster, records *ch
 		claims.record(due.Sub(origin), time.Since(due))
 		return records.Commit(ctx, grant)
 	})
-	seen := stopWatching()
+	stopWatching()
 	if err = errors.Join(err, seen.err); err != nil {
 		return phase{}, err
 	}

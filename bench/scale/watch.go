@@ -32,28 +32,10 @@ type sightings struct {
 	newest map[string]uint64 // the index of each node's snapshot
 }
 
-// watch looks at the cluster until it is stopped.
-func watch(ctx context.Context, cluster *launch.Cluster, origin time.Time) (stop func() sightings) {
-	done, result := make(chan struct{}), make(chan sightings, 1)
-	go func() {
-		s := sightings{snapshots: []snapshot{}, newest: map[string]uint64{}}
-		defer func() { result <- s }()
-		for tick := time.Tick(watchEvery); s.err == nil; {
-			s.look(ctx, cluster, time.Since(origin).Seconds())
-			select {
-			case <-tick:
-			case <-done:
-				return
-			}
-		}
-	}()
-	return func() sightings {
-		close(done)
-		return <-result
-	}
-}
-
 func (s *sightings) look(ctx context.Context, cluster *launch.Cluster, at float64) {
+	if s.err != nil {
+		return
+	}
 	for _, node := range cluster.Nodes {
 		status, err := node.Status(ctx)
 		if err != nil {

@@ -28,8 +28,6 @@ const (
 // that are overdue.
 const Grace = time.Second
 
-const progressEvery = 100 * time.Millisecond
-
 // Task is one unit of work. No two tasks of a run have the same n, warm-up included.
 type Task func(ctx context.Context, n uint64) error
 
@@ -39,10 +37,6 @@ type Config struct {
 	Rate     float64 // tasks a second; 0 is a closed loop
 	Warmup   time.Duration
 	Duration time.Duration // after the warm-up
-
-	// Progress, if set, is told ten times a second how many tasks have been
-	// measured. Its calls do not overlap, and are over when Run returns.
-	Progress func(done uint64)
 }
 
 // Check returns an error that names the first field that is out of range.
@@ -69,17 +63,11 @@ func Run(ctx context.Context, cfg Config, task Task) (Measurement, error) {
 		return Measurement{}, err
 	}
 	r := newRun(cfg, task)
-	stopProgress := func() {}
-	if cfg.Progress != nil {
-		stopProgress = r.reportProgress()
-	}
 	loop := r.closedLoop
 	if cfg.Rate > 0 {
 		loop = r.fixedRate
 	}
-	err := together(ctx, cfg.Callers, loop)
-	stopProgress() // it reads the tallies, which are summed in place
-	if err != nil {
+	if err := together(ctx, cfg.Callers, loop); err != nil {
 		return Measurement{}, err
 	}
 	return r.measurement(), nil
@@ -100,6 +88,23 @@ func Each(ctx context.Context, callers int, count uint64, task Task) error {
 		}
 		return nil
 	})
+}
+
+// Every calls f on a goroutine of its own, at once and then at each interval. The last call has
+// ended when stop returns.
+func Every(interval time.Duration, f func()) (stop func()) {
+	done := make(chan struct{})
+	go func() {
+		for tick := time.Tick(interval); ; {
+			f()
+			select {
+			case <-tick:
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func() { done <- struct{}{} }
 }
 
 // Began returns the time from which the latency of a task counts, given the

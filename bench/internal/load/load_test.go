@@ -45,8 +45,7 @@ func near(t *testing.T, what string, got, want time.Duration) {
 
 func TestClosedLoopLeavesOutTheWarmup(t *testing.T) {
 	var seen sync.Map
-	var progress uint64
-	cfg := load.Config{Callers: 4, Warmup: 200 * ms, Duration: time.Second, Progress: func(done uint64) { progress = done }}
+	cfg := load.Config{Callers: 4, Warmup: 200 * ms, Duration: time.Second}
 	m, _ := run(t, cfg, func(ctx context.Context, n uint64) error {
 		if _, twice := seen.LoadOrStore(n, true); twice {
 			return errors.New("a number came twice")
@@ -62,9 +61,18 @@ func TestClosedLoopLeavesOutTheWarmup(t *testing.T) {
 	if len(m.Timeline) != 10 || m.Timeline[9] != (load.Interval{End: time.Second, PerSecond: 2000}) {
 		t.Errorf("the timeline is %v", m.Timeline)
 	}
-	if progress < 1800 || progress > 2000 {
-		t.Errorf("the progress ended at %d", progress)
-	}
+}
+
+func TestEveryStartsAtOnceAndStopWaitsForTheLastCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		calls := 0
+		stop := load.Every(100*ms, func() { time.Sleep(60 * ms); calls++ })
+		time.Sleep(250 * ms)
+		stop()
+		if calls != 3 {
+			t.Errorf("%d calls had ended, want 3", calls)
+		}
+	})
 }
 
 // One task in 10,000 stalls for a second. At a fixed rate, a tenth of them wait behind it.

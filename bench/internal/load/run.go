@@ -3,7 +3,6 @@ package load
 import (
 	"math"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -85,27 +84,4 @@ func (r *run) fixedRate(c *caller) error {
 		}
 	}
 	return nil
-}
-
-func (r *run) reportProgress() (stop func()) {
-	done := make(chan struct{})
-	var reporter sync.WaitGroup
-	reporter.Go(func() {
-		for tick := time.Tick(progressEvery); ; {
-			select {
-			case <-done:
-				return
-			case <-tick:
-			}
-			var count uint64
-			for _, tally := range r.tallies {
-				count += tally.count()
-			}
-			r.Progress(count)
-		}
-	})
-	return func() {
-		close(done)
-		reporter.Wait()
-	}
 }

@@ -51,11 +51,7 @@ func (t *tally) recordLatency(latency time.Duration, tasks uint64) {
 	t.longest = max(t.longest, latency)
 }
 
-func (t *tally) count() uint64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return uint64(t.latencies.TotalCount())
-}
+func (t *tally) count() uint64 { return uint64(t.latencies.TotalCount()) }
 
 // add and percentile are for when the callers have finished.
 func (t *tally) add(other *tally) {

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"maps"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -69,7 +68,7 @@ func (n *Network) change(f func()) {
 func (n *Network) condition(link Link) (sum Harm, changed <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for harm := range maps.Keys(n.harms) {
+	for harm := range n.harms {
 		for _, harmed := range harm.Links {
 			if harmed == link {
 				sum.Hold, sum.Reset, sum.Delay = sum.Hold || harm.Hold, sum.Reset || harm.Reset, sum.Delay+harm.Delay

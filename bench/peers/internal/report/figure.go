@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/onceward/onceward/bench/peers/internal/system"
 )
 
@@ -65,11 +67,8 @@ func number(value float64) string {
 		return "0"
 	}
 	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'e', 2, 64), 64)
-	text := strconv.FormatFloat(value, 'f', max(0, 2-int(math.Floor(math.Log10(value)+1e-9))), 64)
 	if value >= 1000 {
-		for i := len(text) - 3; i > 0; i -= 3 {
-			text = text[:i] + "," + text[i:]
-		}
+		return humanize.Commaf(value)
 	}
-	return text
+	return strconv.FormatFloat(value, 'f', 2-int(math.Floor(math.Log10(value)+1e-9)), 64)
 }

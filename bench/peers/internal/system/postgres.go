@@ -56,30 +56,19 @@ func (p postgresServer) start(ctx context.Context, in *Instance) error {
 	in.Store = postgresStore{pool}
 	version, err := postgresSetting(ctx, pool, "server_version")
 	if err != nil {
-		return err
+		return fmt.Errorf("ask for server_version: %w", err)
 	}
 	in.Version, _, _ = strings.Cut(version, " ") // without the packager's note
 	return checkPostgres(ctx, pool)
 }
 
 func checkPostgres(ctx context.Context, pool *pgxpool.Pool) error {
-	for name, want := range postgresDurability {
-		got, err := postgresSetting(ctx, pool, name)
-		if err != nil {
-			return err
-		}
-		if got != want {
-			return fmt.Errorf("%s is %q, not %q", name, got, want)
-		}
-	}
-	return nil
+	return checkSettings(postgresDurability, func(name string) (string, error) { return postgresSetting(ctx, pool, name) })
 }
 
 func postgresSetting(ctx context.Context, pool *pgxpool.Pool, name string) (value string, err error) {
-	if err := pool.QueryRow(ctx, `SELECT current_setting($1)`, name).Scan(&value); err != nil {
-		return "", fmt.Errorf("ask for %s: %w", name, err)
-	}
-	return value, nil
+	err = pool.QueryRow(ctx, `SELECT current_setting($1)`, name).Scan(&value)
+	return value, err
 }
 
 // postgresStore keeps a row for each key, with a random token.

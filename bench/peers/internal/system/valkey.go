@@ -85,16 +85,10 @@ func dialValkey(ctx context.Context, in *Instance, addrs []string) (client valke
 }
 
 func checkValkey(ctx context.Context, client valkey.Client) error {
-	for name, want := range valkeyDurability {
+	return checkSettings(valkeyDurability, func(name string) (string, error) {
 		settings, err := client.Do(ctx, client.B().ConfigGet().Parameter(name).Build()).AsStrMap()
-		if err != nil {
-			return fmt.Errorf("ask for %s: %w", name, err)
-		}
-		if settings[name] != want {
-			return fmt.Errorf("%s is %q, not %q", name, settings[name], want)
-		}
-	}
-	return nil
+		return settings[name], err
+	})
 }
 
 // valkeyStore keeps a random token in the value of a claimed key.

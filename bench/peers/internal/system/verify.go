@@ -43,6 +43,20 @@ func verify(ctx context.Context, s Store) error {
 	return Expect(ctx, s, key, result)
 }
 
+// checkSettings asks a server for each of the settings, and fails if one has another value.
+func checkSettings(settings map[string]string, ask func(name string) (string, error)) error {
+	for name, want := range settings {
+		got, err := ask(name)
+		if err != nil {
+			return fmt.Errorf("ask for %s: %w", name, err)
+		}
+		if got != want {
+			return fmt.Errorf("%s is %q, not %q", name, got, want)
+		}
+	}
+	return nil
+}
+
 func unexpected(what string, got, want error) error {
 	if got == nil {
 		return fmt.Errorf("%s succeeded, and should have given %q", what, want.Error())

@@ -3,7 +3,6 @@ package system
 import (
 	"errors"
 	"os"
-	"path/filepath"
 )
 
 // traversable lets a server that runs as another user reach its own directory,
@@ -16,12 +15,9 @@ type Workspace struct {
 	onceward string // the binary, once it is built
 }
 
-// NewWorkspace makes a directory in parent, which Close removes.
+// NewWorkspace makes a directory in parent, which must be an absolute path because the servers run
+// in directories of their own. Close removes the new directory.
 func NewWorkspace(parent string) (*Workspace, error) {
-	parent, err := filepath.Abs(parent)
-	if err != nil {
-		return nil, err
-	}
 	dir, err := makeDirectory(parent, "onceward-peers")
 	if err != nil {
 		return nil, err
