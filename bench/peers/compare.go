@@ -7,7 +7,6 @@ import (
 	"io"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"syscall"
 	"time"
 
@@ -93,13 +92,12 @@ func (c *comparison) prepare(ctx context.Context) error {
 }
 
 // order rotates n systems, by steps that give each an early, a middle and a late turn.
-func order(n, round, rounds int) []int {
-	indexes := make([]int, n)
-	for i := range indexes {
-		indexes[i] = i
+func order(n, round, rounds int) (indexes []int) {
+	first := round * max(n, rounds) / rounds
+	for i := range n {
+		indexes = append(indexes, (first+i)%n)
 	}
-	first := round * max(n, rounds) / rounds % n
-	return slices.Concat(indexes[first:], indexes[:first])
+	return indexes
 }
 
 // visit gives one system the machine to itself, from an empty directory until

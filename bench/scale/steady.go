@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -109,12 +110,8 @@ func (l *lab) holdRate(ctx context.Context, cluster *launch.Cluster, records *ch
 // near selects the stretches of time that come close to a snapshot on any node.
 func near(snapshots []snapshot) func(start, end time.Duration) bool {
 	return func(start, end time.Duration) bool {
-		for _, s := range snapshots {
-			if (start-aroundSnapshot).Seconds() < s.At && s.At < (end+aroundSnapshot).Seconds() {
-				return true
-			}
-		}
-		return false
+		from, to := (start - aroundSnapshot).Seconds(), (end + aroundSnapshot).Seconds()
+		return slices.ContainsFunc(snapshots, func(s snapshot) bool { return from < s.At && s.At < to })
 	}
 }
 

@@ -16,9 +16,8 @@ const Patience = time.Minute
 // Eventually waits until done returns true.
 func Eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
-	poll := time.NewTicker(5 * time.Millisecond)
-	defer poll.Stop()
-	for deadline := time.Now().Add(Patience); !done(); <-poll.C {
+	poll := time.Tick(5 * time.Millisecond)
+	for deadline := time.Now().Add(Patience); !done(); <-poll {
 		if time.Now().After(deadline) {
 			tb.Fatalf("still waiting, after %s, until %s", Patience, what)
 		}
