@@ -7,13 +7,13 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-// Cluster is three processes of `onceward serve` on loopback. They do not see
-// the ONCEWARD_ variables, nor the terminal's Ctrl-C.
+// Cluster is three processes of `onceward serve` on loopback. They do not inherit the ONCEWARD_
+// environment variables, and Ctrl-C at the terminal does not reach them.
 type Cluster struct{ nodes *launch.Cluster }
 
-// StartCluster runs the onceward command at binary three times, with flags
-// added to each node's, and waits until all are ready. Their data and logs go
-// in dir, which the caller removes.
+// StartCluster starts three nodes of the onceward command at binary, and waits until all are ready.
+// The flags are added to each node's command line. The nodes' data and logs go in dir, which the
+// caller removes.
 func StartCluster(ctx context.Context, binary, dir string, flags ...string) (*Cluster, error) {
 	nodes, err := launch.StartCluster(ctx, launch.Config{Binary: binary, Dir: dir, Flags: flags})
 	if err != nil {
@@ -25,5 +25,5 @@ func StartCluster(ctx context.Context, binary, dir string, flags ...string) (*Cl
 // Addrs returns the nodes' addresses, for client.Dial.
 func (c *Cluster) Addrs() []string { return slices.Clone(c.nodes.Addrs) }
 
-// Close kills the nodes. Its error has the log of any that had ended by itself.
+// Close kills the nodes. If any of them had crashed, the error quotes its log.
 func (c *Cluster) Close() error { return c.nodes.Close() }

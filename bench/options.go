@@ -17,7 +17,7 @@ const (
 	defaultDuration     = 5 * time.Second
 
 	maxKeys     = 10_000_000
-	maxInFlight = 65_536 // what a store's queue holds
+	maxInFlight = 65_536 // the number of operations that a store's queue holds
 	maxWarmup   = 5 * time.Second
 )
 
@@ -25,43 +25,44 @@ const (
 type Options struct {
 	Workload Workload
 
-	// Callers is how many calls are in flight at most: up to 16,384. The default
-	// is 256, and 16 for [MarkBatch].
+	// Callers is the most calls that are in flight at once, and may be up to 16,384. The default is
+	// 256, or 16 for [MarkBatch].
 	Callers int
 
-	// Rate is how many of the workload's units are due each second, up to 100
-	// million. Latency then counts from when a call was due. By default each
-	// caller starts a call when its last has ended.
+	// Rate, if set, is how many of the workload's units are due each second, up to 100 million.
+	// Latency then counts from when a call was due. Without a rate, each caller starts a call as
+	// soon as its last one has ended.
 	Rate float64
 
-	// Duration is how long to measure: from 1 ms to 24 h, and 5 s by default. A
-	// warm-up of a fifth as long, and of 5 s at most, comes before it.
+	// Duration is how long to measure, from 1 ms to 24 h. The default is 5 s. A warm-up comes
+	// first, which lasts a fifth as long but no more than 5 s.
 	Duration time.Duration
 
-	// Batch is the size of [MarkBatch]'s batches: up to 1,000, and 100 by
-	// default. Batch times Callers is at most 65,536.
+	// Batch is the number of marks in a batch of [MarkBatch], up to 1,000. The default is 100.
+	// Batch times Callers must not exceed 65,536.
 	Batch int
 
-	// Keys is how many records [LookupHit], [LookupMiss] and [Mixed] write before
-	// they start: up to 10 million, and 50,000 by default.
+	// Keys is how many records [LookupHit], [LookupMiss] and [Mixed] write before they start, up to
+	// 10 million. The default is 50,000.
 	Keys int
 
-	// Progress, if set, is told in words for people what the run is doing, and
-	// how far along that is, from 0 to 1. Its calls do not overlap.
+	// Progress, if set, is called with the stage that the run is in, as a word to show to the user,
+	// and with how much of that stage is done, from 0 to 1. Its calls do not overlap.
 	Progress func(stage string, fraction float64)
 }
 
-// Check returns the error that [Run] would for these options, if any. It starts
-// with the name of the option, in lower case.
+// Check returns the error that [Run] would return for these options, if any. The message starts
+// with the name of the option in lower case, so that a command can present it as a flag.
 func (o Options) Check() error {
 	_, err := o.complete()
 	return err
 }
 
-// complete checks the options and fills in their defaults. Batch is then 1 for
-// a workload that has no batches.
+// complete checks the options and fills in their defaults. It sets Batch to 1 for a workload that
+// has no batches.
 func (o Options) complete() (Options, error) {
-	switch _, known := o.Workload.definition(); {
+	_, known := o.Workload.definition()
+	switch {
 	case !known:
 		return o, fmt.Errorf("workload: %.40q is not one of %v", o.Workload, Workloads())
 	case o.Batch < 0 || o.Batch > api.MaxBatchOps:

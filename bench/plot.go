@@ -7,8 +7,8 @@ import (
 	"github.com/onceward/onceward/internal/harness/chart"
 )
 
-// Plot draws latency by percentile and throughput over time, with a line for
-// each result of [Run]. The file's extension is its format: .png, .svg or .pdf.
+// Plot draws latency by percentile and throughput over time, with a line for each result of [Run].
+// The extension of path chooses the format: .png, .svg or .pdf.
 func Plot(path, title string, results ...Result) error {
 	latency := chart.Panel{Title: title, X: "percentile", Y: "latency, ms", LogY: true, XTicks: map[float64]string{}}
 	throughput := chart.Panel{X: "seconds", Y: "throughput, a second"}
@@ -28,8 +28,9 @@ func Plot(path, title string, results ...Result) error {
 	return chart.Stack(latency, throughput).Save(path)
 }
 
-// CheckPlot says, before a long run, whether [Plot] could write to path.
+// CheckPlot returns an error if [Plot] could not write to path. Call it before a long run.
 func CheckPlot(path string) error { return chart.Check(path) }
 
-// nines is 1 for the 90th percentile, 2 for the 99th, and so on.
+// nines returns the position of a percentile on the axis: 1 for the 90th, 2 for the 99th, and so
+// on.
 func nines(percentile float64) float64 { return -math.Log10(1 - percentile/100) }

@@ -14,18 +14,18 @@ import (
 )
 
 const (
-	// shortTTL is that of a record that the run does not come back to. One that
-	// it does lasts this much longer than the run should.
+	// shortTTL is the TTL of a record that the run does not use again. A record that it does use
+	// again lasts this much longer than the run is expected to.
 	shortTTL = time.Minute
 
-	// preloadPerKey is the time allowed for preloading, far more than it takes.
+	// preloadPerKey is the time allowed for preloading one key, which is far more than it takes.
 	preloadPerKey = time.Millisecond
 
 	progressInterval = 100 * time.Millisecond
 )
 
-// ErrWrongAnswer is in the error of a run in which the store gave an answer
-// that it must not, such as a second grant or another key's result.
+// ErrWrongAnswer is wrapped by the error of a run in which the store gave an answer that the
+// contract forbids, such as a second grant or another key's result.
 var ErrWrongAnswer = checked.ErrWrongAnswer
 
 // Result is what a run measured, after its warm-up.
@@ -33,8 +33,8 @@ type Result struct {
 	Workload  Workload
 	Namespace string
 	Callers   int
-	Batch     int     // units in a call; 1 except in MarkBatch
-	Rate      float64 // as asked for; 0 for a closed loop
+	Batch     int     // the units in one call, which is 1 except in MarkBatch
+	Rate      float64 // the rate that was asked for, or 0 if there was none
 
 	Unit      string // what Rate, Count, PerSecond and Missed count, such as "cycles"
 	Count     uint64
@@ -43,9 +43,9 @@ type Result struct {
 
 	P50, P90, P99, P999, Max time.Duration
 
-	// Behind says that Rate was not kept. Missed is how many were due and had
-	// still not started a second after the end. They are in the latencies with
-	// the time that they had waited, so the true latencies are higher still.
+	// Behind is true if the run could not keep up with Rate. Missed counts the units that were due,
+	// but had still not started a second after the end. They count in the latencies with the time
+	// that they had waited so far, so the true latencies are higher still.
 	Behind bool
 	Missed uint64
 
@@ -53,28 +53,29 @@ type Result struct {
 	timeline []load.Interval
 }
 
-// run is a call of Run, with its options completed.
+// run is the state of one call of Run. Its options have their defaults filled in.
 type run struct {
 	Options
 	definition definition
 	store      *api.Store
 	namespace  string
-	fresh      *checked.Records // each is used by one task
-	kept       *checked.Records // these outlast the run
+	fresh      *checked.Records // records that only one task uses
+	kept       *checked.Records // records that are used again, and so must outlast the run
 	storm      storm
 	unanswered unanswered
 }
 
 // Run measures one workload on store. The first error or wrong answer ends it.
 //
-// When ctx ends, Run waits for the calls in flight and settles its open records
-// before it returns. If it cannot, its error says so and names the namespace.
+// When ctx ends, Run waits for the calls in flight and releases its open records before it returns.
+// If it cannot release them, its error says so and names the namespace.
 func Run(ctx context.Context, store *api.Store, opts Options) (Result, error) {
 	r, err := newRun(store, opts)
 	if err != nil {
 		return Result{}, err
 	}
-	// A store that cannot be reached has nothing of ours to settle.
+	// Fail here if the store cannot be reached. Later, the error would also warn of open records,
+	// although none has been written.
 	if err := store.Admin().Ready(ctx); err != nil {
 		return Result{}, err
 	}
@@ -82,7 +83,8 @@ func Run(ctx context.Context, store *api.Store, opts Options) (Result, error) {
 		return Result{}, fmt.Errorf("%s: preload: %w", r.Workload, err)
 	}
 	m, err := r.measure(ctx)
-	if err = errors.Join(err, r.settle(context.WithoutCancel(ctx), m.Count)); err != nil {
+	err = errors.Join(err, r.settle(context.WithoutCancel(ctx), m.Count))
+	if err != nil {
 		return Result{}, fmt.Errorf("%s: %w", r.Workload, err)
 	}
 	return r.result(m), nil

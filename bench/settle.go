@@ -11,8 +11,8 @@ import (
 	"github.com/onceward/onceward/bench/internal/checked"
 )
 
-// unanswered has the keys of claims that failed and may yet be granted. A
-// caller stops at its first error, so there is at most one for each.
+// unanswered holds the keys of claims that failed, but that the store may still grant. A caller
+// stops at its first error, so there is at most one key for each caller.
 type unanswered struct {
 	mu   sync.Mutex
 	keys []string
@@ -26,12 +26,12 @@ func (u *unanswered) note(err error) {
 	}
 }
 
-// settle leaves the namespace with no open record, since one never expires. It
-// asks the store which are open, which covers every way that a run can end.
-// expected is only for the progress.
+// settle releases every open record in the namespace, because an open record never expires. It asks
+// the store which records are open, so it works however the run ended. The argument expected is a
+// guess at their number, and is used only to report progress.
 func (r *run) settle(ctx context.Context, expected uint64) error {
 	err := r.sealUnanswered(ctx)
-	// In this order, so that a lease that ends meanwhile hides nothing.
+	// Pending records come first. If a lease ends meanwhile, the second pass finds its record.
 	for _, state := range []api.State{api.StatePending, api.StateInDoubt} {
 		if err == nil {
 			err = r.releaseAll(ctx, state, expected)
@@ -43,8 +43,9 @@ func (r *run) settle(ctx context.Context, expected uint64) error {
 	return nil
 }
 
-// sealUnanswered turns away claims that are still on their way. One that has
-// arrived refuses the seal, and is released with the rest.
+// sealUnanswered seals the keys of unanswered claims, so that a claim that is still on its way will
+// be refused. If the claim has arrived, the seal is refused, and the record is released with the
+// rest.
 func (r *run) sealUnanswered(ctx context.Context) error {
 	var seals []api.Op
 	for _, key := range r.unanswered.keys {
@@ -72,8 +73,8 @@ func (r *run) releaseAll(ctx context.Context, state api.State, expected uint64) 
 	}
 }
 
-// apply ignores refusals: a record that is stale for a release has been settled
-// by a late commit or withdrawal.
+// apply sends the operations in batches, and ignores refusals. A release is refused only if a late
+// commit or withdrawal has settled the record already.
 func (r *run) apply(ctx context.Context, ops []api.Op) error {
 	for batch := range slices.Chunk(ops, api.MaxBatchOps) {
 		results, err := r.store.Batch(ctx, batch...)

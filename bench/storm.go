@@ -5,11 +5,11 @@ import (
 	"sync"
 )
 
-// claimsPerKey is how often the storm claims each key.
+// claimsPerKey is how many times the storm workload claims each key.
 const claimsPerKey = 16
 
-// storm counts the answers for each key until all are in, so its size goes by
-// the callers and not by the length of the run.
+// storm counts the answers for each key, and forgets the key once all are in. Its size therefore
+// depends on the number of callers, and not on the length of the run.
 type storm struct {
 	mu   sync.Mutex
 	keys map[uint64]answers
@@ -17,8 +17,8 @@ type storm struct {
 
 type answers struct{ all, grants int }
 
-// contend makes half of a key's claims at once, to race. The other half come
-// when every caller has had a few more turns, and mostly find it committed.
+// contend is the storm's task. Half of a key's claims are made together, so that they race. The
+// other half come after every caller has had a few more turns, and mostly find the key committed.
 func (r *run) contend(ctx context.Context, n uint64) error {
 	key := n / claimsPerKey
 	if n%2 == 0 {
@@ -29,7 +29,8 @@ func (r *run) contend(ctx context.Context, n uint64) error {
 	if err != nil {
 		return err
 	}
-	if seen := r.storm.count(key, granted); seen.all == claimsPerKey {
+	seen := r.storm.count(key, granted)
+	if seen.all == claimsPerKey {
 		return r.kept.ExpectOneGrant(key, seen.grants)
 	}
 	return nil
@@ -39,17 +40,19 @@ func (s *storm) count(key uint64, granted bool) answers {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen := s.keys[key]
-	if seen.all++; granted {
+	seen.all++
+	if granted {
 		seen.grants++
 	}
-	if s.keys[key] = seen; seen.all == claimsPerKey {
+	s.keys[key] = seen
+	if seen.all == claimsPerKey {
 		delete(s.keys, key)
 	}
 	return seen
 }
 
-// checkStormEdges checks the keys at the start and end of the run, which got
-// only some of their claims.
+// checkStormEdges checks the keys that are left. They are from the start and the end of the run,
+// and got only some of their claims.
 func (r *run) checkStormEdges() error {
 	for key, seen := range r.storm.keys {
 		if err := r.kept.ExpectOneGrant(key, seen.grants); err != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/onceward/onceward/bench/internal/load"
 )
 
-// Workload names what a run does. Keys are 36 bytes and scattered, as UUIDs
-// are. Results are 256 bytes, and do not compress.
+// Workload names what a run does. In every workload, keys are 36 bytes long and as scattered as
+// UUIDs, and results are 256 bytes that do not compress.
 type Workload string
 
 // The workloads.
@@ -59,9 +59,9 @@ func (w Workload) definition() (definition, bool) {
 	return definition{}, false
 }
 
-// task returns the workload's task. The end of the run does not cancel it: a
-// claim that was given up could be granted after the run had tidied up. The
-// store's timeout still bounds each call.
+// task returns the workload's task. Ending ctx does not cancel the task's calls, because a claim
+// that was abandoned could be granted after the run had released its records. The store's timeout
+// still bounds each call.
 func (r *run) task(ctx context.Context) load.Task {
 	ctx = context.WithoutCancel(ctx)
 	return func(_ context.Context, n uint64) error {

@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/bench/peers/internal/system"
 )
 
-// overrun is how long after its time a measurement is given up as stuck.
+// overrun is how far a measurement may run past its duration before it is given up as stuck.
 const overrun = time.Minute
 
 // comparison is a run in progress.
@@ -40,7 +40,7 @@ func compare(ctx context.Context, opts options, progress io.Writer) (_ *report.R
 	}
 	for round := range c.rounds {
 		for _, i := range order(len(c.systems), round, c.rounds) {
-			if err := c.visit(ctx, i, round+1); err != nil {
+			if err := c.measureSystem(ctx, i, round+1); err != nil {
 				return nil, fmt.Errorf("%s: %w", c.systems[i].Name, err)
 			}
 		}
@@ -64,8 +64,8 @@ func (c *comparison) openWorkspace() error {
 	return err
 }
 
-// prepare keeps the systems that this machine can run. Afterwards c.systems and
-// c.report.Systems have the same indexes.
+// prepare builds or finds each system's programs, and drops the systems that this machine cannot
+// run. Afterwards c.systems and c.report.Systems have the same indexes.
 func (c *comparison) prepare(ctx context.Context) error {
 	var ready []system.System
 	for _, s := range c.systems {
@@ -85,13 +85,15 @@ func (c *comparison) prepare(ctx context.Context) error {
 		ready = append(ready, s)
 		c.report.Systems = append(c.report.Systems, report.System{Description: s.Description})
 	}
-	if c.systems = ready; len(ready) == 0 {
+	c.systems = ready
+	if len(ready) == 0 {
 		return errors.New("every system was skipped")
 	}
 	return nil
 }
 
-// order rotates n systems, by steps that give each an early, a middle and a late turn.
+// order returns the order in which n systems run in a round. It rotates from round to round, by
+// steps that give each system an early, a middle and a late turn.
 func order(n, round, rounds int) (indexes []int) {
 	first := round * max(n, rounds) / rounds
 	for i := range n {
@@ -100,9 +102,9 @@ func order(n, round, rounds int) (indexes []int) {
 	return indexes
 }
 
-// visit gives one system the machine to itself, from an empty directory until
-// it is gone, so that no other pays for its background work.
-func (c *comparison) visit(ctx context.Context, i, round int) (err error) {
+// measureSystem starts system i on an empty directory, measures it, and removes it. Only one system
+// runs at a time, so none pays for another's background work.
+func (c *comparison) measureSystem(ctx context.Context, i, round int) (err error) {
 	instance, err := c.systems[i].Start(ctx, c.workspace)
 	if err != nil {
 		return err
@@ -110,7 +112,8 @@ func (c *comparison) visit(ctx context.Context, i, round int) (err error) {
 	defer func() { err = errors.Join(err, instance.Close()) }()
 	c.report.Systems[i].Version = instance.Version
 
-	// The last system's dirty pages, and those of this one's set-up, are no part of the work.
+	// Flush the dirty pages left by the previous system and by this one's set-up, so that writing
+	// them does not slow the measurement.
 	syscall.Sync()
 
 	tasks := workload{store: instance, count: c.keys}
@@ -132,7 +135,8 @@ func (c *comparison) visit(ctx context.Context, i, round int) (err error) {
 }
 
 func (c *comparison) measure(ctx context.Context, work report.Work, task load.Task) (report.Sample, error) {
-	// Not a deadline, which some clients would send along with every request.
+	// Use a timer and not a deadline, because some clients would send a deadline with every
+	// request.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stuck := time.AfterFunc(c.warmup+c.duration+overrun, func() { cancel(errors.New("the system stopped answering")) })

@@ -18,8 +18,8 @@ import (
 	"github.com/onceward/onceward/internal/harness/outfile"
 )
 
-// leastRounds is the fewest whose median can ignore a disturbed round.
-const leastRounds = 3
+// minRounds is the smallest number of rounds whose median can ignore one disturbed round.
+const minRounds = 3
 
 const usage = `Compare onceward with etcd, NATS, Valkey and PostgreSQL, on loopback.
 
@@ -47,7 +47,7 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 	flags.SortFlags = false
 	only := flags.StringSlice("only", nil, "run these `SYSTEMS`, with commas between (default all)")
 	work := flags.StringSlice("work", nil, "do this `WORK`, with commas between (default all)")
-	flags.IntVar(&o.rounds, "rounds", leastRounds, "measure everything `N` times")
+	flags.IntVar(&o.rounds, "rounds", minRounds, "measure everything `N` times")
 	flags.DurationVar(&o.duration, "duration", 3*time.Second, "of each measurement")
 	flags.DurationVar(&o.warmup, "warmup", 500*time.Millisecond, "before each measurement")
 	flags.Uint64Var(&o.keys, "keys", 50_000, "preload `N` keys for the lookups")
@@ -82,8 +82,8 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 
 func (o options) check() error {
 	switch {
-	case o.rounds < leastRounds:
-		return fmt.Errorf("--rounds: %d is too few for a median; the least is %d", o.rounds, leastRounds)
+	case o.rounds < minRounds:
+		return fmt.Errorf("--rounds: %d is too few for a median; the least is %d", o.rounds, minRounds)
 	case o.keys == 0:
 		return errors.New("--keys: must be at least 1")
 	case o.plot != "" && filepath.Clean(o.plot) == filepath.Clean(o.json):
@@ -113,7 +113,8 @@ func systemName(s system.System) string { return string(s.Name) }
 
 func workName(w report.Work) string { return fmt.Sprintf("%ss-%d", w.Operation, w.Callers) }
 
-// choose keeps the order of all, whatever the order of the names.
+// choose returns the items of all that are named, or every item if the flag was not given. They
+// keep the order that they have in all.
 func choose[T any](all []T, name func(T) string, names []string, given bool) ([]T, error) {
 	if !given {
 		return all, nil

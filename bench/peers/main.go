@@ -1,7 +1,8 @@
-// Peers runs the same work on onceward, etcd, NATS, Valkey and PostgreSQL, and
-// compares them. README.md has the method.
+// Command peers runs the same work on onceward, etcd, NATS, Valkey and PostgreSQL, and compares
+// them. README.md describes the method.
 //
-// It is a module of its own, so that onceward's users inherit no peer's client.
+// It is a module of its own, so that programs that use onceward do not inherit the other systems'
+// libraries as dependencies.
 package main
 
 import (
@@ -28,7 +29,7 @@ const (
 func main() {
 	system.ServeIfAsked()
 
-	// A closed pipe would otherwise end the program before it has cleaned up.
+	// Catch SIGPIPE, or writing to a closed pipe would end the program before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
@@ -45,7 +46,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (code int
 		fmt.Fprintf(stderr, "peers: %v\nRun with --help for the flags.\n", err)
 		return exitUsage
 	}
-	r, err := obtain(ctx, opts, stderr)
+	r, err := measureOrLoad(ctx, opts, stderr)
 	if err != nil && ctx.Err() != nil {
 		fmt.Fprintln(stderr, "peers: interrupted; nothing was saved")
 		return exitInterrupted
@@ -60,8 +61,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (code int
 	return 0
 }
 
-// obtain measures a report, or reads a saved one.
-func obtain(ctx context.Context, opts options, progress io.Writer) (*report.Report, error) {
+// measureOrLoad runs the comparison, or with --from reads the report of an earlier one.
+func measureOrLoad(ctx context.Context, opts options, progress io.Writer) (*report.Report, error) {
 	if opts.from == "" {
 		return compare(ctx, opts, progress)
 	}

@@ -63,7 +63,7 @@ func TestARunSkipsWhatIsAbsentAndCanBeRedrawn(t *testing.T) {
 	if !strings.Contains(tables, "Skipped valkey: valkey-server is not on PATH") || strings.Contains(tables, "embedded_vs_valkey") {
 		t.Errorf("Valkey was not skipped:\n%s", tables)
 	}
-	if got, want := strings.Count(stderr, "round "), leastRounds*len(allWork); got != want {
+	if got, want := strings.Count(stderr, "round "), minRounds*len(allWork); got != want {
 		t.Errorf("%d measurements, want %d:\n%s", got, want, stderr)
 	}
 	wantEmpty(t, dir)

@@ -10,9 +10,8 @@ import (
 	"github.com/onceward/onceward/bench/peers/internal/system"
 )
 
-// allWork is in the order in which it is done. The flood of writes comes last:
-// otherwise the faster a system took it, the more it would have to search and
-// compact during the rest.
+// allWork lists the work in the order in which it is done. The heavy writing comes last. Otherwise
+// a system that wrote faster would have more data to search and compact during the rest.
 var allWork = []report.Work{
 	{Operation: report.Claim, Callers: 1},
 	{Operation: report.Cycle, Callers: 1},
@@ -21,11 +20,10 @@ var allWork = []report.Work{
 	{Operation: report.Cycle, Callers: report.ManyCallers},
 }
 
-// workload makes the tasks for one running system. A task fails on any answer
-// but the right one.
+// workload makes the tasks for one running system. A task fails if it gets a wrong answer.
 type workload struct {
 	store     system.Store
-	count     uint64     // of the keys to look up
+	count     uint64     // the number of keys to preload
 	preloaded *load.Keys // nil until a lookup needs them
 }
 
@@ -82,8 +80,8 @@ func (w *workload) preload(ctx context.Context) error {
 	})
 }
 
-// result is the n-th result as a JSON string of the same length, so that every
-// system can be given the same bytes.
+// result returns the n-th result, turned into a JSON string of the same length. Every system can
+// then be given the same bytes, including onceward's JSON API.
 func result(keys load.Keys, n uint64) []byte {
 	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 	value := keys.Result(n)

@@ -20,7 +20,7 @@ import (
 const (
 	callers = 256
 
-	// callTimeout is long, so that a stall is measured and does not end the run.
+	// callTimeout is long so that a stall shows in the figures, and does not end the run.
 	callTimeout = time.Minute
 	longTTL     = 30 * 24 * time.Hour
 
@@ -105,6 +105,7 @@ func parseSizes(list string) (sizes []uint64, err error) {
 	return slices.Compact(sizes), nil
 }
 
+// durationFlag is a flag that takes a duration from minDuration to maxDuration.
 type durationFlag time.Duration
 
 func (d *durationFlag) Type() string   { return "duration" }

@@ -18,23 +18,25 @@ import (
 const (
 	cycleRuns = 5
 
-	// cycleTTL is short, so that measuring a size does not change it.
+	// cycleTTL is short, so that the cycles that measure a store do not make it grow.
 	cycleTTL = 2 * time.Second
-	// The cycles' keys fall among the others. In a namespace of their own, they
-	// would never be merged with those, and would not feel the size.
+
+	// namespace holds both the keys that fill the store and those of the cycles. In a namespace of
+	// their own, the cycles' keys would sort apart from the rest and never be compacted with them,
+	// so the size of the store would hardly affect them.
 	namespace = "growth"
 )
 
-// size is what was measured at one count of keys.
+// size holds the figures that were measured at one number of keys.
 type size struct {
 	Keys uint64 `json:"keys"`
 
-	MarksPerSecond   float64   `json:"marks_per_second"` // while filling from the size before
+	MarksPerSecond   float64   `json:"marks_per_second"` // while filling from the previous size
 	LookupsPerSecond float64   `json:"lookups_per_second"`
 	CyclesPerSecond  float64   `json:"cycles_per_second"` // the median of CycleRuns
 	CycleRuns        []float64 `json:"cycle_runs"`
 
-	Disk             diskUse  `json:"disk_bytes"` // of a follower, once filled
+	Disk             diskUse  `json:"disk_bytes"` // one follower's, after the fill
 	StateBytesPerKey float64  `json:"state_bytes_per_key"`
 	BytesPerKey      float64  `json:"bytes_per_key"`
 	PeakMemory       []uint64 `json:"peak_memory_bytes"` // of each node, since the cluster began
@@ -45,21 +47,21 @@ type size struct {
 
 // growth is a cluster that is being filled.
 type growth struct {
-	*lab
+	*experiment
 	cluster *launch.Cluster
 	store   *api.Store
 	records *checked.Records
 	filled  uint64
-	peaks   []uint64 // kept here, since a node's own starts again with its process
+	peaks   []uint64 // each node's peak memory; the kernel's figure starts afresh with each process
 }
 
-func (l *lab) measureGrowth(ctx context.Context) (sizes []size, err error) {
-	err = l.withCluster(ctx, nil, func(cluster *launch.Cluster, store *api.Store) error {
-		g := &growth{lab: l, cluster: cluster, store: store, records: checked.New(store, namespace, longTTL), peaks: make([]uint64, len(cluster.Nodes))}
-		for _, keys := range l.sizes {
+func (e *experiment) measureGrowth(ctx context.Context) (sizes []size, err error) {
+	err = e.withCluster(ctx, nil, func(cluster *launch.Cluster, store *api.Store) error {
+		g := &growth{experiment: e, cluster: cluster, store: store, records: checked.New(store, namespace, longTTL), peaks: make([]uint64, len(cluster.Nodes))}
+		for _, keys := range e.sizes {
 			s := size{Keys: keys}
-			// The restarts follow the cycles at once, when there is most to recover.
-			for _, step := range []func(context.Context, *size) error{g.fill, g.weigh, g.lookups, g.cycles, g.restarts} {
+			// The restarts come straight after the cycles, when a node has the most to recover.
+			for _, step := range []func(context.Context, *size) error{g.fill, g.diskUsage, g.lookups, g.cycles, g.restarts} {
 				if err := step(ctx, &s); err != nil {
 					return fmt.Errorf("at %d keys: %w", keys, err)
 				}
@@ -72,22 +74,22 @@ func (l *lab) measureGrowth(ctx context.Context) (sizes []size, err error) {
 }
 
 func (g *growth) fill(ctx context.Context, s *size) error {
-	g.say("filling to %s keys", whole(s.Keys))
+	g.logf("filling to %s keys", whole(s.Keys))
 	began := time.Now()
 	said := began
 	err := g.records.Fill(ctx, g.filled, s.Keys, func(marked uint64) {
 		if time.Since(said) >= 10*time.Second {
 			said = time.Now()
-			g.say("  %s keys, at %s marks a second", whole(g.filled+marked), whole(float64(marked)/said.Sub(began).Seconds()))
+			g.logf("  %s keys, at %s marks a second", whole(g.filled+marked), whole(float64(marked)/said.Sub(began).Seconds()))
 		}
 	})
 	s.MarksPerSecond, g.filled = float64(s.Keys-g.filled)/time.Since(began).Seconds(), s.Keys
 	return err
 }
 
-// weigh stops a follower to measure its disk. A running one has some of its
-// state only in memory, and compactions half done.
-func (g *growth) weigh(ctx context.Context, s *size) error {
+// diskUsage stops a follower to measure its disk use, and then starts it again. A running node has some
+// of its state only in memory, and may have compactions half done.
+func (g *growth) diskUsage(ctx context.Context, s *size) error {
 	followers, err := g.followers(ctx)
 	if err != nil {
 		return err
@@ -104,8 +106,8 @@ func (g *growth) weigh(ctx context.Context, s *size) error {
 	return err
 }
 
-// followers returns the nodes that can be stopped without an election, once
-// they have caught up and their memory has been noted.
+// followers returns the nodes that can be stopped without causing an election. It first waits for
+// every node to catch up, and notes their peak memory, which a restart would lose.
 func (g *growth) followers(ctx context.Context) ([]*launch.Node, error) {
 	for _, node := range g.cluster.Nodes {
 		if err := g.cluster.AwaitReady(ctx, node); err != nil {
@@ -122,7 +124,7 @@ func (g *growth) followers(ctx context.Context) ([]*launch.Node, error) {
 func (g *growth) closedLoop(ctx context.Context, unit string, task load.Task) (perSecond float64, err error) {
 	m, err := load.Run(ctx, load.Config{Callers: callers, Warmup: g.sample / 5, Duration: g.sample}, task)
 	if err == nil {
-		g.say("  %s %s a second", whole(m.PerSecond), unit)
+		g.logf("  %s %s a second", whole(m.PerSecond), unit)
 	}
 	return m.PerSecond, err
 }
@@ -146,7 +148,7 @@ func (g *growth) cycles(ctx context.Context, s *size) error {
 	return nil
 }
 
-// restarts takes one follower for each signal.
+// restarts times the restart of one follower after SIGKILL, and of the other after SIGTERM.
 func (g *growth) restarts(ctx context.Context, s *size) error {
 	followers, err := g.followers(ctx)
 	if err != nil {
@@ -162,7 +164,7 @@ func (g *growth) restarts(ctx context.Context, s *size) error {
 	if s.ReadyAfterTerm, err = g.timeStart(ctx, followers[1]); err != nil {
 		return err
 	}
-	err = g.notePeaks() // recovery has its own
+	err = g.notePeaks() // the restarts may have set new peaks
 	s.PeakMemory = slices.Clone(g.peaks)
 	return err
 }

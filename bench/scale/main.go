@@ -1,14 +1,15 @@
 //go:build linux
 
-// Command scale measures what happens to a local three-node cluster as it grows
-// and as it ages:
+// Command scale measures what happens to a local three-node cluster as it grows and as it ages:
 //
 //	go run ./bench/scale [growth] [steady]
 //
-// Growth fills a cluster to each of several sizes, and measures it there. Steady
-// keeps one under a fixed load whose records expire, and compares it with one
-// that neither sweeps nor takes snapshots. Every answer is checked. The program
-// reports figures and judges none of them. It needs Linux, for the nodes' memory.
+// The part named growth fills a cluster to each of several sizes, and measures it at each. The part
+// named steady holds a cluster under a fixed load whose records expire, and compares it with a
+// cluster that neither sweeps nor takes snapshots.
+//
+// The program checks every answer, but passes no judgement on the figures. It needs Linux, because
+// it reads the nodes' memory use from /proc.
 package main
 
 import (
@@ -45,46 +46,46 @@ func main() {
 	}
 }
 
-// lab is what the parts share.
-type lab struct {
+// experiment holds what both parts need: the options, the binary and a scratch directory.
+type experiment struct {
 	options
 	binary, dir string
 	log         io.Writer
 }
 
 func run(ctx context.Context, opts options, stdout, stderr io.Writer) (err error) {
-	l := &lab{options: opts, log: stderr}
-	if l.dir, err = os.MkdirTemp(opts.scratch, "onceward-scale-"); err != nil {
+	e := &experiment{options: opts, log: stderr}
+	if e.dir, err = os.MkdirTemp(opts.scratch, "onceward-scale-"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(l.dir)) }()
-	l.say("building onceward in %s, which is deleted afterwards", l.dir)
-	l.binary = filepath.Join(l.dir, "onceward")
-	if err := launch.Build(ctx, l.binary, "-buildvcs=false"); err != nil {
+	defer func() { err = errors.Join(err, os.RemoveAll(e.dir)) }()
+	e.logf("building onceward in %s, which is deleted afterwards", e.dir)
+	e.binary = filepath.Join(e.dir, "onceward")
+	if err := launch.Build(ctx, e.binary, "-buildvcs=false"); err != nil {
 		return err
 	}
 
 	r := report{LogStore: opts.logStore}
 	if opts.growth {
-		r.Growth, err = l.measureGrowth(ctx)
+		r.Growth, err = e.measureGrowth(ctx)
 	}
 	if opts.steady && err == nil {
-		r.Steady, err = l.measureSteady(ctx)
+		r.Steady, err = e.measureSteady(ctx)
 	}
-	// What was measured before a failure took minutes, and is still true.
+	// Report even after a failure. What was measured before it took minutes, and is still true.
 	return errors.Join(err, r.print(stdout), r.save(opts.json, opts.plot))
 }
 
-func (l *lab) say(format string, args ...any) { fmt.Fprintf(l.log, format+"\n", args...) }
+func (e *experiment) logf(format string, args ...any) { fmt.Fprintf(e.log, format+"\n", args...) }
 
-// withCluster runs f on a new cluster, and then deletes that.
-func (l *lab) withCluster(ctx context.Context, flags []string, f func(*launch.Cluster, *api.Store) error) (err error) {
-	if l.logStore != "" {
-		flags = append(flags, "--log-store", l.logStore)
+// withCluster starts a new cluster, calls f, and then kills the cluster and deletes its data.
+func (e *experiment) withCluster(ctx context.Context, flags []string, f func(*launch.Cluster, *api.Store) error) (err error) {
+	if e.logStore != "" {
+		flags = append(flags, "--log-store", e.logStore)
 	}
-	dir := filepath.Join(l.dir, "cluster")
+	dir := filepath.Join(e.dir, "cluster")
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	cluster, err := launch.StartCluster(ctx, launch.Config{Binary: l.binary, Dir: dir, Flags: flags})
+	cluster, err := launch.StartCluster(ctx, launch.Config{Binary: e.binary, Dir: dir, Flags: flags})
 	if err != nil {
 		return err
 	}

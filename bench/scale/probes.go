@@ -12,17 +12,17 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// diskUse is the bytes that a node's directory takes on its disk.
+// diskUse is the number of bytes that a node's directory takes on its disk.
 type diskUse struct {
 	State    uint64 `json:"state"`
 	Snapshot uint64 `json:"snapshot"` // only what it does not share with the state
-	Log      uint64 `json:"log"`      // and the few bytes that are none of the three
+	Log      uint64 `json:"log"`      // includes the few bytes that are in none of the three
 }
 
 func (d diskUse) total() uint64 { return d.State + d.Snapshot + d.Log }
 
-// measureDisk counts the blocks of each file once, since a snapshot is hard
-// links to the state's files. A running node may delete files meanwhile.
+// measureDisk counts the blocks of each file only once, because a snapshot consists of hard links
+// to the state's files. It skips files that a running node deletes meanwhile.
 func measureDisk(dir string) (use diskUse, err error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -49,7 +49,7 @@ func measureDisk(dir string) (use diskUse, err error) {
 		count(filepath.Join(dir, "state"), &use.State),
 		count(filepath.Join(dir, "snapshots"), &use.Snapshot),
 	)
-	// What is left is the log, wherever its kind keeps it.
+	// Everything else counts as the log, since each kind of log store has its own file names.
 	for _, entry := range entries {
 		if name := entry.Name(); name != "state" && name != "snapshots" {
 			err = errors.Join(err, count(filepath.Join(dir, name), &use.Log))

@@ -25,7 +25,7 @@ type report struct {
 
 func (r report) save(jsonPath, plotPath string) (err error) {
 	if r.Growth == nil && r.Steady == nil {
-		return nil // and leave the files of an earlier run
+		return nil // nothing was measured, so keep the files of an earlier run
 	}
 	if jsonPath != "" {
 		err = outfile.SaveJSON(jsonPath, r)

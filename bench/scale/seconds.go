@@ -9,14 +9,14 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
-// seconds keeps the latencies of each second of a run apart, since which of
-// them were near a snapshot is known only afterwards.
+// seconds keeps a histogram of latencies for each second of a run, because it is known only
+// afterwards which seconds were near a snapshot.
 type seconds struct {
 	mu   sync.Mutex
 	each []*hdrhistogram.Histogram
 }
 
-// latency sums up some of those seconds.
+// latency summarises the latencies of some of those seconds.
 type latency struct {
 	Seconds int     `json:"seconds"`
 	Count   int64   `json:"count"`
@@ -25,7 +25,8 @@ type latency struct {
 	P999    float64 `json:"p999_ms"`
 }
 
-// newHistogram is of microseconds, to two digits: there may be thousands.
+// newHistogram returns a histogram of microseconds. It keeps only two significant digits to save
+// memory, because a long run has thousands of histograms.
 func newHistogram() *hdrhistogram.Histogram {
 	return hdrhistogram.New(1, (2 * maxDuration).Microseconds(), 2)
 }
@@ -41,9 +42,10 @@ func (s *seconds) record(at, took time.Duration) {
 	for len(s.each) <= second {
 		s.each = append(s.each, newHistogram())
 	}
-	_ = s.each[second].RecordValue(took.Microseconds()) // no run is long enough to exceed it
+	_ = s.each[second].RecordValue(took.Microseconds()) // cannot fail, since the range exceeds the longest run
 }
 
+// during summarises the seconds that selected returns true for.
 func (s *seconds) during(selected func(start, end time.Duration) bool) (l latency) {
 	sum := newHistogram()
 	for i, h := range s.each {

@@ -18,11 +18,12 @@ import (
 )
 
 const (
-	// A snapshot shows in a node's status once it is complete. Its flush comes
-	// before that, and the truncation of the log after.
+	// aroundSnapshot is how far to each side of a snapshot its cost is looked for. A snapshot shows
+	// in a node's status when it is complete, but its flush comes before that, and the truncation
+	// of the log comes after.
 	aroundSnapshot = time.Second
 
-	neverSnapshot = 1 << 50 // bytes of log
+	neverSnapshot = 1 << 50 // a value of --snapshot-bytes that no run reaches
 )
 
 // steady compares two clusters under the same fixed rate of cycles.
@@ -32,18 +33,19 @@ type steady struct {
 	Busy       phase   `json:"with_sweep_and_snapshots"`
 	Quiet      phase   `json:"with_neither"`
 
-	// The most disk that the busy cluster's first node used in each third of the
-	// run. It has levelled off if the last is no more than the second.
+	// DiskPeaks has the most disk space that the busy cluster's first node used in each third of
+	// the run. The use has levelled off if the last peak is no higher than the second.
 	DiskPeaks [3]uint64 `json:"disk_peak_bytes_by_third"`
 }
 
-// phase is the run on one of them. Latencies are of claims, from when they were due.
+// phase holds the figures of one of the two clusters. Its latencies are those of claims, counted
+// from when each was due.
 type phase struct {
 	Seconds float64 `json:"seconds"`
 	Behind  bool    `json:"behind"`
 	Missed  uint64  `json:"missed"` // cycles that never started, and are in no latency
 
-	Claims          latency `json:"claims"` // in the busy run, once records have begun to expire
+	Claims          latency `json:"claims"` // if records expire during the run, only from then on
 	AroundSnapshots latency `json:"claims_around_snapshots"`
 
 	Snapshots []snapshot   `json:"snapshots"`
@@ -51,42 +53,42 @@ type phase struct {
 	P99s      []float64    `json:"claim_p99_ms_by_second"`
 }
 
-func (l *lab) measureSteady(ctx context.Context) (_ *steady, err error) {
-	s := &steady{Rate: l.rate, TTLSeconds: l.ttl.Seconds()}
-	l.say("%s cycles a second for %s, with neither sweep nor snapshots", whole(l.rate), duration.Format(l.baseline))
-	if s.Quiet, err = l.measurePhase(ctx, l.baseline, longTTL, neverSnapshot); err != nil {
+func (e *experiment) measureSteady(ctx context.Context) (_ *steady, err error) {
+	s := &steady{Rate: e.rate, TTLSeconds: e.ttl.Seconds()}
+	e.logf("%s cycles a second for %s, with neither sweep nor snapshots", whole(e.rate), duration.Format(e.baseline))
+	if s.Quiet, err = e.measurePhase(ctx, e.baseline, longTTL, neverSnapshot); err != nil {
 		return nil, fmt.Errorf("steady load, with neither: %w", err)
 	}
-	l.say("%s cycles a second for %s, with both", whole(l.rate), duration.Format(l.duration))
-	if s.Busy, err = l.measurePhase(ctx, l.duration, l.ttl, l.snapshotBytes); err != nil {
+	e.logf("%s cycles a second for %s, with both", whole(e.rate), duration.Format(e.duration))
+	if s.Busy, err = e.measurePhase(ctx, e.duration, e.ttl, e.snapshotBytes); err != nil {
 		return nil, fmt.Errorf("steady load, with sweep and snapshots: %w", err)
 	}
-	s.DiskPeaks = peaksByThird(s.Busy.Disk, l.duration)
+	s.DiskPeaks = peaksByThird(s.Busy.Disk, e.duration)
 	return s, nil
 }
 
-func (l *lab) measurePhase(ctx context.Context, length, ttl time.Duration, snapshotBytes uint64) (p phase, err error) {
+func (e *experiment) measurePhase(ctx context.Context, length, ttl time.Duration, snapshotBytes uint64) (p phase, err error) {
 	var flags []string
 	if snapshotBytes != 0 {
 		flags = []string{"--snapshot-bytes", strconv.FormatUint(snapshotBytes, 10)}
 	}
-	err = l.withCluster(ctx, flags, func(cluster *launch.Cluster, store *api.Store) error {
-		warmup := load.Config{Callers: callers, Rate: float64(l.rate), Duration: max(min(length/20, 3*time.Second), minDuration)}
+	err = e.withCluster(ctx, flags, func(cluster *launch.Cluster, store *api.Store) error {
+		warmup := load.Config{Callers: callers, Rate: float64(e.rate), Duration: max(min(length/20, 3*time.Second), minDuration)}
 		if _, err := load.Run(ctx, warmup, checked.New(store, "steady", ttl).Cycle); err != nil {
 			return err
 		}
-		p, err = l.holdRate(ctx, cluster, checked.New(store, "steady", ttl), length, ttl)
+		p, err = e.holdRate(ctx, cluster, checked.New(store, "steady", ttl), length, ttl)
 		return err
 	})
 	return p, err
 }
 
-func (l *lab) holdRate(ctx context.Context, cluster *launch.Cluster, records *checked.Records, length, ttl time.Duration) (phase, error) {
+func (e *experiment) holdRate(ctx context.Context, cluster *launch.Cluster, records *checked.Records, length, ttl time.Duration) (phase, error) {
 	origin := time.Now()
 	var claims seconds
-	seen := sightings{snapshots: []snapshot{}, newest: map[string]uint64{}}
-	stopWatching := load.Every(watchEvery, func() { seen.look(ctx, cluster, time.Since(origin).Seconds()) })
-	m, err := load.Run(ctx, load.Config{Callers: callers, Rate: float64(l.rate), Duration: length}, func(ctx context.Context, n uint64) error {
+	seen := observations{snapshots: []snapshot{}, newest: map[string]uint64{}}
+	stopWatching := load.Every(watchInterval, func() { seen.look(ctx, cluster, time.Since(origin).Seconds()) })
+	m, err := load.Run(ctx, load.Config{Callers: callers, Rate: float64(e.rate), Duration: length}, func(ctx context.Context, n uint64) error {
 		grant, err := records.Claim(ctx, n)
 		if err != nil {
 			return err
@@ -107,7 +109,7 @@ func (l *lab) holdRate(ctx context.Context, cluster *launch.Cluster, records *ch
 	}, nil
 }
 
-// near selects the stretches of time that come close to a snapshot on any node.
+// near returns a function that reports whether a stretch of time is close to any node's snapshot.
 func near(snapshots []snapshot) func(start, end time.Duration) bool {
 	return func(start, end time.Duration) bool {
 		from, to := (start - aroundSnapshot).Seconds(), (end + aroundSnapshot).Seconds()

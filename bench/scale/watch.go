@@ -9,9 +9,9 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-// watchEvery is also the least time between two snapshots of a node that are
-// counted as two.
-const watchEvery = 250 * time.Millisecond
+// watchInterval is the time between looks at the cluster. If a node takes two snapshots within it,
+// they are counted as one.
+const watchInterval = 250 * time.Millisecond
 
 type snapshot struct {
 	At   float64 `json:"at_seconds"`
@@ -23,30 +23,33 @@ type diskSample struct {
 	diskUse
 }
 
-// sightings is what watching a cluster found.
-type sightings struct {
+// observations holds what has been seen of a cluster so far.
+type observations struct {
 	snapshots []snapshot
 	disk      []diskSample // of the first node
 	err       error
 
-	newest map[string]uint64 // the index of each node's snapshot
+	newest map[string]uint64 // the index of each node's latest snapshot
 }
 
-func (s *sightings) look(ctx context.Context, cluster *launch.Cluster, at float64) {
-	if s.err != nil {
+// look notes any new snapshots, and the first node's disk use. The argument at is the number of
+// seconds since the run began.
+func (o *observations) look(ctx context.Context, cluster *launch.Cluster, at float64) {
+	if o.err != nil {
 		return
 	}
 	for _, node := range cluster.Nodes {
 		status, err := node.Status(ctx)
 		if err != nil {
-			continue // it is stalled, and its snapshot will be seen late; if it has died, Close says so
+			// If the node is stalled, a later look sees its snapshot. If it has died, Close says so.
+			continue
 		}
-		if before, known := s.newest[node.Name]; known && status.SnapshotIndex != before {
-			s.snapshots = append(s.snapshots, snapshot{At: at, Node: node.Name})
+		if before, known := o.newest[node.Name]; known && status.SnapshotIndex != before {
+			o.snapshots = append(o.snapshots, snapshot{At: at, Node: node.Name})
 		}
-		s.newest[node.Name] = status.SnapshotIndex
+		o.newest[node.Name] = status.SnapshotIndex
 	}
 	var use diskUse
-	use, s.err = measureDisk(cluster.Nodes[0].Dir)
-	s.disk = append(s.disk, diskSample{At: at, diskUse: use})
+	use, o.err = measureDisk(cluster.Nodes[0].Dir)
+	o.disk = append(o.disk, diskSample{At: at, diskUse: use})
 }

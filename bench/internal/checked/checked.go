@@ -1,5 +1,5 @@
-// Package checked calls a store with numbered keys whose history the caller
-// knows, and compares each answer with the only one that is right.
+// Package checked calls a store and checks every answer. Keys and results are computed from a
+// number, and the caller knows what has been done to each key, so the right answer is always known.
 package checked
 
 import (
@@ -12,13 +12,13 @@ import (
 	"github.com/onceward/onceward/bench/internal/load"
 )
 
-// ErrWrongAnswer is in the error for an answer that a correct store cannot give.
+// ErrWrongAnswer is wrapped by the error for an answer that a correct store cannot give.
 var ErrWrongAnswer = errors.New("wrong answer")
 
-// lease is so long that no holder, however slow the store, falls into doubt.
+// lease is so long that no record falls into doubt, however slow the store is.
 const lease = api.MaxLease
 
-// Records is a list of keys in a store. Its methods take a key's number.
+// Records is an endless list of keys in a store. Its methods take a key's number in that list.
 type Records struct {
 	store     *api.Store
 	namespace string
@@ -26,12 +26,12 @@ type Records struct {
 	keys      load.Keys
 }
 
-// New returns keys that have never been used, whose records will last for ttl.
+// New returns a list of keys that have never been used. Their records will last for ttl.
 func New(store *api.Store, namespace string, ttl time.Duration) *Records {
 	return &Records{store: store, namespace: namespace, ttl: ttl, keys: load.NewKeys()}
 }
 
-// Unanswered is the error of a claim that failed, and may be granted all the same.
+// Unanswered is the error of a claim that failed, but that the store may still have granted.
 type Unanswered struct {
 	Key string
 	Err error
@@ -92,8 +92,8 @@ func (r *Records) Cycle(ctx context.Context, n uint64) error {
 	return r.Commit(ctx, grant)
 }
 
-// Contend claims a key that others claim too, and commits it if it is granted.
-// Whether the key got exactly one grant is for the caller to check.
+// Contend claims a key that other callers claim too, and commits it if the claim is granted. The
+// caller must check that the key got exactly one grant, with [Records.ExpectOneGrant].
 func (r *Records) Contend(ctx context.Context, n uint64) (granted bool, err error) {
 	key := r.keys.Key(n)
 	answer, err := r.claim(ctx, key)
@@ -135,7 +135,7 @@ func (r *Records) mark(n uint64) api.Mark {
 	return api.Mark{Namespace: r.namespace, Key: r.keys.Key(n), TTL: r.ttl, Result: r.keys.Result(n)}
 }
 
-// MarkBatch marks the fresh keys from first up to limit, in one batch.
+// MarkBatch marks the fresh keys from first up to, but not including, limit, in one batch.
 func (r *Records) MarkBatch(ctx context.Context, first, limit uint64) error {
 	ops := make([]api.Op, limit-first)
 	for i := range ops {
@@ -156,7 +156,7 @@ func (r *Records) MarkBatch(ctx context.Context, first, limit uint64) error {
 	return nil
 }
 
-// Lookup reads a key, which must be in that state.
+// Lookup reads a key, which must be in the given state.
 func (r *Records) Lookup(ctx context.Context, n uint64, state api.State) error {
 	key := r.keys.Key(n)
 	answer, err := r.store.Lookup(ctx, api.Lookup{Namespace: r.namespace, Key: key})
@@ -167,7 +167,8 @@ func (r *Records) Lookup(ctx context.Context, n uint64, state api.State) error {
 }
 
 func (r *Records) expect(op string, n uint64, key string, got *api.Answer, outcome api.Outcome, state api.State) error {
-	switch record := &got.Record; {
+	record := &got.Record
+	switch {
 	case got.Outcome != outcome || record.State != state:
 		return r.wrong(op, key, "is %s and %s, not %s and %s", got.Outcome, record.State, outcome, state)
 	case record.Key != key || record.Namespace != r.namespace:

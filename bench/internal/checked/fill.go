@@ -7,11 +7,11 @@ import (
 	"github.com/onceward/onceward/bench/internal/load"
 )
 
-// Enough marks are in flight to keep a store busy, and far fewer than fill its queue.
+// These keep enough marks in flight to keep a store busy, but far fewer than would fill its queue.
 const fillCallers, fillBatch = 16, 250
 
-// Fill marks the fresh keys from first up to limit, as fast as it can. It tells
-// progress how many it has marked, in calls that do not overlap.
+// Fill marks the fresh keys from first up to, but not including, limit, as fast as it can. It calls
+// progress with the number marked so far. Those calls do not overlap.
 func (r *Records) Fill(ctx context.Context, first, limit uint64, progress func(marked uint64)) error {
 	var mu sync.Mutex
 	var marked uint64

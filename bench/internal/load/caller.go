@@ -10,23 +10,24 @@ import (
 // caller is one of the goroutines that run tasks.
 type caller struct {
 	index int
-	ctx   context.Context // for its tasks
-	stop  <-chan struct{} // closed when no more of them should start
-	began time.Time       // see Began
+	ctx   context.Context // passed to its tasks
+	stop  <-chan struct{} // closed when no more tasks should start
+	began time.Time       // what Began returns for the current task
 	timer *time.Timer
 }
 
 type callerKey struct{}
 
-// together runs loop on each of count callers, and waits for them all. It
-// returns the first error, or the cause of ctx's end.
+// together runs loop on count goroutines, and waits for them all. It returns the first error, or
+// the cause of ctx's end.
 func together(ctx context.Context, count int, loop func(*caller) error) error {
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var callers sync.WaitGroup
 	for i := range count {
 		callers.Go(func() {
-			// Tasks derive contexts, and would contend for the lock of a shared parent.
+			// Each caller has a context of its own. Tasks derive contexts from it, and with a
+			// shared parent they would all contend for that parent's lock.
 			own, cancel := context.WithCancel(ctx)
 			defer cancel()
 			c := &caller{index: i, stop: running.Done()}
@@ -49,7 +50,7 @@ func (c *caller) stopped() bool {
 	}
 }
 
-// sleep reports whether d has passed without the caller being stopped.
+// sleep waits for d, and returns false if the caller is stopped first.
 func (c *caller) sleep(d time.Duration) bool {
 	switch {
 	case d <= 0:

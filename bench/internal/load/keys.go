@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 )
 
-// The sizes of what [Keys] makes.
+// The sizes of the keys and results that [Keys] makes.
 const (
 	KeyBytes    = 36
 	ResultBytes = 256
@@ -16,10 +16,10 @@ const (
 // number, so an answer can be checked without remembering what was written.
 type Keys struct{ seed uint64 }
 
-// NewKeys returns a list that has nothing in common with any other.
+// NewKeys returns a list with a random seed, so its keys are in no other list.
 func NewKeys() Keys { return Keys{seed: rand.Uint64()} }
 
-// Key returns the n-th key. It is shaped as a UUID, and scattered as one is.
+// Key returns the n-th key. It has the shape of a UUID, and is as scattered as a random one.
 func (k Keys) Key(n uint64) string {
 	var raw [16]byte
 	first := k.stream(n)
@@ -44,7 +44,7 @@ func (k Keys) Result(n uint64) []byte {
 	return result
 }
 
-// IsResult reports whether result is the n-th. It does not allocate.
+// IsResult reports whether result is the n-th result. It does not allocate.
 func (k Keys) IsResult(n uint64, result []byte) bool {
 	if len(result) != ResultBytes {
 		return false
@@ -61,7 +61,7 @@ func (k Keys) IsResult(n uint64, result []byte) bool {
 // stream is the state of a SplitMix64 generator.
 type stream uint64
 
-// stream starts at a different state for each n, since mix is a bijection.
+// stream returns the generator for n. Each n gets a different state, because mix is a bijection.
 func (k Keys) stream(n uint64) stream { return stream(mix(k.seed + n)) }
 
 func (s *stream) next() uint64 {

@@ -1,13 +1,12 @@
-// Package load calls a task from many goroutines, and measures it. It knows
+// Package load calls a task from many goroutines, and measures its throughput and latency. It knows
 // nothing of what the task does.
 //
-// In a closed loop, each caller starts a task when its last has ended. At a
-// fixed rate, task n is due n/rate seconds into the run, and its latency counts
-// from then however late it starts, so a stall is charged to every task that it
-// held up.
+// A run has one of two modes. In a closed loop, each caller starts a task as soon as its last one
+// has ended. At a fixed rate, task n is due n/rate seconds into the run. Its latency counts from
+// then, however late it starts, so a stall is charged to every task that it held up.
 //
-// The generator shares its processors with what it measures. It allocates
-// nothing for a task, and it never cancels one: only the caller's context does.
+// The package shares its processors with what it measures, so it allocates nothing for each task.
+// It never cancels a task; only the context passed to [Run] does that.
 package load
 
 import (
@@ -21,22 +20,21 @@ import (
 const (
 	MaxCallers  = 16384
 	MaxRate     = 1e8
-	MaxDuration = 24 * time.Hour // of the warm-up too
+	MaxDuration = 24 * time.Hour // applies to the warm-up too
 )
 
-// Grace is how long after its time a run at a fixed rate goes on starting tasks
-// that are overdue.
+// Grace is how long a run at a fixed rate goes on starting overdue tasks after its time is up.
 const Grace = time.Second
 
-// Task is one unit of work. No two tasks of a run have the same n, warm-up included.
+// Task is one unit of work. No two tasks of a run get the same n, even counting the warm-up.
 type Task func(ctx context.Context, n uint64) error
 
 // Config describes a run.
 type Config struct {
 	Callers  int
-	Rate     float64 // tasks a second; 0 is a closed loop
+	Rate     float64 // tasks a second; 0 means a closed loop
 	Warmup   time.Duration
-	Duration time.Duration // after the warm-up
+	Duration time.Duration // how long to measure, after the warm-up
 }
 
 // Check returns an error that names the first field that is out of range.
@@ -44,7 +42,7 @@ func (c Config) Check() error {
 	switch {
 	case c.Callers < 1 || c.Callers > MaxCallers:
 		return fmt.Errorf("callers: %d is not from 1 to %d", c.Callers, MaxCallers)
-	case !(c.Rate >= 0 && c.Rate <= MaxRate): // written so as to refuse NaN
+	case !(c.Rate >= 0 && c.Rate <= MaxRate): // negated so that NaN is refused too
 		return fmt.Errorf("rate: %g is not from 0 to %.0f", c.Rate, MaxRate)
 	case c.Warmup < 0 || c.Warmup > MaxDuration:
 		return fmt.Errorf("warmup: %s is not from 0s to 24h", c.Warmup)
@@ -73,8 +71,8 @@ func Run(ctx context.Context, cfg Config, task Task) (Measurement, error) {
 	return r.measurement(), nil
 }
 
-// Each runs task once for every n below count, and measures nothing. It ends
-// early as [Run] does.
+// Each runs task once for every n below count, and measures nothing. Like [Run], it ends at the
+// first error or when ctx ends.
 func Each(ctx context.Context, callers int, count uint64, task Task) error {
 	if err := (Config{Callers: callers, Duration: MaxDuration}).Check(); err != nil {
 		return err
@@ -107,8 +105,8 @@ func Every(interval time.Duration, f func()) (stop func()) {
 	return func() { done <- struct{}{} }
 }
 
-// Began returns the time from which the latency of a task counts, given the
-// context that [Run] passed to it. A task can use it to time its first step.
+// Began returns the time from which a task's latency counts, given the context that [Run] passed to
+// the task. A task with several steps can use it to time the first one.
 func Began(ctx context.Context) time.Time {
 	return ctx.Value(callerKey{}).(*caller).began
 }

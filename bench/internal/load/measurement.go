@@ -7,34 +7,34 @@ import (
 
 // Measurement is what a run found, after its warm-up.
 type Measurement struct {
-	Count     uint64        // of the tasks that were completed
-	Elapsed   time.Duration // until the last of them ended, and at least the duration
+	Count     uint64        // the number of tasks that were completed
+	Elapsed   time.Duration // until the last task ended, and at least Config.Duration
 	PerSecond float64
 
 	P50, P90, P99, P999, Max time.Duration
 
-	// Behind says that a fixed rate was not kept: when the time was up, more
-	// than one task in fifty had yet to start, or some never did.
+	// Behind is true if a fixed rate was not kept. That means that more than one task in fifty had
+	// yet to start when the time was up, or that some task never started.
 	Behind bool
 
-	// Missed counts the tasks that were due, and were not started within
-	// [Grace] of the end. Each is in the latencies with the time that it had
-	// waited by then, so the true latencies are higher still.
+	// Missed counts the tasks that were due, but had not started within [Grace] of the end. Each
+	// counts in the latencies with the time that it had waited by then, so the true latencies are
+	// higher still.
 	Missed uint64
 
-	Curve    []Quantile // from the median up, as far as there are tasks to tell
+	Curve    []Quantile // from the median up to the highest percentile that the count supports
 	Timeline []Interval
 }
 
-// Quantile is the latency that Percentile percent of the tasks kept within.
+// Quantile says that Percentile percent of the tasks took no longer than Latency.
 type Quantile struct {
 	Percentile float64
 	Latency    time.Duration
 }
 
-// Interval is the rate at which tasks ended, in a stretch of the measured time.
+// Interval is one stretch of the measured time, and the rate at which tasks ended in it.
 type Interval struct {
-	End       time.Duration // since the warm-up
+	End       time.Duration // counted from the end of the warm-up
 	PerSecond float64
 }
 
@@ -59,8 +59,8 @@ func (r *run) measurement() Measurement {
 	return m
 }
 
-// chargeMissed records the waits of the tasks that never started. There may be
-// billions, so it takes them in groups, each at the wait of its last.
+// chargeMissed records how long the tasks that never started have waited. There may be billions of
+// them, so it takes them in groups, and gives each group the wait of its last task.
 func (r *run) chargeMissed(total *tally, missed uint64) {
 	const groups = 10_000
 	now, size := r.now(), missed/groups+1
@@ -70,7 +70,7 @@ func (r *run) chargeMissed(total *tally, missed uint64) {
 	}
 }
 
-// curve has its points evenly spaced on an axis of 90%, 99%, 99.9% and so on.
+// curve returns points that are evenly spaced on an axis labelled 90%, 99%, 99.9% and so on.
 func curve(total *tally) (points []Quantile) {
 	const pointsPerNine = 20
 	for oneIn := 2.0; oneIn <= float64(total.count()); oneIn *= math.Pow(10, 1.0/pointsPerNine) {

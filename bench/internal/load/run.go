@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// run is a call of Run. Its times are durations since start.
+// run is the state of one call of Run. Its times are durations since start.
 type run struct {
 	Config
 	task    Task
@@ -16,7 +16,7 @@ type run struct {
 	numbers numbers
 	tallies []*tally
 
-	// At a fixed rate, the tasks from first up to limit are due in the measured time.
+	// At a fixed rate, the measured tasks are those from first up to, but not including, limit.
 	first, limit uint64
 	overdue      atomic.Uint64 // how many of those started after the end
 }
@@ -41,9 +41,9 @@ func (r *run) dueBefore(t time.Duration) uint64 {
 	return uint64(math.Ceil(float64(t) * r.Rate / float64(time.Second)))
 }
 
-// closedLoop measures the tasks that end after the warm-up. To choose them by
-// their start would lose a stall that began in the warm-up. However short the
-// run, each caller has a task measured.
+// closedLoop measures the tasks that end after the warm-up. Choosing them by when they start would
+// miss a stall that began during the warm-up. Each caller has at least one task measured, however
+// short the run is.
 func (r *run) closedLoop(c *caller) error {
 	tally := r.tallies[c.index%len(r.tallies)]
 	for began := r.now(); !c.stopped(); {
@@ -55,15 +55,16 @@ func (r *run) closedLoop(c *caller) error {
 		if ended > r.Warmup {
 			tally.record(ended-r.Warmup, ended-began)
 		}
-		if began = ended; began >= r.end {
+		began = ended
+		if began >= r.end {
 			break
 		}
 	}
 	return nil
 }
 
-// fixedRate measures the tasks that are due after the warm-up. A number that is
-// taken is run, so the tasks that were never started are the last ones.
+// fixedRate measures the tasks that are due after the warm-up. A caller runs every due task whose
+// number it takes, so the tasks that never start are the last ones. chargeMissed relies on that.
 func (r *run) fixedRate(c *caller) error {
 	tally := r.tallies[c.index%len(r.tallies)]
 	for now := r.now(); now < r.end+Grace; {
@@ -76,7 +77,8 @@ func (r *run) fixedRate(c *caller) error {
 		if err := r.task(c.ctx, n); err != nil {
 			return err
 		}
-		if now = r.now(); n >= r.first {
+		now = r.now()
+		if n >= r.first {
 			tally.record(now-r.Warmup, now-due)
 			if overdue {
 				r.overdue.Add(1)

@@ -8,21 +8,23 @@ import (
 )
 
 const (
-	maxLatency = 3 * MaxDuration // a longer one is recorded as this
+	maxLatency = 3 * MaxDuration // a longer latency is recorded as this
 
 	maxIntervals = 120
 	minInterval  = 100 * time.Millisecond
 )
 
-// tally is what some of the callers have measured. There is one for each
-// processor, since a histogram is too large for each caller to have its own.
+// tally holds the measurements of a group of callers. There is one tally for each processor,
+// because a histogram is too large for each caller to have its own.
+//
+// Only record takes the lock. The other methods are used after the callers have finished.
 type tally struct {
 	mu        sync.Mutex
-	latencies *hdrhistogram.Histogram // in nanoseconds, to three digits
+	latencies *hdrhistogram.Histogram // in nanoseconds, to three significant digits
 	longest   time.Duration
 	lastEnd   time.Duration
 	interval  time.Duration
-	ended     []uint64 // how many tasks, in each interval
+	ended     []uint64 // how many tasks ended in each interval
 }
 
 func newTally(duration time.Duration) *tally {
@@ -34,7 +36,7 @@ func newTally(duration time.Duration) *tally {
 	}
 }
 
-// record counts a task that ended that long after the warm-up.
+// record counts a task. The argument end is the time from the end of the warm-up to the task's end.
 func (t *tally) record(end, latency time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -47,13 +49,12 @@ func (t *tally) record(end, latency time.Duration) {
 
 func (t *tally) recordLatency(latency time.Duration, tasks uint64) {
 	latency = min(max(latency, 0), maxLatency)
-	_ = t.latencies.RecordValues(int64(latency), int64(tasks)) // it is in range
+	_ = t.latencies.RecordValues(int64(latency), int64(tasks)) // cannot fail, since latency is in range
 	t.longest = max(t.longest, latency)
 }
 
 func (t *tally) count() uint64 { return uint64(t.latencies.TotalCount()) }
 
-// add and percentile are for when the callers have finished.
 func (t *tally) add(other *tally) {
 	t.latencies.Merge(other.latencies)
 	t.longest, t.lastEnd = max(t.longest, other.longest), max(t.lastEnd, other.lastEnd)
@@ -63,6 +64,7 @@ func (t *tally) add(other *tally) {
 }
 
 func (t *tally) percentile(p float64) time.Duration {
-	// The histogram gives the top of a bucket, which no task need have reached.
+	// The histogram returns the top of a bucket, which may be more than any task took
+	// (hdrhistogram-go v1.4.0, hdr.go:504).
 	return min(time.Duration(t.latencies.ValueAtPercentile(p)), t.longest)
 }

@@ -1,5 +1,5 @@
-// Package restored makes paused stores for tests. It is apart from package testkit
-// because it imports the engine, whose own tests use that package.
+// Package restored makes paused stores for tests, by restoring a backup. It cannot be part of
+// package testkit, because it imports the engine, and the engine's own tests import testkit.
 package restored
 
 import (

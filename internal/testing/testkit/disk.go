@@ -13,13 +13,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Disk is a filesystem that reports as much free space as a test says.
+// Disk is a filesystem whose reported free space is set by the test.
 type Disk struct {
 	vfs.FS
 	Free atomic.Uint64
 }
 
-// NewDisk returns the system's filesystem, with plenty free.
+// NewDisk returns the real filesystem, reporting 1 TiB free.
 func NewDisk() *Disk {
 	d := &Disk{FS: vfs.Default}
 	d.Free.Store(1 << 40)
@@ -31,8 +31,8 @@ func (d *Disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{AvailBytes: d.Free.Load(), TotalBytes: 1 << 40}, nil
 }
 
-// CopyDir returns a copy of dir. If a store has that open and is idle, the copy is what
-// killing its process would leave.
+// CopyDir returns a copy of dir. If an idle store has dir open, the copy is what killing the
+// store's process would leave.
 func CopyDir(tb testing.TB, dir string) string {
 	tb.Helper()
 	for tries := 1; ; tries++ {
@@ -41,15 +41,17 @@ func CopyDir(tb testing.TB, dir string) string {
 		if err == nil {
 			return copied
 		}
-		// Even an idle store replaces a small file now and then, by way of a temporary one.
+		// Even an idle store replaces a small file now and then, so a temporary file may vanish
+		// during the copy. Try again if one did.
 		if !os.IsNotExist(err) || tries == 3 {
 			tb.Fatal(err)
 		}
 	}
 }
 
-// Damage yields copies of dir that each have one file harmed, and says how. Each file is
-// lost, emptied, cut in half, and has one byte changed in up to so many places.
+// Damage yields copies of dir in which one file is damaged, each with a description of the damage.
+// Every file in turn is removed, emptied and cut in half, and has a single byte changed at up to
+// the given number of places.
 func Damage(tb testing.TB, dir string, places int) iter.Seq2[string, string] {
 	return func(yield func(copied, what string) bool) {
 		err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -80,7 +82,8 @@ func Damage(tb testing.TB, dir string, places int) iter.Seq2[string, string] {
 	}
 }
 
-// harms returns what may befall a file that holds data, short of its final zeros.
+// harms returns the ways to damage a file that holds data, by description. It ignores trailing
+// zeros, which are usually preallocated space that nothing reads.
 func harms(data []byte, places int) map[string]func(path string) error {
 	all := map[string]func(string) error{"lost": os.Remove}
 	used := len(bytes.TrimRight(data, "\x00"))

@@ -6,11 +6,12 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// Interceptor stands between a caller and a store. It may call send, or not, and
-// return what it likes.
+// Interceptor stands between a caller and a store. Calling send passes the operations on to the
+// store. An interceptor need not call it, and may return any results.
 type Interceptor func(ops []api.Op, send func() ([]api.Result, error)) ([]api.Result, error)
 
-// Intercept returns store behind between. Closing it leaves store open.
+// Intercept returns a store that passes each call's operations through between. Closing the
+// returned store leaves the original open.
 func Intercept(store *api.Store, between Interceptor) *api.Store {
 	return api.NewStore(intercepted{store, between}, api.StoreOptions{})
 }

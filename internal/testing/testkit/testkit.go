@@ -1,5 +1,7 @@
-// Package testkit has what the tests of several packages need: waiting for a
-// condition, ports that survive a restart, and the built binary as processes.
+// Package testkit has helpers that the tests of several packages share. They wait for conditions,
+// reserve ports, run the built binary as processes, damage data directories and intercept calls to
+// a store. A helper that takes a [testing.TB] fails the test on an error, and cleans up when it
+// ends.
 package testkit
 
 import (
@@ -9,11 +11,12 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-// Patience is how long a test waits for what must happen. It is far longer
-// than anything takes, so that a busy machine fails no test.
+// Patience is the timeout for anything that a test expects to happen. It is far longer than
+// anything takes, so that a busy machine does not fail a test.
 const Patience = time.Minute
 
-// Eventually waits until done returns true.
+// Eventually waits until done returns true, and fails the test if that takes longer than
+// [Patience]. The argument what describes the condition in the failure message.
 func Eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
 	poll := time.Tick(5 * time.Millisecond)

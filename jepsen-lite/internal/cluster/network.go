@@ -8,27 +8,27 @@ import (
 	"time"
 )
 
-// Link is the way that bytes take from one node to another, whichever of the
-// two made the connection.
+// Link is one direction of the traffic between two nodes. It covers every connection between them,
+// whichever node opened it.
 type Link struct{ From, To *Node }
 
-// Harm is what is wrong with some links.
+// Harm is a fault on some links.
 type Harm struct {
 	Links []Link
 
-	// Hold keeps the bytes back, as a network that drops packets does with TCP's.
-	// They arrive once it is undone, even if their sender has given up by then.
+	// Hold keeps the bytes back. That is how TCP behaves when the network drops packets: the bytes
+	// arrive once the fault is undone, even if their sender has given up by then.
 	Hold bool
 
-	// Reset closes the connections, new ones too, as a firewall that rejects does.
+	// Reset closes the connections, including new ones, as a firewall that rejects packets does.
 	Reset bool
 
-	// Delay is the longest that bytes take. Each read draws its own, and none
-	// overtakes another on its connection.
+	// Delay is the longest time for which bytes are delayed. Each read is given a random delay up
+	// to that, but bytes never overtake others on the same connection.
 	Delay time.Duration
 }
 
-// Network is the relays between the nodes.
+// Network is the set of relays between the nodes, and the faults that are in force on them.
 type Network struct {
 	life    context.Context
 	end     context.CancelFunc
@@ -36,7 +36,7 @@ type Network struct {
 
 	mu      sync.Mutex
 	harms   map[*Harm]struct{}
-	changed chan struct{} // closed, and replaced, when they change
+	changed chan struct{} // closed, and replaced, whenever harms changes
 }
 
 func newNetwork() *Network {
@@ -50,7 +50,7 @@ func (n *Network) close() {
 	n.running.Wait()
 }
 
-// Harm puts a harm in force.
+// Harm puts a fault in force until undo is called.
 func (n *Network) Harm(harm Harm) (undo func()) {
 	n.change(func() { n.harms[&harm] = struct{}{} })
 	return func() { n.change(func() { delete(n.harms, &harm) }) }
@@ -64,7 +64,8 @@ func (n *Network) change(f func()) {
 	n.changed = make(chan struct{})
 }
 
-// condition returns the sum of the harms to a link, and when to ask again.
+// condition returns the combined effect of the faults on a link, and a channel that is closed when
+// that may have changed.
 func (n *Network) condition(link Link) (sum Harm, changed <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -78,7 +79,8 @@ func (n *Network) condition(link Link) (sum Harm, changed <-chan struct{}) {
 	return sum, n.changed
 }
 
-// relay returns an address at which from reaches to, whose own is target.
+// relay starts a relay for the connections that node from opens to node to, which listens at
+// target. It returns the relay's address.
 func (n *Network) relay(from, to *Node, target string) (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -93,12 +95,13 @@ func (n *Network) relay(from, to *Node, target string) (string, error) {
 	return listener.Addr().String(), nil
 }
 
-// connect relays one connection, until either way of it has ended.
+// connect relays one connection, until either direction has ended or the link is reset.
 func (n *Network) connect(caller net.Conn, link Link, target string) {
 	defer caller.Close()
 	callee, err := new(net.Dialer).DialContext(n.life, "tcp", target)
 	if err != nil {
-		// That the node is down is news too, and must not cross a partition.
+		// Closing the connection tells the caller that the node is down. That information must not
+		// cross a partition either, so wait until the link back is open.
 		n.await(n.life, Link{link.To, link.From})
 		return
 	}
@@ -119,26 +122,28 @@ func (n *Network) connect(caller net.Conn, link Link, target string) {
 	hangUp()
 }
 
-// parcel is the bytes of one read. The last of a connection has none.
-type parcel struct {
+// chunk holds the bytes of one read, and the time at which to pass them on. An empty chunk stands
+// for the end of the connection.
+type chunk struct {
 	data []byte
 	due  time.Time
 }
 
 const (
-	parcelBytes     = 32 << 10
-	parcelsInFlight = 64 // after which the sender feels the link's back pressure
+	chunkBytes     = 32 << 10
+	chunksInFlight = 64 // with this many waiting, the relay stops reading from the sender
 )
 
+// carry copies one direction of a connection, subject to the faults on its link.
 func (n *Network) carry(ctx context.Context, to, from net.Conn, link Link) {
-	parcels := make(chan parcel, parcelsInFlight)
+	chunks := make(chan chunk, chunksInFlight)
 	n.running.Go(func() {
-		buffer := make([]byte, parcelBytes)
+		buffer := make([]byte, chunkBytes)
 		for size := 1; size > 0; {
 			size, _ = from.Read(buffer)
 			condition, _ := n.condition(link)
 			select {
-			case parcels <- parcel{append([]byte(nil), buffer[:size]...), time.Now().Add(rand.N(condition.Delay + 1))}:
+			case chunks <- chunk{append([]byte(nil), buffer[:size]...), time.Now().Add(rand.N(condition.Delay + 1))}:
 			case <-ctx.Done():
 				return
 			}
@@ -146,12 +151,12 @@ func (n *Network) carry(ctx context.Context, to, from net.Conn, link Link) {
 	})
 	for {
 		select {
-		case p := <-parcels:
-			time.Sleep(time.Until(p.due))
-			if !n.await(ctx, link) || len(p.data) == 0 {
+		case c := <-chunks:
+			time.Sleep(time.Until(c.due))
+			if !n.await(ctx, link) || len(c.data) == 0 {
 				return
 			}
-			if _, err := to.Write(p.data); err != nil {
+			if _, err := to.Write(c.data); err != nil {
 				return
 			}
 		case <-ctx.Done():
@@ -160,7 +165,8 @@ func (n *Network) carry(ctx context.Context, to, from net.Conn, link Link) {
 	}
 }
 
-// await waits while the link holds its bytes, and reports whether it carries them.
+// await waits for as long as the link holds bytes back. It returns false if the link is reset or
+// ctx ends.
 func (n *Network) await(ctx context.Context, link Link) bool {
 	for {
 		condition, changed := n.condition(link)

@@ -20,17 +20,17 @@ const (
 type Observer struct {
 	nodes    []*Node
 	stores   []*api.Store
-	operator *api.Store // a client of all nodes, to change the members
+	operator *api.Store // a client of all nodes, used to add and remove members
 	began    time.Time
 	stop     context.CancelFunc
 	polling  sync.WaitGroup
 
 	mu       sync.Mutex
-	statuses []api.Status // the latest; zero for a node that did not answer
+	statuses []api.Status // each node's latest answer, or zero if it did not answer
 	terms    []history.Term
 }
 
-// Observe starts to observe c. Moments count from began.
+// Observe starts polling the nodes of c. The times that it records count from began.
 func Observe(c *Cluster, began time.Time) (*Observer, error) {
 	o := &Observer{nodes: c.Nodes, began: began, statuses: make([]api.Status, len(c.Nodes))}
 	var addrs []string
@@ -62,7 +62,7 @@ func (o *Observer) Close() []history.Term {
 	o.stop()
 	o.polling.Wait()
 	for _, store := range append(o.stores, o.operator) {
-		_ = store.Close() // a client's never fails
+		_ = store.Close() // closing a client never fails
 	}
 	return o.terms
 }
@@ -79,7 +79,8 @@ func (o *Observer) poll(ctx context.Context, i int, store *api.Store) api.Status
 	return status
 }
 
-// Leader returns the node that leads in the latest term, if any says that it does.
+// Leader returns the node that says that it is the leader, or nil if none does. If several do, it
+// returns the one with the latest term.
 func (o *Observer) Leader() (leader *Node, status api.Status) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -98,11 +99,11 @@ func (o *Observer) Status(n *Node) api.Status {
 	return o.statuses[slices.Index(o.nodes, n)]
 }
 
-// Whole asks afresh whether every node votes, and follows one leader. Until
-// then the loss of one more disk could be the loss of a majority.
+// Whole asks the nodes afresh, and reports whether all of them are voters and follow the same
+// leader. Until that is so, wiping one more disk could destroy a majority.
 func (o *Observer) Whole(ctx context.Context) bool {
 	var first api.Status
-	// Twice round, since the leader may have changed the members during the first.
+	// Ask each node twice, because the leader may change the members during the first pass.
 	for turn := range 2 * len(o.nodes) {
 		i := turn % len(o.nodes)
 		status := o.poll(ctx, i, o.stores[i])
@@ -118,8 +119,8 @@ func (o *Observer) Whole(ctx context.Context) bool {
 	return true
 }
 
-// Hashes asks all nodes at once for their hashes at index, and returns those
-// that come in time.
+// Hashes asks all nodes at once for the hash of their state at index, and returns the answers that
+// arrive within the timeout.
 func (o *Observer) Hashes(ctx context.Context, index uint64, timeout time.Duration) []api.StateHash {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -132,7 +133,7 @@ func (o *Observer) Hashes(ctx context.Context, index uint64, timeout time.Durati
 	return slices.DeleteFunc(hashes, func(h api.StateHash) bool { return h.Hash == "" })
 }
 
-// Until polls, and reports whether done came true before ctx ended.
+// Until polls done until it returns true. It returns false if ctx ends first.
 func Until(ctx context.Context, done func() bool) bool {
 	for !done() {
 		if !Sleep(ctx, pollInterval) {
@@ -142,7 +143,7 @@ func Until(ctx context.Context, done func() bool) bool {
 	return true
 }
 
-// Sleep reports whether d has passed before ctx ended.
+// Sleep waits for d. It returns false if ctx ends first.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

@@ -27,7 +27,7 @@ var page = template.Must(template.New("report").Funcs(template.FuncMap{
 	},
 }).Parse(pageText))
 
-// html returns a page that needs no other file.
+// html returns the report as a single page, with the plots embedded in it.
 func (r *Report) html() ([]byte, error) {
 	svg, err := r.svg()
 	if err != nil {

@@ -6,7 +6,8 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// Fault is a fault, and how the clients that know every node came through it.
+// Fault describes an injected fault, and how soon writes worked again. Only the clients that know
+// every node count, because a user's client would know them all.
 type Fault struct {
 	Kind        history.FaultKind `json:"kind"`
 	Variant     string            `json:"variant"`
@@ -16,8 +17,9 @@ type Fault struct {
 	Alone       bool              `json:"alone"`
 	TakesLeader bool              `json:"takes_leader"`
 
-	// Resumed is how long after it began a write was acknowledged that had been
-	// sent since, and Recovered the same from when it ended. Null is never.
+	// Resumed is the time from the start of the fault until the first acknowledgement of a write
+	// that was sent after that start. Recovered is the same, counted from the end of the fault.
+	// Each is nil if there was no such write.
 	Resumed   *float64 `json:"resumed"`
 	Recovered *float64 `json:"recovered"`
 }
@@ -47,10 +49,11 @@ func recoveries(h *history.History) []Fault {
 // Lasted returns the fault's length.
 func (f Fault) Lasted() float64 { return f.Ended - f.Began }
 
-// LostLeader reports whether the fault measures the loss of a leader.
+// LostLeader reports whether Resumed is a fair measure of failover: the fault took the leader away,
+// no other fault overlapped it, and writes did resume.
 func (f Fault) LostLeader() bool { return f.TakesLeader && f.Alone && f.Resumed != nil }
 
-// LeaderLosses returns the times that make up [Report.LeaderLoss].
+// LeaderLosses returns the times that [Report.LeaderLoss] summarises.
 func (r *Report) LeaderLosses() (waits []float64) {
 	for _, f := range r.Faults {
 		if f.LostLeader() {
@@ -60,20 +63,21 @@ func (r *Report) LeaderLosses() (waits []float64) {
 	return waits
 }
 
-// Spread sums up some times.
+// Spread summarises a set of times, in seconds.
 type Spread struct {
 	Count   int     `json:"count"`
 	Median  float64 `json:"median"`
 	Longest float64 `json:"longest"`
 }
 
-// SpreadOf sorts times, and sums them up.
+// SpreadOf summarises times, which it sorts in place.
 func SpreadOf(times []float64) Spread {
 	slices.Sort(times)
 	return Spread{len(times), quantile(times, 0.5), quantile(times, 1)}
 }
 
-// quantile returns one of the sorted values, the higher if in doubt, or zero.
+// quantile returns the q-quantile of the sorted values, or zero if there are none. It does not
+// interpolate: between two values it takes the higher.
 func quantile(sorted []float64, q float64) float64 {
 	if len(sorted) == 0 {
 		return 0

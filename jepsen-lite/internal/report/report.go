@@ -1,5 +1,6 @@
-// Package report turns a judged history into a summary for the terminal,
-// report.json and report.html.
+// Package report presents a history and the checker's verdict on it, as a summary for the terminal,
+// as report.json and as report.html. It computes latencies and recovery times, but has no say in
+// whether a run passes. A history may come from a file, so its text is escaped before it is shown.
 package report
 
 import (
@@ -19,8 +20,8 @@ const (
 	HTMLFile = "report.html"
 )
 
-// Report is report.json. Its times are seconds since the run began, and its
-// latencies milliseconds.
+// Report is the content of report.json. Times are in seconds since the run began, and latencies are
+// in milliseconds.
 type Report struct {
 	Seed       uint64              `json:"seed"`
 	Nodes      int                 `json:"nodes"`
@@ -32,8 +33,8 @@ type Report struct {
 
 	Faults []Fault `json:"faults"`
 
-	// LeaderLoss has the time until writes resumed, for each fault that took the
-	// leader and had no other beside it.
+	// LeaderLoss summarises the time until writes resumed, over the faults that took the leader
+	// away and did not overlap another fault.
 	LeaderLoss Spread `json:"leader_loss"`
 
 	Claims   Latency    `json:"claims"`

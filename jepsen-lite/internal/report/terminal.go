@@ -8,7 +8,7 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// examplesPrinted is how many of a check's violations the terminal gets.
+// examplesPrinted is how many violations of each check are printed on the terminal.
 const examplesPrinted = 2
 
 // Print writes the summary.

@@ -7,20 +7,22 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// A timeline has intervals of the shortest length, or as many as the most.
+// A timeline's intervals are shortestInterval long. A long run gets longer ones, so that there are
+// no more than mostIntervals.
 const (
 	shortestInterval = 250 * time.Millisecond
 	mostIntervals    = 400
 )
 
-// Latency is of calls that were answered, with their resends.
+// Latency summarises calls that were answered. A call's time includes its resends.
 type Latency struct {
 	PerSecond float64 `json:"per_second"`
 	P50       float64 `json:"p50"`
 	P99       float64 `json:"p99"`
 }
 
-// Interval is the calls that ended in a stretch of the run.
+// Interval summarises the calls that ended in one stretch of the run. Middle is the time at the
+// centre of that stretch.
 type Interval struct {
 	Middle  float64 `json:"middle"`
 	Claims  Latency `json:"claims"`
@@ -34,8 +36,9 @@ func latencyOf(millis []float64, over time.Duration) Latency {
 	return Latency{float64(len(millis)) / max(over.Seconds(), 1e-9), quantile(millis, 0.5), quantile(millis, 0.99)}
 }
 
-// timeline measures the clients that know every node, as a user's would. It
-// leaves out lookups that wait.
+// timeline summarises the claims and lookups, over the whole run and in each interval. It counts
+// only the clients that know every node, as a user's client would. It leaves out calls that ask to
+// wait, since they are slow on purpose.
 func timeline(h *history.History) (claims, lookups Latency, intervals []Interval) {
 	length := max(shortestInterval, h.Healed/mostIntervals)
 	parts := make([]latencies, h.Healed/length)

@@ -10,12 +10,12 @@ import (
 	"github.com/onceward/onceward/bench/peers/internal/system"
 )
 
-// figure is one number that is read from a work's samples.
+// figure is a quantity that the report shows, and says how to read it from a sample of some work.
 type figure struct {
 	title   string
 	work    Work
 	read    func(Sample) float64
-	latency bool // so less is better
+	latency bool // true if less is better
 }
 
 var (
@@ -35,10 +35,11 @@ func perSecond(s Sample) float64 { return s.PerSecond }
 func p50(s Sample) float64       { return s.P50 }
 func p99(s Sample) float64       { return s.P99 }
 
-// spread is a figure over the rounds.
+// spread summarises the values of a figure over the rounds.
 type spread struct{ min, median, max float64 }
 
-// spread is not ok if the system did not do the figure's work.
+// spread returns a system's values for a figure. It returns false if the system has no samples of
+// the figure's work.
 func (r *Report) spread(name system.Name, f figure) (_ spread, ok bool) {
 	var values []float64
 	for _, sample := range r.Samples {
@@ -61,7 +62,7 @@ func (r *Report) has(f figure) bool {
 	})
 }
 
-// number prints three significant digits, which is more than two runs agree on.
+// number formats a value to three significant digits, which is already more than two runs agree on.
 func number(value float64) string {
 	if value <= 0 {
 		return "0"

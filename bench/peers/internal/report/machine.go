@@ -10,13 +10,14 @@ import (
 	"strings"
 )
 
-// Machine is where a run took place. What only Linux tells is empty elsewhere.
+// Machine describes where a run took place. Fields that come from /proc are empty on systems other
+// than Linux.
 type Machine struct {
 	CPU         string `json:"cpu,omitempty"`
 	Cores       int    `json:"cores"`
 	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
 	OS          string `json:"os"`
-	Filesystem  string `json:"filesystem,omitempty"` // of the data
+	Filesystem  string `json:"filesystem,omitempty"` // the type of the one that held the data
 	Go          string `json:"go"`
 	GOGC        string `json:"gogc"`
 }
@@ -67,7 +68,7 @@ func filesystem(mounts, dir string) (kind string) {
 }
 
 func proc(file string) string {
-	text, _ := os.ReadFile("/proc/" + file) // absent on other systems
+	text, _ := os.ReadFile("/proc/" + file) // only Linux has these files
 	return string(text)
 }
 

@@ -9,7 +9,8 @@ import (
 	"github.com/onceward/onceward/internal/harness/chart"
 )
 
-// charted has writes on the left and reads on the right.
+// charted lists the figures that are drawn. They fill two columns, with writes on the left and
+// reads on the right.
 var charted = []figure{cyclesMany, lookupsMany, claimP50, lookupP50, claimP99, lookupP99}
 
 // Plotted reports whether the plot shows anything of this work.
@@ -57,7 +58,8 @@ func (r *Report) bars(f figure) chart.Bars {
 	return b
 }
 
-// shade is blue for ours and grey for theirs, and paler without replication.
+// shade returns the colour of a system's bars: blue for onceward and grey for the others, and paler
+// if the system does not replicate.
 func shade(s System) color.Color {
 	switch replicated := s.Nodes > 1; {
 	case s.Ours && replicated:

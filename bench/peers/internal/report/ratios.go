@@ -2,7 +2,7 @@ package report
 
 import "github.com/onceward/onceward/bench/peers/internal/system"
 
-// side is the way of running onceward that a comparison is about.
+// side is one of the ways of using onceward that are compared with other systems.
 type side int
 
 const (
@@ -11,7 +11,8 @@ const (
 	embedded
 )
 
-// lineup says which system stands for each side. The embedded store has no log to choose.
+// lineup says which system stands for each side, given one kind of log store. The embedded store
+// has no Raft log, so it is in both lineups.
 type lineup map[side]system.Name
 
 var (
@@ -35,7 +36,8 @@ var comparisons = []struct {
 	{"embedded_vs_valkey", cyclesMany, embedded, system.Valkey},
 }
 
-// ratios divides our medians by theirs. It leaves out a ratio that lacks either.
+// ratios divides onceward's medians by those of the other systems. It leaves out a ratio if either
+// median is missing.
 func (r *Report) ratios(systems lineup) map[string]float64 {
 	ratios := map[string]float64{}
 	for _, c := range comparisons {

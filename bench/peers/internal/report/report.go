@@ -1,7 +1,7 @@
-// Package report holds the figures of a comparison, and presents them.
+// Package report holds the figures of a comparison, and presents them as tables, a plot and JSON.
 //
-// The samples are the only source: medians, ratios, the table and the plot are
-// all computed from them, so a saved report can be drawn again.
+// Medians, ratios, tables and the plot are all computed from the samples, so a saved report can be
+// presented again without measuring anything.
 package report
 
 import (
@@ -21,15 +21,15 @@ type Operation string
 
 // The operations.
 const (
-	Claim  Operation = "claim"  // of a fresh key
+	Claim  Operation = "claim"  // a claim of a fresh key
 	Cycle  Operation = "cycle"  // a claim, then its commit
-	Lookup Operation = "lookup" // of a preloaded key
+	Lookup Operation = "lookup" // a lookup of a preloaded key
 )
 
 // ManyCallers is the concurrency at which throughput is compared.
 const ManyCallers = 256
 
-// Work is what one measurement measures.
+// Work is an operation and the number of callers that do it at once.
 type Work struct {
 	Operation Operation `json:"operation"`
 	Callers   int       `json:"callers"`
@@ -57,7 +57,7 @@ type Sample struct {
 	Max       float64 `json:"max_ms"`
 }
 
-// System is one that was measured.
+// System is a system that was measured.
 type System struct {
 	system.Description
 	Version string `json:"version"`
@@ -69,7 +69,7 @@ type Skipped struct {
 	Reason string      `json:"reason"`
 }
 
-// Settings are those of the run that bear on its figures.
+// Settings holds the flags of the run that affect its figures.
 type Settings struct {
 	Rounds   int     `json:"rounds"`
 	Warmup   float64 `json:"warmup_seconds"`
@@ -77,7 +77,7 @@ type Settings struct {
 	Keys     uint64  `json:"preloaded_keys"`
 }
 
-// Report is a whole run.
+// Report holds everything about one run of the program.
 type Report struct {
 	Began    time.Time `json:"began"`
 	Machine  Machine   `json:"machine"`

@@ -87,10 +87,10 @@ func (r *Report) ratiosTable() table {
 	return t
 }
 
-// table is a heading and then rows, all of one length.
+// table is a row of headings followed by rows of cells. All rows have the same length.
 type table [][]string
 
-// write prints nothing for a table without rows.
+// write formats the table as Markdown. It writes nothing if the table has only headings.
 func (t table) write(text *strings.Builder) {
 	if len(t) < 2 {
 		return

@@ -15,7 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-// serveEtcd is the whole of etcd's own main.
+// serveEtcd runs an etcd server. It does exactly what etcd's own main function does.
 func serveEtcd() { etcdmain.Main(os.Args) }
 
 func startEtcd(ctx context.Context, in *Instance) error {
@@ -34,7 +34,7 @@ func startEtcd(ctx context.Context, in *Instance) error {
 			"--name", name, "--data-dir", name, "--initial-cluster", strings.Join(members, ","),
 			"--listen-client-urls", "http://"+clients[i], "--advertise-client-urls", "http://"+clients[i],
 			"--listen-peer-urls", "http://"+peers[i], "--initial-advertise-peer-urls", "http://"+peers[i],
-			"--log-level", "error") // or it pays for a warning about each slow request
+			"--log-level", "error") // otherwise etcd spends time logging each slow request
 		if err != nil {
 			return err
 		}
@@ -51,7 +51,8 @@ func startEtcd(ctx context.Context, in *Instance) error {
 	return checkEtcd(ctx, client, clients)
 }
 
-// dialEtcdLeader spares etcd the hop from a follower, as onceward's client does.
+// dialEtcdLeader connects to the leader. onceward's client does the same, so neither system pays
+// for a hop through a follower.
 func dialEtcdLeader(ctx context.Context, in *Instance, addrs []string) (*clientv3.Client, error) {
 	var leader string
 	err := in.await(ctx, func(ctx context.Context) error {
@@ -91,10 +92,12 @@ func dialEtcdLeader(ctx context.Context, in *Instance, addrs []string) (*clientv
 var (
 	etcdLeads = regexp.MustCompile(`(?m)^etcd_server_is_leader 1$`)
 
-	// etcd does not show its settings, but it counts only the syncs that it makes.
+	// etcd does not show its settings, so this looks for evidence: it counts only the syncs that it
+	// really makes.
 	etcdHasSynced = regexp.MustCompile(`(?m)^etcd_disk_wal_fsync_duration_seconds_count [1-9]`)
 )
 
+// checkEtcd checks that there are three voters, and that each syncs its log.
 func checkEtcd(ctx context.Context, client *clientv3.Client, addrs []string) error {
 	list, err := client.MemberList(ctx)
 	if err != nil {
@@ -121,8 +124,8 @@ func checkEtcd(ctx context.Context, client *clientv3.Client, addrs []string) err
 	return nil
 }
 
-// etcdStore has a key's revision as its token. All keys share one lease, which
-// gives them a TTL without a second write for each.
+// etcdStore uses a key's revision as its token. All keys share one lease, which gives them a TTL
+// without a second write for each.
 type etcdStore struct {
 	kv    clientv3.KV
 	lease clientv3.OpOption

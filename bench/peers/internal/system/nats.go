@@ -29,11 +29,11 @@ jetstream { store_dir: %[1]q, sync_interval: always }
 cluster { name: peers, listen: %[4]q, routes: [%[5]s] }
 `
 
-	// natsPatience bounds the retries of one update.
-	natsPatience = 5 * time.Second
+	// natsRetryTimeout bounds the time spent on retrying one update.
+	natsRetryTimeout = 5 * time.Second
 )
 
-// serveNATS runs a server on the configuration file that is its one argument.
+// serveNATS runs a NATS server. The program's one argument is the configuration file.
 func serveNATS() error {
 	options, err := server.ProcessConfigFile(os.Args[1])
 	if err != nil {
@@ -92,7 +92,8 @@ func startNATS(ctx context.Context, in *Instance) error {
 	return fmt.Errorf("the bucket's leader, %q, is none of the servers", stream.Cluster.Leader)
 }
 
-// createNATSBucket may be called again after a failure.
+// createNATSBucket creates the bucket, and fails unless all its replicas follow a leader. It is
+// safe to call again after a failure.
 func createNATSBucket(ctx context.Context, addr string) (*jetstream.StreamInfo, error) {
 	conn, err := nats.Connect(addr, nats.NoReconnect())
 	if err != nil {
@@ -111,7 +112,8 @@ func createNATSBucket(ctx context.Context, addr string) (*jetstream.StreamInfo, 
 	if err != nil {
 		return nil, err
 	}
-	// Any replica answers a direct get, and may answer with a stale value.
+	// Turn off direct gets. Any replica may answer one, possibly with a stale value, whereas the
+	// other systems' lookups are linearizable.
 	config := stream.CachedInfo().Config
 	config.AllowDirect = false
 	if stream, err = js.UpdateStream(ctx, config); err != nil {
@@ -128,6 +130,7 @@ func createNATSBucket(ctx context.Context, addr string) (*jetstream.StreamInfo, 
 	return info, nil
 }
 
+// checkNATS checks the bucket's settings, and that each server syncs every write.
 func checkNATS(ctx context.Context, stream *jetstream.StreamInfo, monitors []string) error {
 	switch copies := 1 + len(stream.Cluster.Replicas); {
 	case copies != replicas:
@@ -168,16 +171,16 @@ func dialNATS(ctx context.Context, in *Instance, leader string) error {
 	return err
 }
 
-// natsStore has a key's revision as its token.
+// natsStore uses a key's revision as its token.
 type natsStore struct{ kv jetstream.KeyValue }
 
 func (s natsStore) Claim(ctx context.Context, key string) (Token, error) {
 	return s.create(ctx, key, []byte(pending))
 }
 
-// Commit retries error 10164. The leader gives it, without comparing revisions,
-// while it still counts the key's last write as in flight, which can be after it
-// has acknowledged that write.
+// Commit retries after error 10164. The leader returns that error, without comparing revisions,
+// while it still counts the key's last write as in flight, which can be after it has acknowledged
+// that write (nats-server v2.15.3, server/jetstream_batching.go:782).
 func (s natsStore) Commit(ctx context.Context, key string, token Token, result []byte) error {
 	for began := time.Now(); ; {
 		_, err := s.kv.Update(ctx, key, result, uint64(token))
@@ -185,7 +188,7 @@ func (s natsStore) Commit(ctx context.Context, key string, token Token, result [
 		switch {
 		case ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence:
 			return ErrRefused
-		case ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant && time.Since(began) < natsPatience:
+		case ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant && time.Since(began) < natsRetryTimeout:
 		default:
 			return err
 		}

@@ -7,7 +7,7 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// goStore is onceward through its Go API, embedded or over the network.
+// goStore calls onceward through its Go API, either embedded or over the network.
 type goStore struct{ store *api.Store }
 
 func (s goStore) Claim(ctx context.Context, key string) (Token, error) {

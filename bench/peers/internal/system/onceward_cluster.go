@@ -14,7 +14,7 @@ import (
 
 var pebbleLog = []string{"--log-store", "pebble"}
 
-// A dialer gives the Instance its Store.
+// A dialer connects to a running onceward cluster, and sets the Instance's Store.
 type dialer func(in *Instance, addrs []string, leader string) error
 
 func dialGo(in *Instance, addrs []string, _ string) error {
@@ -31,7 +31,7 @@ func prepareOnceward(dial dialer, flags ...string) preparer {
 	return func(ctx context.Context, w *Workspace) (starter, error) {
 		if w.onceward == "" {
 			binary := filepath.Join(w.dir, "onceward")
-			// The build is not cancelled, since that would leave its compilers and their files behind.
+			// Do not cancel the build, since that would leave its compilers and their files behind.
 			if err := launch.Build(context.WithoutCancel(ctx), binary, "-buildvcs=false"); err != nil {
 				return nil, err
 			}
@@ -51,7 +51,7 @@ func startOnceward(ctx context.Context, in *Instance, config launch.Config, dial
 		return err
 	}
 	in.own(cluster)
-	// There is no durability to ask about: onceward cannot be told not to sync.
+	// Check only the number of voters. Syncing needs no check, because it cannot be turned off.
 	for _, node := range cluster.Nodes {
 		status, err := node.Status(ctx)
 		if err != nil {
@@ -77,7 +77,8 @@ func voters(members []api.Member) (n int) {
 	return n
 }
 
-// revision names the checkout. `go run` does not stamp it into the program.
+// revision returns the commit that is checked out. It asks git, because `go run` does not record
+// the commit in the program.
 func revision(ctx context.Context) string {
 	output, err := exec.CommandContext(ctx, "git", "--no-optional-locks", "describe", "--always", "--dirty").Output()
 	if err != nil {

@@ -12,11 +12,14 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// idleConnections is more than there are callers, so that none has to dial twice.
+// idleConnections exceeds the number of callers, so that no caller has to connect twice.
 const idleConnections = 1024
 
-// jsonStore is onceward as a program without its client would use it: one
-// request for each operation, to the leader, with the standard library alone.
+// jsonStore calls onceward as a program without its Go client would. It sends one request to the
+// leader for each operation.
+//
+// It uses only the standard library, on purpose: the cost of net/http and encoding/json is part of
+// what is measured.
 type jsonStore struct {
 	client *http.Client
 	base   string

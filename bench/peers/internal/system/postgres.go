@@ -15,11 +15,12 @@ import (
 const (
 	postgresUser = "peers"
 
-	// postgresPool is enough connections for commits to share a sync. Each is a
-	// process, so one for every caller would spend the cores on switching.
+	// postgresPool is enough connections for commits to share a sync. Each connection is a server
+	// process, so with one for every caller the cores would be spent on switching between them.
 	postgresPool = 32
 
-	// There is no index on expires_at. A sweep would want one, and writes are faster without.
+	// The table has no index on expires_at. A real sweep would need one, so this favours
+	// PostgreSQL.
 	postgresSchema = `CREATE TABLE claims (key text PRIMARY KEY, token bigint NOT NULL, result bytea, expires_at timestamptz NOT NULL)`
 
 	postgresInsert = `INSERT INTO claims VALUES ($1, $2, $3, now() + $4::interval) ON CONFLICT DO NOTHING`
@@ -27,7 +28,8 @@ const (
 	postgresSelect = `SELECT result FROM claims WHERE key = $1 AND expires_at > now()`
 )
 
-// postgresDurability is given to the server, and then asked of it.
+// postgresDurability holds the settings that make writes durable. They are passed to the server,
+// and read back once it runs.
 var postgresDurability = map[string]string{"fsync": "on", "synchronous_commit": "on", "full_page_writes": "on"}
 
 func (p postgresServer) start(ctx context.Context, in *Instance) error {

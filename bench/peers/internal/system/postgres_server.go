@@ -15,13 +15,13 @@ import (
 	"syscall"
 )
 
-// debianPostgres matches where Debian keeps the server, which is not on PATH.
+// debianPostgres matches the place where Debian installs the server, which is not on PATH.
 const debianPostgres = "/usr/lib/postgresql/*/bin/postgres"
 
 // postgresServer is an installation of PostgreSQL.
 type postgresServer struct {
 	bin  string
-	user *syscall.Credential // nil to run as this program does
+	user *syscall.Credential // nil means this program's own user
 }
 
 func preparePostgres(_ context.Context, w *Workspace) (starter, error) {
@@ -37,7 +37,8 @@ func preparePostgres(_ context.Context, w *Workspace) (starter, error) {
 	if server.user, err = nobody(); err != nil {
 		return nil, unavailable("PostgreSQL refuses to run as root, and there is no user to run it as: %v", err)
 	}
-	// A command enters its directory after it has changed user, so this tries both paths.
+	// A command changes user before it enters its directory, so this one run tests that the user
+	// can reach both the program and the workspace.
 	probe := server.command("postgres", "--version")
 	probe.Dir = w.dir
 	if err := probe.Run(); err != nil {
@@ -47,7 +48,8 @@ func preparePostgres(_ context.Context, w *Workspace) (starter, error) {
 	return server.start, nil
 }
 
-// findPostgres prefers PATH, and then the newest version that the pattern matches.
+// findPostgres returns the directory that has postgres and initdb. It prefers the one on PATH, and
+// then the newest version that the pattern matches.
 func findPostgres(pattern string) (bin string, found bool) {
 	installed, _ := filepath.Glob(pattern) // fails only for a malformed pattern
 	major := func(program string) int {
@@ -72,7 +74,7 @@ func nobody() (*syscall.Credential, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Signed, since macOS gives nobody the id -2.
+	// Parse the ids as signed, because macOS gives the user nobody the id -2.
 	uid, uidErr := strconv.ParseInt(account.Uid, 10, 64)
 	gid, gidErr := strconv.ParseInt(account.Gid, 10, 64)
 	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, errors.Join(uidErr, gidErr)
@@ -84,8 +86,8 @@ func (p postgresServer) command(program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// launch makes a database and starts its server. The password keeps the other
-// users of this machine from a superuser's shell.
+// launch makes a database and starts its server. It sets a password because a superuser of the
+// database can run shell commands, and other users of this machine can reach the port.
 func (p postgresServer) launch(in *Instance, addr, password string) error {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
@@ -102,7 +104,7 @@ func (p postgresServer) launch(in *Instance, addr, password string) error {
 			}
 		}
 	}
-	// The C locale compares keys as bytes, which is the fastest. --no-sync applies to initdb alone.
+	// The C locale compares keys as bytes, which is fastest. --no-sync affects only initdb itself.
 	initdb := p.command("initdb", "--pgdata", data, "--username", postgresUser, "--pwfile", passwordFile,
 		"--auth", "scram-sha-256", "--locale", "C", "--encoding", "UTF8", "--no-sync")
 	initdb.Dir = in.dir
@@ -113,6 +115,6 @@ func (p postgresServer) launch(in *Instance, addr, password string) error {
 	for name, value := range postgresDurability {
 		args = append(args, "-c", name+"="+value)
 	}
-	// SIGKILL would leave the server's shared memory behind.
+	// End the server with SIGQUIT, because SIGKILL would leave its shared memory behind.
 	return in.spawn("postgres", p.command("postgres", args...), syscall.SIGQUIT)
 }

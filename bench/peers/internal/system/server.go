@@ -14,11 +14,12 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-// serverVariable makes a process of this program into the server that it names.
+// serverVariable is an environment variable that makes this program run as the server that it
+// names. etcd and NATS are compiled in, so that nobody has to install them.
 const serverVariable = "ONCEWARD_PEERS_SERVER"
 
-// ServeIfAsked never returns in a process that was started to be an etcd or a
-// NATS server. Call it first in main, and in TestMain.
+// ServeIfAsked runs an etcd or a NATS server if this process was started to be one, and then never
+// returns. Call it first in main, and in TestMain.
 func ServeIfAsked() {
 	switch Name(os.Getenv(serverVariable)) {
 	case Etcd:

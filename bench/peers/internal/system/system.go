@@ -1,9 +1,8 @@
-// Package system starts each store that is compared, and puts it behind one
-// interface.
+// Package system starts each of the stores that are compared, and puts them behind one interface.
 //
-// Every store listens on loopback only, syncs a write before it answers, and
-// serves a lookup from the node that takes the writes. [System.Start] returns
-// only one that has been seen to be so set up, and to refuse what it must.
+// Every store listens only on loopback, syncs a write before it answers, and serves lookups from
+// the node that takes the writes. [System.Start] checks a store's replication and syncing, and that
+// it refuses the writes that it must refuse, before anything is measured.
 package system
 
 import (
@@ -38,7 +37,7 @@ const (
 	replicas = 3
 	ttl      = api.DefaultTTL
 
-	// pending is the value of a claimed key, in a store that has only values.
+	// pending is the value of a claimed key in the stores that keep nothing but a value.
 	pending = "pending"
 
 	majoritySync = "a sync on 2 of 3 nodes"
@@ -48,7 +47,7 @@ const (
 // Token is what a commit must show to prove that it holds the claim.
 type Token uint64
 
-// Store is the work that every system does. It is safe for concurrent use.
+// Store has the operations that every system must provide. It is safe for concurrent use.
 type Store interface {
 	// Claim takes a key that has no record, or returns [ErrRefused].
 	Claim(ctx context.Context, key string) (Token, error)
@@ -63,7 +62,7 @@ type Store interface {
 	Lookup(ctx context.Context, key string) ([]byte, error)
 }
 
-// The answers of a Store that are not failures.
+// These errors are ordinary answers of a Store, and not failures.
 var (
 	ErrRefused = errors.New("refused")
 	ErrAbsent  = errors.New("no such key")
@@ -82,14 +81,15 @@ type Description struct {
 type System struct {
 	Description
 
-	prepare preparer // nil if this program has all that start needs
+	prepare preparer // nil if there is nothing to build or find, and then start is set
 	start   starter
 }
 
-// A preparer finds or builds the servers' programs.
+// A preparer finds or builds a system's programs, and returns the function that starts them.
 type preparer func(context.Context, *Workspace) (starter, error)
 
-// A starter fills in an Instance that has only its directory.
+// A starter starts a system. It is given an Instance that has only a directory, and fills in the
+// rest.
 type starter func(context.Context, *Instance) error
 
 // All returns the systems, the replicated ones first.
@@ -116,8 +116,8 @@ func unavailable(format string, args ...any) error {
 	return &UnavailableError{fmt.Sprintf(format, args...)}
 }
 
-// Prepare must come before Start. An [*UnavailableError] means that the system
-// should be skipped.
+// Prepare finds or builds the system's programs, and must be called before Start. An
+// [*UnavailableError] means that the system should be skipped.
 func (s *System) Prepare(ctx context.Context, w *Workspace) (err error) {
 	if s.prepare != nil {
 		s.start, err = s.prepare(ctx, w)
@@ -165,6 +165,7 @@ func (in *Instance) onClose(undo func() error) { in.undo = append(in.undo, undo)
 
 func (in *Instance) own(c io.Closer) { in.onClose(c.Close) }
 
+// reserve returns n loopback addresses that stay free until the instance is closed.
 func (in *Instance) reserve(n int) ([]string, error) {
 	addrs, reservation, err := launch.ReservePorts(n)
 	if err == nil {

@@ -17,7 +17,8 @@ import (
 var (
 	valkeyVersion = regexp.MustCompile(`v=((\d+)\.(\d+)\S*)`)
 
-	// valkeyDurability is given to the server, and then asked of it.
+	// valkeyDurability holds the settings that make writes durable. They are passed to the server,
+	// and read back once it runs.
 	valkeyDurability = map[string]string{"appendonly": "yes", "appendfsync": "always", "no-appendfsync-on-rewrite": "no"}
 )
 
@@ -93,9 +94,10 @@ func checkValkey(ctx context.Context, client valkey.Client) error {
 
 // valkeyStore keeps a random token in the value of a claimed key.
 //
-// valkey-go is quickest for a lone caller until it meets concurrent calls, or one
-// that can be cancelled; then it pipelines for good. So the preload has a client
-// of its own, and calls are left to the client's own timeouts.
+// A valkey-go client is fastest for a lone caller until it sees concurrent calls, or a call that
+// can be cancelled. From then on it always pipelines (valkey-go v1.0.80, pipe.go:1172 to 1187). So
+// the preload has a client of its own, and calls cannot be cancelled and rely on the client's
+// timeouts.
 type valkeyStore struct{ client, loader valkey.Client }
 
 func (s valkeyStore) Claim(ctx context.Context, key string) (Token, error) {

@@ -10,8 +10,8 @@ import (
 
 const verifyTimeout = 30 * time.Second
 
-// verify shows that the store's conditions are in force. One that ignored them
-// would pass every timed operation, and be the faster for it.
+// verify checks that the store enforces the conditions on its writes. A store that ignored them
+// would still pass every timed operation, and would be unfairly fast.
 func verify(ctx context.Context, s Store) error {
 	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()

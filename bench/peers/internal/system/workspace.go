@@ -5,8 +5,8 @@ import (
 	"os"
 )
 
-// traversable lets a server that runs as another user reach its own directory,
-// and list no other.
+// traversable is the mode of the directories. It lets a server that runs as another user reach its
+// own directory, but not list the others.
 const traversable = 0o711
 
 // Workspace is the directory of one run. It holds all that the run writes.
