@@ -117,7 +117,10 @@ func TestAHostileSchemaOrValueReturnsQuickly(t *testing.T) {
 		"a deep schema":           func(n int) (string, string) { return nested(`{"anyOf":[`, null, `]}`, n), long },
 		"a deep value":            func(n int) (string, string) { return null, nested(`[`, `1`, `]`, n) },
 		"a wide union":            func(n int) (string, string) { return `{"anyOf":` + list(null, n) + `}`, long },
-		"a long enum on a list":   func(n int) (string, string) { return `{"contains":{"enum":` + list(`"a"`, n) + `}}`, list(`"b"`, n) },
+		"a union in an argument": func(n int) (string, string) {
+			return `{"properties":{"a":{"anyOf":` + list(null, n) + `}}}`, `{"a":` + long + `}`
+		},
+		"a long enum on a list": func(n int) (string, string) { return `{"contains":{"enum":` + list(`"a"`, n) + `}}`, list(`"b"`, n) },
 	} {
 		for n := 1; n < 20_000; n += 1 + n/2 {
 			schema, value := grow(n)
@@ -162,6 +165,18 @@ func TestTheLargestPlainArgumentsAreChecked(t *testing.T) {
 		if _, err := validate([]byte(schema), []byte(value)); err == nil {
 			t.Errorf("%.20s is not refused", value)
 		}
+	}
+}
+
+func TestALongTextIsCheckedHoweverManyOtherArgumentsTheToolHas(t *testing.T) {
+	property := `{"anyOf":[{"type":"string"},{"type":"null"}],"description":"` + strings.Repeat("d", 160) + `"}`
+	var others string
+	for i := range 100 {
+		others += fmt.Sprintf(`"p%d":%s,`, i, property)
+	}
+	schema := `{"type":"object","additionalProperties":false,"required":["path"],"properties":{` + others + `"text":` + property + `}}`
+	if _, err := validate([]byte(schema), []byte(`{"text":"`+strings.Repeat("x", DefaultMaxArgumentBytes)+`"}`)); err == nil {
+		t.Error("the missing argument is not noticed")
 	}
 }
 

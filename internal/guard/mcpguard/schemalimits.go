@@ -37,8 +37,38 @@ const (
 
 // withinLimits reports whether it is safe to validate value against schema. Both are decoded JSON.
 func withinLimits(schema, value any) bool {
-	s := meter{limit: maxSchemaSize, isSchema: true, root: schema}
-	return s.add(schema, 1, false) && (&meter{limit: maxSizeProduct / s.size}).add(value, 1, false)
+	budget := maxSizeProduct
+	spend := func(subschema, part any) bool {
+		s := meter{limit: maxSchemaSize, isSchema: true, root: schema}
+		if !s.add(subschema, 1, false) {
+			return false
+		}
+		v := meter{limit: budget / s.size}
+		fits := v.add(part, 1, false)
+		budget -= s.size * v.size
+		return fits
+	}
+	if !spend(schema, nil) {
+		return false
+	}
+	// An argument meets only its own property, so a long text is not charged for all the others.
+	root, _ := schema.(map[string]any)
+	properties, _ := root["properties"].(map[string]any)
+	arguments, _ := value.(map[string]any)
+	for name, argument := range arguments {
+		if !spend(without(properties[name], "title", "description"), argument) {
+			return false
+		}
+	}
+	return spend(without(root, "title", "description", "properties", "required", "$defs", "definitions", "$schema"), value)
+}
+
+// without returns a copy of a subschema that lacks the keywords.
+func without(subschema any, keywords ...string) map[string]any {
+	members, _ := subschema.(map[string]any)
+	members = maps.Clone(members)
+	maps.DeleteFunc(members, func(keyword string, _ any) bool { return slices.Contains(keywords, keyword) })
+	return members
 }
 
 // safeToParse reports whether schema is within the limits as it is written, with no reference
