@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard"
-	"github.com/onceward/onceward/internal/guard/jsonobject"
 )
 
 func FuzzArguments(f *testing.F) {

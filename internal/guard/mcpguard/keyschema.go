@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 )
 
 // Adding the key to a tool's properties is not always enough. Any subschema that applies to the

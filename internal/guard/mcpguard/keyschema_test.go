@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 )
 
 func TestAToolsSchemaJudgesArgumentsWithAKeyAsItDidWithout(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
-	"github.com/onceward/onceward/internal/guard/jsonobject"
 )
 
 // A tool can answer with a request for input, and the client then calls again with that input. If

@@ -8,8 +8,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard"
-	"github.com/onceward/onceward/internal/guard/jsonobject"
 )
 
 // These are the codes of refusals, in addition to those of package once.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
-	"github.com/onceward/onceward/internal/guard/jsonobject"
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard/envelope"
-	"github.com/onceward/onceward/internal/guard/jsonobject"
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard/envelope"
-	"github.com/onceward/onceward/internal/guard/jsonobject"
 	"github.com/onceward/onceward/internal/guard/notes"
 )
 

@@ -3,7 +3,7 @@ package mcpguard
 import (
 	"slices"
 
-	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 

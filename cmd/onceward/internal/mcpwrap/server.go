@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/cmd/onceward/internal/program"
-	"github.com/onceward/onceward/internal/guard/jsonobject"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 )
 
 // A server has inputGrace to exit after its input is closed, and then termGrace after SIGTERM. The
