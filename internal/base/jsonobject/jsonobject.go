@@ -1,11 +1,12 @@
-// Package jsonobject reads and edits a JSON object that is only passing through, such as an MCP
-// message. The members that are not edited keep their order and their exact bytes, so unknown
-// fields survive and large numbers lose no digits.
+// Package jsonobject reads a JSON object as a list of members, and edits one that is only passing
+// through, such as an MCP message. Members keep their order and their exact bytes. So a repeated
+// name can be noticed, unknown fields survive an edit, and large numbers lose no digits.
 package jsonobject
 
 import (
 	"bytes"
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -18,37 +19,58 @@ var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 
 // Object is a JSON object. Its methods never change it; those that edit return a new Object. A nil
 // Object behaves as an empty one, so lookups can be chained.
-type Object []member
+type Object []Member
 
-type member struct {
-	name           string
-	rawName, value jsontext.Value
+// Member is one name of an object, with its value.
+type Member struct {
+	Name    string
+	Value   jsontext.Value
+	rawName jsontext.Value
 }
 
-var errNotObject = errors.New("the text is not exactly one JSON object")
+// Parse returns these errors, or the JSON library's for a fault of syntax.
+var (
+	ErrNotObject = errors.New("the text is not a JSON object")
+	ErrTrailing  = errors.New("the text has more after its JSON object")
+)
 
 // Parse reads an object. The result shares data's memory, so data must not change afterwards.
-func Parse(data []byte) (Object, error) {
+func Parse(data []byte) (Object, error) { return ParseFirst(data, len(data)) }
+
+// ParseFirst is like [Parse], but returns the first limit members and reads no further if there are
+// more. That bounds the memory which an object of many tiny members can take.
+func ParseFirst(data []byte, limit int) (Object, error) {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(data), Lenient)
-	// next returns the next name or value as a part of data. After a syntax error it is empty.
-	next := func() jsontext.Value {
-		value, _ := dec.ReadValue()
+	// next returns the next name or value as a part of data, and not of the decoder's buffer.
+	next := func() (jsontext.Value, error) {
+		value, err := dec.ReadValue()
 		end := int(dec.InputOffset())
-		return data[end-len(value) : end : end]
+		return data[end-len(value) : end : end], err
 	}
 	if open, _ := dec.ReadToken(); open.Kind() != '{' {
-		return nil, errNotObject
+		return nil, ErrNotObject
 	}
-	o := Object{}
+	o := make(Object, 0, 8)
 	for dec.PeekKind() != '}' {
-		rawName, value := next(), next()
-		if len(rawName) == 0 || len(value) == 0 {
-			return nil, errNotObject
+		if len(o) == limit {
+			return o, nil
 		}
-		o = append(o, member{Text(rawName), rawName, value})
+		rawName, err := next()
+		if err != nil {
+			return nil, err
+		}
+		value, err := next()
+		if err != nil {
+			return nil, err
+		}
+		name, _ := jsontext.AppendUnquote(nil, rawName) // It replaces half a surrogate pair.
+		o = append(o, Member{string(name), value, rawName})
 	}
-	if string(bytes.Trim(data[dec.InputOffset():], " \t\r\n")) != "}" {
-		return nil, errNotObject
+	if _, err := dec.ReadToken(); err != nil {
+		return nil, err
+	}
+	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+		return nil, ErrTrailing
 	}
 	return o, nil
 }
@@ -57,8 +79,8 @@ func Parse(data []byte) (Object, error) {
 // parsers do.
 func (o Object) Get(name string) jsontext.Value {
 	for _, m := range slices.Backward(o) {
-		if m.name == name {
-			return m.value
+		if m.Name == name {
+			return m.Value
 		}
 	}
 	return nil
@@ -85,15 +107,15 @@ func (o Object) List(name string) []jsontext.Value { return Elements(o.Get(name)
 // Names returns the names of the members, in their order.
 func (o Object) Names() (names []string) {
 	for _, m := range o {
-		names = append(names, m.name)
+		names = append(names, m.Name)
 	}
 	return names
 }
 
 // With returns o with a member set to value. It panics if value cannot be encoded.
 func (o Object) With(name string, value any) Object {
-	m := member{name, Value(name), Value(value)}
-	if i := slices.IndexFunc(o, func(m member) bool { return m.name == name }); i >= 0 {
+	m := Member{name, Value(value), Value(name)}
+	if i := slices.IndexFunc(o, func(m Member) bool { return m.Name == name }); i >= 0 {
 		return slices.Insert(o.Without(name), i, m)
 	}
 	return append(slices.Clip(o), m)
@@ -101,7 +123,7 @@ func (o Object) With(name string, value any) Object {
 
 // Without returns o with no member of this name.
 func (o Object) Without(name string) Object {
-	return slices.DeleteFunc(slices.Clone(o), func(m member) bool { return m.name == name })
+	return slices.DeleteFunc(slices.Clone(o), func(m Member) bool { return m.Name == name })
 }
 
 // JSON returns the object, with no space between its members.
@@ -111,7 +133,7 @@ func (o Object) JSON() jsontext.Value {
 		if i > 0 {
 			data = append(data, ',')
 		}
-		data = append(append(append(data, m.rawName...), ':'), m.value...)
+		data = append(append(append(data, m.rawName...), ':'), m.Value...)
 	}
 	return append(data, '}')
 }

@@ -30,12 +30,12 @@ func DecodeList(body []byte) (list api.List, err *api.Error) {
 		return list, err
 	}
 	for _, m := range members {
-		if m.null() {
+		if isNull(m) {
 			continue
 		}
-		text, err := m.text()
+		text, err := textOf(m)
 		if err == nil {
-			err = SetListField(&list, m.name, text)
+			err = SetListField(&list, m.Name, text)
 		}
 		if err != nil {
 			return list, err

@@ -29,11 +29,11 @@ func DecodeChange(action membership.Action, body []byte) (membership.Change, *ap
 	}
 	for _, m := range members {
 		switch {
-		case err != nil || m.null():
-		case m.name == "name":
-			change.Name, err = m.text()
+		case err != nil || isNull(m):
+		case m.Name == "name":
+			change.Name, err = textOf(m)
 		default:
-			change.PeerAddress, err = m.text()
+			change.PeerAddress, err = textOf(m)
 		}
 	}
 	return change, err

@@ -7,7 +7,10 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
@@ -39,19 +42,19 @@ func decodeOp(kind wire.Op_Kind, members []member) (api.Op, *api.Error) {
 }
 
 func setMember(op *wire.Op, m member) *api.Error {
-	if m.name == "result" {
-		result, _ := Compact(m.value) // The decoder has already found it valid.
+	if m.Name == "result" {
+		result, _ := Compact(m.Value) // The decoder has already found it valid.
 		return setResult(op, result)
 	}
-	if m.null() {
+	if isNull(m) {
 		return nil
 	}
-	text, invalid := m.text()
+	text, invalid := textOf(m)
 	if invalid != nil {
 		return invalid
 	}
-	if m.name != "result_base64" {
-		return op.SetField(m.name, text)
+	if m.Name != "result_base64" {
+		return op.SetField(m.Name, text)
 	}
 	result, err := base64.StdEncoding.DecodeString(text)
 	if err != nil {
@@ -75,7 +78,7 @@ func DecodeNothing(request string, body []byte) *api.Error {
 	}
 	members, err := bodyMembers(body)
 	if err == nil && len(members) > 0 {
-		return fault.Invalid("%.60q: unknown field; %s takes none", members[0].name, request)
+		return fault.Invalid("%.60q: unknown field; %s takes none", members[0].Name, request)
 	}
 	return err
 }
@@ -104,7 +107,7 @@ func decodeQuery(query, request string, fields []string) (url.Values, *api.Error
 	var members []member
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		for range values[name] {
-			members = append(members, member{name: name})
+			members = append(members, member{Name: name})
 		}
 	}
 	return values, checkNames(members, request, fields)
@@ -121,18 +124,17 @@ func DecodeBatch(body []byte) ([]wire.Request, error) {
 	if invalid != nil {
 		return nil, invalid
 	}
-	if len(members) == 0 || members[0].value.Kind() != '[' {
+	if len(members) == 0 || members[0].Value.Kind() != '[' {
 		return nil, fault.Invalid(`ops: must be an array of operations, such as [{"op":"claim","key":"pay-7"}]`)
 	}
 	var requests []wire.Request
-	array := members[0].value
-	dec := newDecoder(array)
+	dec := jsontext.NewDecoder(bytes.NewBuffer(members[0].Value), jsonobject.Lenient)
 	_, _ = dec.ReadToken() // The array has already been read once, without error.
 	for dec.PeekKind() != ']' {
 		if len(requests) == api.MaxBatchOps {
 			return nil, wire.TooManyOps()
 		}
-		element, _ := readValue(dec, array)
+		element, _ := dec.ReadValue()
 		op, invalid := decodeBatchOp(element)
 		requests = append(requests, wire.Request{Op: op, Err: invalid})
 	}
@@ -144,12 +146,12 @@ func decodeBatchOp(element []byte) (api.Op, *api.Error) {
 	if err != nil {
 		return nil, err
 	}
-	isOp := func(m member) bool { return m.name == "op" }
+	isOp := func(m member) bool { return m.Name == "op" }
 	i := slices.IndexFunc(members, isOp)
 	if i < 0 {
 		return nil, fault.Invalid("op: required; one of %s", wire.KindNames())
 	}
-	name, err := members[i].text()
+	name, err := textOf(members[i])
 	if err != nil {
 		return nil, err
 	}
