@@ -42,6 +42,8 @@ func shownIn(docs string, features []string) []string {
 
 func userDocs(t *testing.T) string {
 	pages, _ := filepath.Glob(root + "/docs/*.md")
+	// The design names folders, such as base, and shows users no Go name.
+	pages = slices.DeleteFunc(pages, func(path string) bool { return filepath.Base(path) == "design.md" })
 	guides, _ := filepath.Glob(root + "/docs/guides/*.md")
 	var docs []byte
 	for _, path := range slices.Concat(pages, guides, []string{root + "/README.md"}) {
