@@ -1,7 +1,6 @@
 package logstore
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -54,7 +53,9 @@ func (l *largeEntries) put(log *raft.Log, progress func()) error {
 	}
 	for chunk := range slices.Chunk(log.Data, syncStep) {
 		_, err := f.Write(chunk)
-		err = cmp.Or(err, f.Sync())
+		if err == nil {
+			err = f.Sync()
+		}
 		if err != nil {
 			return errors.Join(err, f.Close())
 		}
