@@ -132,7 +132,7 @@ func (r *replica) startRaft(truncator *truncator, found []members.Contact) (err 
 	}
 	cfg := n.raftConfig()
 	r.transport = transport.New(n.life, transport.Config{
-		Network: n.network, Self: r.self, Log: r.stable, ElectionTimeout: n.opts.ElectionTimeout,
+		Streams: transport.NewStreams(n.network, r.self), Log: r.stable, ElectionTimeout: n.opts.ElectionTimeout,
 		Fatal: n.fatal, Logger: n.opts.Logger, RaftLogger: cfg.Logger, Checkpoint: r.machine.Checkpoint,
 	})
 	r.stable.MayReturnEarly = r.transport.AwaitsSyncOf

@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/internal/testing/testkit"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
 // startSteadyCluster starts a cluster in which no timer changes the leader. That
@@ -57,23 +58,13 @@ func (n *testNode) follows(leader *replica) bool {
 	return n.replica().members.Leader() == leader.self && n.replica().raft.CurrentTerm() == leader.raft.CurrentTerm()
 }
 
-// bareStreams runs the library's own transport over the peer network, with no workaround.
-type bareStreams struct {
-	net.Listener
-	network *peer.Network
-}
-
-func (s bareStreams) Dial(to raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	return s.network.Dial(context.Background(), peer.MemberAt(to), peer.Stream_RAFT)
-}
-
 // heartbeat sends one in the node's name, past any cut, and waits that long for a reply.
 func (n *testNode) heartbeat(to *testNode, term uint64, wait time.Duration) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(n.t, err)
 	network := peer.Listen(listener, n.running.Load().members.Hello(), map[string]string{to.opts.Name: to.address()}, nil, nil)
 	defer network.Close()
-	tcp := raft.NewNetworkTransport(bareStreams{network.Accept(peer.Stream_RAFT), network}, 1, wait, io.Discard)
+	tcp := raft.NewNetworkTransport(transport.NewStreams(network, n.replica().self), 1, wait, io.Discard)
 	defer tcp.Close()
 	sender, target := n.replica().self.Voter(), to.replica().self.Voter()
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(sender.ID), Addr: []byte(sender.Address)}

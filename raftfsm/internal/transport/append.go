@@ -20,7 +20,7 @@ const (
 	StallTimeouts = 3
 )
 
-func (t *Transport) stalled() bool { return t.log.Stalled() > StallTimeouts*t.electionTimeout }
+func (t *Transport) stalled() bool { return t.cfg.Log.Stalled() > StallTimeouts*t.cfg.ElectionTimeout }
 
 // AppendEntries implements [raft.Transport].
 func (t *Transport) AppendEntries(
@@ -93,7 +93,7 @@ func (t *Transport) appendPart(
 			t.nextIndex.Store(id, matched+1)
 			// Raft counted this node's copy when StoreLogs returned (raft.go:1274), which may
 			// have been before the sync. This reply could complete a quorum, so it has to wait.
-			t.log.AwaitDurable(matched)
+			t.cfg.Log.AwaitDurable(matched)
 			return nil
 		case err == nil:
 			return nil

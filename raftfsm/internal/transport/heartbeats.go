@@ -52,7 +52,7 @@ func (t *Transport) passHeartbeat(rpc raft.RPC) {
 			return
 		case <-t.closed:
 			return
-		case <-time.After(t.electionTimeout / busyWaitDivisor):
+		case <-time.After(t.cfg.ElectionTimeout / busyWaitDivisor):
 		}
 		r := t.raft.Load()
 		if r != nil && r.State() == raft.Follower && r.CurrentTerm() == req.Term && !t.stalled() {

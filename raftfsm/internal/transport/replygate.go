@@ -40,9 +40,6 @@ func (g *replyGate) pass(id raft.ServerID, rpc func() error) error {
 		<-opened
 		g.mu.Lock()
 	}
-	if g.reading == nil {
-		g.reading = map[raft.ServerID]bool{}
-	}
 	g.reading[id] = true
 	return nil
 }

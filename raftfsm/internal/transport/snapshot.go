@@ -1,16 +1,12 @@
 package transport
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
@@ -20,7 +16,7 @@ func (t *Transport) InstallSnapshot(
 ) error {
 	t.nextIndex.Store(id, req.LastLogIndex+1)
 	err := t.replies.pass(id, func() error {
-		if err := t.verifier.verify(to, data); err != nil {
+		if err := t.verify(to, data); err != nil {
 			return err
 		}
 		return t.NetworkTransport.InstallSnapshot(id, to, req, resp, data)
@@ -31,52 +27,41 @@ func (t *Transport) InstallSnapshot(
 	return err
 }
 
-// snapshotVerifier keeps a damaged snapshot from being sent. Raft sends a snapshot as it finds it
+// verify keeps a damaged snapshot from being sent. Raft sends a snapshot as it finds it
 // (hashicorp/raft v1.7.3, replication.go:315), and a running node otherwise never reads its own, so
-// the damage would spread to each node that joined.
-type snapshotVerifier struct {
-	life       context.Context
-	streams    raft.StreamLayer
-	fatal      *disk.Fatal
-	logger     *slog.Logger
-	checkpoint func(dir string) (uint64, error)
-
-	damaged atomic.Pointer[snapshot.Snapshot] // the first to fail since the last that passed
-}
-
-// verify checks the snapshot behind data. The check may take longer than the receiver keeps a
-// silent connection open, so it must come before Raft connects.
+// the damage would spread to each node that joined. The check may take longer than the receiver
+// keeps a silent connection open, so it must come before Raft connects.
 //
 // A damaged snapshot is taken again. If the new one is damaged too, the node stops, because both
 // share their tables with the node's own state.
-func (v *snapshotVerifier) verify(to raft.ServerAddress, data io.Reader) error {
+func (t *Transport) verify(to raft.ServerAddress, data io.Reader) error {
 	own, ok := data.(*snapshot.Reader)
 	if !ok {
 		return fmt.Errorf("cannot check a %T", data)
 	}
 	// Raft keeps trying a member that is down. Make sure that the member is up before reading the
 	// whole snapshot.
-	conn, err := v.streams.Dial(to, Timeout)
+	conn, err := t.cfg.Streams.Dial(to, Timeout)
 	if err != nil {
 		return err
 	}
 	_ = conn.Close()
 
-	err = own.Check(v.life)
+	err = own.Check(t.life)
 	switch {
 	case err == nil:
-		v.damaged.Store(nil)
-	case v.life.Err() != nil: // the check was cut short, and proves nothing
-	case v.damaged.CompareAndSwap(nil, own.Snapshot):
-		v.logger.Error("the snapshot is damaged or cannot be read, and will be taken again", "error", err.Error())
+		t.damaged.Store(nil)
+	case t.life.Err() != nil: // the check was cut short, and proves nothing
+	case t.damaged.CompareAndSwap(nil, own.Snapshot):
+		t.cfg.Logger.Error("the snapshot is damaged or cannot be read, and will be taken again", "error", err.Error())
 		// Raft takes no snapshot until it has applied an entry (fsm.go:219), and committing one may
 		// need the member that is waiting for this snapshot.
-		if failed := own.Retake(v.checkpoint); failed != nil {
-			v.damaged.Store(nil)
+		if failed := own.Retake(t.cfg.Checkpoint); failed != nil {
+			t.damaged.Store(nil)
 			return errors.Join(err, failed)
 		}
-	case v.damaged.Load() != own.Snapshot:
-		return v.fatal.Set(err)
+	case t.damaged.Load() != own.Snapshot:
+		return t.cfg.Fatal.Set(err)
 	}
 	return err
 }

@@ -16,7 +16,6 @@ import (
 
 var errDial = errors.New("cannot connect")
 
-// streams is the peer network as a [raft.StreamLayer].
 type streams struct {
 	listener net.Listener
 	network  *peer.Network
@@ -24,7 +23,8 @@ type streams struct {
 	closed   chan struct{}
 }
 
-func newStreams(network *peer.Network, self peer.Member) streams {
+// NewStreams returns the peer network as a [raft.StreamLayer], and opens it to Raft's stream.
+func NewStreams(network *peer.Network, self peer.Member) raft.StreamLayer {
 	return streams{network.Accept(peer.Stream_RAFT), network, self, make(chan struct{})}
 }
 

@@ -21,7 +21,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/internal/disk"
-	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/logstore"
+	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
 // Timeout bounds one RPC, and any pause in the transfer of a snapshot.
@@ -29,20 +30,10 @@ const Timeout = 10 * time.Second
 
 const pooledConns = 2 // for each member: one for entries, one for heartbeats
 
-// Log is what the transport needs from this node's log store.
-type Log interface {
-	// Stalled returns for how long an append has made no progress.
-	Stalled() time.Duration
-
-	// AwaitDurable returns once the entries up to index are on disk.
-	AwaitDurable(index uint64)
-}
-
 // Config is what a [Transport] needs from its node.
 type Config struct {
-	Network         *peer.Network
-	Self            peer.Member
-	Log             Log
+	Streams         raft.StreamLayer // see [NewStreams]
+	Log             *logstore.Store
 	ElectionTimeout time.Duration
 	Fatal           *disk.Fatal
 	Logger          *slog.Logger
@@ -58,13 +49,13 @@ type Config struct {
 // v1.7.3, api.go:546).
 type Transport struct {
 	*raft.NetworkTransport
-	electionTimeout time.Duration
-	log             Log
-	verifier        snapshotVerifier
-	replies         replyGate
-	nextIndex       sync.Map                  // the entry that each reachable follower needs next
-	raft            atomic.Pointer[raft.Raft] // nil until Attach
-	resigned        atomic.Bool
+	cfg       Config
+	life      context.Context
+	replies   replyGate
+	nextIndex sync.Map                          // the entry that each reachable follower needs next
+	raft      atomic.Pointer[raft.Raft]         // nil until Attach
+	damaged   atomic.Pointer[snapshot.Snapshot] // the first to fail verify since the last that passed
+	resigned  atomic.Bool
 
 	rpcs    chan raft.RPC // to Raft's main loop
 	closed  chan struct{}
@@ -72,25 +63,20 @@ type Transport struct {
 	passing sync.WaitGroup
 }
 
-// New starts to accept Raft's stream on the network. The end of life cuts short any check of a
-// snapshot. Pass the transport to [raft.NewRaft], and then call [Transport.Attach].
+// New starts to accept connections. The end of life cuts short any check of a snapshot.
+// Pass the transport to [raft.NewRaft], and then call [Transport.Attach].
 func New(life context.Context, cfg Config) *Transport {
-	return newOver(life, newStreams(cfg.Network, cfg.Self), cfg)
-}
-
-func newOver(life context.Context, streams raft.StreamLayer, cfg Config) *Transport {
 	t := &Transport{
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream:                  streams,
+			Stream:                  cfg.Streams,
 			Logger:                  cfg.RaftLogger,
 			MaxPool:                 pooledConns,
 			Timeout:                 Timeout,
 			MaxRPCsInFlight:         1, // the pipeline can deadlock (hashicorp/raft v1.7.3, issue 612)
 			MsgpackUseNewTimeFormat: true,
 		}),
-		electionTimeout: cfg.ElectionTimeout, log: cfg.Log,
-		verifier: snapshotVerifier{life: life, streams: streams, fatal: cfg.Fatal, logger: cfg.Logger, checkpoint: cfg.Checkpoint},
-		rpcs:     make(chan raft.RPC), closed: make(chan struct{}),
+		cfg: cfg, life: life, replies: replyGate{reading: map[raft.ServerID]bool{}},
+		rpcs: make(chan raft.RPC), closed: make(chan struct{}),
 	}
 	t.NetworkTransport.SetHeartbeatHandler(t.passHeartbeat)
 	t.passing.Go(t.passRPCs)

@@ -45,7 +45,9 @@ func deliver(t *testing.T, req raft.AppendEntriesRequest) (got []*raft.AppendEnt
 	for i := range ends {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
-		ends[i] = newOver(t.Context(), tcpStreams{listener}, Config{ElectionTimeout: time.Second, Log: new(logstore.Store), RaftLogger: hclog.NewNullLogger()})
+		ends[i] = New(t.Context(), Config{
+			Streams: tcpStreams{listener}, ElectionTimeout: time.Second, Log: new(logstore.Store), RaftLogger: hclog.NewNullLogger(),
+		})
 		defer ends[i].Close()
 		defer ends[i].CloseStreams()
 	}
@@ -126,11 +128,11 @@ func TestASnapshotIsCheckedBeforeRaftConnectsToSendIt(t *testing.T) {
 	defer damaged.Close()
 
 	forRaft := new(countedStreams)
-	sender := newOver(t.Context(), forRaft, Config{
-		Logger: slog.New(slog.DiscardHandler), RaftLogger: hclog.NewNullLogger(), Checkpoint: checkpoint,
+	sender := New(t.Context(), Config{
+		Streams: forRaft, Logger: slog.New(slog.DiscardHandler), RaftLogger: hclog.NewNullLogger(), Checkpoint: checkpoint,
 	})
 	defer sender.Close()
-	sender.verifier.streams = new(countedStreams)
+	sender.cfg.Streams = new(countedStreams) // so that the check's own dial is not counted
 	err = sender.InstallSnapshot("b", "b", new(raft.InstallSnapshotRequest), new(raft.InstallSnapshotResponse), damaged)
 	if !errors.Is(err, os.ErrNotExist) || forRaft.dials > 0 {
 		t.Errorf("Raft dialled %d times, and got %v", forRaft.dials, err)
