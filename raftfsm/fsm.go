@@ -4,13 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/driver"
-	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
@@ -20,15 +18,10 @@ import (
 // entries since the last snapshot again, and fsm skips those that the machine still has. After a
 // fatal error the machine refuses every entry and every checkpoint, so no entry is ever passed
 // over, or truncated before it has been applied.
-type fsm struct {
-	*storage
-	fatal       *disk.Fatal
-	truncator   *truncator
-	proposals   *atomic.Int32
-	appliedTerm *atomic.Uint64
-	maxVersion  driver.Version
-	onMembers   func(uint64, raft.Configuration)
-}
+//
+// Raft may call fsm before startReplica has finished, so it must use only the replica's node,
+// storage, truncator and counters.
+type fsm struct{ *replica }
 
 // applied is what the proposer of an entry gets back.
 type applied struct {
@@ -37,14 +30,14 @@ type applied struct {
 	err     error
 }
 
-func (f *fsm) Apply(log *raft.Log) any {
+func (f fsm) Apply(log *raft.Log) any {
 	f.truncator.count(len(log.Data))
 	if log.Index <= f.machine.Position().Index {
 		return applied{err: errors.New("the entry was applied before")}
 	}
-	entry, err := driver.DecodeEntry(log.Index, log.Data, f.maxVersion)
+	entry, err := driver.DecodeEntry(log.Index, log.Data, f.node.opts.maxVersion)
 	if err != nil {
-		return applied{err: f.fatal.Set(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
+		return applied{err: f.node.fatal.Set(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
 	}
 	entry.Unawaited = f.proposals.Load() == 0 // then nobody needs the results
 	results, err := f.machine.Apply(entry)
@@ -52,19 +45,21 @@ func (f *fsm) Apply(log *raft.Log) any {
 	return applied{log.Term, results, err}
 }
 
-// StoreConfiguration passes on a committed change of members. It must exist in any case: without
-// it, Raft does not count the change as applied (hashicorp/raft v1.7.3, fsm.go:111), and refuses to
-// take a snapshot until a later entry is (snapshot.go:174).
-func (f *fsm) StoreConfiguration(index uint64, members raft.Configuration) {
-	f.onMembers(index, members)
+// StoreConfiguration runs when a change of members has committed, before any later entry is
+// applied. It would have to exist even with nothing to do: without it, Raft does not count the
+// change as applied (hashicorp/raft v1.7.3, fsm.go:111), and refuses to take a snapshot until a
+// later entry is (snapshot.go:174).
+func (f fsm) StoreConfiguration(index uint64, committed raft.Configuration) {
+	f.node.members.NoteCommitted(index, committed)
+	f.membersChanged()
 }
 
 // Snapshot does no work, because Raft applies nothing while it runs. Persist takes the checkpoint,
 // which may therefore be newer than the snapshot's index. That is harmless, since Apply skips the
 // entries that the machine already has.
-func (f *fsm) Snapshot() (raft.FSMSnapshot, error) { return f, f.fatal.Err() }
+func (f fsm) Snapshot() (raft.FSMSnapshot, error) { return f, f.node.fatal.Err() }
 
-func (f *fsm) Persist(sink raft.SnapshotSink) error {
+func (f fsm) Persist(sink raft.SnapshotSink) error {
 	own, ok := sink.(*snapshot.Sink)
 	if !ok {
 		return fmt.Errorf("cannot write a checkpoint to a %T", sink)
@@ -72,9 +67,9 @@ func (f *fsm) Persist(sink raft.SnapshotSink) error {
 	return own.Fill(f.machine.Checkpoint) // Raft closes the sink
 }
 
-func (*fsm) Release() {}
+func (fsm) Release() {}
 
-func (f *fsm) Restore(source io.ReadCloser) error {
+func (f fsm) Restore(source io.ReadCloser) error {
 	if wrapper, ok := source.(raft.ReadCloserWrapper); ok {
 		source = wrapper.WrappedReadCloser()
 	}
@@ -83,7 +78,7 @@ func (f *fsm) Restore(source io.ReadCloser) error {
 		return fmt.Errorf("cannot restore a checkpoint from a %T", source)
 	}
 	if err := f.install(own.Snapshot); err != nil {
-		return f.fatal.Set(err) // the old state may be gone
+		return f.node.fatal.Set(err) // the old state may be gone
 	}
 	return nil
 }

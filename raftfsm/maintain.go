@@ -42,12 +42,6 @@ func (r *replica) noteLeader() {
 	r.lastLeader = leader
 }
 
-// membersCommitted runs when a change of members has committed, before any later entry is applied.
-func (r *replica) membersCommitted(index uint64, committed raft.Configuration) {
-	r.node.members.NoteCommitted(index, committed)
-	r.membersChanged()
-}
-
 // membersChanged acts on a possible change of members. Raft may apply an entry before startReplica
 // has finished, so this must use neither r.raft nor r.members.
 func (r *replica) membersChanged() {

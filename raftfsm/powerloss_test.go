@@ -19,7 +19,7 @@ import (
 
 // These do to a node's storage what Raft does, in its order.
 
-func (b *bareNode) fsm() *fsm { return &fsm{storage: b.storage, fatal: b.node.fatal} }
+func (b *bareNode) fsm() fsm { return fsm{&replica{storage: b.storage, node: b.node}} }
 
 func (b *bareNode) appendUpTo(index, term uint64) {
 	var entries []*raft.Log

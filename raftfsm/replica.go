@@ -40,6 +40,7 @@ type replica struct {
 	raft        *raft.Raft
 	stopRaft    func() raft.Future
 	transport   *transport.Transport
+	truncator   *truncator
 	prober      *peer.Prober
 	leaderLog   *leaderLog
 	pipeline    *driver.Pipeline
@@ -75,8 +76,8 @@ func (n *node) raftConfig() *raft.Config {
 func (n *node) startReplica(found []members.Contact) error {
 	id := n.dir.Identity()
 	r := &replica{node: n, cluster: id.ClusterID, self: peer.Member{ID: id.NodeID, Name: id.Name}}
-	truncator := newTruncator(n.opts.SnapshotBytes)
-	if err := n.fatal.Run(func() error { return r.startRaft(truncator, found) }); err != nil {
+	r.truncator = &truncator{limit: n.opts.SnapshotBytes, wanted: make(chan struct{}, 1)}
+	if err := n.fatal.Run(func() error { return r.startRaft(found) }); err != nil {
 		return err
 	}
 	// Only the future from the first Shutdown waits for Raft to stop (hashicorp/raft v1.7.3,
@@ -109,7 +110,7 @@ func (n *node) startReplica(found []members.Contact) error {
 	r.background.Go(func() { every(n.life, termInterval, r.raft.LeaderCh(), r.leaderLog.beginTerm) })
 	r.background.Go(func() { every(n.life, maintenanceInterval, nil, r.maintain) })
 	r.background.Go(func() { every(n.life, saveInterval, nil, n.members.Save) })
-	r.background.Go(func() { truncator.run(n.life, r) })
+	r.background.Go(func() { r.truncator.run(n.life, r) })
 	n.replica.Store(r)
 	if n.fatal.Err() != nil {
 		r.stopRaft() // halt may have run before the replica was stored, and missed it
@@ -117,9 +118,9 @@ func (n *node) startReplica(found []members.Contact) error {
 	return nil
 }
 
-func (r *replica) startRaft(truncator *truncator, found []members.Contact) (err error) {
+func (r *replica) startRaft(found []members.Contact) (err error) {
 	n := r.node
-	r.storage, err = n.openStorage(n.dir.Identity(), false, truncator.request)
+	r.storage, err = n.openStorage(n.dir.Identity(), false, r.truncator.request)
 	if err != nil {
 		return err
 	}
@@ -136,11 +137,7 @@ func (r *replica) startRaft(truncator *truncator, found []members.Contact) (err 
 		Fatal: n.fatal, Logger: n.opts.Logger, RaftLogger: cfg.Logger, Checkpoint: r.machine.Checkpoint,
 	})
 	r.stable.MayReturnEarly = r.transport.AwaitsSyncOf
-	machine := &fsm{
-		storage: r.storage, fatal: n.fatal, truncator: truncator,
-		proposals: &r.proposals, appliedTerm: &r.appliedTerm, maxVersion: n.opts.maxVersion, onMembers: r.membersCommitted,
-	}
-	r.raft, err = r.newRaft(cfg, machine)
+	r.raft, err = r.newRaft(cfg)
 	if err != nil {
 		return errors.Join(err, r.transport.Close(), r.storage.close())
 	}
@@ -162,14 +159,14 @@ func (r *replica) storedProgress() *peer.Progress {
 
 // newRaft is [raft.NewRaft] with an error in place of a panic. The library panics if the log does
 // not follow on from the snapshot (hashicorp/raft v1.7.3, api.go:603).
-func (r *replica) newRaft(cfg *raft.Config, machine raft.FSM) (_ *raft.Raft, err error) {
+func (r *replica) newRaft(cfg *raft.Config) (_ *raft.Raft, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%s is damaged: a part of its log, or the snapshot before it, is missing (%v); "+
 				"empty the directory, and the node joins as a new member", r.node.dir.Path(""), p)
 		}
 	}()
-	return raft.NewRaft(cfg, machine, r.log, r.stable, r.snapshots, r.transport)
+	return raft.NewRaft(cfg, fsm{r}, r.log, r.stable, r.snapshots, r.transport)
 }
 
 // report answers a probe. Peers use its term and index to expose old copies, so these must never be

@@ -34,10 +34,6 @@ type truncator struct {
 	wanted         chan struct{}
 }
 
-func newTruncator(limit int64) *truncator {
-	return &truncator{limit: limit, wanted: make(chan struct{}, 1)}
-}
-
 // count notes an applied entry, and asks for a snapshot if that entry takes the log past the limit.
 func (t *truncator) count(size int) {
 	t.entries.Add(1)
