@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
+	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/internal/base/membership"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/remote"
@@ -43,7 +44,7 @@ type callerKey struct{}
 
 func newForwarder(r *replica) *forwarder {
 	const longestTry = 24 * time.Hour // each request brings its follower's own timeout
-	store := api.NewStore(r.leaderSide(), api.StoreOptions{Timeout: longestTry})
+	store := api.NewStore(r.leaderSide, api.StoreOptions{Timeout: longestTry})
 	handler := server.New(store, server.Options{Insecure: true}) // the peer network has checked the caller
 	f := &forwarder{replica: r, routes: map[string]*route{}, server: &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -141,41 +142,30 @@ func (f *forwarder) close() {
 
 // leaderSide is this node in its role as the leader. It serves the node's own calls, and is the
 // [api.Backend] at which forwarded calls arrive.
-type leaderSide struct{ replica *replica }
+type leaderSide struct {
+	*driver.Pipeline // for Execute, List, Resume and Remembers
 
-func (r *replica) leaderSide() leaderSide { return leaderSide{r} }
-
-func (l leaderSide) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
-	return l.replica.pipeline.Execute(ctx, ops)
+	replica *replica
 }
 
-func (l leaderSide) List(ctx context.Context, list api.List) (api.Page, error) {
-	return l.replica.pipeline.List(ctx, list)
-}
-
-func (l leaderSide) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
+func (l *leaderSide) ChangeMembers(ctx context.Context, change membership.Change) ([]api.Member, error) {
 	// A member that removes itself would otherwise be cut off before it had the answer.
 	caller, forwarded := ctx.Value(callerKey{}).(*peer.Caller)
 	if forwarded && change.Action == membership.Remove && change.Name == caller.Member.Name {
 		caller.KeepOpen.Store(true)
 	}
 	// An entry that commits shows that this node leads, and has applied every earlier change.
-	if err := l.replica.pipeline.Tick(ctx); err != nil {
+	if err := l.Tick(ctx); err != nil {
 		return nil, fault.OfRead(err)
 	}
 	return l.replica.members.Change(ctx, change)
 }
 
-func (l leaderSide) Resume(ctx context.Context) error { return l.replica.pipeline.Resume(ctx) }
+func (l *leaderSide) Identity() api.Identity { return l.replica.identity() }
 
-func (l leaderSide) Remembers(ctx context.Context, seen time.Time) error {
-	return l.replica.pipeline.Remembers(ctx, seen)
-}
-
-func (l leaderSide) Identity() api.Identity { return l.replica.identity() }
-
-func (l leaderSide) Status(ctx context.Context) (api.Status, error) {
+func (l *leaderSide) Status(ctx context.Context) (api.Status, error) {
 	return l.replica.node.Status(ctx)
 }
 
-func (leaderSide) Close() error { return nil }
+// Close does nothing, because the replica closes the pipeline.
+func (*leaderSide) Close() error { return nil }

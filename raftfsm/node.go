@@ -199,7 +199,7 @@ func (n *node) leader() (executor, error) {
 	case peer.Member{}:
 		return nil, fault.Unavailable("%s knows no leader: %s", n.opts.Name, n.members.Trouble())
 	case r.self:
-		return r.leaderSide(), nil
+		return r.leaderSide, nil
 	default:
 		return r.forwarder.to(leader)
 	}

@@ -44,6 +44,7 @@ type replica struct {
 	prober      *peer.Prober
 	leaderLog   *leaderLog
 	pipeline    *driver.Pipeline
+	leaderSide  *leaderSide
 	forwarder   *forwarder
 	members     *members.Manager
 	proposals   atomic.Int32  // how many entries this node has proposed and is waiting for
@@ -97,6 +98,7 @@ func (n *node) startReplica(found []members.Contact) error {
 		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Fatal: n.fatal, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
 		Writers: entriesInFlight, Readers: probesInFlight,
 	})
+	r.leaderSide = &leaderSide{r.pipeline, r}
 	r.forwarder = newForwarder(r)
 	n.network.ServeProbes(func(probe *peer.Probe, sentAfter time.Time) *peer.Report {
 		_ = n.members.Learn(probe.Gossip) // on an error, Learn has already stopped the node

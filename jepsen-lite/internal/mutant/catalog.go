@@ -23,7 +23,7 @@ var ofReplication = []Mutant{
 		Name: "deposed-leader", Bug: "a deposed leader answers lookups",
 		Faults: under(history.Partition), CaughtBy: check.Linearizable,
 		edits: []edit{
-			{"raftfsm/node.go", "case peer.Member{}:\n", "case peer.Member{}:\nif r.leaderLog.provenTerm.Load() != 0 { return r.leaderSide(), nil }\n"},
+			{"raftfsm/node.go", "case peer.Member{}:\n", "case peer.Member{}:\nif r.leaderLog.provenTerm.Load() != 0 { return r.leaderSide, nil }\n"},
 			{"engine/internal/pipeline/read.go", "now, err := p.Log.Now()\n", "now, err := p.Log.Now()\nif err != nil { return p.Machine.Read(calls) }\n"},
 		},
 	},
