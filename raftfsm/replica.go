@@ -91,7 +91,7 @@ func (n *node) startReplica(found []members.Contact) error {
 		return probe
 	})
 	r.members = members.NewManager(n.members, members.ManagerConfig{
-		Raft: r.raft, Transport: r.transport, Machine: r.machine, Prober: r.prober, MaxClockOffset: maxClockSkew / 2,
+		Raft: r.raft, Transport: r.transport, Machine: r.machine, Prober: r.prober,
 		Report: r.report, Await: r.await, OnReplies: r.leaderLog.raiseVersion,
 	})
 	r.pipeline = driver.NewPipeline(driver.PipelineConfig{

@@ -15,8 +15,9 @@ import (
 // nodes set their clocks by it, so that any of them can carry on from there. Wall clocks count only
 // when the cluster is new, or when every machine has been rebooted.
 
-// maxClockSkew is how closely a majority of the wall clocks must agree when they do count.
-const maxClockSkew = 5 * time.Second
+// maxClockSkew is how closely a majority of the wall clocks must agree when they do count. Any
+// two clocks that the health check accepts are this close.
+const maxClockSkew = 2 * members.MaxClockOffset
 
 // Now returns the store's time, which is never before that of the last applied entry.
 func (l *leaderLog) Now() (clock.Time, error) {

@@ -116,7 +116,7 @@ func (m *Manager) describeMembers(checked *Health) []api.Member {
 			PeerAddress: m.node.network.Address(member), ClientAddress: m.node.network.ClientAddress(member.Name),
 		}
 		if health, ok := checked.members[member]; ok {
-			health.Problem = m.problemOf(d, health)
+			health.Problem = problemOf(d, health)
 			d.Health = &health
 		}
 		described = append(described, d)
@@ -125,7 +125,7 @@ func (m *Manager) describeMembers(checked *Health) []api.Member {
 	return described
 }
 
-func (m *Manager) problemOf(member api.Member, h api.Health) string {
+func problemOf(member api.Member, h api.Health) string {
 	switch {
 	case h.Silent:
 		return "no answer from " + member.Name
@@ -133,7 +133,7 @@ func (m *Manager) problemOf(member api.Member, h api.Health) string {
 		return "the disk of " + member.Name + " is nearly full, so it gets no vote"
 	case h.NoSpace:
 		return "the disk of " + member.Name + " is nearly full, so new keys are refused"
-	case math.Abs(h.ClockOffsetSeconds) > m.cfg.MaxClockOffset.Seconds():
+	case math.Abs(h.ClockOffsetSeconds) > MaxClockOffset.Seconds():
 		return fmt.Sprintf("the clock of %s is off by %+.1fs", member.Name, h.ClockOffsetSeconds)
 	case !member.Voter || h.Behind:
 		return fmt.Sprintf("%s is catching up, %d entries behind", member.Name, h.Lag)

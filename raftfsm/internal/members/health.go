@@ -12,6 +12,10 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
+// MaxClockOffset is how far a member's wall clock may be from the median of them all before that
+// counts as a problem.
+const MaxClockOffset = 2500 * time.Millisecond
+
 // Health is what the leader learnt of the members from one round of probes. It never changes.
 type Health struct {
 	// NoSpace is true if a voter that answered has a nearly full disk.

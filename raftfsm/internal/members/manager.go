@@ -21,10 +21,6 @@ type ManagerConfig struct {
 	Machine   *driver.Machine
 	Prober    *peer.Prober
 
-	// MaxClockOffset is how far a member's wall clock may be from the median of them all before
-	// that counts as a problem.
-	MaxClockOffset time.Duration
-
 	// Report returns what this node would answer to a probe.
 	Report func() *peer.Report
 

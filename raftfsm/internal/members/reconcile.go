@@ -49,7 +49,7 @@ func (m *Manager) reconcile(member peer.Member, previous, current *Health) error
 	case member != newest: // it keeps its vote for as long as it answers and its replacement has none
 	case health.Silent:
 		return m.replaceIfNew(member)
-	case !votes && caughtUp && m.fitToVote(current, member, voters):
+	case !votes && caughtUp && current.fitToVote(member, voters):
 		return m.inTurn(m.node.life, func() error { return m.promote(member) })
 	}
 	return nil
@@ -57,11 +57,11 @@ func (m *Manager) reconcile(member peer.Member, previous, current *Health) error
 
 // fitToVote reports whether the member's vote would do no harm. One voter with a full disk makes
 // the whole cluster refuse new keys, and a new leader may need a voter's clock to tell the time.
-func (m *Manager) fitToVote(h *Health, member peer.Member, voters []peer.Member) bool {
+func (h *Health) fitToVote(member peer.Member, voters []peer.Member) bool {
 	candidate := h.members[member]
 	return !candidate.NoSpace && slices.ContainsFunc(voters, func(v peer.Member) bool {
 		voter := h.members[v]
-		return !voter.Silent && math.Abs(voter.ClockOffsetSeconds-candidate.ClockOffsetSeconds) < m.cfg.MaxClockOffset.Seconds()
+		return !voter.Silent && math.Abs(voter.ClockOffsetSeconds-candidate.ClockOffsetSeconds) < MaxClockOffset.Seconds()
 	})
 }
 

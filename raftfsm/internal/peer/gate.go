@@ -41,8 +41,8 @@ func (n *Network) DropUnadmitted() {
 	// There may be thousands of connections, so the gate is asked once for each use.
 	uses := map[use][]*trackedConn{}
 	n.mu.Lock()
-	for raw, caller := range n.callers {
-		if !caller.KeepOpen.Load() {
+	for raw, caller := range n.conns {
+		if caller != nil && !caller.KeepOpen.Load() {
 			u := use{caller.Member, caller.stream}
 			uses[u] = append(uses[u], raw)
 		}

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward/raftfsm/internal/frame"
@@ -110,7 +112,7 @@ func (n *Network) answer(conn *Caller) (*streamListener, error) {
 	n.mu.Lock()
 	listener := n.streams[greeting.Stream]
 	if _, open := n.conns[conn.raw]; open && listener != nil {
-		n.callers[conn.raw] = conn // before the gate is asked, or DropUnadmitted could miss it
+		n.conns[conn.raw] = conn // before the gate is asked, or DropUnadmitted could miss it
 	}
 	n.mu.Unlock()
 
@@ -176,9 +178,10 @@ func (n *Network) noteClientAddress(from *Hello) {
 
 // writeMessage writes prefix and m in one piece.
 func writeMessage(conn net.Conn, prefix string, m proto.Message) error {
-	buf, err := frame.Append([]byte(prefix), m)
+	buf := bytes.NewBufferString(prefix)
+	_, err := protodelim.MarshalTo(buf, m)
 	if err == nil {
-		_, err = conn.Write(buf)
+		_, err = conn.Write(buf.Bytes())
 	}
 	return err
 }

@@ -38,8 +38,7 @@ type Network struct {
 	running sync.WaitGroup
 
 	mu      sync.Mutex
-	conns   map[*trackedConn]struct{} // nil once closed
-	callers map[*trackedConn]*Caller  // the inbound connections that asked for a stream
+	conns   map[*trackedConn]*Caller // nil once closed; a Caller is nil unless it asked for a stream
 	streams map[Stream]*streamListener
 	clients map[string]string // client addresses by name, as last heard
 }
@@ -53,8 +52,7 @@ func Listen(listener net.Listener, self *Hello, addresses map[string]string, con
 		addresses: addresses,
 		tls:       config,
 		gate:      gate,
-		callers:   map[*trackedConn]*Caller{},
-		conns:     map[*trackedConn]struct{}{},
+		conns:     map[*trackedConn]*Caller{},
 		streams:   map[Stream]*streamListener{},
 		clients:   map[string]string{self.Name: self.ClientAddress},
 	}
@@ -136,14 +134,13 @@ func (n *Network) track(conn net.Conn) (*trackedConn, error) {
 		return nil, errors.New("the peer network is closed, or at its limit of connections")
 	}
 	tracked := &trackedConn{conn, n}
-	n.conns[tracked] = struct{}{}
+	n.conns[tracked] = nil
 	return tracked, nil
 }
 
 func (c *trackedConn) Close() error {
 	c.network.mu.Lock()
 	delete(c.network.conns, c)
-	delete(c.network.callers, c)
 	c.network.mu.Unlock()
 	return c.Conn.Close()
 }
