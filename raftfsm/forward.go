@@ -102,7 +102,7 @@ func (f *forwarder) newRoute(to peer.Member) *route {
 	})
 	endpoint := remote.New(remote.Config{
 		URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster),
-		MinTimeout: f.replica.node.opts.Timeout, // There is no other node to try until the leader changes.
+		MinTimeout: f.replica.node.opts.Timeout, // there is no other node to try until the leader changes
 	})
 	return &route{endpoint, to, transport}
 }

@@ -27,8 +27,8 @@ type leaderLog struct {
 
 func (r *replica) notLeader() error { return fault.Unavailable("%s is not the leader", r.self.Name) }
 
-// await waits for an entry to commit, and turns Raft's error into the contract's. Only the errors
-// that Raft gives before it appends the entry mean that it was not applied.
+// await waits for an entry to commit, and turns Raft's error into one for the client. Only the
+// errors that Raft gives before it appends the entry mean that it was not applied.
 func (r *replica) await(entry raft.Future) error {
 	err := r.wait(entry)
 	switch {

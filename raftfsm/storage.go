@@ -19,7 +19,7 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/snapshot"
 )
 
-// What a node's directory holds, besides its identity.
+// Where Raft's files are in a node's directory.
 const (
 	logFile      = "raft.db"
 	snapshotsDir = "snapshots"
@@ -29,7 +29,7 @@ const (
 // written. It is small because an entry can be 8 MiB.
 const cachedEntries = 32
 
-// storage is all that a member keeps on disk.
+// storage is a member's Raft log, snapshots and records.
 type storage struct {
 	stable    *logstore.Store
 	log       *raft.LogCache // over stable

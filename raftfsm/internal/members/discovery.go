@@ -25,7 +25,8 @@ const (
 	roundsBeforeLog = 20
 )
 
-// Contact is the result of asking who is at another member's address.
+// Contact is the result of asking who is at another member's address. Other packages only pass it
+// on; see [Config].
 type Contact struct {
 	name  string
 	hello *peer.Hello // nil if nobody answered under that name

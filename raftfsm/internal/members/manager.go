@@ -24,7 +24,8 @@ type ManagerConfig struct {
 	// Report returns what this node would answer to a probe.
 	Report func() *peer.Report
 
-	// Await waits for Raft's answer, and returns any failure as one of the contract's errors.
+	// Await waits for Raft's answer, and returns any failure as an error that a client may be
+	// given, which says whether the change may still take effect.
 	Await func(raft.Future) error
 
 	// OnReplies is called on the leader with the successful replies to each health check.

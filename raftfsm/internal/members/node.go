@@ -54,7 +54,7 @@ type Config struct {
 	// Start starts Raft. Before Raft runs, it must pass found to [Node.BeginRun].
 	Start func(found []Contact) error
 
-	// Manager returns the node's manager, or nil until Start has started Raft.
+	// Manager returns the node's manager, or nil until Start has finished its work.
 	Manager func() *Manager
 }
 

@@ -54,8 +54,8 @@ func (t *Transport) verify(to raft.ServerAddress, data io.Reader) error {
 	case t.life.Err() != nil: // the check was cut short, and proves nothing
 	case t.damaged.CompareAndSwap(nil, own.Snapshot):
 		t.cfg.Logger.Error("the snapshot is damaged or cannot be read, and will be taken again", "error", err.Error())
-		// Raft takes no snapshot until it has applied an entry (fsm.go:219), and committing one may
-		// need the member that is waiting for this snapshot.
+		// Raft takes no snapshot until it has applied an entry (hashicorp/raft v1.7.3, fsm.go:219),
+		// and committing one may need the member that is waiting for this snapshot.
 		if failed := own.Retake(t.cfg.Checkpoint); failed != nil {
 			t.damaged.Store(nil)
 			return errors.Join(err, failed)
