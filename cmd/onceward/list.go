@@ -12,8 +12,8 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
-	"github.com/onceward/onceward/cmd/onceward/internal/listing"
 	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/listing"
 )
 
 type listCommand struct {
