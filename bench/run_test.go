@@ -18,7 +18,7 @@ import (
 
 func openStore(tb testing.TB) *api.Store {
 	tb.Helper()
-	store, err := engine.Open(tb.TempDir(), engine.Options{Timeout: testkit.Patience})
+	store, err := engine.Open(tb.TempDir(), engine.Options{Timeout: testkit.Timeout})
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -36,7 +36,7 @@ type meddler struct {
 }
 
 func (m *meddler) store(t *testing.T) *api.Store {
-	store := api.NewStore(m, api.StoreOptions{Timeout: testkit.Patience})
+	store := api.NewStore(m, api.StoreOptions{Timeout: testkit.Timeout})
 	t.Cleanup(func() { _ = store.Close() })
 	return store
 }
@@ -60,7 +60,7 @@ func (m *meddler) Close() error { return nil }
 
 // untilStopped is for a run that something other than the clock must end.
 func untilStopped(w Workload) Options {
-	return Options{Workload: w, Callers: 8, Batch: 5, Keys: 20, Duration: testkit.Patience}
+	return Options{Workload: w, Callers: 8, Batch: 5, Keys: 20, Duration: testkit.Timeout}
 }
 
 func expectNoneOpen(t *testing.T, store *api.Store) {
@@ -199,7 +199,7 @@ func (s *slowPath) Execute(ctx context.Context, ops []api.Op) ([]api.Result, err
 
 func TestClaimThatArrivesAfterTheRunIsRefused(t *testing.T) {
 	path := &slowPath{meddler: meddler{real: openStore(t)}, claims: make(chan api.Claim, 1)}
-	store := api.NewStore(path, api.StoreOptions{Timeout: testkit.Patience})
+	store := api.NewStore(path, api.StoreOptions{Timeout: testkit.Timeout})
 	defer store.Close()
 	if _, err := Run(t.Context(), store, Options{Workload: Claim, Callers: 1}); err == nil || !strings.Contains(err.Error(), "timed out") {
 		t.Fatalf("got %v", err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench/internal/checked"
+	"github.com/onceward/onceward/internal/proto/listing"
 )
 
 // unanswered holds the keys of claims that failed, but that the store may still grant. A caller
@@ -55,22 +56,17 @@ func (r *run) sealUnanswered(ctx context.Context) error {
 }
 
 func (r *run) releaseAll(ctx context.Context, state api.State, expected uint64) error {
-	list, released := api.List{Namespace: r.namespace, State: state, Limit: api.MaxListLimit}, uint64(0)
-	for {
-		page, err := r.store.List(ctx, list)
-		if err != nil {
-			return err
-		}
+	var released uint64
+	_, err := listing.EachPage(ctx, r.store, api.List{Namespace: r.namespace, State: state}, func(page api.Page) error {
 		var releases []api.Op
 		for _, record := range page.Records {
 			releases = append(releases, api.Release{Namespace: r.namespace, Key: record.Key, Token: record.Token})
 		}
-		if err := r.apply(ctx, releases); err != nil || page.Next == "" {
-			return err
-		}
-		list.Cursor, released = page.Next, released+uint64(len(releases))
 		r.Progress("settling", float64(released)/float64(max(expected, released+1)))
-	}
+		released += uint64(len(releases))
+		return r.apply(ctx, releases)
+	})
+	return err
 }
 
 // apply sends the operations in batches, and ignores refusals. A release is refused only if a late

@@ -28,7 +28,7 @@ func TestTheOperationsPageWorksWordForWord(t *testing.T) {
 	for _, block := range shellBlock.FindAllStringSubmatch(read(t, "operations.md"), -1) {
 		script.WriteString(block[1])
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 5*testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*testkit.Timeout)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "bash", "-eux", "-o", "pipefail", "-c", script.String())
 	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}

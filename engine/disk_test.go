@@ -78,7 +78,7 @@ func TestNoAnswerRestsOnAnUnsyncedWrite(t *testing.T) {
 		}
 		return nil
 	}))
-	store := open(t, t.TempDir(), engine.Options{Timeout: testkit.Patience}.WithFS(disk))
+	store := open(t, t.TempDir(), engine.Options{Timeout: testkit.Timeout}.WithFS(disk))
 	do(t, store, api.Mark{Key: "earlier"}, api.Claimed)
 
 	stall.Store(true)
@@ -156,7 +156,7 @@ func TestAFailingDiskStopsTheStoreAndNotTheProcess(t *testing.T) {
 				return nil
 			}))
 			failure := make(chan error, 1)
-			opts := engine.Options{Timeout: testkit.Patience, OnFailure: func(err error) { failure <- err }}
+			opts := engine.Options{Timeout: testkit.Timeout, OnFailure: func(err error) { failure <- err }}
 			store := open(t, t.TempDir(), opts.WithFS(disk))
 			broken.Store(true)
 

@@ -27,7 +27,7 @@ func TestNoLookupIsAheadOfTheHighWaterMark(t *testing.T) {
 		}
 		return nil
 	}))
-	store := open(t, t.TempDir(), engine.Options{Timeout: testkit.Patience}.WithFS(disk))
+	store := open(t, t.TempDir(), engine.Options{Timeout: testkit.Timeout}.WithFS(disk))
 	do(t, store, api.Mark{Key: "earlier"}, api.Claimed)
 
 	stall.Store(true)

@@ -37,7 +37,7 @@ func served(t *testing.T, wrap func(http.Handler) http.Handler) conformance.Targ
 	handler.Store(server.New(target.Store(), server.Options{}))
 	site := httptest.NewServer(wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.Load().ServeHTTP(w, r) })))
 	t.Cleanup(site.Close)
-	client := testkit.Dial(t, testkit.Patience, site.URL)
+	client := testkit.Dial(t, testkit.Timeout, site.URL)
 	return conformance.Target{
 		Store:   func() *api.Store { return client },
 		Advance: target.Advance,

@@ -87,7 +87,7 @@ func (h *host) run(due moment, kept crashfs.Kept) (lostInOpen bool, err error) {
 	})
 	h.clock.Reboot()
 	h.clock.Step(-time.Hour) // so that only the disk keeps tokens and time from going back
-	store, err := engine.Open(h.dir, engine.Options{Timeout: testkit.Patience}.WithFS(disk).WithHost(&h.clock))
+	store, err := engine.Open(h.dir, engine.Options{Timeout: testkit.Timeout}.WithFS(disk).WithHost(&h.clock))
 	if err != nil {
 		return false, err
 	}

@@ -86,7 +86,7 @@ func (s *site) serve(t *testing.T, dir string) *api.Store {
 func TestAClientThatHasSeenALaterStateRefusesAnOldCopy(t *testing.T) {
 	dir, s := t.TempDir(), newSite(t)
 	store := s.serve(t, dir)
-	early, late := testkit.Dial(t, testkit.Patience, s.url), testkit.Dial(t, testkit.Patience, s.url)
+	early, late := testkit.Dial(t, testkit.Timeout, s.url), testkit.Dial(t, testkit.Timeout, s.url)
 	do(t, early, api.Mark{Key: "before"}, api.Claimed)
 	old := testkit.CopyDir(t, dir) // as a snapshot of the disk would be, while the store runs
 	do(t, late, api.Mark{Key: "after"}, api.Claimed)

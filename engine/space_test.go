@@ -74,7 +74,7 @@ func TestANearlyFullDiskGetsBackWhatExpires(t *testing.T) {
 }
 
 func TestLargeAnswersToManyLookupsAllArrive(t *testing.T) {
-	store, result := open(t, t.TempDir(), engine.Options{Timeout: testkit.Patience}), noise(api.MaxResultBytes)
+	store, result := open(t, t.TempDir(), engine.Options{Timeout: testkit.Timeout}), noise(api.MaxResultBytes)
 	do(t, store, api.Mark{Key: "k", Result: result}, api.Claimed)
 	var callers sync.WaitGroup
 	for i := range 300 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/onceward/onceward/internal/harness/outfile"
 	"github.com/onceward/onceward/jepsen-lite/internal/check"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
@@ -96,7 +97,7 @@ func runCampaign(ctx context.Context, w io.Writer, o options, binary string, see
 		} else {
 			r.Print(w)
 		}
-		if err := errors.Join(err, report.SaveJSON(filepath.Join(o.out, campaignFile), c)); err != nil {
+		if err := errors.Join(err, outfile.SaveJSON(filepath.Join(o.out, campaignFile), c)); err != nil {
 			return err
 		}
 	}

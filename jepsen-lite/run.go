@@ -79,7 +79,7 @@ func withBinary(ctx context.Context, out string, build func(context.Context, str
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "onceward.exe") // Windows needs the suffix, and other systems ignore it.
+	binary := filepath.Join(dir, "onceward")
 	if err := build(ctx, binary); err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func TestConformanceThroughTheClient(t *testing.T) {
 	c := startCluster(t, func(o *Options) { o.LogStore = Pebble })
 	var clients []*api.Store
 	for _, url := range c.serve(nil) {
-		clients = append(clients, testkit.Dial(t, testkit.Patience, url))
+		clients = append(clients, testkit.Dial(t, testkit.Timeout, url))
 	}
 	var calls atomic.Int64
 	conformance.Run(t, c.target(func() *api.Store { return clients[calls.Add(1)%3] }))

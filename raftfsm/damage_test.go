@@ -17,7 +17,7 @@ import (
 func newLoneNode(t *testing.T, logStore LogStore) *testNode {
 	return &testNode{t: t, dir: t.TempDir(), opts: Options{
 		Name: "n1", Peers: map[string]string{"n1": testkit.Addresses(t, 1)[0]},
-		LogStore: logStore, ElectionTimeout: minElectionTimeout, Timeout: testkit.Patience,
+		LogStore: logStore, ElectionTimeout: minElectionTimeout, Timeout: testkit.Timeout,
 	}}
 }
 
@@ -149,7 +149,7 @@ func TestADamagedTableStopsItsNodeAndSpreadsToNoOther(t *testing.T) {
 		wantError(t, err, "pebble")
 	case err := <-c[1].failure:
 		wantError(t, err, "pebble")
-	case <-time.After(testkit.Patience):
+	case <-time.After(testkit.Timeout):
 		t.Error("no node has stopped")
 	}
 	if c[2].status().SnapshotIndex > 0 {

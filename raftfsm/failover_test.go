@@ -29,7 +29,7 @@ func TestAClaimResentPastItsLeadersDeathKeepsItsToken(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		}
 	})
-	answer, err := testkit.Dial(t, testkit.Patience, urls...).Claim(t.Context(), api.Claim{Key: "k", Lease: time.Hour})
+	answer, err := testkit.Dial(t, testkit.Timeout, urls...).Claim(t.Context(), api.Claim{Key: "k", Lease: time.Hour})
 	if err != nil || answer.Outcome != api.Claimed || uint64(answer.Record.Token) != logged.Load() || answer.Record.Attempts != 1 {
 		t.Errorf("got %+v, %v; want claimed with the token %d", answer, err, logged.Load())
 	}
@@ -37,7 +37,7 @@ func TestAClaimResentPastItsLeadersDeathKeepsItsToken(t *testing.T) {
 
 func TestTheClientFindsTheLeader(t *testing.T) {
 	c := startCluster(t)
-	client := testkit.Dial(t, testkit.Patience, append(c.without(c.leader()), c.leader()).serve(nil)...)
+	client := testkit.Dial(t, testkit.Timeout, append(c.without(c.leader()), c.leader()).serve(nil)...)
 	testkit.Eventually(t, "calls go to the leader", func() bool {
 		return client.Admin().Ready(t.Context()) == nil && client.Admin().Identity().Role == api.RoleLeader
 	})
@@ -97,7 +97,7 @@ func TestALeaderWhoseDiskStallsIsReplaced(t *testing.T) {
 	defer leader.disk.Unlock()
 	began := time.Now()
 	follower.do(api.Mark{Key: "k"}, api.Claimed) // first forwarded to the stalled leader
-	if took := time.Since(began); took > testkit.Patience/2 {
+	if took := time.Since(began); took > testkit.Timeout/2 {
 		t.Errorf("the call waited %s, for its timeout rather than for a new leader", took)
 	}
 }

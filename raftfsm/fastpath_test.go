@@ -34,7 +34,7 @@ func TestALeaderSendsAnEntryDuringItsSyncAndCommitsItOnlyAfter(t *testing.T) {
 func TestALoneVoterSyncsBeforeItCommits(t *testing.T) {
 	n := &testNode{t: t, dir: t.TempDir()}
 	n.opts = Options{
-		Name: "n1", Peers: map[string]string{"n1": testkit.Addresses(t, 1)[0]}, Timeout: testkit.Patience,
+		Name: "n1", Peers: map[string]string{"n1": testkit.Addresses(t, 1)[0]}, Timeout: testkit.Timeout,
 		Logger: slog.New(slog.DiscardHandler),
 	}
 	cluster{n}.start()
@@ -66,7 +66,7 @@ func TestALookupOutlastsTheFollowerThatItProbesFirst(t *testing.T) {
 	log := leader.replica().leaderLog
 	testkit.Eventually(t, "a quorum is chosen", func() bool { return log.Confirm() == nil && log.quickest.Load() != nil })
 	chosen := *log.quickest.Load()
-	chosen.chosen = chosen.chosen.Add(testkit.Patience) // so that it is still the one to ask
+	chosen.chosen = chosen.chosen.Add(testkit.Timeout) // so that it is still the one to ask
 	log.quickest.Store(&chosen)
 	for _, n := range c[1:] {
 		if n.replica().self == chosen.voters[1] {

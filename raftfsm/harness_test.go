@@ -47,7 +47,7 @@ func newCluster(t *testing.T, adjust ...func(*Options)) cluster {
 		name := fmt.Sprint("n", i+1)
 		n := &testNode{t: t, dir: filepath.Join(t.TempDir(), name), failure: make(chan error, 1)}
 		n.opts = Options{
-			Name: name, Peers: map[string]string{name: address}, Timeout: testkit.Patience,
+			Name: name, Peers: map[string]string{name: address}, Timeout: testkit.Timeout,
 			Logger:         slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name),
 			OnFailure:      func(err error) { n.failure <- err },
 			LogStore:       []LogStore{"", Pebble, Bolt}[i],
@@ -188,7 +188,7 @@ func (n *testNode) awaitFailure(part string) {
 	select {
 	case err := <-n.failure:
 		wantError(n.t, err, part)
-	case <-time.After(testkit.Patience):
+	case <-time.After(testkit.Timeout):
 		n.t.Fatalf("%s has not failed", n.opts.Name)
 	}
 }

@@ -28,7 +28,7 @@ func TestBusyNodesGiveOneHashForAnIndexAhead(t *testing.T) {
 	testkit.Eventually(t, "no node has passed the index when it is asked", func() bool {
 		index = leader.status().AppliedIndex + 100
 		for i, url := range urls {
-			admin := testkit.Dial(t, testkit.Patience, url).Admin()
+			admin := testkit.Dial(t, testkit.Timeout, url).Admin()
 			asking.Go(func() { hashes[i], _ = admin.StateHash(t.Context(), index) })
 		}
 		asking.Wait()

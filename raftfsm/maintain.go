@@ -1,7 +1,6 @@
 package raftfsm
 
 import (
-	"context"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -49,18 +48,4 @@ func (r *replica) membersChanged() {
 		r.node.members.NoteCommitted(newest.ConfigurationIndex, raft.DecodeConfiguration(newest.Configuration))
 	}
 	r.node.members.Refresh()
-}
-
-// every calls f at once, and then after each interval and on each signal from wake, until ctx ends.
-func every(ctx context.Context, interval time.Duration, wake <-chan bool, f func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		f()
-		select {
-		case <-ticker.C:
-		case <-wake:
-		case <-ctx.Done():
-		}
-	}
 }

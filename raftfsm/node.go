@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/membership"
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
@@ -101,7 +102,7 @@ func open(path string, opts Options) (*node, error) {
 	}
 	n.fatal.Notify(n.halt)
 	n.fatal.Notify(opts.OnFailure)
-	n.background.Go(func() { every(n.life, members.DiscoveryInterval, nil, n.members.Discover) })
+	n.background.Go(func() { backoff.Every(n.life, members.DiscoveryInterval, nil, n.members.Discover) })
 	return n, nil
 }
 

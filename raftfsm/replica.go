@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 	"github.com/onceward/onceward/raftfsm/internal/transport"
@@ -109,9 +110,9 @@ func (n *node) startReplica(found []members.Contact) error {
 		n.network.SetAssigned(r.members.Assigned)
 	}
 	r.background.Go(r.members.RunChanges)
-	r.background.Go(func() { every(n.life, termInterval, r.raft.LeaderCh(), r.leaderLog.beginTerm) })
-	r.background.Go(func() { every(n.life, maintenanceInterval, nil, r.maintain) })
-	r.background.Go(func() { every(n.life, saveInterval, nil, n.members.Save) })
+	r.background.Go(func() { backoff.Every(n.life, termInterval, r.raft.LeaderCh(), r.leaderLog.beginTerm) })
+	r.background.Go(func() { backoff.Every(n.life, maintenanceInterval, nil, r.maintain) })
+	r.background.Go(func() { backoff.Every(n.life, saveInterval, nil, n.members.Save) })
 	r.background.Go(func() { r.truncator.run(n.life, r) })
 	n.replica.Store(r)
 	if n.fatal.Err() != nil {
@@ -245,7 +246,7 @@ func (r *replica) handOver() {
 	// Stay up until there is a new leader, since the successor may need this node's vote.
 	ctx, cancel = context.WithTimeout(context.Background(), r.node.opts.ElectionTimeout)
 	defer cancel()
-	every(ctx, time.Millisecond, nil, func() {
+	backoff.Every(ctx, time.Millisecond, nil, func() {
 		if leader := r.members.Leader(); leader != (peer.Member{}) && leader != r.self {
 			r.node.opts.Logger.Info("handed leadership over", "to", leader.Name)
 			cancel()

@@ -80,7 +80,7 @@ func TestADeposedLeaderWritesNoEntryUnderItsSuccessorsTerm(t *testing.T) {
 	c[1:].standAfter(DefaultElectionTimeout)
 	successor := c[1:].leader()
 	term := successor.status().Term
-	must(t, successor.heartbeat(old, term, testkit.Patience))
+	must(t, successor.heartbeat(old, term, testkit.Timeout))
 
 	if err := r.raft.Barrier(0).Error(); !errors.Is(err, raft.ErrNotLeader) {
 		t.Errorf("a new entry got %v, want it refused", err)
@@ -130,7 +130,7 @@ func (n *testNode) startWithoutTicks(op api.Op) (wait func() (api.Answer, error)
 	var answer api.Answer
 	go func() {
 		defer reads.Close()
-		ctx, cancel := context.WithTimeout(n.t.Context(), testkit.Patience)
+		ctx, cancel := context.WithTimeout(n.t.Context(), testkit.Timeout)
 		defer cancel()
 		results, err := reads.Execute(ctx, []api.Op{op})
 		if err == nil {

@@ -73,7 +73,7 @@ func serve(t *testing.T, store *api.Store, f fault) string {
 }
 
 func dial(t *testing.T, addrs ...string) *api.Store {
-	return testkit.Dial(t, testkit.Patience, addrs...)
+	return testkit.Dial(t, testkit.Timeout, addrs...)
 }
 
 func do(t *testing.T, store *api.Store, op api.Op, want api.Outcome) api.Record {

@@ -68,7 +68,7 @@ func TestACommitOutlastsARotationOfItsToken(t *testing.T) {
 		"the file is emptied": func(r *rotation) { r.valid.Store("newer"); write(t, r.file, "") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRotation(t, testkit.Patience)
+			r := newRotation(t, testkit.Timeout)
 			record := do(t, r.Store, api.Claim{Key: "k"}, api.Claimed)
 			begin(r)
 			var refusals atomic.Int32
@@ -84,7 +84,7 @@ func TestACommitOutlastsARotationOfItsToken(t *testing.T) {
 }
 
 func TestACallIsResentIfItsTokenWasReplacedMeanwhile(t *testing.T) {
-	r := newRotation(t, testkit.Patience)
+	r := newRotation(t, testkit.Timeout)
 	r.valid.Store("newer")
 	r.onRefusal.Store(func() { write(t, r.file, "newer") })
 	do(t, r.Store, api.Claim{Key: "k"}, api.Claimed)

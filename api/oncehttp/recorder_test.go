@@ -24,7 +24,7 @@ func (s *shop) open(h http.Handler) *http.Response {
 	r, _ := http.NewRequestWithContext(s.Context(), http.MethodPost, server.URL+"/charge", nil)
 	r.Host = "example.com"
 	r.Header.Set("Idempotency-Key", "k")
-	resp, err := (&http.Client{Transport: &oncehttp.Transport{}, Timeout: testkit.Patience / 4}).Do(r)
+	resp, err := (&http.Client{Transport: &oncehttp.Transport{}, Timeout: testkit.Timeout / 4}).Do(r)
 	if err != nil {
 		s.Fatal(err)
 	}

@@ -14,7 +14,7 @@ func TestTheSDKsValuesAreEncodedAsTheSDKEncodesThem(t *testing.T) {
 	for _, value := range []any{
 		&mcp.Tool{Name: "pay", InputSchema: untyped, OutputSchema: &jsonschema.Schema{Type: "object"}, Annotations: &mcp.ToolAnnotations{}},
 		&mcp.CallToolResult{Meta: untyped, StructuredContent: untyped, Content: []mcp.Content{&mcp.TextContent{Text: "<\u2028"}}},
-		&mcp.CreateMessageParams{Metadata: untyped},
+		&mcp.ElicitParams{RequestedSchema: untyped},
 		json.Number("7"), int64(7), 7.5, nil,
 	} {
 		var want, got any

@@ -133,7 +133,7 @@ func TestACallerWithNoTokenCannotHoldAConnectionByItsBody(t *testing.T) {
 		}
 		defer conn.Close()
 		fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1\r\n\r\n", line)
-		_ = conn.SetDeadline(time.Now().Add(testkit.Patience))
+		_ = conn.SetDeadline(time.Now().Add(testkit.Timeout))
 		if _, err := io.ReadAll(conn); err != nil {
 			t.Errorf("%s: %v", line, err)
 		}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/onceward/onceward/internal/metrics"
@@ -22,8 +21,7 @@ type httpMetrics struct {
 
 func newMetrics(registry *prometheus.Registry, certificateExpires func() time.Time) *httpMetrics {
 	if registry == nil {
-		registry = prometheus.NewRegistry()
-		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		registry = metrics.NewRegistry()
 	}
 	m := &httpMetrics{
 		requests: register(registry, prometheus.NewCounterVec(prometheus.CounterOpts{

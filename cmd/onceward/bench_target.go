@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/bench"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/harness/launch"
 	"github.com/onceward/onceward/raftfsm"
 )
 
@@ -116,19 +116,19 @@ func (t *benchTarget) useLocal(ctx context.Context, dir string, measure func(*ap
 	if t.logStore != "" {
 		flags = append(flags, "--log-store", string(t.logStore))
 	}
-	cluster, err := bench.StartCluster(ctx, self, dir, flags...)
+	cluster, err := launch.StartCluster(ctx, launch.Config{Binary: self, Dir: dir, Flags: flags})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
 	// Values from the environment are meant for another store.
 	t.cluster, t.credentials = "", credentialFlags{}
-	store, err := t.dial(cluster.Addrs()...)
+	store, err := t.dial(cluster.Addrs...)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	return measure(store, benchStore{Target: "local", Dir: dir, Addrs: cluster.Addrs(), LogStore: string(t.logStore), scratch: true})
+	return measure(store, benchStore{Target: "local", Dir: dir, Addrs: cluster.Addrs, LogStore: string(t.logStore), scratch: true})
 }
 
 func (p benchStore) title() string {

@@ -12,7 +12,7 @@ import (
 func TestInterruptedBenchLeavesNothingOpen(t *testing.T) {
 	addr := testkit.Addresses(t, 1)[0]
 	testkit.Start(t, binary, "serve", "--data", t.TempDir(), "--listen", addr, "--timeout", "1m")
-	store := testkit.Dial(t, testkit.Patience, addr)
+	store := testkit.Dial(t, testkit.Timeout, addr)
 	anyPending := func() bool {
 		page, err := store.List(t.Context(), api.List{AllNamespaces: true, State: api.StatePending, Limit: 1})
 		if err != nil {

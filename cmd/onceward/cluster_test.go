@@ -16,7 +16,7 @@ import (
 
 func TestEachKeyIsGrantedOnceWhileLeadersAreKilled(t *testing.T) {
 	c := testkit.StartCluster(t, binary, "--snapshot-bytes", "200000")
-	r := newRace(t, testkit.Dial(t, testkit.Patience, c.Addrs...))
+	r := newRace(t, testkit.Dial(t, testkit.Timeout, c.Addrs...))
 	leader := c.Leader()
 	r.run(func() {
 		killed := time.Now()
@@ -46,7 +46,7 @@ func TestEachKeyIsGrantedOnceWhileLeadersAreKilled(t *testing.T) {
 func TestSIGTERMDrainsAndHandsOver(t *testing.T) {
 	// The election timeout also bounds the handover of leadership.
 	c := testkit.StartCluster(t, binary, "--election-timeout", "1s")
-	r := newRace(t, testkit.Dial(t, testkit.Patience, c.Addrs...))
+	r := newRace(t, testkit.Dial(t, testkit.Timeout, c.Addrs...))
 	r.run(func() {
 		leader := c.Leader()
 		if code := c.Nodes[leader].Stop(syscall.SIGTERM); code != 0 || !strings.Contains(c.Nodes[leader].Output(), "handed leadership over") {

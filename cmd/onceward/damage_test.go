@@ -23,7 +23,7 @@ func TestDamageToTheLastAnswerBeforeAKillIsRefused(t *testing.T) {
 			}
 			server := testkit.Start(t, binary, args...)
 			result := []byte("the result of the last entry")
-			if _, err := testkit.Dial(t, testkit.Patience, addrs[0]).Mark(t.Context(), api.Mark{Key: "k", Result: result}); err != nil {
+			if _, err := testkit.Dial(t, testkit.Timeout, addrs[0]).Mark(t.Context(), api.Mark{Key: "k", Result: result}); err != nil {
 				t.Fatal(err)
 			}
 			server.Stop(os.Kill)

@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/cmd/onceward/internal/storedir"
 	"github.com/onceward/onceward/internal/base/address"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/raftfsm"
 )
 
@@ -104,7 +105,7 @@ func (d *devCommand) serve(ctx context.Context, nodes []devNode, dir string, log
 	errs := make([]error, len(nodes))
 	for i, node := range nodes {
 		log := log.With("node", node.name)
-		opts := server.Options{Insecure: d.port.insecure, Metrics: serving.NewRegistry()}
+		opts := server.Options{Insecure: d.port.insecure, Metrics: metrics.NewRegistry()}
 		var store *api.Store
 		store, err = raftfsm.Open(filepath.Join(dir, node.name), raftfsm.Options{
 			Name: node.name, Peers: peers, Listener: node.peer, ClientAddress: node.client.Addr().String(),

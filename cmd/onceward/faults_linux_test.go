@@ -54,7 +54,7 @@ func TestADiskThatFillsRefusesNewKeysUntilTheSweepHasMadeRoom(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			node, _ := serveOnSmallDisk(t, "600m", addr, flags...)
-			store := testkit.Dial(t, testkit.Patience, addr)
+			store := testkit.Dial(t, testkit.Timeout, addr)
 			do := func(op api.Op, want api.Outcome) api.Token {
 				t.Helper()
 				answer, err := store.Do(t.Context(), op)
@@ -134,7 +134,7 @@ func peakMemory(t *testing.T, pid int) uint64 {
 func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 	addr := testkit.Addresses(t, 1)[0]
 	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
-	store := testkit.Dial(t, testkit.Patience, addr)
+	store := testkit.Dial(t, testkit.Timeout, addr)
 	if _, err := store.Mark(t.Context(), api.Mark{Key: "large", Result: largeResult()}); err != nil {
 		t.Fatal(err)
 	}
@@ -215,7 +215,7 @@ func TestTenTimesTheQueueIsRefusedAndLeavesMemoryBounded(t *testing.T) {
 		statuses[resp.StatusCode]++
 		_ = resp.Body.Close()
 	}
-	hash, err := testkit.Dial(t, testkit.Patience, addr).Admin().StateHash(t.Context(), 0)
+	hash, err := testkit.Dial(t, testkit.Timeout, addr).Admin().StateHash(t.Context(), 0)
 	peak := peakMemory(t, node.Pid())
 	t.Logf("the statuses were %v, and it took %d MiB at most", statuses, peak>>20)
 	if taken := statuses[http.StatusOK]; err != nil || hash.Records != taken*api.MaxBatchOps || taken == batches || taken+statuses[http.StatusTooManyRequests] != batches || peak > 1<<30 {
@@ -227,7 +227,7 @@ func TestABackupAndItsRestoreHoldFarLessThanTheStore(t *testing.T) {
 	const records, nearlyAll = 600, 590 << 20
 	addr := testkit.Addresses(t, 1)[0]
 	testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir())
-	store, result := testkit.Dial(t, testkit.Patience, addr), bytes.Repeat([]byte("x"), api.MaxResultBytes) // small on disk
+	store, result := testkit.Dial(t, testkit.Timeout, addr), bytes.Repeat([]byte("x"), api.MaxResultBytes) // small on disk
 	for i := range records {
 		if _, err := store.Mark(t.Context(), api.Mark{Key: fmt.Sprint(i), Result: result}); err != nil {
 			t.Fatal(err)

@@ -56,7 +56,7 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 
 func wantStored(t *testing.T, listing string, addrs []string, ignored ...gocmp.Option) {
 	token, _ := os.ReadFile("token")
-	store, err := client.Dial(addrs, client.Options{Timeout: testkit.Patience, AccessToken: string(token)})
+	store, err := client.Dial(addrs, client.Options{Timeout: testkit.Timeout, AccessToken: string(token)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -56,7 +56,7 @@ func TestScripts(t *testing.T) {
 				}
 			},
 			"eventually": func(ts *testscript.TestScript, _ bool, args []string) {
-				for end := time.Now().Add(testkit.Patience); exitCode(ts, args[1:]) != args[0]; {
+				for end := time.Now().Add(testkit.Timeout); exitCode(ts, args[1:]) != args[0]; {
 					if time.Now().After(end) {
 						ts.Fatalf("it never exited with %s", args[0])
 					}

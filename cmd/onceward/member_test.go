@@ -38,7 +38,7 @@ func TestMembersChangeUnderLoadWithNoFailedCall(t *testing.T) {
 		},
 		func() { wantOutput(t, 0, `\A.*\n(n. .*\n){3}\z`, "member", "remove", "n1") },
 	}
-	r := newRace(t, testkit.Dial(t, testkit.Patience, all...))
+	r := newRace(t, testkit.Dial(t, testkit.Timeout, all...))
 	r.run(func() { steps[0](); steps = steps[1:] })
 	r.check()
 
@@ -65,7 +65,7 @@ func TestMembersChangeUnderLoadWithNoFailedCall(t *testing.T) {
 
 func TestRecoverBringsBackAClusterThatHasLostItsMajority(t *testing.T) {
 	c := testkit.StartCluster(t, binary, "--snapshot-bytes", "200kB")
-	r := newRace(t, testkit.Dial(t, testkit.Patience, c.Addrs...))
+	r := newRace(t, testkit.Dial(t, testkit.Timeout, c.Addrs...))
 	r.run(func() {})
 	survivor := c.Leader()
 	for i, node := range c.Nodes {
@@ -83,7 +83,7 @@ func TestRecoverBringsBackAClusterThatHasLostItsMajority(t *testing.T) {
 	wantOutput(t, 0, "No node has a problem", "status", "--until-healthy", "1m", "--addr", strings.Join(c.Addrs, ","))
 
 	old := r.store
-	r.store = testkit.Dial(t, testkit.Patience, c.Addrs...)
+	r.store = testkit.Dial(t, testkit.Timeout, c.Addrs...)
 	r.check()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()

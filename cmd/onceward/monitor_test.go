@@ -42,7 +42,7 @@ func TestATakeoverAndAFencedCommitAreLoggedAndCounted(t *testing.T) {
 	const key, secret = "k \"\u202e level=ERROR", "4242-4242"
 	c := testkit.StartCluster(t, binary, "--log-format", "json", "--log-level", "debug", "--election-timeout", "1s")
 	leader := c.Leader()
-	store := testkit.Dial(t, testkit.Patience, c.Addrs[leader])
+	store := testkit.Dial(t, testkit.Timeout, c.Addrs[leader])
 	do := func(op api.Op) api.Token {
 		answer, err := store.Do(t.Context(), op)
 		if err != nil {

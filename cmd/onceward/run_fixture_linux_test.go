@@ -93,7 +93,7 @@ func (r *jobFixture) wait(cmd *exec.Cmd, want int) string {
 	go func() { _ = cmd.Wait(); close(done) }()
 	select {
 	case <-done:
-	case <-time.After(testkit.Patience):
+	case <-time.After(testkit.Timeout):
 		r.t.Fatalf("%v has not ended, or its output is still open", cmd.Args)
 	}
 	if cmd.ProcessState.ExitCode() != want {

@@ -86,7 +86,7 @@ func TestARunThatIsToldToStopIsInDoubtThoughItsCommandExitsWell(t *testing.T) {
 
 func TestFiveThousandKeysInDoubtAreResolvedFromTheirListing(t *testing.T) {
 	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "doubts.jsonl")
-	store, err := engine.Open(dir, engine.Options{Timeout: testkit.Patience})
+	store, err := engine.Open(dir, engine.Options{Timeout: testkit.Timeout})
 	for namespace := 0; namespace < 5 && err == nil; namespace++ {
 		var claims []api.Op
 		for key := range 1000 {

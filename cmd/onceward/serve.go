@@ -21,6 +21,7 @@ import (
 	"github.com/onceward/onceward/cmd/onceward/internal/shareddir"
 	"github.com/onceward/onceward/cmd/onceward/internal/storedir"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/raftfsm"
 )
 
@@ -156,7 +157,7 @@ func (s *serveCommand) checkMode(cmd *cobra.Command) error {
 // listen loads the certificates and the access file, and opens the client port. The peer port is
 // only checked here, because raftfsm opens it.
 func (s *serveCommand) listen(log *slog.Logger) (net.Listener, error) {
-	s.api = server.Options{Insecure: s.port.insecure, Metrics: serving.NewRegistry()}
+	s.api = server.Options{Insecure: s.port.insecure, Metrics: metrics.NewRegistry()}
 	if err := s.securePeerPort(log); err != nil {
 		return nil, err
 	}

@@ -70,7 +70,7 @@ func (l *upgradeLoad) cycle(ctx context.Context) error {
 func TestAClusterIsUpgradedFromTheReleaseUnderLoad(t *testing.T) {
 	released := buildRelease(t)
 	c := testkit.StartCluster(t, released, "--snapshot-bytes", "200kB")
-	load := &upgradeLoad{store: testkit.Dial(t, testkit.Patience, c.Addrs...)}
+	load := &upgradeLoad{store: testkit.Dial(t, testkit.Timeout, c.Addrs...)}
 	running, stop := context.WithCancel(t.Context())
 	var callers sync.WaitGroup
 	defer callers.Wait()
@@ -131,14 +131,14 @@ func wantSameState(t *testing.T, c *testkit.Cluster, version uint32) {
 	t.Helper()
 	hashes := make([]api.StateHash, len(c.Addrs))
 	testkit.Eventually(t, fmt.Sprint("the nodes are hashed at one index, under version ", version), func() bool {
-		status, err := testkit.Dial(t, testkit.Patience, c.Addrs[c.Leader()]).Admin().Status(t.Context())
+		status, err := testkit.Dial(t, testkit.Timeout, c.Addrs[c.Leader()]).Admin().Status(t.Context())
 		if err != nil || status.Version != version {
 			return false
 		}
 		var hashing sync.WaitGroup
 		for i, addr := range c.Addrs {
 			hashing.Go(func() {
-				hashes[i], _ = testkit.Dial(t, testkit.Patience, addr).Admin().StateHash(t.Context(), status.AppliedIndex+50)
+				hashes[i], _ = testkit.Dial(t, testkit.Timeout, addr).Admin().StateHash(t.Context(), status.AppliedIndex+50)
 			})
 		}
 		hashing.Wait()

@@ -12,7 +12,7 @@ import (
 	"github.com/onceward/onceward/engine/internal/timekeeper"
 )
 
-// The state machine holds the records, and applies committed entries to them.
+// Machine is the state machine, which holds the records and applies committed entries to them.
 type (
 	Machine       = state.Machine // the records of one node
 	MachineConfig = state.Config  // where and how a Machine stores them
@@ -25,7 +25,7 @@ var (
 	DecodeEntry = state.DecodeEntry
 )
 
-// The pipeline turns a leader's calls into log entries, and waits for their results.
+// Pipeline turns a leader's calls into log entries, and waits for their results.
 type (
 	Pipeline       = pipeline.Pipeline // batches calls, and answers reads
 	PipelineConfig = pipeline.Config   // the log and the Machine that a Pipeline joins
@@ -35,7 +35,7 @@ type (
 // NewPipeline is [pipeline.New].
 var NewPipeline = pipeline.New
 
-// The timekeeper tells the store's time on one machine.
+// Timekeeper tells the store's time on one machine.
 type (
 	Timekeeper = timekeeper.Keeper // measures time without trusting the wall clock
 	Host       = timekeeper.Host   // the machine's clocks, which tests replace

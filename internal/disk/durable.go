@@ -1,7 +1,6 @@
 package disk
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -46,7 +45,10 @@ func Create(fsys vfs.FS, path string, r io.Reader) error {
 		return err
 	}
 	_, err = io.Copy(f, r)
-	return errors.Join(cmp.Or(err, f.Sync()), f.Close())
+	if err == nil {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
 }
 
 // Rename durably renames a file or directory. Both paths must be in the same directory.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -29,6 +30,13 @@ type Meters struct {
 
 // Buckets returns the buckets that every histogram of durations uses, from 100 µs to 13 s.
 func Buckets() []float64 { return prometheus.ExponentialBuckets(0.0001, 2, 18) }
+
+// NewRegistry returns a Prometheus registry with the metrics of the process and the Go runtime.
+func NewRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
+}
 
 // New returns meters for registry, or nil if that is nil.
 func New(registry prometheus.Registerer) *Meters {

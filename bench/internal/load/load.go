@@ -13,7 +13,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/base/backoff"
 )
 
 // Limits on a [Config].
@@ -91,18 +94,10 @@ func Each(ctx context.Context, callers int, count uint64, task Task) error {
 // Every calls f on a goroutine of its own, at once and then at each interval. The last call has
 // ended when stop returns.
 func Every(interval time.Duration, f func()) (stop func()) {
-	done := make(chan struct{})
-	go func() {
-		for tick := time.Tick(interval); ; {
-			f()
-			select {
-			case <-tick:
-			case <-done:
-				return
-			}
-		}
-	}()
-	return func() { done <- struct{}{} }
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { backoff.Every(ctx, interval, nil, f) })
+	return func() { cancel(); running.Wait() }
 }
 
 // Began returns the time from which a task's latency counts, given the context that [Run] passed to

@@ -40,7 +40,7 @@ func agentOf(t *testing.T, data string, flagsAndServer ...string) *agent {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	watchdog := time.AfterFunc(2*testkit.Patience, func() { _ = cmd.Process.Kill() })
+	watchdog := time.AfterFunc(2*testkit.Timeout, func() { _ = cmd.Process.Kill() })
 	a := &agent{T: t, in: in, out: json.NewDecoder(out), leave: sync.OnceFunc(func() {
 		_ = in.Close()
 		if err := cmd.Wait(); err != nil {

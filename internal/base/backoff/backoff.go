@@ -1,4 +1,4 @@
-// Package backoff computes the pauses between retries, and sleeps until a context ends.
+// Package backoff spaces out retries and periodic work. Its waits end when their context does.
 package backoff
 
 import (
@@ -31,4 +31,18 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// Every calls f at once, and then after each interval and on each signal from wake, until ctx ends.
+func Every(ctx context.Context, interval time.Duration, wake <-chan bool, f func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		f()
+		select {
+		case <-ticker.C:
+		case <-wake:
+		case <-ctx.Done():
+		}
+	}
 }

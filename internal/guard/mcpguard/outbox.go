@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
+	"github.com/onceward/onceward/internal/proto/listing"
 )
 
 // A model that sees a timeout often calls again under a fresh key. The outbox lets the guard
@@ -136,18 +137,9 @@ func entriesIn(page []api.Record) (entries []entry) {
 
 // list calls use with each page of the records in the guard's namespace that match filters.
 func (g *Guard) list(ctx context.Context, filters api.List, use func([]api.Record) error) error {
-	filters.Namespace, filters.Limit = g.Namespace, api.MaxListLimit
-	for {
-		page, err := g.store.List(ctx, filters)
-		if err != nil {
-			return err
-		}
-		err = use(page.Records)
-		if err != nil || page.Next == "" {
-			return err
-		}
-		filters.Cursor = page.Next
-	}
+	filters.Namespace = g.Namespace
+	_, err := listing.EachPage(ctx, g.store, filters, func(page api.Page) error { return use(page.Records) })
+	return err
 }
 
 var errStaleEntry = errors.New("the entry's call did not run, or has expired")

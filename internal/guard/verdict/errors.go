@@ -19,7 +19,7 @@ func Attach(name string, v Verdict, err error) error {
 	return &verdictError{err, v}
 }
 
-// Boundary, embedded in an error, hides the verdicts on the errors that it wraps. When an inner
+// Boundary is embedded in an error to hide the verdicts on the errors that it wraps. When an inner
 // once.Do ran nothing, the function that called it may still have acted, so the inner verdict must
 // not release the outer key.
 type Boundary struct{}

@@ -27,7 +27,7 @@ func TestCluster(t *testing.T) {
 		cluster, err := launch.StartCluster(t.Context(), launch.Config{Binary: binary, Dir: t.TempDir()})
 		must(t, err)
 		defer func() { must(t, cluster.Close()) }()
-		store, node := testkit.Dial(t, testkit.Patience, cluster.Addrs...), cluster.Nodes[0]
+		store, node := testkit.Dial(t, testkit.Timeout, cluster.Addrs...), cluster.Nodes[0]
 
 		for key, stop := range map[string]func(){"term": func() { must(t, node.Stop()) }, "kill": func() { node.Kill() }} {
 			stop()
@@ -35,7 +35,7 @@ func TestCluster(t *testing.T) {
 			must(t, err)
 			must(t, node.Start())
 			must(t, cluster.AwaitReady(t.Context(), node))
-			status, err := testkit.Dial(t, testkit.Patience, node.Addr).Admin().Status(t.Context())
+			status, err := testkit.Dial(t, testkit.Timeout, node.Addr).Admin().Status(t.Context())
 			if err != nil || status.Now.Before(answer.Record.CreatedAt) {
 				t.Errorf("after %s it is at %s, and missed a write at %s; error %v", key, status.Now, answer.Record.CreatedAt, err)
 			}

@@ -71,7 +71,8 @@ func Start(cmd *exec.Cmd, opts Options) (*Process, error) {
 	}
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
-	p.setAttributes(cmd.SysProcAttr)
+	cmd.SysProcAttr.Setpgid = !opts.ShareGroup
+	dieWithParent(cmd.SysProcAttr, opts.KillSignal)
 
 	started := make(chan error)
 	go func() {
@@ -95,6 +96,22 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends a signal. It returns [os.ErrProcessDone] if the process has ended.
 func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
+// signalGroup sends signal to the process and, if it has a group of its own, to its children.
+func (p *Process) signalGroup(signal syscall.Signal) error {
+	if p.opts.ShareGroup {
+		return p.Signal(signal)
+	}
+	return syscall.Kill(-p.PID(), signal)
+}
+
+// SetPaused suspends the process, or lets it continue.
+func (p *Process) SetPaused(paused bool) error {
+	if paused {
+		return p.Signal(syscall.SIGSTOP)
+	}
+	return p.Signal(syscall.SIGCONT)
+}
 
 // Wait waits until the process has ended, and returns how it ended.
 func (p *Process) Wait() *os.ProcessState {

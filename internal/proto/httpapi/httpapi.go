@@ -6,6 +6,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 
@@ -35,38 +36,28 @@ const (
 
 // OutcomeStatus returns the HTTP status of an answer.
 func OutcomeStatus(outcome api.Outcome) int {
-	switch outcome {
-	case api.Claimed:
-		return http.StatusCreated
-	case api.OK, api.Replay:
-		return http.StatusOK
-	case api.Sealed, api.Expired:
-		return http.StatusGone
-	case api.Mismatch:
-		return http.StatusUnprocessableEntity
-	default:
-		return http.StatusConflict
-	}
+	return cmp.Or(outcomeStatuses[outcome], http.StatusConflict)
+}
+
+var outcomeStatuses = map[api.Outcome]int{
+	api.Claimed:  http.StatusCreated,
+	api.OK:       http.StatusOK,
+	api.Replay:   http.StatusOK,
+	api.Sealed:   http.StatusGone,
+	api.Expired:  http.StatusGone,
+	api.Mismatch: http.StatusUnprocessableEntity,
 }
 
 // codeStatus returns the HTTP status of an error.
-func codeStatus(code api.Code) int {
-	switch code {
-	case api.Invalid:
-		return http.StatusBadRequest
-	case api.Unauthorized:
-		return http.StatusUnauthorized
-	case api.Forbidden:
-		return http.StatusForbidden
-	case api.TooLarge:
-		return http.StatusRequestEntityTooLarge
-	case api.Overloaded:
-		return http.StatusTooManyRequests
-	case api.NoSpace:
-		return http.StatusInsufficientStorage
-	default:
-		return http.StatusServiceUnavailable
-	}
+func codeStatus(code api.Code) int { return cmp.Or(codeStatuses[code], http.StatusServiceUnavailable) }
+
+var codeStatuses = map[api.Code]int{
+	api.Invalid:      http.StatusBadRequest,
+	api.Unauthorized: http.StatusUnauthorized,
+	api.Forbidden:    http.StatusForbidden,
+	api.TooLarge:     http.StatusRequestEntityTooLarge,
+	api.Overloaded:   http.StatusTooManyRequests,
+	api.NoSpace:      http.StatusInsufficientStorage,
 }
 
 // IsHeaderName reports whether name is a token of RFC 9110.

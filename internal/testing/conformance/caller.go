@@ -13,13 +13,13 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 const (
 	// waitLimit bounds the wait for anything that should happen at once. It is well under
 	// [api.MaxWait], so that a test can tell a lookup that was woken from one that timed out.
-	waitLimit    = 20 * time.Second
-	pollInterval = 5 * time.Millisecond
+	waitLimit = 20 * time.Second
 
 	// soonestResend is the least time after which a call may have been sent twice. A resend follows
 	// only an election or a client's timeout, and both take longer.
@@ -191,14 +191,7 @@ func (c *caller) await(replies <-chan reply) api.Answer {
 // until polls until done reports true. It ends the subtest if that takes longer than waitLimit.
 func (c *caller) until(what string, done func() bool) {
 	c.Helper()
-	poll, timeout := time.Tick(pollInterval), time.After(waitLimit)
-	for !done() {
-		select {
-		case <-poll:
-		case <-timeout:
-			c.Fatalf("waited %v until %s, in vain", waitLimit, what)
-		}
-	}
+	testkit.Eventually(c, what, done)
 }
 
 // untilState polls until key is in state.

@@ -67,8 +67,8 @@ func (p *Process) Stop(signal os.Signal) int {
 // Wait waits for the process to end. It returns the exit code, or -1 if a signal ended the process.
 func (p *Process) Wait() int {
 	p.tb.Helper()
-	if !p.process.ExitsWithin(Patience) {
-		p.tb.Fatalf("%v is still running after %s", p.args, Patience)
+	if !p.process.ExitsWithin(Timeout) {
+		p.tb.Fatalf("%v is still running after %s", p.args, Timeout)
 	}
 	return p.process.Wait().ExitCode()
 }

@@ -11,18 +11,18 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-// Patience is the timeout for anything that a test expects to happen. It is far longer than
+// Timeout is the timeout for anything that a test expects to happen. It is far longer than
 // anything takes, so that a busy machine does not fail a test.
-const Patience = time.Minute
+const Timeout = time.Minute
 
 // Eventually waits until done returns true, and fails the test if that takes longer than
-// [Patience]. The argument what describes the condition in the failure message.
+// [Timeout]. The argument what describes the condition in the failure message.
 func Eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
 	poll := time.Tick(5 * time.Millisecond)
-	for deadline := time.Now().Add(Patience); !done(); <-poll {
+	for deadline := time.Now().Add(Timeout); !done(); <-poll {
 		if time.Now().After(deadline) {
-			tb.Fatalf("still waiting, after %s, until %s", Patience, what)
+			tb.Fatalf("still waiting, after %s, until %s", Timeout, what)
 		}
 	}
 }

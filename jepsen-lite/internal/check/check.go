@@ -66,9 +66,6 @@ type Judgement struct {
 	Views []string `json:"-"`
 }
 
-// Verdict is the name by which package report refers to a [Judgement].
-type Verdict = Judgement
-
 // Faulted returns the failed checks that show the store to be at fault.
 func (j *Judgement) Faulted() (names []Name) {
 	for _, r := range j.Checks {

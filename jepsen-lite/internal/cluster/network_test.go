@@ -46,7 +46,7 @@ func TestHeldBytesGoOneWayAndArriveAfterTheirSenderHasLeft(t *testing.T) {
 	undo, undoAgain := n.Harm(Harm{Links: []Link{ab}, Hold: true}), n.Harm(Harm{Links: []Link{ab}, Hold: true})
 	_, _ = io.WriteString(atA, "a")
 	_, _ = io.WriteString(atB, "b")
-	if got, err := receive(atA, testkit.Patience); got != "b" {
+	if got, err := receive(atA, testkit.Timeout); got != "b" {
 		t.Errorf("the other way carried %q, %v", got, err)
 	}
 	_ = atA.Close()
@@ -55,7 +55,7 @@ func TestHeldBytesGoOneWayAndArriveAfterTheirSenderHasLeft(t *testing.T) {
 		t.Errorf("with one of two harms undone, it carried %q, %v", got, err)
 	}
 	undoAgain()
-	_ = atB.SetReadDeadline(time.Now().Add(testkit.Patience))
+	_ = atB.SetReadDeadline(time.Now().Add(testkit.Timeout))
 	if got, err := io.ReadAll(atB); string(got) != "a" || err != nil {
 		t.Errorf("once healed it carried %q, %v", got, err)
 	}
@@ -65,7 +65,7 @@ func TestAResetEndsAnIdleConnection(t *testing.T) {
 	n, ab, ba, atA, atB := relayed(t)
 	defer n.Harm(Harm{Links: []Link{ab, ba}, Reset: true})()
 	for _, end := range []net.Conn{atA, atB} {
-		if _, err := receive(end, testkit.Patience); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		if _, err := receive(end, testkit.Timeout); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -79,8 +79,8 @@ func TestADelayedLinkKeepsItsOrder(t *testing.T) {
 	for range trips {
 		_, _ = io.WriteString(atA, "1")
 		_, _ = io.WriteString(atA, "2")
-		first, _ := receive(atB, testkit.Patience)
-		if second, err := receive(atB, testkit.Patience); first+second != "12" {
+		first, _ := receive(atB, testkit.Timeout)
+		if second, err := receive(atB, testkit.Timeout); first+second != "12" {
 			t.Fatalf("got %q, %v", first+second, err)
 		}
 	}

@@ -102,7 +102,7 @@ func (n *Node) Pause() (undo func()) {
 	}
 	setPaused := func(paused bool) {
 		if err := p.SetPaused(paused); err != nil && !errors.Is(err, os.ErrProcessDone) {
-			n.cluster.noteError(fmt.Errorf("%w; leave pause out of --faults", err))
+			n.cluster.noteError(err)
 		}
 	}
 	setPaused(true)

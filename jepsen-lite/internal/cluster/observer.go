@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
@@ -136,19 +137,9 @@ func (o *Observer) Hashes(ctx context.Context, index uint64, timeout time.Durati
 // Until polls done until it returns true. It returns false if ctx ends first.
 func Until(ctx context.Context, done func() bool) bool {
 	for !done() {
-		if !Sleep(ctx, pollInterval) {
+		if !backoff.Sleep(ctx, pollInterval) {
 			return false
 		}
 	}
 	return true
-}
-
-// Sleep waits for d. It returns false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

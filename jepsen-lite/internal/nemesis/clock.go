@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 )
@@ -50,13 +51,13 @@ func (in *injection) stepAll(restarts bool) {
 		return in.nodes.each((*cluster.Node).Kill)
 	}
 	stay := func() {
-		cluster.Sleep(in.ctx, max(in.plan.lasts, shortestStep))
+		backoff.Sleep(in.ctx, max(in.plan.lasts, shortestStep))
 		in.wantProgress()
 	}
 
 	defer step(in.fault.Skew)()
 	in.begin("%s by %s, each way", in.nodes, duration.Format(offset))
-	cluster.Sleep(in.ctx, shortest/4) // Give the nodes time to notice.
+	backoff.Sleep(in.ctx, shortest/4) // Give the nodes time to notice.
 	kill()()                          // Kill the nodes, and restart them at once.
 	stay()
 

@@ -3,6 +3,7 @@ package nemesis
 import (
 	"time"
 
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/testing/faulthook"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
@@ -67,7 +68,7 @@ var variants = []variant{
 		// A sender that stayed up would send the snapshot again, and so hide a faulty install.
 		in.forceSnapshot()
 		defer in.nodes[leader].Kill()()
-		cluster.Sleep(in.ctx, shortest)
+		backoff.Sleep(in.ctx, shortest)
 	}},
 
 	{history.Wipe, "leader", takesLeader, func(in *injection) { in.applyTo(in.nodes[:1], (*cluster.Node).Wipe) }},
@@ -125,9 +126,9 @@ func (in *injection) flap() {
 	for victim := leader; in.ctx.Err() == nil && in.now() < in.fault.Began+in.plan.lasts; victim = in.IntN(len(in.nodes)) {
 		harm, _ := in.cut(in.nodes[victim : victim+1].between(in.nodes))
 		undo := in.Cluster.Network.Harm(harm)
-		cluster.Sleep(in.ctx, time.Duration(150+in.IntN(600))*time.Millisecond)
+		backoff.Sleep(in.ctx, time.Duration(150+in.IntN(600))*time.Millisecond)
 		undo()
-		cluster.Sleep(in.ctx, time.Duration(in.IntN(200))*time.Millisecond)
+		backoff.Sleep(in.ctx, time.Duration(in.IntN(200))*time.Millisecond)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
@@ -88,7 +89,7 @@ func (in *injection) begin(format string, args ...any) {
 // hold is begin, followed by a wait for the fault's planned time and for progress.
 func (in *injection) hold(format string, args ...any) {
 	in.begin(format, args...)
-	cluster.Sleep(in.ctx, in.plan.lasts)
+	backoff.Sleep(in.ctx, in.plan.lasts)
 	in.wantProgress()
 }
 

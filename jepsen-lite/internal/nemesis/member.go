@@ -3,7 +3,7 @@ package nemesis
 import (
 	"fmt"
 
-	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
@@ -16,7 +16,7 @@ func (in *injection) removeAndAdd(victim int, emptied bool) {
 	if !removed {
 		return
 	}
-	cluster.Sleep(in.ctx, in.plan.lasts)
+	backoff.Sleep(in.ctx, in.plan.lasts)
 	in.wantProgress()
 	if emptied {
 		node.Wipe()() // Restart it at once.

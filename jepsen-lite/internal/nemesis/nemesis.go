@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
@@ -57,7 +58,7 @@ func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []histor
 	going := n.awaitRecovery(ctx, "the start")
 	end := time.Now().Add(setup.Duration)
 	for episode := range schedule(setup) {
-		going = going && cluster.Sleep(ctx, episodeGap)
+		going = going && backoff.Sleep(ctx, episodeGap)
 		if !going || time.Now().After(end) {
 			break
 		}
@@ -69,7 +70,7 @@ func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []histor
 		going = n.awaitRecovery(ctx, "the faults that ended at "+history.Seconds(n.now()))
 	}
 	if going {
-		cluster.Sleep(ctx, time.Until(end)) // A run without faults still lasts its full duration.
+		backoff.Sleep(ctx, time.Until(end)) // A run without faults still lasts its full duration.
 		n.awaitWrites(ctx, recoveryLimit, writesInARun)
 	}
 	slices.SortFunc(n.faults, func(a, b history.Fault) int { return cmp.Compare(a.Began, b.Began) })
@@ -126,7 +127,7 @@ func (n *Nemesis) stalled(ctx context.Context, text string) {
 }
 
 func (n *Nemesis) do(ctx context.Context, p plan, alone bool) {
-	if !cluster.Sleep(ctx, p.after) {
+	if !backoff.Sleep(ctx, p.after) {
 		return
 	}
 	in := newInjection(ctx, n, p, alone)

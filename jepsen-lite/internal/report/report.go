@@ -1,4 +1,4 @@
-// Package report presents a history and the checker's verdict on it, as a summary for the terminal,
+// Package report presents a history and the checker's judgement on it, as a summary for the terminal,
 // as report.json and as report.html. It computes latencies and recovery times, but has no say in
 // whether a run passes. A history may come from a file, so its text is escaped before it is shown.
 package report
@@ -29,7 +29,7 @@ type Report struct {
 	FaultKinds []history.FaultKind `json:"fault_kinds"`
 	Began      time.Time           `json:"began"`
 
-	check.Verdict
+	check.Judgement
 
 	Faults []Fault `json:"faults"`
 
@@ -43,10 +43,10 @@ type Report struct {
 }
 
 // New makes the report of a history.
-func New(h *history.History, verdict check.Verdict) *Report {
+func New(h *history.History, judgement check.Judgement) *Report {
 	r := &Report{
 		Seed: h.Setup.Seed, Nodes: h.Setup.Nodes, Duration: h.Setup.Duration.Seconds(), Began: h.Began,
-		FaultKinds: append([]history.FaultKind{}, h.Setup.Faults...), Verdict: verdict, Faults: recoveries(h),
+		FaultKinds: append([]history.FaultKind{}, h.Setup.Faults...), Judgement: judgement, Faults: recoveries(h),
 	}
 	r.LeaderLoss = SpreadOf(r.LeaderLosses())
 	r.Claims, r.Lookups, r.Timeline = timeline(h)
@@ -59,8 +59,5 @@ func (r *Report) Save(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(SaveJSON(filepath.Join(dir, JSONFile), r), os.WriteFile(filepath.Join(dir, HTMLFile), page, 0o666))
+	return errors.Join(outfile.SaveJSON(filepath.Join(dir, JSONFile), r), os.WriteFile(filepath.Join(dir, HTMLFile), page, 0o666))
 }
-
-// SaveJSON writes v in the same style as report.json.
-func SaveJSON(path string, v any) error { return outfile.SaveJSON(path, v) }

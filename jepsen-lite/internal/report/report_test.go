@@ -32,7 +32,7 @@ func TestWritesResumeWithTheFirstThatWasSentSinceAndAcknowledged(t *testing.T) {
 			{Call: answered(0, history.Claim, 3100*ms, 3250*ms)},
 		},
 	}
-	r := New(h, check.Verdict{})
+	r := New(h, check.Judgement{})
 	if first := r.Faults[0]; *first.Resumed != 0.75 || *first.Recovered != 0.25 || r.Faults[1].Recovered != nil {
 		t.Errorf("got %v, %v and %v", *first.Resumed, *first.Recovered, r.Faults[1].Recovered)
 	}
@@ -46,7 +46,7 @@ func TestTheTimelineHasEachCallWhereItEnded(t *testing.T) {
 		answered(0, history.Claim, 10*ms, 12*ms), answered(0, history.Claim, 10*ms, 14*ms), answered(0, history.Claim, 10*ms, 110*ms),
 		answered(1, history.Claim, 10*ms, 12*ms), answered(0, history.Lookup, 0, 300*ms),
 	}}
-	got := New(h, check.Verdict{}).Timeline
+	got := New(h, check.Judgement{}).Timeline
 	if len(got) != 2 || got[0] != (Interval{Middle: 0.125, Claims: Latency{12, 4, 100}}) || got[1] != (Interval{Middle: 0.375, Lookups: Latency{4, 300, 300}}) {
 		t.Errorf("got %+v", got)
 	}
@@ -54,7 +54,7 @@ func TestTheTimelineHasEachCallWhereItEnded(t *testing.T) {
 
 func TestTextFromAHistoryStaysText(t *testing.T) {
 	const text = "<script>\x1b[2J"
-	r := New(&history.History{Faults: []history.Fault{{Kind: text, Variant: text, Detail: text}}}, check.Verdict{
+	r := New(&history.History{Faults: []history.Fault{{Kind: text, Variant: text, Detail: text}}}, check.Judgement{
 		Checks: []check.Result{{Name: check.Progress, Violations: 1, Examples: []string{text}}},
 		Views:  []string{`"><script>`},
 	})

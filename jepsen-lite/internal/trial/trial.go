@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/testing/faulthook"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
@@ -91,7 +92,7 @@ func sampleHashes(ctx context.Context, observer *cluster.Observer, h *history.Hi
 	hashing.Go(func() {
 		for {
 			_, before := observer.Leader()
-			if !cluster.Sleep(ctx, hashInterval) {
+			if !backoff.Sleep(ctx, hashInterval) {
 				return
 			}
 			// Ask for an index a little ahead of the leader's, which no node has passed yet but all

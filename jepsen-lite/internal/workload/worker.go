@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/proto/fault"
-	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
@@ -38,7 +38,7 @@ func (w *worker) work(task func(*worker)) {
 }
 
 func (w *worker) rest(longest time.Duration) bool {
-	return cluster.Sleep(w.ctx, time.Duration(w.Int64N(int64(longest))))
+	return backoff.Sleep(w.ctx, time.Duration(w.Int64N(int64(longest))))
 }
 
 // do makes a call. After an error the outcome is empty.

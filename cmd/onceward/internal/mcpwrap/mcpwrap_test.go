@@ -66,7 +66,7 @@ func (e end) say(line string) { fmt.Fprintln(e.out, line) }
 // hear reads the next line, which must have each of these parts.
 func (e end) hear(parts ...string) string {
 	e.Helper()
-	_ = e.in.SetReadDeadline(time.Now().Add(testkit.Patience))
+	_ = e.in.SetReadDeadline(time.Now().Add(testkit.Timeout))
 	line, err := e.lines.ReadString('\n')
 	for _, part := range parts {
 		if err != nil || !strings.Contains(line, part) {

@@ -26,7 +26,7 @@ func TestAServerBehindALauncherIsStoppedToo(t *testing.T) {
 			if err := errors.Join(Run(t.Context(), newGuard(t, nil, mcpguard.Config{}), cmd, strings.NewReader(""), io.Discard), held.Close()); err != nil {
 				t.Fatal(err)
 			}
-			_ = watcher.in.SetReadDeadline(time.Now().Add(testkit.Patience))
+			_ = watcher.in.SetReadDeadline(time.Now().Add(testkit.Timeout))
 			if _, err := io.ReadAll(watcher.in); err != nil {
 				t.Errorf("a process is left: %v", err)
 			}

@@ -8,9 +8,6 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
 )
@@ -25,13 +22,6 @@ const drainTimeout = 10 * time.Second
 // (runtime/mgcpacer.go:1345), and a higher GOGC would multiply a large heap too. A memory limit
 // with GOGC=off would collect constantly once the live heap came near the limit.
 const ballastBytes = 32 << 20
-
-// NewRegistry returns a Prometheus registry with the metrics of the process and the Go runtime.
-func NewRegistry() *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return registry
-}
 
 // API serves the HTTP API of store until ctx ends, and then finishes the calls in flight. It does
 // not return a failure of the store; the store's Close does.

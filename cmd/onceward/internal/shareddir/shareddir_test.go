@@ -17,7 +17,7 @@ import (
 
 func open(t *testing.T, dir string) *api.Store {
 	t.Helper()
-	store, err := Open(t.Context(), dir, engine.Options{Timeout: testkit.Patience})
+	store, err := Open(t.Context(), dir, engine.Options{Timeout: testkit.Timeout})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +66,7 @@ func TestEachKeyIsGrantedOnceWhileOwnersComeAndGo(t *testing.T) {
 	for range 8 {
 		users.Go(func() {
 			for key := range keys {
-				store, err := Open(t.Context(), dir, engine.Options{Timeout: testkit.Patience})
+				store, err := Open(t.Context(), dir, engine.Options{Timeout: testkit.Timeout})
 				if err != nil {
 					t.Error(err)
 					return
