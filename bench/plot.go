@@ -28,9 +28,6 @@ func Plot(path, title string, results ...Result) error {
 	return chart.Stack(latency, throughput).Save(path)
 }
 
-// CheckPlot returns an error if [Plot] could not write to path. Call it before a long run.
-func CheckPlot(path string) error { return chart.Check(path) }
-
 // nines returns the position of a percentile on the axis: 1 for the 90th, 2 for the 99th, and so
 // on.
 func nines(percentile float64) float64 { return -math.Log10(1 - percentile/100) }

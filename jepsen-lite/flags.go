@@ -43,17 +43,6 @@ func (f *funcFlag) String() string        { return f.text }
 func (f *funcFlag) Type() string          { return f.kind }
 func (f *funcFlag) Set(text string) error { return f.parse(strings.TrimSpace(text)) }
 
-func durationVar(flags *pflag.FlagSet, to *time.Duration, name string, value, least, most time.Duration, usage string) {
-	*to = value
-	flags.Var(&funcFlag{duration.Format(value), "duration", func(text string) (err error) {
-		*to, err = duration.Parse(text)
-		if err == nil && (*to < least || *to > most) {
-			err = fmt.Errorf("must be from %s to %s", duration.Format(least), duration.Format(most))
-		}
-		return err
-	}}, name, usage)
-}
-
 // numberVar defines a flag that takes a decimal number. pflag's own would read the seed 010 as
 // octal.
 func numberVar(flags *pflag.FlagSet, name, shown, usage string, set func(uint64) error) {
@@ -68,12 +57,14 @@ func numberVar(flags *pflag.FlagSet, name, shown, usage string, set func(uint64)
 
 func (o *options) registerJudging(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	durationVar(flags, &o.checkTimeout, "check-timeout", defaultCheckTimeout, time.Millisecond, 24*time.Hour,
+	o.checkTimeout = defaultCheckTimeout
+	flags.Var(duration.Flag{Into: &o.checkTimeout, Least: time.Millisecond, Most: 24 * time.Hour}, "check-timeout",
 		"fail if the search for a legal order takes longer")
 }
 
 func (o *options) registerRunning(flags *pflag.FlagSet, length time.Duration) {
-	durationVar(flags, &o.Duration, "duration", length, shortestRun, longestRun, "start faults for this long")
+	o.Duration = length
+	flags.Var(duration.Flag{Into: &o.Duration, Least: shortestRun, Most: longestRun}, "duration", "start faults for this long")
 	o.Seed = rand.Uint64N(1e6)
 	numberVar(flags, "seed", "random", "draw the faults and the workload from this", func(n uint64) error { o.Seed = n; return nil })
 	o.LogStore = "both"

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/harness/launch"
 	"github.com/onceward/onceward/jepsen-lite/internal/check"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
@@ -68,7 +69,7 @@ func conclude(cmd *cobra.Command, r *report.Report, dir string) error {
 // withBinary builds onceward in a temporary directory, and passes its path to use. It creates the
 // directory out first, so that a bad --out is reported before the slow build.
 func withBinary(ctx context.Context, out string, build func(context.Context, string) error, use func(binary string) error) error {
-	if _, err := cluster.SourceDir(ctx); err != nil {
+	if _, err := launch.SourceDir(ctx); err != nil {
 		return err
 	}
 	if err := makeOut(out); err != nil {

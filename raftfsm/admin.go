@@ -21,11 +21,7 @@ func (n *node) ChangeMembers(ctx context.Context, change membership.Change) ([]a
 	// A remote caller should try another node: this may be the one that is to be added or moved.
 	policy.Elsewhere = func() bool { return true }
 	return resend.Write(ctx, policy, func() ([]api.Member, error) {
-		leader, err := n.leader()
-		if err != nil {
-			return nil, err
-		}
-		return leader.ChangeMembers(ctx, change)
+		return toLeader(n, func(leader executor) ([]api.Member, error) { return leader.ChangeMembers(ctx, change) })
 	})
 }
 

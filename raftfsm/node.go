@@ -152,23 +152,24 @@ func (n *node) halt(err error) {
 func (n *node) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	return n.meters.Call(ops, func() ([]api.Result, error) {
 		return n.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) {
-			leader, err := n.leader()
-			if err != nil {
-				return nil, err
-			}
-			return leader.Execute(ctx, ops)
+			return toLeader(n, func(leader executor) ([]api.Result, error) { return leader.Execute(ctx, ops) })
 		})
 	})
 }
 
 func (n *node) List(ctx context.Context, list api.List) (api.Page, error) {
 	return resend.Read(ctx, n.resend, func() (api.Page, error) {
-		leader, err := n.leader()
-		if err != nil {
-			return api.Page{}, err
-		}
-		return leader.List(ctx, list)
+		return toLeader(n, func(leader executor) (api.Page, error) { return leader.List(ctx, list) })
 	})
+}
+
+// toLeader makes one attempt at a call on the current leader.
+func toLeader[T any](n *node, call func(executor) (T, error)) (none T, _ error) {
+	leader, err := n.leader()
+	if err != nil {
+		return none, err
+	}
+	return call(leader)
 }
 
 // executor is the leader as a node sees it: either the node itself, or a connection to another.

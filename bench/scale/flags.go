@@ -48,11 +48,11 @@ func parse(args []string) (options, error) {
 	flags := pflag.NewFlagSet("go run ./bench/scale [growth] [steady]", pflag.ContinueOnError)
 	flags.SortFlags = false
 	keys := flags.String("keys", "1000000,10000000", "growth: measure at these `COUNTS` of live keys, each up to a billion")
-	flags.Var((*durationFlag)(&o.sample), "sample", "growth: the length of each run of cycles or lookups")
+	flags.Var(duration.Flag{Into: &o.sample, Least: minDuration, Most: maxDuration}, "sample", "growth: the length of each run of cycles or lookups")
 	flags.IntVar(&o.rate, "rate", 3000, "steady: cycles a second, up to a million")
-	flags.Var((*durationFlag)(&o.ttl), "ttl", "steady: how long the records last")
-	flags.Var((*durationFlag)(&o.duration), "duration", "steady: the length of the run with sweep and snapshots")
-	flags.Var((*durationFlag)(&o.baseline), "baseline", "steady: the length of the run with neither")
+	flags.Var(duration.Flag{Into: &o.ttl, Least: minDuration, Most: maxDuration}, "ttl", "steady: how long the records last")
+	flags.Var(duration.Flag{Into: &o.duration, Least: minDuration, Most: maxDuration}, "duration", "steady: the length of the run with sweep and snapshots")
+	flags.Var(duration.Flag{Into: &o.baseline, Least: minDuration, Most: maxDuration}, "baseline", "steady: the length of the run with neither")
 	flags.Uint64Var(&o.snapshotBytes, "snapshot-bytes", 0, "steady: snapshot after `N` bytes of log (default as for serve)")
 	flags.StringVar(&o.logStore, "log-store", "", "give the nodes this `KIND` of log, as serve takes it")
 	flags.StringVar(&o.scratch, "scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
@@ -103,19 +103,4 @@ func parseSizes(list string) (sizes []uint64, err error) {
 	}
 	slices.Sort(sizes)
 	return slices.Compact(sizes), nil
-}
-
-// durationFlag is a flag that takes a duration from minDuration to maxDuration.
-type durationFlag time.Duration
-
-func (d *durationFlag) Type() string   { return "duration" }
-func (d *durationFlag) String() string { return duration.Format(time.Duration(*d)) }
-
-func (d *durationFlag) Set(text string) error {
-	value, err := duration.Parse(text)
-	if err == nil && (value < minDuration || value > maxDuration) {
-		return fmt.Errorf("must be from %s to %s", minDuration, duration.Format(maxDuration))
-	}
-	*d = durationFlag(value)
-	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
+	"github.com/onceward/onceward/internal/harness/chart"
 )
 
 type benchCommand struct {
@@ -113,7 +114,7 @@ func (b *benchCommand) plan(cmd *cobra.Command, args []string) (runs []bench.Opt
 		runs = append(runs, opts)
 	}
 	if flags.Changed("plot") {
-		if err := bench.CheckPlot(b.plot); err != nil {
+		if err := chart.Check(b.plot); err != nil {
 			return nil, fmt.Errorf("--plot: %w", err)
 		}
 	}

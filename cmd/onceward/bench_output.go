@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench"
@@ -63,8 +61,7 @@ func (o benchOutput) printHeader() {
 
 func (o benchOutput) print(r bench.Result) error {
 	if o.json {
-		out := jsontext.NewEncoder(o.w, jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
-		return json.MarshalEncode(out, benchJSON{
+		return display.JSON(o.w, benchJSON{
 			Workload: r.Workload, benchStore: o.where, Namespace: r.Namespace, Callers: r.Callers, Batch: r.Batch, Rate: r.Rate,
 			Unit: r.Unit, Count: r.Count, Seconds: r.Elapsed.Seconds(), PerSecond: r.PerSecond,
 			P50: millis(r.P50), P90: millis(r.P90), P99: millis(r.P99), P999: millis(r.P999), Max: millis(r.Max),

@@ -68,3 +68,24 @@ func Check(name string, d, limit time.Duration) error {
 	}
 	return nil
 }
+
+// Flag is a command-line flag that stores a duration from Least to Most in Into. It implements
+// pflag.Value.
+type Flag struct {
+	Into        *time.Duration
+	Least, Most time.Duration
+}
+
+// Type names the kind of value in the help.
+func (f Flag) Type() string { return "duration" }
+
+func (f Flag) String() string { return Format(*f.Into) }
+
+// Set parses text and checks its range.
+func (f Flag) Set(text string) (err error) {
+	*f.Into, err = Parse(text)
+	if err == nil && (*f.Into < f.Least || *f.Into > f.Most) {
+		err = fmt.Errorf("must be from %s to %s", Format(f.Least), Format(f.Most))
+	}
+	return err
+}

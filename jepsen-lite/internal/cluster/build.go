@@ -7,9 +7,6 @@ import (
 	"github.com/onceward/onceward/internal/testing/faulthook"
 )
 
-// SourceDir returns the root of the onceward source that contains the working directory.
-func SourceDir(ctx context.Context) (string, error) { return launch.SourceDir(ctx) }
-
 // Build compiles onceward, with its fault hooks, to the file binary.
 func Build(ctx context.Context, binary string) error { return BuildOverlaid(ctx, binary, "") }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/onceward/onceward/internal/harness/launch"
 	"github.com/onceward/onceward/jepsen-lite/internal/check"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
@@ -39,7 +40,7 @@ type edit struct{ file, old, new string }
 
 // Build compiles onceward with the bug, to the path binary. It writes the edited sources beside it.
 func (m *Mutant) Build(ctx context.Context, binary string) error {
-	root, err := cluster.SourceDir(ctx)
+	root, err := launch.SourceDir(ctx)
 	if err != nil {
 		return err
 	}
