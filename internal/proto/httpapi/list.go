@@ -22,26 +22,8 @@ func DecodeList(body []byte) (list api.List, err *api.Error) {
 	if len(bytes.TrimSpace(body)) == 0 {
 		return list, nil
 	}
-	members, err := bodyMembers(body)
-	if err != nil {
-		return list, err
-	}
-	if err := checkNames(members, "list", ListFields()); err != nil {
-		return list, err
-	}
-	for _, m := range members {
-		if isNull(m) {
-			continue
-		}
-		text, err := textOf(m)
-		if err == nil {
-			err = SetListField(&list, m.Name, text)
-		}
-		if err != nil {
-			return list, err
-		}
-	}
-	return list, nil
+	err = eachField(body, "list", ListFields(), func(name, text string) *api.Error { return SetListField(&list, name, text) })
+	return list, err
 }
 
 // SetListField sets the named field from its text, which came from JSON or a flag.

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -55,6 +56,22 @@ func checkNames(members []member, request string, fields []string, also ...strin
 		}
 	}
 	return nil
+}
+
+// eachField reads a body that may have each of fields once, and calls set with the text of every
+// field that is not null. It stops at the first error.
+func eachField(body []byte, request string, fields []string, set func(name, text string) *api.Error) *api.Error {
+	members, err := bodyMembers(body)
+	if err == nil {
+		err = checkNames(members, request, fields)
+	}
+	for _, m := range members {
+		if err == nil && !isNull(m) {
+			text, invalid := textOf(m)
+			err = cmp.Or(invalid, set(m.Name, text))
+		}
+	}
+	return err
 }
 
 func isNull(m member) bool { return m.Value.Kind() == 'n' }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
@@ -47,10 +49,7 @@ func (r *Report) Headline() string {
 }
 
 func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
+	return english.Plural(n, noun, "")
 }
 
 func (l Latency) String() string {
