@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench/internal/load"
@@ -51,10 +52,8 @@ func Workloads() (names []Workload) {
 }
 
 func (w Workload) definition() (definition, bool) {
-	for _, d := range definitions {
-		if d.name == w {
-			return d, true
-		}
+	if i := slices.IndexFunc(definitions, func(d definition) bool { return d.name == w }); i >= 0 {
+		return definitions[i], true
 	}
 	return definition{}, false
 }

@@ -47,11 +47,8 @@ func (n *node) Remembers(ctx context.Context, seen time.Time) error {
 // onLeader makes a call on the leader, and resends it as needed. The call must be safe to repeat.
 func (n *node) onLeader(ctx context.Context, call func(executor) error) error {
 	return resend.Do(ctx, n.resend, func() error {
-		leader, err := n.leader()
-		if err != nil {
-			return err
-		}
-		return call(leader)
+		_, err := toLeader(n, func(leader executor) (any, error) { return nil, call(leader) })
+		return err
 	})
 }
 

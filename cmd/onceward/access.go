@@ -24,7 +24,6 @@ within a second.`,
 func onAccessFile(cmd *cobra.Command, run func(path string, args []string) error) *cobra.Command {
 	var path string
 	cmd.Flags().StringVar(&path, "access-file", "access.json", "the access `FILE`")
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := notEmpty(cmd.Flags(), "access-file"); err != nil {
 			return err

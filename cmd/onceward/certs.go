@@ -30,8 +30,7 @@ two files and ca.crt, give clients ca.crt, and keep ca.key private.
 
 To renew a certificate, run the command again with the same NAME. Only the .crt file changes, and
 a running node reloads it.`,
-		Example:           "  onceward certs n1=10.0.0.1 n2=10.0.0.2 n3=10.0.0.3,store.internal",
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  onceward certs n1=10.0.0.1 n2=10.0.0.2 n3=10.0.0.3,store.internal",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			nodes, err := parseNodes(args, validity)
 			if err := cmp.Or(err, notEmpty(cmd.Flags(), "dir")); err != nil {

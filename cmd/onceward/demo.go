@@ -20,8 +20,7 @@ An agent pays a mock bank over HTTP, loses the reply and retries. This happens f
 and then with one. In a third scene the agent is killed between its charge and its commit, and the
 key is reconciled. The charges are counted in the bank's ledger. The demo uses only loopback and
 temporary files.`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			self, err := os.Executable()
 			if err != nil {

@@ -48,9 +48,8 @@ func newDev() *cobra.Command {
 
 The nodes listen on the port of --listen and on the next two, and reach each other over loopback.
 Their data is deleted on exit, unless you give --data.`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              d.run,
+		Args: cobra.NoArgs,
+		RunE: d.run,
 	}
 	flags := cmd.Flags()
 	dirVar(cmd, &d.data, "keep the data in `DIR`")

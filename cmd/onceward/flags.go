@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -56,4 +57,14 @@ func oneKeyAtMost(_ *cobra.Command, args []string) error {
 		return fmt.Errorf("there is one key, but %d were given; quote a key or value that has spaces", len(args))
 	}
 	return nil
+}
+
+// completeNoFiles stops a shell from offering file names as the arguments of cmd and its
+// subcommands, unless cmd takes a file or a program, or lists its own arguments.
+func completeNoFiles(cmd *cobra.Command) {
+	if !slices.Contains([]string{"backup", "restore", "check", "run", "mcp", "bench"}, cmd.Name()) {
+		for _, c := range append(cmd.Commands(), cmd) {
+			c.ValidArgsFunction = cobra.NoFileCompletions
+		}
+	}
 }

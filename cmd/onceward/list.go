@@ -33,10 +33,9 @@ The age of a record in doubt is the time since it fell into doubt. The age of an
 time since it last changed. Both are measured by the store's clock.
 
 With --json, each record is one line, in the form that resolve --file reads.`,
-		Example:           "  onceward list --state in_doubt --older-than 1h --oldest-first",
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              l.run,
+		Example: "  onceward list --state in_doubt --older-than 1h --oldest-first",
+		Args:    cobra.NoArgs,
+		RunE:    l.run,
 	}
 	for _, field := range httpapi.ListFields() {
 		switch field {

@@ -81,6 +81,7 @@ are --attempt, --reconcile, and the --token and --note of reopen, which apply to
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, cmd := range commands {
 			cmd.GroupID = title
+			completeNoFiles(cmd)
 			root.AddCommand(cmd)
 		}
 	}

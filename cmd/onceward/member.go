@@ -76,7 +76,6 @@ func onMembers(cmd *cobra.Command, act memberAction) *cobra.Command {
 	var flags storeFlags
 	flags.registerStore(cmd, memberTimeout, "give up if the cluster, or a member that is being added or moved, is silent for this long")
 	jsonVar(cmd, &flags.json)
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return flags.use(cmd, false, func(store *api.Store) error {
 			members, err := act(cmd, store.Admin(), args)

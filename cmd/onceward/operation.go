@@ -32,13 +32,12 @@ type operation struct {
 func newOperation(kind wire.Op_Kind) *cobra.Command {
 	o := &operation{operationSpec: operationSpecs[kind], kind: kind}
 	cmd := &cobra.Command{
-		Use:               kind.Name() + " " + o.arguments,
-		Short:             o.short,
-		Long:              o.short + ".\n\n" + o.long + "\n\n" + exitCodeHelp,
-		Example:           o.example,
-		Args:              oneKeyAtMost,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              o.run,
+		Use:     kind.Name() + " " + o.arguments,
+		Short:   o.short,
+		Long:    o.short + ".\n\n" + o.long + "\n\n" + exitCodeHelp,
+		Example: o.example,
+		Args:    oneKeyAtMost,
+		RunE:    o.run,
 	}
 	flags := cmd.Flags()
 	for _, field := range kind.Fields() {

@@ -60,9 +60,8 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second signal leaves them i
 		Example: `  onceward proxy --upstream http://127.0.0.1:8080 --namespace payments --scope-header X-Account-Id --data proxy-data
   onceward proxy --upstream http://127.0.0.1:8080 --single-tenant --addr 10.0.0.1,10.0.0.2,10.0.0.3 \
     --namespace payments --step-route 'POST /orders/{id}/pay' --policy 503=not_run`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              p.run,
+		Args: cobra.NoArgs,
+		RunE: p.run,
 	}
 	flags, guard := cmd.Flags(), &p.config.Guard
 	p.port.register(flags, defaultProxyAddress, "serve on `HOST:PORT`")

@@ -24,8 +24,7 @@ You can also recover the directory of a standalone store, if an old copy is all 
 ` + stepsAfterLoss + `
 
 Follow the steps in order, because resume --data makes the directory a standalone store for good.`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.makeStore(cmd, "Recovered", func() (api.Summary, error) {
 				summary, err := raftfsm.Recover(cmd.Context(), flags.data)

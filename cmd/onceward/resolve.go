@@ -43,9 +43,8 @@ Exit codes: 0 every key is settled, 1 or 3 the store failed, 2 a line was bad, 1
 		Example: `  onceward resolve all/pay-7 --namespace http --token 1798200000000000 --ran --result '{"id":"ch_1"}'
   onceward list --state in_doubt --older-than 1h --json > doubts.jsonl
   onceward resolve --file doubts.jsonl --did-not-run --dry-run`,
-		Args:              oneKeyAtMost,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              r.run,
+		Args: oneKeyAtMost,
+		RunE: r.run,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&r.defaults.Namespace, "namespace", "", "the key's `NAMESPACE`, or the only one that a file may name (default \"default\")")

@@ -28,9 +28,8 @@ func newResume() *cobra.Command {
 
 If you resume a directory with --data, or while it is served without --peers, it becomes a
 standalone store for good. If you want a cluster, start the cluster first, and resume it with --addr.`,
-		Example:           "  onceward resume --addr A,B,C",
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: "  onceward resume --addr A,B,C",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return flags.use(cmd, false, func(store *api.Store) error { return resume(cmd, store, flags.json) })
 		},

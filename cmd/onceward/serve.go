@@ -64,9 +64,8 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
   onceward serve --name n1 --data /var/lib/onceward --listen 10.0.0.1:7400 \
     --peers n1=10.0.0.1:7401,n2=10.0.0.2:7401,n3=10.0.0.3:7401 \
     --tls-cert n1.crt --tls-key n1.key --peer-ca ca.crt --access-file access.json`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              s.run,
+		Args: cobra.NoArgs,
+		RunE: s.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false

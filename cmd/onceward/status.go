@@ -30,9 +30,8 @@ func newStatus() *cobra.Command {
 		Long: `Show how each node at --addr is doing, the members of its cluster, and what is wrong.
 
 With --json, each node is one line. The exit code is 1 if any node is silent or has a problem.`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return runStatus(cmd, &flags, wait) },
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runStatus(cmd, &flags, wait) },
 	}
 	flags.register(cmd, 2*time.Second)
 	envflag.AllowStoredNames(cmd)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 
 	"github.com/onceward/onceward/api"
 )
@@ -66,4 +67,10 @@ func OfRead(err error) error {
 		return nil
 	}
 	return With(err, api.AppliedNo)
+}
+
+// FailedToDial reports whether err is a failure to connect, in which case nothing was sent.
+func FailedToDial(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
 }

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
-	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -102,7 +100,7 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 // request ran under limited, which adds the endpoint's timeout.
 func (e *Endpoint) failure(ctx, limited context.Context, err error, given time.Duration) error {
 	applied := api.AppliedUnknown
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+	if fault.FailedToDial(err) {
 		// Go's transport repeats a POST by itself only if it wrote none of
 		// it, so no earlier connection can have carried this one.
 		applied = api.AppliedNo

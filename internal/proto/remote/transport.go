@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // NewTransport returns an HTTP transport for endpoints. It uses no proxy.
@@ -30,9 +31,8 @@ func NewTCPTransport(config func() *tls.Config) *http.Transport {
 	transport := NewTransport(dialer.DialContext)
 	transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&tls.Dialer{NetDialer: dialer, Config: config()}).DialContext(ctx, network, address)
-		op, _ := errors.AsType[*net.OpError](err)
 		switch {
-		case err == nil || op != nil && op.Op == "dial":
+		case err == nil || fault.FailedToDial(err):
 			return conn, err
 		case errors.As(err, new(tls.RecordHeaderError)):
 			err = errors.New("it does not serve TLS")

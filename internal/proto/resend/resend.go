@@ -8,7 +8,6 @@ package resend
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -106,7 +105,7 @@ func run[T any](ctx context.Context, p Policy, send func() (T, error)) (reply T,
 		}
 		// Keep the failure that explains most. What a node said is better than a failure to connect.
 		outOfTime := ctx.Err() != nil && errors.Is(failure, ctx.Err())
-		if !outOfTime && (reason == nil || unreached(reason) || !unreached(failure)) {
+		if !outOfTime && (reason == nil || fault.FailedToDial(reason) || !fault.FailedToDial(failure)) {
 			reason = failure
 		}
 		if !p.retries(ctx, failure) {
@@ -139,12 +138,6 @@ func (p Policy) retries(ctx context.Context, failure *api.Error) bool {
 		return false
 	}
 	return failure.Code == api.Unavailable || failure.Code == api.Overloaded && p.Overloaded
-}
-
-// unreached reports whether the send failed to connect.
-func unreached(failure *api.Error) bool {
-	op, ok := errors.AsType[*net.OpError](failure)
-	return ok && op.Op == "dial"
 }
 
 func gaveUp(ctx context.Context, reason *api.Error, applied api.Applied) error {
