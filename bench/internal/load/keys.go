@@ -8,7 +8,7 @@ import (
 
 // The sizes of the keys and results that [Keys] makes.
 const (
-	KeyBytes    = 36
+	keyBytes    = 36
 	ResultBytes = 256
 )
 
@@ -26,7 +26,7 @@ func (k Keys) Key(n uint64) string {
 	binary.BigEndian.PutUint64(raw[:8], uint64(first))
 	binary.BigEndian.PutUint64(raw[8:], mix(uint64(first)^k.seed))
 
-	text := [KeyBytes]byte{8: '-', 13: '-', 18: '-', 23: '-'}
+	text := [keyBytes]byte{8: '-', 13: '-', 18: '-', 23: '-'}
 	hex.Encode(text[0:], raw[0:4])
 	hex.Encode(text[9:], raw[4:6])
 	hex.Encode(text[14:], raw[6:8])

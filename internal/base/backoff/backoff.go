@@ -7,15 +7,15 @@ import (
 	"time"
 )
 
-// Longest is the length at which a pause stops doubling, unless the first was already longer.
-const Longest = 10 * time.Second
+// longest is the length at which a pause stops doubling, unless the first was already longer.
+const longest = 10 * time.Second
 
 // Pause returns the pause that follows n earlier ones. It starts at first and doubles each time,
 // with [Jitter].
 func Pause(first time.Duration, n int) time.Duration {
 	limit := first
-	for ; n > 0 && limit < Longest; n-- {
-		limit = min(2*limit, Longest)
+	for ; n > 0 && limit < longest; n-- {
+		limit = min(2*limit, longest)
 	}
 	return Jitter(limit)
 }

@@ -14,7 +14,7 @@ func TestPausesDoubleUpToTheLongest(t *testing.T) {
 		{time.Nanosecond, 0, time.Nanosecond},
 		{time.Second, 0, time.Second},
 		{time.Second, 3, 8 * time.Second},
-		{time.Second, 1000, Longest},
+		{time.Second, 1000, longest},
 		{time.Hour, 5, time.Hour},
 	} {
 		for range 100 {

@@ -151,7 +151,7 @@ func (s etcdStore) Lookup(ctx context.Context, key string) ([]byte, error) {
 		return nil, err
 	}
 	if len(reply.Kvs) == 0 {
-		return nil, ErrAbsent
+		return nil, errAbsent
 	}
 	return reply.Kvs[0].Value, nil
 }
@@ -166,7 +166,7 @@ func (s etcdStore) putIf(ctx context.Context, condition clientv3.Cmp, key, value
 		return 0, err
 	}
 	if !reply.Succeeded {
-		return 0, ErrRefused
+		return 0, errRefused
 	}
 	return Token(reply.Header.Revision), nil
 }

@@ -187,7 +187,7 @@ func (s natsStore) Commit(ctx context.Context, key string, token Token, result [
 		refusal, ok := errors.AsType[*jetstream.APIError](err)
 		switch {
 		case ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence:
-			return ErrRefused
+			return errRefused
 		case ok && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant && time.Since(began) < natsRetryTimeout:
 		default:
 			return err
@@ -203,7 +203,7 @@ func (s natsStore) Mark(ctx context.Context, key string, result []byte) error {
 func (s natsStore) Lookup(ctx context.Context, key string) ([]byte, error) {
 	entry, err := s.kv.Get(ctx, key)
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		return nil, ErrAbsent
+		return nil, errAbsent
 	}
 	if err != nil {
 		return nil, err
@@ -214,7 +214,7 @@ func (s natsStore) Lookup(ctx context.Context, key string) ([]byte, error) {
 func (s natsStore) create(ctx context.Context, key string, value []byte) (Token, error) {
 	revision, err := s.kv.Create(ctx, key, value)
 	if errors.Is(err, jetstream.ErrKeyExists) {
-		return 0, ErrRefused
+		return 0, errRefused
 	}
 	return Token(revision), err
 }

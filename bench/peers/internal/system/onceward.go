@@ -44,7 +44,7 @@ func (s goStore) Lookup(ctx context.Context, key string) ([]byte, error) {
 
 func granted(got, want api.Outcome) error {
 	if got != want {
-		return fmt.Errorf("%w: %s", ErrRefused, got)
+		return fmt.Errorf("%w: %s", errRefused, got)
 	}
 	return nil
 }
@@ -54,7 +54,7 @@ func committed(state api.State) error {
 	case api.StateCommitted:
 		return nil
 	case api.StateAbsent:
-		return ErrAbsent
+		return errAbsent
 	default:
 		return fmt.Errorf("the record is %q, not committed", state)
 	}

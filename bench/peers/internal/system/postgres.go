@@ -92,7 +92,7 @@ func (s postgresStore) Mark(ctx context.Context, key string, result []byte) erro
 func (s postgresStore) Lookup(ctx context.Context, key string) (result []byte, err error) {
 	err = s.pool.QueryRow(ctx, postgresSelect, key).Scan(&result)
 	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, ErrAbsent
+		return nil, errAbsent
 	}
 	return result, err
 }
@@ -100,7 +100,7 @@ func (s postgresStore) Lookup(ctx context.Context, key string) (result []byte, e
 func (s postgresStore) write(ctx context.Context, statement, key string, token Token, result []byte) error {
 	tag, err := s.pool.Exec(ctx, statement, key, int64(token), result, ttl)
 	if err == nil && tag.RowsAffected() == 0 {
-		return ErrRefused
+		return errRefused
 	}
 	return err
 }

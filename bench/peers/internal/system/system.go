@@ -49,23 +49,23 @@ type Token uint64
 
 // Store has the operations that every system must provide. It is safe for concurrent use.
 type Store interface {
-	// Claim takes a key that has no record, or returns [ErrRefused].
+	// Claim takes a key that has no record, or returns [errRefused].
 	Claim(ctx context.Context, key string) (Token, error)
 
-	// Commit stores the result if the token holds the key, or returns [ErrRefused].
+	// Commit stores the result if the token holds the key, or returns [errRefused].
 	Commit(ctx context.Context, key string, token Token, result []byte) error
 
 	// Mark is a claim and a commit in one write. It preloads keys, and is not timed.
 	Mark(ctx context.Context, key string, result []byte) error
 
-	// Lookup returns the result of a committed key, or [ErrAbsent].
+	// Lookup returns the result of a committed key, or [errAbsent].
 	Lookup(ctx context.Context, key string) ([]byte, error)
 }
 
 // These errors are ordinary answers of a Store, and not failures.
 var (
-	ErrRefused = errors.New("refused")
-	ErrAbsent  = errors.New("no such key")
+	errRefused = errors.New("refused")
+	errAbsent  = errors.New("no such key")
 )
 
 // Description is what a report says of a system.

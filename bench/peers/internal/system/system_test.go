@@ -72,8 +72,8 @@ func exercise(ctx context.Context, s Store, n uint64) error {
 	if err := errors.Join(s.Commit(ctx, claimed, token, result), s.Mark(ctx, marked, result)); err != nil {
 		return err
 	}
-	if err := s.Mark(ctx, marked, []byte("0")); !errors.Is(err, ErrRefused) {
-		return unexpected("a second mark", err, ErrRefused)
+	if err := s.Mark(ctx, marked, []byte("0")); !errors.Is(err, errRefused) {
+		return unexpected("a second mark", err, errRefused)
 	}
 	return errors.Join(Expect(ctx, s, claimed, result), Expect(ctx, s, marked, result))
 }

@@ -116,7 +116,7 @@ func (s valkeyStore) Mark(ctx context.Context, key string, result []byte) error 
 func (s valkeyStore) Lookup(ctx context.Context, key string) ([]byte, error) {
 	result, err := s.client.Do(context.WithoutCancel(ctx), s.client.B().Get().Key(key).Build()).AsBytes()
 	if valkey.IsValkeyNil(err) {
-		return nil, ErrAbsent
+		return nil, errAbsent
 	}
 	return result, err
 }
@@ -124,7 +124,7 @@ func (s valkeyStore) Lookup(ctx context.Context, key string) ([]byte, error) {
 func valkeySet(ctx context.Context, client valkey.Client, set valkey.Completed) error {
 	err := client.Do(context.WithoutCancel(ctx), set).Error()
 	if valkey.IsValkeyNil(err) {
-		return ErrRefused
+		return errRefused
 	}
 	return err
 }

@@ -18,27 +18,27 @@ func verify(ctx context.Context, s Store) error {
 	const key = "start-up-check"
 	result, other := []byte(`"result"`), []byte(`"other"`)
 
-	if _, err := s.Lookup(ctx, key); !errors.Is(err, ErrAbsent) {
-		return unexpected("a lookup of a fresh key", err, ErrAbsent)
+	if _, err := s.Lookup(ctx, key); !errors.Is(err, errAbsent) {
+		return unexpected("a lookup of a fresh key", err, errAbsent)
 	}
 	token, err := s.Claim(ctx, key)
 	if err != nil {
 		return fmt.Errorf("claim: %w", err)
 	}
-	if _, err := s.Claim(ctx, key); !errors.Is(err, ErrRefused) {
-		return unexpected("a second claim", err, ErrRefused)
+	if _, err := s.Claim(ctx, key); !errors.Is(err, errRefused) {
+		return unexpected("a second claim", err, errRefused)
 	}
-	if err := s.Commit(ctx, key, token+1, other); !errors.Is(err, ErrRefused) {
-		return unexpected("a commit with a wrong token", err, ErrRefused)
+	if err := s.Commit(ctx, key, token+1, other); !errors.Is(err, errRefused) {
+		return unexpected("a commit with a wrong token", err, errRefused)
 	}
 	if err := s.Commit(ctx, key, token, result); err != nil {
 		return fmt.Errorf("commit: %w", err)
 	}
-	if err := s.Commit(ctx, key, token, other); !errors.Is(err, ErrRefused) {
-		return unexpected("a commit of a second result", err, ErrRefused)
+	if err := s.Commit(ctx, key, token, other); !errors.Is(err, errRefused) {
+		return unexpected("a commit of a second result", err, errRefused)
 	}
-	if _, err := s.Claim(ctx, key); !errors.Is(err, ErrRefused) {
-		return unexpected("a claim of a committed key", err, ErrRefused)
+	if _, err := s.Claim(ctx, key); !errors.Is(err, errRefused) {
+		return unexpected("a claim of a committed key", err, errRefused)
 	}
 	return Expect(ctx, s, key, result)
 }

@@ -28,7 +28,7 @@ type flawedStore struct {
 
 func (s *flawedStore) Claim(context.Context, string) (Token, error) {
 	if s.claimed && s.flaw != grantsTwice && (s.flaw != forgets || s.result == nil) {
-		return 0, ErrRefused
+		return 0, errRefused
 	}
 	s.claimed = true
 	return 1, nil
@@ -36,7 +36,7 @@ func (s *flawedStore) Claim(context.Context, string) (Token, error) {
 
 func (s *flawedStore) Commit(_ context.Context, _ string, token Token, result []byte) error {
 	if token != 1 && s.flaw != ignoresToken || s.result != nil && s.flaw != overwrites {
-		return ErrRefused
+		return errRefused
 	}
 	s.result = result
 	return nil
@@ -45,7 +45,7 @@ func (s *flawedStore) Commit(_ context.Context, _ string, token Token, result []
 func (s *flawedStore) Lookup(context.Context, string) ([]byte, error) {
 	switch {
 	case s.result == nil:
-		return nil, ErrAbsent
+		return nil, errAbsent
 	case s.flaw == garbles:
 		return s.result[1:], nil
 	}
