@@ -92,6 +92,8 @@ func (e *embedded) StateHash(ctx context.Context, index uint64) (api.StateHash, 
 	return hash, err
 }
 
+// Resume ends the pause of a restored store. That also makes the directory a standalone store for
+// good, so it can no longer start a cluster.
 func (e *embedded) Resume(ctx context.Context) error {
 	if err := e.becomeStandalone(); err != nil {
 		return fault.Unavailable("%w", err)

@@ -29,8 +29,8 @@ type quorum struct {
 }
 
 // Confirm proves that no later term had a leader when it was called, which makes a lookup
-// linearizable. The proof is that a majority of the voters report the proven term, in answer to
-// probes that were sent after the call. If the current term is not yet proven, Confirm commits an
+// linearizable. The proof is that a majority of the voters report [leaderLog.provenTerm], in answer
+// to probes that were sent after the call. If the current term is not yet proven, Confirm commits an
 // empty entry instead.
 //
 // This is a workaround for Raft's VerifyLeader, which proves less. That counts replies to requests

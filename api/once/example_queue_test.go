@@ -22,7 +22,9 @@ func consume(ctx context.Context, store *api.Store, m Message) {
 	switch once.CodeOf(err) {
 	case "", once.NotKept: // done, now or before
 		m.Ack()
-	case once.NotRun, once.InProgress, once.Unavailable, once.Unrecorded, once.Fenced:
+	case once.NotRun, once.InProgress, once.Unavailable: // not done yet
+		m.Requeue()
+	case once.Unrecorded, once.Fenced: // done but not recorded; the next delivery learns how it ended
 		m.Requeue()
 	default: // in doubt, failed for good, or another message under this id
 		m.DeadLetter(err)

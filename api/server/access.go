@@ -61,33 +61,33 @@ func beyondLoopback(r *http.Request) bool {
 	return ok && !local.IP.IsLoopback()
 }
 
-// check returns the token's grant as it is now, if that still permits the call.
-func (a *authorization) check() (grant, *api.Error) {
+// check returns the token's permissions as they are now, if they still permit the call.
+func (a *authorization) check() (permissions, *api.Error) {
 	if a.authenticate == nil {
-		return grant{access.Grant{Role: access.Admin, AllNamespaces: true}}, nil
+		return permissions{access.Grant{Role: access.Admin, AllNamespaces: true}}, nil
 	}
 	found, known := a.authenticate(a.token)
 	switch {
 	case !known && mangled.Quoted(a.token):
-		return grant{}, fault.New(api.Unauthorized, "the access token has quotes around it, which are no part of a token; remove them")
+		return permissions{}, fault.New(api.Unauthorized, "the access token has quotes around it, which are no part of a token; remove them")
 	case !known:
-		return grant{}, fault.New(api.Unauthorized, "this node does not know that access token")
+		return permissions{}, fault.New(api.Unauthorized, "this node does not know that access token")
 	}
-	g := grant{found}
-	refusal := g.permitRole(a.role)
+	p := permissions{found}
+	refusal := p.permitRole(a.role)
 	for _, op := range a.ops {
-		refusal = cmp.Or(refusal, g.permitOp(op))
+		refusal = cmp.Or(refusal, p.permitOp(op))
 	}
 	if a.list != nil {
-		refusal = cmp.Or(refusal, g.permitList(*a.list))
+		refusal = cmp.Or(refusal, p.permitList(*a.list))
 	}
-	return g, refusal
+	return p, refusal
 }
 
-// reauthorize brings the call's grant up to date, or returns why the call must end.
+// reauthorize brings the call's permissions up to date, or returns why the call must end.
 func (c *call) reauthorize() error {
 	var refusal *api.Error
-	c.grant, refusal = c.auth.check()
+	c.permissions, refusal = c.auth.check()
 	if refusal != nil {
 		return fault.With(refusal, cmp.Or(c.applied, api.AppliedNo))
 	}

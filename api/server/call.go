@@ -13,13 +13,13 @@ import (
 
 // call is the state of one request and its reply.
 type call struct {
-	ctx     context.Context
-	w       http.ResponseWriter
-	r       *http.Request
-	admin   *api.Admin
-	timeout time.Duration // It comes from the request's header, and is zero if there was none.
-	auth    authorization
-	grant   grant
+	ctx         context.Context
+	w           http.ResponseWriter
+	r           *http.Request
+	admin       *api.Admin
+	timeout     time.Duration // It comes from the request's header, and is zero if there was none.
+	auth        authorization
+	permissions permissions
 
 	// applied is empty until the store has made a write, and then [api.AppliedUnknown]. An error
 	// from that point on must not say that nothing was changed.

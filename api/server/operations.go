@@ -32,7 +32,7 @@ func (h *Handler) lookupByQuery(c *call) error {
 }
 
 func (h *Handler) answer(c *call, op api.Op) error {
-	if refusal := c.grant.permitOp(op); refusal != nil {
+	if refusal := c.permissions.permitOp(op); refusal != nil {
 		return refusal
 	}
 	ops := []api.Op{op}
@@ -100,7 +100,7 @@ func (h *Handler) execute(c *call, requests []wire.Request) ([]api.Result, error
 	for i := range requests {
 		request := &requests[i]
 		if request.Err == nil {
-			request.Err = c.grant.permitOp(request.Op)
+			request.Err = c.permissions.permitOp(request.Op)
 		}
 		if request.Err == nil {
 			ops = append(ops, request.Op)
@@ -131,7 +131,7 @@ func (h *Handler) list(c *call) error {
 	}
 	list, invalid := httpapi.DecodeList(body)
 	if invalid == nil {
-		invalid = c.grant.permitList(list)
+		invalid = c.permissions.permitList(list)
 	}
 	if invalid != nil {
 		return invalid

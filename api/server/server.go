@@ -24,7 +24,7 @@ import (
 
 // Options adjusts [New]. With the zero value, the handler serves only requests that arrive on
 // loopback and are addressed to localhost or an IP address. On Linux they must also come from this
-// process's user or root, except for the probes, /metrics and /openapi.yaml.
+// process's user or root, except for /livez, /readyz, /metrics and /openapi.yaml.
 //
 // The handler identifies a caller by [http.Request.RemoteAddr] and [http.LocalAddrContextKey], so
 // middleware must leave those unchanged.

@@ -27,7 +27,7 @@ const (
 )
 
 func main() {
-	system.ServeIfAsked()
+	system.ServeIfAsked() // This program starts copies of itself as the etcd and NATS servers.
 
 	// Catch SIGPIPE, or writing to a closed pipe would end the program before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

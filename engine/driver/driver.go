@@ -12,35 +12,41 @@ import (
 	"github.com/onceward/onceward/engine/internal/timekeeper"
 )
 
-// Machine is the state machine, which holds the records and applies committed entries to them.
-type (
-	Machine       = state.Machine // the records of one node
-	MachineConfig = state.Config  // where and how a Machine stores them
-	Entry         = state.Entry   // what one log entry holds
-)
+// Machine is the state machine, which holds one node's records and applies committed entries.
+type Machine = state.Machine
 
-// OpenMachine and DecodeEntry are [state.Open] and [state.DecodeEntry].
-var (
-	OpenMachine = state.Open
-	DecodeEntry = state.DecodeEntry
-)
+// MachineConfig says where and how a [Machine] stores its records.
+type MachineConfig = state.Config
 
-// Pipeline turns a leader's calls into log entries, and waits for their results.
-type (
-	Pipeline       = pipeline.Pipeline // batches calls, and answers reads
-	PipelineConfig = pipeline.Config   // the log and the Machine that a Pipeline joins
-	Log            = pipeline.Log      // what raftfsm implements on top of Raft
-)
+// OpenMachine is [state.Open].
+var OpenMachine = state.Open
+
+// Entry is what one entry of the log holds.
+type Entry = state.Entry
+
+// DecodeEntry is [state.DecodeEntry].
+var DecodeEntry = state.DecodeEntry
+
+// Pipeline turns a leader's calls into log entries, and answers its reads.
+type Pipeline = pipeline.Pipeline
+
+// PipelineConfig names the [Log] and the [Machine] that a [Pipeline] joins.
+type PipelineConfig = pipeline.Config
 
 // NewPipeline is [pipeline.New].
 var NewPipeline = pipeline.New
 
-// Timekeeper tells the store's time on one machine.
-type (
-	Timekeeper = timekeeper.Keeper // measures time without trusting the wall clock
-	Host       = timekeeper.Host   // the machine's clocks, which tests replace
-	SystemHost = timekeeper.System // the real Host
-)
+// Log is what raftfsm implements on top of Raft.
+type Log = pipeline.Log
+
+// Timekeeper tells the store's time on one computer, without trusting its wall clock.
+type Timekeeper = timekeeper.Keeper
+
+// Host is a computer's clocks, which tests replace.
+type Host = timekeeper.Host
+
+// SystemHost is the real [Host].
+type SystemHost = timekeeper.System
 
 // OpenTimekeeper is [timekeeper.Open].
 var OpenTimekeeper = timekeeper.Open

@@ -34,6 +34,7 @@ func IsCredential(name, value string) bool {
 		return true
 	}
 	name = strings.ReplaceAll(strings.ReplaceAll(name, "_", "-"), ".", "-")
+	// X-User-Id and X-Account-Sid name an account, as X-User and X-Account do.
 	subject := strings.TrimSuffix(strings.TrimSuffix(name, "-id"), "-sid")
 	if slices.Contains(accountWords, subject[strings.LastIndexByte(subject, '-')+1:]) {
 		return false
@@ -89,21 +90,21 @@ func withoutLine(scope, line string) string {
 	return strings.Replace(scope, "\n"+line, "\n", 1)
 }
 
-// withoutSecret removes secret from scope. If scope has the secret's SHA-256 in hexadecimal, it is
-// cut off there. A short secret is removed only if it is the last word of scope, and a value that
-// also names an account is not removed at all.
+// withoutSecret removes secret from scope. If scope contains the first 16 hex digits of the secret's
+// SHA-256, everything from there on is dropped. A short secret is removed only if it is the last
+// word of scope, and a value that also names an account is not removed at all.
 func withoutSecret(scope string, header http.Header, secret string) string {
 	const longSecretBytes = 16 // A shorter secret could be part of an account's id by chance.
 	sum := sha256.Sum256([]byte(secret))
-	if before, _, hashed := strings.Cut(scope, hex.EncodeToString(sum[:longSecretBytes/2])); hashed {
+	if before, _, hashed := strings.Cut(scope, hex.EncodeToString(sum[:8])); hashed {
 		return before
 	}
 	before, last := strings.CutSuffix(scope, secret)
 	ownWord := last && (before == "" || strings.ContainsAny(before[len(before)-1:], " :=/"))
-	if secret == "" || !ownWord && (len(secret) < longSecretBytes || !strings.Contains(scope, secret)) || namesAccount(header, secret) {
-		return scope
+	if secret != "" && (ownWord || len(secret) >= longSecretBytes && strings.Contains(scope, secret)) && !namesAccount(header, secret) {
+		return strings.ReplaceAll(scope, secret, "")
 	}
-	return strings.ReplaceAll(scope, secret, "")
+	return scope
 }
 
 // namesAccount reports whether text is also the value of a header that is not a credential. Such a

@@ -21,7 +21,7 @@ type Record struct {
 	Note        string
 	Result      []byte
 	Token       api.Token
-	Attempts    int
+	Attempts    int // how many times the key has been granted
 	TTL         time.Duration
 	CreatedAt   clock.Time
 	UpdatedAt   clock.Time

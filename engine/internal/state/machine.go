@@ -33,14 +33,14 @@ import (
 )
 
 // Machine is the store's state machine. Its state is a function of the entries applied to it, and
-// of nothing else.
+// of nothing else, except that a restored store starts out paused.
 //
 // A storage error sets [Config.Fatal]. Every method then fails, and a call that is in progress may
 // never return, so call the methods on goroutines that can be left behind.
 type Machine struct {
 	cfg       Config
-	reclaimer *reclaimer
-	scans     scans
+	reclaimer *reclaimer // compacts the database after large sweeps
+	scans     scans      // the backups and hashes that are reading the whole state
 
 	// Two jobs run in the background: the reclaimer, and the builder of Bloom filters.
 	filterFull chan struct{}
@@ -50,8 +50,8 @@ type Machine struct {
 	// dbMu is held for reading while the database is in use, and for writing to replace or close
 	// it, because Pebble panics on any use after Close.
 	dbMu        sync.RWMutex
-	generations *generations
-	db          *pebble.DB // nil once closed
+	generations *generations // says which directory holds the database; a restore makes a new one
+	db          *pebble.DB   // nil once closed
 
 	// applyMu is held to apply an entry, or to hand the buffer to Pebble.
 	applyMu    sync.Mutex

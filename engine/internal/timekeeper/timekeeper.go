@@ -2,8 +2,8 @@
 //
 // A clock that jumps ahead expires keys early, and their effects then run again. A wall clock can
 // be stepped at any moment, so the store's time does not follow it. The store's time is set once,
-// and then advances by measured elapsed time. A file ties it to the boot-time clock, so that this
-// also holds from one process to the next.
+// and then advances by measured elapsed time. A file ties it to the computer's uptime, which
+// counts sleep and cannot be set, so that this also holds from one process to the next.
 //
 // Nothing measures the time during which a computer is switched off. After a reboot the store's
 // time is therefore taken from the wall clock, minus however far that was last seen to be ahead.
@@ -105,7 +105,8 @@ func (k *Keeper) Advance(t clock.Time) clock.Time {
 	return k.at(time.Now())
 }
 
-// Limit moves the time back, if need be, so that at the given past moment it was no later than t.
+// Limit moves the time back, if need be, so that at the given past moment it was no later than t. A
+// follower uses it when a probe shows that it is ahead of the leader.
 func (k *Keeper) Limit(t clock.Time, moment time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

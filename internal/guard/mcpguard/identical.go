@@ -13,7 +13,9 @@ import (
 	"github.com/onceward/onceward/internal/guard"
 )
 
-// Identical calls under different keys use the outbox to agree on which of them runs. Each call
+// Two calls are identical if they have the same scope, tool and arguments; see [identityOf].
+// Identical calls under different keys must agree on which of them runs. They do so through the
+// outbox (outbox.go), in which each call has an entry until its answer is delivered. Each call
 // claims its own key, writes its entry, and only then reads the other entries. Of any two calls,
 // the one that wrote later therefore sees the other, and gives way to it.
 //
@@ -75,7 +77,7 @@ func (x *exchange) await(ctx context.Context, r api.Record, until time.Time) api
 
 // takeTurn writes the call's outbox entry, and returns nil if the tool may run. Otherwise it
 // returns the identical call that came first. If that call is committed, this one will get a copy
-// of its answer, so takeTurn replaces this call's entry with one for the same run.
+// of its answer, so takeTurn replaces this call's entry with one that names the earlier call's run.
 func (x *exchange) takeTurn(ctx context.Context) (*earlier, error) {
 	if err := x.adoptOpenCalls(ctx); err != nil {
 		return nil, err
@@ -143,8 +145,8 @@ func (x *exchange) dropReopened(ctx context.Context, entries []entry) ([]entry, 
 			return nil, err
 		}
 		// The original was committed when it was copied, so it has changed only if it expired or
-		// was reopened. An expiry resets the count of attempts, so a pending record with more than
-		// one attempt is taken as reopened.
+		// was reopened. A claim after an expiry makes a new record, whose Attempts is 1. After a
+		// reopen it is more.
 		if r := answer.Record; r.State == api.StateReleased || r.State == api.StatePending && r.Attempts > 1 {
 			dropped = append(dropped, ofRun...)
 		}
@@ -157,7 +159,7 @@ func (x *exchange) dropReopened(ctx context.Context, entries []entry) ([]entry, 
 // left the outbox in that time. Another process may have delivered the answer and not yet recorded
 // that.
 //
-// arrived is the latest time, on the store's clock, at which this call can have arrived. If that is
+// arrived is an upper bound, on the store's clock, for the time at which this call came. If that is
 // before the commit, the client cannot have seen the answer, so there is no need to wait.
 func (x *exchange) awaitDelivery(ctx context.Context, first *earlier, arrived time.Time) bool {
 	afterCommit := arrived.Sub(first.record.UpdatedAt)

@@ -24,7 +24,7 @@ func Invalid(format string, args ...any) *api.Error { return New(api.Invalid, fo
 // Unavailable returns an error for an operation that could not be started.
 func Unavailable(format string, args ...any) *api.Error { return New(api.Unavailable, format, args...) }
 
-// Unknown returns an error for an operation that may have taken effect.
+// Unknown returns an [api.Unavailable] error for an operation that may have taken effect.
 func Unknown(format string, args ...any) *api.Error {
 	return With(Unavailable(format, args...), api.AppliedUnknown)
 }
@@ -55,7 +55,9 @@ func With(err error, applied api.Applied) *api.Error {
 	return &e
 }
 
-// Transient reports whether trying again, later or elsewhere, may succeed.
+// Transient reports whether trying again, later or elsewhere, may succeed. It does not say that
+// trying again is safe; the error's Applied field tells whether the first try may have taken
+// effect.
 func Transient(err error) bool {
 	code := From(err).Code
 	return code == api.Unavailable || code == api.Overloaded

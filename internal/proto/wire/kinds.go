@@ -118,8 +118,9 @@ func (k Op_Kind) Fields() []string { return kinds[k].fields }
 // read role and the rest need the write role.
 func (k Op_Kind) AdminOnly() bool { return kinds[k].adminOnly }
 
-// ByHolder reports whether the operation is one that a holder sends about its own grant. If such a
-// call fails, what became of the side effect goes unrecorded.
+// ByHolder reports whether the operation is one that a holder sends about its own grant. The client
+// keeps resending these while its access token is being replaced, so that no effect goes
+// unrecorded.
 func (k Op_Kind) ByHolder() bool { return kinds[k].byHolder }
 
 func (k Op_Kind) known() bool { return k > 0 && int(k) < len(kinds) }

@@ -13,19 +13,19 @@ func testBatch(c *caller) {
 		token := c.grant(key)
 		rival := api.Claim{Key: "k2", Step: step, Lease: lease}
 		results := c.batch(
-			rival,
+			rival, // The first key holds the step.
 			api.Renew{Key: key, Token: token},
 			api.Abandon{Key: key, Token: token},
-			firstClaim(key),
+			firstClaim(key), // The abandon has left it in doubt.
 			api.Commit{Key: key, Token: token, Result: result, FreeStep: true},
-			firstClaim(key),
-			rival,
-			rival,
+			firstClaim(key), // It gets the result.
+			rival,           // The commit has freed the step.
+			rival,           // It is running now.
 			api.Lookup{Step: step},
 			api.Release{Key: "k3", Attempt: attempt},
-			api.Mark{Key: "k3", Attempt: attempt},
+			api.Mark{Key: "k3", Attempt: attempt}, // Its attempt has been withdrawn.
 			api.Seal{Key: "k3"},
-			api.Mark{Key: "k3"},
+			api.Mark{Key: "k3"}, // The key is sealed.
 		)
 		c.equal("the outcomes", outcomes(results), []string{
 			"step_held", "ok", "ok", "in_doubt", "ok", "replay", "claimed", "in_progress", "ok", "ok", "stale", "ok", "sealed",
@@ -64,7 +64,7 @@ func testBatch(c *caller) {
 		c.equal("the keys", c.keys(api.List{}), []string{"a", "c"})
 	})
 
-	c.run("a lookup cannot wait even alone", func(c *caller) {
+	c.run("a lookup that waits is refused, even as the only operation", func(c *caller) {
 		c.refused(c.batch(api.Lookup{Key: key, Wait: time.Second})[0].Err, api.Invalid, "wait")
 	})
 
@@ -120,7 +120,7 @@ func testBatchAttempt(c *caller) {
 		c.equal("the outcomes", outcomes(results), []string{"ok", "claimed", "in_progress"})
 	})
 
-	c.run("serves for different keys, steps and namespaces", func(c *caller) {
+	c.run("may be reused across keys, steps and namespaces", func(c *caller) {
 		elsewhere := api.Claim{Namespace: c.sibling("-other").namespace, Key: key, Attempt: attempt}
 		results := c.batch(claim, elsewhere, api.Mark{Key: "k2", Attempt: attempt}, minting, api.Claim{Step: "s2", Attempt: attempt})
 		c.equal("the outcomes", outcomes(results), repeated(5, "claimed"))
@@ -134,7 +134,7 @@ func testBatchSize(c *caller) {
 		c.equal("the keys", c.keys(api.List{}), []string{})
 	})
 
-	c.run("8 MiB fits each way, and an answer past it is refused in its place", func(c *caller) {
+	c.run("8 MiB fits in a request and in a reply, and an answer past it is refused in its place", func(c *caller) {
 		keys, large := numbered(8), bytes.Repeat([]byte{0xfe}, 1<<20-1<<10)
 		c.equal("the marks' outcomes", outcomes(c.batch(marks(keys, large)...)), repeated(8, "claimed"))
 
