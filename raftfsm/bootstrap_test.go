@@ -30,7 +30,7 @@ func (c cluster) add(n *testNode) error {
 	return err
 }
 
-func TestALoneFounderGrowsOnlyOnceItListsTheOthers(t *testing.T) {
+func TestALoneFirstNodeGrowsOnlyOnceItListsTheOthers(t *testing.T) {
 	c := newCluster(t)
 	first, listAll := c[0], c[0].listOnly()
 	c[:1].start()
@@ -164,11 +164,11 @@ func TestANodeThatIsWaitingToBeAddedIsNoSecondStore(t *testing.T) {
 }
 
 func TestNoOtherCallerStopsAStore(t *testing.T) {
-	// Each case changes one thing about a caller that would stop a lone founder.
+	// Each case changes one thing about a caller that would stop a lone bootstrapper.
 	for name, change := range map[string]func(n *testNode, caller *peer.Hello){
 		"a newer store": func(_ *testNode, caller *peer.Hello) { caller.BootstrapTime = time.Now().UnixMicro() },
 		"a leftover node of a cluster that was never in service": func(_ *testNode, caller *peer.Hello) { caller.Leads = false },
-		"any, if its own founding time is unknown": func(n *testNode, _ *peer.Hello) {
+		"any, if its own bootstrap time is unknown": func(n *testNode, _ *peer.Hello) {
 			n.stop()
 			must(n.t, os.Remove(filepath.Join(n.dir, members.StateFile))) // as the release leaves a directory
 			cluster{n}.start()

@@ -51,7 +51,7 @@ func TestNodesWithDifferentListsFormNothing(t *testing.T) {
 	c[0].wantUnavailable(api.Mark{Key: "k"})
 }
 
-// The node wiped is the one that founds clusters, so it has that to resist too.
+// The node wiped is the one that bootstraps clusters, so it has that to resist too.
 func TestAWipedNodeRejoinsAsANewMember(t *testing.T) {
 	for name, written := range map[string]int{"of an unused cluster": 0, "by snapshot": 150} {
 		t.Run(name, func(t *testing.T) {

@@ -85,7 +85,7 @@ func TestANewMemberVotesOnlyOnceItHasCaughtUp(t *testing.T) {
 	c[0].awaitMembers("n1 n2 n3 n4")
 	append(c, n4).wantSameState()
 
-	// The founders have only the log to find it by, also after a restart.
+	// The initial voters have only the log to find it by, also after a restart.
 	c.stop()
 	c[:2].start()
 	c[0].do(api.Mark{Key: "needs its vote"}, api.Claimed)

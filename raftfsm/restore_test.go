@@ -45,7 +45,7 @@ func useAlone(t *testing.T, dir string, use func(*testNode)) {
 	must(t, store.Close())
 }
 
-func TestARestoredDirectoryThatWasUsedAloneStillFoundsACluster(t *testing.T) {
+func TestARestoredDirectoryThatWasUsedAloneStillBootstrapsACluster(t *testing.T) {
 	c := newCluster(t)
 	useAlone(t, t.TempDir(), func(alone *testNode) { c[0].restore(alone.backup()) })
 	useAlone(t, c[0].dir, func(alone *testNode) {
@@ -75,7 +75,7 @@ func TestARestoredDirectoryThatWasUsedAloneStillFoundsACluster(t *testing.T) {
 	})
 }
 
-func TestARestoredDirectoryThatHasLostAMarkFoundsNoCluster(t *testing.T) {
+func TestARestoredDirectoryThatHasLostAMarkBootstrapsNoCluster(t *testing.T) {
 	n := newLoneNode(t, Bolt)
 	useAlone(t, t.TempDir(), func(alone *testNode) { n.restore(alone.backup()) })
 	useAlone(t, n.dir, func(alone *testNode) {
@@ -186,13 +186,13 @@ func TestAStandaloneStoreGrowsIntoACluster(t *testing.T) {
 	}
 }
 
-func TestARestoredNodeFoundsNothingBesideOtherRecords(t *testing.T) {
+func TestARestoredNodeBootstrapsNothingBesideOtherRecords(t *testing.T) {
 	c := startCluster(t)
 	data := c[0].backup()
 	c[0].wipe()
 	c[0].restore(data)
 	c[0].start()
-	c[0].awaitProblem("a restored node founds a new one, once the others are empty")
+	c[0].awaitProblem("a restored node bootstraps a new one, once the others are empty")
 	c[0].wantUnavailable(api.Lookup{Key: "k"})
 
 	c[1].wipe()

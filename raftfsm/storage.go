@@ -47,7 +47,7 @@ func (n *node) initialise(id datadir.Identity) error {
 	if id.Mode == datadir.Restored {
 		// Name no initial voters, so that the other nodes write no first entry of their own.
 		// Without one they cannot stand for election until this node has sent them its records.
-		id.Mode, id.Founders = datadir.Cluster, nil
+		id.Mode, id.InitialVoters = datadir.Cluster, nil
 	}
 	return n.dir.Save(id) // from here on the node is a member, even if it crashes
 }
@@ -68,8 +68,8 @@ func (n *node) createStorage(id datadir.Identity) error {
 		return err
 	}
 	var voters raft.Configuration
-	for _, name := range slices.Sorted(maps.Keys(id.Founders)) {
-		voters.Servers = append(voters.Servers, peer.Member{ID: id.Founders[name], Name: name}.Voter())
+	for _, name := range slices.Sorted(maps.Keys(id.InitialVoters)) {
+		voters.Servers = append(voters.Servers, peer.Member{ID: id.InitialVoters[name], Name: name}.Voter())
 	}
 	if members.IsInitialVoter(id) {
 		err = raft.BootstrapCluster(n.raftConfig(), s.log, s.stable, s.snapshots, nil, voters)

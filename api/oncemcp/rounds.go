@@ -87,7 +87,8 @@ func ask(ctx context.Context, session *mcp.ServerSession, asked *mcp.CallToolRes
 		// the other form's.
 		default:
 			sampling := new(mcp.CreateMessageWithToolsParams)
-			if err = convert(question, sampling); err == nil {
+			err = convert(question, sampling)
+			if err == nil {
 				responses[id], err = session.CreateMessageWithTools(ctx, sampling)
 			}
 		}

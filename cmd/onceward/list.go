@@ -2,16 +2,21 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
+	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 	"github.com/onceward/onceward/internal/proto/listing"
 )
@@ -69,7 +74,7 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 	return l.use(cmd, false, func(store *api.Store) error {
 		read := listing.EachPage
 		if l.oldestFirst {
-			read = listing.EachPageByAge
+			read = eachPageByAge
 		}
 		next, err := read(cmd.Context(), store, list, func(page api.Page) error { return failed(l.print(cmd.OutOrStdout(), page)) })
 		switch {
@@ -103,10 +108,39 @@ func (l *listCommand) print(w io.Writer, page api.Page) error {
 	for _, r := range page.Records {
 		age := "-" // A node of the first release does not send the store's time.
 		if !page.Now.IsZero() {
-			age = display.Age(page.Now.Sub(listing.AgeStart(r)))
+			age = display.Age(page.Now.Sub(ageStart(r)))
 		}
 		t.Row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"), cmp.Or(display.Token(r.Token), "-"),
 			age, cmp.Or(display.Time(r.InDoubtSince), "-"), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
 	}
 	return t.Flush()
 }
+
+// maxSorted is the most records that [eachPageByAge] holds in memory.
+const maxSorted = 100_000
+
+// eachPageByAge is like [listing.EachPage], but calls use once, with the oldest records first. The store
+// cannot list in that order, so all matching records are read and sorted here, and there is no
+// cursor.
+func eachPageByAge(ctx context.Context, store *api.Store, list api.List, use func(api.Page) error) (string, error) {
+	var all api.Page
+	limit := cmp.Or(list.Limit, math.MaxInt)
+	list.Limit = maxSorted + 1
+	gather := func(page api.Page) error {
+		all.Records, all.Now = append(all.Records, page.Records...), page.Now
+		return nil
+	}
+	if _, err := listing.EachPage(ctx, store, list, gather); err != nil {
+		return "", err
+	}
+	if len(all.Records) > maxSorted {
+		return "", fault.New(api.TooLarge, "--oldest-first sorts up to %d records; narrow the list with --older-than, --state or --namespace", maxSorted)
+	}
+	slices.SortStableFunc(all.Records, func(a, b api.Record) int { return ageStart(a).Compare(ageStart(b)) })
+	all.Records = all.Records[:min(limit, len(all.Records))]
+	return "", use(all)
+}
+
+// ageStart returns the time from which a record's age counts. The store uses the same for
+// --older-than.
+func ageStart(r api.Record) time.Time { return cmp.Or(r.InDoubtSince, r.UpdatedAt) }

@@ -105,7 +105,8 @@ func parseToolSteps(values []string) (map[string][]string, error) {
 		for _, item := range items {
 			argument := item
 			if name, first, starts := strings.Cut(item, "="); starts {
-				if tool, argument = name, first; steps[tool] != nil {
+				tool, argument = name, first
+				if steps[tool] != nil {
 					return nil, fmt.Errorf("--step: %q is there twice; name all its arguments at once, as %s=A,B", tool, tool)
 				}
 			}

@@ -44,11 +44,11 @@ type Identity struct {
 	// damage, and is not created again.
 	ClusterID string `json:"cluster_id,omitempty"`
 
-	// These are set only in a cluster. Founders maps the names of the members that the cluster was
+	// These are set only in a cluster. InitialVoters maps the names of the members that the cluster was
 	// bootstrapped with to their node ids. LogStore names the database that holds the Raft log.
-	Name     string            `json:"name,omitempty"`
-	Founders map[string]string `json:"founders,omitempty"`
-	LogStore string            `json:"log_store,omitempty"`
+	Name          string            `json:"name,omitempty"`
+	InitialVoters map[string]string `json:"founders,omitempty"`
+	LogStore      string            `json:"log_store,omitempty"`
 }
 
 // StoreID returns the id that the store reports to its clients. A restored directory uses its node

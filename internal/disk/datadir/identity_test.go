@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-var member = Identity{Format: format, Mode: Cluster, NodeID: "a1", ClusterID: "c1", Name: "n1", Founders: map[string]string{"n1": "a1"}, LogStore: "bolt"}
+var member = Identity{Format: format, Mode: Cluster, NodeID: "a1", ClusterID: "c1", Name: "n1", InitialVoters: map[string]string{"n1": "a1"}, LogStore: "bolt"}
 
 func TestNoChangedBitMakesAnotherIdentity(t *testing.T) {
 	sound := member.encode()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,6 +34,7 @@ type walk struct {
 	root jsonobject.Object
 	edit func(jsonobject.Object) jsonobject.Object
 
+	named                  map[string]jsontext.Value // the root's definitions, by their $id and their $anchor
 	depth, followed, bytes int
 }
 
@@ -109,13 +111,15 @@ func nestsDeeper(text jsontext.Value, limit int) bool {
 // target returns the subschema that reference points to, or nil. It understands a JSON pointer from
 // the root, and the $anchor or $id of one of the root's definitions.
 func (w *walk) target(reference string) jsontext.Value {
-	for _, keyword := range []string{"$defs", "definitions"} {
-		definitions := w.root.Object(keyword)
-		for _, name := range definitions.Names() {
-			if d := definitions.Object(name); d.Text("$id") == reference || d.Has("$anchor") && "#"+d.Text("$anchor") == reference {
-				return definitions.Get(name)
-			}
+	if w.named == nil {
+		w.named = map[string]jsontext.Value{}
+		for _, definition := range slices.Backward(slices.Concat(w.root.Object("$defs"), w.root.Object("definitions"))) {
+			d, _ := jsonobject.Parse(definition.Value)
+			w.named[d.Text("$id")], w.named["#"+d.Text("$anchor")] = definition.Value, definition.Value
 		}
+	}
+	if definition, ok := w.named[reference]; ok && reference != "#" {
+		return definition
 	}
 	pointer, err := url.PathUnescape(strings.TrimPrefix(reference, w.root.Text("$id")))
 	if err != nil || !strings.HasPrefix(pointer, "#/") {

@@ -63,8 +63,10 @@ func TestAHostileSchemaIsDescribedQuickly(t *testing.T) {
 	const closed = `{"additionalProperties":false,"$ref":"#/$defs/a"}`
 	defining := func(a string) string { return `{"$ref":"#/$defs/a","$defs":{"a":` + a + `}}` }
 	for about, schema := range map[string]string{
-		"a deep circle":              defining(nested(`{"allOf":[`, closed, `]}`, 30)),
-		"a large circle":             defining(`{"title":"` + strings.Repeat("x", 1<<20) + `","anyOf":[` + closed + `,` + closed + `]}`),
+		"a deep circle":  defining(nested(`{"allOf":[`, closed, `]}`, 30)),
+		"a large circle": defining(`{"title":"` + strings.Repeat("x", 1<<20) + `","anyOf":[` + closed + `,` + closed + `]}`),
+		"many references among many definitions": `{"anyOf":[` + strings.Repeat(`{"$ref":"#/$defs/a"},`, 256) + `true],"$defs":{"a":{},` +
+			strings.Repeat(`"b":{},`, 4000) + strings.Repeat(`"c":{},`, 4000) + `"d":{}}}`,
 		"deep branches":              nested(`{"not":`, closed, `}`, 9000),
 		"a reference to a deep part": defining(`{"default":` + nested(`[`, `1`, `]`, 9995) + `,"allOf":[` + closed + `]}`),
 		"many branches":              `{"anyOf":[` + strings.Repeat(`{"additionalProperties":false},`, 20_000) + `true]}`,

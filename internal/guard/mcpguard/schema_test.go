@@ -120,6 +120,9 @@ func TestAHostileSchemaOrValueReturnsQuickly(t *testing.T) {
 		"a union in an argument": func(n int) (string, string) {
 			return `{"properties":{"a":{"anyOf":` + list(null, n) + `}}}`, `{"a":` + long + `}`
 		},
+		"a long description in a const": func(n int) (string, string) {
+			return `{"contains":{"const":{"description":"` + strings.Repeat("d", 8*n) + `"}}}`, list(`1`, n)
+		},
 		"a long enum on a list": func(n int) (string, string) { return `{"contains":{"enum":` + list(`"a"`, n) + `}}`, list(`"b"`, n) },
 	} {
 		for n := 1; n < 20_000; n += 1 + n/2 {
@@ -177,6 +180,19 @@ func TestALongTextIsCheckedHoweverManyOtherArgumentsTheToolHas(t *testing.T) {
 	schema := `{"type":"object","additionalProperties":false,"required":["path"],"properties":{` + others + `"text":` + property + `}}`
 	if _, err := validate([]byte(schema), []byte(`{"text":"`+strings.Repeat("x", DefaultMaxArgumentBytes)+`"}`)); err == nil {
 		t.Error("the missing argument is not noticed")
+	}
+}
+
+func TestOnlyTheArgumentsThatACallGivesCountAgainstTheLimits(t *testing.T) {
+	field := `{"type":"string","description":"` + strings.Repeat("d", 80) + `"}`
+	row := `{"properties":{"a":F,"b":F,"c":F,"d":F,"e":F,"f":F,"g":F,"h":F}}`
+	schema := `{"properties":{"order":{"type":"number"},"tree":{"$ref":"#/$defs/tree"},"rows":{"items":` + strings.ReplaceAll(row, "F", field) + `}},` +
+		`"$defs":{"tree":{"items":{"$ref":"#/$defs/tree"}}}}`
+	rows := strings.Repeat(strings.ReplaceAll(`{"a":F,"b":F,"c":F,"d":F,"e":F,"f":F,"g":F,"h":F},`, "F", `"sixteen letters."`), 3000)
+	for _, value := range []string{`{"order":"bad"}`, `{"rows":[` + rows + `{"a":1}]}`} {
+		if _, err := validate([]byte(schema), []byte(value)); err == nil {
+			t.Errorf("%.20s is not refused", value)
+		}
 	}
 }
 

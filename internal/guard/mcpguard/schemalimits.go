@@ -40,41 +40,35 @@ func withinLimits(schema, value any) bool {
 	budget := maxSizeProduct
 	spend := func(subschema, part any) bool {
 		s := meter{limit: maxSchemaSize, isSchema: true, root: schema}
-		if !s.add(subschema, 1, false) {
+		if !s.add(subschema, place{}) {
 			return false
 		}
 		v := meter{limit: budget / s.size}
-		fits := v.add(part, 1, false)
+		fits := v.add(part, place{})
 		budget -= s.size * v.size
 		return fits
 	}
-	if !spend(schema, nil) {
-		return false
-	}
-	// An argument meets only its own property, so a long text is not charged for all the others.
+	// An argument meets only its own property. So a long text is not charged for the other
+	// properties, and a recursive property matters only to a call that uses it.
 	root, _ := schema.(map[string]any)
 	properties, _ := root["properties"].(map[string]any)
 	arguments, _ := value.(map[string]any)
 	for name, argument := range arguments {
-		if !spend(without(properties[name], "title", "description"), argument) {
+		if !spend(properties[name], argument) {
 			return false
 		}
 	}
-	return spend(without(root, "title", "description", "properties", "required", "$defs", "definitions", "$schema"), value)
-}
-
-// without returns a copy of a subschema that lacks the keywords.
-func without(subschema any, keywords ...string) map[string]any {
-	members, _ := subschema.(map[string]any)
-	members = maps.Clone(members)
-	maps.DeleteFunc(members, func(keyword string, _ any) bool { return slices.Contains(keywords, keyword) })
-	return members
+	rest := maps.Clone(root)
+	for _, keyword := range []string{"properties", "required", "$defs", "definitions", "$schema"} {
+		delete(rest, keyword)
+	}
+	return safeToParse(schema) && spend(rest, value)
 }
 
 // safeToParse reports whether schema is within the limits as it is written, with no reference
 // followed.
 func safeToParse(schema any) bool {
-	return (&meter{limit: maxSchemaSize, isSchema: true}).add(schema, 1, false)
+	return (&meter{limit: maxSchemaSize, isSchema: true}).add(schema, place{})
 }
 
 // meter adds up the size of decoded JSON.
@@ -84,43 +78,54 @@ type meter struct {
 	root        any // If it is set, references are followed, and start here.
 }
 
+// place says where in the JSON a value is.
+type place struct {
+	depth   int
+	rebased bool // It is below an inner $id, where a reference no longer starts at the root.
+	literal bool // It is part of a const or an enum, and so is compared with the value.
+}
+
 // add counts value. It stops and returns false as soon as it passes a limit or meets a reference
-// that it cannot follow. rebased is true below an inner $id, where a reference no longer starts
-// at the root.
-func (m *meter) add(value any, depth int, rebased bool) bool {
+// that it cannot follow.
+func (m *meter) add(value any, at place) bool {
 	text, _ := value.(string)
 	m.size += 1 + len(text)/textBytesPerValue
-	if m.size > m.limit || depth > maxDepth {
+	at.depth++
+	if m.size > m.limit || at.depth > maxDepth {
 		return false
 	}
 	switch value := value.(type) {
 	case []any:
-		for _, element := range value {
-			if !m.add(element, depth+1, rebased) {
-				return false
-			}
-		}
+		return !slices.ContainsFunc(value, func(element any) bool { return !m.add(element, at) })
 	case map[string]any:
 		id, _ := value["$id"].(string)
-		rebased = rebased || id != "" && id[0] != '#' // An $id that starts with # is only an anchor.
+		at.rebased = at.rebased || at.depth > 1 && id != "" && id[0] != '#' // An $id that starts with # is only an anchor.
 		if m.isSchema && !m.addPatterns(value) {
 			return false
 		}
 		for name, member := range value {
-			m.size += len(name) / textBytesPerValue
-			if ref, ok := member.(string); ok && m.root != nil && (name == "$ref" || name == "$dynamicRef") {
-				m.size += len(ref) / textBytesPerValue
-				member = targetOf(ref, m.root)
-				if member == nil || rebased {
-					return false
-				}
-			}
-			if !m.add(member, depth+1+(len(name)+len(id))/nameBytesPerLevel, rebased) {
+			inner := place{at.depth + (len(name)+len(id))/nameBytesPerLevel, at.rebased, at.literal || name == "const" || name == "enum"}
+			if !m.addMember(name, member, inner) {
 				return false
 			}
 		}
 	}
 	return true
+}
+
+func (m *meter) addMember(name string, member any, at place) bool {
+	text, isText := member.(string)
+	if m.root != nil && isText && !at.literal && (name == "description" || name == "title") {
+		return true // The validator never reads these.
+	}
+	m.size += len(name) / textBytesPerValue
+	isRef := m.isSchema && isText && (name == "$ref" || name == "$dynamicRef")
+	if !isRef || m.root == nil {
+		return (!isRef || !at.rebased) && m.add(member, at)
+	}
+	m.size += len(text) / textBytesPerValue
+	target := targetOf(text, m.root)
+	return target != nil && m.add(target, at)
 }
 
 // addPatterns counts the regular expressions of one subschema, and returns false if they pass the

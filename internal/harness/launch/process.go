@@ -157,12 +157,14 @@ func (p *Process) Stop() error {
 	return nil
 }
 
-// Kill ends the process, unless it has ended already, and waits for it.
+// Kill ends the process, unless it has ended already, and waits a while for it.
 func (p *Process) Kill() {
 	p.stopping.Store(true)
-	for signal := p.opts.KillSignal; !p.hasExited(); signal = syscall.SIGKILL {
-		_ = p.signalGroup(signal) // the process may have just ended
-		p.ExitsWithin(killGrace)
+	for _, signal := range []syscall.Signal{p.opts.KillSignal, syscall.SIGKILL} {
+		if !p.hasExited() {
+			_ = p.signalGroup(signal) // the process may have just ended
+			p.ExitsWithin(killGrace)
+		}
 	}
 }
 

@@ -2,7 +2,10 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -13,9 +16,19 @@ import (
 	"github.com/onceward/onceward/internal/base/duration"
 )
 
-// jsonOptions makes the library follow the rules of encoding/json, but escape no more than JSON
-// requires. A stored result then appears in a reply byte for byte.
-var jsonOptions = json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false))
+// jsonOptions makes the library follow the rules of encoding/json, but leave a stored result as it
+// is, so that it appears in a reply byte for byte. In other text the line separators U+2028 and
+// U+2029 are escaped, because some readers of JSON Lines would split a record at them.
+var jsonOptions = json.JoinOptions(
+	jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false),
+	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, text string) error {
+		if !strings.ContainsAny(text, "\u2028\u2029") {
+			return errors.ErrUnsupported // This tells the library to write it as usual.
+		}
+		escaped, err := json.Marshal(text, jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
+		return cmp.Or(err, enc.WriteValue(escaped))
+	})),
+)
 
 // Marshal returns a value of one of the API's own types as a line of JSON.
 func Marshal(v any) []byte {

@@ -56,7 +56,7 @@ func describeTrouble(self *peer.Hello, found []Contact) string {
 		case self.Restored && c.hello.Restored:
 			troubles = append(troubles, c.name+" was restored too; restore one node, and start the others empty")
 		case self.Restored && other != "":
-			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q; a restored node founds a new one, once the others are empty", c.name, other))
+			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q; a restored node bootstraps a new one, once the others are empty", c.name, other))
 		case other != "" && other != self.ClusterId:
 			troubles = append(troubles, fmt.Sprintf("%s is in cluster %.40q", c.name, other))
 			if self.ClusterId != "" {

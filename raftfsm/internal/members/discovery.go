@@ -151,7 +151,7 @@ func (n *Node) tryToJoin(found []Contact) error {
 		return err
 	}
 	n.network.SetSelf(n.Hello())
-	n.cfg.Logger.Info("joined the cluster", "cluster", id.ClusterID, "id", id.NodeID, "founder", IsInitialVoter(n.cfg.Dir.Identity()))
+	n.cfg.Logger.Info("joined the cluster", "cluster", id.ClusterID, "id", id.NodeID, "initial_voter", IsInitialVoter(n.cfg.Dir.Identity()))
 	return n.cfg.Start(nil)
 }
 
@@ -178,17 +178,17 @@ func chooseCluster(id datadir.Identity, name string, found []Contact) (datadir.I
 		case restored, id.ClusterID != "" && id.ClusterID != c.hello.ClusterId:
 			return id, false
 		default:
-			id.ClusterID, id.Founders = c.hello.ClusterId, c.hello.InitialVoters
+			id.ClusterID, id.InitialVoters = c.hello.ClusterId, c.hello.InitialVoters
 		}
 	}
 	if len(uninitialised) > len(found) && (restored || len(found) == 0 || name < found[0].name) {
-		id.ClusterID, id.Founders = datadir.NewID(), uninitialised
+		id.ClusterID, id.InitialVoters = datadir.NewID(), uninitialised
 	}
 	return id, id.ClusterID != ""
 }
 
 // IsInitialVoter reports whether the node is one of those that its cluster was bootstrapped with.
-func IsInitialVoter(id datadir.Identity) bool { return id.Founders[id.Name] == id.NodeID }
+func IsInitialVoter(id datadir.Identity) bool { return id.InitialVoters[id.Name] == id.NodeID }
 
 // without returns a copy of all with one value left out.
 func without[T comparable](all []T, one T) []T {

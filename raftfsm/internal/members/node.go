@@ -100,7 +100,7 @@ func (n *Node) Hello() *peer.Hello {
 	id := n.cfg.Dir.Identity()
 	hello := &peer.Hello{
 		MinVersion: uint32(driver.Version1), MaxVersion: uint32(n.cfg.MaxVersion),
-		ClusterId: id.ClusterID, NodeId: id.NodeID, InitialVoters: id.Founders, Restored: id.Mode == datadir.Restored,
+		ClusterId: id.ClusterID, NodeId: id.NodeID, InitialVoters: id.InitialVoters, Restored: id.Mode == datadir.Restored,
 		Name: n.cfg.Name, Peers: n.peerNames, ClientAddress: n.cfg.ClientAddress,
 		BootstrapTime: n.state.read().BootstrapTime, Gossip: n.Gossip(),
 	}

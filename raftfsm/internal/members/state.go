@@ -100,7 +100,7 @@ func (s *state) noteMembership(other *peer.Membership) {
 // noteMembers remembers whether any of the members is not an initial voter. It also forgets the
 // progress of all nodes but the members and the former members, whose directories may come back.
 func (s *state) noteMembers(members []peer.Member) {
-	initial := s.dir.Identity().Founders
+	initial := s.dir.Identity().InitialVoters
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.current.Changed && slices.ContainsFunc(members, func(member peer.Member) bool { return initial[member.Name] != member.ID }) {
