@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/access"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/mangled"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
@@ -97,18 +98,10 @@ func (c *call) reauthorize() error {
 // watch cancels a long call when the handler drains, or when the token no longer
 // permits the call. It does so until ctx ends.
 func (h *Handler) watch(ctx context.Context, cancel context.CancelFunc, auth authorization) {
-	defer cancel()
-	ticks := time.Tick(recheckInterval)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-h.serving.Done():
-			return
-		case <-ticks:
-			if _, refusal := auth.check(); refusal != nil {
-				return
-			}
+	defer context.AfterFunc(h.serving, cancel)()
+	backoff.Every(ctx, recheckInterval, nil, func() {
+		if _, refusal := auth.check(); refusal != nil {
+			cancel()
 		}
-	}
+	})
 }

@@ -49,7 +49,7 @@ func objectMembers(what string, data []byte) ([]member, *api.Error) {
 func checkNames(members []member, request string, fields []string, also ...string) *api.Error {
 	for i, m := range members {
 		if !slices.Contains(fields, m.Name) && !slices.Contains(also, m.Name) {
-			return fault.Invalid("%.60q: unknown field; %s takes %s", m.Name, request, strings.Join(fields, ", "))
+			return fault.Invalid("%.60q: unknown field; %s takes %s", m.Name, request, cmp.Or(strings.Join(fields, ", "), "none"))
 		}
 		if slices.ContainsFunc(members[:i], func(earlier member) bool { return earlier.Name == m.Name }) {
 			return fault.Invalid("%s: given twice", m.Name)

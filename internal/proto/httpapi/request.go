@@ -76,11 +76,7 @@ func DecodeNothing(request string, body []byte) *api.Error {
 	if len(bytes.TrimSpace(body)) == 0 {
 		return nil
 	}
-	members, err := bodyMembers(body)
-	if err == nil && len(members) > 0 {
-		return fault.Invalid("%.60q: unknown field; %s takes none", members[0].Name, request)
-	}
-	return err
+	return eachField(body, request, nil, nil)
 }
 
 // DecodeLookupQuery reads the query of GET /v1/lookup.
