@@ -100,7 +100,7 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 	if len(ops) > MaxBatchOps {
 		return nil, refuse(TooLarge, "ops: %d operations is over the limit of %d a batch", len(ops), MaxBatchOps)
 	}
-	var refusals map[int]*Error
+	refusals := map[int]*Error{}
 	given, prepared := make([]Op, 0, len(ops)), make([]Op, 0, len(ops))
 	for i, op := range ops {
 		p, invalid := prepare(op)
@@ -110,9 +110,6 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 		if invalid == nil {
 			given, prepared = append(given, op), append(prepared, p)
 			continue
-		}
-		if refusals == nil {
-			refusals = map[int]*Error{}
 		}
 		refusals[i] = invalid
 	}
@@ -124,7 +121,7 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 			return nil, err
 		}
 		grantOnce(answers)
-		if refusals == nil {
+		if len(refusals) == 0 {
 			return answers, nil
 		}
 	}

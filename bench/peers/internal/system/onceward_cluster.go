@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/onceward/onceward/api"
@@ -57,8 +58,9 @@ func startOnceward(ctx context.Context, in *Instance, config launch.Config, dial
 		if err != nil {
 			return fmt.Errorf("ask %s for its status: %w", node.Name, err)
 		}
-		if n := voters(status.Members); n != replicas {
-			return fmt.Errorf("%s knows of %d members that vote, not %d", node.Name, n, replicas)
+		voters := slices.DeleteFunc(status.Members, func(m api.Member) bool { return !m.Voter })
+		if len(voters) != replicas {
+			return fmt.Errorf("%s knows of %d members that vote, not %d", node.Name, len(voters), replicas)
 		}
 	}
 	leader, err := cluster.Leader(ctx)
@@ -66,15 +68,6 @@ func startOnceward(ctx context.Context, in *Instance, config launch.Config, dial
 		return err
 	}
 	return dial(in, cluster.Addrs, leader.Addr)
-}
-
-func voters(members []api.Member) (n int) {
-	for _, member := range members {
-		if member.Voter {
-			n++
-		}
-	}
-	return n
 }
 
 // revision returns the commit that is checked out. It asks git, because `go run` does not record
