@@ -1,9 +1,10 @@
 // Package timeout gives each call on a store its deadline without starting a timer.
 //
 // [context.WithTimeout] makes a timer, a channel and an entry in the parent context. Nearly every
-// call is answered long before its deadline, so that work is wasted, and it adds about half to the
-// cost of an embedded lookup. A [Context] puts it off until someone asks for its channel. The
-// batcher, where calls do their waiting, avoids even that with [Split] and a timer that it reuses.
+// call is answered long before its deadline, so that work is wasted, and it adds about 40% to the
+// processor time of an embedded lookup. A [Context] puts it off until someone asks for its channel.
+// The batcher, where calls do their waiting, avoids even that with [Split] and a timer that it
+// reuses.
 //
 // The deadline cannot simply be a parameter, because api.Backend promises it in the context.
 package timeout
