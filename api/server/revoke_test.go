@@ -168,12 +168,12 @@ func TestABackupIsBrokenOffWhenItsTokenIsRemoved(t *testing.T) {
 	w := &countingWriter{ResponseRecorder: httptest.NewRecorder()}
 	s := newSiteWith(t, Options{Authenticate: func(token string) (access.Grant, bool) {
 		grant, _ := authenticate(token)
-		return grant, w.writes == 0
+		return grant, w.writes.Load() == 0
 	}})
 	s.send("POST /v1/mark", `{"key":"k","result":"`+strings.Repeat("x", 1<<19)+`"}`, "Authorization", "Bearer admin")
 	defer func() {
-		if cause, _ := recover().(error); cause != http.ErrAbortHandler || w.writes != 1 { //nolint:errorlint // net/http compares it so.
-			t.Errorf("it ended with %v after %d writes", cause, w.writes)
+		if cause, _ := recover().(error); cause != http.ErrAbortHandler || w.writes.Load() != 1 { //nolint:errorlint // net/http compares it so.
+			t.Errorf("it ended with %v after %d writes", cause, w.writes.Load())
 		}
 	}()
 	s.handler.ServeHTTP(w, s.request("GET /v1/backup", "", "Authorization", "Bearer admin"))
@@ -181,10 +181,10 @@ func TestABackupIsBrokenOffWhenItsTokenIsRemoved(t *testing.T) {
 
 type countingWriter struct {
 	*httptest.ResponseRecorder
-	writes int
+	writes atomic.Int32 // The handler checks the token from another goroutine too.
 }
 
 func (w *countingWriter) Write(p []byte) (int, error) {
-	w.writes++
+	w.writes.Add(1)
 	return len(p), nil
 }
