@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -59,11 +60,15 @@ func oneKeyAtMost(_ *cobra.Command, args []string) error {
 	return nil
 }
 
+// takesFiles matches a usage line that has a FILE or a COMMAND as an argument, and not as the value
+// of a flag.
+var takesFiles = regexp.MustCompile(`(^\w+|\|) FILE|COMMAND`)
+
 // completeNoFiles stops a shell from offering file names as the arguments of cmd and its
-// subcommands, unless cmd takes a file or a program, or lists its own arguments.
+// subcommands, unless their usage lines ask for one.
 func completeNoFiles(cmd *cobra.Command) {
-	if !slices.Contains([]string{"backup", "restore", "check", "run", "mcp", "bench"}, cmd.Name()) {
-		for _, c := range append(cmd.Commands(), cmd) {
+	for _, c := range slices.Concat(cmd.Commands(), []*cobra.Command{cmd}) {
+		if !takesFiles.MatchString(c.Use) {
 			c.ValidArgsFunction = cobra.NoFileCompletions
 		}
 	}
