@@ -58,6 +58,8 @@ func withinLimits(schema, value any) bool {
 			return false
 		}
 	}
+	// The root's other keywords apply to all of the arguments. Those left out here hold no
+	// subschema that is applied directly.
 	rest := maps.Clone(root)
 	for _, keyword := range []string{"properties", "required", "$defs", "definitions", "$schema"} {
 		delete(rest, keyword)
@@ -99,7 +101,8 @@ func (m *meter) add(value any, at place) bool {
 		return !slices.ContainsFunc(value, func(element any) bool { return !m.add(element, at) })
 	case map[string]any:
 		id, _ := value["$id"].(string)
-		at.rebased = at.rebased || at.depth > 1 && id != "" && id[0] != '#' // An $id that starts with # is only an anchor.
+		// The outermost $id names the root itself, and an $id that starts with # is only an anchor.
+		at.rebased = at.rebased || at.depth > 1 && id != "" && id[0] != '#'
 		if m.isSchema && !m.addPatterns(value) {
 			return false
 		}
@@ -113,6 +116,8 @@ func (m *meter) add(value any, at place) bool {
 	return true
 }
 
+// addMember counts one member of an object. A reference counts as its target if the meter has a
+// root, and as text otherwise.
 func (m *meter) addMember(name string, member any, at place) bool {
 	text, isText := member.(string)
 	if m.root != nil && isText && !at.literal && (name == "description" || name == "title") {
@@ -120,12 +125,12 @@ func (m *meter) addMember(name string, member any, at place) bool {
 	}
 	m.size += len(name) / textBytesPerValue
 	isRef := m.isSchema && isText && (name == "$ref" || name == "$dynamicRef")
-	if !isRef || m.root == nil {
-		return (!isRef || !at.rebased) && m.add(member, at)
+	if isRef && m.root != nil {
+		m.size += len(text) / textBytesPerValue
+		member = targetOf(text, m.root)
 	}
-	m.size += len(text) / textBytesPerValue
-	target := targetOf(text, m.root)
-	return target != nil && m.add(target, at)
+	unfollowable := isRef && (member == nil || at.rebased)
+	return !unfollowable && m.add(member, at)
 }
 
 // addPatterns counts the regular expressions of one subschema, and returns false if they pass the
