@@ -12,6 +12,6 @@ func startEmbedded(ctx context.Context, in *Instance) error {
 		return err
 	}
 	in.own(store)
-	in.Store, in.Version = goStore{store}, revision(ctx)
+	in.Store, in.Version = oncewardStore{store.Do}, revision(ctx)
 	return nil
 }

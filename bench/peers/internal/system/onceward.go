@@ -7,35 +7,37 @@ import (
 	"github.com/onceward/onceward/api"
 )
 
-// goStore calls onceward through its Go API, either embedded or over the network.
-type goStore struct{ store *api.Store }
+// oncewardStore is onceward, reached through do: either [api.Store.Do] or plain HTTP requests.
+type oncewardStore struct {
+	do func(context.Context, api.Op) (api.Answer, error)
+}
 
-func (s goStore) Claim(ctx context.Context, key string) (Token, error) {
-	answer, err := s.store.Claim(ctx, api.Claim{Key: key})
+func (s oncewardStore) Claim(ctx context.Context, key string) (Token, error) {
+	answer, err := s.do(ctx, api.Claim{Key: key})
 	if err != nil {
 		return 0, err
 	}
 	return Token(answer.Record.Token), granted(answer.Outcome, api.Claimed)
 }
 
-func (s goStore) Commit(ctx context.Context, key string, token Token, result []byte) error {
-	answer, err := s.store.Commit(ctx, api.Commit{Key: key, Token: api.Token(token), Result: result})
+func (s oncewardStore) Commit(ctx context.Context, key string, token Token, result []byte) error {
+	answer, err := s.do(ctx, api.Commit{Key: key, Token: api.Token(token), Result: result})
 	if err != nil {
 		return err
 	}
 	return granted(answer.Outcome, api.OK)
 }
 
-func (s goStore) Mark(ctx context.Context, key string, result []byte) error {
-	answer, err := s.store.Mark(ctx, api.Mark{Key: key, Result: result})
+func (s oncewardStore) Mark(ctx context.Context, key string, result []byte) error {
+	answer, err := s.do(ctx, api.Mark{Key: key, Result: result})
 	if err != nil {
 		return err
 	}
 	return granted(answer.Outcome, api.Claimed)
 }
 
-func (s goStore) Lookup(ctx context.Context, key string) ([]byte, error) {
-	answer, err := s.store.Lookup(ctx, api.Lookup{Key: key})
+func (s oncewardStore) Lookup(ctx context.Context, key string) ([]byte, error) {
+	answer, err := s.do(ctx, api.Lookup{Key: key})
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func dialGo(in *Instance, addrs []string, _ string) error {
 		return err
 	}
 	in.own(store)
-	in.Store = goStore{store}
+	in.Store = oncewardStore{store.Do}
 	return nil
 }
 

@@ -10,17 +10,18 @@ import (
 	"net/http"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // idleConnections exceeds the number of callers, so that no caller has to connect twice.
 const idleConnections = 1024
 
-// jsonStore calls onceward as a program without its Go client would. It sends one request to the
+// jsonClient calls onceward as a program without its Go client would. It sends one request to the
 // leader for each operation.
 //
-// It uses only the standard library, on purpose: the cost of net/http and encoding/json is part of
-// what is measured.
-type jsonStore struct {
+// It encodes and sends with the standard library, on purpose: the cost of net/http and encoding/json
+// is part of what is measured.
+type jsonClient struct {
 	client *http.Client
 	base   string
 }
@@ -44,43 +45,23 @@ type jsonAnswer struct {
 func dialJSON(in *Instance, _ []string, leader string) error {
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: idleConnections}}
 	in.onClose(func() error { client.CloseIdleConnections(); return nil })
-	in.Store = jsonStore{client, "http://" + leader + "/v1/"}
+	in.Store = oncewardStore{jsonClient{client, "http://" + leader + "/v1/"}.do}
 	return nil
 }
 
-func (s jsonStore) Claim(ctx context.Context, key string) (Token, error) {
-	answer, err := s.post(ctx, "claim", jsonRequest{Key: key, Attempt: rand.Text()})
-	if err != nil {
-		return 0, err
+// do sends op as one request. It gives each claim and mark an attempt, as docs/http.md advises.
+func (s jsonClient) do(ctx context.Context, op api.Op) (api.Answer, error) {
+	f := wire.Flatten(op)
+	fields := jsonRequest{Key: f.Key, Token: Token(f.Token), Result: f.Result}
+	if f.Kind == wire.Op_CLAIM || f.Kind == wire.Op_MARK {
+		fields.Attempt = rand.Text()
 	}
-	return answer.Record.Token, granted(answer.Outcome, api.Claimed)
+	answer, err := s.post(ctx, f.Kind.Name(), fields)
+	r := answer.Record
+	return api.Answer{Outcome: answer.Outcome, Record: api.Record{State: r.State, Token: api.Token(r.Token), Result: r.Result}}, err
 }
 
-func (s jsonStore) Commit(ctx context.Context, key string, token Token, result []byte) error {
-	answer, err := s.post(ctx, "commit", jsonRequest{Key: key, Token: token, Result: result})
-	if err != nil {
-		return err
-	}
-	return granted(answer.Outcome, api.OK)
-}
-
-func (s jsonStore) Mark(ctx context.Context, key string, result []byte) error {
-	answer, err := s.post(ctx, "mark", jsonRequest{Key: key, Attempt: rand.Text(), Result: result})
-	if err != nil {
-		return err
-	}
-	return granted(answer.Outcome, api.Claimed)
-}
-
-func (s jsonStore) Lookup(ctx context.Context, key string) ([]byte, error) {
-	answer, err := s.post(ctx, "lookup", jsonRequest{Key: key})
-	if err != nil {
-		return nil, err
-	}
-	return answer.Record.Result, committed(answer.Record.State)
-}
-
-func (s jsonStore) post(ctx context.Context, op string, fields jsonRequest) (answer jsonAnswer, err error) {
+func (s jsonClient) post(ctx context.Context, op string, fields jsonRequest) (answer jsonAnswer, err error) {
 	body, err := json.Marshal(fields)
 	if err != nil {
 		return answer, err
