@@ -1,7 +1,6 @@
 package main
 
 import (
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/api/certs"
+	"github.com/onceward/onceward/cmd/onceward/internal/serving"
 	"github.com/onceward/onceward/internal/base/address"
 	"github.com/onceward/onceward/internal/base/loopback"
 )
@@ -45,7 +45,7 @@ func (p *portFlags) listen(log *slog.Logger, missing ...string) (_ net.Listener,
 	}
 	listener, err := listen(p.address)
 	if err == nil && source != nil {
-		listener = tls.NewListener(listener, source.ServerConfig())
+		listener = serving.TLS(listener, source.ServerConfig())
 	}
 	return listener, source, err
 }

@@ -33,7 +33,8 @@ func API(ctx context.Context, listener net.Listener, store *api.Store, opts serv
 		WriteTimeout:   api.MaxWait + time.Minute,
 		MaxHeaderBytes: 16 << 10,
 	}
-	srv.RegisterOnShutdown(handler.Drain)
+	context.AfterFunc(ctx, handler.Drain)
+	srv.RegisterOnShutdown(handler.Drain) // The listener may fail before ctx ends.
 	return Foreground(ctx, srv, listener, drainTimeout, log)
 }
 

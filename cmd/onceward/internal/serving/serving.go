@@ -17,7 +17,7 @@ func Until(ctx context.Context, srv *http.Server, listener net.Listener, grace t
 	conns := newConnLimiter(connLimit())
 	srv.ReadHeaderTimeout, srv.IdleTimeout = 10*time.Second, 2*time.Minute
 	srv.ErrorLog = stdlog.New(errorLog{log}, "", 0)
-	srv.ConnState = conns.track
+	callers := watchCallers(srv, conns.track)
 	srv.RegisterOnShutdown(conns.closeUnused)
 
 	served := make(chan error, 1)
@@ -29,6 +29,12 @@ func Until(ctx context.Context, srv *http.Server, listener net.Listener, grace t
 
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer cancel()
+	// Only our own client calls on a Unix socket, and it resends, so it is not kept waiting.
+	if _, tcp := listener.Addr().(*net.TCPAddr); tcp && err == nil {
+		closeGently(drain, listener)
+		<-served // Every connection that was accepted has now been counted.
+		callers.dismiss(drain)
+	}
 	if srv.Shutdown(drain) != nil {
 		_ = srv.Close()
 	}
