@@ -4,6 +4,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -93,6 +94,9 @@ func (e *Endpoint) Execute(ctx context.Context, ops []api.Op) ([]api.Result, err
 func (e *Endpoint) execute(ctx context.Context, shared *batcher.Batcher, ops []api.Op) ([]api.Result, error) {
 	if len(ops) == 1 {
 		results, err := shared.Do(ctx, ops)
+		if errors.Is(err, fault.ErrClosed) { // Only this endpoint is closed, and the call was still queued.
+			return nil, e.stopped()
+		}
 		if err != nil || results[0].Err == nil || results[0].Err.Code != api.TooLarge || results[0].Err.Applied != api.AppliedNo {
 			return results, err
 		}

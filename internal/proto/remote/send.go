@@ -88,12 +88,17 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()
 
-	resp, err := e.roundTrip(limited, req, given)
+	var dial dialTrace
+	resp, err := e.roundTrip(dial.watch(limited, e.Transport), req, given)
 	e.timeout.learn(given, time.Since(began)-req.wait, err == nil && resp.status == http.StatusOK)
 	if err == nil {
 		return e.interpret(req, resp)
 	}
-	return nil, e.failure(ctx, limited, err, given+req.wait)
+	err = e.failure(ctx, limited, err, given+req.wait)
+	if dial.neverConnected() {
+		return nil, fault.With(err, api.AppliedNo)
+	}
+	return nil, err
 }
 
 // failure turns the transport's error into the contract's. The caller's context is ctx, and the
@@ -106,10 +111,10 @@ func (e *Endpoint) failure(ctx, limited context.Context, err error, given time.D
 		applied = api.AppliedNo
 	}
 	switch {
+	case e.life.Err() != nil:
+		return fault.With(e.stopped(), applied)
 	case ctx.Err() != nil:
 		return fault.Ended(ctx, applied)
-	case e.life.Err() != nil:
-		return fault.With(fault.Unavailable("stopped waiting for %s", e.URL), applied)
 	case limited.Err() != nil:
 		return fault.With(fault.Unavailable("%s did not answer within %s", e.URL, duration.Format(given+replyGrace)), applied)
 	}
@@ -184,6 +189,8 @@ func (e *Endpoint) interpret(req request, resp response) ([]byte, error) {
 	}
 	return resp.body, nil
 }
+
+func (e *Endpoint) stopped() error { return fault.Unavailable("stopped waiting for %s", e.URL) }
 
 func (e *Endpoint) garbled() error {
 	return fault.Unknown("%s sent a reply that cannot be read", e.URL)

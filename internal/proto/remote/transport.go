@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -40,4 +42,24 @@ func NewTCPTransport(config func() *tls.Config) *http.Transport {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: err} // Like a failed dial, a failed handshake has sent no request.
 	}
 	return transport
+}
+
+// dialTrace tells whether a request is still waiting for its first connection. A request that is
+// given up then, because its node ignores the dial, has certainly had no effect. Its error does not
+// show that, since it is only the context's.
+type dialTrace struct{ asked, got atomic.Bool }
+
+func (d *dialTrace) neverConnected() bool { return d.asked.Load() && !d.got.Load() }
+
+// watch returns the context for the request. Go's transport reports a connection before it writes to
+// it, on the goroutine of the request (Go 1.26, net/http/transport.go:1565). Another transport might
+// send the request after it has returned, so it is not asked.
+func (d *dialTrace) watch(ctx context.Context, transport http.RoundTripper) context.Context {
+	if _, standard := transport.(*http.Transport); !standard {
+		return ctx
+	}
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { d.asked.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { d.got.Store(true) },
+	})
 }
