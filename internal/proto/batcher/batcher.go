@@ -3,7 +3,8 @@
 // client for its requests.
 //
 // A batcher never waits for a group to fill. A worker takes whatever was queued while it was busy,
-// so a lone call goes at once, and groups grow with the load.
+// so a lone call goes at once, and groups grow with the load. Calls of like size keep their order,
+// and small calls do not wait for a backlog of large ones.
 package batcher
 
 import (
@@ -45,9 +46,7 @@ type Batcher struct {
 
 	mu          sync.Mutex
 	wake        sync.Cond
-	queue       []*call
-	queuedOps   int
-	queuedBytes int
+	queue       queue
 	inFlight    [][]*call // This is each worker's current group.
 	idle        int       // This is the number of workers that wait for calls.
 	stopped     error
@@ -58,8 +57,8 @@ type Batcher struct {
 }
 
 type call struct {
-	ops   []api.Op
-	bytes int
+	batch []api.Op
+	load // A call with no operations counts as one.
 	state callState // Batcher.mu protects it.
 
 	done    chan struct{} // It receives one value, when the call has been answered.
@@ -100,7 +99,7 @@ func (b *Batcher) Do(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 		return nil, fault.Ended(ctx, api.AppliedNo)
 	}
 	c := b.spare.Get().(*call)
-	c.ops, c.bytes = ops, wire.Size(ops)
+	c.batch, c.load = ops, load{max(len(ops), 1), wire.Size(ops)}
 	if err := b.enqueue(c); err != nil {
 		return nil, err
 	}
@@ -136,13 +135,10 @@ func (b *Batcher) enqueue(c *call) error {
 	switch {
 	case b.stopped != nil:
 		return fault.With(b.stopped, api.AppliedNo)
-	case b.queuedOps+c.weight() > maxQueuedOps || b.queuedBytes+c.bytes > maxQueuedBytes:
+	case !b.queue.push(c):
 		return fault.New(api.Overloaded, "the queue is full, at its limit of %d operations or %d MiB; send less at once",
 			maxQueuedOps, maxQueuedBytes>>20)
 	}
-	b.queue = append(b.queue, c)
-	b.queuedOps += c.weight()
-	b.queuedBytes += c.bytes
 	if b.idle > 0 && b.worthSending() {
 		b.wake.Signal()
 	}
@@ -157,12 +153,8 @@ func (b *Batcher) worthSending() bool {
 	for _, group := range b.inFlight {
 		largest = max(largest, len(group))
 	}
-	return len(b.queue) > 0 && (largest <= smallGroup || b.queuedOps >= largest || b.queuedBytes >= maxGroupBytes)
+	return b.queue.ops > 0 && (largest <= smallGroup || b.queue.ops >= largest || b.queue.bytes >= maxGroupBytes)
 }
-
-// weight is how much of the limits on operations a call uses. A call with no operations counts as
-// one.
-func (c *call) weight() int { return max(len(c.ops), 1) }
 
 // drop withdraws a call whose caller has given up, and says whether it may still take effect.
 func (b *Batcher) drop(c *call) api.Applied {
@@ -211,22 +203,19 @@ func (b *Batcher) take(worker int) (calls [][]api.Op, ok bool) {
 		}
 	}
 
-	size := min(len(b.queue), maxGroupOps)
+	size := min(b.queue.calls, maxGroupOps)
 	calls, b.inFlight[worker] = make([][]api.Op, 0, size), make([]*call, 0, size)
-	ops, bytes := 0, 0
-	for len(b.queue) > 0 {
-		c := b.queue[0]
-		if len(calls) > 0 && (ops+c.weight() > maxGroupOps || bytes+c.bytes > maxGroupBytes) {
+	var group load
+	for l := b.queue.next(); l != nil; l = b.queue.next() {
+		c := l.calls[0]
+		if len(calls) > 0 && !group.plus(c.load).within(maxGroupOps, maxGroupBytes) {
 			b.wake.Signal()
 			break
 		}
-		b.queue[0], b.queue = nil, b.queue[1:]
-		b.queuedOps -= c.weight()
-		b.queuedBytes -= c.bytes
+		b.queue.pop(l)
 		if c.state == queued {
-			c.state = taken
-			ops, bytes = ops+c.weight(), bytes+c.bytes
-			calls, b.inFlight[worker] = append(calls, c.ops), append(b.inFlight[worker], c)
+			c.state, group = taken, group.plus(c.load)
+			calls, b.inFlight[worker] = append(calls, c.batch), append(b.inFlight[worker], c)
 		}
 	}
 	return calls, true
@@ -236,7 +225,7 @@ func (b *Batcher) finish(worker int, results [][]api.Result, err error) {
 	b.mu.Lock()
 	group := b.inFlight[worker] // It is nil if Abort has already answered the calls.
 	b.inFlight[worker] = nil
-	b.concurrent = len(group)+len(b.queue) > 1 || b.idle < len(b.inFlight)-1
+	b.concurrent = len(group)+b.queue.calls > 1 || b.idle < len(b.inFlight)-1
 	if err != nil {
 		b.rejectQueued(err)
 	}
@@ -252,8 +241,10 @@ func (b *Batcher) finish(worker int, results [][]api.Result, err error) {
 }
 
 func (b *Batcher) rejectQueued(err error) {
-	reject(b.queue, fault.With(err, api.AppliedNo))
-	b.queue, b.queuedOps, b.queuedBytes = nil, 0, 0
+	for _, l := range b.queue.lines {
+		reject(l.calls, fault.With(err, api.AppliedNo))
+	}
+	b.queue = queue{}
 }
 
 func reject(calls []*call, err error) {

@@ -64,23 +64,22 @@ func want(t *testing.T, call <-chan string, want string) {
 }
 
 func TestWhatQueuesMeanwhileGoesTogetherWithinLimits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		h := newHeld()
-		calls := map[string]<-chan string{}
-		for _, c := range []struct {
-			key          string
-			count, bytes int
-		}{{"alone", 1, 0}, {"a", 1, 0}, {"b", maxGroupOps - 1, 0}, {"c", 1, 0}, {"large", 1, maxGroupBytes}, {"d", 1, 0}} {
-			calls[c.key] = h.call(t.Context(), api.Mark{Key: c.key, Result: make([]byte, c.bytes)}, c.count)
-		}
-		h.finish()
-		for key, call := range calls {
-			want(t, call, key)
-		}
-		if groups := [][]string{{"alone"}, {"a", "b"}, {"c"}, {"large"}, {"d"}}; !slices.EqualFunc(h.groups, groups, slices.Equal) {
-			t.Errorf("got the groups %v, want %v", h.groups, groups)
-		}
-	})
+	for limit, half := range map[string]struct{ count, bytes int }{"operations": {maxGroupOps / 2, 0}, "bytes": {1, maxGroupBytes/2 - 100}} {
+		synctest.Test(t, func(t *testing.T) {
+			h := newHeld()
+			calls := map[string]<-chan string{}
+			for _, key := range []string{"alone", "a", "b", "c"} {
+				calls[key] = h.call(t.Context(), api.Mark{Key: key, Result: make([]byte, half.bytes)}, half.count)
+			}
+			h.finish()
+			for key, call := range calls {
+				want(t, call, key)
+			}
+			if groups := [][]string{{"alone"}, {"a", "b"}, {"c"}}; !slices.EqualFunc(h.groups, groups, slices.Equal) {
+				t.Errorf("%s: got the groups %v, want %v", limit, h.groups, groups)
+			}
+		})
+	}
 }
 
 func TestAFullQueueRefusesAndRecovers(t *testing.T) {
