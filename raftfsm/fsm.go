@@ -42,6 +42,7 @@ func (f fsm) Apply(log *raft.Log) any {
 	entry.Unawaited = f.proposals.Load() == 0 // then nobody needs the results
 	results, err := f.machine.Apply(entry)
 	f.appliedTerm.Store(log.Term)
+	f.node.waiters.Notify(entry.Batches)
 	return applied{log.Term, results, err}
 }
 

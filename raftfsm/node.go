@@ -52,6 +52,7 @@ type node struct {
 	space   *disk.Space
 	meters  *metrics.Meters
 	resend  resend.Policy
+	waiters driver.Waiters
 
 	replica atomic.Pointer[replica] // nil until the node has joined
 
@@ -151,9 +152,7 @@ func (n *node) halt(err error) {
 
 func (n *node) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	return n.meters.Call(ops, func() ([]api.Result, error) {
-		return n.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) {
-			return toLeader(n, func(leader executor) ([]api.Result, error) { return leader.Execute(ctx, ops) })
-		})
+		return n.resend.Execute(ctx, ops, func(ops []api.Op) ([]api.Result, error) { return n.executeOnce(ctx, ops) })
 	})
 }
 

@@ -36,6 +36,12 @@ type PipelineConfig = pipeline.Config
 // NewPipeline is [pipeline.New].
 var NewPipeline = pipeline.New
 
+// Waiters are the lookups that wait on one node.
+type Waiters = pipeline.Waiters
+
+// WaitSource is where [Waiters] get their answers.
+type WaitSource = pipeline.Source
+
 // Log is what raftfsm implements on top of Raft.
 type Log = pipeline.Log
 

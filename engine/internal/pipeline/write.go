@@ -36,7 +36,7 @@ func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
 	if err != nil {
 		return nil, fault.From(err)
 	}
-	p.waiters.notify(results)
+	p.waiters.Notify(calls)
 	p.logRiskyOutcomes(calls, results)
 	return results, nil
 }
