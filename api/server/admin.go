@@ -58,13 +58,9 @@ func (h *Handler) hash(c *call) error {
 func members(c *call) error { return c.applyChange(membership.Change{Action: membership.List}) }
 
 func changeMembers(c *call, action membership.Action) error {
-	body, err := c.body()
+	change, err := decode(c, func(body []byte) (membership.Change, *api.Error) { return httpapi.DecodeChange(action, body) })
 	if err != nil {
 		return err
-	}
-	change, invalid := httpapi.DecodeChange(action, body)
-	if invalid != nil {
-		return invalid
 	}
 	return c.applyChange(change)
 }

@@ -29,9 +29,11 @@ type call struct {
 	status    int  // It is zero until the reply has begun.
 	anonymous bool // The reply must not say which store or node this is.
 
+	work     work
 	memory   *memory
-	held     int // This is the number of bytes that the call holds.
-	reserved int // This is the part of held that is set aside for encoding the reply.
+	shared   map[int]*sharedResult // These are the reply's large results, by their place in it.
+	held     int                   // This is the number of bytes that the call holds.
+	reserved int                   // This is the part of held that is set aside for encoding the reply.
 }
 
 // context returns the context for a call to the store. It ends after the request's timeout plus
@@ -48,15 +50,35 @@ func (c *call) replyJSON(status int, v any) error {
 	return c.reply(status, httpapi.JSONType, httpapi.Marshal(v))
 }
 
-func (c *call) reply(status int, contentType string, body []byte) error {
+// encodeReply replies with the pieces that encode makes of so many bytes of records.
+func (c *call) encodeReply(status int, contentType string, bytes int, encode func() [][]byte) error {
+	var pieces [][]byte
+	if err := c.compute(bytes, func() { pieces = encode() }); err != nil {
+		return err
+	}
+	return c.reply(status, contentType, pieces...)
+}
+
+func (c *call) reply(status int, contentType string, pieces ...[]byte) error {
 	if err := c.reauthorize(); err != nil {
 		return err
 	}
-	if err := c.hold(len(body)-c.reserved, maxReplyBytes); err != nil {
+	own := sizeOf(pieces)
+	for _, r := range c.shared {
+		own -= r.encoded().Len()
+	}
+	if err := c.hold(own-c.reserved, maxReplyBytes); err != nil {
 		return err
 	}
-	c.write(status, contentType, body)
+	c.write(status, contentType, pieces...)
 	return nil
+}
+
+func sizeOf(pieces [][]byte) (size int) {
+	for _, piece := range pieces {
+		size += len(piece)
+	}
+	return size
 }
 
 // suspendWriteTimeout lifts the server's WriteTimeout until the reply begins. That timeout counts
@@ -86,12 +108,13 @@ func (c *call) replyProblem(problem httpapi.Problem) {
 	c.write(problem.Status, httpapi.ProblemType, httpapi.Marshal(problem))
 }
 
-func (c *call) write(status int, contentType string, body []byte) {
+func (c *call) write(status int, contentType string, pieces ...[]byte) {
+	size := sizeOf(pieces)
 	c.setHeaders(status)
 	c.w.Header().Set("Content-Type", contentType)
-	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.w.Header().Set("Content-Length", strconv.Itoa(size))
 	c.w.WriteHeader(status)
-	_, _ = c.w.Write(body) // If this fails, the caller has left.
+	c.transfer(pieces, size)
 }
 
 // setHeaders sets the headers that every reply has. It runs just before the reply, because a node

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // A caller decides how slowly its body arrives and its reply is read, and could use that to fill
@@ -36,7 +37,19 @@ const (
 )
 
 // memory counts the bytes that all requests hold.
-type memory struct{ held atomic.Int64 }
+type memory struct {
+	held    atomic.Int64
+	results sharedResults
+}
+
+// add counts more bytes, and reports whether they fit within limit. A negative number always fits.
+func (m *memory) add(more, limit int64) bool {
+	if more != 0 && m.held.Add(more) > limit && more > 0 {
+		m.held.Add(-more)
+		return false
+	}
+	return true
+}
 
 // counted returns how many of a request's size bytes count towards the limit.
 func counted(size int) int64 { return int64(max(size-freeBytes, 0)) }
@@ -44,32 +57,43 @@ func counted(size int) int64 { return int64(max(size-freeBytes, 0)) }
 // hold adds size bytes to what the call holds, unless the total of all calls would then be over
 // limit. A negative size gives bytes back.
 func (c *call) hold(size int, limit int64) error {
-	if more := counted(c.held+size) - counted(c.held); more != 0 {
-		total := c.memory.held.Add(more)
-		if more > 0 && total > limit {
-			c.memory.held.Add(-more)
-			refusal := fault.New(api.Overloaded, "this node holds its limit of %d MiB of requests and replies; send less at once", limit>>20)
-			return fault.With(refusal, cmp.Or(c.applied, api.AppliedNo))
-		}
+	if !c.memory.add(counted(c.held+size)-counted(c.held), limit) {
+		return c.overloaded(limit)
 	}
 	c.held += size
 	return nil
 }
 
-func (c *call) release() { _ = c.hold(-c.held, 0) }
-
-// reserve holds the memory that it takes to encode size bytes of records, until the encoded reply
-// replaces it. This way no work goes into a large reply for which there is no room.
-func (c *call) reserve(size int) error {
-	if size <= freeBytes {
-		return nil
-	}
-	c.reserved = size * encodingFactor
-	return c.hold(c.reserved, maxReplyBytes)
+func (c *call) overloaded(limit int64) error {
+	refusal := fault.New(api.Overloaded, "this node holds its limit of %d MiB of requests and replies; send less at once", limit>>20)
+	return fault.With(refusal, cmp.Or(c.applied, api.AppliedNo))
 }
 
-// bulk returns the size of the fields that can make a record large although its request was small.
-func bulk(r *api.Record) int { return len(r.Result) + len(r.Note) }
+func (c *call) release() {
+	_ = c.hold(-c.held, 0)
+	for _, r := range c.shared {
+		c.memory.unuse(r)
+	}
+}
+
+// reserve holds the memory that it takes to encode count records, until the encoded reply replaces
+// it. This way no work goes into a large reply for which there is no room. It returns the size of
+// the records.
+func (c *call) reserve(count int, record func(i int) *api.Record) (size int, _ error) {
+	bulk := 0 // These are the fields that can make a record large although its request was small.
+	for i := range count {
+		r := record(i)
+		size += wire.RecordSize(r)
+		bulk += len(r.Note)
+		if c.shared[i] == nil {
+			bulk += len(r.Result)
+		}
+	}
+	if bulk > freeBytes {
+		c.reserved = bulk * encodingFactor
+	}
+	return size, c.hold(c.reserved, maxReplyBytes)
+}
 
 // body reads the request's body. The buffer grows as the bytes arrive, so a caller cannot take
 // memory merely by sending a large Content-Length.
@@ -90,6 +114,9 @@ func (c *call) body() ([]byte, error) {
 			size := min(max(4*cap(body), freeBytes/2), int(length)+1) // The extra byte lets us see the end.
 			if err := c.hold(size-cap(body), maxBodyBytes); err != nil {
 				return nil, err
+			}
+			if size > chunkBytes {
+				c.work.transfers.Pass(size)
 			}
 			body = append(make([]byte, 0, size), body...)
 		}

@@ -45,7 +45,7 @@ func TestNoReplyIsEncodedUnlessThereIsRoomToEncodeIt(t *testing.T) {
 	held := &s.handler.memory.held
 	testkit.Eventually(t, "nothing is held", func() bool { return held.Load() == 0 })
 
-	const others = maxReplyBytes - 3*size // the reply itself would fit
+	const others = maxReplyBytes - 2*size // the reply itself would fit
 	held.Add(others)
 	s.send("GET /v1/lookup?key=large", "").wantProblem(t, 429, "overloaded", "limit of 256 MiB")
 	s.send("POST /v1/list", "{}").wantProblem(t, 429, "overloaded", "limit of 256 MiB")

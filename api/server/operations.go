@@ -12,13 +12,9 @@ import (
 )
 
 func (h *Handler) operation(c *call, kind wire.Op_Kind) error {
-	body, err := c.body()
+	op, err := decode(c, func(body []byte) (api.Op, *api.Error) { return httpapi.DecodeOp(kind, body) })
 	if err != nil {
 		return err
-	}
-	op, invalid := httpapi.DecodeOp(kind, body)
-	if invalid != nil {
-		return invalid
 	}
 	return h.answer(c, op)
 }
@@ -44,53 +40,68 @@ func (h *Handler) answer(c *call, op api.Op) error {
 		go h.watch(ctx, cancel, c.auth)
 	}
 	answer, err := h.store.Do(ctx, op)
+	if waits {
+		c.work.transfers.Pass(0) // Thousands of waits can end together, so even small replies are paced.
+	}
 	if err != nil {
 		if waits && h.serving.Err() != nil && fault.Transient(err) {
 			return shuttingDown()
 		}
 		return err
 	}
-	if err := c.executed(ops, api.Result{Answer: answer}); err != nil {
+	c.executed(ops)
+	if err := c.share(0, &answer.Record); err != nil {
 		return err
 	}
-	return c.replyJSON(httpapi.OutcomeStatus(answer.Outcome), httpapi.AnswerOf(answer))
-}
-
-// executed records that ops have had their effect, even if the reply now fails, and reserves the
-// memory for that reply.
-func (c *call) executed(ops []api.Op, results ...api.Result) error {
-	if !wire.ReadOnly(ops) {
-		c.applied = api.AppliedUnknown
-	}
-	size := 0
-	for i := range results {
-		size += bulk(&results[i].Record)
-	}
-	return c.reserve(size)
-}
-
-func (h *Handler) batch(c *call) error {
-	body, err := c.body()
+	size, err := c.reserve(1, func(int) *api.Record { return &answer.Record })
 	if err != nil {
 		return err
 	}
-	mediaType, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
-	decode := httpapi.DecodeBatch
-	if mediaType == wire.ContentType {
-		decode = wire.DecodeBatch
+	return c.encodeReply(httpapi.OutcomeStatus(answer.Outcome), httpapi.JSONType, size, func() [][]byte {
+		return httpapi.EncodeAnswer(answer, func() httpapi.Encoded { return c.encoded(0, answer.Record.Result) })
+	})
+}
+
+// executed records that ops have had their effect, even if the reply now fails.
+func (c *call) executed(ops []api.Op) {
+	if !wire.ReadOnly(ops) {
+		c.applied = api.AppliedUnknown
 	}
-	requests, err := decode(body)
+}
+
+func (h *Handler) batch(c *call) error {
+	mediaType, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
+	parse := wire.DecodeBatch
+	if mediaType != wire.ContentType {
+		mediaType, parse = httpapi.JSONType, httpapi.DecodeBatch
+	}
+	requests, err := decode(c, func(body []byte) ([]wire.Request, *api.Error) {
+		requests, err := parse(body)
+		if err != nil {
+			return nil, fault.From(err)
+		}
+		return requests, nil
+	})
 	if err != nil {
 		return err
 	}
 	results, err := h.execute(c, requests)
+	for i := 0; i < len(results) && err == nil && mediaType == httpapi.JSONType; i++ {
+		err = c.share(i, &results[i].Record)
+	}
 	if err != nil {
 		return err
 	}
-	if mediaType == wire.ContentType {
-		return c.reply(http.StatusOK, wire.ContentType, wire.EncodeResults(results))
+	size, err := c.reserve(len(results), func(i int) *api.Record { return &results[i].Record })
+	if err != nil {
+		return err
 	}
-	return c.replyJSON(http.StatusOK, httpapi.ResultsOf(results))
+	return c.encodeReply(http.StatusOK, mediaType, size, func() [][]byte {
+		if mediaType == wire.ContentType {
+			return [][]byte{wire.EncodeResults(results)}
+		}
+		return httpapi.EncodeResults(results, func(i int) httpapi.Encoded { return c.encoded(i, results[i].Record.Result) })
+	})
 }
 
 // execute runs the requests that could be read and are permitted, and leaves the errors
@@ -110,12 +121,10 @@ func (h *Handler) execute(c *call, requests []wire.Request) ([]api.Result, error
 	ctx, cancel := c.context(0)
 	defer cancel()
 	results, err := h.store.Batch(ctx, ops...)
-	if err == nil {
-		err = c.executed(ops, results...)
-	}
 	if err != nil {
 		return nil, err
 	}
+	c.executed(ops)
 	for i, request := range requests {
 		if request.Err != nil {
 			results = slices.Insert(results, i, api.Result{Err: request.Err})
@@ -125,16 +134,12 @@ func (h *Handler) execute(c *call, requests []wire.Request) ([]api.Result, error
 }
 
 func (h *Handler) list(c *call) error {
-	body, err := c.body()
+	list, err := decode(c, httpapi.DecodeList)
 	if err != nil {
 		return err
 	}
-	list, invalid := httpapi.DecodeList(body)
-	if invalid == nil {
-		invalid = c.permissions.permitList(list)
-	}
-	if invalid != nil {
-		return invalid
+	if refusal := c.permissions.permitList(list); refusal != nil {
+		return refusal
 	}
 	c.auth.list = &list
 	ctx, cancel := c.context(0)
@@ -143,12 +148,9 @@ func (h *Handler) list(c *call) error {
 	if err != nil {
 		return err
 	}
-	size := 0
-	for i := range page.Records {
-		size += bulk(&page.Records[i])
-	}
-	if err := c.reserve(size); err != nil {
+	size, err := c.reserve(len(page.Records), func(i int) *api.Record { return &page.Records[i] })
+	if err != nil {
 		return err
 	}
-	return c.replyJSON(http.StatusOK, httpapi.PageOf(page))
+	return c.encodeReply(http.StatusOK, httpapi.JSONType, size, func() [][]byte { return [][]byte{httpapi.Marshal(httpapi.PageOf(page))} })
 }

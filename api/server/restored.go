@@ -10,12 +10,9 @@ import (
 )
 
 func resume(c *call) error {
-	body, err := c.body()
+	_, err := decode(c, func(body []byte) (any, *api.Error) { return nil, httpapi.DecodeNothing("resume", body) })
 	if err != nil {
 		return err
-	}
-	if invalid := httpapi.DecodeNothing("resume", body); invalid != nil {
-		return invalid
 	}
 	ctx, cancel := c.context(0)
 	defer cancel()

@@ -57,6 +57,7 @@ type Handler struct {
 	routes  map[string]route
 	metrics *httpMetrics
 	memory  memory
+	work    work
 
 	serving context.Context // It ends when Drain is called.
 	drain   context.CancelFunc
@@ -64,7 +65,7 @@ type Handler struct {
 
 // New returns the HTTP API of store. It does not close the store.
 func New(store *api.Store, opts Options) *Handler {
-	h := &Handler{store: store, opts: opts}
+	h := &Handler{store: store, opts: opts, work: newWork()}
 	h.metrics = newMetrics(opts.Metrics, h.certificateExpires)
 	h.serving, h.drain = context.WithCancel(context.Background())
 	h.routes = h.makeRoutes()
@@ -77,7 +78,7 @@ func New(store *api.Store, opts Options) *Handler {
 func (h *Handler) Drain() { h.drain() }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{ctx: relay.WithRelayed(r.Context()), w: w, r: r, admin: h.store.Admin(), memory: &h.memory}
+	c := &call{ctx: relay.WithRelayed(r.Context()), w: w, r: r, admin: h.store.Admin(), memory: &h.memory, work: h.work}
 	route, ok := h.routes[r.URL.Path]
 	defer h.metrics.timeRequest(c, ok, time.Now())
 	if err := h.checkHost(r); err != nil {

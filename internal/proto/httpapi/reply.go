@@ -147,16 +147,3 @@ type Result struct {
 type Results struct {
 	Results []Result `json:"results"`
 }
-
-// ResultsOf returns the JSON form of results.
-func ResultsOf(results []api.Result) Results {
-	reply := Results{make([]Result, len(results))}
-	for i, r := range results {
-		if r.Err != nil {
-			reply.Results[i].Error = new(ProblemOf(r.Err))
-		} else {
-			reply.Results[i].Answer = new(AnswerOf(r.Answer))
-		}
-	}
-	return reply
-}

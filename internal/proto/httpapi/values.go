@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -22,7 +21,8 @@ import (
 var jsonOptions = json.JoinOptions(
 	jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false),
 	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, text string) error {
-		if !strings.ContainsAny(text, "\u2028\u2029") {
+		// ContainsAny would decode every rune, since these two are not ASCII.
+		if !strings.Contains(text, "\u2028") && !strings.Contains(text, "\u2029") {
 			return errors.ErrUnsupported // This tells the library to write it as usual.
 		}
 		escaped, err := json.Marshal(text, jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
@@ -44,26 +44,33 @@ func Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v, jsonOp
 
 // Compact removes the whitespace outside strings and changes nothing else. It reports whether value
 // is JSON.
-func Compact(value []byte) ([]byte, bool) {
+func Compact(value []byte) ([]byte, bool) { return compactAt(0, value) }
+
+// compactAt is [Compact] for a value that is nested depth levels deep.
+func compactAt(depth int, value []byte) ([]byte, bool) {
 	// In go-json-experiment/json v1.27.2, Value.Compact grows its buffer step by step, and so
 	// allocates five times the size of a large value. An encoder writes straight into our buffer,
 	// provided that a quarter stays spare (jsontext/encode.go:186).
-	compact := bytes.NewBuffer(make([]byte, 0, len(value)*5/4+2))
-	if !utf8.Valid(value) || jsontext.NewEncoder(compact, jsonOptions).WriteValue(value) != nil {
+	compact := bytes.NewBuffer(make([]byte, 0, (len(value)+2*depth+1)*5/4+1))
+	enc := jsontext.NewEncoder(compact, jsonOptions)
+	for range depth {
+		_ = enc.WriteToken(jsontext.BeginArray) // Only the value can be at fault.
+	}
+	if !utf8.Valid(value) || enc.WriteValue(value) != nil {
 		return nil, false
 	}
-	return bytes.TrimSuffix(compact.Bytes(), []byte("\n")), true
+	for range depth {
+		_ = enc.WriteToken(jsontext.EndArray)
+	}
+	return compact.Bytes()[depth : compact.Len()-depth-len("\n")], true
 }
 
 // embeddable reports whether a reply can hold result as JSON, byte for byte. Parsers limit nesting
-// to 10,000 levels, so a long result is also checked at the depth that it would have in a reply.
+// to 10,000 levels, so the result is checked at the depth that it has in the reply to a batch.
 func embeddable(result []byte) bool {
-	compact, ok := Compact(result)
-	if !ok || len(compact) != len(result) {
-		return false
-	}
-	const mayBeTooDeep = 9000
-	return len(result) < mayBeTooDeep || jsonv1.Valid(slices.Concat([]byte("[[[["), result, []byte("]]]]")))
+	const depthInReply = 4
+	compact, ok := compactAt(depthInReply, result)
+	return ok && len(compact) == len(result)
 }
 
 // jsonDuration is written with a unit, such as "30s" or "7d".
