@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"net"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/prometheus/procfs"
@@ -98,24 +100,53 @@ func askNetlink(from, to netip.AddrPort) (socket, error) {
 	return socket{int(reply.UID), uint64(reply.Inode)}, nil
 }
 
+// procListing is the latest reading of /proc. With thousands of connections a reading takes a tenth
+// of a second, and every caller that has hung up needs one, because netlink no longer finds it. So
+// there is one reading at a time, and it serves all the searches that began before it did.
+var procListing struct {
+	sync.Mutex
+	begun   atomic.Uint64 // This counts the readings.
+	sockets map[[2]netip.AddrPort]socket
+	err     error
+}
+
 func searchProc(from, to netip.AddrPort) (socket, error) {
+	l := &procListing
+	earlier := l.begun.Load()
+	l.Lock()
+	defer l.Unlock()
+	if l.begun.CompareAndSwap(earlier, earlier+1) {
+		l.sockets, l.err = readProc()
+	}
+	s, found := l.sockets[[2]netip.AddrPort{unmap(from), unmap(to)}]
+	if l.err == nil && !found {
+		return s, errNoSocket
+	}
+	return s, l.err
+}
+
+// readProc returns every TCP socket, by its local and its remote address.
+func readProc() (map[[2]netip.AddrPort]socket, error) {
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
-		return socket{}, err
+		return nil, err
 	}
-	is := func(ip net.IP, port uint64, a netip.AddrPort) bool {
-		return port == uint64(a.Port()) && ip.Equal(a.Addr().AsSlice())
+	address := func(ip net.IP, port uint64) netip.AddrPort {
+		a, _ := netip.AddrFromSlice(ip)
+		return netip.AddrPortFrom(a.Unmap(), uint16(port))
 	}
+	sockets := map[[2]netip.AddrPort]socket{}
 	for _, list := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} {
 		lines, err := list()
 		if err != nil && !errors.Is(err, fs.ErrNotExist) { // A kernel may have no IPv6.
-			return socket{}, err
+			return nil, err
 		}
 		for _, line := range lines {
-			if is(line.LocalAddr, line.LocalPort, from) && is(line.RemAddr, line.RemPort, to) {
-				return socket{int(line.UID), line.Inode}, nil
+			ends := [2]netip.AddrPort{address(line.LocalAddr, line.LocalPort), address(line.RemAddr, line.RemPort)}
+			if _, listed := sockets[ends]; !listed {
+				sockets[ends] = socket{int(line.UID), line.Inode}
 			}
 		}
 	}
-	return socket{}, errNoSocket
+	return sockets, nil
 }

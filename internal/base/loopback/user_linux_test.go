@@ -6,7 +6,9 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -71,6 +73,38 @@ func TestBothWaysFindTheCallersUser(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestSearchesShareOnlyAReadingThatBeginsAfterThem(t *testing.T) {
+	listener := listen(t, "127.0.0.1:0")
+	caller := connect(t, listener, "127.0.0.1", os.Geteuid())
+	_, local, remote := accept(t, listener)
+	if s, err := searchProc(remote, local); err != nil || s.inode == 0 {
+		t.Fatalf("got %+v, %v", s, err)
+	}
+	_ = caller.Close()
+
+	// With one processor, every search has begun by the time that the last has said so.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	const searches = 100
+	var begun, ended sync.WaitGroup
+	begun.Add(searches)
+	procListing.Lock()
+	before := procListing.begun.Load()
+	for range searches {
+		ended.Go(func() {
+			begun.Done()
+			if s, _ := searchProc(remote, local); s.inode != 0 {
+				t.Error("a socket that was closed before the search was found open")
+			}
+		})
+	}
+	begun.Wait()
+	procListing.Unlock()
+	ended.Wait()
+	if readings := procListing.begun.Load() - before; readings > searches/10 {
+		t.Errorf("%d searches made %d readings", searches, readings)
 	}
 }
 
