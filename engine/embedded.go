@@ -37,13 +37,13 @@ type embedded struct {
 func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
 	id := dir.Identity()
 	cfg := state.Config{
-		Dir: dir.Path(datadir.StateDir), FS: opts.fs, Create: id.StoreID() == "", Sync: true,
-		Fatal: disk.NewFatal(), Logger: opts.Logger, Space: disk.WatchSpace(opts.fs, dir.Path(""), opts.MinFreeBytes, opts.Logger),
+		Dir: dir.Path(datadir.StateDir), FS: opts.env.FS, Create: id.StoreID() == "", Sync: true,
+		Fatal: disk.NewFatal(), Logger: opts.Logger, Space: disk.WatchSpace(opts.env.FS, dir.Path(""), opts.MinFreeBytes, opts.Logger),
 	}
 	if id.Mode == datadir.Restored {
-		cfg.Restored = clock.Of(opts.host.Wall())
+		cfg.Restored = clock.Of(opts.env.Clocks.Wall())
 	}
-	keeper, err := timekeeper.Open(dir, opts.host, cfg.Fatal)
+	keeper, err := timekeeper.Open(dir, opts.env.Clocks, cfg.Fatal)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (e *embedded) becomeStandalone() error {
 	if id.ClusterID != "" || e.closed.Load() {
 		return nil
 	}
-	id.Mode, id.ClusterID = datadir.Standalone, cmp.Or(id.StoreID(), datadir.NewID())
+	id.Mode, id.ClusterID = datadir.Standalone, cmp.Or(id.StoreID(), e.dir.NewID())
 	return e.dir.Save(id)
 }
 

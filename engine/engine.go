@@ -18,12 +18,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/engine/internal/timekeeper"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/env"
 )
 
 // Options adjusts [Open]. The zero value is ready to use.
@@ -46,9 +45,7 @@ type Options struct {
 	// fails and the store stops.
 	OnFailure func(error)
 
-	// Tests replace these.
-	fs   vfs.FS
-	host timekeeper.Host
+	env *env.Env // Tests replace it.
 }
 
 // Open opens the store in dir, creating it if dir is missing or empty. One
@@ -57,9 +54,8 @@ func Open(dir string, opts Options) (*api.Store, error) {
 	if opts.MinFreeBytes < 0 {
 		return nil, errors.New("min free bytes: must be positive")
 	}
-	opts.fs, opts.Logger = cmp.Or(opts.fs, vfs.Default), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	opts.host = cmp.Or[timekeeper.Host](opts.host, timekeeper.System{})
-	d, err := datadir.Open(dir, datadir.Standalone)
+	opts.env, opts.Logger = cmp.Or(opts.env, env.System()), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	d, err := datadir.Open(opts.env, dir, datadir.Standalone)
 	if err != nil {
 		return nil, err
 	}

@@ -1,19 +1,23 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/env"
 )
 
-// WithHost returns o with host in place of the machine's clocks.
-func (o Options) WithHost(host timekeeper.Host) Options {
-	o.host = host
+// WithHost returns o with clocks in place of the machine's.
+func (o Options) WithHost(clocks env.Clocks) Options {
+	o.env = new(*cmp.Or(o.env, env.System()))
+	o.env.Clocks = clocks
 	return o
 }
 
-// WithFS returns o with the state kept on fs.
+// WithFS returns o with the files kept on fs.
 func (o Options) WithFS(fs vfs.FS) Options {
-	o.fs = fs
+	o.env = new(*cmp.Or(o.env, env.System()))
+	o.env.FS = fs
 	return o
 }

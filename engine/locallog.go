@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -24,7 +23,7 @@ type localLog struct {
 	space     *disk.Space
 	meters    *metrics.Meters
 
-	appending sync.Mutex
+	appending disk.Mutex
 	appended  bool // whether any entry has been appended since the store was opened
 }
 

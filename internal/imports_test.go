@@ -18,7 +18,8 @@ var layers = map[string][]string{
 	"api/access":       {"api"},
 	"api/certs":        {"api"},
 	"internal/proto":   {"api"},
-	"internal/disk":    {"internal/proto"},
+	"internal/env":     nil,
+	"internal/disk":    {"internal/proto", "internal/env"},
 	"internal/metrics": {"internal/proto"},
 	"api/client":       {"internal/proto", "api/certs"},
 	"api/server":       {"internal/metrics", "api/access", "api/certs"},
@@ -42,13 +43,14 @@ var layers = map[string][]string{
 
 	"internal/harness": {"api/client"},
 	"bench":            {"internal/harness"},
-	"cmd/onceward":     {"raftfsm", "bench", "api/oncehttp"},
+	"cmd/onceward":     {"raftfsm", "bench", "api/oncehttp", "internal/testing/faulthook"},
 
 	// The checker sees the store only from outside, so that it cannot share a bug with the rules.
-	"internal/testing/faulthook": nil,
+	"internal/testing/faulthook": {"internal/env"},
 	"jepsen-lite":                {"internal/harness", "internal/testing/faulthook"},
 
-	"internal/testing": {"engine", "internal/harness"},
+	"internal/testing/sim": {"internal/disk"},
+	"internal/testing":     {"internal/testing/sim", "engine", "internal/harness"},
 }
 
 // partOf returns the longest key of layers that contains pkg, or "".

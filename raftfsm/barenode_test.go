@@ -17,6 +17,7 @@ import (
 
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/testing/crashfs"
 )
 
@@ -30,7 +31,7 @@ type bareNode struct {
 }
 
 func newBareNode(t *testing.T) *bareNode {
-	dir, err := datadir.Open(t.TempDir(), datadir.Cluster)
+	dir, err := datadir.Open(env.System(), t.TempDir(), datadir.Cluster)
 	must(t, err)
 	b := &bareNode{t: t, node: &node{dir: dir}}
 	t.Cleanup(func() { must(t, errors.Join(b.stop(), dir.Close())) })

@@ -48,7 +48,7 @@ func TestTheClientFindsTheLeader(t *testing.T) {
 func TestAnIsolatedLeaderAnswersNothing(t *testing.T) {
 	c := newCluster(t)
 	old := c[0]
-	old.opts.ElectionTimeout, old.opts.anyTimeout = time.Hour, true
+	old.opts.ElectionTimeout = maxElectionTimeout
 	c.start()
 	testkit.Eventually(t, "the old leader leads", func() bool {
 		to := old.replica().self.Voter()
@@ -186,7 +186,7 @@ func TestAnswersSurviveAPowerLossOfEveryNode(t *testing.T) {
 }
 
 func losePowerEverywhere(t *testing.T, store LogStore) {
-	c := startCluster(t, oftenSnapshots, func(o *Options) { o.fs, o.LogStore = vfs.NewCrashableMem(), store })
+	c := startCluster(t, oftenSnapshots, func(o *Options) { o.Env.FS, o.LogStore = vfs.NewCrashableMem(), store })
 	c[0].markEach("k", 150, api.Claimed)
 	for _, n := range c {
 		n.isolate(true)
@@ -194,9 +194,9 @@ func losePowerEverywhere(t *testing.T, store LogStore) {
 	for _, n := range c {
 		// A snapshot after the loss would truncate Bolt's log, which is on a real disk.
 		must(t, n.replica().stopRaft().Error())
-		afterLoss := n.opts.fs.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
+		afterLoss := n.opts.Env.FS.(*vfs.MemFS).CrashClone(vfs.CrashCloneCfg{})
 		n.stop()
-		n.opts.fs = afterLoss
+		n.opts.Env.FS = afterLoss
 	}
 	for _, n := range c {
 		n.isolate(false)
@@ -210,7 +210,7 @@ func losePowerEverywhere(t *testing.T, store LogStore) {
 func TestAFailedPebbleLogStopsItsNodeAndNotTheProcess(t *testing.T) {
 	var broken atomic.Bool
 	c := newCluster(t)
-	c[1].opts.fs = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	c[1].opts.Env.FS = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if broken.Load() && op.Kind == errorfs.OpFileSyncData && strings.Contains(op.Path, logFile) {
 			return errorfs.ErrInjected
 		}

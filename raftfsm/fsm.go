@@ -35,7 +35,7 @@ func (f fsm) Apply(log *raft.Log) any {
 	if log.Index <= f.machine.Position().Index {
 		return applied{err: errors.New("the entry was applied before")}
 	}
-	entry, err := driver.DecodeEntry(log.Index, log.Data, f.node.opts.maxVersion)
+	entry, err := driver.DecodeEntry(log.Index, log.Data, f.node.opts.maxVersion())
 	if err != nil {
 		return applied{err: f.node.fatal.Set(fmt.Errorf("entry %d of the log cannot be read: %w", log.Index, err))}
 	}

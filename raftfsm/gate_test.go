@@ -19,7 +19,7 @@ import (
 func (n *testNode) dialAs(config func() *tls.Config, hello *peer.Hello, stream peer.Stream) (net.Conn, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(n.t, err)
-	caller := peer.Listen(listener, hello, map[string]string{n.opts.Name: n.address()}, config, nil)
+	caller := peer.Listen(listener, new(net.Dialer).DialContext, hello, map[string]string{n.opts.Name: n.address()}, config, nil)
 	n.t.Cleanup(caller.Close)
 	return caller.Dial(n.t.Context(), n.replica().self, stream)
 }

@@ -195,7 +195,7 @@ func TestAMemberThatRunsKeepsItsVoteUntilItsReplacementHasOne(t *testing.T) {
 	}
 	unfit, disk := c.newcomer(name), testkit.NewDisk()
 	disk.Free.Store(1)
-	unfit.opts.fs = disk
+	unfit.opts.Env.FS = disk
 	unfit.start()
 	move(unfit)
 	c.leader().awaitProblem("so it gets no vote")
@@ -247,7 +247,7 @@ func TestAWrongChangeIsRefusedAndChangesNothing(t *testing.T) {
 
 func TestOneNearlyFullDiskRefusesNewKeysOnEveryReplica(t *testing.T) {
 	disks := map[string]*testkit.Disk{}
-	c := startCluster(t, func(o *Options) { disks[o.Name] = testkit.NewDisk(); o.fs = disks[o.Name] })
+	c := startCluster(t, func(o *Options) { disks[o.Name] = testkit.NewDisk(); o.Env.FS = disks[o.Name] })
 	token := c[0].do(api.Claim{Key: "held"}, api.Claimed).Record.Token
 	leader, full := c.leader(), c.follower()
 	disks[full.opts.Name].Free.Store(1)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,21 +64,20 @@ func open(path string, opts Options) (*node, error) {
 	if err := opts.complete(); err != nil {
 		return nil, err
 	}
-	installHooks(&opts, path)
 	dir, err := openDir(path, &opts)
 	if err != nil {
 		return nil, err
 	}
 	fatal := disk.NewFatal()
-	keeper, err := driver.OpenTimekeeper(dir, opts.host, fatal)
+	keeper, err := driver.OpenTimekeeper(dir, opts.Env.Clocks, fatal)
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	n := &node{opts: opts, dir: dir, process: rand.Uint64(), fatal: fatal, clock: keeper, meters: metrics.New(opts.Metrics)}
+	n := &node{opts: opts, dir: dir, process: opts.Env.Random(), fatal: fatal, clock: keeper, meters: metrics.New(opts.Metrics)}
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.members, err = members.Open(n.life, members.Config{
-		Dir: dir, Name: opts.Name, Peers: opts.Peers, ClientAddress: opts.ClientAddress, MaxVersion: opts.maxVersion,
-		Wall: opts.host.Wall, Fatal: fatal, Logger: opts.Logger,
+		Dir: dir, Name: opts.Name, Peers: opts.Peers, ClientAddress: opts.ClientAddress, MaxVersion: opts.maxVersion(),
+		Wall: opts.Env.Clocks.Wall, Fatal: fatal, Logger: opts.Logger,
 		Initialise: n.initialise, Start: n.startReplica, Manager: n.manager,
 	})
 	if err != nil {
@@ -89,9 +87,9 @@ func open(path string, opts Options) (*node, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	n.space = disk.WatchSpace(opts.fs, path, opts.MinFreeBytes, opts.Logger)
+	n.space = disk.WatchSpace(opts.Env.FS, path, opts.MinFreeBytes, opts.Logger)
 	n.resend = resend.Policy{Life: n.life, Elsewhere: n.members.IsOutsider}
-	n.network = n.members.Listen(listener, opts.TLS)
+	n.network = n.members.Listen(listener, opts.Env.Dial, opts.TLS)
 
 	err = n.meters.Register(n.Status)
 	if err == nil && dir.Identity().ClusterID != "" {
@@ -110,7 +108,7 @@ func open(path string, opts Options) (*node, error) {
 // openDir opens the data directory. It fails if the directory belongs to another node, or has
 // another log store than the options ask for.
 func openDir(path string, opts *Options) (*datadir.Dir, error) {
-	dir, err := datadir.Open(path, datadir.Cluster)
+	dir, err := datadir.Open(opts.Env, path, datadir.Cluster)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
@@ -15,6 +14,7 @@ import (
 	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/raftfsm/internal/logstore"
 	"github.com/onceward/onceward/raftfsm/internal/members"
@@ -38,7 +38,7 @@ func check(ctx context.Context, dir string, snapshotToo bool) (api.Summary, erro
 		if err := members.CheckState(n.dir); err != nil {
 			return err
 		}
-		snapshots, err := snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.fatal)
+		snapshots, err := snapshot.Open(n.opts.Env.FS, n.dir.Path(snapshotsDir), n.fatal)
 		if err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func Recover(ctx context.Context, dir string) (api.Summary, error) {
 		if err := n.dir.Reset(datadir.Restored); err != nil {
 			return err
 		}
-		return errors.Join(logstore.Remove(n.opts.fs, n.dir.Path(logFile)), n.opts.fs.RemoveAll(n.dir.Path(snapshotsDir)))
+		return errors.Join(logstore.Remove(n.opts.Env.FS, n.dir.Path(logFile)), n.opts.Env.FS.RemoveAll(n.dir.Path(snapshotsDir)))
 	})
 	if err != nil {
 		return api.Summary{}, err
@@ -121,12 +121,12 @@ func offline(path string, f func(*node) error) error {
 	if err != nil {
 		return err
 	}
-	n := &node{dir: dir, fatal: disk.NewFatal(), opts: Options{fs: vfs.Default, Logger: slog.New(slog.DiscardHandler)}}
+	n := &node{dir: dir, fatal: disk.NewFatal(), opts: Options{Env: env.System(), Logger: slog.New(slog.DiscardHandler)}}
 	return errors.Join(n.fatal.Run(func() error { return f(n) }), dir.Close())
 }
 
 func (n *node) hasNoSnapshot() bool {
-	names, _ := n.opts.fs.List(n.dir.Path(snapshotsDir))
+	names, _ := n.opts.Env.FS.List(n.dir.Path(snapshotsDir))
 	return len(names) == 0
 }
 

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
@@ -20,6 +19,7 @@ import (
 	"github.com/onceward/onceward/internal/base/address"
 	"github.com/onceward/onceward/internal/base/loopback"
 	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 	"github.com/onceward/onceward/raftfsm/internal/transport"
@@ -114,13 +114,9 @@ type Options struct {
 	// stops because its storage failed or it cannot follow its cluster.
 	OnFailure func(error)
 
-	// Tests replace these.
-	fs             vfs.FS // for Pebble and the snapshots
-	host           driver.Host
-	maxVersion     driver.Version
-	beforeLogWrite func()
-	anyTimeout     bool // allow an ElectionTimeout over the maximum
-	keepToPeers    bool // ignore assigned addresses, which would bypass a test's relays
+	// Env replaces the computer that the node runs on. It is for onceward's own tests and its
+	// simulation, and no promise of compatibility covers it.
+	Env *env.Env
 }
 
 // complete checks the options and fills in their defaults.
@@ -130,10 +126,7 @@ func (o *Options) complete() error {
 	o.ElectionTimeout = cmp.Or(o.ElectionTimeout, DefaultElectionTimeout)
 	o.SnapshotBytes = cmp.Or(o.SnapshotBytes, DefaultSnapshotBytes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	o.fs = cmp.Or(o.fs, vfs.Default)
-	o.maxVersion = cmp.Or(o.maxVersion, driver.LatestVersion)
-	o.host = cmp.Or[driver.Host](o.host, driver.SystemHost{})
-
+	o.Env = cmp.Or(o.Env, env.System())
 	if err := checkPeers(o.Peers); err != nil {
 		return fmt.Errorf("peers: %w", err)
 	}
@@ -148,7 +141,7 @@ func (o *Options) complete() error {
 		return errors.New("listen and listener: give one, not both")
 	case o.ElectionTimeout < minElectionTimeout:
 		return fmt.Errorf("election timeout: %s is under the least, %s", o.ElectionTimeout, minElectionTimeout)
-	case o.ElectionTimeout > maxElectionTimeout && !o.anyTimeout:
+	case o.ElectionTimeout > maxElectionTimeout:
 		return fmt.Errorf("election timeout: %s is over the most, %s", o.ElectionTimeout, maxElectionTimeout)
 	case o.SnapshotBytes < 0:
 		return errors.New("snapshot bytes: must be positive")
@@ -183,6 +176,11 @@ func checkPeers(peers map[string]string) error {
 		owners[address] = name
 	}
 	return nil
+}
+
+// maxVersion returns the newest version of the rules that the node knows.
+func (o *Options) maxVersion() driver.Version {
+	return cmp.Or(driver.Version(o.Env.MaxVersion), driver.LatestVersion)
 }
 
 // address returns where the peer port is, or is to be.

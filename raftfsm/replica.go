@@ -106,9 +106,7 @@ func (n *node) startReplica(found []members.Contact) error {
 		r.followTime(probe, sentAfter)
 		return r.report()
 	})
-	if !n.opts.keepToPeers {
-		n.network.SetAssigned(r.members.Assigned)
-	}
+	n.network.SetAssigned(r.members.Assigned)
 	r.background.Go(r.members.RunChanges)
 	r.background.Go(func() { backoff.Every(n.life, termInterval, r.raft.LeaderCh(), r.leaderLog.beginTerm) })
 	r.background.Go(func() { backoff.Every(n.life, maintenanceInterval, nil, r.maintain) })
@@ -184,7 +182,7 @@ func (r *replica) report() *peer.Report {
 		Term:         r.raft.CurrentTerm(),
 		Wall:         int64(reading.Wall),
 		AppliedIndex: min(r.machine.Position().Index, r.raft.AppliedIndex()),
-		MaxVersion:   uint32(r.node.opts.maxVersion),
+		MaxVersion:   uint32(r.node.opts.maxVersion()),
 		NoSpace:      r.node.space.Read().Low,
 		Process:      r.node.process,
 	}

@@ -46,7 +46,7 @@ func (c cluster) needSnapshot(onWrite func() error) *testNode {
 	n.stop()
 	others := c.without(n)
 	others.outrun(others.leader().replica().raft.LastIndex())
-	n.opts.fs = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	n.opts.Env.FS = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind == errorfs.OpFileWrite && strings.Contains(op.Path, filepath.Join(n.dir, snapshotsDir)) {
 			return onWrite()
 		}
@@ -61,7 +61,7 @@ func TestAFollowerThatCannotStoreASnapshotStopsAndCatchesUpOnceMended(t *testing
 	n := c.needSnapshot(func() error { return errorfs.ErrInjected })
 	n.awaitFailure("store a snapshot")
 	n.stop()
-	n.opts.fs = nil
+	n.opts.Env.FS = nil
 	n.start()
 	c.wantSameState()
 }
@@ -104,7 +104,7 @@ func TestTheLogIsKeptForAFollowerThatIsReceivingASnapshot(t *testing.T) {
 
 	receiving, resume := make(chan struct{}), make(chan struct{})
 	hold := sync.OnceFunc(func() { close(receiving); <-resume })
-	slow.opts.fs = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	slow.opts.Env.FS = errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if op.Kind == errorfs.OpCreate && strings.Contains(op.Path, snapshotsDir) {
 			hold()
 		}

@@ -56,9 +56,9 @@ func (n *node) initialise(id datadir.Identity) error {
 // was cut short. Every initial voter writes the same first entry, so any of them can lead.
 func (n *node) createStorage(id datadir.Identity) error {
 	restored := id.Mode == datadir.Restored
-	err := n.opts.fs.RemoveAll(n.dir.Path(snapshotsDir))
+	err := n.opts.Env.FS.RemoveAll(n.dir.Path(snapshotsDir))
 	if err == nil && !restored {
-		err = n.opts.fs.RemoveAll(n.dir.Path(datadir.StateDir))
+		err = n.opts.Env.FS.RemoveAll(n.dir.Path(datadir.StateDir))
 	}
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 		openLog = logstore.Create
 	}
 	s := &storage{logger: n.opts.Logger}
-	s.snapshots, err = snapshot.Open(n.opts.fs, n.dir.Path(snapshotsDir), n.fatal)
+	s.snapshots, err = snapshot.Open(n.opts.Env.FS, n.dir.Path(snapshotsDir), n.fatal)
 	if err != nil {
 		return nil, err
 	}
@@ -109,14 +109,13 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	if err != nil {
 		return nil, err
 	}
-	s.stable.BeforeWrite = n.opts.beforeLogWrite
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
 	cfg := driver.MachineConfig{
-		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.fs, Create: create,
+		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.Env.FS, Create: create,
 		Fatal: n.fatal, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
 	}
 	if id.Mode == datadir.Restored {
-		cfg.Create, cfg.Restored = false, clock.Of(n.opts.host.Wall())
+		cfg.Create, cfg.Restored = false, clock.Of(n.opts.Env.Clocks.Wall())
 	}
 	s.machine, err = driver.OpenMachine(cfg)
 	if err != nil {
@@ -128,7 +127,7 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 func (n *node) logConfig(id datadir.Identity, newest *snapshot.Snapshot) logstore.Config {
 	cfg := logstore.Config{
 		Path: n.dir.Path(logFile), NodeID: id.NodeID, Fatal: n.fatal, Meters: n.meters,
-		Pebble: LogStore(id.LogStore) == Pebble, FS: n.opts.fs, Logger: n.opts.Logger,
+		Pebble: LogStore(id.LogStore) == Pebble, FS: n.opts.Env.FS, Logger: n.opts.Logger,
 	}
 	if newest != nil {
 		cfg.SnapshotIndex = newest.Index

@@ -23,7 +23,7 @@ import (
 func startSteadyCluster(t *testing.T) (c cluster, leader *testNode) {
 	c = newCluster(t)
 	leader = c[0]
-	leader.opts.ElectionTimeout, leader.opts.anyTimeout = time.Hour, true
+	leader.opts.ElectionTimeout = maxElectionTimeout
 	c.start()
 	t.Cleanup(func() { leader.isolate(true) }) // or it could wait as long to hand over
 	leader.do(api.Mark{Key: "before"}, api.Claimed)
@@ -62,7 +62,7 @@ func (n *testNode) follows(leader *replica) bool {
 func (n *testNode) heartbeat(to *testNode, term uint64, wait time.Duration) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(n.t, err)
-	network := peer.Listen(listener, n.running.Load().members.Hello(), map[string]string{to.opts.Name: to.address()}, nil, nil)
+	network := peer.Listen(listener, new(net.Dialer).DialContext, n.running.Load().members.Hello(), map[string]string{to.opts.Name: to.address()}, nil, nil)
 	defer network.Close()
 	tcp := raft.NewNetworkTransport(transport.NewStreams(network, n.replica().self), 1, wait, io.Discard)
 	defer tcp.Close()

@@ -20,7 +20,7 @@ func (l *leaderLog) commonVersion(replies []peer.Reply) driver.Version {
 	for _, reply := range replies {
 		supported[reply.From] = driver.Version(reply.Report.MaxVersion)
 	}
-	common := l.node.opts.maxVersion
+	common := l.node.opts.maxVersion()
 	for _, member := range l.members.All() {
 		common = min(common, supported[member])
 	}

@@ -42,7 +42,7 @@ func TestVersion1EntriesKeepTheirMeaning(t *testing.T) {
 
 func (n *testNode) restartAs(version driver.Version) {
 	n.stop()
-	n.opts.maxVersion = version
+	n.opts.Env.MaxVersion = uint32(version)
 	n.start()
 }
 
@@ -54,7 +54,7 @@ func (n *testNode) doubtOutlivesTakeover(key string) bool {
 }
 
 func TestAReleaseIsRolledInOneNodeAtATime(t *testing.T) {
-	c := startCluster(t, func(o *Options) { o.maxVersion = driver.Version1 })
+	c := startCluster(t, func(o *Options) { o.Env.MaxVersion = uint32(driver.Version1) })
 	sealed := api.Reopen{Key: "sealed", Note: "a mistake"}
 	c[0].do(api.Seal{Key: sealed.Key}, api.OK)
 

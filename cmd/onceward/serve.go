@@ -21,6 +21,7 @@ import (
 	"github.com/onceward/onceward/cmd/onceward/internal/shareddir"
 	"github.com/onceward/onceward/cmd/onceward/internal/storedir"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/raftfsm"
 )
@@ -236,8 +237,12 @@ func (s *serveCommand) open(listener net.Listener, log *slog.Logger, onFailure f
 		s.node.ClientAddress = net.JoinHostPort(peerHost, strconv.Itoa(addr.Port))
 	}
 	s.node.Metrics, s.node.Logger, s.node.OnFailure = s.api.Metrics, log, onFailure
+	s.node.Env = nodeEnv(s.data)
 	return raftfsm.Open(s.data, s.node)
 }
+
+// nodeEnv returns the computer of the node in dir. The build that jepsen-lite makes replaces it.
+var nodeEnv = func(string) *env.Env { return env.System() }
 
 func parsePeers(values []string) (map[string]string, error) {
 	peers := map[string]string{}

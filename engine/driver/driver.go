@@ -48,12 +48,6 @@ type Log = pipeline.Log
 // Timekeeper tells the store's time on one computer, without trusting its wall clock.
 type Timekeeper = timekeeper.Keeper
 
-// Host is a computer's clocks, which tests replace.
-type Host = timekeeper.Host
-
-// SystemHost is the real [Host].
-type SystemHost = timekeeper.System
-
 // OpenTimekeeper is [timekeeper.Open].
 var OpenTimekeeper = timekeeper.Open
 

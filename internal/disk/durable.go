@@ -66,3 +66,13 @@ func Replace(fsys vfs.FS, path string, r io.Reader) error {
 	}
 	return Rename(fsys, path+TempSuffix, path)
 }
+
+// ReadFile returns the contents of a file.
+func ReadFile(fsys vfs.FS, path string) ([]byte, error) {
+	f, err := fsys.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(f)
+}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -27,7 +26,7 @@ import (
 // power loss can leave any of the three beside a sound database. [OpenHighWater] always rewrites
 // the file, so a store never runs without one.
 type HighWater struct {
-	mu    sync.Mutex
+	mu    Mutex
 	file  vfs.File
 	index uint64
 	err   error // the first write error, which every later call returns

@@ -27,6 +27,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/lsm"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -49,12 +50,12 @@ type Machine struct {
 
 	// dbMu is held for reading while the database is in use, and for writing to replace or close
 	// it, because Pebble panics on any use after Close.
-	dbMu        sync.RWMutex
+	dbMu        disk.Mutex
 	generations *generations // says which directory holds the database; a restore makes a new one
 	db          *pebble.DB   // nil once closed
 
 	// applyMu is held to apply an entry, or to hand the buffer to Pebble.
-	applyMu    sync.Mutex
+	applyMu    disk.Mutex
 	buffer     *buffer
 	committing sync.WaitGroup // waits for the Pebble batch that is being committed
 

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
@@ -17,7 +17,7 @@ var errReplaced = fault.Unavailable("the state was replaced or closed while it w
 // so it holds no lock that Apply needs, and it is interrupted when the database must be replaced or
 // closed.
 type scans struct {
-	running   sync.RWMutex    // each scan holds it for reading
+	running   disk.Mutex      // each scan holds it for reading
 	ctx       context.Context // ends to interrupt the scans
 	interrupt context.CancelFunc
 	waiting   []*pin // protected by Machine.applyMu

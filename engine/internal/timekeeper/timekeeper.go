@@ -10,11 +10,11 @@
 package timekeeper
 
 import (
-	"sync"
 	"time"
 
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
@@ -44,12 +44,12 @@ func (a anchor) at(uptime time.Duration) clock.Time { return a.Time.Add(uptime -
 // store.
 type Keeper struct {
 	dir   *datadir.Dir
-	host  Host
+	host  env.Clocks
 	fatal *disk.Fatal
 
 	// The store's time was base at the moment baseAt, by the monotonic clock. A time is always kept
 	// with its moment, because the process can be suspended between any two lines.
-	mu            sync.Mutex
+	mu            disk.Mutex
 	base          clock.Time
 	baseAt        time.Time // zero until the time is known
 	latest, saved anchor    // the newest anchor, and the one in the file
@@ -57,7 +57,7 @@ type Keeper struct {
 
 // Open returns the clock of dir. If dir was last used during this boot, the clock carries on from
 // there. Otherwise its readings are guesses until Advance or Set is called.
-func Open(dir *datadir.Dir, host Host, fatal *disk.Fatal) (*Keeper, error) {
+func Open(dir *datadir.Dir, host env.Clocks, fatal *disk.Fatal) (*Keeper, error) {
 	k := &Keeper{dir: dir, host: host, fatal: fatal}
 	if err := dir.Read(file, &k.saved); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
@@ -36,7 +37,7 @@ func (h *stallingHost) Boot() (string, time.Duration) {
 }
 
 func TestAProcessThatIsHeldUpLosesNoTime(t *testing.T) {
-	dir, err := datadir.Open(t.TempDir(), datadir.Standalone)
+	dir, err := datadir.Open(env.System(), t.TempDir(), datadir.Standalone)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,21 +8,19 @@ package datadir
 
 import (
 	"bytes"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/gofrs/flock"
 
 	"github.com/onceward/onceward/internal/disk"
+	"github.com/onceward/onceward/internal/env"
 )
 
 const (
@@ -33,33 +31,26 @@ const (
 // StateDir is the subdirectory that holds the records, in every mode.
 const StateDir = "state"
 
-// ErrInUse is wrapped by the error for a directory that is already locked.
-var ErrInUse = errors.New("in use")
-
 // Dir is a locked data directory.
 type Dir struct {
 	path     string
-	lock     *flock.Flock
+	env      *env.Env
+	lock     io.Closer
 	identity atomic.Pointer[Identity]
 }
 
-// NewID returns a random id for a node or a cluster.
-func NewID() string {
-	var id [8]byte
-	rand.Read(id[:])
-	return hex.EncodeToString(id[:])
-}
-
 // Exists reports whether path holds a store.
-func Exists(path string) bool {
-	_, err := os.Stat(filepath.Join(path, identityFile))
+func Exists(path string) bool { return exists(vfs.Default, path) }
+
+func exists(fsys vfs.FS, path string) bool {
+	_, err := fsys.Stat(filepath.Join(path, identityFile))
 	return err == nil
 }
 
 // Open locks the directory at path, and creates it with the given mode if it is new. An existing
 // directory must have that mode, or be [Restored].
-func Open(path string, mode Mode) (*Dir, error) {
-	d, err := lock(path, mode)
+func Open(e *env.Env, path string, mode Mode) (*Dir, error) {
+	d, err := lock(e, path, mode)
 	if err != nil {
 		return nil, err
 	}
@@ -81,13 +72,13 @@ func Existing(path string) (*Dir, error) {
 	if !Exists(path) {
 		return nil, fmt.Errorf("there is no store in %s; check the path", path)
 	}
-	return lock(path, "")
+	return lock(env.System(), path, "")
 }
 
 // Fresh locks the directory at path as the target of a restore. The directory must be empty or
 // missing, or hold an unfinished restore, whose records Fresh deletes.
 func Fresh(path string) (*Dir, error) {
-	d, err := lock(path, Restoring)
+	d, err := lock(env.System(), path, Restoring)
 	if err != nil {
 		return nil, err
 	}
@@ -114,26 +105,25 @@ func (d *Dir) Unfinished() error {
 
 // lock locks the directory at path and loads its identity. A new directory gets an identity with
 // the given mode; if mode is empty, a missing identity is an error.
-func lock(path string, mode Mode) (*Dir, error) {
+func lock(e *env.Env, path string, mode Mode) (*Dir, error) {
 	if path == "" {
 		return nil, errors.New("no data directory was given")
 	}
-	d := &Dir{path: filepath.Clean(path)}
-	if !Exists(d.path) {
-		if err := checkNewName(d.path); err != nil {
+	d := &Dir{path: filepath.Clean(path), env: e}
+	if !exists(e.FS, d.path) {
+		if err := checkNewName(e.FS, d.path); err != nil {
 			return nil, err
 		}
 	}
-	if err := disk.MkdirAll(vfs.Default, d.path); err != nil {
+	if err := disk.MkdirAll(e.FS, d.path); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	if err := checkOurs(d.path); err != nil {
+	if err := checkOurs(e.FS, d.path); err != nil {
 		return nil, err
 	}
 	if err := d.acquire(); err != nil {
 		return nil, err
 	}
-	d.keepPrivate()
 	if err := d.load(mode); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
@@ -142,16 +132,15 @@ func lock(path string, mode Mode) (*Dir, error) {
 
 // checkOurs refuses a directory that has files but no identity. It allows what an interrupted first
 // start leaves behind, and what a fresh volume may hold: lost+found and hidden files.
-func checkOurs(path string) error {
-	entries, err := os.ReadDir(path)
+func checkOurs(fsys vfs.FS, path string) error {
+	names, err := fsys.List(path)
 	if err != nil {
 		return fmt.Errorf("read the data directory: %w", err)
 	}
-	if Exists(path) {
+	if exists(fsys, path) {
 		return nil
 	}
-	for _, entry := range entries {
-		name := entry.Name()
+	for _, name := range slices.Sorted(slices.Values(names)) {
 		if name != lockFile && name != identityFile+disk.TempSuffix && name != "lost+found" && !strings.HasPrefix(name, ".") {
 			return fmt.Errorf("%s is not a onceward data directory: it has %q and no %s; use an empty or new directory",
 				path, name, identityFile)
@@ -160,37 +149,19 @@ func checkOurs(path string) error {
 	return nil
 }
 
-// keepPrivate removes other users' access to a directory that was made or copied with wider
-// permissions. It leaves a shared directory such as /tmp alone, and ignores failure, which is
-// normal on a volume that root owns. The records are private even then, because the store creates
-// its own files and subdirectories with private permissions.
-func (d *Dir) keepPrivate() {
-	if info, err := os.Stat(d.path); err == nil && info.Mode()&fs.ModeSticky == 0 {
-		_ = os.Chmod(d.path, info.Mode()&^0o077)
-	}
-}
-
 // acquire takes the lock without waiting.
-func (d *Dir) acquire() error {
-	path := d.Path(lockFile)
-	d.lock = flock.New(path)
-	locked, err := d.lock.TryLock()
-	if err != nil {
+func (d *Dir) acquire() (err error) {
+	d.lock, err = d.env.Lock(d.Path(lockFile))
+	if errors.Is(err, env.ErrInUse) {
+		return fmt.Errorf("%s is %w; stop it, reach it by its address, or use another directory", d.path, err)
+	} else if err != nil {
 		return fmt.Errorf("lock the data directory: %w", err)
 	}
-	if !locked {
-		holder := "another process"
-		if pid, _ := os.ReadFile(path); len(pid) > 0 {
-			holder = fmt.Sprintf("process %.20s", pid)
-		}
-		return fmt.Errorf("%s is %w by %s; stop it, reach it by its address, or use another directory", d.path, ErrInUse, holder)
-	}
-	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600) // only for the message above
 	return nil
 }
 
 func (d *Dir) load(mode Mode) error {
-	id, err := readIdentity(d.path)
+	id, err := readIdentity(d.env.FS, d.path)
 	if errors.Is(err, fs.ErrNotExist) && mode != "" {
 		return d.Reset(mode)
 	}
@@ -203,7 +174,7 @@ func (d *Dir) Identity() Identity { return *d.identity.Load() }
 
 // Save replaces the identity durably.
 func (d *Dir) Save(id Identity) error {
-	if err := disk.Replace(vfs.Default, d.Path(identityFile), bytes.NewReader(id.encode())); err != nil {
+	if err := disk.Replace(d.env.FS, d.Path(identityFile), bytes.NewReader(id.encode())); err != nil {
 		return fmt.Errorf("write the data directory's identity: %w", err)
 	}
 	d.identity.Store(&id)
@@ -223,14 +194,17 @@ func (d *Dir) Upgrade() error {
 
 // Reset gives the directory a new identity, with the given mode, a new node id and no cluster.
 func (d *Dir) Reset(mode Mode) error {
-	return d.Save(Identity{Format: format, Mode: mode, NodeID: NewID()})
+	return d.Save(Identity{Format: format, Mode: mode, NodeID: d.env.NewID()})
 }
 
 // DropState deletes the records. It is for cleaning up after an unfinished restore.
-func (d *Dir) DropState() error { return os.RemoveAll(d.Path(StateDir)) }
+func (d *Dir) DropState() error { return d.env.FS.RemoveAll(d.Path(StateDir)) }
+
+// NewID returns a random id for a store.
+func (d *Dir) NewID() string { return d.env.NewID() }
 
 // Path returns the path of name within the directory.
 func (d *Dir) Path(name string) string { return filepath.Join(d.path, name) }
 
 // Close unlocks the directory.
-func (d *Dir) Close() error { return d.lock.Unlock() }
+func (d *Dir) Close() error { return d.lock.Close() }

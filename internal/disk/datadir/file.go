@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"os"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/onceward/onceward/internal/disk"
@@ -27,7 +25,7 @@ func (d *Dir) Write(name string, value any) error {
 		return err
 	}
 	data, _ := json.Marshal(checkedFile{encoded, crc32.ChecksumIEEE(encoded)}) // cannot fail: encoded is valid JSON
-	if err := disk.Replace(vfs.Default, d.Path(name), bytes.NewReader(data)); err != nil {
+	if err := disk.Replace(d.env.FS, d.Path(name), bytes.NewReader(data)); err != nil {
 		return fmt.Errorf("write %s: %w", d.Path(name), err)
 	}
 	return nil
@@ -36,7 +34,7 @@ func (d *Dir) Write(name string, value any) error {
 // Read decodes a file that [Dir.Write] wrote into value. If the file does not exist, Read leaves
 // value unchanged and returns nil.
 func (d *Dir) Read(name string, value any) error {
-	data, err := os.ReadFile(d.Path(name))
+	data, err := disk.ReadFile(d.env.FS, d.Path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	json "github.com/go-json-experiment/json/v1"
+
+	"github.com/onceward/onceward/internal/disk"
 )
 
 // format is the version of the directory's layout and of everything in it. A release refuses a
@@ -85,9 +87,9 @@ func (id Identity) encode() []byte {
 }
 
 // readIdentity reads the identity file of the directory dir.
-func readIdentity(dir string) (Identity, error) {
+func readIdentity(fsys vfs.FS, dir string) (Identity, error) {
 	path := filepath.Join(dir, identityFile)
-	data, err := os.ReadFile(path)
+	data, err := disk.ReadFile(fsys, path)
 	if err != nil {
 		return Identity{}, err
 	}

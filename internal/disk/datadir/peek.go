@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // Peek returns the identity of the directory at path, or the zero Identity if the directory is
@@ -13,7 +15,7 @@ import (
 // hold a store that is damaged or out of reach. Peek creates nothing and takes no lock, so it
 // works on a directory that is in use.
 func Peek(path string) (Identity, error) {
-	id, err := readIdentity(path)
+	id, err := readIdentity(vfs.Default, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Identity{}, checkEmpty(path)
 	}
@@ -22,7 +24,7 @@ func Peek(path string) (Identity, error) {
 
 // checkEmpty returns an error unless path, which has no identity, is really missing or empty.
 func checkEmpty(path string) error {
-	if err := checkOurs(filepath.Clean(path)); !errors.Is(err, fs.ErrNotExist) {
+	if err := checkOurs(vfs.Default, filepath.Clean(path)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	// If part of the path is a dangling link, the store may be on a volume that is not mounted.

@@ -7,6 +7,7 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/onceward/onceward/internal/harness/launch"
+	"github.com/onceward/onceward/internal/testing/faulthook"
 )
 
 // Config says what to run.
@@ -68,20 +70,17 @@ func Start(cfg Config) (*Cluster, error) {
 	return c, nil
 }
 
-// routeThroughRelays gives n a peer list in which every other node has the address of a relay.
-func (c *Cluster) routeThroughRelays(n *Node) (err error) {
-	addrs := make([]string, len(c.Nodes))
-	for i, other := range c.Nodes {
-		if other == n {
-			addrs[i] = n.spec.PeerAddr
-			continue
-		}
-		if addrs[i], err = c.Network.relay(n, other, other.spec.PeerAddr); err != nil {
+// routeThroughRelays makes n dial a relay in place of each other node.
+func (c *Cluster) routeThroughRelays(n *Node) error {
+	var routes []byte
+	for _, other := range c.Nodes {
+		relay, err := c.Network.relay(n, other, other.spec.PeerAddr)
+		if err != nil {
 			return err
 		}
+		routes = fmt.Appendln(routes, other.spec.PeerAddr, relay)
 	}
-	n.spec.Peers = launch.PeerList(addrs)
-	return nil
+	return os.WriteFile(n.spec.Dir+faulthook.Routes, routes, 0o600)
 }
 
 // Close kills the nodes and removes their data. It also returns [Cluster.Err].

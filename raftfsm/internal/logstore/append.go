@@ -80,12 +80,7 @@ func (s *Store) append(logs []*raft.Log) {
 	})
 }
 
-func (s *Store) noteProgress() {
-	s.progressAt.Store(new(time.Now()))
-	if s.BeforeWrite != nil {
-		s.BeforeWrite()
-	}
-}
+func (s *Store) noteProgress() { s.progressAt.Store(new(time.Now())) }
 
 // Stalled returns how long the append in flight has gone without progress, or zero if there is none.
 func (s *Store) Stalled() time.Duration {

@@ -7,6 +7,17 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+// stalledLog blocks appends until its channel is closed.
+type stalledLog struct {
+	entryLog
+	until chan struct{}
+}
+
+func (l stalledLog) StoreLogs(logs []*raft.Log) error {
+	<-l.until
+	return l.entryLog.StoreLogs(logs)
+}
+
 func TestAllThatCountsOnAnEarlyAppendWaitsForIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		call  func(*Store)
@@ -27,7 +38,7 @@ func TestAllThatCountsOnAnEarlyAppendWaitsForIt(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s, _ := filled(t, 1, 1)
 				disk, returned := make(chan struct{}), make(chan struct{}, 1)
-				s.BeforeWrite, s.MayReturnEarly = func() { <-disk }, func([]*raft.Log) bool { return true }
+				s.entries, s.MayReturnEarly = stalledLog{s.entries, disk}, func([]*raft.Log) bool { return true }
 				_ = s.StoreLog(&raft.Log{Index: 3, Data: []byte{1}})
 				go func() { c.call(s); returned <- struct{}{} }()
 				synctest.Wait()

@@ -1,7 +1,11 @@
 package logstore
 
 import (
+	"io"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/hashicorp/raft"
 
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
@@ -17,8 +21,23 @@ const (
 	lockTimeout = time.Second
 )
 
-func openBolt(path string) (*raftboltdb.BoltStore, error) {
-	return raftboltdb.New(raftboltdb.Options{
+// boltFile is the part of raft-boltdb that we use.
+type boltFile = interface {
+	raft.LogStore
+	Get(key []byte) ([]byte, error)
+	Set(key, value []byte) error
+	io.Closer
+}
+
+// boltStandIn is a simulated file system. Bolt maps its file into memory, so it cannot run on one,
+// and the file system provides a model of it that syncs as the options say.
+type boltStandIn interface {
+	OpenBolt(raftboltdb.Options) (boltFile, error)
+}
+
+// openBolt opens the file at path. Unless create is set, the file must exist and be sound.
+func openBolt(fs vfs.FS, path string, create bool) (boltFile, error) {
+	opts := raftboltdb.Options{
 		Path:                    path,
 		MsgpackUseNewTimeFormat: true,
 		BoltOptions: &bbolt.Options{
@@ -26,12 +45,21 @@ func openBolt(path string) (*raftboltdb.BoltStore, error) {
 			NoFreelistSync: true, // saves a write per append; Bolt rebuilds the list when it opens
 			FreelistType:   bbolt.FreelistMapType,
 		},
-	})
+	}
+	if simulated, ok := vfs.Root(fs).(boltStandIn); ok {
+		return simulated.OpenBolt(opts)
+	}
+	if !create {
+		if err := verifyFile(path); err != nil {
+			return nil, err
+		}
+	}
+	return raftboltdb.New(opts)
 }
 
 // boltLog keeps the entries in the same Bolt file as the term and the vote. The [Store] closes that
 // file, so boltLog's Close does nothing.
-type boltLog struct{ *raftboltdb.BoltStore }
+type boltLog struct{ boltFile }
 
 func (boltLog) Close() error { return nil }
 
@@ -44,7 +72,7 @@ func (l boltLog) DeleteRange(from, to uint64) error {
 		chunk = to + 1
 	}
 	for next := from; err == nil && next <= to; next += chunk {
-		err = l.BoltStore.DeleteRange(next, min(next+chunk-1, to))
+		err = l.boltFile.DeleteRange(next, min(next+chunk-1, to))
 	}
 	return err
 }

@@ -3,10 +3,8 @@ package logstore
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
@@ -33,11 +31,12 @@ const (
 // A file is durable before the log refers to it, and is removed only after the log has stopped
 // referring to it. A file that a crash orphans is removed when the log is truncated past it.
 type largeEntries struct {
+	fs  vfs.FS
 	dir string
 
 	// A reader holds removal for reading from when it finds an entry in the log until it has read
 	// the file, so that the file cannot be removed in between.
-	removal sync.RWMutex
+	removal disk.Mutex
 }
 
 func (l *largeEntries) path(log *raft.Log) string {
@@ -47,7 +46,7 @@ func (l *largeEntries) path(log *raft.Log) string {
 // put writes the entry's data durably, and calls progress after each sync. It does not truncate an
 // existing file, which has the same data and may still be referred to by the log.
 func (l *largeEntries) put(log *raft.Log, progress func()) error {
-	f, err := os.OpenFile(l.path(log), os.O_WRONLY|os.O_CREATE, 0o600)
+	f, err := l.fs.OpenReadWrite(l.path(log), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
@@ -61,12 +60,12 @@ func (l *largeEntries) put(log *raft.Log, progress func()) error {
 		}
 		progress()
 	}
-	return errors.Join(f.Close(), disk.SyncDir(vfs.Default, l.dir))
+	return errors.Join(f.Close(), disk.SyncDir(l.fs, l.dir))
 }
 
 // get fills in log.Data from the entry's file.
 func (l *largeEntries) get(log *raft.Log) (err error) {
-	log.Data, err = os.ReadFile(l.path(log))
+	log.Data, err = disk.ReadFile(l.fs, l.path(log))
 	if err != nil {
 		return fmt.Errorf("entry %d: %w; %s", log.Index, err, remedy)
 	}
@@ -77,12 +76,12 @@ func (l *largeEntries) get(log *raft.Log) (err error) {
 func (l *largeEntries) remove(from, to uint64) error {
 	l.removal.Lock()
 	defer l.removal.Unlock()
-	files, err := os.ReadDir(l.dir)
-	for _, file := range files {
+	names, err := l.fs.List(l.dir)
+	for _, name := range names {
 		var index, term uint64
-		n, _ := fmt.Sscanf(file.Name(), largeName, &index, &term)
+		n, _ := fmt.Sscanf(name, largeName, &index, &term)
 		if n == 2 && from <= index && index <= to {
-			err = errors.Join(err, os.Remove(filepath.Join(l.dir, file.Name())))
+			err = errors.Join(err, l.fs.Remove(filepath.Join(l.dir, name)))
 		}
 	}
 	return err

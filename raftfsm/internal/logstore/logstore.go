@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,14 +29,11 @@ import (
 // writing its term (raft.go:2144) or reading a committed entry (raft.go:1329). Raft can still shut
 // down afterwards, because its goroutines report their end in a deferred call (state.go:148).
 type Store struct {
-	// BeforeWrite, if set, is called before each step of an append. Tests use it to slow the disk.
-	BeforeWrite func()
-
 	// MayReturnEarly, if set, reports whether StoreLogs may return before these entries are
 	// durable, so that Raft sends them while they are synced. See [Store.AwaitDurable].
 	MayReturnEarly func([]*raft.Log) bool
 
-	bolt       *raftboltdb.BoltStore
+	bolt       boltFile
 	entries    entryLog
 	large      largeEntries
 	highWater  *disk.HighWater
@@ -48,7 +44,7 @@ type Store struct {
 
 	// deleting serialises DeleteRange. Otherwise a deletion of the head could remove the entry
 	// that a concurrent deletion of the tail lowers the high-water mark to.
-	deleting sync.Mutex
+	deleting disk.Mutex
 }
 
 // entryLog is the database that holds the entries. Each of its writes is synced.

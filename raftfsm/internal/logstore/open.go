@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -29,10 +28,9 @@ type Config struct {
 	Fatal  *disk.Fatal
 	Meters *metrics.Meters
 
-	// Pebble keeps the entries in a Pebble database on FS. The term and the vote stay in Bolt,
-	// which always uses the real filesystem.
+	FS vfs.FS
+	// Pebble keeps the entries in a Pebble database. The term and the vote stay in Bolt.
 	Pebble        bool
-	FS            vfs.FS
 	Logger        *slog.Logger
 	SnapshotIndex uint64 // the Pebble log is refused if it has a gap after this entry
 }
@@ -52,8 +50,7 @@ func Create(cfg Config) (s *Store, err error) {
 
 // Remove deletes the store at path, if there is one.
 func Remove(fs vfs.FS, path string) error {
-	return errors.Join(os.RemoveAll(path), os.RemoveAll(path+largeSuffix), fs.RemoveAll(path+pebbleSuffix),
-		os.RemoveAll(path+highWaterSuffix), fs.RemoveAll(path+highWaterSuffix))
+	return errors.Join(fs.RemoveAll(path), fs.RemoveAll(path+largeSuffix), fs.RemoveAll(path+pebbleSuffix), fs.RemoveAll(path+highWaterSuffix))
 }
 
 // Open opens an existing store, and refuses one that was created for another node. With the wrong
@@ -70,9 +67,6 @@ func openExisting(cfg Config) (*Store, error) {
 	if _, err := cfg.FS.Stat(cfg.Path + pebbleSuffix); err == nil && !cfg.Pebble {
 		return nil, errors.New("its entries are in Pebble, and the directory's identity says Bolt")
 	}
-	if err := verifyFile(cfg.Path); err != nil {
-		return nil, err
-	}
 	s, err := open(cfg, false)
 	if err != nil {
 		return nil, err
@@ -84,17 +78,16 @@ func openExisting(cfg Config) (*Store, error) {
 }
 
 func open(cfg Config, create bool) (*Store, error) {
-	if err := disk.MkdirAll(vfs.Default, cfg.Path+largeSuffix); err != nil {
-		return nil, err
-	}
-	bolt, err := openBolt(cfg.Path)
+	bolt, err := openBolt(cfg.FS, cfg.Path, create)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{bolt: bolt, entries: boltLog{bolt}, large: largeEntries{dir: cfg.Path + largeSuffix}, fatal: cfg.Fatal, meters: cfg.Meters}
-	entriesFS := vfs.Default // the high-water mark goes on the same filesystem as the entries
+	s := &Store{bolt: bolt, entries: boltLog{bolt}, fatal: cfg.Fatal, meters: cfg.Meters}
+	s.large = largeEntries{fs: cfg.FS, dir: cfg.Path + largeSuffix}
+	if err := disk.MkdirAll(cfg.FS, s.large.dir); err != nil {
+		return nil, errors.Join(err, bolt.Close())
+	}
 	if cfg.Pebble {
-		entriesFS = cfg.FS
 		s.entries, err = openPebbleLog(cfg, create)
 		if err != nil {
 			return nil, errors.Join(err, bolt.Close())
@@ -102,7 +95,7 @@ func open(cfg Config, create bool) (*Store, error) {
 	}
 	last, err := s.entries.LastIndex()
 	if err == nil {
-		s.highWater, err = disk.OpenHighWater(entriesFS, cfg.Path+highWaterSuffix, last)
+		s.highWater, err = disk.OpenHighWater(cfg.FS, cfg.Path+highWaterSuffix, last)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.entries.Close(), bolt.Close())

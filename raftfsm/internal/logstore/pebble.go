@@ -34,6 +34,10 @@ const (
 type pebbleLog struct {
 	db    *pebble.DB
 	fatal *disk.Fatal
+
+	// Pebble v2.1.7 holds a sync.Mutex while it starts a new write-ahead log (commit.go:455), so
+	// writers wait for each other here instead; see [disk.Mutex].
+	writing disk.Mutex
 }
 
 func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
@@ -59,7 +63,7 @@ func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &pebbleLog{db, cfg.Fatal}
+	l := &pebbleLog{db: db, fatal: cfg.Fatal}
 	if create {
 		if err := l.db.Set([]byte(ownerKey), []byte(cfg.NodeID), pebble.Sync); err != nil {
 			return nil, errors.Join(err, l.Close())
@@ -177,15 +181,27 @@ func (l *pebbleLog) StoreLogs(logs []*raft.Log) error {
 			return err
 		}
 	}
+	l.writing.Lock()
+	defer l.writing.Unlock()
 	return errors.Join(batch.Commit(pebble.Sync), batch.Close())
 }
 
+// DeleteRange also flushes, for two reasons. Pebble frees the space only once the deletion is in a
+// table. And if the write-ahead log that holds the deletion were lost while the next one survived,
+// the deleted entries would reappear among the ones that replaced them.
 func (l *pebbleLog) DeleteRange(from, to uint64) error {
-	if err := l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync); err != nil {
-		return err
+	flushed, err := l.deleteAndStartFlush(from, to)
+	if err == nil {
+		<-flushed
 	}
-	// Flush for two reasons. Pebble frees the space only once the deletion is in a table. And if
-	// the write-ahead log that holds the deletion were lost while the next one survived, the
-	// deleted entries would reappear among the ones that replaced them.
-	return l.db.Flush()
+	return err
+}
+
+func (l *pebbleLog) deleteAndStartFlush(from, to uint64) (flushed <-chan struct{}, _ error) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	if err := l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync); err != nil {
+		return nil, err
+	}
+	return l.db.AsyncFlush()
 }

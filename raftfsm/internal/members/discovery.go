@@ -131,7 +131,7 @@ func (n *Node) checkCluster(found []Contact) error {
 
 // tryToJoin initialises and starts the node, if it can tell which cluster it belongs in.
 func (n *Node) tryToJoin(found []Contact) error {
-	id, ok := chooseCluster(n.cfg.Dir.Identity(), n.cfg.Name, found)
+	id, ok := chooseCluster(n.cfg.Dir, n.cfg.Name, found)
 	if !ok {
 		return nil
 	}
@@ -167,7 +167,8 @@ func inCluster(id string, found []Contact) []Contact {
 // bootstraps a cluster: the one that was restored from a backup, or else the first by name. It must
 // have heard from every peer, because a silent peer may hold the data of a cluster that the new one
 // would displace.
-func chooseCluster(id datadir.Identity, name string, found []Contact) (datadir.Identity, bool) {
+func chooseCluster(dir *datadir.Dir, name string, found []Contact) (datadir.Identity, bool) {
+	id := dir.Identity()
 	restored := id.Mode == datadir.Restored
 	uninitialised := map[string]string{name: id.NodeID}
 	for _, c := range found {
@@ -182,7 +183,7 @@ func chooseCluster(id datadir.Identity, name string, found []Contact) (datadir.I
 		}
 	}
 	if len(uninitialised) > len(found) && (restored || len(found) == 0 || name < found[0].name) {
-		id.ClusterID, id.InitialVoters = datadir.NewID(), uninitialised
+		id.ClusterID, id.InitialVoters = dir.NewID(), uninitialised
 	}
 	return id, id.ClusterID != ""
 }

@@ -90,8 +90,8 @@ func Open(life context.Context, cfg Config) (*Node, error) {
 
 // Listen opens the peer network on listener, with this node deciding whom it admits. Call it
 // once, before any other method. The caller closes the network.
-func (n *Node) Listen(listener net.Listener, config func() *tls.Config) *peer.Network {
-	n.network = peer.Listen(listener, n.Hello(), n.cfg.Peers, config, gate{n})
+func (n *Node) Listen(listener net.Listener, dial peer.Dialer, config func() *tls.Config) *peer.Network {
+	n.network = peer.Listen(listener, dial, n.Hello(), n.cfg.Peers, config, gate{n})
 	return n.network
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
@@ -35,7 +36,7 @@ type savedState struct {
 // call waits for it.
 type state struct {
 	dir    *datadir.Dir
-	saving sync.Mutex // held across a write, so that an older write cannot overtake a newer
+	saving disk.Mutex // held across a write, so that an older write cannot overtake a newer
 
 	// The maps and messages in these fields are replaced and never edited, because other
 	// goroutines may be sending or saving them.

@@ -33,7 +33,7 @@ func (n *Network) connect(ctx context.Context, address string, to Member, stream
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
 
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := n.dial(ctx, "tcp", address)
 	if err == nil {
 		conn, err = n.track(conn)
 	}

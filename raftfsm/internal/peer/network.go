@@ -23,9 +23,13 @@ const (
 	acceptPause   = 50 * time.Millisecond
 )
 
+// Dialer makes a connection, as [net.Dialer.DialContext] does.
+type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
 // Network is one node's end of the peer network.
 type Network struct {
 	listener  net.Listener
+	dial      Dialer
 	addresses map[string]string // by name
 	assigned  atomic.Pointer[func(Member) string]
 	tls       func() *tls.Config
@@ -46,9 +50,10 @@ type Network struct {
 // Listen starts to answer handshakes on listener as self, and takes ownership of listener. The
 // addresses are this node's peer list, by name. If config is set, every connection is mutual TLS.
 // If gate is nil, every node of the cluster is let in.
-func Listen(listener net.Listener, self *Hello, addresses map[string]string, config func() *tls.Config, gate Gate) *Network {
+func Listen(listener net.Listener, dial Dialer, self *Hello, addresses map[string]string, config func() *tls.Config, gate Gate) *Network {
 	n := &Network{
 		listener:  listener,
+		dial:      dial,
 		addresses: addresses,
 		tls:       config,
 		gate:      gate,

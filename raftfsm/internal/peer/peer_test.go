@@ -21,7 +21,7 @@ func start(t *testing.T, self *Hello, addresses map[string]string) *Network {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := Listen(listener, self, addresses, nil, nil)
+	n := Listen(listener, new(net.Dialer).DialContext, self, addresses, nil, nil)
 	t.Cleanup(n.Close)
 	return n
 }

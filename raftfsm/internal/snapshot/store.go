@@ -17,7 +17,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -39,7 +38,7 @@ type Store struct {
 	dir   string
 	fatal *disk.Fatal
 
-	mu     sync.Mutex
+	mu     disk.Mutex
 	newest *Snapshot
 }
 

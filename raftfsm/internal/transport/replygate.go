@@ -60,13 +60,6 @@ func (t *Transport) HoldReplies(ctx context.Context, id raft.ServerID, change fu
 	change()
 }
 
-// HasHeldReplies reports whether HoldReplies has been called. Tests use it to time a fault.
-func (t *Transport) HasHeldReplies() bool {
-	t.replies.mu.Lock()
-	defer t.replies.mu.Unlock()
-	return t.replies.closed != ""
-}
-
 func (g *replyGate) isReading(id raft.ServerID) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -20,6 +20,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/remote"
 	"github.com/onceward/onceward/internal/proto/resend"
@@ -35,7 +36,7 @@ func Open(ctx context.Context, dir string, opts engine.Options) (*api.Store, err
 	b := newBackend(dir, opts)
 	store := api.NewStore(b, api.StoreOptions{Timeout: opts.Timeout})
 	err = b.own()
-	if errors.Is(err, datadir.ErrInUse) {
+	if errors.Is(err, env.ErrInUse) {
 		err = store.Admin().Ready(ctx)
 	}
 	if err != nil {
@@ -67,7 +68,7 @@ func newBackend(dir string, opts engine.Options) *backend {
 }
 
 // own makes this process the owner, unless it already is or has been closed. It returns
-// [datadir.ErrInUse] if another process is the owner.
+// [env.ErrInUse] if another process is the owner.
 func (b *backend) own() error {
 	b.owning.Lock()
 	defer b.owning.Unlock()
@@ -108,7 +109,7 @@ func send[T any](ctx context.Context, b *backend, local func(*api.Store) (T, err
 	}
 	ownErr := b.own()
 	switch {
-	case errors.Is(ownErr, datadir.ErrInUse):
+	case errors.Is(ownErr, env.ErrInUse):
 		err = fault.With(fault.Unavailable("%w (it did not answer on the directory's socket)", ownErr), fault.From(err).Applied)
 	case ownErr != nil:
 		b.end(fault.Unavailable("%w", ownErr))

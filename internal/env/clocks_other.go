@@ -1,6 +1,6 @@
 //go:build !linux && !darwin
 
-package timekeeper
+package env
 
 import "time"
 

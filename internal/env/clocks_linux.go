@@ -1,4 +1,4 @@
-package timekeeper
+package env
 
 import (
 	"os"
