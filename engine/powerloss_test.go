@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -72,8 +71,6 @@ func isLog(path string) bool { return strings.HasSuffix(path, ".log") }
 func (h *host) run(due moment, kept crashfs.Kept) (lostInOpen bool, err error) {
 	var (
 		opened, lost atomic.Bool
-		identityPath = filepath.Join(h.dir, "onceward.json") // it is on the real disk
-		identity     []byte
 	)
 	disk := crashfs.New(h.disk)
 	disk.DropSyncs(h.drops)
@@ -82,7 +79,6 @@ func (h *host) run(due moment, kept crashfs.Kept) (lostInOpen bool, err error) {
 			lost.Store(true)
 			h.t.Logf("power is lost before %s %s, and %s kept", step.Kind, filepath.Base(step.Path), kept)
 			h.disk = disk.AfterLoss(kept, rand.New(rand.NewPCG(h.rng.Uint64(), 0)))
-			identity, _ = os.ReadFile(identityPath)
 		}
 	})
 	h.clock.Reboot()
@@ -93,11 +89,7 @@ func (h *host) run(due moment, kept crashfs.Kept) (lostInOpen bool, err error) {
 	}
 	lostInOpen = lost.Load()
 	opened.Store(true)
-	err = errors.Join(h.call(store, lost.Load), store.Close())
-	if err != nil {
-		return lostInOpen, err
-	}
-	return lostInOpen, os.WriteFile(identityPath, identity, 0o600)
+	return lostInOpen, errors.Join(h.call(store, lost.Load), store.Close())
 }
 
 func (h *host) call(store *api.Store, lost func() bool) error {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/testing/conformance"
 )
 
@@ -135,7 +135,7 @@ func TestAnAbsurdClockAfterARebootIsRefused(t *testing.T) {
 }
 
 // steppedSystem is this machine, with another wall clock.
-type steppedSystem struct{ timekeeper.System }
+type steppedSystem struct{ env.Clocks }
 
 func (steppedSystem) Wall() time.Time { return time.Now().Add(60 * day) }
 
