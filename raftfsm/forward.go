@@ -6,18 +6,20 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/membership"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/remote"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// forwardDrain is how long a closing node gives its last replies to leave.
+// forwardDrain is how long a closing node waits for its followers to hang up; see [peer.Scale].
 const forwardDrain = 500 * time.Millisecond
 
 // forwarder takes a follower's calls to the leader, and serves such calls from other nodes. It
@@ -27,6 +29,7 @@ type forwarder struct {
 	replica *replica
 	server  *http.Server
 	serving sync.WaitGroup
+	callers atomic.Int32 // how many connections the server has open
 
 	mu     sync.Mutex
 	routes map[string]*route // by name; nil once closed
@@ -46,7 +49,8 @@ func newForwarder(r *replica) *forwarder {
 	const longestTry = 24 * time.Hour // each request brings its follower's own timeout
 	store := api.NewStore(r.leaderSide, api.StoreOptions{Timeout: longestTry})
 	handler := server.New(store, server.Options{Insecure: true}) // the peer network has checked the caller
-	f := &forwarder{replica: r, routes: map[string]*route{}, server: &http.Server{
+	f := &forwarder{replica: r, routes: map[string]*route{}}
+	f.server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			// Followers send this member's name as the host. On loopback the API would refuse that,
 			// taking it for an attack by a web page. No page can get this far, because a browser
@@ -60,20 +64,26 @@ func newForwarder(r *replica) *forwarder {
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, callerKey{}, conn)
 		},
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state != http.StateIdle {
-				return
-			}
-			// The reply has been sent, so a member that removed itself can be cut off.
-			wasKept := conn.(*peer.Caller).KeepOpen.Swap(false)
-			if wasKept {
-				r.node.network.DropUnadmitted()
-			}
-		},
-	}}
+		ConnState: f.track,
+	}
 	listener := r.node.network.Accept(peer.Stream_FORWARD)
 	f.serving.Go(func() { _ = f.server.Serve(listener) })
 	return f
+}
+
+// track is the server's [http.Server.ConnState] hook.
+func (f *forwarder) track(conn net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		f.callers.Add(1)
+	case http.StateClosed, http.StateHijacked:
+		f.callers.Add(-1)
+	case http.StateIdle: // the reply has been sent, so a member that removed itself can be cut off
+		if conn.(*peer.Caller).KeepOpen.Swap(false) {
+			f.replica.node.network.DropUnadmitted()
+		}
+	case http.StateActive:
+	}
 }
 
 // to returns the route to the leader, and makes one if need be.
@@ -119,6 +129,17 @@ func (f *forwarder) keepOnly(leader peer.Member) {
 	}
 }
 
+// hangUpIdle closes the connections to any earlier leader that carry no call.
+func (f *forwarder) hangUpIdle(leader peer.Member) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, r := range f.routes {
+		if r.to != leader {
+			r.transport.CloseIdleConnections()
+		}
+	}
+}
+
 func (r *route) close() {
 	if r != nil {
 		r.Close()
@@ -134,8 +155,13 @@ func (f *forwarder) close() {
 	f.routes = nil
 	f.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(context.Background(), forwardDrain)
+	// A request that crosses the closing of its connection has an unknown outcome. So let the
+	// followers hang up first, which they do once they have lost this node as their leader.
+	ctx, cancel := context.WithTimeout(context.Background(), min(f.replica.node.opts.scale().Of(forwardDrain), drainTimeout))
 	defer cancel()
+	for f.callers.Load() > 0 && ctx.Err() == nil {
+		backoff.Sleep(ctx, time.Millisecond)
+	}
 	_ = f.server.Shutdown(ctx) // any connection that is left closes with the network
 	f.serving.Wait()
 }

@@ -35,7 +35,7 @@ func Open(dir string, opts Options) (*api.Store, error) {
 		}
 		return nil, err
 	}
-	return api.NewStore(n, api.StoreOptions{Timeout: opts.Timeout}), nil
+	return api.NewStore(n, api.StoreOptions{Timeout: n.opts.Timeout}), nil
 }
 
 // node is the [api.Backend] of one node of a cluster. A node with an empty directory starts out
@@ -53,7 +53,8 @@ type node struct {
 	resend  resend.Policy
 	waiters driver.Waiters
 
-	replica atomic.Pointer[replica] // nil until the node has joined
+	replica atomic.Pointer[replica]   // nil until the node has joined
+	heard   atomic.Pointer[time.Time] // when the node last heard from a leader, or else started or joined
 
 	life       context.Context // ends when the node closes or fails
 	end        context.CancelCauseFunc
@@ -74,10 +75,11 @@ func open(path string, opts Options) (*node, error) {
 		return nil, errors.Join(err, dir.Close())
 	}
 	n := &node{opts: opts, dir: dir, process: opts.Env.Random(), fatal: fatal, clock: keeper, meters: metrics.New(opts.Metrics)}
+	n.heard.Store(new(time.Now()))
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.members, err = members.Open(n.life, members.Config{
 		Dir: dir, Name: opts.Name, Peers: opts.Peers, ClientAddress: opts.ClientAddress, MaxVersion: opts.maxVersion(),
-		Wall: opts.Env.Clocks.Wall, Fatal: fatal, Logger: opts.Logger,
+		Wall: opts.Env.Clocks.Wall, Scale: opts.scale(), Fatal: fatal, Logger: opts.Logger,
 		Initialise: n.initialise, Start: n.startReplica, Manager: n.manager,
 	})
 	if err != nil {
@@ -88,7 +90,7 @@ func open(path string, opts Options) (*node, error) {
 		return nil, errors.Join(err, dir.Close())
 	}
 	n.space = disk.WatchSpace(opts.Env.FS, path, opts.MinFreeBytes, opts.Logger)
-	n.resend = resend.Policy{Life: n.life, Elsewhere: n.members.IsOutsider}
+	n.resend = resend.Policy{Life: n.life, Elsewhere: func() bool { return n.members.IsOutsider() || n.isCutOff() }}
 	n.network = n.members.Listen(listener, opts.Env.Dial, opts.TLS)
 
 	err = n.meters.Register(n.Status)

@@ -34,6 +34,10 @@ const (
 const (
 	minElectionTimeout = 50 * time.Millisecond
 	maxElectionTimeout = transport.Timeout // no RPC may take longer, and Close may wait out a few
+
+	// A forwarded call takes a round trip to the leader and one to commit, and may wait as long
+	// again behind the calls before it; see [peer.Scale].
+	leastTimeout = 2 * time.Second
 )
 
 // LogStore names the database that keeps the entries of a node's Raft log. Both kinds sync every
@@ -83,12 +87,13 @@ type Options struct {
 	ClientAddress string
 
 	// Timeout bounds each call, not counting a lookup's wait. The default is
-	// [api.DefaultTimeout].
+	// [api.DefaultTimeout], or five election timeouts if that is longer.
 	Timeout time.Duration
 
 	// ElectionTimeout is how long a leader may be silent before it is replaced.
-	// Raise it, on every node, if a round trip or a sync can take that long. It is
-	// from 50 ms to 10 s.
+	// Raise it, on every node, if a round trip can take over half that long, or a
+	// sync that long. The other time limits between nodes grow with it. It is from
+	// 50 ms to 10 s.
 	ElectionTimeout time.Duration
 
 	// SnapshotBytes is how much the log grows between snapshots. About half as much is kept after a
@@ -122,8 +127,8 @@ type Options struct {
 // complete checks the options and fills in their defaults.
 func (o *Options) complete() error {
 	o.Peers = maps.Clone(o.Peers)
-	o.Timeout = cmp.Or(o.Timeout, api.DefaultTimeout)
 	o.ElectionTimeout = cmp.Or(o.ElectionTimeout, DefaultElectionTimeout)
+	o.Timeout = cmp.Or(o.Timeout, max(api.DefaultTimeout, o.scale().Of(leastTimeout)))
 	o.SnapshotBytes = cmp.Or(o.SnapshotBytes, DefaultSnapshotBytes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Env = cmp.Or(o.Env, env.System())
@@ -182,6 +187,8 @@ func checkPeers(peers map[string]string) error {
 func (o *Options) maxVersion() driver.Version {
 	return cmp.Or(driver.Version(o.Env.MaxVersion), driver.LatestVersion)
 }
+
+func (o *Options) scale() peer.Scale { return peer.Scale(o.ElectionTimeout) }
 
 // address returns where the peer port is, or is to be.
 func (o *Options) address() string {

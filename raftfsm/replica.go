@@ -51,10 +51,6 @@ type replica struct {
 	proposals   atomic.Int32  // how many entries this node has proposed and is waiting for
 	appliedTerm atomic.Uint64 // the term of the last entry that this process has applied
 
-	// The leader and the term that noteLeader last saw.
-	lastLeader peer.Member
-	lastTerm   uint64
-
 	background sync.WaitGroup
 }
 
@@ -107,6 +103,8 @@ func (n *node) startReplica(found []members.Contact) error {
 		return r.report()
 	})
 	n.network.SetAssigned(r.members.Assigned)
+	n.heard.Store(new(time.Now()))
+	r.background.Go(func() { backoff.Every(n.life, watchInterval, nil, (&leaderWatch{replica: r}).check) })
 	r.background.Go(r.members.RunChanges)
 	r.background.Go(func() { backoff.Every(n.life, termInterval, r.raft.LeaderCh(), r.leaderLog.beginTerm) })
 	r.background.Go(func() { backoff.Every(n.life, maintenanceInterval, nil, r.maintain) })

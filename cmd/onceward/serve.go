@@ -82,8 +82,8 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	flags.StringVar(&s.peerCert.Cert, "peer-cert", "", "show other nodes the certificate in `FILE` (default --tls-cert)")
 	flags.StringVar(&s.peerCert.Key, "peer-key", "", "the key `FILE` for --peer-cert")
 	minFreeVar(flags, &s.node.MinFreeBytes, "")
-	timeoutVar(flags, &s.node.Timeout, "timeout", api.DefaultTimeout, "give up on a request after this long")
-	timeoutVar(flags, &s.node.ElectionTimeout, "election-timeout", raftfsm.DefaultElectionTimeout, "replace a leader that is silent for this long")
+	timeoutVar(flags, &s.node.Timeout, "timeout", api.DefaultTimeout, "give up on a request after this long, which a long --election-timeout raises")
+	timeoutVar(flags, &s.node.ElectionTimeout, "election-timeout", raftfsm.DefaultElectionTimeout, "replace a leader that is silent for this long; at least twice the round trip between nodes")
 	s.node.SnapshotBytes = raftfsm.DefaultSnapshotBytes
 	sizeVar(flags, &s.node.SnapshotBytes, "snapshot-bytes", "take a snapshot after `SIZE` of log")
 	logStoreVar(cmd, &s.node.LogStore)
@@ -97,6 +97,9 @@ func (s *serveCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 	if err := s.checkMode(cmd); err != nil {
 		return err
+	}
+	if !cmd.Flags().Changed("timeout") {
+		s.node.Timeout = 0 // The store's own default allows for a long --election-timeout.
 	}
 	log := s.log.logger(cmd)
 	listener, err := s.listen(log)

@@ -24,8 +24,9 @@ import (
 // the configuration throughout, and any later leader can finish the job.
 
 const (
-	// Before a voter is removed, the others have this long to show that they keep up.
-	quorumCheckTimeout = time.Second
+	// Before a voter is removed, the others have this long to show that they keep up. They must hear
+	// of the last commit and then be probed, and each of those may wait for the message before it.
+	quorumCheckTimeout = 4 * peer.RoundTrip
 	quorumCheckPause   = 50 * time.Millisecond
 )
 
@@ -195,7 +196,7 @@ func (m *Manager) checkQuorum(leaving peer.Member, remaining []peer.Member) erro
 	if len(remaining) == 0 {
 		return fault.Invalid("%s is the last voter", leaving.Name)
 	}
-	ctx, cancel := context.WithTimeout(m.node.life, quorumCheckTimeout)
+	ctx, cancel := context.WithTimeout(m.node.life, m.node.cfg.Scale.Of(quorumCheckTimeout))
 	defer cancel()
 	needed, applied, missing := Majority(len(remaining)), m.cfg.Machine.Position().Index, remaining
 	for {

@@ -16,10 +16,10 @@ import (
 const DiscoveryInterval = 100 * time.Millisecond
 
 const (
-	discoveryTimeout = 500 * time.Millisecond // for one round
+	discoveryTimeout = peer.Connect // for one round
 
 	// A cluster calls a missing member at least once in any period of this length.
-	discoveryCallWindow = 2 * time.Second
+	discoveryCallWindow = 5 * peer.RoundTrip
 
 	// A node logs its trouble after this many rounds, which is longer than a start or an election.
 	roundsBeforeLog = 20
@@ -36,7 +36,7 @@ type Contact struct {
 // contactPeers calls the other members, or the listed peers if the node knows no members yet.
 // The result is sorted by name.
 func (n *Node) contactPeers() []Contact {
-	ctx, cancel := context.WithTimeout(n.life, discoveryTimeout)
+	ctx, cancel := context.WithTimeout(n.life, n.cfg.Scale.Of(discoveryTimeout))
 	defer cancel()
 	self := n.Hello()
 	names := self.Members
@@ -90,7 +90,7 @@ func (n *Node) Discover() {
 	act := n.checkCluster
 	if m == nil {
 		act = n.tryToJoin
-		if caller := n.network.LastDiscoveryCall(discoveryCallWindow); caller != nil {
+		if caller := n.network.LastDiscoveryCall(n.cfg.Scale.Of(discoveryCallWindow)); caller != nil {
 			found = append(found, Contact{name: caller.Name, hello: caller})
 		} else if n.shouldAwaitCall(found) {
 			return
@@ -106,7 +106,7 @@ func (n *Node) Discover() {
 // date from before its cluster grew, and name no node that knows better. So if it lists fewer than
 // three nodes, it first gives that cluster time to call. Otherwise it might bootstrap a second one.
 func (n *Node) shouldAwaitCall(found []Contact) bool {
-	return len(found) < 2 && time.Since(n.firstRound) < discoveryCallWindow &&
+	return len(found) < 2 && time.Since(n.firstRound) < n.cfg.Scale.Of(discoveryCallWindow) &&
 		!slices.ContainsFunc(found, func(c Contact) bool { return c.hello.GetClusterId() != "" })
 }
 

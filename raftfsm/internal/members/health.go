@@ -60,7 +60,7 @@ func (m *Manager) checkHealth(members []peer.Member, previous *Health) *Health {
 			report.AppliedIndex = h.applied
 		}
 		h.replies = append(h.replies, reply)
-		h.paces[member] = previous.paces[member].after(began, h.applied, report.AppliedIndex)
+		h.paces[member] = previous.paces[member].after(m.node.cfg.Scale, began, h.applied, report.AppliedIndex)
 		h.members[member] = api.Health{AppliedIndex: report.AppliedIndex, Behind: !h.paces[member].keepsUp, NoSpace: report.NoSpace}
 		h.NoSpace = h.NoSpace || report.NoSpace && slices.Contains(voters, member)
 		clocks[member] = clock.Time(report.Wall).Add(-reply.Received.Sub(began))
@@ -98,14 +98,14 @@ type pace struct {
 }
 
 // after returns the new pace, given the applied indexes of the leader and the member.
-func (p pace) after(now time.Time, leader, member uint64) pace {
+func (p pace) after(scale peer.Scale, now time.Time, leader, member uint64) pace {
 	if p.set.IsZero() {
 		p.goal, p.set = leader, now
 	}
 	if member < p.goal {
 		p.late = now.Sub(p.set)
-		p.keepsUp = p.keepsUp && p.late <= fallBehindDelay
+		p.keepsUp = p.keepsUp && p.late <= scale.Of(fallBehindDelay)
 		return p
 	}
-	return pace{goal: leader, set: now, keepsUp: p.keepsUp || p.late <= catchUpDelay || member >= leader}
+	return pace{goal: leader, set: now, keepsUp: p.keepsUp || p.late <= scale.Of(catchUpDelay) || member >= leader}
 }

@@ -22,7 +22,7 @@ func TestWhetherAMemberKeepsUp(t *testing.T) {
 		var p pace
 		for _, r := range reports {
 			now := time.Unix(0, 0).Add(time.Duration(r.seconds * float64(time.Second)))
-			if p = p.after(now, r.leader, r.member); p.keepsUp != r.keepsUp {
+			if p = p.after(0, now, r.leader, r.member); p.keepsUp != r.keepsUp {
 				t.Errorf("%s: wrong at %+v", name, r)
 			}
 		}

@@ -45,6 +45,7 @@ type Config struct {
 	ClientAddress string
 	MaxVersion    driver.Version // the newest rules that this node has
 	Wall          func() time.Time
+	Scale         peer.Scale // of every time limit in this package
 	Fatal         *disk.Fatal
 	Logger        *slog.Logger
 
@@ -92,6 +93,7 @@ func Open(life context.Context, cfg Config) (*Node, error) {
 // once, before any other method. The caller closes the network.
 func (n *Node) Listen(listener net.Listener, dial peer.Dialer, config func() *tls.Config) *peer.Network {
 	n.network = peer.Listen(listener, dial, n.Hello(), n.cfg.Peers, config, gate{n})
+	n.network.SetScale(n.cfg.Scale)
 	return n.network
 }
 

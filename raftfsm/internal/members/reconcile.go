@@ -2,6 +2,7 @@ package members
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -69,7 +70,9 @@ func (h *Health) fitToVote(member peer.Member, voters []peer.Member) bool {
 // address is trusted, so a stray node that takes the name elsewhere evicts nobody.
 func (m *Manager) replaceIfNew(old peer.Member) error {
 	assigned := m.Assigned(old)
-	hello, _ := m.node.network.Identify(m.node.life, old.Name)
+	ctx, cancel := context.WithTimeout(m.node.life, m.node.cfg.Scale.Of(discoveryTimeout))
+	defer cancel()
+	hello, _ := m.node.network.Identify(ctx, old.Name)
 	if hello.GetClusterId() != m.cluster || hello.NodeId == old.ID {
 		return nil
 	}

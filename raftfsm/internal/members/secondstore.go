@@ -44,7 +44,7 @@ func (m *Manager) StopIfSecondStore() {
 // foreignCaller returns the node that has just come looking for a member with this node's name, if
 // it belongs to another cluster. Otherwise it returns nil.
 func (m *Manager) foreignCaller() *peer.Hello {
-	caller := m.node.network.LastDiscoveryCall(discoveryCallWindow)
+	caller := m.node.network.LastDiscoveryCall(m.node.cfg.Scale.Of(discoveryCallWindow))
 	if caller.GetClusterId() == m.cluster {
 		return nil
 	}

@@ -21,7 +21,7 @@ const (
 	// HTTP server refuse it at once instead of waiting for more.
 	magic = "onceward peer\r\n\r\n"
 
-	handshakeTimeout = 2 * time.Second
+	handshakeTimeout = Connect + 2*RoundTrip // with time to look up a name, and to resend a packet
 	maxMessageBytes  = 64 << 10
 )
 
@@ -29,7 +29,7 @@ var errNotPeer = errors.New("it does not answer as a onceward peer port does, or
 
 // connect opens a stream to a member at an address, and returns the member's Hello.
 func (n *Network) connect(ctx context.Context, address string, to Member, stream Stream) (net.Conn, *Hello, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, n.scaled(handshakeTimeout))
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
 
@@ -53,8 +53,17 @@ func (n *Network) connect(ctx context.Context, address string, to Member, stream
 		_ = conn.Close()
 		return nil, nil, fmt.Errorf("%s: %w", address, err)
 	}
-	return secured, hello, nil
+	return dialled{secured, conn}, hello, nil
 }
+
+// dialled is a connection that closes at once. Closing TLS itself first sends an alert, which can
+// wait 5 s for a peer that has stopped reading (Go 1.26, crypto/tls/conn.go, closeNotify).
+type dialled struct {
+	net.Conn
+	raw net.Conn
+}
+
+func (c dialled) Close() error { return c.raw.Close() }
 
 // exchange is the caller's side of the handshake.
 func (n *Network) exchange(conn net.Conn, to Member, stream Stream) (*Hello, error) {
@@ -100,7 +109,7 @@ func (n *Network) serveConn(raw *trackedConn) {
 // answer is the called node's side of the handshake. It returns the listener that gets the
 // connection, or nil if the connection ends here.
 func (n *Network) answer(conn *Caller) (*streamListener, error) {
-	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout))
+	_ = conn.SetDeadline(time.Now().Add(n.scaled(handshakeTimeout)))
 	defer conn.SetDeadline(time.Time{}) //nolint:errcheck // fails only if closed
 
 	var greeting Greeting

@@ -36,6 +36,7 @@ type Network struct {
 	self      atomic.Pointer[Hello]
 	lastCall  atomic.Pointer[discoveryCall]
 	gate      Gate
+	scale     atomic.Int64 // a Scale
 
 	ctx     context.Context
 	cancel  context.CancelFunc

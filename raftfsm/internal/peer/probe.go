@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	probeTimeout = time.Second
+	probeTimeout = Connect + RoundTrip
 	redialPause  = 50 * time.Millisecond
 	maxRequests  = 1024 // how many may wait for one member's next probe
 )
@@ -73,7 +73,7 @@ func NewProber(n *Network, next func() *Probe) *Prober {
 	return &Prober{network: n, next: next, links: map[Member]*link{}}
 }
 
-// Ask returns a channel that gets one reply for each member, within seconds.
+// Ask returns a channel that gets one reply for each member, within two probe timeouts.
 func (p *Prober) Ask(members []Member) <-chan Reply {
 	replies := make(chan Reply, len(members))
 	p.mu.Lock()
@@ -150,7 +150,7 @@ func (l *link) run() {
 }
 
 func (l *link) probe() (*Report, error) {
-	deadline := time.Now().Add(probeTimeout)
+	deadline := time.Now().Add(l.network.scaled(probeTimeout))
 	if l.conn == nil {
 		ctx, cancel := context.WithDeadline(context.Background(), deadline)
 		defer cancel()
