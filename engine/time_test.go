@@ -145,7 +145,7 @@ func TestThisSystemMeasuresTimeBetweenOpenings(t *testing.T) {
 	before := do(t, store, api.Mark{Key: "k"}, api.Claimed).Now
 	began := time.Now()
 	must(t, store.Close())
-	store = open(t, dir, engine.Options{}.WithHost(steppedSystem{}))
+	store = open(t, dir, engine.Options{}.WithHost(steppedSystem{env.System().Clocks}))
 	passed := time.Since(began)
 
 	// The anchor on disk may be late by the moment that it took to read the clocks.
