@@ -46,8 +46,9 @@ var layers = map[string][]string{
 	"cmd/onceward":     {"raftfsm", "bench", "api/oncehttp", "internal/testing/faulthook"},
 
 	// The checker sees the store only from outside, so that it cannot share a bug with the rules.
-	"internal/testing/faulthook": {"internal/env"},
-	"jepsen-lite":                {"internal/harness", "internal/testing/faulthook"},
+	"internal/testing/faulthook":     {"internal/env"},
+	"jepsen-lite":                    {"internal/harness", "internal/testing/faulthook", "internal/testing/sim"},
+	"jepsen-lite/internal/simulator": {"jepsen-lite", "raftfsm"},
 
 	"internal/testing/sim": {"internal/disk"},
 	"internal/testing":     {"internal/testing/sim", "engine", "internal/harness"},

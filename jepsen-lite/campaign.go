@@ -2,20 +2,22 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/internal/harness/outfile"
 	"github.com/onceward/onceward/jepsen-lite/internal/check"
-	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 	"github.com/onceward/onceward/jepsen-lite/internal/report"
 )
@@ -47,9 +49,17 @@ func emptyCampaign() *campaign {
 	return &campaign{FailedSeeds: []uint64{}, FaultsByKind: map[history.FaultKind]int{}, losses: map[history.FaultKind][]float64{}}
 }
 
-func newCampaign() *cobra.Command {
-	var o options
-	seeds := 50
+// plan says which runs make up a campaign.
+type plan struct {
+	seeds      uint64
+	operations uint64 // if set, the campaign ends once it has checked this many
+	// These are set unless a flag has chosen one value for every run.
+	mixNodes, mixTeams bool
+}
+
+func newCampaign(simulated bool) *cobra.Command {
+	o, p := newOptions(simulated), plan{seeds: 50}
+	o.Quiet = true
 	cmd := &cobra.Command{
 		Use:   "campaign",
 		Short: "Run many seeds, and sum them up",
@@ -60,46 +70,72 @@ It exits with 1 if any run fails, or if the median time for writes to resume aft
 a leader is over 2 s.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withBinary(cmd.Context(), o.out, cluster.Build, func(binary string) error {
-				return runCampaign(cmd.Context(), cmd.OutOrStdout(), o, binary, seeds, !cmd.Flags().Changed("nodes"))
-			})
+			p.mixNodes, p.mixTeams = !cmd.Flags().Changed("nodes"), simulated && !cmd.Flags().Changed("teams")
+			return o.withBinary(cmd.Context(), nil, func(binary string) error { return p.run(cmd.Context(), cmd.OutOrStdout(), o, binary) })
 		},
 	}
 	numberVar(cmd.Flags(), "seeds", "50", "run this many", func(n uint64) error {
-		seeds = int(n)
-		if n < 1 || n > mostSeeds {
-			return fmt.Errorf("must be from 1 to %d", mostSeeds)
-		}
-		return nil
+		p.seeds = n
+		return checkRange(n, mostSeeds)
 	})
-	o.registerCluster(cmd.Flags(), "5 for every fifth seed")
+	numberVar(cmd.Flags(), "operations", "", "instead, run until this many have been checked", func(n uint64) error {
+		p.seeds, p.operations = mostSeeds, n
+		return checkRange(n, 1e12)
+	})
+	cmd.MarkFlagsMutuallyExclusive("seeds", "operations")
+	o.registerCluster(cmd.Flags(), "5 for every fifth seed", "1 and 32 in turn")
 	o.registerRunning(cmd.Flags(), 25*time.Second)
 	return cmd
 }
 
-func runCampaign(ctx context.Context, w io.Writer, o options, binary string, seeds int, mixSizes bool) error {
+// nth returns the options of one run. Few callers meet the most faults for the processor's time,
+// and many callers make large batches and the most operations.
+func (p plan) nth(o options, i uint64) *options {
+	o.Seed += i
+	o.Out = filepath.Join(o.Out, fmt.Sprint("seed-", o.Seed))
+	if p.mixNodes && o.Seed%5 == 0 {
+		o.Nodes = 5
+	}
+	if p.mixTeams && o.Seed/2%2 == 1 { // The seed's lowest bit already chooses the log stores.
+		o.Teams = 32
+	}
+	return &o
+}
+
+// run performs real runs one at a time, since each needs the machine, and simulated ones on every
+// processor.
+func (p plan) run(ctx context.Context, w io.Writer, o *options, binary string) error {
 	c := emptyCampaign()
-	for i := range uint64(seeds) {
-		one := o
-		one.Seed += i
-		one.out = filepath.Join(o.out, fmt.Sprint("seed-", one.Seed))
-		if mixSizes && one.Seed%5 == 0 {
-			one.Nodes = 5
-		}
-		r, err := one.run(ctx, binary, nil)
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(w, "seed %d, %d nodes. %s\n", one.Seed, one.Nodes, r.Headline())
-		c.add(r)
-		if r.Passed {
-			err = os.Remove(filepath.Join(one.out, history.FileName))
-		} else {
-			r.Print(w)
-		}
-		if err := errors.Join(err, outfile.SaveJSON(filepath.Join(o.out, campaignFile), c)); err != nil {
-			return err
-		}
+	var adding sync.Mutex
+	var checked atomic.Uint64
+	runs, ctx := errgroup.WithContext(ctx)
+	runs.SetLimit(1)
+	if o.Simulated {
+		runs.SetLimit(runtime.GOMAXPROCS(0))
+	}
+	for i := range p.seeds {
+		runs.Go(func() error {
+			if ctx.Err() != nil || p.operations > 0 && checked.Load() >= p.operations {
+				return ctx.Err()
+			}
+			one := p.nth(*o, i)
+			r, err := one.run(ctx, binary, io.Discard)
+			if err != nil {
+				return err
+			}
+			adding.Lock()
+			defer adding.Unlock()
+			fmt.Fprintf(w, "seed %d, %d nodes. %s\n", one.Seed, one.Nodes, r.Headline())
+			if !r.Passed {
+				r.Print(w)
+			}
+			c.add(r)
+			checked.Store(uint64(c.Figures.Operations))
+			return outfile.SaveJSON(filepath.Join(o.Out, campaignFile), c)
+		})
+	}
+	if err := runs.Wait(); err != nil {
+		return err
 	}
 	c.print(w)
 	return failUnless(c.Passed)

@@ -27,18 +27,18 @@ func newCheck() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			o.out = cmp.Or(o.out, filepath.Dir(path))
-			if err := makeOut(o.out); err != nil {
+			o.Out = cmp.Or(o.Out, filepath.Dir(path))
+			if err := makeOut(o.Out); err != nil {
 				return err
 			}
-			r, err := o.judge(cmd.Context(), h)
+			r, err := o.Report(cmd.Context(), h)
 			if err != nil {
 				return err
 			}
-			return conclude(cmd, r, o.out)
+			return conclude(cmd, r, o.Out)
 		},
 	}
-	cmd.Flags().StringVar(&o.out, "out", "", "write the reports in `DIR` (default beside the history)")
+	cmd.Flags().StringVar(&o.Out, "out", "", "write the reports in `DIR` (default beside the history)")
 	o.registerJudging(cmd.Flags())
 	return cmd
 }

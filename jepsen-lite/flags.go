@@ -15,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
+	"github.com/onceward/onceward/jepsen-lite/internal/trial"
 )
 
 const (
@@ -22,15 +23,16 @@ const (
 	// must outlast it.
 	shortestRun, longestRun = 2 * time.Second, 10 * time.Minute
 
+	mostTeams           = 64
 	defaultOut          = "jepsen-out"
 	defaultCheckTimeout = 2 * time.Minute
 )
 
 // options are the flags that the commands share.
-type options struct {
-	history.Setup
-	out          string
-	checkTimeout time.Duration
+type options struct{ trial.Order }
+
+func newOptions(simulated bool) *options {
+	return &options{trial.Order{Setup: history.Setup{Simulated: simulated, Nodes: 3, Teams: 1}}}
 }
 
 // funcFlag is a [pflag.Value] that passes the flag's text to a function.
@@ -55,10 +57,17 @@ func numberVar(flags *pflag.FlagSet, name, shown, usage string, set func(uint64)
 	}}, name, usage)
 }
 
+func checkRange(n, most uint64) error {
+	if n < 1 || n > most {
+		return fmt.Errorf("must be from 1 to %d", most)
+	}
+	return nil
+}
+
 func (o *options) registerJudging(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	o.checkTimeout = defaultCheckTimeout
-	flags.Var(duration.Flag{Into: &o.checkTimeout, Least: time.Millisecond, Most: 24 * time.Hour}, "check-timeout",
+	o.CheckTimeout = defaultCheckTimeout
+	flags.Var(duration.Flag{Into: &o.CheckTimeout, Least: time.Millisecond, Most: 24 * time.Hour}, "check-timeout",
 		"fail if the search for a legal order takes longer")
 }
 
@@ -75,12 +84,12 @@ func (o *options) registerRunning(flags *pflag.FlagSet, length time.Duration) {
 		}
 		return nil
 	}}, "log-store", "bolt, pebble, or both, under which the nodes alternate")
-	flags.StringVar(&o.out, "out", defaultOut, "write the reports, histories and logs in `DIR`")
+	flags.StringVar(&o.Out, "out", defaultOut, "write the reports, histories and logs in `DIR`")
 	o.registerJudging(flags)
 }
 
-func (o *options) registerCluster(flags *pflag.FlagSet, nodes string) {
-	o.Nodes, o.Faults = 3, history.FaultKinds()
+func (o *options) registerCluster(flags *pflag.FlagSet, nodes, teams string) {
+	o.Faults = history.FaultKinds(o.Simulated)
 	numberVar(flags, "nodes", nodes, "3 or 5", func(n uint64) error {
 		o.Nodes = int(n)
 		if n != 3 && n != 5 {
@@ -88,18 +97,24 @@ func (o *options) registerCluster(flags *pflag.FlagSet, nodes string) {
 		}
 		return nil
 	})
+	if o.Simulated {
+		numberVar(flags, "teams", teams, "run this many sets of 24 callers, each on keys of its own", func(n uint64) error {
+			o.Teams = int(n)
+			return checkRange(n, mostTeams)
+		})
+	}
 	var lists []string // The flag may be repeated.
 	flags.Var(&funcFlag{"all", "LIST", func(text string) (err error) {
 		lists = append(lists, text)
-		o.Faults, err = parseFaults(strings.Join(lists, ","))
+		o.Faults, err = o.parseFaults(strings.Join(lists, ","))
 		return err
-	}}, "faults", "all, none, or some of "+join(history.FaultKinds(), ","))
+	}}, "faults", "all, none, or some of "+join(history.FaultKinds(o.Simulated), ","))
 }
 
 // parseFaults returns the kinds in their usual order, so that a seed's schedule
 // does not depend on how they were typed.
-func parseFaults(text string) ([]history.FaultKind, error) {
-	all := history.FaultKinds()
+func (o *options) parseFaults(text string) ([]history.FaultKind, error) {
+	all := history.FaultKinds(o.Simulated)
 	names := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	switch strings.Join(names, ",") {
 	case "all":
@@ -111,6 +126,9 @@ func parseFaults(text string) ([]history.FaultKind, error) {
 	}
 	for _, name := range names {
 		if !slices.Contains(all, history.FaultKind(name)) {
+			if slices.Contains(history.FaultKinds(true), history.FaultKind(name)) {
+				return nil, fmt.Errorf("only `jepsen-lite sim` has the fault %s", name)
+			}
 			return nil, fmt.Errorf("%.40q is not a fault; give all, none, or some of %s", name, join(all, ","))
 		}
 	}

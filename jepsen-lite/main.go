@@ -32,8 +32,9 @@ func main() {
 }
 
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	root := newRun()
-	root.AddCommand(newCheck(), newMutants(), newCampaign())
+	root, sim := newRun(), newSim()
+	sim.AddCommand(newMutants(true), newCampaign(true))
+	root.AddCommand(sim, newCheck(), newMutants(false), newCampaign(false))
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions = cobra.CompletionOptions{DisableDefaultCmd: true}
 	root.SetArgs(args)

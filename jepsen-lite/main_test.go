@@ -43,7 +43,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 
 func TestFaultsAreReadAsPeopleTypeThem(t *testing.T) {
 	for _, text := range []string{"kill,pause", "pause,kill", " Kill, PAUSE, ", "kill pause", "kill,\u00a0pause,kill"} {
-		if kinds, err := parseFaults(text); join(kinds, ",") != "kill,pause" || err != nil {
+		if kinds, err := newOptions(false).parseFaults(text); join(kinds, ",") != "kill,pause" || err != nil {
 			t.Errorf("%q: got %v, %v", text, kinds, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/jepsen-lite/internal/check"
-	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 	"github.com/onceward/onceward/jepsen-lite/internal/mutant"
 	"github.com/onceward/onceward/jepsen-lite/internal/report"
@@ -25,8 +25,9 @@ const (
 	faultlessRun = 4 * time.Second // the length of a run for a bug that needs no fault
 )
 
-func newMutants() *cobra.Command {
-	var o options
+func newMutants(simulated bool) *cobra.Command {
+	o := newOptions(simulated)
+	o.Quiet = true
 	cmd := &cobra.Command{
 		Use:   "mutants [NAME...]",
 		Short: "Plant bugs in onceward, and show that each is caught",
@@ -34,34 +35,33 @@ func newMutants() *cobra.Command {
 bug fails, for at most %d seeds. A control with no bug runs first, under all their faults.
 It exits with 1 if the control fails or a bug survives.
 
-%s`, runsPerMutant, listMutants()),
+%s`, runsPerMutant, listMutants(simulated)),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			mutants, err := chooseMutants(names)
+			mutants, err := chooseMutants(names, simulated)
 			if err != nil {
 				return err
 			}
-			return runMutants(cmd.Context(), cmd.OutOrStdout(), o, mutants)
+			return runMutants(cmd.Context(), cmd.OutOrStdout(), *o, mutants)
 		},
 	}
-	o.Nodes = 3
 	o.registerRunning(cmd.Flags(), 12*time.Second)
 	return cmd
 }
 
-func listMutants() string {
+func listMutants(simulated bool) string {
 	var lines []string
-	for _, m := range mutant.All() {
+	for _, m := range mutant.All(simulated) {
 		lines = append(lines, fmt.Sprintf("  %-16s %s", m.Name, m.Bug))
 	}
 	return strings.Join(lines, "\n")
 }
 
-func chooseMutants(names []string) (chosen []mutant.Mutant, _ error) {
-	all := mutant.All()
+func chooseMutants(names []string, simulated bool) (chosen []mutant.Mutant, _ error) {
+	all := mutant.All(simulated)
 	for _, name := range names {
 		i := slices.IndexFunc(all, func(m mutant.Mutant) bool { return strings.EqualFold(m.Name, name) })
 		if i < 0 {
-			return nil, fmt.Errorf("%.40q is not a mutant; there are\n%s", name, listMutants())
+			return nil, fmt.Errorf("%.40q is not a mutant; there are\n%s", name, listMutants(simulated))
 		}
 		chosen = append(chosen, all[i])
 	}
@@ -91,7 +91,7 @@ func runMutants(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 		}
 	}
 	fmt.Fprintf(w, "\n%d of %d were caught. Each one's last report is %s\n",
-		caught, len(mutants), history.Printable(filepath.Join(o.out, "NAME", report.HTMLFile)))
+		caught, len(mutants), history.Printable(filepath.Join(o.Out, "NAME", report.HTMLFile)))
 	return failUnless(clean && caught == len(mutants))
 }
 
@@ -99,13 +99,13 @@ func runMutants(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 // that those faults alone do not fail the checks. It allows one run's duration for each kind of
 // fault.
 func runControl(ctx context.Context, w io.Writer, o options, mutants []mutant.Mutant) (clean bool, err error) {
-	o.Faults = slices.DeleteFunc(history.FaultKinds(), func(kind history.FaultKind) bool {
+	o.Faults = slices.DeleteFunc(history.FaultKinds(o.Simulated), func(kind history.FaultKind) bool {
 		return !slices.ContainsFunc(mutants, func(m mutant.Mutant) bool { return slices.Contains(m.Faults, kind) })
 	})
 	o.Duration = min(max(faultlessRun, o.Duration*time.Duration(len(o.Faults))), longestRun)
-	o.out = filepath.Join(o.out, "control")
-	err = withBinary(ctx, o.out, cluster.Build, func(binary string) error {
-		r, err := o.run(ctx, binary, nil)
+	o.Out = filepath.Join(o.Out, "control")
+	err = o.withBinary(ctx, nil, func(binary string) error {
+		r, err := o.run(ctx, binary, io.Discard)
 		if err != nil {
 			return err
 		}
@@ -124,13 +124,14 @@ func runControl(ctx context.Context, w io.Writer, o options, mutants []mutant.Mu
 // runUntilCaught runs a mutant with successive seeds until it is caught, up to runsPerMutant times.
 // It returns the checks that failed in the last run.
 func runUntilCaught(ctx context.Context, o options, m mutant.Mutant) (faulted []check.Name, runs int, err error) {
-	o.Faults, o.Variant, o.out = m.Faults, m.Variant, filepath.Join(o.out, m.Name)
+	o.Faults, o.Variant, o.Out = m.Faults, m.Variant, filepath.Join(o.Out, m.Name)
+	o.LogStore = cmp.Or(m.LogStore, o.LogStore)
 	if len(m.Faults) == 0 {
 		o.Duration = min(o.Duration, faultlessRun)
 	}
-	err = withBinary(ctx, o.out, m.Build, func(binary string) error {
+	err = o.withBinary(ctx, &m, func(binary string) error {
 		for ; runs < runsPerMutant && !slices.Contains(faulted, m.CaughtBy); o.Seed++ {
-			r, err := o.run(ctx, binary, nil)
+			r, err := o.run(ctx, binary, io.Discard)
 			if err != nil {
 				return err
 			}

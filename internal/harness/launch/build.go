@@ -24,6 +24,11 @@ func SourceDir(ctx context.Context) (string, error) {
 // Build compiles the onceward command to the file binary. The flags are passed to `go build`,
 // which runs in [SourceDir].
 func Build(ctx context.Context, binary string, flags ...string) error {
+	return BuildPackage(ctx, binary, "./cmd/onceward", flags...)
+}
+
+// BuildPackage is like [Build], for any command of this module.
+func BuildPackage(ctx context.Context, binary, pkg string, flags ...string) error {
 	binary, err := filepath.Abs(binary)
 	if err != nil {
 		return err
@@ -33,7 +38,7 @@ func Build(ctx context.Context, binary string, flags ...string) error {
 	if err != nil {
 		return err
 	}
-	_, err = runGo(ctx, root, slices.Concat([]string{"build", "-o", binary}, flags, []string{"./cmd/onceward"})...)
+	_, err = runGo(ctx, root, slices.Concat([]string{"build", "-o", binary}, flags, []string{pkg})...)
 	return err
 }
 

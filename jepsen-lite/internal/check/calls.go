@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
@@ -27,7 +28,7 @@ func (j *judge) calls(r *Result) {
 	sendsOf := map[request][]*history.Send{}
 	for i := range j.Sends {
 		send := &j.Sends[i]
-		if send.Answer == nil && send.Code != api.Unavailable && send.Code != api.Overloaded && send.Code != api.TooLarge {
+		if send.Answer == nil && !j.mayRefuse(send) {
 			r.fail("a valid operation was refused: %s", j.describe(send))
 		}
 		sendsOf[requestOf(&send.Call)] = append(sendsOf[requestOf(&send.Call)], send)
@@ -55,4 +56,16 @@ func (j *judge) calls(r *Result) {
 		}
 	}
 	r.summarize("%d calls ended for their callers as their sends did", len(j.Calls))
+}
+
+// mayRefuse reports whether a valid operation may get the error that this send got.
+func (j *judge) mayRefuse(send *history.Send) bool {
+	const noticed = 2 * time.Second // by which time a leader has heard that a disk has room again
+	if send.Code == api.NoSpace {
+		return slices.ContainsFunc(j.History.Faults, func(f history.Fault) bool {
+			// The leader cannot hear that while other faults last.
+			return f.Kind == history.FullDisk && f.Began <= send.Ended && (!f.Alone || send.Began <= f.Ended+noticed)
+		})
+	}
+	return send.Code == api.Unavailable || send.Code == api.Overloaded || send.Code == api.TooLarge
 }

@@ -38,6 +38,8 @@ type Figures struct {
 	// These are the furthest that the store's time was ahead of the harness's, and behind it.
 	MostLead float64 `json:"most_seconds_ahead"`
 	MostLag  float64 `json:"most_seconds_behind"`
+
+	Days float64 `json:"days"` // how long the run lasted by its own clock, idle time included
 }
 
 // Add merges another run's figures into f.
@@ -47,7 +49,7 @@ func (f *Figures) Add(o Figures) {
 		f.Faults + o.Faults, f.Elections + o.Elections, f.Installs + o.Installs, f.Crashes + o.Crashes,
 		f.Takeovers + o.Takeovers, f.Reconcilers + o.Reconcilers, f.Reopens + o.Reopens,
 		f.EndedLeases + o.EndedLeases, f.Expiries + o.Expiries, f.SkewedExpiries + o.SkewedExpiries,
-		max(f.MostLead, o.MostLead), max(f.MostLag, o.MostLag),
+		max(f.MostLead, o.MostLead), max(f.MostLag, o.MostLag), f.Days + o.Days,
 	}
 }
 
@@ -57,6 +59,7 @@ func (j *judge) count() {
 	f := &j.Figures
 	f.Faults, f.Elections, f.Installs, f.Crashes = len(j.History.Faults), max(len(j.Terms)-1, 0), j.History.Installs, j.History.Crashes
 
+	f.Days = j.Healed.Hours() / 24
 	takeovers, endedLeases, expiries := map[grantID]bool{}, map[grantID]bool{}, map[history.Name]history.Time{}
 	reconcilers, reopens := map[grantID]bool{}, map[string]bool{} // A reopen is known by its unique note.
 	for _, send := range j.answered {

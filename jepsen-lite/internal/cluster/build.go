@@ -7,11 +7,13 @@ import (
 	"github.com/onceward/onceward/internal/testing/faulthook"
 )
 
-// Build compiles onceward, with its fault hooks, to the file binary.
-func Build(ctx context.Context, binary string) error { return BuildOverlaid(ctx, binary, "") }
-
-// BuildOverlaid is like [Build], but replaces some source files. overlay is the absolute path of a
-// file in the format of `go build -overlay`.
-func BuildOverlaid(ctx context.Context, binary, overlay string) error {
-	return launch.Build(ctx, binary, "-buildvcs=false", "-tags", faulthook.BuildTag, "-overlay", overlay)
+// Build compiles the program that runs the nodes to the file binary: the simulator, or else onceward
+// with its fault hooks. If overlay is not empty, it is the absolute path of a file in the format of
+// `go build -overlay`, which replaces some of the source.
+func Build(ctx context.Context, binary string, simulated bool, overlay string) error {
+	flags := []string{"-buildvcs=false", "-overlay", overlay}
+	if simulated {
+		return launch.BuildPackage(ctx, binary, "./jepsen-lite/internal/simulator", flags...)
+	}
+	return launch.Build(ctx, binary, append(flags, "-tags", faulthook.BuildTag)...)
 }

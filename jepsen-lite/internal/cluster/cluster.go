@@ -1,86 +1,62 @@
-// Package cluster runs `onceward serve` as separate processes on loopback, and injects faults into
-// them. Every connection between two nodes passes through a relay, which can hold, delay or reset it.
+// Package cluster runs the nodes of a cluster, and injects faults into them. The nodes are either
+// real processes (processes.go), or part of the simulator. Either way, the traffic between them
+// crosses a [sim.Network], which can hold, delay or reset it.
 //
 // A method that injects a fault returns the function that undoes it. Faults may overlap, and may
 // be undone in any order.
 package cluster
 
 import (
-	"errors"
-	"fmt"
-	"io"
+	"context"
+	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/onceward/onceward/internal/harness/launch"
-	"github.com/onceward/onceward/internal/testing/faulthook"
+	"github.com/onceward/onceward/internal/testing/sim"
 )
 
 // Config says what to run.
 type Config struct {
-	Binary        string   // the onceward command, as made by Build
-	LogStores     []string // the --log-store of each node; its length is the size of the cluster
+	Seed          uint64
+	LogStores     []string // the log store of each node; its length is the size of the cluster
 	SnapshotBytes int64
 	LogDir        string // receives a log file for each node
 }
 
+// Log returns the path of a node's log file.
+func (cfg Config) Log(name string) string { return filepath.Join(cfg.LogDir, name+".log") }
+
 // Cluster is the nodes, and the network between them.
 type Cluster struct {
+	Config
 	Nodes   []*Node
-	Network *Network
+	Network *sim.Network // on which each node's host has the node's name
+	// Dial connects a client to a node's Address.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-	dir         string // holds the nodes' data directories
-	reservation io.Closer
+	release func() error // frees what the nodes ran on; it may be nil
 
 	mu    sync.Mutex
 	exits []string
-	err   error // the first failure of the harness itself, as opposed to the store
+	err   error         // the first failure of the harness itself, as opposed to the store
+	idle  chan struct{} // closed when the idle time ends; nil outside one
 }
 
-// Start starts the nodes, and does not wait for them to be ready.
-func Start(cfg Config) (*Cluster, error) {
-	dir, err := os.MkdirTemp("", "jepsen-lite-")
-	if err != nil {
-		return nil, err
-	}
-	specs, reservation, err := launch.Layout(launch.Config{Binary: cfg.Binary, Dir: dir}, len(cfg.LogStores))
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(dir))
-	}
-	c := &Cluster{Network: newNetwork(), dir: dir, reservation: reservation}
-	for i, spec := range specs {
-		spec.Log = filepath.Join(cfg.LogDir, spec.Name+".log")
-		spec.Flags = []string{"--snapshot-bytes", strconv.FormatInt(cfg.SnapshotBytes, 10), "--log-store", cfg.LogStores[i]}
-		c.Nodes = append(c.Nodes, &Node{Name: spec.Name, Address: spec.Addr, spec: spec, cluster: c})
-	}
+// Start starts the nodes, and does not wait for them to be ready. After an error, c is closed.
+func (c *Cluster) Start() error {
 	for _, n := range c.Nodes {
-		c.noteError(os.WriteFile(n.spec.Log, nil, 0o666)) // LogDir may have the log of an earlier run
-		c.noteError(c.routeThroughRelays(n))
-		if c.Err() != nil {
-			break
+		n.cluster = c
+		c.noteError(os.WriteFile(c.Log(n.Name), nil, 0o666)) // LogDir may have the log of an earlier run
+		if c.Err() == nil {
+			n.Revive()
 		}
-		n.Revive()
 	}
 	if c.Err() != nil {
-		return nil, c.Close()
+		return c.Close()
 	}
-	return c, nil
-}
-
-// routeThroughRelays makes n dial a relay in place of each other node.
-func (c *Cluster) routeThroughRelays(n *Node) error {
-	var routes []byte
-	for _, other := range c.Nodes {
-		relay, err := c.Network.relay(n, other, other.spec.PeerAddr)
-		if err != nil {
-			return err
-		}
-		routes = fmt.Appendln(routes, other.spec.PeerAddr, relay)
-	}
-	return os.WriteFile(n.spec.Dir+faulthook.Routes, routes, 0o600)
+	return nil
 }
 
 // Close kills the nodes and removes their data. It also returns [Cluster.Err].
@@ -88,8 +64,9 @@ func (c *Cluster) Close() error {
 	for _, n := range c.Nodes {
 		n.Kill()
 	}
-	c.Network.close()
-	c.noteError(errors.Join(c.reservation.Close(), os.RemoveAll(c.dir)))
+	if c.release != nil {
+		c.noteError(c.release())
+	}
 	return c.Err()
 }
 
@@ -124,9 +101,32 @@ func (c *Cluster) noteExit(text string) {
 // Logged returns how often the nodes have logged a message.
 func (c *Cluster) Logged(message string) (count int) {
 	for _, n := range c.Nodes {
-		log, err := os.ReadFile(n.spec.Log)
+		log, err := os.ReadFile(c.Log(n.Name))
 		c.noteError(err)
 		count += strings.Count(string(log), message)
 	}
 	return count
+}
+
+// Idle has everybody stop calling the cluster, so that simulated days cost next to nothing.
+func (c *Cluster) Idle() (undo func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idle = make(chan struct{})
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		close(c.idle)
+		c.idle = nil
+	}
+}
+
+// AwaitActive waits until the cluster is not [Cluster.Idle].
+func (c *Cluster) AwaitActive() {
+	c.mu.Lock()
+	idle := c.idle
+	c.mu.Unlock()
+	if idle != nil {
+		<-idle
+	}
 }

@@ -1,33 +1,59 @@
 package cluster
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/internal/harness/launch"
 	"github.com/onceward/onceward/internal/testing/faulthook"
+	"github.com/onceward/onceward/internal/testing/sim"
 )
+
+// Computer is what a node runs on. Its faults last from one process to the next.
+type Computer interface {
+	// Launch starts a process, and does not wait for it.
+	Launch() (Process, error)
+	// Erase empties the disk. No process is running.
+	Erase()
+	// SkewClock makes the wall clock wrong by offset.
+	SkewClock(offset time.Duration) (undo func())
+	// StallDisk blocks writes.
+	StallDisk() (undo func())
+	// CrashInInstall makes the process crash while it installs the next snapshot that it receives.
+	// It does so in the given stage, after the given number of file operations.
+	CrashInInstall(stage faulthook.Stage, operations int) (undo func())
+}
+
+// Process is one run of a node.
+type Process interface {
+	// Kill ends the process at once.
+	Kill()
+	// Stop asks the process to end, and waits until it has.
+	Stop() error
+	// Pause suspends the process. Its peers see silence, and not a refusal.
+	Pause() (undo func())
+	// Wait waits for the process to end, and says why it did. After a crash that CrashInInstall
+	// asked for, that is [faulthook.CrashMessage].
+	Wait() (why string)
+}
 
 // Node is a member of the cluster. It outlives the processes that run it in turn.
 type Node struct {
-	Name    string
-	Address string // the address of the node's HTTP API
+	Name                 string
+	Address, PeerAddress string // of its HTTP API, and of its peer port
+	Computer
+	Simulated *sim.Computer // for the faults that only the simulation has; nil outside it
 
-	spec    launch.Spec
 	cluster *Cluster
 
 	mu      sync.Mutex
-	process *launch.Process // nil while the node is down
-	kills   int             // calls of Kill that have not been undone
-	crashes int             // crashes that CrashInInstall has caused
+	process Process // nil while the node is down
+	kills   int     // the reasons, not yet undone, to keep it down
+	crashes int     // crashes that CrashInInstall has caused
+	excuse  string  // an exit that mentions this is expected
 }
 
-// Revive starts the node, unless it is running or a Kill is keeping it down.
+// Revive starts the node, unless it is running or a fault is keeping it down.
 func (n *Node) Revive() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -38,7 +64,7 @@ func (n *Node) revive() {
 	if n.process != nil || n.kills > 0 {
 		return
 	}
-	p, err := n.spec.Launch()
+	p, err := n.Launch()
 	if err != nil {
 		n.cluster.noteError(err)
 		return
@@ -48,33 +74,37 @@ func (n *Node) revive() {
 }
 
 // watch waits for p to end. After a crash that CrashInInstall asked for, it starts the node again.
-// Any other exit that Kill did not cause is recorded for [Cluster.Exits].
-func (n *Node) watch(p *launch.Process) {
-	state := p.Wait()
+// Any other exit that no fault caused is recorded for [Cluster.Exits].
+func (n *Node) watch(p Process) {
+	why := p.Wait()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.process != p { // Kill ended it
+	if n.process != p { // a fault ended it
 		return
 	}
 	n.process = nil
-	output, err := p.Output()
-	n.cluster.noteError(err)
-	if strings.Contains(output, faulthook.CrashMessage) {
+	switch {
+	case why == faulthook.CrashMessage:
 		n.crashes++
 		n.revive()
-		return
+	case n.excuse == "" || !strings.Contains(why, n.excuse):
+		n.cluster.noteExit(n.Name + " ended by itself: " + why)
 	}
-	n.cluster.noteExit(fmt.Sprintf("%s ended by itself (%s): %.400s", n.Name, state, launch.Excerpt(output, 1)))
 }
 
-// Kill sends SIGKILL, and keeps the node down until every Kill has been undone.
-func (n *Node) Kill() (undo func()) {
+// Kill ends the process as SIGKILL does, and keeps the node down.
+func (n *Node) Kill() (undo func()) { return n.takeDown(Process.Kill) }
+
+// takeDown keeps the node down until every such fault has been undone. It passes the process to end,
+// if there is one.
+func (n *Node) takeDown(end func(Process)) (undo func()) {
 	n.mu.Lock()
-	defer n.mu.Unlock()
+	p := n.process
+	n.process = nil
 	n.kills++
-	if n.process != nil {
-		n.process.Kill()
-		n.process = nil
+	n.mu.Unlock()
+	if p != nil {
+		end(p)
 	}
 	return func() {
 		n.mu.Lock()
@@ -84,44 +114,54 @@ func (n *Node) Kill() (undo func()) {
 	}
 }
 
+// Stop ends the process as SIGTERM does, and keeps the node down.
+func (n *Node) Stop() (undo func()) {
+	return n.takeDown(func(p Process) {
+		if err := p.Stop(); err != nil {
+			n.cluster.noteExit(n.Name + " did not stop cleanly: " + err.Error())
+		}
+	})
+}
+
 // Wipe kills the node, and removes its data.
 func (n *Node) Wipe() (undo func()) {
 	undo = n.Kill()
-	n.cluster.noteError(os.RemoveAll(n.spec.Dir))
+	n.Erase()
 	return undo
 }
 
-// Pause suspends the node's process, if it is running. The kernel still accepts connections on its
-// behalf, so its peers see silence and not a refusal.
+// LosePower turns a simulated node off.
+func (n *Node) LosePower(kept sim.Kept) (undo func()) {
+	// Hold the links first, or the peers would be told that the connections have closed.
+	defer n.cluster.Network.Harm(sim.Harm{Links: sim.LinksOf(n.Name), Hold: true})()
+	undo = n.Kill()
+	n.Simulated.LosePower(kept)
+	return undo
+}
+
+// Pause suspends the node's process, if it is running.
 func (n *Node) Pause() (undo func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p := n.process
-	if p == nil {
+	if n.process == nil {
 		return func() {}
 	}
-	setPaused := func(paused bool) {
-		if err := p.SetPaused(paused); err != nil && !errors.Is(err, os.ErrProcessDone) {
-			n.cluster.noteError(err)
-		}
+	return n.process.Pause()
+}
+
+// Excuse lets the node exit by itself, if the reason that it gives contains text. The undo kills the
+// process, which may be about to exit, and starts another.
+func (n *Node) Excuse(text string) (undo func()) {
+	set := func(text string) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.excuse = text
 	}
-	setPaused(true)
-	return func() { setPaused(false) }
-}
-
-// SkewClock makes the node's wall clock wrong by offset.
-func (n *Node) SkewClock(offset time.Duration) (undo func()) {
-	return n.setHook(faulthook.Clock, offset.String())
-}
-
-// StallDisk blocks the node's writes.
-func (n *Node) StallDisk() (undo func()) { return n.setHook(faulthook.Stall, "") }
-
-// CrashInInstall makes the node kill itself while it installs the next snapshot that it receives.
-// It does so in the given stage, after the given number of file operations. The node is then
-// started again at once.
-func (n *Node) CrashInInstall(stage faulthook.Stage, operations int) (undo func()) {
-	return n.setHook(faulthook.Crash, fmt.Sprint(stage, operations))
+	set(text)
+	return func() {
+		defer n.Kill()()
+		set("")
+	}
 }
 
 // Crashes returns how many crashes CrashInInstall has caused.
@@ -129,16 +169,4 @@ func (n *Node) Crashes() int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.crashes
-}
-
-// setHook writes the file, beside the node's directory, that turns on one of its fault hooks. The
-// file is renamed into place so that the node never reads half of it.
-func (n *Node) setHook(suffix, text string) (undo func()) {
-	path := n.spec.Dir + suffix
-	n.cluster.noteError(errors.Join(os.WriteFile(path+".new", []byte(text), 0o600), os.Rename(path+".new", path)))
-	return func() {
-		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-			n.cluster.noteError(err)
-		}
-	}
 }

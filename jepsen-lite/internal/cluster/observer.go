@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/proto/remote"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
@@ -19,12 +21,13 @@ const (
 
 // Observer keeps asking each node for its status, as an operator would.
 type Observer struct {
-	nodes    []*Node
-	stores   []*api.Store
-	operator *api.Store // a client of all nodes, used to add and remove members
-	began    time.Time
-	stop     context.CancelFunc
-	polling  sync.WaitGroup
+	nodes     []*Node
+	transport *http.Transport
+	stores    []*api.Store
+	operator  *api.Store // a client of all nodes, used to add and remove members
+	began     time.Time
+	stop      context.CancelFunc
+	polling   sync.WaitGroup
 
 	mu       sync.Mutex
 	statuses []api.Status // each node's latest answer, or zero if it did not answer
@@ -33,26 +36,26 @@ type Observer struct {
 
 // Observe starts polling the nodes of c. The times that it records count from began.
 func Observe(c *Cluster, began time.Time) (*Observer, error) {
-	o := &Observer{nodes: c.Nodes, began: began, statuses: make([]api.Status, len(c.Nodes))}
+	o := &Observer{nodes: c.Nodes, transport: remote.NewTransport(c.Dial), began: began, statuses: make([]api.Status, len(c.Nodes))}
 	var addrs []string
 	for _, n := range c.Nodes {
 		addrs = append(addrs, n.Address)
 	}
 	var err error
-	if o.operator, err = client.Dial(addrs, client.Options{Timeout: changeTimeout}); err != nil {
+	if o.operator, err = client.Dial(addrs, client.Options{Timeout: changeTimeout, Transport: o.transport}); err != nil {
 		return nil, err
 	}
 	var ctx context.Context
 	ctx, o.stop = context.WithCancel(context.Background())
 	for i, n := range c.Nodes {
-		store, err := client.Dial([]string{n.Address}, client.Options{Timeout: statusTimeout})
+		store, err := client.Dial([]string{n.Address}, client.Options{Timeout: statusTimeout, Transport: o.transport})
 		if err != nil {
 			o.Close()
 			return nil, err
 		}
 		o.stores = append(o.stores, store)
 		o.polling.Go(func() {
-			Until(ctx, func() bool { o.poll(ctx, i, store); return false })
+			Until(ctx, func() bool { c.AwaitActive(); o.poll(ctx, i, store); return false })
 		})
 	}
 	return o, nil
@@ -65,6 +68,7 @@ func (o *Observer) Close() []history.Term {
 	for _, store := range append(o.stores, o.operator) {
 		_ = store.Close() // closing a client never fails
 	}
+	o.transport.CloseIdleConnections()
 	return o.terms
 }
 

@@ -24,7 +24,7 @@ func (o *Observer) Remove(ctx context.Context, n *Node) bool {
 // Add makes one attempt to add the node to the cluster, and reports whether it is now known to be a
 // member.
 func (o *Observer) Add(ctx context.Context, n *Node) bool {
-	_, err := o.operator.Admin().AddMember(ctx, n.Name, n.spec.PeerAddr)
+	_, err := o.operator.Admin().AddMember(ctx, n.Name, n.PeerAddress)
 	if err == nil {
 		return true
 	}

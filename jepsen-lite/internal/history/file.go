@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -22,11 +23,11 @@ const (
 	maxFileBytes = 8 << 30 // after decompression
 )
 
-// jsonOptions are part of the file's format. Durations need an option because
+// JSONOptions are part of the file's format. Durations need an option because
 // go-json-experiment/json v1.27.2 has no default form for them (arshal_time.go:56,
 // https://go.dev/issue/71631). Invalid UTF-8 is replaced, so that a store which answers with
 // garbage does not cost the whole history.
-var jsonOptions = json.JoinOptions(
+var JSONOptions = json.JoinOptions(
 	jsonv1.FormatDurationAsNano(true), json.FormatNilSliceAsNull(true),
 	jsontext.AllowInvalidUTF8(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true),
 )
@@ -44,7 +45,7 @@ func (h *History) Save(path string) error {
 		return err
 	}
 	packed, _ := gzip.NewWriterLevel(f, gzip.BestSpeed) // It fails only for a bad level.
-	err = json.MarshalEncode(jsontext.NewEncoder(packed, jsonOptions), file{format, h})
+	err = json.MarshalEncode(jsontext.NewEncoder(packed, JSONOptions), file{format, h})
 	return errors.Join(err, packed.Close(), f.Close())
 }
 
@@ -76,7 +77,7 @@ func decode(r *bufio.Reader) (*History, error) {
 		return nil, err
 	}
 	saved := file{History: new(History)}
-	err = json.Unmarshal(data, &saved, jsonOptions)
+	err = json.Unmarshal(data, &saved, JSONOptions)
 	switch {
 	case saved.Format != 0 && saved.Format != format:
 		return nil, fmt.Errorf("it has format %d, and this release reads %d", saved.Format, format)
@@ -91,7 +92,7 @@ func decode(r *bufio.Reader) (*History, error) {
 // validate refuses a history that breaks the checks' assumptions, such as a client index out of
 // range.
 func (h *History) validate() error {
-	const longestRun = 48 * 3600e9
+	const longestRun = 10 * 365 * 24 * time.Hour
 	kinds := Kinds()
 	valid := func(c *Call) bool {
 		return c.Client >= 0 && c.Client < len(h.Clients) && slices.Contains(kinds, c.Op.Kind) &&

@@ -38,12 +38,14 @@ type History struct {
 
 // Setup is what a run was asked to do.
 type Setup struct {
-	Seed     uint64        `json:"seed"`
-	Nodes    int           `json:"nodes"`
-	LogStore string        `json:"log_store"` // bolt, pebble, or both
-	Duration time.Duration `json:"duration"`
-	Faults   []FaultKind   `json:"faults"`
-	Variant  string        `json:"variant,omitzero"` // if set, the only variant of those faults to inject
+	Simulated bool          `json:"simulated,omitzero"`
+	Seed      uint64        `json:"seed"`
+	Nodes     int           `json:"nodes"`
+	LogStore  string        `json:"log_store"` // bolt, pebble, or both
+	Teams     int           `json:"teams"`     // how many sets of callers there are, each with keys of its own
+	Duration  time.Duration `json:"duration"`  // not counting idle time
+	Faults    []FaultKind   `json:"faults"`
+	Variant   string        `json:"variant,omitzero"` // if set, the only variant of those faults to inject
 }
 
 // Client is one instance of the product's Go client. Calls and sends refer to it by its index.

@@ -7,8 +7,10 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// All returns every mutant.
-func All() []Mutant { return slices.Concat(ofReplication, ofTime, ofStorage, ofRules) }
+// All returns every mutant that a simulated run should catch, or every one that a real run should.
+func All(simulated bool) []Mutant {
+	return slices.DeleteFunc(slices.Concat(ofReplication, ofSyncs, ofTime, ofStorage, ofRules), func(m Mutant) bool { return m.Simulated && !simulated })
+}
 
 func under(kinds ...history.FaultKind) []history.FaultKind { return kinds }
 
@@ -70,6 +72,31 @@ var ofReplication = []Mutant{
 		Name: "stalled-leader", Bug: "a leader whose disk has stalled keeps its place",
 		Faults: under(history.DiskStall), CaughtBy: check.Progress,
 		edits: []edit{{appendFile, "StallTimeouts = 3", "StallTimeouts = 3000"}},
+	},
+}
+
+// noOldCopies removes another second line of defence. A node that has lost what it synced looks like
+// an old copy to its peers, and normally stops before it can do harm.
+var noOldCopies = edit{"raftfsm/internal/members/oldcopy.go", "if next < len(runs) && (", "if false && ("}
+
+// boltWithoutSyncs spares the first run, or the node would refuse a file that lacked its own id.
+var boltWithoutSyncs = edit{"raftfsm/internal/logstore/bolt.go", "MsgpackUseNewTimeFormat: true,", "MsgpackUseNewTimeFormat: true, NoSync: !create,"}
+
+var ofSyncs = []Mutant{
+	{
+		Name: "unsynced-log", Bug: "the log is not synced",
+		Faults: under(history.PowerLoss), Variant: "all", LogStore: "pebble", Simulated: true, CaughtBy: check.ReadBack,
+		edits: []edit{noOldCopies, {"raftfsm/internal/logstore/pebble.go", "batch.Commit(pebble.Sync)", "batch.Commit(pebble.NoSync)"}},
+	},
+	{
+		Name: "unsynced-vote", Bug: "the term and the vote are not synced",
+		Faults: under(history.PowerLoss), Variant: "all", LogStore: "pebble", Simulated: true, CaughtBy: check.Replicas,
+		edits: []edit{noOldCopies, boltWithoutSyncs},
+	},
+	{
+		Name: "hasty-leader", Bug: "a leader counts its own copy of an entry before that is synced",
+		Faults: under(history.PowerLoss), Variant: "all, behind a slow leader", Simulated: true, CaughtBy: check.ReadBack,
+		edits: []edit{noOldCopies, {appendFile, "t.cfg.Log.AwaitDurable(matched)", ""}},
 	},
 }
 

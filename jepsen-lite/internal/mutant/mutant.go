@@ -27,6 +27,9 @@ type Mutant struct {
 	// depends on a race many chances to show in a short run.
 	Variant string
 
+	LogStore string // if set, the only log store under which the bug shows
+	// Simulated is set if only the simulation can expose the bug.
+	Simulated bool
 	// CaughtBy is the check that must fail for the bug to count as caught. Any failure would not
 	// do, because a mutant that merely crashed would prove nothing about the checks.
 	CaughtBy check.Name
@@ -38,8 +41,8 @@ type Mutant struct {
 // must contain old exactly once.
 type edit struct{ file, old, new string }
 
-// Build compiles onceward with the bug, to the path binary. It writes the edited sources beside it.
-func (m *Mutant) Build(ctx context.Context, binary string) error {
+// Build is [cluster.Build] with the bug. It writes the edited sources beside it.
+func (m *Mutant) Build(ctx context.Context, binary string, simulated bool) error {
 	root, err := launch.SourceDir(ctx)
 	if err != nil {
 		return err
@@ -62,7 +65,7 @@ func (m *Mutant) Build(ctx context.Context, binary string) error {
 	if err := os.WriteFile(binary+".json", text, 0o600); err != nil {
 		return err
 	}
-	return cluster.BuildOverlaid(ctx, binary, binary+".json")
+	return cluster.Build(ctx, binary, simulated, binary+".json")
 }
 
 // apply returns the edited text of each file that the mutant changes, by path.

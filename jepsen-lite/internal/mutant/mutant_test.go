@@ -8,7 +8,7 @@ import (
 // If this fails, the product has changed under a mutant. Plant the same bug in
 // the new code, and see that `go run ./jepsen-lite mutants NAME` catches it.
 func TestEveryMutantFitsTheSource(t *testing.T) {
-	for _, m := range All() {
+	for _, m := range All(true) {
 		if sources, err := m.apply("../../.."); err != nil || len(sources) == 0 {
 			t.Errorf("%s: %d files, %v", m.Name, len(sources), err)
 		}

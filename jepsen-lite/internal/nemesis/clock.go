@@ -55,13 +55,14 @@ func (in *injection) stepAll(restarts bool) {
 		in.wantProgress()
 	}
 
-	defer step(in.fault.Skew)()
+	stepBack := step(in.fault.Skew)
 	in.begin("%s by %s, each way", in.nodes, duration.Format(offset))
 	backoff.Sleep(in.ctx, shortest/4) // Give the nodes time to notice.
 	kill()()                          // Kill the nodes, and restart them at once.
 	stay()
 
 	restart := kill()
+	stepBack()
 	defer step(-in.fault.Skew)()
 	restart()
 	stay()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/testing/faulthook"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
@@ -30,7 +31,7 @@ type variant struct {
 // These are indexes into [injection.nodes].
 const leader, follower = 0, 1
 
-// variants lists every fault that the nemesis can inject.
+// variants lists the faults that both kinds of run have.
 var variants = []variant{
 	{history.Partition, "leader isolated", takesLeader, func(in *injection) { in.split(in.nodes[:1], in.nodes[1:]) }},
 	{history.Partition, "minority", tolerated, func(in *injection) { in.split(in.nodes[in.minority+1:], in.nodes[:in.minority+1]) }},
@@ -83,11 +84,49 @@ var variants = []variant{
 	{history.Member, "follower replaced", tolerated, func(in *injection) { in.removeAndAdd(follower, true) }},
 }
 
-// variantsOf returns the variants of a kind, or just the one named only, if that is not empty.
-func variantsOf(kind history.FaultKind, only string) (found []*variant) {
-	for i := range variants {
-		if variants[i].kind == kind && (only == "" || variants[i].name == only) {
-			found = append(found, &variants[i])
+// simulatedVariants lists the faults that only the simulation can inject.
+var simulatedVariants = []variant{
+	{history.Delay, "long delays", mayStop, func(in *injection) {
+		in.plan.lasts = longLasting
+		in.delay(in.nodes[:2], in.nodes[:2].between(in.nodes), 30*time.Second)
+	}},
+	{history.Delay, "a 200 ms round trip, from a cold start", tolerated, func(in *injection) {
+		defer in.Cluster.Network.Harm(sim.Harm{Links: in.nodes.to(in.nodes), Delay: 100 * time.Millisecond})()
+		in.nodes.each((*cluster.Node).Kill)()
+		in.hold("%s", in.nodes)
+	}},
+
+	{history.DiskStall, "leader's reads", tolerated, func(in *injection) { in.applyTo(in.nodes[:1], stallReads) }},
+	{history.DiskStall, "follower's reads", tolerated, func(in *injection) { in.applyTo(in.nodes[1:2], stallReads) }},
+
+	{history.PowerLoss, "leader", takesLeader, func(in *injection) { in.cutPower(in.nodes[:1]) }},
+	{history.PowerLoss, "follower", tolerated, func(in *injection) { in.cutPower(in.nodes[1:2]) }},
+	{history.PowerLoss, "majority", mayStop, func(in *injection) { in.cutPower(shuffled(in.Rand, in.nodes)[:in.minority+1]) }},
+	{history.PowerLoss, "all", mayStop, func(in *injection) { in.cutPower(shuffled(in.Rand, in.nodes)) }},
+	{history.PowerLoss, "all, behind a slow leader", tolerated, (*injection).cutPowerBehindASlowLeader},
+
+	{history.FullDisk, "leader", takesLeader, func(in *injection) { in.fillDisk(leader, 8<<10) }},
+	{history.FullDisk, "follower", tolerated, func(in *injection) { in.fillDisk(follower, 8<<10) }},
+	{history.FullDisk, "nearly", mayStop, func(in *injection) { in.fillDisk(in.IntN(len(in.nodes)), 256<<20) }},
+
+	{history.Idle, "running", mayStop, func(in *injection) { in.letTimePass(10*time.Minute, func(*cluster.Node) func() { return func() {} }) }},
+	{history.Idle, "killed", mayStop, func(in *injection) { in.letTimePass(30*day, (*cluster.Node).Kill) }},
+	{history.Idle, "switched off", mayStop, func(in *injection) {
+		in.letTimePass(30*day, func(n *cluster.Node) func() { return n.LosePower(in.anyKept()) })
+	}},
+}
+
+// variantsOf returns the variants of a kind that a run may inject.
+func variantsOf(kind history.FaultKind, setup history.Setup) (found []*variant) {
+	lists := [][]variant{variants}
+	if setup.Simulated {
+		lists = append(lists, simulatedVariants)
+	}
+	for _, list := range lists {
+		for i := range list {
+			if list[i].kind == kind && (setup.Variant == "" || list[i].name == setup.Variant) {
+				found = append(found, &list[i])
+			}
 		}
 	}
 	return found
@@ -107,15 +146,15 @@ func (in *injection) split(one, other nodeList) {
 }
 
 // cut chooses how links fail: they reset their connections, or silently hold back the bytes.
-func (in *injection) cut(links []cluster.Link) (_ cluster.Harm, how string) {
+func (in *injection) cut(links []sim.Link) (_ sim.Harm, how string) {
 	if in.IntN(3) == 0 {
-		return cluster.Harm{Links: links, Reset: true}, "reset"
+		return sim.Harm{Links: links, Reset: true}, "reset"
 	}
-	return cluster.Harm{Links: links, Hold: true}, "silent"
+	return sim.Harm{Links: links, Hold: true}, "silent"
 }
 
 func (in *injection) oneWay(from, to nodeList) {
-	defer in.Cluster.Network.Harm(cluster.Harm{Links: from.to(to), Hold: true})()
+	defer in.Cluster.Network.Harm(sim.Harm{Links: from.to(to), Hold: true})()
 	in.hold("nothing gets from %s to %s", from, to)
 }
 
@@ -132,9 +171,9 @@ func (in *injection) flap() {
 	}
 }
 
-func (in *injection) delay(around nodeList, links []cluster.Link, longest time.Duration) {
+func (in *injection) delay(around nodeList, links []sim.Link, longest time.Duration) {
 	delay := (longest/10 + time.Duration(in.Int64N(int64(longest*9/10)))).Round(time.Millisecond)
-	defer in.Cluster.Network.Harm(cluster.Harm{Links: links, Delay: delay})()
+	defer in.Cluster.Network.Harm(sim.Harm{Links: links, Jitter: delay})()
 	in.hold("up to %s, around %s", delay, around)
 }
 

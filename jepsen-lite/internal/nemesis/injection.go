@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/jepsen-lite/internal/cluster"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
@@ -38,16 +39,16 @@ func (ns nodeList) each(do func(*cluster.Node) (undo func())) (undo func()) {
 }
 
 // to returns the links from each of ns to each of others.
-func (ns nodeList) to(others nodeList) (links []cluster.Link) {
+func (ns nodeList) to(others nodeList) (links []sim.Link) {
 	for _, from := range ns {
 		for _, to := range others {
-			links = append(links, cluster.Link{From: from, To: to})
+			links = append(links, sim.Link{From: from.Name, To: to.Name})
 		}
 	}
 	return links
 }
 
-func (ns nodeList) between(others nodeList) []cluster.Link {
+func (ns nodeList) between(others nodeList) []sim.Link {
 	return append(ns.to(others), others.to(ns)...)
 }
 
@@ -82,6 +83,8 @@ func (in *injection) begin(format string, args ...any) {
 	in.fault.Began, in.fault.Detail = in.now(), fmt.Sprintf(format, args...)
 	in.writesBefore, _ = in.Callers.Writes()
 	if in.OnFault != nil {
+		in.mu.Lock()
+		defer in.mu.Unlock()
 		in.OnFault(in.fault)
 	}
 }

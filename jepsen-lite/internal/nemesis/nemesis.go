@@ -56,10 +56,10 @@ type Nemesis struct {
 // the faults, and a message for each time that the cluster failed to make progress.
 func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []history.Fault, stalls []string) {
 	going := n.awaitRecovery(ctx, "the start")
-	end := time.Now().Add(setup.Duration)
+	end := n.now() + setup.Duration
 	for episode := range schedule(setup) {
 		going = going && backoff.Sleep(ctx, episodeGap)
-		if !going || time.Now().After(end) {
+		if !going || history.Active(n.faults, n.now()) > end {
 			break
 		}
 		var doing sync.WaitGroup
@@ -70,7 +70,7 @@ func (n *Nemesis) Run(ctx context.Context, setup history.Setup) (faults []histor
 		going = n.awaitRecovery(ctx, "the faults that ended at "+history.Seconds(n.now()))
 	}
 	if going {
-		backoff.Sleep(ctx, time.Until(end)) // A run without faults still lasts its full duration.
+		backoff.Sleep(ctx, end-history.Active(n.faults, n.now())) // A run without faults still lasts its full duration.
 		n.awaitWrites(ctx, recoveryLimit, writesInARun)
 	}
 	slices.SortFunc(n.faults, func(a, b history.Fault) int { return cmp.Compare(a.Began, b.Began) })

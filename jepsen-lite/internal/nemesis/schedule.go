@@ -46,8 +46,8 @@ func schedule(setup history.Setup) iter.Seq[[]plan] {
 		kindDeck, variantDecks := deck[history.FaultKind]{all: setup.Faults}, map[history.FaultKind]*deck[*variant]{}
 		var openers []*variant
 		for _, kind := range setup.Faults {
-			variantDecks[kind] = &deck[*variant]{all: variantsOf(kind, setup.Variant)}
-			openers = append(openers, slices.DeleteFunc(variantsOf(kind, setup.Variant), func(v *variant) bool { return v.impact != takesLeader })...)
+			variantDecks[kind] = &deck[*variant]{all: variantsOf(kind, setup)}
+			openers = append(openers, slices.DeleteFunc(variantsOf(kind, setup), func(v *variant) bool { return v.impact != takesLeader })...)
 		}
 		if len(openers) > 0 && !yield([]plan{planOf(openers[rng.IntN(len(openers))], 0)}) {
 			return
@@ -68,11 +68,13 @@ func schedule(setup history.Setup) iter.Seq[[]plan] {
 	}
 }
 
-// clash reports whether two kinds of fault must not overlap. Two of the same kind would undo each
-// other, and a cluster need not survive a wipe while a member is removed.
+// clash reports whether two kinds of fault must not overlap.
 func clash(a, b history.FaultKind) bool {
-	takesAway := func(kind history.FaultKind) bool { return kind == history.Wipe || kind == history.Member }
-	return a == b || takesAway(a) && takesAway(b)
+	are := func(one, other history.FaultKind) bool { return a == one && b == other || a == other && b == one }
+	return a == b || // They would undo each other.
+		a == history.Idle || b == history.Idle || // The other fault would keep the simulation busy.
+		are(history.Wipe, history.Member) || // A cluster need not survive a wipe while a member is removed.
+		are(history.PowerLoss, history.Clock) // After a reboot of every node, only wall clocks know the time.
 }
 
 // deck deals each of its items once, in random order, and then starts again.

@@ -21,7 +21,7 @@ func episodes(seed uint64, count int, kinds ...history.FaultKind) (first [][]pla
 }
 
 func TestASeedDecidesTheSchedule(t *testing.T) {
-	of := func(seed uint64) []plan { return slices.Concat(episodes(seed, 20, history.FaultKinds()...)...) }
+	of := func(seed uint64) []plan { return slices.Concat(episodes(seed, 20, history.FaultKinds(false)...)...) }
 	if first := of(1); !slices.Equal(first, of(1)) || slices.Equal(first, of(2)) {
 		t.Error("one seed gave two schedules, or two gave one")
 	}
@@ -31,7 +31,7 @@ func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 	alone, overlapped := map[*variant]bool{}, map[*variant]bool{}
 	for seed := range uint64(200) {
 		kinds := map[history.FaultKind]bool{}
-		for i, episode := range episodes(seed, 11, history.FaultKinds()...) {
+		for i, episode := range episodes(seed, 11, history.FaultKinds(false)...) {
 			if i == 0 && (len(episode) > 1 || episode[0].impact != takesLeader) {
 				t.Errorf("seed %d does not open by taking the leader", seed)
 			}
@@ -44,7 +44,7 @@ func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 				overlapped[p.variant] = overlapped[p.variant] || len(episode) > 1
 			}
 		}
-		if len(kinds) != len(history.FaultKinds()) {
+		if len(kinds) != len(history.FaultKinds(false)) {
 			t.Errorf("eleven episodes of seed %d have only %v", seed, kinds)
 		}
 	}
@@ -64,8 +64,8 @@ func TestTheShortPassOfCIHasEveryKindAndStepsAllClocks(t *testing.T) {
 		t.Fatalf("found no seed in .ci/run: %v", err)
 	}
 	seed, _ := strconv.ParseUint(string(found[1]), 10, 64) // it has only digits
-	plans := slices.Concat(episodes(seed, 5, history.FaultKinds()...)...)
-	for _, kind := range history.FaultKinds() {
+	plans := slices.Concat(episodes(seed, 5, history.FaultKinds(false)...)...)
+	for _, kind := range history.FaultKinds(false) {
 		if !slices.ContainsFunc(plans, func(p plan) bool {
 			return p.kind == kind && (kind != history.Clock || p.name == "all stepped, across restarts")
 		}) {
@@ -75,7 +75,7 @@ func TestTheShortPassOfCIHasEveryKindAndStepsAllClocks(t *testing.T) {
 }
 
 func TestOnlyTheKindsAskedForAreDone(t *testing.T) {
-	for _, kind := range history.FaultKinds() {
+	for _, kind := range history.FaultKinds(false) {
 		plans := slices.Concat(episodes(1, 10, kind)...)
 		if len(plans) != 10 || slices.ContainsFunc(plans, func(p plan) bool { return p.kind != kind }) {
 			t.Errorf("%s: got %+v", kind, plans)

@@ -14,17 +14,18 @@ var faultColors = map[history.FaultKind]color.NRGBA{
 	history.Partition: {0x00, 0x72, 0xb2, 0xff}, history.Delay: {0x56, 0xb4, 0xe9, 0xff}, history.LostReply: {0x00, 0x9e, 0x73, 0xff},
 	history.Kill: {0xd5, 0x2e, 0x2e, 0xff}, history.Pause: {0xe6, 0x9f, 0x00, 0xff}, history.Clock: {0x8e, 0x5b, 0xc9, 0xff},
 	history.Snapshot: {0x8a, 0x9a, 0x1b, 0xff}, history.Wipe: {0x55, 0x55, 0x55, 0xff}, history.DiskStall: {0xcc, 0x79, 0xa7, 0xff},
-	history.Member: {0x8c, 0x56, 0x2b, 0xff},
+	history.Member: {0x8c, 0x56, 0x2b, 0xff}, history.PowerLoss: {0x7f, 0x00, 0x00, 0xff}, history.FullDisk: {0xb8, 0x86, 0x0b, 0xff},
+	history.Idle: {0x00, 0x00, 0x00, 0xff},
 }
 
 // svg draws the faults, the latencies and the throughput, over one axis of time.
 func (r *Report) svg() ([]byte, error) {
 	var faults chart.Panel
-	for _, kind := range history.FaultKinds() {
+	for _, kind := range history.FaultKinds(r.Simulated) {
 		faults.Rows = append(faults.Rows, string(kind))
 	}
 	for _, f := range r.Faults {
-		faults.Bands = append(faults.Bands, chart.Band{From: f.Began, To: f.Ended, Row: string(f.Kind), Color: faultColors[f.Kind]})
+		faults.Bands = append(faults.Bands, chart.Band{From: f.from, To: max(f.to, f.from+shortestInterval.Seconds()), Row: string(f.Kind), Color: faultColors[f.Kind]})
 	}
 	if n := len(r.Timeline); n > 0 {
 		faults.XMax = r.Timeline[n-1].Middle + r.Timeline[0].Middle // the end of the last interval

@@ -22,6 +22,8 @@ type Fault struct {
 	// Each is nil if there was no such write.
 	Resumed   *float64 `json:"resumed"`
 	Recovered *float64 `json:"recovered"`
+
+	from, to float64 // where it is in the plots, which leave out idle time
 }
 
 func recoveries(h *history.History) []Fault {
@@ -41,6 +43,7 @@ func recoveries(h *history.History) []Fault {
 		faults = append(faults, Fault{
 			Kind: f.Kind, Variant: f.Variant, Detail: f.Detail, Began: f.Began.Seconds(), Ended: f.Ended.Seconds(),
 			Alone: f.Alone, TakesLeader: f.TakesLeader, Resumed: nextWrite(f.Began), Recovered: nextWrite(f.Ended),
+			from: history.Active(h.Faults, f.Began).Seconds(), to: history.Active(h.Faults, f.Ended).Seconds(),
 		})
 	}
 	return faults

@@ -23,6 +23,7 @@ const (
 // Report is the content of report.json. Times are in seconds since the run began, and latencies are
 // in milliseconds.
 type Report struct {
+	Simulated  bool                `json:"simulated"`
 	Seed       uint64              `json:"seed"`
 	Nodes      int                 `json:"nodes"`
 	Duration   float64             `json:"duration"`
@@ -45,7 +46,7 @@ type Report struct {
 // New makes the report of a history.
 func New(h *history.History, judgement check.Judgement) *Report {
 	r := &Report{
-		Seed: h.Setup.Seed, Nodes: h.Setup.Nodes, Duration: h.Setup.Duration.Seconds(), Began: h.Began,
+		Simulated: h.Setup.Simulated, Seed: h.Setup.Seed, Nodes: h.Setup.Nodes, Duration: h.Setup.Duration.Seconds(), Began: h.Began,
 		FaultKinds: append([]history.FaultKind{}, h.Setup.Faults...), Judgement: judgement, Faults: recoveries(h),
 	}
 	r.LeaderLoss = SpreadOf(r.LeaderLosses())

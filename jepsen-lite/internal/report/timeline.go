@@ -22,7 +22,7 @@ type Latency struct {
 }
 
 // Interval summarises the calls that ended in one stretch of the run. Middle is the time at the
-// centre of that stretch.
+// centre of that stretch, not counting idle time.
 type Interval struct {
 	Middle  float64 `json:"middle"`
 	Claims  Latency `json:"claims"`
@@ -40,12 +40,13 @@ func latencyOf(millis []float64, over time.Duration) Latency {
 // only the clients that know every node, as a user's client would. It leaves out calls that ask to
 // wait, since they are slow on purpose.
 func timeline(h *history.History) (claims, lookups Latency, intervals []Interval) {
-	length := max(shortestInterval, h.Healed/mostIntervals)
-	parts := make([]latencies, h.Healed/length)
+	active := history.Active(h.Faults, h.Healed)
+	length := max(shortestInterval, active/mostIntervals)
+	parts := make([]latencies, max(0, active/length))
 	var all latencies
 	for i := range h.Calls {
 		call := &h.Calls[i]
-		place := int(call.Ended / length)
+		place := int(max(0, history.Active(h.Faults, call.Ended)) / length)
 		if call.Answer == nil || call.Op.Wait > 0 || h.Clients[call.Client].Node != "" || place >= len(parts) {
 			continue
 		}

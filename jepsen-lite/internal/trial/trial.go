@@ -1,10 +1,12 @@
-// Package trial performs one run: it starts a cluster and the workload, injects faults, and reads
-// every key back. It only records a history. Package check judges it.
+// Package trial performs one run: it starts a cluster and the workload, injects faults, reads every
+// key back, and has package check judge the history.
 package trial
 
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -19,7 +21,7 @@ import (
 )
 
 const (
-	// snapshotBytes is about a second of the workload's log, so that a node which was away
+	// snapshotBytes is about a second of one team's log, so that a node which was away
 	// sometimes catches up from the log, and sometimes needs a snapshot.
 	snapshotBytes = 768 << 10
 
@@ -27,19 +29,15 @@ const (
 	endingLimit  = 30 * time.Second
 )
 
-// Config says what to run.
-type Config struct {
-	history.Setup
-	Binary  string
-	LogDir  string
-	OnFault func(history.Fault)
-}
-
-// Run performs a run and returns its history. An error means that the harness failed or ctx ended.
-// A failure of the store is recorded in the history instead.
-func Run(ctx context.Context, cfg Config) (_ *history.History, err error) {
-	h := &history.History{Setup: cfg.Setup, Began: time.Now()}
-	c, err := cluster.Start(cluster.Config{Binary: cfg.Binary, LogStores: logStores(cfg.Setup), SnapshotBytes: snapshotBytes, LogDir: cfg.LogDir})
+// Run performs a run on the cluster that newCluster returns, prints its faults to out, and returns its
+// history. An error means that the harness failed or ctx ended. A failure of the store is recorded
+// in the history instead.
+func (o Order) Run(ctx context.Context, out io.Writer, newCluster func(cluster.Config) (*cluster.Cluster, error)) (_ *history.History, err error) {
+	h := &history.History{Setup: o.Setup, Began: time.Now()}
+	c, err := newCluster(cluster.Config{Seed: o.Seed, LogStores: logStores(o.Setup), SnapshotBytes: snapshotBytes * int64(o.Teams), LogDir: o.Out})
+	if err == nil {
+		err = c.Start()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -49,14 +47,19 @@ func Run(ctx context.Context, cfg Config) (_ *history.History, err error) {
 		return nil, err
 	}
 	defer func() { h.Terms = observer.Close() }()
-	callers, err := workload.Start(c.Nodes, cfg.Seed, h.Began)
+	callers, err := workload.Start(c, o.Setup, h.Began)
 	if err != nil {
 		return nil, err
 	}
 
-	stopHashing := sampleHashes(ctx, observer, h)
-	n := &nemesis.Nemesis{Cluster: c, Observer: observer, Callers: callers, Began: h.Began, OnFault: cfg.OnFault}
-	h.Faults, h.Stalls = n.Run(ctx, cfg.Setup)
+	stopHashing := sampleHashes(ctx, c, observer, h)
+	n := &nemesis.Nemesis{Cluster: c, Observer: observer, Callers: callers, Began: h.Began}
+	if !o.Quiet {
+		n.OnFault = func(f history.Fault) {
+			fmt.Fprintf(out, "%9.1fs  %-10s  %s: %s\n", f.Began.Seconds(), f.Kind, f.Variant, f.Detail)
+		}
+	}
+	h.Faults, h.Stalls = n.Run(ctx, o.Setup)
 	stopHashing()
 	callers.Stop()
 	h.Healed = time.Since(h.Began)
@@ -66,7 +69,7 @@ func Run(ctx context.Context, cfg Config) (_ *history.History, err error) {
 	callers.ReadBack(ending)
 	callers.Close(h)
 	if len(c.Exits()) == 0 { // A node that has exited would never give its hash.
-		h.Hashes = append(h.Hashes, finalHashes(ending, observer, cfg.Nodes)...)
+		h.Hashes = append(h.Hashes, finalHashes(ending, observer, o.Nodes)...)
 	}
 	h.Exits, h.Installs, h.Crashes = c.Exits(), c.Logged("installed a snapshot"), c.Logged(faulthook.CrashMessage)
 	return h, nil
@@ -86,11 +89,12 @@ func logStores(setup history.Setup) []string {
 
 // sampleHashes collects the nodes' state hashes during the run, because an expiry or a snapshot
 // could erase a difference between them before the end.
-func sampleHashes(ctx context.Context, observer *cluster.Observer, h *history.History) (stop func()) {
+func sampleHashes(ctx context.Context, c *cluster.Cluster, observer *cluster.Observer, h *history.History) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var hashing sync.WaitGroup
 	hashing.Go(func() {
 		for {
+			c.AwaitActive()
 			_, before := observer.Leader()
 			if !backoff.Sleep(ctx, hashInterval) {
 				return

@@ -87,8 +87,10 @@ func (g *group) staleToken(rng *rand.Rand, key string) api.Token {
 	return pick(rng, stale[max(0, len(stale)-3):])
 }
 
-// groups holds the groups that are in use, and those that were recently retired.
+// groups holds the groups that one team of workers has in use, and those that it has just retired.
 type groups struct {
+	team int
+
 	mu      sync.Mutex
 	made    int
 	active  [hotGroups + slowGroups]*group
@@ -96,8 +98,8 @@ type groups struct {
 	marked  atomic.Pointer[string] // the key of the latest successful markOwnKey
 }
 
-func newGroups() *groups {
-	gs := new(groups)
+func newGroups(team int) *groups {
+	gs := &groups{team: team}
 	for i := range gs.active {
 		gs.replace(i)
 	}
@@ -112,10 +114,10 @@ func (gs *groups) replace(i int) {
 		g.scale = slowScale
 	}
 	for k := range g.keys {
-		g.keys[k] = fmt.Sprintf("g%d/k%d", gs.made/2, k)
+		g.keys[k] = fmt.Sprintf("g%d.%d/k%d", gs.team, gs.made/2, k)
 	}
 	for s := range g.steps {
-		g.steps[s] = fmt.Sprintf("g%d/s%d", gs.made/2, s)
+		g.steps[s] = fmt.Sprintf("g%d.%d/s%d", gs.team, gs.made/2, s)
 	}
 	gs.made++
 	gs.active[i] = g

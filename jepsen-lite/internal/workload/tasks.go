@@ -13,6 +13,8 @@ const (
 	largeResult = 200 << 10 // large enough for the log store to put the entry in a file of its own
 )
 
+var ownKeyTTLs = []time.Duration{longTime, api.DefaultTTL, 7 * api.DefaultTTL, api.MaxTTL}
+
 // tasks lists what a worker may do next, with the percentage of turns on which it does so. The
 // shares must add up to 100.
 var tasks = []struct {
@@ -91,10 +93,11 @@ func (w *worker) mark() {
 }
 
 // markOwnKey marks a key that no other worker writes. Its result must still be there at the end of
-// the run, and it makes the state grow, so that snapshots have something to carry.
+// the run, unless idle time has used up its TTL. It makes the state grow, so that snapshots have
+// something to carry.
 func (w *worker) markOwnKey() {
 	w.group = nil
-	mark := api.Mark{Namespace: namespaces[0], Key: w.unique(), TTL: longTime, Note: w.unique()}
+	mark := api.Mark{Namespace: namespaces[0], Key: w.unique(), TTL: pick(w.Rand, ownKeyTTLs), Note: w.unique()}
 	mark.Result = []byte(mark.Key)
 	if w.chance(0.002) {
 		mark.Result = bytes.Repeat(mark.Result, largeResult/len(mark.Result))

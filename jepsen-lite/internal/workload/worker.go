@@ -13,8 +13,8 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// longTime is a lease or a TTL that outlasts a run, so such a record expires only if the store
-// believes a wrong clock.
+// longTime is a lease or a TTL that outlasts all the calls of a run, so such a record expires only
+// in idle time, or if the store believes a wrong clock.
 const longTime = 20 * time.Minute
 
 // worker is one simulated caller. It runs one task at a time, and has its own random numbers.
@@ -25,6 +25,7 @@ type worker struct {
 	name   string
 	client int
 	store  *api.Store
+	groups *groups // of its team
 
 	group *group // the group of the current task, or nil if the task uses no group
 	names int    // how many unique strings it has made
@@ -32,6 +33,7 @@ type worker struct {
 
 func (w *worker) work(task func(*worker)) {
 	for w.rest(longestRest) {
+		w.cluster.AwaitActive()
 		w.group = w.groups.anyActive(w.Rand)
 		task(w)
 	}

@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -25,7 +24,7 @@ import (
 // because the other spends most of that time waiting for a write.
 const (
 	roamingClients = 2
-	roamingWorkers = 12 // for each client
+	roamingWorkers = 12 // for each client, in each team
 	pinnedWorkers  = 2
 	pinnedReaders  = 2
 
@@ -39,7 +38,7 @@ type Workload struct {
 	recorder *recorder
 	clients  []history.Client
 	stores   []*api.Store // by client
-	groups   *groups
+	cluster  *cluster.Cluster
 	ledger   ledger
 
 	stop    context.CancelFunc
@@ -47,15 +46,19 @@ type Workload struct {
 }
 
 // Start connects the clients and starts their workers. Recorded moments count from began.
-func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, error) {
+func Start(c *cluster.Cluster, setup history.Setup, began time.Time) (*Workload, error) {
 	w := &Workload{
-		recorder: &recorder{began: began, transport: remote.NewTransport(new(net.Dialer).DialContext)},
-		groups:   newGroups(),
+		recorder: &recorder{began: began, transport: remote.NewTransport(c.Dial)},
+		cluster:  c,
 		ledger:   ledger{keys: map[history.Name]*account{}},
 	}
 	var ctx context.Context
 	ctx, w.stop = context.WithCancel(context.Background())
-	workers := uint64(0)
+	teams := make([]*groups, setup.Teams)
+	for i := range teams {
+		teams[i] = newGroups(i)
+	}
+	workers := 0
 	var failure error
 	addClient := func(node string, addrs []string, timeout time.Duration, count int, task func(*worker)) {
 		id := len(w.clients)
@@ -67,19 +70,22 @@ func Start(nodes []*cluster.Node, seed uint64, began time.Time) (*Workload, erro
 		w.clients, w.stores = append(w.clients, history.Client{Node: node}), append(w.stores, store)
 		for range count {
 			workers++
-			worker := &worker{Workload: w, ctx: ctx, name: fmt.Sprint("w", workers), client: id, store: store, Rand: rand.New(rand.NewPCG(seed, workers))}
+			worker := &worker{
+				Workload: w, ctx: ctx, name: fmt.Sprint("w", workers), client: id, store: store, groups: teams[workers%len(teams)],
+				Rand: rand.New(rand.NewPCG(setup.Seed, uint64(workers))),
+			}
 			w.working.Go(func() { worker.work(task) })
 		}
 	}
 
 	var addrs []string
-	for _, n := range nodes {
+	for _, n := range c.Nodes {
 		addrs = append(addrs, n.Address)
 	}
 	for i := range roamingClients {
-		addClient("", slices.Concat(addrs[i:], addrs[:i]), callTimeout, roamingWorkers, (*worker).anyTask)
+		addClient("", slices.Concat(addrs[i:], addrs[:i]), callTimeout, roamingWorkers*len(teams), (*worker).anyTask)
 	}
-	for _, n := range nodes {
+	for _, n := range c.Nodes {
 		addClient(n.Name, []string{n.Address}, callTimeout, pinnedWorkers, (*worker).anyTask)
 		addClient(n.Name, []string{n.Address}, readTimeout, pinnedReaders, (*worker).read)
 	}
