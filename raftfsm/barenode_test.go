@@ -5,45 +5,70 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math/rand/v2"
-	"os"
-	"slices"
+	"sync"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
 
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/internal/env"
-	"github.com/onceward/onceward/internal/testing/crashfs"
+	"github.com/onceward/onceward/internal/testing/sim"
 )
 
-// bareNode is a node's storage, with no Raft running on it. Its state and its
-// snapshots are in memory, and its log, which Bolt syncs, on the real disk.
+// bareNode is a node's storage on a simulated disk, with no Raft running on it.
 type bareNode struct {
 	*storage
 	t    *testing.T
 	node *node
-	disk *crashfs.Disk
+	disk *sim.Disk
+
+	mu    sync.Mutex             // held while these two are set or called
+	step  func(errorfs.Op)       // sees each change to the disk
+	drops func(path string) bool // picks the syncs that the disk only pretends to make
 }
 
 func newBareNode(t *testing.T) *bareNode {
-	dir, err := datadir.Open(env.System(), t.TempDir(), datadir.Cluster)
+	b := &bareNode{t: t, node: new(node)}
+	b.mount(sim.NewDisk())
+	dir, err := datadir.Open(b.node.opts.Env, "/data", datadir.Cluster)
 	must(t, err)
-	b := &bareNode{t: t, node: &node{dir: dir}}
-	t.Cleanup(func() { must(t, errors.Join(b.stop(), dir.Close())) })
-	b.mount(vfs.NewCrashableMem())
-	b.storage, err = b.node.openStorage(b.node.dir.Identity(), true, nil)
+	b.node.dir = dir
+	t.Cleanup(func() { must(t, b.stop()) })
+	b.storage, err = b.node.openStorage(dir.Identity(), true, nil)
 	must(t, err)
 	return b
 }
 
-func (b *bareNode) mount(files *vfs.MemFS) {
-	b.disk = crashfs.New(files)
-	b.node.fatal, b.node.opts = disk.NewFatal(), Options{fs: b.disk, Logger: slog.New(slog.DiscardHandler)}
+// mount gives the node, which must be stopped, another disk.
+func (b *bareNode) mount(files *sim.Disk) {
+	b.locked(func() { b.disk, b.drops = files, nil })
+	files.Before(b.beforeOp)
+	b.node.fatal, b.node.opts = disk.NewFatal(), Options{Env: env.System(), Logger: slog.New(slog.DiscardHandler)}
+	b.node.opts.Env.FS, b.node.opts.Env.Lock = files, files.Lock
+}
+
+func (b *bareNode) beforeOp(op errorfs.Op) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.step != nil && op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
+		b.step(op)
+	}
+	if b.drops != nil && op.Kind == errorfs.OpFileSync && b.drops(op.Path) {
+		return sim.ErrDropped
+	}
+	return nil
+}
+
+func (b *bareNode) locked(f func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f()
 }
 
 func (b *bareNode) open() (err error) {
@@ -59,38 +84,23 @@ func (b *bareNode) stop() error {
 	return b.node.fatal.Close(s.close)
 }
 
-func (b *bareNode) readLog() []byte {
-	log, err := os.ReadFile(b.node.dir.Path(logFile))
-	must(b.t, err)
-	return log
-}
-
 var (
-	anyLoss   = []crashfs.Kept{crashfs.Nothing, crashfs.NewestName, 30, 70, crashfs.Everything}
-	totalLoss = []crashfs.Kept{crashfs.Nothing}
+	anyLoss   = []sim.Kept{sim.Nothing, sim.NewestName, 30, 70, sim.Everything}
+	totalLoss = []sim.Kept{sim.Nothing}
 )
 
 // outage is what a loss of power has left of a node.
 type outage struct {
 	when     string
-	files    *vfs.MemFS
-	log      []byte
+	files    *sim.Disk
 	returned bool // the work that it interrupted had been reported done
-}
-
-// reboot gives the node, which must be stopped, what o has left.
-func (b *bareNode) reboot(o outage) {
-	must(b.t, os.WriteFile(b.node.dir.Path(logFile), o.log, 0o600))
-	must(b.t, os.RemoveAll(b.node.dir.Path(logFile+".highwater"))) // that of a later log
-	b.mount(o.files)
 }
 
 // outagesDuring runs work, stops the node, and returns each different thing
 // that a loss before one of the steps, or after the last, would have left.
-func (b *bareNode) outagesDuring(kinds []crashfs.Kept, work func()) (outages []outage) {
+func (b *bareNode) outagesDuring(kinds []sim.Kept, work func()) (outages []outage) {
 	var (
 		rng   = rand.New(rand.NewPCG(1, 2))
-		log   = b.readLog()
 		seen  = map[string]bool{}
 		steps int
 	)
@@ -98,40 +108,36 @@ func (b *bareNode) outagesDuring(kinds []crashfs.Kept, work func()) (outages []o
 		steps++
 		for _, kept := range kinds {
 			files := b.disk.AfterLoss(kept, rng)
-			if key := fmt.Sprint(digest(files, "/"), sha256.Sum256(log), returned); !seen[key] {
+			if key := fmt.Sprint(digest(files, "/"), returned); !seen[key] {
 				seen[key] = true
-				outages = append(outages, outage{fmt.Sprintf("%s that kept %s", when, kept), files, log, returned})
+				outages = append(outages, outage{fmt.Sprintf("%s that kept %s", when, kept), files, returned})
 			}
 		}
 	}
-	// The log is read only between its transactions, on the goroutine that makes them.
-	loseWithLog := func(when string, returned bool) {
-		b.disk.Between(func() { log = b.readLog(); lose(when, returned) })
-	}
-	b.node.opts.beforeLogWrite = func() { loseWithLog("before an append to the log", false) }
-	if b.storage != nil {
-		b.stable.BeforeWrite = b.node.opts.beforeLogWrite
-	}
-	b.disk.Before(func(step crashfs.Step) { lose("before "+step.String(), false) })
+	b.locked(func() {
+		b.step = func(op errorfs.Op) { lose(fmt.Sprintf("before step %d, on %s,", steps, op.Path), false) }
+	})
 	work()
-	b.disk.Before(nil)
-	loseWithLog("at the end", true)
+	b.locked(func() { b.step = nil; lose("at the end", true) })
 	must(b.t, b.stop())
 	b.t.Logf("losses at %d steps leave %d different disks", steps, len(outages))
 	return outages
 }
 
 // digest covers the names and contents of all that is under path.
-func digest(files *vfs.MemFS, path string) string {
+func digest(files *sim.Disk, path string) string {
 	sum := sha256.New()
-	if info, _ := files.Stat(path); info.IsDir() {
-		names, _ := files.List(path)
-		for _, name := range slices.Sorted(slices.Values(names)) {
-			fmt.Fprintln(sum, name, digest(files, files.PathJoin(path, name)))
-		}
-	} else if f, err := files.Open(path); err == nil {
-		defer f.Close()
-		_, _ = io.Copy(sum, f)
+	names, _ := files.List(path)
+	for _, name := range names {
+		fmt.Fprintln(sum, name, digest(files, files.PathJoin(path, name)))
+	}
+	data, _ := disk.ReadFile(files, path)
+	sum.Write(data)
+	if files.PathBase(path) == logFile { // Bolt's stand-in keeps no bytes
+		log, _ := files.OpenBolt(raftboltdb.Options{Path: path, BoltOptions: new(bbolt.Options)})
+		first, _ := log.FirstIndex()
+		last, _ := log.LastIndex()
+		fmt.Fprintln(sum, first, last)
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }
@@ -156,10 +162,10 @@ func (b *bareNode) state() (state, error) {
 // recoverFrom starts the node on each outage, until one leaves it unsound.
 func (b *bareNode) recoverFrom(outages []outage, c change) error {
 	for _, o := range outages {
-		b.reboot(o)
+		b.mount(o.files)
 		err := b.open()
 		if err == nil {
-			s := *b // a failed machine may block the check for good, and b moves on
+			s := &bareNode{storage: b.storage, t: b.t} // a failed machine may block the check for good, and b moves on
 			err = b.node.fatal.Run(func() error { return s.checkStart(o, c) })
 		}
 		if err = cmp.Or(err, b.stop()); err != nil {

@@ -2,13 +2,13 @@ package raftfsm
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/internal/testing/conformance"
 	"github.com/onceward/onceward/internal/testing/testkit"
@@ -41,10 +41,10 @@ func TestConformance(t *testing.T) {
 // Each client knows one node. With more, it would take a slow disk for a silent
 // node, and the suite would see the effects of a second send.
 func TestConformanceThroughTheClient(t *testing.T) {
-	c := startCluster(t, func(o *Options) { o.LogStore = Pebble })
+	c := startCluster(t, pebbleLog)
 	var clients []*api.Store
 	for _, url := range c.serve(nil) {
-		clients = append(clients, testkit.Dial(t, testkit.Timeout, url))
+		clients = append(clients, c.dial(url))
 	}
 	var calls atomic.Int64
 	conformance.Run(t, c.target(func() *api.Store { return clients[calls.Add(1)%3] }))
@@ -55,7 +55,7 @@ func TestConformanceThroughTheClient(t *testing.T) {
 func (c cluster) serve(after func(*testNode)) (urls []string) {
 	for _, n := range c {
 		var handlers sync.Map // by store, since a restart replaces it
-		site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		site := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			running := n.running.Load()
 			if running == nil {
 				panic(http.ErrAbortHandler)
@@ -68,9 +68,20 @@ func (c cluster) serve(after func(*testNode)) (urls []string) {
 			if after != nil {
 				after(n)
 			}
-		}))
-		n.t.Cleanup(site.Close)
-		urls = append(urls, site.URL)
+		})}
+		listener := n.lab.network.Attach(n.computer.Name).Listen("7400")
+		go func() { _ = site.Serve(listener) }()
+		n.t.Cleanup(func() { _ = site.Close() })
+		urls = append(urls, "http://"+listener.Addr().String())
 	}
 	return urls
+}
+
+// dial returns a client of the URLs that serve has returned.
+func (c cluster) dial(urls ...string) *api.Store {
+	transport := &http.Transport{DialContext: c[0].lab.network.Attach("client").Dial, MaxIdleConnsPerHost: 64}
+	store, err := client.Dial(urls, client.Options{Timeout: testkit.Timeout, Transport: transport})
+	must(c[0].t, err)
+	c[0].t.Cleanup(func() { _ = store.Close() })
+	return store
 }

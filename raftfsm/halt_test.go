@@ -1,7 +1,6 @@
 package raftfsm
 
 import (
-	"sync/atomic"
 	"testing"
 
 	"github.com/onceward/onceward/internal/testing/testkit"
@@ -12,7 +11,7 @@ func (n *testNode) wantReopens() {
 	n.t.Helper()
 	n.stop()
 	testkit.Eventually(n.t, "the directory is let go", func() bool {
-		opened, err := open(n.dir, n.opts)
+		opened, err := Open(n.dir, n.newProcess())
 		if err == nil {
 			must(n.t, opened.Close())
 		}
@@ -22,21 +21,15 @@ func (n *testNode) wantReopens() {
 
 // The log's failure ends Raft's main loop, with a request to verify the leader queued.
 func TestALeaderWhoseLogFailsDuringAMoveLetsGoOfItsDirectory(t *testing.T) {
-	var doomed atomic.Pointer[replica]
-	c := startCluster(t, func(o *Options) {
-		name := o.Name
-		o.LogStore = Bolt
-		o.beforeLogWrite = func() {
-			if r := doomed.Load(); r != nil && r.self.Name == name && r.transport.HasHeldReplies() && doomed.CompareAndSwap(r, nil) {
-				_ = r.stable.Close()
-			}
+	simulateFailure(t, func(t *testing.T) {
+		c := startCluster(t, func(o *Options) { o.LogStore = Bolt })
+		leader, moving := c.leader(), c.follower()
+		mend := leader.failDisk(leader.isLogWrite)
+		if _, err := leader.admin().MoveMember(t.Context(), moving.opts.Name, moving.address()); err == nil {
+			t.Error("the move succeeded without a log")
 		}
+		leader.awaitFailure("the Raft log")
+		mend()
+		leader.wantReopens()
 	})
-	leader, moving := c.leader(), c.follower()
-	doomed.Store(leader.replica())
-	if _, err := leader.admin().MoveMember(t.Context(), moving.opts.Name, moving.address()); err == nil {
-		t.Error("the move succeeded without a log")
-	}
-	leader.awaitFailure("the Raft log")
-	leader.wantReopens()
 }

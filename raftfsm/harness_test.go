@@ -1,92 +1,108 @@
 package raftfsm
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"log/slog"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/env"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// testNode is a member of a cluster in this process. Its connections to the
-// others pass over real TCP, through links that a test can cut.
-type testNode struct {
+// simulate runs a test on a fake clock, beside other tests. It panics if the test leaves a
+// goroutine behind. A test with subtests calls it in each, since synctest allows none inside.
+func simulate(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	synctest.Test(t, test)
+}
+
+// simulateFailure is simulate for a test in which storage fails. Goroutines that meet a failed
+// disk block for ever by design (see package lsm), so this one lets them stay.
+func simulateFailure(t *testing.T, test func(*testing.T)) {
+	defer func() {
+		if p := recover(); p != nil && !strings.Contains(fmt.Sprint(p), "main bubble goroutine has exited") {
+			panic(p)
+		}
+	}()
+	simulate(t, test)
+}
+
+// lab is a simulated network, and the nodes on it.
+type lab struct {
 	t       *testing.T
-	dir     string
-	opts    Options
-	clock   conformance.Clock
-	links   []*link // to it and from it
-	failure chan error
-	disk    sync.RWMutex // held to stall appends to its log
-
-	running atomic.Pointer[runningNode] // nil while stopped
+	network *sim.Network
+	nodes   cluster
 }
 
-type runningNode struct {
-	*node
-	store *api.Store
-}
+// newLab returns a network on which a round trip takes from 1 to 2 ms. It must take some time, or a
+// caller in a loop would keep the fake clock from moving.
+func newLab(t *testing.T) *lab { return &lab{t: t, network: sim.NewNetwork(500 * time.Microsecond)} }
 
 type cluster []*testNode
 
 // newCluster prepares three nodes, and starts none. The second keeps its log in Pebble.
-func newCluster(t *testing.T, adjust ...func(*Options)) cluster {
-	t.Helper()
-	var c cluster
-	for i, address := range testkit.Addresses(t, 3) {
-		name := fmt.Sprint("n", i+1)
-		n := &testNode{t: t, dir: filepath.Join(t.TempDir(), name), failure: make(chan error, 1)}
-		n.opts = Options{
-			Name: name, Peers: map[string]string{name: address}, Timeout: testkit.Timeout,
-			Logger:         slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", name),
-			OnFailure:      func(err error) { n.failure <- err },
-			LogStore:       []LogStore{"", Pebble, Bolt}[i],
-			host:           &n.clock,
-			beforeLogWrite: func() { n.disk.RLock(); defer n.disk.RUnlock() },
-		}
-		for _, f := range adjust {
-			f(&n.opts)
-		}
-		c = append(c, n)
+func (l *lab) newCluster(adjust ...func(*Options)) (c cluster) {
+	for i, logStore := range []LogStore{"", Pebble, Bolt} {
+		c = append(c, l.newNode(fmt.Sprint("n", i+1), Options{LogStore: logStore}, adjust...))
 	}
-	for _, from := range c {
-		for _, to := range c.without(from) {
-			l := newLink(t, to.address())
-			from.opts.Peers[to.opts.Name] = l.address()
-			from.links, to.links = append(from.links, l), append(to.links, l)
-		}
+	for _, n := range c {
+		n.list(c)
 	}
-	t.Cleanup(c.stop)
 	return c
 }
 
+func newCluster(t *testing.T, adjust ...func(*Options)) cluster {
+	return newLab(t).newCluster(adjust...)
+}
+
 func startCluster(t *testing.T, adjust ...func(*Options)) cluster {
-	t.Helper()
 	c := newCluster(t, adjust...)
 	c.start()
 	return c
 }
 
+// startAnother starts a second cluster on the same network, with the same names.
+func (c cluster) startAnother(adjust ...func(*Options)) cluster {
+	other := c[0].lab.newCluster(adjust...)
+	other.start()
+	return other
+}
+
+// newcomer prepares a node that lists the nodes of c and itself. They do not list it.
+func (c cluster) newcomer(name string) *testNode {
+	n := c[0].lab.newNode(name, c[0].opts)
+	n.list(c)
+	return n
+}
+
+// newLoneNode has no peer to mend what it has lost, so any loss shows in its answers.
+func newLoneNode(t *testing.T, logStore LogStore, adjust ...func(*Options)) *testNode {
+	return newLab(t).newNode("n1", Options{LogStore: logStore}, adjust...)
+}
+
 // oftenSnapshots makes a node truncate its log after about 64 small entries.
 func oftenSnapshots(o *Options) { o.SnapshotBytes = 64 * entryOverhead }
 
+// pebbleLog lets a node vote while its log is stalled, since Bolt then holds only the vote.
+func pebbleLog(o *Options) { o.LogStore = Pebble }
+
+// realFiles keeps a node's directory on the real disk, which Check, Recover, Restore and the real
+// Bolt need. The faults of its computer's disk then have no effect.
+func realFiles(o *Options) { o.Env.FS, o.Env.Lock = env.System().FS, env.System().Lock }
+
 // start starts the nodes, and waits until each answers.
 func (c cluster) start() {
+	c[0].t.Helper()
 	for _, n := range c {
 		n.start()
 	}
 	for _, n := range c {
-		must(n.t, n.store().Admin().Ready(n.t.Context()))
+		must(n.t, n.admin().Ready(n.t.Context()))
 	}
 }
 
@@ -131,93 +147,6 @@ func (c cluster) wantSameState() {
 		if hash.Hash != hashes[0].Hash {
 			t.Errorf("%+v and %+v differ", hashes[0], hash)
 		}
-	}
-}
-
-func (n *testNode) address() string   { return n.opts.Peers[n.opts.Name] }
-func (n *testNode) replica() *replica { return n.running.Load().replica.Load() }
-func (n *testNode) store() *api.Store { return n.running.Load().store }
-
-func (n *testNode) start() {
-	n.t.Helper()
-	opened, err := open(n.dir, n.opts)
-	must(n.t, err)
-	n.running.Store(&runningNode{opened, api.NewStore(opened, api.StoreOptions{Timeout: n.opts.Timeout})})
-}
-
-// stop closes the node, which must go well unless it has failed.
-func (n *testNode) stop() {
-	if running := n.running.Swap(nil); running != nil {
-		if err := running.store.Close(); (err != nil) != (running.fatal.Err() != nil) {
-			n.t.Errorf("closing %s: %v", n.opts.Name, err)
-		}
-	}
-}
-
-// crash stops the node without a word to the others.
-func (n *testNode) crash() {
-	n.isolate(true)
-	n.stop()
-	n.isolate(false)
-}
-
-func (n *testNode) isolate(cut bool) {
-	for _, l := range n.links {
-		l.setCut(cut)
-	}
-}
-
-// linkTo returns the link that carries the node's calls to another.
-func (n *testNode) linkTo(to *testNode) *link {
-	return n.links[slices.IndexFunc(n.links, func(l *link) bool { return l.target == to.address() })]
-}
-
-func (n *testNode) status() api.Status {
-	status, err := n.store().Admin().Status(n.t.Context())
-	must(n.t, err)
-	return status
-}
-
-func (n *testNode) awaitProblem(part string) {
-	n.t.Helper()
-	testkit.Eventually(n.t, n.opts.Name+" reports "+part, func() bool { return strings.Contains(n.status().Problem, part) })
-}
-
-func (n *testNode) awaitFailure(part string) {
-	n.t.Helper()
-	select {
-	case err := <-n.failure:
-		wantError(n.t, err, part)
-	case <-time.After(testkit.Timeout):
-		n.t.Fatalf("%s has not failed", n.opts.Name)
-	}
-}
-
-func (n *testNode) do(op api.Op, want api.Outcome) api.Answer {
-	n.t.Helper()
-	answer, err := n.store().Do(n.t.Context(), op)
-	if err != nil || answer.Outcome != want {
-		n.t.Fatalf("%T on %s: got %q, %v; want %s", op, n.opts.Name, answer.Outcome, err, want)
-	}
-	return answer
-}
-
-// markEach writes count keys, in an entry each.
-func (n *testNode) markEach(prefix string, count int, want api.Outcome) {
-	n.t.Helper()
-	for i := range count {
-		n.do(api.Mark{Key: fmt.Sprint(prefix, i), Step: fmt.Sprint(prefix, i), Result: []byte(prefix)}, want)
-	}
-}
-
-// wantUnavailable checks that the node gives op no answer within a second.
-func (n *testNode) wantUnavailable(op api.Op) {
-	n.t.Helper()
-	ctx, cancel := context.WithTimeout(n.t.Context(), time.Second)
-	defer cancel()
-	answer, err := n.store().Do(ctx, op)
-	if e, ok := errors.AsType[*api.Error](err); !ok || e.Code != api.Unavailable {
-		n.t.Errorf("%T on %s: got %q with the record %s, %v; want unavailable", op, n.opts.Name, answer.Outcome, answer.Record.State, err)
 	}
 }
 

@@ -2,128 +2,76 @@ package raftfsm
 
 import (
 	"bytes"
-	"io"
+	"context"
 	"net"
+	"strings"
 	"sync"
-	"testing"
+
+	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
-// link relays one node's connections to another.
+// alias, put before an address, makes a second address of the same node.
+const alias = "alias."
+
+// link is the connections that one node has opened to another. Unlike a fault of the network, it
+// can hold back the replies alone, and deliver them after the connection has broken.
 type link struct {
-	listener net.Listener
-	target   string
-
-	mu    sync.Mutex
-	cut   bool
-	conns []net.Conn
-	held  map[net.Conn][]byte // replies, by their caller; nil unless they are being held
+	mu        sync.Mutex
+	held      []byte
+	delivered chan struct{} // nil unless replies are being held
 }
 
-func newLink(t *testing.T, target string) *link {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	l := &link{listener: listener, target: target}
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go l.relay(conn)
+func (n *testNode) linkTo(address string) *link {
+	l, _ := n.links.LoadOrStore(address, new(link))
+	return l.(*link)
+}
+
+func (n *testNode) throughLinks(dial peer.Dialer) peer.Dialer {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		address = strings.TrimPrefix(address, alias)
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
 		}
-	}()
-	t.Cleanup(func() {
-		_ = listener.Close()
-		l.setCut(true)
-		l.deliverReplies()
-	})
-	return l
+		return linkConn{conn, n.linkTo(address)}, nil
+	}
 }
 
-func (l *link) address() string { return l.listener.Addr().String() }
-
-func (l *link) relay(from net.Conn) {
-	defer l.hangUp(from)
-	to, err := net.Dial("tcp", l.target)
-	if err != nil {
-		return
-	}
-	defer to.Close()
-	l.mu.Lock()
-	cut := l.cut
-	l.conns = append(l.conns, from, to)
-	l.mu.Unlock()
-	if cut {
-		return
-	}
-	go func() {
-		defer to.Close()
-		_, _ = io.Copy(to, from)
-	}()
-	_, _ = io.Copy(replyWriter{l, from}, to)
-}
-
-func (l *link) setCut(cut bool) {
+// holdReplies makes each caller wait for its next reply until deliver is called.
+func (l *link) holdReplies() (deliver func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.cut = cut; cut {
-		for _, conn := range l.conns {
-			if l.held[conn] == nil {
-				_ = conn.Close()
-			}
-		}
-		l.conns = nil
-	}
-}
-
-func (l *link) hangUp(caller net.Conn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.held[caller] == nil {
-		_ = caller.Close()
-	}
-}
-
-// holdReplies delays all that the target sends. A caller whose reply is held
-// goes on waiting for it, even once the link is cut.
-func (l *link) holdReplies() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.held = map[net.Conn][]byte{}
+	l.delivered = make(chan struct{})
+	return sync.OnceFunc(func() { close(l.delivered) })
 }
 
 func (l *link) holdsReplyWith(part string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, reply := range l.held {
-		if bytes.Contains(reply, []byte(part)) {
-			return true
-		}
-	}
-	return false
+	return bytes.Contains(l.held, []byte(part))
 }
 
-// deliverReplies sends what was held, as the last words on each connection.
-func (l *link) deliverReplies() {
+func (l *link) pass(reply []byte) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	for caller, reply := range l.held {
-		_, _ = caller.Write(reply)
-		_ = caller.Close()
+	delivered := l.delivered
+	if delivered != nil {
+		l.held = append(l.held, reply...)
 	}
-	l.held = nil
+	l.mu.Unlock()
+	if delivered != nil {
+		<-delivered
+	}
 }
 
-type replyWriter struct {
-	*link
-	caller net.Conn
+type linkConn struct {
+	net.Conn
+	link *link
 }
 
-func (w replyWriter) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	holding := w.held != nil
-	if holding {
-		w.held[w.caller] = append(w.held[w.caller], p...)
+func (c linkConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.link.pass(p[:n])
 	}
-	w.mu.Unlock()
-	if holding {
-		return len(p), nil
-	}
-	return w.caller.Write(p)
+	return n, err
 }

@@ -75,13 +75,14 @@ func (b *bareNode) restoreSnapshot() {
 
 // dropSyncs drops those of the paths that match, after the first few.
 func (b *bareNode) dropSyncs(pattern string, spared int) {
-	b.disk.DropSyncs(func(path string) bool {
+	drops := func(path string) bool {
 		match, _ := filepath.Match(pattern, strings.TrimPrefix(path, b.node.dir.Path("")+"/"))
 		if match {
 			spared--
 		}
 		return match && spared < 0
-	})
+	}
+	b.locked(func() { b.drops = drops })
 }
 
 // newLaggard returns a node with a snapshot at 10 and a log up to 20.
@@ -114,7 +115,7 @@ func TestAPowerLossAtAnyStepOfAnInstallLeavesTheOldStateOrTheNew(t *testing.T) {
 func TestAPowerLossAtAnyStepOfFinishingAnInstallLeavesTheNewState(t *testing.T) {
 	follower, leader, c := newInstall(t)
 	received := follower.outagesDuring(totalLoss, func() { follower.receiveSnapshot(leader) })
-	follower.reboot(received[len(received)-1])
+	follower.mount(received[len(received)-1].files)
 	outages := follower.outagesDuring(anyLoss, func() {
 		must(t, follower.open())
 		must(t, follower.finishInstall())
@@ -130,7 +131,7 @@ func TestAnInstallFinishedAfterAKillSurvivesAPowerLoss(t *testing.T) {
 	follower.dropSyncs(snapshotsDir, 1)
 	follower.receiveSnapshot(leader)
 	must(t, follower.stop())
-	follower.disk.DropSyncs(nil)
+	follower.mount(follower.disk.Copy())
 	outages := follower.outagesDuring(totalLoss, func() {
 		must(t, follower.open())
 		must(t, follower.finishInstall())

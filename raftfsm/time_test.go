@@ -75,99 +75,109 @@ func (n *testNode) reboot() {
 }
 
 func TestAStepOfEveryClockShortensNoTTL(t *testing.T) {
-	c := startCluster(t)
-	c[0].do(api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
-	c.awaitTime()
-	wantKept := func() {
-		t.Helper()
-		c[0].do(api.Mark{Key: "k"}, api.Replay)
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t)
+		c[0].do(api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
 		c.awaitTime()
-	}
-
-	c.stepClocks(year)
-	wantKept()
-	for _, n := range c {
-		if gap := n.status().ClockGapSeconds; math.Abs(gap-year.Seconds()) > 60 {
-			t.Errorf("%s gives its gap as %.0fs", n.opts.Name, gap)
+		wantKept := func() {
+			t.Helper()
+			c[0].do(api.Mark{Key: "k"}, api.Replay)
+			c.awaitTime()
 		}
-	}
-	c.stop()
-	c.start()
-	wantKept()
 
-	// The time is handed on, while no machine stays up throughout.
-	for _, n := range c {
-		n.clock.Step(year)
-		n.reboot()
+		c.stepClocks(year)
 		wantKept()
-	}
+		for _, n := range c {
+			if gap := n.status().ClockGapSeconds; math.Abs(gap-year.Seconds()) > 60 {
+				t.Errorf("%s gives its gap as %.0fs", n.opts.Name, gap)
+			}
+		}
+		c.stop()
+		c.start()
+		wantKept()
 
-	// What a clock was seen to be ahead is not taken for time that has passed.
-	c.stop()
-	for _, n := range c {
-		n.clock.Reboot()
-	}
-	c.start()
-	wantKept()
+		// The time is handed on, while no machine stays up throughout.
+		for _, n := range c {
+			n.clock.Step(year)
+			n.reboot()
+			wantKept()
+		}
 
-	c.stepClocks(-3 * year)
-	c.target(nil).Advance(2 * time.Hour)
-	c[0].do(api.Mark{Key: "k"}, api.Claimed)
+		// What a clock was seen to be ahead is not taken for time that has passed.
+		c.stop()
+		for _, n := range c {
+			n.clock.Reboot()
+		}
+		c.start()
+		wantKept()
+
+		c.stepClocks(-3 * year)
+		c.target(nil).Advance(2 * time.Hour)
+		c[0].do(api.Mark{Key: "k"}, api.Claimed)
+	})
 }
 
 func TestOneMachineThatStaysUpOutweighsTheWallClocksOfTheRest(t *testing.T) {
-	c := startCluster(t)
-	c[0].do(api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
-	c.awaitTime()
-	c.stop()
-	c.stepClocks(year)
-	c[0].clock.Reboot()
-	c[1].clock.Reboot()
-	c[2].opts.ElectionTimeout = maxElectionTimeout // so that one of the others leads
-	c[2].start()
-	c[:2].start()
-	c[0].do(api.Mark{Key: "k"}, api.Replay)
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t)
+		c[0].do(api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
+		c.awaitTime()
+		c.stop()
+		c.stepClocks(year)
+		c[0].clock.Reboot()
+		c[1].clock.Reboot()
+		c[2].opts.ElectionTimeout = maxElectionTimeout // so that one of the others leads
+		c[2].start()
+		c[:2].start()
+		c[0].do(api.Mark{Key: "k"}, api.Replay)
+	})
 }
 
 func TestTimePassesWhileEveryMachineIsDown(t *testing.T) {
-	c := startCluster(t)
-	c[0].do(api.Mark{Key: "hour", TTL: time.Hour}, api.Claimed)
-	c[0].do(api.Mark{Key: "day"}, api.Claimed)
-	c.awaitTime()
-	c[0].clock.Step(year) // one wrong clock changes nothing
-	c[0].status()
-	c.stop()
-	for _, n := range c {
-		n.clock.Reboot()
-	}
-	c.stepClocks(2 * time.Hour)
-	c.start()
-	c[0].do(api.Mark{Key: "hour"}, api.Claimed)
-	c[0].do(api.Mark{Key: "day"}, api.Replay)
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t)
+		c[0].do(api.Mark{Key: "hour", TTL: time.Hour}, api.Claimed)
+		c[0].do(api.Mark{Key: "day"}, api.Claimed)
+		c.awaitTime()
+		c[0].clock.Step(year) // one wrong clock changes nothing
+		c[0].status()
+		c.stop()
+		for _, n := range c {
+			n.clock.Reboot()
+		}
+		c.stepClocks(2 * time.Hour)
+		c.start()
+		c[0].do(api.Mark{Key: "hour"}, api.Claimed)
+		c[0].do(api.Mark{Key: "day"}, api.Replay)
+	})
 }
 
 // Otherwise the time would jump ahead when that follower was elected.
 func TestAFollowerWhoseTimeRunsAheadIsSetBack(t *testing.T) {
-	c := startCluster(t)
-	c.awaitTime()
-	follower := c.follower()
-	follower.clock.Advance(time.Hour)
-	testkit.Eventually(t, "it has the leader's time", func() bool { return follower.status().ClockGapSeconds > 3000 })
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t)
+		c.awaitTime()
+		follower := c.follower()
+		follower.clock.Advance(time.Hour)
+		testkit.Eventually(t, "it has the leader's time", func() bool { return follower.status().ClockGapSeconds > 3000 })
+	})
 }
 
 func TestANewLeaderStampsNothingUntilClocksAgree(t *testing.T) {
-	c := newCluster(t)
-	c[0].clock.Step(year)
-	c[1].clock.Step(-year)
-	for _, n := range c {
-		n.start()
-	}
-	leader := c.leader()
-	leader.awaitProblem("no 2 of their clocks are within 5s")
-	leader.wantUnavailable(api.Mark{Key: "k"})
+	simulate(t, func(t *testing.T) {
+		c := newCluster(t)
+		c[0].clock.Step(year)
+		c[1].clock.Step(-year)
+		for _, n := range c {
+			n.start()
+		}
+		leader := c.leader()
+		leader.awaitProblem("no 2 of their clocks are within 5s")
+		leader.wantUnavailable(api.Mark{Key: "k"})
 
-	c[1].clock.Step(year)
-	if now := leader.do(api.Mark{Key: "k"}, api.Claimed).Now; now.After(time.Now()) || time.Since(now) > time.Hour {
-		t.Errorf("the store's time is %s", now)
-	}
+		c[1].clock.Step(year)
+		if now := leader.do(api.Mark{Key: "k"}, api.Claimed).Now; now.After(time.Now()) || time.Since(now) > time.Hour {
+			t.Errorf("the store's time is %s", now)
+		}
+	})
 }

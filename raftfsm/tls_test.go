@@ -20,28 +20,30 @@ func issue(t *testing.T, dir, name string) func() *tls.Config {
 }
 
 func TestOnlyANodeWithTheCAsCertificateForItsNameIsAPeer(t *testing.T) {
-	ca, otherCA := t.TempDir(), t.TempDir()
-	c := startCluster(t, func(o *Options) { o.TLS = issue(t, ca, o.Name) })
-	c.follower().do(api.Mark{Key: "k"}, api.Claimed)
+	simulate(t, func(t *testing.T) {
+		ca, otherCA := t.TempDir(), t.TempDir()
+		c := startCluster(t, func(o *Options) { o.TLS = issue(t, ca, o.Name) })
+		c.follower().do(api.Mark{Key: "k"}, api.Claimed)
 
-	foreign := issue(t, otherCA, "n1")()
-	foreign.RootCAs = c[0].opts.TLS().RootCAs
-	for want, config := range map[string]func() *tls.Config{
-		"":                                issue(t, ca, "n1"),
-		"only one of the two has TLS":     nil,
-		"unknown authority":               issue(t, otherCA, "n1"),
-		"refuses this node's certificate": func() *tls.Config { return foreign },
-		"it refuses this node":            func() *tls.Config { return &tls.Config{RootCAs: foreign.RootCAs} },
-		"certificate is not for its name": issue(t, ca, "n5"),
-	} {
-		if _, err := c[1].dialAs(config, c[0].running.Load().members.Hello(), peer.Stream_FORWARD); want == "" {
-			must(t, err)
-		} else {
-			wantError(t, err, want)
+		foreign := issue(t, otherCA, "n1")()
+		foreign.RootCAs = c[0].opts.TLS().RootCAs
+		for want, config := range map[string]func() *tls.Config{
+			"":                                issue(t, ca, "n1"),
+			"only one of the two has TLS":     nil,
+			"unknown authority":               issue(t, otherCA, "n1"),
+			"refuses this node's certificate": func() *tls.Config { return foreign },
+			"it refuses this node":            func() *tls.Config { return &tls.Config{RootCAs: foreign.RootCAs} },
+			"certificate is not for its name": issue(t, ca, "n5"),
+		} {
+			if _, err := c[1].dialAs(config, c[0].running.Load().members.Hello(), peer.Stream_FORWARD); want == "" {
+				must(t, err)
+			} else {
+				wantError(t, err, want)
+			}
 		}
-	}
-	_, err := c[0].running.Load().network.IdentifyAt(t.Context(), "n3", c[1].address())
-	wantError(t, err, "not n3")
+		_, err := c[0].running.Load().network.IdentifyAt(t.Context(), "n3", c[1].address())
+		wantError(t, err, "not n3")
+	})
 }
 
 func TestOpenRefusesAPeerPortThatIsNotGuarded(t *testing.T) {

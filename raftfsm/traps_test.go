@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -60,10 +60,7 @@ func (n *testNode) follows(leader *replica) bool {
 
 // heartbeat sends one in the node's name, past any cut, and waits that long for a reply.
 func (n *testNode) heartbeat(to *testNode, term uint64, wait time.Duration) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(n.t, err)
-	network := peer.Listen(listener, new(net.Dialer).DialContext, n.running.Load().members.Hello(), map[string]string{to.opts.Name: to.address()}, nil, nil)
-	defer network.Close()
+	network := to.newCaller(nil, n.running.Load().members.Hello())
 	tcp := raft.NewNetworkTransport(transport.NewStreams(network, n.replica().self), 1, wait, io.Discard)
 	defer tcp.Close()
 	sender, target := n.replica().self.Voter(), to.replica().self.Voter()
@@ -74,37 +71,37 @@ func (n *testNode) heartbeat(to *testNode, term uint64, wait time.Duration) erro
 // If the heartbeat were handled beside the main loop, the loop would sleep on
 // as a leader's, and stamp the next entry with the term that it found.
 func TestADeposedLeaderWritesNoEntryUnderItsSuccessorsTerm(t *testing.T) {
-	c, old := startSteadyCluster(t)
-	r := old.replica()
-	old.isolate(true)
-	c[1:].standAfter(DefaultElectionTimeout)
-	successor := c[1:].leader()
-	term := successor.status().Term
-	must(t, successor.heartbeat(old, term, testkit.Timeout))
+	simulate(t, func(t *testing.T) {
+		c, old := startSteadyCluster(t)
+		r := old.replica()
+		old.isolate(true)
+		c[1:].standAfter(DefaultElectionTimeout)
+		successor := c[1:].leader()
+		term := successor.status().Term
+		must(t, successor.heartbeat(old, term, testkit.Timeout))
 
-	if err := r.raft.Barrier(0).Error(); !errors.Is(err, raft.ErrNotLeader) {
-		t.Errorf("a new entry got %v, want it refused", err)
-	}
-	var last raft.Log
-	must(t, r.log.GetLog(r.raft.LastIndex(), &last))
-	if last.Term >= term {
-		t.Errorf("it wrote entry %d under the term %d, which is %s's", last.Index, last.Term, successor.opts.Name)
-	}
+		if err := r.raft.Barrier(0).Error(); !errors.Is(err, raft.ErrNotLeader) {
+			t.Errorf("a new entry got %v, want it refused", err)
+		}
+		var last raft.Log
+		must(t, r.log.GetLog(r.raft.LastIndex(), &last))
+		if last.Term >= term {
+			t.Errorf("it wrote entry %d under the term %d, which is %s's", last.Index, last.Term, successor.opts.Name)
+		}
+	})
 }
 
 func TestAHeartbeatOfALaterTermWaitsForABusyLeadersMainLoop(t *testing.T) {
-	c := startCluster(t)
-	old := c.leader()
-	r := old.replica()
-	var later uint64
-	func() {
-		old.disk.Lock()
-		defer old.disk.Unlock()
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t, pebbleLog)
+		old := c.leader()
+		r := old.replica()
+		resume := old.stallLog()
 		go r.raft.Barrier(0) // unlike a command, it is synced on the main loop
 		testkit.Eventually(t, "the main loop is writing", func() bool { return r.stable.Stalled() > 0 })
 		old.isolate(true)
 		term := r.raft.CurrentTerm()
-		later = term + 1
+		later := term + 1
 
 		// That is long enough for the transport to answer one of the same term.
 		err := c.without(old)[0].heartbeat(old, later, DefaultElectionTimeout/2)
@@ -112,8 +109,9 @@ func TestAHeartbeatOfALaterTermWaitsForABusyLeadersMainLoop(t *testing.T) {
 		if now := r.raft.CurrentTerm(); now != term {
 			t.Errorf("the term went from %d to %d behind the main loop's back", term, now)
 		}
-	}()
-	testkit.Eventually(t, "the main loop has taken the heartbeat", func() bool { return r.raft.CurrentTerm() >= later })
+		resume()
+		testkit.Eventually(t, "the main loop has taken the heartbeat", func() bool { return r.raft.CurrentTerm() >= later })
+	})
 }
 
 // stoppedClock keeps the logged clock from falling behind. A lookup would
@@ -147,56 +145,56 @@ func (n *testNode) startLookup(key string) (wait func() error) {
 }
 
 func TestRepliesDelayedPastAnElectionLetNoStaleLookupThrough(t *testing.T) {
-	c, old := startSteadyCluster(t)
-	r := old.replica()
-	first, second := old.linkTo(c[1]), old.linkTo(c[2])
-	for _, l := range []*link{first, second} {
-		l.holdReplies()
-		testkit.Eventually(t, "the reply to an append is held", func() bool { return l.holdsReplyWith("Success") })
-	}
-	old.isolate(true)
-	c[1:].standAfter(DefaultElectionTimeout)
-	c[1].do(api.Mark{Key: "k"}, api.Claimed)
+	simulate(t, func(t *testing.T) {
+		c, old := startSteadyCluster(t)
+		r := old.replica()
+		var deliver [2]func()
+		for i, n := range c[1:] {
+			l := old.linkTo(n.address())
+			deliver[i] = l.holdReplies()
+			defer deliver[i]()
+			testkit.Eventually(t, "the reply to an append is held", func() bool { return l.holdsReplyWith("Success") })
+		}
+		old.isolate(true)
+		c[1:].standAfter(DefaultElectionTimeout)
+		c[1].do(api.Mark{Key: "k"}, api.Claimed)
 
-	// With timers of an hour, a heartbeat means that VerifyLeader is counting.
-	counting := make(chan raft.Observation, 1)
-	r.raft.RegisterObserver(raft.NewObserver(counting, false, func(o *raft.Observation) bool {
-		failed, ok := o.Data.(raft.FailedHeartbeatObservation)
-		return ok && failed.PeerID == raft.ServerID(c[1].replica().self.ID)
-	}))
-	verified := r.raft.VerifyLeader()
-	testkit.Eventually(t, "Raft is counting replies", func() bool { return len(counting) > 0 })
-	lookup := old.startLookup("k")
-	first.deliverReplies()
-	wantVerified(t, verified)
-	second.deliverReplies()
-	wantError(t, lookup(), "no quorum")
+		verified := r.raft.VerifyLeader()
+		lookup := old.startLookup("k")
+		synctest.Wait() // both are now counting replies
+		deliver[0]()
+		wantVerified(t, verified)
+		deliver[1]()
+		wantError(t, lookup(), "no quorum")
 
-	old.isolate(false)
-	if state := old.do(api.Lookup{Key: "k"}, api.OK).Record.State; state != api.StateCommitted {
-		t.Errorf("back among the others, it finds the record %s", state)
-	}
+		old.isolate(false)
+		if state := old.do(api.Lookup{Key: "k"}, api.OK).Record.State; state != api.StateCommitted {
+			t.Errorf("back among the others, it finds the record %s", state)
+		}
+	})
 }
 
 func TestAMemberWithoutAVoteCannotConfirmALookup(t *testing.T) {
-	c, leader := startSteadyCluster(t)
-	r, learner := leader.replica(), c[2].replica()
-	learner.node.network.ServeProbes(func(*peer.Probe, time.Time) *peer.Report {
-		report := learner.report()
-		report.AppliedIndex = 0 // or the leader would give it its vote back
-		return report
-	})
-	c[2].isolate(true) // ends the connections that get the true report
-	c[2].isolate(false)
-	must(t, r.raft.DemoteVoter(raft.ServerID(learner.self.ID), 0, 0).Error())
-	testkit.Eventually(t, "the member answers probes", func() bool {
-		return (<-r.prober.Ask([]peer.Member{learner.self})).Err == nil
-	})
-	testkit.Eventually(t, "the voters confirm a lookup", func() bool { return leader.startLookup("k")() == nil })
+	simulate(t, func(t *testing.T) {
+		c, leader := startSteadyCluster(t)
+		r, learner := leader.replica(), c[2].replica()
+		learner.node.network.ServeProbes(func(*peer.Probe, time.Time) *peer.Report {
+			report := learner.report()
+			report.AppliedIndex = 0 // or the leader would give it its vote back
+			return report
+		})
+		c[2].isolate(true) // ends the connections that get the true report
+		c[2].isolate(false)
+		must(t, r.raft.DemoteVoter(raft.ServerID(learner.self.ID), 0, 0).Error())
+		testkit.Eventually(t, "the member answers probes", func() bool {
+			return (<-r.prober.Ask([]peer.Member{learner.self})).Err == nil
+		})
+		testkit.Eventually(t, "the voters confirm a lookup", func() bool { return leader.startLookup("k")() == nil })
 
-	c[1].isolate(true)
-	wantVerified(t, r.raft.VerifyLeader())
-	wantError(t, leader.startLookup("k")(), "no quorum: 1 of 2 voters")
+		c[1].isolate(true)
+		wantVerified(t, r.raft.VerifyLeader())
+		wantError(t, leader.startLookup("k")(), "no quorum: 1 of 2 voters")
+	})
 }
 
 // wantVerified checks that a test has staged what fools Raft's own check.

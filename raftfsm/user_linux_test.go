@@ -12,22 +12,24 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestAPeerPortWithoutTLSHangsUpOnAnotherUser(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can act as another user")
 	}
-	n := newLoneNode(t, Bolt)
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	must(t, err)
 	defer log.Close()
-	n.opts.Logger = slog.New(slog.NewTextHandler(log, nil))
-	n.start()
-	defer n.stop()
+	address := testkit.Addresses(t, 1)[0]
+	store, err := Open(t.TempDir(), Options{Name: "n1", Peers: map[string]string{"n1": address}, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	must(t, err)
+	defer store.Close()
 
 	for range 3 {
-		n.wantHangUpOnAnotherUser()
+		wantHangUpOnAnotherUser(t, address)
 	}
 	logged, err := os.ReadFile(log.Name())
 	must(t, err)
@@ -36,13 +38,11 @@ func TestAPeerPortWithoutTLSHangsUpOnAnotherUser(t *testing.T) {
 	}
 }
 
-func (n *testNode) wantHangUpOnAnotherUser() {
-	t := n.t
-
+func wantHangUpOnAnotherUser(t *testing.T, address string) {
 	// A new socket belongs to the file system user of the thread that makes it.
 	runtime.LockOSThread()
 	_ = syscall.Setfsuid(4242)
-	conn, err := net.Dial("tcp", n.address())
+	conn, err := net.Dial("tcp", address)
 	_ = syscall.Setfsuid(0)
 	runtime.UnlockOSThread()
 	must(t, err)

@@ -2,7 +2,6 @@ package raftfsm
 
 import (
 	"encoding/hex"
-	"os"
 	"testing"
 	"time"
 
@@ -54,35 +53,37 @@ func (n *testNode) doubtOutlivesTakeover(key string) bool {
 }
 
 func TestAReleaseIsRolledInOneNodeAtATime(t *testing.T) {
-	c := startCluster(t, func(o *Options) { o.Env.MaxVersion = uint32(driver.Version1) })
-	sealed := api.Reopen{Key: "sealed", Note: "a mistake"}
-	c[0].do(api.Seal{Key: sealed.Key}, api.OK)
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t, func(o *Options) { o.Env.MaxVersion = uint32(driver.Version1) })
+		sealed := api.Reopen{Key: "sealed", Note: "a mistake"}
+		c[0].do(api.Seal{Key: sealed.Key}, api.OK)
 
-	c[0].restartAs(driver.Version2)
-	c[1].restartAs(driver.Version2)
-	must(t, c[0].store().Admin().Ready(t.Context()))
-	c[2].stop() // a member that is away may be an old one
-	c.leader().awaitProblem("no answer from n3")
-	c[0].wantUnavailable(sealed)
-	if c[0].doubtOutlivesTakeover("before") || c.leader().status().Version != 1 {
-		t.Fatal("the new rules are in force, and n3 may lack them")
-	}
+		c[0].restartAs(driver.Version2)
+		c[1].restartAs(driver.Version2)
+		must(t, c[0].store().Admin().Ready(t.Context()))
+		c[2].stop() // a member that is away may be an old one
+		c.leader().awaitProblem("no answer from n3")
+		c[0].wantUnavailable(sealed)
+		if c[0].doubtOutlivesTakeover("before") || c.leader().status().Version != 1 {
+			t.Fatal("the new rules are in force, and n3 may lack them")
+		}
 
-	c[2].restartAs(driver.Version2)
-	c[0].do(sealed, api.OK)
-	if !c[0].doubtOutlivesTakeover("after") {
-		t.Error("the old rules are still in force")
-	}
-	c.wantSameState()
+		c[2].restartAs(driver.Version2)
+		c[0].do(sealed, api.OK)
+		if !c[0].doubtOutlivesTakeover("after") {
+			t.Error("the old rules are still in force")
+		}
+		c.wantSameState()
 
-	// A new leader never hears from the old one, and keeps the version all the same.
-	old := c.leader()
-	old.crash()
-	if rest := c.without(old); !rest[0].doubtOutlivesTakeover("after a failover") || rest.leader().status().Version != 2 {
-		t.Error("the version went back in a failover")
-	}
+		// A new leader never hears from the old one, and keeps the version all the same.
+		old := c.leader()
+		old.crash()
+		if rest := c.without(old); !rest[0].doubtOutlivesTakeover("after a failover") || rest.leader().status().Version != 2 {
+			t.Error("the version went back in a failover")
+		}
 
-	must(t, os.RemoveAll(old.dir))
-	old.restartAs(driver.Version1)
-	old.awaitProblem("upgrade the older one")
+		old.wipe()
+		old.restartAs(driver.Version1)
+		old.awaitProblem("upgrade the older one")
+	})
 }

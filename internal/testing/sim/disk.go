@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -37,6 +38,10 @@ type Disk struct {
 
 // NewDisk returns an empty disk.
 func NewDisk() *Disk { return &Disk{root: newDir(), free: DiskBytes, locked: map[string]bool{}} }
+
+// ErrDropped, from a hook, makes a sync succeed without doing anything. It lets a test prove that it
+// would notice a missing one.
+var ErrDropped = errors.New("the sync is dropped")
 
 // Before sets the hook that is called before each operation, with no lock held. If it returns an
 // error, the operation fails with that. A nil hook removes the last.

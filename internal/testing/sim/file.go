@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"path"
@@ -68,7 +69,11 @@ func (f *file) write(kind errorfs.OpKind, p []byte, offset int64) (n int, err er
 }
 
 func (f *file) Sync() error {
-	return f.disk.do(errorfs.OpFileSync, f.name, func() error { f.inode.sync(); return nil })
+	err := f.disk.do(errorfs.OpFileSync, f.name, func() error { f.inode.sync(); return nil })
+	if errors.Is(err, ErrDropped) {
+		return nil
+	}
+	return err
 }
 
 func (f *file) SyncData() error { return f.Sync() }
