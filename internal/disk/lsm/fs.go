@@ -21,7 +21,7 @@ func (fs workaroundFS) Create(path string, category vfs.DiskWriteCategory) (vfs.
 	// Each time it opens, Pebble v2.1.7 creates a manifest and then a marker file that names it
 	// (version_set.go:601, 654). It syncs the directory only after both (vfs/atomicfs/marker.go:227),
 	// so a power loss can keep the marker file alone, and the database then never opens again.
-	if strings.HasPrefix(name, "marker."+manifestMarker+".") {
+	if strings.HasPrefix(name, markerPrefix+manifestMarker+".") {
 		if err := disk.SyncDir(fs.FS, dir); err != nil {
 			return nil, err
 		}

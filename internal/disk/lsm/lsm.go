@@ -30,7 +30,7 @@ func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger)
 		return nil, err
 	}
 	stop, wals := &failStop{fatal: fatal}, &keepWALsFS{FS: opts.FS}
-	opts.FS = failStopFS{workaroundFS{wals}, stop}
+	opts.FS = failStopFS{workaroundFS{OrderMarkers(wals)}, stop}
 	opts.FormatMajorVersion = format
 	opts.Logger = logger{log, stop}
 	opts.AddEventListener(pebble.EventListener{
