@@ -4,8 +4,8 @@
 // Concurrent calls that write are gathered into one entry, and are decided only when that entry is
 // applied (write.go). Lookups, and retries of committed keys, skip the log (read.go).
 //
-// The passing of time and the sweeping of expired records go through entries too. No answer
-// therefore depends on anything that a crash or a new leader could undo.
+// The passing of time and the sweeping of expired records (sweep.go) go through entries too. No
+// answer therefore depends on anything that a crash or a new leader could undo.
 package pipeline
 
 import (
@@ -65,6 +65,7 @@ type Pipeline struct {
 	writes, reads *batcher.Batcher
 	waiters       waiters
 	openCount     cachedCount
+	sweeper       sweeper
 
 	// Each of these is a semaphore that limits one kind of slow call; see [runInSlot].
 	listing, hashing, backingUp, counting, resuming chan struct{}
@@ -84,7 +85,7 @@ func New(cfg Config) *Pipeline {
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.writes = batcher.New(cfg.Writers, p.write)
 	p.reads = batcher.New(cfg.Readers, p.read)
-	p.background.Go(p.sweepWhenIdle)
+	p.background.Go(p.sweepInBackground)
 	cfg.Fatal.Notify(func(err error) {
 		p.stop(err)
 		p.writes.Abort(err)
@@ -98,6 +99,7 @@ func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) (results []api.Res
 	if err := wire.CheckSize(ops); err != nil {
 		return nil, err
 	}
+	p.sweeper.noteCall()
 	if !wire.ReadOnly(ops) {
 		has, needs := p.Log.Version(), rules.RequiredVersion(ops)
 		if has < needs {

@@ -27,14 +27,14 @@ func (m *Machine) Apply(entry Entry) (results [][]api.Result, err error) {
 }
 
 func (m *Machine) apply(entry Entry, results [][]api.Result) error {
-	err := m.flushBeforeSweep(entry)
+	found, err := m.findExpired(entry)
 	if err != nil {
 		return err
 	}
 	if m.cfg.Sync {
-		err = m.journal(entry, func() error { return m.execute(entry, results) })
+		err = m.journal(entry, func() error { return m.execute(entry, found, results) })
 	} else {
-		err = m.execute(entry, results)
+		err = m.execute(entry, found, results)
 	}
 	if err != nil {
 		return err
@@ -46,7 +46,8 @@ func (m *Machine) apply(entry Entry, results [][]api.Result) error {
 	if entry.NoSpace {
 		m.reclaimer.wakeIfWorthwhile()
 	}
-	if m.buffer.bytes >= maxBufferBytes || m.buffer.swept > 0 {
+	m.sendScout(found)
+	if m.buffer.worthWriting() {
 		if err := m.startWrite(); err != nil {
 			return err
 		}
@@ -54,17 +55,8 @@ func (m *Machine) apply(entry Entry, results [][]api.Result) error {
 	return m.pinForScans()
 }
 
-// flushBeforeSweep hands the buffer to Pebble if the entry orders a sweep, because a sweep finds
-// expired records only there.
-func (m *Machine) flushBeforeSweep(entry Entry) error {
-	if entry.Sweep == 0 {
-		return nil
-	}
-	return m.write()
-}
-
 // execute applies an entry to the buffer. It fills in results, unless that is nil.
-func (m *Machine) execute(entry Entry, results [][]api.Result) (err error) {
+func (m *Machine) execute(entry Entry, found *stretch, results [][]api.Result) (err error) {
 	b := m.buffer
 	b.stored, err = newReader(m.db)
 	if err != nil {
@@ -73,7 +65,7 @@ func (m *Machine) execute(entry Entry, results [][]api.Result) (err error) {
 	defer func() { err = errors.Join(err, b.stored.close()) }()
 
 	b.beginEntry(entry)
-	if err := b.sweep(entry.Sweep); err != nil {
+	if err := b.sweep(found); err != nil {
 		return err
 	}
 	var discarded api.Result

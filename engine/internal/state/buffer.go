@@ -8,7 +8,10 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-const maxBufferBytes = 1 << 20
+const (
+	maxBufferBytes = 1 << 20
+	minDeletions   = 32 // Fewer are not worth a Pebble batch of their own.
+)
 
 // buffer is the state as Apply sees it, together with the changes that Pebble does not have yet.
 //
@@ -20,6 +23,13 @@ type buffer struct {
 	written      uint64  // the last entry whose changes were handed to Pebble
 	nextFilter   *filter // nil unless one is being built
 	cloneStrings bool    // set if operations come straight from callers, and not from a decoded entry
+
+	// The earliest expiry among the changes in dirty, and among those that were taken last, which
+	// Pebble may still be committing.
+	dirtyExpiry, takenExpiry clock.Time
+
+	sweepFrom place     // The next sweep starts here, and so passes over no tombstone of an earlier one.
+	surveys   []*survey // These are what the scout reads from there on, in order.
 }
 
 // dirty lists what has changed since the buffer was last handed to Pebble.
@@ -29,6 +39,7 @@ type dirty struct {
 	journaled []uint64 // the indexes of the entries in the journal
 	bytes     int      // an estimate of the Pebble batch's size
 	swept     int      // bytes of expired records deleted
+	deletions int      // how many records those were
 }
 
 // changeSet is the content of one Pebble batch: the names that have changed, the meta after the
@@ -49,7 +60,29 @@ type change struct {
 }
 
 func newBuffer(at meta, cloneStrings bool) *buffer {
-	return &buffer{readState: readState{view: view{meta: at, active: new(layer), previous: new(layer)}}, written: at.Index, cloneStrings: cloneStrings}
+	return &buffer{
+		readState: readState{view: view{meta: at, active: new(layer), previous: new(layer)}},
+		written:   at.Index, cloneStrings: cloneStrings,
+		dirtyExpiry: clock.Never, takenExpiry: clock.Never, sweepFrom: place{expiry: at.sweptTo},
+	}
+}
+
+// unwrittenExpiry returns a time before which no record expires that Pebble may lack.
+func (b *buffer) unwrittenExpiry() clock.Time { return min(b.dirtyExpiry, b.takenExpiry) }
+
+// worthWriting reports whether to hand the buffer to Pebble.
+func (b *buffer) worthWriting() bool {
+	switch {
+	case max(b.bytes, b.swept) >= maxBufferBytes:
+		return true
+	case b.swept > 0 && b.NextExpiry > b.Clock:
+		// The sweep has ended. It frees no space until it is written, and no further entry may come.
+		return true
+	default:
+		// A buffer that is mostly deletions has little to gain from waiting, and would fill many times
+		// as often as the calls alone fill it. The next entry of the journal waits for each batch.
+		return b.deletions >= minDeletions && 3*b.deletions > 2*len(b.changes)
+	}
 }
 
 // replace stores next, which may be absent, in place of old, which must be what [readState.record]
@@ -64,23 +97,39 @@ func (b *buffer) replace(old, next *rules.Record) error {
 	if old.State == api.StateAbsent {
 		b.addToFilters(recordSpace, old.Name)
 	}
+	if old.Settled() {
+		for _, s := range b.surveys {
+			s.replaced[next.Name] = true
+		}
+	}
+	b.put(changeOf(next.Name, old), next)
+	if old.Step == next.Step {
+		return nil
+	}
+	return b.leaveStep(stepOf(old), old.Key)
+}
+
+// put stores next in place of the record that old describes.
+func (b *buffer) put(old change, next *rules.Record) {
 	lastChanged := b.active.records.put(next.Name, b.Index, next)
 	if lastChanged <= b.written { // Otherwise the record is in b.changes already.
-		b.changes = append(b.changes, changeOf(next.Name, old))
+		b.changes = append(b.changes, old)
 	}
 	b.count(footprint(next))
 	if next.Settled() {
-		b.NextExpiry = min(b.NextExpiry, next.Deadline)
+		b.NextExpiry, b.dirtyExpiry = min(b.NextExpiry, next.Deadline), min(b.dirtyExpiry, next.Deadline)
 	}
+}
 
-	if old.Step == "" || old.Step == next.Step {
+// leaveStep removes from the index a step, if any, that a key's record no longer names, unless it
+// has been granted to another key since.
+func (b *buffer) leaveStep(step rules.Name, key string) error {
+	if step.Key == "" {
 		return nil
 	}
-	// The record no longer names its old step. Remove that step from the index, unless it has been
-	// granted to another key since.
-	key, err := b.stepKey(stepOf(old))
-	if err == nil && key == old.Key {
-		b.setStep(stepOf(old), "")
+	granted, err := b.stepKey(step)
+	if err == nil && granted == key {
+		b.setStep(step, "")
 	}
 	return err
 }
@@ -102,6 +151,9 @@ func (b *buffer) granted(r *rules.Record) {
 	if r.Step != "" {
 		b.addToFilters(stepSpace, stepOf(r))
 		b.setStep(stepOf(r), r.Key)
+		for _, s := range b.surveys {
+			s.granted[stepOf(r)] = true
+		}
 	}
 }
 
@@ -132,6 +184,7 @@ func (b *buffer) count(bytes int) {
 func (b *buffer) take() *changeSet {
 	taken := &changeSet{b.dirty, b.meta, b.active}
 	b.dirty, b.written = dirty{changes: make([]change, 0, len(b.changes))}, b.Index
+	b.dirtyExpiry, b.takenExpiry = clock.Never, b.dirtyExpiry
 	if b.active.bytes >= maxLayerBytes {
 		b.rotateLayers()
 	}

@@ -47,6 +47,12 @@ func (s *StoredRecord) set(r *rules.Record) {
 
 func decodeRecord(name rules.Name, value []byte) (rules.Record, error) {
 	var s StoredRecord
+	return s.decode(name, value)
+}
+
+// decode overwrites s, and reuses the memory of its result for the record's.
+func (s *StoredRecord) decode(name rules.Name, value []byte) (rules.Record, error) {
+	*s = StoredRecord{Result: s.Result[:0]}
 	if err := s.UnmarshalVT(value); err != nil {
 		return rules.Record{}, fmt.Errorf("a stored record is corrupt: %w", err)
 	}

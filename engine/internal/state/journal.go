@@ -59,11 +59,12 @@ func (m *Machine) replayJournal() (err error) {
 		if err != nil {
 			return err
 		}
-		if err := m.flushBeforeSweep(entry); err != nil {
+		found, err := m.findExpired(entry)
+		if err != nil {
 			return err
 		}
 		m.buffer.inJournal(index, len(iter.Value()))
-		if err := m.execute(entry, nil); err != nil {
+		if err := m.execute(entry, found, nil); err != nil {
 			return err
 		}
 	}

@@ -43,8 +43,10 @@ type Machine struct {
 	reclaimer *reclaimer // compacts the database after large sweeps
 	scans     scans      // the backups and hashes that are reading the whole state
 
-	// Two jobs run in the background: the reclaimer, and the builder of Bloom filters.
+	// Three jobs run in the background: the reclaimer, the builder of Bloom filters, and the scout.
 	filterFull chan struct{}
+	scouting   chan *survey
+	deleted    atomic.Int64 // how many records have been swept, which sets the scout's pace
 	jobs       sync.WaitGroup
 	cancelJobs context.CancelFunc
 
@@ -73,7 +75,7 @@ type Machine struct {
 
 // Open opens the machine in cfg.Dir.
 func Open(cfg Config) (*Machine, error) {
-	m := &Machine{cfg: cfg, filterFull: make(chan struct{}, 1)}
+	m := &Machine{cfg: cfg, filterFull: make(chan struct{}, 1), scouting: make(chan *survey, 1)}
 	m.reclaimer = newReclaimer(m)
 	m.scans.renew()
 	err := cfg.Fatal.Run(func() (err error) {
@@ -108,6 +110,7 @@ func (m *Machine) startJobs() {
 	ctx, m.cancelJobs = context.WithCancel(context.Background())
 	m.jobs.Go(func() { m.reclaimer.run(ctx) })
 	m.jobs.Go(func() { m.maintainFilter(ctx) })
+	m.jobs.Go(func() { m.scout(ctx) })
 }
 
 func (m *Machine) stopJobs() {

@@ -18,6 +18,7 @@ import (
 func (m *Machine) write() error {
 	err := m.startWrite()
 	m.committing.Wait()
+	m.buffer.takenExpiry = clock.Never
 	return cmp.Or(err, m.cfg.Fatal.Err())
 }
 
