@@ -43,6 +43,7 @@ var layers = map[string][]string{
 
 	"internal/harness": {"api/client"},
 	"bench":            {"internal/harness"},
+	"bench/expiry":     {"bench", "engine"},
 	"cmd/onceward":     {"raftfsm", "bench", "api/oncehttp", "internal/testing/faulthook"},
 
 	// The checker sees the store only from outside, so that it cannot share a bug with the rules.
