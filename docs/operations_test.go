@@ -16,6 +16,8 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
 // This runs every sh block of operations.md as it is written, in order, in one shell.
@@ -31,7 +33,7 @@ func TestTheOperationsPageWorksWordForWord(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*testkit.Timeout)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "bash", "-eux", "-o", "pipefail", "-c", script.String())
-	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH")}
+	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE")}
 	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
 	out, err := shell.CombinedOutput()
 	if shell.Process != nil {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 const module = "github.com/onceward/onceward/"
@@ -71,13 +73,12 @@ func mayImport(from, to string) bool {
 
 func goList(t *testing.T, args ...string) []string {
 	t.Helper()
-	// The test cache does not see what `go list` reads. Listing the source files here makes it
-	// run the test again when one of them changes.
-	for depth := range 5 {
-		_, _ = filepath.Glob("../" + strings.Repeat("[a-z]*/", depth) + "*.go")
+	source, err := launch.SourceDir(t.Context()) // so that the test cache sees a change
+	if err != nil {
+		t.Fatal(err)
 	}
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
-	cmd.Dir = ".."
+	cmd.Dir = source
 	out, err := cmd.Output()
 	if err != nil || !strings.Contains(string(out), module+"api/client") {
 		t.Fatalf("%s: %v\n%s", cmd, err, out)

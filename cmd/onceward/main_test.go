@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,13 +14,18 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/onceward/onceward/internal/harness/launch"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// binary is the built command. Every test here runs it as a user would.
+// binary is the built command. Every test here runs it as a user would. Most tests wait for
+// processes, and so run in parallel. Those that an election or a slow machine would fail do not.
 var binary string
 
 func TestMain(m *testing.M) {
+	// Go's test cache knows this package by what is linked into its tests, which must therefore be
+	// the whole command.
+	runtime.KeepAlive(main)
 	dir, err := os.MkdirTemp("", "onceward-test-")
 	if err == nil {
 		defer os.RemoveAll(dir)
@@ -28,7 +34,25 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	m.Run()
+	testkit.Main(m)
+}
+
+// plainBinary returns the command without the race detector, for a test that measures its
+// memory or sends it hundreds of megabytes. The detector multiplies the cost of both.
+func plainBinary(t *testing.T) string {
+	if !launch.Race {
+		return binary
+	}
+	return buildPlain(t, "../..")
+}
+
+func buildPlain(t *testing.T, source string) string {
+	t.Helper()
+	plain := filepath.Join(t.TempDir(), "onceward")
+	if err := launch.BuildPlain(t.Context(), source, plain); err != nil {
+		t.Fatal(err)
+	}
+	return plain
 }
 
 // TestScripts runs testdata/*.txtar. Each has $ADDR and $UNUSED, two free
@@ -39,6 +63,7 @@ func TestMain(m *testing.M) {
 //	save NAME            put the last standard output in a variable
 //	ready ADDRESS        wait until a server answers there
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {

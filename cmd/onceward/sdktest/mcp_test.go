@@ -32,7 +32,7 @@ func newAgent(t *testing.T, data, files string, flags ...string) *agent {
 
 func agentOf(t *testing.T, data string, flagsAndServer ...string) *agent {
 	t.Helper()
-	cmd := exec.Command("node", append([]string{"mcp.js", binary, "mcp", "--data", data, "--namespace", "mcp", "--timeout", "1m"}, flagsAndServer...)...)
+	cmd := exec.Command("node", append([]string{"mcp.js", binary(t), "mcp", "--data", data, "--namespace", "mcp", "--timeout", "1m"}, flagsAndServer...)...)
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	in, _ := cmd.StdinPipe()
@@ -96,6 +96,7 @@ func write(t *testing.T, path string) {
 }
 
 func TestARepeatedMoveReplaysItsSuccessForTwoClientsOnOneDirectory(t *testing.T) {
+	t.Parallel()
 	data := t.TempDir()
 	files, move := folder(t)
 	first, second := newAgent(t, data, files), newAgent(t, data, files)
@@ -116,6 +117,7 @@ func TestARepeatedMoveReplaysItsSuccessForTwoClientsOnOneDirectory(t *testing.T)
 }
 
 func TestAStepAndItsOperatorWorkWithTheSDK(t *testing.T) {
+	t.Parallel()
 	data := t.TempDir()
 	files, move := folder(t)
 	a := newAgent(t, data, files, "--step", "move_file=source")
@@ -134,9 +136,9 @@ func TestAStepAndItsOperatorWorkWithTheSDK(t *testing.T) {
 	} {
 		missing := arguments{"source": filepath.Join(files, key), "destination": filepath.Join(files, "c"), "idempotency_key": key}
 		a.want("move_file", missing, true, "is in doubt")
-		token, _ := exec.Command(binary, "lookup", key, "--data", data, "--namespace", "mcp", "--field", "token").Output()
+		token, _ := exec.Command(binary(t), "lookup", key, "--data", data, "--namespace", "mcp", "--field", "token").Output()
 		resolve := append([]string{"resolve", key, "--data", data, "--namespace", "mcp", "--token", string(token), "--ran"}, c.result...)
-		if out, err := exec.Command(binary, resolve...).CombinedOutput(); err != nil {
+		if out, err := exec.Command(binary(t), resolve...).CombinedOutput(); err != nil {
 			t.Fatalf("%v: %s", err, out)
 		}
 		a.want("move_file", missing, c.isError, c.says)
@@ -144,6 +146,7 @@ func TestAStepAndItsOperatorWorkWithTheSDK(t *testing.T) {
 }
 
 func TestAFreshKeyAfterTheSDKHasGivenUpPaysOnce(t *testing.T) {
+	t.Parallel()
 	data := t.TempDir()
 	a := agentOf(t, data, "--", "node", "mcp_server.js")
 	invoice := func(key string) arguments { return arguments{"invoice": 7, "idempotency_key": key} }
@@ -158,6 +161,7 @@ func TestAFreshKeyAfterTheSDKHasGivenUpPaysOnce(t *testing.T) {
 }
 
 func TestAToolThatRunsOnlyAsATaskIsAnsweredWithItsEnd(t *testing.T) {
+	t.Parallel()
 	a := agentOf(t, t.TempDir(), "--", "node", "mcp_server.js")
 	for _, says := range []string{"", "This is a replay"} {
 		a.want("pay_later", arguments{"invoice": 7, "idempotency_key": "good"}, false, "payment 1", says)

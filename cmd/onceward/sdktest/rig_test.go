@@ -8,8 +8,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -20,7 +18,9 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-var binary string
+// build builds the command once. A test must call it, and not TestMain, for the sake of Go's test
+// cache; see [testkit.Build].
+var build func() (string, error)
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "onceward-sdktest-")
@@ -28,11 +28,17 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "onceward")
-	if out, err := exec.Command("go", "build", "-C", "..", "-o", binary, ".").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v\n%s", err, out))
+	build = sync.OnceValues(func() (string, error) { return testkit.Build(dir) })
+	testkit.Main(m)
+}
+
+func binary(t *testing.T) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
 	}
-	m.Run()
+	return path
 }
 
 // The amount of a charge selects how the fake bank behaves.
@@ -101,7 +107,7 @@ func newRig(t *testing.T, client sdk, flags ...string) *rig {
 }
 
 func (r *rig) start(args ...string) *testkit.Process {
-	p := testkit.Start(r.T, binary, args...)
+	p := testkit.Start(r.T, binary(r.T), args...)
 	testkit.Eventually(r.T, args[0]+" listens", func() bool { return strings.Contains(p.Output(), "is listening") })
 	return p
 }

@@ -24,6 +24,7 @@ var first = outcome{Charge: "ch_1"}
 func refusal(code string) outcome { return outcome{Type: "idempotency_error", Code: code} }
 
 func TestTheSDKsRetryLostRepliesAndChargeOnce(t *testing.T) {
+	t.Parallel()
 	forEach(t, nil, func(r *rig, _ string) {
 		r.lose.Store(2)
 		if r.want(r.charge(plain, ""), first, 1); r.sends.Load() != 3 {
@@ -34,6 +35,7 @@ func TestTheSDKsRetryLostRepliesAndChargeOnce(t *testing.T) {
 }
 
 func TestADuplicateWaitsForItsOriginal(t *testing.T) {
+	t.Parallel()
 	forEach(t, []string{"--wait", "1m"}, func(r *rig, _ string) {
 		original, duplicate := r.startCharge(slow, "k"), r.startCharge(slow, "k")
 		// The store counts a lookup after two seconds, by when an SDK's own retries are over.
@@ -45,6 +47,7 @@ func TestADuplicateWaitsForItsOriginal(t *testing.T) {
 }
 
 func TestARunningOriginalIsAnErrorOrARetry(t *testing.T) {
+	t.Parallel()
 	forEach(t, []string{"--wait", "1ms"}, func(r *rig, dialect string) {
 		original := r.startCharge(slow, "k")
 		code := map[string]string{"ietf": "in_progress", "stripe": "lock_timeout"}[dialect]
@@ -57,6 +60,7 @@ func TestARunningOriginalIsAnErrorOrARetry(t *testing.T) {
 }
 
 func TestEachRefusalOfAKeyIsAnError(t *testing.T) {
+	t.Parallel()
 	forEach(t, nil, func(r *rig, _ string) {
 		r.want(r.charge(plain, "used"), first, 1)
 		r.want(r.charge(slow, "used"), refusal("mismatch"), 1)
@@ -78,6 +82,7 @@ func TestEachRefusalOfAKeyIsAnError(t *testing.T) {
 }
 
 func TestAHeldStepIsAnError(t *testing.T) {
+	t.Parallel()
 	forEach(t, []string{"--step-route", "/v1/charges"}, func(r *rig, _ string) {
 		r.want(r.charge(plain, ""), first, 1)
 		r.want(r.charge(plain, ""), first, 1)
@@ -86,18 +91,21 @@ func TestAHeldStepIsAnError(t *testing.T) {
 }
 
 func TestARequestOverTheLimitIsAnError(t *testing.T) {
+	t.Parallel()
 	forEach(t, []string{"--max-request-bytes", "8"}, func(r *rig, _ string) {
 		r.want(r.charge(plain, ""), outcome{Type: "invalid_request_error", Code: "too_large"}, 0)
 	})
 }
 
 func TestAnUnreachableBankIsAnError(t *testing.T) {
+	t.Parallel()
 	forEach(t, []string{"--upstream", testkit.Addresses(t, 1)[0]}, func(r *rig, _ string) {
 		r.want(r.charge(plain, ""), outcome{Type: "api_error", Code: "upstream_unreachable"}, 0)
 	})
 }
 
 func TestAnUnreachableStoreIsAnError(t *testing.T) {
+	t.Parallel()
 	forEach(t, []string{"--timeout", "500ms"}, func(r *rig, _ string) {
 		r.server.Stop(os.Kill)
 		r.want(r.charge(plain, ""), outcome{Type: "api_error", Code: "unavailable"}, 0)

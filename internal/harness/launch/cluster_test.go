@@ -2,7 +2,6 @@ package launch_test
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,6 +9,8 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -19,8 +20,8 @@ func must(t *testing.T, err error) {
 }
 
 func TestCluster(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "onceward")
-	must(t, launch.Build(t.Context(), binary, "-buildvcs=false"))
+	binary, err := testkit.Build(t.TempDir())
+	must(t, err)
 
 	t.Run("a restarted node is ready once it has caught up", func(t *testing.T) {
 		t.Setenv("ONCEWARD_LOG_LEVEL", "a value that would stop a node that saw it")

@@ -3,6 +3,7 @@ package launch
 import (
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,7 +63,10 @@ func (s Spec) Args() []string {
 	return slices.Concat([]string{"serve", "--name", s.Name, "--data", s.Dir, "--listen", s.Addr, "--peers", s.Peers}, s.Flags)
 }
 
-// Launch starts a process for the node, which sees none of the user's ONCEWARD_ variables.
+// Launch starts a process for the node, which sees none of the user's ONCEWARD_ variables. A node
+// that has the race detector crashes at its first race, since nobody reads a healthy node's log.
 func (s Spec) Launch() (*Process, error) {
-	return Start(Command([]string{"ONCEWARD_"}, s.Binary, s.Args()...), Options{Name: s.Name, Log: s.Log})
+	cmd := Command([]string{"ONCEWARD_"}, s.Binary, s.Args()...)
+	cmd.Env = append(cmd.Env, "GORACE=halt_on_error=1 atexit_sleep_ms=0 "+os.Getenv("GORACE"))
+	return Start(cmd, Options{Name: s.Name, Log: s.Log})
 }

@@ -194,12 +194,12 @@ func (p *Process) errorWithLog(what string) error {
 }
 
 // Excerpt returns the n lines of a program's output that best say why it ended. Those are the last
-// lines, except after a Go panic: a panic starts with its cause, and ends with the stacks of
-// unrelated goroutines.
+// lines, except after a Go panic or a data race: such a report starts with its cause, and ends with
+// the stacks of unrelated goroutines.
 func Excerpt(output string, n int) string {
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	from := slices.IndexFunc(lines, func(line string) bool {
-		return strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ")
+		return strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") || line == "WARNING: DATA RACE"
 	})
 	if from < 0 {
 		from = max(len(lines)-n, 0)

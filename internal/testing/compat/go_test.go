@@ -8,14 +8,14 @@ import (
 	"go/token"
 	"go/types"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 const (
@@ -24,10 +24,14 @@ const (
 )
 
 func TestCompatGo(t *testing.T) {
-	dependOnSources()
+	if _, err := launch.SourceDir(t.Context()); err != nil { // so that the test cache sees a change
+		t.Fatal(err)
+	}
 	paths := slices.DeleteFunc(goList(t, "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./..."), isInternal)
+	// With the tests' own -race, the packages have been compiled already.
+	exports := goList(t, append([]string{fmt.Sprint("-race=", launch.Race), "-export", "-f", "{{.Export}}"}, paths...)...)
 	imports := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
-		return os.Open(goList(t, "-export", "-f", "{{.Export}}", path)[0])
+		return os.Open(exports[slices.Index(paths, path)])
 	})
 	var features []string
 	for _, path := range paths {
@@ -38,18 +42,6 @@ func TestCompatGo(t *testing.T) {
 		features = append(features, goFeatures(pkg)...)
 	}
 	Check(t, root+"/docs/api/go.txt", features, shownIn(userDocs(t), features))
-}
-
-// dependOnSources reads the module's directories, so that Go's test cache depends on them. The
-// cache does not see what `go list` reads, and would otherwise replay a pass after the API had
-// changed.
-func dependOnSources() {
-	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, _ error) error {
-		if path != root && entry.IsDir() && (entry.Name()[0] == '.' || entry.Name() == "node_modules") {
-			return fs.SkipDir
-		}
-		return nil
-	})
 }
 
 func goList(t *testing.T, args ...string) []string {

@@ -10,7 +10,9 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-// Build compiles the onceward command into dir, and returns its path.
+// Build compiles the onceward command into dir, and returns its path. The command has the race
+// detector if the tests do, so their package needs [Main]. Go's test cache learns that the result
+// depends on the command's source only if a test calls Build, and not if TestMain does.
 func Build(dir string) (string, error) {
 	binary := filepath.Join(dir, "onceward")
 	return binary, launch.Build(context.Background(), binary)
