@@ -38,6 +38,7 @@ func wantError(t *testing.T, err error, part string) {
 }
 
 func TestARestoreHasTheSameRecordsUnderANewID(t *testing.T) {
+	t.Parallel()
 	store := open(t, t.TempDir(), engine.Options{})
 	do(t, store, api.Mark{Key: "done", Step: "s", Result: noise(api.MaxResultBytes)}, api.Claimed)
 	held := do(t, store, api.Claim{Key: "held", Lease: time.Hour}, api.Claimed).Record.Token
@@ -93,6 +94,7 @@ func holdBackup(t *testing.T, store *api.Store) func() ([]byte, error) {
 }
 
 func TestABackupIsOfOneMomentAndHoldsNothingUp(t *testing.T) {
+	t.Parallel()
 	store := open(t, t.TempDir(), engine.Options{})
 	token := do(t, store, api.Claim{Key: "z", Lease: time.Hour}, api.Claimed).Record.Token
 	finish := holdBackup(t, store)
@@ -113,6 +115,7 @@ func TestABackupIsOfOneMomentAndHoldsNothingUp(t *testing.T) {
 }
 
 func TestARestoreThatFailsLeavesNothingToMistakeForAStore(t *testing.T) {
+	t.Parallel()
 	used := t.TempDir()
 	store := open(t, used, engine.Options{})
 	do(t, store, api.Mark{Key: "k", Result: noise(api.MaxResultBytes)}, api.Claimed)

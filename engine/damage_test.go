@@ -17,6 +17,7 @@ import (
 // as before. But it must never report a key that it had as absent, and Check must notice any damage
 // that matters.
 func TestDamageIsNeverAWrongAnswer(t *testing.T) {
+	t.Parallel()
 	const keys = 30
 	dir := t.TempDir()
 	mark := func(i int) api.Mark { return api.Mark{Key: fmt.Sprint(i), Step: fmt.Sprint(i), Result: noise(100 + i)} }
@@ -69,6 +70,7 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 
 // Pebble starts a new log as each memtable fills, and its first few are small.
 func TestAStoreThatLacksALogIsRefusedUntilItIsPutBack(t *testing.T) {
+	t.Parallel()
 	const keys = 40
 	dir := t.TempDir()
 	store := open(t, dir, engine.Options{})
@@ -102,6 +104,7 @@ func TestAStoreThatLacksALogIsRefusedUntilItIsPutBack(t *testing.T) {
 }
 
 func TestAMissingMarkerIsNamed(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	store := open(t, dir, engine.Options{})
 	do(t, store, api.Mark{Key: "k"}, api.Claimed)

@@ -69,6 +69,7 @@ func TestConcurrentWritesShareTheirSyncs(t *testing.T) {
 }
 
 func TestNoAnswerRestsOnAnUnsyncedWrite(t *testing.T) {
+	t.Parallel()
 	var stall atomic.Bool
 	stalled, resume := make(chan struct{}), make(chan struct{})
 	disk := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
@@ -110,6 +111,7 @@ func TestNoAnswerRestsOnAnUnsyncedWrite(t *testing.T) {
 }
 
 func TestAnExpiryThatWasSeenIsNeverUndone(t *testing.T) {
+	t.Parallel()
 	dir, disk := t.TempDir(), vfs.NewCrashableMem()
 	var clock conformance.Clock
 	store := open(t, dir, engine.Options{}.WithFS(disk).WithHost(&clock))
@@ -134,6 +136,7 @@ func TestAnExpiryThatWasSeenIsNeverUndone(t *testing.T) {
 
 // Left to itself, Pebble ends the process on each of these, or spins.
 func TestAFailingDiskStopsTheStoreAndNotTheProcess(t *testing.T) {
+	t.Parallel()
 	on := func(kind errorfs.OpKind, part string) func(errorfs.Op) bool {
 		return func(op errorfs.Op) bool { return op.Kind == kind && strings.Contains(filepath.Base(op.Path), part) }
 	}
@@ -188,6 +191,7 @@ func tableBytes(dir string) (size int64) {
 }
 
 func TestExpiredRecordsGiveTheirSpaceBack(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	var clock conformance.Clock
 	store := open(t, dir, engine.Options{}.WithHost(&clock))

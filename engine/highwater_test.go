@@ -18,6 +18,7 @@ import (
 // Lookups do not wait for a write, so they could see an entry after its sync but before the
 // high-water mark is raised.
 func TestNoLookupIsAheadOfTheHighWaterMark(t *testing.T) {
+	t.Parallel()
 	var stall atomic.Bool
 	stalled, resume := make(chan struct{}), make(chan struct{})
 	disk := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {

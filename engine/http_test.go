@@ -24,6 +24,7 @@ import (
 )
 
 func TestConformanceThroughTheClient(t *testing.T) {
+	t.Parallel()
 	conformance.Run(t, served(t, func(h http.Handler) http.Handler { return h }))
 }
 

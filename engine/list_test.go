@@ -11,6 +11,7 @@ import (
 
 // The settled records here are more than one page may read.
 func TestAPageIsBoundedAndReadsOnlyTheRecordsOfItsState(t *testing.T) {
+	t.Parallel()
 	store := open(t, t.TempDir(), engine.Options{})
 	for i := range 40 {
 		do(t, store, api.Mark{Key: fmt.Sprint(i), Result: make([]byte, api.MaxResultBytes)}, api.Claimed)

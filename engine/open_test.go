@@ -15,7 +15,10 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func open(t *testing.T, dir string, opts engine.Options) *api.Store {
 	t.Helper()
@@ -55,6 +58,7 @@ func wantRefused(t *testing.T, dir, remedy string) {
 }
 
 func TestADirectoryOpensOnceAtATime(t *testing.T) {
+	t.Parallel()
 	dir, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
 	must(t, os.Symlink(dir, link))
 	first := open(t, dir, engine.Options{})
@@ -68,6 +72,7 @@ func TestADirectoryOpensOnceAtATime(t *testing.T) {
 
 // None of these may open as an empty store, which would grant every key again.
 func TestAnUnusableDirectoryIsRefused(t *testing.T) {
+	t.Parallel()
 	edit := func(from, to string) func(string) error {
 		return func(dir string) error {
 			path := filepath.Join(dir, "onceward.json")
@@ -107,6 +112,7 @@ func TestAnUnusableDirectoryIsRefused(t *testing.T) {
 		"no database":      {remove("state/db-*"), "open the state"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			dir := t.TempDir()
 			must(t, open(t, dir, engine.Options{}).Close())
 			must(t, c.spoil(dir))
@@ -117,6 +123,7 @@ func TestAnUnusableDirectoryIsRefused(t *testing.T) {
 }
 
 func TestSomebodyElsesDirectoryIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	file := filepath.Join(dir, "thesis.tex")
 	must(t, os.WriteFile(file, nil, 0o600))
@@ -183,6 +190,7 @@ func TestNoSecondStoreIsMadeUnderAnotherSpellingOfAPath(t *testing.T) {
 }
 
 func TestADirectoryThatExistedIsMadePrivate(t *testing.T) {
+	t.Parallel()
 	// A sticky directory, such as /tmp, is not the store's to close.
 	for before, want := range map[os.FileMode]os.FileMode{0o755: 0o700, 0o777 | os.ModeSticky: 0o777} {
 		dir := t.TempDir()

@@ -126,8 +126,10 @@ func (h *host) survive(moments ...moment) {
 }
 
 func TestEveryAnswerSurvivesRepeatedPowerLosses(t *testing.T) {
+	t.Parallel()
 	for seed := range 8 {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
 			h := newHost(t, seed, 16<<10)
 			h.survive(
 				afterOpen(h.rng.IntN(100)),
@@ -143,6 +145,7 @@ func TestEveryAnswerSurvivesRepeatedPowerLosses(t *testing.T) {
 
 // An open store flushes only once it has taken tens of megabytes.
 func TestEveryAnswerSurvivesAPowerLossDuringAFlush(t *testing.T) {
+	t.Parallel()
 	for name, due := range map[string]moment{
 		"the manifest is unsynced": afterFirst("sync", "MANIFEST", 0),
 		"the flush has just ended": afterFirst("sync", "MANIFEST", 4),
@@ -152,6 +155,7 @@ func TestEveryAnswerSurvivesAPowerLossDuringAFlush(t *testing.T) {
 }
 
 func TestAPowerLossAtAnyStepOfTheFirstOpenLeavesAStoreThatWorks(t *testing.T) {
+	t.Parallel()
 	for _, kept := range []crashfs.Kept{crashfs.NewestName, 50} {
 		for step, lostInOpen := 0, true; lostInOpen; step++ {
 			h := newHost(t, step, 100)
@@ -167,6 +171,7 @@ func TestAPowerLossAtAnyStepOfTheFirstOpenLeavesAStoreThatWorks(t *testing.T) {
 // leaves the next one a database that it can open, and that is not yet durable.
 // Pebble makes up for it, by syncing the parent of the directory that it opens.
 func TestAnswersGivenAfterAKilledFirstOpenSurviveAPowerLoss(t *testing.T) {
+	t.Parallel()
 	h := newHost(t, 0, 100)
 	killed := crashfs.New(h.disk)
 	var marked bool
@@ -180,6 +185,7 @@ func TestAnswersGivenAfterAKilledFirstOpenSurviveAPowerLoss(t *testing.T) {
 }
 
 func TestALogThatIsNotSyncedIsCaughtLosingAnswers(t *testing.T) {
+	t.Parallel()
 	h := newHost(t, 0, 100)
 	h.drops = isLog
 	_, err := h.run(afterOpen(100), crashfs.Nothing)

@@ -26,6 +26,7 @@ func wantPaused(t *testing.T, store *api.Store, op api.Op) {
 }
 
 func TestARestoredStoreStartsNoWorkUntilItIsResumed(t *testing.T) {
+	t.Parallel()
 	store := open(t, t.TempDir(), engine.Options{})
 	do(t, store, api.Mark{Key: "done"}, api.Claimed)
 	doubted := do(t, store, api.Claim{Key: "doubted"}, api.Claimed).Record.Token
@@ -84,6 +85,7 @@ func (s *site) serve(t *testing.T, dir string) *api.Store {
 }
 
 func TestAClientThatHasSeenALaterStateRefusesAnOldCopy(t *testing.T) {
+	t.Parallel()
 	dir, s := t.TempDir(), newSite(t)
 	store := s.serve(t, dir)
 	early, late := testkit.Dial(t, testkit.Timeout, s.url), testkit.Dial(t, testkit.Timeout, s.url)
@@ -115,6 +117,7 @@ func TestAClientThatHasSeenALaterStateRefusesAnOldCopy(t *testing.T) {
 }
 
 func TestACopyFromBeforeTheFirstEntryIsAnOldCopyToo(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	store := open(t, dir, engine.Options{})
 	old := testkit.CopyDir(t, dir)
@@ -127,6 +130,7 @@ func TestACopyFromBeforeTheFirstEntryIsAnOldCopyToo(t *testing.T) {
 // A key's holder may have gone on renewing after the backup, and may still have a request on its
 // way.
 func TestNoHolderCountsAsSilentFromBeforeARestore(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t)
 	held := do(t, m.store, api.Claim{Key: "k", Lease: time.Minute}, api.Claimed).Record
 	data, _ := backupOf(t, m.store)
@@ -149,6 +153,7 @@ func TestNoHolderCountsAsSilentFromBeforeARestore(t *testing.T) {
 }
 
 func TestTokensRiseAfterARestoreThoughTheClockWasAheadForTheBackup(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t)
 	m.clock.Step(day)
 	data, _ := backupOf(t, m.store)

@@ -23,6 +23,7 @@ func awaitNoSpace(t *testing.T, store *api.Store, want bool) {
 }
 
 func TestANearlyFullDiskRefusesOnlyNewRecords(t *testing.T) {
+	t.Parallel()
 	dir, disk := t.TempDir(), testkit.NewDisk()
 	store := open(t, dir, engine.Options{}.WithFS(disk))
 	token := do(t, store, api.Claim{Key: "held"}, api.Claimed).Record.Token
@@ -58,6 +59,7 @@ func isRefusal(err error, code api.Code) bool {
 // Too little has expired for the usual compaction of everything, and there would be no
 // room for one.
 func TestANearlyFullDiskGetsBackWhatExpires(t *testing.T) {
+	t.Parallel()
 	const staying, expiring = 24, 8 // MiB
 	dir, disk := t.TempDir(), testkit.NewDisk()
 	store := open(t, dir, engine.Options{}.WithFS(disk))
@@ -74,6 +76,7 @@ func TestANearlyFullDiskGetsBackWhatExpires(t *testing.T) {
 }
 
 func TestLargeAnswersToManyLookupsAllArrive(t *testing.T) {
+	t.Parallel()
 	store, result := open(t, t.TempDir(), engine.Options{Timeout: testkit.Timeout}), noise(api.MaxResultBytes)
 	do(t, store, api.Mark{Key: "k", Result: result}, api.Claimed)
 	var callers sync.WaitGroup

@@ -52,6 +52,7 @@ func (m *machine) wantGap(want time.Duration) {
 }
 
 func TestAStepOfTheWallClockShortensNoTTL(t *testing.T) {
+	t.Parallel()
 	for _, step := range []time.Duration{2 * day, -2 * day, 250 * 365 * day} {
 		m := newMachine(t)
 		do(t, m.store, api.Mark{Key: "k"}, api.Claimed)
@@ -68,6 +69,7 @@ func TestAStepOfTheWallClockShortensNoTTL(t *testing.T) {
 }
 
 func TestTimeIsMeasuredFromOneProcessToTheNext(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t)
 	do(t, m.store, api.Mark{Key: "k", TTL: 40 * day}, api.Claimed)
 	m.restart(func() { m.clock.Step(60 * day) })
@@ -80,6 +82,7 @@ func TestTimeIsMeasuredFromOneProcessToTheNext(t *testing.T) {
 }
 
 func TestAStoreThatWasCreatedAheadKeepsTime(t *testing.T) {
+	t.Parallel()
 	m := &machine{t: t, dir: t.TempDir()}
 	m.clock.Step(60 * day)
 	m.start()
@@ -90,6 +93,7 @@ func TestAStoreThatWasCreatedAheadKeepsTime(t *testing.T) {
 }
 
 func TestAfterARebootTheWallClockCountsLessWhatItWasAhead(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t)
 	do(t, m.store, api.Mark{Key: "hour", TTL: time.Hour}, api.Claimed)
 	do(t, m.store, api.Mark{Key: "day"}, api.Claimed)
@@ -101,6 +105,7 @@ func TestAfterARebootTheWallClockCountsLessWhatItWasAhead(t *testing.T) {
 }
 
 func TestAClockThatARebootCorrectsForwardsShortensNoTTL(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t)
 	do(t, m.store, api.Mark{Key: "k"}, api.Claimed)
 	m.clock.Step(-2 * day)
@@ -111,6 +116,7 @@ func TestAClockThatARebootCorrectsForwardsShortensNoTTL(t *testing.T) {
 }
 
 func TestARestoreDoesNotCatchUpWithTheWallClock(t *testing.T) {
+	t.Parallel()
 	m := &machine{t: t, dir: t.TempDir()}
 	m.clock.Step(-2 * day)
 	m.start()
@@ -121,6 +127,7 @@ func TestARestoreDoesNotCatchUpWithTheWallClock(t *testing.T) {
 }
 
 func TestAnAbsurdClockAfterARebootIsRefused(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t)
 	do(t, m.store, api.Mark{Key: "k"}, api.Claimed)
 	const tooFarForTokens = 250 * 365 * day

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -13,18 +12,20 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/oncehttp"
 	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// open posts to h through a real server, and returns once the header has come.
+// open posts to h through a server on a simulated network, and returns once the header has come.
 func (s *shop) open(h http.Handler) *http.Response {
 	s.Helper()
-	server := httptest.NewServer(h)
-	s.Cleanup(server.Close)
-	r, _ := http.NewRequestWithContext(s.Context(), http.MethodPost, server.URL+"/charge", nil)
-	r.Host = "example.com"
+	host := sim.NewNetwork(time.Millisecond).Attach("example.com")
+	server, base := &http.Server{Handler: h}, &http.Transport{DialContext: host.Dial}
+	go func() { _ = server.Serve(host.Listen("80")) }()
+	s.Cleanup(func() { _ = server.Close(); host.Close() })
+	r, _ := http.NewRequestWithContext(s.Context(), http.MethodPost, "http://example.com/charge", nil)
 	r.Header.Set("Idempotency-Key", "k")
-	resp, err := (&http.Client{Transport: &oncehttp.Transport{}, Timeout: testkit.Timeout / 4}).Do(r)
+	resp, err := (&http.Client{Transport: &oncehttp.Transport{Base: base}, Timeout: testkit.Timeout / 4}).Do(r)
 	if err != nil {
 		s.Fatal(err)
 	}
@@ -86,15 +87,16 @@ func TestAStreamThatIsNotRecordedEndsWithAWarning(t *testing.T) {
 }
 
 func TestAStreamThatIsCutOffDoesNotLookWhole(t *testing.T) {
-	s := newShop(t)
-	h := s.guard(oncehttp.Options{Timeout: 2 * time.Second}, func(w http.ResponseWriter, r *http.Request) {
-		event(w, "1")
-		<-r.Context().Done()
+	inShop(t, func(s *shop) {
+		h := s.guard(oncehttp.Options{Timeout: 2 * time.Second}, func(w http.ResponseWriter, r *http.Request) {
+			event(w, "1")
+			<-r.Context().Done()
+		})
+		if got, err := read(s.open(h), nil); err == nil { //nolint:bodyclose // read closes it
+			s.Errorf("got %v", got)
+		}
+		s.wantRefusal(s.post(h), 409, "in_doubt")
 	})
-	if got, err := read(s.open(h), nil); err == nil { //nolint:bodyclose // read closes it
-		t.Errorf("got %v", got)
-	}
-	s.wantRefusal(s.post(h), 409, "in_doubt")
 }
 
 func TestAResponseThatEndsHalfWayIsInDoubt(t *testing.T) {

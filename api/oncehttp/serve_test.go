@@ -220,7 +220,7 @@ func TestAReconcilerAnswersForAKeyInDoubt(t *testing.T) {
 
 func TestAnUnreachableStoreRunsNothing(t *testing.T) {
 	s := newShop(t)
-	s.store = testkit.Dial(t, time.Second, testkit.Addresses(t, 1)...)
+	s.store = testkit.Dial(t, 50*time.Millisecond, testkit.Addresses(t, 1)...)
 	var log bytes.Buffer
 	got := s.post(s.guard(oncehttp.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}, s.charge))
 	if s.wantRefusal(got, 503, "unavailable"); strings.Contains(got.body, "127.0.0.1") || !strings.Contains(log.String(), "127.0.0.1") {

@@ -17,7 +17,10 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/oncemcp"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 type payment struct {
 	Order string `json:"order"`

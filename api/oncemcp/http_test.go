@@ -28,6 +28,7 @@ func (s *shop) overHTTP(opts oncemcp.Options, mode *mcp.StreamableHTTPOptions, r
 }
 
 func TestOverHTTPAnAnswerCountsOnlyIfItsRequestIsStillThere(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		mode     mcp.StreamableHTTPOptions
 		revision string
@@ -73,6 +74,7 @@ func TestOverHTTPAnAnswerCountsOnlyIfItsRequestIsStillThere(t *testing.T) {
 // In these set-ups the server never learns that a client has given up on a call. A stateless server
 // drops the cancellation, and a JSON response has no stream on which to send a ping.
 func TestOverHTTPThatHidesATimeoutOnlyAPromptReplayCountsAsDelivered(t *testing.T) {
+	t.Parallel()
 	for name, mode := range map[string]*mcp.StreamableHTTPOptions{
 		"stateless":          {Stateless: true},
 		"stateless, as JSON": {Stateless: true, JSONResponse: true},
@@ -95,6 +97,7 @@ func TestOverHTTPThatHidesATimeoutOnlyAPromptReplayCountsAsDelivered(t *testing.
 }
 
 func TestAScopeThatIsACredentialIsRefused(t *testing.T) {
+	t.Parallel()
 	s := newShop(t)
 	as := func(scope func(token string) string) answer {
 		opts := oncemcp.Options{Scope: func(r *mcp.CallToolRequest) (string, error) { return scope(r.Extra.Header.Get("Authorization")), nil }}

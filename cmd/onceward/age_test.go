@@ -33,6 +33,7 @@ func (s frozenStore) serve(t *testing.T) (addr string) {
 }
 
 func TestAgesCountFromTheStartOfADoubtInTheStoresTime(t *testing.T) {
+	t.Parallel()
 	now := time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
 	addr := frozenStore{
 		status: api.Status{Now: now, InDoubt: 1, OldestInDoubt: now.Add(-3 * time.Hour)},
@@ -47,11 +48,13 @@ func TestAgesCountFromTheStartOfADoubtInTheStoresTime(t *testing.T) {
 }
 
 func TestListShowsNoAgeIfThePageHasNoTime(t *testing.T) {
+	t.Parallel()
 	addr := frozenStore{records: []api.Record{{Namespace: "n", Key: "k", State: api.StateCommitted, Token: 7, UpdatedAt: time.Now()}}}.serve(t)
 	wantOutput(t, 0, ` 7 +- +- +-\n`, "list", "--addr", addr)
 }
 
 func TestStatusNamesAClockGapAndAnUnfinishedUpgradeAsNoProblem(t *testing.T) {
+	t.Parallel()
 	for want, status := range map[string]api.Status{
 		"The wall clock of n1 is 2d ahead of the store's time": {ClockGapSeconds: 2*24*3600 + 1, Version: 1000},
 		"The wall clock of n1 is 30s behind the store's time":  {ClockGapSeconds: -30, Version: 1000},

@@ -10,6 +10,7 @@ import (
 )
 
 func TestInterruptedBenchLeavesNothingOpen(t *testing.T) {
+	t.Parallel()
 	addr := testkit.Addresses(t, 1)[0]
 	testkit.Start(t, binary, "serve", "--data", t.TempDir(), "--listen", addr, "--timeout", "1m")
 	store := testkit.Dial(t, testkit.Timeout, addr)

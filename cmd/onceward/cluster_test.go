@@ -59,6 +59,7 @@ func TestSIGTERMDrainsAndHandsOver(t *testing.T) {
 }
 
 func TestStatusIsUnhealthyAtAFollowerThatHasJustLostItsQuorum(t *testing.T) {
+	t.Parallel()
 	c := testkit.StartCluster(t, binary)
 	survivor := (c.Leader() + 1) % len(c.Nodes)
 	finish(t, 0, "status", "--until-healthy", "1m", "--addr", strings.Join(c.Addrs, ","))
@@ -71,6 +72,7 @@ func TestStatusIsUnhealthyAtAFollowerThatHasJustLostItsQuorum(t *testing.T) {
 }
 
 func TestDevPrintsACommandThatWorks(t *testing.T) {
+	t.Parallel()
 	dev := testkit.Start(t, binary, "dev", "--listen", "127.0.0.1:0")
 	testkit.Eventually(t, "it is ready", func() bool { return strings.Contains(dev.Output(), "Ctrl-C") })
 	command := strings.Fields(regexp.MustCompile(`(?m)^  onceward (.*)$`).FindStringSubmatch(dev.Output())[1])
@@ -92,6 +94,7 @@ func TestDevPrintsACommandThatWorks(t *testing.T) {
 }
 
 func TestAnUnknownEffectHasItsOwnExitCode(t *testing.T) {
+	t.Parallel()
 	dropsEveryCall := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer dropsEveryCall.Close()
 	for command, want := range map[string]int{"mark": exitUnknown, "lookup": exitFailed} {

@@ -14,8 +14,10 @@ import (
 
 // Damage to the last write looks like a write that the kill cut short, which Pebble drops silently.
 func TestDamageToTheLastAnswerBeforeAKillIsRefused(t *testing.T) {
+	t.Parallel()
 	for kind, refusal := range map[string]string{"standalone": "it had synced entry", "pebble": "it had synced entry", "bolt": "is corrupt"} {
 		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
 			dir, addrs := t.TempDir(), testkit.Addresses(t, 2)
 			args := []string{"serve", "--data", dir, "--listen", addrs[0], "--timeout", "1m"}
 			if kind != "standalone" {

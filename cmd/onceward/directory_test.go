@@ -90,6 +90,7 @@ func idIn(t *testing.T, output string) string {
 }
 
 func TestServeFindsItsStoreFromAnyWorkingDirectory(t *testing.T) {
+	t.Parallel()
 	s, store := newUser(t)
 	if out := s.marks(0); !strings.Contains(out, saysNew) || !strings.Contains(out, "with its data in "+store) {
 		t.Errorf("the first start printed %q", out)
@@ -106,6 +107,7 @@ func TestServeFindsItsStoreFromAnyWorkingDirectory(t *testing.T) {
 }
 
 func TestServeOrphansNoStore(t *testing.T) {
+	t.Parallel()
 	s, store := newUser(t)
 	s.want(0, "", "mark", "k", "--data", "onceward-data")
 	s.refusesToServe("or move it to " + store)
@@ -129,6 +131,7 @@ func TestServeOrphansNoStore(t *testing.T) {
 }
 
 func TestServePassesOverOnlyWhatCannotBeAStore(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ setup, refusal string }{
 		"empty directory":  {`mkdir -p onceward-data/lost+found`, ""},
 		"dangling link":    {`ln -s volume/store onceward-data`, "volume is mounted"},
@@ -139,6 +142,7 @@ func TestServePassesOverOnlyWhatCannotBeAStore(t *testing.T) {
 		"dangling parent":  {`mkdir -p "${0%/*/*}" && ln -s volume/state "${0%/*}"`, "volume is mounted"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s, store := newUser(t)
 			setup := exec.CommandContext(t.Context(), "sh", "-c", c.setup, store)
 			setup.Dir = s.dir
@@ -157,6 +161,7 @@ func TestServePassesOverOnlyWhatCannotBeAStore(t *testing.T) {
 
 // If its target exists, mv puts a directory inside it.
 func TestServeRefusesADefaultDirectoryWithAStoreInside(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"onceward-data", "onceward"} {
 		s, store := newUser(t)
 		nested := filepath.Join(store, name)
@@ -168,6 +173,7 @@ func TestServeRefusesADefaultDirectoryWithAStoreInside(t *testing.T) {
 }
 
 func TestDevMakesNoStoreAtARelativeVariable(t *testing.T) {
+	t.Parallel()
 	s, _ := newUser(t)
 	dev := func(s shell, want string, args ...string) {
 		t.Helper()
@@ -184,6 +190,7 @@ func TestDevMakesNoStoreAtARelativeVariable(t *testing.T) {
 }
 
 func TestAQuietLogDoesNotHideThatAStoreIsNew(t *testing.T) {
+	t.Parallel()
 	for _, mode := range [][]string{nil, {"--name", "n1", "--peers", "n1=" + testkit.Addresses(t, 1)[0]}} {
 		s, _ := newUser(t)
 		args := append([]string{"--data", "store", "--log-level", "error"}, mode...)
@@ -200,6 +207,7 @@ func TestAQuietLogDoesNotHideThatAStoreIsNew(t *testing.T) {
 }
 
 func TestServeMakesNoStoreWhereItsNextStartMayNotLook(t *testing.T) {
+	t.Parallel()
 	s, store := newUser(t)
 	s.with("HOME=").refusesToServe("no home directory")
 	s.with("HOME=relative").refusesToServe("no home directory")
@@ -215,6 +223,7 @@ func TestServeMakesNoStoreWhereItsNextStartMayNotLook(t *testing.T) {
 }
 
 func TestNodesOfOneMachineDoNotShareTheDefaultDirectory(t *testing.T) {
+	t.Parallel()
 	s, _ := newUser(t)
 	addrs := testkit.Addresses(t, 2)
 	s.marks(0, "--name", "n1", "--peers", "n1="+addrs[0])
@@ -223,9 +232,11 @@ func TestNodesOfOneMachineDoNotShareTheDefaultDirectory(t *testing.T) {
 }
 
 func TestServeWithClusterTakesOnlyThatStore(t *testing.T) {
+	t.Parallel()
 	addrs := testkit.Addresses(t, 2)
 	for name, mode := range map[string][]string{"standalone": nil, "node": {"--name", "n1", "--peers", "n1=" + addrs[0]}} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s, _ := newUser(t)
 			in := func(dir string, more ...string) []string { return append(append(more, "--data", dir), mode...) }
 			id := idIn(t, s.marks(0, in("ours")...))
@@ -248,6 +259,7 @@ func TestServeWithClusterTakesOnlyThatStore(t *testing.T) {
 }
 
 func TestARestoredStoreIsNotNewAndHasAnIDOfItsOwn(t *testing.T) {
+	t.Parallel()
 	s, _ := newUser(t)
 	old := idIn(t, s.want(0, "", "mark", "k", "--data", "old"))
 	s.want(0, "", "backup", "file", "--data", "old")
@@ -262,6 +274,7 @@ func TestARestoredStoreIsNotNewAndHasAnIDOfItsOwn(t *testing.T) {
 }
 
 func TestACommandThatCreatesAStoreSaysSoOnStandardError(t *testing.T) {
+	t.Parallel()
 	for name, args := range map[string][]string{
 		"claim": {"k", "--field", "token"},
 		"mark":  {"k", "--json"},
@@ -269,6 +282,7 @@ func TestACommandThatCreatesAStoreSaysSoOnStandardError(t *testing.T) {
 		"mcp":   {"--namespace", "tools", "--", "true"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newShell(t)
 			args := append([]string{name, "--data", s.path("store")}, args...)
 			var stdout, stderr strings.Builder

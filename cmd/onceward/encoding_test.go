@@ -40,8 +40,10 @@ func (s shell) doubt(key string) string {
 }
 
 func TestSettingsMeanTheSameInEveryEncoding(t *testing.T) {
+	t.Parallel()
 	for name, as := range windowsEncodings {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := newShell(t)
 			s.save("token", s.want(0, "", "access", "add", "operator", "--role", "admin"), as)
 			s.want(0, "", "certs", "n1=store.internal")
@@ -63,6 +65,7 @@ func TestSettingsMeanTheSameInEveryEncoding(t *testing.T) {
 }
 
 func TestAResultFileIsTextForResolveAndBytesForCommit(t *testing.T) {
+	t.Parallel()
 	s := newShell(t).with("ONCEWARD_DATA=" + t.TempDir())
 	for name, as := range windowsEncodings {
 		saved := s.save("result", "{\"id\": \"é\"}\n", as)
@@ -76,6 +79,7 @@ func TestAResultFileIsTextForResolveAndBytesForCommit(t *testing.T) {
 }
 
 func TestResolveRefusesAnEmptyResult(t *testing.T) {
+	t.Parallel()
 	s := newShell(t).with("ONCEWARD_DATA=" + t.TempDir())
 	token := s.doubt("k")
 	refused := func(flag, value string) {

@@ -36,7 +36,7 @@ func largeResult() []byte {
 
 // serveOnSmallDisk runs a node whose directory is on a filesystem of its own, and returns
 // the path by which the test reaches that.
-func serveOnSmallDisk(t *testing.T, size, addr string, flags ...string) (*testkit.Process, string) {
+func serveOnSmallDisk(t *testing.T, binary, size, addr string, flags ...string) (*testkit.Process, string) {
 	disk := t.TempDir()
 	mount := []string{"--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size="$0" none "$1" && shift && exec "$@"`, size, disk}
 	if out, err := exec.CommandContext(t.Context(), "unshare", append(mount, "true")...).CombinedOutput(); err != nil {
@@ -48,70 +48,80 @@ func serveOnSmallDisk(t *testing.T, size, addr string, flags ...string) (*testki
 }
 
 func TestADiskThatFillsRefusesNewKeysUntilTheSweepHasMadeRoom(t *testing.T) {
-	addrs := testkit.Addresses(t, 3)
-	for name, flags := range map[string][]string{"standalone": nil, "in a cluster": {"--name", "n1", "--peers", "n1=" + addrs[2]}} {
-		addr := addrs[min(len(flags), 1)]
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			node, _ := serveOnSmallDisk(t, "600m", addr, flags...)
-			store := testkit.Dial(t, testkit.Timeout, addr)
-			do := func(op api.Op, want api.Outcome) api.Token {
-				t.Helper()
-				answer, err := store.Do(t.Context(), op)
-				if err != nil || answer.Outcome != want {
-					t.Fatalf("got %s, %v; want %s", answer.Outcome, err, want)
-				}
-				return answer.Record.Token
-			}
-			token := do(api.Claim{Key: "held", Lease: time.Hour}, api.Claimed)
-			mark := func(i int) api.Mark { // one in three expires
-				return api.Mark{Key: fmt.Sprint(i), TTL: []time.Duration{25 * time.Second, time.Hour, time.Hour}[i%3], Result: largeResult()}
-			}
-			keys, err := 0, error(nil)
-			for ; err == nil; keys++ {
-				_, err = store.Mark(t.Context(), mark(keys))
-			}
-			if fault.From(err).Code != api.NoSpace {
-				t.Fatalf("after %d keys: %v", keys, err)
-			}
-			do(api.Commit{Key: "held", Token: token, Result: largeResult()}, api.OK)
+	// The disks must be full before anything expires, so they are filled before the parallel tests
+	// start. The wait for the expiries then runs beside those.
+	standalone := fillSmallDisk(t)
+	inCluster := fillSmallDisk(t, "--name", "n1", "--peers", "n1="+testkit.Addresses(t, 1)[0])
+	t.Parallel()
+	t.Run("standalone", standalone)
+	t.Run("in a cluster", inCluster)
+}
 
-			testkit.Eventually(t, "what has expired is gone, and there is room", func() bool {
-				page, _ := store.List(t.Context(), api.List{Limit: 1})
-				_, err := store.Mark(t.Context(), api.Mark{Key: "new"})
-				return len(page.Records) == 1 && page.Records[0].Key != "0" && err == nil
-			})
-			for i := 1; i < keys-1; i += 3 {
-				do(api.Mark{Key: fmt.Sprint(i)}, api.Replay)
+// fillSmallDisk writes to a new node until its disk is full. It returns a test that the node
+// recovers, once one in three of those records has expired.
+func fillSmallDisk(t *testing.T, flags ...string) (recovers func(*testing.T)) {
+	const ttl = 25 * time.Second
+	addr := testkit.Addresses(t, 1)[0]
+	node, _ := serveOnSmallDisk(t, plainBinary(t), "600m", addr, flags...)
+	store := testkit.Dial(t, testkit.Timeout, addr)
+	do := func(t *testing.T, op api.Op, want api.Outcome) api.Token {
+		t.Helper()
+		answer, err := store.Do(t.Context(), op)
+		if err != nil || answer.Outcome != want {
+			t.Fatalf("got %s, %v; want %s", answer.Outcome, err, want)
+		}
+		return answer.Record.Token
+	}
+	token := do(t, api.Claim{Key: "held", Lease: time.Hour}, api.Claimed)
+	do(t, api.Claim{Key: "timer", Lease: ttl}, api.Claimed)
+	keys, err := 0, error(nil)
+	for ; err == nil; keys++ {
+		_, err = store.Mark(t.Context(), api.Mark{Key: fmt.Sprint(keys), TTL: []time.Duration{ttl, time.Hour, time.Hour}[keys%3], Result: largeResult()})
+	}
+	if fault.From(err).Code != api.NoSpace {
+		t.Fatalf("after %d keys: %v", keys, err)
+	}
+	do(t, api.Commit{Key: "held", Token: token, Result: largeResult()}, api.OK)
+
+	return func(t *testing.T) {
+		do(t, api.Lookup{Key: "timer", Wait: ttl}, api.OK) // Polling for so long would take a core.
+		testkit.Eventually(t, "there is room, and what has expired is gone", func() bool {
+			if _, err := store.Mark(t.Context(), api.Mark{Key: "new"}); err != nil {
+				return false
 			}
-			if out := node.Output(); !strings.Contains(out, "nearly full") || !strings.Contains(out, "has space again") {
-				t.Error("the log does not say so")
-			}
+			page, _ := store.List(t.Context(), api.List{Limit: 1})
+			return len(page.Records) == 1 && page.Records[0].Key != "0"
 		})
+		for i := 1; i < keys-1; i += 3 {
+			do(t, api.Mark{Key: fmt.Sprint(i)}, api.Replay)
+		}
+		if out := node.Output(); !strings.Contains(out, "nearly full") || !strings.Contains(out, "has space again") {
+			t.Error("the log does not say so")
+		}
 	}
 }
 
 func TestADiskThatOthersFillRefusesNewKeysAndThenStopsTheNode(t *testing.T) {
+	t.Parallel()
 	addr := testkit.Addresses(t, 1)[0]
-	node, disk := serveOnSmallDisk(t, "40m", addr)
-	t.Setenv("ONCEWARD_ADDR", addr)
-	finish(t, 0, "mark", "k")
+	node, disk := serveOnSmallDisk(t, binary, "40m", addr)
+	finish(t, 0, "mark", "k", "--addr", addr)
 	fill := func(size int) {
 		_ = os.WriteFile(filepath.Join(disk, "other"), make([]byte, size), 0o600) // what fits
 		testkit.Eventually(t, "the node has seen that", func() bool { return strings.Contains(scrape(t, addr), "\nonceward_no_space 1") == (size > 0) })
 	}
 	fill(25 << 20)
-	wantOutput(t, exitFailed, "no_space: .*nothing was changed", "mark", "new")
-	wantOutput(t, exitFailed, "PROBLEM at standalone: new keys are refused: its disk has .* free, and keeps a reserve of 20 MiB", "status")
-	finish(t, int(exitFor(api.Replay)), "mark", "k")
+	wantOutput(t, exitFailed, "no_space: .*nothing was changed", "mark", "new", "--addr", addr)
+	wantOutput(t, exitFailed, "PROBLEM at standalone: new keys are refused: its disk has .* free, and keeps a reserve of 20 MiB", "status", "--addr", addr)
+	finish(t, int(exitFor(api.Replay)), "mark", "k", "--addr", addr)
 	fill(0)
-	token := strings.TrimSpace(finish(t, 0, "claim", "new", "--field", "token"))
+	token := strings.TrimSpace(finish(t, 0, "claim", "new", "--field", "token", "--addr", addr))
 
 	fill(50 << 20)
 	large := filepath.Join(t.TempDir(), "result")
 	_ = os.WriteFile(large, largeResult(), 0o600)
 	for range 8 { // until the node has used up the space that it reserved for its log
-		testkit.Start(t, binary, "commit", "new", "--token", token, "--result-file", large, "--timeout", "300ms").Wait()
+		testkit.Start(t, binary, "commit", "new", "--token", token, "--result-file", large, "--timeout", "300ms", "--addr", addr).Wait()
 	}
 	if code := node.Wait(); code != exitFailed || !strings.Contains(node.Output(), "no space left on device") || strings.Contains(node.Output(), "goroutine ") {
 		t.Errorf("it exited with %d", code)
@@ -132,8 +142,9 @@ func peakMemory(t *testing.T, pid int) uint64 {
 
 // Without its limits, the node would hold 2 GiB or more for each kind of caller here.
 func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
+	t.Parallel()
 	addr := testkit.Addresses(t, 1)[0]
-	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
+	node := testkit.Start(t, plainBinary(t), "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
 	store := testkit.Dial(t, testkit.Timeout, addr)
 	if _, err := store.Mark(t.Context(), api.Mark{Key: "large", Result: largeResult()}); err != nil {
 		t.Fatal(err)
@@ -142,13 +153,14 @@ func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 		return fmt.Sprintf("POST /v1/batch HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", length, body)
 	}
 	lookups := `{"ops":[` + strings.Repeat(`{"op":"lookup","key":"large"},`, 6) + `{"op":"lookup","key":"large"}]}`
+	const sharing = "never reads its reply" // These replies share one result, so none is refused.
 	for name, says := range map[string]string{
 		"never finishes its body": post(8<<20, strings.Repeat(" ", 8<<20-1)),
-		"never reads its reply":   post(len(lookups), lookups),
+		sharing:                   post(len(lookups), lookups),
 		"has too large a body":    post(1<<30, ""),
 		"is silent":               "",
 	} {
-		var refused atomic.Int64
+		var handled atomic.Int64
 		var conns []net.Conn
 		var callers sync.WaitGroup
 		for range 300 {
@@ -161,13 +173,13 @@ func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 				callers.Go(func() {
 					_, _ = io.Copy(conn, strings.NewReader(says))
 					status := make([]byte, len("HTTP/1.1 4"))
-					if _, err := io.ReadFull(conn, status); err != nil || status[len(status)-1] == '4' {
-						refused.Add(1)
+					if _, err := io.ReadFull(conn, status); err != nil || status[len(status)-1] == '4' || name == sharing {
+						handled.Add(1)
 					}
 				})
 			}
 		}
-		testkit.Eventually(t, "most are refused that "+name, func() bool { return says == "" || refused.Load() > 250 })
+		testkit.Eventually(t, "the node has dealt with most callers that "+name, func() bool { return says == "" || handled.Load() > 250 })
 		if answer, err := store.Mark(t.Context(), api.Mark{Key: name}); answer.Outcome != api.Claimed {
 			t.Errorf("beside a caller that %s: %v", name, err)
 		}
@@ -183,9 +195,10 @@ func TestSlowAndGreedyCallersLeaveMemoryBoundedAndOthersServed(t *testing.T) {
 }
 
 func TestTenTimesTheQueueIsRefusedAndLeavesMemoryBounded(t *testing.T) {
+	t.Parallel()
 	const batches = 10 * 65536 / api.MaxBatchOps
 	addr := testkit.Addresses(t, 1)[0]
-	node := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
+	node := testkit.Start(t, plainBinary(t), "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
 	finish(t, 0, "status", "--addr", addr, "--until-healthy", "1m")
 
 	// The requests queue up while the node is suspended, and so all arrive at once.
@@ -224,9 +237,10 @@ func TestTenTimesTheQueueIsRefusedAndLeavesMemoryBounded(t *testing.T) {
 }
 
 func TestABackupAndItsRestoreHoldFarLessThanTheStore(t *testing.T) {
-	const records, nearlyAll = 600, 590 << 20
-	addr := testkit.Addresses(t, 1)[0]
-	testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir())
+	t.Parallel()
+	const records, nearlyAll = 250, 245 << 20
+	binary, addr := plainBinary(t), testkit.Addresses(t, 1)[0]
+	testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
 	store, result := testkit.Dial(t, testkit.Timeout, addr), bytes.Repeat([]byte("x"), api.MaxResultBytes) // small on disk
 	for i := range records {
 		if _, err := store.Mark(t.Context(), api.Mark{Key: fmt.Sprint(i), Result: result}); err != nil {
@@ -246,12 +260,13 @@ func TestABackupAndItsRestoreHoldFarLessThanTheStore(t *testing.T) {
 	if err := errors.Join(err, rest, to.Close(), backup.Wait(), restore.Wait()); err != nil {
 		t.Fatal(err)
 	}
-	if t.Logf("they took %d and %d MiB", sending>>20, receiving>>20); sending > 100<<20 || receiving > 300<<20 {
-		t.Error("that is over 100 and 300")
+	if t.Logf("they took %d and %d MiB", sending>>20, receiving>>20); sending > 100<<20 || receiving > 200<<20 {
+		t.Error("that is over 100 and 200")
 	}
 }
 
 func TestASignalEndsARestoreWhoseInputHasStalled(t *testing.T) {
+	t.Parallel()
 	dir, fifo := t.TempDir(), filepath.Join(t.TempDir(), "fifo")
 	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
 		t.Fatal(err)

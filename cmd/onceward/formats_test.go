@@ -24,38 +24,40 @@ import (
 // a killed cluster, a backup, an access file, and what was listed of them. Every later
 // release must open them all. The script beside them says what they hold.
 func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
+	t.Parallel()
 	archives, _ := filepath.Glob("testdata/formats/*.tar.gz")
 	if len(archives) == 0 {
 		t.Fatal("there is no archive")
 	}
 	for _, archive := range archives {
 		t.Run(filepath.Base(archive), func(t *testing.T) {
+			t.Parallel()
 			dir := t.TempDir()
 			if out, err := exec.CommandContext(t.Context(), "tar", "-xzf", archive, "-C", dir).CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}
-			t.Chdir(dir)
+			path := func(name string) string { return filepath.Join(dir, name) }
 			addrs := testkit.Addresses(t, 8)
 			peers := fmt.Sprintf("n1=%s,n2=%s,n3=%s", addrs[5], addrs[6], addrs[7])
-			finish(t, 0, "restore", "backup", "--data", "restored")
+			finish(t, 0, "restore", path("backup"), "--data", path("restored"))
 			for i, name := range []string{"n1", "n2", "n3", "standalone", "restored"} {
-				finish(t, 0, "check", "--data", name)
-				args := []string{"serve", "--data", name, "--listen", addrs[i], "--access-file", "access.json"}
+				finish(t, 0, "check", "--data", path(name))
+				args := []string{"serve", "--data", path(name), "--listen", addrs[i], "--access-file", path("access.json")}
 				if i < 3 {
 					args = append(args, "--name", name, "--peers", peers)
 				}
 				testkit.Start(t, binary, args...)
 			}
-			wantStored(t, "cluster.jsonl", addrs[:3])
-			wantStored(t, "standalone.jsonl", addrs[3:4])
-			finish(t, 0, "resume", "--addr", addrs[4], "--access-token-file", "token", "--timeout", "1m")
-			wantStored(t, "cluster.jsonl", addrs[4:5], cmpopts.IgnoreFields(api.Record{}, "QuietSince")) // a restore moves that
+			wantStored(t, path("cluster.jsonl"), addrs[:3])
+			wantStored(t, path("standalone.jsonl"), addrs[3:4])
+			finish(t, 0, "resume", "--addr", addrs[4], "--access-token-file", path("token"), "--timeout", "1m")
+			wantStored(t, path("cluster.jsonl"), addrs[4:5], cmpopts.IgnoreFields(api.Record{}, "QuietSince")) // a restore moves that
 		})
 	}
 }
 
 func wantStored(t *testing.T, listing string, addrs []string, ignored ...gocmp.Option) {
-	token, _ := os.ReadFile("token")
+	token, _ := os.ReadFile(filepath.Join(filepath.Dir(listing), "token"))
 	store, err := client.Dial(addrs, client.Options{Timeout: testkit.Timeout, AccessToken: string(token)})
 	if err != nil {
 		t.Fatal(err)

@@ -20,50 +20,53 @@ func wantOutput(t *testing.T, code int, pattern string, args ...string) {
 }
 
 func TestMembersChangeUnderLoadWithNoFailedCall(t *testing.T) {
+	t.Parallel()
 	c := testkit.StartCluster(t, binary, "--snapshot-bytes", "200kB")
 	more, dir := testkit.Addresses(t, 3), t.TempDir()
 	all := append([]string{more[0]}, c.Addrs...)
-	t.Setenv("ONCEWARD_ADDR", strings.Join(all, ","))
-	t.Setenv("ONCEWARD_TIMEOUT", "1m")
+	member := func(args ...string) []string {
+		return append([]string{"member", "--addr", strings.Join(all, ","), "--timeout", "1m"}, args...)
+	}
 	startN4 := func(peerAddress string) *testkit.Process {
 		return testkit.Start(t, binary, "serve", "--name", "n4", "--data", dir, "--listen", more[0], "--peers", c.Peers+",n4="+peerAddress)
 	}
 	n4 := startN4(more[1])
 	steps := []func(){
-		func() { wantOutput(t, 0, `n4 +\w+ +true +`+more[1], "member", "add", "n4="+more[1]) },
+		func() { wantOutput(t, 0, `n4 +\w+ +true +`+more[1], member("add", "n4="+more[1])...) },
 		func() {
 			n4.Stop(syscall.SIGTERM)
 			n4 = startN4(more[2])
-			wantOutput(t, 0, `n4 +\w+ +true +`+more[2], "member", "move", "n4", more[2])
+			wantOutput(t, 0, `n4 +\w+ +true +`+more[2], member("move", "n4", more[2])...)
 		},
-		func() { wantOutput(t, 0, `\A.*\n(n. .*\n){3}\z`, "member", "remove", "n1") },
+		func() { wantOutput(t, 0, `\A.*\n(n. .*\n){3}\z`, member("remove", "n1")...) },
 	}
 	r := newRace(t, testkit.Dial(t, testkit.Timeout, all...))
 	r.run(func() { steps[0](); steps = steps[1:] })
 	r.check()
 
 	c.Nodes[1].Stop(os.Kill)
-	finish(t, 0, "member", "list") // so there is a leader
-	wantOutput(t, exitBadInput, "without n3 there would be no quorum.* silent or behind: n2", "member", "remove", "n3")
+	finish(t, 0, member("list")...) // so there is a leader
+	wantOutput(t, exitBadInput, "without n3 there would be no quorum.* silent or behind: n2", member("remove", "n3")...)
 	// The message is the same whatever n1 and n2 do. The exit code varies, because the outcome is
 	// unknown if the last attempt is slow.
-	add := testkit.Start(t, binary, "member", "add", "n5="+more[1], "--timeout", "3s")
+	add := testkit.Start(t, binary, member("add", "n5="+more[1], "--timeout", "3s")...)
 	if code := add.Wait(); code != exitFailed && code != exitUnknown || !strings.Contains(add.Output(), "n5 must be running first") {
 		t.Errorf("adding a node that does not run exited with %d", code)
 	}
-	wantOutput(t, exitBadInput, "n1 is not a member; the members are n2, n3, n4", "member", "remove", "n1")
-	testkit.Eventually(t, "the list shows it", func() bool { return strings.Contains(finish(t, 0, "member", "list"), "no answer from n2") })
+	wantOutput(t, exitBadInput, "n1 is not a member; the members are n2, n3, n4", member("remove", "n1")...)
+	testkit.Eventually(t, "the list shows it", func() bool { return strings.Contains(finish(t, 0, member("list")...), "no answer from n2") })
 	for _, addr := range []string{more[0], c.Addrs[2]} { // whether or not it leads
-		wantOutput(t, exitFailed, `PROBLEM at n.: no answer from n2`, "status", "--addr", addr)
+		wantOutput(t, exitFailed, `PROBLEM at n.: no answer from n2`, "status", "--addr", addr, "--timeout", "1m")
 	}
-	wantOutput(t, exitBadInput, "restart n3 with --peers n3=[^,]+,n4="+more[2], "member", "remove", "n2")
+	wantOutput(t, exitBadInput, "restart n3 with --peers n3=[^,]+,n4="+more[2], member("remove", "n2")...)
 	c.Nodes[2].Stop(syscall.SIGTERM)
 	testkit.Start(t, binary, "serve", "--name", "n3", "--data", c.Dir(2), "--listen", c.Addrs[2], "--peers", c.Peers+",n4="+more[2])
-	wantOutput(t, 0, "with under three voters", "member", "remove", "n2")
+	wantOutput(t, 0, "with under three voters", member("remove", "n2")...)
 	r.check()
 }
 
 func TestRecoverBringsBackAClusterThatHasLostItsMajority(t *testing.T) {
+	t.Parallel()
 	c := testkit.StartCluster(t, binary, "--snapshot-bytes", "200kB")
 	r := newRace(t, testkit.Dial(t, testkit.Timeout, c.Addrs...))
 	r.run(func() {})

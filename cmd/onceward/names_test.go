@@ -53,6 +53,7 @@ func (s shell) wantFiles(names ...string) {
 }
 
 func TestAMangledNameDoesNotRunAJobAgain(t *testing.T) {
+	t.Parallel()
 	s := newShell(t)
 	meant := map[string]string{"data": s.path("store"), "namespace": "jobs", "key": "invoices"}
 	for flag, name := range meant {
@@ -78,6 +79,7 @@ func TestAMangledNameDoesNotRunAJobAgain(t *testing.T) {
 }
 
 func TestEveryCommandRefusesMangledValues(t *testing.T) {
+	t.Parallel()
 	s := newShell(t)
 	unused := testkit.Addresses(t, 1)[0]
 	// Each of these commands has a second mistake, so that none would go on serving if the check
@@ -111,6 +113,7 @@ func TestEveryCommandRefusesMangledValues(t *testing.T) {
 }
 
 func TestWhatIsStoredUnderAMangledNameCanBeReached(t *testing.T) {
+	t.Parallel()
 	s := newShell(t)
 	odd := s.with(`ONCEWARD_NAMESPACE="jobs"`)
 	token := strings.TrimSpace(withoutNotice(odd.want(0, "", "claim", "k ", "--data", "store", "--verbatim", "--field", "token")))

@@ -65,6 +65,7 @@ func charge(t *testing.T, address string) <-chan string {
 }
 
 func TestTwoProxiesOnAClusterMakeOneEffectThoughItsLeaderIsKilled(t *testing.T) {
+	t.Parallel()
 	c, service, addrs := testkit.StartCluster(t, binary), newSlowService(t), testkit.Addresses(t, 2)
 	for _, addr := range addrs {
 		startProxy(t, addr, service, "--addr", strings.Join(c.Addrs, ","), "--timeout", "1m")
@@ -87,6 +88,7 @@ func TestTwoProxiesOnAClusterMakeOneEffectThoughItsLeaderIsKilled(t *testing.T) 
 }
 
 func TestAProxyThatIsStoppedFinishesItsRequests(t *testing.T) {
+	t.Parallel()
 	service, addr, dir := newSlowService(t), testkit.Addresses(t, 1)[0], t.TempDir()
 	proxy := startProxy(t, addr, service, "--data", dir)
 	first := charge(t, addr)
@@ -104,6 +106,7 @@ func TestAProxyThatIsStoppedFinishesItsRequests(t *testing.T) {
 }
 
 func TestAProxyThatIsKilledLeavesItsRequestsInDoubt(t *testing.T) {
+	t.Parallel()
 	service, addr, dir := newSlowService(t), testkit.Addresses(t, 1)[0], t.TempDir()
 	proxy := startProxy(t, addr, service, "--data", dir, "--lease", "2s")
 	first := charge(t, addr)

@@ -8,6 +8,7 @@ import (
 )
 
 func TestARestoredDirectoryBootstrapsAClusterAfterItHasBeenReadAndMarked(t *testing.T) {
+	t.Parallel()
 	old, dir, backup := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "backup")
 	finish(t, 0, "mark", "before", "--data", old)
 	finish(t, 0, "backup", backup, "--data", old)
@@ -19,12 +20,11 @@ func TestARestoredDirectoryBootstrapsAClusterAfterItHasBeenReadAndMarked(t *test
 
 	addrs := testkit.Addresses(t, 2)
 	testkit.Start(t, binary, "serve", "--data", dir, "--listen", addrs[0], "--name", "n1", "--peers", "n1="+addrs[1])
-	t.Setenv("ONCEWARD_ADDR", addrs[0])
-	t.Setenv("ONCEWARD_TIMEOUT", "1m")
-	wantOutput(t, 4, "paused", "claim", "new")
-	wantOutput(t, 0, "was paused", "resume")
-	wantOutput(t, 0, " leader ", "status", "--until-healthy", "1m")
-	finish(t, 10, "claim", "before")
-	finish(t, 10, "claim", "since")
-	finish(t, 0, "claim", "new")
+	s := newShell(t).with("ONCEWARD_ADDR="+addrs[0], "ONCEWARD_TIMEOUT=1m")
+	s.want(4, "paused", "claim", "new")
+	s.want(0, "was paused", "resume")
+	s.want(0, " leader ", "status", "--until-healthy", "1m")
+	s.want(10, "", "claim", "before")
+	s.want(10, "", "claim", "since")
+	s.want(0, "", "claim", "new")
 }

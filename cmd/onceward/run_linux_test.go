@@ -15,9 +15,11 @@ import (
 )
 
 func TestASignalStopsTheWholeJob(t *testing.T) {
+	t.Parallel()
 	for _, terminal := range []bool{false, true} {
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
 			t.Run(fmt.Sprintf("%s, terminal %t", signal, terminal), func(t *testing.T) {
+				t.Parallel()
 				// The children are an orphan, one in the group that timeout makes, one in a session of its own, and a plain one.
 				r := newJobFixture(t, `echo $PPID >run; (env -i sh child a &); timeout 600 sh child b & setsid sh child d & sh child c; echo effect >>ledger`)
 				// The caller shares onceward's group, and must not be signalled.
@@ -48,6 +50,7 @@ func TestASignalStopsTheWholeJob(t *testing.T) {
 }
 
 func TestAnIgnoredHangupStaysIgnored(t *testing.T) {
+	t.Parallel()
 	r := newJobFixture(t, `sh child a`)
 	run := r.start(r.command(append([]string{"nohup"}, r.args()...)...))
 	r.check(syscall.Kill(r.pid("a"), syscall.SIGHUP))
@@ -57,6 +60,7 @@ func TestAnIgnoredHangupStaysIgnored(t *testing.T) {
 }
 
 func TestAHangupStopsAServerInGoodOrder(t *testing.T) {
+	t.Parallel()
 	addr := testkit.Addresses(t, 1)[0]
 	server := testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir())
 	finish(t, 0, "lookup", "k", "--addr", addr, "--timeout", "1m")
@@ -66,6 +70,7 @@ func TestAHangupStopsAServerInGoodOrder(t *testing.T) {
 }
 
 func TestAJobCanPromptAndBeSuspended(t *testing.T) {
+	t.Parallel()
 	r := newJobFixture(t, `echo $PPID >run; echo $$ >shell; read answer </dev/tty; echo "$answer"`)
 	keyboard := r.interactiveShell("| tee answer")
 	run, shell := r.pid("run"), r.pid("shell")
@@ -82,6 +87,7 @@ func TestAJobCanPromptAndBeSuspended(t *testing.T) {
 }
 
 func TestCtrlCStopsTheWholeJobThoughItsShellExitsWell(t *testing.T) {
+	t.Parallel()
 	// A shell's background child ignores SIGINT.
 	r := newJobFixture(t, `trap 'exit 0' INT; sh child a & wait`)
 	keyboard := r.interactiveShell("")
@@ -93,12 +99,14 @@ func TestCtrlCStopsTheWholeJobThoughItsShellExitsWell(t *testing.T) {
 }
 
 func TestAJobIsNotCutOffWhenOncewardDies(t *testing.T) {
+	t.Parallel()
 	for name, kill := range map[string]func(pid int) error{
 		"SIGKILL":               func(pid int) error { return syscall.Kill(pid, syscall.SIGKILL) },
 		"SIGKILL for its group": func(pid int) error { return syscall.Kill(-pid, syscall.SIGKILL) },
 		"a second SIGTERM":      func(pid int) error { return syscall.Kill(pid, syscall.SIGTERM) },
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := newJobFixture(t, `trap '' TERM; sh child a`)
 			run := r.start(r.command(r.args()...))
 			child := r.pid("a")
@@ -115,6 +123,7 @@ func TestAJobIsNotCutOffWhenOncewardDies(t *testing.T) {
 }
 
 func TestAJobIsDoneWhenItsScriptExits(t *testing.T) {
+	t.Parallel()
 	r := newJobFixture(t, `sh child a 7>&- & seq 20000`)
 	// The caller also waits for the end of descriptor 7, which the child has closed.
 	run := r.start(r.command(append([]string{"sh", "-c", `exec "$@" 7>&1`, "caller"}, r.args()...)...))
@@ -138,6 +147,7 @@ func TestAJobIsDoneWhenItsScriptExits(t *testing.T) {
 }
 
 func TestAStatusReleasesTheKeyOnlyIfNoChildLives(t *testing.T) {
+	t.Parallel()
 	r := newJobFixture(t, `setsid env -i sh child a >/dev/null 2>&1 & exit 75`)
 	if said := r.run(212, "--release-on", "75"); !strings.Contains(said, fmt.Sprintf("pid %d ", r.pid("a"))) {
 		t.Errorf("it said %s", said)
@@ -147,6 +157,7 @@ func TestAStatusReleasesTheKeyOnlyIfNoChildLives(t *testing.T) {
 }
 
 func TestDidNotRunIsRefusedWhileAProcessOfTheJobLives(t *testing.T) {
+	t.Parallel()
 	const hidden = `setsid env -i sh child a >/dev/null 2>&1 &`
 	for name, script := range map[string]string{
 		"the job itself":       `sh child a`,
@@ -157,6 +168,7 @@ func TestDidNotRunIsRefusedWhileAProcessOfTheJobLives(t *testing.T) {
 		"on a server":          hidden,
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			r := newJobFixture(t, "echo $$ >shell\n"+script)
 			if name == "on a server" {
 				r.store = []string{"--addr", testkit.Addresses(t, 1)[0]}
@@ -192,6 +204,7 @@ func TestDidNotRunIsRefusedWhileAProcessOfTheJobLives(t *testing.T) {
 
 // The first release gave a job only its grant's variables.
 func TestDidNotRunIsRefusedForAJobOfTheFirstReleaseUntilItIsAZombie(t *testing.T) {
+	t.Parallel()
 	r := newJobFixture(t, "")
 	r.onStore(0, "claim", "k", "--lease", "1ms")
 	token := r.awaitDoubt()
@@ -207,9 +220,10 @@ func TestDidNotRunIsRefusedForAJobOfTheFirstReleaseUntilItIsAZombie(t *testing.T
 }
 
 func TestLongOutputStreamsInBoundedMemory(t *testing.T) {
+	t.Parallel()
 	r := newJobFixture(t, `head -c 1000000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2`)
 	var peak bytes.Buffer
-	run := r.command(r.args()...)
+	run := r.command(append([]string{plainBinary(t)}, r.args()[1:]...)...)
 	run.Stdout, run.Stderr = io.Discard, &peak
 	r.wait(r.start(run), 0)
 	var kB int
@@ -219,6 +233,7 @@ func TestLongOutputStreamsInBoundedMemory(t *testing.T) {
 }
 
 func TestAKeyIsNotReopenedWhileAChildOfItsJobIsAlive(t *testing.T) {
+	t.Parallel()
 	r := newJobFixture(t, `sh child a >/dev/null 2>&1 & exit 1`)
 	r.run(1)
 	child := r.pid("a")

@@ -27,6 +27,7 @@ func finish(t *testing.T, want int, args ...string) string {
 }
 
 func TestTwentyRunsAtOnceOnANewDirectoryRunTheCommandOnce(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	ledger := filepath.Join(dir, "ledger")
 	var runs []*testkit.Process
@@ -62,6 +63,7 @@ func startGated(t *testing.T, dir, key string) (run *testkit.Process, args []str
 }
 
 func TestARunCommitsThoughTheDirectorysOwnerIsKilled(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	owner, ownerAgain, _ := startGated(t, dir, "owner")
 	guest, guestAgain, gate := startGated(t, dir, "guest")
@@ -77,6 +79,7 @@ func TestARunCommitsThoughTheDirectorysOwnerIsKilled(t *testing.T) {
 }
 
 func TestARunThatIsToldToStopIsInDoubtThoughItsCommandExitsWell(t *testing.T) {
+	t.Parallel()
 	run, again, _ := startGated(t, t.TempDir(), "k")
 	if code := run.Stop(syscall.SIGTERM); code != 212 || !strings.Contains(run.Output(), "then exited with 0") {
 		t.Errorf("it exited with %d", code)
@@ -85,6 +88,7 @@ func TestARunThatIsToldToStopIsInDoubtThoughItsCommandExitsWell(t *testing.T) {
 }
 
 func TestFiveThousandKeysInDoubtAreResolvedFromTheirListing(t *testing.T) {
+	t.Parallel()
 	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "doubts.jsonl")
 	store, err := engine.Open(dir, engine.Options{Timeout: testkit.Timeout})
 	for namespace := 0; namespace < 5 && err == nil; namespace++ {
@@ -111,6 +115,7 @@ func TestFiveThousandKeysInDoubtAreResolvedFromTheirListing(t *testing.T) {
 }
 
 func TestAKeyThatIsResolvedBesideARunningProxyReplaysThroughIt(t *testing.T) {
+	t.Parallel()
 	failing := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) }))
 	defer failing.Close()
 	addr, dir := testkit.Addresses(t, 1)[0], t.TempDir()

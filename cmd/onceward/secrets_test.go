@@ -12,6 +12,7 @@ import (
 )
 
 func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {
+	t.Parallel()
 	s := newShell(t)
 	token := strings.TrimSpace(s.want(0, "owa_", "access", "add", "operator", "--role", "admin"))
 	s.want(0, "", "certs", "n1")
@@ -64,6 +65,7 @@ func TestASecretInTheWrongPlaceIsNeitherPrintedNorKept(t *testing.T) {
 }
 
 func TestAFileThatTheShellMadeForASecretIsPrivate(t *testing.T) {
+	t.Parallel()
 	s := newShell(t)
 	script := exec.CommandContext(t.Context(), "sh", "-ec", `umask 022
 		"$0" access add operator --role admin > token

@@ -21,21 +21,23 @@ import (
 // release is the commit of the last release.
 const release = "d183c660ce4f84a9febdb155e957673fa8113bf6"
 
-func buildRelease(t *testing.T) string {
+// releaseSource returns a directory with the source of the release. It is the same directory in
+// every run, because Go compiles a package again if its path changes.
+func releaseSource(t *testing.T) string {
 	if exec.CommandContext(t.Context(), "git", "cat-file", "-e", release).Run() != nil {
 		t.Skip("this copy of the source lacks the release's commit; test in a full clone")
 	}
-	dir := t.TempDir()
-	for _, args := range [][]string{
-		{"git", "-C", "../..", "archive", "--output", filepath.Join(dir, "source.tar"), release},
-		{"tar", "-xf", filepath.Join(dir, "source.tar"), "-C", dir},
-		{"go", "build", "-C", dir, "-o", "onceward", "./cmd/onceward"},
-	} {
-		if out, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %v: %s", args, err, out)
-		}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		cache = t.TempDir()
 	}
-	return filepath.Join(dir, "onceward")
+	dir := filepath.Join(cache, "onceward-source-"+release)
+	// The link appears last and at once, so that no other run can see half of the files.
+	const extract = `[ -d "$0" ] || { mkdir -p "$0.$$" && git -C ../.. archive "$1" | tar -xC "$0.$$" && ln -sfn "$0.$$" "$0"; }`
+	if out, err := exec.CommandContext(t.Context(), "sh", "-c", extract, dir, release).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return dir
 }
 
 // upgradeLoad takes keys through a takeover, which the two versions decide differently.
@@ -68,7 +70,8 @@ func (l *upgradeLoad) cycle(ctx context.Context) error {
 }
 
 func TestAClusterIsUpgradedFromTheReleaseUnderLoad(t *testing.T) {
-	released := buildRelease(t)
+	t.Parallel()
+	released := buildPlain(t, releaseSource(t))
 	c := testkit.StartCluster(t, released, "--snapshot-bytes", "200kB")
 	load := &upgradeLoad{store: testkit.Dial(t, testkit.Timeout, c.Addrs...)}
 	running, stop := context.WithCancel(t.Context())

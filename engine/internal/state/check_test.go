@@ -16,7 +16,10 @@ import (
 	"github.com/onceward/onceward/internal/base/backup"
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func testConfig(fs vfs.FS) Config {
 	return Config{Dir: "state", FS: fs, Create: true, Fatal: disk.NewFatal(), Logger: slog.New(slog.DiscardHandler)}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ import (
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/internal/testing/sim"
 )
 
 // TestMachineMatchesModel runs random histories on a machine and on the model,
@@ -32,7 +34,7 @@ func TestMachineMatchesModel(t *testing.T) {
 	usual := fixSeed(t)
 	minted, reached := mintAll(t), map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
-		h := &history{model: newModel(minted), fs: vfs.NewCrashableMem(), sync: rapid.Bool().Draw(t, "sync"), reached: reached}
+		h := &history{model: newModel(minted), fs: sim.NewDisk(), sync: rapid.Bool().Draw(t, "sync"), reached: reached}
 		h.machine = openMachine(t, h.fs, h.sync, true)
 		defer func() { must(t, h.machine.Close()) }()
 
@@ -135,7 +137,7 @@ func kindOf(op api.Op) string {
 type history struct {
 	machine *Machine
 	model   *model
-	fs      *vfs.MemFS
+	fs      *sim.Disk
 	sync    bool
 	saved   []*model // the model at each checkpoint
 	reached map[string]int
@@ -307,7 +309,7 @@ func (h *history) crash(t *rapid.T) {
 	}
 	t.Logf("crash")
 	h.machine.stopJobs()
-	h.fs = h.fs.CrashClone(vfs.CrashCloneCfg{})
+	h.fs = h.fs.AfterLoss(sim.Nothing, rand.New(rand.NewPCG(0, 0)))
 	must(t, h.machine.Close())
 	h.machine = openMachine(t, h.fs, h.sync, false)
 }

@@ -6,7 +6,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
+
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func TestASchemaRefusesOnlyWhatItSurelyForbids(t *testing.T) {
 	const price = `"type":"object","properties":{"price":{"anyOf":[{"type":"number","multipleOf":0.01}]}}}`

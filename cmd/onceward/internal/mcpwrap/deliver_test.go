@@ -14,6 +14,7 @@ import (
 )
 
 func TestAFreshKeyGetsAnAnswerThatItsClientNeverHad(t *testing.T) {
+	t.Parallel()
 	for name, lose := range map[string]func(r *rig, sent string){
 		"it cancelled": func(r *rig, sent string) {
 			r.client.say(cancelFirst)
@@ -59,6 +60,7 @@ func TestAFreshKeyGetsAnAnswerThatItsClientNeverHad(t *testing.T) {
 }
 
 func TestAnAnsweredCallRunsAgainThoughTheStoreDoesNotKnowYet(t *testing.T) {
+	t.Parallel()
 	store, slow := newStore(t), make(chan struct{})
 	defer close(slow)
 	r := wrap(t, testkit.Intercept(store, func(ops []api.Op, send func() ([]api.Result, error)) ([]api.Result, error) {
@@ -75,6 +77,7 @@ func TestAnAnsweredCallRunsAgainThoughTheStoreDoesNotKnowYet(t *testing.T) {
 }
 
 func TestACallThatArrivedBeforeTheAnswerIsADuplicateHoweverSlow(t *testing.T) {
+	t.Parallel()
 	store, slow := newStore(t), make(chan struct{})
 	r := wrap(t, testkit.Intercept(store, func(ops []api.Op, send func() ([]api.Result, error)) ([]api.Result, error) {
 		if claim, ok := ops[0].(api.Claim); ok && claim.Key == "b" {
@@ -95,6 +98,7 @@ func TestACallThatArrivedBeforeTheAnswerIsADuplicateHoweverSlow(t *testing.T) {
 }
 
 func TestAClientThatHasClosedOurInputMayOnlyBeDrainingTheAnswer(t *testing.T) {
+	t.Parallel()
 	first := wrapOn(t, func(t *testing.T) (end, *os.File, *os.File) {
 		client, in, out := newEnd(t)
 		client.say(call(1, "pay", "a"))

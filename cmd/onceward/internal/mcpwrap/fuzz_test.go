@@ -29,6 +29,7 @@ func FuzzReadLines(f *testing.F) {
 }
 
 func TestAByteOrderMarkIsNoPartOfTheFirstMessage(t *testing.T) {
+	t.Parallel()
 	var got []string
 	err := readLines(strings.NewReader("\uFEFF{}\r\n"), func(line []byte) { got = append(got, string(line)) })
 	if err != nil || !slices.Equal(got, []string{"{}"}) {

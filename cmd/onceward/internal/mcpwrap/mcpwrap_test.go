@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	case "wrapper":
 		wrapStubbornServer()
 	default:
-		m.Run()
+		testkit.Main(m)
 	}
 }
 
@@ -195,6 +195,7 @@ func (r *rig) gets(request string, parts ...string) {
 }
 
 func TestOtherTrafficPassesByteForByte(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	for _, line := range []string{
@@ -215,6 +216,7 @@ func TestOtherTrafficPassesByteForByte(t *testing.T) {
 }
 
 func TestAListingChangesOnlyWhatItMust(t *testing.T) {
+	t.Parallel()
 	got := newRig(t, mcpguard.Config{}).listed()
 	for _, part := range []string{look, `{"z":{"maximum":9007199254740993},"a":{},"idempotency_key":{"type":"string",`, `"required":["idempotency_key"]},"unknown":[]`, mcpguard.StatusDefinition} {
 		if !strings.Contains(got, part) {
@@ -224,6 +226,7 @@ func TestAListingChangesOnlyWhatItMust(t *testing.T) {
 }
 
 func TestACallIsSentOnceWithItsGrantAndWithoutItsKey(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	// This client has not listed the tools, and the one that it calls is on the second page.
 	r.client.say(call(1, "pay", "k"))
@@ -238,6 +241,7 @@ func TestACallIsSentOnceWithItsGrantAndWithoutItsKey(t *testing.T) {
 }
 
 func TestAToolThatTakesTheKeyItselfGetsIt(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.client.say(call(1, "pay", "k"))
 	r.server.answer(r.server.hear("tools/list"), strings.Replace(tools, `"a":{}`, `"idempotency_key":{"type":"string"}`, 1))
@@ -245,6 +249,7 @@ func TestAToolThatTakesTheKeyItselfGetsIt(t *testing.T) {
 }
 
 func TestWhatIsKnownOfAToolEndsWithItsListing(t *testing.T) {
+	t.Parallel()
 	writes := strings.Replace(tools, "true", "false", 1)
 	for name, outdate := range map[string]func(*rig){
 		"it is said to have changed": func(r *rig) {
@@ -268,12 +273,14 @@ func TestWhatIsKnownOfAToolEndsWithItsListing(t *testing.T) {
 }
 
 func TestAStepThatNamesNoListedToolFailsClosed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{Steps: map[string][]string{"Pay": {"z"}}})
 	r.listed()
 	r.gets(call(1, "pay", "k"), "misconfigured", "Pay")
 }
 
 func TestAnErrorThatTurnsARequestAwayArrivesIntactAndFreesTheKey(t *testing.T) {
+	t.Parallel()
 	for _, code := range []string{"-32021", "-32022"} {
 		r, answer := newRig(t, mcpguard.Config{}), `"error":{"code":`+code+`,"message":"no","data":{"supported":["1"]}}`
 		r.client.say(call(1, "pay", "k"))
@@ -289,6 +296,7 @@ func TestAnErrorThatTurnsARequestAwayArrivesIntactAndFreesTheKey(t *testing.T) {
 }
 
 func TestNoProgressFollowsACancellation(t *testing.T) {
+	t.Parallel()
 	const report = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":5.0}}`
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
@@ -322,6 +330,7 @@ func TestAnAnswerAfterTheTimeoutIsRecorded(t *testing.T) {
 }
 
 func TestOnlyTheMatchingContinuationGoesOn(t *testing.T) {
+	t.Parallel()
 	const asks = `"result":{"resultType":"input_required","requestState":"half"}`
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
@@ -341,6 +350,7 @@ func TestOnlyTheMatchingContinuationGoesOn(t *testing.T) {
 }
 
 func TestNoCallSlipsPastTheGuard(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	for line, want := range map[string]string{
@@ -357,6 +367,7 @@ func TestNoCallSlipsPastTheGuard(t *testing.T) {
 }
 
 func TestAClientsCancellationIsNotPassedOn(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{Wait: time.Minute})
 	r.listed()
 	r.client.say(call(1, "pay", "k"))
@@ -369,6 +380,7 @@ func TestAClientsCancellationIsNotPassedOn(t *testing.T) {
 }
 
 func TestACallFinishesAfterItsClientHasLeft(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	r.client.say(call(1, "pay", "k"))
@@ -380,6 +392,7 @@ func TestACallFinishesAfterItsClientHasLeft(t *testing.T) {
 }
 
 func TestAServerThatDiesInACallLeavesItInDoubt(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	r.client.say(call(1, "pay", "k"))
@@ -392,6 +405,7 @@ func TestAServerThatDiesInACallLeavesItInDoubt(t *testing.T) {
 }
 
 func TestOnlySomeAnswersLetTheSameKeyRunAgain(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	for answer, want := range map[string]api.State{
@@ -408,6 +422,7 @@ func TestOnlySomeAnswersLetTheSameKeyRunAgain(t *testing.T) {
 }
 
 func TestAFailureIsKeptThoughItsTextIsNotUnicode(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	r.client.say(call(1, "pay", "k"))
@@ -418,6 +433,7 @@ func TestAFailureIsKeptThoughItsTextIsNotUnicode(t *testing.T) {
 }
 
 func TestAServerThatStopsReadingEndsTheSession(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{Timeout: 200 * time.Millisecond})
 	r.client.say(`{"method":"notifications/long","params":"` + strings.Repeat("x", 1<<20) + `"}`)
 	if err := <-r.ended; err == nil || !strings.Contains(err.Error(), "stopped reading") {
@@ -426,6 +442,7 @@ func TestAServerThatStopsReadingEndsTheSession(t *testing.T) {
 }
 
 func TestRequestsOverTheLimitAreRefused(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	for id := range maxInFlight + 1 {
@@ -437,6 +454,7 @@ func TestRequestsOverTheLimitAreRefused(t *testing.T) {
 }
 
 func TestAMessageOverTheLimitEndsTheSession(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	go r.client.say(strings.Repeat("x", maxMessageBytes))
 	if err := <-r.ended; err == nil || !strings.Contains(err.Error(), "from the client: a message is over the limit") {

@@ -107,6 +107,7 @@ const olderRevision = "2025-06-18"
 var errAway = errors.New("the user is away")
 
 func TestTheGoSDKsRoundsActOnceThoughAQuestionGoesUnanswered(t *testing.T) {
+	t.Parallel()
 	c := newSDKClient(t, mcpguard.SessionlessRevision, mcpguard.Config{}, errAway)
 	c.call("pay", "a")
 	c.call("pay", "b")
@@ -116,6 +117,7 @@ func TestTheGoSDKsRoundsActOnceThoughAQuestionGoesUnanswered(t *testing.T) {
 }
 
 func TestAQuestionThatFailsWithinTheGoSDKLeavesTheCallInDoubt(t *testing.T) {
+	t.Parallel()
 	for name, answer := range map[string]error{
 		"the client lacks elicitation":          nil,
 		"it answers with an error":              errAway,
@@ -135,6 +137,7 @@ func TestAQuestionThatFailsWithinTheGoSDKLeavesTheCallInDoubt(t *testing.T) {
 }
 
 func TestCleanErrorsReleasesAToolThatOnlyAskedAnOlderClient(t *testing.T) {
+	t.Parallel()
 	c := newSDKClient(t, olderRevision, mcpguard.Config{CleanErrors: []string{"confirm"}}, errAway)
 	c.call("confirm", "a")
 	c.want(api.StateReleased, "0")
@@ -143,6 +146,7 @@ func TestCleanErrorsReleasesAToolThatOnlyAskedAnOlderClient(t *testing.T) {
 }
 
 func TestAnErrorThatFollowsAQuestionDoesNotFreeTheKey(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	r.listed()
 	r.client.say(call(1, "pay", "a"))

@@ -16,6 +16,7 @@ import (
 )
 
 func TestAServerBehindALauncherIsStoppedToo(t *testing.T) {
+	t.Parallel()
 	for _, launcher := range []string{"sleep 100 & wait", "trap '' TERM; sleep 100 & wait", "sleep 100 >/dev/null &"} {
 		t.Run(launcher, func(t *testing.T) {
 			t.Parallel()
@@ -43,6 +44,7 @@ func wrapStubbornServer() {
 }
 
 func TestTheServerEndsWhenTheWrappersGroupIsKilled(t *testing.T) {
+	t.Parallel()
 	// The client's pipe stays open for as long as any process of the server lives.
 	client, in, out := newEnd(t)
 	wrapper := exec.Command(os.Args[0], "wrapper")

@@ -9,6 +9,7 @@ import (
 )
 
 func TestAGuardedToolIsNotOfferedAsATask(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, mcpguard.Config{})
 	listing := r.listedAs(strings.ReplaceAll(tools, `"inputSchema"`, `"execution":{"taskSupport":"optional"},"inputSchema"`))
 	if !strings.Contains(listing, `"look","execution":{"taskSupport":"optional"}`) || !strings.Contains(listing, `"pay","execution":{"taskSupport":"forbidden"}`) {
@@ -18,6 +19,7 @@ func TestAGuardedToolIsNotOfferedAsATask(t *testing.T) {
 }
 
 func TestATaskThatTheCallerMustAskForIsFollowedToItsEnd(t *testing.T) {
+	t.Parallel()
 	const failed = `"error":{"code":-32021,"message":"broke"}`
 	for name, c := range map[string]struct {
 		result, status, says string
@@ -45,6 +47,7 @@ func TestATaskThatTheCallerMustAskForIsFollowedToItsEnd(t *testing.T) {
 }
 
 func TestATaskThatTheServerInsistsOnIsFollowedToItsEnd(t *testing.T) {
+	t.Parallel()
 	const extension = `"extensions":{"io.modelcontextprotocol/tasks":{}}`
 	for end, says := range map[string]string{
 		`"status":"completed",` + paid:                           `"text":"paid"`,

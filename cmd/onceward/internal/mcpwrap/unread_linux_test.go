@@ -53,6 +53,7 @@ func (e end) awaitUnread() {
 }
 
 func TestAnAnswerIsLostIfItsClientClosesWithoutReading(t *testing.T) {
+	t.Parallel()
 	onEachConnection(t, func(first *rig) {
 		first.runs(call(1, "pay", "a"), paid)
 		first.client.awaitUnread()
@@ -68,6 +69,7 @@ func TestAnAnswerIsLostIfItsClientClosesWithoutReading(t *testing.T) {
 }
 
 func TestACallThatArrivesWhileTheAnswerIsUnreadIsADuplicate(t *testing.T) {
+	t.Parallel()
 	onEachConnection(t, func(r *rig) {
 		r.runs(call(1, "pay", "a"), paid)
 		r.client.awaitUnread()
@@ -80,6 +82,7 @@ func TestACallThatArrivesWhileTheAnswerIsUnreadIsADuplicate(t *testing.T) {
 }
 
 func TestAClientThatHasReadTheAnswerRunsTheCallAgainAtOnce(t *testing.T) {
+	t.Parallel()
 	onEachConnection(t, func(r *rig) {
 		for id := range 40 {
 			r.runs(call(id, "pay", fmt.Sprint(id)), paid)

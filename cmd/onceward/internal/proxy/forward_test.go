@@ -38,6 +38,7 @@ func serveRaw(t *testing.T, response string) (address string) {
 }
 
 func TestAnAnswerBeforeTheUploadIsReadReachesTheCaller(t *testing.T) {
+	t.Parallel()
 	for _, response := range []string{
 		"HTTP/1.1 401 Unauthorized\r\nContent-Length: 2\r\n\r\nno",
 		"HTTP/1.1 401 Unauthorized\r\nContent-Length: 200\r\n\r\nthe rest is lost",
@@ -59,6 +60,7 @@ func TestAnAnswerBeforeTheUploadIsReadReachesTheCaller(t *testing.T) {
 }
 
 func TestABodyThatEndsWithItsConnectionIsDoneOnlyIfItIsWhole(t *testing.T) {
+	t.Parallel()
 	for body, want := range map[string]string{`{"id":"ch_1"}`: "201", `{"id":"ch`: "409"} {
 		r := newTestProxy(t, serveRaw(t, "HTTP/1.0 201 Created\r\nContent-Type: application/json\r\n\r\n"+body), Config{})
 		r.post("k")
@@ -67,6 +69,7 @@ func TestABodyThatEndsWithItsConnectionIsDoneOnlyIfItIsWhole(t *testing.T) {
 }
 
 func TestACallersForwardingHeadersDoNotReachTheService(t *testing.T) {
+	t.Parallel()
 	service := serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.Header) })
 	header := []string{oncehttp.KeyHeader, "k"}
 	for name := range strings.FieldsSeq("Forwarded X-Forwarded-For X-Forwarded-Host X-Forwarded-Proto X-Forwarded-User X_Forwarded_For X-Real-IP Onceward_Token") {
@@ -82,6 +85,7 @@ func TestACallersForwardingHeadersDoNotReachTheService(t *testing.T) {
 }
 
 func TestThePathIsNotLogged(t *testing.T) {
+	t.Parallel()
 	var log bytes.Buffer
 	r := newTestProxy(t, serveRaw(t, ""), Config{Guard: oncehttp.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
 	r.want(r.send(t.Context(), "POST /hooks/secret", oncehttp.KeyHeader, "k"), "502", "")
@@ -91,6 +95,7 @@ func TestThePathIsNotLogged(t *testing.T) {
 }
 
 func TestTheProxyAsksTheServiceWhichPagesMayReadItsRefusals(t *testing.T) {
+	t.Parallel()
 	const allowed = "https://shop.example"
 	var effects atomic.Int64
 	service := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -124,6 +129,7 @@ func TestTheProxyAsksTheServiceWhichPagesMayReadItsRefusals(t *testing.T) {
 }
 
 func TestAServiceThatIgnoresTheMethodIsNotAskedAboutItsRoute(t *testing.T) {
+	t.Parallel()
 	var effects atomic.Int64
 	mux := http.NewServeMux()
 	mux.HandleFunc("/charge", func(http.ResponseWriter, *http.Request) { effects.Add(1) })

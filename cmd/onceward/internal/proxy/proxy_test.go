@@ -96,6 +96,7 @@ func (r *testProxy) record(key string) api.Record {
 }
 
 func TestAServiceThatActsAndGivesNoResponseIsSentOneRequest(t *testing.T) {
+	t.Parallel()
 	for name, fail := range map[string]func(*httptest.Server, http.ResponseWriter){
 		"it drops the connection": func(*httptest.Server, http.ResponseWriter) {},
 		"it dies":                 func(s *httptest.Server, _ http.ResponseWriter) { _ = s.Listener.Close() },
@@ -131,6 +132,7 @@ func TestAServiceThatActsAndGivesNoResponseIsSentOneRequest(t *testing.T) {
 }
 
 func TestAKeyIsReleasedIfNothingWasSent(t *testing.T) {
+	t.Parallel()
 	untrusted := httptest.NewUnstartedServer(http.NotFoundHandler())
 	untrusted.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	untrusted.StartTLS()
@@ -145,6 +147,7 @@ func TestAKeyIsReleasedIfNothingWasSent(t *testing.T) {
 }
 
 func TestASilentServiceLeavesTheKeyInDoubtWhateverThePolicy(t *testing.T) {
+	t.Parallel()
 	service := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	lenient := func(int) oncehttp.Verdict { return oncehttp.NotRun }
 	r := newTestProxy(t, service.URL, Config{Guard: oncehttp.Options{Timeout: time.Second, Policy: lenient}})
@@ -153,6 +156,7 @@ func TestASilentServiceLeavesTheKeyInDoubtWhateverThePolicy(t *testing.T) {
 }
 
 func TestACallerThatLeavesDoesNotCancelTheService(t *testing.T) {
+	t.Parallel()
 	impatient, leave := context.WithCancel(t.Context())
 	finish := make(chan struct{})
 	var effects atomic.Int64
@@ -174,6 +178,7 @@ func TestACallerThatLeavesDoesNotCancelTheService(t *testing.T) {
 }
 
 func TestTheServiceSeesTheRequestAndItsGrant(t *testing.T) {
+	t.Parallel()
 	r := newTestProxy(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set(oncehttp.VerdictHeader, "final")
 		w.WriteHeader(http.StatusInternalServerError)
@@ -192,6 +197,7 @@ func TestTheServiceSeesTheRequestAndItsGrant(t *testing.T) {
 }
 
 func TestARedirectDoesNotLeadAroundTheProxy(t *testing.T) {
+	t.Parallel()
 	for _, rewriteHost := range []bool{false, true} {
 		var effects atomic.Int64
 		r := newTestProxy(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -213,6 +219,7 @@ func TestARedirectDoesNotLeadAroundTheProxy(t *testing.T) {
 }
 
 func TestRequestsOverTheLimitAreRefused(t *testing.T) {
+	t.Parallel()
 	arrived, finish, first := make(chan struct{}), make(chan struct{}), make(chan string)
 	r := newTestProxy(t, serve(t, func(http.ResponseWriter, *http.Request) { arrived <- struct{}{}; <-finish }).URL, Config{MaxInFlight: 1})
 	go func() { first <- r.post("first") }()
@@ -224,6 +231,7 @@ func TestRequestsOverTheLimitAreRefused(t *testing.T) {
 }
 
 func TestAStepInAHeaderGuardsAPut(t *testing.T) {
+	t.Parallel()
 	var effects atomic.Int64
 	service := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "ch_", effects.Add(1)) })
 	steps, _ := ParseSteps(nil, nil, "Step")
@@ -235,12 +243,14 @@ func TestAStepInAHeaderGuardsAPut(t *testing.T) {
 }
 
 func TestAForwardedHeaderThatIsTheScopeReachesTheService(t *testing.T) {
+	t.Parallel()
 	service := serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprint(w, r.Header["X-Forwarded-User"]) })
 	r := newTestProxy(t, service.URL, Config{ScopeHeaders: []string{"x-forwarded-user"}})
 	r.want(r.send(t.Context(), "GET /", "X-Forwarded-User", "alice"), "200", "[alice]")
 }
 
 func TestAPausedStoreReplaysAndForwardsNothingNew(t *testing.T) {
+	t.Parallel()
 	var effects atomic.Int64
 	upstream := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, "ch_", effects.Add(1)) }).URL
 	r := newTestProxy(t, upstream, Config{})

@@ -9,6 +9,7 @@ import (
 )
 
 func TestAPolicyIsExceptionsToTheDefault(t *testing.T) {
+	t.Parallel()
 	policy, err := ParsePolicy([]string{"503 = Not-Run, 4XX=in_doubt,", "402=final 402=final 5xx=final"})
 	if err != nil {
 		t.Fatal(err)
@@ -31,6 +32,7 @@ func TestAPolicyIsExceptionsToTheDefault(t *testing.T) {
 }
 
 func TestSpellingsOfAPathAreOneStep(t *testing.T) {
+	t.Parallel()
 	steps, err := ParseSteps([]string{" post  /orders/{id}/pay/ ", "/"}, []string{"POST"}, "Step")
 	if err != nil {
 		t.Fatal(err)
@@ -56,6 +58,7 @@ func TestSpellingsOfAPathAreOneStep(t *testing.T) {
 }
 
 func TestARouteThatWouldMatchNothingIsRefused(t *testing.T) {
+	t.Parallel()
 	for _, route := range []string{"", "orders/{id}", "/orders/:id", "/orders/*/pay", "/orders/[id]", "/orders/$id", "/orders/<id>", "/orders/{id:int}", "/orders/{id", "PSOT /pay", "/pay?x=1", "/a,/b", "POST /a POST /b"} {
 		if _, err := ParseSteps([]string{route}, []string{"POST"}, ""); err == nil {
 			t.Errorf("%q is accepted", route)
@@ -64,6 +67,7 @@ func TestARouteThatWouldMatchNothingIsRefused(t *testing.T) {
 }
 
 func TestAnUpstreamIsAURLOrAHostAndPort(t *testing.T) {
+	t.Parallel()
 	for text, valid := range map[string]bool{
 		"localhost:8080": true, "HTTPS://pay.test/v1/": true, "[::1]:80": true,
 		"8080": false, ":8080": false, "localhost:99999": false, "ftp://pay.test": false, "http://me:secret@pay.test": false,

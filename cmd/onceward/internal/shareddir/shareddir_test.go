@@ -33,6 +33,7 @@ func wantMark(t *testing.T, store *api.Store, key string, want api.Outcome) {
 }
 
 func TestAnotherTakesOverWhenTheOwnerLeaves(t *testing.T) {
+	t.Parallel()
 	for _, dir := range []string{t.TempDir(), filepath.Join(t.TempDir(), strings.Repeat("long", 50))} {
 		first, second, third := open(t, dir), open(t, dir), open(t, dir)
 		wantMark(t, second, "a", api.Claimed)
@@ -59,6 +60,7 @@ func TestAnotherTakesOverWhenTheOwnerLeaves(t *testing.T) {
 }
 
 func TestEachKeyIsGrantedOnceWhileOwnersComeAndGo(t *testing.T) {
+	t.Parallel()
 	const keys = 10
 	dir := filepath.Join(t.TempDir(), "new")
 	var grants [keys]atomic.Int64
@@ -90,6 +92,7 @@ func TestEachKeyIsGrantedOnceWhileOwnersComeAndGo(t *testing.T) {
 }
 
 func TestAStoreThatIsGoneIsNotTakenForAnEmptyOne(t *testing.T) {
+	t.Parallel()
 	for _, replaced := range []bool{false, true} {
 		dir := filepath.Join(t.TempDir(), "store")
 		owner, guest := open(t, dir), open(t, dir)
@@ -108,6 +111,7 @@ func TestAStoreThatIsGoneIsNotTakenForAnEmptyOne(t *testing.T) {
 }
 
 func TestAnOwnerThatDoesNotShareIsNamed(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	embedded, err := engine.Open(dir, engine.Options{})
 	if err != nil {
