@@ -165,7 +165,7 @@ func (r *replica) newRaft(cfg *raft.Config) (_ *raft.Raft, err error) {
 				"empty the directory, and the node joins as a new member", r.node.dir.Path(""), p)
 		}
 	}()
-	return raft.NewRaft(cfg, fsm{r}, r.log, r.stable, r.snapshots, r.transport)
+	return raft.NewRaft(cfg, fsm{r}, r.log, r.stable, r.snapshots, r.node.members.Canvass(r.transport))
 }
 
 // report answers a probe. Peers use its term and index to expose old copies, so these must never be

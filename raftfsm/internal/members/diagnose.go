@@ -46,8 +46,14 @@ func (n *Node) noteTrouble(found []Contact) {
 
 func describeTrouble(self *peer.Hello, found []Contact) string {
 	var troubles, advice []string
-	excludes := func(h *peer.Hello) bool { return len(h.Members) > 0 && !slices.Contains(h.Members, self.Name) }
-	outsider := excludes(self) || slices.Contains(self.Gossip.GetMembership().GetRetired(), self.NodeId)
+	// The log of a node that was away may lack this member. The gossip has the latest configuration
+	// that any peer knows, and so overrules all logs but those of the first release, which sends none.
+	committed := self.Gossip.GetMembership()
+	excludes := func(h *peer.Hello) bool {
+		overruled := h.Gossip != nil && slices.Contains(committed.GetCurrent(), self.NodeId)
+		return !overruled && len(h.Members) > 0 && !slices.Contains(h.Members, self.Name)
+	}
+	outsider := excludes(self) || slices.Contains(committed.GetRetired(), self.NodeId)
 	for _, c := range found {
 		other := c.hello.GetClusterId()
 		switch {

@@ -18,10 +18,11 @@ type gate struct{ node *Node }
 // leader, and to any caller while there is none. Forwarding needs no exception, since a leader
 // knows every member.
 func (g gate) Admits(caller peer.Member, stream peer.Stream) bool {
+	return !g.node.isRetired(caller.ID) && g.admitsUnlessRetired(caller, stream)
+}
+
+func (g gate) admitsUnlessRetired(caller peer.Member, stream peer.Stream) bool {
 	n := g.node
-	if n.isRetired(caller.ID) {
-		return false
-	}
 	m := n.cfg.Manager()
 	if m == nil { // Raft may be starting, and the node must then learn from the peers that it calls
 		return stream == peer.Stream_IDENTIFY && n.run.Load() != nil
@@ -39,7 +40,7 @@ func (g gate) Admits(caller peer.Member, stream peer.Stream) bool {
 func (g gate) Observe(other *peer.Hello, stream peer.Stream) error {
 	n := g.node
 	self := n.cfg.Dir.Identity()
-	if other.GetClusterId() == self.ClusterID && g.Admits(other.Member(), peer.Stream_IDENTIFY) {
+	if other.GetClusterId() == self.ClusterID && !n.hasRetired(other) && g.admitsUnlessRetired(other.Member(), peer.Stream_IDENTIFY) {
 		if err := n.learnFrom(other); err != nil {
 			return err
 		}

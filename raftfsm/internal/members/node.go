@@ -104,7 +104,7 @@ func (n *Node) Hello() *peer.Hello {
 		MinVersion: uint32(driver.Version1), MaxVersion: uint32(n.cfg.MaxVersion),
 		ClusterId: id.ClusterID, NodeId: id.NodeID, InitialVoters: id.InitialVoters, Restored: id.Mode == datadir.Restored,
 		Name: n.cfg.Name, Peers: n.peerNames, ClientAddress: n.cfg.ClientAddress,
-		BootstrapTime: n.state.read().BootstrapTime, Gossip: n.Gossip(),
+		BootstrapTime: n.state.read().BootstrapTime, AddedAt: n.state.read().AddedAt, Gossip: n.Gossip(),
 	}
 	if n.run.Load() != nil {
 		hello.Runs = n.state.read().Runs

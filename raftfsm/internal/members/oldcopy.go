@@ -77,7 +77,7 @@ func (n *Node) knowsAsCopy(other *peer.Hello) bool {
 // learnFrom is Learn for a handshake. The peer may be retired, or a copy, or have yet to list its
 // runs and so be a copy for all we know. It is then believed only in what it says of this node.
 func (n *Node) learnFrom(other *peer.Hello) error {
-	if len(other.Runs) == 0 || n.knowsAsCopy(other) || n.isRetired(other.NodeId) {
+	if len(other.Runs) == 0 || n.knowsAsCopy(other) || n.hasRetired(other) {
 		return n.stopIfCopy(other.Gossip)
 	}
 	return n.Learn(other.Gossip)

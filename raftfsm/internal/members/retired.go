@@ -18,6 +18,10 @@ import (
 //
 // Only a committed configuration retires an id, because any other may yet be dropped. When two
 // nodes disagree, the one whose configuration has the higher index is right.
+//
+// A retired node is not believed on that alone, since old copies can elect a leader and commit
+// configurations of their own. But a node that was away must be able to learn from a member itself
+// that it has been added again, because the two may be all that is left of a majority.
 
 // maxRetired bounds the list of ids, which is part of every handshake. The oldest are forgotten.
 const maxRetired = 32
@@ -43,6 +47,21 @@ func (n *Node) NoteCommitted(index uint64, configuration raft.Configuration) {
 		committed.Current = append(committed.Current, string(server.ID))
 	}
 	n.state.noteMembership(committed)
+
+	own := n.state.read()
+	if index > own.AddedAt && slices.ContainsFunc(configuration.Servers, func(s raft.Server) bool {
+		return string(s.ID) == own.NodeID && s.Suffrage != raft.Voter
+	}) {
+		// Save this at once. The node is about to get a vote, and after a crash it would not apply
+		// the entry again until there was a leader.
+		n.saveOrLog(func(s *savedState) { s.AddedAt = max(s.AddedAt, index) })
+	}
+}
+
+// hasRetired reports whether the other node is retired, and does not show that it has been added
+// since the configuration by which this node knows that.
+func (n *Node) hasRetired(other *peer.Hello) bool {
+	return n.isRetired(other.GetNodeId()) && other.GetAddedAt() <= n.Gossip().Membership.GetIndex()
 }
 
 // Refresh closes the connections of nodes that are no longer members, and brings the node's state

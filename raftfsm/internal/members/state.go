@@ -28,8 +28,9 @@ type savedState struct {
 	Progress      map[string]*peer.Progress `json:"seen"`    // as in a [peer.Gossip]
 	Refusal       string                    `json:"refusal"` // why the node must never start again
 
-	Membership *peer.Membership `json:"membership"` // as in a [peer.Gossip]
-	Runs       []*peer.Progress `json:"runs"`       // as in a [peer.Hello]
+	Membership *peer.Membership `json:"membership"`         // as in a [peer.Gossip]
+	Runs       []*peer.Progress `json:"runs"`               // as in a [peer.Hello]
+	AddedAt    uint64           `json:"added_at,omitempty"` // likewise
 }
 
 // state is a savedState in memory. Gossip is written to disk in the background, so that no client's
@@ -149,8 +150,10 @@ func (s *state) save(edit func(*savedState)) error {
 // Save writes [StateFile] if it is out of date. It only logs a failure: a running node can serve
 // without the file, the next change writes all of it again, and a disk that has really failed stops
 // the node by way of its Raft log.
-func (n *Node) Save() {
-	if err := n.state.save(nil); err != nil {
+func (n *Node) Save() { n.saveOrLog(nil) }
+
+func (n *Node) saveOrLog(edit func(*savedState)) {
+	if err := n.state.save(edit); err != nil {
 		n.cfg.Logger.Warn("could not save how far the members have come", "error", err)
 	}
 }

@@ -11,11 +11,12 @@
 package peer
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -103,7 +104,10 @@ type Hello struct {
 	BootstrapTime int64 `protobuf:"varint,13,opt,name=bootstrap_time,json=bootstrapTime,proto3" json:"bootstrap_time,omitempty"`
 	// How far the node's log was at each of its recent starts, the present one last. The list is
 	// empty until the node has opened its log.
-	Runs          []*Progress `protobuf:"bytes,14,rep,name=runs,proto3" json:"runs,omitempty"`
+	Runs []*Progress `protobuf:"bytes,14,rep,name=runs,proto3" json:"runs,omitempty"`
+	// The index of the latest committed configuration in the node's own log that has it as a member
+	// without a vote, or 0. A node passes through that state each time that it is added.
+	AddedAt       uint64 `protobuf:"varint,15,opt,name=added_at,json=addedAt,proto3" json:"added_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -234,6 +238,13 @@ func (x *Hello) GetRuns() []*Progress {
 		return x.Runs
 	}
 	return nil
+}
+
+func (x *Hello) GetAddedAt() uint64 {
+	if x != nil {
+		return x.AddedAt
+	}
+	return 0
 }
 
 // Gossip is what every node passes on about the members, outside the Raft log.
@@ -699,7 +710,7 @@ var File_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto prot
 
 const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc = "" +
 	"\n" +
-	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\xbc\x04\n" +
+	"Bgithub.com/onceward/onceward/raftfsm/internal/peer/peer.proto\x12\x10onceward.peer.v1\"\xd7\x04\n" +
 	"\x05Hello\x12\x1f\n" +
 	"\vmin_version\x18\x01 \x01(\rR\n" +
 	"minVersion\x12\x1f\n" +
@@ -718,7 +729,8 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\x05leads\x18\v \x01(\bR\x05leads\x120\n" +
 	"\x06gossip\x18\f \x01(\v2\x18.onceward.peer.v1.GossipR\x06gossip\x12%\n" +
 	"\x0ebootstrap_time\x18\r \x01(\x03R\rbootstrapTime\x12.\n" +
-	"\x04runs\x18\x0e \x03(\v2\x1a.onceward.peer.v1.ProgressR\x04runs\x1a@\n" +
+	"\x04runs\x18\x0e \x03(\v2\x1a.onceward.peer.v1.ProgressR\x04runs\x12\x19\n" +
+	"\badded_at\x18\x0f \x01(\x04R\aaddedAt\x1a@\n" +
 	"\x12InitialVotersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe3\x01\n" +
