@@ -34,10 +34,6 @@ const (
 const (
 	minElectionTimeout = 50 * time.Millisecond
 	maxElectionTimeout = transport.Timeout // no RPC may take longer, and Close may wait out a few
-
-	// A forwarded call takes a round trip to the leader and one to commit, and may wait as long
-	// again behind the calls before it; see [peer.Scale].
-	leastTimeout = 2 * time.Second
 )
 
 // LogStore names the database that keeps the entries of a node's Raft log. Both kinds sync every
@@ -87,7 +83,7 @@ type Options struct {
 	ClientAddress string
 
 	// Timeout bounds each call, not counting a lookup's wait. The default is
-	// [api.DefaultTimeout], or five election timeouts if that is longer.
+	// [api.DefaultTimeout], which grows in proportion to an ElectionTimeout over its default.
 	Timeout time.Duration
 
 	// ElectionTimeout is how long a leader may be silent before it is replaced.
@@ -128,7 +124,7 @@ type Options struct {
 func (o *Options) complete() error {
 	o.Peers = maps.Clone(o.Peers)
 	o.ElectionTimeout = cmp.Or(o.ElectionTimeout, DefaultElectionTimeout)
-	o.Timeout = cmp.Or(o.Timeout, max(api.DefaultTimeout, o.scale().Of(leastTimeout)))
+	o.Timeout = cmp.Or(o.Timeout, o.scale().Of(api.DefaultTimeout))
 	o.SnapshotBytes = cmp.Or(o.SnapshotBytes, DefaultSnapshotBytes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.Env = cmp.Or(o.Env, env.System())
