@@ -10,13 +10,14 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/api/server"
+	"github.com/onceward/onceward/internal/proto/remote"
 	"github.com/onceward/onceward/internal/testing/conformance"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func (c cluster) target(store func() *api.Store) conformance.Target {
 	return conformance.Target{
-		Store: store,
+		Store: store, Flat: true,
 		Advance: func(d time.Duration) {
 			for _, n := range c {
 				n.clock.Advance(d)
@@ -32,22 +33,25 @@ func (c cluster) target(store func() *api.Store) conformance.Target {
 // Calls go to each node in turn, so the leader answers a third of them and two
 // thirds are forwarded. The suite's large results make the log truncate too.
 func TestConformance(t *testing.T) {
-	c := startCluster(t, func(o *Options) { o.SnapshotBytes = 4 << 20 })
-	var calls atomic.Int64
-	conformance.Run(t, c.target(func() *api.Store { return c[calls.Add(1)%3].store() }))
-	c.wantSameState()
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t, func(o *Options) { o.SnapshotBytes = 4 << 20 })
+		var calls atomic.Int64
+		conformance.Run(t, c.target(func() *api.Store { return c[calls.Add(1)%3].store() }))
+		c.wantSameState()
+	})
 }
 
-// Each client knows one node. With more, it would take a slow disk for a silent
-// node, and the suite would see the effects of a second send.
+// Each client knows one node, so that calls go to each in turn here too.
 func TestConformanceThroughTheClient(t *testing.T) {
-	c := startCluster(t, pebbleLog)
-	var clients []*api.Store
-	for _, url := range c.serve(nil) {
-		clients = append(clients, c.dial(url))
-	}
-	var calls atomic.Int64
-	conformance.Run(t, c.target(func() *api.Store { return clients[calls.Add(1)%3] }))
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t, pebbleLog)
+		var clients []*api.Store
+		for _, url := range c.serve(nil) {
+			clients = append(clients, c.dial(url))
+		}
+		var calls atomic.Int64
+		conformance.Run(t, c.target(func() *api.Store { return clients[calls.Add(1)%3] }))
+	})
 }
 
 // serve gives each node an HTTP API, and returns their URLs. If there is an
@@ -79,7 +83,7 @@ func (c cluster) serve(after func(*testNode)) (urls []string) {
 
 // dial returns a client of the URLs that serve has returned.
 func (c cluster) dial(urls ...string) *api.Store {
-	transport := &http.Transport{DialContext: c[0].lab.network.Attach("client").Dial, MaxIdleConnsPerHost: 64}
+	transport := remote.NewTransport(c[0].lab.network.Attach("client").Dial)
 	store, err := client.Dial(urls, client.Options{Timeout: testkit.Timeout, Transport: transport})
 	must(c[0].t, err)
 	c[0].t.Cleanup(func() { _ = store.Close() })

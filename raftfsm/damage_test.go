@@ -2,6 +2,7 @@ package raftfsm
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -9,46 +10,69 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
+// A damaged node may refuse to start, or stop later, but only if Check finds the damage too.
 func TestDamageIsNeverAWrongAnswer(t *testing.T) {
-	const keys = 12
 	for _, logStore := range []LogStore{Bolt, Pebble} {
 		t.Run(string(logStore), func(t *testing.T) {
-			simulate(t, func(t *testing.T) {
+			simulateFailure(t, func(t *testing.T) {
 				n := newLoneNode(t, logStore, realFiles)
 				n.start()
-				n.markEach("early", keys, api.Claimed)
+				n.markEach("early", damagedKeys, api.Claimed)
 				must(t, n.replica().raft.Snapshot().Error())
-				n.markEach("late", keys, api.Claimed)
+				n.markEach("late", damagedKeys, api.Claimed)
 				killed := testkit.CopyDir(t, n.dir)
 				n.stop()
+				n.opts.OnFailure, n.opts.Logger = nil, nil
+				must(t, n.lookUpAll(testkit.CopyDir(t, killed), "no damage"))
 
-				found := 0
+				var answered, refused int
 				for damaged, what := range testkit.Damage(t, killed, 6) {
-					if _, err := Check(t.Context(), testkit.CopyDir(t, damaged)); err != nil {
-						found++
-					}
-					store, err := Open(damaged, n.newProcess())
-					for i := 0; i < 2*keys && err == nil; i++ {
-						prefix := []string{"early", "late"}[i/keys]
-						var answer api.Answer
-						if answer, err = store.Lookup(t.Context(), api.Lookup{Key: fmt.Sprint(prefix, i%keys)}); err == nil && string(answer.Record.Result) != prefix {
-							t.Fatalf("with %s, got %+v", what, answer.Record)
-						}
-					}
-					if store != nil {
-						_ = store.Close()
+					_, found := Check(t.Context(), testkit.CopyDir(t, damaged))
+					switch err := n.lookUpAll(damaged, what); {
+					case err == nil:
+						answered++
+					case found == nil:
+						t.Errorf("with %s, Check finds nothing, and the node fails: %v", what, err)
+					default:
+						refused++
 					}
 				}
-				if found == 0 {
-					t.Error("no damage was found")
+				if answered == 0 || refused == 0 {
+					t.Errorf("%d damaged copies answered and %d were refused; want some of each", answered, refused)
 				}
 			})
 		})
 	}
+}
+
+const damagedKeys = 12
+
+// lookUpAll runs the node on dir, and returns its first error. A wrong answer fails the test.
+func (n *testNode) lookUpAll(dir, damage string) error {
+	store, err := Open(dir, n.newProcess())
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	for _, prefix := range []string{"early", "late"} {
+		for i := range damagedKeys {
+			answer, err := store.Lookup(n.t.Context(), api.Lookup{Key: fmt.Sprint(prefix, i)})
+			if err != nil {
+				return err
+			}
+			if string(answer.Record.Result) != prefix {
+				n.t.Fatalf("with %s, got %+v", damage, answer.Record)
+			}
+		}
+	}
+	return nil
 }
 
 // Bolt would fall back on its other root, and so forget the last append.
@@ -70,7 +94,7 @@ func TestDamageToEitherOfBoltsRootsIsRefused(t *testing.T) {
 
 // harmSnapshots has each node take a snapshot, which has keys in its last table alone, and
 // truncate its log. Then it harms the snapshot's last file of that pattern.
-func (c cluster) harmSnapshots(pattern string, harm func(path string) error) {
+func (c cluster) harmSnapshots(pattern string, harm func(files vfs.FS, path string) error) {
 	t := c[0].t
 	c[0].awaitMembers("n1 n2 n3") // Raft takes none while they change
 	for range 2 {
@@ -85,22 +109,26 @@ func (c cluster) harmSnapshots(pattern string, harm func(path string) error) {
 		}
 	}
 	for _, n := range c {
-		paths, _ := filepath.Glob(filepath.Join(n.replica().snapshots.Newest().Checkpoint(), pattern))
-		must(t, harm(paths[len(paths)-1]))
+		paths := n.glob(snapshotsDir, filepath.Base(filepath.Dir(n.replica().snapshots.Newest().Checkpoint())), "db", pattern)
+		must(t, harm(n.files(), paths[len(paths)-1]))
 	}
 }
 
-func changeLastByte(path string) error {
-	data, err := os.ReadFile(path)
+func changeLastByte(files vfs.FS, path string) error {
+	data, err := disk.ReadFile(files, path)
 	if err != nil {
 		return err
 	}
-	data[len(data)-1] ^= 1
-	return os.WriteFile(path, data, 0o600)
+	f, err := files.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt([]byte{data[len(data)-1] ^ 1}, int64(len(data)-1))
+	return errors.Join(err, f.Close())
 }
 
 func TestADamagedSnapshotIsTakenAgainAndNotSent(t *testing.T) {
-	for pattern, harm := range map[string]func(string) error{"MANIFEST-*": changeLastByte, "OPTIONS-*": os.Remove} {
+	for pattern, harm := range map[string]func(vfs.FS, string) error{"MANIFEST-*": changeLastByte, "OPTIONS-*": vfs.FS.Remove} {
 		t.Run(pattern, func(t *testing.T) {
 			simulate(t, func(t *testing.T) {
 				c := startCluster(t, realFiles)
@@ -128,7 +156,7 @@ func TestADamagedSnapshotIsTakenAgainAndNotSent(t *testing.T) {
 // Raft takes no snapshot until it has applied an entry, and none commits without the follower.
 func TestADamagedSnapshotIsTakenAgainByALeaderThatHasAppliedNothing(t *testing.T) {
 	simulate(t, func(t *testing.T) {
-		c := startCluster(t, realFiles)
+		c := startCluster(t)
 		c[2].stop()
 		c[0].do(api.Mark{Key: "k"}, api.Claimed)
 		c[:2].harmSnapshots("MANIFEST-*", changeLastByte)
@@ -140,7 +168,7 @@ func TestADamagedSnapshotIsTakenAgainByALeaderThatHasAppliedNothing(t *testing.T
 
 func TestADamagedTableStopsItsNodeAndSpreadsToNoOther(t *testing.T) {
 	simulateFailure(t, func(t *testing.T) {
-		c := startCluster(t, realFiles)
+		c := startCluster(t)
 		c.harmSnapshots("*.sst", changeLastByte) // in the state too, by its hard link
 		c[2].wipe()
 		c[2].start()
@@ -160,8 +188,8 @@ func TestADamagedTableStopsItsNodeAndSpreadsToNoOther(t *testing.T) {
 
 func TestANodeStopsOnASnapshotThatHasLessThanItClaims(t *testing.T) {
 	simulate(t, func(t *testing.T) {
-		c := startCluster(t, realFiles)
-		c.harmSnapshots("*", func(string) error { return nil })
+		c := startCluster(t)
+		c.harmSnapshots("*", func(vfs.FS, string) error { return nil })
 		for _, n := range c {
 			n.replica().snapshots.Newest().Manifest.AppliedIndex += 1000
 		}
@@ -173,10 +201,10 @@ func TestANodeStopsOnASnapshotThatHasLessThanItClaims(t *testing.T) {
 
 func TestANodeThatHasLostItsSnapshotSaysSo(t *testing.T) {
 	simulate(t, func(t *testing.T) {
-		c := startCluster(t, realFiles)
-		c.harmSnapshots("*", func(string) error { return nil })
+		c := startCluster(t)
+		c.harmSnapshots("*", func(vfs.FS, string) error { return nil })
 		c[0].stop()
-		must(t, os.RemoveAll(filepath.Join(c[0].dir, snapshotsDir)))
+		must(t, c[0].files().RemoveAll(filepath.Join(c[0].dir, snapshotsDir)))
 		for range 2 { // the first has closed what it opened
 			c[0].wantRefused("the snapshot before it, is missing")
 		}

@@ -1,8 +1,13 @@
 package raftfsm
 
 import (
+	"context"
 	"testing"
+	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/onceward/onceward/internal/base/membership"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -24,8 +29,16 @@ func TestALeaderWhoseLogFailsDuringAMoveLetsGoOfItsDirectory(t *testing.T) {
 	simulateFailure(t, func(t *testing.T) {
 		c := startCluster(t, func(o *Options) { o.LogStore = Bolt })
 		leader, moving := c.leader(), c.follower()
-		mend := leader.failDisk(leader.isLogWrite)
-		if _, err := leader.admin().MoveMember(t.Context(), moving.opts.Name, moving.address()); err == nil {
+		mend := leader.computer.AddFault(func(_ context.Context, op errorfs.Op) error {
+			if !leader.isLogWrite(op) {
+				return nil
+			}
+			time.Sleep(time.Millisecond) // the fake clock moves only once that request is queued
+			return errorfs.ErrInjected
+		})
+		// The admin's call would first commit an entry, and so fail before the move.
+		move := membership.Change{Action: membership.Move, Name: moving.opts.Name, PeerAddress: moving.address()}
+		if _, err := leader.replica().members.Change(t.Context(), move); err == nil {
 			t.Error("the move succeeded without a log")
 		}
 		leader.awaitFailure("the Raft log")

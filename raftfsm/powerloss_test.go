@@ -104,6 +104,7 @@ func newInstall(t *testing.T) (follower, leader *bareNode, c change) {
 }
 
 func TestAPowerLossAtAnyStepOfAnInstallLeavesTheOldStateOrTheNew(t *testing.T) {
+	t.Parallel()
 	follower, leader, c := newInstall(t)
 	outages := follower.outagesDuring(anyLoss, func() {
 		follower.receiveSnapshot(leader)
@@ -113,6 +114,7 @@ func TestAPowerLossAtAnyStepOfAnInstallLeavesTheOldStateOrTheNew(t *testing.T) {
 }
 
 func TestAPowerLossAtAnyStepOfFinishingAnInstallLeavesTheNewState(t *testing.T) {
+	t.Parallel()
 	follower, leader, c := newInstall(t)
 	received := follower.outagesDuring(totalLoss, func() { follower.receiveSnapshot(leader) })
 	follower.mount(received[len(received)-1].files)
@@ -127,6 +129,7 @@ func TestAPowerLossAtAnyStepOfFinishingAnInstallLeavesTheNewState(t *testing.T) 
 // A process that is killed between renaming a snapshot and syncing its name
 // leaves the next one a snapshot that it can see, and that is not yet durable.
 func TestAnInstallFinishedAfterAKillSurvivesAPowerLoss(t *testing.T) {
+	t.Parallel()
 	follower, leader, c := newInstall(t)
 	follower.dropSyncs(snapshotsDir, 1)
 	follower.receiveSnapshot(leader)
@@ -140,6 +143,7 @@ func TestAnInstallFinishedAfterAKillSurvivesAPowerLoss(t *testing.T) {
 }
 
 func TestAPowerLossAtAnyStepOfTakingASnapshotLosesNoEntry(t *testing.T) {
+	t.Parallel()
 	b, c := newLaggard(t)
 	c.to = b.applyUpTo(18)
 	outages := b.outagesDuring(anyLoss, func() {
@@ -150,6 +154,7 @@ func TestAPowerLossAtAnyStepOfTakingASnapshotLosesNoEntry(t *testing.T) {
 }
 
 func TestAnInstallThatMissesASyncIsCaught(t *testing.T) {
+	t.Parallel()
 	for name, dropped := range map[string]struct {
 		pattern string
 		spared  int
@@ -165,6 +170,7 @@ func TestAnInstallThatMissesASyncIsCaught(t *testing.T) {
 		"marker":                     {pattern: "state", spared: 2},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			follower, leader, c := newInstall(t)
 			follower.dropSyncs(dropped.pattern, dropped.spared)
 			outages := follower.outagesDuring(totalLoss, func() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,7 +26,7 @@ func (n *testNode) glob(patterns ...string) []string {
 		var matches []string
 		for _, dir := range paths {
 			names, _ := n.files().List(dir)
-			for _, name := range names {
+			for _, name := range slices.Sorted(slices.Values(names)) {
 				if match, _ := filepath.Match(pattern, name); match {
 					matches = append(matches, filepath.Join(dir, name))
 				}

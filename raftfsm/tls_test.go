@@ -46,6 +46,40 @@ func TestOnlyANodeWithTheCAsCertificateForItsNameIsAPeer(t *testing.T) {
 	})
 }
 
+// This cluster has nothing simulated: it runs on real ports, files and clocks.
+func TestARealClusterWithTLSOutlivesItsLeader(t *testing.T) {
+	t.Parallel()
+	ca, addresses := t.TempDir(), testkit.Addresses(t, 3)
+	peers := map[string]string{"n1": addresses[0], "n2": addresses[1], "n3": addresses[2]}
+	stores := map[string]*api.Store{}
+	for name, logStore := range map[string]LogStore{"n1": Bolt, "n2": Pebble, "n3": Bolt} {
+		store, err := Open(t.TempDir(), Options{Name: name, Peers: peers, TLS: issue(t, ca, name), LogStore: logStore, Timeout: testkit.Timeout})
+		must(t, err)
+		defer store.Close()
+		stores[name] = store
+	}
+	wantMark := func(store *api.Store, want api.Outcome) {
+		t.Helper()
+		if answer, err := store.Mark(t.Context(), api.Mark{Key: "k"}); answer.Outcome != want {
+			t.Fatalf("got %q, %v; want %s", answer.Outcome, err, want)
+		}
+	}
+	wantMark(stores["n1"], api.Claimed)
+	testkit.Eventually(t, "the leader has closed", func() bool {
+		for name, store := range stores {
+			if status, _ := store.Admin().Status(t.Context()); status.Role == api.RoleLeader {
+				must(t, store.Close())
+				delete(stores, name)
+				return true
+			}
+		}
+		return false
+	})
+	for _, store := range stores {
+		wantMark(store, api.Replay)
+	}
+}
+
 func TestOpenRefusesAPeerPortThatIsNotGuarded(t *testing.T) {
 	ca := t.TempDir()
 	for want, opts := range map[string]Options{

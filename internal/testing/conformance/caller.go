@@ -45,7 +45,16 @@ func newCaller(t *testing.T, target Target) *caller {
 
 // run runs a subtest in a new namespace.
 func (c *caller) run(name string, test func(*caller)) {
-	c.Run(name, func(t *testing.T) { test(newCaller(t, c.target)) })
+	if !c.target.Flat {
+		c.Run(name, func(t *testing.T) { test(newCaller(t, c.target)) })
+		return
+	}
+	defer func(failedBefore bool) {
+		if c.Failed() && !failedBefore {
+			c.Log("the first failure is in:", name)
+		}
+	}(c.Failed())
+	test(newCaller(c.T, c.target))
 }
 
 // sibling returns a caller in another namespace, whose name is this one's followed by suffix.

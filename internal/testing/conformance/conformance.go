@@ -22,6 +22,10 @@ type Target struct {
 	Store   func() *api.Store   // returns the current store, which Restart may replace
 	Advance func(time.Duration) // moves the store's clock forward
 	Restart func()              // stops everything and starts it again on the same data
+
+	// Flat runs every case in the caller's test, as testing/synctest requires. A case that fails
+	// may then end the whole suite.
+	Flat bool
 }
 
 // Run runs the whole suite. It restarts the target twice, and moves its clock
