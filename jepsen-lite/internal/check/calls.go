@@ -1,6 +1,7 @@
 package check
 
 import (
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -25,30 +26,36 @@ func requestOf(call *history.Call) request {
 // answer that one of its sends got, and must not be told "not applied" if a send may have taken
 // effect. The workload's operations are all valid, so none may be refused as invalid either.
 func (j *judge) calls(r *Result) {
-	sendsOf := map[request][]*history.Send{}
+	// A request is large, so the maps are keyed by its hash.
+	seed := maphash.MakeSeed()
+	sendsOf, calls := make(map[uint64][]*history.Send, len(j.Sends)), make(map[uint64]int, len(j.Calls))
 	for i := range j.Sends {
 		send := &j.Sends[i]
 		if send.Answer == nil && !j.mayRefuse(send) {
 			r.fail("a valid operation was refused: %s", j.describe(send))
 		}
-		sendsOf[requestOf(&send.Call)] = append(sendsOf[requestOf(&send.Call)], send)
+		hash := maphash.Comparable(seed, requestOf(&send.Call))
+		sendsOf[hash] = append(sendsOf[hash], send)
 	}
-	calls := map[request]int{}
+	hashes := make([]uint64, len(j.Calls))
 	for i := range j.Calls {
-		calls[requestOf(&j.Calls[i])]++
+		hashes[i] = maphash.Comparable(seed, requestOf(&j.Calls[i]))
+		calls[hashes[i]]++
 	}
+
 	for i := range j.Calls {
 		call := &j.Calls[i]
 		own := func(s *history.Send) bool {
-			return call.Began <= s.Began && s.Began <= call.Ended && (call.Op.Attempt == "" || call.Op.Attempt == s.Op.Attempt)
+			return call.Began <= s.Began && s.Began <= call.Ended && requestOf(call) == requestOf(&s.Call) &&
+				(call.Op.Attempt == "" || call.Op.Attempt == s.Op.Attempt)
 		}
-		sends := sendsOf[requestOf(call)]
+		sends := sendsOf[hashes[i]]
 		switch {
 		case call.Answer != nil:
 			if !slices.ContainsFunc(sends, func(s *history.Send) bool { return own(s) && s.Answer != nil && *s.Answer == *call.Answer }) {
 				r.fail("a caller got an answer that none of its sends did: %s", j.Describe(call))
 			}
-		case !call.MayHaveApplied() && call.Op.Note != "" && calls[requestOf(call)] == 1:
+		case !call.MayHaveApplied() && call.Op.Note != "" && calls[hashes[i]] == 1:
 			// Only a unique request is checked, since otherwise a send might be another call's.
 			if i := slices.IndexFunc(sends, func(s *history.Send) bool { return own(s) && s.MayHaveApplied() }); i >= 0 {
 				r.fail("a caller was told that nothing was changed:\n%s\nbut had sent\n%s", j.Describe(call), j.describe(sends[i]))

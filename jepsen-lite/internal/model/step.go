@@ -74,8 +74,14 @@ func (m move) cases() []move {
 	cases := []move{m}
 	for i, r := range m.records {
 		relevant := i == m.own || m.op.Step != "" && r.step == m.op.Step
-		if relevant && r.state != api.StateAbsent && r.state != api.StateInDoubt {
-			cases = fork(cases, func(m *move) bool { return m.assumeLive(i) }, func(m *move) bool { return m.assumeLapsed(i) })
+		live, lapsed := func(m *move) bool { return m.assumeLive(i) }, func(m *move) bool { return m.assumeLapsed(i) }
+		switch {
+		case !relevant || r.state == api.StateAbsent || r.state == api.StateInDoubt:
+		case m.when.high < r.deadline.low: // It is certainly live.
+		case r.deadline.high <= m.when.low:
+			cases = fork(cases, lapsed)
+		default:
+			cases = fork(cases, live, lapsed)
 		}
 	}
 	if m.op.Kind == history.Seal && m.records[m.own].state == api.StateSealed {
@@ -84,12 +90,14 @@ func (m move) cases() []move {
 	return cases
 }
 
-// fork applies each assumption to a copy of each case, and returns the copies that are possible.
+// fork applies each assumption to each case, and returns the outcomes that are possible.
 func fork(cases []move, assumptions ...func(*move) bool) (possible []move) {
 	for _, base := range cases {
-		for _, assume := range assumptions {
+		for i, assume := range assumptions {
 			m := base
-			m.state = m.clone()
+			if i < len(assumptions)-1 { // The last may have the original.
+				m.state = m.clone()
+			}
 			if assume(&m) {
 				possible = append(possible, m)
 			}

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,7 +57,16 @@ func (r *recorder) now() history.Moment { return time.Since(r.began) }
 func (r *recorder) addCalls(calls []history.Call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.calls = append(r.calls, calls...)
+	r.calls = append(roomy(r.calls), calls...)
+}
+
+// roomy doubles the capacity of a full slice. append would add only a quarter to a large one, and
+// so copy a history five times over.
+func roomy[T any](s []T) []T {
+	if len(s) < cap(s) {
+		return s
+	}
+	return slices.Grow(s, len(s))
 }
 
 // clientTransport is one client's [http.RoundTripper]. It records each operation, and injects the
@@ -130,7 +140,7 @@ func (t clientTransport) send(req *http.Request, body []byte, lost bool) (resp h
 			result = results[i]
 		}
 		send := history.Send{Call: callOf(t.client, op, began, ended, result), Request: t.requests, Lost: lost}
-		t.sends = append(t.sends, send)
+		t.sends = append(roomy(t.sends), send)
 		if t.roaming && send.AcknowledgesWrite() {
 			t.writes, t.latest = t.writes+1, max(t.latest, began)
 		}
