@@ -15,7 +15,6 @@ import (
 	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/internal/testing/testkit"
-	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
 func TestAClaimResentPastItsLeadersDeathKeepsItsToken(t *testing.T) {
@@ -127,14 +126,14 @@ func TestALargeEntryOnSlowDisksCostsNoElection(t *testing.T) {
 		for _, n := range c {
 			n.computer.AddFault(func(_ context.Context, op errorfs.Op) error {
 				if op.Kind == errorfs.OpFileSync && strings.Contains(op.Path, logFile+".large/") {
-					time.Sleep((transport.StallTimeouts + 1) * electionTimeout / steps)
+					time.Sleep((stallTimeouts + 1) * electionTimeout / steps)
 				}
 				return nil
 			})
 		}
 		began := time.Now()
 		_, err := leader.store().Batch(t.Context(), marks...)
-		if took := time.Since(began); took < transport.StallTimeouts*electionTimeout {
+		if took := time.Since(began); took < stallTimeouts*electionTimeout {
 			t.Errorf("the entry took only %s, which proves nothing", took)
 		}
 		if now := leader.status().Term; err != nil || now != term {

@@ -133,7 +133,7 @@ func (r *replica) startRaft(found []members.Contact) (err error) {
 	cfg := n.raftConfig()
 	r.transport = transport.New(n.life, transport.Config{
 		Streams: transport.NewStreams(n.network, r.self), Log: r.stable, ElectionTimeout: n.opts.ElectionTimeout,
-		Fatal: n.fatal, Logger: n.opts.Logger, RaftLogger: cfg.Logger, Checkpoint: r.machine.Checkpoint,
+		Fatal: n.fatal, Logger: n.opts.Logger, RaftLogger: cfg.Logger, Checkpoint: r.machine.Checkpoint, Stalled: r.isStalled,
 	})
 	r.stable.MayReturnEarly = r.transport.AwaitsSyncOf
 	r.raft, err = r.newRaft(cfg)

@@ -3,7 +3,9 @@ package raftfsm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -40,6 +42,9 @@ func (n *node) Status(context.Context) (api.Status, error) {
 	}
 	if _, err := n.leader(); err != nil {
 		status.Problem = fault.From(err).Detail
+	}
+	if r := n.replica.Load(); r != nil && r.isStalled() { // which may well be why there is no leader
+		status.Problem = strings.TrimSuffix(fmt.Sprintf("its disk has stalled for %s; %s", r.stalledFor().Round(time.Second), status.Problem), "; ")
 	}
 	if err := n.fatal.Err(); err != nil {
 		status.Problem = err.Error()

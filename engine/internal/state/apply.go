@@ -14,6 +14,8 @@ import (
 // The machine may keep the entry's operations, so the caller must not change them. Calls of Apply
 // and Restore must not overlap.
 func (m *Machine) Apply(entry Entry) (results [][]api.Result, err error) {
+	m.applying.Begin()
+	defer m.applying.End()
 	err = m.change(func() error {
 		if entry.Index <= m.buffer.Index {
 			return nil

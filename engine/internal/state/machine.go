@@ -24,6 +24,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -69,6 +70,8 @@ type Machine struct {
 	mu        sync.RWMutex
 	published view
 
+	applying, reading disk.Progress // of Apply, and of Read
+
 	// A copy of published.Clock for Pebble's own goroutines, which must not wait for mu.
 	clock atomic.Int64
 }
@@ -76,6 +79,9 @@ type Machine struct {
 // Open opens the machine in cfg.Dir.
 func Open(cfg Config) (*Machine, error) {
 	m := &Machine{cfg: cfg, filterFull: make(chan struct{}, 1), scouting: make(chan *survey, 1)}
+	// Pebble holds writes back when its flushes or compactions fall behind. An entry that waits for
+	// those has not stalled, as long as they go on writing.
+	m.cfg.FS = m.applying.NotingWrites(cfg.FS)
 	m.reclaimer = newReclaimer(m)
 	m.scans.renew()
 	err := cfg.Fatal.Run(func() (err error) {
@@ -161,6 +167,9 @@ func (m *Machine) closeDB() error {
 	m.db = nil
 	return db.Close()
 }
+
+// Stalled returns how long an entry or the lookups have been waiting without progress.
+func (m *Machine) Stalled() time.Duration { return max(m.applying.Stalled(), m.reading.Stalled()) }
 
 // flushBuffer makes sure that Pebble has every entry applied so far.
 func (m *Machine) flushBuffer() error { return m.change(m.write) }

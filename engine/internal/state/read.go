@@ -28,6 +28,8 @@ func (m *Machine) Position() Position {
 // Once the answers exceed maxReadBytes, Read stops and returns the batches answered so far. It
 // always answers at least one.
 func (m *Machine) Read(batches [][]api.Op) (results [][]api.Result, err error) {
+	m.reading.Begin()
+	defer m.reading.End()
 	err = m.read(func(s *readState) (err error) {
 		results, err = s.lookUp(batches)
 		return err

@@ -43,9 +43,10 @@ func (a anchor) at(uptime time.Duration) clock.Time { return a.Time.Add(uptime -
 // Keeper is the clock of one data directory. A failure to write its file is a fatal error of the
 // store.
 type Keeper struct {
-	dir   *datadir.Dir
-	host  env.Clocks
-	fatal *disk.Fatal
+	dir    *datadir.Dir
+	host   env.Clocks
+	fatal  *disk.Fatal
+	saving disk.Progress
 
 	// The store's time was base at the moment baseAt, by the monotonic clock. A time is always kept
 	// with its moment, because the process can be suspended between any two lines.
@@ -93,6 +94,9 @@ func (k *Keeper) Read() Reading {
 	defer k.mu.Unlock()
 	return k.read()
 }
+
+// Stalled returns how long a write of the file has been under way. Nobody can read the time meanwhile.
+func (k *Keeper) Stalled() time.Duration { return k.saving.Stalled() }
 
 // Advance moves the time forward to t if it is behind, and returns the time. If the time was only a
 // guess, it becomes t.
@@ -155,6 +159,8 @@ func (k *Keeper) set(t clock.Time, moment time.Time) {
 	k.latest.Gap = clock.Of(k.host.Wall()).Sub(k.latest.Time)
 	if k.latest.BootID != k.saved.BootID || k.saved.Time == 0 || differ(k.latest.Gap, k.saved.Gap, maxFileError) ||
 		differ(k.latest.Time.Sub(k.saved.Time), k.latest.Uptime-k.saved.Uptime, maxFileError) {
+		k.saving.Begin()
+		defer k.saving.End()
 		if err := k.dir.Write(file, k.latest); err != nil {
 			_ = k.fatal.Set(err)
 		}

@@ -71,7 +71,12 @@ var ofReplication = []Mutant{
 	{
 		Name: "stalled-leader", Bug: "a leader whose disk has stalled keeps its place",
 		Faults: under(history.DiskStall), CaughtBy: check.Progress,
-		edits: []edit{{appendFile, "StallTimeouts = 3", "StallTimeouts = 3000"}},
+		edits: []edit{{"raftfsm/stall.go", "stallTimeouts = 3", "stallTimeouts = 3000"}},
+	},
+	{
+		Name: "stalled-apply", Bug: "a leader watches only its log for a stall",
+		Faults: under(history.DiskStall), Variant: "leader's reads", Simulated: true, CaughtBy: check.Progress,
+		edits: []edit{{"raftfsm/stall.go", "r.machine.Stalled(), ", ""}},
 	},
 }
 

@@ -60,14 +60,14 @@ func (s *Store) awaitAppend() { s.AwaitDurable(math.MaxUint64) }
 
 // append writes logs durably, and raises the high-water mark.
 func (s *Store) append(logs []*raft.Log) {
-	s.noteProgress()
-	defer s.progressAt.Store(nil)
+	s.writing.Begin()
+	defer s.writing.End()
 	defer s.meters.Synced(time.Now())
 	_ = s.must(func() error {
 		stored := withChecksums(logs)
 		for _, log := range stored {
 			if log.Type == raft.LogCommand && len(log.Data) > largeEntry {
-				if err := s.large.put(log, s.noteProgress); err != nil {
+				if err := s.large.put(log, s.writing.Note); err != nil {
 					return err
 				}
 				log.Data = nil
@@ -80,12 +80,5 @@ func (s *Store) append(logs []*raft.Log) {
 	})
 }
 
-func (s *Store) noteProgress() { s.progressAt.Store(new(time.Now())) }
-
 // Stalled returns how long the append in flight has gone without progress, or zero if there is none.
-func (s *Store) Stalled() time.Duration {
-	if at := s.progressAt.Load(); at != nil {
-		return time.Since(*at)
-	}
-	return 0
-}
+func (s *Store) Stalled() time.Duration { return s.writing.Stalled() }

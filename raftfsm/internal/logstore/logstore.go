@@ -13,7 +13,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -33,14 +32,14 @@ type Store struct {
 	// durable, so that Raft sends them while they are synced. See [Store.AwaitDurable].
 	MayReturnEarly func([]*raft.Log) bool
 
-	bolt       boltFile
-	entries    entryLog
-	large      largeEntries
-	highWater  *disk.HighWater
-	fatal      *disk.Fatal
-	meters     *metrics.Meters
-	lastAsync  atomic.Pointer[asyncAppend] // the last append that returned early; it may have finished
-	progressAt atomic.Pointer[time.Time]   // when the append in flight last made progress, or nil
+	bolt      boltFile
+	entries   entryLog
+	large     largeEntries
+	highWater *disk.HighWater
+	fatal     *disk.Fatal
+	meters    *metrics.Meters
+	lastAsync atomic.Pointer[asyncAppend] // the last append that returned early; it may have finished
+	writing   disk.Progress               // of the append in flight
 
 	// deleting serialises DeleteRange. Otherwise a deletion of the head could remove the entry
 	// that a concurrent deletion of the tail lowers the high-water mark to.

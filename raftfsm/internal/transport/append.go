@@ -13,14 +13,7 @@ const (
 
 	// maxAppendBytes bounds the entries in one request, unless it carries a single entry.
 	maxAppendBytes = 2 << 20
-
-	// StallTimeouts is for how many election timeouts a leader's disk may make no progress
-	// with an append. After that the leader sends nothing, so that it is replaced. Raft itself
-	// would go on sending heartbeats (hashicorp/raft v1.7.3, issue 503).
-	StallTimeouts = 3
 )
-
-func (t *Transport) stalled() bool { return t.cfg.Log.Stalled() > StallTimeouts*t.cfg.ElectionTimeout }
 
 // AppendEntries implements [raft.Transport].
 func (t *Transport) AppendEntries(
@@ -79,8 +72,8 @@ func (t *Transport) appendPart(
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, matched)
 
 	for {
-		if t.stalled() {
-			return errors.New("this node's disk has stalled")
+		if t.cfg.Stalled() {
+			return errStalled
 		}
 		if t.resigned.Load() {
 			return errors.New("this node is stopping, and could not commit its last entries")

@@ -55,7 +55,7 @@ func (t *Transport) passHeartbeat(rpc raft.RPC) {
 		case <-time.After(t.cfg.ElectionTimeout / busyWaitDivisor):
 		}
 		r := t.raft.Load()
-		if r != nil && r.State() == raft.Follower && r.CurrentTerm() == req.Term && !t.stalled() {
+		if r != nil && r.State() == raft.Follower && r.CurrentTerm() == req.Term && !t.cfg.Stalled() {
 			rpc.Respond(&raft.AppendEntriesResponse{Term: req.Term, Success: true}, nil)
 			return
 		}

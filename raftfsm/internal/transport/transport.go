@@ -30,6 +30,8 @@ const Timeout = 10 * time.Second
 
 const pooledConns = 2 // for each member: one for entries, one for heartbeats
 
+var errStalled = errors.New("this node's disk has stalled")
+
 // Config is what a [Transport] needs from its node.
 type Config struct {
 	Streams         raft.StreamLayer // see [NewStreams]
@@ -38,6 +40,11 @@ type Config struct {
 	Fatal           *disk.Fatal
 	Logger          *slog.Logger
 	RaftLogger      hclog.Logger
+
+	// Stalled reports whether the node's disk has stalled. The node then sends no heartbeats and asks
+	// for no votes, so that another leads. Raft alone would go on as the leader (hashicorp/raft
+	// v1.7.3, issue 503).
+	Stalled func() bool
 
 	// Checkpoint writes the node's state to dir, and returns its applied index. The transport
 	// uses it to replace a snapshot that turns out to be damaged.
@@ -101,6 +108,9 @@ func (t *Transport) Close() error {
 func (t *Transport) RequestPreVote(
 	id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
 ) error {
+	if t.cfg.Stalled() {
+		return errStalled
+	}
 	return retryStaleConns(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
 }
 

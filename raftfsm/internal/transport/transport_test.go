@@ -46,6 +46,7 @@ func deliver(t *testing.T, req raft.AppendEntriesRequest) (got []*raft.AppendEnt
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
 		ends[i] = New(t.Context(), Config{
+			Stalled: func() bool { return false },
 			Streams: tcpStreams{listener}, ElectionTimeout: time.Second, Log: new(logstore.Store), RaftLogger: hclog.NewNullLogger(),
 		})
 		defer ends[i].Close()
@@ -129,6 +130,7 @@ func TestASnapshotIsCheckedBeforeRaftConnectsToSendIt(t *testing.T) {
 
 	forRaft := new(countedStreams)
 	sender := New(t.Context(), Config{
+		Stalled: func() bool { return false },
 		Streams: forRaft, Logger: slog.New(slog.DiscardHandler), RaftLogger: hclog.NewNullLogger(), Checkpoint: checkpoint,
 	})
 	defer sender.Close()

@@ -1,0 +1,66 @@
+package raftfsm
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/testing/testkit"
+)
+
+func TestALeaderThatStallsOutsideItsLogIsReplacedAndSaysWhy(t *testing.T) {
+	isTableRead := func(op errorfs.Op) bool {
+		return op.Kind == errorfs.OpFileReadAt && strings.Contains(op.Path, "/state/") && strings.HasSuffix(op.Path, ".sst")
+	}
+	for name, stall := range map[string]struct {
+		matches func(errorfs.Op) bool
+		op      api.Op
+	}{
+		"applying an entry": {isTableRead, api.Renew{Key: "old0", Token: 1}},
+		"a lookup":          {isTableRead, api.Lookup{Key: "old0"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T) {
+				c := startCluster(t)
+				c[0].markEach("old", 1, api.Claimed)
+				c.wantSameState()
+				c.stop() // which moves the record from memory to a table
+				c.start()
+				leader := c.leader()
+				resume := leader.computer.Stall(stall.matches)
+				defer resume()
+
+				began := time.Now()
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				go func() { _, _ = leader.store().Do(ctx, stall.op) }()
+				successor := c.without(leader).leader()
+				successor.do(api.Mark{Key: "new"}, api.Claimed)
+				if took := time.Since(began); took > 10*DefaultElectionTimeout {
+					t.Errorf("it was replaced after %s", took)
+				}
+				leader.awaitProblem("its disk has stalled for")
+
+				// With the best log that is left, it would win any election that it stood in.
+				lagging := c.without(leader).without(successor)[0]
+				lagging.isolate(true)
+				successor.do(api.Mark{Key: "newer"}, api.Claimed)
+				term := successor.status().Term
+				successor.crash()
+				lagging.isolate(false)
+				time.Sleep(10 * DefaultElectionTimeout)
+				if status := leader.status(); status.Term != term {
+					t.Errorf("the stalled node stood for election: %+v", status)
+				}
+
+				resume()
+				lagging.do(api.Mark{Key: "newer"}, api.Replay)
+				testkit.Eventually(t, "it forgets the stall", func() bool { return !strings.Contains(leader.status().Problem, "stalled") })
+			})
+		})
+	}
+}
