@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine/driver"
 	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/base/descriptors"
 	"github.com/onceward/onceward/internal/base/membership"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/remote"
@@ -21,6 +22,9 @@ import (
 
 // forwardDrain is how long a closing node waits for its followers to hang up; see [peer.Scale].
 const forwardDrain = 500 * time.Millisecond
+
+// maxUnshared is the most batches of each size that a follower has under way to the leader.
+const maxUnshared = 32
 
 // forwarder takes a follower's calls to the leader, and serves such calls from other nodes. It
 // speaks the public HTTP API over the peer port, so calls are batched on this hop just as on the
@@ -110,8 +114,13 @@ func (f *forwarder) newRoute(to peer.Member) *route {
 		}
 		return conn, nil
 	})
+	// Every call that cannot share a request needs a connection, which takes a descriptor of the
+	// leader's too. Under a low limit on open files, four followers still fit in its share.
+	unshared := min(max(descriptors.Peers()/32, 1), maxUnshared)
+	transport.MaxConnsPerHost = remote.MaxRequests(unshared)
+	transport.MaxIdleConnsPerHost = transport.MaxConnsPerHost
 	endpoint := remote.New(remote.Config{
-		URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster),
+		URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster), Unshared: unshared,
 		MinTimeout: f.replica.node.opts.Timeout, // there is no other node to try until the leader changes
 	})
 	return &route{endpoint, to, transport}

@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/api/oncehttp"
 	"github.com/onceward/onceward/cmd/onceward/internal/proxy"
 	"github.com/onceward/onceward/cmd/onceward/internal/serving"
+	"github.com/onceward/onceward/internal/base/descriptors"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
@@ -108,6 +109,9 @@ func (p *proxyCommand) run(cmd *cobra.Command, _ []string) error {
 	store, err := p.open(cmd, true)
 	if err != nil {
 		return err
+	}
+	if p.data != "" {
+		p.config.MaxInFlight = min(p.config.MaxInFlight, descriptors.Proxied())
 	}
 	handler, err := proxy.New(store, p.config)
 	if err != nil {

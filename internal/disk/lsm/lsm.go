@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/onceward/onceward/internal/base/descriptors"
 	"github.com/onceward/onceward/internal/disk"
 )
 
@@ -23,8 +24,12 @@ import (
 // may be unable to read a newer one, so change it only together with the data directory's format.
 const format = pebble.FormatWALSyncChunks
 
+// maxOpenTables is Pebble's default. It keeps that many open whatever the process's limit is.
+const maxOpenTables = 1000
+
 // Open opens the database in dir for writing. The caller must set opts.FS. Open modifies opts: it
-// wraps the filesystem, and sets the format, the logger and an event listener.
+// wraps the filesystem, and sets the format, the limit on open files, the logger and an event
+// listener.
 func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger) (*pebble.DB, error) {
 	if err := checkFiles(opts.FS, dir, opts.ErrorIfNotExists && !opts.DisableWAL); err != nil {
 		return nil, err
@@ -32,6 +37,7 @@ func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger)
 	stop, wals := &failStop{fatal: fatal}, &keepWALsFS{FS: opts.FS}
 	opts.FS = failStopFS{workaroundFS{OrderMarkers(wals)}, stop}
 	opts.FormatMajorVersion = format
+	opts.MaxOpenFiles = min(maxOpenTables, descriptors.Tables())
 	opts.Logger = logger{log, stop}
 	opts.AddEventListener(pebble.EventListener{
 		// Pebble v2.1.7 would retry a failed flush or compaction for ever (compaction.go:1484, 2624).

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/turns"
 	"github.com/onceward/onceward/internal/proto/batcher"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
@@ -38,16 +39,26 @@ type Config struct {
 	// suits a caller that has other nodes to try.
 	MinTimeout time.Duration
 
+	// Unshared, if set, limits the requests that are not shared between calls, such as batches and
+	// lists. So many of each size may be under way, and the others wait; see [MaxRequests].
+	Unshared int
+
 	// OnReply, if set, is called with the identity of the node behind each successful reply.
 	OnReply func(api.Identity)
 }
 
+// MaxRequests returns the most requests that an endpoint has under way, given [Config.Unshared].
+func MaxRequests(unshared int) int { return inFlight*(batcher.Sizes+1) + unshared*turns.Sizes }
+
 // Endpoint is the connection to one node. Concurrent single operations share requests. Lookups are
-// sent apart from writes, so that they stay out of the log.
+// sent apart from writes, so that they stay out of the log. Small writes are sent apart from large
+// ones, which may have a long wait at the node.
 type Endpoint struct {
 	Config
-	writes, reads *batcher.Batcher
-	timeout       adaptiveTimeout
+	writes   [batcher.Sizes]*batcher.Batcher
+	reads    *batcher.Batcher
+	unshared *turns.Gate // It is nil if there is no limit.
+	timeout  adaptiveTimeout
 
 	life  context.Context
 	close context.CancelFunc
@@ -58,14 +69,22 @@ func New(cfg Config) *Endpoint {
 	e := &Endpoint{Config: cfg}
 	e.timeout.least = max(cfg.MinTimeout, minTimeout)
 	e.life, e.close = context.WithCancel(context.Background())
-	e.writes, e.reads = batcher.New(inFlight, e.sendGroup), batcher.New(inFlight, e.sendGroup)
+	for size := range e.writes {
+		e.writes[size] = batcher.New(inFlight, e.sendGroup)
+	}
+	e.reads = batcher.New(inFlight, e.sendGroup)
+	if cfg.Unshared > 0 {
+		e.unshared = turns.New(cfg.Unshared)
+	}
 	return e
 }
 
 // Close ends the calls in flight.
 func (e *Endpoint) Close() {
 	e.close()
-	e.writes.Close()
+	for _, writes := range e.writes {
+		writes.Close()
+	}
 	e.reads.Close()
 }
 
@@ -75,7 +94,7 @@ func (e *Endpoint) Execute(ctx context.Context, ops []api.Op) ([]api.Result, err
 		return nil, err
 	}
 	if !wire.ReadOnly(ops) {
-		return e.execute(ctx, e.writes, ops)
+		return e.execute(ctx, e.writes[batcher.SizeOf(ops)], ops)
 	}
 	if lookup, ok := wire.Waiting(ops); ok {
 		answer, err := e.wait(ctx, lookup)
@@ -100,8 +119,9 @@ func (e *Endpoint) execute(ctx context.Context, shared *batcher.Batcher, ops []a
 		if err != nil || results[0].Err == nil || results[0].Err.Code != api.TooLarge || results[0].Err.Applied != api.AppliedNo {
 			return results, err
 		}
+		return e.sendBatch(ctx, ops, request{heavy: true, largeReply: true})
 	}
-	return e.sendBatch(ctx, ops, true)
+	return e.sendBatch(ctx, ops, request{heavy: true})
 }
 
 func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
@@ -109,7 +129,7 @@ func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
 	for i, call := range calls {
 		ops[i] = call[0]
 	}
-	results, err := e.sendBatch(e.life, ops, false)
+	results, err := e.sendBatch(e.life, ops, request{shared: true})
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +137,9 @@ func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
 	return slices.AppendSeq(make([][]api.Result, 0, len(calls)), slices.Chunk(results, 1)), nil
 }
 
-func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, heavy bool) ([]api.Result, error) {
-	reply, err := e.send(ctx, request{path: "/v1/batch", mediaType: wire.ContentType, body: wire.EncodeBatch(ops), heavy: heavy})
+func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]api.Result, error) {
+	req.path, req.mediaType, req.body = "/v1/batch", wire.ContentType, wire.EncodeBatch(ops)
+	reply, err := e.send(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +169,6 @@ func (e *Endpoint) wait(ctx context.Context, lookup api.Lookup) (api.Answer, err
 // List implements the method of [api.Backend].
 func (e *Endpoint) List(ctx context.Context, list api.List) (api.Page, error) {
 	var reply httpapi.Page
-	err := e.sendJSON(ctx, request{path: "/v1/list", body: httpapi.EncodeList(list), heavy: true}, &reply)
+	err := e.sendJSON(ctx, request{path: "/v1/list", body: httpapi.EncodeList(list), heavy: true, largeReply: true}, &reply)
 	return reply.API(), fault.OfRead(err)
 }

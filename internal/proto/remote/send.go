@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/base/turns"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
@@ -58,6 +59,29 @@ type request struct {
 	// heavy is true if the request may be slow even on a healthy node. It is then given half of the
 	// caller's time, if that is more than the endpoint's timeout.
 	heavy bool
+
+	shared     bool // It carries the group of a batcher.
+	largeReply bool
+}
+
+// takeTurn waits until [Config.Unshared] allows the request.
+func (e *Endpoint) takeTurn(ctx context.Context, req request) (turns.Turn, error) {
+	if e.unshared == nil || req.shared {
+		return turns.Turn{}, nil
+	}
+	size := len(req.body)
+	if req.largeReply {
+		size = api.MaxBatchBytes
+	}
+	turn, ok := e.unshared.Take(ctx, size)
+	switch {
+	case !ok:
+		return turn, fault.Ended(ctx, api.AppliedNo)
+	case e.life.Err() != nil: // Closing has ended the requests that held the turns.
+		turn.End()
+		return turns.Turn{}, e.stopped()
+	}
+	return turn, nil
 }
 
 type response struct {
@@ -80,6 +104,11 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	if ctx.Err() != nil {
 		return nil, fault.Ended(ctx, api.AppliedNo)
 	}
+	turn, err := e.takeTurn(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.End()
 	given, began := e.timeout.get(), time.Now()
 	if deadline, ok := ctx.Deadline(); ok && req.heavy {
 		given = max(given, (deadline.Sub(began) / 2).Truncate(time.Millisecond))

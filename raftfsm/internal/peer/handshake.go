@@ -118,12 +118,7 @@ func (n *Network) answer(conn *Caller) (*streamListener, error) {
 	}
 	self, from := n.self.Load(), greeting.From
 	conn.Member, conn.stream = from.Member(), greeting.Stream
-	n.mu.Lock()
-	listener := n.streams[greeting.Stream]
-	if _, open := n.conns[conn.raw]; open && listener != nil {
-		n.conns[conn.raw] = conn // before the gate is asked, or DropUnadmitted could miss it
-	}
-	n.mu.Unlock()
+	listener, room := n.register(conn) // before the gate is asked, or DropUnadmitted could miss it
 
 	welcome := Welcome{From: self, Refusal: wrongCertificate(conn.Conn, from)}
 	if welcome.Refusal == "" {
@@ -133,6 +128,9 @@ func (n *Network) answer(conn *Caller) (*streamListener, error) {
 			n.lastCall.Store(&discoveryCall{from, time.Now()})
 		}
 		welcome.Refusal = refusal(self, &greeting, listener != nil)
+	}
+	if welcome.Refusal == "" && !room {
+		welcome.Refusal = fmt.Sprintf("this node is at its limit of %d connections for forwarded calls", n.limits.forwarding)
 	}
 	if welcome.Refusal == "" {
 		// Observe comes first, since what the gate learns may change whom it admits.

@@ -15,13 +15,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/onceward/onceward/internal/base/descriptors"
 )
 
-const (
-	maxConns      = 32 << 10 // inbound and outbound; each forwarded lookup that waits holds one
-	maxHandshakes = 512      // handshakes being answered; more wait in the system's backlog
-	acceptPause   = 50 * time.Millisecond
-)
+const acceptPause = 50 * time.Millisecond
 
 // Dialer makes a connection, as [net.Dialer.DialContext] does.
 type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
@@ -36,16 +34,18 @@ type Network struct {
 	self      atomic.Pointer[Hello]
 	lastCall  atomic.Pointer[discoveryCall]
 	gate      Gate
+	limits    limits
 	scale     atomic.Int64 // a Scale
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	conns   map[*trackedConn]*Caller // nil once closed; a Caller is nil unless it asked for a stream
-	streams map[Stream]*streamListener
-	clients map[string]string // client addresses by name, as last heard
+	mu         sync.Mutex
+	conns      map[*trackedConn]*Caller // nil once closed; a Caller is nil unless it asked for a stream
+	forwarding int                      // how many of the Callers asked for FORWARD
+	streams    map[Stream]*streamListener
+	clients    map[string]string // client addresses by name, as last heard
 }
 
 // Listen starts to answer handshakes on listener as self, and takes ownership of listener. The
@@ -58,6 +58,7 @@ func Listen(listener net.Listener, dial Dialer, self *Hello, addresses map[strin
 		addresses: addresses,
 		tls:       config,
 		gate:      gate,
+		limits:    limitsFor(descriptors.Peers()),
 		conns:     map[*trackedConn]*Caller{},
 		streams:   map[Stream]*streamListener{},
 		clients:   map[string]string{self.Name: self.ClientAddress},
@@ -109,7 +110,7 @@ func (n *Network) Close() {
 }
 
 func (n *Network) accept() {
-	handshakes := make(chan struct{}, maxHandshakes)
+	handshakes := make(chan struct{}, n.limits.handshakes)
 	for {
 		conn, err := n.listener.Accept()
 		if errors.Is(err, net.ErrClosed) || n.ctx.Err() != nil && err != nil {
@@ -135,7 +136,7 @@ type trackedConn struct {
 func (n *Network) track(conn net.Conn) (*trackedConn, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.conns == nil || len(n.conns) == maxConns {
+	if n.conns == nil || len(n.conns) == n.limits.conns {
 		_ = conn.Close()
 		return nil, errors.New("the peer network is closed, or at its limit of connections")
 	}
@@ -146,6 +147,9 @@ func (n *Network) track(conn net.Conn) (*trackedConn, error) {
 
 func (c *trackedConn) Close() error {
 	c.network.mu.Lock()
+	if caller := c.network.conns[c]; caller != nil && caller.stream == Stream_FORWARD {
+		c.network.forwarding--
+	}
 	delete(c.network.conns, c)
 	c.network.mu.Unlock()
 	return c.Conn.Close()

@@ -6,16 +6,21 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"syscall"
+
+	"github.com/onceward/onceward/internal/base/descriptors"
+	"github.com/onceward/onceward/internal/base/turns"
 )
 
 // maxConns is high enough that other callers can still connect when a store has as many waiting
 // lookups as it allows.
 const maxConns = 20_000
 
-// connLimiter bounds a server's connections. At the limit, a new connection replaces the one that
-// has waited longest without sending a complete request, so that silent callers cannot keep others
-// out. If all the connections are being served, the new one is closed.
+// processConns is shared by all the servers of the process, because they share its descriptors.
+var processConns = sync.OnceValue(func() *connLimiter { return newConnLimiter(min(maxConns, descriptors.Clients())) })
+
+// connLimiter bounds connections. At the limit, a new connection replaces the one that has waited
+// longest without sending a complete request, so that silent callers cannot keep others out. If all
+// the connections are being served, the new one is closed.
 type connLimiter struct {
 	limit int
 
@@ -24,8 +29,12 @@ type connLimiter struct {
 	idle list.List                  // of idleConn, the oldest first
 }
 
+// serverConns is one server's use of a limiter.
+type serverConns struct{ *connLimiter }
+
 type idleConn struct {
 	conn   net.Conn
+	server *serverConns
 	unused bool // it has yet to send a request
 }
 
@@ -34,7 +43,7 @@ func newConnLimiter(limit int) *connLimiter {
 }
 
 // track is the [http.Server.ConnState] hook.
-func (c *connLimiter) track(conn net.Conn, state http.ConnState) {
+func (c *serverConns) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	element, known := c.all[conn]
@@ -46,7 +55,7 @@ func (c *connLimiter) track(conn net.Conn, state http.ConnState) {
 	}
 	switch state {
 	case http.StateNew, http.StateIdle:
-		c.all[conn] = c.idle.PushBack(idleConn{conn, state == http.StateNew})
+		c.all[conn] = c.idle.PushBack(idleConn{conn, c, state == http.StateNew})
 	case http.StateActive:
 		c.all[conn] = nil
 	case http.StateClosed, http.StateHijacked:
@@ -67,25 +76,27 @@ func (c *connLimiter) drop(element *list.Element) {
 	_ = conn.Close()
 }
 
-// closeUnused closes the connections that have not sent a request yet. Clients open such spare
-// connections, and in Go 1.26 Shutdown waits until they are five seconds old
+// closeUnused closes the server's connections that have not sent a request yet. Clients open such
+// spare connections, and in Go 1.26 Shutdown waits until they are five seconds old
 // (net/http/server.go:3210).
-func (c *connLimiter) closeUnused() {
+func (c *serverConns) closeUnused() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, element := range c.all {
-		if element != nil && element.Value.(idleConn).unused {
+		if element != nil && element.Value.(idleConn).unused && element.Value.(idleConn).server == c {
 			c.drop(element)
 		}
 	}
 }
 
-// connLimit leaves half of the process's file descriptors to the store, because the store stops if
-// it cannot open a file.
-func connLimit() int {
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
-		return maxConns
+// paceHandshakes returns a copy of config whose handshakes pass through gate before they do their
+// cryptography. Thousands of clients that connect at once would otherwise have seconds of it ready
+// to run, ahead of Raft's heartbeats.
+func paceHandshakes(config *tls.Config, gate *turns.Gate) *tls.Config {
+	paced := config.Clone()
+	paced.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		gate.Pass(0)
+		return config, nil
 	}
-	return int(min(maxConns, files.Cur/2))
+	return paced
 }

@@ -1,11 +1,17 @@
 package serving
 
 import (
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+
+	"github.com/onceward/onceward/internal/base/turns"
 )
 
 type fakeConn struct {
@@ -19,7 +25,7 @@ func (c *fakeConn) Close() error {
 }
 
 func TestAtTheLimitTheLongestSilentConnectionGoes(t *testing.T) {
-	c := newConnLimiter(3)
+	c := &serverConns{newConnLimiter(3)}
 	var all [6]fakeConn
 	step := func(i int, states ...http.ConnState) {
 		for _, state := range states {
@@ -53,4 +59,39 @@ func TestAtTheLimitTheLongestSilentConnectionGoes(t *testing.T) {
 	step(5, http.StateNew)
 	c.closeUnused()
 	wantClosed("145")
+}
+
+func TestServersShareTheLimitAndShutDownApart(t *testing.T) {
+	limiter := newConnLimiter(2)
+	one, other := &serverConns{limiter}, &serverConns{limiter}
+	var oldest, ones, others fakeConn
+	one.track(&oldest, http.StateNew)
+	one.track(&ones, http.StateNew)
+	other.track(&others, http.StateNew)
+	other.closeUnused()
+	if !oldest.closed || ones.closed || !others.closed {
+		t.Errorf("closed: %t, %t and %t", oldest.closed, ones.closed, others.closed)
+	}
+}
+
+func TestAHandshakeWaitsAtTheGate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var passed atomic.Bool
+		gate := turns.New(1)
+		config := paceHandshakes(&tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			passed.Store(true)
+			return nil, errors.New("no certificate")
+		}}, gate)
+		turn, _ := gate.Take(t.Context(), 0)
+		client, server := net.Pipe()
+		defer client.Close()
+		go func() { _ = tls.Client(client, &tls.Config{ServerName: "n1"}).Handshake() }()
+		go func() { _ = tls.Server(server, config).Handshake() }()
+		synctest.Wait()
+		early := passed.Load()
+		turn.End()
+		if synctest.Wait(); early || !passed.Load() {
+			t.Errorf("passed while the gate was shut: %t; afterwards: %t", early, passed.Load())
+		}
+	})
 }

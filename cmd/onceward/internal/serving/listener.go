@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/base/turns"
 )
 
 // connectGrace is how long a closing port waits for the TCP handshakes that are under way.
@@ -15,7 +16,7 @@ const connectGrace = 25 * time.Millisecond
 // TLS is [tls.NewListener] for a listener that is given to this package, which needs to reach the
 // socket beneath.
 func TLS(plain net.Listener, config *tls.Config) net.Listener {
-	return tlsListener{tls.NewListener(plain, config), plain}
+	return tlsListener{tls.NewListener(plain, paceHandshakes(config, turns.ForProcessors())), plain}
 }
 
 type tlsListener struct {

@@ -1,4 +1,4 @@
-// Package serving runs the command's HTTP servers. Each server has a limit on its connections, and
+// Package serving runs the command's HTTP servers. They share a limit on connections, and each
 // finishes the requests in flight when it is told to stop.
 package serving
 
@@ -14,7 +14,7 @@ import (
 
 // Until runs srv until ctx ends, and then waits for up to grace for the requests in flight.
 func Until(ctx context.Context, srv *http.Server, listener net.Listener, grace time.Duration, log *slog.Logger) (err error) {
-	conns := newConnLimiter(connLimit())
+	conns := &serverConns{processConns()}
 	srv.ReadHeaderTimeout, srv.IdleTimeout = 10*time.Second, 2*time.Minute
 	srv.ErrorLog = stdlog.New(errorLog{log}, "", 0)
 	callers := watchCallers(srv, conns.track)
