@@ -7,6 +7,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/testing/sim"
 )
 
 func TestConformance(t *testing.T) { conformance.Run(t, embeddedTarget(t)) }
@@ -15,7 +16,7 @@ func TestConformance(t *testing.T) { conformance.Run(t, embeddedTarget(t)) }
 func embeddedTarget(t *testing.T) conformance.Target {
 	var (
 		dir   = t.TempDir()
-		clock conformance.Clock
+		clock sim.Clock
 		store atomic.Pointer[api.Store]
 	)
 	start := func() {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -34,15 +34,15 @@ func isLogSync(op errorfs.Op) bool {
 }
 
 func TestConcurrentWritesShareTheirSyncs(t *testing.T) {
-	dir, disk := t.TempDir(), vfs.NewCrashableMem()
+	dir, disk := simulatedDir, sim.NewDisk()
 	var syncs atomic.Int64
-	counting := errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	disk.Before(func(op errorfs.Op) error {
 		if isLogSync(op) {
 			syncs.Add(1)
 		}
 		return nil
-	}))
-	store := open(t, dir, engine.Options{}.WithFS(counting))
+	})
+	store := open(t, dir, engine.Options{}.WithDisk(disk))
 
 	const callers, each = 64, 20
 	var marking sync.WaitGroup
@@ -56,13 +56,13 @@ func TestConcurrentWritesShareTheirSyncs(t *testing.T) {
 		})
 	}
 	marking.Wait()
-	afterLoss := disk.CrashClone(vfs.CrashCloneCfg{}) // keeps only what was synced
+	afterLoss := disk.AfterLoss(sim.Nothing, rand.New(rand.NewPCG(0, 0)))
 	must(t, store.Close())
 	if n := syncs.Load(); n > callers*each/2 {
 		t.Errorf("%d syncs for %d concurrent writes: they were not grouped", n, callers*each)
 	}
 
-	store = open(t, dir, engine.Options{}.WithFS(afterLoss))
+	store = open(t, dir, engine.Options{}.WithDisk(afterLoss))
 	for i := range callers * each {
 		do(t, store, api.Mark{Key: fmt.Sprint(i/each, "/", i%each)}, api.Replay)
 	}
@@ -112,16 +112,16 @@ func TestNoAnswerRestsOnAnUnsyncedWrite(t *testing.T) {
 
 func TestAnExpiryThatWasSeenIsNeverUndone(t *testing.T) {
 	t.Parallel()
-	dir, disk := t.TempDir(), vfs.NewCrashableMem()
-	var clock conformance.Clock
-	store := open(t, dir, engine.Options{}.WithFS(disk).WithHost(&clock))
+	dir, disk := simulatedDir, sim.NewDisk()
+	var clock sim.Clock
+	store := open(t, dir, engine.Options{}.WithDisk(disk).WithHost(&clock))
 	do(t, store, api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
 	clock.Advance(2 * time.Hour)
 	seen := do(t, store, api.Lookup{Key: "k"}, api.OK)
-	afterLoss := disk.CrashClone(vfs.CrashCloneCfg{})
+	afterLoss := disk.AfterLoss(sim.Nothing, rand.New(rand.NewPCG(0, 0)))
 	must(t, store.Close())
 
-	store = open(t, dir, engine.Options{}.WithFS(afterLoss)) // the wall clock is back where it was
+	store = open(t, dir, engine.Options{}.WithDisk(afterLoss)) // the wall clock is back where it was
 	again := do(t, store, api.Lookup{Key: "k"}, api.OK)
 	if seen.Record.State != api.StateAbsent || again.Record.State != api.StateAbsent || again.Now.Before(seen.Now) {
 		t.Errorf("saw %s at %s, then %s at %s", seen.Record.State, seen.Now, again.Record.State, again.Now)
@@ -193,7 +193,7 @@ func tableBytes(dir string) (size int64) {
 func TestExpiredRecordsGiveTheirSpaceBack(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	var clock conformance.Clock
+	var clock sim.Clock
 	store := open(t, dir, engine.Options{}.WithHost(&clock))
 	do(t, store, api.Mark{Key: "stays", TTL: 48 * time.Hour}, api.Claimed)
 	const batches, each, size = 45, 100, 16 << 10

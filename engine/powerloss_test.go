@@ -11,29 +11,29 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/testing/conformance"
-	"github.com/onceward/onceward/internal/testing/crashfs"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
+
+const simulatedDir = "/data"
 
 // host runs a store and its callers, and loses power. A seed fixes the calls,
 // the step and how much is kept; how the callers interleave is up to the scheduler.
 type host struct {
 	t       *testing.T
 	rng     *rand.Rand
-	dir     string
-	disk    *vfs.MemFS
+	disk    *sim.Disk
 	drops   func(path string) bool // the syncs that the disk only pretends to make
-	clock   conformance.Clock
+	clock   sim.Clock
 	callers []*ledger
 }
 
 func newHost(t *testing.T, seed, maxResult int) *host {
-	h := &host{t: t, rng: rand.New(rand.NewPCG(uint64(seed), 0)), dir: t.TempDir(), disk: vfs.NewCrashableMem()}
+	h := &host{t: t, rng: rand.New(rand.NewPCG(uint64(seed), 0)), disk: sim.NewDisk()}
 	for i := range uint64(8) {
 		h.callers = append(h.callers, &ledger{name: fmt.Sprint(i), rng: rand.New(rand.NewPCG(uint64(seed), i+1)), maxResult: maxResult})
 	}
@@ -41,24 +41,24 @@ func newHost(t *testing.T, seed, maxResult int) *host {
 }
 
 // A moment is called before each step of the disk, and says whether the power is lost there.
-type moment func(step crashfs.Step, opened bool) bool
+type moment func(step errorfs.Op, opened bool) bool
 
 // afterSteps counts from the start of Open.
 func afterSteps(n int) moment {
-	return func(crashfs.Step, bool) bool { n--; return n < 0 }
+	return func(errorfs.Op, bool) bool { n--; return n < 0 }
 }
 
 // afterOpen counts from the end of Open.
 func afterOpen(n int) moment {
 	due := afterSteps(n)
-	return func(step crashfs.Step, opened bool) bool { return opened && due(step, opened) }
+	return func(step errorfs.Op, opened bool) bool { return opened && due(step, opened) }
 }
 
 // afterFirst counts from the open store's first step of a kind on a file with
 // that in its name.
-func afterFirst(kind, part string, n int) moment {
+func afterFirst(kind errorfs.OpKind, part string, n int) moment {
 	due, seen := afterSteps(n), false
-	return func(step crashfs.Step, opened bool) bool {
+	return func(step errorfs.Op, opened bool) bool {
 		seen = seen || opened && step.Kind == kind && strings.Contains(filepath.Base(step.Path), part)
 		return seen && due(step, opened)
 	}
@@ -68,22 +68,20 @@ func isLog(path string) bool { return strings.HasSuffix(path, ".log") }
 
 // run opens the store, audits it, and works until power is lost. The store then
 // runs on, to be closed, but nothing that it writes or answers counts.
-func (h *host) run(due moment, kept crashfs.Kept) (lostInOpen bool, err error) {
-	var (
-		opened, lost atomic.Bool
-	)
-	disk := crashfs.New(h.disk)
-	disk.DropSyncs(h.drops)
-	disk.Before(func(step crashfs.Step) {
+func (h *host) run(due moment, kept sim.Kept) (lostInOpen bool, err error) {
+	var opened, lost atomic.Bool
+	disk, steps := h.disk, &testkit.Steps{Drops: h.drops}
+	disk.Before(steps.Hook)
+	steps.Before = func(step errorfs.Op) {
 		if !lost.Load() && due(step, opened.Load()) {
 			lost.Store(true)
-			h.t.Logf("power is lost before %s %s, and %s kept", step.Kind, filepath.Base(step.Path), kept)
+			h.t.Logf("power is lost before a change to %s, and %s kept", filepath.Base(step.Path), kept)
 			h.disk = disk.AfterLoss(kept, rand.New(rand.NewPCG(h.rng.Uint64(), 0)))
 		}
-	})
+	}
 	h.clock.Reboot()
 	h.clock.Step(-time.Hour) // so that only the disk keeps tokens and time from going back
-	store, err := engine.Open(h.dir, engine.Options{Timeout: testkit.Timeout}.WithFS(disk).WithHost(&h.clock))
+	store, err := engine.Open(simulatedDir, engine.Options{Timeout: testkit.Timeout}.WithDisk(disk).WithHost(&h.clock))
 	if err != nil {
 		return false, err
 	}
@@ -111,8 +109,8 @@ func (h *host) call(store *api.Store, lost func() bool) error {
 	return errors.Join(errs...)
 }
 
-func (h *host) anyKept() crashfs.Kept {
-	choices := []crashfs.Kept{crashfs.Nothing, crashfs.Nothing, crashfs.NewestName, 20, 50, 80, crashfs.Everything}
+func (h *host) anyKept() sim.Kept {
+	choices := []sim.Kept{sim.Nothing, sim.Nothing, sim.NewestName, 20, 50, 80, sim.Everything}
 	return choices[h.rng.IntN(len(choices))]
 }
 
@@ -135,7 +133,7 @@ func TestEveryAnswerSurvivesRepeatedPowerLosses(t *testing.T) {
 				afterOpen(h.rng.IntN(100)),
 				afterSteps(h.rng.IntN(30)), // while it recovers
 				afterSteps(h.rng.IntN(30)),
-				afterFirst("create", ".log", h.rng.IntN(4)), // while it rotates the log
+				afterFirst(errorfs.OpCreate, ".log", h.rng.IntN(4)), // while it rotates the log
 				afterSteps(h.rng.IntN(100)),
 				afterOpen(h.rng.IntN(100)),
 			)
@@ -147,8 +145,8 @@ func TestEveryAnswerSurvivesRepeatedPowerLosses(t *testing.T) {
 func TestEveryAnswerSurvivesAPowerLossDuringAFlush(t *testing.T) {
 	t.Parallel()
 	for name, due := range map[string]moment{
-		"the manifest is unsynced": afterFirst("sync", "MANIFEST", 0),
-		"the flush has just ended": afterFirst("sync", "MANIFEST", 4),
+		"the manifest is unsynced": afterFirst(errorfs.OpFileSync, "MANIFEST", 0),
+		"the flush has just ended": afterFirst(errorfs.OpFileSync, "MANIFEST", 4),
 	} {
 		t.Run(name, func(t *testing.T) { newHost(t, len(name), api.MaxResultBytes).survive(due) })
 	}
@@ -156,7 +154,7 @@ func TestEveryAnswerSurvivesAPowerLossDuringAFlush(t *testing.T) {
 
 func TestAPowerLossAtAnyStepOfTheFirstOpenLeavesAStoreThatWorks(t *testing.T) {
 	t.Parallel()
-	for _, kept := range []crashfs.Kept{crashfs.NewestName, 50} {
+	for _, kept := range []sim.Kept{sim.NewestName, 50} {
 		for step, lostInOpen := 0, true; lostInOpen; step++ {
 			h := newHost(t, step, 100)
 			var err error
@@ -173,13 +171,14 @@ func TestAPowerLossAtAnyStepOfTheFirstOpenLeavesAStoreThatWorks(t *testing.T) {
 func TestAnswersGivenAfterAKilledFirstOpenSurviveAPowerLoss(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, 0, 100)
-	killed := crashfs.New(h.disk)
 	var marked bool
-	killed.Before(func(step crashfs.Step) { marked = marked || strings.Contains(step.Path, "marker.current") })
-	killed.DropSyncs(func(path string) bool { return marked && filepath.Base(path) == "state" })
-	must(t, open(t, h.dir, engine.Options{}.WithFS(killed)).Close())
+	h.disk.Before((&testkit.Steps{
+		Before: func(step errorfs.Op) { marked = marked || strings.Contains(step.Path, "marker.current") },
+		Drops:  func(path string) bool { return marked && filepath.Base(path) == "state" },
+	}).Hook)
+	must(t, open(t, simulatedDir, engine.Options{}.WithDisk(h.disk)).Close())
 
-	_, err := h.run(afterOpen(20), crashfs.Nothing)
+	_, err := h.run(afterOpen(20), sim.Nothing)
 	must(t, err)
 	h.survive()
 }
@@ -188,9 +187,9 @@ func TestALogThatIsNotSyncedIsCaughtLosingAnswers(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, 0, 100)
 	h.drops = isLog
-	_, err := h.run(afterOpen(100), crashfs.Nothing)
+	_, err := h.run(afterOpen(100), sim.Nothing)
 	must(t, err)
-	if _, err := h.run(afterOpen(0), crashfs.Nothing); !errors.Is(err, errAnswerLost) {
+	if _, err := h.run(afterOpen(0), sim.Nothing); !errors.Is(err, errAnswerLost) {
 		t.Errorf("got %v, want a lost answer", err)
 	}
 }

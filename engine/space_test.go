@@ -10,7 +10,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
-	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -67,7 +67,7 @@ func TestANearlyFullDiskGetsBackWhatExpires(t *testing.T) {
 		do(t, store, api.Mark{Key: fmt.Sprint(i), TTL: time.Duration(1+i/expiring*100) * time.Hour, Result: noise(1 << 20)}, api.Claimed)
 	}
 	must(t, store.Close())
-	var clock conformance.Clock
+	var clock sim.Clock
 	clock.Advance(2 * time.Hour)
 	disk.Free.Store(1 << 20)
 	store = open(t, dir, engine.Options{}.WithFS(disk).WithHost(&clock))

@@ -8,7 +8,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/env"
-	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/testing/sim"
 )
 
 const day = 24 * time.Hour
@@ -17,7 +17,7 @@ const day = 24 * time.Hour
 type machine struct {
 	t     *testing.T
 	dir   string
-	clock conformance.Clock
+	clock sim.Clock
 	store *api.Store
 }
 

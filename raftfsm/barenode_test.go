@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"sync"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -19,18 +18,16 @@ import (
 	"github.com/onceward/onceward/internal/disk/datadir"
 	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/testing/sim"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 // bareNode is a node's storage on a simulated disk, with no Raft running on it.
 type bareNode struct {
 	*storage
-	t    *testing.T
-	node *node
-	disk *sim.Disk
-
-	mu    sync.Mutex             // held while these two are set or called
-	step  func(errorfs.Op)       // sees each change to the disk
-	drops func(path string) bool // picks the syncs that the disk only pretends to make
+	t     *testing.T
+	node  *node
+	disk  *sim.Disk
+	steps *testkit.Steps
 }
 
 func newBareNode(t *testing.T) *bareNode {
@@ -47,28 +44,10 @@ func newBareNode(t *testing.T) *bareNode {
 
 // mount gives the node, which must be stopped, another disk.
 func (b *bareNode) mount(files *sim.Disk) {
-	b.locked(func() { b.disk, b.drops = files, nil })
-	files.Before(b.beforeOp)
+	b.disk, b.steps = files, new(testkit.Steps)
+	files.Before(b.steps.Hook)
 	b.node.fatal, b.node.opts = disk.NewFatal(), Options{Env: env.System(), Logger: slog.New(slog.DiscardHandler)}
 	b.node.opts.Env.FS, b.node.opts.Env.Lock = files, files.Lock
-}
-
-func (b *bareNode) beforeOp(op errorfs.Op) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.step != nil && op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
-		b.step(op)
-	}
-	if b.drops != nil && op.Kind == errorfs.OpFileSync && b.drops(op.Path) {
-		return sim.ErrDropped
-	}
-	return nil
-}
-
-func (b *bareNode) locked(f func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	f()
 }
 
 func (b *bareNode) open() (err error) {
@@ -114,11 +93,11 @@ func (b *bareNode) outagesDuring(kinds []sim.Kept, work func()) (outages []outag
 			}
 		}
 	}
-	b.locked(func() {
-		b.step = func(op errorfs.Op) { lose(fmt.Sprintf("before step %d, on %s,", steps, op.Path), false) }
+	b.steps.Between(func() {
+		b.steps.Before = func(op errorfs.Op) { lose(fmt.Sprintf("before step %d, on %s,", steps, op.Path), false) }
 	})
 	work()
-	b.locked(func() { b.step = nil; lose("at the end", true) })
+	b.steps.Between(func() { b.steps.Before = nil; lose("at the end", true) })
 	must(b.t, b.stop())
 	b.t.Logf("losses at %d steps leave %d different disks", steps, len(outages))
 	return outages

@@ -82,7 +82,7 @@ func (b *bareNode) dropSyncs(pattern string, spared int) {
 		}
 		return match && spared < 0
 	}
-	b.locked(func() { b.drops = drops })
+	b.steps.Between(func() { b.steps.Drops = drops })
 }
 
 // newLaggard returns a node with a snapshot at 10 and a log up to 20.

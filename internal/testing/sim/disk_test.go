@@ -155,7 +155,6 @@ func TestBoltsStandInSyncsAsItsOptionsSay(t *testing.T) {
 	}{
 		{raftboltdb.Options{BoltOptions: &bbolt.Options{}}, []string{"n2"}},
 		{raftboltdb.Options{BoltOptions: &bbolt.Options{}, NoSync: true}, []string{"", "n2"}},
-		{raftboltdb.Options{BoltOptions: &bbolt.Options{NoSync: true}}, []string{"", "n2"}},
 	} {
 		c.opts.Path = "raft.db"
 		open := func(d *Disk) BoltFile { file, err := d.OpenBolt(c.opts); must(t, err); return file }

@@ -1,7 +1,7 @@
 // Package testkit has helpers that the tests of several packages share. They wait for conditions,
-// reserve ports, run the built binary as processes, damage data directories and intercept calls to
-// a store. A helper that takes a [testing.TB] fails the test on an error, and cleans up when it
-// ends.
+// reserve ports, run the built binary as processes, damage data directories, watch the steps of a
+// disk and intercept calls to a store. A helper that takes a [testing.TB] fails the test on an
+// error, and cleans up when it ends.
 package testkit
 
 import (

@@ -11,10 +11,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 
-	"github.com/onceward/onceward/internal/testing/crashfs"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -49,31 +51,32 @@ func (s span) check(l *pebbleLog) error {
 // it was either before or after the call in progress.
 func losePower(t *testing.T, drops func(path string) bool) error {
 	cfg, random := config("/raft.db"), rand.New(rand.NewPCG(1, 1))
-	disk := crashfs.New(vfs.NewCrashableMem())
+	disk, steps := sim.NewDisk(), new(testkit.Steps)
+	disk.Before(steps.Hook)
 	cfg.FS = disk
 	l, err := openPebbleLog(cfg, true)
 	if err != nil {
 		t.Fatal(err)
 	}
 	type outage struct {
-		files         *vfs.MemFS
+		files         *sim.Disk
 		before, after span
 	}
 	var outages []outage
 	now := outage{before: span{1, 0, 60}, after: span{1, 0, 60}}
-	disk.DropSyncs(drops)
-	disk.Before(func(crashfs.Step) {
+	sometimes := func(errorfs.Op) {
 		if random.IntN(6) == 0 {
-			now.files = disk.AfterLoss([]crashfs.Kept{crashfs.Nothing, crashfs.NewestName, 50}[random.IntN(3)], random)
+			now.files = disk.AfterLoss([]sim.Kept{sim.Nothing, sim.NewestName, 50}[random.IntN(3)], random)
 			outages = append(outages, now)
 		}
-	})
+	}
+	steps.Between(func() { steps.Before, steps.Drops = sometimes, drops })
 	step := func(to span, call func() error) {
-		disk.Between(func() { now.after = to })
+		steps.Between(func() { now.after = to })
 		if err := call(); err != nil {
 			t.Fatal(err)
 		}
-		disk.Between(func() { now.before = to })
+		steps.Between(func() { now.before = to })
 	}
 	grow := func(s span, last uint64) {
 		for s.last < last {
@@ -85,7 +88,7 @@ func losePower(t *testing.T, drops func(path string) bool) error {
 	step(span{21, 60, 60}, func() error { return l.DeleteRange(1, 20) })
 	step(span{21, 50, 50}, func() error { return l.DeleteRange(51, 60) })
 	grow(span{21, 50, 50}, 120)
-	disk.Before(nil)
+	steps.Between(func() { steps.Before = nil })
 	if err := l.Close(); err != nil || len(outages) < 10 {
 		t.Fatalf("%d outages: %v", len(outages), err)
 	}
@@ -156,8 +159,9 @@ func TestALostWriteAheadLogNeitherShortensTheLogNorMixesTwoTails(t *testing.T) {
 	const last, cut = 30, 28
 	old, replaced := span{1, last, last}, span{1, cut + 1, cut}
 	for _, inTables := range []uint64{10, last} {
-		cfg, random := config(filepath.Join(t.TempDir(), "raft.db")), rand.New(rand.NewPCG(1, 1))
-		disk := crashfs.New(vfs.NewCrashableMem())
+		cfg := config("/raft.db")
+		disk, steps := sim.NewDisk(), new(testkit.Steps)
+		disk.Before(steps.Hook)
 		cfg.FS, cfg.Pebble = disk, true
 		s, err := Create(cfg)
 		for index := uint64(1); index <= last && err == nil; index++ {
@@ -169,10 +173,10 @@ func TestALostWriteAheadLogNeitherShortensTheLogNorMixesTwoTails(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var kills []*vfs.MemFS
-		disk.Before(func(crashfs.Step) { kills = append(kills, disk.AfterLoss(crashfs.Everything, random)) })
+		var kills []*sim.Disk
+		steps.Between(func() { steps.Before = func(errorfs.Op) { kills = append(kills, disk.Copy()) } })
 		err = errors.Join(s.DeleteRange(cut+1, last), s.StoreLog(replaced.entry(cut+1)))
-		disk.Before(nil)
+		steps.Between(func() { steps.Before = nil })
 		err = errors.Join(err, s.Close())
 		if err != nil || len(kills) == 0 {
 			t.Fatalf("%d kills: %v", len(kills), err)
@@ -182,7 +186,7 @@ func TestALostWriteAheadLogNeitherShortensTheLogNorMixesTwoTails(t *testing.T) {
 			names, _ := killed.List(cfg.Path + pebbleSuffix)
 			logs := slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") })
 			for _, lost := range append(logs, "nothing") {
-				cfg.FS = killed.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: random})
+				cfg.FS = killed.Copy()
 				_ = cfg.FS.Remove(filepath.Join(cfg.Path+pebbleSuffix, lost))
 				l, err := openPebbleLog(cfg, false)
 				if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward/internal/disk"
+	"github.com/onceward/onceward/internal/testing/sim"
 )
 
 var files = map[string]string{"000001.sst": "a table", "MANIFEST": "a manifest", "marker": ""}
@@ -87,12 +89,12 @@ func wantStored(t *testing.T, s *Store, count int) {
 }
 
 func TestAReceivedSnapshotIsWholeAndDurable(t *testing.T) {
-	sender, disk := open(t, vfs.NewMem()), vfs.NewCrashableMem()
+	sender, disk := open(t, vfs.NewMem()), sim.NewDisk()
 	must(t, take(t, sender, 7))
 	sent := stream(t, sender)
 	must(t, receive(t, open(t, disk), sent))
 
-	afterLoss := open(t, disk.CrashClone(vfs.CrashCloneCfg{}))
+	afterLoss := open(t, disk.AfterLoss(sim.Nothing, rand.New(rand.NewPCG(0, 0))))
 	list, _ := afterLoss.List()
 	if len(list) != 1 || list[0].Index != 7 || list[0].Term != 3 || list[0].Configuration.Servers[0].Address != "a@n1" ||
 		afterLoss.Newest().Manifest.AppliedIndex != 9 || !bytes.Equal(stream(t, afterLoss), sent) {
