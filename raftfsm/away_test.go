@@ -74,22 +74,29 @@ func TestANodeThatMissedItsPromotionElectsAMemberThatItDoesNotKnow(t *testing.T)
 		n5.start()
 		away.awaitProblem("it is not a member")
 		must(t, c.add(away))
-		testkit.Eventually(t, "n4 has its own addition", func() bool { return len(away.replica().members.All()) == 4 })
+		testkit.Eventually(t, "n4 has caught up", func() bool {
+			return len(away.replica().members.All()) == 4 && away.replica().report().AppliedIndex >= c.leader().status().AppliedIndex
+		})
 		resume := away.stallLog()
-		c[0].awaitMembers("n1 n2 n3 n4")
-		if len(away.replica().members.Voters()) != 3 {
-			t.Fatal("n4 knows of its promotion, which proves nothing")
-		}
+		// Asking for the members would log an entry, and so put n4 behind again.
+		testkit.Eventually(t, "n4 is promoted", func() bool { return len(c.leader().replica().members.Voters()) == 4 })
+		putBack := away.keepCopy() // the crash could let the stalled write through
 		away.crash()
+		putBack()
+		resume()
 
 		must(t, c.add(n5))
 		c[0].awaitMembers("n1 n2 n3 n4 n5")
 		all.without(away).remove(c[1])
 		all.without(away).without(c[1]).remove(c[2])
-		c[0].crash()
-		c.stop()
-		resume()
+		for _, n := range all.without(away) {
+			n.crash()
+		}
 		away.start()
+		if len(away.replica().members.Voters()) != 3 {
+			t.Fatal("n4 knows of its promotion, which proves nothing")
+		}
+		n5.start()
 		n5.do(api.Mark{Key: "needs its vote"}, api.Claimed)
 	})
 }
