@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,9 +22,6 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
-	// Go's test cache knows this package by what is linked into its tests, which must therefore be
-	// the whole command.
-	runtime.KeepAlive(main)
 	dir, err := os.MkdirTemp("", "onceward-test-")
 	if err == nil {
 		defer os.RemoveAll(dir)
@@ -64,6 +60,10 @@ func buildPlain(t *testing.T, source string) string {
 //	ready ADDRESS        wait until a server answers there
 func TestScripts(t *testing.T) {
 	t.Parallel()
+	// The test cache does not see what TestMain builds, and the linker leaves main out of the tests.
+	if _, err := launch.SourceDir(t.Context()); err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
