@@ -1,6 +1,8 @@
 version: "2"
+run:
+  build-tags: [jepsen] # It only adds files, so one run sees them all.
 linters:
-  default: standard
+  default: standard # This includes the analyzers of go vet.
   enable:
     - bodyclose
     - copyloopvar
