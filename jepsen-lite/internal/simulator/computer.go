@@ -22,9 +22,10 @@ import (
 const (
 	clientPort, peerPort = "7400", "7401"
 
-	// Bytes cross the network, and a log is synced, in from once to twice these times.
-	networkLatency = 250 * time.Microsecond
-	syncLatency    = time.Millisecond
+	// Bytes cross the network, and a log is synced, in from once to twice these times. That is
+	// slow for a cluster, and so leaves fewer messages to simulate between one fault and the next.
+	networkLatency = time.Millisecond
+	syncLatency    = 3 * time.Millisecond
 )
 
 // newCluster returns a cluster of simulated computers, with TLS between them.

@@ -16,7 +16,8 @@ import (
 const (
 	hotGroups, hotScale   = 6, 40 * time.Millisecond
 	slowGroups, slowScale = 6, 1500 * time.Millisecond
-	slowShare             = 0.1 // the share of tasks that use a slow group
+	simulatedHotScale     = 3 * hotScale // The simulated cluster is that much slower to answer.
+	slowShare             = 0.1          // the share of tasks that use a slow group
 
 	// A group is retired after this many calls, or this many that may have taken effect without an
 	// answer. Each unanswered write can double the checker's work.
@@ -89,7 +90,8 @@ func (g *group) staleToken(rng *rand.Rand, key string) api.Token {
 
 // groups holds the groups that one team of workers has in use, and those that it has just retired.
 type groups struct {
-	team int
+	team     int
+	hotScale time.Duration
 
 	mu      sync.Mutex
 	made    int
@@ -98,8 +100,11 @@ type groups struct {
 	marked  atomic.Pointer[string] // the key of the latest successful markOwnKey
 }
 
-func newGroups(team int) *groups {
-	gs := &groups{team: team}
+func newGroups(team int, simulated bool) *groups {
+	gs := &groups{team: team, hotScale: hotScale}
+	if simulated {
+		gs.hotScale = simulatedHotScale
+	}
 	for i := range gs.active {
 		gs.replace(i)
 	}
@@ -109,7 +114,7 @@ func newGroups(team int) *groups {
 // replace puts a new group in slot i. Groups are made in pairs that have the same keys and steps in
 // different namespaces, to test that namespaces are kept apart.
 func (gs *groups) replace(i int) {
-	g := &group{namespace: namespaces[gs.made%2], scale: hotScale, latest: map[string]api.Token{}}
+	g := &group{namespace: namespaces[gs.made%2], scale: gs.hotScale, latest: map[string]api.Token{}}
 	if i >= hotGroups {
 		g.scale = slowScale
 	}

@@ -7,16 +7,12 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-// longestDelay is how long a slow holder may pause. In a hot group that outlasts the lease, so a
-// reconciler can take the key over.
-const longestDelay = 2 * hotScale
-
 // hold acts as the holder of a grant whose effect has not run. At random it pauses, renews, dies,
 // releases the key, seals it, or runs the effect.
 func (w *worker) hold(grant api.Answer) {
 	r := grant.Record
 	if w.chance(0.15) {
-		w.rest(longestDelay)
+		w.rest(2 * w.groups.hotScale) // In a hot group that outlasts the lease, so a reconciler can take over.
 	}
 	if w.chance(0.2) {
 		w.do(api.Renew{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Lease: w.length()})

@@ -56,7 +56,7 @@ func Start(c *cluster.Cluster, setup history.Setup, began time.Time) (*Workload,
 	ctx, w.stop = context.WithCancel(context.Background())
 	teams := make([]*groups, setup.Teams)
 	for i := range teams {
-		teams[i] = newGroups(i)
+		teams[i] = newGroups(i, setup.Simulated)
 	}
 	workers := 0
 	var failure error
