@@ -56,7 +56,11 @@ func Open(e *env.Env, path string, mode Mode) (*Dir, error) {
 	}
 	switch d.Identity().Mode {
 	case mode, Restored:
-		return d, nil
+		// A process that was killed may have replaced a file, and not yet made that durable.
+		err = disk.SyncDir(e.FS, d.path)
+		if err == nil {
+			return d, nil
+		}
 	case Cluster:
 		err = fmt.Errorf("%s belongs to a node of a cluster; start it with its name and peers, or use another directory", d.path)
 	case Standalone:

@@ -41,6 +41,7 @@ type BoltFile = interface {
 	raft.LogStore
 	Get(key []byte) ([]byte, error)
 	Set(key, value []byte) error
+	Sync() error
 	io.Closer
 }
 

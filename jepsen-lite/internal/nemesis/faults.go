@@ -109,7 +109,7 @@ var simulatedVariants = []variant{
 	{history.FullDisk, "follower", tolerated, func(in *injection) { in.fillDisk(follower, 8<<10) }},
 	{history.FullDisk, "nearly", mayStop, func(in *injection) { in.fillDisk(in.IntN(len(in.nodes)), 256<<20) }},
 
-	{history.Idle, "running", mayStop, func(in *injection) { in.letTimePass(10*time.Minute, func(*cluster.Node) func() { return func() {} }) }},
+	{history.Idle, "running", mayStop, func(in *injection) { in.letTimePass(4*time.Minute, func(*cluster.Node) func() { return func() {} }) }},
 	{history.Idle, "killed", mayStop, func(in *injection) { in.letTimePass(30*day, (*cluster.Node).Kill) }},
 	{history.Idle, "switched off", mayStop, func(in *injection) {
 		in.letTimePass(30*day, func(n *cluster.Node) func() { return n.LosePower(in.anyKept()) })

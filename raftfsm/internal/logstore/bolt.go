@@ -26,6 +26,7 @@ type boltFile = interface {
 	raft.LogStore
 	Get(key []byte) ([]byte, error)
 	Set(key, value []byte) error
+	Sync() error
 	io.Closer
 }
 

@@ -84,7 +84,9 @@ func open(cfg Config, create bool) (*Store, error) {
 	}
 	s := &Store{bolt: bolt, entries: boltLog{bolt}, fatal: cfg.Fatal, meters: cfg.Meters}
 	s.large = largeEntries{fs: cfg.FS, dir: cfg.Path + largeSuffix}
-	if err := disk.MkdirAll(cfg.FS, s.large.dir); err != nil {
+	// A process that was killed in the middle of a transaction may have left it readable and not yet
+	// durable. Raft would acknowledge that entry, or repeat that vote, without writing it again.
+	if err := errors.Join(bolt.Sync(), disk.MkdirAll(cfg.FS, s.large.dir)); err != nil {
 		return nil, errors.Join(err, bolt.Close())
 	}
 	if cfg.Pebble {
