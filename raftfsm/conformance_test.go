@@ -83,8 +83,9 @@ func (c cluster) serve(after func(*testNode)) (urls []string) {
 
 // dial returns a client of the URLs that serve has returned.
 func (c cluster) dial(urls ...string) *api.Store {
-	transport := remote.NewTransport(c[0].lab.network.Attach("client").Dial)
-	store, err := client.Dial(urls, client.Options{Timeout: testkit.Timeout, Transport: transport})
+	host := c[0].lab.network.Attach("client")
+	c[0].t.Cleanup(host.Close) // the client leaves the connections of a given transport open
+	store, err := client.Dial(urls, client.Options{Timeout: testkit.Timeout, Transport: remote.NewTransport(host.Dial)})
 	must(c[0].t, err)
 	c[0].t.Cleanup(func() { _ = store.Close() })
 	return store

@@ -18,8 +18,8 @@ import (
 	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
-// startSteadyCluster starts a cluster in which no timer changes the leader. That
-// is its first node, which never doubts its place until it hears of a later term.
+// startSteadyCluster starts a cluster whose followers never stand for election. Its first node leads,
+// and once it is cut off, goes on believing that for maxElectionTimeout or until it hears of a later term.
 func startSteadyCluster(t *testing.T) (c cluster, leader *testNode) {
 	c = newCluster(t)
 	leader = c[0]
