@@ -171,7 +171,7 @@ var ofStorage = []Mutant{
 		Name: "sweep-reclaimed", Bug: "the sweep deletes a key that has been claimed anew", CaughtBy: check.Linearizable,
 		edits: []edit{
 			{"engine/internal/state/write.go", "{ return u.wasExpiry }", "{ if u.to.State != api.StateAbsent { return 0 }; return u.wasExpiry }"},
-			{"engine/internal/state/sweep.go", "!named.Settled() || named.Deadline != old.Deadline", "named.Deadline < 0"},
+			{"engine/internal/state/sweep.go", "!named.Settled() || named.Deadline != p.expiry", "named.Deadline < 0"},
 		},
 	},
 	{
