@@ -9,6 +9,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/engine/internal/state"
 	"github.com/onceward/onceward/engine/internal/timekeeper"
+	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/proto/batcher"
@@ -95,7 +97,19 @@ func New(cfg Config) *Pipeline {
 }
 
 // Execute answers one call, which is a batch of operations; see [api.Backend].
-func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) (results []api.Result, err error) {
+func (p *Pipeline) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	results, err := p.execute(ctx, ops)
+	// The machine may hold the same bytes. A server only sends them on, but any other caller may
+	// change them. The copy is made here, because one entry can have a gigabyte of answers.
+	for i := range results {
+		if r := &results[i].Record; len(r.Result) > 0 && !relay.IsRelayed(ctx) {
+			r.Result = bytes.Clone(r.Result)
+		}
+	}
+	return results, err
+}
+
+func (p *Pipeline) execute(ctx context.Context, ops []api.Op) (results []api.Result, err error) {
 	if err := wire.CheckSize(ops); err != nil {
 		return nil, err
 	}

@@ -8,11 +8,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// Apply executes an entry atomically, and returns the results of each of its batches. An entry at
-// or below the applied index is skipped, and has no results.
-//
-// The machine may keep the entry's operations, so the caller must not change them. Calls of Apply
-// and Restore must not overlap.
+// The machine may keep the entry's operations, and the results share its memory, so the caller must
+// change neither. Calls of Apply and Restore must not overlap.
 func (m *Machine) Apply(entry Entry) (results [][]api.Result, err error) {
 	m.applying.Begin()
 	defer m.applying.End()
@@ -83,9 +80,6 @@ func (m *Machine) execute(entry Entry, found *stretch, results [][]api.Result) (
 			}
 			if err := b.execute(op, entry.NoSpace, &budget, result); err != nil {
 				return err
-			}
-			if results != nil {
-				copyResult(result)
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
 
 	"github.com/onceward/onceward/api"
@@ -110,10 +109,6 @@ func resultsFor(batches [][]api.Op) [][]api.Result {
 	return results
 }
 
-// copyResult clones the bytes of a result, which a layer may hold too, so that a caller cannot
-// change the stored record.
-func copyResult(result *api.Result) { result.Record.Result = bytes.Clone(result.Record.Result) }
-
 // maxReadBytes ends a read early, because a thousand small lookups can ask for a gigabyte.
 const maxReadBytes = 4 * api.MaxBatchBytes
 
@@ -132,7 +127,6 @@ func (s *readState) lookUp(batches [][]api.Op) ([][]api.Result, error) {
 				result.Answer = decision.Answer(s.Clock)
 				s.adjustForRestore(&result.Record)
 				budget.admit(result)
-				copyResult(result)
 			}
 		}
 		answered += budgetFor(ops) - budget
