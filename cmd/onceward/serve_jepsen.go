@@ -2,6 +2,15 @@
 
 package main
 
-import "github.com/onceward/onceward/internal/testing/faulthook"
+import (
+	"syscall"
 
-func init() { nodeEnv = faulthook.Env }
+	"github.com/onceward/onceward/internal/testing/faulthook"
+)
+
+func init() {
+	nodeEnv = faulthook.Env
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: faulthook.OpenFiles, Max: faulthook.OpenFiles}); err != nil {
+		panic(err)
+	}
+}

@@ -8,6 +8,9 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
+// Apply executes an entry atomically, and returns the results of each of its batches. An entry at
+// or below the applied index is skipped, and has no results.
+//
 // The machine may keep the entry's operations, and the results share its memory, so the caller must
 // change neither. Calls of Apply and Restore must not overlap.
 func (m *Machine) Apply(entry Entry) (results [][]api.Result, err error) {

@@ -35,6 +35,9 @@ const (
 	Routes = ".routes"
 )
 
+// OpenFiles is how many files such a node may open. It is the default limit of many systems.
+const OpenFiles = 1024
+
 // CrashMessage is what a node prints just before it kills itself. It lets jepsen-lite tell that
 // crash from a real one.
 const CrashMessage = "crashing in a snapshot install, as told"

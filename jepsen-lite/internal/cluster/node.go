@@ -28,8 +28,6 @@ type Computer interface {
 type Process interface {
 	// Kill ends the process at once.
 	Kill()
-	// Stop asks the process to end, and waits until it has.
-	Stop() error
 	// Pause suspends the process. Its peers see silence, and not a refusal.
 	Pause() (undo func())
 	// Wait waits for the process to end, and says why it did. After a crash that CrashInInstall
@@ -112,15 +110,6 @@ func (n *Node) takeDown(end func(Process)) (undo func()) {
 		n.kills--
 		n.revive()
 	}
-}
-
-// Stop ends the process as SIGTERM does, and keeps the node down.
-func (n *Node) Stop() (undo func()) {
-	return n.takeDown(func(p Process) {
-		if err := p.Stop(); err != nil {
-			n.cluster.noteExit(n.Name + " did not stop cleanly: " + err.Error())
-		}
-	})
 }
 
 // Wipe kills the node, and removes its data.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -95,6 +96,13 @@ func (o *Observer) Leader() (leader *Node, status api.Status) {
 		}
 	}
 	return leader, status
+}
+
+// LatestTerm returns the highest term that any node has just reported.
+func (o *Observer) LatestTerm() uint64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.MaxFunc(o.statuses, func(a, b api.Status) int { return cmp.Compare(a.Term, b.Term) }).Term
 }
 
 // Status returns what the node last said.

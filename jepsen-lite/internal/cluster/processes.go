@@ -104,3 +104,13 @@ func (p process) Wait() string {
 	}
 	return fmt.Sprintf("%s: %.400s", state, launch.Excerpt(output, 1))
 }
+
+// Stop sends a real process SIGTERM, waits for it to end, and keeps its node down.
+func (n *Node) Stop() (undo func()) {
+	return n.takeDown(func(p Process) {
+		// A process that has only just started may not yet handle the signal.
+		if err := p.(process).Stop(); err != nil && !strings.Contains(err.Error(), "signal: terminated") {
+			n.cluster.noteExit(err.Error())
+		}
+	})
+}

@@ -17,6 +17,7 @@ const (
 	Wipe      FaultKind = "wipe"
 	DiskStall FaultKind = "disk-stall"
 	Member    FaultKind = "member"
+	HeavyLoad FaultKind = "load"
 
 	// Only the simulation has these.
 	PowerLoss FaultKind = "power-loss"
@@ -26,7 +27,7 @@ const (
 
 // FaultKinds returns every kind that a simulated run has, or every kind that a real one has.
 func FaultKinds(simulated bool) []FaultKind {
-	kinds := []FaultKind{Partition, Delay, LostReply, Kill, Pause, Clock, Snapshot, Wipe, DiskStall, Member}
+	kinds := []FaultKind{Partition, Delay, LostReply, Kill, Pause, Clock, Snapshot, Wipe, DiskStall, Member, HeavyLoad}
 	if simulated {
 		kinds = append(kinds, PowerLoss, FullDisk, Idle)
 	}

@@ -30,8 +30,8 @@ var ofReplication = []Mutant{
 		},
 	},
 	{
-		Name: "no-probes", Bug: "a leader trusts its lease, even after a pause",
-		Faults: under(history.Pause), Variant: "leader", CaughtBy: check.Linearizable,
+		Name: "no-probes", Bug: "a leader that has been held up trusts that it still leads",
+		Faults: under(history.DiskStall), Variant: "leader", CaughtBy: check.Linearizable,
 		edits: []edit{noTickForALookup, {"raftfsm/confirm.go", "voters, began :=", "if term != 0 { return nil }\nvoters, began :="}},
 	},
 	{

@@ -39,6 +39,7 @@ var variants = []variant{
 	{history.Partition, "bridge", tolerated, func(in *injection) { in.split(in.nodes[:in.minority], in.nodes[in.minority+1:]) }},
 	{history.Partition, "one-way, to the leader", takesLeader, func(in *injection) { in.oneWay(in.nodes[1:], in.nodes[:1]) }},
 	{history.Partition, "one-way, from the leader", takesLeader, func(in *injection) { in.oneWay(in.nodes[:1], in.nodes[1:]) }},
+	{history.Partition, "leader silenced for long", takesLeader, (*injection).silenceLeader},
 	{history.Partition, "flapping", mayStop, (*injection).flap},
 
 	{history.Delay, "every link", mayStop, func(in *injection) { in.delay(in.nodes, in.nodes.to(in.nodes), 120*time.Millisecond) }},
@@ -82,6 +83,16 @@ var variants = []variant{
 	{history.Member, "leader replaced", takesLeader, func(in *injection) { in.removeAndAdd(leader, true) }},
 	{history.Member, "follower removed and added", tolerated, func(in *injection) { in.removeAndAdd(follower, false) }},
 	{history.Member, "follower replaced", tolerated, func(in *injection) { in.removeAndAdd(follower, true) }},
+
+	{history.HeavyLoad, "mass expiry", tolerated, func(in *injection) { in.underLoad(in.expireMany) }},
+}
+
+// realVariants lists the faults that only real processes can show. In the simulation there are no
+// signals and no limit on files, and computing takes no time.
+var realVariants = []variant{
+	{history.Kill, "rolling restart", tolerated, (*injection).restartInTurn},
+	{history.HeavyLoad, "waiting lookups", tolerated, func(in *injection) { in.underLoad(in.wakeWaiters) }},
+	{history.HeavyLoad, "large writes", tolerated, func(in *injection) { in.underLoad(in.writeLarge) }},
 }
 
 // simulatedVariants lists the faults that only the simulation can inject.
@@ -118,9 +129,9 @@ var simulatedVariants = []variant{
 
 // variantsOf returns the variants of a kind that a run may inject.
 func variantsOf(kind history.FaultKind, setup history.Setup) (found []*variant) {
-	lists := [][]variant{variants}
+	lists := [][]variant{variants, realVariants}
 	if setup.Simulated {
-		lists = append(lists, simulatedVariants)
+		lists[1] = simulatedVariants
 	}
 	for _, list := range lists {
 		for i := range list {

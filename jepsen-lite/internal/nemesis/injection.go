@@ -101,7 +101,13 @@ func (in *injection) hold(format string, args ...any) {
 // may have got through before the fault reached the nodes.
 func (in *injection) wantProgress() {
 	if in.fault.Alone && in.plan.impact != mayStop && !in.awaitWrites(in.ctx, progressLimit, in.writesBefore+writesInAFault) {
-		in.stalled(in.ctx, fmt.Sprintf("a majority was sound during %s (%s) at %s, but writes had not resumed %s later",
-			in.fault.Kind, in.fault.Detail, history.Seconds(in.fault.Began), history.Seconds(in.now()-in.fault.Began)))
+		in.complain("a majority was sound, but writes had not resumed %s later", history.Seconds(in.now()-in.fault.Began))
+	}
+}
+
+// complain records a lack of progress, unless another fault may be to blame.
+func (in *injection) complain(format string, args ...any) {
+	if in.fault.Alone {
+		in.stalled(in.ctx, fmt.Sprintf("during %s (%s) at %s, ", in.fault.Kind, in.fault.Variant, history.Seconds(in.fault.Began))+fmt.Sprintf(format, args...))
 	}
 }

@@ -36,6 +36,7 @@ const (
 // Callers is what the nemesis needs from the workload.
 type Callers interface {
 	LoseReplies() (undo func())
+	WriteOnce(timeout time.Duration)
 	Writes() (count int, latestSent history.Moment)
 }
 

@@ -48,16 +48,20 @@ func (in *injection) awaitADiskWrite(node *cluster.Node) {
 	<-ctx.Done()
 }
 
-// cutPowerBehindASlowLeader looks for a write that was answered before a majority had synced it. It
-// cuts off so many followers that the rest are only just a majority, stalls the leader's disk for a
-// moment, and cuts all power. The followers that had kept up are the last to return, so the cluster
-// goes on from whatever the leader had synced.
+// cutPowerBehindASlowLeader looks for a write that is answered before a majority has synced it. It
+// cuts off so many followers that the rest are only just a majority, stalls the leader's disk, and
+// cuts all power just after one write. The followers that had kept up are the last to return, so the
+// cluster goes on from whatever the leader had synced.
+//
+// The write has to be alone, since the next would keep the leader from answering it.
 func (in *injection) cutPowerBehindASlowLeader() {
 	behind, informed := in.nodes[1:1+in.minority], in.nodes[1+in.minority:]
+	wake := in.Cluster.Idle()
+	backoff.Sleep(in.ctx, shortest)
 	heal := in.Cluster.Network.Harm(sim.Harm{Links: behind.between(in.nodes), Hold: true})
-	backoff.Sleep(in.ctx, shortest/10)
 	resume := in.nodes[leader].StallDisk()
-	backoff.Sleep(in.ctx, shortest/10)
+	in.Callers.WriteOnce(shortest / 10)
+	wake()
 
 	off := func(n *cluster.Node) func() { return n.LosePower(sim.Nothing) }
 	defer informed.each(off)()

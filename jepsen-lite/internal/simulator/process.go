@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -54,8 +53,6 @@ func (p *process) end(why string, cutOff func()) {
 }
 
 func (p *process) Kill() { p.end("it was killed", p.computer.Kill) }
-
-func (*process) Stop() error { return errors.ErrUnsupported }
 
 // Pause comes as near to SIGSTOP as one process can: the node's disk and its network stand still.
 // Its timers go on, but Raft's main loop soon waits for the disk.

@@ -40,6 +40,7 @@ type Workload struct {
 	stores   []*api.Store // by client
 	cluster  *cluster.Cluster
 	ledger   ledger
+	spare    *worker // for WriteOnce
 
 	stop    context.CancelFunc
 	working sync.WaitGroup
@@ -93,6 +94,7 @@ func Start(c *cluster.Cluster, setup history.Setup, began time.Time) (*Workload,
 		w.Close(new(history.History))
 		return nil, failure
 	}
+	w.spare = &worker{Workload: w, name: "w0", store: w.stores[0], groups: teams[0], Rand: rand.New(rand.NewPCG(setup.Seed, 0))}
 	return w, nil
 }
 
@@ -100,6 +102,14 @@ func Start(c *cluster.Cluster, setup history.Setup, began time.Time) (*Workload,
 func (w *Workload) LoseReplies() (undo func()) {
 	w.recorder.lossy.Store(true)
 	return func() { w.recorder.lossy.Store(false) }
+}
+
+// WriteOnce writes a new key, even while the cluster is idle. Calls must not overlap.
+func (w *Workload) WriteOnce(timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	w.spare.ctx = ctx
+	w.spare.markOwnKey()
 }
 
 // Writes returns how many writes have been acknowledged to the clients that know
