@@ -72,7 +72,6 @@ func TestStatusIsUnhealthyAtAFollowerThatHasJustLostItsQuorum(t *testing.T) {
 }
 
 func TestDevPrintsACommandThatWorks(t *testing.T) {
-	t.Parallel()
 	dev := testkit.Start(t, binary, "dev", "--listen", "127.0.0.1:0")
 	testkit.Eventually(t, "it is ready", func() bool { return strings.Contains(dev.Output(), "Ctrl-C") })
 	command := strings.Fields(regexp.MustCompile(`(?m)^  onceward (.*)$`).FindStringSubmatch(dev.Output())[1])

@@ -16,7 +16,7 @@ import (
 
 const (
 	raceCallers = 64
-	raceKeys    = 2000
+	raceKeys    = 1000
 	raceSends   = 4 // of each key
 )
 

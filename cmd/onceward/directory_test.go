@@ -173,7 +173,6 @@ func TestServeRefusesADefaultDirectoryWithAStoreInside(t *testing.T) {
 }
 
 func TestDevMakesNoStoreAtARelativeVariable(t *testing.T) {
-	t.Parallel()
 	s, _ := newUser(t)
 	dev := func(s shell, want string, args ...string) {
 		t.Helper()

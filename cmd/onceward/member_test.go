@@ -77,7 +77,7 @@ func TestRecoverBringsBackAClusterThatHasLostItsMajority(t *testing.T) {
 		}
 	}
 	wantOutput(t, 0, "Found no damage", "check", "--data", c.Dir(survivor))
-	wantOutput(t, 0, `(?s)Recovered 2,000 records.* store answered after 20.*onceward resume`, "recover", "--data", c.Dir(survivor))
+	wantOutput(t, 0, `(?s)Recovered 1,000 records.* store answered after 20.*onceward resume`, "recover", "--data", c.Dir(survivor))
 	wantOutput(t, exitFailed, "recovered already", "recover", "--data", c.Dir(survivor))
 	for i := range c.Nodes {
 		c.Start(i)

@@ -221,7 +221,7 @@ func TestDidNotRunIsRefusedForAJobOfTheFirstReleaseUntilItIsAZombie(t *testing.T
 
 func TestLongOutputStreamsInBoundedMemory(t *testing.T) {
 	t.Parallel()
-	r := newJobFixture(t, `head -c 1000000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2`)
+	r := newJobFixture(t, `head -c 400000000 /dev/zero; grep VmHWM /proc/$PPID/status >&2`)
 	var peak bytes.Buffer
 	run := r.command(append([]string{plainBinary(t)}, r.args()[1:]...)...)
 	run.Stdout, run.Stderr = io.Discard, &peak

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -78,9 +79,15 @@ func TestAClusterIsUpgradedFromTheReleaseUnderLoad(t *testing.T) {
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	defer stop()
+	// Calls go on throughout, but at full speed only while the test waits for them.
+	var enough atomic.Int64
+	pace := time.Tick(20 * time.Millisecond)
 	for range 8 {
 		callers.Go(func() {
 			for running.Err() == nil && !t.Failed() {
+				if load.done.Load() >= enough.Load() {
+					<-pace
+				}
 				if err := load.cycle(context.WithoutCancel(running)); err != nil {
 					t.Error(err)
 				}
@@ -88,8 +95,8 @@ func TestAClusterIsUpgradedFromTheReleaseUnderLoad(t *testing.T) {
 		})
 	}
 	work := func() {
-		enough := load.done.Load() + 200 // so that a node which is away needs a snapshot
-		testkit.Eventually(t, "calls are answered", func() bool { return load.done.Load() >= enough || t.Failed() })
+		enough.Store(load.done.Load() + 200) // so that a node which is away needs a snapshot
+		testkit.Eventually(t, "calls are answered", func() bool { return load.done.Load() >= enough.Load() || t.Failed() })
 	}
 	restart := func(i int, binary string, signal os.Signal) {
 		c.Nodes[i].Stop(signal)
@@ -113,11 +120,19 @@ func TestAClusterIsUpgradedFromTheReleaseUnderLoad(t *testing.T) {
 
 	stop()
 	callers.Wait()
+	var claims []api.Op
 	for i := range load.begun.Load() {
-		key := fmt.Sprint("k", i+1)
-		results, err := load.store.Batch(t.Context(), api.Claim{Key: key}, api.Claim{Key: key + " done"})
-		if err != nil || results[0].Outcome != api.InProgress || results[0].Record.Attempts != 2 || results[1].Outcome != api.Replay {
-			t.Fatalf("%s: got %+v, %v", key, results, err)
+		claims = append(claims, api.Claim{Key: fmt.Sprint("k", i+1)}, api.Claim{Key: fmt.Sprint("k", i+1, " done")})
+	}
+	for batch := range slices.Chunk(claims, api.MaxBatchOps) {
+		results, err := load.store.Batch(t.Context(), batch...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for pair := range slices.Chunk(results, 2) {
+			if pair[0].Outcome != api.InProgress || pair[0].Record.Attempts != 2 || pair[1].Outcome != api.Replay {
+				t.Fatalf("got %+v", pair)
+			}
 		}
 	}
 

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 const (
@@ -30,8 +32,12 @@ func Main(m *testing.M) {
 			panic(err)
 		}
 	}
+	parallel := minParallel
+	if launch.Race { // The same tests then compute far more, and would starve each other.
+		parallel /= 2
+	}
 	// The command line is parsed later, so a value that is given there still counts.
-	check(flag.Set("test.parallel", strconv.Itoa(max(minParallel, runtime.GOMAXPROCS(0)))))
+	check(flag.Set("test.parallel", strconv.Itoa(max(parallel, runtime.GOMAXPROCS(0)))))
 
 	reports, err := os.MkdirTemp("", "onceward-races-")
 	check(err)
