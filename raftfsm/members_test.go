@@ -141,27 +141,27 @@ func TestAMemberMoves(t *testing.T) {
 	}
 }
 
-// The race detector is the judge of this. With one follower, nothing commits without it.
+// The race detector is the judge of this. With one follower, nothing commits without it. The network
+// has no latency, because each move of the fake clock orders all goroutines, which would hide the race.
 func TestAnAddressChangesWhileItsMemberIsReplying(t *testing.T) {
 	simulate(t, func(t *testing.T) {
-		c := startCluster(t)
+		c := (&lab{t: t, network: sim.NewNetwork(0)}).newCluster()
+		c.start()
 		down := c.follower()
 		down.stop()
 		leader, moving := c.leader(), c.without(down).follower()
-		ctx, stop := context.WithCancel(t.Context())
-		var writers sync.WaitGroup
-		for range 4 {
-			writers.Go(func() {
-				for ctx.Err() == nil {
-					_, _ = leader.store().Do(ctx, api.Seal{Key: "filler"})
-				}
-			})
-		}
-		defer writers.Wait()
-		defer stop()
 		for i := range 100 {
+			var writers sync.WaitGroup
+			for range 4 {
+				writers.Go(func() {
+					for range 5 {
+						_, _ = leader.store().Do(t.Context(), api.Seal{Key: "filler"})
+					}
+				})
+			}
 			address := []string{moving.address(), alias + moving.address()}[i%2]
 			_, err := leader.admin().MoveMember(t.Context(), moving.opts.Name, address)
+			writers.Wait()
 			must(t, err)
 		}
 	})
