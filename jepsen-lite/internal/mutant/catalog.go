@@ -32,7 +32,11 @@ var ofReplication = []Mutant{
 	{
 		Name: "no-probes", Bug: "a leader that has been held up trusts that it still leads",
 		Faults: under(history.DiskStall), Variant: "leader", CaughtBy: check.Linearizable,
-		edits: []edit{noTickForALookup, {"raftfsm/confirm.go", "voters, began :=", "if term != 0 { return nil }\nvoters, began :="}},
+		edits: []edit{
+			noTickForALookup,
+			{"engine/internal/pipeline/read.go", "!deadlinePassed(results, now)", "now > 0"}, // So does a lookup of an expired record.
+			{"raftfsm/confirm.go", "voters, began :=", "if term != 0 { return nil }\nvoters, began :="},
+		},
 	},
 	{
 		Name: "eager-leader", Bug: "a new leader reads before it has caught up",
