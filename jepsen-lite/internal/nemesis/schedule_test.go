@@ -10,8 +10,12 @@ import (
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
 
-func episodes(seed uint64, count int, kinds ...history.FaultKind) (first [][]plan) {
-	for episode := range schedule(history.Setup{Seed: seed, Faults: kinds}) {
+func episodes(seed uint64, count int, kinds ...history.FaultKind) [][]plan {
+	return episodesOf(history.Setup{Seed: seed, Faults: kinds}, count)
+}
+
+func episodesOf(setup history.Setup, count int) (first [][]plan) {
+	for episode := range schedule(setup) {
 		first = append(first, episode)
 		if len(first) == count {
 			break
@@ -28,29 +32,34 @@ func TestASeedDecidesTheSchedule(t *testing.T) {
 }
 
 func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
-	alone, overlapped := map[*variant]bool{}, map[*variant]bool{}
-	for seed := range uint64(200) {
-		kinds := map[history.FaultKind]bool{}
-		for i, episode := range episodes(seed, 11, history.FaultKinds(false)...) {
-			if i == 0 && (len(episode) > 1 || episode[0].impact != takesLeader) {
-				t.Errorf("seed %d does not open by taking the leader", seed)
-			}
-			for j, p := range episode {
-				if slices.ContainsFunc(episode[:j], func(other plan) bool { return clash(other.kind, p.kind) }) {
-					t.Errorf("seed %d has %s beside a fault that it clashes with", seed, p.kind)
+	for simulated, own := range map[bool][]variant{false: realVariants, true: simulatedVariants} {
+		alone, overlapped, all := map[*variant]bool{}, map[*variant]bool{}, history.FaultKinds(simulated)
+		for seed := range uint64(200) {
+			kinds := map[history.FaultKind]bool{}
+			for i, episode := range episodesOf(history.Setup{Seed: seed, Simulated: simulated, Faults: all}, len(all)+1) {
+				if i == 0 && (len(episode) > 1 || episode[0].impact != takesLeader) {
+					t.Errorf("seed %d does not open by taking the leader", seed)
 				}
-				kinds[p.kind] = true
-				alone[p.variant] = alone[p.variant] || len(episode) == 1
-				overlapped[p.variant] = overlapped[p.variant] || len(episode) > 1
+				for j, p := range episode {
+					if slices.ContainsFunc(episode[:j], func(other plan) bool { return clash(other.kind, p.kind) }) {
+						t.Errorf("seed %d has %s beside a fault that it clashes with", seed, p.kind)
+					}
+					kinds[p.kind] = true
+					alone[p.variant] = alone[p.variant] || len(episode) == 1
+					overlapped[p.variant] = overlapped[p.variant] || len(episode) > 1
+				}
+			}
+			if len(kinds) != len(all) {
+				t.Errorf("the first episodes of seed %d have only %v", seed, kinds)
 			}
 		}
-		if len(kinds) != len(history.FaultKinds(false)) {
-			t.Errorf("eleven episodes of seed %d have only %v", seed, kinds)
+		if len(alone) != len(variants)+len(own) {
+			t.Errorf("simulated %t: %d variants came, want %d", simulated, len(alone), len(variants)+len(own))
 		}
-	}
-	for i := range variants {
-		if v := &variants[i]; !alone[v] || !overlapped[v] {
-			t.Errorf("%s, %s: alone %t, with others %t", v.kind, v.name, alone[v], overlapped[v])
+		for v := range alone {
+			if !alone[v] || overlapped[v] == (v.kind == history.Idle) {
+				t.Errorf("%s, %s: alone %t, with others %t", v.kind, v.name, alone[v], overlapped[v])
+			}
 		}
 	}
 }
