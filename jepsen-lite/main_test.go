@@ -23,22 +23,22 @@ func wantExit(t *testing.T, code int, part string, args ...string) {
 
 func TestBadArgumentsAreNamed(t *testing.T) {
 	for part, args := range map[string][]string{
-		"must be 3 or 5":           {"--nodes", "4"},
-		"unit":                     {"--duration", "60"},
-		"must be from 2s to 10m":   {"--duration", "1h"},
-		"whole number":             {"--seed", "-1"},
-		`"partitions" is not a`:    {"--faults", "kill,partitions"},
-		`"none" is not a fault`:    {"--faults", "none", "--faults", "kill"},
-		"only `jepsen-lite sim` has": {"--faults", "power-loss"},
-		"must be from 1 to 64": {"sim", "--teams", "0"},
+		"must be 3 or 5":                  {"--nodes", "4"},
+		"unit":                            {"--duration", "60"},
+		"must be from 2s to 10m":          {"--duration", "1h"},
+		"whole number":                    {"--seed", "-1"},
+		`"partitions" is not a`:           {"--faults", "kill,partitions"},
+		`"none" is not a fault`:           {"--faults", "none", "--faults", "kill"},
+		"only `jepsen-lite sim` has":      {"--faults", "power-loss"},
+		"must be from 1 to 64":            {"sim", "--teams", "0"},
 		"[operations seeds] were all set": {"sim", "campaign", "--seeds", "1", "--operations", "1"},
-		"say none":                 {"--faults", " , "},
-		"--out: must not be":       {"--out", ""},
-		"--out: mkdir main.go":     {"--out", "main.go/out"},
-		`unknown command "mutant"`: {"mutant"},
-		`"typo" is not a mutant`:   {"mutants", "typo"},
-		"must be from 1 to":        {"campaign", "--seeds", "0"},
-		"missing":                  {"check", "missing"},
+		"say none":                        {"--faults", " , "},
+		"--out: must not be":              {"--out", ""},
+		"--out: mkdir main.go":            {"--out", "main.go/out"},
+		`unknown command "mutant"`:        {"mutant"},
+		`"typo" is not a mutant`:          {"mutants", "typo"},
+		"must be from 1 to":               {"campaign", "--seeds", "0"},
+		"missing":                         {"check", "missing"},
 	} {
 		wantExit(t, exitError, part, args...)
 	}
