@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 
 	"github.com/onceward/onceward/internal/disk"
+	"github.com/onceward/onceward/internal/disk/lsm"
 )
 
 const (
@@ -30,7 +31,7 @@ type generations struct {
 }
 
 func openGenerations(cfg Config) (_ *generations, err error) {
-	g := &generations{fs: cfg.FS, dir: cfg.Dir}
+	g := &generations{fs: lsm.OrderMarkers(cfg.FS), dir: cfg.Dir}
 	if cfg.Create {
 		if err := disk.MkdirAll(g.fs, g.dir); err != nil {
 			return nil, err

@@ -51,7 +51,7 @@ func (d *Disk) OpenBolt(opts raftboltdb.Options) (BoltFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &bolt{file: f.(*file), noSync: opts.NoSync || opts.BoltOptions.NoSync}, nil
+	return &bolt{file: f.(*file), noSync: opts.NoSync}, nil
 }
 
 // update commits a transaction that adds about size bytes.
