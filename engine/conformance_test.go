@@ -10,7 +10,10 @@ import (
 	"github.com/onceward/onceward/internal/testing/sim"
 )
 
-func TestConformance(t *testing.T) { conformance.Run(t, embeddedTarget(t)) }
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	conformance.Run(t, embeddedTarget(t))
+}
 
 // embeddedTarget opens a store in a new directory, until the test ends.
 func embeddedTarget(t *testing.T) conformance.Target {

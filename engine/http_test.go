@@ -28,7 +28,10 @@ func TestConformanceThroughTheClient(t *testing.T) {
 	conformance.Run(t, served(t, func(h http.Handler) http.Handler { return h }))
 }
 
-func TestConformanceThroughJSON(t *testing.T) { conformance.Run(t, served(t, viaJSON)) }
+func TestConformanceThroughJSON(t *testing.T) {
+	t.Parallel()
+	conformance.Run(t, served(t, viaJSON))
+}
 
 // served is an embedded store behind a server, and one client that outlasts
 // its restarts.
