@@ -83,7 +83,7 @@ a leader is over 2 s.`,
 		return checkRange(n, 1e12)
 	})
 	cmd.MarkFlagsMutuallyExclusive("seeds", "operations")
-	o.registerCluster(cmd.Flags(), "5 for every fifth seed", "1 and 32 in turn")
+	o.registerCluster(cmd.Flags(), "5 for every fifth seed", "1 and 24 in turn")
 	o.registerRunning(cmd.Flags(), 25*time.Second)
 	return cmd
 }
@@ -97,7 +97,7 @@ func (p plan) nth(o options, i uint64) *options {
 		o.Nodes = 5
 	}
 	if p.mixTeams && o.Seed/2%2 == 1 { // The seed's lowest bit already chooses the log stores.
-		o.Teams = 32
+		o.Teams = 24
 	}
 	return &o
 }

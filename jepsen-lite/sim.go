@@ -52,7 +52,7 @@ func (o *options) simulate(ctx context.Context, binary string, out io.Writer) (*
 	cmd := exec.CommandContext(ctx, binary, string(order))
 	// Simulated time moves only when every goroutine waits, so a second processor gains nothing. The
 	// history is nearly all of the heap, and it only grows, so collecting it often would be a waste.
-	cmd.Stdout, cmd.Stderr, cmd.Env = out, &stderr, append([]string{"GOMAXPROCS=1", "GOGC=400"}, os.Environ()...)
+	cmd.Stdout, cmd.Stderr, cmd.Env = out, &stderr, append([]string{"GOMAXPROCS=1", "GOGC=300"}, os.Environ()...)
 	err = cmd.Run()
 	r := &report.Report{Simulated: true, Seed: o.Seed, Nodes: o.Nodes}
 	switch {
