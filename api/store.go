@@ -1,10 +1,12 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"sync"
 	"time"
 
+	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/base/timeout"
 )
 
@@ -142,6 +144,13 @@ func (s *Store) execute(ctx context.Context, given, prepared []Op) ([]Result, er
 	defer limited.Release()
 	results, err := s.backend.Execute(limited, prepared)
 	s.withdrawals.unanswered(ctx, given, prepared, results, err)
+	// A server only sends results on, so the engine gives it the stored bytes themselves. A backend
+	// that stands in between may change them.
+	if relay.IsIndirect(ctx, s) {
+		for i := range results {
+			results[i].Record.Result = bytes.Clone(results[i].Record.Result)
+		}
+	}
 	return results, err
 }
 

@@ -148,7 +148,7 @@ func TestAFollowerWaitsForASlowLeader(t *testing.T) {
 		c := startCluster(t, func(o *Options) { o.ElectionTimeout = time.Second })
 		leader, follower := c.leader(), c.follower()
 		time.AfterFunc(1500*time.Millisecond, leader.stallLog())
-		if answer, err := follower.store().Claim(relay.WithRelayed(t.Context()), api.Claim{Key: "k"}); answer.Outcome != api.Claimed {
+		if answer, err := follower.store().Claim(relay.WithRelayed(t.Context(), nil), api.Claim{Key: "k"}); answer.Outcome != api.Claimed {
 			t.Errorf("got %q, %v", answer.Outcome, err)
 		}
 	})

@@ -1,7 +1,9 @@
 package raftfsm
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -9,13 +11,15 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
+func isTableRead(op errorfs.Op) bool {
+	return op.Kind == errorfs.OpFileReadAt && strings.Contains(op.Path, "/state/") && strings.HasSuffix(op.Path, ".sst")
+}
+
 func TestALeaderThatStallsOutsideItsLogIsReplacedAndSaysWhy(t *testing.T) {
-	isTableRead := func(op errorfs.Op) bool {
-		return op.Kind == errorfs.OpFileReadAt && strings.Contains(op.Path, "/state/") && strings.HasSuffix(op.Path, ".sst")
-	}
 	for name, stall := range map[string]struct {
 		matches func(errorfs.Op) bool
 		op      api.Op
@@ -63,4 +67,34 @@ func TestALeaderThatStallsOutsideItsLogIsReplacedAndSaysWhy(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALeaderWhoseReadsAreOnlySlowKeepsItsPlace(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t)
+		var lookups []api.Op
+		for i := range 40 { // Each result fills a block of its own.
+			key := fmt.Sprint("old", i)
+			c[0].do(api.Mark{Key: key, Result: bytes.Repeat([]byte(key), 20<<10)}, api.Claimed)
+			lookups = append(lookups, api.Lookup{Key: key})
+		}
+		c.wantSameState()
+		c.stop()
+		c.start()
+		leader := c.leader()
+		term, began := leader.status().Term, time.Now()
+		undo := leader.computer.AddFault(func(ctx context.Context, op errorfs.Op) error {
+			if isTableRead(op) {
+				backoff.Sleep(ctx, 2*DefaultElectionTimeout)
+			}
+			return nil
+		})
+		_, err := leader.store().Batch(t.Context(), lookups...)
+		undo()
+		must(t, err)
+		if took, now := time.Since(began), leader.status(); took < 8*DefaultElectionTimeout || now.Term != term || now.Role != api.RoleLeader {
+			t.Errorf("the lookups took %s, and it went from leading term %d to %+v", took, term, now)
+		}
+		time.Sleep(2 * DefaultElectionTimeout) // for any read that is still under way
+	})
 }

@@ -22,7 +22,7 @@ func (n *testNode) dropPackets() (mend func()) {
 
 // doRelayed makes a call as the server does for a remote caller.
 func (n *testNode) doRelayed(op api.Op) error {
-	_, err := n.store().Do(relay.WithRelayed(n.t.Context()), op)
+	_, err := n.store().Do(relay.WithRelayed(n.t.Context(), nil), op)
 	return err
 }
 

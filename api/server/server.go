@@ -78,7 +78,7 @@ func New(store *api.Store, opts Options) *Handler {
 func (h *Handler) Drain() { h.drain() }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{ctx: relay.WithRelayed(r.Context()), w: w, r: r, admin: h.store.Admin(), memory: &h.memory, work: h.work}
+	c := &call{ctx: relay.WithRelayed(r.Context(), h.store), w: w, r: r, admin: h.store.Admin(), memory: &h.memory, work: h.work}
 	route, ok := h.routes[r.URL.Path]
 	defer h.metrics.timeRequest(c, ok, time.Now())
 	if err := h.checkHost(r); err != nil {

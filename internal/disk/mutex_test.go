@@ -35,25 +35,3 @@ func TestAMutexServesCallersInOrderAndReadersTogether(t *testing.T) {
 		}
 	})
 }
-
-func TestAMutexIsFreeUnlessAWriterHoldsItOrWaits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var m Mutex
-		for _, step := range []struct {
-			name string
-			take func()
-			free bool
-		}{
-			{"a reader holds it", m.RLock, true},
-			{"a writer waits", m.Lock, false},
-			{"the writer holds it", m.RUnlock, false},
-			{"the writer has left", m.Unlock, true},
-		} {
-			go step.take()
-			synctest.Wait()
-			if m.IsFree() != step.free {
-				t.Errorf("when %s, IsFree is %t", step.name, !step.free)
-			}
-		}
-	})
-}

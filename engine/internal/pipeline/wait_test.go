@@ -63,7 +63,7 @@ var byKey = api.Lookup{Namespace: "n", Key: "k", Wait: time.Minute}
 
 func TestWaitersOnOneKeyShareTheirReadsUpToTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, ctx := newOneRecord(), relay.WithRelayed(t.Context())
+		s, ctx := newOneRecord(), relay.WithRelayed(t.Context(), nil)
 		var all []<-chan api.Record
 		for range maxWaiters {
 			all = append(all, s.start(ctx, byKey))

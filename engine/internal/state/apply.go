@@ -61,6 +61,7 @@ func (m *Machine) apply(entry Entry, results [][]api.Result) error {
 func (m *Machine) execute(entry Entry, found *stretch, results [][]api.Result) (err error) {
 	b := m.buffer
 	b.stored, err = newReader(m.db)
+	b.stored.progress = &m.applying
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,8 @@ func TestNoEntryIsJournaledWhileACheckpointCopiesTheLog(t *testing.T) {
 	copies := 0
 	m := openMachine(t, errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if m := watched.Load(); m != nil && op.Kind == errorfs.OpOpen && strings.HasSuffix(op.Path, ".log") {
-			if copies++; m.applyMu.IsFree() {
+			if copies++; m.applyMu.TryLock() {
+				m.applyMu.Unlock()
 				t.Error("Apply is free to write to the log as it is copied")
 			}
 		}

@@ -72,7 +72,9 @@ func (r *reader) inParallel(count int, read func(r *reader, i int) error) error 
 		if errs[n] != nil {
 			break
 		}
-		fetchers.Go(func() { errs[n] = readRun(&reader{byName: iter}, n*run, min((n+1)*run, count), read) })
+		fetchers.Go(func() {
+			errs[n] = readRun(&reader{byName: iter, progress: r.progress}, n*run, min((n+1)*run, count), read)
+		})
 	}
 	fetchers.Wait()
 	return errors.Join(errs...)

@@ -31,6 +31,7 @@ func (m *Machine) Read(batches [][]api.Op) (results [][]api.Result, err error) {
 	m.reading.Begin()
 	defer m.reading.End()
 	err = m.read(func(s *readState) (err error) {
+		s.stored.progress = &m.reading
 		results, err = s.lookUp(batches)
 		return err
 	})

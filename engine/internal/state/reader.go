@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/disk"
 )
 
 var errCorruptIndex = errors.New("the database is corrupt: a record's stub and its place by expiry disagree")
@@ -20,6 +21,8 @@ type reader struct {
 	byName   *pebble.Iterator
 	byExpiry *pebble.Iterator // nil until it is needed
 	key      []byte           // a buffer that is reused for each key
+
+	progress *disk.Progress // if set, each key that is read counts towards it
 
 	reads   int                          // how many records were read
 	fetched map[rules.Name]*rules.Record // see [readState.fetchAhead]
@@ -44,7 +47,10 @@ func (r *reader) keyOf(in space, name rules.Name) []byte {
 }
 
 // get returns a value that is valid until the iterator moves.
-func get(iter *pebble.Iterator, key []byte) (value []byte, found bool, err error) {
+func (r *reader) get(iter *pebble.Iterator, key []byte) (value []byte, found bool, err error) {
+	if r.progress != nil {
+		defer r.progress.Note()
+	}
 	if !iter.SeekPrefixGE(key) { // the prefix is the whole key
 		return nil, false, iter.Error()
 	}
@@ -67,7 +73,7 @@ func (r *reader) record(name rules.Name) (rules.Record, error) {
 // stub returns what is stored under a name. For an open record that is the whole record, and for a
 // settled one only its state and expiry.
 func (r *reader) stub(name rules.Name) (rules.Record, error) {
-	value, found, err := get(r.byName, r.keyOf(recordSpace, name))
+	value, found, err := r.get(r.byName, r.keyOf(recordSpace, name))
 	if !found {
 		return rules.Absent(name), err
 	}
@@ -86,7 +92,7 @@ func (r *reader) fullRecord(stub rules.Record) (_ rules.Record, err error) {
 		}
 	}
 	r.key = appendExpiryKey(r.key[:0], stub.Deadline, stub.Name)
-	value, found, err := get(r.byExpiry, r.key)
+	value, found, err := r.get(r.byExpiry, r.key)
 	switch {
 	case err != nil:
 		return stub, err
@@ -97,12 +103,12 @@ func (r *reader) fullRecord(stub rules.Record) (_ rules.Record, err error) {
 }
 
 func (r *reader) stepKey(step rules.Name) (string, error) {
-	value, _, err := get(r.byName, r.keyOf(stepSpace, step))
+	value, _, err := r.get(r.byName, r.keyOf(stepSpace, step))
 	return string(value), err
 }
 
 func (r *reader) meta() (meta, error) {
-	value, found, err := get(r.byName, metaSpace.start())
+	value, found, err := r.get(r.byName, metaSpace.start())
 	if !found {
 		return initialMeta, err
 	}

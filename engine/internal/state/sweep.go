@@ -122,11 +122,12 @@ func (m *Machine) findExpired(entry Entry) (*stretch, error) {
 func (m *Machine) readExpired(now clock.Time, limit int) (_ *stretch, err error) {
 	b := m.buffer
 	stored, err := newReader(m.db)
+	stored.progress = &m.applying
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, stored.close()) }()
-	found, err := readStretch(stored, b.sweepFrom, now, limit, maxSweepBytes, func() error { return nil })
+	found, err := readStretch(stored, b.sweepFrom, now, limit, maxSweepBytes, func() error { m.applying.Note(); return nil })
 	if err != nil {
 		return nil, err
 	}

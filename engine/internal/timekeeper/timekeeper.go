@@ -10,6 +10,7 @@
 package timekeeper
 
 import (
+	"sync"
 	"time"
 
 	"github.com/onceward/onceward/internal/disk"
@@ -43,17 +44,20 @@ func (a anchor) at(uptime time.Duration) clock.Time { return a.Time.Add(uptime -
 // Keeper is the clock of one data directory. A failure to write its file is a fatal error of the
 // store.
 type Keeper struct {
-	dir    *datadir.Dir
-	host   env.Clocks
-	fatal  *disk.Fatal
-	saving disk.Progress
+	dir   *datadir.Dir
+	host  env.Clocks
+	fatal *disk.Fatal
+
+	writing disk.Mutex // held across a write of the file, and taken before mu
+	saving  disk.Progress
 
 	// The store's time was base at the moment baseAt, by the monotonic clock. A time is always kept
 	// with its moment, because the process can be suspended between any two lines.
-	mu            disk.Mutex
+	mu            sync.Mutex
 	base          clock.Time
 	baseAt        time.Time // zero until the time is known
-	latest, saved anchor    // the newest anchor, and the one in the file
+	latest, saved anchor    // the newest anchor, and the one that is or is about to be in the file
+	unwritten     bool      // whether the holder of mu has changed saved
 }
 
 // Open returns the clock of dir. If dir was last used during this boot, the clock carries on from
@@ -91,18 +95,18 @@ func (r Reading) Gap() time.Duration { return r.Wall.Sub(r.Now) }
 // Read returns the time.
 func (k *Keeper) Read() Reading {
 	k.mu.Lock()
-	defer k.mu.Unlock()
+	defer k.unlock()
 	return k.read()
 }
 
-// Stalled returns how long a write of the file has been under way. Nobody can read the time meanwhile.
+// Stalled returns how long a write of the file has been holding up its caller.
 func (k *Keeper) Stalled() time.Duration { return k.saving.Stalled() }
 
 // Advance moves the time forward to t if it is behind, and returns the time. If the time was only a
 // guess, it becomes t.
 func (k *Keeper) Advance(t clock.Time) clock.Time {
 	k.mu.Lock()
-	defer k.mu.Unlock()
+	defer k.unlock()
 	if r := k.read(); !r.Measured || r.Now < t {
 		k.set(t, time.Now())
 	}
@@ -113,7 +117,7 @@ func (k *Keeper) Advance(t clock.Time) clock.Time {
 // follower uses it when a probe shows that it is ahead of the leader.
 func (k *Keeper) Limit(t clock.Time, moment time.Time) {
 	k.mu.Lock()
-	defer k.mu.Unlock()
+	defer k.unlock()
 	if k.read().Measured && k.at(moment) > t {
 		k.set(t, moment)
 	}
@@ -122,7 +126,7 @@ func (k *Keeper) Limit(t clock.Time, moment time.Time) {
 // Set sets the time so that it was t at the given past moment.
 func (k *Keeper) Set(t clock.Time, moment time.Time) {
 	k.mu.Lock()
-	defer k.mu.Unlock()
+	defer k.unlock()
 	k.set(t, moment)
 }
 
@@ -147,7 +151,7 @@ func (k *Keeper) read() Reading {
 	return r
 }
 
-// set makes t the time at moment, takes a new anchor, and saves it if the file is out of date.
+// set makes t the time at moment, takes a new anchor, and notes whether the file is out of date.
 func (k *Keeper) set(t clock.Time, moment time.Time) {
 	k.base, k.baseAt = t, moment
 
@@ -159,12 +163,28 @@ func (k *Keeper) set(t clock.Time, moment time.Time) {
 	k.latest.Gap = clock.Of(k.host.Wall()).Sub(k.latest.Time)
 	if k.latest.BootID != k.saved.BootID || k.saved.Time == 0 || differ(k.latest.Gap, k.saved.Gap, maxFileError) ||
 		differ(k.latest.Time.Sub(k.saved.Time), k.latest.Uptime-k.saved.Uptime, maxFileError) {
-		k.saving.Begin()
-		defer k.saving.End()
-		if err := k.dir.Write(file, k.latest); err != nil {
-			_ = k.fatal.Set(err)
-		}
-		k.saved = k.latest
+		k.saved, k.unwritten = k.latest, true
+	}
+}
+
+// unlock releases mu, and then writes the file if the caller has made it out of date. Others can
+// read the time meanwhile, since a crash now is no different from one just before the change.
+func (k *Keeper) unlock() {
+	write := k.unwritten
+	k.unwritten = false
+	k.mu.Unlock()
+	if !write {
+		return
+	}
+	k.saving.Begin()
+	defer k.saving.End()
+	k.writing.Lock()
+	defer k.writing.Unlock()
+	k.mu.Lock()
+	newest := k.saved
+	k.mu.Unlock()
+	if err := k.dir.Write(file, newest); err != nil {
+		_ = k.fatal.Set(err)
 	}
 }
 

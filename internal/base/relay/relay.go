@@ -8,8 +8,20 @@ import "context"
 
 type key struct{}
 
-// WithRelayed returns a copy of ctx for which [IsRelayed] is true.
-func WithRelayed(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, true) }
+type served struct{ store any }
+
+// WithRelayed returns a copy of ctx for which [IsRelayed] is true. store is the one that the server
+// calls.
+func WithRelayed(ctx context.Context, store any) context.Context {
+	return context.WithValue(ctx, key{}, served{store})
+}
+
+// IsIndirect reports whether ctx belongs to a call that a server has made on another store than
+// this one, and that has been passed on by that store's backend.
+func IsIndirect(ctx context.Context, store any) bool {
+	call, relayed := ctx.Value(key{}).(served)
+	return relayed && call.store != store
+}
 
 // IsRelayed reports whether ctx belongs to a relayed call.
 func IsRelayed(ctx context.Context) bool { return ctx.Value(key{}) != nil }

@@ -69,10 +69,18 @@ func (j *judge) calls(r *Result) {
 func (j *judge) mayRefuse(send *history.Send) bool {
 	const noticed = 2 * time.Second // by which time a leader has heard that a disk has room again
 	if send.Code == api.NoSpace {
-		return slices.ContainsFunc(j.History.Faults, func(f history.Fault) bool {
-			// The leader cannot hear that while other faults last.
-			return f.Kind == history.FullDisk && f.Began <= send.Ended && (!f.Alone || send.Began <= f.Ended+noticed)
-		})
+		for _, f := range j.History.Faults { // They are in the order in which they began.
+			// A leader may not hear of it until the faults that overlap this one have ended too.
+			end := f.Ended
+			for _, other := range j.History.Faults {
+				if other.Began <= end {
+					end = max(end, other.Ended)
+				}
+			}
+			if f.Kind == history.FullDisk && f.Began <= send.Ended && send.Began <= end+noticed {
+				return true
+			}
+		}
 	}
 	return send.Code == api.Unavailable || send.Code == api.Overloaded || send.Code == api.TooLarge
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -30,9 +29,10 @@ type Observer struct {
 	stop      context.CancelFunc
 	polling   sync.WaitGroup
 
-	mu       sync.Mutex
-	statuses []api.Status // each node's latest answer, or zero if it did not answer
-	terms    []history.Term
+	mu         sync.Mutex
+	statuses   []api.Status // each node's latest answer, or zero if it did not answer
+	terms      []history.Term
+	latestTerm uint64
 }
 
 // Observe starts polling the nodes of c. The times that it records count from began.
@@ -77,7 +77,7 @@ func (o *Observer) poll(ctx context.Context, i int, store *api.Store) api.Status
 	status, _ := store.Admin().Status(ctx)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.statuses[i] = status
+	o.statuses[i], o.latestTerm = status, max(o.latestTerm, status.Term)
 	known := func(t history.Term) bool { return t.Number == status.Term && t.Leader == status.Name }
 	if status.Role == api.RoleLeader && !slices.ContainsFunc(o.terms, known) {
 		o.terms = append(o.terms, history.Term{Number: status.Term, Leader: status.Name, Seen: time.Since(o.began)})
@@ -98,11 +98,11 @@ func (o *Observer) Leader() (leader *Node, status api.Status) {
 	return leader, status
 }
 
-// LatestTerm returns the highest term that any node has just reported.
+// LatestTerm returns the highest term that any node has ever reported.
 func (o *Observer) LatestTerm() uint64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.MaxFunc(o.statuses, func(a, b api.Status) int { return cmp.Compare(a.Term, b.Term) }).Term
+	return o.latestTerm
 }
 
 // Status returns what the node last said.

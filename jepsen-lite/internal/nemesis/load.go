@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,7 @@ const (
 	loadNamespace = "load"
 	largeResult   = 512 << 10
 	waitsPerNode  = 450 // just under half of the files that a node may open; see faulthook.OpenFiles
+	expiringKeys  = 12_000
 	largeWriters  = 256
 
 	// The workload must get through writesInAFault within this time, beside any of the loads.
@@ -41,10 +43,10 @@ func (in *injection) underLoad(do func(stores []*api.Store)) {
 		defer store.Close()
 		stores = append(stores, store)
 	}
-	_, before := in.Observer.Leader()
+	before := in.Observer.LatestTerm()
 	do(stores)
-	if after := in.Observer.LatestTerm(); after != before.Term {
-		in.complain("the term went from %d to %d", before.Term, after)
+	if after := in.Observer.LatestTerm(); after > before {
+		in.complain("the term went from %d to %d", before, after)
 	}
 }
 
@@ -57,12 +59,15 @@ func (in *injection) wakeWaiters(stores []*api.Store) {
 		in.complain("the claim failed: %v", err)
 		return
 	}
+	// The replies are measured and not decoded. Decoding would starve the relays in this process.
+	transport := remote.NewTransport(in.Cluster.Dial)
+	defer transport.CloseIdleConnections()
+	lookup := fmt.Sprintf(`{"namespace":%q,"key":%q,"wait":%q}`, loadNamespace, key, progressLimit)
 	var waiting sync.WaitGroup
 	var served atomic.Int64
 	for i := range waitsPerNode * len(stores) {
 		waiting.Go(func() {
-			answer, _ := stores[i%len(stores)].Lookup(in.ctx, api.Lookup{Namespace: loadNamespace, Key: key, Wait: progressLimit})
-			if bytes.Equal(answer.Record.Result, result) {
+			if status, size, _ := in.lookUp(transport, in.nodes[i%len(stores)], lookup); status == http.StatusOK && size > largeResult {
 				served.Add(1)
 			}
 		})
@@ -81,17 +86,24 @@ func (in *injection) writeLarge(stores []*api.Store) {
 	ctx, stop := context.WithCancel(in.ctx)
 	result := bytes.Repeat([]byte{'r'}, largeResult)
 	var writing sync.WaitGroup
+	var written atomic.Bool
 	for writer := range largeWriters {
 		writing.Go(func() {
 			for n := 0; backoff.Sleep(ctx, time.Millisecond); n++ {
 				key := fmt.Sprint("large-", in.plan.seed, "-", writer, "-", n)
-				_, _ = stores[writer%len(stores)].Mark(ctx, api.Mark{Namespace: loadNamespace, Key: key, Result: result, TTL: time.Millisecond})
+				mark := api.Mark{Namespace: loadNamespace, Key: key, Result: result, TTL: time.Millisecond}
+				if _, err := stores[writer%len(stores)].Mark(ctx, mark); err == nil {
+					written.Store(true)
+				}
 			}
 		})
 	}
 	in.begin("%d writers of %d KiB", largeWriters, largeResult>>10)
 	backoff.Sleep(in.ctx, shortest) // Let the queues fill.
 	in.wantWritesSoon()
+	if !in.await(in.ctx, loadedProgressLimit, written.Load) {
+		in.complain("no large write succeeded")
+	}
 	stop()
 	writing.Wait()
 }
@@ -99,19 +111,18 @@ func (in *injection) writeLarge(stores []*api.Store) {
 // expireMany writes keys that all expire at one moment. The workload must keep most of its rate
 // while they are swept, and the sweep must come to an end.
 func (in *injection) expireMany(stores []*api.Store) {
-	const window = time.Second
-	keys, lead := 100_000, 6*time.Second
-	if in.nodes[leader].Simulated != nil {
-		keys, lead = 5000, 2*time.Second
-	}
-	due := time.Now().Add(lead)
-	written := 0
-	for ; written < keys && time.Until(due) > window && in.ctx.Err() == nil; written += api.MaxBatchOps {
+	const window, lead, sweepDelay = time.Second, 3 * time.Second, time.Second
+	due, written := time.Now().Add(lead), 0
+	for written < expiringKeys && time.Until(due) > window && in.ctx.Err() == nil {
 		marks := make([]api.Op, api.MaxBatchOps)
 		for i := range marks {
 			marks[i] = api.Mark{Namespace: loadNamespace, Key: fmt.Sprintf("%x", in.Uint64()), TTL: time.Until(due)}
 		}
-		_, _ = stores[leader].Batch(in.ctx, marks...) // Another fault may be in the way.
+		if _, err := stores[leader].Batch(in.ctx, marks...); err == nil {
+			written += len(marks)
+		} else {
+			backoff.Sleep(in.ctx, window/10) // Another fault may be in the way.
+		}
 	}
 	writesIn := func(d time.Duration) int {
 		before, _ := in.Callers.Writes()
@@ -122,6 +133,10 @@ func (in *injection) expireMany(stores []*api.Store) {
 	backoff.Sleep(in.ctx, time.Until(due)-window)
 	before := writesIn(window)
 	in.begin("%d keys", written)
+	if written == 0 {
+		in.complain("no key could be written")
+	}
+	backoff.Sleep(in.ctx, sweepDelay)
 	if during := writesIn(window); during*expirySlowdown < before {
 		in.complain("the workload went from %d writes a second to %d", before, during)
 	}

@@ -23,22 +23,24 @@ const (
 	promptly = time.Second
 	// A node that has been cut off for this long must refuse calls promptly.
 	longCut = 5 * time.Second
+
+	anyLookup = `{"key":"plain"}`
 )
 
-// lookUp makes one request to a node, and returns the status of the reply.
-func (in *injection) lookUp(transport *http.Transport, n *cluster.Node) (int, error) {
-	req, err := http.NewRequestWithContext(in.ctx, http.MethodPost, "http://"+n.Address+"/v1/lookup", strings.NewReader(`{"key":"plain"}`))
+// lookUp makes one request to a node, and returns the status and the size of the reply.
+func (in *injection) lookUp(transport *http.Transport, n *cluster.Node, body string) (status int, size int64, _ error) {
+	req, err := http.NewRequestWithContext(in.ctx, http.MethodPost, "http://"+n.Address+"/v1/lookup", strings.NewReader(body))
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	defer resp.Body.Close()
-	_, err = io.Copy(io.Discard, resp.Body)
-	return resp.StatusCode, err
+	size, err = io.Copy(io.Discard, resp.Body)
+	return resp.StatusCode, size, err
 }
 
 // silenceLeader cuts the leader off without a word, while a call waits on each of the other nodes.
@@ -52,7 +54,14 @@ func (in *injection) silenceLeader() {
 	ended := make([]time.Duration, len(in.nodes)-1)
 	var waiting sync.WaitGroup
 	for i, n := range in.nodes[1:] {
-		waiting.Go(func() { _, _ = in.lookUp(transport, n); ended[i] = in.now() })
+		waiting.Go(func() {
+			status, _, err := in.lookUp(transport, n, anyLookup)
+			ended[i] = in.now()
+			// A node counts as cut off if the election takes too long, and then rightly refuses.
+			if status != http.StatusOK && ended[i]-in.fault.Began < longCut/2 {
+				in.complain("%s answered %d (%v), and did not wait for the election", n.Name, status, err)
+			}
+		})
 	}
 	in.await(in.ctx, progressLimit, func() bool { leader, _ := in.Observer.Leader(); return leader != nil && leader != in.nodes[0] })
 	elected := in.now()
@@ -63,7 +72,7 @@ func (in *injection) silenceLeader() {
 
 	backoff.Sleep(in.ctx, in.fault.Began+longCut-in.now())
 	began := time.Now()
-	status, err := in.lookUp(transport, in.nodes[leader])
+	status, _, err := in.lookUp(transport, in.nodes[leader], anyLookup)
 	if took := time.Since(began); status != http.StatusServiceUnavailable || took > promptly {
 		in.complain("the node that was cut off took %s to answer %d (%v)", took, status, err)
 	}
@@ -82,7 +91,7 @@ func (in *injection) restartInTurn() {
 		for range 4 {
 			calling.Go(func() {
 				for backoff.Sleep(ctx, time.Millisecond) {
-					if _, err := in.lookUp(transport, n); err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
+					if _, _, err := in.lookUp(transport, n, anyLookup); err != nil && !errors.Is(err, syscall.ECONNREFUSED) {
 						in.complain("a request to %s got no reply: %v", n.Name, err)
 					}
 				}

@@ -49,13 +49,25 @@ func (n *Node) NoteCommitted(index uint64, configuration raft.Configuration) {
 	n.state.noteMembership(committed)
 
 	own := n.state.read()
-	if index > own.AddedAt && slices.ContainsFunc(configuration.Servers, func(s raft.Server) bool {
-		return string(s.ID) == own.NodeID && s.Suffrage != raft.Voter
-	}) {
+	nonvoter := slices.ContainsFunc(configuration.Servers, func(s raft.Server) bool { return string(s.ID) == own.NodeID && s.Suffrage != raft.Voter })
+	if n.state.isAddedBy(index, nonvoter) && index > own.AddedAt {
 		// Save this at once. The node is about to get a vote, and after a crash it would not apply
 		// the entry again until there was a leader.
 		n.saveOrLog(func(s *savedState) { s.AddedAt = max(s.AddedAt, index) })
 	}
+}
+
+// isAddedBy takes in the next configuration of the node's own log, and reports whether that is the
+// first of a series in which the node is a member without a vote. Only adding it has that effect.
+func (s *state) isAddedBy(index uint64, nonvoter bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if index <= s.configuration {
+		return false
+	}
+	was := s.nonvoter
+	s.configuration, s.nonvoter = index, nonvoter
+	return nonvoter && !was
 }
 
 // hasRetired reports whether the other node is retired, and does not show that it has been added

@@ -45,6 +45,10 @@ type state struct {
 	current savedState
 	gossip  *peer.Gossip // current.Progress and current.Membership
 	unsaved bool
+
+	// The index of the last configuration that the node has applied, and whether that gave it no vote.
+	configuration uint64
+	nonvoter      bool
 }
 
 // CheckState returns an error if the directory's [StateFile] is damaged.

@@ -118,6 +118,9 @@ func (t *Transport) RequestPreVote(
 func (t *Transport) RequestVote(
 	id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse,
 ) error {
+	if t.cfg.Stalled() { // a leader that hands over skips the pre-vote
+		return errStalled
+	}
 	return retryStaleConns(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
 }
 
