@@ -1,13 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
+	"github.com/onceward/onceward/internal/base/backoff"
 )
 
 // stepsAfterLoss tells the user how to put a restored or recovered store into service.
@@ -40,11 +43,7 @@ standalone store for good. If you want a cluster, start the cluster first, and r
 }
 
 func resume(cmd *cobra.Command, store *api.Store, asJSON bool) error {
-	// A node that has yet to join its cluster does not know that the store is paused.
-	if err := store.Admin().Ready(cmd.Context()); err != nil {
-		return err
-	}
-	before, err := store.Admin().Status(cmd.Context())
+	before, err := informedStatus(cmd.Context(), store)
 	if err != nil {
 		return err
 	}
@@ -62,4 +61,19 @@ func resume(cmd *cobra.Command, store *api.Store, asJSON bool) error {
 		fmt.Fprintln(w, "The store was not paused.")
 	}
 	return nil
+}
+
+// informedStatus returns the status of a node once that has the store's records. Until it has joined
+// its cluster and received them, it does not know that the store is paused.
+func informedStatus(ctx context.Context, store *api.Store) (api.Status, error) {
+	for {
+		if err := store.Admin().Ready(ctx); err != nil {
+			return api.Status{}, err
+		}
+		status, err := store.Admin().Status(ctx)
+		if err != nil || status.AppliedIndex > 0 || status.Role != api.RoleFollower {
+			return status, err
+		}
+		backoff.Sleep(ctx, 50*time.Millisecond) // If ctx ends, Ready says so.
+	}
 }

@@ -41,6 +41,8 @@ func TestCompatGo(t *testing.T) {
 		}
 		features = append(features, goFeatures(pkg)...)
 	}
+	// No user can make a value of an internal type.
+	features = slices.DeleteFunc(features, func(feature string) bool { return strings.HasSuffix(feature, " *env.Env") })
 	Check(t, root+"/docs/api/go.txt", features, shownIn(userDocs(t), features))
 }
 
