@@ -37,7 +37,7 @@ func (h *Handler) status(c *call) error {
 			status.Problem = strings.TrimPrefix(status.Problem+"; its certificate expires at "+end.Format(time.RFC3339), "; ")
 		}
 	}
-	return c.replyJSON(http.StatusOK, status)
+	return c.replyJSON(status)
 }
 
 func (h *Handler) hash(c *call) error {
@@ -52,7 +52,7 @@ func (h *Handler) hash(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.replyJSON(http.StatusOK, hash)
+	return c.replyJSON(hash)
 }
 
 func members(c *call) error { return c.applyChange(membership.Change{Action: membership.List}) }
@@ -85,7 +85,7 @@ func (c *call) applyChange(change membership.Change) (err error) {
 	if change.Action != membership.List {
 		c.applied = api.AppliedUnknown
 	}
-	return c.replyJSON(http.StatusOK, reply)
+	return c.replyJSON(reply)
 }
 
 func (h *Handler) backup(c *call) error {

@@ -46,8 +46,8 @@ func (c *call) context(wait time.Duration) (context.Context, context.CancelFunc)
 	return context.WithDeadline(c.ctx, time.Now().Add(c.timeout).Add(wait))
 }
 
-func (c *call) replyJSON(status int, v any) error {
-	return c.reply(status, httpapi.JSONType, httpapi.Marshal(v))
+func (c *call) replyJSON(v any) error {
+	return c.reply(http.StatusOK, httpapi.JSONType, httpapi.Marshal(v))
 }
 
 // encodeReply replies with the pieces that encode makes of so many bytes of records.

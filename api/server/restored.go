@@ -1,7 +1,6 @@
 package server
 
 import (
-	"net/http"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -20,7 +19,7 @@ func resume(c *call) error {
 		return err
 	}
 	c.applied = api.AppliedUnknown
-	return c.replyJSON(http.StatusOK, struct{}{})
+	return c.replyJSON(struct{}{})
 }
 
 // checkSeen refuses the request if its caller has had an answer that this store has forgotten. The

@@ -19,12 +19,12 @@ func TestOnlyWorkWithoutProgressCountsAsStalled(t *testing.T) {
 		}
 		for i, step := range []struct {
 			do   func()
-			want time.Duration // a second later
+			want float64 // in seconds, a second later
 		}{{p.Note, 0}, {p.Begin, 1}, {p.Begin, 2}, {p.Note, 1}, {func() {}, 2}, {write, 1}, {p.End, 1}, {p.End, 0}, {p.Begin, 1}} {
 			step.do()
 			time.Sleep(time.Second)
-			if got := p.Stalled(); got != step.want*time.Second {
-				t.Errorf("after step %d: stalled for %s, want %ds", i, got, step.want)
+			if got := p.Stalled(); got.Seconds() != step.want {
+				t.Errorf("after step %d: stalled for %s, want %gs", i, got, step.want)
 			}
 		}
 	})

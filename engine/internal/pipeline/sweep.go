@@ -75,13 +75,13 @@ func (p *Pipeline) sweepInBackground() {
 		if p.sweeper.called.Swap(false) {
 			lastCall = began
 		}
-		size, rest := busyStep, time.Duration(sweepRest)
+		size, rest := busyStep, sweepRest
 		if began.Sub(lastCall) >= quietAfter || p.Log.NoSpace() { // A full disk is worse than a delay.
 			size, rest = quietStep, 0
 		}
 		pause = sweepDelay
 		if p.takeStep(size) {
-			pause = rest * time.Since(began)
+			pause = time.Duration(rest) * time.Since(began)
 		}
 	}
 }

@@ -136,7 +136,7 @@ func TestTheScoutStopsRatherThanPassALiveRecord(t *testing.T) {
 
 func TestTheScoutRestsOnlyWhileItIsAheadOfTheSweep(t *testing.T) {
 	const turns = 10
-	for swept, rests := range map[int64]time.Duration{0: turns, scoutTurn: turns - readsPerRecord, turns * scoutTurn: 0} {
+	for swept, rests := range map[int64]int{0: turns, scoutTurn: turns - readsPerRecord, turns * scoutTurn: 0} {
 		synctest.Test(t, func(t *testing.T) {
 			m, began := new(Machine), time.Now()
 			pace := m.pacer(t.Context())
@@ -144,7 +144,7 @@ func TestTheScoutRestsOnlyWhileItIsAheadOfTheSweep(t *testing.T) {
 			for range turns * scoutTurn {
 				must(t, pace())
 			}
-			equal(t, swept, time.Since(began), rests*scoutRest)
+			equal(t, swept, time.Since(began), time.Duration(rests)*scoutRest)
 		})
 	}
 }

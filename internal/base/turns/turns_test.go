@@ -48,7 +48,7 @@ func TestACrowdThatIsReadyToRunDoesNotKeepOthersWaiting(t *testing.T) {
 		running.Go(func() {
 			turn, _ := g.Take(t.Context(), 0)
 			defer turn.End()
-			for began := time.Now(); time.Since(began) <= slice && before.Load() == 0; {
+			for began := time.Now(); time.Since(began) <= slice && before.Load() == 0; { //nolint:revive // It has to compute, and not sleep.
 			}
 			worked.Add(1)
 		})

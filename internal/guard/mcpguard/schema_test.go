@@ -177,11 +177,11 @@ func TestTheLargestPlainArgumentsAreChecked(t *testing.T) {
 
 func TestALongTextIsCheckedHoweverManyOtherArgumentsTheToolHas(t *testing.T) {
 	property := `{"anyOf":[{"type":"string"},{"type":"null"}],"description":"` + strings.Repeat("d", 160) + `"}`
-	var others string
+	var others strings.Builder
 	for i := range 100 {
-		others += fmt.Sprintf(`"p%d":%s,`, i, property)
+		fmt.Fprintf(&others, `"p%d":%s,`, i, property)
 	}
-	schema := `{"type":"object","additionalProperties":false,"required":["path"],"properties":{` + others + `"text":` + property + `}}`
+	schema := `{"type":"object","additionalProperties":false,"required":["path"],"properties":{` + others.String() + `"text":` + property + `}}`
 	if _, err := validate([]byte(schema), []byte(`{"text":"`+strings.Repeat("x", DefaultMaxArgumentBytes)+`"}`)); err == nil {
 		t.Error("the missing argument is not noticed")
 	}

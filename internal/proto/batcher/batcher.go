@@ -44,12 +44,12 @@ type Batcher struct {
 	workers sync.WaitGroup
 	spare   sync.Pool // It holds answered calls, whose channels and timers are reused.
 
-	mu          sync.Mutex
-	wake        sync.Cond
-	queue       queue
-	inFlight    [][]*call // This is each worker's current group.
-	idle        int       // This is the number of workers that wait for calls.
-	stopped     error
+	mu       sync.Mutex
+	wake     sync.Cond
+	queue    queue
+	inFlight [][]*call // This is each worker's current group.
+	idle     int       // This is the number of workers that wait for calls.
+	stopped  error
 
 	// concurrent is true if other calls were active when the last group ended. The worker then
 	// yields once, so that callers who have just woken can join the next group.
@@ -58,7 +58,7 @@ type Batcher struct {
 
 type call struct {
 	batch []api.Op
-	load // A call with no operations counts as one.
+	load            // A call with no operations counts as one.
 	state callState // Batcher.mu protects it.
 
 	done    chan struct{} // It receives one value, when the call has been answered.

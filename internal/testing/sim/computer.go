@@ -141,8 +141,10 @@ func (c *Computer) inject(life context.Context, op errorfs.Op) error {
 	faults := c.faults
 	c.mu.Unlock()
 	for _, fault := range faults {
-		if life.Err() != nil {
-			break
+		select {
+		case <-life.Done(): // The disk of a dead process has no faults, so that it can close.
+			return nil
+		default:
 		}
 		if err := (*fault)(life, op); err != nil {
 			return err

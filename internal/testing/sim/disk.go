@@ -39,8 +39,8 @@ type Disk struct {
 // NewDisk returns an empty disk.
 func NewDisk() *Disk { return &Disk{root: newDir(), free: DiskBytes, locked: map[string]bool{}} }
 
-// ErrDropped, from a hook, makes a sync succeed without doing anything. It lets a test prove that it
-// would notice a missing one.
+// ErrDropped makes a sync succeed without doing anything, if a hook returns it. It lets a test prove
+// that it would notice a missing one.
 var ErrDropped = errors.New("the sync is dropped")
 
 // Before sets the hook that is called before each operation, with no lock held. If it returns an

@@ -166,21 +166,21 @@ func TestWhatIsLegal(t *testing.T) {
 }
 
 func TestWritesThatChangeNothingCostTheSearchNothing(t *testing.T) {
-	script := committed
+	var commits strings.Builder
 	for i := range 200 {
-		script += fmt.Sprintf("commit key=k token=%d -> ?\n", 100+i)
+		fmt.Fprintf(&commits, "commit key=k token=%d -> ?\n", 100+i)
 	}
-	if result := Search(parse(t, script+lookup+"@106 k absent"), time.Minute); len(result.Violations) != 1 {
+	if result := Search(parse(t, committed+commits.String()+lookup+"@106 k absent"), time.Minute); len(result.Violations) != 1 {
 		t.Errorf("got %+v", result)
 	}
 }
 
 func TestWritesThatCouldExpireUnseenAreNotTriedInEveryOrder(t *testing.T) {
-	script := lookup + "@1 k absent\n"
+	var marks strings.Builder
 	for i := range 30 {
-		script += fmt.Sprintf("mark key=k step=s attempt=m%d ttl=%d -> ?\n", i, 1+i)
+		fmt.Fprintf(&marks, "mark key=k step=s attempt=m%d ttl=%d -> ?\n", i, 1+i)
 	}
-	script += claimK + " -> ?\n" + lookup + "@5000 k in_doubt " + lapsed + " created=4000 updated=4000 until=4010 doubt=4010 quiet=4010"
+	script := lookup + "@1 k absent\n" + marks.String() + claimK + " -> ?\n" + lookup + "@5000 k in_doubt " + lapsed + " created=4000 updated=4000 until=4010 doubt=4010 quiet=4010"
 	if result := Search(parse(t, script), time.Minute); result.Operations != 33 || result.Unanswered != 31 {
 		t.Errorf("got %+v", result)
 	}
