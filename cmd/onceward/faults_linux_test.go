@@ -238,7 +238,7 @@ func TestTenTimesTheQueueIsRefusedAndLeavesMemoryBounded(t *testing.T) {
 
 func TestABackupAndItsRestoreHoldFarLessThanTheStore(t *testing.T) {
 	t.Parallel()
-	const records, nearlyAll = 250, 245 << 20
+	const records, nearlyAll = 600, 590 << 20
 	binary, addr := plainBinary(t), testkit.Addresses(t, 1)[0]
 	testkit.Start(t, binary, "serve", "--listen", addr, "--data", t.TempDir(), "--timeout", "1m")
 	store, result := testkit.Dial(t, testkit.Timeout, addr), bytes.Repeat([]byte("x"), api.MaxResultBytes) // small on disk
@@ -260,8 +260,8 @@ func TestABackupAndItsRestoreHoldFarLessThanTheStore(t *testing.T) {
 	if err := errors.Join(err, rest, to.Close(), backup.Wait(), restore.Wait()); err != nil {
 		t.Fatal(err)
 	}
-	if t.Logf("they took %d and %d MiB", sending>>20, receiving>>20); sending > 100<<20 || receiving > 200<<20 {
-		t.Error("that is over 100 and 200")
+	if t.Logf("they took %d and %d MiB", sending>>20, receiving>>20); sending > 100<<20 || receiving > 300<<20 {
+		t.Error("that is over 100 and 300")
 	}
 }
 
