@@ -60,7 +60,6 @@ func TestReferencesInACircleAreFollowedOnlySoFar(t *testing.T) {
 }
 
 func TestAHostileSchemaIsDescribedQuickly(t *testing.T) {
-	t.Parallel()
 	const closed = `{"additionalProperties":false,"$ref":"#/$defs/a"}`
 	defining := func(a string) string { return `{"$ref":"#/$defs/a","$defs":{"a":` + a + `}}` }
 	for about, schema := range map[string]string{
@@ -74,7 +73,6 @@ func TestAHostileSchemaIsDescribedQuickly(t *testing.T) {
 		"as deep as JSON may be":     `{"propertyNames":` + nested(`{"not":`, `true`, `}`, 9998) + `}`,
 	} {
 		t.Run(about, func(t *testing.T) {
-			t.Parallel()
 			start := time.Now()
 			described := new(Guard).Describe(ToolOf([]byte(`{"name":"t","inputSchema":` + schema + `}`)))
 			hasKey := described.Object("inputSchema").Object("properties").Has(keyArgument)
