@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -22,6 +23,7 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 
 func open(t *testing.T, dir string, opts engine.Options) *api.Store {
 	t.Helper()
+	opts.Timeout = cmp.Or(opts.Timeout, testkit.Timeout) // The default is too short for a busy machine.
 	store, err := engine.Open(dir, opts)
 	if err != nil {
 		t.Fatal(err)
