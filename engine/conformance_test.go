@@ -8,6 +8,7 @@ import (
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/testing/conformance"
 	"github.com/onceward/onceward/internal/testing/sim"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestConformance(t *testing.T) {
@@ -23,7 +24,7 @@ func embeddedTarget(t *testing.T) conformance.Target {
 		store atomic.Pointer[api.Store]
 	)
 	start := func() {
-		s, err := engine.Open(dir, engine.Options{}.WithHost(&clock))
+		s, err := engine.Open(dir, engine.Options{Timeout: testkit.Timeout}.WithHost(&clock))
 		if err != nil {
 			t.Fatalf("open the store: %v", err)
 		}
