@@ -63,8 +63,8 @@ func resume(cmd *cobra.Command, store *api.Store, asJSON bool) error {
 	return nil
 }
 
-// informedStatus returns the status of a node once that has the store's records. Until it has joined
-// its cluster and received them, it does not know that the store is paused.
+// informedStatus waits until the node has the store's records, and returns its status. Until a node
+// has joined its cluster and received them, it does not know that the store is paused.
 func informedStatus(ctx context.Context, store *api.Store) (api.Status, error) {
 	for {
 		if err := store.Admin().Ready(ctx); err != nil {

@@ -104,7 +104,7 @@ type Hello struct {
 	// How far the node's log was at each of its recent starts, the present one last. The list is
 	// empty until the node has opened its log.
 	Runs []*Progress `protobuf:"bytes,14,rep,name=runs,proto3" json:"runs,omitempty"`
-	// The index of the latest committed configuration in the node's own log that has it as a member
+	// The index of the committed configuration in the node's own log that last made it a member
 	// without a vote, or 0. A node passes through that state each time that it is added.
 	AddedAt       uint64 `protobuf:"varint,15,opt,name=added_at,json=addedAt,proto3" json:"added_at,omitempty"`
 	unknownFields protoimpl.UnknownFields

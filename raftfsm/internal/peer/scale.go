@@ -15,8 +15,8 @@ const (
 //
 // Raft cannot keep a leader if a round trip takes an election timeout. So every time limit between
 // nodes is stated for a [RoundTrip] of the default election timeout, and grows in proportion to a
-// longer one. No limit then runs out on a link that Raft can use. A shorter election timeout
-// shrinks none, because they also have to cover a busy machine.
+// longer one. A shorter election timeout shrinks none, because they also have to cover a busy
+// machine. The limits of package transport are the exception, and are fixed.
 type Scale time.Duration
 
 // SetScale sets the scale of the network's own time limits.
