@@ -13,18 +13,18 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	conformance.Run(t, embeddedTarget(t))
+	conformance.Run(t, embeddedTarget(t, t.TempDir(), engine.Options{}))
 }
 
-// embeddedTarget opens a store in a new directory, until the test ends.
-func embeddedTarget(t *testing.T) conformance.Target {
+// embeddedTarget opens a store in dir, until the test ends.
+func embeddedTarget(t *testing.T, dir string, opts engine.Options) conformance.Target {
+	opts.Timeout = testkit.Timeout
 	var (
-		dir   = t.TempDir()
 		clock sim.Clock
 		store atomic.Pointer[api.Store]
 	)
 	start := func() {
-		s, err := engine.Open(dir, engine.Options{Timeout: testkit.Timeout}.WithHost(&clock))
+		s, err := engine.Open(dir, opts.WithHost(&clock))
 		if err != nil {
 			t.Fatalf("open the store: %v", err)
 		}

@@ -45,7 +45,7 @@ func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 			found := 0
 			for damaged, what := range testkit.Damage(t, dir, 12) {
 				_, checked := engine.Check(t.Context(), damaged)
-				store, err := engine.Open(damaged, engine.Options{})
+				store, err := engine.Open(damaged, engine.Options{Timeout: testkit.Timeout})
 				for i := 0; i < keys && err == nil; i++ {
 					var answer api.Answer
 					if answer, err = store.Mark(t.Context(), mark(i)); err == nil && (answer.Outcome != api.Replay || !bytes.Equal(answer.Record.Result, mark(i).Result)) {

@@ -17,9 +17,11 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/server"
+	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 	"github.com/onceward/onceward/internal/proto/wire"
 	"github.com/onceward/onceward/internal/testing/conformance"
+	"github.com/onceward/onceward/internal/testing/sim"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -33,10 +35,10 @@ func TestConformanceThroughJSON(t *testing.T) {
 	conformance.Run(t, served(t, viaJSON))
 }
 
-// served is an embedded store behind a server, and one client that outlasts
-// its restarts.
+// served is an embedded store behind a server, and one client that outlasts its restarts. The
+// encodings are what is under test, so the disk is a simulated one, whose syncs cost nothing.
 func served(t *testing.T, wrap func(http.Handler) http.Handler) conformance.Target {
-	target := embeddedTarget(t)
+	target := embeddedTarget(t, "/store", engine.Options{}.WithDisk(sim.NewDisk()))
 	var handler atomic.Pointer[server.Handler]
 	handler.Store(server.New(target.Store(), server.Options{}))
 	site := httptest.NewServer(wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.Load().ServeHTTP(w, r) })))

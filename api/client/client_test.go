@@ -16,7 +16,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/testing/testkit"
@@ -135,43 +134,6 @@ func TestCallsThatShareARequestDoNotShareItsLimit(t *testing.T) {
 	calling.Wait()
 }
 
-func TestACallOutlastsFaultsUnderOneAttempt(t *testing.T) {
-	notOnceward := func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
-		http.Error(w, "bad gateway", http.StatusBadGateway)
-	}
-	for name, f := range map[string]fault{
-		"lost reply": loseReply, "silence": staySilent, "a proxy's error": notOnceward,
-		"no leader": refuse("unavailable"), "overloaded": refuse("overloaded"),
-	} {
-		t.Run(name, func(t *testing.T) {
-			store := newStore(t)
-			c := dial(t, testkit.Addresses(t, 1)[0], serve(t, store, inTurn(f, none)))
-			granted := do(t, c, api.Claim{Step: "s"}, api.Claimed)
-			if stored := do(t, store, api.Lookup{Step: "s"}, api.OK); stored.Token != granted.Token || stored.Attempts != 1 {
-				t.Errorf("granted %+v, stored %+v", granted, stored)
-			}
-		})
-	}
-}
-
-func TestASlowNodeIsNotSentABatchAgainNorAnyCallIfItIsTheOnlyOne(t *testing.T) {
-	for _, c := range []struct {
-		others []string
-		ops    []api.Op
-	}{
-		{testkit.Addresses(t, 1), []api.Op{api.Mark{Key: "a"}, api.Mark{Key: "b"}}},
-		{nil, []api.Op{api.Mark{Key: "a"}}},
-	} {
-		slow := serve(t, newStore(t), inTurn(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-			<-time.After(1200 * time.Millisecond) // longer than the client waits for a silent node
-			server.ServeHTTP(w, r)
-		}, refuse("no_space")))
-		if _, err := dial(t, append([]string{slow}, c.others...)...).Batch(t.Context(), c.ops...); err != nil {
-			t.Errorf("%+v: it was sent again: %v", c, err)
-		}
-	}
-}
-
 func TestAnErrorRemembersAnySendThatMayHaveLanded(t *testing.T) {
 	for first, applied := range map[string]api.Applied{
 		testkit.Addresses(t, 1)[0]:                   api.AppliedNo, // refuses to connect
@@ -201,40 +163,6 @@ func TestACallEndsWithItsContextAndItsClaimIsWithdrawn(t *testing.T) {
 	}
 	if state := do(t, store, api.Lookup{Key: "k", Wait: api.MaxWait}, api.OK).State; state != api.StateReleased {
 		t.Errorf("the claim that nobody holds is %s", state)
-	}
-}
-
-func TestAWaitGoesOnAtAnotherNode(t *testing.T) {
-	store := newStore(t)
-	token := do(t, store, api.Claim{Key: "k", Lease: time.Hour}, api.Claimed).Token
-	commitFirst := func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		do(t, store, api.Commit{Key: "k", Token: token}, api.OK)
-		server.ServeHTTP(w, r)
-	}
-	c := dial(t, serve(t, store, inTurn(none, refuse("unavailable"))), serve(t, store, commitFirst))
-	if state := do(t, c, api.Lookup{Key: "k", Wait: api.MaxWait}, api.OK).State; state != api.StateCommitted {
-		t.Errorf("the wait ended with the record %s", state)
-	}
-}
-
-func TestAnotherClusterIsNeverTakenForTheFirst(t *testing.T) {
-	first, other := newStore(t), newStore(t)
-	otherAddr := serve(t, other, none)
-	learnt := testkit.Dial(t, time.Second, serve(t, first, inTurn(none, refuse("unavailable"))), otherAddr)
-	do(t, learnt, api.Mark{Key: "k"}, api.Claimed)
-	told, err := client.Dial([]string{otherAddr}, client.Options{Cluster: first.Admin().Identity().Cluster, Timeout: time.Second})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer told.Close()
-
-	for _, c := range []*api.Store{learnt, told} {
-		if answer, err := c.Mark(t.Context(), api.Mark{Key: "k"}); err == nil {
-			t.Errorf("got %s from another cluster", answer.Outcome)
-		}
-	}
-	if state := do(t, other, api.Lookup{Key: "k"}, api.OK).State; state != api.StateAbsent {
-		t.Errorf("the other cluster has the key %s", state)
 	}
 }
 

@@ -134,11 +134,11 @@ func TestACommitIsSentUntilTheStoreHasIt(t *testing.T) {
 func TestAnOutcomeThatCannotBeRecordedIsReportedAndNotRerun(t *testing.T) {
 	inWorld(t, func(w *world) {
 		store, began := w.link(func(op api.Op) bool { return !is[api.Claim](op) }), time.Now()
-		got := <-w.start(store, once.Op{Key: "k", Lease: time.Hour}, w.charge)
+		got := <-w.start(store, once.Op{Key: "k", Lease: 5 * time.Minute}, w.charge)
 		if w.wantCode(got, once.Unrecorded); got.Value != 1 || time.Since(began) != 30*time.Second {
 			w.Errorf("after %s: the value is %d", time.Since(began), got.Value)
 		}
-		w.wantCode(w.do(once.Op{Key: "k", Wait: 2 * time.Hour}, w.charge), once.InDoubt)
+		w.wantCode(w.do(once.Op{Key: "k", Wait: 10 * time.Minute}, w.charge), once.InDoubt)
 
 		// A failure keeps its own code, so that nobody takes its zero value for a result.
 		for code, err := range map[once.Code]error{once.NotRun: once.Transient(errTimeout), once.Failed: once.Final(errTimeout)} {
