@@ -81,7 +81,7 @@ func TestScripts(t *testing.T) {
 				}
 			},
 			"eventually": func(ts *testscript.TestScript, _ bool, args []string) {
-				for end := time.Now().Add(testkit.Timeout); exitCode(ts, args[1:]) != args[0]; {
+				for end := time.Now().Add(testkit.Timeout); exitCode(ts, args[1:]) != args[0]; <-time.After(50 * time.Millisecond) {
 					if time.Now().After(end) {
 						ts.Fatalf("it never exited with %s", args[0])
 					}

@@ -58,7 +58,7 @@ func (l *upgradeLoad) cycle(ctx context.Context) error {
 		{func() api.Op { return api.Claim{Key: key, Lease: time.Hour} }, api.Claimed},
 		{func() api.Op { return api.Abandon{Key: key, Token: token} }, api.OK},
 		{func() api.Op { return api.Claim{Key: key, Takeover: token, Lease: time.Hour} }, api.Claimed},
-		{func() api.Op { return api.Mark{Key: key + " done", Result: bytes.Repeat([]byte{'x'}, 1000)} }, api.Claimed},
+		{func() api.Op { return api.Mark{Key: key + " done", Result: bytes.Repeat([]byte{'x'}, 3000)} }, api.Claimed},
 	} {
 		answer, err := l.store.Do(ctx, step.op())
 		if err != nil || answer.Outcome != step.want {
@@ -81,7 +81,7 @@ func TestAClusterIsUpgradedFromTheReleaseUnderLoad(t *testing.T) {
 	defer stop()
 	// Calls go on throughout, but at full speed only while the test waits for them.
 	var enough atomic.Int64
-	pace := time.Tick(20 * time.Millisecond)
+	pace := time.Tick(100 * time.Millisecond)
 	for range 8 {
 		callers.Go(func() {
 			for running.Err() == nil && !t.Failed() {
@@ -94,17 +94,18 @@ func TestAClusterIsUpgradedFromTheReleaseUnderLoad(t *testing.T) {
 			}
 		})
 	}
-	work := func() {
-		enough.Store(load.done.Load() + 200) // so that a node which is away needs a snapshot
+	work := func(cycles int64) {
+		enough.Store(load.done.Load() + cycles)
 		testkit.Eventually(t, "calls are answered", func() bool { return load.done.Load() >= enough.Load() || t.Failed() })
 	}
 	restart := func(i int, binary string, signal os.Signal) {
 		c.Nodes[i].Stop(signal)
-		work()
+		work(100) // so that the node needs a snapshot
 		c.Use(binary)
 		c.Start(i)
 		c.AwaitReady(i)
-		work()
+		testkit.Eventually(t, "it has installed one", func() bool { return strings.Contains(c.Nodes[i].Output(), "installed a snapshot") })
+		work(10)
 	}
 
 	restart(0, binary, syscall.SIGTERM)

@@ -19,11 +19,13 @@ const Timeout = time.Minute
 // [Timeout]. The argument what describes the condition in the failure message.
 func Eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
-	poll := time.Tick(5 * time.Millisecond)
-	for deadline := time.Now().Add(Timeout); !done(); <-poll {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !done(); {
+		waited := time.Since(began)
+		if waited > Timeout {
 			tb.Fatalf("still waiting, after %s, until %s", Timeout, what)
 		}
+		// Asking may start a process, so a long wait asks less often.
+		<-time.After(min(5*time.Millisecond+waited/10, 100*time.Millisecond))
 	}
 }
 
