@@ -152,7 +152,7 @@ func TestAFailingDiskStopsTheStoreAndNotTheProcess(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var broken atomic.Bool
-			disk := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+			disk := errorfs.Wrap(sim.NewDisk(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 				if broken.Load() && fails(op) {
 					return errorfs.ErrInjected
 				}

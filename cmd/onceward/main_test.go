@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -29,6 +31,9 @@ func TestMain(m *testing.M) {
 	}
 	if err != nil {
 		panic(err)
+	}
+	if signal.Ignored(syscall.SIGHUP) { // Under nohup, the processes that the tests start would ignore it too.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	testkit.Main(m)
 }
