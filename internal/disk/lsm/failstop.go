@@ -1,6 +1,7 @@
 package lsm
 
 import (
+	"strings"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -49,11 +50,18 @@ func (s *failStop) file(f vfs.File, err error) (vfs.File, error) {
 type failStopFS struct {
 	vfs.FS
 	stop *failStop
+
+	// tables is armed from the start. Tables are written in the background, so their errors never
+	// come back from Open, which waits while Pebble v2.1.7 retries the flush for ever (open.go:535).
+	tables *failStop
 }
 
 func (fs failStopFS) Unwrap() vfs.FS { return fs.FS }
 
 func (fs failStopFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasSuffix(name, ".sst") {
+		return fs.tables.file(fs.FS.Create(name, category))
+	}
 	return fs.stop.file(fs.FS.Create(name, category))
 }
 

@@ -28,20 +28,26 @@ const format = pebble.FormatWALSyncChunks
 const maxOpenTables = 1000
 
 // Open opens the database in dir for writing. The caller must set opts.FS. Open modifies opts: it
-// wraps the filesystem, and sets the format, the limit on open files, the logger and an event
-// listener.
+// wraps the filesystem, and sets the format, the limit on open files, the logger, an event
+// listener and the scheduler of compactions. If the disk fails meanwhile, Open may never return, so
+// call it inside [disk.Fatal.Run].
 func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger) (*pebble.DB, error) {
 	if err := checkFiles(opts.FS, dir, opts.ErrorIfNotExists && !opts.DisableWAL); err != nil {
 		return nil, err
 	}
-	stop, wals := &failStop{fatal: fatal}, &keepWALsFS{FS: opts.FS}
-	opts.FS = failStopFS{workaroundFS{OrderMarkers(wals)}, stop}
+	stop, tables, wals := &failStop{fatal: fatal}, &failStop{fatal: fatal}, &keepWALsFS{FS: opts.FS}
+	tables.armed.Store(true)
+	opts.FS = failStopFS{workaroundFS{OrderMarkers(wals)}, stop, tables}
+	// The default scheduler has a goroutine, which Pebble v2.1.7 starts in the middle of Open (open.go:532)
+	// and leaves behind if Open then fails. It could start a compaction of the closed database. All that
+	// it is for is to run more compactions at once, and we run one at a time.
+	opts.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	opts.FormatMajorVersion = format
 	opts.MaxOpenFiles = min(maxOpenTables, descriptors.Tables())
 	opts.Logger = logger{log, stop}
 	opts.AddEventListener(pebble.EventListener{
 		// Pebble v2.1.7 would retry a failed flush or compaction for ever (compaction.go:1484, 2624).
-		BackgroundError: func(err error) { _ = stop.check(err) },
+		BackgroundError: stop.halt,
 		DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = fatal.Set(info.Details) },
 	})
 	db, err := openPebble(dir, opts)
