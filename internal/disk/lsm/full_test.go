@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/lsm"
 	"github.com/onceward/onceward/internal/testing/sim"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func open(files *sim.Disk) (db *pebble.DB, fatal *disk.Fatal, err error) {
@@ -32,12 +33,14 @@ func open(files *sim.Disk) (db *pebble.DB, fatal *disk.Fatal, err error) {
 	return db, fatal, err
 }
 
-// A database that was killed has to flush its write-ahead log as it opens.
+// A database that was killed has to flush its write-ahead log as it opens. Here that makes a
+// compaction due.
 func TestADiskThatFillsAtAnyStepOfOpeningGivesAnErrorAndLosesNothing(t *testing.T) {
 	original := sim.NewDisk()
 	db, _, err := open(original)
 	if err == nil {
-		err = db.Set([]byte("k"), []byte("v"), pebble.Sync)
+		set := func() error { return db.Set([]byte("k"), []byte("v"), pebble.Sync) }
+		err = errors.Join(set(), db.Flush(), set())
 	}
 	killed := original.Copy()
 	if err != nil || db.Close() != nil {
@@ -55,6 +58,7 @@ func TestADiskThatFillsAtAnyStepOfOpeningGivesAnErrorAndLosesNothing(t *testing.
 		db, fatal, err := open(files)
 		if err == nil {
 			files.Before(nil)
+			testkit.Eventually(t, "the compaction has run", func() bool { return db.Metrics().Compact.Count > 0 })
 			if err := db.Close(); err != nil || steps < 5 {
 				t.Errorf("it opened in %d steps, and closed with %v", steps, err)
 			}

@@ -38,10 +38,8 @@ func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger)
 	stop, tables, wals := &failStop{fatal: fatal}, &failStop{fatal: fatal}, &keepWALsFS{FS: opts.FS}
 	tables.armed.Store(true)
 	opts.FS = failStopFS{workaroundFS{OrderMarkers(wals)}, stop, tables}
-	// The default scheduler has a goroutine, which Pebble v2.1.7 starts in the middle of Open (open.go:532)
-	// and leaves behind if Open then fails. It could start a compaction of the closed database. All that
-	// it is for is to run more compactions at once, and we run one at a time.
-	opts.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	compactions := newScheduler()
+	opts.Experimental.CompactionScheduler = compactions
 	opts.FormatMajorVersion = format
 	opts.MaxOpenFiles = min(maxOpenTables, descriptors.Tables())
 	opts.Logger = logger{log, stop}
@@ -58,6 +56,7 @@ func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger)
 		return nil, errors.Join(err, db.Close())
 	}
 	stop.armed.Store(true)
+	compactions.start()
 	return db, nil
 }
 
