@@ -127,6 +127,7 @@ func (p plan) run(ctx context.Context, w io.Writer, o *options, binary string) e
 			defer adding.Unlock()
 			fmt.Fprintf(w, "seed %d, %d nodes. %s\n", one.Seed, one.Nodes, r.Headline())
 			if !r.Passed {
+				fmt.Fprintln(w, one.flags())
 				r.Print(w)
 			}
 			c.add(r)

@@ -43,8 +43,7 @@ It exits with 0 if every check passes, 1 if one fails, and 2 if it could not fin
 func (o *options) runOnce(cmd *cobra.Command, _ []string) error {
 	return o.withBinary(cmd.Context(), nil, func(binary string) error {
 		out := cmd.OutOrStdout()
-		fmt.Fprintf(out, "--seed %d --nodes %d --duration %s --faults %s --log-store %s\n",
-			o.Seed, o.Nodes, duration.Format(o.Duration), cmp.Or(join(o.Faults, ","), "none"), o.LogStore)
+		fmt.Fprintln(out, o.flags())
 		r, err := o.run(cmd.Context(), binary, out)
 		if err != nil {
 			return err
@@ -52,6 +51,16 @@ func (o *options) runOnce(cmd *cobra.Command, _ []string) error {
 		fmt.Fprintln(out)
 		return conclude(cmd, r, o.Out)
 	})
+}
+
+// flags returns the flags that make a run like this one.
+func (o *options) flags() string {
+	flags := fmt.Sprintf("--seed %d --nodes %d --duration %s --faults %s --log-store %s",
+		o.Seed, o.Nodes, duration.Format(o.Duration), cmp.Or(join(o.Faults, ","), "none"), o.LogStore)
+	if o.Simulated {
+		flags += fmt.Sprint(" --teams ", o.Teams)
+	}
+	return flags
 }
 
 func conclude(cmd *cobra.Command, r *report.Report, dir string) error {
