@@ -131,7 +131,9 @@ func (j *judge) coverage(r *Result) {
 	}
 	need("elections", f.Elections, lostLeaders)
 	if alone[history.Snapshot] {
-		need("snapshot installs", f.Installs, 1)
+		// An install that crashed counts too. If the sender was killed as well, the next leader may
+		// still have the entries, and send no snapshot.
+		need("snapshot installs", f.Installs+f.Crashes, 1)
 	}
 	if alone[history.Clock] {
 		need("expiries under a wrong clock", f.SkewedExpiries, 1)
