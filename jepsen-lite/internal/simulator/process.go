@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/internal/testing/sim"
@@ -29,7 +30,11 @@ func newProcess(c *computer, log *os.File) *process {
 
 func (p *process) run() {
 	listener, opts := p.Listen(clientPort), p.computer.opts
-	exit := func(err error) { p.end(err.Error(), p.computer.Kill) }
+	var failed atomic.Bool
+	exit := func(err error) {
+		failed.Store(true)
+		p.end(err.Error(), p.computer.Kill)
+	}
 	opts.Env, opts.Listener, opts.Logger, opts.OnFailure = p.Env, p.Listen(peerPort), slog.New(slog.NewTextHandler(p.log, nil)), exit
 	store, err := raftfsm.Open("/data", opts)
 	if err != nil {
@@ -38,7 +43,13 @@ func (p *process) run() {
 	}
 	// Serve returns once the process has been cut off. Closing the node then only frees its memory.
 	_ = http.Serve(listener, server.New(store, server.Options{Insecure: true}))
-	_ = store.Close()
+	// If a write has failed, Pebble would never finish closing, and would hold a lock that stops
+	// simulated time. So a node that has failed is left as it is, and any other is given room to close.
+	<-p.ended // The computer has moved on to a copy of the disk.
+	if !failed.Load() {
+		p.Env.FS.(*sim.Disk).SetFree(sim.DiskBytes)
+		_ = store.Close()
+	}
 }
 
 // end calls cutOff, unless the process has ended already.
