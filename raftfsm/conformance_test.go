@@ -55,7 +55,7 @@ func TestConformanceThroughTheClient(t *testing.T) {
 }
 
 // serve gives each node an HTTP API, and returns their URLs. If there is an
-// after, it is called between a request's effect and its reply.
+// after, it is called between a request's effect and its reply, and there are no streams.
 func (c cluster) serve(after func(*testNode)) (urls []string) {
 	for _, n := range c {
 		var handlers sync.Map // by store, since a restart replaces it
@@ -66,7 +66,7 @@ func (c cluster) serve(after func(*testNode)) (urls []string) {
 			}
 			handler, ok := handlers.Load(running)
 			if !ok {
-				handler, _ = handlers.LoadOrStore(running, server.New(running.store, server.Options{}))
+				handler, _ = handlers.LoadOrStore(running, server.New(running.store, server.Options{Streams: after == nil}))
 			}
 			handler.(http.Handler).ServeHTTP(w, r) // a small reply stays in its buffer
 			if after != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/internal/base/membership"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/remote"
+	"github.com/onceward/onceward/internal/proto/stream"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -32,8 +33,9 @@ const maxUnshared = 32
 type forwarder struct {
 	replica *replica
 	server  *http.Server
+	handler *server.Handler
 	serving sync.WaitGroup
-	callers atomic.Int32 // how many connections the server has open
+	callers atomic.Int32 // how many connections the server has open, other than streams
 
 	mu     sync.Mutex
 	routes map[string]*route // by name; nil once closed
@@ -43,7 +45,7 @@ type forwarder struct {
 type route struct {
 	*remote.Endpoint
 	to        peer.Member
-	transport *http.Transport
+	transport stream.Transport
 }
 
 // callerKey is the key of a forwarded call's [*peer.Caller] in its context.
@@ -52,8 +54,8 @@ type callerKey struct{}
 func newForwarder(r *replica) *forwarder {
 	const longestTry = 24 * time.Hour // each request brings its follower's own timeout
 	store := api.NewStore(r.leaderSide, api.StoreOptions{Timeout: longestTry})
-	handler := server.New(store, server.Options{Insecure: true}) // the peer network has checked the caller
-	f := &forwarder{replica: r, routes: map[string]*route{}}
+	handler := server.New(store, server.Options{Insecure: true, Streams: true}) // the peer network has checked the caller
+	f := &forwarder{replica: r, handler: handler, routes: map[string]*route{}}
 	f.server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 			// Followers send this member's name as the host. On loopback the API would refuse that,
@@ -116,8 +118,8 @@ func (f *forwarder) newRoute(to peer.Member) *route {
 	})
 	// Every call that cannot share a request needs a connection, which takes a descriptor of the
 	// leader's too. Under a low limit on open files, four followers still fit in its share.
-	unshared := min(max(descriptors.Peers()/32, 1), maxUnshared)
-	transport.MaxConnsPerHost = remote.MaxRequests(unshared)
+	unshared := min(max(descriptors.Peers()/40, 1), maxUnshared)
+	transport.MaxConnsPerHost = remote.PlainConns(unshared)
 	transport.MaxIdleConnsPerHost = transport.MaxConnsPerHost
 	endpoint := remote.New(remote.Config{
 		URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster), Unshared: unshared,
@@ -168,6 +170,7 @@ func (f *forwarder) close() {
 	// followers hang up first, which they do once they have lost this node as their leader.
 	ctx, cancel := context.WithTimeout(context.Background(), min(f.replica.node.opts.scale().Of(forwardDrain), drainTimeout))
 	defer cancel()
+	f.handler.CloseStreams(ctx)
 	for f.callers.Load() > 0 && ctx.Err() == nil {
 		backoff.Sleep(ctx, time.Millisecond)
 	}

@@ -58,9 +58,9 @@ func newLab(t *testing.T) *lab { return &lab{t: t, network: sim.NewNetwork(500 *
 
 type cluster []*testNode
 
-// newCluster prepares three nodes, and starts none. The second keeps its log in Pebble.
+// newCluster prepares three nodes, and starts none. The second has the default log store, Pebble.
 func (l *lab) newCluster(adjust ...func(*Options)) (c cluster) {
-	for i, logStore := range []LogStore{"", Pebble, Bolt} {
+	for i, logStore := range []LogStore{Bolt, "", Bolt} {
 		c = append(c, l.newNode(fmt.Sprint("n", i+1), Options{LogStore: logStore}, adjust...))
 	}
 	for _, n := range c {

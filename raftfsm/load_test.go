@@ -38,7 +38,7 @@ func TestWaitersOnAFollowerHoldNoConnectionsAndWakeWithTheCommit(t *testing.T) {
 		}
 		committed := c.follower().awaitAll(keys)
 		time.Sleep(2200 * time.Millisecond) // The waiters have just read again, as they do every second.
-		if conns := leader.replica().forwarder.callers.Load(); int(conns) > remote.MaxRequests(0) {
+		if conns := leader.replica().forwarder.callers.Load(); int(conns) > remote.PlainConns(0) {
 			t.Errorf("%d waiters hold %d connections to the leader", len(keys), conns)
 		}
 

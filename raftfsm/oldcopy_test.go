@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 	"github.com/onceward/onceward/raftfsm/internal/members"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
+	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
 const oldCopy = "is an old copy"
@@ -40,7 +41,7 @@ func TestAnOldCopyAndALaggingFollowerElectNobody(t *testing.T) {
 				putBack := copied.keepCopy() // while it runs, so in the same term and process
 
 				resume := lagging.stallLog()
-				leader.markEach("k", 3*entriesPerAppend, api.Claimed)
+				leader.markEach("k", 3*transport.EntriesPerAppend, api.Claimed)
 				if leader.awaitHealthChecks(); killed {
 					lagging.awaitSavedProgress(copied.id(), leader.status().AppliedIndex)
 					lagging.crash()
@@ -61,7 +62,7 @@ func TestAnOldCopyAndALaggingFollowerElectNobody(t *testing.T) {
 				copied.wipe()
 				leader.isolate(false)
 				c.start()
-				copied.markEach("k", 3*entriesPerAppend, api.Replay)
+				copied.markEach("k", 3*transport.EntriesPerAppend, api.Replay)
 			})
 		})
 	}

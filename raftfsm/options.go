@@ -97,7 +97,7 @@ type Options struct {
 	// grow to 16 times this.
 	SnapshotBytes int64
 
-	// LogStore is the log store of a new directory; the default is [Bolt]. A
+	// LogStore is the log store of a new directory; the default is [Pebble]. A
 	// directory remembers its own, and refuses another. Nodes need not agree.
 	LogStore LogStore
 

@@ -24,7 +24,9 @@ const (
 	entriesInFlight = 2
 	probesInFlight  = 2
 
-	entriesPerAppend = 16 // few, because each entry is a whole batch of calls
+	// More entries are in flight if the followers are far away. They must be fewer than an append can
+	// carry, or the transport would take a follower that keeps up for one that is behind.
+	farEntriesInFlight = transport.EntriesPerAppend - 4
 
 	// A leader that is closing waits this long for its entries to commit, and then takes an
 	// election timeout to step down. Together these must stay under the 30 s that Close allows.
@@ -61,7 +63,7 @@ func (n *node) raftConfig() *raft.Config {
 	cfg.HeartbeatTimeout = n.opts.ElectionTimeout
 	cfg.ElectionTimeout = n.opts.ElectionTimeout
 	cfg.LeaderLeaseTimeout = n.opts.ElectionTimeout // the longest that Raft allows
-	cfg.MaxAppendEntries = entriesPerAppend
+	cfg.MaxAppendEntries = transport.EntriesPerAppend
 	cfg.NoSnapshotRestoreOnStart = true    // see finishInstall
 	cfg.SnapshotThreshold = math.MaxUint64 // see truncator
 	cfg.ShutdownOnRemove = false           // a removed node may be added again
@@ -93,7 +95,7 @@ func (n *node) startReplica(found []members.Contact) error {
 	})
 	r.pipeline = driver.NewPipeline(driver.PipelineConfig{
 		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Fatal: n.fatal, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
-		Writers: entriesInFlight, Readers: probesInFlight,
+		Writers: entriesInFlight, FarWriters: farEntriesInFlight, Readers: probesInFlight,
 	})
 	r.leaderSide = &leaderSide{r.pipeline, r}
 	r.forwarder = newForwarder(r)

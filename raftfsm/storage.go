@@ -40,7 +40,7 @@ type storage struct {
 
 // initialise makes an uninitialised node a member of the cluster in id.
 func (n *node) initialise(id datadir.Identity) error {
-	id.LogStore = string(cmp.Or(n.opts.LogStore, Bolt))
+	id.LogStore = string(cmp.Or(n.opts.LogStore, Pebble))
 	if err := n.fatal.Run(func() error { return n.createStorage(id) }); err != nil {
 		return err
 	}

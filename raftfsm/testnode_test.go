@@ -148,7 +148,7 @@ func (n *testNode) keepCopy() (putBack func()) {
 // isLogWrite reports whether op writes entries to the node's log. In Bolt
 // that cannot be told from a write of the term or the vote; see pebbleLog.
 func (n *testNode) isLogWrite(op errorfs.Op) bool {
-	if n.opts.LogStore == Pebble {
+	if n.opts.LogStore != Bolt {
 		return op.Kind == errorfs.OpFileWrite && strings.Contains(op.Path, logFile+".pebble") && strings.HasSuffix(op.Path, ".log")
 	}
 	return op.Kind == errorfs.OpFileWrite && filepath.Base(op.Path) == logFile

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 
 	// The log always keeps minTrailing entries. That is more than a deposed leader can have left
 	// uncommitted, and more than one append carries.
-	minTrailing = 2 * entriesPerAppend
+	minTrailing = 2 * transport.EntriesPerAppend
 
 	// A snapshot waits for a follower that is catching up, until the log has
 	// grown this many times as far as it usually may.

@@ -1,6 +1,7 @@
 // Package client is an [api.Store] over HTTP. It links neither Pebble nor Raft.
 //
-// Concurrent calls share requests. If a node is dead, silent or has no leader, the call is sent
+// Concurrent calls share requests, and small requests share streams where the node offers them.
+// If a node is dead, silent or has no leader, the call is sent
 // again to the next address, under the same attempt id. That goes on until the call is answered,
 // its context ends or its timeout passes. The client contacts only the addresses that it was given,
 // and prefers the leader among them.
@@ -57,7 +58,7 @@ type Options struct {
 	AccessTokenFile string
 
 	// Transport, if set, makes the requests and is responsible for TLS. It must never repeat a
-	// request by itself.
+	// request by itself. It sees every request, so the client then opens no streams.
 	Transport http.RoundTripper
 }
 
@@ -103,8 +104,8 @@ func newClient(urls []string, credentials credentials, opts Options) *client {
 	c := &client{credentials: credentials, resend: resend.Policy{Life: life, Overloaded: true}, close: closeClient, notLeader: make(chan struct{}, 1)}
 	c.identity.Store(&api.Identity{Cluster: opts.Cluster})
 	if opts.Transport == nil {
-		c.transport = remote.NewTCPTransport(credentials.tls)
-		opts.Transport = c.transport
+		own := remote.NewTCPTransport(credentials.tls)
+		c.transport, opts.Transport = own.Transport, own
 	}
 	var minTimeout time.Duration
 	if len(urls) == 1 { // There is no other node to try, so it is better to wait for a slow one.

@@ -29,9 +29,10 @@ func TestEachRouteNeedsItsRole(t *testing.T) {
 	s := newSiteWith(t, Options{Authenticate: authenticate})
 	least := map[string]int{"/livez": 0, "/readyz": 0, "/openapi.yaml": 0}
 	for level, paths := range []string{
-		1: "/metrics /v1/status /v1/members /v1/lookup /v1/list /v1/batch",
+		1: "/metrics /v1/status /v1/members /v1/lookup /v1/list /v1/batch /v1/stream",
 		2: "/v1/claim /v1/commit /v1/renew /v1/abandon /v1/release /v1/seal /v1/mark",
-		3: "/v1/reopen /v1/resume /v1/hash /v1/backup /v1/members/add /v1/members/move /v1/members/remove",
+		3: "/v1/reopen /v1/resume /v1/hash /v1/backup /v1/members/add /v1/members/move /v1/members/remove " +
+			"/debug/pprof/profile /debug/pprof/allocs /debug/pprof/goroutine /debug/pprof/heap",
 	} {
 		for path := range strings.FieldsSeq(paths) {
 			least[path] = level
@@ -44,7 +45,8 @@ func TestEachRouteNeedsItsRole(t *testing.T) {
 		}
 		method := route.methods()[len(route.methods())-1]
 		for level, token := range []string{"unknown", "read", "write", "admin"} {
-			got := s.send(strings.Replace(method, "HEAD", "GET", 1)+" "+path, `{"namespace":"mine"}`, "Authorization", "bearer  "+token)
+			target := strings.Replace(path, "/profile", "/profile?seconds=0", 1) // so that none is taken
+			got := s.send(strings.Replace(method, "HEAD", "GET", 1)+" "+target, `{"namespace":"mine"}`, "Authorization", "bearer  "+token)
 			switch refused := got.status == http.StatusUnauthorized || got.status == http.StatusForbidden; {
 			case refused != (level < needs):
 				t.Errorf("%s with %s: got %d %s", path, token, got.status, got.body)

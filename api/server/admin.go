@@ -121,7 +121,7 @@ func (b *backupWriter) Write(p []byte) (int, error) {
 	}
 	b.beginning.Stop()
 	b.setHeaders(http.StatusOK)
-	b.w.Header().Set("Content-Type", httpapi.BackupType)
+	b.w.Header().Set("Content-Type", httpapi.BinaryType)
 	n, err := b.w.Write(p)
 	_ = http.NewResponseController(b.w).Flush() // If this fails, so does the next write.
 	return n, err

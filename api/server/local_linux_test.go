@@ -43,7 +43,7 @@ func TestWithoutTokensAnotherUserGetsOnlyProbesAndMetrics(t *testing.T) {
 	s.client = otherUsersClient(t)
 	for path, route := range s.handler.routes {
 		got := s.send(route.methods()[0]+" "+path, `{"key":"k"}`)
-		if strings.HasPrefix(path, "/v1/") {
+		if strings.HasPrefix(path, "/v1/") || strings.HasPrefix(path, "/debug/") {
 			got.wantProblem(t, 403, "forbidden", "user 4242")
 			got.wantProblem(t, 403, "forbidden", "onceward access add")
 		} else if got.status != http.StatusOK {

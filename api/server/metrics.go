@@ -55,7 +55,7 @@ func register[C prometheus.Collector](registry *prometheus.Registry, collector C
 
 // statuses lists every status that the API answers with. Their counters start at zero, because
 // Prometheus sees no increase in a series that first appears at 1.
-var statuses = []int{200, 201, 400, 401, 403, 404, 405, 409, 410, 413, 422, 429, 503, 507}
+var statuses = []int{101, 200, 201, 400, 401, 403, 404, 405, 409, 410, 413, 422, 429, 503, 507}
 
 // maxScrapes is the most requests for /metrics that are served at once.
 const maxScrapes = 16
@@ -72,5 +72,7 @@ func (m *httpMetrics) timeRequest(c *call, routed bool, began time.Time) {
 		path = c.r.URL.Path
 	}
 	m.requests.WithLabelValues(status).Inc()
-	m.durations.WithLabelValues(path, status).Observe(time.Since(began).Seconds())
+	if c.status != http.StatusSwitchingProtocols { // The requests on a stream are timed, and not its life.
+		m.durations.WithLabelValues(path, status).Observe(time.Since(began).Seconds())
+	}
 }

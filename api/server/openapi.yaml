@@ -194,6 +194,32 @@ paths:
           description: A stream with its own checksums. If it fails midway, the connection is broken off.
           content: {application/octet-stream: {schema: {type: string, format: binary}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/stream:
+    get:
+      operationId: stream
+      summary: Open a WebSocket that carries many POST requests at once; docs/http.md has the format
+      responses:
+        "101": {description: The connection is now a stream.}
+        default: {$ref: "#/components/responses/Error"}
+  /debug/pprof/profile:
+    get:
+      operationId: profileProcessor
+      summary: Profile this node's use of the processors
+      parameters:
+        - name: seconds
+          in: query
+          schema: {type: integer, minimum: 1, maximum: 300, default: 30}
+      responses: &profileResponses
+        "200":
+          description: A profile for `go tool pprof`.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+  /debug/pprof/allocs:
+    get: {operationId: profileAllocations, summary: Profile all that this node has allocated, responses: *profileResponses}
+  /debug/pprof/heap:
+    get: {operationId: profileHeap, summary: Profile the memory that this node holds in Go's heap, responses: *profileResponses}
+  /debug/pprof/goroutine:
+    get: {operationId: profileGoroutines, summary: Profile the stacks of this node's goroutines, responses: *profileResponses}
   /v1/resume:
     parameters: *headers
     post:

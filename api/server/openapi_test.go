@@ -129,6 +129,10 @@ func TestServerKeepsToTheSpec(t *testing.T) {
 		{"POST /v1/members/add", `{"name":"n2","peer_address":"a:1"}`, 200, ""},
 		{"POST /v1/members/move", `{"name":"n2","peer_address":"a:2"}`, 200, ""},
 		{"POST /v1/members/remove", `{"name":"n2"}`, 200, ""},
+		{"GET /debug/pprof/profile?seconds=1", ``, 200, ""},
+		{"GET /debug/pprof/allocs", ``, 200, ""},
+		{"GET /debug/pprof/goroutine", ``, 200, ""},
+		{"GET /debug/pprof/heap", ``, 200, ""},
 		{"GET /livez", ``, 200, ""},
 		{"GET /readyz", ``, 200, ""},
 		{"GET /metrics", ``, 200, ""},
@@ -142,7 +146,7 @@ func TestServerKeepsToTheSpec(t *testing.T) {
 	for _, item := range spec.Paths.Map() {
 		for _, operation := range item.Operations() {
 			for status := range operation.Responses.Map() {
-				if status != "default" {
+				if status != "default" && status != "101" { // Streams have tests of their own.
 					undrawn[operation.OperationID+" "+status] = true
 				}
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/internal/base/membership"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/stream"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
 
@@ -32,6 +33,7 @@ type route struct {
 func (h *Handler) makeRoutes() map[string]route {
 	routes := map[string]route{
 		"/v1/batch":     {post: h.batch, needs: access.Read},
+		stream.Path:     {get: h.stream, needs: access.Read},
 		"/v1/list":      {post: h.list, needs: access.Read},
 		"/v1/status":    {get: h.status, needs: access.Read},
 		"/v1/members":   {get: members, needs: access.Read},
@@ -42,6 +44,10 @@ func (h *Handler) makeRoutes() map[string]route {
 		"/livez":        {get: fixed("text/plain; charset=utf-8", []byte("ok\n")), needs: anybody},
 		"/readyz":       {get: h.ready, needs: anybody},
 		"/openapi.yaml": {get: fixed("application/yaml", openAPI), needs: anybody},
+	}
+	routes["/debug/pprof/profile"] = route{get: h.profileCPU, needs: access.Admin}
+	for _, name := range profiles {
+		routes["/debug/pprof/"+name] = route{get: func(c *call) error { return profile(c, name) }, needs: access.Admin}
 	}
 	for _, action := range []membership.Action{membership.Add, membership.Move, membership.Remove} {
 		routes[httpapi.MembersPath(action)] = route{post: func(c *call) error { return changeMembers(c, action) }, needs: access.Admin}
@@ -90,6 +96,18 @@ func (h *Handler) ready(c *call) error {
 		return err
 	}
 	return h.routes["/livez"].get(c)
+}
+
+// stream serves a stream, each of whose requests comes back to [Handler.ServeHTTP].
+func (h *Handler) stream(c *call) (err error) {
+	switch {
+	case !h.opts.Streams:
+		return fault.Invalid("this server offers no streams; send plain requests")
+	case h.serving.Err() != nil:
+		return shuttingDown()
+	}
+	c.status, err = h.streams.Serve(c.w, c.r)
+	return err
 }
 
 func shuttingDown() error { return fault.Unavailable("this node is shutting down; ask another") }

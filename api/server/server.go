@@ -20,6 +20,7 @@ import (
 	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/stream"
 )
 
 // Options adjusts [New]. With the zero value, the handler serves only requests that arrive on
@@ -40,6 +41,11 @@ type Options struct {
 	// Authenticate.
 	Insecure bool
 
+	// Streams lets clients send their requests over WebSocket streams, which is quicker. Middleware
+	// sees only the request that opens a stream, and an [http.Server] does not close streams, so
+	// call [Handler.CloseStreams] when you stop it.
+	Streams bool
+
 	// Certificates are the certificates that this node uses. The status and the metrics show when
 	// the first of them expires, and the status reports a problem during its last 14 days.
 	Certificates []*certs.Source
@@ -58,6 +64,7 @@ type Handler struct {
 	metrics *httpMetrics
 	memory  memory
 	work    work
+	streams *stream.Server
 
 	serving context.Context // It ends when Drain is called.
 	drain   context.CancelFunc
@@ -68,14 +75,22 @@ func New(store *api.Store, opts Options) *Handler {
 	h := &Handler{store: store, opts: opts, work: newWork()}
 	h.metrics = newMetrics(opts.Metrics, h.certificateExpires)
 	h.serving, h.drain = context.WithCancel(context.Background())
+	h.streams = stream.NewServer(h, h.serving.Done())
 	h.routes = h.makeRoutes()
 	return h
 }
 
 // Drain prepares for shutdown: /readyz fails, and backups, hashes and waiting
 // lookups end with [api.Unavailable], so that they do not hold up [http.Server.Shutdown].
-// All else is still served.
+// Clients are asked to leave their streams. All else is still served.
 func (h *Handler) Drain() { h.drain() }
+
+// CloseStreams calls [Handler.Drain], and waits until the requests on the streams have been answered
+// or ctx ends. It then closes the streams.
+func (h *Handler) CloseStreams(ctx context.Context) {
+	h.Drain()
+	h.streams.Close(ctx)
+}
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{ctx: relay.WithRelayed(r.Context(), h.store), w: w, r: r, admin: h.store.Admin(), memory: &h.memory, work: h.work}

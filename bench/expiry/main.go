@@ -32,7 +32,7 @@ var (
 	limit    = pflag.Duration("limit", time.Hour, "stop waiting for the sweep after this long")
 	embedded = pflag.Bool("embedded", false, "measure an embedded store in place of three nodes")
 	binary   = pflag.String("binary", "", "run the nodes from this `FILE` (default a build of this tree)")
-	logStore = pflag.String("log-store", "bolt", "give the nodes this `KIND` of log")
+	logStore = pflag.String("log-store", "pebble", "give the nodes this `KIND` of log")
 	scratch  = pflag.String("scratch", ".", "make the scratch directory in `DIR`, on the disk to be measured")
 )
 

@@ -132,7 +132,7 @@ func choiceVar[T ~string](cmd *cobra.Command, into *T, name, usage string, choic
 }
 
 func logStoreVar(cmd *cobra.Command, into *raftfsm.LogStore) {
-	choiceVar(cmd, into, "log-store", "keep a new node's Raft log in `NAME`: bolt (the default), or pebble, which is faster",
+	choiceVar(cmd, into, "log-store", "keep a new node's Raft log in `NAME`: pebble (the default), or bolt, which is slower",
 		string(raftfsm.Bolt), string(raftfsm.Pebble))
 }
 

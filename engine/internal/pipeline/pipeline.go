@@ -59,6 +59,9 @@ type Config struct {
 	Space   *disk.Space // of the machine's own disk
 	Writers int         // entries in flight
 	Readers int         // groups of lookups in flight
+
+	// FarWriters, if set, is how many small entries may be in flight while they have far to go.
+	FarWriters int
 }
 
 // Pipeline executes the calls of one store. It is safe for concurrent use.
@@ -85,8 +88,8 @@ func New(cfg Config) *Pipeline {
 		backingUp: make(chan struct{}, maxBackups), counting: make(chan struct{}, 1), resuming: make(chan struct{}, 1),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
-	p.writes = batcher.New(cfg.Writers, p.write)
-	p.reads = batcher.New(cfg.Readers, p.read)
+	p.writes = batcher.New(batcher.Limits{Usual: cfg.Writers, Far: cfg.FarWriters}, p.write)
+	p.reads = batcher.New(batcher.Limits{Usual: cfg.Readers}, p.read)
 	p.background.Go(p.sweepInBackground)
 	cfg.Fatal.Notify(func(err error) {
 		p.stop(err)

@@ -13,8 +13,8 @@ func Clients() int { return limit() / 2 }
 func Peers() int { return limit() / 4 }
 
 // Proxied returns how many requests a proxy that has its store open may pass on at once. It has no
-// peers, so it takes their share. A request needs a connection to the service, and if it is upgraded
-// then its client's connection is no longer counted in [Clients].
+// peers, so it takes their share. Each request needs a connection to the service, and half of the
+// share is left for connections that are idle or being made.
 func Proxied() int { return Peers() / 2 }
 
 // Tables returns how many tables a database may keep open. A node has at most two databases.

@@ -10,6 +10,7 @@ package batcher
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,7 +39,7 @@ const (
 // meet the same fault later.
 type Handler func(calls [][]api.Op) ([][]api.Result, error)
 
-// Batcher is a queue and its workers.
+// Batcher is a queue and its workers, which are started as they are needed.
 type Batcher struct {
 	handle  Handler
 	workers sync.WaitGroup
@@ -47,13 +48,20 @@ type Batcher struct {
 	mu       sync.Mutex
 	wake     sync.Cond
 	queue    queue
-	inFlight [][]*call // This is each worker's current group.
-	idle     int       // This is the number of workers that wait for calls.
+	inFlight []group // This is each worker's current group.
+	idle     int     // This is the number of workers that wait for calls.
+	window   window
 	stopped  error
 
 	// concurrent is true if other calls were active when the last group ended. The worker then
 	// yields once, so that callers who have just woken can join the next group.
 	concurrent bool
+}
+
+type group struct {
+	calls []*call
+	load
+	alone bool // No other group was in flight when it was sent.
 }
 
 type call struct {
@@ -81,14 +89,11 @@ const (
 	dropped // The caller gave up while the call was still queued.
 )
 
-// New starts a batcher with at most workers groups in flight.
-func New(workers int, handle Handler) *Batcher {
-	b := &Batcher{handle: handle, inFlight: make([][]*call, workers)}
+// New returns a batcher that passes its groups to handle.
+func New(limits Limits, handle Handler) *Batcher {
+	b := &Batcher{handle: handle, window: window{Limits: limits}}
 	b.wake.L = &b.mu
 	b.spare.New = newCall
-	for worker := range workers {
-		b.workers.Go(func() { b.work(worker) })
-	}
 	return b
 }
 
@@ -139,21 +144,35 @@ func (b *Batcher) enqueue(c *call) error {
 		return fault.New(api.Overloaded, "the queue is full, at its limit of %d operations or %d MiB; send less at once",
 			maxQueuedOps, maxQueuedBytes>>20)
 	}
-	if b.idle > 0 && b.worthSending() {
-		b.wake.Signal()
-	}
+	b.findWorker()
 	return nil
+}
+
+// findWorker wakes or starts a worker, if the queued calls should be sent now. A worker that has no
+// group and is not waiting will come to them by itself.
+func (b *Batcher) findWorker() {
+	switch next := len(b.inFlight); {
+	case b.idle > 0 && b.worthSending():
+		b.wake.Signal()
+	case !slices.ContainsFunc(b.inFlight, func(g group) bool { return g.calls == nil }) && b.worthSending():
+		b.inFlight = append(b.inFlight, group{})
+		b.workers.Go(func() { b.work(next) })
+	}
 }
 
 // worthSending reports whether the queued calls should be sent now. If a large group is in flight,
 // the next is sent when that one ends or the queue is as large. This avoids a sync or a round trip
 // for a handful of calls.
 func (b *Batcher) worthSending() bool {
-	largest := 0
-	for _, group := range b.inFlight {
-		largest = max(largest, len(group))
+	var groups, largest int
+	var flying load
+	for _, g := range b.inFlight {
+		if g.calls != nil {
+			groups, largest, flying = groups+1, max(largest, len(g.calls)), flying.plus(g.load)
+		}
 	}
-	return b.queue.ops > 0 && (largest <= smallGroup || b.queue.ops >= largest || b.queue.bytes >= maxGroupBytes)
+	usual := groups < b.window.Usual && (largest <= smallGroup || b.queue.ops >= largest || b.queue.bytes >= maxGroupBytes)
+	return b.queue.ops > 0 && (usual || b.window.hasRoom(groups, flying))
 }
 
 // drop withdraws a call whose caller has given up, and says whether it may still take effect.
@@ -174,8 +193,9 @@ func (b *Batcher) work(worker int) {
 			return
 		}
 		if len(calls) > 0 {
+			began := time.Now()
 			results, err := b.handle(calls)
-			b.finish(worker, results, err)
+			b.finish(worker, time.Since(began), results, err)
 		}
 	}
 }
@@ -204,34 +224,40 @@ func (b *Batcher) take(worker int) (calls [][]api.Op, ok bool) {
 	}
 
 	size := min(b.queue.calls, maxGroupOps)
-	calls, b.inFlight[worker] = make([][]api.Op, 0, size), make([]*call, 0, size)
-	var group load
+	calls, g := make([][]api.Op, 0, size), group{calls: make([]*call, 0, size)}
 	for l := b.queue.next(); l != nil; l = b.queue.next() {
 		c := l.calls[0]
-		if len(calls) > 0 && !group.plus(c.load).within(maxGroupOps, maxGroupBytes) {
-			b.wake.Signal()
+		if len(calls) > 0 && !g.plus(c.load).within(maxGroupOps, maxGroupBytes) {
 			break
 		}
 		b.queue.pop(l)
 		if c.state == queued {
-			c.state, group = taken, group.plus(c.load)
-			calls, b.inFlight[worker] = append(calls, c.batch), append(b.inFlight[worker], c)
+			c.state, g.load = taken, g.plus(c.load)
+			calls, g.calls = append(calls, c.batch), append(g.calls, c)
 		}
+	}
+	if len(calls) > 0 { // The callers may all have given up.
+		g.alone = !slices.ContainsFunc(b.inFlight, func(other group) bool { return other.calls != nil })
+		b.inFlight[worker] = g
+		b.findWorker()
 	}
 	return calls, true
 }
 
-func (b *Batcher) finish(worker int, results [][]api.Result, err error) {
+func (b *Batcher) finish(worker int, took time.Duration, results [][]api.Result, err error) {
 	b.mu.Lock()
-	group := b.inFlight[worker] // It is nil if Abort has already answered the calls.
-	b.inFlight[worker] = nil
-	b.concurrent = len(group)+b.queue.calls > 1 || b.idle < len(b.inFlight)-1
+	calls := b.inFlight[worker].calls // It is nil if Abort has already answered them.
+	if err == nil {                   // A refusal may be quick, and says nothing of the way there.
+		b.window.learn(took, b.inFlight[worker].alone)
+	}
+	b.inFlight[worker] = group{}
+	b.concurrent = len(calls)+b.queue.calls > 1 || b.idle < len(b.inFlight)-1
 	if err != nil {
 		b.rejectQueued(err)
 	}
 	b.mu.Unlock()
 
-	for i, c := range group {
+	for i, c := range calls {
 		c.err = err
 		if err == nil && i < len(results) {
 			c.results = results[i]
@@ -267,9 +293,9 @@ func (b *Batcher) Abort(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.stop(err)
-	for worker, group := range b.inFlight {
-		reject(group, fault.With(err, api.AppliedUnknown))
-		b.inFlight[worker] = nil
+	for worker, g := range b.inFlight {
+		reject(g.calls, fault.With(err, api.AppliedUnknown))
+		b.inFlight[worker] = group{}
 	}
 }
 

@@ -23,7 +23,7 @@ type held struct {
 
 func newHeld() *held {
 	h := &held{next: make(chan error)}
-	h.Batcher = New(1, func(calls [][]api.Op) (results [][]api.Result, _ error) {
+	h.Batcher = New(Limits{Usual: 1}, func(calls [][]api.Op) (results [][]api.Result, _ error) {
 		var keys []string
 		for _, ops := range calls {
 			key := ops[0].(api.Mark).Key
@@ -153,7 +153,7 @@ func TestAFewCallsWaitForALargeGroupButNotForASmallOne(t *testing.T) {
 		groups := make(chan int, 10)
 		release := []chan struct{}{make(chan struct{}), make(chan struct{}), make(chan struct{}), make(chan struct{})}
 		var started atomic.Int32
-		l := New(2, func(calls [][]api.Op) ([][]api.Result, error) {
+		l := New(Limits{Usual: 2}, func(calls [][]api.Op) ([][]api.Result, error) {
 			wait := release[started.Add(1)-1]
 			groups <- len(calls)
 			<-wait

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/membership"
@@ -47,4 +48,19 @@ func DecodeHashQuery(query string) (uint64, *api.Error) {
 		return 0, fault.Invalid("index: must be a whole number, such as an applied_index from /v1/status")
 	}
 	return index, nil
+}
+
+// DecodeProfileQuery returns for how long GET /debug/pprof/profile is to profile. The name and the
+// default are those that `go tool pprof` expects.
+func DecodeProfileQuery(query string) (time.Duration, *api.Error) {
+	const usual, most = 30, 300
+	values, invalid := decodeQuery(query, "profile", []string{"seconds"})
+	if invalid != nil || !values.Has("seconds") {
+		return usual * time.Second, invalid
+	}
+	seconds, err := strconv.Atoi(values.Get("seconds"))
+	if err != nil || seconds < 1 || seconds > most {
+		return 0, fault.Invalid("seconds: must be a whole number from 1 to %d", most)
+	}
+	return time.Duration(seconds) * time.Second, nil
 }

@@ -31,8 +31,11 @@ const (
 const (
 	JSONType    = "application/json"
 	ProblemType = "application/problem+json"
-	BackupType  = "application/octet-stream"
+	BinaryType  = "application/octet-stream"
 )
+
+// MaxReplyBytes is more than the largest page of JSON takes, even if all its text is escaped.
+const MaxReplyBytes = 48 << 20
 
 // OutcomeStatus returns the HTTP status of an answer.
 func OutcomeStatus(outcome api.Outcome) int {

@@ -64,7 +64,7 @@ func (e *Endpoint) OpenBackup(ctx context.Context) (_ io.ReadCloser, err error) 
 			end()
 		}
 	}()
-	req, given := request{path: "/v1/backup", mediaType: httpapi.BackupType}, max(e.timeout.get(), minBackupTimeout)
+	req, given := request{path: "/v1/backup", mediaType: httpapi.BinaryType}, max(e.timeout.get(), minBackupTimeout)
 	defer time.AfterFunc(given+replyGrace, cancel).Stop()
 	resp, err := e.begin(stream, req, given) //nolint:bodyclose // The caller closes it, and so does cancelling.
 	if err != nil {
@@ -72,7 +72,7 @@ func (e *Endpoint) OpenBackup(ctx context.Context) (_ io.ReadCloser, err error) 
 	}
 	reply := response{status: resp.StatusCode, header: resp.Header}
 	if reply.status != http.StatusOK {
-		reply.body, _ = io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+		reply.body, _ = io.ReadAll(io.LimitReader(resp.Body, httpapi.MaxReplyBytes))
 	}
 	if _, err := e.interpret(req, reply); err != nil {
 		return nil, err

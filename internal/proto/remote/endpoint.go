@@ -14,16 +14,19 @@ import (
 	"github.com/onceward/onceward/internal/proto/batcher"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/stream"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 const (
-	// inFlight is the number of requests that each batcher has under way. With two, one fills while
-	// the other travels. More would only make each request smaller.
-	inFlight = 2
+	// Each batcher has inFlight requests under way, so that one fills while the other travels. It may
+	// have farInFlight if the node is far away.
+	inFlight, farInFlight = 2, 12
 
 	// A long wait is split into several requests, so that a silent node is noticed.
 	maxWaitPerRequest = 2 * time.Second
+
+	batchPath, lookupPath = "/v1/batch", "/v1/lookup"
 )
 
 // Config says how to reach a node.
@@ -40,25 +43,29 @@ type Config struct {
 	MinTimeout time.Duration
 
 	// Unshared, if set, limits the requests that are not shared between calls, such as batches and
-	// lists. So many of each size may be under way, and the others wait; see [MaxRequests].
+	// lists. So many of each size may be under way, and the others wait; see [PlainConns].
 	Unshared int
 
 	// OnReply, if set, is called with the identity of the node behind each successful reply.
 	OnReply func(api.Identity)
 }
 
-// MaxRequests returns the most requests that an endpoint has under way, given [Config.Unshared].
-func MaxRequests(unshared int) int { return inFlight*(batcher.Sizes+1) + unshared*turns.Sizes }
+// PlainConns returns how many connections an endpoint needs besides its streams, given
+// [Config.Unshared]. The further requests to a far node are small, and so go over the streams.
+func PlainConns(unshared int) int { return inFlight*(batcher.Sizes+1) + unshared*turns.Sizes }
 
 // Endpoint is the connection to one node. Concurrent single operations share requests. Lookups are
 // sent apart from writes, so that they stay out of the log. Small writes are sent apart from large
-// ones, which may have a long wait at the node.
+// ones, which may have a long wait at the node. Small writes, lookups and waiting lookups each have
+// a stream.
 type Endpoint struct {
 	Config
 	writes   [batcher.Sizes]*batcher.Batcher
 	reads    *batcher.Batcher
 	unshared *turns.Gate // It is nil if there is no limit.
 	timeout  adaptiveTimeout
+
+	writeLane, readLane, waitLane *stream.Lane
 
 	life  context.Context
 	close context.CancelFunc
@@ -69,10 +76,12 @@ func New(cfg Config) *Endpoint {
 	e := &Endpoint{Config: cfg}
 	e.timeout.least = max(cfg.MinTimeout, minTimeout)
 	e.life, e.close = context.WithCancel(context.Background())
-	for size := range e.writes {
-		e.writes[size] = batcher.New(inFlight, e.sendGroup)
+	e.writeLane, e.readLane = stream.NewLane(e.URL, batchPath), stream.NewLane(e.URL, batchPath)
+	e.waitLane = stream.NewWaitLane(e.URL, lookupPath)
+	for size, lane := range [batcher.Sizes]*stream.Lane{0: e.writeLane} {
+		e.writes[size] = e.newBatcher(lane)
 	}
-	e.reads = batcher.New(inFlight, e.sendGroup)
+	e.reads = e.newBatcher(e.readLane)
 	if cfg.Unshared > 0 {
 		e.unshared = turns.New(cfg.Unshared)
 	}
@@ -86,6 +95,9 @@ func (e *Endpoint) Close() {
 		writes.Close()
 	}
 	e.reads.Close()
+	for _, lane := range []*stream.Lane{e.writeLane, e.readLane, e.waitLane} {
+		lane.Close()
+	}
 }
 
 // Execute implements the method of [api.Backend].
@@ -124,12 +136,16 @@ func (e *Endpoint) execute(ctx context.Context, shared *batcher.Batcher, ops []a
 	return e.sendBatch(ctx, ops, request{heavy: true})
 }
 
-func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
+func (e *Endpoint) newBatcher(lane *stream.Lane) *batcher.Batcher {
+	return batcher.New(batcher.Limits{Usual: inFlight, Far: farInFlight}, func(calls [][]api.Op) ([][]api.Result, error) { return e.sendGroup(calls, lane) })
+}
+
+func (e *Endpoint) sendGroup(calls [][]api.Op, lane *stream.Lane) ([][]api.Result, error) {
 	ops := make([]api.Op, len(calls))
 	for i, call := range calls {
 		ops[i] = call[0]
 	}
-	results, err := e.sendBatch(e.life, ops, request{shared: true})
+	results, err := e.sendBatch(e.life, ops, request{shared: true, lane: lane})
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +154,7 @@ func (e *Endpoint) sendGroup(calls [][]api.Op) ([][]api.Result, error) {
 }
 
 func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]api.Result, error) {
-	req.path, req.mediaType, req.body = "/v1/batch", wire.ContentType, wire.EncodeBatch(ops)
+	req.path, req.mediaType, req.body = batchPath, wire.ContentType, wire.EncodeBatch(ops)
 	reply, err := e.send(ctx, req)
 	if err != nil {
 		return nil, err
@@ -158,7 +174,7 @@ func (e *Endpoint) wait(ctx context.Context, lookup api.Lookup) (api.Answer, err
 		left := max(time.Until(end), 0)
 		lookup.Wait = min(left, maxWaitPerRequest)
 		var reply httpapi.Answer
-		err := e.sendJSON(ctx, request{path: "/v1/lookup", body: httpapi.EncodeLookup(lookup), wait: lookup.Wait}, &reply)
+		err := e.sendJSON(ctx, request{path: lookupPath, body: httpapi.EncodeLookup(lookup), wait: lookup.Wait, lane: e.waitLane}, &reply)
 		e.Pin.saw(time.Time(reply.Now))
 		if err != nil || reply.Record.State != api.StatePending || lookup.Wait == left {
 			return reply.API(), err

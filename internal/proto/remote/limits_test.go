@@ -49,7 +49,7 @@ func TestRequestsAreBoundedAndLargeCallsLeaveRoomForSmallOnes(t *testing.T) {
 		send(api.Lookup{Key: "k"}, 1, inFlight)
 		e.Close()
 		synctest.Wait()
-		if all := int(node.requests.Load()); all != MaxRequests(unshared) || int(mayHaveApplied.Load()) != all-inFlight {
+		if all := int(node.requests.Load()); all != PlainConns(unshared) || int(mayHaveApplied.Load()) != all-inFlight {
 			t.Errorf("%d requests were made, and %d calls may have been applied", all, mayHaveApplied.Load())
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/base/turns"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/stream"
 )
 
 const (
@@ -25,9 +26,6 @@ const (
 
 	// plainToTLS is how Go's TLS server answers plain HTTP. It has not read the request.
 	plainToTLS = "Client sent an HTTP request to an HTTPS server"
-
-	// maxReplyBytes is more than the largest page of JSON takes, even if all its text is escaped.
-	maxReplyBytes = 48 << 20
 )
 
 // adaptiveTimeout is how long a request may take. It starts short, so that a silent node is soon
@@ -62,6 +60,7 @@ type request struct {
 
 	shared     bool // It carries the group of a batcher.
 	largeReply bool
+	lane       *stream.Lane // If it is set, the request may go over that lane's stream.
 }
 
 // takeTurn waits until [Config.Unshared] allows the request.
@@ -117,6 +116,9 @@ func (e *Endpoint) send(ctx context.Context, req request) ([]byte, error) {
 	defer cancel()
 	defer context.AfterFunc(e.life, cancel)()
 
+	if req.lane != nil {
+		limited = req.lane.Carry(limited)
+	}
 	var dial dialTrace
 	resp, err := e.roundTrip(dial.watch(limited, e.Transport), req, given)
 	e.timeout.learn(given, time.Since(began)-req.wait, err == nil && resp.status == http.StatusOK)
@@ -185,7 +187,7 @@ func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Dura
 	}
 	defer resp.Body.Close()
 	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), api.MaxBatchBytes)+bytes.MinRead))
-	_, err = body.ReadFrom(io.LimitReader(resp.Body, maxReplyBytes))
+	_, err = body.ReadFrom(io.LimitReader(resp.Body, httpapi.MaxReplyBytes))
 	return response{resp.StatusCode, resp.Header, body.Bytes()}, err
 }
 

@@ -12,23 +12,25 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/stream"
 )
 
-// NewTransport returns an HTTP transport for endpoints. It uses no proxy.
-func NewTransport(dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Transport {
-	return &http.Transport{
+// NewTransport returns an HTTP transport for endpoints. It uses no proxy. With any other transport,
+// an endpoint sends only plain requests, and opens no stream.
+func NewTransport(dial func(ctx context.Context, network, address string) (net.Conn, error)) stream.Transport {
+	return stream.Transport{Transport: &http.Transport{
 		DialContext:         dial,
 		MaxIdleConnsPerHost: 64,
 		IdleConnTimeout:     time.Minute, // The server's is longer, so it never closes a connection that we are reusing.
 		DisableCompression:  true,
 		WriteBufferSize:     64 << 10,
 		ReadBufferSize:      64 << 10,
-	}
+	}}
 }
 
 // NewTCPTransport returns a transport that dials TCP. It calls config for each TLS connection, and
 // config may return nil.
-func NewTCPTransport(config func() *tls.Config) *http.Transport {
+func NewTCPTransport(config func() *tls.Config) stream.Transport {
 	dialer := &net.Dialer{Timeout: api.DefaultTimeout}
 	transport := NewTransport(dialer.DialContext)
 	transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -55,11 +57,12 @@ func (d *dialTrace) neverConnected() bool { return d.asked.Load() && !d.got.Load
 // it, on the goroutine of the request (Go 1.26, net/http/transport.go:1565). Another transport might
 // send the request after it has returned, so it is not asked.
 func (d *dialTrace) watch(ctx context.Context, transport http.RoundTripper) context.Context {
-	if _, standard := transport.(*http.Transport); !standard {
-		return ctx
+	switch transport.(type) {
+	case *http.Transport, stream.Transport:
+		return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+			GetConn: func(string) { d.asked.Store(true) },
+			GotConn: func(httptrace.GotConnInfo) { d.got.Store(true) },
+		})
 	}
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { d.asked.Store(true) },
-		GotConn: func(httptrace.GotConnInfo) { d.got.Store(true) },
-	})
+	return ctx
 }

@@ -37,7 +37,7 @@ type Observer struct {
 
 // Observe starts polling the nodes of c. The times that it records count from began.
 func Observe(c *Cluster, began time.Time) (*Observer, error) {
-	o := &Observer{nodes: c.Nodes, transport: remote.NewTransport(c.Dial), began: began, statuses: make([]api.Status, len(c.Nodes))}
+	o := &Observer{nodes: c.Nodes, transport: remote.NewTransport(c.Dial).Transport, began: began, statuses: make([]api.Status, len(c.Nodes))}
 	var addrs []string
 	for _, n := range c.Nodes {
 		addrs = append(addrs, n.Address)

@@ -18,7 +18,7 @@ func under(kinds ...history.FaultKind) []history.FaultKind { return kinds }
 // goes through the log if the node's logged time is old, even if the node believes that it leads.
 var noTickForALookup = edit{"engine/internal/pipeline/read.go", "p.Machine.Position().Clock >= now.Add(-maxClockLag)", "true"}
 
-const appendFile = "raftfsm/internal/transport/append.go"
+const appendFile, pipelineFile = "raftfsm/internal/transport/append.go", "raftfsm/internal/transport/pipeline.go"
 
 var ofReplication = []Mutant{
 	{
@@ -51,11 +51,11 @@ var ofReplication = []Mutant{
 	{
 		Name: "no-quorum", Bug: "a leader answers without waiting for a quorum that is slow",
 		Faults: under(history.Partition), CaughtBy: check.ReadBack,
-		edits: []edit{{
-			appendFile, "err := retryStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })",
+		edits: []edit{{pipelineFile, "t.NetworkTransport.AppendEntriesPipeline(id, to)", "raft.AppendPipeline(nil), context.Canceled"}, {
+			appendFile, "err := retryStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) })",
 			`var err error
 			reply, done := new(raft.AppendEntriesResponse), make(chan error, 1)
-			go func() { done <- t.NetworkTransport.AppendEntries(id, to, &req, reply) }()
+			go func() { done <- t.NetworkTransport.AppendEntries(id, to, req, reply) }()
 			select {
 			case err = <-done:
 				*resp = *reply
@@ -71,6 +71,17 @@ var ofReplication = []Mutant{
 		Name: "not-applied", Bug: "an unknown outcome is reported as not applied",
 		Faults: under(history.Partition), Variant: "one-way, to the leader", CaughtBy: check.Linearizable,
 		edits: []edit{{"raftfsm/leader.go", `fault.Unknown("%s: %w", r.self.Name, err)`, "r.notLeader()"}},
+	},
+	{
+		Name: "crossed-replies", Bug: "a stream mixes up replies that overtake each other",
+		Faults: under(history.Delay), CaughtBy: check.Linearizable,
+		edits: []edit{{"internal/proto/stream/conn.go", "c.heard = time.Now()\n", `c.heard = time.Now()
+			for id, replies := range c.pending {
+				if asked := c.pending[reply.ID]; id < reply.ID && asked != nil && len(replies) == 0 {
+					c.pending[id], c.pending[reply.ID] = asked, replies
+				}
+			}
+			`}},
 	},
 	{
 		Name: "stalled-leader", Bug: "a leader whose disk has stalled keeps its place",
@@ -106,6 +117,11 @@ var ofSyncs = []Mutant{
 		Name: "hasty-leader", Bug: "a leader counts its own copy of an entry before that is synced",
 		Faults: under(history.PowerLoss), Variant: "all, behind a slow leader", Simulated: true, CaughtBy: check.ReadBack,
 		edits: []edit{noOldCopies, {appendFile, "t.cfg.Log.AwaitDurable(matched)", ""}},
+	},
+	{
+		Name: "hasty-pipeline", Bug: "a pipelined entry commits before the leader has synced its own copy",
+		Faults: under(history.PowerLoss), Variant: "all, behind a slow leader", Simulated: true, CaughtBy: check.ReadBack,
+		edits: []edit{noOldCopies, {pipelineFile, "p.t.accepted(p.id, a.req)", ""}},
 	},
 }
 

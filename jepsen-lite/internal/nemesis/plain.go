@@ -28,7 +28,7 @@ const (
 )
 
 // lookUp makes one request to a node, and returns the status and the size of the reply.
-func (in *injection) lookUp(transport *http.Transport, n *cluster.Node, body string) (status int, size int64, _ error) {
+func (in *injection) lookUp(transport http.RoundTripper, n *cluster.Node, body string) (status int, size int64, _ error) {
 	req, err := http.NewRequestWithContext(in.ctx, http.MethodPost, "http://"+n.Address+"/v1/lookup", strings.NewReader(body))
 	if err != nil {
 		return 0, 0, err

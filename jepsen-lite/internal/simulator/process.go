@@ -42,7 +42,7 @@ func (p *process) run() {
 		return
 	}
 	// Serve returns once the process has been cut off. Closing the node then only frees its memory.
-	_ = http.Serve(listener, server.New(store, server.Options{Insecure: true}))
+	_ = http.Serve(listener, server.New(store, server.Options{Insecure: true, Streams: true}))
 	// If a write has failed, Pebble would never finish closing, and would hold a lock that stops
 	// simulated time. So a node that has failed is left as it is, and any other is given room to close.
 	<-p.ended // The computer has moved on to a copy of the disk.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/proto/httpapi"
+	"github.com/onceward/onceward/internal/proto/stream"
 	"github.com/onceward/onceward/internal/proto/wire"
 	"github.com/onceward/onceward/jepsen-lite/internal/history"
 )
@@ -34,10 +35,11 @@ const (
 var errLost = errors.New("the harness lost the reply")
 
 // recorder records what passes between the clients and the nodes. It is the clients' HTTP
-// transport, so it also sees the resends and withdrawals that a client makes by itself.
+// transport, so it also sees the resends and withdrawals that a client makes by itself. The streams
+// are beneath it, so a request is recorded in the same way whether or not it goes over one.
 type recorder struct {
 	began     time.Time
-	transport *http.Transport
+	transport stream.Transport
 	lossy     atomic.Bool
 	late      sync.WaitGroup
 

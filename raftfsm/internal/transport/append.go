@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -10,6 +11,10 @@ import (
 
 const (
 	retryPause = 50 * time.Millisecond
+
+	// EntriesPerAppend is the most that Raft may put in one append. It is low, because each entry is a
+	// whole batch of calls.
+	EntriesPerAppend = 16
 
 	// maxAppendBytes bounds the entries in one request, unless it carries a single entry.
 	maxAppendBytes = 2 << 20
@@ -20,30 +25,46 @@ func (t *Transport) AppendEntries(
 	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
 	if isHeartbeat(req) { // Raft sends these from a separate goroutine, which needs no gate
-		return t.appendPart(id, to, *req, resp)
+		return t.appendPart(id, to, req, resp)
 	}
-	return t.replies.pass(id, func() error { return t.appendInParts(id, to, req, resp) })
+	return t.replies.pass(id, func() error {
+		for part := range parts(req) {
+			if err := t.appendPart(id, to, part, resp); err != nil || !resp.Success {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 	return req.PrevLogEntry == 0 && len(req.Entries) == 0
 }
 
-// appendInParts splits the entries into requests that even a slow link can finish within [Timeout].
-// Raft bounds an append by its count of entries and not by its size (hashicorp/raft v1.7.3,
-// replication.go:618), yet gives it a fixed timeout (net_transport.go:492).
-func (t *Transport) appendInParts(
-	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
-) error {
-	part := *req
-	for rest := req.Entries; ; {
-		count := countFitting(rest)
-		part.Entries, rest = rest[:count], rest[count:]
-		if err := t.appendPart(id, to, part, resp); err != nil || !resp.Success || len(rest) == 0 {
-			return err
+// parts yields the requests that are sent in place of req. There is at least one.
+//
+// Each can be finished within [Timeout] even on a slow link. Raft bounds an append by its count of
+// entries and not by its size (hashicorp/raft v1.7.3, replication.go:618), yet gives it a fixed
+// timeout (net_transport.go:492).
+func parts(req *raft.AppendEntriesRequest) iter.Seq[*raft.AppendEntriesRequest] {
+	return func(yield func(*raft.AppendEntriesRequest) bool) {
+		for rest := *req; ; {
+			part, count := rest, countFitting(rest.Entries)
+			part.Entries = rest.Entries[:count]
+			// A follower commits up to the end of its own log (raft.go:1568), which may be a stale
+			// tail from an earlier term. So it is told to commit no further than this request matches.
+			part.LeaderCommitIndex = min(part.LeaderCommitIndex, lastIndexOf(&part))
+			if !yield(&part) || count == len(rest.Entries) {
+				return
+			}
+			rest.PrevLogEntry, rest.PrevLogTerm, rest.Entries = lastIndexOf(&part), part.Entries[count-1].Term, rest.Entries[count:]
 		}
-		part.PrevLogEntry, part.PrevLogTerm = part.Entries[count-1].Index, part.Entries[count-1].Term
 	}
+}
+
+// lastIndexOf returns how far a follower's log matches once it has accepted req.
+func lastIndexOf(req *raft.AppendEntriesRequest) uint64 {
+	return req.PrevLogEntry + uint64(len(req.Entries))
 }
 
 // countFitting returns how many of the entries go in the next request.
@@ -63,30 +84,18 @@ func countFitting(entries []*raft.Log) int {
 // ten seconds (hashicorp/raft v1.7.3, replication.go:213), and a follower that had come back would
 // be of no use to the quorum for that long.
 func (t *Transport) appendPart(
-	id raft.ServerID, to raft.ServerAddress, req raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+	id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
-	// A follower commits up to the end of its own log (hashicorp/raft v1.7.3, raft.go:1568), which
-	// may be a stale tail from an earlier term. So it is told to commit no further than this
-	// request matches.
-	matched := req.PrevLogEntry + uint64(len(req.Entries))
-	req.LeaderCommitIndex = min(req.LeaderCommitIndex, matched)
-
 	for {
-		if t.cfg.Stalled() {
-			return errStalled
+		if err := t.mayAppend(); err != nil {
+			return err
 		}
-		if t.resigned.Load() {
-			return errors.New("this node is stopping, and could not commit its last entries")
-		}
-		err := retryStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, &req, resp) })
+		err := retryStaleConns(func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) })
 		switch {
-		case isHeartbeat(&req):
+		case isHeartbeat(req):
 			return err
 		case err == nil && resp.Success:
-			t.nextIndex.Store(id, matched+1)
-			// Raft counted this node's copy when StoreLogs returned (raft.go:1274), which may
-			// have been before the sync. This reply could complete a quorum, so it has to wait.
-			t.cfg.Log.AwaitDurable(matched)
+			t.accepted(id, req)
 			return nil
 		case err == nil:
 			return nil
@@ -97,6 +106,25 @@ func (t *Transport) appendPart(
 		}
 		time.Sleep(retryPause)
 	}
+}
+
+func (t *Transport) mayAppend() error {
+	switch {
+	case t.cfg.Stalled():
+		return errStalled
+	case t.resigned.Load():
+		return errors.New("this node is stopping, and could not commit its last entries")
+	}
+	return nil
+}
+
+// accepted must return before Raft hears that the member has accepted req.
+func (t *Transport) accepted(id raft.ServerID, req *raft.AppendEntriesRequest) {
+	matched := lastIndexOf(req)
+	t.nextIndex.Store(id, matched+1)
+	// Raft counted this node's copy when StoreLogs returned (hashicorp/raft v1.7.3, raft.go:1274),
+	// which may have been before the sync. This reply could complete a quorum, so it has to wait.
+	t.cfg.Log.AwaitDurable(matched)
 }
 
 // AwaitsSyncOf reports whether the entries can commit only through a follower's reply, which the

@@ -5,7 +5,8 @@
 // What always holds:
 //   - Only Raft's main loop changes the term; see heartbeats.go.
 //   - Raft hears that a follower has an entry only once the leader's own copy is durable, and a
-//     follower is told to commit only entries that it has just matched; see append.go.
+//     follower is told to commit only entries that it has just matched; see append.go. That
+//     holds in a pipeline too, because Raft is given only our own; see pipeline.go.
 //   - A snapshot is read and checked in full before it is sent; see snapshot.go.
 package transport
 
@@ -79,7 +80,7 @@ func New(life context.Context, cfg Config) *Transport {
 			Logger:                  cfg.RaftLogger,
 			MaxPool:                 pooledConns,
 			Timeout:                 Timeout,
-			MaxRPCsInFlight:         1, // the pipeline can deadlock (hashicorp/raft v1.7.3, issue 612)
+			MaxRPCsInFlight:         2 * appendsInFlight, // so that only our own limit ever blocks
 			MsgpackUseNewTimeFormat: true,
 		}),
 		cfg: cfg, life: life, replies: replyGate{reading: map[raft.ServerID]bool{}},

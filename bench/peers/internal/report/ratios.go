@@ -16,8 +16,8 @@ const (
 type lineup map[side]system.Name
 
 var (
-	pebbleLog  = lineup{goClient: system.OncewardPebble, plainJSON: system.OncewardPebbleJSON, embedded: system.OncewardEmbedded}
-	defaultLog = lineup{goClient: system.OncewardBolt, plainJSON: system.OncewardBoltJSON, embedded: system.OncewardEmbedded}
+	defaultLog = lineup{goClient: system.OncewardPebble, plainJSON: system.OncewardPebbleJSON, embedded: system.OncewardEmbedded}
+	boltLog    = lineup{goClient: system.OncewardBolt, plainJSON: system.OncewardBoltJSON, embedded: system.OncewardEmbedded}
 )
 
 var comparisons = []struct {

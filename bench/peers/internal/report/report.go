@@ -90,10 +90,10 @@ type Report struct {
 // SaveJSON writes the report to a file, with its ratios.
 func (r *Report) SaveJSON(path string) error {
 	return outfile.SaveJSON(path, struct {
-		Ratios     map[string]float64 `json:"ratios"`
-		DefaultLog map[string]float64 `json:"ratios_default_log"`
+		Ratios  map[string]float64 `json:"ratios"`
+		BoltLog map[string]float64 `json:"ratios_bolt_log"`
 		*Report
-	}{r.ratios(pebbleLog), r.ratios(defaultLog), r})
+	}{r.ratios(defaultLog), r.ratios(boltLog), r})
 }
 
 // Load reads a file that [Report.SaveJSON] wrote.

@@ -75,27 +75,27 @@ func saved(t *testing.T, name string, save func(path string) error) (path string
 	return path, content
 }
 
-func savedRatios(t *testing.T, r *Report) (onPebble, onDefault map[string]float64) {
+func savedRatios(t *testing.T, r *Report) (onDefault, onBolt map[string]float64) {
 	_, content := saved(t, "peers.json", r.SaveJSON)
 	var file struct {
-		Ratios     map[string]float64 `json:"ratios"`
-		DefaultLog map[string]float64 `json:"ratios_default_log"`
+		Ratios  map[string]float64 `json:"ratios"`
+		BoltLog map[string]float64 `json:"ratios_bolt_log"`
 	}
 	if err := json.Unmarshal(content, &file); err != nil {
 		t.Fatal(err)
 	}
-	return file.Ratios, file.DefaultLog
+	return file.Ratios, file.BoltLog
 }
 
 func TestRatiosAreOurMediansOverTheirs(t *testing.T) {
-	onPebble, onDefault := savedRatios(t, example())
+	onDefault, onBolt := savedRatios(t, example())
 	if diff := cmp.Diff(map[string]float64{
 		"cycles_vs_etcd": 6, "cycles_vs_nats": 3, "lookups_vs_etcd": 7, "claim_p50_vs_etcd": 0.5, "claim_p99_vs_etcd": 0.75,
 		"lookup_p50_vs_etcd": 0.25, "json_cycles_vs_etcd": 1.5, "embedded_vs_valkey": 1.25,
-	}, onPebble); diff != "" {
+	}, onDefault); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff(map[string]float64{"cycles_vs_etcd": 3, "cycles_vs_nats": 1.5, "embedded_vs_valkey": 1.25}, onDefault); diff != "" {
+	if diff := cmp.Diff(map[string]float64{"cycles_vs_etcd": 3, "cycles_vs_nats": 1.5, "embedded_vs_valkey": 1.25}, onBolt); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -103,8 +103,8 @@ func TestRatiosAreOurMediansOverTheirs(t *testing.T) {
 func TestARatioWithoutItsPeerIsLeftOut(t *testing.T) {
 	r := example()
 	r.Samples = slices.DeleteFunc(r.Samples, func(s Sample) bool { return s.System == system.Etcd || s.System == system.Valkey })
-	onPebble, _ := savedRatios(t, r)
-	if diff := cmp.Diff(map[string]float64{"cycles_vs_nats": 3}, onPebble); diff != "" {
+	onDefault, _ := savedRatios(t, r)
+	if diff := cmp.Diff(map[string]float64{"cycles_vs_nats": 3}, onDefault); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -67,8 +67,8 @@ func (r *Report) figuresTable(columns ...figure) table {
 }
 
 func (r *Report) ratiosTable() table {
-	t := table{{"ours / theirs", "of", "we lead", "pebble log", "default log"}}
-	onPebble, onDefault := r.ratios(pebbleLog), r.ratios(defaultLog)
+	t := table{{"ours / theirs", "of", "we lead", "default log", "bolt log"}}
+	onDefault, onBolt := r.ratios(defaultLog), r.ratios(boltLog)
 	for _, c := range comparisons {
 		cell := func(ratios map[string]float64) string {
 			if ratio, ok := ratios[c.key]; ok {
@@ -80,8 +80,8 @@ func (r *Report) ratiosTable() table {
 		if c.figure.latency {
 			lead = "below 1"
 		}
-		if cell(onPebble) != "" || cell(onDefault) != "" {
-			t = append(t, []string{c.key, c.figure.title, lead, cell(onPebble), cell(onDefault)})
+		if cell(onDefault) != "" || cell(onBolt) != "" {
+			t = append(t, []string{c.key, c.figure.title, lead, cell(onDefault), cell(onBolt)})
 		}
 	}
 	return t

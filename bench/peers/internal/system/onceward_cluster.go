@@ -13,7 +13,7 @@ import (
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
-var pebbleLog = []string{"--log-store", "pebble"}
+var boltLog = []string{"--log-store", "bolt"}
 
 // A dialer connects to a running onceward cluster, and sets the Instance's Store.
 type dialer func(in *Instance, addrs []string, leader string) error

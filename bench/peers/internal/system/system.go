@@ -95,10 +95,10 @@ type starter func(context.Context, *Instance) error
 // All returns the systems, the replicated ones first.
 func All() []System {
 	return []System{
-		{Description: Description{OncewardPebble, "onceward, pebble", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo, pebbleLog...)},
-		{Description: Description{OncewardBolt, "onceward, bolt", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo)},
-		{Description: Description{OncewardPebbleJSON, "onceward, pebble, JSON", true, replicas, majoritySync}, prepare: prepareOnceward(dialJSON, pebbleLog...)},
-		{Description: Description{OncewardBoltJSON, "onceward, bolt, JSON", true, replicas, majoritySync}, prepare: prepareOnceward(dialJSON)},
+		{Description: Description{OncewardPebble, "onceward, pebble", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo)},
+		{Description: Description{OncewardBolt, "onceward, bolt", true, replicas, majoritySync}, prepare: prepareOnceward(dialGo, boltLog...)},
+		{Description: Description{OncewardPebbleJSON, "onceward, pebble, JSON", true, replicas, majoritySync}, prepare: prepareOnceward(dialJSON)},
+		{Description: Description{OncewardBoltJSON, "onceward, bolt, JSON", true, replicas, majoritySync}, prepare: prepareOnceward(dialJSON, boltLog...)},
 		{Description: Description{Etcd, "etcd", false, replicas, majoritySync}, start: startEtcd},
 		{Description: Description{NATS, "NATS KV", false, replicas, majoritySync}, start: startNATS},
 		{Description: Description{OncewardEmbedded, "onceward, embedded", true, 1, localSync + ", and no network"}, start: startEmbedded},

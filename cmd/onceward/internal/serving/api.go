@@ -26,15 +26,23 @@ const ballastBytes = 32 << 20
 // API serves the HTTP API of store until ctx ends, and then finishes the calls in flight. It does
 // not return a failure of the store; the store's Close does.
 func API(ctx context.Context, listener net.Listener, store *api.Store, opts server.Options, log *slog.Logger) error {
+	opts.Streams = true
 	handler := server.New(store, opts)
+	patience, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer handler.CloseStreams(patience)
+	drain := func() {
+		handler.Drain()
+		time.AfterFunc(drainTimeout, giveUp)
+	}
 	srv := &http.Server{
 		Handler:        handler,
 		ReadTimeout:    30 * time.Second,
 		WriteTimeout:   api.MaxWait + time.Minute,
 		MaxHeaderBytes: 16 << 10,
 	}
-	context.AfterFunc(ctx, handler.Drain)
-	srv.RegisterOnShutdown(handler.Drain) // The listener may fail before ctx ends.
+	context.AfterFunc(ctx, drain)
+	srv.RegisterOnShutdown(drain) // The listener may fail before ctx ends.
 	return Foreground(ctx, srv, listener, drainTimeout, log)
 }
 

@@ -56,9 +56,9 @@ func (c *serverConns) track(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew, http.StateIdle:
 		c.all[conn] = c.idle.PushBack(idleConn{conn, c, state == http.StateNew})
-	case http.StateActive:
+	case http.StateActive, http.StateHijacked:
 		c.all[conn] = nil
-	case http.StateClosed, http.StateHijacked:
+	case http.StateClosed:
 		delete(c.all, conn)
 	}
 	if len(c.all) > c.limit {

@@ -44,7 +44,7 @@ func TestAtTheLimitTheLongestSilentConnectionGoes(t *testing.T) {
 			t.Fatalf("%q are closed, want %q", &got, want)
 		}
 	}
-	step(0, http.StateNew, http.StateActive)
+	step(0, http.StateNew, http.StateActive, http.StateHijacked)
 	step(1, http.StateNew, http.StateActive, http.StateIdle)
 	step(2, http.StateNew)
 	step(3, http.StateNew, http.StateActive)

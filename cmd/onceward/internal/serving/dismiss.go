@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,13 +29,28 @@ type callers struct {
 	quietSince atomic.Pointer[time.Time] // nil until dismiss, and renewed whenever a connection falls idle
 }
 
+type connKey struct{}
+
 // watchCallers sets the server's ConnState hook, which also calls track, and wraps its handler.
+//
+// The server forgets a connection that is hijacked, as for a stream. Here it counts as being served
+// until its handler returns, and track is then told that it has closed.
 func watchCallers(srv *http.Server, track func(net.Conn, http.ConnState)) *callers {
 	c, handler := new(callers), srv.Handler
+	var hijacked sync.Map
+	srv.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, conn)
+	}
 	srv.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if c.quietSince.Load() != nil {
 			w.Header().Set("Connection", "close")
 		}
+		defer func() {
+			conn := r.Context().Value(connKey{}).(net.Conn)
+			if _, was := hijacked.LoadAndDelete(conn); was {
+				srv.ConnState(conn, http.StateClosed)
+			}
+		}()
 		handler.ServeHTTP(w, r)
 	})
 	srv.ConnState = func(conn net.Conn, state http.ConnState) {
@@ -42,7 +58,9 @@ func watchCallers(srv *http.Server, track func(net.Conn, http.ConnState)) *calle
 		switch {
 		case state == http.StateNew:
 			c.open.Add(1)
-		case state == http.StateClosed || state == http.StateHijacked:
+		case state == http.StateHijacked:
+			hijacked.Store(conn, true)
+		case state == http.StateClosed:
 			c.open.Add(-1)
 		case state == http.StateIdle && c.quietSince.Load() != nil:
 			c.quietSince.Store(new(time.Now()))

@@ -62,7 +62,7 @@ type backend struct {
 func newBackend(dir string, opts engine.Options) *backend {
 	life, end := context.WithCancelCause(context.Background())
 	b := &backend{dir: dir, opts: opts, resend: resend.Policy{Life: life, Overloaded: true}, end: end}
-	b.transport = remote.NewTransport(func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, dir) })
+	b.transport = remote.NewTransport(func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, dir) }).Transport
 	b.owner = remote.New(remote.Config{URL: "http://owner", Transport: b.transport, Pin: remote.NewPin(""), MinTimeout: opts.Timeout / 2})
 	return b
 }

@@ -1,0 +1,155 @@
+package stream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/onceward/onceward/internal/proto/httpapi"
+)
+
+// errNotSent means that the stream did not take a request, and has left its body unread.
+var errNotSent = errors.New("the request was not sent")
+
+// conn is the client's end of a stream.
+//
+// A stream that is in doubt is retired: it takes no more requests, and closes after the last one. It
+// needs no pings, because every request has a timeout.
+type conn struct {
+	ws         *websocket.Conn
+	writeApart bool // The writing of a request must outlast its context.
+
+	life context.Context
+	end  context.CancelCauseFunc
+
+	mu      sync.Mutex
+	lastID  uint64
+	pending map[uint64]chan<- message
+	heard   time.Time // when the stream was opened, or last had a reply
+	retired bool
+}
+
+func newConn(life context.Context, ws *websocket.Conn, writeApart bool) *conn {
+	ws.SetReadLimit(httpapi.MaxReplyBytes)
+	c := &conn{ws: ws, writeApart: writeApart, pending: map[uint64]chan<- message{}, heard: time.Now()}
+	c.life, c.end = context.WithCancelCause(life)
+	return c
+}
+
+// roundTrip sends r to path and waits for its reply. After any error but [errNotSent], the node may
+// have the request.
+func (c *conn) roundTrip(r *http.Request, path string) (*http.Response, error) {
+	ctx, replies := r.Context(), make(chan message, 1)
+	id, ok := c.register(replies)
+	if !ok {
+		return nil, errNotSent
+	}
+	defer c.unregister(ctx, id, time.Now())
+	request := head{ID: id, Path: path}.encode(r.Header)
+	if int64(len(request))+r.ContentLength > maxRequestBytes || ctx.Err() != nil {
+		return nil, errNotSent
+	}
+	defer r.Body.Close()
+	request = append(request, make([]byte, r.ContentLength)...)
+	if _, err := io.ReadFull(r.Body, request[int64(len(request))-r.ContentLength:]); err != nil {
+		return nil, err
+	}
+
+	if c.writeApart {
+		go c.write(context.Background(), request)
+	} else {
+		c.write(ctx, request)
+	}
+	select {
+	case reply := <-replies:
+		return reply.response(), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-c.life.Done():
+		if len(replies) > 0 { // The node answered, and then closed the stream.
+			return (<-replies).response(), nil
+		}
+		return nil, fmt.Errorf("its stream has ended: %w", context.Cause(c.life))
+	}
+}
+
+func (c *conn) write(ctx context.Context, request []byte) {
+	if err := c.ws.Write(ctx, websocket.MessageBinary, request); err != nil {
+		c.end(err)
+	}
+}
+
+func (m message) response() *http.Response {
+	return &http.Response{StatusCode: m.Status, Header: m.header(), ContentLength: int64(len(m.body)), Body: io.NopCloser(bytes.NewReader(m.body))}
+}
+
+// readReplies passes each reply to its request, until the stream ends.
+func (c *conn) readReplies() {
+	context.AfterFunc(c.life, func() { _ = c.ws.CloseNow() })
+	for {
+		var reply message
+		_, data, err := c.ws.Read(context.Background())
+		if err == nil {
+			reply, err = decode(data)
+		}
+		if err != nil {
+			c.end(err)
+			return
+		}
+		c.deliver(reply)
+	}
+}
+
+func (c *conn) deliver(reply message) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.heard = time.Now()
+	// A load balancer sends no new request to a node that is unavailable, but it cannot move a stream.
+	c.retireIf(reply.Closing || reply.Status == http.StatusServiceUnavailable)
+	select {
+	case c.pending[reply.ID] <- reply:
+	default: // Its caller has left.
+	}
+}
+
+func (c *conn) register(replies chan<- message) (id uint64, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.retired || c.life.Err() != nil {
+		return 0, false
+	}
+	c.lastID++
+	c.pending[c.lastID] = replies
+	return c.lastID, true
+}
+
+// unregister retires the stream if the request ran out of time, and nothing has come since it began.
+func (c *conn) unregister(ctx context.Context, id uint64, began time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.pending, id)
+	c.retireIf(errors.Is(ctx.Err(), context.DeadlineExceeded) && !c.heard.After(began))
+}
+
+// usable reports whether the stream still takes requests.
+func (c *conn) usable() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.retireIf(c.life.Err() != nil || time.Since(c.heard) > idleTimeout/2)
+	return !c.retired
+}
+
+// retireIf also closes a retired stream that has no requests left. The caller holds c.mu.
+func (c *conn) retireIf(inDoubt bool) {
+	c.retired = c.retired || inDoubt
+	if c.retired && len(c.pending) == 0 {
+		c.end(nil)
+	}
+}
