@@ -28,13 +28,16 @@ type comparison struct {
 
 func compare(ctx context.Context, opts options, progress io.Writer) (_ *report.Report, err error) {
 	c := comparison{options: opts, progress: progress, report: report.Report{
-		Began:    time.Now().UTC().Truncate(time.Second),
-		Settings: report.Settings{Rounds: opts.rounds, Warmup: opts.warmup.Seconds(), Duration: opts.duration.Seconds(), Keys: opts.keys},
+		Began: time.Now().UTC().Truncate(time.Second),
+		Settings: report.Settings{
+			Rounds: opts.rounds, Warmup: opts.warmup.Seconds(), Duration: opts.duration.Seconds(), Keys: opts.keys, Delay: ms(opts.delay),
+		},
 	}}
 	if err := c.openWorkspace(); err != nil {
 		return nil, fmt.Errorf("--dir: %w", err)
 	}
 	defer func() { err = errors.Join(err, c.workspace.Close()) }()
+	c.workspace.RoundTrip = opts.delay
 	if err := c.prepare(ctx); err != nil {
 		return nil, err
 	}
@@ -118,7 +121,7 @@ func (c *comparison) measureSystem(ctx context.Context, i, round int) (err error
 
 	tasks := workload{store: instance, count: c.keys}
 	for _, work := range c.work {
-		task, err := tasks.task(ctx, work.Operation)
+		task, err := tasks.task(ctx, work)
 		if err != nil {
 			return err
 		}
@@ -128,7 +131,7 @@ func (c *comparison) measureSystem(ctx context.Context, i, round int) (err error
 		}
 		sample.System, sample.Round = c.systems[i].Name, round
 		c.report.Samples = append(c.report.Samples, sample)
-		fmt.Fprintf(c.progress, "round %d/%d  %-17s  %-20s  %8.0f/s  p50 %7.3f ms  p99 %7.3f ms\n",
+		fmt.Fprintf(c.progress, "round %d/%d  %-17s  %-12s  %8.0f/s  p50 %7.3f ms  p99 %7.3f ms\n",
 			round, c.rounds, sample.System, work, sample.PerSecond, sample.P50, sample.P99)
 	}
 	return nil
@@ -143,16 +146,17 @@ func (c *comparison) measure(ctx context.Context, work report.Work, task load.Ta
 	defer stuck.Stop()
 
 	runtime.GC()
-	m, err := load.Run(ctx, c.load(work.Callers), task)
+	m, err := load.Run(ctx, c.load(work), task)
 	if err != nil {
 		return report.Sample{}, err
 	}
 	if m.Count == 0 {
 		return report.Sample{}, errors.New("nothing was measured; raise --duration")
 	}
-	ms := func(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 	return report.Sample{
 		Work: work, Count: m.Count, PerSecond: m.PerSecond,
 		P50: ms(m.P50), P90: ms(m.P90), P99: ms(m.P99), P999: ms(m.P999), Max: ms(m.Max),
 	}, nil
 }
+
+func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

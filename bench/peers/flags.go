@@ -21,6 +21,9 @@ import (
 // minRounds is the smallest number of rounds whose median can ignore one disturbed round.
 const minRounds = 3
 
+// maxDelay is the longest round trip at which every system works on its default timeouts.
+const maxDelay = 100 * time.Millisecond
+
 const usage = `Compare onceward with etcd, NATS, Valkey and PostgreSQL, on loopback.
 
 Usage: go -C bench/peers run . [flags]
@@ -37,6 +40,7 @@ type options struct {
 	work             []report.Work
 	rounds           int
 	warmup, duration time.Duration
+	delay            time.Duration
 	keys             uint64
 	dir              string
 	json, plot, from string
@@ -50,13 +54,14 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 	flags.IntVar(&o.rounds, "rounds", minRounds, "measure everything `N` times")
 	flags.DurationVar(&o.duration, "duration", 3*time.Second, "of each measurement")
 	flags.DurationVar(&o.warmup, "warmup", 500*time.Millisecond, "before each measurement")
+	flags.DurationVar(&o.delay, "delay", 0, "add this to each round trip between the nodes of a replicated system")
 	flags.Uint64Var(&o.keys, "keys", 50_000, "preload `N` keys for the lookups")
 	flags.StringVar(&o.dir, "dir", "/var/tmp", "keep the data under `DIR` during the run")
 	flags.StringVar(&o.json, "json", "", "save every figure, and the ratios, in `FILE`")
 	flags.StringVar(&o.plot, "plot", "", "draw bar charts in `FILE`: .png, .svg or .pdf")
 	flags.StringVar(&o.from, "from", "", "measure nothing, and report what --json saved in `FILE`")
 	flags.Usage = func() {
-		fmt.Fprintf(help, usage, list(system.All(), systemName), list(allWork, workName), flags.FlagUsages())
+		fmt.Fprintf(help, usage, list(system.All(), systemName), list(allWork, report.Work.String), flags.FlagUsages())
 	}
 	if err := flags.Parse(args); err != nil {
 		return o, err
@@ -67,11 +72,11 @@ func parseFlags(args []string, help io.Writer) (o options, err error) {
 	if o.systems, err = choose(system.All(), systemName, *only, flags.Changed("only")); err != nil {
 		return o, fmt.Errorf("--only: %w", err)
 	}
-	if o.work, err = choose(allWork, workName, *work, flags.Changed("work")); err != nil {
+	if o.work, err = choose(allWork, report.Work.String, *work, flags.Changed("work")); err != nil {
 		return o, fmt.Errorf("--work: %w", err)
 	}
 	if o.from != "" {
-		for _, name := range []string{"only", "work", "rounds", "duration", "warmup", "keys", "dir"} {
+		for _, name := range []string{"only", "work", "rounds", "duration", "warmup", "delay", "keys", "dir"} {
 			if flags.Changed(name) {
 				return o, fmt.Errorf("--%s is for measuring, and --from measures nothing", name)
 			}
@@ -84,6 +89,8 @@ func (o options) check() error {
 	switch {
 	case o.rounds < minRounds:
 		return fmt.Errorf("--rounds: %d is too few for a median; the least is %d", o.rounds, minRounds)
+	case o.delay < 0 || o.delay > maxDelay:
+		return fmt.Errorf("--delay: %s is not from 0s to %s", o.delay, maxDelay)
 	case o.keys == 0:
 		return errors.New("--keys: must be at least 1")
 	case o.plot != "" && filepath.Clean(o.plot) == filepath.Clean(o.json):
@@ -91,8 +98,10 @@ func (o options) check() error {
 	case o.plot != "" && !slices.ContainsFunc(o.work, report.Plotted):
 		return errors.New("--plot: none of this --work has a chart")
 	}
-	if err := o.load(1).Check(); err != nil {
-		return fmt.Errorf("--%w", err)
+	for _, work := range o.work {
+		if err := o.load(work).Check(); err != nil {
+			return fmt.Errorf("--%w", err)
+		}
 	}
 	if err := outfile.Check(o.json); err != nil {
 		return fmt.Errorf("--json: %w", err)
@@ -105,13 +114,11 @@ func (o options) check() error {
 	return nil
 }
 
-func (o options) load(callers int) load.Config {
-	return load.Config{Callers: callers, Warmup: o.warmup, Duration: o.duration}
+func (o options) load(work report.Work) load.Config {
+	return load.Config{Callers: work.Callers, Rate: work.Rate, Warmup: o.warmup, Duration: o.duration}
 }
 
 func systemName(s system.System) string { return string(s.Name) }
-
-func workName(w report.Work) string { return fmt.Sprintf("%ss-%d", w.Operation, w.Callers) }
 
 // choose returns the items of all that are named, or every item if the flag was not given. They
 // keep the order that they have in all.

@@ -32,6 +32,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--rounds 2":                    "--rounds: 2 is too few",
 		"--duration 0s":                 "--duration: 0s",
 		"--warmup -1s":                  "--warmup: -1s",
+		"--delay 1s":                    "--delay: 1s is not from",
 		"--keys 0":                      "--keys",
 		"--only etcd,redis":             `--only: "redis" is not one of onceward-pebble,`,
 		"--only=":                       "--only: name at least one",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/onceward/onceward/bench/internal/load"
 	"github.com/onceward/onceward/bench/peers/internal/report"
@@ -13,26 +14,23 @@ import (
 // allWork lists the work in the order in which it is done. The heavy writing comes last. Otherwise
 // a system that wrote faster would have more data to search and compact during the rest.
 var allWork = []report.Work{
-	{Operation: report.Claim, Callers: 1},
-	{Operation: report.Cycle, Callers: 1},
-	{Operation: report.Lookup, Callers: 1},
-	{Operation: report.Lookup, Callers: report.ManyCallers},
-	{Operation: report.Cycle, Callers: report.ManyCallers},
+	report.LoneClaims, report.PacedClaims, report.LoneCycles, report.LoneLookups, report.ManyLookups, report.ManyCycles, report.ApartCycles,
 }
 
 // workload makes the tasks for one running system. A task fails if it gets a wrong answer.
 type workload struct {
-	store     system.Store
+	store     *system.Instance
 	count     uint64     // the number of keys to preload
 	preloaded *load.Keys // nil until a lookup needs them
 }
 
-func (w *workload) task(ctx context.Context, op report.Operation) (load.Task, error) {
-	switch op {
+func (w *workload) task(ctx context.Context, work report.Work) (load.Task, error) {
+	switch work.Operation {
 	case report.Claim:
 		return w.claims(load.NewKeys()), nil
 	case report.Cycle:
-		return w.cycles(load.NewKeys()), nil
+		clients, err := w.clients(work)
+		return cycles(clients, load.NewKeys()), err
 	default:
 		if err := w.preload(ctx); err != nil {
 			return nil, fmt.Errorf("preload: %w", err)
@@ -48,14 +46,23 @@ func (w *workload) claims(keys load.Keys) load.Task {
 	}
 }
 
-func (w *workload) cycles(keys load.Keys) load.Task {
+// clients returns the client of each caller.
+func (w *workload) clients(work report.Work) (_ []system.Store, err error) {
+	clients := slices.Repeat([]system.Store{w.store.Store}, work.Callers)
+	for i := 0; work.Apart && i < len(clients) && err == nil; i++ {
+		clients[i], err = w.store.NewClient()
+	}
+	return clients, err
+}
+
+func cycles(clients []system.Store, keys load.Keys) load.Task {
 	return func(ctx context.Context, n uint64) error {
-		key := keys.Key(n)
-		token, err := w.store.Claim(ctx, key)
+		store, key := clients[load.Caller(ctx)], keys.Key(n)
+		token, err := store.Claim(ctx, key)
 		if err != nil {
 			return fmt.Errorf("claim %s: %w", key, err)
 		}
-		if err := w.store.Commit(ctx, key, token, result(keys, n)); err != nil {
+		if err := store.Commit(ctx, key, token, result(keys, n)); err != nil {
 			return fmt.Errorf("commit %s: %w", key, err)
 		}
 		return nil

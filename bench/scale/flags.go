@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,8 +36,10 @@ type options struct {
 
 	logStore, scratch, json, plot string
 
-	sizes  []uint64
-	sample time.Duration
+	sizes                    []uint64
+	sample                   time.Duration
+	standalone, emptyResults bool
+	against                  string
 
 	rate                    int
 	ttl, duration, baseline time.Duration
@@ -48,7 +51,10 @@ func parse(args []string) (options, error) {
 	flags := pflag.NewFlagSet("go run ./bench/scale [growth] [steady]", pflag.ContinueOnError)
 	flags.SortFlags = false
 	keys := flags.String("keys", "1000000,10000000", "growth: measure at these `COUNTS` of live keys, each up to a billion")
-	flags.Var(duration.Flag{Into: &o.sample, Least: minDuration, Most: maxDuration}, "sample", "growth: the length of each run of cycles or lookups")
+	flags.Var(duration.Flag{Into: &o.sample, Least: minDuration, Most: maxDuration}, "sample", "growth: the length of each run of cycles or replays")
+	flags.BoolVar(&o.standalone, "standalone", false, "measure one standalone store in place of three nodes")
+	flags.BoolVar(&o.emptyResults, "empty-results", false, "growth: store empty results in place of 256 bytes")
+	flags.StringVar(&o.against, "against", "", "growth: then measure the onceward in `FILE` in the same way")
 	flags.IntVar(&o.rate, "rate", 3000, "steady: cycles a second, up to a million")
 	flags.Var(duration.Flag{Into: &o.ttl, Least: minDuration, Most: maxDuration}, "ttl", "steady: how long the records last")
 	flags.Var(duration.Flag{Into: &o.duration, Least: minDuration, Most: maxDuration}, "duration", "steady: the length of the run with sweep and snapshots")
@@ -79,8 +85,15 @@ func (o options) check() error {
 	switch {
 	case o.rate < 10 || o.rate > maxRate:
 		return fmt.Errorf("--rate: %d is not from 10 to %d", o.rate, maxRate)
+	case o.standalone && (o.steady || o.logStore != ""):
+		return errors.New("--standalone has no Raft log or snapshots; use it with growth alone, and without --log-store")
 	case o.steady && o.duration < 3*o.ttl:
 		return errors.New("--duration must be at least three times --ttl, or the disk has no time to level off")
+	}
+	if o.against != "" {
+		if _, err := exec.LookPath(o.against); err != nil {
+			return fmt.Errorf("--against: %w", err)
+		}
 	}
 	if err := outfile.Check(o.json); err != nil {
 		return fmt.Errorf("--json: %w", err)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -32,7 +33,7 @@ type size struct {
 	Keys uint64 `json:"keys"`
 
 	MarksPerSecond   float64   `json:"marks_per_second"` // while filling from the previous size
-	LookupsPerSecond float64   `json:"lookups_per_second"`
+	ReplaysPerSecond float64   `json:"replays_per_second"`
 	CyclesPerSecond  float64   `json:"cycles_per_second"` // the median of CycleRuns
 	CycleRuns        []float64 `json:"cycle_runs"`
 
@@ -43,6 +44,8 @@ type size struct {
 
 	ReadyAfterKill float64 `json:"ready_after_sigkill_seconds"`
 	ReadyAfterTerm float64 `json:"ready_after_sigterm_seconds"`
+
+	CyclesAfterKill float64 `json:"cycles_per_second_after_sigkill"`
 }
 
 // growth is a cluster that is being filled.
@@ -57,11 +60,12 @@ type growth struct {
 
 func (e *experiment) measureGrowth(ctx context.Context) (sizes []size, err error) {
 	err = e.withCluster(ctx, nil, func(cluster *launch.Cluster, store *api.Store) error {
-		g := &growth{experiment: e, cluster: cluster, store: store, records: checked.New(store, namespace, longTTL), peaks: make([]uint64, len(cluster.Nodes))}
+		g := &growth{experiment: e, cluster: cluster, store: store, peaks: make([]uint64, len(cluster.Nodes))}
+		g.records = g.newRecords(longTTL)
 		for _, keys := range e.sizes {
 			s := size{Keys: keys}
 			// The restarts come straight after the cycles, when a node has the most to recover.
-			for _, step := range []func(context.Context, *size) error{g.fill, g.diskUsage, g.lookups, g.cycles, g.restarts} {
+			for _, step := range []func(context.Context, *size) error{g.fill, g.diskUsage, g.replays, g.cycles, g.restarts} {
 				if err := step(ctx, &s); err != nil {
 					return fmt.Errorf("at %d keys: %w", keys, err)
 				}
@@ -71,6 +75,10 @@ func (e *experiment) measureGrowth(ctx context.Context) (sizes []size, err error
 		return nil
 	})
 	return sizes, err
+}
+
+func (g *growth) newRecords(ttl time.Duration) *checked.Records {
+	return checked.New(g.store, namespace, ttl).WithEmptyResults(g.emptyResults)
 }
 
 func (g *growth) fill(ctx context.Context, s *size) error {
@@ -106,8 +114,8 @@ func (g *growth) diskUsage(ctx context.Context, s *size) error {
 	return err
 }
 
-// followers returns the nodes that can be stopped without causing an election. It first waits for
-// every node to catch up, and notes their peak memory, which a restart would lose.
+// followers returns the nodes that can be stopped without causing an election, or else the only
+// node. It first waits for every node to catch up, and notes their peak memory, which a restart loses.
 func (g *growth) followers(ctx context.Context) ([]*launch.Node, error) {
 	for _, node := range g.cluster.Nodes {
 		if err := g.cluster.AwaitReady(ctx, node); err != nil {
@@ -118,7 +126,7 @@ func (g *growth) followers(ctx context.Context) ([]*launch.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(g.cluster.Nodes), func(n *launch.Node) bool { return n == leader }), g.notePeaks()
+	return slices.DeleteFunc(slices.Clone(g.cluster.Nodes), func(n *launch.Node) bool { return n == leader && !g.standalone }), g.notePeaks()
 }
 
 func (g *growth) closedLoop(ctx context.Context, unit string, task load.Task) (perSecond float64, err error) {
@@ -129,16 +137,23 @@ func (g *growth) closedLoop(ctx context.Context, unit string, task load.Task) (p
 	return m.PerSecond, err
 }
 
-func (g *growth) lookups(ctx context.Context, s *size) (err error) {
-	s.LookupsPerSecond, err = g.closedLoop(ctx, "lookups", func(ctx context.Context, _ uint64) error {
-		return g.records.Lookup(ctx, rand.Uint64N(s.Keys), api.StateCommitted)
+// replays claims old keys again, after taking the nodes' files out of the kernel's cache. Otherwise
+// the figure would depend on how much memory the machine has to spare.
+func (g *growth) replays(ctx context.Context, s *size) (err error) {
+	for _, node := range g.cluster.Nodes {
+		if err := evict(node.Dir); err != nil {
+			return err
+		}
+	}
+	s.ReplaysPerSecond, err = g.closedLoop(ctx, "replays", func(ctx context.Context, _ uint64) error {
+		return g.records.Replay(ctx, rand.Uint64N(s.Keys))
 	})
 	return err
 }
 
 func (g *growth) cycles(ctx context.Context, s *size) error {
 	for range cycleRuns {
-		perSecond, err := g.closedLoop(ctx, "cycles", checked.New(g.store, namespace, cycleTTL).Cycle)
+		perSecond, err := g.closedLoop(ctx, "cycles", g.newRecords(cycleTTL).Cycle)
 		if err != nil {
 			return err
 		}
@@ -158,10 +173,14 @@ func (g *growth) restarts(ctx context.Context, s *size) error {
 	if s.ReadyAfterKill, err = g.timeStart(ctx, followers[0]); err != nil {
 		return err
 	}
-	if err := followers[1].Stop(); err != nil {
+	if s.CyclesAfterKill, err = g.closedLoop(ctx, "cycles", g.newRecords(cycleTTL).Cycle); err != nil {
 		return err
 	}
-	if s.ReadyAfterTerm, err = g.timeStart(ctx, followers[1]); err != nil {
+	other := followers[len(followers)-1]
+	if err := errors.Join(g.notePeaks(), other.Stop()); err != nil {
+		return err
+	}
+	if s.ReadyAfterTerm, err = g.timeStart(ctx, other); err != nil {
 		return err
 	}
 	err = g.notePeaks() // the restarts may have set new peaks

@@ -69,6 +69,11 @@ func run(ctx context.Context, opts options, stdout, stderr io.Writer) (err error
 	if opts.growth {
 		r.Growth, err = e.measureGrowth(ctx)
 	}
+	if opts.growth && opts.against != "" && err == nil {
+		other := *e
+		other.binary = opts.against
+		r.Against, err = other.measureGrowth(ctx)
+	}
 	if opts.steady && err == nil {
 		r.Steady, err = e.measureSteady(ctx)
 	}
@@ -85,7 +90,7 @@ func (e *experiment) withCluster(ctx context.Context, flags []string, f func(*la
 	}
 	dir := filepath.Join(e.dir, "cluster")
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	cluster, err := launch.StartCluster(ctx, launch.Config{Binary: e.binary, Dir: dir, Flags: flags})
+	cluster, err := launch.StartCluster(ctx, launch.Config{Binary: e.binary, Dir: dir, Flags: flags, Standalone: e.standalone})
 	if err != nil {
 		return err
 	}

@@ -20,13 +20,13 @@ func (r report) plot(path string) error {
 }
 
 func growthPanel(sizes []size) chart.Panel {
-	lookups, marks, cycles := chart.Line{Name: "lookups"}, chart.Line{Name: "marks, filling"}, chart.Line{Name: "cycles"}
+	replays, marks, cycles := chart.Line{Name: "replays"}, chart.Line{Name: "marks, filling"}, chart.Line{Name: "cycles"}
 	for _, s := range sizes {
-		lookups.Add(float64(s.Keys), s.LookupsPerSecond)
+		replays.Add(float64(s.Keys), s.ReplaysPerSecond)
 		marks.Add(float64(s.Keys), s.MarksPerSecond)
 		cycles.Add(float64(s.Keys), s.CyclesPerSecond)
 	}
-	return chart.Panel{Title: "Three nodes, as they fill", X: "keys", Y: "a second", Lines: []chart.Line{lookups, marks, cycles}}
+	return chart.Panel{Title: "As the store fills", X: "keys", Y: "a second", Lines: []chart.Line{replays, marks, cycles}}
 }
 
 func (s *steady) diskPanel() chart.Panel {

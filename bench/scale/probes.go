@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // diskUse is the number of bytes that a node's directory takes on its disk.
@@ -56,6 +57,21 @@ func measureDisk(dir string) (use diskUse, err error) {
 		}
 	}
 	return use, err
+}
+
+// evict drops the files under dir from the kernel's page cache, except for pages that are not yet
+// on the disk. It skips files that a running node deletes meanwhile.
+func evict(dir string) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		f, err := os.Open(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		return errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
+	})
 }
 
 // peakMemory returns the most bytes that a process has had resident.

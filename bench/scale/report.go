@@ -20,6 +20,7 @@ const mebibyte = 1 << 20
 type report struct {
 	LogStore string  `json:"log_store,omitempty"`
 	Growth   []size  `json:"growth,omitempty"`
+	Against  []size  `json:"growth_against,omitempty"` // the same, of the binary in --against
 	Steady   *steady `json:"steady,omitempty"`
 }
 
@@ -41,6 +42,10 @@ func (r report) print(w io.Writer) error {
 	if r.Growth != nil {
 		printGrowth(table, r.Growth)
 	}
+	if r.Against != nil {
+		fmt.Fprint(table, "\nThe binary in --against:")
+		printGrowth(table, r.Against)
+	}
 	if r.Steady != nil {
 		r.Steady.print(table)
 	}
@@ -59,7 +64,7 @@ func printGrowth(w io.Writer, sizes []size) {
 	fmt.Fprintln(w)
 	row(w, sizes, "live keys", func(s size) string { return whole(s.Keys) })
 	row(w, sizes, "marks/s while filling", func(s size) string { return whole(s.MarksPerSecond) })
-	row(w, sizes, "lookups/s", func(s size) string { return whole(s.LookupsPerSecond) })
+	row(w, sizes, "replays/s, from disk", func(s size) string { return whole(s.ReplaysPerSecond) })
 	row(w, sizes, "cycles/s, median", func(s size) string { return whole(s.CyclesPerSecond) })
 	row(w, sizes, "  of runs", func(s size) string { return each(s.CycleRuns, whole) })
 	row(w, sizes, "  to the first size's", func(s size) string { return ratio(s.CyclesPerSecond, sizes[0].CyclesPerSecond) })
@@ -69,6 +74,7 @@ func printGrowth(w io.Writer, sizes []size) {
 	row(w, sizes, "bytes a key, all three", func(s size) string { return whole(s.BytesPerKey) })
 	row(w, sizes, "ready after SIGTERM, s", func(s size) string { return fmt.Sprintf("%.2f", s.ReadyAfterTerm) })
 	row(w, sizes, "ready after SIGKILL, s", func(s size) string { return fmt.Sprintf("%.2f", s.ReadyAfterKill) })
+	row(w, sizes, "cycles/s straight after that", func(s size) string { return whole(s.CyclesAfterKill) })
 }
 
 func (s *steady) print(w io.Writer) {

@@ -24,11 +24,25 @@ type Records struct {
 	namespace string
 	ttl       time.Duration
 	keys      load.Keys
+	empty     bool
 }
 
 // New returns a list of keys that have never been used. Their records will last for ttl.
 func New(store *api.Store, namespace string, ttl time.Duration) *Records {
 	return &Records{store: store, namespace: namespace, ttl: ttl, keys: load.NewKeys()}
+}
+
+// WithEmptyResults makes every result empty, if empty is set. It returns r.
+func (r *Records) WithEmptyResults(empty bool) *Records {
+	r.empty = empty
+	return r
+}
+
+func (r *Records) result(n uint64) []byte {
+	if r.empty {
+		return nil
+	}
+	return r.keys.Result(n)
 }
 
 // Unanswered is the error of a claim that failed, but that the store may still have granted.
@@ -70,7 +84,7 @@ func (r *Records) claim(ctx context.Context, key string) (api.Answer, error) {
 
 // Commit commits the key's result.
 func (r *Records) Commit(ctx context.Context, g Grant) error {
-	answer, err := r.store.Commit(ctx, api.Commit{Namespace: r.namespace, Key: g.key, Token: g.token, Result: r.keys.Result(g.n)})
+	answer, err := r.store.Commit(ctx, api.Commit{Namespace: r.namespace, Key: g.key, Token: g.token, Result: r.result(g.n)})
 	if err != nil {
 		return fmt.Errorf("commit: %w", err)
 	}
@@ -132,7 +146,7 @@ func (r *Records) Mark(ctx context.Context, n uint64) error {
 }
 
 func (r *Records) mark(n uint64) api.Mark {
-	return api.Mark{Namespace: r.namespace, Key: r.keys.Key(n), TTL: r.ttl, Result: r.keys.Result(n)}
+	return api.Mark{Namespace: r.namespace, Key: r.keys.Key(n), TTL: r.ttl, Result: r.result(n)}
 }
 
 // MarkBatch marks the fresh keys from first up to, but not including, limit, in one batch.
@@ -175,9 +189,9 @@ func (r *Records) expect(op string, n uint64, key string, got *api.Answer, outco
 		return r.wrong(op, key, "has the record of %q in %q", record.Key, record.Namespace)
 	case outcome == api.Claimed && record.Token == 0:
 		return r.wrong(op, key, "is granted without a token")
-	case state == api.StateCommitted && !r.keys.IsResult(n, record.Result):
+	case state == api.StateCommitted && !r.empty && !r.keys.IsResult(n, record.Result):
 		return r.wrong(op, key, "has a result that was not written")
-	case state != api.StateCommitted && len(record.Result) > 0:
+	case (state != api.StateCommitted || r.empty) && len(record.Result) > 0:
 		return r.wrong(op, key, "has a result, and is %s", state)
 	}
 	return nil

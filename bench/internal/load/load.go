@@ -100,6 +100,9 @@ func Every(interval time.Duration, f func()) (stop func()) {
 	return func() { cancel(); running.Wait() }
 }
 
+// Caller returns the number of the caller that runs a task, from zero, given the task's context.
+func Caller(ctx context.Context) int { return ctx.Value(callerKey{}).(*caller).index }
+
 // Began returns the time from which a task's latency counts, given the context that [Run] passed to
 // the task. A task with several steps can use it to time the first one.
 func Began(ctx context.Context) time.Time {

@@ -17,7 +17,7 @@ const (
 	pollInterval = 10 * time.Millisecond
 )
 
-// Cluster is three nodes. Only one goroutine at a time may stop and start them.
+// Cluster is three nodes, or one standalone store. Only one goroutine at a time may stop and start them.
 type Cluster struct {
 	Addrs []string // the addresses of the nodes' HTTP APIs
 	Nodes []*Node
@@ -33,6 +33,9 @@ func NewCluster(cfg Config) (*Cluster, error) {
 	specs, reservation, err := Layout(cfg, clusterSize)
 	if err != nil {
 		return nil, err
+	}
+	if cfg.Standalone {
+		specs, specs[0].Peers = specs[:1], ""
 	}
 	c := &Cluster{Addrs: make([]string, len(specs)), reservation: reservation}
 	for i, spec := range specs {
@@ -51,17 +54,25 @@ func StartCluster(ctx context.Context, cfg Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.Start(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// Start starts every node, and waits until all are ready.
+func (c *Cluster) Start(ctx context.Context) error {
 	for _, n := range c.Nodes {
 		if err := n.Start(); err != nil {
-			return nil, errors.Join(err, c.Close())
+			return err
 		}
 	}
 	for _, n := range c.Nodes {
 		if err := c.AwaitReady(ctx, n); err != nil {
-			return nil, errors.Join(err, c.Close())
+			return err
 		}
 	}
-	return c, nil
+	return nil
 }
 
 // AwaitReady waits until a quorum answers through n, and n itself has applied every entry that the
@@ -95,7 +106,7 @@ func (c *Cluster) leader(ctx context.Context) (leader *Node, status api.Status, 
 			if n.Process != nil && n.hasExited() {
 				continue // asking it would cost a whole timeout
 			}
-			if s, err := n.Status(ctx); err == nil && s.Role == api.RoleLeader {
+			if s, err := n.Status(ctx); err == nil && (s.Role == api.RoleLeader || s.Role == api.RoleStandalone) {
 				leader, status = n, s
 				return nil
 			}

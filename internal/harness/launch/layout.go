@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -14,6 +13,9 @@ type Config struct {
 	Binary string   // the onceward command
 	Dir    string   // holds each node's data and log; the caller removes it
 	Flags  []string // added to each node's command line
+
+	// Standalone makes a [Cluster] a single store that has no peers.
+	Standalone bool
 }
 
 // Spec says how to run one node. A change to a field takes effect at the node's next start.
@@ -21,7 +23,7 @@ type Spec struct {
 	Name     string
 	Addr     string // the address of the node's HTTP API
 	PeerAddr string // the address at which the node listens for other nodes
-	Peers    string // the value of --peers
+	Peers    string // the value of --peers; empty for a standalone store
 	Dir      string // the data directory
 	Log      string // the log file
 	Binary   string
@@ -60,7 +62,11 @@ func PeerList(addrs []string) string {
 
 // Args returns the node's command line, without the program.
 func (s Spec) Args() []string {
-	return slices.Concat([]string{"serve", "--name", s.Name, "--data", s.Dir, "--listen", s.Addr, "--peers", s.Peers}, s.Flags)
+	args := []string{"serve", "--data", s.Dir, "--listen", s.Addr}
+	if s.Peers != "" {
+		args = append(args, "--name", s.Name, "--peers", s.Peers)
+	}
+	return append(args, s.Flags...)
 }
 
 // Launch starts a process for the node, which sees none of the user's ONCEWARD_ variables. A node

@@ -27,8 +27,8 @@ func OfProcesses(cfg Config, binary string) (*Cluster, error) {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
 	c := &Cluster{Config: cfg, Network: sim.NewNetwork(0), Dial: new(net.Dialer).DialContext}
-	relays := newRelays(c.Network)
-	c.release = func() error { relays.close(); return errors.Join(reservation.Close(), os.RemoveAll(dir)) }
+	relays := sim.NewRelays(c.Network)
+	c.release = func() error { relays.Close(); return errors.Join(reservation.Close(), os.RemoveAll(dir)) }
 	for i, spec := range specs {
 		spec.Log = cfg.Log(spec.Name)
 		spec.Flags = []string{"--snapshot-bytes", strconv.FormatInt(cfg.SnapshotBytes, 10), "--log-store", cfg.LogStores[i]}
@@ -36,7 +36,7 @@ func OfProcesses(cfg Config, binary string) (*Cluster, error) {
 
 		var routes []byte
 		for _, to := range specs {
-			relay, err := relays.open(spec.Name, to.Name, to.PeerAddr)
+			relay, err := relays.Open(spec.Name, to.Name, to.PeerAddr)
 			c.noteError(err)
 			routes = fmt.Appendln(routes, to.PeerAddr, relay)
 		}

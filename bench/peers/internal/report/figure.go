@@ -19,16 +19,18 @@ type figure struct {
 }
 
 var (
-	cyclesMany  = figure{"cycles/s, 256 callers", Work{Cycle, ManyCallers}, perSecond, false}
-	lookupsMany = figure{"lookups/s, 256 callers", Work{Lookup, ManyCallers}, perSecond, false}
-	cyclesOne   = figure{"cycles/s, 1 caller", Work{Cycle, 1}, perSecond, false}
-	lookupsOne  = figure{"lookups/s, 1 caller", Work{Lookup, 1}, perSecond, false}
-	claimP50    = figure{"claim p50 ms, 1 caller", Work{Claim, 1}, p50, true}
-	claimP99    = figure{"claim p99 ms, 1 caller", Work{Claim, 1}, p99, true}
-	lookupP50   = figure{"lookup p50 ms, 1 caller", Work{Lookup, 1}, p50, true}
-	lookupP99   = figure{"lookup p99 ms, 1 caller", Work{Lookup, 1}, p99, true}
+	cyclesMany  = figure{"cycles/s, 256 callers", ManyCycles, perSecond, false}
+	lookupsMany = figure{"lookups/s, 256 callers", ManyLookups, perSecond, false}
+	cyclesApart = figure{"cycles/s, 64 clients", ApartCycles, perSecond, false}
+	cyclesOne   = figure{"cycles/s, 1 caller", LoneCycles, perSecond, false}
+	lookupsOne  = figure{"lookups/s, 1 caller", LoneLookups, perSecond, false}
+	claimP50    = figure{"claim p50 ms, 1 caller", LoneClaims, p50, true}
+	claimP99    = figure{"claim p99 ms, 1 caller", LoneClaims, p99, true}
+	pacedP50    = figure{"claim p50 ms, 200 a second", PacedClaims, p50, true}
+	lookupP50   = figure{"lookup p50 ms, 1 caller", LoneLookups, p50, true}
+	lookupP99   = figure{"lookup p99 ms, 1 caller", LoneLookups, p99, true}
 
-	figures = []figure{cyclesMany, lookupsMany, cyclesOne, lookupsOne, claimP50, claimP99, lookupP50, lookupP99}
+	figures = []figure{cyclesMany, lookupsMany, cyclesApart, cyclesOne, lookupsOne, claimP50, claimP99, pacedP50, lookupP50, lookupP99}
 )
 
 func perSecond(s Sample) float64 { return s.PerSecond }

@@ -33,6 +33,8 @@ var comparisons = []struct {
 	{"claim_p99_vs_etcd", claimP99, goClient, system.Etcd},
 	{"lookup_p50_vs_etcd", lookupP50, goClient, system.Etcd},
 	{"json_cycles_vs_etcd", cyclesMany, plainJSON, system.Etcd},
+	{"apart_cycles_vs_etcd", cyclesApart, goClient, system.Etcd},
+	{"apart_cycles_vs_nats", cyclesApart, goClient, system.NATS},
 	{"embedded_vs_valkey", cyclesMany, embedded, system.Valkey},
 }
 

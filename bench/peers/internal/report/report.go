@@ -26,20 +26,45 @@ const (
 	Lookup Operation = "lookup" // a lookup of a preloaded key
 )
 
-// ManyCallers is the concurrency at which throughput is compared.
-const ManyCallers = 256
+const (
+	// ManyCallers is the concurrency at which throughput is compared.
+	ManyCallers = 256
+
+	// ApartCallers is the concurrency when each caller has a client of its own.
+	ApartCallers = 64
+
+	// PacedRate is how many claims a second are due when callers do not wait for each other.
+	PacedRate = 200
+)
 
 // Work is an operation and the number of callers that do it at once.
 type Work struct {
 	Operation Operation `json:"operation"`
 	Callers   int       `json:"callers"`
+	Apart     bool      `json:"apart,omitempty"` // Each caller has a client of its own.
+	Rate      float64   `json:"rate,omitempty"`  // If it is zero, callers go as fast as they can.
 }
 
+// The work that is compared.
+var (
+	LoneClaims  = Work{Operation: Claim, Callers: 1}
+	PacedClaims = Work{Operation: Claim, Callers: ManyCallers, Rate: PacedRate}
+	LoneCycles  = Work{Operation: Cycle, Callers: 1}
+	LoneLookups = Work{Operation: Lookup, Callers: 1}
+	ManyLookups = Work{Operation: Lookup, Callers: ManyCallers}
+	ManyCycles  = Work{Operation: Cycle, Callers: ManyCallers}
+	ApartCycles = Work{Operation: Cycle, Callers: ApartCallers, Apart: true}
+)
+
+// String returns the name by which the flag --work knows w.
 func (w Work) String() string {
-	if w.Callers == 1 {
-		return fmt.Sprintf("%ss, 1 caller", w.Operation)
+	switch {
+	case w.Rate > 0:
+		return fmt.Sprintf("%ss-paced", w.Operation)
+	case w.Apart:
+		return fmt.Sprintf("%ss-apart", w.Operation)
 	}
-	return fmt.Sprintf("%ss, %d callers", w.Operation, w.Callers)
+	return fmt.Sprintf("%ss-%d", w.Operation, w.Callers)
 }
 
 // Sample is one measurement, of one system in one round.
@@ -75,6 +100,7 @@ type Settings struct {
 	Warmup   float64 `json:"warmup_seconds"`
 	Duration float64 `json:"duration_seconds"`
 	Keys     uint64  `json:"preloaded_keys"`
+	Delay    float64 `json:"round_trip_between_nodes_ms"`
 }
 
 // Report holds everything about one run of the program.

@@ -16,13 +16,16 @@ func (r *Report) WriteTables(w io.Writer) error {
 	fmt.Fprintf(&text, "Medians (min to max) of %d rounds of %g s, each after a warm-up of %g s. Lookups are of %d keys.\n",
 		r.Settings.Rounds, r.Settings.Duration, r.Settings.Warmup, r.Settings.Keys)
 	fmt.Fprintf(&text, "The callers' process has GOGC=%s, for every system alike.\n", r.Machine.GOGC)
+	if r.Settings.Delay > 0 {
+		fmt.Fprintf(&text, "A round trip between the nodes of a replicated system is %g ms longer.\n", r.Settings.Delay)
+	}
 	for _, skipped := range r.Skipped {
 		fmt.Fprintf(&text, "Skipped %s: %s.\n", skipped.System, skipped.Reason)
 	}
 	for _, t := range []table{
 		r.systemsTable(),
-		r.figuresTable(cyclesMany, lookupsMany, cyclesOne, lookupsOne),
-		r.figuresTable(claimP50, claimP99, lookupP50, lookupP99),
+		r.figuresTable(cyclesMany, lookupsMany, cyclesApart, cyclesOne, lookupsOne),
+		r.figuresTable(claimP50, claimP99, pacedP50, lookupP50, lookupP99),
 		r.ratiosTable(),
 	} {
 		t.write(&text)

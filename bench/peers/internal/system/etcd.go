@@ -24,8 +24,12 @@ func startEtcd(ctx context.Context, in *Instance) error {
 		return err
 	}
 	clients, peers := addrs[:replicas], addrs[replicas:]
+	advertised, err := in.delayed(peers)
+	if err != nil {
+		return err
+	}
 	var members []string
-	for i, peer := range peers {
+	for i, peer := range advertised {
 		members = append(members, launch.NodeName(i)+"=http://"+peer)
 	}
 	for i := range replicas {
@@ -33,7 +37,7 @@ func startEtcd(ctx context.Context, in *Instance) error {
 		err := in.spawnSelf(Etcd, name,
 			"--name", name, "--data-dir", name, "--initial-cluster", strings.Join(members, ","),
 			"--listen-client-urls", "http://"+clients[i], "--advertise-client-urls", "http://"+clients[i],
-			"--listen-peer-urls", "http://"+peers[i], "--initial-advertise-peer-urls", "http://"+peers[i],
+			"--listen-peer-urls", "http://"+peers[i], "--initial-advertise-peer-urls", "http://"+advertised[i],
 			"--log-level", "error") // otherwise etcd spends time logging each slow request
 		if err != nil {
 			return err
@@ -48,6 +52,10 @@ func startEtcd(ctx context.Context, in *Instance) error {
 		return fmt.Errorf("grant a lease: %w", err)
 	}
 	in.Store = etcdStore{client, clientv3.WithLease(lease.ID)}
+	in.dial = func() (Store, error) {
+		other, err := dialEtcd(in, client.Endpoints()[0])
+		return etcdStore{other, clientv3.WithLease(lease.ID)}, err
+	}
 	return checkEtcd(ctx, client, clients)
 }
 
@@ -76,17 +84,24 @@ func dialEtcdLeader(ctx context.Context, in *Instance, addrs []string) (*clientv
 	if err != nil {
 		return nil, err
 	}
-	client, err := clientv3.New(clientv3.Config{Endpoints: []string{leader}, Logger: zap.NewNop()})
+	client, err := dialEtcd(in, leader)
 	if err != nil {
 		return nil, err
 	}
-	in.own(client)
 	status, err := client.Status(ctx, leader)
 	if err != nil {
 		return nil, fmt.Errorf("ask for the status: %w", err)
 	}
 	in.Version = status.Version
 	return client, nil
+}
+
+func dialEtcd(in *Instance, addr string) (*clientv3.Client, error) {
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{addr}, Logger: zap.NewNop()})
+	if err == nil {
+		in.own(client)
+	}
+	return client, err
 }
 
 var (

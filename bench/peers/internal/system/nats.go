@@ -26,7 +26,7 @@ const (
 listen: %[2]q
 http: %[3]q
 jetstream { store_dir: %[1]q, sync_interval: always }
-cluster { name: peers, listen: %[4]q, routes: [%[5]s] }
+cluster { name: peers, listen: %[4]q, advertise: %[6]q, routes: [%[5]s] }
 `
 
 	// natsRetryTimeout bounds the time spent on retrying one update.
@@ -57,11 +57,15 @@ func startNATS(ctx context.Context, in *Instance) error {
 		return err
 	}
 	clients, monitors, peers := addrs[:replicas], addrs[replicas:2*replicas], addrs[2*replicas:]
-	routes := `"nats://` + strings.Join(peers, `", "nats://`) + `"`
+	advertised, err := in.delayed(peers)
+	if err != nil {
+		return err
+	}
+	routes := `"nats://` + strings.Join(advertised, `", "nats://`) + `"`
 	for i := range replicas {
 		name := launch.NodeName(i)
 		file := filepath.Join(in.dir, name+".conf")
-		if err := os.WriteFile(file, fmt.Appendf(nil, natsConfig, name, clients[i], monitors[i], peers[i], routes), 0o600); err != nil {
+		if err := os.WriteFile(file, fmt.Appendf(nil, natsConfig, name, clients[i], monitors[i], peers[i], routes, advertised[i]), 0o600); err != nil {
 			return err
 		}
 		if err := in.spawnSelf(NATS, name, file); err != nil {
@@ -86,7 +90,7 @@ func startNATS(ctx context.Context, in *Instance) error {
 	}
 	for i, addr := range clients {
 		if launch.NodeName(i) == stream.Cluster.Leader {
-			return dialNATS(ctx, in, addr)
+			return in.connect(func() (Store, error) { return dialNATS(ctx, in, addr) })
 		}
 	}
 	return fmt.Errorf("the bucket's leader, %q, is none of the servers", stream.Cluster.Leader)
@@ -156,19 +160,19 @@ func checkNATS(ctx context.Context, stream *jetstream.StreamInfo, monitors []str
 	return nil
 }
 
-func dialNATS(ctx context.Context, in *Instance, leader string) error {
+func dialNATS(ctx context.Context, in *Instance, leader string) (Store, error) {
 	conn, err := nats.Connect(leader, nats.NoReconnect())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	in.onClose(func() error { conn.Close(); return nil })
 	js, err := jetstream.New(conn)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	kv, err := js.KeyValue(ctx, natsBucket)
-	in.Store, in.Version = natsStore{kv}, conn.ConnectedServerVersion()
-	return err
+	in.Version = conn.ConnectedServerVersion()
+	return natsStore{kv}, err
 }
 
 // natsStore uses a key's revision as its token.

@@ -19,13 +19,14 @@ var boltLog = []string{"--log-store", "bolt"}
 type dialer func(in *Instance, addrs []string, leader string) error
 
 func dialGo(in *Instance, addrs []string, _ string) error {
-	store, err := client.Dial(addrs, client.Options{})
-	if err != nil {
-		return err
-	}
-	in.own(store)
-	in.Store = oncewardStore{store.Do}
-	return nil
+	return in.connect(func() (Store, error) {
+		store, err := client.Dial(addrs, client.Options{})
+		if err != nil {
+			return nil, err
+		}
+		in.own(store)
+		return oncewardStore{store.Do}, nil
+	})
 }
 
 func prepareOnceward(dial dialer, flags ...string) preparer {
@@ -47,11 +48,24 @@ func prepareOnceward(dial dialer, flags ...string) preparer {
 }
 
 func startOnceward(ctx context.Context, in *Instance, config launch.Config, dial dialer) error {
-	cluster, err := launch.StartCluster(ctx, config)
+	cluster, err := launch.NewCluster(config)
 	if err != nil {
 		return err
 	}
 	in.own(cluster)
+	var peers []string
+	for _, node := range cluster.Nodes {
+		peers = append(peers, node.PeerAddr)
+	}
+	if peers, err = in.delayed(peers); err != nil {
+		return err
+	}
+	for _, node := range cluster.Nodes {
+		node.Peers, node.Flags = launch.PeerList(peers), slices.Concat(node.Flags, []string{"--peer-listen", node.PeerAddr})
+	}
+	if err := cluster.Start(ctx); err != nil {
+		return err
+	}
 	// Check only the number of voters. Syncing needs no check, because it cannot be turned off.
 	for _, node := range cluster.Nodes {
 		status, err := node.Status(ctx)

@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/harness/launch"
@@ -132,11 +133,14 @@ func (s *System) Start(ctx context.Context, w *Workspace) (*Instance, error) {
 		return nil, err
 	}
 	in := &Instance{dir: dir}
+	if s.Nodes > 1 {
+		in.roundTrip = w.RoundTrip
+	}
 	in.onClose(func() error { return os.RemoveAll(dir) })
 	if err := s.start(ctx, in); err != nil {
 		return nil, errors.Join(fmt.Errorf("start: %w", err), in.Close())
 	}
-	if err := verify(ctx, in.Store); err != nil {
+	if err := errors.Join(verify(ctx, in.Store), in.verifyDelay(ctx)); err != nil {
 		return nil, errors.Join(fmt.Errorf("check: %w", err), in.Close())
 	}
 	return in, nil
@@ -147,9 +151,28 @@ type Instance struct {
 	Store
 	Version string
 
-	dir     string
-	servers []*launch.Process
-	undo    []func() error
+	// dial makes a new client. It is nil if calls share nothing through the client anyway.
+	dial func() (Store, error)
+
+	dir       string
+	roundTrip time.Duration // between any two nodes
+	servers   []*launch.Process
+	undo      []func() error
+}
+
+// NewClient returns a Store whose calls share no request or pipeline with those of any other.
+func (in *Instance) NewClient() (Store, error) {
+	if in.dial == nil {
+		return in.Store, nil
+	}
+	return in.dial()
+}
+
+// connect sets the instance's client, and its way to make more.
+func (in *Instance) connect(dial func() (Store, error)) (err error) {
+	in.dial = dial
+	in.Store, err = dial()
+	return err
 }
 
 // Close disconnects, stops the servers and removes their data.

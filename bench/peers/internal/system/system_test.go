@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/bench/internal/load"
 )
@@ -42,6 +43,7 @@ func prepare(t *testing.T, w *Workspace, s *System) {
 
 func TestEverySystemPassesItsChecksAndKeepsResults(t *testing.T) {
 	w := newWorkspace(t)
+	w.RoundTrip = 10 * time.Millisecond
 	for _, s := range All() {
 		t.Run(string(s.Name), func(t *testing.T) {
 			prepare(t, w, &s)
@@ -52,7 +54,12 @@ func TestEverySystemPassesItsChecksAndKeepsResults(t *testing.T) {
 			if in.Version == "" {
 				t.Error("it has no version")
 			}
-			err = load.Each(t.Context(), 8, 32, func(ctx context.Context, n uint64) error { return exercise(ctx, in, n) })
+			other, err := in.NewClient()
+			if err != nil {
+				t.Fatal(errors.Join(err, in.Close()))
+			}
+			clients := []Store{in, other}
+			err = load.Each(t.Context(), 8, 32, func(ctx context.Context, n uint64) error { return exercise(ctx, clients[n%2], n) })
 			if err := errors.Join(err, in.Close()); err != nil {
 				t.Error(err)
 			}

@@ -71,6 +71,10 @@ func startValkey(ctx context.Context, in *Instance, program string) error {
 		return err
 	}
 	in.Store = store
+	in.dial = func() (Store, error) {
+		other, err := dialValkey(ctx, in, addrs)
+		return valkeyStore{other, store.loader}, err
+	}
 	return checkValkey(ctx, store.client)
 }
 

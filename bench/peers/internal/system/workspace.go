@@ -3,6 +3,7 @@ package system
 import (
 	"errors"
 	"os"
+	"time"
 )
 
 // traversable is the mode of the directories. It lets a server that runs as another user reach its
@@ -11,6 +12,8 @@ const traversable = 0o711
 
 // Workspace is the directory of one run. It holds all that the run writes.
 type Workspace struct {
+	RoundTrip time.Duration // It is added between the nodes of each replicated system.
+
 	dir      string
 	onceward string // the binary, once it is built
 }

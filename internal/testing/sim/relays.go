@@ -1,37 +1,37 @@
-package cluster
+package sim
 
 import (
 	"context"
 	"io"
 	"net"
 	"sync"
-
-	"github.com/onceward/onceward/internal/testing/sim"
 )
 
-// relays take the TCP connections between real nodes across a simulated network, which runs in real
+// Relays take the TCP connections between real nodes across a simulated network, which runs in real
 // time here.
-type relays struct {
-	network *sim.Network
+type Relays struct {
+	network *Network
 	life    context.Context
 	end     context.CancelFunc
 	running sync.WaitGroup
 }
 
-func newRelays(network *sim.Network) *relays {
-	r := &relays{network: network}
+// NewRelays returns a set of relays that has none yet.
+func NewRelays(network *Network) *Relays {
+	r := &Relays{network: network}
 	r.life, r.end = context.WithCancel(context.Background())
 	return r
 }
 
-func (r *relays) close() {
+// Close ends the relays and their connections.
+func (r *Relays) Close() {
 	r.end()
 	r.running.Wait()
 }
 
-// open starts a relay for the connections that node from opens to node to, which listens at target.
+// Open starts a relay for the connections that node from opens to node to, which listens at target.
 // It returns the relay's address.
-func (r *relays) open(from, to, target string) (string, error) {
+func (r *Relays) Open(from, to, target string) (string, error) {
 	entrance, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
@@ -43,7 +43,7 @@ func (r *relays) open(from, to, target string) (string, error) {
 }
 
 // forward joins each connection that the listener accepts to a new one, until either has ended.
-func (r *relays) forward(listener net.Listener, dial func(context.Context, string, string) (net.Conn, error), address string) {
+func (r *Relays) forward(listener net.Listener, dial func(context.Context, string, string) (net.Conn, error), address string) {
 	context.AfterFunc(r.life, func() { _ = listener.Close() })
 	join := func(caller net.Conn) {
 		defer caller.Close()

@@ -1,4 +1,4 @@
-package cluster
+package sim_test
 
 import (
 	"errors"
@@ -22,9 +22,10 @@ func relayed(t *testing.T) (network *sim.Network, atA, atB net.Conn) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(err)
 	defer listener.Close()
-	r := newRelays(sim.NewNetwork(0))
-	t.Cleanup(r.close)
-	address, err := r.open("a", "b", listener.Addr().String())
+	network = sim.NewNetwork(0)
+	r := sim.NewRelays(network)
+	t.Cleanup(r.Close)
+	address, err := r.Open("a", "b", listener.Addr().String())
 	must(err)
 	atA, err = net.Dial("tcp", address)
 	must(err)
@@ -32,7 +33,7 @@ func relayed(t *testing.T) (network *sim.Network, atA, atB net.Conn) {
 	must(err)
 	t.Cleanup(func() { _, _ = atA.Close(), atB.Close() })
 	must(errors.Join(atA.SetDeadline(time.Now().Add(testkit.Timeout)), atB.SetDeadline(time.Now().Add(testkit.Timeout))))
-	return r.network, atA, atB
+	return network, atA, atB
 }
 
 func TestHeldBytesGoOneWayAndArriveAfterTheirSenderHasLeft(t *testing.T) {
