@@ -31,10 +31,10 @@ type rememberer interface {
 }
 
 // Remembers checks that the store is not an old copy of itself, which would have forgotten keys.
-// Pass the [Answer.Now] of an answer that you have had. If the store cannot have given an answer at
-// that time, the call fails with [Unavailable].
+// Pass the [Record.UpdatedAt] of a record that you have seen. If the store cannot have made a write
+// at that time, the call fails with [Unavailable].
 //
-// A client makes this check with every call, for its latest answer. With a backend that keeps no
+// A client makes this check with every call, for the latest write. With a backend that keeps no
 // such history, the check always passes.
 func (a *Admin) Remembers(ctx context.Context, seen time.Time) error {
 	backend, ok := a.store.backend.(rememberer)

@@ -86,7 +86,7 @@ func viaJSON(next http.Handler) http.Handler {
 		if results, ok := jsonResults(got, len(requests)); ok {
 			w.Header().Set("Content-Type", wire.ContentType)
 			w.Header().Del("Content-Length")
-			reply, got.Code = wire.EncodeResults(results), http.StatusOK
+			reply, got.Code = wire.EncodeResults(results, nil), http.StatusOK
 		}
 		w.WriteHeader(got.Code)
 		_, _ = w.Write(reply)

@@ -29,7 +29,7 @@ func (n *node) Resume(ctx context.Context) error {
 	return n.onLeader(ctx, func(leader executor) error { return leader.Resume(ctx) })
 }
 
-// Remembers checks that the store has not forgotten an answer that it gave at the time seen. A
+// Remembers checks that the store has not forgotten a write that it made at the time seen. A
 // follower can usually say yes by itself: once it has applied an entry of the current term, it
 // knows every downtime that the leader knows. Its last entry may be older than seen, so it compares
 // seen with its clock instead. In any doubt it asks the leader.
@@ -57,8 +57,8 @@ func (n *node) onLeader(ctx context.Context, call func(executor) error) error {
 func (n *node) Backup(ctx context.Context, w *io.PipeWriter) error {
 	status, err := resend.Read(ctx, n.resend, func() (api.Status, error) {
 		leader, err := n.leader()
-		if err == nil { // a lookup proves that the leader has applied every earlier write
-			_, err = leader.Execute(ctx, []api.Op{api.Lookup{Namespace: api.DefaultNamespace, Key: relay.ReadyKey}})
+		if err == nil { // A list logs the time, so the leader has every earlier write, and the backup is dated now.
+			_, err = leader.List(ctx, api.List{Namespace: api.DefaultNamespace, Prefix: relay.ReadyKey, Limit: 1})
 		}
 		if err != nil {
 			return api.Status{}, err

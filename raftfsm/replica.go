@@ -52,6 +52,7 @@ type replica struct {
 	members     *members.Manager
 	proposals   atomic.Int32  // how many entries this node has proposed and is waiting for
 	appliedTerm atomic.Uint64 // the term of the last entry that this process has applied
+	told        atomic.Int64  // the latest time in a probe that it has sent or accepted
 
 	background sync.WaitGroup
 }
@@ -185,6 +186,7 @@ func (r *replica) report() *peer.Report {
 		MaxVersion:   uint32(r.node.opts.maxVersion()),
 		NoSpace:      r.node.space.Read().Low,
 		Process:      r.node.process,
+		Told:         r.told.Load(),
 	}
 	if reading.Measured {
 		report.Time = int64(reading.Now)

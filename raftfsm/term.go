@@ -55,7 +55,7 @@ func (l *leaderLog) appendFirst() error {
 		return fmt.Errorf("cannot tell the time: %w", err)
 	}
 	l.node.clock.Set(then, began)
-	now := l.node.clock.Advance(l.machine.Position().Clock)
+	now := l.node.clock.Advance(max(l.machine.Position().Clock, latestTold(replies)))
 	version := l.commonVersion(replies)
 	if _, err := l.Append(driver.Entry{Version: version, Stamp: now, First: version >= driver.Version2}); err != nil {
 		return fmt.Errorf("has committed nothing: %s", fault.From(err).Detail)

@@ -33,7 +33,25 @@ func (l *leaderLog) nextProbe() *peer.Probe {
 	if err != nil {
 		return new(peer.Probe)
 	}
-	return &peer.Probe{Term: term, Time: int64(l.node.clock.Read().Now)}
+	now := l.node.clock.Read().Now
+	l.noteTold(now)
+	return &peer.Probe{Term: term, Time: int64(now)}
+}
+
+func (r *replica) noteTold(t clock.Time) {
+	for told := r.told.Load(); told < int64(t) && !r.told.CompareAndSwap(told, int64(t)); {
+		told = r.told.Load()
+	}
+}
+
+// latestTold returns the latest time that any leader has told these members. A lookup may be answered
+// with a time that no entry has, but only after a majority has been told a later one. So a new leader
+// that starts from here does not take the time back, even if one member's clock runs slow.
+func latestTold(replies []peer.Reply) (latest clock.Time) {
+	for _, reply := range replies {
+		latest = max(latest, clock.Time(reply.Report.Told))
+	}
+	return latest
 }
 
 // followTime sets this node's clock by a probe from the current leader. The probe may have been
@@ -46,6 +64,7 @@ func (r *replica) followTime(probe *peer.Probe, sentAfter time.Time) {
 	if !sentAfter.IsZero() {
 		r.node.clock.Limit(sent, sentAfter)
 	}
+	r.noteTold(sent)
 	r.node.clock.Advance(sent)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/driver"
@@ -25,7 +26,7 @@ func TestVersion1EntriesKeepTheirMeaning(t *testing.T) {
 	}}
 	data, _ := hex.DecodeString(logged)
 	got, err := driver.DecodeEntry(5, data, driver.LatestVersion)
-	if diff := cmp.Diff(want, got); err != nil || diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(got)); err != nil || diff != "" {
 		t.Errorf("%v\n%s", err, diff)
 	}
 	if written := hex.EncodeToString(want.Encode()); written != logged {

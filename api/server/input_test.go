@@ -163,7 +163,7 @@ func TestProtobufIsReadAsStrictly(t *testing.T) {
 		claim + "\x1a\x7f":                                  "op: not a protobuf operation",
 	} {
 		got := s.send("POST /v1/batch", text(1, op), "Content-Type", wire.ContentType)
-		results, err := wire.DecodeResults([]byte(got.body), 1)
+		results, err := wire.DecodeResults([]byte(got.body), make([]api.Op, 1))
 		if err != nil || results[0].Err == nil || results[0].Err.Code != api.Invalid || !strings.HasPrefix(results[0].Err.Detail, detail) {
 			t.Errorf("%q: got %q, want invalid: %s", op, got.body, detail)
 		}
@@ -184,7 +184,7 @@ func TestOneAttemptIsGrantedOnceInABatch(t *testing.T) {
 
 	mark := api.Mark{Namespace: "default", Key: "m", Attempt: "a"}
 	got = s.send("POST /v1/batch", string(wire.EncodeBatch([]api.Op{mark, mark})), "Content-Type", wire.ContentType)
-	results, err := wire.DecodeResults([]byte(got.body), 2)
+	results, err := wire.DecodeResults([]byte(got.body), make([]api.Op, 2))
 	if err != nil || results[0].Outcome != api.Claimed || results[1].Outcome != api.Replay {
 		t.Errorf("in protobuf: got %+v, %v; want a grant and a refusal", results, err)
 	}

@@ -111,7 +111,7 @@ func (c *call) body() ([]byte, error) {
 	var body []byte
 	for {
 		if len(body) == cap(body) {
-			size := min(max(4*cap(body), freeBytes/2), int(length)+1) // The extra byte lets us see the end.
+			size := min(max(4*cap(body), freeBytes), int(length)+1) // The extra byte lets us see the end.
 			if err := c.hold(size-cap(body), maxBodyBytes); err != nil {
 				return nil, err
 			}

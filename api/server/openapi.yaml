@@ -300,8 +300,8 @@ components:
       in: header
       name: Onceward-Seen
       description: >-
-        The latest `now` of the answers that you have had. Refuse the request, with 503, if this store cannot have given
-        that answer, since it is then an old copy that has forgotten keys.
+        The latest `updated_at` of the records that you have seen. Refuse the request, with 503, if this store cannot have made
+        that write, since it is then an old copy that has forgotten keys.
       schema: {$ref: "#/components/schemas/Time"}
     Timeout:
       in: header

@@ -98,7 +98,10 @@ func (h *Handler) batch(c *call) error {
 	}
 	return c.encodeReply(http.StatusOK, mediaType, size, func() [][]byte {
 		if mediaType == wire.ContentType {
-			return [][]byte{wire.EncodeResults(results)}
+			if c.r.Header.Get(httpapi.PreferHeader) != httpapi.Minimal {
+				requests = nil
+			}
+			return [][]byte{wire.EncodeResults(results, requests)}
 		}
 		return httpapi.EncodeResults(results, func(i int) httpapi.Encoded { return c.encoded(i, results[i].Record.Result) })
 	})

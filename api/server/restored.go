@@ -22,7 +22,7 @@ func resume(c *call) error {
 	return c.replyJSON(struct{}{})
 }
 
-// checkSeen refuses the request if its caller has had an answer that this store has forgotten. The
+// checkSeen refuses the request if its caller has seen a write that this store has forgotten. The
 // store is then an old copy; see [api.Admin.Remembers].
 func (c *call) checkSeen() error {
 	text := c.r.Header.Get(httpapi.SeenHeader)
@@ -31,7 +31,7 @@ func (c *call) checkSeen() error {
 	}
 	seen, err := time.Parse(time.RFC3339Nano, text)
 	if err != nil {
-		return fault.Invalid("%s: must be the now of an answer, such as 2026-01-02T15:04:05.123456Z", httpapi.SeenHeader)
+		return fault.Invalid("%s: must be the updated_at of a record, such as 2026-01-02T15:04:05.123456Z", httpapi.SeenHeader)
 	}
 	ctx, cancel := c.context(0)
 	defer cancel()

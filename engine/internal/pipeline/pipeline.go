@@ -5,7 +5,7 @@
 // applied (write.go). Lookups, and retries of committed keys, skip the log (read.go).
 //
 // The passing of time and the sweeping of expired records (sweep.go) go through entries too. No
-// answer therefore depends on anything that a crash or a new leader could undo.
+// record's state therefore depends on anything that a crash or a new leader could undo.
 package pipeline
 
 import (
@@ -13,6 +13,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
@@ -71,6 +72,8 @@ type Pipeline struct {
 	waiters       waiters
 	openCount     cachedCount
 	sweeper       sweeper
+
+	writesBegun, writesEnded atomic.Uint64 // These count entries, and differ while one is under way.
 
 	// Each of these is a semaphore that limits one kind of slow call; see [runInSlot].
 	listing, hashing, backingUp, counting, resuming chan struct{}

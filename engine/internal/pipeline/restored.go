@@ -26,11 +26,11 @@ func (p *Pipeline) Resume(ctx context.Context) error {
 	return nil
 }
 
-// Remembers fails if this store is an old copy that lacks the answer which a client got at the time
-// seen; see [api.Admin.Remembers].
+// Remembers fails if this store is an old copy that lacks the write which a client has seen, made at
+// the time seen; see [api.Admin.Remembers].
 //
-// Every answer carries the time of some entry. An old copy lacks the later entries, and when it
-// starts, its clock jumps to the present. So the time of any answer that it has forgotten is either
+// Every record carries the time of its last entry. An old copy lacks the later entries, and when it
+// starts, its clock jumps to the present. So the time of any write that it has forgotten is either
 // after its last entry, or inside the downtime that its next entry recorded.
 func (p *Pipeline) Remembers(_ context.Context, seen time.Time) error {
 	if _, err := p.Log.Now(); err != nil {
@@ -43,6 +43,6 @@ func (p *Pipeline) Remembers(_ context.Context, seen time.Time) error {
 	if err := p.Log.Confirm(); err != nil {
 		return fault.OfRead(err)
 	}
-	return fault.Unavailable("this store has forgotten the answer that it gave at %s, so it is an old copy that was put back, "+
+	return fault.Unavailable("this store has forgotten the write that it made at %s, so it is an old copy that was put back, "+
 		"and would grant keys again; stop it, and put the latest copy back or else run: onceward recover", seen.UTC().Format(time.RFC3339))
 }

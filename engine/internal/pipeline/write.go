@@ -10,6 +10,8 @@ import (
 
 // write appends one entry that holds a group of calls, and returns the results of each call.
 func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
+	p.writesBegun.Add(1)
+	defer p.writesEnded.Add(1)
 	now, err := p.Log.Now()
 	if err != nil {
 		return nil, fault.With(err, api.AppliedNo)

@@ -71,6 +71,7 @@ func (m *Machine) execute(entry Entry, found *stretch, results [][]api.Result) (
 	if err := b.sweep(found); err != nil {
 		return err
 	}
+	defer b.countUnused(entry, b.bytes)
 	var discarded api.Result
 	for i, ops := range entry.Batches {
 		budget := budgetFor(ops)

@@ -179,6 +179,14 @@ func (b *buffer) count(bytes int) {
 	b.active.bytes += bytes + overhead
 }
 
+// countUnused counts the part of a decoded entry that had no effect, since the rest may keep it in
+// memory. The buffer had the size before when the entry's operations began.
+func (b *buffer) countUnused(entry Entry, before int) {
+	if used := b.bytes - before; 0 < used && used < entry.encodedBytes {
+		b.count(entry.encodedBytes - used)
+	}
+}
+
 // take empties the buffer, and returns what it held. Pebble must have committed the last change set
 // by now, because take may drop the layer that held it.
 func (b *buffer) take() *changeSet {

@@ -44,6 +44,10 @@ type Entry struct {
 	// Unawaited says that no caller on this node waits for the results, so Apply need not build
 	// them. It is not logged, and changes no decision.
 	Unawaited bool
+
+	// encodedBytes is the size of the buffer that the entry was decoded from, if it was. Any one of its
+	// results keeps all of that in memory.
+	encodedBytes int
 }
 
 // Encode returns the entry as the bytes of a [wire.Entry]. The index is left out, because the log
@@ -56,10 +60,10 @@ func (e Entry) Encode() []byte {
 }
 
 // DecodeEntry fails on any version, field or operation that it does not know. A replica that
-// skipped such a part would silently diverge from the others.
+// skipped such a part would silently diverge from the others. The entry shares the memory of data.
 func DecodeEntry(index uint64, data []byte, supported rules.Version) (Entry, error) {
 	var encoded wire.Entry
-	if err := encoded.UnmarshalVT(data); err != nil {
+	if err := encoded.UnmarshalVTUnsafe(data); err != nil {
 		return Entry{}, err
 	}
 	version := rules.Version(encoded.Version)
@@ -72,7 +76,7 @@ func DecodeEntry(index uint64, data []byte, supported rules.Version) (Entry, err
 	}
 	entry := Entry{
 		Index: index, Version: version, Stamp: clock.Time(encoded.Stamp), Sweep: int(encoded.Sweep),
-		NoSpace: encoded.NoSpace, First: encoded.First, Resume: encoded.Resume,
+		NoSpace: encoded.NoSpace, First: encoded.First, Resume: encoded.Resume, encodedBytes: len(data),
 	}
 	for _, batch := range encoded.Batches {
 		requests, err := wire.DecodeBatch(batch)

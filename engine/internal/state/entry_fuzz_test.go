@@ -26,7 +26,7 @@ func FuzzDecodeEntry(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := DecodeEntry(7, entry.Encode(), rules.Latest); err != nil || entry.Index != 7 || !cmp.Equal(again, entry, cmpopts.EquateEmpty()) {
+		if again, err := DecodeEntry(7, entry.Encode(), rules.Latest); err != nil || entry.Index != 7 || !cmp.Equal(again, entry, cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(Entry{})) {
 			t.Fatalf("%+v came back as %+v, %v", entry, again, err)
 		}
 	})

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (m *Machine) replayJournal() (err error) {
 	defer func() { err = errors.Join(err, iter.Close()) }()
 	for iter.First(); iter.Valid(); iter.Next() {
 		index := binary.BigEndian.Uint64(iter.Key()[1:])
-		entry, err := decodeJournaled(index, m.buffer.Index, iter.Value())
+		entry, err := decodeJournaled(index, m.buffer.Index, bytes.Clone(iter.Value()))
 		if err != nil {
 			return err
 		}

@@ -53,9 +53,9 @@ func (m *meta) adjustForRestore(r *api.Record) {
 	}
 }
 
-// WasDown reports whether t lies in one of the store's recent downtimes. Every answer carries the
-// time of some entry, so this state never gave an answer at such a time. A client that has one got
-// it from a copy of the store that went further than this one.
+// WasDown reports whether t lies in one of the store's recent downtimes. This state has no entry
+// with such a time, so a client that has seen a record written then got it from a copy of the store
+// that went further than this one.
 func (m *Machine) WasDown(t clock.Time) bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()

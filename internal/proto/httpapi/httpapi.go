@@ -24,8 +24,11 @@ const (
 // A request may have these headers.
 const (
 	TimeoutHeader = "Onceward-Timeout" // The server gives up after this long, plus a lookup's wait.
-	SeenHeader    = "Onceward-Seen"    // It is the time of the caller's latest answer; see [api.Admin.Remembers].
+	SeenHeader    = "Onceward-Seen"    // It is the time of the latest write that the caller has seen; see [api.Admin.Remembers].
 )
+
+// A protobuf batch whose PreferHeader is Minimal (RFC 7240) is not sent back the results that it stores.
+const PreferHeader, Minimal = "Prefer", "return=minimal"
 
 // These are the media types of requests and replies.
 const (

@@ -155,16 +155,17 @@ func (e *Endpoint) sendGroup(calls [][]api.Op, lane *stream.Lane) ([][]api.Resul
 
 func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]api.Result, error) {
 	req.path, req.mediaType, req.body = batchPath, wire.ContentType, wire.EncodeBatch(ops)
+	req.minimal = !wire.ReadOnly(ops)
 	reply, err := e.send(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	results, err := wire.DecodeResults(reply, len(ops))
+	results, err := wire.DecodeResults(reply, ops)
 	if err != nil {
 		return nil, e.garbled()
 	}
 	for i := range results {
-		e.Pin.saw(results[i].Now)
+		e.Pin.saw(results[i].Record.UpdatedAt)
 	}
 	return results, nil
 }
@@ -175,7 +176,7 @@ func (e *Endpoint) wait(ctx context.Context, lookup api.Lookup) (api.Answer, err
 		lookup.Wait = min(left, maxWaitPerRequest)
 		var reply httpapi.Answer
 		err := e.sendJSON(ctx, request{path: lookupPath, body: httpapi.EncodeLookup(lookup), wait: lookup.Wait, lane: e.waitLane}, &reply)
-		e.Pin.saw(time.Time(reply.Now))
+		e.Pin.saw(time.Time(reply.Record.UpdatedAt))
 		if err != nil || reply.Record.State != api.StatePending || lookup.Wait == left {
 			return reply.API(), err
 		}

@@ -10,8 +10,8 @@ import (
 // Pin ties a client's endpoints to one cluster: the one that it was given, or else the first that
 // answers. Any other cluster knows nothing of the keys so far, and would grant them all again.
 //
-// An old copy of the cluster has the same id. So the pin also keeps the time of the latest answer,
-// and each request carries that time for the store to check.
+// An old copy of the cluster has the same id. So the pin also keeps the time of the latest write in
+// any answer, and each request carries that time for the store to check.
 type Pin struct {
 	cluster atomic.Pointer[string]
 	seen    atomic.Int64 // It holds a clock.Time.
@@ -40,12 +40,12 @@ func (p *Pin) accept(cluster string) bool {
 	return p.Cluster() == cluster
 }
 
-// Seen returns the store's time in its latest answer, or zero before the first.
+// Seen returns the time of the latest write that any answer has shown, or zero before the first.
 func (p *Pin) Seen() time.Time { return clock.Time(p.seen.Load()).UTC() }
 
-// saw raises the time of the latest answer to now.
-func (p *Pin) saw(now time.Time) {
-	t, seen := int64(clock.Of(now)), p.seen.Load()
+// saw raises the time of the latest write to updatedAt.
+func (p *Pin) saw(updatedAt time.Time) {
+	t, seen := int64(clock.Of(updatedAt)), p.seen.Load()
 	for seen < t && !p.seen.CompareAndSwap(seen, t) {
 		seen = p.seen.Load()
 	}

@@ -59,6 +59,7 @@ type request struct {
 	heavy bool
 
 	shared     bool // It carries the group of a batcher.
+	minimal    bool // The reply need not repeat the results that the request has.
 	largeReply bool
 	lane       *stream.Lane // If it is set, the request may go over that lane's stream.
 }
@@ -164,6 +165,9 @@ func (e *Endpoint) begin(ctx context.Context, req request, timeout time.Duration
 	}
 	r.Header.Set("Content-Type", req.mediaType)
 	r.Header.Set(httpapi.TimeoutHeader, duration.Format(timeout))
+	if req.minimal {
+		r.Header.Set(httpapi.PreferHeader, httpapi.Minimal)
+	}
 	if cluster := e.Pin.Cluster(); cluster != "" {
 		r.Header.Set(httpapi.ClusterHeader, cluster)
 	}

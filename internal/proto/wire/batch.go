@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"sync"
@@ -14,9 +15,10 @@ import (
 
 // These are the numbers of the fields that this file encodes or finds without the generated code.
 const (
-	listField    protowire.Number = 1 // [Batch.Ops] and [Results.Results]
-	batchesField protowire.Number = 4 // [Entry.Batches]
-	kindField    protowire.Number = 1 // [Op.Op]
+	listField    protowire.Number = 1  // [Batch.Ops] and [Results.Results]
+	batchesField protowire.Number = 4  // [Entry.Batches]
+	kindField    protowire.Number = 1  // [Op.Op]
+	resultField  protowire.Number = 12 // [Op.Result]
 )
 
 // Request is one operation as it was received. It has either the operation or the reason for
@@ -60,7 +62,8 @@ func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
 }
 
 // DecodeBatch reads a [Batch]. A bad operation becomes a request with an error, and the others are
-// kept. An error from DecodeBatch itself means that the whole batch is unreadable.
+// kept. An error from DecodeBatch itself means that the whole batch is unreadable. The results of
+// the operations are slices of buf, and their other fields are copies.
 func DecodeBatch(buf []byte) ([]Request, error) {
 	var requests []Request
 	for len(buf) > 0 {
@@ -88,15 +91,19 @@ func TooManyOps() *api.Error {
 // repeated or unknown field, so a small request could otherwise take a lot of memory.
 func decodeOp(buf []byte) (api.Op, *api.Error) {
 	kind, err := kindIn(buf)
-	if err == nil {
-		err = checkFields(kind, buf)
+	if err != nil {
+		return nil, err
 	}
+	from, to, err := checkFields(kind, buf)
 	if err != nil {
 		return nil, err
 	}
 	var o Op
-	if err := o.UnmarshalVT(buf); err != nil {
+	if err := cmp.Or(o.UnmarshalVT(buf[:from]), o.UnmarshalVT(buf[to:])); err != nil {
 		return nil, notAnOp(err)
+	}
+	if from < to { // The generated decoder would copy it.
+		o.Result = slices.Clip(payload(buf[from:]))
 	}
 	return o.API(), nil
 }
@@ -125,34 +132,38 @@ func kindIn(buf []byte) (kind Op_Kind, _ *api.Error) {
 }
 
 // checkFields refuses what protobuf decoding would let through: a field that is unknown or
-// repeated, and an empty name, which would be mistaken for one that was left out.
-func checkFields(kind Op_Kind, buf []byte) *api.Error {
+// repeated, and an empty name, which would be mistaken for one that was left out. It returns where
+// the field of the result begins and ends, if there is one.
+func checkFields(kind Op_Kind, buf []byte) (resultFrom, resultTo int, _ *api.Error) {
 	takes := allowedFields()[kind]
 	var seen fieldSet
-	for len(buf) > 0 {
-		number, encoding, size := protowire.ConsumeField(buf)
+	for at := 0; at < len(buf); {
+		number, encoding, size := protowire.ConsumeField(buf[at:])
 		switch {
 		case size < 0:
-			return notAnOp(protowire.ParseError(size))
+			return 0, 0, notAnOp(protowire.ParseError(size))
 		case !takes.has(number):
-			return fault.Invalid("%s: unknown field for %s", fieldName(number), kind.Name())
+			return 0, 0, fault.Invalid("%s: unknown field for %s", fieldName(number), kind.Name())
 		case seen.has(number):
-			return fault.Invalid("%s: given twice", fieldName(number))
-		case encoding == protowire.BytesType:
-			if err := checkText(number, payload(buf)); err != nil {
-				return err
+			return 0, 0, fault.Invalid("%s: given twice", fieldName(number))
+		case encoding != protowire.BytesType:
+		case number == resultField:
+			resultFrom, resultTo = at, at+size
+		default:
+			if err := checkText(number, payload(buf[at:])); err != nil {
+				return 0, 0, err
 			}
 		}
-		seen, buf = seen|1<<number, buf[size:]
+		seen, at = seen|1<<number, at+size
 	}
-	return nil
+	return resultFrom, resultTo, nil
 }
 
 func checkText(number protowire.Number, value []byte) *api.Error {
 	switch {
 	case len(value) == 0 && slices.Contains([]string{"namespace", "key", "step"}, fieldName(number)):
 		return fault.Invalid("%s: must not be empty", fieldName(number))
-	case string(value) == api.Empty && fieldName(number) != "result":
+	case string(value) == api.Empty:
 		// Validation catches all other invalid UTF-8, but takes these bytes for [api.Empty].
 		return fault.Invalid("%s: not valid UTF-8", fieldName(number))
 	}

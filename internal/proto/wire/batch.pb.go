@@ -347,11 +347,14 @@ func (x *Results) GetResults() []*Result {
 
 // Result has either an error, or an outcome with its record and time.
 type Result struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Outcome       string                 `protobuf:"bytes,1,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	Record        *Record                `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
-	Now           int64                  `protobuf:"varint,3,opt,name=now,proto3" json:"now,omitempty"`
-	Error         *Error                 `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Outcome string                 `protobuf:"bytes,1,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Record  *Record                `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
+	Now     int64                  `protobuf:"varint,3,opt,name=now,proto3" json:"now,omitempty"`
+	Error   *Error                 `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// The record's result is left out, because it is the one that the operation sent. This is done
+	// only for a request with the header "Prefer: return=minimal".
+	ResultAsSent  bool `protobuf:"varint,5,opt,name=result_as_sent,json=resultAsSent,proto3" json:"result_as_sent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -412,6 +415,13 @@ func (x *Result) GetError() *Error {
 		return x.Error
 	}
 	return nil
+}
+
+func (x *Result) GetResultAsSent() bool {
+	if x != nil {
+		return x.ResultAsSent
+	}
+	return false
 }
 
 type Record struct {
@@ -679,12 +689,13 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"\f_fingerprintB\a\n" +
 	"\x05_note\"8\n" +
 	"\aResults\x12-\n" +
-	"\aresults\x18\x01 \x03(\v2\x13.onceward.v1.ResultR\aresults\"\x8b\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x13.onceward.v1.ResultR\aresults\"\xb1\x01\n" +
 	"\x06Result\x12\x18\n" +
 	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x12+\n" +
 	"\x06record\x18\x02 \x01(\v2\x13.onceward.v1.RecordR\x06record\x12\x10\n" +
 	"\x03now\x18\x03 \x01(\x03R\x03now\x12(\n" +
-	"\x05error\x18\x04 \x01(\v2\x12.onceward.v1.ErrorR\x05error\"\xb9\x03\n" +
+	"\x05error\x18\x04 \x01(\v2\x12.onceward.v1.ErrorR\x05error\x12$\n" +
+	"\x0eresult_as_sent\x18\x05 \x01(\bR\fresultAsSent\"\xb9\x03\n" +
 	"\x06Record\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +

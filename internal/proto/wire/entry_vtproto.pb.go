@@ -139,7 +139,7 @@ func (m *Entry) SizeVT() (n int) {
 	return n
 }
 
-func (m *Entry) UnmarshalVT(dAtA []byte) error {
+func (m *Entry) UnmarshalVTUnsafe(dAtA []byte) error {
 	l := len(dAtA)
 	iNdEx := 0
 	for iNdEx < l {
@@ -254,8 +254,7 @@ func (m *Entry) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			m.Batches = append(m.Batches, make([]byte, postIndex-iNdEx))
-			copy(m.Batches[len(m.Batches)-1], dAtA[iNdEx:postIndex])
+			m.Batches = append(m.Batches, dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		case 5:
 			if wireType != 0 {

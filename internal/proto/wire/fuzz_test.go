@@ -48,17 +48,17 @@ func FuzzDecodeBatch(f *testing.F) {
 func FuzzDecodeResults(f *testing.F) {
 	now := time.UnixMicro(1798200000000001)
 	record := api.Record{Namespace: "n", Key: "k", State: api.StateCommitted, Token: 7, Result: []byte{0xff}, TTL: time.Hour, ExpiresAt: now}
-	f.Add(EncodeResults([]api.Result{{Answer: api.Answer{Outcome: api.Replay, Record: record, Now: now}}, {Err: TooManyOps()}, {}}), uint8(3))
+	f.Add(EncodeResults([]api.Result{{Answer: api.Answer{Outcome: api.Replay, Record: record, Now: now}}, {Err: TooManyOps()}, {}}, nil), uint8(3))
 	f.Add([]byte("\x0a\x00\x10\x01"), uint8(1))
 	f.Fuzz(func(t *testing.T, body []byte, count uint8) {
-		results, err := DecodeResults(body, int(count))
+		results, err := DecodeResults(body, make([]api.Op, count))
 		if err != nil {
 			return
 		}
 		if len(results) != int(count) {
 			t.Fatalf("got %d results", len(results))
 		}
-		if again, err := DecodeResults(EncodeResults(results), len(results)); err != nil || !cmp.Equal(again, results, cmpopts.EquateEmpty()) {
+		if again, err := DecodeResults(EncodeResults(results, nil), make([]api.Op, count)); err != nil || !cmp.Equal(again, results, cmpopts.EquateEmpty()) {
 			t.Fatalf("%+v came back as %+v, %v", results, again, err)
 		}
 	})

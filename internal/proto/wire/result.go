@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -9,11 +10,16 @@ import (
 	"github.com/onceward/onceward/internal/proto/clock"
 )
 
-// EncodeResults returns results as a [Results].
-func EncodeResults(results []api.Result) []byte {
-	size := 0
+// EncodeResults returns results as a [Results]. If the requests that they answer are given, it does
+// not repeat a result that its request has sent.
+func EncodeResults(results []api.Result, requests []Request) []byte {
+	size, asSent := 0, make([]bool, len(results))
 	for i := range results {
-		size += RecordSize(&results[i].Record)
+		r := &results[i].Record
+		size += RecordSize(r)
+		if asSent[i] = requests != nil && len(r.Result) > 0 && bytes.Equal(r.Result, Flatten(requests[i].Op).Result); asSent[i] {
+			size -= len(r.Result)
+		}
 	}
 	buf := make([]byte, 0, size)
 	var result Result
@@ -23,15 +29,20 @@ func EncodeResults(results []api.Result) []byte {
 			result = Result{Error: &Error{Code: string(r.Err.Code), Applied: string(r.Err.Applied), Detail: r.Err.Detail}}
 		} else {
 			record.set(&r.Record)
-			result = Result{Outcome: string(r.Outcome), Record: &record, Now: int64(clock.Of(r.Now))}
+			result = Result{Outcome: string(r.Outcome), Record: &record, Now: int64(clock.Of(r.Now)), ResultAsSent: asSent[i]}
+			if asSent[i] {
+				record.Result = nil
+			}
 		}
 		buf = appendElement(buf, &result)
 	}
 	return buf
 }
 
-// DecodeResults reads a [Results], and fails unless it holds exactly count results.
-func DecodeResults(buf []byte, count int) ([]api.Result, error) {
+// DecodeResults reads a [Results], and fails unless it holds one result for each of ops. A result
+// that was not repeated shares the memory of its operation.
+func DecodeResults(buf []byte, ops []api.Op) ([]api.Result, error) {
+	count := len(ops)
 	results := make([]api.Result, 0, count)
 	var result Result
 	var record Record
@@ -44,6 +55,9 @@ func DecodeResults(buf []byte, count int) ([]api.Result, error) {
 			record, result = Record{}, Result{Record: &record}
 			if err := result.UnmarshalVT(payload(buf)); err != nil {
 				return nil, err
+			}
+			if result.ResultAsSent && len(results) < count {
+				record.Result = Flatten(ops[len(results)]).Result
 			}
 			results = append(results, result.api())
 		}

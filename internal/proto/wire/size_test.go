@@ -74,7 +74,7 @@ func TestRecordSizeBoundsTheLargestAnswers(t *testing.T) {
 
 	for _, r := range []api.Record{open, settled} {
 		answer := api.Answer{Outcome: api.InProgress, Record: r, Now: lastTime} // the longest outcome
-		if got, bound := len(EncodeResults([]api.Result{{Answer: answer}})), RecordSize(&r); got > bound {
+		if got, bound := len(EncodeResults([]api.Result{{Answer: answer}}, nil)), RecordSize(&r); got > bound {
 			t.Errorf("an answer that is %s takes %d bytes, and is counted as %d", r.State, got, bound)
 		}
 	}

@@ -15,8 +15,8 @@ func All(simulated bool) []Mutant {
 func under(kinds ...history.FaultKind) []history.FaultKind { return kinds }
 
 // noTickForALookup removes a second line of defence, which would hide some bugs. Normally a lookup
-// goes through the log if the node's logged time is old, even if the node believes that it leads.
-var noTickForALookup = edit{"engine/internal/pipeline/read.go", "p.Machine.Position().Clock >= now.Add(-maxClockLag)", "true"}
+// goes through the log while a write is held up, even if the node believes that it leads.
+var noTickForALookup = edit{"engine/internal/pipeline/read.go", "quiet || at.Clock >= earliest", "quiet || true"}
 
 const appendFile, pipelineFile = "raftfsm/internal/transport/append.go", "raftfsm/internal/transport/pipeline.go"
 

@@ -131,7 +131,7 @@ func (t clientTransport) send(req *http.Request, body []byte, lost bool) (resp h
 		_ = got.Body.Close()
 	}
 	ended := t.now()
-	results, failure := decodeReply(&resp, reply, err, len(ops))
+	results, failure := decodeReply(&resp, reply, err, ops)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -179,7 +179,7 @@ func decodeRequest(path string, body []byte) (ops []api.Op, _ error) {
 }
 
 // decodeReply returns a result for each operation, or one failure for them all.
-func decodeReply(resp *http.Response, reply []byte, err error, count int) ([]api.Result, *api.Error) {
+func decodeReply(resp *http.Response, reply []byte, err error, ops []api.Op) ([]api.Result, *api.Error) {
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 		return nil, &api.Error{Code: api.Unavailable, Applied: api.AppliedNo}
 	} else if err != nil {
@@ -191,10 +191,10 @@ func decodeReply(resp *http.Response, reply []byte, err error, count int) ([]api
 	switch {
 	case mediaType == httpapi.ProblemType && json.Unmarshal(reply, &problem) == nil:
 		return nil, problem.API()
-	case mediaType == httpapi.JSONType && json.Unmarshal(reply, &answer) == nil && count == 1:
+	case mediaType == httpapi.JSONType && json.Unmarshal(reply, &answer) == nil && len(ops) == 1:
 		return []api.Result{{Answer: answer.API()}}, nil
 	case mediaType == wire.ContentType:
-		if results, err := wire.DecodeResults(reply, count); err == nil {
+		if results, err := wire.DecodeResults(reply, ops); err == nil {
 			return results, nil
 		}
 	}

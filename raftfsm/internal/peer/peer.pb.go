@@ -614,7 +614,9 @@ type Report struct {
 	// Otherwise, the node's guess at the store's time, from its wall clock.
 	Guess int64 `protobuf:"varint,7,opt,name=guess,proto3" json:"guess,omitempty"`
 	// A random number, drawn each time that the node starts.
-	Process       uint64 `protobuf:"fixed64,8,opt,name=process,proto3" json:"process,omitempty"`
+	Process uint64 `protobuf:"fixed64,8,opt,name=process,proto3" json:"process,omitempty"`
+	// The latest time in any probe that this process has sent or accepted.
+	Told          int64 `protobuf:"varint,9,opt,name=told,proto3" json:"told,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -705,6 +707,13 @@ func (x *Report) GetProcess() uint64 {
 	return 0
 }
 
+func (x *Report) GetTold() int64 {
+	if x != nil {
+		return x.Told
+	}
+	return 0
+}
+
 var File_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc = "" +
@@ -760,7 +769,7 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\x05Probe\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x120\n" +
-	"\x06gossip\x18\x03 \x01(\v2\x18.onceward.peer.v1.GossipR\x06gossip\"\xd5\x01\n" +
+	"\x06gossip\x18\x03 \x01(\v2\x18.onceward.peer.v1.GossipR\x06gossip\"\xe9\x01\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04wall\x18\x02 \x01(\x03R\x04wall\x12#\n" +
@@ -770,7 +779,8 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\bno_space\x18\x05 \x01(\bR\anoSpace\x12\x12\n" +
 	"\x04time\x18\x06 \x01(\x03R\x04time\x12\x14\n" +
 	"\x05guess\x18\a \x01(\x03R\x05guess\x12\x18\n" +
-	"\aprocess\x18\b \x01(\x06R\aprocess*8\n" +
+	"\aprocess\x18\b \x01(\x06R\aprocess\x12\x12\n" +
+	"\x04told\x18\t \x01(\x03R\x04told*8\n" +
 	"\x06Stream\x12\f\n" +
 	"\bIDENTIFY\x10\x00\x12\b\n" +
 	"\x04RAFT\x10\x01\x12\t\n" +
