@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"time"
+
+	"github.com/onceward/onceward/internal/base/timeout"
 )
 
 // resumer is a [Backend] that can be paused.
@@ -41,7 +43,7 @@ func (a *Admin) Remembers(ctx context.Context, seen time.Time) error {
 	if !ok {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.store.timeout)
-	defer cancel()
-	return backend.Remembers(ctx, seen)
+	limited := timeout.After(ctx, a.store.timeout)
+	defer limited.Release()
+	return backend.Remembers(limited, seen)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/timeout"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
@@ -34,6 +35,17 @@ type call struct {
 	shared   map[int]*sharedResult // These are the reply's large results, by their place in it.
 	held     int                   // This is the number of bytes that the call holds.
 	reserved int                   // This is the part of held that is set aside for encoding the reply.
+}
+
+// briefContext is like [call.context] for a call that does not wait, and that nothing else cancels.
+// It starts no timer.
+func (c *call) briefContext() (_ context.Context, release func()) {
+	c.suspendWriteTimeout()
+	if c.timeout == 0 {
+		return c.ctx, func() {}
+	}
+	limited := timeout.After(c.ctx, c.timeout)
+	return limited, limited.Release
 }
 
 // context returns the context for a call to the store. It ends after the request's timeout plus

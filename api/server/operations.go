@@ -34,11 +34,12 @@ func (h *Handler) answer(c *call, op api.Op) error {
 	ops := []api.Op{op}
 	c.auth.ops = ops
 	lookup, waits := wire.Waiting(ops)
-	ctx, cancel := c.context(max(lookup.Wait, 0))
-	defer cancel()
+	ctx, cancel := c.briefContext()
 	if waits {
+		ctx, cancel = c.context(lookup.Wait)
 		go h.watch(ctx, cancel, c.auth)
 	}
+	defer cancel()
 	answer, err := h.store.Do(ctx, op)
 	if waits {
 		c.work.transfers.Pass(0) // Thousands of waits can end together, so even small replies are paced.
@@ -70,7 +71,10 @@ func (c *call) executed(ops []api.Op) {
 }
 
 func (h *Handler) batch(c *call) error {
-	mediaType, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
+	mediaType := c.r.Header.Get("Content-Type")
+	if mediaType != wire.ContentType {
+		mediaType, _, _ = mime.ParseMediaType(mediaType)
+	}
 	parse := wire.DecodeBatch
 	if mediaType != wire.ContentType {
 		mediaType, parse = httpapi.JSONType, httpapi.DecodeBatch
@@ -121,8 +125,8 @@ func (h *Handler) execute(c *call, requests []wire.Request) ([]api.Result, error
 		}
 	}
 	c.auth.ops = ops
-	ctx, cancel := c.context(0)
-	defer cancel()
+	ctx, release := c.briefContext()
+	defer release()
 	results, err := h.store.Batch(ctx, ops...)
 	if err != nil {
 		return nil, err

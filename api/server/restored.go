@@ -33,7 +33,7 @@ func (c *call) checkSeen() error {
 	if err != nil {
 		return fault.Invalid("%s: must be the updated_at of a record, such as 2026-01-02T15:04:05.123456Z", httpapi.SeenHeader)
 	}
-	ctx, cancel := c.context(0)
-	defer cancel()
+	ctx, release := c.briefContext()
+	defer release()
 	return fault.OfRead(c.admin.Remembers(ctx, seen))
 }

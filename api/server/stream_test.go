@@ -1,9 +1,11 @@
 package server
 
 import (
-	"encoding/json"
+	"bufio"
 	"fmt"
+	"io"
 	"net/http"
+	"net/textproto"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -26,20 +28,20 @@ func (s *site) openStream(headers ...string) (send func(path, token, body string
 	s.t.Cleanup(func() { _ = ws.CloseNow() })
 	return func(path, token, body string) reply {
 		s.t.Helper()
-		request := fmt.Appendf(nil, `{"id":7,"path":%q,"headers":{"authorization":"Bearer %s"}}`+"\n%s", path, token, body)
+		request := fmt.Appendf(nil, "7 %s\r\nauthorization:  Bearer %s\r\n\r\n%s", path, token, body)
 		if err := ws.Write(s.t.Context(), websocket.MessageText, request); err != nil {
 			s.t.Fatal(err)
 		}
 		_, message, err := ws.Read(s.t.Context())
-		line, rest, _ := strings.Cut(string(message), "\n")
-		var head struct {
-			ID, Status int
-			Headers    map[string]string
-		}
-		if err != nil || json.Unmarshal([]byte(line), &head) != nil || head.ID != 7 {
+		var status int
+		first, rest, _ := strings.Cut(string(message), "\n")
+		lines := bufio.NewReader(strings.NewReader(rest))
+		header, unread := textproto.NewReader(lines).ReadMIMEHeader()
+		answer, _ := io.ReadAll(lines)
+		if _, scan := fmt.Sscanf(first, "7 %d", &status); err != nil || unread != nil || scan != nil {
 			s.t.Fatalf("got %q, %v", message, err)
 		}
-		return reply{head.Status, http.Header{"Content-Type": {head.Headers["Content-Type"]}}, rest}
+		return reply{status, http.Header(header), string(answer)}
 	}, nil
 }
 

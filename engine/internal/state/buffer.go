@@ -23,6 +23,7 @@ type buffer struct {
 	written      uint64  // the last entry whose changes were handed to Pebble
 	nextFilter   *filter // nil unless one is being built
 	cloneStrings bool    // set if operations come straight from callers, and not from a decoded entry
+	namespace    string  // of the last record stored, which the next is likely to share
 
 	// The earliest expiry among the changes in dirty, and among those that were taken last, which
 	// Pebble may still be committing.
@@ -61,7 +62,7 @@ type change struct {
 
 func newBuffer(at meta, cloneStrings bool) *buffer {
 	return &buffer{
-		readState: readState{view: view{meta: at, active: new(layer), previous: new(layer)}},
+		readState: readState{view: view{meta: at, active: newLayer(new(layer)), previous: new(layer)}},
 		written:   at.Index, cloneStrings: cloneStrings,
 		dirtyExpiry: clock.Never, takenExpiry: clock.Never, sweepFrom: place{expiry: at.sweptTo},
 	}
@@ -88,12 +89,9 @@ func (b *buffer) worthWriting() bool {
 // replace stores next, which may be absent, in place of old, which must be what [readState.record]
 // returned. The buffer keeps next.Result without copying it.
 func (b *buffer) replace(old, next *rules.Record) error {
-	if b.cloneStrings {
-		// A caller's key may be a slice of a large string, all of which the layer would keep alive.
-		for _, text := range [...]*string{&next.Namespace, &next.Key, &next.Step, &next.Fingerprint, &next.Note, &next.Attempt} {
-			*text = strings.Clone(*text)
-		}
-	}
+	b.namespace = b.keep(next.Namespace, b.namespace)
+	next.Namespace, next.Step, next.Fingerprint = b.namespace, b.keep(next.Step, old.Step), b.keep(next.Fingerprint, old.Fingerprint)
+	next.Key, next.Note, next.Attempt = b.keep(next.Key, ""), b.keep(next.Note, old.Note), b.keep(next.Attempt, old.Attempt)
 	if old.State == api.StateAbsent {
 		b.addToFilters(recordSpace, old.Name)
 	}
@@ -107,6 +105,18 @@ func (b *buffer) replace(old, next *rules.Record) error {
 		return nil
 	}
 	return b.leaveStep(stepOf(old), old.Key)
+}
+
+// keep returns text in the form to store. It reuses kept, which is stored already, if that is equal. A
+// caller's text may be a slice of a large string, all of which the layer would keep alive.
+func (b *buffer) keep(text, kept string) string {
+	switch {
+	case text == kept:
+		return kept
+	case b.cloneStrings:
+		return strings.Clone(text)
+	}
+	return text
 }
 
 // put stores next in place of the record that old describes.
@@ -199,4 +209,4 @@ func (b *buffer) take() *changeSet {
 	return taken
 }
 
-func (b *buffer) rotateLayers() { b.active, b.previous = new(layer), b.active }
+func (b *buffer) rotateLayers() { b.active, b.previous = newLayer(b.active), b.active }

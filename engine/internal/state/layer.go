@@ -1,6 +1,7 @@
 package state
 
 import (
+	"hash/maphash"
 	"sync"
 
 	"github.com/onceward/onceward/engine/internal/rules"
@@ -22,42 +23,66 @@ type layer struct {
 	bytes   int
 }
 
-// versions maps each name to a list of all its values, newest first.
+// newLayer returns an empty layer, with room for as many names as the last one has.
+func newLayer(last *layer) *layer {
+	l := new(layer)
+	l.records.latest = make(map[uint64]*version[rules.Record], len(last.records.latest))
+	l.steps.latest = make(map[uint64]*version[string], len(last.steps.latest))
+	return l
+}
+
+// versions maps the hash of each name to a list of all its values, newest first. The names that have
+// one hash share a list. A map keyed by the names themselves would be over twice as large, and a
+// layer is too large for the processor's caches already.
 type versions[T any] struct {
 	mu     sync.RWMutex
-	latest map[rules.Name]*version[T]
+	latest map[uint64]*version[T]
+	spare  []version[T] // Versions are allocated in blocks, since they are all freed together.
 }
 
 type version[T any] struct {
-	value   T
+	name    rules.Name
 	index   uint64 // of the entry that put it
 	earlier *version[T]
+	value   T
 }
+
+const versionsPerBlock = 64
+
+var layerSeed = maphash.MakeSeed()
 
 // put adds a value as of an index. It returns the index of the previous value, or zero.
 func (v *versions[T]) put(name rules.Name, index uint64, value *T) (superseded uint64) {
-	next := &version[T]{value: *value, index: index, earlier: v.latest[name]}
+	if len(v.spare) == 0 {
+		v.spare = make([]version[T], versionsPerBlock)
+	}
+	hash, next := maphash.Comparable(layerSeed, name), &v.spare[0]
+	v.spare = v.spare[1:]
+	next.name, next.index, next.earlier, next.value = name, index, v.latest[hash], *value
 	v.mu.Lock()
-	if v.latest == nil {
-		v.latest = map[rules.Name]*version[T]{}
-	}
-	v.latest[name] = next
+	v.latest[hash] = next
 	v.mu.Unlock()
-	if next.earlier == nil {
-		return 0
+	if previous := next.earlier.find(name, index); previous != nil {
+		return previous.index
 	}
-	return next.earlier.index
+	return 0
 }
 
 // get returns the value as of an index, or nil. The caller must not change it.
 func (v *versions[T]) get(name rules.Name, index uint64) *T {
+	hash := maphash.Comparable(layerSeed, name)
 	v.mu.RLock()
-	found := v.latest[name]
+	list := v.latest[hash]
 	v.mu.RUnlock()
-	for ; found != nil; found = found.earlier {
-		if found.index <= index {
-			return &found.value
-		}
+	if found := list.find(name, index); found != nil {
+		return &found.value
 	}
 	return nil
+}
+
+func (v *version[T]) find(name rules.Name, index uint64) *version[T] {
+	for v != nil && (v.index > index || v.name != name) {
+		v = v.earlier
+	}
+	return v
 }

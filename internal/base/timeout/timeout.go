@@ -82,8 +82,12 @@ func (c *Context) Value(key any) any {
 // ctx.Done(). The deadline is zero if the channel is enough. When either is reached, ctx has ended
 // or is about to.
 func Split(ctx context.Context) (done <-chan struct{}, deadline time.Time) {
-	if c, ok := ctx.(*Context); ok {
-		return c.parent.Done(), c.deadline
+	c, ok := ctx.(*Context)
+	if !ok {
+		return ctx.Done(), time.Time{}
 	}
-	return ctx.Done(), time.Time{}
+	if done, deadline = Split(c.parent); deadline.IsZero() || c.deadline.Before(deadline) {
+		deadline = c.deadline
+	}
+	return done, deadline
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -52,8 +53,8 @@ func (c *conn) roundTrip(r *http.Request, path string) (*http.Response, error) {
 		return nil, errNotSent
 	}
 	defer c.unregister(ctx, id, time.Now())
-	request := head{ID: id, Path: path}.encode(r.Header)
-	if int64(len(request))+r.ContentLength > maxRequestBytes || ctx.Err() != nil {
+	request, ok := message{id: id, subject: path, header: r.Header}.head(int(min(r.ContentLength, maxRequestBytes)))
+	if !ok || int64(len(request))+r.ContentLength > maxRequestBytes || ctx.Err() != nil {
 		return nil, errNotSent
 	}
 	defer r.Body.Close()
@@ -87,7 +88,8 @@ func (c *conn) write(ctx context.Context, request []byte) {
 }
 
 func (m message) response() *http.Response {
-	return &http.Response{StatusCode: m.Status, Header: m.header(), ContentLength: int64(len(m.body)), Body: io.NopCloser(bytes.NewReader(m.body))}
+	status, _ := strconv.Atoi(m.subject) // The caller takes zero for a reply that cannot be read.
+	return &http.Response{StatusCode: status, Header: m.header, ContentLength: int64(len(m.body)), Body: io.NopCloser(bytes.NewReader(m.body))}
 }
 
 // readReplies passes each reply to its request, until the stream ends.
@@ -112,9 +114,9 @@ func (c *conn) deliver(reply message) {
 	defer c.mu.Unlock()
 	c.heard = time.Now()
 	// A load balancer sends no new request to a node that is unavailable, but it cannot move a stream.
-	c.retireIf(reply.Closing || reply.Status == http.StatusServiceUnavailable)
+	c.retireIf(reply.subject == closing || reply.subject == strconv.Itoa(http.StatusServiceUnavailable))
 	select {
-	case c.pending[reply.ID] <- reply:
+	case c.pending[reply.id] <- reply:
 	default: // Its caller has left.
 	}
 }

@@ -33,7 +33,7 @@ type laneKey struct{}
 // RoundTrip implements [http.RoundTripper]. It never sends a request twice.
 func (t Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	lane, ok := r.Context().Value(laneKey{}).(*Lane)
-	if !ok {
+	if !ok || r.ContentLength > maxRequestBytes {
 		return t.Transport.RoundTrip(r)
 	}
 	if c := lane.stream(t.Transport, r); c != nil {

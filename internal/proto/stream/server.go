@@ -98,6 +98,7 @@ type session struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	working  sync.WaitGroup
+	spare    atomic.Bool // A worker waits for the next request.
 	unsent   atomic.Int64
 	panicked atomic.Pointer[string]
 }
@@ -111,7 +112,7 @@ func (s *session) run() {
 
 	if garbled := s.readRequests(); garbled {
 		s.working.Wait()
-		_ = s.ws.Close(websocket.StatusInvalidFramePayloadData, "a message must begin with one line of JSON that has an id and a path")
+		_ = s.ws.Close(websocket.StatusInvalidFramePayloadData, errGarbled.Error())
 	}
 	s.cancel()
 	s.working.Wait()
@@ -123,7 +124,8 @@ func (s *session) run() {
 func (s *session) announceClosing() {
 	select {
 	case <-s.draining:
-		_ = s.ws.Write(context.Background(), websocket.MessageBinary, head{Closing: true}.encode(nil))
+		notice, _ := message{subject: closing}.head(0)
+		_ = s.ws.Write(context.Background(), websocket.MessageBinary, notice)
 	case <-s.ctx.Done():
 	}
 }
@@ -132,6 +134,8 @@ func (s *session) announceClosing() {
 func (s *session) readRequests() (garbled bool) {
 	idle := time.AfterFunc(idleTimeout, s.cancel)
 	defer idle.Stop()
+	next := make(chan message)
+	defer close(next)
 	for {
 		for s.unsent.Load() > maxUnsent && s.ctx.Err() == nil {
 			backoff.Sleep(s.ctx, poll)
@@ -142,13 +146,29 @@ func (s *session) readRequests() (garbled bool) {
 		}
 		idle.Reset(idleTimeout)
 		request, err := decode(data)
-		if err != nil || request.ID == 0 || request.Path == "" {
+		if err != nil || request.id == 0 {
 			return true
 		}
 		if s.requests.Add(1) > maxConcurrent {
 			s.serve(request)
-		} else {
-			s.working.Go(func() { s.serve(request) })
+			continue
+		}
+		select {
+		case next <- request:
+		default:
+			s.working.Go(func() { s.work(request, next) })
+		}
+	}
+}
+
+// work serves a request, and then any that come next, unless another worker waits for those already.
+// A new goroutine for each request would spend a twentieth of a lookup's time on growing its stack.
+func (s *session) work(request message, next <-chan message) {
+	for more := true; more; {
+		s.serve(request)
+		if more = s.spare.CompareAndSwap(false, true); more {
+			request, more = <-next
+			s.spare.Store(false)
 		}
 	}
 }
@@ -162,9 +182,9 @@ func (s *session) serve(request message) {
 		}
 	}()
 	r := s.opened.WithContext(s.ctx) // It keeps the connection's host, addresses and TLS.
-	r.Method, r.URL, r.Header = http.MethodPost, &url.URL{Path: request.Path}, request.header()
+	r.Method, r.URL, r.Header = http.MethodPost, &url.URL{Path: request.subject}, request.header
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(request.body)), int64(len(request.body))
-	w := &replyWriter{session: s, id: request.ID, header: http.Header{}}
+	w := &replyWriter{session: s, id: request.id, header: http.Header{}}
 	s.handler.ServeHTTP(w, r)
 	w.finish()
 }

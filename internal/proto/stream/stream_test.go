@@ -255,16 +255,18 @@ func (l *lab) dial() (*websocket.Conn, error) {
 }
 
 func TestAStreamThatIsMisusedIsEnded(t *testing.T) {
-	const good = `{"id":1,"path":"/wait"}` + "\n"
+	const good = "1 /wait\n\n"
 	for name, c := range map[string]struct {
 		message string
 		want    websocket.StatusCode
 	}{
-		"not JSON":  {"POST /wait", websocket.StatusInvalidFramePayloadData},
-		"no id":     {`{"path":"/wait"}`, websocket.StatusInvalidFramePayloadData},
-		"too large": {good + strings.Repeat(" ", maxRequestBytes), websocket.StatusMessageTooBig},
-		"a panic":   {good + "panic", -1},
-		"idle":      {good, -1},
+		"no id":         {"POST /wait", websocket.StatusInvalidFramePayloadData},
+		"no path":       {"1\n\n", websocket.StatusInvalidFramePayloadData},
+		"no empty line": {"1 /wait\nbody", websocket.StatusInvalidFramePayloadData},
+		"many headers":  {"1 /wait\n" + strings.Repeat("a:b\n", maxHeaders), websocket.StatusInvalidFramePayloadData},
+		"too large":     {good + strings.Repeat(" ", maxRequestBytes), websocket.StatusMessageTooBig},
+		"a panic":       {good + "panic", -1},
+		"idle":          {good, -1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inLab(t, NewLane, func(l *lab) {

@@ -77,8 +77,8 @@ var ofReplication = []Mutant{
 		Faults: under(history.Delay), CaughtBy: check.Linearizable,
 		edits: []edit{{"internal/proto/stream/conn.go", "c.heard = time.Now()\n", `c.heard = time.Now()
 			for id, replies := range c.pending {
-				if asked := c.pending[reply.ID]; id < reply.ID && asked != nil && len(replies) == 0 {
-					c.pending[id], c.pending[reply.ID] = asked, replies
+				if asked := c.pending[reply.id]; id < reply.id && asked != nil && len(replies) == 0 {
+					c.pending[id], c.pending[reply.id] = asked, replies
 				}
 			}
 			`}},
@@ -180,7 +180,7 @@ var ofStorage = []Mutant{
 			{
 				"engine/internal/state/apply.go", "decision := rules.Decide(op, facts)",
 				`decision := rules.Decide(op, facts)
-				if v := b.active.records.latest[facts.Record.Name]; decision.Outcome == api.InProgress && v != nil && v.index == b.Index && v.earlier == nil {
+				if v, name := &b.active.records, facts.Record.Name; decision.Outcome == api.InProgress && v.get(name, b.Index) != nil && v.get(name, b.Index-1) == nil {
 					facts.Record = rules.Absent(facts.Record.Name)
 					decision = rules.Decide(op, facts)
 				}`,
