@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/buffers"
 	"github.com/onceward/onceward/internal/base/turns"
 	"github.com/onceward/onceward/internal/proto/batcher"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -155,7 +156,8 @@ func (e *Endpoint) sendGroup(calls [][]api.Op, lane *stream.Lane) ([][]api.Resul
 
 func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]api.Result, error) {
 	req.path, req.mediaType, req.body = batchPath, wire.ContentType, wire.EncodeBatch(ops)
-	req.minimal = !wire.ReadOnly(ops)
+	req.minimal, req.replyInto = !wire.ReadOnly(ops), buffers.Get()
+	defer buffers.Put(req.replyInto)
 	reply, err := e.send(ctx, req)
 	if err != nil {
 		return nil, err

@@ -49,8 +49,9 @@ func (p *adaptiveTimeout) learn(given, took time.Duration, answered bool) {
 
 type request struct {
 	path      string
-	mediaType string // The body and the reply both have it.
-	body      []byte // It is nil for a GET.
+	mediaType string        // The body and the reply both have it.
+	body      []byte        // It is nil for a GET.
+	replyInto *bytes.Buffer // If it is nil, the reply gets a new one.
 	wait      time.Duration
 	seen      time.Time // If set, it is sent in place of [Pin.Seen].
 
@@ -190,7 +191,8 @@ func (e *Endpoint) roundTrip(ctx context.Context, req request, timeout time.Dura
 		return response{}, err
 	}
 	defer resp.Body.Close()
-	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), api.MaxBatchBytes)+bytes.MinRead))
+	body := cmp.Or(req.replyInto, new(bytes.Buffer))
+	body.Grow(int(min(max(resp.ContentLength, 0), api.MaxBatchBytes)) + bytes.MinRead)
 	_, err = body.ReadFrom(io.LimitReader(resp.Body, httpapi.MaxReplyBytes))
 	return response{resp.StatusCode, resp.Header, body.Bytes()}, err
 }

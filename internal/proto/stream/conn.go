@@ -13,6 +13,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/onceward/onceward/internal/base/buffers"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
@@ -32,14 +33,14 @@ type conn struct {
 
 	mu      sync.Mutex
 	lastID  uint64
-	pending map[uint64]chan<- message
+	pending map[uint64]chan<- *http.Response
 	heard   time.Time // when the stream was opened, or last had a reply
 	retired bool
 }
 
 func newConn(life context.Context, ws *websocket.Conn, writeApart bool) *conn {
 	ws.SetReadLimit(httpapi.MaxReplyBytes)
-	c := &conn{ws: ws, writeApart: writeApart, pending: map[uint64]chan<- message{}, heard: time.Now()}
+	c := &conn{ws: ws, writeApart: writeApart, pending: map[uint64]chan<- *http.Response{}, heard: time.Now()}
 	c.life, c.end = context.WithCancelCause(life)
 	return c
 }
@@ -47,7 +48,7 @@ func newConn(life context.Context, ws *websocket.Conn, writeApart bool) *conn {
 // roundTrip sends r to path and waits for its reply. After any error but [errNotSent], the node may
 // have the request.
 func (c *conn) roundTrip(r *http.Request, path string) (*http.Response, error) {
-	ctx, replies := r.Context(), make(chan message, 1)
+	ctx, replies := r.Context(), make(chan *http.Response, 1)
 	id, ok := c.register(replies)
 	if !ok {
 		return nil, errNotSent
@@ -70,12 +71,12 @@ func (c *conn) roundTrip(r *http.Request, path string) (*http.Response, error) {
 	}
 	select {
 	case reply := <-replies:
-		return reply.response(), nil
+		return reply, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-c.life.Done():
 		if len(replies) > 0 { // The node answered, and then closed the stream.
-			return (<-replies).response(), nil
+			return <-replies, nil
 		}
 		return nil, fmt.Errorf("its stream has ended: %w", context.Cause(c.life))
 	}
@@ -87,41 +88,65 @@ func (c *conn) write(ctx context.Context, request []byte) {
 	}
 }
 
-func (m message) response() *http.Response {
-	status, _ := strconv.Atoi(m.subject) // The caller takes zero for a reply that cannot be read.
-	return &http.Response{StatusCode: status, Header: m.header, ContentLength: int64(len(m.body)), Body: io.NopCloser(bytes.NewReader(m.body))}
-}
-
 // readReplies passes each reply to its request, until the stream ends.
 func (c *conn) readReplies() {
 	context.AfterFunc(c.life, func() { _ = c.ws.CloseNow() })
 	for {
-		var reply message
-		_, data, err := c.ws.Read(context.Background())
-		if err == nil {
-			reply, err = decode(data)
-		}
+		id, reply, err := c.readReply()
 		if err != nil {
 			c.end(err)
 			return
 		}
-		c.deliver(reply)
+		c.deliver(id, reply)
 	}
 }
 
-func (c *conn) deliver(reply message) {
+func (c *conn) readReply() (id uint64, _ *http.Response, _ error) {
+	_, r, err := c.ws.Reader(context.Background())
+	if err != nil {
+		return 0, nil, err
+	}
+	data := buffers.Get()
+	if _, err := data.ReadFrom(r); err != nil {
+		return 0, nil, err
+	}
+	m, err := decode(data.Bytes())
+	data.Next(data.Len() - len(m.body))
+	status, _ := strconv.Atoi(m.subject) // The caller takes zero for a reply that it cannot read.
+	return m.id, &http.Response{StatusCode: status, Header: m.header, ContentLength: int64(len(m.body)), Body: &replyBody{data}}, err
+}
+
+// replyBody gives its buffer back when it is closed.
+type replyBody struct{ data *bytes.Buffer }
+
+func (b *replyBody) Read(p []byte) (int, error) {
+	if b.data == nil {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	return b.data.Read(p)
+}
+
+func (b *replyBody) Close() error {
+	if b.data != nil {
+		buffers.Put(b.data)
+		b.data = nil
+	}
+	return nil
+}
+
+func (c *conn) deliver(id uint64, reply *http.Response) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.heard = time.Now()
 	// A load balancer sends no new request to a node that is unavailable, but it cannot move a stream.
-	c.retireIf(reply.subject == closing || reply.subject == strconv.Itoa(http.StatusServiceUnavailable))
+	c.retireIf(id == closingID || reply.StatusCode == http.StatusServiceUnavailable)
 	select {
-	case c.pending[reply.id] <- reply:
+	case c.pending[id] <- reply:
 	default: // Its caller has left.
 	}
 }
 
-func (c *conn) register(replies chan<- message) (id uint64, ok bool) {
+func (c *conn) register(replies chan<- *http.Response) (id uint64, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.retired || c.life.Err() != nil {

@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// closing is the subject of a message with the id zero. It asks the client to send no more requests,
-// and to close the stream once it has its replies.
-const closing = "closing"
+// closingID is the id of the one message that is neither a request nor a reply. It asks the client to
+// send no more requests, and to close the stream once it has its replies.
+const closingID = 0
 
 var errGarbled = errors.New("a message must have a line with its id and path, then any headers, and then an empty line")
 

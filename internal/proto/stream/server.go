@@ -124,7 +124,7 @@ func (s *session) run() {
 func (s *session) announceClosing() {
 	select {
 	case <-s.draining:
-		notice, _ := message{subject: closing}.head(0)
+		notice, _ := message{id: closingID, subject: "closing"}.head(0)
 		_ = s.ws.Write(context.Background(), websocket.MessageBinary, notice)
 	case <-s.ctx.Done():
 	}
@@ -146,7 +146,7 @@ func (s *session) readRequests() (garbled bool) {
 		}
 		idle.Reset(idleTimeout)
 		request, err := decode(data)
-		if err != nil || request.id == 0 {
+		if err != nil || request.id == closingID {
 			return true
 		}
 		if s.requests.Add(1) > maxConcurrent {

@@ -40,7 +40,7 @@ func EncodeResults(results []api.Result, requests []Request) []byte {
 }
 
 // DecodeResults reads a [Results], and fails unless it holds one result for each of ops. A result
-// that was not repeated shares the memory of its operation.
+// that was not repeated shares the memory of its operation, and nothing shares that of buf.
 func DecodeResults(buf []byte, ops []api.Op) ([]api.Result, error) {
 	count := len(ops)
 	results := make([]api.Result, 0, count)

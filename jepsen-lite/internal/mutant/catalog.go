@@ -76,9 +76,9 @@ var ofReplication = []Mutant{
 		Name: "crossed-replies", Bug: "a stream mixes up replies that overtake each other",
 		Faults: under(history.Delay), CaughtBy: check.Linearizable,
 		edits: []edit{{"internal/proto/stream/conn.go", "c.heard = time.Now()\n", `c.heard = time.Now()
-			for id, replies := range c.pending {
-				if asked := c.pending[reply.id]; id < reply.id && asked != nil && len(replies) == 0 {
-					c.pending[id], c.pending[reply.id] = asked, replies
+			for other, replies := range c.pending {
+				if asked := c.pending[id]; other < id && asked != nil && len(replies) == 0 {
+					c.pending[other], c.pending[id] = asked, replies
 				}
 			}
 			`}},
