@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	cycleRuns = 5
+	cycleRuns = 3
 
-	// cycleTTL is short, so that the cycles that measure a store do not make it grow.
+	// cycleTTL is short, so that the sweep has as much to do as the cycles.
 	cycleTTL = 2 * time.Second
 
 	// namespace holds both the keys that fill the store and those of the cycles. In a namespace of
@@ -34,8 +34,8 @@ type size struct {
 
 	MarksPerSecond   float64   `json:"marks_per_second"` // while filling from the previous size
 	ReplaysPerSecond float64   `json:"replays_per_second"`
-	CyclesPerSecond  float64   `json:"cycles_per_second"` // the median of CycleRuns
-	CycleRuns        []float64 `json:"cycle_runs"`
+	FreshRuns        []float64 `json:"fresh_cycle_runs"` // cycles a second, with nothing to sweep
+	CycleRuns        []float64 `json:"cycle_runs"`       // the same, while as many records expire
 
 	Disk             diskUse  `json:"disk_bytes"` // one follower's, after the fill
 	StateBytesPerKey float64  `json:"state_bytes_per_key"`
@@ -151,17 +151,22 @@ func (g *growth) replays(ctx context.Context, s *size) (err error) {
 	return err
 }
 
-func (g *growth) cycles(ctx context.Context, s *size) error {
-	for range cycleRuns {
-		perSecond, err := g.closedLoop(ctx, "cycles", g.newRecords(cycleTTL).Cycle)
-		if err != nil {
+func (g *growth) cycles(ctx context.Context, s *size) (err error) {
+	runs := make([]float64, 2*cycleRuns)
+	for i := range runs {
+		ttl := longTTL
+		if i >= cycleRuns {
+			ttl = cycleTTL
+		}
+		if runs[i], err = g.closedLoop(ctx, "cycles", g.newRecords(ttl).Cycle); err != nil {
 			return err
 		}
-		s.CycleRuns = append(s.CycleRuns, perSecond)
 	}
-	s.CyclesPerSecond = slices.Sorted(slices.Values(s.CycleRuns))[cycleRuns/2]
+	s.FreshRuns, s.CycleRuns = runs[:cycleRuns], runs[cycleRuns:]
 	return nil
 }
+
+func median(runs []float64) float64 { return slices.Sorted(slices.Values(runs))[len(runs)/2] }
 
 // restarts times the restart of one follower after SIGKILL, and of the other after SIGTERM.
 func (g *growth) restarts(ctx context.Context, s *size) error {

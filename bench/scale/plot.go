@@ -24,7 +24,7 @@ func growthPanel(sizes []size) chart.Panel {
 	for _, s := range sizes {
 		replays.Add(float64(s.Keys), s.ReplaysPerSecond)
 		marks.Add(float64(s.Keys), s.MarksPerSecond)
-		cycles.Add(float64(s.Keys), s.CyclesPerSecond)
+		cycles.Add(float64(s.Keys), median(s.FreshRuns))
 	}
 	return chart.Panel{Title: "As the store fills", X: "keys", Y: "a second", Lines: []chart.Line{replays, marks, cycles}}
 }

@@ -65,9 +65,13 @@ func printGrowth(w io.Writer, sizes []size) {
 	row(w, sizes, "live keys", func(s size) string { return whole(s.Keys) })
 	row(w, sizes, "marks/s while filling", func(s size) string { return whole(s.MarksPerSecond) })
 	row(w, sizes, "replays/s, from disk", func(s size) string { return whole(s.ReplaysPerSecond) })
-	row(w, sizes, "cycles/s, median", func(s size) string { return whole(s.CyclesPerSecond) })
-	row(w, sizes, "  of runs", func(s size) string { return each(s.CycleRuns, whole) })
-	row(w, sizes, "  to the first size's", func(s size) string { return ratio(s.CyclesPerSecond, sizes[0].CyclesPerSecond) })
+	cycles := func(title string, runs func(size) []float64) {
+		row(w, sizes, title, func(s size) string { return whole(median(runs(s))) })
+		row(w, sizes, "  of runs", func(s size) string { return each(runs(s), whole) })
+		row(w, sizes, "  to the first size's", func(s size) string { return ratio(median(runs(s)), median(runs(sizes[0]))) })
+	}
+	cycles("fresh cycles/s, median", func(s size) []float64 { return s.FreshRuns })
+	cycles("cycles/s while as many expire", func(s size) []float64 { return s.CycleRuns })
 	row(w, sizes, "peak memory of each node, MiB", func(s size) string { return each(s.PeakMemory, mebibytes) })
 	row(w, sizes, "state / snapshot / log, MiB", func(s size) string { return each([]uint64{s.Disk.State, s.Disk.Snapshot, s.Disk.Log}, mebibytes) })
 	row(w, sizes, "bytes a key, state", func(s size) string { return whole(s.StateBytesPerKey) })

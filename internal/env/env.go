@@ -34,7 +34,7 @@ type Env struct {
 
 // System returns the real computer.
 func System() *Env {
-	return &Env{FS: vfs.Default, Lock: lockFile, Dial: new(net.Dialer).DialContext, Clocks: systemClocks{}, Random: rand.Uint64}
+	return &Env{FS: files, Lock: lockFile, Dial: new(net.Dialer).DialContext, Clocks: systemClocks{}, Random: rand.Uint64}
 }
 
 // NewID returns a random id for a node or a cluster.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"hash/maphash"
 	"math/bits"
+	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -16,7 +18,7 @@ const (
 	bitsPerName  = 5
 
 	minFilterNames = 1 << 18
-	maxFilterWords = 8 << 20 // 64 MiB. Past 40 million names, false positives rise.
+	maxFilterWords = 1 << 27 // 1 GiB. Past 670 million names, false positives rise.
 )
 
 // filter is a Bloom filter over the Pebble keys of all records and steps. Nearly every claim is for
@@ -31,16 +33,18 @@ type filter struct {
 	room  atomic.Int64    // how many more names fit
 }
 
-// newFilter returns a filter with room for twice this many names.
-func newFilter(names int) *filter {
-	room := max(2*names, minFilterNames)
-	f := &filter{seed: maphash.MakeSeed(), words: make([]atomic.Uint64, min(room/namesPerWord, maxFilterWords))}
+// newFilter returns a filter with room for this many names, and half as many again. To build the next
+// then takes at most three reads of a name for each that has been added.
+func newFilter(names int) (*filter, error) {
+	room := max(names+names/2, minFilterNames)
+	f := &filter{seed: maphash.MakeSeed()}
 	f.room.Store(int64(room))
-	return f
+	return f, f.allocate(min(room/namesPerWord, maxFilterWords))
 }
 
-func (f *filter) place(key []byte) (word *atomic.Uint64, mask uint64) {
-	hash := maphash.Bytes(f.seed, key)
+func (f *filter) hash(key []byte) uint64 { return maphash.Bytes(f.seed, key) }
+
+func (f *filter) place(hash uint64) (word *atomic.Uint64, mask uint64) {
 	i, _ := bits.Mul64(hash, uint64(len(f.words))) // The high bits choose the word, and the low bits the mask.
 	for range bitsPerName {
 		mask, hash = mask|1<<(hash%64), hash/64
@@ -50,17 +54,30 @@ func (f *filter) place(key []byte) (word *atomic.Uint64, mask uint64) {
 
 func (f *filter) add(key []byte) {
 	if f != nil {
-		word, mask := f.place(key)
-		word.Or(mask)
-		f.room.Add(-1)
+		f.addHashes([]uint64{f.hash(key)})
 	}
+}
+
+// addHashes reads all the words first, because the processor overlaps the cache misses of reads but not
+// those of atomic writes.
+func (f *filter) addHashes(hashes []uint64) {
+	for _, hash := range hashes {
+		word, _ := f.place(hash)
+		word.Load()
+	}
+	for _, hash := range hashes {
+		word, mask := f.place(hash)
+		word.Or(mask)
+	}
+	f.room.Add(-int64(len(hashes)))
 }
 
 func (f *filter) excludes(key []byte) bool {
 	if f == nil {
 		return false
 	}
-	word, mask := f.place(key)
+	defer runtime.KeepAlive(f) // The words are freed with it.
+	word, mask := f.place(f.hash(key))
 	return word.Load()&mask != mask
 }
 
@@ -68,7 +85,7 @@ func (f *filter) full() bool { return f != nil && f.room.Load() < 0 }
 
 // maintainFilter builds the first filter, and a new one whenever the last is full.
 func (m *Machine) maintainFilter(ctx context.Context) {
-	for m.buildFilter(ctx) == nil {
+	for found, err := m.buildFilter(ctx, 0); err == nil; found, err = m.buildFilter(ctx, found) {
 		select {
 		case <-m.filterFull:
 		case <-ctx.Done():
@@ -77,26 +94,33 @@ func (m *Machine) maintainFilter(ctx context.Context) {
 	}
 }
 
-// buildFilter counts the names in Pebble, and then adds them to a filter of that size, while Apply
-// goes on. No name is missed: Apply adds to nextFilter from before the second scan starts, and
-// every earlier name has been flushed to where the scan finds it.
-func (m *Machine) buildFilter(ctx context.Context) error {
-	names := 0
-	if err := m.eachName(ctx, func([]byte) { names++ }); err != nil {
-		return err
+// buildFilter adds the names in Pebble to a new filter while Apply goes on, and returns their number.
+// No name is missed: Apply adds to nextFilter from before the scan starts, and every earlier name has
+// been flushed to where the scan finds it.
+//
+// The filter is sized by the tables' own counts, which leave out the memtables. So it is made for at
+// least as many names as the last scan found, or it might be full again at once.
+func (m *Machine) buildFilter(ctx context.Context, lastFound int) (found int, _ error) {
+	names, err := m.namesInTables()
+	if err != nil {
+		return 0, err
 	}
-	next := newFilter(names)
-	err := m.change(func() error {
+	next, err := newFilter(max(names, lastFound))
+	if err != nil {
+		m.cfg.Logger.Warn("there is no memory for a new filter of keys, so claims will be slower", "error", err)
+		return 0, err
+	}
+	err = m.change(func() error {
 		m.buffer.nextFilter = next
 		return m.write()
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if err := m.eachName(ctx, next.add); err != nil {
-		return err
+	if found, err = m.addNames(ctx, next); err != nil {
+		return 0, err
 	}
-	return m.change(func() error {
+	return found, m.change(func() error {
 		m.buffer.filter, m.buffer.nextFilter = next, nil
 		select {
 		case <-m.filterFull: // Drop a signal that was about the filter just replaced.
@@ -107,17 +131,34 @@ func (m *Machine) buildFilter(ctx context.Context) error {
 	})
 }
 
-// eachName yields the key of every record and step in the database.
-func (m *Machine) eachName(ctx context.Context, yield func(key []byte)) error {
+// namesInTables estimates how many records and steps the tables hold.
+func (m *Machine) namesInTables() (names int, _ error) {
+	err := m.use(func() error {
+		levels, err := m.db.SSTables(pebble.WithKeyRangeFilter(recordSpace.start(), stepSpace.end()), pebble.WithProperties())
+		for _, table := range slices.Concat(levels...) {
+			names += int(table.Properties.NumEntries - table.Properties.NumDeletions)
+		}
+		return err
+	})
+	return names, err
+}
+
+// addNames adds to f the key of every record and step in the database, and returns their number.
+func (m *Machine) addNames(ctx context.Context, f *filter) (count int, _ error) {
 	err := m.use(func() error {
 		iter, err := m.db.NewIter(&pebble.IterOptions{LowerBound: recordSpace.start(), UpperBound: stepSpace.end()})
 		if err != nil {
 			return err
 		}
-		for iter.First(); iter.Valid() && ctx.Err() == nil; iter.Next() {
-			yield(iter.Key())
+		for iter.First(); iter.Valid() && ctx.Err() == nil; {
+			hashes := make([]uint64, 0, 256)
+			for ; iter.Valid() && len(hashes) < cap(hashes); iter.Next() {
+				hashes = append(hashes, f.hash(iter.Key()))
+			}
+			f.addHashes(hashes)
+			count += len(hashes)
 		}
 		return iter.Close()
 	})
-	return errors.Join(err, ctx.Err())
+	return count, errors.Join(err, ctx.Err())
 }

@@ -10,7 +10,9 @@ import (
 )
 
 func TestAFullFilterExcludesNearlyAllOtherNamesAndNoneOfItsOwn(t *testing.T) {
-	f, through := newFilter(0), 0
+	f, err := newFilter(0)
+	must(t, err)
+	through := 0
 	for n := range minFilterNames {
 		f.add(fmt.Append(nil, "in", n))
 	}

@@ -40,6 +40,13 @@ func openPebble(dir string, cfg Config, now func() clock.Time) (*pebble.DB, erro
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	opts.Levels[0].IndexBlockSize = 512 << 10
 	opts.TargetFileSizes[0] = 16 << 20
+	// A read needs the filter and the index of one table in each level, so those must stay in the cache.
+	// For the sake of large stores, the bottom level's filters are half the size. Tables stop growing
+	// from level to level, so that a filter which has dropped out is quick to read again.
+	opts.Levels[len(opts.Levels)-1].FilterPolicy = bloom.FilterPolicy(5)
+	for level := 1; level < len(opts.TargetFileSizes); level++ {
+		opts.TargetFileSizes[level] = 32 << 20
+	}
 	// Pebble v2.1.7 samples reads through iterators, and compacts the ranges that they touch
 	// (iterator.go:801). Ours are point reads, which gain nothing from that.
 	opts.Experimental.ReadSamplingMultiplier = -1

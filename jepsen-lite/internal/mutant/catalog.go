@@ -197,7 +197,7 @@ var ofStorage = []Mutant{
 	{
 		Name: "forgetful-filter", Bug: "the filter of names is built without those on disk",
 		Faults: under(history.Kill), CaughtBy: check.ReadBack,
-		edits: []edit{{"engine/internal/state/filter.go", "m.eachName(ctx, next.add)", "ctx.Err()"}},
+		edits: []edit{{"engine/internal/state/filter.go", "f.addHashes(hashes)", ""}},
 	},
 	{
 		Name: "restore-merges", Bug: "a restore merges the snapshot into the old state",
