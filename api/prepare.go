@@ -3,17 +3,26 @@ package api
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"strings"
+
+	"github.com/onceward/onceward/internal/base/relay"
 )
 
 // prepare returns op as a backend needs it: valid, with its defaults filled
 // in, and sharing no memory with the caller. Defaults are settled here, before
 // the operation is logged, so that changing one cannot change a replay.
-func prepare(op Op) (Op, *Error) {
-	switch op.(type) {
-	case Claim, Commit, Lookup, Renew, Abandon, Release, Seal, Mark, Reopen:
+func (s *Store) prepare(ctx context.Context, op Op) (Op, *Error) {
+	switch op := op.(type) {
+	case Commit:
+		op.Result = s.keep(ctx, op.Result)
+		return op.prepare()
+	case Mark:
+		op.Result = s.keep(ctx, op.Result)
+		return op.prepare()
+	case Claim, Lookup, Renew, Abandon, Release, Seal, Reopen:
 		return op.prepare()
 	default:
 		return nil, refuse(Invalid, "op: %T is not an operation; pass one of this package's by value", op)
@@ -46,7 +55,7 @@ func (c Commit) prepare() (Op, *Error) {
 	var v validator
 	v.holder(&c.Namespace, c.Key, c.Token)
 	v.note(c.Note)
-	v.result(&c.Result)
+	v.size("result", len(c.Result), MaxResultBytes)
 	return c, v.err
 }
 
@@ -104,7 +113,7 @@ func (m Mark) prepare() (Op, *Error) {
 	v.attempt(m.Attempt)
 	v.note(m.Note)
 	v.duration("ttl", &m.TTL, DefaultTTL, MaxTTL)
-	v.result(&m.Result)
+	v.size("result", len(m.Result), MaxResultBytes)
 	if m.Attempt == "" {
 		m.Attempt = newAttempt()
 	}
@@ -139,12 +148,13 @@ func (l List) prepare() (List, *Error) {
 	return l, v.err
 }
 
-// result checks a result and copies it: a call that timed out may still be
-// applied after the caller has reused its buffer.
-func (v *validator) result(result *[]byte) {
-	if v.size("result", len(*result), MaxResultBytes) {
-		*result = bytes.Clone(*result)
+// keep copies a result, because a call that timed out may still be applied after the caller has
+// reused its buffer. A server reuses none, and a result that is too large will be refused.
+func (s *Store) keep(ctx context.Context, result []byte) []byte {
+	if len(result) > MaxResultBytes || relay.IsRelayed(ctx) && !relay.IsIndirect(ctx, s) {
+		return result
 	}
+	return bytes.Clone(result)
 }
 
 // newAttempt returns 128 random bits as text.

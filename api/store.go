@@ -78,7 +78,7 @@ func (s *Store) Reopen(ctx context.Context, op Reopen) (Answer, error) { return 
 
 // Do executes any one operation.
 func (s *Store) Do(ctx context.Context, op Op) (Answer, error) {
-	prepared, invalid := prepare(op)
+	prepared, invalid := s.prepare(ctx, op)
 	if invalid != nil {
 		return Answer{}, invalid
 	}
@@ -105,7 +105,7 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 	refusals := map[int]*Error{}
 	given, prepared := make([]Op, 0, len(ops)), make([]Op, 0, len(ops))
 	for i, op := range ops {
-		p, invalid := prepare(op)
+		p, invalid := s.prepare(ctx, op)
 		if invalid == nil && waitOf(p) > 0 {
 			invalid = refuse(Invalid, "wait: a lookup in a batch cannot wait")
 		}

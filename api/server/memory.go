@@ -108,10 +108,16 @@ func (c *call) body() ([]byte, error) {
 	if length < 0 {
 		length = api.MaxBatchBytes
 	}
+	// A buffer that is outgrown is wasted, so a large body goes from a small one to a middling one.
+	first := freeBytes
+	if length > freeBytes {
+		first = freeBytes / 4
+	}
 	var body []byte
-	for {
+	for next := first; ; {
 		if len(body) == cap(body) {
-			size := min(max(4*cap(body), freeBytes), int(length)+1) // The extra byte lets us see the end.
+			size := min(next, int(length)+1) // The extra byte lets us see the end.
+			next = 4 * max(size, freeBytes)
 			if err := c.hold(size-cap(body), maxBodyBytes); err != nil {
 				return nil, err
 			}

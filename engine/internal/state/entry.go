@@ -79,7 +79,7 @@ func DecodeEntry(index uint64, data []byte, supported rules.Version) (Entry, err
 		NoSpace: encoded.NoSpace, First: encoded.First, Resume: encoded.Resume, encodedBytes: len(data),
 	}
 	for _, batch := range encoded.Batches {
-		requests, err := wire.DecodeBatch(batch)
+		requests, err := wire.DecodeBatchInPlace(batch)
 		if err != nil {
 			return Entry{}, err
 		}

@@ -51,12 +51,14 @@ const versionsPerBlock = 64
 
 var layerSeed = maphash.MakeSeed()
 
+func hashOf(name rules.Name) uint64 { return maphash.Comparable(layerSeed, name) }
+
 // put adds a value as of an index. It returns the index of the previous value, or zero.
 func (v *versions[T]) put(name rules.Name, index uint64, value *T) (superseded uint64) {
 	if len(v.spare) == 0 {
 		v.spare = make([]version[T], versionsPerBlock)
 	}
-	hash, next := maphash.Comparable(layerSeed, name), &v.spare[0]
+	hash, next := hashOf(name), &v.spare[0]
 	v.spare = v.spare[1:]
 	next.name, next.index, next.earlier, next.value = name, index, v.latest[hash], *value
 	v.mu.Lock()
@@ -70,7 +72,7 @@ func (v *versions[T]) put(name rules.Name, index uint64, value *T) (superseded u
 
 // get returns the value as of an index, or nil. The caller must not change it.
 func (v *versions[T]) get(name rules.Name, index uint64) *T {
-	hash := maphash.Comparable(layerSeed, name)
+	hash := hashOf(name)
 	v.mu.RLock()
 	list := v.latest[hash]
 	v.mu.RUnlock()

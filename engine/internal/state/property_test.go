@@ -331,7 +331,8 @@ func (h *history) rotateLayers(t *rapid.T) {
 func (h *history) refilter(t *rapid.T) {
 	t.Logf("refilter")
 	h.machine.stopJobs() // until the next restart, so that this filter is the one in use
-	must(t, h.machine.buildFilter(t.Context()))
+	_, err := h.machine.buildFilter(t.Context(), 0)
+	must(t, err)
 }
 
 // readLate checks that a lookup under way sees nothing of what happens meanwhile.

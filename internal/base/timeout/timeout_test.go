@@ -63,3 +63,13 @@ func TestACallThatIsAnsweredInTimeMakesNoTimer(t *testing.T) {
 		t.Errorf("got %+v", ctx)
 	}
 }
+
+func TestNestedContextsShareTheEarlierDeadlineAndMakeNoTimer(t *testing.T) {
+	for _, c := range [][2]time.Duration{{time.Minute, time.Hour}, {time.Hour, time.Minute}} {
+		outer := After(t.Context(), c[0])
+		done, deadline := Split(After(outer, c[1]))
+		if done != t.Context().Done() || time.Until(deadline) > time.Minute || outer.started.Load() != nil {
+			t.Errorf("%v: got the deadline %s", c, deadline)
+		}
+	}
+}

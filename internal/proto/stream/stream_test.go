@@ -293,7 +293,7 @@ func TestStreamsAndTheirRequestsAreBounded(t *testing.T) {
 		l.server.requests.Store(maxConcurrent - 5)
 		ws, err := l.dial()
 		for i := 1; i <= 20 && err == nil; i++ {
-			err = ws.Write(l.Context(), websocket.MessageText, fmt.Appendf(nil, "{\"id\":%d,\"path\":\"/wait\"}\n1m", i))
+			err = ws.Write(l.Context(), websocket.MessageText, fmt.Appendf(nil, "%d /wait\n\n1m", i))
 		}
 		<-time.After(time.Second)
 		if got := l.served.Load(); err != nil || got != 6 {
@@ -312,7 +312,7 @@ func TestAClientThatDoesNotReadHoldsFewRequestsAndIsCutOff(t *testing.T) {
 		ws, err := l.dial()
 		var most int64
 		for i := 1; err == nil; i++ {
-			err = ws.Write(l.Context(), websocket.MessageText, fmt.Appendf(nil, "{\"id\":%d,\"path\":\"/wait\"}\n%s", i, strings.Repeat("x", 8<<10)))
+			err = ws.Write(l.Context(), websocket.MessageText, fmt.Appendf(nil, "%d /wait\n\n%s", i, strings.Repeat("x", 8<<10)))
 			<-time.After(time.Millisecond)
 			most = max(most, l.server.requests.Load())
 		}

@@ -62,9 +62,16 @@ func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
 }
 
 // DecodeBatch reads a [Batch]. A bad operation becomes a request with an error, and the others are
-// kept. An error from DecodeBatch itself means that the whole batch is unreadable. The results of
-// the operations are slices of buf, and their other fields are copies.
-func DecodeBatch(buf []byte) ([]Request, error) {
+// kept. An error from DecodeBatch itself means that the whole batch is unreadable.
+//
+// Whoever keeps a result keeps all the memory that it is a slice of. So a result is copied out of buf,
+// unless it is most of buf.
+func DecodeBatch(buf []byte) ([]Request, error) { return decodeBatch(buf, len(buf)*3/4) }
+
+// DecodeBatchInPlace is like [DecodeBatch], but every result is a slice of buf.
+func DecodeBatchInPlace(buf []byte) ([]Request, error) { return decodeBatch(buf, 0) }
+
+func decodeBatch(buf []byte, copyBelow int) ([]Request, error) {
 	var requests []Request
 	for len(buf) > 0 {
 		number, kind, size := protowire.ConsumeField(buf)
@@ -76,7 +83,7 @@ func DecodeBatch(buf []byte) ([]Request, error) {
 		case len(requests) == api.MaxBatchOps:
 			return nil, TooManyOps()
 		}
-		op, err := decodeOp(payload(buf))
+		op, err := decodeOp(payload(buf), copyBelow)
 		requests, buf = append(requests, Request{op, err}), buf[size:]
 	}
 	return requests, nil
@@ -89,7 +96,7 @@ func TooManyOps() *api.Error {
 
 // decodeOp checks the fields before it decodes them. The generated decoder allocates for every
 // repeated or unknown field, so a small request could otherwise take a lot of memory.
-func decodeOp(buf []byte) (api.Op, *api.Error) {
+func decodeOp(buf []byte, copyBelow int) (api.Op, *api.Error) {
 	kind, err := kindIn(buf)
 	if err != nil {
 		return nil, err
@@ -97,6 +104,9 @@ func decodeOp(buf []byte) (api.Op, *api.Error) {
 	from, to, err := checkFields(kind, buf)
 	if err != nil {
 		return nil, err
+	}
+	if to-from < copyBelow {
+		from, to = 0, 0
 	}
 	var o Op
 	if err := cmp.Or(o.UnmarshalVT(buf[:from]), o.UnmarshalVT(buf[to:])); err != nil {

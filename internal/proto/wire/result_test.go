@@ -28,3 +28,17 @@ func TestAReplyLeavesOutOnlyTheResultsThatWereSent(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAResultThatIsMostOfItsBatchSharesItsMemory(t *testing.T) {
+	large, small := bytes.Repeat([]byte("l"), 1000), []byte("s")
+	buf := EncodeBatch([]api.Op{api.Commit{Key: "a", Result: large, Note: "n"}, api.Commit{Key: "b", Result: small}})
+	requests, err := DecodeBatch(buf)
+	if err != nil {
+		t.Fatal(err)
+	}
+	clear(buf)
+	first, second := requests[0].Op.(api.Commit), requests[1].Op.(api.Commit)
+	if first.Result[0] != 0 || cap(first.Result) != len(large) || first.Key+first.Note != "an" || !bytes.Equal(second.Result, small) {
+		t.Errorf("got %.20q and %q", first.Result, second.Result)
+	}
+}
