@@ -149,9 +149,11 @@ func (l List) prepare() (List, *Error) {
 }
 
 // keep copies a result, because a call that timed out may still be applied after the caller has
-// reused its buffer. A server reuses none, and a result that is too large will be refused.
+// reused its buffer. A server reuses none, so its result is copied only if it would keep much spare
+// memory alive. A result that is too large will be refused.
 func (s *Store) keep(ctx context.Context, result []byte) []byte {
-	if len(result) > MaxResultBytes || relay.IsRelayed(ctx) && !relay.IsIndirect(ctx, s) {
+	snug := cap(result) <= len(result)+len(result)/2
+	if len(result) > MaxResultBytes || snug && relay.IsRelayed(ctx) && !relay.IsIndirect(ctx, s) {
 		return result
 	}
 	return bytes.Clone(result)

@@ -75,8 +75,9 @@ type Answer struct {
 	Outcome Outcome
 	Record  Record
 
-	// Now is when the answer was true, by the store's clock, which never goes
-	// back. Measure a record's deadlines against it, not the local clock.
+	// Now is when the answer was true, by the store's clock. Measure a record's deadlines against
+	// it, not the local clock. It goes back only if a wrong clock meets a restart, and never to before
+	// a write.
 	Now time.Time
 }
 

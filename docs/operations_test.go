@@ -33,7 +33,7 @@ func TestTheOperationsPageWorksWordForWord(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*testkit.Timeout)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "bash", "-eux", "-o", "pipefail", "-c", script.String())
-	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE")}
+	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE"), "GOMAXPROCS=" + os.Getenv("GOMAXPROCS")}
 	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
 	out, err := shell.CombinedOutput()
 	if shell.Process != nil {

@@ -19,7 +19,10 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	testkit.KeepFilesInMemory()
+	testkit.Main(m)
+}
 
 func open(t *testing.T, dir string, opts engine.Options) *api.Store {
 	t.Helper()

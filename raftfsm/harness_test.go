@@ -2,14 +2,11 @@ package raftfsm
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/env"
@@ -17,14 +14,9 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-// TestMain keeps real files in memory, where Linux has room for that. No test here can observe a real
-// sync, and waiting for them would take most of the time.
 func TestMain(m *testing.M) {
-	const memory = "/dev/shm"
-	if usage, _ := vfs.Default.GetDiskUsage(memory); usage.AvailBytes > 4<<30 && os.Getenv("TMPDIR") == "" {
-		_ = os.Setenv("TMPDIR", memory) // if this fails, the tests are only slower
-	}
-	m.Run()
+	testkit.KeepFilesInMemory()
+	testkit.Main(m)
 }
 
 // simulate runs a test on a fake clock, beside other tests. It panics if the test leaves a

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
 func TestALookupOnAQuietStoreWritesOnlyForItsOwnDeadline(t *testing.T) {
@@ -73,5 +74,23 @@ func TestALookupIsNotDatedAfterAWriteThatIsHeldUp(t *testing.T) {
 		if write := <-written; read.Record.State == api.StateAbsent && read.Now.After(write.Now) {
 			t.Errorf("absent at %s, and written at %s", read.Now, write.Now)
 		}
+	})
+}
+
+func TestADeposedLeaderDoesNotPassOnAJumpOfItsClock(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t)
+		old := c.leader()
+		old.do(api.Mark{Key: "k", TTL: time.Hour}, api.Claimed)
+		old.isolate(true)
+		old.clock.Advance(2 * time.Hour)
+		old.replica().leaderLog.nextProbe()
+		successor := c.without(old).leader()
+		successor.do(api.Mark{Key: "other"}, api.Claimed)
+		old.isolate(false)
+		testkit.Eventually(t, "it has its successor's time", func() bool { return old.status().ClockGapSeconds > 3600 })
+
+		successor.crash()
+		old.do(api.Mark{Key: "k"}, api.Replay)
 	})
 }

@@ -52,7 +52,9 @@ type replica struct {
 	members     *members.Manager
 	proposals   atomic.Int32  // how many entries this node has proposed and is waiting for
 	appliedTerm atomic.Uint64 // the term of the last entry that this process has applied
-	told        atomic.Int64  // the latest time in a probe that it has sent or accepted
+
+	toldMu sync.Mutex
+	told   told // by the latest probe that this process has sent or accepted
 
 	background sync.WaitGroup
 }
@@ -178,7 +180,7 @@ func (r *replica) newRaft(cfg *raft.Config) (_ *raft.Raft, err error) {
 // Raft's applied index can be ahead of the machine, since it counts entries that are only queued
 // (hashicorp/raft v1.7.3, api.go:1238). So the lower of the two is reported.
 func (r *replica) report() *peer.Report {
-	reading := r.node.clock.Read()
+	reading, latest := r.node.clock.Read(), r.noteTold(told{})
 	report := &peer.Report{
 		Term:         r.raft.CurrentTerm(),
 		Wall:         int64(reading.Wall),
@@ -186,7 +188,8 @@ func (r *replica) report() *peer.Report {
 		MaxVersion:   uint32(r.node.opts.maxVersion()),
 		NoSpace:      r.node.space.Read().Low,
 		Process:      r.node.process,
-		Told:         r.told.Load(),
+		ToldTerm:     latest.term,
+		ToldTime:     int64(latest.time),
 	}
 	if reading.Measured {
 		report.Time = int64(reading.Now)

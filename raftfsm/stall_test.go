@@ -23,9 +23,11 @@ func TestALeaderThatStallsOutsideItsLogIsReplacedAndSaysWhy(t *testing.T) {
 	for name, stall := range map[string]struct {
 		matches func(errorfs.Op) bool
 		op      api.Op
+		step    time.Duration // of the wall clock, which makes the node save its time
 	}{
-		"applying an entry": {isTableRead, api.Renew{Key: "old0", Token: 1}},
-		"a lookup":          {isTableRead, api.Lookup{Key: "old0"}},
+		"applying an entry": {isTableRead, api.Renew{Key: "old0", Token: 1}, 0},
+		"a lookup":          {isTableRead, api.Lookup{Key: "old0"}, 0},
+		"saving the time":   {func(op errorfs.Op) bool { return strings.Contains(op.Path, "clock.json") }, api.Lookup{Key: "none"}, time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T) {
@@ -39,6 +41,7 @@ func TestALeaderThatStallsOutsideItsLogIsReplacedAndSaysWhy(t *testing.T) {
 				defer resume()
 
 				began := time.Now()
+				leader.clock.Step(stall.step)
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
 				go func() { _, _ = leader.store().Do(ctx, stall.op) }()

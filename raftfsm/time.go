@@ -34,24 +34,41 @@ func (l *leaderLog) nextProbe() *peer.Probe {
 		return new(peer.Probe)
 	}
 	now := l.node.clock.Read().Now
-	l.noteTold(now)
+	l.noteTold(told{term, now})
 	return &peer.Probe{Term: term, Time: int64(now)}
 }
 
-func (r *replica) noteTold(t clock.Time) {
-	for told := r.told.Load(); told < int64(t) && !r.told.CompareAndSwap(told, int64(t)); {
-		told = r.told.Load()
-	}
+// told is a time that the leader of a term has put in a probe. A later term replaces it even with an
+// earlier time, so a deposed leader whose clock jumped cannot pass that jump on.
+type told struct {
+	term uint64
+	time clock.Time
 }
 
-// latestTold returns the latest time that any leader has told these members. A lookup may be answered
-// with a time that no entry has, but only after a majority has been told a later one. So a new leader
-// that starts from here does not take the time back, even if one member's clock runs slow.
-func latestTold(replies []peer.Reply) (latest clock.Time) {
-	for _, reply := range replies {
-		latest = max(latest, clock.Time(reply.Report.Told))
+func (t told) later(u told) told {
+	if cmp.Or(cmp.Compare(t.term, u.term), cmp.Compare(t.time, u.time)) < 0 {
+		return u
 	}
-	return latest
+	return t
+}
+
+// noteTold notes t, and returns the latest so far.
+func (r *replica) noteTold(t told) told {
+	r.toldMu.Lock()
+	defer r.toldMu.Unlock()
+	r.told = r.told.later(t)
+	return r.told
+}
+
+// latestTold returns the latest time that the last leader has told these members. A lookup may be
+// answered with a time that no entry has, but only after a majority has been told a later one. So a new
+// leader that starts from here does not take the time back, even if one member's clock runs slow.
+func latestTold(replies []peer.Reply) clock.Time {
+	var latest told
+	for _, reply := range replies {
+		latest = latest.later(told{reply.Report.ToldTerm, clock.Time(reply.Report.ToldTime)})
+	}
+	return latest.time
 }
 
 // followTime sets this node's clock by a probe from the current leader. The probe may have been
@@ -64,7 +81,7 @@ func (r *replica) followTime(probe *peer.Probe, sentAfter time.Time) {
 	if !sentAfter.IsZero() {
 		r.node.clock.Limit(sent, sentAfter)
 	}
-	r.noteTold(sent)
+	r.noteTold(told{probe.Term, sent})
 	r.node.clock.Advance(sent)
 }
 

@@ -15,6 +15,11 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
+func TestMain(m *testing.M) {
+	testkit.KeepFilesInMemory()
+	testkit.Main(m)
+}
+
 var errTimeout = errors.New("the broker timed out")
 
 // world is the tests' fixture: an embedded store on a fake clock, and a count of real effects.

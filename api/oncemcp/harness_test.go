@@ -20,7 +20,10 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	testkit.KeepFilesInMemory()
+	testkit.Main(m)
+}
 
 type payment struct {
 	Order string `json:"order"`

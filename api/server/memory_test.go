@@ -1,13 +1,21 @@
 package server
 
 import (
+	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
+
+func TestMain(m *testing.M) {
+	testkit.KeepFilesInMemory()
+	testkit.Main(m)
+}
 
 func TestWhatIsOverTheLimitIsRefusedAndSmallRequestsGoOn(t *testing.T) {
 	s, large := newSite(t), `"`+strings.Repeat("x", 100<<10)+`"`
@@ -50,4 +58,27 @@ func TestNoReplyIsEncodedUnlessThereIsRoomToEncodeIt(t *testing.T) {
 	s.send("GET /v1/lookup?key=large", "").wantProblem(t, 429, "overloaded", "limit of 256 MiB")
 	s.send("POST /v1/list", "{}").wantProblem(t, 429, "overloaded", "limit of 256 MiB")
 	testkit.Eventually(t, "they have given all back", func() bool { return held.Load() == others })
+}
+
+// The store counts a result by its length, so it must not be given one with much room to spare.
+func TestAResultKeepsNoMoreMemoryThanItNeeds(t *testing.T) {
+	backend := new(keeper)
+	handler := New(api.NewStore(backend, api.StoreOptions{}), Options{})
+	padded := `{"key":"k","result":[` + strings.Repeat(" ", 1<<20) + `]}`
+	handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/v1/mark", strings.NewReader(padded)))
+	if string(backend.result) != "[]" || cap(backend.result) > 64 {
+		t.Errorf("the store got %q, in %d bytes", backend.result, cap(backend.result))
+	}
+}
+
+type keeper struct {
+	api.Backend
+	result []byte
+}
+
+func (*keeper) Identity() api.Identity { return api.Identity{} }
+
+func (k *keeper) Execute(_ context.Context, ops []api.Op) ([]api.Result, error) {
+	k.result = ops[0].(api.Mark).Result
+	return make([]api.Result, 1), nil
 }

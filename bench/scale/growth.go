@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/bench/internal/checked"
 	"github.com/onceward/onceward/bench/internal/load"
+	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
@@ -55,7 +57,8 @@ type growth struct {
 	store   *api.Store
 	records *checked.Records
 	filled  uint64
-	peaks   []uint64 // each node's peak memory; the kernel's figure starts afresh with each process
+	cycled  atomic.Uint64 // how many records the fresh cycles have added to those
+	peaks   []uint64      // each node's peak memory; the kernel's figure starts afresh with each process
 }
 
 func (e *experiment) measureGrowth(ctx context.Context) (sizes []size, err error) {
@@ -65,7 +68,7 @@ func (e *experiment) measureGrowth(ctx context.Context) (sizes []size, err error
 		for _, keys := range e.sizes {
 			s := size{Keys: keys}
 			// The restarts come straight after the cycles, when a node has the most to recover.
-			for _, step := range []func(context.Context, *size) error{g.fill, g.diskUsage, g.replays, g.cycles, g.restarts} {
+			for _, step := range []func(context.Context, *size) error{g.fill, g.diskUsage, g.settle, g.replays, g.cycles, g.restarts} {
 				if err := step(ctx, &s); err != nil {
 					return fmt.Errorf("at %d keys: %w", keys, err)
 				}
@@ -109,7 +112,8 @@ func (g *growth) diskUsage(ctx context.Context, s *size) error {
 	if s.Disk, err = measureDisk(node.Dir); err != nil {
 		return err
 	}
-	s.StateBytesPerKey, s.BytesPerKey = float64(s.Disk.State)/float64(s.Keys), float64(s.Disk.total())/float64(s.Keys)
+	keys := float64(s.Keys + g.cycled.Load())
+	s.StateBytesPerKey, s.BytesPerKey = float64(s.Disk.State)/keys, float64(s.Disk.total())/keys
 	_, err = g.timeStart(ctx, node)
 	return err
 }
@@ -137,6 +141,22 @@ func (g *growth) closedLoop(ctx context.Context, unit string, task load.Task) (p
 	return m.PerSecond, err
 }
 
+// settle waits until the nodes are idle. A node that has just started scans its keys, and after a fill
+// it has compactions to finish.
+func (g *growth) settle(ctx context.Context, _ *size) error {
+	const idle = 0.2 // of a processor
+	began := time.Now()
+	for before := -1.0; backoff.Sleep(ctx, time.Second); {
+		busy, err := busySeconds(g.cluster.Nodes)
+		if err != nil || busy-before < idle {
+			g.logf("  idle after %.0f s", time.Since(began).Seconds())
+			return err
+		}
+		before = busy
+	}
+	return ctx.Err()
+}
+
 // replays claims old keys again, after taking the nodes' files out of the kernel's cache. Otherwise
 // the figure would depend on how much memory the machine has to spare.
 func (g *growth) replays(ctx context.Context, s *size) (err error) {
@@ -152,18 +172,18 @@ func (g *growth) replays(ctx context.Context, s *size) (err error) {
 }
 
 func (g *growth) cycles(ctx context.Context, s *size) (err error) {
-	runs := make([]float64, 2*cycleRuns)
-	for i := range runs {
-		ttl := longTTL
-		if i >= cycleRuns {
-			ttl = cycleTTL
-		}
-		if runs[i], err = g.closedLoop(ctx, "cycles", g.newRecords(ttl).Cycle); err != nil {
-			return err
-		}
+	s.FreshRuns, s.CycleRuns = make([]float64, cycleRuns), make([]float64, cycleRuns)
+	for i := 0; i < cycleRuns && err == nil; i++ {
+		kept := g.newRecords(longTTL)
+		s.FreshRuns[i], err = g.closedLoop(ctx, "cycles", func(ctx context.Context, n uint64) error {
+			g.cycled.Add(1)
+			return kept.Cycle(ctx, n)
+		})
 	}
-	s.FreshRuns, s.CycleRuns = runs[:cycleRuns], runs[cycleRuns:]
-	return nil
+	for i := 0; i < cycleRuns && err == nil; i++ {
+		s.CycleRuns[i], err = g.closedLoop(ctx, "cycles", g.newRecords(cycleTTL).Cycle)
+	}
+	return err
 }
 
 func median(runs []float64) float64 { return slices.Sorted(slices.Values(runs))[len(runs)/2] }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"github.com/onceward/onceward/internal/harness/launch"
 )
 
 // diskUse is the number of bytes that a node's directory takes on its disk.
@@ -62,7 +64,10 @@ func measureDisk(dir string) (use diskUse, err error) {
 // evict drops the files under dir from the kernel's page cache, except for pages that are not yet
 // on the disk. It skips files that a running node deletes meanwhile.
 func evict(dir string) error {
-	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return nil //nolint:nilerr // A directory that is gone has nothing in the cache.
+		}
 		f, err := os.Open(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
@@ -72,6 +77,22 @@ func evict(dir string) error {
 		}
 		return errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
 	})
+}
+
+// busySeconds returns the processor time that the nodes have used between them.
+func busySeconds(nodes []*launch.Node) (seconds float64, _ error) {
+	for _, node := range nodes {
+		process, err := procfs.NewProc(node.PID())
+		if err != nil {
+			return 0, err
+		}
+		stat, err := process.Stat()
+		if err != nil {
+			return 0, err
+		}
+		seconds += stat.CPUTime()
+	}
+	return seconds, nil
 }
 
 // peakMemory returns the most bytes that a process has had resident.

@@ -231,7 +231,7 @@ func TestTenTimesTheQueueIsRefusedAndLeavesMemoryBounded(t *testing.T) {
 	hash, err := testkit.Dial(t, testkit.Timeout, addr).Admin().StateHash(t.Context(), 0)
 	peak := peakMemory(t, node.Pid())
 	t.Logf("the statuses were %v, and it took %d MiB at most", statuses, peak>>20)
-	if taken := statuses[http.StatusOK]; err != nil || hash.Records != taken*api.MaxBatchOps || taken == batches || taken+statuses[http.StatusTooManyRequests] != batches || peak > 1<<30 {
+	if taken := statuses[http.StatusOK]; err != nil || hash.Records != taken*api.MaxBatchOps || taken == batches || taken+statuses[http.StatusTooManyRequests] != batches || peak > 600<<20 {
 		t.Errorf("it has %d records, %v", hash.Records, err)
 	}
 }

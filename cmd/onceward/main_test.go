@@ -75,6 +75,7 @@ func TestScripts(t *testing.T) {
 			addrs := testkit.Addresses(t, 2)
 			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
 			env.Setenv("ADDR", addrs[0])
+			env.Setenv("GOMAXPROCS", os.Getenv("GOMAXPROCS")) // See testkit.Main.
 			env.Setenv("UNUSED", addrs[1])
 			env.Setenv("PATH", fmt.Sprint(filepath.Dir(binary), string(os.PathListSeparator), env.Getenv("PATH")))
 			return nil

@@ -66,7 +66,7 @@ func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
 //
 // Whoever keeps a result keeps all the memory that it is a slice of. So a result is copied out of buf,
 // unless it is most of buf.
-func DecodeBatch(buf []byte) ([]Request, error) { return decodeBatch(buf, len(buf)*3/4) }
+func DecodeBatch(buf []byte) ([]Request, error) { return decodeBatch(buf, cap(buf)*3/4) }
 
 // DecodeBatchInPlace is like [DecodeBatch], but every result is a slice of buf.
 func DecodeBatchInPlace(buf []byte) ([]Request, error) { return decodeBatch(buf, 0) }

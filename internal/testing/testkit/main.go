@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/onceward/onceward/internal/harness/launch"
 )
 
@@ -23,6 +25,15 @@ const (
 	ballastBytes = 64 << 20
 )
 
+// KeepFilesInMemory puts temporary files in memory, where Linux has room for that. It is for tests that
+// cannot observe a real sync, and would spend most of their time on those. Call it before [Main].
+func KeepFilesInMemory() {
+	const memory = "/dev/shm"
+	if usage, _ := vfs.Default.GetDiskUsage(memory); usage.AvailBytes > 4<<30 && os.Getenv("TMPDIR") == "" {
+		_ = os.Setenv("TMPDIR", memory) // If this fails, the tests are only slower.
+	}
+}
+
 // Main runs the tests of a package that starts processes, or that takes seconds. If a process that
 // they start reports a data race, the package fails, even if the process was killed or its output
 // was never read. A test that gives a process an environment of its own must pass GORACE on.
@@ -35,6 +46,10 @@ func Main(m *testing.M) {
 	parallel := minParallel
 	if launch.Race { // The same tests then compute far more, and would starve each other.
 		parallel /= 2
+	} else {
+		// Many processes share few cores, and each would spend much of its time looking for work for its
+		// spare threads. Under the detector they keep those, since that is where races show.
+		check(os.Setenv("GOMAXPROCS", "1"))
 	}
 	// The command line is parsed later, so a value that is given there still counts.
 	check(flag.Set("test.parallel", strconv.Itoa(max(parallel, runtime.GOMAXPROCS(0)))))

@@ -68,17 +68,23 @@ func TestEveryVariantComesAloneAndWithOthers(t *testing.T) {
 // seed that passes it, and put that in .ci/run.
 func TestTheShortPassOfCIHasEveryKindAndStepsAllClocks(t *testing.T) {
 	script, err := os.ReadFile("../../../.ci/run")
-	found := regexp.MustCompile(`jepsen-lite --seed (\d+)`).FindSubmatch(script)
-	if found == nil {
-		t.Fatalf("found no seed in .ci/run: %v", err)
-	}
-	seed, _ := strconv.ParseUint(string(found[1]), 10, 64) // it has only digits
-	plans := slices.Concat(episodes(seed, 5, history.FaultKinds(false)...)...)
-	for _, kind := range history.FaultKinds(false) {
-		if !slices.ContainsFunc(plans, func(p plan) bool {
-			return p.kind == kind && (kind != history.Clock || p.name == "all stepped, across restarts")
-		}) {
-			t.Errorf("the first five episodes of seed %d lack the %s fault that is wanted", seed, kind)
+	for command, simulated := range map[string]bool{"jepsen-lite": false, "jepsen-lite sim": true} {
+		found := regexp.MustCompile(command + ` --seed (\d+)`).FindSubmatch(script)
+		if found == nil {
+			t.Fatalf("found no seed for %s in .ci/run: %v", command, err)
+		}
+		seed, _ := strconv.ParseUint(string(found[1]), 10, 64) // it has only digits
+		kinds, count := history.FaultKinds(simulated), 5
+		if simulated {
+			count = 7
+		}
+		plans := slices.Concat(episodesOf(history.Setup{Seed: seed, Simulated: simulated, Faults: kinds}, count)...)
+		for _, kind := range kinds {
+			if !slices.ContainsFunc(plans, func(p plan) bool {
+				return p.kind == kind && (kind != history.Clock || p.name == "all stepped, across restarts")
+			}) {
+				t.Errorf("the first %d episodes of seed %d lack the %s fault that is wanted", count, seed, kind)
+			}
 		}
 	}
 }

@@ -16,6 +16,11 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
+func TestMain(m *testing.M) {
+	testkit.KeepFilesInMemory()
+	testkit.Main(m)
+}
+
 func entryData(index uint64) []byte { return bytes.Repeat(fmt.Appendf(nil, "entry %d;", index), 30) }
 
 // readAll opens the log at path, and fails if it holds a wrong entry.

@@ -615,8 +615,9 @@ type Report struct {
 	Guess int64 `protobuf:"varint,7,opt,name=guess,proto3" json:"guess,omitempty"`
 	// A random number, drawn each time that the node starts.
 	Process uint64 `protobuf:"fixed64,8,opt,name=process,proto3" json:"process,omitempty"`
-	// The latest time in any probe that this process has sent or accepted.
-	Told          int64 `protobuf:"varint,9,opt,name=told,proto3" json:"told,omitempty"`
+	// The term and the time of the latest probe from a leader that this process has sent or accepted.
+	ToldTerm      uint64 `protobuf:"varint,9,opt,name=told_term,json=toldTerm,proto3" json:"told_term,omitempty"`
+	ToldTime      int64  `protobuf:"varint,10,opt,name=told_time,json=toldTime,proto3" json:"told_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,9 +708,16 @@ func (x *Report) GetProcess() uint64 {
 	return 0
 }
 
-func (x *Report) GetTold() int64 {
+func (x *Report) GetToldTerm() uint64 {
 	if x != nil {
-		return x.Told
+		return x.ToldTerm
+	}
+	return 0
+}
+
+func (x *Report) GetToldTime() int64 {
+	if x != nil {
+		return x.ToldTime
 	}
 	return 0
 }
@@ -769,7 +777,7 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\x05Probe\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x120\n" +
-	"\x06gossip\x18\x03 \x01(\v2\x18.onceward.peer.v1.GossipR\x06gossip\"\xe9\x01\n" +
+	"\x06gossip\x18\x03 \x01(\v2\x18.onceward.peer.v1.GossipR\x06gossip\"\x8f\x02\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04wall\x18\x02 \x01(\x03R\x04wall\x12#\n" +
@@ -779,8 +787,10 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\bno_space\x18\x05 \x01(\bR\anoSpace\x12\x12\n" +
 	"\x04time\x18\x06 \x01(\x03R\x04time\x12\x14\n" +
 	"\x05guess\x18\a \x01(\x03R\x05guess\x12\x18\n" +
-	"\aprocess\x18\b \x01(\x06R\aprocess\x12\x12\n" +
-	"\x04told\x18\t \x01(\x03R\x04told*8\n" +
+	"\aprocess\x18\b \x01(\x06R\aprocess\x12\x1b\n" +
+	"\ttold_term\x18\t \x01(\x04R\btoldTerm\x12\x1b\n" +
+	"\ttold_time\x18\n" +
+	" \x01(\x03R\btoldTime*8\n" +
 	"\x06Stream\x12\f\n" +
 	"\bIDENTIFY\x10\x00\x12\b\n" +
 	"\x04RAFT\x10\x01\x12\t\n" +

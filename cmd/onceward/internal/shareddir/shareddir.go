@@ -76,7 +76,7 @@ func (b *backend) own() error {
 		return nil
 	}
 	// If we have called an earlier owner, the directory must still hold the same store, with all
-	// that it answered. Any other store would grant those keys again.
+	// the writes that it showed us. Any other store would grant those keys again.
 	known := b.owner.Pin.Cluster()
 	if known != "" && !datadir.Exists(b.dir) {
 		return fmt.Errorf("the store in %s is gone", b.dir)
