@@ -16,7 +16,10 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	testkit.KeepFilesInMemory()
+	testkit.Main(m)
+}
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
@@ -33,7 +36,9 @@ func TestTheOperationsPageWorksWordForWord(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*testkit.Timeout)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "bash", "-eux", "-o", "pipefail", "-c", script.String())
-	shell.Dir, shell.Env = t.TempDir(), []string{"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE"), "GOMAXPROCS=" + os.Getenv("GOMAXPROCS")}
+	shell.Dir, shell.Env = t.TempDir(), []string{
+		"PATH=" + filepath.Dir(binary) + ":" + os.Getenv("PATH"), "GORACE=" + os.Getenv("GORACE"), "GOMAXPROCS=" + os.Getenv("GOMAXPROCS"),
+	}
 	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
 	out, err := shell.CombinedOutput()
 	if shell.Process != nil {

@@ -35,6 +35,7 @@ func TestMain(m *testing.M) {
 	if signal.Ignored(syscall.SIGHUP) { // Under nohup, the processes that the tests start would ignore it too.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
+	testkit.KeepFilesInMemory()
 	testkit.Main(m)
 }
 

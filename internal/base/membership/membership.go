@@ -43,14 +43,15 @@ func (c Change) Check() error {
 	}
 }
 
+// The lengths are checked apart, because a counted repeat takes a millisecond to compile, at every start.
 var (
-	validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-	validHost = regexp.MustCompile(`^[A-Za-z0-9._:%-]{0,253}$`)
+	validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	validHost = regexp.MustCompile(`^[A-Za-z0-9._:%-]*$`)
 )
 
 // CheckName returns an error unless name is valid for a member. Access grants follow the same rule.
 func CheckName(name string) error {
-	if !validName.MatchString(name) {
+	if len(name) > 63 || !validName.MatchString(name) {
 		return fmt.Errorf("%.64q is not a name; use up to 63 letters, digits, dots, dashes and underscores", name)
 	}
 	return nil
@@ -63,7 +64,7 @@ func CheckAddress(name, hostPort string) error {
 		return fmt.Errorf("the address of %s: %w", name, err)
 	}
 	host, portText, _ := net.SplitHostPort(hostPort)
-	if port, err := strconv.ParseUint(portText, 10, 16); err != nil || port == 0 || !validHost.MatchString(host) {
+	if port, err := strconv.ParseUint(portText, 10, 16); err != nil || port == 0 || len(host) > 253 || !validHost.MatchString(host) {
 		return fmt.Errorf("the address of %s, %.100q, must be host:port, such as 10.0.0.1:7401", name, hostPort)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"crypto/rand"
 	"flag"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -25,11 +27,17 @@ const (
 	ballastBytes = 64 << 20
 )
 
-// KeepFilesInMemory puts temporary files in memory, where Linux has room for that. It is for tests that
-// cannot observe a real sync, and would spend most of their time on those. Call it before [Main].
+// KeepFilesInMemory puts temporary files in memory, where Linux has room for that and lets them be run.
+// It is for tests that cannot observe a real sync, and would spend much of their time on those. Call it
+// before [Main].
 func KeepFilesInMemory() {
-	const memory = "/dev/shm"
-	if usage, _ := vfs.Default.GetDiskUsage(memory); usage.AvailBytes > 4<<30 && os.Getenv("TMPDIR") == "" {
+	const memory, execute = "/dev/shm", 1
+	if usage, _ := vfs.Default.GetDiskUsage(memory); usage.AvailBytes < 4<<30 || os.Getenv("TMPDIR") != "" {
+		return
+	}
+	probe := filepath.Join(memory, "onceward-"+rand.Text())
+	defer os.Remove(probe)
+	if os.WriteFile(probe, nil, 0o700) == nil && syscall.Access(probe, execute) == nil {
 		_ = os.Setenv("TMPDIR", memory) // If this fails, the tests are only slower.
 	}
 }

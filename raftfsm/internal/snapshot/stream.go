@@ -27,7 +27,7 @@ const (
 
 // fileName matches the names of a checkpoint's files. It excludes paths, and any name that a healthy
 // filesystem might reject, because failing to create a received file stops the node.
-var fileName = regexp.MustCompile(`^\w[\w.-]{0,254}$`)
+var fileName = regexp.MustCompile(`^\w[\w.-]*$`)
 
 func newChecksum() hash.Hash { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
 
@@ -55,7 +55,7 @@ func checkManifest(manifest *Manifest) error {
 	}
 	taken := map[string]bool{} // a second file of the same name would overwrite the first
 	for _, file := range manifest.Files {
-		if !fileName.MatchString(file.Name) || taken[file.Name] || file.Size < 0 {
+		if len(file.Name) > 255 || !fileName.MatchString(file.Name) || taken[file.Name] || file.Size < 0 {
 			return fmt.Errorf("it lists the impossible file %.100q", file.Name)
 		}
 		taken[file.Name] = true

@@ -30,6 +30,7 @@ func TestMain(m *testing.M) {
 	case "wrapper":
 		wrapStubbornServer()
 	default:
+		testkit.KeepFilesInMemory()
 		testkit.Main(m)
 	}
 }
