@@ -66,7 +66,7 @@ func (l *leaderLog) Confirm() error {
 
 // agreeOnTerm probes the voters, and returns those that report term. It stops once it has enough.
 func (l *leaderLog) agreeOnTerm(ctx context.Context, voters []peer.Member, term uint64, enough int) (agreeing []peer.Member) {
-	for reply := range l.members.Ask(ctx, voters) {
+	for reply := range l.members.AskIn(ctx, peer.ForLookups, voters) {
 		if reply.Err == nil && reply.Report.Term == term {
 			agreeing = append(agreeing, reply.From)
 			if len(agreeing) == enough {

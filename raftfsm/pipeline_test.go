@@ -72,3 +72,18 @@ func TestAFollowerThatWasHeldUpCatchesUpAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestOverASlowLinkALoneLookupTakesOneRoundTrip(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		c := startCluster(t)
+		c.delay(20 * time.Millisecond)
+		leader := c.leader()
+		for i := range 100 {
+			began := time.Now()
+			leader.do(api.Lookup{Key: "k"}, api.OK)
+			if took := time.Since(began); i > 1 && took > 25*time.Millisecond { // The first may have to connect.
+				t.Errorf("lookup %d took %s", i, took)
+			}
+		}
+	})
+}

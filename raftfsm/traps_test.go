@@ -187,7 +187,7 @@ func TestAMemberWithoutAVoteCannotConfirmALookup(t *testing.T) {
 		c[2].isolate(false)
 		must(t, r.raft.DemoteVoter(raft.ServerID(learner.self.ID), 0, 0).Error())
 		testkit.Eventually(t, "the member answers probes", func() bool {
-			return (<-r.prober.Ask([]peer.Member{learner.self})).Err == nil
+			return (<-r.prober.Ask(peer.ForUpkeep, []peer.Member{learner.self})).Err == nil
 		})
 		testkit.Eventually(t, "the voters confirm a lookup", func() bool { return leader.startLookup("k")() == nil })
 

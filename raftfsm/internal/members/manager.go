@@ -113,9 +113,14 @@ func (m *Manager) Assigned(to peer.Member) string {
 // Ask probes the members, which may include this node, and yields their replies as they arrive,
 // until ctx ends. Every report describes its member at some moment after the call.
 func (m *Manager) Ask(ctx context.Context, members []peer.Member) iter.Seq[peer.Reply] {
+	return m.AskIn(ctx, peer.ForUpkeep, members)
+}
+
+// AskIn is like [Manager.Ask], in the given lane.
+func (m *Manager) AskIn(ctx context.Context, lane peer.Lane, members []peer.Member) iter.Seq[peer.Reply] {
 	return func(yield func(peer.Reply) bool) {
 		others := without(members, m.self)
-		replies := m.cfg.Prober.Ask(others)
+		replies := m.cfg.Prober.Ask(lane, others)
 		if len(others) < len(members) && !yield(peer.Reply{From: m.self, Report: m.cfg.Report(), Received: time.Now()}) {
 			return
 		}

@@ -78,10 +78,10 @@ func TestARequestIsNeverAnsweredByAnEarlierProbe(t *testing.T) {
 	defer prober.Close()
 
 	term.Store(1)
-	first := prober.Ask([]Member{b})
+	first := prober.Ask(ForUpkeep, []Member{b})
 	<-made
 	term.Store(2)
-	second := prober.Ask([]Member{b})
+	second := prober.Ask(ForUpkeep, []Member{b})
 	close(release)
 	if one, two := <-first, <-second; one.Report.GetTerm() != 1 || two.Report.GetTerm() != 2 {
 		t.Errorf("got %+v and %+v", one, two)

@@ -64,25 +64,40 @@ type Prober struct {
 	running sync.WaitGroup
 
 	mu    sync.Mutex
-	links map[Member]*link
+	links map[route]*link
+}
+
+// Lane is one of the connections over which a member is probed. A probe waits for the one before it in
+// its lane, which across a slow network would make some lookups take twice as long.
+type Lane int
+
+// The lanes.
+const (
+	ForUpkeep Lane = iota
+	ForLookups
+)
+
+type route struct {
+	to   Member
+	lane Lane
 }
 
 // NewProber returns a prober that calls through n. It gets each probe from next, just
 // before it sends it.
 func NewProber(n *Network, next func() *Probe) *Prober {
-	return &Prober{network: n, next: next, links: map[Member]*link{}}
+	return &Prober{network: n, next: next, links: map[route]*link{}}
 }
 
 // Ask returns a channel that gets one reply for each member, within two probe timeouts.
-func (p *Prober) Ask(members []Member) <-chan Reply {
+func (p *Prober) Ask(lane Lane, members []Member) <-chan Reply {
 	replies := make(chan Reply, len(members))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, member := range members {
-		l := p.links[member]
+		l := p.links[route{member, lane}]
 		if l == nil {
 			l = &link{network: p.network, next: p.next, to: member, requests: make(chan chan<- Reply, maxRequests)}
-			p.links[member] = l
+			p.links[route{member, lane}] = l
 			p.running.Go(l.run)
 		}
 		select {
@@ -98,10 +113,10 @@ func (p *Prober) Ask(members []Member) <-chan Reply {
 func (p *Prober) Keep(members []Member) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for member, l := range p.links {
-		if !slices.Contains(members, member) {
+	for r, l := range p.links {
+		if !slices.Contains(members, r.to) {
 			close(l.requests)
-			delete(p.links, member)
+			delete(p.links, r)
 		}
 	}
 }
