@@ -75,7 +75,12 @@ func (c cluster) serve(after func(*testNode)) (urls []string) {
 		})}
 		listener := n.lab.network.Attach(n.computer.Name).Listen("7400")
 		go func() { _ = site.Serve(listener) }()
-		n.t.Cleanup(func() { _ = site.Close() })
+		n.t.Cleanup(func() {
+			_ = site.Close()
+			for _, handler := range handlers.Range { // The server has handed their streams over to them.
+				handler.(*server.Handler).CloseStreams(n.t.Context())
+			}
+		})
 		urls = append(urls, "http://"+listener.Addr().String())
 	}
 	return urls
