@@ -1,6 +1,10 @@
 package remote
 
-import "github.com/onceward/onceward/api"
+import (
+	"slices"
+
+	"github.com/onceward/onceward/api"
+)
 
 // restoreResends corrects the results of separate calls that shared a request.
 //
@@ -13,6 +17,9 @@ func restoreResends(ops []api.Op, results []api.Result) {
 		namespace, attempt string
 		token              api.Token
 		whenRepeated       api.Outcome // What the node answers to a repeat of this kind.
+	}
+	if !slices.ContainsFunc(results, func(r api.Result) bool { return r.Outcome == api.InProgress || r.Outcome == api.Replay }) {
+		return
 	}
 	granted := map[call]bool{}
 	for i, op := range ops {
