@@ -11,14 +11,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// write appends random pieces to f, and checks after each sync that the file starts with them.
+// write appends random pieces of up to largest bytes to f, and checks after each sync that the file starts with them.
 // It returns the bytes that follow the pieces in the file.
-func write(t *testing.T, f vfs.File, path string, pieces int) (rest []byte) {
+func write(t *testing.T, f vfs.File, path string, pieces int, largest uint64) (rest []byte) {
 	t.Helper()
 	var written []byte
 	random := rand.NewChaCha8([32]byte{byte(pieces)})
 	for i := range pieces {
-		piece := make([]byte, 1+random.Uint64()%[]uint64{10, page, 3 * page, 2 * minZeros}[i%4])
+		piece := make([]byte, 1+random.Uint64()%[]uint64{10, page, 2 * page, largest}[i%4])
 		_, _ = random.Read(piece)
 		written = append(written, piece...)
 		_, err := f.Write(piece)
@@ -42,14 +42,16 @@ func TestZerosGoOnlyAheadOfALog(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if rest := write(t, f, first, 13); len(rest) == 0 || len(bytes.Trim(rest, "\x00")) > 0 {
+	if rest := write(t, f, first, 130, page); len(rest) == 0 || len(bytes.Trim(rest, "\x00")) > 0 {
 		t.Errorf("%d bytes follow a small write, and must be zeros", len(rest))
 	}
 	f, err = fs.ReuseForWrite(first, second, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		t.Fatal(err)
 	}
-	write(t, f, second, 41) // past the end of the old one
+	if rest := write(t, f, second, 40, 2*minZeros); len(rest) > 0 { // They go past the end of the old one.
+		t.Errorf("%d bytes follow large writes, which gain nothing from zeros", len(rest))
+	}
 }
 
 func TestASyncOfATableTakesInAllThatWasWritten(t *testing.T) {
@@ -58,7 +60,7 @@ func TestASyncOfATableTakesInAllThatWasWritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if rest := write(t, f, path, 13); len(rest) > 0 {
+	if rest := write(t, f, path, 13, 2*minZeros); len(rest) > 0 {
 		t.Errorf("it has %d bytes too many", len(rest))
 	}
 }

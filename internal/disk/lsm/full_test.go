@@ -19,11 +19,13 @@ import (
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
-func open(files *sim.Disk) (db *pebble.DB, fatal *disk.Fatal, err error) {
+// open sets compacted once the database has been compacted.
+func open(files *sim.Disk, compacted *atomic.Bool) (db *pebble.DB, fatal *disk.Fatal, err error) {
 	opened, fatal := make(chan *pebble.DB, 1), disk.NewFatal()
 	defer time.AfterFunc(time.Minute, func() { _ = fatal.Set(errors.New("it never ends")) }).Stop()
 	err = fatal.Run(func() error {
-		db, err := lsm.Open("/db", &pebble.Options{FS: files}, fatal, slog.New(slog.DiscardHandler))
+		events := &pebble.EventListener{CompactionEnd: func(info pebble.CompactionInfo) { compacted.Store(info.Err == nil) }}
+		db, err := lsm.Open("/db", &pebble.Options{FS: files, EventListener: events}, fatal, slog.New(slog.DiscardHandler))
 		opened <- db
 		return err
 	})
@@ -34,10 +36,10 @@ func open(files *sim.Disk) (db *pebble.DB, fatal *disk.Fatal, err error) {
 }
 
 // A database that was killed has to flush its write-ahead log as it opens. Here that makes a
-// compaction due.
+// compaction due, whose steps count too, because it starts before the caller has the database.
 func TestADiskThatFillsAtAnyStepOfOpeningGivesAnErrorAndLosesNothing(t *testing.T) {
 	original := sim.NewDisk()
-	db, _, err := open(original)
+	db, _, err := open(original, new(atomic.Bool))
 	if err == nil {
 		set := func() error { return db.Set([]byte("k"), []byte("v"), pebble.Sync) }
 		err = errors.Join(set(), db.Flush(), set())
@@ -55,10 +57,14 @@ func TestADiskThatFillsAtAnyStepOfOpeningGivesAnErrorAndLosesNothing(t *testing.
 			}
 			return nil
 		})
-		db, fatal, err := open(files)
+		var compacted atomic.Bool
+		db, fatal, err := open(files, &compacted)
+		if err == nil {
+			testkit.Eventually(t, "the compaction has run or filled the disk", func() bool { return compacted.Load() || fatal.Err() != nil })
+			err = fatal.Err()
+		}
 		if err == nil {
 			files.Before(nil)
-			testkit.Eventually(t, "the compaction has run", func() bool { return db.Metrics().Compact.Count > 0 })
 			if err := db.Close(); err != nil || steps < 5 {
 				t.Errorf("it opened in %d steps, and closed with %v", steps, err)
 			}
@@ -70,7 +76,7 @@ func TestADiskThatFillsAtAnyStepOfOpeningGivesAnErrorAndLosesNothing(t *testing.
 		if fatal.Err() == nil { // Only a store that has stopped may leave goroutines.
 			goleak.VerifyNone(t, before)
 		}
-		db, _, err = open(files.Copy())
+		db, _, err = open(files.Copy(), new(atomic.Bool))
 		if err != nil {
 			t.Fatalf("after %d steps, and with room again: %v", steps, err)
 		}
