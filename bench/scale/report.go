@@ -43,7 +43,7 @@ func (r report) print(w io.Writer) error {
 		printGrowth(table, r.Growth)
 	}
 	if r.Against != nil {
-		fmt.Fprint(table, "\nThe binary in --against:")
+		fmt.Fprintf(table, "\nThe binary in --against:")
 		printGrowth(table, r.Against)
 	}
 	if r.Steady != nil {

@@ -28,7 +28,10 @@ const (
 )
 
 // A protobuf batch whose PreferHeader is Minimal (RFC 7240) is not sent back the results that it stores.
-const PreferHeader, Minimal = "Prefer", "return=minimal"
+const (
+	PreferHeader = "Prefer"
+	Minimal      = "return=minimal"
+)
 
 // These are the media types of requests and replies.
 const (

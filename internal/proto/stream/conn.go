@@ -92,7 +92,7 @@ func (c *conn) write(ctx context.Context, request []byte) {
 func (c *conn) readReplies() {
 	context.AfterFunc(c.life, func() { _ = c.ws.CloseNow() })
 	for {
-		id, reply, err := c.readReply()
+		id, reply, err := c.readReply() //nolint:bodyclose // The request's caller closes it.
 		if err != nil {
 			c.end(err)
 			return

@@ -36,7 +36,7 @@ func KeepFilesInMemory() {
 		return
 	}
 	probe := filepath.Join(memory, "onceward-"+rand.Text())
-	defer os.Remove(probe)
+	defer func() { _ = os.Remove(probe) }()
 	if os.WriteFile(probe, nil, 0o700) == nil && syscall.Access(probe, execute) == nil {
 		_ = os.Setenv("TMPDIR", memory) // If this fails, the tests are only slower.
 	}
