@@ -14,6 +14,8 @@ const (
 	Overloaded   Code = "overloaded"   // a queue is full; try again later
 	Unavailable  Code = "unavailable"  // no leader, no quorum, closed, failed, or timed out
 	NoSpace      Code = "no_space"     // a disk is nearly full, so no record is created
+	OverLimit    Code = "over_limit"   // a namespace's [Policy] refuses a new record; the detail names the limit
+	Trimmed      Code = "trimmed"      // events after the cursor are no longer kept
 	Paused       Code = "paused"       // the store was restored, and grants no key until [Admin.Resume]
 )
 

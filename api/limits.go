@@ -9,6 +9,9 @@ const (
 	DefaultTTL       = 24 * time.Hour
 	DefaultListLimit = 100
 
+	// DefaultKeepHistory is how long events are kept, unless a [Policy] says otherwise.
+	DefaultKeepHistory = 90 * 24 * time.Hour
+
 	// DefaultTimeout bounds a call, not counting a lookup's wait.
 	DefaultTimeout = 5 * time.Second
 )
@@ -18,6 +21,7 @@ const (
 	MaxNamespaceBytes   = 128
 	MaxKeyBytes         = 1024 // also limits a step and a list's prefix
 	MaxFingerprintBytes = 256
+	MaxActorBytes       = 64
 	MaxAttemptBytes     = 256
 	MaxNoteBytes        = 4 << 10
 	MaxResultBytes      = 1 << 20
@@ -38,3 +42,6 @@ const (
 // MaxToken is the largest token, and the largest integer that JavaScript
 // keeps exactly.
 const MaxToken Token = 1<<53 - 1
+
+// MaxRate is the highest [Policy.Rate].
+const MaxRate = 1_000_000

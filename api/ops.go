@@ -1,15 +1,22 @@
 package api
 
-import "time"
+import (
+	"time"
 
-// Op is one operation: a [Claim], [Commit], [Lookup], [Renew], [Abandon], [Release], [Seal], [Mark]
-// or [Reopen], passed by value.
+	"github.com/onceward/onceward/internal/base/relay"
+)
+
+// Op is one operation: a [Claim], [Commit], [Lookup], [Renew], [Abandon], [Release], [Seal], [Mark],
+// [Reopen] or [Redact], passed by value.
 //
 // In each of them, a field with its zero value counts as left out, and Namespace defaults to
 // [DefaultNamespace]. Later releases may add fields, so write literals with field names.
+//
+// Actor is the name that a write has in the key's history. The default is the local user. Only a
+// store in this process believes it: a server puts the name of the caller's access token there.
 type Op interface {
 	// prepare checks the operation and fills in its defaults.
-	prepare() (Op, *Error)
+	prepare(by relay.Actor) (Op, *Error)
 }
 
 // Empty stands for the empty string in a Note or Fingerprint. There, "" means that the field is
@@ -57,6 +64,8 @@ type Claim struct {
 	// Note is free text for whoever may have to reconcile the record, such as the id under which to
 	// look for the effect.
 	Note string
+
+	Actor string
 }
 
 // Commit stores the result of the side effect that Token was granted for.
@@ -67,6 +76,7 @@ type Commit struct {
 	Result    []byte
 	FreeStep  bool   // let another key claim the record's step
 	Note      string // replaces the record's note
+	Actor     string
 }
 
 // Lookup reads the record of Key, or the record last granted under Step.
@@ -86,6 +96,7 @@ type Renew struct {
 	Key       string
 	Token     Token
 	Lease     time.Duration // the default is DefaultLease
+	Actor     string
 }
 
 // Abandon says "I cannot tell whether it ran": the lease ends now, and the
@@ -95,6 +106,7 @@ type Abandon struct {
 	Key       string
 	Token     Token
 	Note      string // replaces the record's note
+	Actor     string
 }
 
 // Release says "it did not run", which frees the key and its step.
@@ -109,6 +121,7 @@ type Release struct {
 	Step      string
 	Attempt   string
 	Note      string // replaces the record's note
+	Actor     string
 }
 
 // Seal makes "it did not run" final, so that a claim still in transit is
@@ -119,6 +132,7 @@ type Seal struct {
 	Token     Token
 	TTL       time.Duration // the default is DefaultTTL
 	Note      string        // replaces the record's note
+	Actor     string
 }
 
 // Mark claims and commits in one write, for at-most-once deduplication. Its
@@ -132,6 +146,7 @@ type Mark struct {
 	Attempt     string
 	Note        string
 	Result      []byte
+	Actor       string
 }
 
 // Reopen turns a committed or sealed record into a released one, and drops its
@@ -142,4 +157,14 @@ type Reopen struct {
 	Key       string
 	Token     Token  // the record's token; a key that was sealed without a grant has none
 	Note      string // the reason, which is required and replaces the record's note
+	Actor     string
+}
+
+// Redact erases the result and the notes of a key, in its record and in its history. The record keeps
+// its state and its expiry, so it still bars a second run. The bytes stay in the store's files until
+// the next [Store.Scrub].
+type Redact struct {
+	Namespace string
+	Key       string
+	Actor     string
 }

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -15,22 +14,24 @@ import (
 // in, and sharing no memory with the caller. Defaults are settled here, before
 // the operation is logged, so that changing one cannot change a replay.
 func (s *Store) prepare(ctx context.Context, op Op) (Op, *Error) {
+	by := relay.ActorOf(ctx)
 	switch op := op.(type) {
 	case Commit:
 		op.Result = s.keep(ctx, op.Result)
-		return op.prepare()
+		return op.prepare(by)
 	case Mark:
 		op.Result = s.keep(ctx, op.Result)
-		return op.prepare()
-	case Claim, Lookup, Renew, Abandon, Release, Seal, Reopen:
-		return op.prepare()
+		return op.prepare(by)
+	case Claim, Lookup, Renew, Abandon, Release, Seal, Reopen, Redact:
+		return op.prepare(by)
 	default:
 		return nil, refuse(Invalid, "op: %T is not an operation; pass one of this package's by value", op)
 	}
 }
 
-func (c Claim) prepare() (Op, *Error) {
+func (c Claim) prepare(by relay.Actor) (Op, *Error) {
 	var v validator
+	v.actor(&c.Actor, by)
 	v.namespace(&c.Namespace)
 	v.require(c.Key != "" || c.Step != "", "key: required, unless a step is given")
 	v.require(c.Key != "" || c.Takeover == 0, "key: required with takeover")
@@ -51,15 +52,16 @@ func (c Claim) prepare() (Op, *Error) {
 	return c, v.err
 }
 
-func (c Commit) prepare() (Op, *Error) {
+func (c Commit) prepare(by relay.Actor) (Op, *Error) {
 	var v validator
+	v.actor(&c.Actor, by)
 	v.holder(&c.Namespace, c.Key, c.Token)
 	v.note(c.Note)
 	v.size("result", len(c.Result), MaxResultBytes)
 	return c, v.err
 }
 
-func (l Lookup) prepare() (Op, *Error) {
+func (l Lookup) prepare(relay.Actor) (Op, *Error) {
 	var v validator
 	v.namespace(&l.Namespace)
 	v.keyOrStep(l.Key, l.Step)
@@ -67,22 +69,25 @@ func (l Lookup) prepare() (Op, *Error) {
 	return l, v.err
 }
 
-func (r Renew) prepare() (Op, *Error) {
+func (r Renew) prepare(by relay.Actor) (Op, *Error) {
 	var v validator
+	v.actor(&r.Actor, by)
 	v.holder(&r.Namespace, r.Key, r.Token)
 	v.duration("lease", &r.Lease, DefaultLease, MaxLease)
 	return r, v.err
 }
 
-func (a Abandon) prepare() (Op, *Error) {
+func (a Abandon) prepare(by relay.Actor) (Op, *Error) {
 	var v validator
+	v.actor(&a.Actor, by)
 	v.holder(&a.Namespace, a.Key, a.Token)
 	v.note(a.Note)
 	return a, v.err
 }
 
-func (r Release) prepare() (Op, *Error) {
+func (r Release) prepare(by relay.Actor) (Op, *Error) {
 	var v validator
+	v.actor(&r.Actor, by)
 	v.namespace(&r.Namespace)
 	v.keyOrStep(r.Key, r.Step)
 	v.require(r.Token != 0 || r.Attempt != "", "token: required, unless an attempt is given")
@@ -94,8 +99,9 @@ func (r Release) prepare() (Op, *Error) {
 	return r, v.err
 }
 
-func (s Seal) prepare() (Op, *Error) {
+func (s Seal) prepare(by relay.Actor) (Op, *Error) {
 	var v validator
+	v.actor(&s.Actor, by)
 	v.namespace(&s.Namespace)
 	v.key(s.Key)
 	v.token("token", s.Token)
@@ -104,8 +110,9 @@ func (s Seal) prepare() (Op, *Error) {
 	return s, v.err
 }
 
-func (m Mark) prepare() (Op, *Error) {
+func (m Mark) prepare(by relay.Actor) (Op, *Error) {
 	var v validator
+	v.actor(&m.Actor, by)
 	v.namespace(&m.Namespace)
 	v.key(m.Key)
 	v.name("step", m.Step, MaxKeyBytes)
@@ -120,13 +127,22 @@ func (m Mark) prepare() (Op, *Error) {
 	return m, v.err
 }
 
-func (r Reopen) prepare() (Op, *Error) {
+func (r Reopen) prepare(by relay.Actor) (Op, *Error) {
 	var v validator
+	v.actor(&r.Actor, by)
 	v.namespace(&r.Namespace)
 	v.key(r.Key)
 	v.token("token", r.Token)
 	v.require(r.Note != Empty && strings.TrimSpace(r.Note) != "", "note: required; say why the key may run again")
 	v.note(r.Note)
+	return r, v.err
+}
+
+func (r Redact) prepare(by relay.Actor) (Op, *Error) {
+	var v validator
+	v.actor(&r.Actor, by)
+	v.namespace(&r.Namespace)
+	v.key(r.Key)
 	return r, v.err
 }
 
@@ -140,11 +156,7 @@ func (l List) prepare() (List, *Error) {
 	v.listable(l.State)
 	v.name("prefix", l.Prefix, MaxKeyBytes)
 	v.between("older_than", l.OlderThan, 0, MaxTTL)
-	l.Limit = cmp.Or(l.Limit, DefaultListLimit)
-	v.require(l.Limit > 0, "limit: must be at least 1")
-	if l.Limit > MaxListLimit {
-		v.fail(TooLarge, "limit: %d is over the limit of %d records a page", l.Limit, MaxListLimit)
-	}
+	v.pageLimit(&l.Limit, DefaultListLimit)
 	return l, v.err
 }
 

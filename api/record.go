@@ -35,6 +35,7 @@ type Record struct {
 	Attempts    int   // the number of grants so far
 	Note        string
 	Result      []byte // set only with the outcome Replay, OK, or a mark's Claimed
+	Redacted    bool   // it was committed, and its result has been erased
 	TTL         time.Duration
 	CreatedAt   time.Time
 	UpdatedAt   time.Time

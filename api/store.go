@@ -76,6 +76,9 @@ func (s *Store) Mark(ctx context.Context, op Mark) (Answer, error) { return s.Do
 // if the record is not settled under that token.
 func (s *Store) Reopen(ctx context.Context, op Reopen) (Answer, error) { return s.Do(ctx, op) }
 
+// Redact erases a key's result and notes. The outcome is [OK], even if there were none.
+func (s *Store) Redact(ctx context.Context, op Redact) (Answer, error) { return s.Do(ctx, op) }
+
 // Do executes any one operation.
 func (s *Store) Do(ctx context.Context, op Op) (Answer, error) {
 	prepared, invalid := s.prepare(ctx, op)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/base/names"
+	"github.com/onceward/onceward/internal/base/relay"
 )
 
 // validator checks fields against the limits, and keeps the first error that it finds.
@@ -48,6 +49,14 @@ func (v *validator) name(field, s string, limit int) {
 	}
 }
 
+// actor checks who a write is from, after letting a server say that.
+func (v *validator) actor(actor *string, by relay.Actor) {
+	if by.Known {
+		*actor = by.Name
+	}
+	v.name("actor", *actor, MaxActorBytes)
+}
+
 func (v *validator) note(note string) { v.text("note", note, MaxNoteBytes) }
 
 func (v *validator) attempt(attempt string) {
@@ -58,6 +67,19 @@ func (v *validator) attempt(attempt string) {
 func (v *validator) namespace(namespace *string) {
 	*namespace = cmp.Or(*namespace, DefaultNamespace)
 	v.name("namespace", *namespace, MaxNamespaceBytes)
+}
+
+// givenNamespace checks a namespace that has no default, because a mistake there would do harm.
+func (v *validator) givenNamespace(namespace string) {
+	v.require(namespace != "", "namespace: required")
+	v.name("namespace", namespace, MaxNamespaceBytes)
+}
+
+// count checks an optional number.
+func (v *validator) count(field string, n *int64, limit int64) {
+	if n != nil && (*n < 0 || *n > limit) {
+		v.fail(Invalid, "%s: %d is out of range; it must be from 0, for no limit, to %d", field, *n, limit)
+	}
 }
 
 func (v *validator) key(key string) {

@@ -60,7 +60,7 @@ func (w *withdrawals) unanswered(ctx context.Context, given, prepared []Op, resu
 }
 
 func withdrawalOf(claim Claim) Release {
-	release := Release{Namespace: claim.Namespace, Key: claim.Key, Attempt: claim.Attempt}
+	release := Release{Namespace: claim.Namespace, Key: claim.Key, Attempt: claim.Attempt, Actor: claim.Actor}
 	if claim.Key == "" {
 		release.Step = claim.Step
 	}

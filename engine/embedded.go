@@ -22,6 +22,8 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
+const nodeName = "standalone"
+
 // embedded is the [api.Backend] of a store in this process.
 type embedded struct {
 	*pipeline.Pipeline
@@ -39,6 +41,7 @@ func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
 	cfg := state.Config{
 		Dir: dir.Path(datadir.StateDir), FS: opts.env.FS, Create: id.StoreID() == "", Sync: true,
 		Fatal: disk.NewFatal(), Logger: opts.Logger, Space: disk.WatchSpace(opts.env.FS, dir.Path(""), opts.MinFreeBytes, opts.Logger),
+		OnScrub: func(context.Context, uint64) error { return nil }, // The journal is in the machine's own files.
 	}
 	if id.Mode == datadir.Restored {
 		cfg.Restored = clock.Of(opts.env.Clocks.Wall())
@@ -54,6 +57,7 @@ func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
 	return &embedded{dir: dir, log: log, Pipeline: pipeline.New(pipeline.Config{
 		Log: log, Machine: log.machine, Clock: keeper, Fatal: cfg.Fatal, Logger: cfg.Logger, Meters: log.meters, Space: cfg.Space,
 		Writers: 1, Readers: runtime.GOMAXPROCS(0),
+		Scrubbed: func(context.Context) map[string]uint64 { return map[string]uint64{nodeName: log.machine.Scrubbed()} },
 	})}, nil
 }
 
@@ -62,7 +66,7 @@ func (e *embedded) Execute(ctx context.Context, ops []api.Op) ([]api.Result, err
 }
 
 func (e *embedded) Identity() api.Identity {
-	return api.Identity{Cluster: e.dir.Identity().StoreID(), Name: "standalone", Role: api.RoleStandalone}
+	return api.Identity{Cluster: e.dir.Identity().StoreID(), Name: nodeName, Role: api.RoleStandalone}
 }
 
 func (e *embedded) Status(context.Context) (api.Status, error) {

@@ -102,6 +102,9 @@ func jsonOps(requests []wire.Request) (ops []map[string]any) {
 		op := reflect.ValueOf(request.Op)
 		fields := map[string]any{"op": strings.ToLower(op.Type().Name())}
 		for field, value := range op.Fields() {
+			if field.Name == "Actor" { // The server sets it.
+				continue
+			}
 			name := strings.ToLower(wordStart.ReplaceAllString(field.Name, "${1}_$2"))
 			switch v := value.Interface().(type) {
 			case time.Duration:

@@ -65,4 +65,7 @@ func (l *localLog) Append(entry state.Entry) ([][]api.Result, error) {
 // Confirm has nothing to do: there is no other copy to fall behind.
 func (*localLog) Confirm() error { return nil }
 
-func (l *localLog) NoSpace() bool { return l.space.Read().Low }
+func (l *localLog) NoSpace() (low bool, spared int) {
+	reading := l.space.Read()
+	return reading.Low, reading.Spared
+}

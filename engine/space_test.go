@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -49,6 +50,25 @@ func TestANearlyFullDiskRefusesOnlyNewRecords(t *testing.T) {
 	for _, store := range []*api.Store{store, replayed} {
 		do(t, store, api.Claim{Key: "new"}, api.Claimed)
 	}
+}
+
+func TestTheNamespaceThatFillsTheDiskIsRefusedFirst(t *testing.T) {
+	t.Parallel()
+	disk := testkit.NewDisk()
+	store := open(t, t.TempDir(), engine.Options{}.WithFS(disk))
+	do(t, store, api.Mark{Namespace: "flood", Key: "k", Result: noise(1 << 20)}, api.Claimed)
+	disk.Free.Store(900 << 20)
+	awaitNoSpace(t, store, true)
+	if _, err := store.Claim(t.Context(), api.Claim{Namespace: "flood", Key: "new"}); !isRefusal(err, api.NoSpace) || !strings.Contains(err.Error(), `"flood"`) {
+		t.Errorf("got %v, want a no_space that names the namespace", err)
+	}
+	do(t, store, api.Claim{Namespace: "other", Key: "new"}, api.Claimed)
+
+	disk.Free.Store(400 << 20) // The second half of the reserve is for the work that has begun.
+	testkit.Eventually(t, "nobody is spared", func() bool {
+		_, err := store.Claim(t.Context(), api.Claim{Namespace: "other", Step: testkit.Secret()})
+		return isRefusal(err, api.NoSpace)
+	})
 }
 
 func isRefusal(err error, code api.Code) bool {

@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/descriptors"
 	"github.com/onceward/onceward/internal/base/membership"
+	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/remote"
 	"github.com/onceward/onceward/internal/proto/stream"
@@ -68,7 +69,7 @@ func newForwarder(r *replica) *forwarder {
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(r.node.opts.Logger.Handler(), slog.LevelWarn),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, callerKey{}, conn)
+			return context.WithValue(relay.WithPeer(ctx), callerKey{}, conn)
 		},
 		ConnState: f.track,
 	}
@@ -124,6 +125,7 @@ func (f *forwarder) newRoute(to peer.Member) *route {
 	endpoint := remote.New(remote.Config{
 		URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster), Unshared: unshared,
 		MinTimeout: f.replica.node.opts.Timeout, // there is no other node to try until the leader changes
+		Actors:     func() bool { return f.replica.machine.Position().Version >= driver.Version2 },
 	})
 	return &route{endpoint, to, transport}
 }
@@ -181,7 +183,7 @@ func (f *forwarder) close() {
 // leaderSide is this node in its role as the leader. It serves the node's own calls, and is the
 // [api.Backend] at which forwarded calls arrive.
 type leaderSide struct {
-	*driver.Pipeline // for Execute, List, Resume and Remembers
+	*driver.Pipeline // for Execute, List, Request, Resume and Remembers
 
 	replica *replica
 }

@@ -42,9 +42,15 @@ func (r *replica) await(entry raft.Future) error {
 
 // NoSpace reports whether any voter's disk is nearly full. A voter whose disk filled would stop.
 // The others hold the same records, so they would soon be full too, with no voter to spare.
-func (l *leaderLog) NoSpace() bool {
-	health := l.members.Health()
-	return health != nil && health.NoSpace || l.node.space.Read().Low
+func (l *leaderLog) NoSpace() (low bool, spared int) {
+	health, own := l.members.Health(), l.node.space.Read()
+	switch {
+	case health == nil || !health.NoSpace:
+		return own.Low, own.Spared
+	case own.Low:
+		return true, min(own.Spared, health.Spared)
+	}
+	return true, health.Spared
 }
 
 func (l *leaderLog) Append(entry driver.Entry) ([][]api.Result, error) {

@@ -162,6 +162,12 @@ func (n *node) List(ctx context.Context, list api.List) (api.Page, error) {
 	})
 }
 
+func (n *node) Request(ctx context.Context, request api.Request) (any, error) {
+	return resend.Request(ctx, n.resend, request, func() (any, error) {
+		return toLeader(n, func(leader executor) (any, error) { return leader.Request(ctx, request) })
+	})
+}
+
 // toLeader makes one attempt at a call on the current leader.
 func toLeader[T any](n *node, call func(executor) (T, error)) (none T, _ error) {
 	leader, err := n.leader()
@@ -175,6 +181,7 @@ func toLeader[T any](n *node, call func(executor) (T, error)) (none T, _ error) 
 type executor interface {
 	Execute(context.Context, []api.Op) ([]api.Result, error)
 	List(context.Context, api.List) (api.Page, error)
+	Request(context.Context, api.Request) (any, error)
 	ChangeMembers(context.Context, membership.Change) ([]api.Member, error)
 	Status(context.Context) (api.Status, error)
 	Resume(context.Context) error

@@ -14,7 +14,7 @@ func TestALookupOnAQuietStoreWritesOnlyForItsOwnDeadline(t *testing.T) {
 		leader := c.leader()
 		began := leader.do(api.Mark{Key: "day"}, api.Claimed).Now
 		leader.do(api.Claim{Key: "hour", Lease: time.Hour}, api.Claimed)
-		leader.do(api.Claim{Key: "second", Lease: time.Second}, api.Claimed)
+		leader.do(api.Mark{Key: "brief", TTL: 10500 * time.Millisecond}, api.Claimed)
 		index := leader.status().AppliedIndex
 		<-time.After(10 * time.Second)
 
@@ -29,9 +29,10 @@ func TestALookupOnAQuietStoreWritesOnlyForItsOwnDeadline(t *testing.T) {
 		if got := leader.status().AppliedIndex; got != index {
 			t.Errorf("the lookups wrote %d entries", got-index)
 		}
-		state := leader.do(api.Lookup{Key: "second"}, api.OK).Record.State
-		if got := leader.status().AppliedIndex; state != api.StateInDoubt || got != index+1 {
-			t.Errorf("a lease that had ended is %s, after %d entries", state, got-index)
+		<-time.After(time.Second)
+		state := leader.do(api.Lookup{Key: "brief"}, api.OK).Record.State
+		if got := leader.status().AppliedIndex; state != api.StateAbsent || got != index+1 {
+			t.Errorf("a record that had expired is %s, after %d entries", state, got-index)
 		}
 	})
 }

@@ -98,7 +98,7 @@ func (n *node) startReplica(found []members.Contact) error {
 	})
 	r.pipeline = driver.NewPipeline(driver.PipelineConfig{
 		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Fatal: n.fatal, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
-		Writers: entriesInFlight, FarWriters: farEntriesInFlight, Readers: probesInFlight,
+		Writers: entriesInFlight, FarWriters: farEntriesInFlight, Readers: probesInFlight, Trailing: minTrailing, Scrubbed: r.scrubbed,
 	})
 	r.leaderSide = &leaderSide{r.pipeline, r}
 	r.forwarder = newForwarder(r)
@@ -124,7 +124,7 @@ func (n *node) startReplica(found []members.Contact) error {
 
 func (r *replica) startRaft(found []members.Contact) (err error) {
 	n := r.node
-	r.storage, err = n.openStorage(n.dir.Identity(), false, r.truncator.request)
+	r.storage, err = n.openStorage(n.dir.Identity(), false, r)
 	if err != nil {
 		return err
 	}
@@ -180,13 +180,15 @@ func (r *replica) newRaft(cfg *raft.Config) (_ *raft.Raft, err error) {
 // Raft's applied index can be ahead of the machine, since it counts entries that are only queued
 // (hashicorp/raft v1.7.3, api.go:1238). So the lower of the two is reported.
 func (r *replica) report() *peer.Report {
-	reading, latest := r.node.clock.Read(), r.noteTold(told{})
+	reading, latest, space := r.node.clock.Read(), r.noteTold(told{}), r.node.space.Read()
 	report := &peer.Report{
 		Term:         r.raft.CurrentTerm(),
 		Wall:         int64(reading.Wall),
 		AppliedIndex: min(r.machine.Position().Index, r.raft.AppliedIndex()),
 		MaxVersion:   uint32(r.node.opts.maxVersion()),
-		NoSpace:      r.node.space.Read().Low,
+		NoSpace:      space.Low,
+		Spared:       uint32(space.Spared),
+		Scrubbed:     r.machine.Scrubbed(),
 		Process:      r.node.process,
 		ToldTerm:     latest.term,
 		ToldTime:     int64(latest.time),

@@ -93,9 +93,9 @@ func (s *storage) snapshotRestored(voters raft.Configuration) error {
 	return sink.Close()
 }
 
-// openStorage opens or creates the snapshots, the log and the state machine. The machine calls
-// onReclaim, if it is set, after it has swept much data.
-func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (_ *storage, err error) {
+// openStorage opens or creates the snapshots, the log and the state machine. If they are for a running
+// replica, the machine has it take snapshots and scrub.
+func (n *node) openStorage(id datadir.Identity, create bool, r *replica) (_ *storage, err error) {
 	openLog := logstore.Open
 	if create {
 		openLog = logstore.Create
@@ -112,7 +112,10 @@ func (n *node) openStorage(id datadir.Identity, create bool, onReclaim func()) (
 	s.log, _ = raft.NewLogCache(cachedEntries, s.stable) // fails only for a size under 1
 	cfg := driver.MachineConfig{
 		Dir: n.dir.Path(datadir.StateDir), FS: n.opts.Env.FS, Create: create,
-		Fatal: n.fatal, Logger: n.opts.Logger, Space: n.space, OnReclaim: onReclaim,
+		Fatal: n.fatal, Logger: n.opts.Logger, Space: n.space,
+	}
+	if r != nil {
+		cfg.OnReclaim, cfg.OnScrub = r.truncator.request, r.scrub
 	}
 	if id.Mode == datadir.Restored {
 		cfg.Create, cfg.Restored = false, clock.Of(n.opts.Env.Clocks.Wall())

@@ -33,6 +33,8 @@ type truncator struct {
 	limit          int64
 	bytes, entries atomic.Int64 // applied since the last snapshot
 	wanted         chan struct{}
+
+	cutAt atomic.Uint64 // If it is set, a scrub is waiting until the log has no entry before this one.
 }
 
 // count notes an applied entry, and asks for a snapshot if that entry takes the log past the limit.
@@ -74,6 +76,9 @@ func (t *truncator) snapshot(ctx context.Context, r *replica) error {
 	cfg := r.raft.ReloadableConfig()
 	entrySize := max(t.bytes.Load()/max(t.entries.Load(), 1), entryOverhead)
 	cfg.TrailingLogs = uint64(max(minTrailing, t.limit/2/entrySize))
+	if cutAt := t.cutAt.Load(); cutAt != 0 {
+		cfg.TrailingLogs = min(cfg.TrailingLogs, max(r.raft.LastIndex(), cutAt+minTrailing)-cutAt)
+	}
 	if err := r.raft.ReloadConfig(cfg); err != nil {
 		return err
 	}

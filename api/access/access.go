@@ -20,9 +20,9 @@ type Role string
 
 // These are the roles. Each also permits everything that the one before it does.
 const (
-	Read  Role = "read"  // lookup and list; status, members and metrics
+	Read  Role = "read"  // lookup, list, history and namespaces; status, members and metrics
 	Write Role = "write" // every operation but reopen
-	Admin Role = "admin" // reopen, resume, backups, hashes and changes of members
+	Admin Role = "admin" // reopen, purge, policies, resume, backups, hashes and changes of members
 )
 
 var roles = []Role{Read, Write, Admin}

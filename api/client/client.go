@@ -137,6 +137,12 @@ func (c *client) List(ctx context.Context, list api.List) (api.Page, error) {
 	return read(ctx, c, func(e *remote.Endpoint) (api.Page, error) { return e.List(ctx, list) })
 }
 
+func (c *client) Request(ctx context.Context, request api.Request) (any, error) {
+	return resend.Request(ctx, c.resend, request, func() (any, error) {
+		return send(ctx, c, func(e *remote.Endpoint) (any, error) { return e.Request(ctx, request) })
+	})
+}
+
 func (c *client) Status(ctx context.Context) (api.Status, error) {
 	return read(ctx, c, func(e *remote.Endpoint) (api.Status, error) { return e.Status(ctx) })
 }

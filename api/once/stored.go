@@ -77,6 +77,8 @@ func replay[T any](record api.Record) *tryResult[T] {
 	var s envelope.Of[jsontext.Value]
 	err := json.Unmarshal(record.Result, &s)
 	switch {
+	case record.Redacted:
+		res.cause = errors.New("it has been erased, and with it whether the work succeeded")
 	case err != nil || s.Version == 0:
 		res.cause = errors.New("the record's result was not stored by once.Do")
 	case s.Version != envelope.Version:

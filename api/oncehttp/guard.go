@@ -81,7 +81,7 @@ type exchange struct {
 	target *url.URL // the URL as the caller sent it
 
 	prefix    string // starts the keys and steps of the caller's scope in the store
-	keyPrefix string // redirectedPrefix if the caller has followed a slash redirect
+	keyPrefix string // [scopes.Redirected] if the caller has followed a slash redirect
 	key, step string // without any prefix
 	body      []byte // nil until it is read
 

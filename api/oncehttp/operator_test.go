@@ -61,3 +61,35 @@ func TestAReopenedKeyRunsAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestARedactedScopeIsToldThatItIsDone(t *testing.T) {
+	for header, scope := range map[string]string{"Account": "account: 7", "Authorization": oldToken} {
+		s := newShop(t)
+		h := s.guard(oncehttp.Options{Scope: oncehttp.ScopeHeaders(header), Step: orderStep}, s.charge)
+		stranger := func() reply { return s.send(h, "POST /charge", "", keyed, header+": 8") }
+		s.wantFirst(stranger(), "ch_1")
+		s.wantFirst(s.sendAs(h, "POST /orders/7/pay", "k"), "ch_2")
+		s.wantReplay(s.sendAs(h, "POST /orders/7/pay", "copy"), "ch_2")
+		if _, err := s.store.RedactMany(t.Context(), api.RedactMany{Namespace: "http", Scope: scope}); err != nil {
+			t.Fatal(err)
+		}
+		for _, key := range []string{"k", "copy", "fresh", "fresh"} {
+			s.wantRefusal(s.sendAs(h, "POST /orders/7/pay", key), 410, "not_kept")
+		}
+		s.wantReplay(stranger(), "ch_1")
+		s.wantEffects(2)
+	}
+}
+
+func TestALimitRefusesNewRequestsWithTheReason(t *testing.T) {
+	inEachScope(t, func(s *shop, opts oncehttp.Options, route string) {
+		h := s.guard(opts, s.charge)
+		s.wantFirst(s.sendAs(h, route, "k"), "ch_1")
+		if _, err := s.store.Admin().SetPolicy(s.Context(), api.SetPolicy{Namespace: "http", MaxBytes: new(int64(1))}); err != nil {
+			s.Fatal(err)
+		}
+		s.wantReplay(s.sendAs(h, route, "k"), "ch_1")
+		s.wantRefusal(s.sendAs(h, route+"-again", "new"), 503, "over_limit")
+		s.wantEffects(1)
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
@@ -22,9 +23,6 @@ import (
 // retry at the old path with no key, or with a fresh one, would then reach the handler again. For a
 // request with a step, the redirect is therefore also stored under redirectKey, which is made of
 // the step, the request and its exact path.
-
-// redirectedPrefix starts the key of a request that has followed a slash redirect.
-const redirectedPrefix = "redirected/"
 
 func isRedirect(status int) bool {
 	return status >= http.StatusMultipleChoices && status < http.StatusBadRequest
@@ -50,14 +48,14 @@ func (x *exchange) slashRedirect(rec *recorder) string {
 }
 
 // storeRedirect stores rec under redirectKey, if it is a slash redirect and the request has a step.
-// The record's fingerprint holds the status, and its result holds the location.
+// The record's fingerprint holds the status and, for erasure, the scope. Its result holds the location.
 func (x *exchange) storeRedirect(ctx context.Context, rec *recorder) error {
 	if x.redirectKey == "" || x.slashRedirect(rec) == "" {
 		return nil
 	}
 	_, err := x.store.Mark(context.WithoutCancel(ctx), api.Mark{
 		Namespace: x.opts.Namespace, Key: x.redirectKey, TTL: x.opts.TTL,
-		Fingerprint: strconv.Itoa(rec.status), Result: []byte(rec.sent.Get("Location")),
+		Fingerprint: strconv.Itoa(rec.status) + " " + x.prefix, Result: []byte(rec.sent.Get("Location")),
 	})
 	return err
 }
@@ -72,7 +70,11 @@ func (x *exchange) chooseHandler(ctx context.Context) (http.Handler, error) {
 	if err != nil || kept.Record.State != api.StateCommitted {
 		return x.next, err
 	}
-	status, err := strconv.Atoi(kept.Record.Fingerprint)
+	if kept.Record.Redacted {
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { notKept(0).Write(w, x.opts.Dialect == Stripe) }), nil
+	}
+	digits, _, _ := strings.Cut(kept.Record.Fingerprint, " ")
+	status, err := strconv.Atoi(digits)
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Location", string(kept.Record.Result))
 		w.WriteHeader(status)

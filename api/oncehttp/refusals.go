@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/scopes"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/refusal"
 )
@@ -50,6 +51,9 @@ func (x *exchange) refusalFor(err error) *refusal.Refusal {
 	if guard.Paused(err) {
 		return newRefusal(refusal.Paused, "This request was not run, because the record of requests %s. Send it again later, unchanged.", guard.WhyPaused)
 	}
+	if guard.OverLimit(err) {
+		return newRefusal(refusal.OverLimit, "This request was not run, because the record of requests is at a limit that its operator has set. Send it again later, unchanged.")
+	}
 	return newRefusal(refusal.Unavailable, "The record of requests cannot be reached, so this one was not run. Send it again shortly, unchanged.")
 }
 
@@ -64,7 +68,7 @@ func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 		state = "may have taken effect"
 	}
 	refused := newRefusal(refusal.StepHeld, "Another request for this step %s, so this one was not run.", state)
-	key, sameScope := strings.CutPrefix(strings.TrimPrefix(holder.Key, redirectedPrefix), x.prefix)
+	key, sameScope := strings.CutPrefix(strings.TrimPrefix(holder.Key, scopes.Redirected), x.prefix)
 	// A fingerprint that the first release stored has no space, because it names no tenant.
 	if sameScope && (!strings.Contains(holder.Fingerprint, " ") || strings.Contains(holder.Fingerprint, x.tenant())) {
 		refused.Key = key

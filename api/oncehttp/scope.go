@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/onceward/onceward/internal/base/scopes"
 	"github.com/onceward/onceward/internal/guard"
 )
 
@@ -42,7 +43,7 @@ func ScopeHeaders(names ...string) Scope {
 				value = strings.ToLower(r.Host)
 			}
 			if value != "" {
-				scope.WriteString(guard.ScopeLine(name, value))
+				scope.WriteString(scopes.Line(name, value))
 			}
 		}
 		if scope.Len() == 0 {
@@ -75,7 +76,7 @@ func (x *exchange) stablePart(scope string) string {
 		return scope
 	}
 	if strings.Contains(scope, "Host: ") {
-		scope = strings.Replace(scope, guard.ScopeLine("Host", strings.ToLower(x.r.Host)), guard.ScopeLine("Host name", hostName(x.r.Host)), 1)
+		scope = strings.Replace(scope, scopes.Line("Host", strings.ToLower(x.r.Host)), scopes.Line("Host name", hostName(x.r.Host)), 1)
 	}
 	return guard.WithoutCredentials(scope, x.r.Header)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/scopes"
 	"github.com/onceward/onceward/internal/guard"
 )
 
@@ -19,7 +20,7 @@ func (x *exchange) serve() {
 	if result.Replayed && result.Value.RedirectPath == x.target.Path && x.target.Path != "" {
 		// The key's stored response is a slash redirect to this very path, so the caller has
 		// followed it. This request runs under a record of its own; see redirect.go.
-		x.keyPrefix = redirectedPrefix
+		x.keyPrefix = scopes.Redirected
 		result, err = x.do(x.r.Context())
 	}
 	if err != nil {
@@ -71,6 +72,9 @@ func (x *exchange) do(ctx context.Context) (once.Result[response], error) {
 // storeError wraps an error from one of the guard's own calls to the store, as once.Do wraps the
 // errors from its calls.
 func storeError(err error) error {
+	if once.CodeOf(err) != once.Other {
+		return err
+	}
 	if e, ok := errors.AsType[*api.Error](err); ok && e.Code == api.Invalid {
 		return &once.Error{Code: once.Invalid, Err: err}
 	}

@@ -35,6 +35,9 @@ func (x *exchange) legacyStepHeld(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.opts.Namespace, Step: x.prefix + x.step})
+	if answer.Record.Redacted { // Nothing says any more whether it was a final failure, so neither name of the step is safe.
+		return false, &once.Error{Code: once.NotKept, Record: answer.Record}
+	}
 	if answer.Record.State == api.StateCommitted { // It holds the step unless it is a final failure.
 		var stored envelope.Of[jsontext.Value]
 		_ = json.Unmarshal(answer.Record.Result, &stored) // A result in another format counts as a success.

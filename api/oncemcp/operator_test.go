@@ -115,3 +115,35 @@ func TestACopyInTheOutboxAnswersForAKeyThatHasOnlyExpired(t *testing.T) {
 		s.wantCharge(c.call("pay", order7("a")), 1, true)
 	})
 }
+
+func TestARedactedCallIsDoneUnderAnyKey(t *testing.T) {
+	for _, opts := range []oncemcp.Options{{}, byOrder} {
+		inShop(t, func(s *shop) {
+			s.connect(opts).loseAnswer()
+			for _, r := range s.list("") {
+				if _, err := s.store.Redact(s.Context(), api.Redact{Namespace: r.Namespace, Key: r.Key}); err != nil {
+					s.Fatal(err)
+				}
+			}
+			c := s.connect(opts)
+			for _, key := range []string{"fresh", "fresh", "a"} {
+				s.wantText(c.call("pay", order7(key)), "result not kept")
+			}
+			s.wantEffects(1)
+		})
+	}
+}
+
+func TestACallCountsOnceAgainstEachLimit(t *testing.T) {
+	inShop(t, func(s *shop) {
+		policy := api.SetPolicy{Namespace: "mcp", Rate: new(int64(1)), MaxOpen: new(int64(1)), MaxTTL: new(api.DefaultTTL)}
+		if _, err := s.store.Admin().SetPolicy(s.Context(), policy); err != nil {
+			s.Fatal(err)
+		}
+		c := s.connect(oncemcp.Options{})
+		s.wantCharge(c.call("pay", order7("a")), 1, false)
+		s.wantRefusal(c.call("refund", order7("b")), "over_limit")
+		time.Sleep(time.Second)
+		s.wantCharge(c.call("refund", order7("b")), 2, false)
+	})
+}

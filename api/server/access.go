@@ -11,11 +11,17 @@ import (
 	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/mangled"
+	"github.com/onceward/onceward/internal/base/names"
+	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
 // anybody is the role of a route that needs no token.
 const anybody access.Role = ""
+
+// anonymous is the actor of a call that anybody could have made. No grant in a file can have that name.
+const anonymous = "(anonymous)"
 
 // recheckInterval is how long a call that waits can outlive its token.
 const recheckInterval = time.Second
@@ -54,7 +60,23 @@ func (h *Handler) authorize(c *call, needs access.Role) error {
 		}
 		c.auth = authorization{authenticate: h.opts.Authenticate, token: token, role: needs}
 	}
-	return c.reauthorize()
+	err := c.reauthorize()
+	c.ctx = relay.WithActor(c.ctx, h.actorOf(c))
+	return err
+}
+
+// actorOf returns the name that the call's writes have in the history.
+func (h *Handler) actorOf(c *call) relay.Actor {
+	switch {
+	case relay.IsPeer(c.ctx): // A batch has no header if each of its operations names its own actor.
+		name := c.r.Header.Get(httpapi.ActorHeader)
+		return relay.Actor{Name: name, Known: name != ""}
+	case h.opts.Authenticate != nil:
+		return relay.Actor{Name: names.Clean(cmp.Or(c.permissions.Name, anonymous), api.MaxActorBytes), Known: true}
+	case h.opts.Insecure:
+		return relay.Actor{Name: anonymous, Known: true}
+	}
+	return relay.Actor{Known: true}
 }
 
 func beyondLoopback(r *http.Request) bool {

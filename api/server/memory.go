@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
@@ -28,6 +29,9 @@ const (
 	// Encoding a reply takes up to this multiple of its records' size. Memory holds the records,
 	// the encoder's buffer, which grows by doubling, and the reply. The last two may be in base64.
 	encodingFactor = 5
+
+	// maxActorsBytes is the most that a follower adds to a batch when it names the actors.
+	maxActorsBytes = api.MaxBatchOps * 2 * api.MaxActorBytes
 
 	// transferTimeout bounds the transfer of a reply, and of a body that is counted.
 	transferTimeout = 30 * time.Second
@@ -99,7 +103,7 @@ func (c *call) reserve(count int, record func(i int) *api.Record) (size int, _ e
 // memory merely by sending a large Content-Length.
 func (c *call) body() ([]byte, error) {
 	length := c.r.ContentLength
-	if length > api.MaxBatchBytes {
+	if length > api.MaxBatchBytes && (length > api.MaxBatchBytes+maxActorsBytes || !relay.IsPeer(c.ctx)) {
 		return nil, bodyTooLarge()
 	}
 	if length < 0 || length > freeBytes {

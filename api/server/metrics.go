@@ -3,11 +3,13 @@ package server
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/onceward/onceward/internal/metrics"
 )
@@ -16,7 +18,9 @@ import (
 type httpMetrics struct {
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
-	handler   http.Handler
+
+	// A token that is limited to some namespaces must not learn the names of others.
+	whole, limited http.Handler
 }
 
 func newMetrics(registry *prometheus.Registry, certificateExpires func() time.Time) *httpMetrics {
@@ -31,7 +35,11 @@ func newMetrics(registry *prometheus.Registry, certificateExpires func() time.Ti
 			Name: "onceward_http_request_duration_seconds", Buckets: metrics.Buckets(),
 			Help: "Time to answer a request, a lookup's wait included.",
 		}, []string{"path", "status"})),
-		handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
+		whole: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
+		limited: promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+			families, err := registry.Gather()
+			return slices.DeleteFunc(families, func(f *dto.MetricFamily) bool { return f.GetName() == metrics.NamespaceRefusals }), err
+		}), promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
 	}
 	for _, status := range statuses {
 		m.requests.WithLabelValues(strconv.Itoa(status))
@@ -62,7 +70,12 @@ const maxScrapes = 16
 
 func (m *httpMetrics) serve(c *call) error {
 	c.setHeaders(http.StatusOK)
-	m.handler.ServeHTTP(c.w, c.r)
+	// A token for the namespace "none" is how the manual sets up Prometheus, which is no tenant.
+	if c.permissions.AllNamespaces || slices.Equal(c.permissions.Namespaces, []string{"none"}) {
+		m.whole.ServeHTTP(c.w, c.r)
+	} else {
+		m.limited.ServeHTTP(c.w, c.r)
+	}
 	return nil
 }
 

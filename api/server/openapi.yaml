@@ -15,7 +15,8 @@ info:
     of a `Host`, which a web page could read: it has only `Onceward-Role: undisclosed`.
 
     A server that has access tokens needs one on every route but /livez, /readyz and /openapi.yaml: with the role `read` for lookup, list,
-    status, members and metrics; `write` for the other operations but reopen; and `admin` for the rest. One that has none answers
+    history, events, namespaces, status, members and metrics; `write` for the other operations but reopen, and for redacting and
+    scrubbing; and `admin` for the rest. One that has none answers
     only under `localhost` or an IP address, and on Linux serves /v1 only to its own user and root.
 security: [{}, {accessToken: []}]
 servers:
@@ -133,6 +134,15 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Reopen"}}}
       responses: *holderResponses
+  /v1/redact:
+    parameters: *headers
+    post:
+      operationId: redact
+      summary: Erase a key's result and notes, in its history too; it still bars a second run
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Redact"}}}
+      responses: *lookupResponses
   /v1/batch:
     parameters: *headers
     post:
@@ -161,6 +171,106 @@ paths:
         "200":
           description: One page. It may be short, or empty, before the end.
           content: {application/json: {schema: {$ref: "#/components/schemas/Page"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/history:
+    parameters: *headers
+    post:
+      operationId: history
+      summary: What has happened to a key, oldest first
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}
+      responses:
+        "200":
+          description: The events. There is a next only if they did not all fit.
+          content: {application/json: {schema: {$ref: "#/components/schemas/EventPage"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/events:
+    parameters: *headers
+    get:
+      operationId: eachEvent
+      summary: The events that the store keeps, in the order of the log
+      parameters:
+        - {in: query, name: namespace, description: The default is all., schema: {$ref: "#/components/schemas/AnyNamespace"}}
+        - {in: query, name: after, description: The cursor of the last event that you have., schema: {type: string, minLength: 1}}
+        - {in: query, name: follow, description: Keep the reply open for later events., schema: {type: boolean, default: false}}
+      responses:
+        "200":
+          description: An Event on each line. If it fails midway, the last line has an `error`, and the connection is broken off.
+          content: {application/jsonl: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: events
+      summary: One page of the same events
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Events"}}}
+      responses:
+        "200":
+          description: The events. Pass next as after; a page that is not full is the last for now.
+          content: {application/json: {schema: {$ref: "#/components/schemas/EventPage"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/redact/many:
+    parameters: *headers
+    post:
+      operationId: redactMany
+      summary: Redact some of the keys with a prefix, or of a guard's scope
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/RedactMany"}}}
+      responses:
+        "200":
+          description: Repeat the request with next as its cursor, until there is none.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Erased"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/purge:
+    parameters: *headers
+    post:
+      operationId: purge
+      summary: Delete some of a namespace's records, so that their keys can run again
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Purge"}}}
+      responses:
+        "200":
+          description: Repeat the request with next as its cursor, until there is none. The first deletes nothing.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Erased"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/scrub:
+    parameters: *headers
+    post:
+      operationId: scrub
+      summary: Have every node rewrite its files without what has been erased or swept
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Scrub"}}}
+      responses:
+        "200":
+          description: Repeat the request with this index until no node is busy.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Scrubbed"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/namespaces:
+    parameters: *headers
+    post:
+      operationId: namespaces
+      summary: List namespaces, with their policies and totals
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Namespaces"}}}
+      responses:
+        "200":
+          description: One page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NamespacePage"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/namespaces/set:
+    parameters: *headers
+    post:
+      operationId: setPolicy
+      summary: Change the settings of a namespace that the request gives
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SetPolicy"}}}
+      responses:
+        "200":
+          description: The namespace as it now is.
+          content: {application/json: {schema: {$ref: "#/components/schemas/NamespaceState"}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/status:
     get:
@@ -321,11 +431,12 @@ components:
       description: >-
         `invalid` 400 (404 or 405 for a path or method), `unauthorized` 401, `forbidden` 403, `too_large` 413,
         `overloaded` 429 with Retry-After, `unavailable` 503, `paused` 503 (the store was restored, and grants no key until
-        it is resumed), `no_space` 507.
+        it is resumed), `no_space` 507, `over_limit` 429 (the detail starts with the limit), `trimmed` 410 (events after the cursor are gone).
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
 
   schemas:
     Namespace: {type: string, minLength: 1, maxLength: 128, default: default, nullable: true}
+    AnyNamespace: {type: string, minLength: 1, maxLength: 128, nullable: true}
     Name: {type: string, minLength: 1, maxLength: 1024, nullable: true, description: A key or a step; no control characters.}
     Fingerprint: {type: string, maxLength: 256, nullable: true, description: "A digest of the request, compared exactly."}
     Attempt:
@@ -420,6 +531,11 @@ components:
       additionalProperties: false
       required: [key, note]
       properties: {namespace: *namespace, key: *name, token: *token, note: *note}
+    Redact:
+      type: object
+      additionalProperties: false
+      required: [key]
+      properties: {namespace: *namespace, key: *name}
     Batch:
       type: object
       additionalProperties: false
@@ -434,7 +550,7 @@ components:
             additionalProperties: true
             required: [op]
             properties:
-              op: {type: string, enum: [claim, commit, lookup, renew, abandon, release, seal, mark, reopen]}
+              op: {type: string, enum: [claim, commit, lookup, renew, abandon, release, seal, mark, reopen, redact]}
     List:
       type: object
       additionalProperties: false
@@ -446,6 +562,57 @@ components:
         older_than: *duration
         cursor: {type: string, nullable: true}
         limit: {type: integer, minimum: 1, maximum: 1000, default: 100, nullable: true}
+    History:
+      type: object
+      additionalProperties: false
+      required: [key]
+      properties:
+        namespace: *namespace
+        key: *name
+        after: &cursor {type: string, minLength: 1, nullable: true}
+        limit: &limit {type: integer, minimum: 1, maximum: 1000, default: 1000, nullable: true}
+    Events:
+      type: object
+      description: With no namespace, it is for all of them.
+      additionalProperties: false
+      properties: {namespace: &anyNamespace {$ref: "#/components/schemas/AnyNamespace"}, after: *cursor, limit: *limit}
+    RedactMany:
+      type: object
+      description: Needs a prefix or a scope, not both.
+      additionalProperties: false
+      properties:
+        namespace: *namespace
+        prefix: *name
+        scope: {type: string, nullable: true, description: "What a guard's scope returns; for headers, each as `Name: value` on a line of its own."}
+        cursor: *cursor
+    Purge:
+      type: object
+      additionalProperties: false
+      required: [namespace]
+      properties: {namespace: *anyNamespace, cursor: *cursor}
+    Scrub:
+      type: object
+      additionalProperties: false
+      properties:
+        index: {type: integer, format: int64, nullable: true, description: Of an earlier reply; leave it out to start a scrub.}
+    Namespaces:
+      type: object
+      description: With no namespace, it lists all that have a record, an event or a policy.
+      additionalProperties: false
+      properties: {namespace: *anyNamespace, cursor: *cursor, limit: *limit}
+    SetPolicy:
+      type: object
+      description: A limit of 0, or "0s", is no limit. A limit refuses only new records.
+      additionalProperties: false
+      required: [namespace]
+      properties:
+        namespace: *anyNamespace
+        max_bytes: &count {type: integer, format: int64, minimum: 0, nullable: true}
+        max_ttl: *duration
+        max_open: *count
+        rate: &rate {type: integer, minimum: 0, maximum: 1000000, nullable: true, description: New records a second.}
+        history: &history {type: string, nullable: true, enum: [exceptions, all, null]}
+        keep_history: *duration
 
     PlaceMember:
       type: object
@@ -476,6 +643,7 @@ components:
         note: {type: string}
         result: *result
         result_base64: *resultBase64
+        redacted: {type: boolean, description: "It was committed, and its result has been erased."}
         ttl: *duration
         created_at: &time {$ref: "#/components/schemas/Time"}
         updated_at: *time
@@ -518,6 +686,67 @@ components:
         records: {type: array, items: *record}
         next: {type: string, description: The cursor for the rest; left out at the end.}
         now: {type: string, format: date-time, description: "When the page was true, by the store's clock. Measure ages against it."}
+    Event:
+      type: object
+      description: The state, token and note are the record's after the event. Fields that do not apply are left out.
+      required: [time, namespace, op]
+      properties:
+        cursor: {type: string, description: "Its place in the log, for `after`. An event that a history reads from the record has none."}
+        time: *time
+        namespace: {type: string}
+        key: {type: string}
+        step: {type: string}
+        op: {type: string, description: "claim, mark, renew, commit, abandon, release, seal, reopen, doubt, takeover, reconcile, fenced, redact, purge or policy."}
+        state: {$ref: "#/components/schemas/State"}
+        token: *token
+        actor: {type: string, description: "The access token's name, or the local user."}
+        note: {type: string}
+        digest: {type: string, description: "The SHA-256 of the result, in hexadecimal."}
+        redacted: {type: boolean, description: Its note or its digest has been erased.}
+    EventPage:
+      type: object
+      required: [events]
+      properties:
+        events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        next: {type: string}
+    Erased:
+      type: object
+      required: [records, open]
+      properties:
+        records: {type: integer}
+        open: {type: integer, description: How many of those were pending or in doubt.}
+        next: {type: string}
+    Scrubbed:
+      type: object
+      required: [index]
+      properties:
+        index: {type: integer, format: int64}
+        done: &nodes {type: array, items: {type: string}}
+        busy: *nodes
+        silent: *nodes
+    NamespaceState:
+      type: object
+      description: A limit that is not set is left out. An expired record counts until it is swept.
+      required: [namespace, history, keep_history, records, open, in_doubt, bytes, history_bytes]
+      properties:
+        namespace: {type: string}
+        max_bytes: *count
+        max_ttl: *duration
+        max_open: *count
+        rate: *rate
+        history: *history
+        keep_history: *duration
+        records: &total {type: integer, format: int64}
+        open: *total
+        in_doubt: *total
+        bytes: *total
+        history_bytes: *total
+    NamespacePage:
+      type: object
+      required: [namespaces]
+      properties:
+        namespaces: {type: array, items: {$ref: "#/components/schemas/NamespaceState"}}
+        next: {type: string}
     StateHash:
       type: object
       required: [name, index, hash, records]

@@ -51,6 +51,9 @@ func TestSpecHasTheServersRoutesAndFields(t *testing.T) {
 			fields[kind.Name()] = slices.Concat(kind.Fields(), []string{"result_base64"})
 		}
 	}
+	for _, kind := range httpapi.RequestKinds {
+		fields[strings.TrimPrefix(kind.Path, "/v1/")] = kind.Fields()
+	}
 	for name, taken := range fields {
 		schema := spec.Paths.Value("/v1/" + name).Post.RequestBody.Value.Content.Get(httpapi.JSONType).Schema.Value
 		if diff := cmp.Diff(slices.Sorted(slices.Values(taken)), slices.Sorted(maps.Keys(schema.Properties))); diff != "" {
@@ -122,6 +125,16 @@ func TestServerKeepsToTheSpec(t *testing.T) {
 		{"POST /v1/lookup", `{}`, 400, ""},
 		{"POST /v1/batch", `{"ops":[{"op":"lookup","key":"k"},{"op":"claim"}]}`, 200, ""},
 		{"POST /v1/list", `{"all_namespaces":true,"limit":2}`, 200, ""},
+		{"POST /v1/history", `{"key":"k"}`, 200, ""},
+		{"POST /v1/redact", `{"key":"k"}`, 200, "ok"},
+		{"POST /v1/redact/many", `{"prefix":"m"}`, 200, ""},
+		{"POST /v1/events", `{"after":"0","limit":100}`, 200, ""},
+		{"GET /v1/events?namespace=default&follow=false", ``, 200, ""},
+		{"POST /v1/namespaces/set", `{"namespace":"n","max_bytes":1,"max_ttl":"1h","max_open":1,"rate":1,"history":"all","keep_history":"1d"}`, 200, ""},
+		{"POST /v1/claim", `{"namespace":"n","key":"b"}`, 429, ""},
+		{"POST /v1/namespaces", `{"limit":1}`, 200, ""},
+		{"POST /v1/purge", `{"namespace":"n"}`, 200, ""},
+		{"POST /v1/scrub", `{}`, 200, ""},
 		{"GET /v1/status", ``, 200, ""},
 		{"GET /v1/hash?index=1", ``, 200, ""},
 		{"GET /v1/backup", ``, 200, ""},
@@ -138,6 +151,7 @@ func TestServerKeepsToTheSpec(t *testing.T) {
 		{"GET /metrics", ``, 200, ""},
 		{"GET /openapi.yaml", ``, 200, ""},
 	}
+	openapi3filter.RegisterBodyDecoder(httpapi.LinesType, openapi3filter.PlainBodyDecoder)
 	s, cluster, spec := newSite(t), serve(t, api.NewStore(obliging{}, api.StoreOptions{}), Options{}), loadSpec(t)
 	for _, schema := range spec.Components.Schemas {
 		closeSchema(schema.Value)

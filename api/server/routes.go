@@ -59,6 +59,18 @@ func (h *Handler) makeRoutes() map[string]route {
 		}
 		routes["/v1/"+kind.Name()] = r
 	}
+	for _, kind := range httpapi.RequestKinds {
+		r := route{post: func(c *call) error { return h.request(c, kind) }, needs: access.Read}
+		switch {
+		case kind.AdminOnly:
+			r.needs = access.Admin
+		case kind.Writes:
+			r.needs = access.Write
+		case kind.Path == httpapi.EventsPath:
+			r.get = h.events
+		}
+		routes[kind.Path] = r
+	}
 	return routes
 }
 

@@ -112,7 +112,7 @@ func TestADiskThatOthersFillRefusesNewKeysAndThenStopsTheNode(t *testing.T) {
 	}
 	fill(25 << 20)
 	wantOutput(t, exitFailed, "no_space: .*nothing was changed", "mark", "new", "--addr", addr)
-	wantOutput(t, exitFailed, "PROBLEM at standalone: new keys are refused: its disk has .* free, and keeps a reserve of 20 MiB", "status", "--addr", addr)
+	wantOutput(t, exitFailed, "PROBLEM at standalone: new keys are refused in each namespace that holds 2.* its disk has .* free, and keeps a reserve of 20 MiB", "status", "--addr", addr)
 	finish(t, int(exitFor(api.Replay)), "mark", "k", "--addr", addr)
 	fill(0)
 	token := strings.TrimSpace(finish(t, 0, "claim", "new", "--field", "token", "--addr", addr))

@@ -74,17 +74,22 @@ func waitVar(flags *pflag.FlagSet, into *time.Duration, usage string) {
 // sizeVar registers a flag for a positive number of bytes, with or without a unit.
 func sizeVar(flags *pflag.FlagSet, into *int64, name, usage string) {
 	parse := func(text string) (int64, error) {
-		size, err := humanize.ParseBytes(strings.TrimSpace(text))
-		// ParseBytes drops commas, so it would read 1,5G as 15G.
-		if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") {
+		size, ok := parseSize(text)
+		if !ok || size == 0 {
 			return 0, errors.New("must be a positive size, such as 500MB or 2GiB")
 		}
-		return int64(size), nil
+		return size, nil
 	}
 	format := func(size int64) string {
 		return strings.ReplaceAll(display.UnlessZero(uint64(size), humanize.IBytes), " ", "")
 	}
 	flags.Var(flagValue[int64]{into, "size", parse, format}, name, usage)
+}
+
+func parseSize(text string) (size int64, ok bool) {
+	bytes, err := humanize.ParseBytes(strings.TrimSpace(text))
+	// ParseBytes drops commas, so it would read 1,5G as 15G.
+	return int64(bytes), err == nil && bytes <= math.MaxInt64 && !strings.Contains(text, ",")
 }
 
 func minFreeVar(flags *pflag.FlagSet, into *int64, usagePrefix string) {

@@ -80,6 +80,20 @@ func wantStored(t *testing.T, listing string, addrs []string, ignored ...gocmp.O
 	}
 
 	for _, in := range []string{"a", "c"} { // in a snapshot, and after it
+		var records int64
+		for _, r := range page.Records {
+			if r.Namespace == in {
+				records++
+			}
+		}
+		testkit.Eventually(t, "the records of "+in+" are counted", func() bool { // A cluster first raises its version.
+			counted, err := store.Namespaces(t.Context(), api.Namespaces{Namespace: in})
+			return err == nil && counted.Namespaces[0].Records == records && counted.Namespaces[0].InDoubt == 1
+		})
+		told, err := store.History(t.Context(), api.History{Namespace: in, Key: "doubted"})
+		if err != nil || len(told.Events) != 2 || told.Events[1].State != api.StateInDoubt {
+			t.Errorf("the history of a key in doubt: %+v, %v", told, err)
+		}
 		for _, c := range []struct {
 			op      api.Op
 			outcome api.Outcome

@@ -16,7 +16,7 @@
 //	program    starts a program, and explains why it could not
 //
 // Some serve one command each: runonce (run), mcpwrap (mcp), health (status), listing (list),
-// proxy, resolve and demo.
+// erasure (redact and purge), proxy, resolve and demo.
 package main
 
 import (
@@ -66,7 +66,8 @@ func newRoot() *cobra.Command {
 Claim a key, run the effect only if the claim is granted, then commit its result.
 
 A flag can also be set by an environment variable, such as ONCEWARD_ADDR for --addr. The exceptions
-are --attempt, --reconcile, and the --token and --note of reopen, which apply to a single call.
+are --attempt, --reconcile, the --token and --note of reopen, and the flags that say what to erase or
+which policy to set. Those apply to a single call.
 
 ` + exitCodeHelp,
 		Version:           version(),
@@ -87,12 +88,15 @@ are --attempt, --reconcile, and the --token and --note of reopen, which apply to
 	}
 	var operations []*cobra.Command
 	for _, kind := range wire.Kinds() {
-		operations = append(operations, newOperation(kind))
+		if kind != wire.Op_REDACT { // Its command takes many keys too.
+			operations = append(operations, newOperation(kind))
+		}
 	}
 	add("Run a store:", newServe(), newDev())
 	add("Make retries safe:", newProxy(), newMCP(), newRun(), newDemo())
 	add("Operations:", operations...)
 	add("Manage a store:", newStatus(), newList(), newResolve(), newMember(), newCerts(), newAccess(), newBench())
+	add("Audit, erase and limit:", newHistory(), newEvents(), newRedact(), newPurge(), newNamespace())
 	add("Back up and recover:", newBackup(), newRestore(), newCheck(), newRecover(), newResume())
 
 	// cobra v1.10.2 validates arguments only for a command that has a Run function

@@ -90,6 +90,10 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 		if err := o.print(cmd, answer); err != nil {
 			return fault.Unknown("the outcome was %s, but could not be printed: %w", answer.Outcome, err)
 		}
+		if o.field == "result" && answer.Record.Redacted { // A script would take no output for an empty result.
+			fmt.Fprintln(cmd.ErrOrStderr(), "onceward: done, result not kept: it has been erased")
+			return cmp.Or(exitFor(answer.Outcome), exitOtherRefusal)
+		}
 		return exitFor(answer.Outcome)
 	})
 }

@@ -30,6 +30,7 @@ func answerFields(a api.Answer) []field {
 		{"attempts", display.UnlessZero(r.Attempts, strconv.Itoa)},
 		{"note", r.Note},
 		{"result", string(r.Result)},
+		{"redacted", display.UnlessZero(r.Redacted, strconv.FormatBool)},
 		{"ttl", display.UnlessZero(r.TTL, duration.Format)},
 		{"created_at", display.Time(r.CreatedAt)},
 		{"updated_at", display.Time(r.UpdatedAt)},

@@ -30,6 +30,7 @@ const (
 )
 
 var onceExits = map[once.Code]exitStatus{
+	once.NotKept:     outcomeExits[api.Replay],
 	once.NotRun:      exitFailed,
 	once.Unavailable: exitFailed,
 	once.Invalid:     exitBadInput,
@@ -69,6 +70,7 @@ Exit codes, besides the command's own:
   202       bad input; nothing ran
   203       the command ran, and the store could not record that
   204       the store is paused after a restore; nothing ran
+  210       the command has run, and its output and exit status have been redacted
   211-219   a refusal: 211 still running, 212 in doubt, 214 taken over while it ran,
             215 the key was used with another command or in another directory,
             216 sealed, 217 expired, 219 any other`,

@@ -36,6 +36,9 @@ type PipelineConfig = pipeline.Config
 // NewPipeline is [pipeline.New].
 var NewPipeline = pipeline.New
 
+// Silent is [pipeline.Silent].
+const Silent = pipeline.Silent
+
 // Waiters are the lookups that wait on one node.
 type Waiters = pipeline.Waiters
 

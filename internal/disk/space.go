@@ -26,6 +26,11 @@ type SpaceReading struct {
 	Free, Reserve int64 // bytes
 	Low           bool  // whether new keys must be refused
 
+	// While the disk is low, a namespace may still grow if it holds under Spared thousandths of the data.
+	// That falls from a half to nothing as the first half of the reserve is used, so the namespace that
+	// has filled the disk is refused first, and the smallest last.
+	Spared int
+
 	at time.Time
 }
 
@@ -70,6 +75,9 @@ func (w *Space) Read() SpaceReading {
 	if usage, err := w.fs.GetDiskUsage(w.dir); err == nil && usage.TotalBytes > 0 {
 		next.Free, next.Reserve = int64(usage.AvailBytes), cmp.Or(w.reserve, min(defaultReserve, int64(usage.TotalBytes/2)))
 		next.Low = next.Free < next.Reserve || last.Low && next.Free-next.Reserve < next.Reserve/hysteresis
+		if next.Low {
+			next.Spared = int(min(max(1000*float64(next.Free)/float64(next.Reserve)-500, 0), 500))
+		}
 	}
 	w.last.Store(&next)
 	switch {

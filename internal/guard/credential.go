@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/onceward/onceward/internal/base/scopes"
 )
 
 var (
@@ -47,9 +49,6 @@ func IsCredential(name, value string) bool {
 	return false
 }
 
-// ScopeLine returns a header as it is written in a scope that is made of headers.
-func ScopeLine(name, value string) string { return name + ": " + value + "\n" }
-
 // WithoutCredentials returns scope with the credentials in header taken out, which leaves the part
 // that survives a refresh. One secret may be in several headers, so the secrets are sorted, longest
 // first, and the result does not depend on the order of the map.
@@ -60,7 +59,7 @@ func WithoutCredentials(scope string, header http.Header) string {
 		if !IsCredential(name, value) {
 			continue
 		}
-		scope = withoutLine(scope, ScopeLine(name, value))
+		scope = withoutLine(scope, scopes.Line(name, value))
 		if scope == "" {
 			return ""
 		}

@@ -8,8 +8,6 @@ package guard
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,6 +18,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/base/names"
+	"github.com/onceward/onceward/internal/base/scopes"
 )
 
 // Check validates the settings that a guard will put in each once.Op. A guard calls it at startup,
@@ -46,8 +45,7 @@ func IsSafe(method string) bool {
 // will not be equal to a real caller's scope.
 const SingleTenant = "\xffsingle tenant\xff"
 
-// Prefix returns the prefix of a scope's keys and steps in the store. It is a hash, since a scope
-// may be a secret.
+// Prefix returns the prefix of a scope's keys and steps in the store.
 func Prefix(scope string) (string, error) {
 	switch scope {
 	case "":
@@ -55,8 +53,7 @@ func Prefix(scope string) (string, error) {
 	case SingleTenant:
 		return "all/", nil
 	}
-	sum := sha256.Sum256([]byte(scope))
-	return hex.EncodeToString(sum[:16]) + "/", nil
+	return scopes.Prefix(scope), nil
 }
 
 // Warning returns [once.Fenced] or [once.Unrecorded] if err says that the work ran but its outcome
@@ -77,9 +74,14 @@ func Warning(err error) once.Code {
 
 // Paused reports whether [once.Do] ran nothing because the store was restored and has not been
 // resumed. It is false if the work did run, and its own error happens to wrap [api.Paused].
-func Paused(err error) bool {
+func Paused(err error) bool { return refusedWith(err, api.Paused) }
+
+// OverLimit is like [Paused], for a limit of the namespace.
+func OverLimit(err error) bool { return refusedWith(err, api.OverLimit) }
+
+func refusedWith(err error, code api.Code) bool {
 	e, ok := errors.AsType[*api.Error](err)
-	return ok && e.Code == api.Paused && once.CodeOf(err) == once.Unavailable
+	return ok && e.Code == code && once.CodeOf(err) == once.Unavailable
 }
 
 // WhyPaused completes a sentence that tells a guard's caller why the store is paused. The store's

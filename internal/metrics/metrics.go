@@ -1,11 +1,13 @@
 // Package metrics exports a store's metrics to Prometheus. Events are counted as they happen, and
-// the gauges are read from the store's status at each scrape. No label holds a caller's text, so
-// the number of series is bounded.
+// the gauges are read from the store's status at each scrape. The only caller's text in a label is the
+// name of a namespace that has been refused, and the number of those is bounded.
 package metrics
 
 import (
 	"context"
 	"fmt"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -26,6 +28,10 @@ type Meters struct {
 	reads, writes                    prometheus.Observer
 	syncs                            prometheus.Histogram
 	takeovers, fenced, leaderChanges prometheus.Counter
+
+	refusals  *prometheus.CounterVec
+	refusedMu sync.Mutex
+	refused   map[string]bool // the namespaces that have a label
 }
 
 // Buckets returns the buckets that every histogram of durations uses, from 100 µs to 13 s.
@@ -60,6 +66,11 @@ func New(registry prometheus.Registerer) *Meters {
 			Name: "onceward_sync_duration_seconds", Buckets: Buckets(),
 			Help: "Time to append to this node's log and sync it.",
 		}),
+		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: NamespaceRefusals,
+			Help: "Writes that this node has refused, as the leader, for a limit, a full disk or a full queue.",
+		}, []string{"namespace", "code"}),
+		refused:       map[string]bool{},
 		takeovers:     counter("onceward_takeovers_total", "Takeovers that this node has granted."),
 		fenced:        counter("onceward_fenced_commits_total", "Commits that this node has refused as stale."),
 		leaderChanges: counter("onceward_leader_changes_total", "Elections whose winner this node has seen."),
@@ -82,7 +93,7 @@ var (
 	outcomes = []api.Outcome{
 		api.Claimed, api.OK, api.Replay, api.InProgress, api.InDoubt, api.StepHeld, api.Stale, api.Mismatch, api.Sealed, api.Expired,
 	}
-	codes = []api.Code{api.Invalid, api.TooLarge, api.Overloaded, api.Unavailable, api.NoSpace, api.Paused}
+	codes = []api.Code{api.Invalid, api.TooLarge, api.Overloaded, api.Unavailable, api.NoSpace, api.OverLimit, api.Paused}
 )
 
 // Register adds the meters to the registry, along with gauges that call status at each scrape.
@@ -106,7 +117,7 @@ func (m *Meters) Unregister() {
 }
 
 func (m *Meters) counted() []prometheus.Collector {
-	return []prometheus.Collector{m.operations, m.calls, m.syncs, m.takeovers, m.fenced, m.leaderChanges}
+	return []prometheus.Collector{m.operations, m.calls, m.syncs, m.takeovers, m.fenced, m.leaderChanges, m.refusals}
 }
 
 // Describe implements [prometheus.Collector].
@@ -183,6 +194,27 @@ func (m *Meters) Fenced() {
 	if m != nil {
 		m.fenced.Inc()
 	}
+}
+
+// NamespaceRefusals is the one metric that names namespaces.
+const NamespaceRefusals = "onceward_namespace_refusals_total"
+
+// maxRefused is how many namespaces get a label of their own. Any later one gets the empty label.
+const maxRefused = 100
+
+// Refused counts a write that a namespace was refused.
+func (m *Meters) Refused(namespace string, code api.Code) {
+	if m == nil {
+		return
+	}
+	m.refusedMu.Lock()
+	if len(m.refused) < maxRefused {
+		m.refused[strings.Clone(namespace)] = true
+	} else if !m.refused[namespace] {
+		namespace = ""
+	}
+	m.refusedMu.Unlock()
+	m.refusals.WithLabelValues(namespace, string(code)).Inc()
 }
 
 // LeaderChanged counts an election.

@@ -4,8 +4,9 @@
 // Concurrent calls that write are gathered into one entry, and are decided only when that entry is
 // applied (write.go). Lookups, and retries of committed keys, skip the log (read.go).
 //
-// The passing of time and the sweeping of expired records (sweep.go) go through entries too. No
-// record's state therefore depends on anything that a crash or a new leader could undo.
+// The passing of time, the sweeping of expired records (sweep.go) and other chores (chores.go) go
+// through entries too. No record's state therefore depends on anything that a crash or a new leader
+// could undo.
 package pipeline
 
 import (
@@ -45,8 +46,9 @@ type Log interface {
 	// Version returns the version of the rules for new entries, which never decreases.
 	Version() rules.Version
 
-	// NoSpace reports whether any disk that receives the entries is nearly full.
-	NoSpace() bool
+	// NoSpace reports whether any disk that receives the entries is nearly full. If so, spared is the
+	// least of their [disk.SpaceReading.Spared].
+	NoSpace() (low bool, spared int)
 }
 
 // Config says what a pipeline runs on.
@@ -63,6 +65,13 @@ type Config struct {
 
 	// FarWriters, if set, is how many small entries may be in flight while they have far to go.
 	FarWriters int
+
+	// Trailing is how many entries the log always keeps. So many are logged after the order of a scrub,
+	// so that the log can drop all that came before.
+	Trailing uint64
+
+	// Scrubbed returns each node's [state.Machine.Scrubbed], or [Silent], by its name.
+	Scrubbed func(context.Context) map[string]uint64
 }
 
 // Pipeline executes the calls of one store. It is safe for concurrent use.
@@ -72,11 +81,12 @@ type Pipeline struct {
 	waiters       waiters
 	openCount     cachedCount
 	sweeper       sweeper
+	refusals      refusalLog
 
 	writesBegun, writesEnded atomic.Uint64 // These count entries, and differ while one is under way.
 
 	// Each of these is a semaphore that limits one kind of slow call; see [runInSlot].
-	listing, hashing, backingUp, counting, resuming chan struct{}
+	listing, hashing, backingUp, counting, searching, tasking chan struct{}
 
 	ctx        context.Context // ends when the pipeline closes or fails
 	stop       context.CancelCauseFunc
@@ -88,12 +98,14 @@ func New(cfg Config) *Pipeline {
 	p := &Pipeline{
 		Config:  cfg,
 		listing: make(chan struct{}, maxListing), hashing: make(chan struct{}, maxHashing),
-		backingUp: make(chan struct{}, maxBackups), counting: make(chan struct{}, 1), resuming: make(chan struct{}, 1),
+		backingUp: make(chan struct{}, maxBackups), counting: make(chan struct{}, 1),
+		searching: make(chan struct{}, 1), tasking: make(chan struct{}, 1),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.writes = batcher.New(batcher.Limits{Usual: cfg.Writers, Far: cfg.FarWriters}, p.write)
 	p.reads = batcher.New(batcher.Limits{Usual: cfg.Readers}, p.read)
 	p.background.Go(p.sweepInBackground)
+	p.background.Go(p.choresInBackground)
 	cfg.Fatal.Notify(func(err error) {
 		p.stop(err)
 		p.writes.Abort(err)
@@ -121,16 +133,17 @@ func (p *Pipeline) execute(ctx context.Context, ops []api.Op) (results []api.Res
 	}
 	p.sweeper.noteCall()
 	if !wire.ReadOnly(ops) {
-		has, needs := p.Log.Version(), rules.RequiredVersion(ops)
-		if has < needs {
-			return nil, fault.Unavailable("this call needs version %d of the rules, and the cluster has version %d "+
-				"until every member is up and runs a release with the newer one", needs, has)
+		if err := p.requireVersion(rules.RequiredVersion(ops)); err != nil {
+			return nil, err
 		}
 		results, err = p.replay(ctx, ops)
 		if results != nil || err != nil {
 			return results, fault.OfRead(err)
 		}
-		return p.writes.Do(ctx, ops)
+		if results, err = p.writes.Do(ctx, ops); err != nil {
+			p.noteRefusal(ops[0], fault.From(err))
+		}
+		return results, err
 	}
 	if lookup, ok := wire.Waiting(ops); ok {
 		results, err = p.wait(ctx, lookup)
@@ -140,13 +153,21 @@ func (p *Pipeline) execute(ctx context.Context, ops []api.Op) (results []api.Res
 	return results, fault.OfRead(err)
 }
 
+func (p *Pipeline) requireVersion(needs rules.Version) error {
+	if has := p.Log.Version(); has < needs {
+		return fault.Unavailable("this call needs version %d of the rules, and the cluster has version %d "+
+			"until every member is up and runs a release with the newer one", needs, has)
+	}
+	return nil
+}
+
 // Close refuses new calls and waits for those in flight.
 func (p *Pipeline) Close() {
 	p.stop(fault.ErrClosed)
 	p.writes.Close()
 	p.reads.Close()
 	p.background.Wait()
-	drain(p.listing, p.hashing, p.backingUp, p.counting, p.resuming)
+	drain(p.listing, p.hashing, p.backingUp, p.counting, p.searching, p.tasking)
 }
 
 // stopped returns the error for a call that was cut short because the pipeline closed or failed.

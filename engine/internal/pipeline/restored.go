@@ -16,7 +16,7 @@ func (p *Pipeline) Resume(ctx context.Context) error {
 	if err := p.Tick(ctx); err != nil || !p.Machine.Position().Paused {
 		return fault.OfRead(err)
 	}
-	_, err := runInSlot(ctx, p, p.resuming, func(context.Context) ([][]api.Result, error) {
+	_, err := runInSlot(ctx, p, p.tasking, func(context.Context) ([][]api.Result, error) {
 		return p.Log.Append(state.Entry{Version: p.Log.Version(), Resume: true})
 	})
 	if err != nil {

@@ -16,13 +16,18 @@ const (
 	maxBackups = 2
 )
 
-// List returns one page of records. It logs the time first, so that the page shows what has expired
-// or fallen into doubt by now.
+// List returns one page of records.
 func (p *Pipeline) List(ctx context.Context, list api.List) (api.Page, error) {
+	return readNow(ctx, p, func() (api.Page, error) { return p.Machine.List(list) })
+}
+
+// readNow logs the time before it calls read, so that a page shows what has expired or fallen into
+// doubt by now.
+func readNow[T any](ctx context.Context, p *Pipeline, read func() (T, error)) (none T, _ error) {
 	if err := p.Tick(ctx); err != nil {
-		return api.Page{}, fault.OfRead(err)
+		return none, fault.OfRead(err)
 	}
-	return runInSlot(ctx, p, p.listing, func(context.Context) (api.Page, error) { return p.Machine.List(list) })
+	return runInSlot(ctx, p, p.listing, func(context.Context) (T, error) { return read() })
 }
 
 // Hash returns a digest of this node's own state. It does not use the log, so it works on a

@@ -23,12 +23,15 @@ const (
 	countTimeout = 200 * time.Millisecond
 )
 
-// logRiskyOutcomes logs and counts the outcomes after which an effect may run twice. It logs the
-// name of the record, and nothing that the record holds.
-func (p *Pipeline) logRiskyOutcomes(calls [][]api.Op, results [][]api.Result) {
+// logOutcomes logs and counts the refusals, and the outcomes after which an effect may run twice. It
+// logs the name of the record, and nothing that the record holds.
+func (p *Pipeline) logOutcomes(calls [][]api.Op, results [][]api.Result) {
 	for i, ops := range calls {
 		for j, op := range ops {
 			r := &results[i][j]
+			if r.Err != nil {
+				p.noteRefusal(op, r.Err)
+			}
 			switch op := op.(type) {
 			case api.Claim:
 				if op.Takeover != 0 && r.Outcome == api.Claimed {
@@ -76,10 +79,20 @@ func (p *Pipeline) Describe(status *api.Status) (problems []string) {
 		problems = append(problems, state.PausedReason)
 	}
 	if disk.Low {
-		problems = append(problems, fmt.Sprintf("new keys are refused: its disk has %s free, and keeps a reserve of %s",
-			humanize.IBytes(uint64(disk.Free)), humanize.IBytes(uint64(disk.Reserve))))
+		problems = append(problems, fmt.Sprintf("new keys are refused%s: its disk has %s free, and keeps a reserve of %s",
+			sparing(disk.Spared), humanize.IBytes(uint64(disk.Free)), humanize.IBytes(uint64(disk.Reserve))))
+	}
+	if p.Machine.ScrubBlocked() {
+		problems = append(problems, "erased data is still in its files, because its disk lacks the room to rewrite them")
 	}
 	return problems
+}
+
+func sparing(spared int) string {
+	if spared == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" in each namespace that holds %.1f%% of the data or more", float64(spared)/10)
 }
 
 // count returns the latest count, after starting a new one if that is due and waiting briefly for it.

@@ -76,7 +76,7 @@ func (p *Pipeline) sweepInBackground() {
 			lastCall = began
 		}
 		size, rest := busyStep, sweepRest
-		if began.Sub(lastCall) >= quietAfter || p.Log.NoSpace() { // A full disk is worse than a delay.
+		if low, _ := p.Log.NoSpace(); began.Sub(lastCall) >= quietAfter || low { // A full disk is worse than a delay.
 			size, rest = quietStep, 0
 		}
 		pause = sweepDelay

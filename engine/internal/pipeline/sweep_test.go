@@ -36,7 +36,7 @@ type costlyLog struct {
 func (*costlyLog) Now() (clock.Time, error) { return clock.Of(time.Now()), nil }
 func (*costlyLog) Confirm() error           { return nil }
 func (*costlyLog) Version() rules.Version   { return rules.Latest }
-func (l *costlyLog) NoSpace() bool          { return l.noSpace.Load() }
+func (l *costlyLog) NoSpace() (bool, int)   { return l.noSpace.Load(), 0 }
 
 func (l *costlyLog) Append(entry state.Entry) ([][]api.Result, error) {
 	time.Sleep(entryCost + time.Duration(len(slices.Concat(entry.Batches...)))*opCost + time.Duration(entry.Sweep)*recordCost)

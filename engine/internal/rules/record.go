@@ -39,6 +39,14 @@ type Record struct {
 
 	TakenOver bool // the last grant was a takeover
 	StepFreed bool // committed with free_step
+	Redacted  bool // committed, and its result has been erased
+
+	// The rest is for the history; see history.go.
+	Told      bool   // the history has the last grant, and all that has followed it
+	DoubtTold bool   // it also has that the last lease has ended
+	Repeats   int32  // counts towards maxRepeats
+	Actor     string // of the last grant
+	ClaimNote string // unless Told, the claim's note if another has replaced it; may be [api.Empty]
 }
 
 // Absent returns the record of a key that has none.
@@ -58,14 +66,14 @@ func (r Record) At(now clock.Time) Record {
 }
 
 // Open reports whether the record is pending or in doubt.
-func (r Record) Open() bool { return r.State == api.StatePending || r.State == api.StateInDoubt }
+func (r *Record) Open() bool { return r.State == api.StatePending || r.State == api.StateInDoubt }
 
 // Settled reports whether the record is committed, released or sealed.
-func (r Record) Settled() bool { return !r.Open() && r.State != api.StateAbsent }
+func (r *Record) Settled() bool { return !r.Open() && r.State != api.StateAbsent }
 
 // Doubt returns when the record fell into doubt, and since when no holder can have been running the
 // effect. These are the InDoubtSince and QuietSince of [api.Record].
-func (r Record) Doubt() (since, quietSince clock.Time) {
+func (r *Record) Doubt() (since, quietSince clock.Time) {
 	if r.State != api.StateInDoubt {
 		return r.InDoubtSince, r.QuietSince
 	}
@@ -108,6 +116,7 @@ func (r Record) Public() api.Record {
 		Token:       r.Token,
 		Attempts:    r.Attempts,
 		Note:        r.Note,
+		Redacted:    r.Redacted,
 		TTL:         r.TTL,
 		CreatedAt:   r.CreatedAt.UTC(),
 		UpdatedAt:   r.UpdatedAt.UTC(),

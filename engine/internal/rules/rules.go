@@ -27,6 +27,7 @@ type Facts struct {
 	Now       clock.Time
 	LastToken api.Token
 	Version   Version
+	Actor     string // the one that the operation names, if any
 }
 
 // Effect is what a decision does to the store.
@@ -47,7 +48,7 @@ type Decision struct {
 }
 
 // Answer returns the decision as the caller sees it.
-func (d Decision) Answer(now clock.Time) api.Answer {
+func (d *Decision) Answer(now clock.Time) api.Answer {
 	answer := api.Answer{Outcome: d.Outcome, Record: d.Record.Public(), Now: now.UTC()}
 	if d.Outcome == api.Replay || d.Outcome == api.OK || d.Outcome == api.Claimed {
 		answer.Record.Result = d.Record.Result
@@ -56,14 +57,14 @@ func (d Decision) Answer(now clock.Time) api.Answer {
 }
 
 // Creates reports whether the decision, made on f, gives an absent key a record.
-func (d Decision) Creates(f Facts) bool {
+func (d *Decision) Creates(f *Facts) bool {
 	return d.Effect != None && f.Record.At(f.Now).State == api.StateAbsent
 }
 
 // StartsWork reports whether the decision, made on op, newly permits a caller to run the side
 // effect. A mark does not, because its record is settled at once. Nor does a takeover with
 // Reconcile, whose holder only asks what happened.
-func (d Decision) StartsWork(op api.Op) bool {
+func (d *Decision) StartsWork(op api.Op) bool {
 	claim, ok := op.(api.Claim)
 	return ok && d.Effect == Grant && !claim.Reconcile
 }
@@ -93,6 +94,8 @@ func Decide(op api.Op, f Facts) Decision {
 		return f.seal(op)
 	case api.Reopen:
 		return f.reopen(op)
+	case api.Redact:
+		return f.redact()
 	}
 	panic("rules: not a prepared operation")
 }
@@ -182,7 +185,7 @@ func (f Facts) commit(op api.Commit) Decision {
 		return write(r.settled(api.StateCommitted, op.Note, f.Now))
 	case r.State != api.StateCommitted || r.Token != op.Token:
 		return f.answer(api.Stale)
-	case !bytes.Equal(r.Result, op.Result):
+	case !bytes.Equal(r.Result, op.Result) && !r.Redacted:
 		return f.answer(api.Mismatch)
 	}
 	return f.answer(api.OK)
@@ -274,8 +277,18 @@ func (f Facts) reopen(op api.Reopen) Decision {
 	case r.State == api.StateReleased:
 		return f.answer(api.OK)
 	}
-	r.Result, r.StepFreed = nil, false
+	r.Result, r.StepFreed, r.Redacted = nil, false, false
 	return write(r.settled(api.StateReleased, op.Note, f.Now))
+}
+
+func (f Facts) redact() Decision {
+	r := f.Record
+	committed := r.State == api.StateCommitted
+	if r.Note == "" && r.ClaimNote == "" && r.Redacted == committed {
+		return f.answer(api.OK)
+	}
+	r.Note, r.ClaimNote, r.Result, r.Redacted = "", "", nil, committed
+	return write(r)
 }
 
 // answer returns a decision that changes nothing.

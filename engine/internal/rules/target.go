@@ -13,6 +13,8 @@ import (
 type Target struct {
 	Name        // the key; empty for a lookup by step
 	Step string // the step whose last record matters, if any
+
+	Actor string // empty unless the operation names its own
 }
 
 // TargetOf returns the target of a prepared operation.
@@ -24,7 +26,7 @@ func TargetOf(op api.Op) Target {
 	if f.Kind == wire.Op_RELEASE {
 		f.Step = "" // A release names a step only so that its minted key can be found.
 	}
-	return Target{Name{f.Namespace, f.Key}, f.Step}
+	return Target{Name{f.Namespace, f.Key}, f.Step, f.Actor}
 }
 
 // mintKey returns the key of a claim that gave none. It is a hash of the call, so every resend of

@@ -13,7 +13,8 @@ const (
 	Version1 Version = 1
 
 	// Version2 adds reopen, takeovers with Reconcile, the stored InDoubtSince and
-	// QuietSince, the pause of a restored store, and the list of downtimes.
+	// QuietSince, the pause of a restored store, the list of downtimes, the history,
+	// erasure, and the policies of namespaces.
 	Version2 Version = 2
 
 	// Latest is the newest version that this release has.
@@ -25,7 +26,7 @@ const (
 func RequiredVersion(ops []api.Op) Version {
 	for _, op := range ops {
 		switch op := op.(type) {
-		case api.Reopen:
+		case api.Reopen, api.Redact:
 			return Version2
 		case api.Claim:
 			if op.Reconcile {

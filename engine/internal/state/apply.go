@@ -1,11 +1,11 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
-	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 // Apply executes an entry atomically, and returns the results of each of its batches. An entry at
@@ -23,13 +23,13 @@ func (m *Machine) Apply(entry Entry) (results [][]api.Result, err error) {
 		if !entry.Unawaited {
 			results = resultsFor(entry.Batches)
 		}
-		return m.apply(entry, results)
+		return m.apply(&entry, results)
 	})
 	return results, err
 }
 
-func (m *Machine) apply(entry Entry, results [][]api.Result) error {
-	found, err := m.findExpired(entry)
+func (m *Machine) apply(entry *Entry, results [][]api.Result) error {
+	found, err := m.prepare(entry)
 	if err != nil {
 		return err
 	}
@@ -45,6 +45,9 @@ func (m *Machine) apply(entry Entry, results [][]api.Result) error {
 	if m.buffer.filter.full() {
 		signal(m.filterFull)
 	}
+	if m.buffer.ScrubIndex == entry.Index {
+		signal(m.scrubOrdered)
+	}
 	if entry.NoSpace {
 		m.reclaimer.wakeIfWorthwhile()
 	}
@@ -57,10 +60,21 @@ func (m *Machine) apply(entry Entry, results [][]api.Result) error {
 	return m.pinForScans()
 }
 
+// prepare hands the buffer to Pebble if the entry needs that, and returns what the entry is to sweep.
+// Call it before the entry is applied or journaled, because Pebble takes only whole entries.
+func (m *Machine) prepare(entry *Entry) (*stretch, error) {
+	if m.buffer.mustCount(entry) || entry.readsHistory() {
+		if err := m.write(); err != nil {
+			return nil, err
+		}
+	}
+	return m.findExpired(entry)
+}
+
 // execute applies an entry to the buffer. It fills in results, unless that is nil.
-func (m *Machine) execute(entry Entry, found *stretch, results [][]api.Result) (err error) {
+func (m *Machine) execute(entry *Entry, found *stretch, results [][]api.Result) (err error) {
 	b := m.buffer
-	b.stored, err = newReader(m.db)
+	b.stored, err = newReader(m.db.DB)
 	b.stored.progress = &m.applying
 	if err != nil {
 		return err
@@ -68,14 +82,24 @@ func (m *Machine) execute(entry Entry, found *stretch, results [][]api.Result) (
 	defer func() { err = errors.Join(err, b.stored.close()) }()
 
 	b.beginEntry(entry)
+	if b.mustCount(entry) {
+		if err := b.countAll(); err != nil {
+			return err
+		}
+	}
 	if err := b.sweep(found); err != nil {
 		return err
+	}
+	for _, task := range entry.Tasks {
+		if err := b.do(task, entry.Actor); err != nil {
+			return err
+		}
 	}
 	defer b.countUnused(entry, b.bytes)
 	var discarded api.Result
 	for i, ops := range entry.Batches {
 		budget := budgetFor(ops)
-		for j, op := range ops {
+		for j := range ops {
 			if err := b.fetchAhead(ops[j:], entry.Batches[i+1:]); err != nil {
 				return err
 			}
@@ -83,7 +107,7 @@ func (m *Machine) execute(entry Entry, found *stretch, results [][]api.Result) (
 			if results != nil {
 				result = &results[i][j]
 			}
-			if err := b.execute(op, entry.NoSpace, &budget, result); err != nil {
+			if err := b.execute(ops[j:], entry, &budget, result); err != nil {
 				return err
 			}
 		}
@@ -91,28 +115,46 @@ func (m *Machine) execute(entry Entry, found *stretch, results [][]api.Result) (
 	return nil
 }
 
-// execute decides one operation, and stores its effect. An operation whose answer does not fit in
+// execute decides the first of ops, and stores its effect. An operation whose answer does not fit in
 // the budget has no effect, so that the caller can safely send it again.
-func (b *buffer) execute(op api.Op, noSpace bool, budget *answerBudget, result *api.Result) error {
+func (b *buffer) execute(ops []api.Op, entry *Entry, budget *answerBudget, result *api.Result) (err error) {
 	var facts rules.Facts
-	if err := b.gather(op, &facts); err != nil {
+	if err := b.gather(ops[0], &facts); err != nil {
 		return err
 	}
-	decision := rules.Decide(op, facts)
-	if noSpace && decision.Creates(facts) {
-		*result = api.Result{Err: fault.New(api.NoSpace, "a disk of the store is nearly full, so it takes no new keys; its status says which")}
-		return nil
+	decision := rules.Decide(ops[0], facts)
+	w := write{ops[0], &facts, &decision, isMarker(ops)}
+	_, redacts := w.op.(api.Redact)
+
+	var row *StoredNamespace
+	if b.counted && (decision.Effect != rules.None || decision.Outcome == api.Stale || redacts) {
+		if row, err = b.row(facts.Record.Namespace); err != nil {
+			return err
+		}
 	}
-	if b.Paused && decision.StartsWork(op) {
-		*result = api.Result{Err: fault.New(api.Paused, "%s", PausedReason)}
-		return nil
+	if decision.Effect != rules.None {
+		if refusal := b.admit(&w, entry, row); refusal != nil {
+			*result = api.Result{Err: refusal}
+			return nil //nolint:nilerr // A refusal is an answer, and no failure of the machine.
+		}
 	}
 	result.Answer, result.Err = decision.Answer(b.Clock), nil
 	b.adjustForRestore(&result.Record)
-	if !budget.admit(result) || decision.Effect == rules.None {
+	if !budget.admit(result) {
 		return nil
 	}
-	err := b.replace(&facts.Record, &decision.Record)
+	if row != nil {
+		actor := cmp.Or(facts.Actor, entry.Actor)
+		keep := rules.Keep{Ordinary: row.KeepAll, Repeats: row.KeepAll && !entry.NoSpace && row.hasRoom(0)}
+		b.tell(row, decision.Tell(w.op, actor, &facts, keep)...)
+		if redacts {
+			err = b.redact(row, &w, actor, keep)
+		}
+	}
+	if err != nil || decision.Effect == rules.None {
+		return err
+	}
+	err = b.replace(&facts.Record, &decision.Record)
 	if decision.Effect == rules.Grant {
 		b.granted(&decision.Record)
 	}

@@ -46,7 +46,7 @@ func Load(ctx context.Context, cfg Config, from *backup.Reader) (summary api.Sum
 		if err != nil {
 			return errors.Join(err, g.close())
 		}
-		end, err = fill(ctx, db, from)
+		end, err = fill(ctx, db.DB, from)
 		return errors.Join(err, db.Close(), g.close())
 	})
 	if err != nil {

@@ -23,7 +23,10 @@ type buffer struct {
 	written      uint64  // the last entry whose changes were handed to Pebble
 	nextFilter   *filter // nil unless one is being built
 	cloneStrings bool    // set if operations come straight from callers, and not from a decoded entry
-	namespace    string  // of the last record stored, which the next is likely to share
+
+	namespace, actor string // of the last record stored, which the next is likely to share
+
+	takenRows map[string]*StoredNamespace // those that were taken last
 
 	// The earliest expiry among the changes in dirty, and among those that were taken last, which
 	// Pebble may still be committing.
@@ -37,10 +40,13 @@ type buffer struct {
 type dirty struct {
 	changes   []change // in order of first change
 	steps     []rules.Name
+	rows      map[string]*StoredNamespace
+	events    []eventChange
 	journaled []uint64 // the indexes of the entries in the journal
 	bytes     int      // an estimate of the Pebble batch's size
 	swept     int      // bytes of expired records deleted
 	deletions int      // how many records those were
+	purged    span     // of the expiries of the records that were deleted before their time
 }
 
 // changeSet is the content of one Pebble batch: the names that have changed, the meta after the
@@ -57,12 +63,14 @@ type change struct {
 	rules.Name
 	wasOpen   bool
 	wasExpiry clock.Time // zero unless it was settled
+	wasLease  clock.Time // zero unless it was in the index of leases
 	wasBytes  int        // zero if it was absent
 }
 
 func newBuffer(at meta, cloneStrings bool) *buffer {
 	return &buffer{
 		readState: readState{view: view{meta: at, active: newLayer(new(layer)), previous: new(layer)}},
+		dirty:     dirty{rows: map[string]*StoredNamespace{}},
 		written:   at.Index, cloneStrings: cloneStrings,
 		dirtyExpiry: clock.Never, takenExpiry: clock.Never, sweepFrom: place{expiry: at.sweptTo},
 	}
@@ -92,6 +100,10 @@ func (b *buffer) replace(old, next *rules.Record) error {
 	b.namespace = b.keep(next.Namespace, b.namespace)
 	next.Namespace, next.Step, next.Fingerprint = b.namespace, b.keep(next.Step, old.Step), b.keep(next.Fingerprint, old.Fingerprint)
 	next.Key, next.Note, next.Attempt = b.keep(next.Key, ""), b.keep(next.Note, old.Note), b.keep(next.Attempt, old.Attempt)
+	if next.Actor != "" {
+		b.actor = b.keep(next.Actor, b.actor)
+		next.Actor = b.actor
+	}
 	if old.State == api.StateAbsent {
 		b.addToFilters(recordSpace, old.Name)
 	}
@@ -100,11 +112,19 @@ func (b *buffer) replace(old, next *rules.Record) error {
 			s.replaced[next.Name] = true
 		}
 	}
-	b.put(changeOf(next.Name, old), next)
-	if old.Step == next.Step {
-		return nil
+	if err := b.put(changeOf(next.Name, old), next); err != nil || old.Step == next.Step {
+		return err
 	}
 	return b.leaveStep(stepOf(old), old.Key)
+}
+
+// remove deletes a record, whether or not it has expired.
+func (b *buffer) remove(stored *rules.Record) error {
+	b.swept += footprint(stored)
+	if stored.Settled() {
+		b.purged = b.purged.with(span{stored.Deadline, stored.Deadline})
+	}
+	return b.replace(stored, new(rules.Absent(stored.Name)))
 }
 
 // keep returns text in the form to store. It reuses kept, which is stored already, if that is equal. A
@@ -120,7 +140,15 @@ func (b *buffer) keep(text, kept string) string {
 }
 
 // put stores next in place of the record that old describes.
-func (b *buffer) put(old change, next *rules.Record) {
+func (b *buffer) put(old change, next *rules.Record) error {
+	if b.counted {
+		row, err := b.row(next.Namespace)
+		if err != nil {
+			return err
+		}
+		now := changeOf(next.Name, next)
+		b.totalBytes += row.tally(&old, -1) + row.tally(&now, 1)
+	}
 	lastChanged := b.active.records.put(next.Name, b.Index, next)
 	if lastChanged <= b.written { // Otherwise the record is in b.changes already.
 		b.changes = append(b.changes, old)
@@ -129,6 +157,7 @@ func (b *buffer) put(old change, next *rules.Record) {
 	if next.Settled() {
 		b.NextExpiry, b.dirtyExpiry = min(b.NextExpiry, next.Deadline), min(b.dirtyExpiry, next.Deadline)
 	}
+	return nil
 }
 
 // leaveStep removes from the index a step, if any, that a key's record no longer names, unless it
@@ -145,7 +174,7 @@ func (b *buffer) leaveStep(step rules.Name, key string) error {
 }
 
 func changeOf(name rules.Name, stored *rules.Record) change {
-	c := change{Name: name, wasOpen: stored.Open()}
+	c := change{Name: name, wasOpen: stored.Open(), wasLease: leaseOf(stored)}
 	if stored.Settled() {
 		c.wasExpiry = stored.Deadline
 	}
@@ -153,6 +182,14 @@ func changeOf(name rules.Name, stored *rules.Record) change {
 		c.wasBytes = footprint(stored)
 	}
 	return c
+}
+
+// leaseOf returns a record's place in the index of leases, or zero if it has none.
+func leaseOf(r *rules.Record) clock.Time {
+	if !r.Open() || r.DoubtTold {
+		return 0
+	}
+	return r.Deadline
 }
 
 // granted records the token of a new grant, and points its step at it.
@@ -191,7 +228,7 @@ func (b *buffer) count(bytes int) {
 
 // countUnused counts the part of a decoded entry that had no effect, since the rest may keep it in
 // memory. The buffer had the size before when the entry's operations began.
-func (b *buffer) countUnused(entry Entry, before int) {
+func (b *buffer) countUnused(entry *Entry, before int) {
 	if used := b.bytes - before; 0 < used && used < entry.encodedBytes {
 		b.count(entry.encodedBytes - used)
 	}
@@ -201,7 +238,8 @@ func (b *buffer) countUnused(entry Entry, before int) {
 // by now, because take may drop the layer that held it.
 func (b *buffer) take() *changeSet {
 	taken := &changeSet{b.dirty, b.meta, b.active}
-	b.dirty, b.written = dirty{changes: make([]change, 0, len(b.changes))}, b.Index
+	b.takenRows, b.written = b.rows, b.Index
+	b.dirty = dirty{changes: make([]change, 0, len(b.changes)), rows: map[string]*StoredNamespace{}}
 	b.dirtyExpiry, b.takenExpiry = clock.Never, b.dirtyExpiry
 	if b.active.bytes >= maxLayerBytes {
 		b.rotateLayers()

@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -55,6 +54,10 @@ type audit struct {
 	seed           maphash.Seed
 	open, settled  uint64 // hashes of the records, minus those of the index entries
 	unindexedSteps int    // records that hold a step, minus the steps that point at such a record
+
+	leases, events uint64 // likewise
+	totals         uint64 // hashes of each unit that the records and events add to a row, minus the rows'
+	totalBytes     int64
 }
 
 func (a *audit) run(ctx context.Context) (err error) {
@@ -84,22 +87,27 @@ func (a *audit) run(ctx context.Context) (err error) {
 		return errors.New("the settled records and their names disagree")
 	case a.unindexedSteps != 0:
 		return errors.New("a record holds a step that does not lead to it")
+	case a.leases != 0:
+		return errors.New("the open records and their leases disagree")
+	case a.events != 0:
+		return errors.New("the events and their indexes disagree")
+	case a.totals != 0 || a.totalBytes != a.at.totalBytes:
+		return errors.New("the totals of a namespace disagree with what it holds")
 	}
 	return nil
 }
 
 func (a *audit) pair(key, value []byte) error {
-	const indexSize = 8
 	if len(key) == 0 {
 		return errors.New("a key is empty")
 	}
 	in, rest := space(key[0]), key[1:]
 	name, named := parseName(rest)
 	switch {
-	case in == metaSpace && len(rest) == 0, in == linkSpace && len(rest) == indexSize:
+	case in == metaSpace && len(rest) == 0, in == linkSpace && len(rest) == idSize:
 		return nil
-	case in == journalSpace && len(rest) == indexSize:
-		return a.entry(binary.BigEndian.Uint64(rest), value)
+	case in == journalSpace && len(rest) == idSize:
+		return a.entry(idOf(rest), value)
 	case in == openSpace && named:
 		a.open -= maphash.Comparable(a.seed, name)
 		return nil
@@ -107,9 +115,63 @@ func (a *audit) pair(key, value []byte) error {
 		return a.byName(name, value)
 	case in == stepSpace && named:
 		return a.step(name, string(value))
-	case in == expirySpace && len(rest) > indexSize:
+	case in == expirySpace && len(rest) > idSize:
 		return a.byExpiry(key, value)
+	case a.at.counted:
+		return a.laterPair(key, value)
 	}
+	return errLayout(key)
+}
+
+// laterPair checks a key of a space that version 2 has added.
+func (a *audit) laterPair(key, value []byte) error {
+	switch in := space(key[0]); {
+	case in == rowSpace:
+		row, err := decodeRow(value)
+		if err == nil {
+			a.totals -= a.hashRow(string(key[1:]), row)
+		}
+		return err
+	case in == leaseSpace:
+		a.leases -= maphash.Bytes(a.seed, key)
+	case in == eventsByKeySpace, in == eventsByNamespaceSpace:
+		a.events -= maphash.Bytes(a.seed, key)
+	case in == eventSpace && len(key) == 1+idSize:
+		return a.event(idOf(key), value)
+	default:
+		return errLayout(key)
+	}
+	return nil
+}
+
+func (a *audit) event(id uint64, value []byte) error {
+	e, err := decodeEvent(value)
+	if err != nil {
+		return err
+	}
+	if id > a.at.LastEvent {
+		return fmt.Errorf("the event %d is after the last", id)
+	}
+	a.events += maphash.Bytes(a.seed, appendID(eventsOfKey(nil, e.name()), id))
+	a.events += maphash.Bytes(a.seed, appendID(eventsOfNamespace(nil, e.Namespace), id))
+	a.totals += a.hashRow(e.Namespace, &StoredNamespace{HistoryBytes: e.footprint()})
+	a.totalBytes += e.footprint()
+	return nil
+}
+
+// hashRow is linear in the row's totals, so the hashes of its parts add up to its own.
+func (a *audit) hashRow(namespace string, row *StoredNamespace) (sum uint64) {
+	type total struct {
+		namespace string
+		which     int
+	}
+	for i, count := range [...]int64{row.Records, row.Open, row.InDoubt, row.Bytes, row.HistoryBytes} {
+		sum += uint64(count) * maphash.Comparable(a.seed, total{namespace, i})
+	}
+	return sum
+}
+
+func errLayout(key []byte) error {
 	return fmt.Errorf("the key %.100q is not of this layout", key)
 }
 
@@ -160,6 +222,15 @@ func (a *audit) checkFull(r *rules.Record) error {
 	}
 	if a.holdsStep(r) {
 		a.unindexedSteps++
+	}
+	if !a.at.counted {
+		return nil
+	}
+	c, part := changeOf(r.Name, r), new(StoredNamespace)
+	a.totalBytes += part.tally(&c, 1)
+	a.totals += a.hashRow(r.Namespace, part)
+	if c.wasLease != 0 {
+		a.leases += maphash.Bytes(a.seed, appendName(leaseSpace.appendTime(nil, c.wasLease), r.Name))
 	}
 	return nil
 }

@@ -44,6 +44,9 @@ func (m *Machine) Restore(checkpoint string) error {
 	m.dbMu.Lock()
 	defer m.dbMu.Unlock()
 	return m.failStop(func() error {
+		if err := m.forgetScrubbed(); err != nil {
+			return err
+		}
 		if err := m.closeDB(); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
 	"github.com/onceward/onceward/internal/proto/clock"
+	"github.com/onceward/onceward/internal/proto/wire"
 )
 
 // states maps each stored state to the contract's. In doubt is not stored, because it follows
@@ -42,6 +43,8 @@ func (s *StoredRecord) set(r *rules.Record) {
 
 		InDoubtSince: int64(r.InDoubtSince),
 		QuietSince:   int64(r.QuietSince),
+
+		Actor: r.Actor, ClaimNote: wire.ToOptional(r.ClaimNote), Told: r.Told, DoubtTold: r.DoubtTold, Repeats: r.Repeats, Redacted: r.Redacted,
 	}
 }
 
@@ -78,10 +81,16 @@ func (s *StoredRecord) decode(name rules.Name, value []byte) (rules.Record, erro
 
 		InDoubtSince: clock.Time(s.InDoubtSince),
 		QuietSince:   clock.Time(s.QuietSince),
+
+		Actor: s.Actor, ClaimNote: wire.FromOptional(s.ClaimNote), Told: s.Told, DoubtTold: s.DoubtTold, Repeats: s.Repeats, Redacted: s.Redacted,
 	}, nil
 }
 
-// footprint estimates the bytes that a record takes, in memory or on disk.
+const recordOverhead = 128
+
+// footprint estimates the bytes that a record takes, in memory or on disk. The totals of a namespace
+// are sums of it, so it can change only with the version of the rules.
 func footprint(r *rules.Record) int {
-	return 128 + 2*(len(r.Namespace)+len(r.Key)+len(r.Step)) + len(r.Fingerprint) + len(r.Note) + len(r.Attempt) + len(r.Result)
+	return recordOverhead + 2*(len(r.Namespace)+len(r.Key)+len(r.Step)) + len(r.Fingerprint) + len(r.Note) + len(r.Attempt) +
+		len(r.Result) + len(r.Actor) + len(r.ClaimNote)
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -17,6 +18,10 @@ type Position struct {
 	NextExpiry clock.Time    // no stored record expires earlier
 	Version    rules.Version // of the rules that decide the next entry
 	Paused     bool          // see [Config.Restored]
+
+	LastEvent  uint64     // the id of the latest event
+	ScrubIndex uint64     // of the last entry that ordered a scrub
+	ScrubDue   clock.Time // when to order the next; zero until an entry of version 2 has been applied
 }
 
 // Config says where and how a machine keeps its state.
@@ -51,6 +56,11 @@ type Config struct {
 	// OnReclaim, if set, is called after a compaction has dropped much expired data. Older
 	// checkpoints still link the old tables, so the space is free only once they are replaced.
 	OnReclaim func()
+
+	// OnScrub is called once the machine's own files have been scrubbed for the entry at index. It must
+	// rid the node's other files of all that came before that entry, and return soon after ctx ends.
+	// If it is nil, the machine does not scrub.
+	OnScrub func(ctx context.Context, index uint64) error
 }
 
 // HighWater returns the path of the high-water mark, which only a machine with Sync has.

@@ -93,14 +93,15 @@ func drawOp(t *rapid.T, m *model) api.Op {
 	takeover.Fingerprint, takeover.Step = pick(t, "", fingerprint), pick(t, "", step)
 
 	// A leader logs no operation that the store's version lacks.
-	reopen := api.Op(claim)
+	reopen, redact := api.Op(claim), api.Op(claim)
 	if m.version >= 2 {
 		takeover.Reconcile = pick(t, false, true)
 		reopen = api.Reopen{Namespace: namespace, Key: key, Token: mostly(t, r.Token, 0, m.lastToken), Note: "why"}
+		redact = api.Redact{Namespace: namespace, Key: key}
 	}
 
 	return pick[api.Op](t,
-		claim, claim, claim, claim, keylessClaim, takeover, takeover, reopen,
+		claim, claim, claim, pick(t, api.Op(claim), redact), keylessClaim, takeover, takeover, reopen,
 		api.Mark{
 			Namespace: namespace, Key: key, Fingerprint: fingerprint, Step: step, TTL: ttl, Attempt: attempt, Note: note, Result: result,
 		},
@@ -125,7 +126,7 @@ func drawLookup(t *rapid.T, m *model) api.Op {
 func drawList(t *rapid.T, m *model) api.List {
 	var age time.Duration
 	if r := drawRecord(t, m); !r.is(api.StateAbsent) {
-		age = m.rotateLayers(r)
+		age = m.age(r)
 	}
 	list := api.List{
 		Namespace: pick(t, namespaces[0], namespaces[1], ""),

@@ -33,6 +33,12 @@ type Entry struct {
 	// Sweep is how many expired records to delete at most, before the batches run.
 	Sweep int
 
+	// Tasks are done after the sweep, and before the batches.
+	Tasks []*wire.Task
+
+	// Actor is that of the tasks, and of the operations that name none.
+	Actor string
+
 	// Batches holds the validated operations of each call. The limit on the size of answers applies
 	// to each batch separately.
 	Batches [][]api.Op
@@ -40,6 +46,9 @@ type Entry struct {
 	// NoSpace refuses each operation that would create a record. The leader decides this and logs
 	// it, because every replica must refuse the same operations, however full its own disk is.
 	NoSpace bool
+
+	// Spared exempts from NoSpace each namespace that has under so many thousandths of all bytes.
+	Spared int
 
 	// Unawaited says that no caller on this node waits for the results, so Apply need not build
 	// them. It is not logged, and changes no decision.
@@ -55,7 +64,7 @@ type Entry struct {
 func (e Entry) Encode() []byte {
 	return wire.EncodeEntry(&wire.Entry{
 		Version: uint32(max(e.Version, rules.Version1)), Stamp: int64(e.Stamp), Sweep: uint32(e.Sweep),
-		NoSpace: e.NoSpace, First: e.First, Resume: e.Resume,
+		NoSpace: e.NoSpace, First: e.First, Resume: e.Resume, Tasks: e.Tasks, Actor: e.Actor, Spared: uint32(e.Spared),
 	}, e.Batches)
 }
 
@@ -74,9 +83,15 @@ func DecodeEntry(index uint64, data []byte, supported rules.Version) (Entry, err
 	if len(encoded.ProtoReflect().GetUnknown()) > 0 {
 		return Entry{}, errors.New("it has an unknown field")
 	}
+	for _, task := range encoded.Tasks {
+		if _, known := wire.Task_Kind_name[int32(task.Kind)]; !known || task.Kind == 0 || len(task.ProtoReflect().GetUnknown()) > 0 {
+			return Entry{}, errors.New("it has an unknown task")
+		}
+	}
 	entry := Entry{
 		Index: index, Version: version, Stamp: clock.Time(encoded.Stamp), Sweep: int(encoded.Sweep),
 		NoSpace: encoded.NoSpace, First: encoded.First, Resume: encoded.Resume, encodedBytes: len(data),
+		Tasks: encoded.Tasks, Actor: encoded.Actor, Spared: int(encoded.Spared),
 	}
 	for _, batch := range encoded.Batches {
 		requests, err := wire.DecodeBatchInPlace(batch)

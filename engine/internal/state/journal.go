@@ -2,7 +2,6 @@ package state
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"runtime"
@@ -20,7 +19,7 @@ import (
 // entry can also be synced while its operations are still being decided.
 
 // journal runs apply while the entry is being synced, and returns once both are done.
-func (m *Machine) journal(entry Entry, apply func() error) error {
+func (m *Machine) journal(entry *Entry, apply func() error) error {
 	data := entry.Encode()
 	batch := m.db.NewBatch()
 	if err := batch.Set(journalKey(entry.Index), data, nil); err != nil {
@@ -55,17 +54,17 @@ func (m *Machine) replayJournal() (err error) {
 	}
 	defer func() { err = errors.Join(err, iter.Close()) }()
 	for iter.First(); iter.Valid(); iter.Next() {
-		index := binary.BigEndian.Uint64(iter.Key()[1:])
+		index := idOf(iter.Key())
 		entry, err := decodeJournaled(index, m.buffer.Index, bytes.Clone(iter.Value()))
 		if err != nil {
 			return err
 		}
-		found, err := m.findExpired(entry)
+		found, err := m.prepare(&entry)
 		if err != nil {
 			return err
 		}
 		m.buffer.inJournal(index, len(iter.Value()))
-		if err := m.execute(entry, found, nil); err != nil {
+		if err := m.execute(&entry, found, nil); err != nil {
 			return err
 		}
 	}
@@ -87,7 +86,7 @@ func lastEntry(db *pebble.DB) (_ uint64, err error) {
 	last := at.Index
 	for iter.First(); iter.Valid(); iter.Next() {
 		last++
-		if binary.BigEndian.Uint64(iter.Key()[1:]) != last {
+		if idOf(iter.Key()) != last {
 			return 0, errLostWrite
 		}
 	}

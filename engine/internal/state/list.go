@@ -32,21 +32,12 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 	if err != nil {
 		return page, err
 	}
-	if err := m.flushBuffer(); err != nil {
-		return page, err
-	}
-	err = m.read(func(s *readState) error {
-		// Read Pebble alone, at Pebble's own clock. The layers may be ahead of it again by
-		// now, but they are maps, and cannot be listed in order.
-		at, err := s.stored.meta()
+	err = m.readWritten(func(r *reader, at meta) error {
+		names, err := r.scan(from, to)
 		if err != nil {
 			return err
 		}
-		names, err := s.stored.scan(from, to)
-		if err != nil {
-			return err
-		}
-		page, err = fillPage(s.stored, names, list, at.Clock)
+		page, err = fillPage(r, names, list, at.Clock)
 		for i := range page.Records {
 			at.adjustForRestore(&page.Records[i])
 		}

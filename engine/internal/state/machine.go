@@ -6,6 +6,7 @@
 //     in the buffer, which is in memory (buffer.go, layer.go).
 //   - An embedded store also syncs the entry to a journal (journal.go). In a cluster, the Raft log
 //     has already made the entry durable.
+//   - The events of the change (events.go) and the totals of its namespace (namespace.go) go with it.
 //   - Once the buffer holds 1 MiB, it goes to Pebble as one batch (write.go, keys.go).
 //
 // A read tries a Bloom filter, then the layers in memory, and then Pebble (readstate.go).
@@ -44,18 +45,21 @@ type Machine struct {
 	reclaimer *reclaimer // compacts the database after large sweeps
 	scans     scans      // the backups and hashes that are reading the whole state
 
-	// Three jobs run in the background: the reclaimer, the builder of Bloom filters, and the scout.
-	filterFull chan struct{}
-	scouting   chan *survey
-	deleted    atomic.Int64 // how many records have been swept, which sets the scout's pace
-	jobs       sync.WaitGroup
-	cancelJobs context.CancelFunc
+	// Four jobs run in the background: the reclaimer, the builder of Bloom filters, the scout and the scrub.
+	scrubOrdered chan struct{}
+	scrubbed     atomic.Uint64
+	scrubBlocked atomic.Bool
+	filterFull   chan struct{}
+	scouting     chan *survey
+	deleted      atomic.Int64 // how many records have been swept, which sets the scout's pace
+	jobs         sync.WaitGroup
+	cancelJobs   context.CancelFunc
 
 	// dbMu is held for reading while the database is in use, and for writing to replace or close
 	// it, because Pebble panics on any use after Close.
 	dbMu        disk.Mutex
 	generations *generations // says which directory holds the database; a restore makes a new one
-	db          *pebble.DB   // nil once closed
+	db          *lsm.DB      // nil once closed
 
 	// applyMu is held to apply an entry, or to hand the buffer to Pebble.
 	applyMu    disk.Mutex
@@ -78,7 +82,7 @@ type Machine struct {
 
 // Open opens the machine in cfg.Dir.
 func Open(cfg Config) (*Machine, error) {
-	m := &Machine{cfg: cfg, filterFull: make(chan struct{}, 1), scouting: make(chan *survey, 1)}
+	m := &Machine{cfg: cfg, filterFull: make(chan struct{}, 1), scouting: make(chan *survey, 1), scrubOrdered: make(chan struct{}, 1)}
 	// Pebble holds writes back when its flushes or compactions fall behind. An entry that waits for
 	// those has not stalled, as long as they go on writing.
 	m.cfg.FS = m.applying.NotingWrites(cfg.FS)
@@ -95,6 +99,9 @@ func Open(cfg Config) (*Machine, error) {
 		// restored state may have such logs too, if an embedded store has opened it.
 		if cfg.Sync && !cfg.Create || cfg.Restored != 0 {
 			err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return checkNoneLost(db, cfg) })
+		}
+		if err == nil {
+			err = m.loadScrubbed()
 		}
 		if err == nil {
 			err = m.openDB(dir, cfg.Restored)
@@ -117,6 +124,9 @@ func (m *Machine) startJobs() {
 	m.jobs.Go(func() { m.reclaimer.run(ctx) })
 	m.jobs.Go(func() { m.maintainFilter(ctx) })
 	m.jobs.Go(func() { m.scout(ctx) })
+	if m.cfg.OnScrub != nil {
+		m.jobs.Go(func() { m.scrubInBackground(ctx) })
+	}
 }
 
 func (m *Machine) stopJobs() {
@@ -131,9 +141,9 @@ func (m *Machine) openDB(dir string, restored clock.Time) (err error) {
 	if err != nil {
 		return err
 	}
-	at, err := loadMeta(m.db)
+	at, err := loadMeta(m.db.DB)
 	if err == nil {
-		m.link, err = lastLink(m.db)
+		m.link, err = lastLink(m.db.DB)
 	}
 	if err == nil {
 		m.buffer = newBuffer(at, m.cfg.Sync)

@@ -23,13 +23,17 @@ type meta struct {
 	sweptTo    clock.Time       // no stored record expires before this
 	restoredAt clock.Time       // the time of the first entry after the last restore
 	downtimes  []clock.Interval // oldest first; readers share the array, so it is replaced and never changed
+
+	counted    bool   // the state has rows, leases and events; see [buffer.countAll]
+	totalBytes int64  // of all rows, history included
+	trimmedTo  uint64 // the highest of any row
 }
 
 // initialMeta is the state before the first entry.
 var initialMeta = meta{Position: Position{Version: rules.Version1}}
 
 // beginEntry applies everything in an entry except its sweep and its batches.
-func (m *meta) beginEntry(entry Entry) {
+func (m *meta) beginEntry(entry *Entry) {
 	if entry.First {
 		kept := m.downtimes[max(len(m.downtimes)+1-maxDowntimes, 0):]
 		m.downtimes = append(slices.Clone(kept), clock.Interval{After: m.Clock, Before: entry.Stamp})
@@ -39,6 +43,11 @@ func (m *meta) beginEntry(entry Entry) {
 		m.restoredAt = m.Clock
 	}
 	m.Paused = m.Paused && !entry.Resume
+}
+
+// mustCount reports whether the entry is the first of version 2 or later.
+func (m *meta) mustCount(entry *Entry) bool {
+	return !m.counted && max(m.Version, entry.Version) >= rules.Version2
 }
 
 // adjustForRestore moves a record's QuietSince up to the time of the last restore. The holder may
@@ -84,6 +93,7 @@ func (m meta) encode() ([]byte, error) {
 	stored := StoredMeta{
 		Version: uint32(m.Version), Index: m.Index, Clock: int64(m.Clock),
 		LastToken: uint64(m.lastToken), SweptTo: int64(m.sweptTo), Paused: m.Paused, RestoredAt: int64(m.restoredAt),
+		Counted: m.counted, Bytes: m.totalBytes, LastEvent: m.LastEvent, TrimmedTo: m.trimmedTo, ScrubIndex: m.ScrubIndex, ScrubDue: int64(m.ScrubDue),
 	}
 	for _, down := range m.downtimes {
 		stored.Downtimes = append(stored.Downtimes, &StoredInterval{After: int64(down.After), Before: int64(down.Before)})
@@ -102,10 +112,14 @@ func decodeMeta(value []byte) (meta, error) {
 		return meta{}, fmt.Errorf("the state has version %d, and this release reads up to %d; use a newer onceward", version, rules.Latest)
 	}
 	m := meta{
-		Position:   Position{Index: s.Index, Clock: clock.Time(s.Clock), Version: version, Paused: s.Paused},
+		Position: Position{
+			Index: s.Index, Clock: clock.Time(s.Clock), Version: version, Paused: s.Paused,
+			LastEvent: s.LastEvent, ScrubIndex: s.ScrubIndex, ScrubDue: clock.Time(s.ScrubDue),
+		},
 		lastToken:  api.Token(s.LastToken),
 		sweptTo:    clock.Time(s.SweptTo),
 		restoredAt: clock.Time(s.RestoredAt),
+		counted:    s.Counted, totalBytes: s.Bytes, trimmedTo: s.TrimmedTo,
 	}
 	for _, down := range s.Downtimes {
 		m.downtimes = append(m.downtimes, clock.Interval{After: clock.Time(down.After), Before: clock.Time(down.Before)})

@@ -162,6 +162,8 @@ func (m *model) do(op api.Op) api.Result {
 		outcome, r = m.seal(op)
 	case api.Reopen:
 		outcome, r = m.reopen(op)
+	case api.Redact:
+		outcome, r = api.OK, m.redact(op)
 	case api.Lookup:
 		outcome, r = api.OK, m.lookup(op)
 	}
@@ -277,7 +279,7 @@ func (m *model) commit(op api.Commit) (api.Outcome, record) {
 		return api.OK, m.settle(r, api.StateCommitted, op.Note)
 	case !r.is(api.StateCommitted) || r.Token != op.Token:
 		return api.Stale, r
-	case bytes.Equal(r.Result, op.Result):
+	case bytes.Equal(r.Result, op.Result) || r.Redacted:
 		return api.OK, r
 	default:
 		return api.Mismatch, r
@@ -355,7 +357,7 @@ func (m *model) seal(op api.Seal) (api.Outcome, record) {
 func (m *model) reopen(op api.Reopen) (api.Outcome, record) {
 	switch r := m.get(op.Namespace, op.Key); {
 	case r.Token == op.Token && r.is(api.StateCommitted, api.StateSealed):
-		r.Result = nil
+		r.Result, r.Redacted = nil, false
 		return api.OK, m.settle(r, api.StateReleased, op.Note)
 	case r.Token == op.Token && r.is(api.StateReleased):
 		return api.OK, r
@@ -364,8 +366,19 @@ func (m *model) reopen(op api.Reopen) (api.Outcome, record) {
 	}
 }
 
+func (m *model) redact(op api.Redact) record {
+	n := name{op.Namespace, op.Key}
+	if r, stored := m.records[n]; stored && !m.expired(r) {
+		r.Note, r.Result, r.Redacted = "", nil, r.is(api.StateCommitted)
+		m.records[n] = r
+	} else {
+		delete(m.records, n)
+	}
+	return m.get(op.Namespace, op.Key)
+}
+
 // age is what a listing's OlderThan is compared with.
-func (m *model) rotateLayers(r record) time.Duration {
+func (m *model) age(r record) time.Duration {
 	return m.now.Sub(cmp.Or(r.InDoubtSince, r.UpdatedAt))
 }
 
@@ -387,7 +400,7 @@ func (m *model) list(list api.List) (records []api.Record) {
 			(list.AllNamespaces || r.Namespace == list.Namespace) &&
 			(list.State == "" || r.State == list.State) &&
 			strings.HasPrefix(r.Key, list.Prefix) &&
-			m.rotateLayers(r) >= list.OlderThan {
+			m.age(r) >= list.OlderThan {
 			r.Result = nil
 			records = append(records, m.published(r))
 		}

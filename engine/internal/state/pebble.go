@@ -17,7 +17,7 @@ const (
 
 // openPebble opens Pebble with options tuned for random keys that are read once or twice
 // and then expire. now returns the store's clock.
-func openPebble(dir string, cfg Config, now func() clock.Time) (*pebble.DB, error) {
+func openPebble(dir string, cfg Config, now func() clock.Time) (*lsm.DB, error) {
 	opts := &pebble.Options{
 		FS:               cfg.FS,
 		ErrorIfNotExists: !cfg.Create,
@@ -63,9 +63,9 @@ func openPebble(dir string, cfg Config, now func() clock.Time) (*pebble.DB, erro
 // tableEnd tells Pebble where to end a table that begins at start, or returns nil for no limit. It
 // cuts tables at the start of the expiry space and at the present time. Newly settled records then
 // get tables of their own, apart from the names and from the sweep's tombstones. Those tables
-// overlap no older ones, so they need no merging.
+// overlap no older ones, so they need no merging. Events get tables of their own for the same reason.
 func tableEnd(start []byte, now clock.Time) []byte {
-	for _, end := range [][]byte{expirySpace.start(), appendExpiryPrefix(nil, now+1)} {
+	for _, end := range [][]byte{eventSpace.start(), eventSpace.end(), expirySpace.start(), appendExpiryPrefix(nil, now+1)} {
 		if bytes.Compare(start, end) < 0 {
 			return end
 		}

@@ -41,7 +41,7 @@ func TestMachineMatchesModel(t *testing.T) {
 		h.apply(t)
 		actions := []func(*rapid.T){
 			h.apply, h.apply, h.apply, h.apply, h.apply, h.apply, h.read, h.read, h.list, h.list,
-			h.applyOld, h.restart, h.pause, h.checkpoint, h.restore, h.crash, h.rotateLayers, h.refilter, h.readLate,
+			h.doTask, h.doTask, h.applyOld, h.restart, h.pause, h.checkpoint, h.restore, h.crash, h.rotateLayers, h.refilter, h.readLate,
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"step": func(t *rapid.T) {
@@ -52,6 +52,7 @@ func TestMachineMatchesModel(t *testing.T) {
 			"": h.checkStored,
 		})
 		h.sweepAll(t)
+		h.checkTwin(t)
 	})
 	if usual {
 		checkReached(t, reached)
@@ -104,7 +105,7 @@ func checkReached(t *testing.T, reached map[string]int) {
 		"withdrawal ok": "released", "withdrawal stale": all,
 		"reopen ok": "released", "reopen stale": all,
 		"reconcile claimed": "pending", "reconcile in_progress": "pending", "reconcile in_doubt": "in_doubt",
-		"lookup ok": all,
+		"lookup ok": all, "redact ok": all,
 
 		"version 1: takeover claimed": "pending", "version 1 after 2: takeover claimed": "pending",
 
@@ -135,12 +136,15 @@ func kindOf(op api.Op) string {
 
 // history is a machine and a model that have been through the same steps.
 type history struct {
-	machine *Machine
-	model   *model
-	fs      *sim.Disk
-	sync    bool
-	saved   []*model // the model at each checkpoint
-	reached map[string]int
+	machine    *Machine
+	model      *model
+	fs         *sim.Disk
+	sync       bool
+	saved      []*model // the model at each checkpoint
+	savedLogs  [][]Entry
+	log        []Entry // what has made the state, unless a pause has changed that too
+	everPaused bool
+	reached    map[string]int
 }
 
 func openMachine(t rapid.TB, fs vfs.FS, sync, create bool) *Machine {
@@ -192,7 +196,7 @@ func (h *history) apply(t *rapid.T) {
 	entry.Batches, want = h.drawBatches(t, drawOp)
 	h.noteReached(entry, want)
 	t.Logf("apply %d of version %d at %v, sweeping %d, resume %t", entry.Index, entry.Version, stamp.Sub(epoch), entry.Sweep, entry.Resume)
-	got, err := h.machine.Apply(entry)
+	got, err := h.run(entry)
 	must(t, err)
 	checkAnswers(t, entry.Batches, got, want)
 }
@@ -299,7 +303,7 @@ func (h *history) pause(t *rapid.T) {
 	h.machine, err = Open(cfg)
 	must(t, err)
 	h.model.restoredAt, h.model.justRestored, h.model.lastToken = h.model.now, true, max(h.model.lastToken, 1)
-	h.model.paused, h.model.version = true, 2
+	h.model.paused, h.model.version, h.everPaused = true, 2, true
 }
 
 // crash keeps only what was synced, which leaves the latest entries in the journal.
@@ -354,7 +358,7 @@ func (h *history) checkpoint(t *rapid.T) {
 	index, err := h.machine.Checkpoint(checkpointDir(len(h.saved)))
 	must(t, err)
 	equal(t, "the checkpoint's index", index, h.model.index)
-	h.saved = append(h.saved, h.model.clone())
+	h.saved, h.savedLogs = append(h.saved, h.model.clone()), append(h.savedLogs, slices.Clone(h.log))
 }
 
 func (h *history) restore(t *rapid.T) {
@@ -363,7 +367,7 @@ func (h *history) restore(t *rapid.T) {
 	}
 	i := rapid.IntRange(0, len(h.saved)-1).Draw(t, "checkpoint to restore")
 	must(t, h.machine.Restore(checkpointDir(i)))
-	h.model = h.saved[i].clone()
+	h.model, h.log = h.saved[i].clone(), slices.Clone(h.savedLogs[i])
 }
 
 func checkpointDir(i int) string { return fmt.Sprint("checkpoint-", i) }
@@ -373,7 +377,7 @@ func (h *history) sweepAll(t *rapid.T) {
 	stamp := h.model.now.Add(api.MaxTTL)
 	entry := Entry{Index: h.model.index + 1, Stamp: clock.Of(stamp), Sweep: len(h.model.records) + 1}
 	h.model.begin(entry.Index, stamp, entry.Sweep)
-	_, err := h.machine.Apply(entry)
+	_, err := h.run(entry)
 	must(t, err)
 	h.checkStored(t)
 
@@ -412,19 +416,20 @@ func (h *history) checkStored(t *rapid.T) {
 		}
 	}
 	equal(t, "the keys in Pebble", h.scan(t), want)
+	h.checkTotals(t)
 }
 
 // scan returns every key in Pebble but the links, with its value if it is in an index.
 func (h *history) scan(t *rapid.T) map[string]string {
 	must(t, h.machine.flushBuffer())
-	_, err := lastLink(h.machine.db)
+	_, err := lastLink(h.machine.db.DB)
 	must(t, err)
 	iter, err := h.machine.db.NewIter(nil)
 	must(t, err)
 	stored := map[string]string{}
 	for iter.First(); iter.Valid(); iter.Next() {
 		key, value := string(iter.Key()), string(iter.Value())
-		if space(key[0]) == linkSpace {
+		if space(key[0]) == linkSpace || h.model.version > 1 && strings.ContainsAny(key[:1], "npuvw") { // checkTotals audits those.
 			continue
 		}
 		if h.model.version == 1 {

@@ -72,12 +72,27 @@ func (m *Machine) read(f func(*readState) error) error {
 	})
 }
 
+// readWritten runs f on Pebble alone, once that has every entry applied so far, and gives it Pebble's own
+// meta. The layers may be ahead of that again by then, but they are maps, and cannot be read in order.
+func (m *Machine) readWritten(f func(*reader, meta) error) error {
+	if err := m.flushBuffer(); err != nil {
+		return err
+	}
+	return m.read(func(s *readState) error {
+		at, err := s.stored.meta()
+		if err != nil {
+			return err
+		}
+		return f(s.stored, at)
+	})
+}
+
 // openReadState takes the published view and a Pebble reader under one lock. Pebble receives an
 // entry only after that entry has been published, so the reader can have nothing newer than the
 // view.
 func (m *Machine) openReadState() (*readState, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	stored, err := newReader(m.db)
+	stored, err := newReader(m.db.DB)
 	return &readState{m.published, stored}, err
 }

@@ -119,3 +119,24 @@ func (r *reader) meta() (meta, error) {
 func (r *reader) scan(from, to []byte) (*pebble.Iterator, error) {
 	return r.byName.Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: from, UpperBound: to}})
 }
+
+// errEnough ends [reader.each] without an error.
+var errEnough = errors.New("enough")
+
+// each calls use with the keys in [from, to) and their values, until it returns an error.
+func (r *reader) each(from, to []byte, use func(key, value []byte) error) error {
+	iter, err := r.scan(from, to)
+	if err != nil {
+		return err
+	}
+	for iter.First(); err == nil && iter.Valid(); iter.Next() {
+		var value []byte
+		if value, err = iter.ValueAndErr(); err == nil {
+			err = use(iter.Key(), value)
+		}
+	}
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
+	return errors.Join(err, iter.Close())
+}

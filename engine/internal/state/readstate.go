@@ -60,7 +60,7 @@ func (s *readState) stepKey(step rules.Name) (string, error) {
 // gather fills in the facts that the rules need to decide op.
 func (s *readState) gather(op api.Op, facts *rules.Facts) (err error) {
 	target := rules.TargetOf(op)
-	facts.Now, facts.LastToken, facts.Version = s.Clock, s.lastToken, s.Version
+	facts.Now, facts.LastToken, facts.Version, facts.Actor = s.Clock, s.lastToken, s.Version, target.Actor
 	facts.Step = rules.Absent(rules.Name{Namespace: target.Namespace})
 	if target.Key == "" {
 		facts.Record = rules.Absent(target.Name)

@@ -1,13 +1,14 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
 	"time"
 
-	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/proto/clock"
 )
 
 const (
@@ -26,21 +27,31 @@ const (
 //
 // A full compaction needs as much free space as the database takes, until the next snapshot
 // releases the old tables. If there is less, or the disk is low, the reclaimer compacts only the
-// range of expiries that has been swept. That frees most of the space, and writes almost nothing.
+// ranges of expiries that have been swept or purged. That frees most of the space, and writes almost nothing.
 type reclaimer struct {
 	m     *Machine
 	swept atomic.Int64  // bytes swept since the last full compaction began
 	freed atomic.Int64  // how many of those a partial compaction has freed
 	token atomic.Uint64 // the last token granted, which shows whether the store is busy
 	wake  chan struct{}
+
+	purged atomic.Pointer[span] // of the records that were deleted early, since the last compaction
+}
+
+// span is a range of expiries that includes both its ends. The zero span is empty.
+type span struct{ first, last clock.Time }
+
+func (s span) with(t span) span {
+	return span{min(cmp.Or(s.first, t.first), cmp.Or(t.first, s.first)), max(s.last, t.last)}
 }
 
 func newReclaimer(m *Machine) *reclaimer { return &reclaimer{m: m, wake: make(chan struct{}, 1)} }
 
-func (r *reclaimer) add(swept int, lastToken api.Token) {
-	r.token.Store(uint64(lastToken))
-	if swept > 0 {
-		r.swept.Add(int64(swept))
+func (r *reclaimer) add(written *changeSet) {
+	r.token.Store(uint64(written.lastToken))
+	if written.swept > 0 {
+		r.purged.Store(new(written.purged.with(*cmp.Or(r.purged.Load(), new(span)))))
+		r.swept.Add(int64(written.swept))
 		r.wakeIfWorthwhile()
 	}
 }
@@ -82,18 +93,22 @@ func (r *reclaimer) reclaim(ctx context.Context) error {
 	swept, disk := r.swept.Load(), r.m.cfg.Space.Read()
 	due := swept >= max(minReclaimBytes, int64(stored/2))
 	switch {
-	case due && disk.Fits(stored):
+	case due && r.m.fitsRewrite(stored):
 		r.swept.Store(0)
 		r.freed.Store(0)
+		r.purged.Store(nil)
 	case (due || disk.Low) && swept-r.freed.Load() >= minReclaimBytes:
 		r.freed.Store(swept)
 		from, to = expirySpace.start(), appendExpiryPrefix(nil, r.m.Position().Clock)
+		if purged := r.purged.Swap(nil); purged != nil && purged.first != 0 {
+			err = r.m.db.Compact(ctx, appendExpiryPrefix(nil, purged.first), appendExpiryPrefix(nil, purged.last+1), true)
+		}
 	default:
 		return nil
 	}
 	// With parallelize set, Pebble splits the range into many small compactions, so the call ends
 	// soon after ctx is cancelled.
-	err = r.m.db.Compact(ctx, from, to, true)
+	err = cmp.Or(err, r.m.db.Compact(ctx, from, to, true))
 	if errors.Is(err, context.Canceled) {
 		return nil
 	}

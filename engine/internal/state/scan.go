@@ -81,7 +81,7 @@ func (m *Machine) pinForScans() (err error) {
 		var state *reader
 		err = m.write()
 		if err == nil {
-			state, err = newReader(m.db)
+			state, err = newReader(m.db.DB)
 		}
 		if err == nil {
 			p.state = state

@@ -98,6 +98,12 @@ type StoredRecord struct {
 	StepFreed     bool                   `protobuf:"varint,14,opt,name=step_freed,json=stepFreed,proto3" json:"step_freed,omitempty"`
 	InDoubtSince  int64                  `protobuf:"varint,15,opt,name=in_doubt_since,json=inDoubtSince,proto3" json:"in_doubt_since,omitempty"`
 	QuietSince    int64                  `protobuf:"varint,16,opt,name=quiet_since,json=quietSince,proto3" json:"quiet_since,omitempty"`
+	Actor         string                 `protobuf:"bytes,17,opt,name=actor,proto3" json:"actor,omitempty"`
+	ClaimNote     *string                `protobuf:"bytes,18,opt,name=claim_note,json=claimNote,proto3,oneof" json:"claim_note,omitempty"`
+	Told          bool                   `protobuf:"varint,19,opt,name=told,proto3" json:"told,omitempty"`
+	DoubtTold     bool                   `protobuf:"varint,20,opt,name=doubt_told,json=doubtTold,proto3" json:"doubt_told,omitempty"`
+	Repeats       int32                  `protobuf:"varint,21,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	Redacted      bool                   `protobuf:"varint,22,opt,name=redacted,proto3" json:"redacted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,6 +250,330 @@ func (x *StoredRecord) GetQuietSince() int64 {
 	return 0
 }
 
+func (x *StoredRecord) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *StoredRecord) GetClaimNote() string {
+	if x != nil && x.ClaimNote != nil {
+		return *x.ClaimNote
+	}
+	return ""
+}
+
+func (x *StoredRecord) GetTold() bool {
+	if x != nil {
+		return x.Told
+	}
+	return false
+}
+
+func (x *StoredRecord) GetDoubtTold() bool {
+	if x != nil {
+		return x.DoubtTold
+	}
+	return false
+}
+
+func (x *StoredRecord) GetRepeats() int32 {
+	if x != nil {
+		return x.Repeats
+	}
+	return 0
+}
+
+func (x *StoredRecord) GetRedacted() bool {
+	if x != nil {
+		return x.Redacted
+	}
+	return false
+}
+
+// StoredEvent is a rules.Event. Its id is in the Pebble key.
+type StoredEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	Namespace     string                 `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Key           string                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Step          string                 `protobuf:"bytes,4,opt,name=step,proto3" json:"step,omitempty"`
+	Op            string                 `protobuf:"bytes,5,opt,name=op,proto3" json:"op,omitempty"`
+	State         string                 `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
+	Token         uint64                 `protobuf:"varint,7,opt,name=token,proto3" json:"token,omitempty"`
+	Actor         string                 `protobuf:"bytes,8,opt,name=actor,proto3" json:"actor,omitempty"`
+	Note          string                 `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
+	Digest        []byte                 `protobuf:"bytes,10,opt,name=digest,proto3" json:"digest,omitempty"`
+	Redacted      bool                   `protobuf:"varint,11,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredEvent) Reset() {
+	*x = StoredEvent{}
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredEvent) ProtoMessage() {}
+
+func (x *StoredEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredEvent.ProtoReflect.Descriptor instead.
+func (*StoredEvent) Descriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *StoredEvent) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *StoredEvent) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *StoredEvent) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *StoredEvent) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *StoredEvent) GetOp() string {
+	if x != nil {
+		return x.Op
+	}
+	return ""
+}
+
+func (x *StoredEvent) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *StoredEvent) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *StoredEvent) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *StoredEvent) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *StoredEvent) GetDigest() []byte {
+	if x != nil {
+		return x.Digest
+	}
+	return nil
+}
+
+func (x *StoredEvent) GetRedacted() bool {
+	if x != nil {
+		return x.Redacted
+	}
+	return false
+}
+
+// StoredNamespace is the policy of a namespace, and the totals of what it holds.
+type StoredNamespace struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	MaxBytes      int64                  `protobuf:"varint,1,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	MaxTtl        int64                  `protobuf:"varint,2,opt,name=max_ttl,json=maxTtl,proto3" json:"max_ttl,omitempty"`
+	MaxOpen       int64                  `protobuf:"varint,3,opt,name=max_open,json=maxOpen,proto3" json:"max_open,omitempty"`
+	Rate          int64                  `protobuf:"varint,4,opt,name=rate,proto3" json:"rate,omitempty"`
+	KeepAll       bool                   `protobuf:"varint,5,opt,name=keep_all,json=keepAll,proto3" json:"keep_all,omitempty"`
+	KeepHistory   int64                  `protobuf:"varint,6,opt,name=keep_history,json=keepHistory,proto3" json:"keep_history,omitempty"` // zero for 90 days
+	Records       int64                  `protobuf:"varint,7,opt,name=records,proto3" json:"records,omitempty"`                            // expired ones too, until they are swept
+	Open          int64                  `protobuf:"varint,8,opt,name=open,proto3" json:"open,omitempty"`
+	InDoubt       int64                  `protobuf:"varint,9,opt,name=in_doubt,json=inDoubt,proto3" json:"in_doubt,omitempty"` // the open records that are not in the index of leases
+	Bytes         int64                  `protobuf:"varint,10,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	HistoryBytes  int64                  `protobuf:"varint,11,opt,name=history_bytes,json=historyBytes,proto3" json:"history_bytes,omitempty"`
+	RateUsedUntil int64                  `protobuf:"varint,12,opt,name=rate_used_until,json=rateUsedUntil,proto3" json:"rate_used_until,omitempty"` // in nanoseconds; the records admitted so far have used up the rate until then
+	TrimmedTo     uint64                 `protobuf:"varint,13,opt,name=trimmed_to,json=trimmedTo,proto3" json:"trimmed_to,omitempty"`               // the id of the last event that was deleted
+	TrimmedAt     uint64                 `protobuf:"varint,14,opt,name=trimmed_at,json=trimmedAt,proto3" json:"trimmed_at,omitempty"`               // the index of the entry that deleted it
+	PurgedUntil   uint64                 `protobuf:"varint,15,opt,name=purged_until,json=purgedUntil,proto3" json:"purged_until,omitempty"`         // the id of the last purge's event
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredNamespace) Reset() {
+	*x = StoredNamespace{}
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredNamespace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredNamespace) ProtoMessage() {}
+
+func (x *StoredNamespace) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredNamespace.ProtoReflect.Descriptor instead.
+func (*StoredNamespace) Descriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StoredNamespace) GetMaxBytes() int64 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetMaxTtl() int64 {
+	if x != nil {
+		return x.MaxTtl
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetMaxOpen() int64 {
+	if x != nil {
+		return x.MaxOpen
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetRate() int64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetKeepAll() bool {
+	if x != nil {
+		return x.KeepAll
+	}
+	return false
+}
+
+func (x *StoredNamespace) GetKeepHistory() int64 {
+	if x != nil {
+		return x.KeepHistory
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetRecords() int64 {
+	if x != nil {
+		return x.Records
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetOpen() int64 {
+	if x != nil {
+		return x.Open
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetInDoubt() int64 {
+	if x != nil {
+		return x.InDoubt
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetHistoryBytes() int64 {
+	if x != nil {
+		return x.HistoryBytes
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetRateUsedUntil() int64 {
+	if x != nil {
+		return x.RateUsedUntil
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetTrimmedTo() uint64 {
+	if x != nil {
+		return x.TrimmedTo
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetTrimmedAt() uint64 {
+	if x != nil {
+		return x.TrimmedAt
+	}
+	return 0
+}
+
+func (x *StoredNamespace) GetPurgedUntil() uint64 {
+	if x != nil {
+		return x.PurgedUntil
+	}
+	return 0
+}
+
 // StoredMeta is the state that belongs to no record. Every Pebble batch writes it.
 type StoredMeta struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -255,13 +585,19 @@ type StoredMeta struct {
 	Paused        bool                   `protobuf:"varint,6,opt,name=paused,proto3" json:"paused,omitempty"`                           // restored, and not yet resumed
 	Downtimes     []*StoredInterval      `protobuf:"bytes,7,rep,name=downtimes,proto3" json:"downtimes,omitempty"`                      // oldest first
 	RestoredAt    int64                  `protobuf:"varint,8,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"` // the time of the first entry after the last restore
+	Counted       bool                   `protobuf:"varint,9,opt,name=counted,proto3" json:"counted,omitempty"`                         // the state has its namespaces and its index of leases
+	Bytes         int64                  `protobuf:"varint,10,opt,name=bytes,proto3" json:"bytes,omitempty"`                            // of all namespaces, history included
+	LastEvent     uint64                 `protobuf:"varint,11,opt,name=last_event,json=lastEvent,proto3" json:"last_event,omitempty"`
+	TrimmedTo     uint64                 `protobuf:"varint,12,opt,name=trimmed_to,json=trimmedTo,proto3" json:"trimmed_to,omitempty"`    // the highest of any namespace
+	ScrubIndex    uint64                 `protobuf:"varint,13,opt,name=scrub_index,json=scrubIndex,proto3" json:"scrub_index,omitempty"` // of the last entry that ordered a scrub
+	ScrubDue      int64                  `protobuf:"varint,14,opt,name=scrub_due,json=scrubDue,proto3" json:"scrub_due,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StoredMeta) Reset() {
 	*x = StoredMeta{}
-	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[1]
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -273,7 +609,7 @@ func (x *StoredMeta) String() string {
 func (*StoredMeta) ProtoMessage() {}
 
 func (x *StoredMeta) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[1]
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -286,7 +622,7 @@ func (x *StoredMeta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredMeta.ProtoReflect.Descriptor instead.
 func (*StoredMeta) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{1}
+	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StoredMeta) GetVersion() uint32 {
@@ -345,6 +681,48 @@ func (x *StoredMeta) GetRestoredAt() int64 {
 	return 0
 }
 
+func (x *StoredMeta) GetCounted() bool {
+	if x != nil {
+		return x.Counted
+	}
+	return false
+}
+
+func (x *StoredMeta) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *StoredMeta) GetLastEvent() uint64 {
+	if x != nil {
+		return x.LastEvent
+	}
+	return 0
+}
+
+func (x *StoredMeta) GetTrimmedTo() uint64 {
+	if x != nil {
+		return x.TrimmedTo
+	}
+	return 0
+}
+
+func (x *StoredMeta) GetScrubIndex() uint64 {
+	if x != nil {
+		return x.ScrubIndex
+	}
+	return 0
+}
+
+func (x *StoredMeta) GetScrubDue() int64 {
+	if x != nil {
+		return x.ScrubDue
+	}
+	return 0
+}
+
 // StoredInterval is a clock.Interval.
 type StoredInterval struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -356,7 +734,7 @@ type StoredInterval struct {
 
 func (x *StoredInterval) Reset() {
 	*x = StoredInterval{}
-	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[2]
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +746,7 @@ func (x *StoredInterval) String() string {
 func (*StoredInterval) ProtoMessage() {}
 
 func (x *StoredInterval) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[2]
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +759,7 @@ func (x *StoredInterval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredInterval.ProtoReflect.Descriptor instead.
 func (*StoredInterval) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{2}
+	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StoredInterval) GetAfter() int64 {
@@ -402,7 +780,7 @@ var File_github_com_onceward_onceward_engine_internal_state_stored_proto pr
 
 const file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDesc = "" +
 	"\n" +
-	"Dgithub.com/onceward/onceward/engine/internal/state/stored.proto\x12\x13onceward.storage.v1\"\xbf\x04\n" +
+	"Dgithub.com/onceward/onceward/engine/internal/state/stored.proto\x12\x13onceward.storage.v1\"\xf1\x05\n" +
 	"\fStoredRecord\x12=\n" +
 	"\x05state\x18\x01 \x01(\x0e2'.onceward.storage.v1.StoredRecord.StateR\x05state\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x12\n" +
@@ -425,14 +803,55 @@ const file_github_com_onceward_onceward_engine_internal_state_stored_proto_
 	"step_freed\x18\x0e \x01(\bR\tstepFreed\x12$\n" +
 	"\x0ein_doubt_since\x18\x0f \x01(\x03R\finDoubtSince\x12\x1f\n" +
 	"\vquiet_since\x18\x10 \x01(\x03R\n" +
-	"quietSince\"Q\n" +
+	"quietSince\x12\x14\n" +
+	"\x05actor\x18\x11 \x01(\tR\x05actor\x12\"\n" +
+	"\n" +
+	"claim_note\x18\x12 \x01(\tH\x00R\tclaimNote\x88\x01\x01\x12\x12\n" +
+	"\x04told\x18\x13 \x01(\bR\x04told\x12\x1d\n" +
+	"\n" +
+	"doubt_told\x18\x14 \x01(\bR\tdoubtTold\x12\x18\n" +
+	"\arepeats\x18\x15 \x01(\x05R\arepeats\x12\x1a\n" +
+	"\bredacted\x18\x16 \x01(\bR\bredacted\"Q\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04OPEN\x10\x01\x12\r\n" +
 	"\tCOMMITTED\x10\x02\x12\f\n" +
 	"\bRELEASED\x10\x03\x12\n" +
 	"\n" +
-	"\x06SEALED\x10\x04\"\x88\x02\n" +
+	"\x06SEALED\x10\x04B\r\n" +
+	"\v_claim_note\"\xff\x01\n" +
+	"\vStoredEvent\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x12\x12\n" +
+	"\x04step\x18\x04 \x01(\tR\x04step\x12\x0e\n" +
+	"\x02op\x18\x05 \x01(\tR\x02op\x12\x14\n" +
+	"\x05state\x18\x06 \x01(\tR\x05state\x12\x14\n" +
+	"\x05token\x18\a \x01(\x04R\x05token\x12\x14\n" +
+	"\x05actor\x18\b \x01(\tR\x05actor\x12\x12\n" +
+	"\x04note\x18\t \x01(\tR\x04note\x12\x16\n" +
+	"\x06digest\x18\n" +
+	" \x01(\fR\x06digest\x12\x1a\n" +
+	"\bredacted\x18\v \x01(\bR\bredacted\"\xc1\x03\n" +
+	"\x0fStoredNamespace\x12\x1b\n" +
+	"\tmax_bytes\x18\x01 \x01(\x03R\bmaxBytes\x12\x17\n" +
+	"\amax_ttl\x18\x02 \x01(\x03R\x06maxTtl\x12\x19\n" +
+	"\bmax_open\x18\x03 \x01(\x03R\amaxOpen\x12\x12\n" +
+	"\x04rate\x18\x04 \x01(\x03R\x04rate\x12\x19\n" +
+	"\bkeep_all\x18\x05 \x01(\bR\akeepAll\x12!\n" +
+	"\fkeep_history\x18\x06 \x01(\x03R\vkeepHistory\x12\x18\n" +
+	"\arecords\x18\a \x01(\x03R\arecords\x12\x12\n" +
+	"\x04open\x18\b \x01(\x03R\x04open\x12\x19\n" +
+	"\bin_doubt\x18\t \x01(\x03R\ainDoubt\x12\x14\n" +
+	"\x05bytes\x18\n" +
+	" \x01(\x03R\x05bytes\x12#\n" +
+	"\rhistory_bytes\x18\v \x01(\x03R\fhistoryBytes\x12&\n" +
+	"\x0frate_used_until\x18\f \x01(\x03R\rrateUsedUntil\x12\x1d\n" +
+	"\n" +
+	"trimmed_to\x18\r \x01(\x04R\ttrimmedTo\x12\x1d\n" +
+	"\n" +
+	"trimmed_at\x18\x0e \x01(\x04R\ttrimmedAt\x12!\n" +
+	"\fpurged_until\x18\x0f \x01(\x04R\vpurgedUntil\"\xb4\x03\n" +
 	"\n" +
 	"StoredMeta\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
@@ -444,7 +863,17 @@ const file_github_com_onceward_onceward_engine_internal_state_stored_proto_
 	"\x06paused\x18\x06 \x01(\bR\x06paused\x12A\n" +
 	"\tdowntimes\x18\a \x03(\v2#.onceward.storage.v1.StoredIntervalR\tdowntimes\x12\x1f\n" +
 	"\vrestored_at\x18\b \x01(\x03R\n" +
-	"restoredAt\">\n" +
+	"restoredAt\x12\x18\n" +
+	"\acounted\x18\t \x01(\bR\acounted\x12\x14\n" +
+	"\x05bytes\x18\n" +
+	" \x01(\x03R\x05bytes\x12\x1d\n" +
+	"\n" +
+	"last_event\x18\v \x01(\x04R\tlastEvent\x12\x1d\n" +
+	"\n" +
+	"trimmed_to\x18\f \x01(\x04R\ttrimmedTo\x12\x1f\n" +
+	"\vscrub_index\x18\r \x01(\x04R\n" +
+	"scrubIndex\x12\x1b\n" +
+	"\tscrub_due\x18\x0e \x01(\x03R\bscrubDue\">\n" +
 	"\x0eStoredInterval\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x03R\x06beforeB9Z7github.com/onceward/onceward/engine/internal/stateb\x06proto3"
@@ -462,16 +891,18 @@ func file_github_com_onceward_onceward_engine_internal_state_stored_proto_r
 }
 
 var file_github_com_onceward_onceward_engine_internal_state_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_github_com_onceward_onceward_engine_internal_state_stored_proto_goTypes = []any{
 	(StoredRecord_State)(0), // 0: onceward.storage.v1.StoredRecord.State
 	(*StoredRecord)(nil),    // 1: onceward.storage.v1.StoredRecord
-	(*StoredMeta)(nil),      // 2: onceward.storage.v1.StoredMeta
-	(*StoredInterval)(nil),  // 3: onceward.storage.v1.StoredInterval
+	(*StoredEvent)(nil),     // 2: onceward.storage.v1.StoredEvent
+	(*StoredNamespace)(nil), // 3: onceward.storage.v1.StoredNamespace
+	(*StoredMeta)(nil),      // 4: onceward.storage.v1.StoredMeta
+	(*StoredInterval)(nil),  // 5: onceward.storage.v1.StoredInterval
 }
 var file_github_com_onceward_onceward_engine_internal_state_stored_proto_depIdxs = []int32{
 	0, // 0: onceward.storage.v1.StoredRecord.state:type_name -> onceward.storage.v1.StoredRecord.State
-	3, // 1: onceward.storage.v1.StoredMeta.downtimes:type_name -> onceward.storage.v1.StoredInterval
+	5, // 1: onceward.storage.v1.StoredMeta.downtimes:type_name -> onceward.storage.v1.StoredInterval
 	2, // [2:2] is the sub-list for method output_type
 	2, // [2:2] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
@@ -484,13 +915,14 @@ func file_github_com_onceward_onceward_engine_internal_state_stored_proto_i
 	if File_github_com_onceward_onceward_engine_internal_state_stored_proto != nil {
 		return
 	}
+	file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDesc), len(file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -93,13 +93,12 @@ func readStretch(r *reader, from place, now clock.Time, maxRecords, maxBytes int
 	return s, nil
 }
 
-// findExpired returns the records that an entry's sweep deletes, or nil if it orders none. Call it
-// before the entry is applied or journaled, because it may hand the buffer to Pebble.
+// findExpired returns the records that an entry's sweep deletes, or nil if it orders none.
 //
 // Unless the scout has the records, it reads them in Pebble, which lacks the latest changes. To
 // write those would cost more than a small sweep does, so it writes them only if they matter: if a
 // record that Pebble lacks has expired already, or if one that it finds there has been replaced.
-func (m *Machine) findExpired(entry Entry) (*stretch, error) {
+func (m *Machine) findExpired(entry *Entry) (*stretch, error) {
 	if entry.Sweep == 0 {
 		return nil, nil
 	}
@@ -121,7 +120,7 @@ func (m *Machine) findExpired(entry Entry) (*stretch, error) {
 // readExpired reads the next stretch to sweep, and verifies it against the records' names.
 func (m *Machine) readExpired(now clock.Time, limit int) (_ *stretch, err error) {
 	b := m.buffer
-	stored, err := newReader(m.db)
+	stored, err := newReader(m.db.DB)
 	stored.progress = &m.applying
 	if err != nil {
 		return nil, err
@@ -180,7 +179,9 @@ func (b *buffer) sweep(found *stretch) error {
 	b.sweptTo, b.sweepFrom = min(b.NextExpiry, b.Clock), found.end(b.Clock)
 	b.swept, b.deletions = b.swept+found.bytes, b.deletions+len(found.records)
 	for _, e := range found.records {
-		b.put(change{Name: e.Name, wasExpiry: e.expiry, wasBytes: e.bytes}, new(rules.Absent(e.Name)))
+		if err := b.put(change{Name: e.Name, wasExpiry: e.expiry, wasBytes: e.bytes}, new(rules.Absent(e.Name))); err != nil {
+			return err
+		}
 		if e.holdsStep {
 			b.setStep(e.stepName(), "")
 		} else if err := b.leaveStep(e.stepName(), e.Key); err != nil {

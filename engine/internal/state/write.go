@@ -51,16 +51,17 @@ func (m *Machine) commit(changes *changeSet) error {
 		w.check(w.batch.Commit(pebble.NoSync))
 	}
 	w.check(w.batch.Close())
-	m.reclaimer.add(changes.swept, changes.lastToken)
+	m.reclaimer.add(changes)
 	return w.err
 }
 
 // writer turns changes into a Pebble batch. It keeps the indexes exact: each record has just the
 // index entries that its state calls for, and none outlives it.
 type writer struct {
-	batch *pebble.Batch
-	key   []byte
-	err   error // the first error
+	batch  *pebble.Batch
+	key    []byte
+	record StoredRecord // reused for each
+	err    error        // the first error
 }
 
 // update is a change, together with the new value of its record.
@@ -78,6 +79,7 @@ func (w *writer) add(b *changeSet) {
 	value, err := b.encode()
 	w.check(err)
 	w.check(w.batch.Set(metaSpace.start(), value, nil))
+	w.rows(b.rows)
 
 	updates := make([]update, len(b.changes))
 	for i := range b.changes {
@@ -87,6 +89,9 @@ func (w *writer) add(b *changeSet) {
 	for _, u := range updates {
 		w.open(u)
 	}
+	for i := 0; b.counted && i < len(updates); i++ {
+		w.lease(updates[i])
+	}
 	for _, u := range updates {
 		w.byName(u)
 	}
@@ -94,6 +99,7 @@ func (w *writer) add(b *changeSet) {
 	for _, step := range b.steps {
 		w.step(step, *b.layer.steps.get(step, b.Index))
 	}
+	w.events(b.events)
 	w.byExpiry(updates)
 }
 
@@ -115,6 +121,22 @@ func (w *writer) open(u update) {
 		// here make sets and deletes of a key alternate.
 		w.check(w.batch.SingleDelete(w.keyOf(openSpace, u.Name), nil))
 	}
+}
+
+// lease updates the index of leases. Its sets and deletes of a key alternate too.
+func (w *writer) lease(u update) {
+	lease := leaseOf(u.to)
+	if u.wasLease != 0 && u.wasLease != lease {
+		w.check(w.batch.SingleDelete(w.leaseKey(u.wasLease, u.Name), nil))
+	}
+	if lease != 0 && lease != u.wasLease {
+		w.check(w.batch.Set(w.leaseKey(lease, u.Name), nil, nil))
+	}
+}
+
+func (w *writer) leaseKey(at clock.Time, name rules.Name) []byte {
+	w.key = appendName(leaseSpace.appendTime(w.key[:0], at), name)
+	return w.key
 }
 
 // byName stores an open record, or the stub of a settled one, under its name.
@@ -173,8 +195,16 @@ func inOrderOf(updates []update, expiry func(update) clock.Time) iter.Seq[update
 }
 
 func (w *writer) set(key []byte, r *rules.Record) {
-	var value StoredRecord
-	value.set(r)
+	w.record.set(r)
+	w.setMessage(key, &w.record)
+}
+
+type message interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+}
+
+func (w *writer) setMessage(key []byte, value message) {
 	set := w.batch.SetDeferred(len(key), value.SizeVT())
 	copy(set.Key, key)
 	_, err := value.MarshalToSizedBufferVT(set.Value)

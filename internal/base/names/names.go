@@ -1,5 +1,5 @@
 // Package names checks the text that identifies a record: a namespace, a key or a step.
-// Nothing in a name is repaired, because two spellings of a key are two keys.
+// Nothing in such a name is repaired, because two spellings of a key are two keys.
 package names
 
 import (
@@ -35,4 +35,18 @@ func printableASCII(s string) bool {
 		}
 	}
 	return true
+}
+
+// Clean makes a name of text that only describes something, such as a user: it cuts it to limit bytes,
+// and replaces whatever [Check] would refuse.
+func Clean(text string, limit int) string {
+	if Check(text, limit) == nil {
+		return text
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return '?'
+		}
+		return r
+	}, strings.ToValidUTF8(text[:min(len(text), limit)], "?"))
 }

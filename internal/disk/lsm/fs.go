@@ -3,6 +3,7 @@ package lsm
 import (
 	"bufio"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -11,7 +12,13 @@ import (
 
 // workaroundFS gives each kind of file that Pebble creates the handling that it needs: see
 // [zeroedFile] for write-ahead logs, [bufferedFile] for tables, and [summedFile] for manifests.
-type workaroundFS struct{ vfs.FS }
+type workaroundFS struct {
+	vfs.FS
+	reuse *reuse
+}
+
+// reuse says whether an old write-ahead log may be written over, which leaves much of what it held.
+type reuse struct{ barred atomic.Int32 }
 
 func (fs workaroundFS) Unwrap() vfs.FS { return fs.FS }
 
@@ -43,6 +50,12 @@ func (fs workaroundFS) Create(path string, category vfs.DiskWriteCategory) (vfs.
 
 // ReuseForWrite is how Pebble recycles a write-ahead log.
 func (fs workaroundFS) ReuseForWrite(oldPath, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if fs.reuse.barred.Load() > 0 {
+		if err := fs.Remove(oldPath); err != nil {
+			return nil, err
+		}
+		return fs.Create(path, category)
+	}
 	info, err := fs.Stat(oldPath)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ func write(t *testing.T, f vfs.File, path string, pieces int, largest uint64) (r
 }
 
 func TestZerosGoOnlyAheadOfALog(t *testing.T) {
-	fs, first, second := workaroundFS{vfs.Default}, filepath.Join(t.TempDir(), "1.log"), filepath.Join(t.TempDir(), "2.log")
+	fs, first, second := workaroundFS{vfs.Default, new(reuse)}, filepath.Join(t.TempDir(), "1.log"), filepath.Join(t.TempDir(), "2.log")
 	f, err := fs.Create(first, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		t.Fatal(err)
@@ -56,7 +56,7 @@ func TestZerosGoOnlyAheadOfALog(t *testing.T) {
 
 func TestASyncOfATableTakesInAllThatWasWritten(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "1.sst")
-	f, err := workaroundFS{vfs.Default}.Create(path, vfs.WriteCategoryUnspecified)
+	f, err := workaroundFS{vfs.Default, new(reuse)}.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -20,8 +20,8 @@ import (
 )
 
 // open sets compacted once the database has been compacted.
-func open(files *sim.Disk, compacted *atomic.Bool) (db *pebble.DB, fatal *disk.Fatal, err error) {
-	opened, fatal := make(chan *pebble.DB, 1), disk.NewFatal()
+func open(files *sim.Disk, compacted *atomic.Bool) (db *lsm.DB, fatal *disk.Fatal, err error) {
+	opened, fatal := make(chan *lsm.DB, 1), disk.NewFatal()
 	defer time.AfterFunc(time.Minute, func() { _ = fatal.Set(errors.New("it never ends")) }).Stop()
 	err = fatal.Run(func() error {
 		events := &pebble.EventListener{CompactionEnd: func(info pebble.CompactionInfo) { compacted.Store(info.Err == nil) }}

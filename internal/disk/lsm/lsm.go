@@ -27,17 +27,31 @@ const format = pebble.FormatWALSyncChunks
 // maxOpenTables is Pebble's default. It keeps that many open whatever the process's limit is.
 const maxOpenTables = 1000
 
+// DB is an open database.
+type DB struct {
+	*pebble.DB
+
+	// Pebble v2.1.7 holds a sync.Mutex while it starts a new write-ahead log (commit.go:455). Writers
+	// that may wait for that in the simulation wait here instead; see [disk.Mutex].
+	Writing disk.Mutex
+
+	dir   string
+	opts  *pebble.Options
+	reuse *reuse
+}
+
 // Open opens the database in dir for writing. The caller must set opts.FS. Open modifies opts: it
 // wraps the filesystem, and sets the format, the limit on open files, the logger, an event
 // listener and the scheduler of compactions. If the disk fails meanwhile, Open may never return, so
 // call it inside [disk.Fatal.Run].
-func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger) (*pebble.DB, error) {
+func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger) (*DB, error) {
 	if err := checkFiles(opts.FS, dir, opts.ErrorIfNotExists && !opts.DisableWAL); err != nil {
 		return nil, err
 	}
 	stop, tables, wals := &failStop{fatal: fatal}, &failStop{fatal: fatal}, &keepWALsFS{FS: opts.FS}
 	tables.armed.Store(true)
-	opts.FS = failStopFS{workaroundFS{OrderMarkers(wals)}, stop, tables}
+	reuse := new(reuse)
+	opts.FS = failStopFS{workaroundFS{OrderMarkers(wals), reuse}, stop, tables}
 	compactions := newScheduler()
 	opts.Experimental.CompactionScheduler = compactions
 	opts.FormatMajorVersion = format
@@ -57,7 +71,7 @@ func Open(dir string, opts *pebble.Options, fatal *disk.Fatal, log *slog.Logger)
 	}
 	stop.armed.Store(true)
 	compactions.start()
-	return db, nil
+	return &DB{DB: db, dir: dir, opts: opts, reuse: reuse}, nil
 }
 
 // checkFiles looks for the losses that Pebble would not notice when it opens the database.

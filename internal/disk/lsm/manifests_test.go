@@ -24,7 +24,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func openAt(dir string, logged, create bool) (*pebble.DB, error) {
+func openAt(dir string, logged, create bool) (*DB, error) {
 	opts := &pebble.Options{FS: vfs.Default, DisableWAL: !logged, ErrorIfNotExists: !create}
 	return Open(dir, opts, disk.NewFatal(), slog.New(slog.DiscardHandler))
 }

@@ -17,7 +17,7 @@ import (
 
 func TestARecoveryNeverLeavesTheDatabaseWithoutALog(t *testing.T) {
 	fs := vfs.NewMem()
-	open := func(opts *pebble.Options) *pebble.DB {
+	open := func(opts *pebble.Options) *DB {
 		db, err := Open("db", opts, disk.NewFatal(), slog.New(slog.DiscardHandler))
 		if err != nil {
 			t.Fatal(err)

@@ -31,7 +31,10 @@ func asksForInput(result jsonobject.Object) bool {
 	return result.Has("inputRequests") || result.Text("requestState") != ""
 }
 
-func questionKey(asker api.Token) string { return fmt.Sprint(reservedPrefix, "question/", asker) }
+// questionKey has the scope's prefix in it, so that to redact the scope erases the question too.
+func (x *exchange) questionKey(asker api.Token) string {
+	return fmt.Sprint(reservedPrefix, "question/", x.prefix, asker)
+}
 
 func digestOf(requestState string) string { return fingerprint.Bytes([]byte(requestState)).String() }
 
@@ -43,7 +46,7 @@ func (x *exchange) keepQuestion(ctx context.Context, question []byte, stateDiges
 		question = nil
 	}
 	_, err := x.store.Mark(context.WithoutCancel(ctx), api.Mark{
-		Namespace: x.Namespace, Key: questionKey(x.grant.Token), Fingerprint: stateDigest, Result: question, TTL: x.TTL,
+		Namespace: x.Namespace, Key: x.questionKey(x.grant.Token), Fingerprint: stateDigest, Result: question, TTL: x.TTL,
 	})
 	return err
 }
@@ -53,7 +56,7 @@ func (x *exchange) questionOf(ctx context.Context, call api.Record) (*api.Record
 	if call.State != api.StateInDoubt {
 		return nil, nil
 	}
-	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: questionKey(call.Token)})
+	answer, err := x.store.Lookup(ctx, api.Lookup{Namespace: x.Namespace, Key: x.questionKey(call.Token)})
 	if err != nil || answer.Record.State != api.StateCommitted {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ const (
 	codeKeyInvalid    once.Code = "key_invalid"
 	codeTooLarge      once.Code = "too_large"
 	codePaused        once.Code = "paused"
+	codeOverLimit     once.Code = "over_limit"
 	codeInputRequired once.Code = "input_required"
 	codeMisconfigured once.Code = "misconfigured"
 )
@@ -61,10 +62,14 @@ func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
 			"If this is a retry, check whether the action was done. For a new action, use a key that starts otherwise."
 	default:
 		code, text = once.Unavailable, "This call was not run, because the server is not ready or cannot reach its record of calls. "+retryLater+" and key."
-		if guard.Paused(e) {
+		switch {
+		case guard.Paused(e):
 			code, text = codePaused, "This call was not run, because the server's record of calls "+guard.WhyPaused+
 				". Tell the user, and repeat the call later with the same arguments and key."
-		} else if errors.Is(e, errStray) {
+		case guard.OverLimit(e):
+			code, text = codeOverLimit, "This call was not run, because the server's record of calls is at a limit that its operator has set. "+
+				retryLater+" and key. If that fails too, tell the user."
+		case errors.Is(e, errStray):
 			code, text = once.Invalid, "Nothing was run: "+errStray.Error()+". Ask "+StatusTool+" about the key that the call was started under."
 		}
 	}

@@ -24,8 +24,9 @@ func (g *Guard) adoptOpenCalls(ctx context.Context) error {
 		err := g.list(ctx, api.List{State: state}, func(page []api.Record) error {
 			var entries []entry
 			for _, r := range page {
-				// A call with a step needs no entry, because the step already stops a fresh key.
-				if r.Step == "" && firstReleaseNote.MatchString(r.Note) {
+				// A call with a step needs no entry, because the step already stops a fresh key. One with no
+				// note has been redacted, so it may be of either release.
+				if r.Step == "" && (r.Note == "" || firstReleaseNote.MatchString(r.Note)) {
 					scope := strings.TrimSuffix(r.Key, guard.CallersKey(r.Key))
 					entries = append(entries, entry{call: identityOf(scope, r.Fingerprint), run: strconv.FormatInt(r.CreatedAt.UnixMicro(), 10), key: r.Key, fingerprint: r.Fingerprint})
 				}

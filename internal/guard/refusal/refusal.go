@@ -31,6 +31,7 @@ const (
 	NotKept      Code = "not_kept"
 	Unavailable  Code = "unavailable"
 	Paused       Code = "paused"
+	OverLimit    Code = "over_limit"
 	Overloaded   Code = "overloaded"
 	Misused      Code = "misused"
 
@@ -67,6 +68,7 @@ var kinds = map[Code]kind{
 	NotKept:      {http.StatusGone, idempotencyError, false},
 	Unavailable:  {http.StatusServiceUnavailable, apiError, true},
 	Paused:       {http.StatusServiceUnavailable, apiError, true},
+	OverLimit:    {http.StatusServiceUnavailable, apiError, true},
 	Overloaded:   {http.StatusServiceUnavailable, apiError, true},
 	Misused:      {http.StatusInternalServerError, apiError, false},
 

@@ -3,8 +3,8 @@
 // client for its requests.
 //
 // A batcher never waits for a group to fill. A worker takes whatever was queued while it was busy,
-// so a lone call goes at once, and groups grow with the load. Calls of like size keep their order,
-// and small calls do not wait for a backlog of large ones.
+// so a lone call goes at once, and groups grow with the load. Calls of like size in one namespace keep
+// their order. Small calls do not wait for a backlog of large ones, nor one namespace for another's.
 package batcher
 
 import (
@@ -66,6 +66,7 @@ type group struct {
 
 type call struct {
 	batch []api.Op
+	line  lineName
 	load            // A call with no operations counts as one.
 	state callState // Batcher.mu protects it.
 
@@ -91,7 +92,7 @@ const (
 
 // New returns a batcher that passes its groups to handle.
 func New(limits Limits, handle Handler) *Batcher {
-	b := &Batcher{handle: handle, window: window{Limits: limits}}
+	b := &Batcher{handle: handle, window: window{Limits: limits}, queue: queue{lines: map[lineName]*line{}}}
 	b.wake.L = &b.mu
 	b.spare.New = newCall
 	return b
@@ -105,6 +106,7 @@ func (b *Batcher) Do(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	}
 	c := b.spare.Get().(*call)
 	c.batch, c.load = ops, load{max(len(ops), 1), wire.Size(ops)}
+	c.line = lineOf(c)
 	if err := b.enqueue(c); err != nil {
 		return nil, err
 	}
@@ -225,12 +227,11 @@ func (b *Batcher) take(worker int) (calls [][]api.Op, ok bool) {
 
 	size := min(b.queue.calls, maxGroupOps)
 	calls, g := make([][]api.Op, 0, size), group{calls: make([]*call, 0, size)}
-	for l := b.queue.next(); l != nil; l = b.queue.next() {
-		c := l.calls[0]
+	for c := b.queue.next(); c != nil; c = b.queue.next() {
 		if len(calls) > 0 && !g.plus(c.load).within(maxGroupOps, maxGroupBytes) {
 			break
 		}
-		b.queue.pop(l)
+		b.queue.pop()
 		if c.state == queued {
 			c.state, g.load = taken, g.plus(c.load)
 			calls, g.calls = append(calls, c.batch), append(g.calls, c)
@@ -270,7 +271,7 @@ func (b *Batcher) rejectQueued(err error) {
 	for _, l := range b.queue.lines {
 		reject(l.calls, fault.With(err, api.AppliedNo))
 	}
-	b.queue = queue{}
+	b.queue = queue{lines: map[lineName]*line{}}
 }
 
 func reject(calls []*call, err error) {

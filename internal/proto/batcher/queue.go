@@ -1,6 +1,8 @@
 package batcher
 
 import (
+	"container/heap"
+
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
@@ -43,53 +45,89 @@ func (l load) within(ops, bytes int) bool { return l.ops <= ops && l.bytes <= by
 func (l load) cost() int64 { return int64(l.bytes + l.ops*(maxGroupBytes/maxGroupOps)) }
 
 // queue holds the calls that wait. In a single line, a small write could wait seconds for 64 MiB of
-// large ones. So calls of like size share a line, and the lines that have calls get equal shares of
-// the groups, by start-time fair queueing.
+// large ones, or one tenant for another's flood. So the calls of like size in one namespace share a line,
+// and the lines get equal shares of the groups, by start-time fair queueing.
 type queue struct {
-	lines [2 * Sizes]line
+	lines map[lineName]*line
+	turns turns // A line that has emptied stays until its turn, since it would shed its debt by leaving.
 	calls int
 	load
-	now int64 // This is where the line that was served last stood.
+	now int64 // This is where a new line starts: about where the one that was served last stood.
+}
+
+// lineName goes by a call's first operation, since a batch can span only the namespaces of one token.
+type lineName struct {
+	namespace string
+	size      int
+	many      bool
+}
+
+func lineOf(c *call) lineName {
+	name := lineName{size: sizeOf(c.bytes, c.ops), many: c.ops > fewOps}
+	if len(c.batch) > 0 {
+		name.namespace = wire.Flatten(c.batch[0]).Namespace
+	}
+	return name
 }
 
 type line struct {
+	name  lineName
 	calls []*call
 	load
 	served int64 // This is the cost of what the line has been given. The lowest goes next.
 }
 
-// push adds c, and reports whether there was room. A line that holds less than a group always has
-// room, so that large calls cannot fill the queue against small ones.
+// push adds c, and reports whether there was room. Past the queue's limits, a line that holds less than
+// a group still has room, up to twice those limits, so that no line can fill the queue against another.
 func (q *queue) push(c *call) bool {
-	i := 2 * sizeOf(c.bytes, c.ops)
-	if c.ops > fewOps {
-		i++
-	}
-	l := &q.lines[i]
-	if !q.plus(c.load).within(maxQueuedOps, maxQueuedBytes) && !l.within(maxGroupOps, maxGroupBytes) {
+	l, total := q.lines[c.line], q.plus(c.load)
+	short := l == nil || l.within(maxGroupOps, maxGroupBytes)
+	if !total.within(maxQueuedOps, maxQueuedBytes) && (!short || !total.within(2*maxQueuedOps, 2*maxQueuedBytes)) {
 		return false
 	}
-	l.served = max(l.served, q.now) // A line earns no credit while it is empty.
-	l.calls, l.load, q.load = append(l.calls, c), l.plus(c.load), q.plus(c.load)
+	if l == nil {
+		l = &line{name: c.line, served: q.now} // A line earns no credit while it is empty.
+		q.lines[c.line] = l
+		heap.Push(&q.turns, l)
+	}
+	l.calls, l.load, q.load = append(l.calls, c), l.plus(c.load), total
 	q.calls++
 	return true
 }
 
-// next returns the line whose turn it is, or nil if no call waits.
-func (q *queue) next() (next *line) {
-	for i := range q.lines {
-		if l := &q.lines[i]; len(l.calls) > 0 && (next == nil || l.served < next.served) {
-			next = l
-		}
+// next returns the call whose turn it is, or nil if none waits.
+func (q *queue) next() *call {
+	if q.calls == 0 {
+		return nil
 	}
-	return next
+	return q.turns[0].calls[0]
 }
 
-// pop removes the first call of l.
-func (q *queue) pop(l *line) {
+// pop removes the call that next has returned.
+func (q *queue) pop() {
+	l := q.turns[0]
 	c := l.calls[0]
 	l.calls[0], l.calls = nil, l.calls[1:]
 	l.load, q.load = l.minus(c.load), q.minus(c.load)
+	// If now could stand still, a run of new lines would pass the others for ever.
+	q.now, l.served = max(l.served, q.now+c.cost()/int64(2*q.calls)), l.served+c.cost()
 	q.calls--
-	q.now, l.served = l.served, l.served+c.cost()
+	heap.Fix(&q.turns, 0)
+	for len(q.turns) > 0 && len(q.turns[0].calls) == 0 {
+		delete(q.lines, heap.Pop(&q.turns).(*line).name)
+	}
+}
+
+// turns is a [heap.Interface] of lines.
+type turns []*line
+
+func (t turns) Len() int           { return len(t) }
+func (t turns) Less(i, j int) bool { return t[i].served < t[j].served }
+func (t turns) Swap(i, j int)      { t[i], t[j] = t[j], t[i] }
+func (t *turns) Push(l any)        { *t = append(*t, l.(*line)) }
+
+func (t *turns) Pop() any {
+	last := (*t)[len(*t)-1]
+	*t = (*t)[:len(*t)-1]
+	return last
 }

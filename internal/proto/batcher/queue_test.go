@@ -1,57 +1,30 @@
 package batcher
 
 import (
-	"slices"
+	"fmt"
 	"testing"
-	"testing/synctest"
-
-	"github.com/onceward/onceward/api"
 )
 
-func TestASmallCallPassesAQueueThatLargeOnesHaveFilled(t *testing.T) {
-	for name, c := range map[string]struct{ fits, count, bytes int }{
-		"large operations":  {maxQueuedBytes >> 19, 1, 1<<19 - 65}, // They leave no byte free.
-		"medium operations": {maxQueuedBytes >> 14, 1, 1<<14 - 65},
-		"large batches":     {maxQueuedOps / 512, 512, 0},
+// The flood always has one full group waiting, so its line is empty after each turn.
+func TestAFloodTakesNoMoreThanItsShare(t *testing.T) {
+	for name, namespace := range map[string]func(int) string{
+		"in one namespace":           func(int) string { return "flood" },
+		"in a new one for each call": func(i int) string { return fmt.Sprint(i) },
 	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				h, large := newHeld(), api.Mark{Key: "L", Result: make([]byte, c.bytes)}
-				for range 1 + c.fits {
-					h.call(t.Context(), large, c.count)
-				}
-				want(t, h.call(t.Context(), large, c.count), "overloaded no")
-				h.next <- nil
-				synctest.Wait()
-				small := h.call(t.Context(), api.Mark{Key: "small"}, 1)
-				h.finish()
-				want(t, small, "small")
-				if next := h.groups[2]; !slices.Contains(next, "small") {
-					t.Errorf("the next group was %v", next)
-				}
-			})
-		})
-	}
-}
-
-func TestSmallCallsDoNotStarveALargeOne(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		h := newHeld()
-		for range 1 + 5*maxGroupOps {
-			h.call(t.Context(), api.Mark{Key: "small"}, 1)
+		q := queue{lines: map[lineName]*line{}}
+		for range 100 {
+			q.push(&call{line: lineName{namespace: "victim"}, load: load{ops: 1}})
 		}
-		for range 2 {
-			h.call(t.Context(), api.Mark{Key: "large"}, maxGroupOps)
-		}
-		h.finish()
-		var large []int
-		for i, group := range h.groups {
-			if slices.Contains(group, "large") {
-				large = append(large, i)
+		floods := 0
+		for flooding := false; q.lines[lineName{namespace: "victim"}] != nil && floods < 1000; q.pop() {
+			if !flooding {
+				floods++
+				q.push(&call{line: lineName{namespace: namespace(floods), many: true}, load: load{ops: maxGroupOps}})
 			}
+			flooding = !q.next().line.many
 		}
-		if len(large) != 2 || large[1] > 4 {
-			t.Errorf("the large calls went in the groups %v of %d", large, len(h.groups))
+		if floods > 50 || namespace(1) == namespace(2) && floods > 2 {
+			t.Errorf("%s: 100 small calls waited for %d full groups", name, floods)
 		}
-	})
+	}
 }

@@ -27,6 +27,9 @@ const (
 	SeenHeader    = "Onceward-Seen"    // It is the time of the latest write that the caller has seen; see [api.Admin.Remembers].
 )
 
+// ActorHeader names the caller of a request that a follower forwards. Only a peer port believes it.
+const ActorHeader = "Onceward-Actor"
+
 // A protobuf batch whose PreferHeader is Minimal (RFC 7240) is not sent back the results that it stores.
 const (
 	PreferHeader = "Prefer"
@@ -36,6 +39,7 @@ const (
 // These are the media types of requests and replies.
 const (
 	JSONType    = "application/json"
+	LinesType   = "application/jsonl"
 	ProblemType = "application/problem+json"
 	BinaryType  = "application/octet-stream"
 )
@@ -66,6 +70,8 @@ var codeStatuses = map[api.Code]int{
 	api.Forbidden:    http.StatusForbidden,
 	api.TooLarge:     http.StatusRequestEntityTooLarge,
 	api.Overloaded:   http.StatusTooManyRequests,
+	api.OverLimit:    http.StatusTooManyRequests,
+	api.Trimmed:      http.StatusGone,
 	api.NoSpace:      http.StatusInsufficientStorage,
 }
 

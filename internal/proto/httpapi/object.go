@@ -80,7 +80,7 @@ func isNull(m member) bool { return m.Value.Kind() == 'n' }
 func textOf(m member) (string, *api.Error) {
 	kind := m.Value.Kind()
 	switch m.Name {
-	case "token", "takeover", "limit":
+	case "token", "takeover", "limit", "index", "max_bytes", "max_open", "rate":
 		if kind != '0' {
 			return "", fault.Invalid("%s: must be a number, without quotes", m.Name)
 		}
@@ -88,7 +88,7 @@ func textOf(m member) (string, *api.Error) {
 		if kind != 't' && kind != 'f' {
 			return "", fault.Invalid("%s: must be true or false, without quotes", m.Name)
 		}
-	case "lease", "ttl", "wait", "older_than":
+	case "lease", "ttl", "wait", "older_than", "max_ttl", "keep_history":
 		if kind != '"' {
 			return "", fault.Invalid(`%s: must be a string with a unit, such as "500ms", "30s" or "7d"`, m.Name)
 		}

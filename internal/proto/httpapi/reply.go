@@ -22,6 +22,7 @@ type Record struct {
 	Note         string         `json:"note,omitempty"`
 	Result       jsontext.Value `json:"result,omitempty"`
 	ResultBase64 []byte         `json:"result_base64,omitzero"`
+	Redacted     bool           `json:"redacted,omitempty"`
 	TTL          jsonDuration   `json:"ttl,omitempty"`
 	CreatedAt    jsonTime       `json:"created_at,omitzero"`
 	UpdatedAt    jsonTime       `json:"updated_at,omitzero"`
@@ -42,6 +43,7 @@ func RecordOf(r api.Record) Record {
 		Token:       r.Token,
 		Attempts:    r.Attempts,
 		Note:        r.Note,
+		Redacted:    r.Redacted,
 		TTL:         jsonDuration(r.TTL),
 		CreatedAt:   jsonTime(r.CreatedAt),
 		UpdatedAt:   jsonTime(r.UpdatedAt),
@@ -63,6 +65,7 @@ func (r Record) api() api.Record {
 		Token:       r.Token,
 		Attempts:    r.Attempts,
 		Note:        r.Note,
+		Redacted:    r.Redacted,
 		Result:      append([]byte(r.Result), r.ResultBase64...), // At most one of them is set.
 		TTL:         time.Duration(r.TTL),
 		CreatedAt:   time.Time(r.CreatedAt),
@@ -99,7 +102,7 @@ func AnswerOf(a api.Answer) Answer {
 
 // hasResult reports whether a carries a result, even one of zero bytes.
 func hasResult(a api.Answer) bool {
-	return a.Record.State == api.StateCommitted && (a.Outcome == api.OK || a.Outcome == api.Replay || a.Outcome == api.Claimed)
+	return a.Record.State == api.StateCommitted && !a.Record.Redacted && (a.Outcome == api.OK || a.Outcome == api.Replay || a.Outcome == api.Claimed)
 }
 
 // API returns the answer that a stands for.

@@ -20,15 +20,24 @@ import (
 // U+2029 are escaped, because some readers of JSON Lines would split a record at them.
 var jsonOptions = json.JoinOptions(
 	jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.EscapeForJS(false),
-	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, text string) error {
-		// ContainsAny would decode every rune, since these two are not ASCII.
-		if !strings.Contains(text, "\u2028") && !strings.Contains(text, "\u2029") {
-			return errors.ErrUnsupported // This tells the library to write it as usual.
-		}
-		escaped, err := json.Marshal(text, jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
-		return cmp.Or(err, enc.WriteValue(escaped))
+	json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, d *time.Duration) error {
+		return json.UnmarshalDecode(dec, (*jsonDuration)(d))
 	})),
+	json.WithMarshalers(json.JoinMarshalers(writtenAs(func(d time.Duration) jsonDuration { return jsonDuration(d) }),
+		writtenAs(func(t time.Time) jsonTime { return jsonTime(t) }), json.MarshalToFunc(func(enc *jsontext.Encoder, text string) error {
+			// ContainsAny would decode every rune, since these two are not ASCII.
+			if !strings.Contains(text, "\u2028") && !strings.Contains(text, "\u2029") {
+				return errors.ErrUnsupported // This tells the library to write it as usual.
+			}
+			escaped, err := json.Marshal(text, jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true))
+			return cmp.Or(err, enc.WriteValue(escaped))
+		}))),
 )
+
+// writtenAs gives the types of package api that have JSON tags the same durations and times as ours.
+func writtenAs[From, To any](convert func(From) To) *json.Marshalers {
+	return json.MarshalToFunc(func(enc *jsontext.Encoder, value From) error { return json.MarshalEncode(enc, convert(value)) })
+}
 
 // Marshal returns a value of one of the API's own types as a line of JSON.
 func Marshal(v any) []byte {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/buffers"
+	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/base/turns"
 	"github.com/onceward/onceward/internal/proto/batcher"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -46,6 +47,10 @@ type Config struct {
 	// Unshared, if set, limits the requests that are not shared between calls, such as batches and
 	// lists. So many of each size may be under way, and the others wait; see [PlainConns].
 	Unshared int
+
+	// Actors, if set, reports whether to tell the node who each call is from. Only a peer believes that,
+	// and the first release would refuse it.
+	Actors func() bool
 
 	// OnReply, if set, is called with the identity of the node behind each successful reply.
 	OnReply func(api.Identity)
@@ -155,7 +160,13 @@ func (e *Endpoint) sendGroup(calls [][]api.Op, lane *stream.Lane) ([][]api.Resul
 }
 
 func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]api.Result, error) {
-	req.path, req.mediaType, req.body = batchPath, wire.ContentType, wire.EncodeBatch(ops)
+	encode := wire.EncodeBatch
+	if e.Actors != nil && e.Actors() {
+		encode = wire.EncodeForPeer
+	} else if e.Actors != nil { // A leader that is ahead of us would otherwise name its own user.
+		req.actor = "(unknown)"
+	}
+	req.path, req.mediaType, req.body = batchPath, wire.ContentType, encode(ops)
 	req.minimal, req.replyInto = !wire.ReadOnly(ops), buffers.Get()
 	defer buffers.Put(req.replyInto)
 	reply, err := e.send(ctx, req)
@@ -190,4 +201,22 @@ func (e *Endpoint) List(ctx context.Context, list api.List) (api.Page, error) {
 	var reply httpapi.Page
 	err := e.sendJSON(ctx, request{path: "/v1/list", body: httpapi.EncodeList(list), heavy: true, largeReply: true}, &reply)
 	return reply.API(), fault.OfRead(err)
+}
+
+// Request makes a prepared [api.Request].
+func (e *Endpoint) Request(ctx context.Context, r api.Request) (any, error) {
+	kind := httpapi.KindOf(r)
+	req := request{path: kind.Path, mediaType: httpapi.JSONType, body: httpapi.Marshal(r), heavy: true, largeReply: true}
+	if e.Actors != nil {
+		req.actor = relay.ActorOf(ctx).Name
+	}
+	body, err := e.send(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := kind.DecodeReply(body)
+	if err != nil {
+		return nil, e.garbled()
+	}
+	return reply, nil
 }

@@ -53,6 +53,7 @@ type request struct {
 	body      []byte        // It is nil for a GET.
 	replyInto *bytes.Buffer // If it is nil, the reply gets a new one.
 	wait      time.Duration
+	actor     string
 	seen      time.Time // If set, it is sent in place of [Pin.Seen].
 
 	// heavy is true if the request may be slow even on a healthy node. It is then given half of the
@@ -168,6 +169,9 @@ func (e *Endpoint) begin(ctx context.Context, req request, timeout time.Duration
 	r.Header.Set(httpapi.TimeoutHeader, duration.Format(timeout))
 	if req.minimal {
 		r.Header.Set(httpapi.PreferHeader, httpapi.Minimal)
+	}
+	if req.actor != "" {
+		r.Header.Set(httpapi.ActorHeader, req.actor)
 	}
 	if cluster := e.Pin.Cluster(); cluster != "" {
 		r.Header.Set(httpapi.ClusterHeader, cluster)

@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/base/backoff"
 	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/proto/fault"
+	"github.com/onceward/onceward/internal/proto/httpapi"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
 
@@ -64,6 +65,14 @@ func (p Policy) Execute(ctx context.Context, ops []api.Op, send func([]api.Op) (
 func Read[T any](ctx context.Context, p Policy, send func() (T, error)) (T, error) {
 	reply, _, err := run(ctx, p, send)
 	return reply, fault.OfRead(err)
+}
+
+// Request runs a prepared request, as a read or as a write.
+func Request(ctx context.Context, p Policy, request api.Request, send func() (any, error)) (any, error) {
+	if httpapi.KindOf(request).Writes {
+		return Write(ctx, p, send)
+	}
+	return Read(ctx, p, send)
 }
 
 // maxReasons limits the failures that one error lists. It is the most members that a cluster can

@@ -19,6 +19,7 @@ const (
 	batchesField protowire.Number = 4  // [Entry.Batches]
 	kindField    protowire.Number = 1  // [Op.Op]
 	resultField  protowire.Number = 12 // [Op.Result]
+	actorField   protowire.Number = 16 // [Op.Actor]
 )
 
 // Request is one operation as it was received. It has either the operation or the reason for
@@ -28,21 +29,28 @@ type Request struct {
 	Err *api.Error
 }
 
-// EncodeBatch returns prepared operations as a [Batch].
-func EncodeBatch(ops []api.Op) []byte { return appendBatch(make([]byte, 0, Size(ops)), ops, new(Op)) }
+// EncodeBatch returns prepared operations as a [Batch], without their actors.
+func EncodeBatch(ops []api.Op) []byte {
+	return appendBatch(make([]byte, 0, Size(ops)), ops, false, new(Op))
+}
 
-func appendBatch(buf []byte, ops []api.Op, scratch *Op) []byte {
+// EncodeForPeer is [EncodeBatch] with the actors, which the first release would refuse.
+func EncodeForPeer(ops []api.Op) []byte {
+	return appendBatch(make([]byte, 0, Size(ops)), ops, true, new(Op))
+}
+
+func appendBatch(buf []byte, ops []api.Op, actors bool, scratch *Op) []byte {
 	for _, op := range ops {
-		scratch.set(op)
+		scratch.set(op, actors)
 		buf = appendElement(buf, scratch)
 	}
 	return buf
 }
 
 // EncodeEntry returns an encoded [Entry] with the fields of head, followed by batches of prepared
-// operations.
+// operations. They have their actors from version 2 on.
 func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
-	size := head.SizeVT()
+	size, actors := head.SizeVT(), head.Version > 1
 	for _, ops := range batches {
 		size += protowire.SizeTag(batchesField) + 1 + Size(ops)
 	}
@@ -52,11 +60,11 @@ func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
 	for _, ops := range batches {
 		size := 0
 		for _, op := range ops {
-			scratch.set(op)
+			scratch.set(op, actors)
 			size += protowire.SizeTag(listField) + protowire.SizeBytes(scratch.SizeVT())
 		}
 		buf = protowire.AppendTag(buf, batchesField, protowire.BytesType)
-		buf = appendBatch(protowire.AppendVarint(buf, uint64(size)), ops, scratch)
+		buf = appendBatch(protowire.AppendVarint(buf, uint64(size)), ops, actors, scratch)
 	}
 	return buf
 }
@@ -188,7 +196,7 @@ func (s fieldSet) has(n protowire.Number) bool { return s&(1<<n) != 0 }
 // allowedFields returns, for each kind, the numbers of the fields that it takes.
 var allowedFields = sync.OnceValue(func() (sets [len(kinds)]fieldSet) {
 	for kind, info := range kinds {
-		sets[kind] = 1 << kindField
+		sets[kind] = 1<<kindField | 1<<actorField
 		for _, name := range info.fields {
 			sets[kind] |= 1 << opFields().ByName(protoreflect.Name(name)).Number()
 		}

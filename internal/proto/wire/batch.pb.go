@@ -40,21 +40,23 @@ const (
 	Op_SEAL             Op_Kind = 7
 	Op_MARK             Op_Kind = 8
 	Op_REOPEN           Op_Kind = 9
+	Op_REDACT           Op_Kind = 10
 )
 
 // Enum value maps for Op_Kind.
 var (
 	Op_Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "CLAIM",
-		2: "COMMIT",
-		3: "LOOKUP",
-		4: "RENEW",
-		5: "ABANDON",
-		6: "RELEASE",
-		7: "SEAL",
-		8: "MARK",
-		9: "REOPEN",
+		0:  "KIND_UNSPECIFIED",
+		1:  "CLAIM",
+		2:  "COMMIT",
+		3:  "LOOKUP",
+		4:  "RENEW",
+		5:  "ABANDON",
+		6:  "RELEASE",
+		7:  "SEAL",
+		8:  "MARK",
+		9:  "REOPEN",
+		10: "REDACT",
 	}
 	Op_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -67,6 +69,7 @@ var (
 		"SEAL":             7,
 		"MARK":             8,
 		"REOPEN":           9,
+		"REDACT":           10,
 	}
 )
 
@@ -161,6 +164,7 @@ type Op struct {
 	FreeStep      bool                   `protobuf:"varint,13,opt,name=free_step,json=freeStep,proto3" json:"free_step,omitempty"`
 	Wait          int64                  `protobuf:"varint,14,opt,name=wait,proto3" json:"wait,omitempty"` // always refused: a batch cannot wait
 	Reconcile     bool                   `protobuf:"varint,15,opt,name=reconcile,proto3" json:"reconcile,omitempty"`
+	Actor         string                 `protobuf:"bytes,16,opt,name=actor,proto3" json:"actor,omitempty"` // between nodes and in the log; a server replaces what a client sends
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +302,13 @@ func (x *Op) GetReconcile() bool {
 		return x.Reconcile
 	}
 	return false
+}
+
+func (x *Op) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
 }
 
 // Results is a reply, with one result for each operation, in order.
@@ -442,6 +453,7 @@ type Record struct {
 	ExpiresAt     int64                  `protobuf:"varint,14,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	InDoubtSince  int64                  `protobuf:"varint,15,opt,name=in_doubt_since,json=inDoubtSince,proto3" json:"in_doubt_since,omitempty"`
 	QuietSince    int64                  `protobuf:"varint,16,opt,name=quiet_since,json=quietSince,proto3" json:"quiet_since,omitempty"`
+	Redacted      bool                   `protobuf:"varint,17,opt,name=redacted,proto3" json:"redacted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -588,6 +600,13 @@ func (x *Record) GetQuietSince() int64 {
 	return 0
 }
 
+func (x *Record) GetRedacted() bool {
+	if x != nil {
+		return x.Redacted
+	}
+	return false
+}
+
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
@@ -654,7 +673,7 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"\n" +
 	"Agithub.com/onceward/onceward/internal/proto/wire/batch.proto\x12\vonceward.v1\"*\n" +
 	"\x05Batch\x12!\n" +
-	"\x03ops\x18\x01 \x03(\v2\x0f.onceward.v1.OpR\x03ops\"\xa9\x04\n" +
+	"\x03ops\x18\x01 \x03(\v2\x0f.onceward.v1.OpR\x03ops\"\xcb\x04\n" +
 	"\x02Op\x12$\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x14.onceward.v1.Op.KindR\x02op\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x10\n" +
@@ -671,7 +690,8 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"\x06result\x18\f \x01(\fR\x06result\x12\x1b\n" +
 	"\tfree_step\x18\r \x01(\bR\bfreeStep\x12\x12\n" +
 	"\x04wait\x18\x0e \x01(\x03R\x04wait\x12\x1c\n" +
-	"\treconcile\x18\x0f \x01(\bR\treconcile\"\x84\x01\n" +
+	"\treconcile\x18\x0f \x01(\bR\treconcile\x12\x14\n" +
+	"\x05actor\x18\x10 \x01(\tR\x05actor\"\x90\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05CLAIM\x10\x01\x12\n" +
@@ -685,7 +705,10 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"\x04SEAL\x10\a\x12\b\n" +
 	"\x04MARK\x10\b\x12\n" +
 	"\n" +
-	"\x06REOPEN\x10\tB\x0e\n" +
+	"\x06REOPEN\x10\t\x12\n" +
+	"\n" +
+	"\x06REDACT\x10\n" +
+	"B\x0e\n" +
 	"\f_fingerprintB\a\n" +
 	"\x05_note\"8\n" +
 	"\aResults\x12-\n" +
@@ -695,7 +718,7 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"\x06record\x18\x02 \x01(\v2\x13.onceward.v1.RecordR\x06record\x12\x10\n" +
 	"\x03now\x18\x03 \x01(\x03R\x03now\x12(\n" +
 	"\x05error\x18\x04 \x01(\v2\x12.onceward.v1.ErrorR\x05error\x12$\n" +
-	"\x0eresult_as_sent\x18\x05 \x01(\bR\fresultAsSent\"\xb9\x03\n" +
+	"\x0eresult_as_sent\x18\x05 \x01(\bR\fresultAsSent\"\xd5\x03\n" +
 	"\x06Record\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +
@@ -718,7 +741,8 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"expires_at\x18\x0e \x01(\x03R\texpiresAt\x12$\n" +
 	"\x0ein_doubt_since\x18\x0f \x01(\x03R\finDoubtSince\x12\x1f\n" +
 	"\vquiet_since\x18\x10 \x01(\x03R\n" +
-	"quietSince\"M\n" +
+	"quietSince\x12\x1a\n" +
+	"\bredacted\x18\x11 \x01(\bR\bredacted\"M\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\tR\aapplied\x12\x16\n" +

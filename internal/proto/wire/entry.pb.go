@@ -21,6 +21,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Task_Kind int32
+
+const (
+	Task_KIND_UNSPECIFIED Task_Kind = 0
+	Task_LAPSE            Task_Kind = 1 // record that the leases of the keys have ended, if they have
+	Task_TRIM             Task_Kind = 2 // delete some of the namespace's oldest events, if they are due
+	Task_SET_POLICY       Task_Kind = 3
+	Task_BEGIN_PURGE      Task_Kind = 4 // record that the namespace is being purged as of now
+	Task_PURGE            Task_Kind = 5 // delete the records of the keys and redact their events, unless they are later than that
+	Task_SCRUB            Task_Kind = 6 // have every node rewrite its files
+)
+
+// Enum value maps for Task_Kind.
+var (
+	Task_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "LAPSE",
+		2: "TRIM",
+		3: "SET_POLICY",
+		4: "BEGIN_PURGE",
+		5: "PURGE",
+		6: "SCRUB",
+	}
+	Task_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"LAPSE":            1,
+		"TRIM":             2,
+		"SET_POLICY":       3,
+		"BEGIN_PURGE":      4,
+		"PURGE":            5,
+		"SCRUB":            6,
+	}
+)
+
+func (x Task_Kind) Enum() *Task_Kind {
+	p := new(Task_Kind)
+	*p = x
+	return p
+}
+
+func (x Task_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Task_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_onceward_onceward_internal_proto_wire_entry_proto_enumTypes[0].Descriptor()
+}
+
+func (Task_Kind) Type() protoreflect.EnumType {
+	return &file_github_com_onceward_onceward_internal_proto_wire_entry_proto_enumTypes[0]
+}
+
+func (x Task_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Task_Kind.Descriptor instead.
+func (Task_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawDescGZIP(), []int{1, 0}
+}
+
 // Entry is the data of a command in the Raft log.
 type Entry struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -30,8 +91,11 @@ type Entry struct {
 	Batches [][]byte               `protobuf:"bytes,4,rep,name=batches,proto3" json:"batches,omitempty"`                 // each a Batch, with its defaults filled in
 	NoSpace bool                   `protobuf:"varint,5,opt,name=no_space,json=noSpace,proto3" json:"no_space,omitempty"` // refuse whatever would create a record
 	// From version 2 on.
-	First         bool `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`   // of a leader's term, or since a standalone store was opened
-	Resume        bool `protobuf:"varint,7,opt,name=resume,proto3" json:"resume,omitempty"` // end the pause of a restored store
+	First         bool    `protobuf:"varint,6,opt,name=first,proto3" json:"first,omitempty"`   // of a leader's term, or since a standalone store was opened
+	Resume        bool    `protobuf:"varint,7,opt,name=resume,proto3" json:"resume,omitempty"` // end the pause of a restored store
+	Actor         string  `protobuf:"bytes,8,opt,name=actor,proto3" json:"actor,omitempty"`    // of the tasks, and of the operations that name none
+	Spared        uint32  `protobuf:"varint,9,opt,name=spared,proto3" json:"spared,omitempty"` // with no_space, a namespace is spared if it has under so many thousandths of all bytes
+	Tasks         []*Task `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty"`   // done after the sweep, and before the batches
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -115,11 +179,150 @@ func (x *Entry) GetResume() bool {
 	return false
 }
 
+func (x *Entry) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Entry) GetSpared() uint32 {
+	if x != nil {
+		return x.Spared
+	}
+	return 0
+}
+
+func (x *Entry) GetTasks() []*Task {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+// Task is a change of the state that is no operation on one record.
+type Task struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Kind      Task_Kind              `protobuf:"varint,1,opt,name=kind,proto3,enum=onceward.v1.Task_Kind" json:"kind,omitempty"`
+	Namespace string                 `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Keys      []string               `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
+	Note      string                 `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"` // of the task's event
+	// These are the settings to change. Durations are microseconds.
+	MaxBytes      *int64 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
+	MaxTtl        *int64 `protobuf:"varint,6,opt,name=max_ttl,json=maxTtl,proto3,oneof" json:"max_ttl,omitempty"`
+	MaxOpen       *int64 `protobuf:"varint,7,opt,name=max_open,json=maxOpen,proto3,oneof" json:"max_open,omitempty"`
+	Rate          *int64 `protobuf:"varint,8,opt,name=rate,proto3,oneof" json:"rate,omitempty"`
+	KeepAll       *bool  `protobuf:"varint,9,opt,name=keep_all,json=keepAll,proto3,oneof" json:"keep_all,omitempty"`
+	KeepHistory   *int64 `protobuf:"varint,10,opt,name=keep_history,json=keepHistory,proto3,oneof" json:"keep_history,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Task) Reset() {
+	*x = Task{}
+	mi := &file_github_com_onceward_onceward_internal_proto_wire_entry_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Task) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Task) ProtoMessage() {}
+
+func (x *Task) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_onceward_onceward_internal_proto_wire_entry_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Task.ProtoReflect.Descriptor instead.
+func (*Task) Descriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Task) GetKind() Task_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Task_KIND_UNSPECIFIED
+}
+
+func (x *Task) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Task) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Task) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Task) GetMaxBytes() int64 {
+	if x != nil && x.MaxBytes != nil {
+		return *x.MaxBytes
+	}
+	return 0
+}
+
+func (x *Task) GetMaxTtl() int64 {
+	if x != nil && x.MaxTtl != nil {
+		return *x.MaxTtl
+	}
+	return 0
+}
+
+func (x *Task) GetMaxOpen() int64 {
+	if x != nil && x.MaxOpen != nil {
+		return *x.MaxOpen
+	}
+	return 0
+}
+
+func (x *Task) GetRate() int64 {
+	if x != nil && x.Rate != nil {
+		return *x.Rate
+	}
+	return 0
+}
+
+func (x *Task) GetKeepAll() bool {
+	if x != nil && x.KeepAll != nil {
+		return *x.KeepAll
+	}
+	return false
+}
+
+func (x *Task) GetKeepHistory() int64 {
+	if x != nil && x.KeepHistory != nil {
+		return *x.KeepHistory
+	}
+	return 0
+}
+
 var File_github_com_onceward_onceward_internal_proto_wire_entry_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawDesc = "" +
 	"\n" +
-	"Agithub.com/onceward/onceward/internal/proto/wire/entry.proto\x12\vonceward.v1\"\xb0\x01\n" +
+	"Agithub.com/onceward/onceward/internal/proto/wire/entry.proto\x12\vonceward.v1\"\x87\x02\n" +
 	"\x05Entry\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x03R\x05stamp\x12\x14\n" +
@@ -127,7 +330,40 @@ const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_raw
 	"\abatches\x18\x04 \x03(\fR\abatches\x12\x19\n" +
 	"\bno_space\x18\x05 \x01(\bR\anoSpace\x12\x14\n" +
 	"\x05first\x18\x06 \x01(\bR\x05first\x12\x16\n" +
-	"\x06resume\x18\a \x01(\bR\x06resumeB7Z5github.com/onceward/onceward/internal/proto/wireb\x06proto3"
+	"\x06resume\x18\a \x01(\bR\x06resume\x12\x14\n" +
+	"\x05actor\x18\b \x01(\tR\x05actor\x12\x16\n" +
+	"\x06spared\x18\t \x01(\rR\x06spared\x12'\n" +
+	"\x05tasks\x18\n" +
+	" \x03(\v2\x11.onceward.v1.TaskR\x05tasks\"\xf1\x03\n" +
+	"\x04Task\x12*\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x16.onceward.v1.Task.KindR\x04kind\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04keys\x18\x03 \x03(\tR\x04keys\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12 \n" +
+	"\tmax_bytes\x18\x05 \x01(\x03H\x00R\bmaxBytes\x88\x01\x01\x12\x1c\n" +
+	"\amax_ttl\x18\x06 \x01(\x03H\x01R\x06maxTtl\x88\x01\x01\x12\x1e\n" +
+	"\bmax_open\x18\a \x01(\x03H\x02R\amaxOpen\x88\x01\x01\x12\x17\n" +
+	"\x04rate\x18\b \x01(\x03H\x03R\x04rate\x88\x01\x01\x12\x1e\n" +
+	"\bkeep_all\x18\t \x01(\bH\x04R\akeepAll\x88\x01\x01\x12&\n" +
+	"\fkeep_history\x18\n" +
+	" \x01(\x03H\x05R\vkeepHistory\x88\x01\x01\"h\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
+	"\x05LAPSE\x10\x01\x12\b\n" +
+	"\x04TRIM\x10\x02\x12\x0e\n" +
+	"\n" +
+	"SET_POLICY\x10\x03\x12\x0f\n" +
+	"\vBEGIN_PURGE\x10\x04\x12\t\n" +
+	"\x05PURGE\x10\x05\x12\t\n" +
+	"\x05SCRUB\x10\x06B\f\n" +
+	"\n" +
+	"_max_bytesB\n" +
+	"\n" +
+	"\b_max_ttlB\v\n" +
+	"\t_max_openB\a\n" +
+	"\x05_rateB\v\n" +
+	"\t_keep_allB\x0f\n" +
+	"\r_keep_historyB7Z5github.com/onceward/onceward/internal/proto/wireb\x06proto3"
 
 var (
 	file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawDescOnce sync.Once
@@ -141,16 +377,21 @@ func file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawD
 	return file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawDescData
 }
 
-var file_github_com_onceward_onceward_internal_proto_wire_entry_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_github_com_onceward_onceward_internal_proto_wire_entry_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_github_com_onceward_onceward_internal_proto_wire_entry_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_github_com_onceward_onceward_internal_proto_wire_entry_proto_goTypes = []any{
-	(*Entry)(nil), // 0: onceward.v1.Entry
+	(Task_Kind)(0), // 0: onceward.v1.Task.Kind
+	(*Entry)(nil),  // 1: onceward.v1.Entry
+	(*Task)(nil),   // 2: onceward.v1.Task
 }
 var file_github_com_onceward_onceward_internal_proto_wire_entry_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2, // 0: onceward.v1.Entry.tasks:type_name -> onceward.v1.Task
+	0, // 1: onceward.v1.Task.kind:type_name -> onceward.v1.Task.Kind
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_github_com_onceward_onceward_internal_proto_wire_entry_proto_init() }
@@ -158,18 +399,20 @@ func file_github_com_onceward_onceward_internal_proto_wire_entry_proto_init
 	if File_github_com_onceward_onceward_internal_proto_wire_entry_proto != nil {
 		return
 	}
+	file_github_com_onceward_onceward_internal_proto_wire_entry_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawDesc), len(file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   1,
+			NumEnums:      1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_github_com_onceward_onceward_internal_proto_wire_entry_proto_goTypes,
 		DependencyIndexes: file_github_com_onceward_onceward_internal_proto_wire_entry_proto_depIdxs,
+		EnumInfos:         file_github_com_onceward_onceward_internal_proto_wire_entry_proto_enumTypes,
 		MessageInfos:      file_github_com_onceward_onceward_internal_proto_wire_entry_proto_msgTypes,
 	}.Build()
 	File_github_com_onceward_onceward_internal_proto_wire_entry_proto = out.File

@@ -14,7 +14,7 @@ type Flat struct {
 	FreeStep, Reconcile  bool
 	Namespace, Key, Step string
 	Fingerprint, Note    string // may be [api.Empty]
-	Attempt              string
+	Attempt, Actor       string
 	Token, Takeover      api.Token
 	Lease, TTL, Wait     time.Duration
 	Result               []byte
@@ -24,37 +24,42 @@ type Flat struct {
 func Flatten(op api.Op) (f Flat) {
 	switch op := op.(type) {
 	case api.Claim:
-		f.Kind, f.Namespace, f.Key, f.Step, f.Fingerprint = Op_CLAIM, op.Namespace, op.Key, op.Step, op.Fingerprint
+		f.Kind, f.Actor, f.Namespace, f.Key, f.Step, f.Fingerprint = Op_CLAIM, op.Actor, op.Namespace, op.Key, op.Step, op.Fingerprint
 		f.Lease, f.TTL, f.Attempt, f.Takeover, f.Reconcile, f.Note = op.Lease, op.TTL, op.Attempt, op.Takeover, op.Reconcile, op.Note
 	case api.Commit:
-		f.Kind, f.Namespace, f.Key, f.Token = Op_COMMIT, op.Namespace, op.Key, op.Token
+		f.Kind, f.Actor, f.Namespace, f.Key, f.Token = Op_COMMIT, op.Actor, op.Namespace, op.Key, op.Token
 		f.Result, f.FreeStep, f.Note = op.Result, op.FreeStep, op.Note
 	case api.Lookup:
 		f.Kind, f.Namespace, f.Key, f.Step, f.Wait = Op_LOOKUP, op.Namespace, op.Key, op.Step, op.Wait
 	case api.Renew:
-		f.Kind, f.Namespace, f.Key, f.Token, f.Lease = Op_RENEW, op.Namespace, op.Key, op.Token, op.Lease
+		f.Kind, f.Actor, f.Namespace, f.Key, f.Token, f.Lease = Op_RENEW, op.Actor, op.Namespace, op.Key, op.Token, op.Lease
 	case api.Abandon:
-		f.Kind, f.Namespace, f.Key, f.Token, f.Note = Op_ABANDON, op.Namespace, op.Key, op.Token, op.Note
+		f.Kind, f.Actor, f.Namespace, f.Key, f.Token, f.Note = Op_ABANDON, op.Actor, op.Namespace, op.Key, op.Token, op.Note
 	case api.Release:
-		f.Kind, f.Namespace, f.Key, f.Token = Op_RELEASE, op.Namespace, op.Key, op.Token
+		f.Kind, f.Actor, f.Namespace, f.Key, f.Token = Op_RELEASE, op.Actor, op.Namespace, op.Key, op.Token
 		f.Step, f.Attempt, f.Note = op.Step, op.Attempt, op.Note
 	case api.Seal:
-		f.Kind, f.Namespace, f.Key, f.Token, f.TTL, f.Note = Op_SEAL, op.Namespace, op.Key, op.Token, op.TTL, op.Note
+		f.Kind, f.Actor, f.Namespace, f.Key, f.Token, f.TTL, f.Note = Op_SEAL, op.Actor, op.Namespace, op.Key, op.Token, op.TTL, op.Note
 	case api.Mark:
-		f.Kind, f.Namespace, f.Key, f.Step, f.Fingerprint = Op_MARK, op.Namespace, op.Key, op.Step, op.Fingerprint
+		f.Kind, f.Actor, f.Namespace, f.Key, f.Step, f.Fingerprint = Op_MARK, op.Actor, op.Namespace, op.Key, op.Step, op.Fingerprint
 		f.TTL, f.Attempt, f.Note, f.Result = op.TTL, op.Attempt, op.Note, op.Result
 	case api.Reopen:
-		f.Kind, f.Namespace, f.Key, f.Token, f.Note = Op_REOPEN, op.Namespace, op.Key, op.Token, op.Note
+		f.Kind, f.Actor, f.Namespace, f.Key, f.Token, f.Note = Op_REOPEN, op.Actor, op.Namespace, op.Key, op.Token, op.Note
+	case api.Redact:
+		f.Kind, f.Actor, f.Namespace, f.Key = Op_REDACT, op.Actor, op.Namespace, op.Key
 	}
 	return f
 }
 
 // set makes o the protobuf form of a prepared operation.
-func (o *Op) set(op api.Op) {
+func (o *Op) set(op api.Op, actors bool) {
 	f := Flatten(op)
+	if !actors {
+		f.Actor = ""
+	}
 	*o = Op{
-		Op: f.Kind, Namespace: f.Namespace, Key: f.Key, Step: f.Step, Attempt: f.Attempt,
-		Fingerprint: toOptional(f.Fingerprint), Note: toOptional(f.Note), Result: f.Result,
+		Op: f.Kind, Namespace: f.Namespace, Key: f.Key, Step: f.Step, Attempt: f.Attempt, Actor: f.Actor,
+		Fingerprint: ToOptional(f.Fingerprint), Note: ToOptional(f.Note), Result: f.Result,
 		Token: uint64(f.Token), Takeover: uint64(f.Takeover), FreeStep: f.FreeStep, Reconcile: f.Reconcile,
 		Lease: f.Lease.Microseconds(), Ttl: f.TTL.Microseconds(), Wait: f.Wait.Microseconds(),
 	}
@@ -66,16 +71,16 @@ func (o *Op) API() api.Op {
 		return nil
 	}
 	return kinds[o.Op].build(Flat{
-		Kind: o.Op, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Attempt: o.Attempt,
-		Fingerprint: fromOptional(o.Fingerprint), Note: fromOptional(o.Note), Result: o.Result,
+		Kind: o.Op, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Attempt: o.Attempt, Actor: o.Actor,
+		Fingerprint: FromOptional(o.Fingerprint), Note: FromOptional(o.Note), Result: o.Result,
 		Token: api.Token(o.Token), Takeover: api.Token(o.Takeover), FreeStep: o.FreeStep, Reconcile: o.Reconcile,
 		Lease: fromMicros(o.Lease), TTL: fromMicros(o.Ttl), Wait: fromMicros(o.Wait),
 	})
 }
 
-// toOptional converts a field that can be either left out or empty. Package api writes those as ""
+// ToOptional converts a field that can be either left out or empty. Package api writes those as ""
 // and [api.Empty], and protobuf as nil and "".
-func toOptional(s string) *string {
+func ToOptional(s string) *string {
 	switch s {
 	case "":
 		return nil
@@ -85,8 +90,8 @@ func toOptional(s string) *string {
 	return new(s)
 }
 
-// fromOptional is the inverse of toOptional.
-func fromOptional(s *string) string {
+// FromOptional is the inverse of ToOptional.
+func FromOptional(s *string) string {
 	switch {
 	case s == nil:
 		return ""

@@ -28,14 +28,14 @@ var kinds = [...]kindInfo{
 		build: func(f Flat) api.Op {
 			return api.Claim{
 				Namespace: f.Namespace, Key: f.Key, Fingerprint: f.Fingerprint, Step: f.Step, Lease: f.Lease,
-				TTL: f.TTL, Attempt: f.Attempt, Takeover: f.Takeover, Reconcile: f.Reconcile, Note: f.Note,
+				TTL: f.TTL, Attempt: f.Attempt, Takeover: f.Takeover, Reconcile: f.Reconcile, Note: f.Note, Actor: f.Actor,
 			}
 		},
 	},
 	Op_COMMIT: {
 		name: "commit", fields: []string{"namespace", "key", "token", "result", "free_step", "note"}, byHolder: true,
 		build: func(f Flat) api.Op {
-			return api.Commit{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Result: f.Result, FreeStep: f.FreeStep, Note: f.Note}
+			return api.Commit{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Result: f.Result, FreeStep: f.FreeStep, Note: f.Note, Actor: f.Actor}
 		},
 	},
 	Op_LOOKUP: {
@@ -45,25 +45,25 @@ var kinds = [...]kindInfo{
 	Op_RENEW: {
 		name: "renew", fields: []string{"namespace", "key", "token", "lease"}, byHolder: true,
 		build: func(f Flat) api.Op {
-			return api.Renew{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Lease: f.Lease}
+			return api.Renew{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Lease: f.Lease, Actor: f.Actor}
 		},
 	},
 	Op_ABANDON: {
 		name: "abandon", fields: []string{"namespace", "key", "token", "note"}, byHolder: true,
 		build: func(f Flat) api.Op {
-			return api.Abandon{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Note: f.Note}
+			return api.Abandon{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Note: f.Note, Actor: f.Actor}
 		},
 	},
 	Op_RELEASE: {
 		name: "release", fields: []string{"namespace", "key", "token", "step", "attempt", "note"}, byHolder: true,
 		build: func(f Flat) api.Op {
-			return api.Release{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Step: f.Step, Attempt: f.Attempt, Note: f.Note}
+			return api.Release{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Step: f.Step, Attempt: f.Attempt, Note: f.Note, Actor: f.Actor}
 		},
 	},
 	Op_SEAL: {
 		name: "seal", fields: []string{"namespace", "key", "ttl", "token", "note"},
 		build: func(f Flat) api.Op {
-			return api.Seal{Namespace: f.Namespace, Key: f.Key, Token: f.Token, TTL: f.TTL, Note: f.Note}
+			return api.Seal{Namespace: f.Namespace, Key: f.Key, Token: f.Token, TTL: f.TTL, Note: f.Note, Actor: f.Actor}
 		},
 	},
 	Op_MARK: {
@@ -71,7 +71,7 @@ var kinds = [...]kindInfo{
 		build: func(f Flat) api.Op {
 			return api.Mark{
 				Namespace: f.Namespace, Key: f.Key, Fingerprint: f.Fingerprint, Step: f.Step,
-				TTL: f.TTL, Attempt: f.Attempt, Note: f.Note, Result: f.Result,
+				TTL: f.TTL, Attempt: f.Attempt, Note: f.Note, Result: f.Result, Actor: f.Actor,
 			}
 		},
 	},
@@ -79,8 +79,12 @@ var kinds = [...]kindInfo{
 		name: "reopen", fields: []string{"namespace", "key", "token", "note"},
 		adminOnly: true, // It lets an effect run a second time.
 		build: func(f Flat) api.Op {
-			return api.Reopen{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Note: f.Note}
+			return api.Reopen{Namespace: f.Namespace, Key: f.Key, Token: f.Token, Note: f.Note, Actor: f.Actor}
 		},
+	},
+	Op_REDACT: {
+		name: "redact", fields: []string{"namespace", "key"},
+		build: func(f Flat) api.Op { return api.Redact{Namespace: f.Namespace, Key: f.Key, Actor: f.Actor} },
 	},
 }
 

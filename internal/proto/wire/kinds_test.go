@@ -18,7 +18,7 @@ func TestEveryFieldOfEveryOperationSurvivesEncoding(t *testing.T) {
 		if name := strings.ToLower(reflect.TypeOf(op).Name()); kind.Name() != name || Flatten(op).Kind != kind {
 			t.Errorf("%s is named %q, builds a %T, and comes back as %s", kind, kind.Name(), op, Flatten(op).Kind)
 		}
-		requests, err := DecodeBatch(EncodeBatch([]api.Op{op}))
+		requests, err := DecodeBatch(EncodeForPeer([]api.Op{op}))
 		if err != nil || requests[0].Err != nil {
 			t.Fatalf("%s: %v, %v", kind, err, requests)
 		}

@@ -9,7 +9,7 @@ const (
 )
 
 // Size returns how much of [api.MaxBatchBytes] the prepared operations use. Their encoded [Batch]
-// is no larger.
+// is no larger, apart from the actors that a server adds.
 func Size(ops []api.Op) int {
 	size := 0
 	for _, op := range ops {

@@ -70,6 +70,7 @@ func TestRecordSizeBoundsTheLargestAnswers(t *testing.T) {
 	open := largest(t, api.Record{})
 	settled := open
 	open.State, open.Result, open.ExpiresAt = api.StateInDoubt, nil, time.Time{}
+	open.Redacted = false
 	settled.LeaseUntil, settled.InDoubtSince, settled.QuietSince = time.Time{}, time.Time{}, time.Time{}
 
 	for _, r := range []api.Record{open, settled} {

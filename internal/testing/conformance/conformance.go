@@ -54,6 +54,9 @@ func Run(t *testing.T, target Target) {
 	c.run("invalid", testInvalid)
 	c.run("cancel", testCancel)
 	c.run("races", testRaces)
+	c.run("history", testHistory)
+	c.run("erase", testErase)
+	c.run("policy", testPolicy)
 	c.run("expiry", testExpiry)
 	c.run("restart", testRestart)
 }

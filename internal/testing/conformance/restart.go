@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -17,8 +18,13 @@ func testRestart(c *caller) {
 		minted := c.expect(api.Claimed, keyless)
 		open := c.list(api.List{State: api.StatePending})
 
+		c.setPolicy(api.SetPolicy{MaxOpen: new(int64(100))})
+		usage, history := c.usage(), c.history(reopened.name)
+
 		c.target.Restart()
 
+		c.equal("the policy and the records", fmt.Sprint(c.usage().Policy, c.usage().Records), fmt.Sprint(usage.Policy, usage.Records))
+		c.equal("a history", c.history(reopened.name), history)
 		for _, r := range records {
 			c.equal("the record", c.lookup(r.Key), r)
 		}

@@ -2,11 +2,13 @@ package testkit
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"io/fs"
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -99,4 +101,19 @@ func harms(data []byte, places int) map[string]func(path string) error {
 		}
 	}
 	return all
+}
+
+// Secret returns text that Pebble does not compress, so that [FilesWith] can find it.
+func Secret() string { return rand.Text() + rand.Text() }
+
+// FilesWith returns the files under dir that hold any of the texts. A store may have dir open.
+func FilesWith(dir string, texts ...string) (paths []string) {
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		data, _ := os.ReadFile(path) // It may be a directory, or have just been deleted.
+		if slices.ContainsFunc(texts, func(text string) bool { return bytes.Contains(data, []byte(text[8:40])) }) {
+			paths = append(paths, path)
+		}
+		return nil
+	})
+	return paths
 }

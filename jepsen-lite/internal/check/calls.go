@@ -82,5 +82,8 @@ func (j *judge) mayRefuse(send *history.Send) bool {
 			}
 		}
 	}
+	if send.Code == api.OverLimit { // The workload has a limit on its rate, which may refuse only a new record.
+		return send.Op.Kind == history.Claim && send.Op.Token == 0 || send.Op.Kind == history.Mark || send.Op.Kind == history.Seal
+	}
 	return send.Code == api.Unavailable || send.Code == api.Overloaded || send.Code == api.TooLarge
 }

@@ -27,6 +27,7 @@ const (
 	Calls        Name = "calls"
 	Ledger       Name = "ledger"
 	ReadBack     Name = "read-back"
+	Events       Name = "events"
 	Replicas     Name = "replicas"
 	Progress     Name = "progress"
 	Decided      Name = "decided"
@@ -116,6 +117,7 @@ func Judge(h *history.History, timeout time.Duration) Judgement {
 	run(Calls, j.calls)
 	run(Ledger, j.ledger)
 	run(ReadBack, j.readBack)
+	run(Events, j.events)
 	run(Replicas, j.replicas)
 	run(Progress, j.progress)
 	run(Decided, func(r *Result) {

@@ -120,6 +120,11 @@ func TestEachCheckFindsItsOwnViolationsAndNoOthers(t *testing.T) {
 			func(h *history.History) { runAgain(h, "k0", time.Second); h.Effects[2].Reversed = true }, []Name{Ledger},
 		},
 
+		"a reader of events skips one": {func(h *history.History) {
+			h.Events = []history.Event{{Cursor: "1"}, {Cursor: "2"}}
+			h.Followed = h.Events[1:]
+		}, []Name{Events}},
+
 		"a result is dropped by a reopen": {func(h *history.History) { reopen(h, 10, api.AppliedUnknown) }, nil},
 		"a result is dropped by a reopen with another token": {
 			func(h *history.History) { reopen(h, 11, api.AppliedUnknown) }, []Name{Linearizable, ReadBack},

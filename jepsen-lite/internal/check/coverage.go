@@ -20,6 +20,7 @@ type Figures struct {
 	Grants     int `json:"grants"`
 	Effects    int `json:"effects"`
 	ReadBack   int `json:"read_back"`
+	Events     int `json:"events"` // those that a reader followed
 
 	Faults    int `json:"faults"`
 	Elections int `json:"elections"` // not counting the first
@@ -45,7 +46,7 @@ type Figures struct {
 // Add merges another run's figures into f.
 func (f *Figures) Add(o Figures) {
 	*f = Figures{
-		f.Operations + o.Operations, f.Unanswered + o.Unanswered, f.Grants + o.Grants, f.Effects + o.Effects, f.ReadBack + o.ReadBack,
+		f.Operations + o.Operations, f.Unanswered + o.Unanswered, f.Grants + o.Grants, f.Effects + o.Effects, f.ReadBack + o.ReadBack, f.Events + o.Events,
 		f.Faults + o.Faults, f.Elections + o.Elections, f.Installs + o.Installs, f.Crashes + o.Crashes,
 		f.Takeovers + o.Takeovers, f.Reconcilers + o.Reconcilers, f.Reopens + o.Reopens,
 		f.EndedLeases + o.EndedLeases, f.Expiries + o.Expiries, f.SkewedExpiries + o.SkewedExpiries,
@@ -111,6 +112,7 @@ func (j *judge) coverage(r *Result) {
 	need("ended leases", f.EndedLeases, minOfEach)
 	need("expiries", f.Expiries, minOfEach)
 	need("results read back", f.ReadBack, minOfEach)
+	need("events followed", f.Events, minOfEach)
 	answers := map[history.Kind]int{}
 	for _, send := range j.answered {
 		answers[send.Op.Kind]++

@@ -56,7 +56,8 @@ func (j *judge) ledger(r *Result) {
 }
 
 // readBack checks that every result which an answer showed is still there after the last fault,
-// unless its TTL has run out or a reopen with its token may have dropped it.
+// unless its TTL has run out or a reopen with its token may have dropped it. After a redaction, the rest
+// of its record must be.
 func (j *judge) readBack(r *Result) {
 	final := map[history.Name]*history.Send{}
 	for _, send := range j.answered {
@@ -65,9 +66,12 @@ func (j *judge) readBack(r *Result) {
 		}
 	}
 
-	reopened := map[grantID]bool{}
+	reopened, redacted := map[grantID]bool{}, map[history.Name]bool{}
 	for i := range j.Sends {
 		send := &j.Sends[i]
+		if send.Op.Kind == history.Redact && send.MayHaveApplied() {
+			redacted[send.Op.Name()] = true
+		}
 		if send.Op.Kind == history.Reopen && send.MayHaveApplied() && (send.Answer == nil || send.Answer.Outcome == api.OK) {
 			reopened[grantID{send.Op.Name(), send.Op.Token}] = true
 		}
@@ -81,12 +85,16 @@ func (j *judge) readBack(r *Result) {
 		}
 		seen[grantOf(record)] = true
 		last := final[record.Name()]
+		want := *record
+		if last != nil && last.Answer.Record.Redacted && redacted[record.Name()] {
+			want.Result, want.Note, want.Redacted = "", "", true
+		}
 		switch {
 		case last == nil:
 			r.fail("a result could not be read back: %s", j.describe(send))
 		case last.Answer.Now >= record.ExpiresAt, reopened[grantOf(record)]:
 			gone++
-		case last.Answer.Record != *record:
+		case last.Answer.Record != want:
 			r.fail("a result was lost:\n%s\n%s", j.describe(send), j.describe(last))
 		default:
 			j.ReadBack++

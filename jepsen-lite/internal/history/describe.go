@@ -64,6 +64,7 @@ func (a *Answer) Describe(epoch Time) string {
 	p = With(p, "token", r.Token)
 	p = With(p, "attempts", r.Attempts)
 	p = With(p, "result", r.Result)
+	p = With(p, "redacted", r.Redacted)
 	p = With(p, "note", r.Note)
 	if r.UpdatedAt != 0 {
 		p = append(p, "updated="+r.UpdatedAt.Since(epoch), "until="+max(r.LeaseUntil, r.ExpiresAt).Since(epoch))

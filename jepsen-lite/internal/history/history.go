@@ -26,6 +26,9 @@ type History struct {
 	Sends   []Send   `json:"sends"` // the operations as the network saw them
 	Effects []Effect `json:"effects"`
 
+	Followed []Event `json:"followed"` // the store's events, as a reader got them during the run
+	Events   []Event `json:"events"`   // the same, as they were read at the end
+
 	Faults   []Fault `json:"faults"`
 	Terms    []Term  `json:"terms"`
 	Hashes   []Hash  `json:"hashes"`

@@ -41,11 +41,12 @@ const (
 	Seal     Kind = "seal"
 	Mark     Kind = "mark"
 	Reopen   Kind = "reopen"
+	Redact   Kind = "redact"
 )
 
 // Kinds returns every kind.
 func Kinds() []Kind {
-	return []Kind{Claim, Commit, Lookup, Renew, Abandon, Release, Withdraw, Seal, Mark, Reopen}
+	return []Kind{Claim, Commit, Lookup, Renew, Abandon, Release, Withdraw, Seal, Mark, Reopen, Redact}
 }
 
 // Op holds any [api.Op] in one flat struct, so that operations can be compared and used as map
@@ -98,6 +99,8 @@ func OpOf(op api.Op) Op {
 		return Op{Kind: Seal, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note, TTL: o.TTL}
 	case api.Reopen:
 		return Op{Kind: Reopen, Namespace: o.Namespace, Key: o.Key, Token: o.Token, Note: o.Note}
+	case api.Redact:
+		return Op{Kind: Redact, Namespace: o.Namespace, Key: o.Key}
 	case api.Release:
 		if o.Attempt != "" {
 			return Op{Kind: Withdraw, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Attempt: o.Attempt, Note: o.Note}
@@ -128,6 +131,7 @@ type Record struct {
 	Step        string        `json:"step,omitzero"`
 	Note        string        `json:"note,omitzero"`
 	Result      string        `json:"result,omitzero"`
+	Redacted    bool          `json:"redacted,omitzero"`
 	Token       api.Token     `json:"token,omitzero"`
 	Attempts    int           `json:"attempts,omitzero"`
 	TTL         time.Duration `json:"ttl,omitzero"`
@@ -151,7 +155,7 @@ func AnswerOf(a api.Answer) Answer {
 	r := a.Record
 	return Answer{Outcome: a.Outcome, Now: TimeOf(a.Now), Record: Record{
 		Namespace: r.Namespace, Key: r.Key, State: r.State, Fingerprint: r.Fingerprint, Step: r.Step,
-		Note: r.Note, Result: resultOf(r.Result), Token: r.Token, Attempts: r.Attempts, TTL: r.TTL,
+		Note: r.Note, Result: resultOf(r.Result), Redacted: r.Redacted, Token: r.Token, Attempts: r.Attempts, TTL: r.TTL,
 		CreatedAt: TimeOf(r.CreatedAt), UpdatedAt: TimeOf(r.UpdatedAt),
 		LeaseUntil: TimeOf(r.LeaseUntil), ExpiresAt: TimeOf(r.ExpiresAt),
 		InDoubtSince: TimeOf(r.InDoubtSince), QuietSince: TimeOf(r.QuietSince),

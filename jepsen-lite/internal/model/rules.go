@@ -42,6 +42,11 @@ func (m *move) decide() api.Outcome {
 		return m.seal(r)
 	case history.Reopen:
 		return m.reopen(r)
+	case history.Redact:
+		committed := r.state == api.StateCommitted
+		m.changed = r.note != "" || committed && !r.redacted
+		r.note, r.result, r.redacted = "", "", committed
+		return api.OK
 	}
 	if r.heldBy(m.op.Token) {
 		m.applyAsHolder(r)
@@ -53,7 +58,7 @@ func (m *move) decide() api.Outcome {
 		return api.OK
 	case !repeat || m.op.Kind != history.Commit || r.state != api.StateCommitted:
 		return api.Stale
-	case r.result != m.op.Result:
+	case r.result != m.op.Result && !r.redacted:
 		return api.Mismatch
 	}
 	return api.OK
@@ -216,7 +221,7 @@ func (m *move) reopen(r *record) api.Outcome {
 		return api.Stale
 	}
 	if r.state != api.StateReleased {
-		r.result, r.freed = "", false
+		r.result, r.freed, r.redacted = "", false, false
 		m.enter(r, api.StateReleased, r.ttl)
 	}
 	return api.OK

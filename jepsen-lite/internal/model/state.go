@@ -36,6 +36,7 @@ type record struct {
 	attempt   string // the attempt last granted or withdrawn; a commit or a seal clears it
 	takenOver bool   // that attempt was a takeover
 	freed     bool   // the commit freed the step
+	redacted  bool   // the committed result has been erased
 	latest    bool   // this is the latest grant under its step
 }
 

@@ -140,7 +140,7 @@ func (m *move) matches(answer *history.Answer) bool {
 	deadline := max(seen.LeaseUntil, seen.ExpiresAt)
 	want := history.Record{
 		Namespace: m.op.Namespace, Key: r.key, State: r.state, Fingerprint: r.fingerprint, Step: r.step,
-		Note: r.note, Attempts: r.attempts, TTL: r.ttl,
+		Note: r.note, Redacted: r.redacted, Attempts: r.attempts, TTL: r.ttl,
 		Token: seen.Token, CreatedAt: seen.CreatedAt, UpdatedAt: seen.UpdatedAt, // These are checked against their ranges below.
 		InDoubtSince: seen.InDoubtSince, QuietSince: seen.QuietSince,
 	}

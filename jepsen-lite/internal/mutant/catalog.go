@@ -178,11 +178,11 @@ var ofStorage = []Mutant{
 		Name: "blind-batch", Bug: "a claim is blind to a grant in its own batch", CaughtBy: check.Linearizable,
 		edits: []edit{
 			{
-				"engine/internal/state/apply.go", "decision := rules.Decide(op, facts)",
-				`decision := rules.Decide(op, facts)
+				"engine/internal/state/apply.go", "decision := rules.Decide(ops[0], facts)",
+				`decision := rules.Decide(ops[0], facts)
 				if v, name := &b.active.records, facts.Record.Name; decision.Outcome == api.InProgress && v.get(name, b.Index) != nil && v.get(name, b.Index-1) == nil {
 					facts.Record = rules.Absent(facts.Record.Name)
-					decision = rules.Decide(op, facts)
+					decision = rules.Decide(ops[0], facts)
 				}`,
 			},
 		},
@@ -266,6 +266,18 @@ var ofRules = []Mutant{
 	{
 		Name: "young-doubt", Bug: "a takeover forgets since when the key has been in doubt", CaughtBy: check.Linearizable,
 		edits: []edit{{rulesFile, "granted.InDoubtSince, granted.QuietSince = r.Doubt()", "_, granted.QuietSince = r.Doubt()"}},
+	},
+	{
+		Name: "redact-frees", Bug: "a redaction lets its key run again", CaughtBy: check.Ledger,
+		edits: []edit{{rulesFile, `r.Result, r.Redacted = "", "", nil, committed`, `r.Result, r.State = "", "", nil, api.StateReleased`}},
+	},
+	{
+		Name: "untold-claim", Bug: "the history lacks the claim that a takeover or a reopen has ended", CaughtBy: check.Events,
+		edits: []edit{{"engine/internal/rules/history.go", "events := before.Untold()", "var events []Event"}},
+	},
+	{
+		Name: "skipping-feed", Bug: "a reader of events skips what did not fit in a page", CaughtBy: check.Events, Faults: under(history.Kill),
+		edits: []edit{{"engine/internal/state/history.go", "if len(page.Events) < query.Limit {", "if query.Limit < api.MaxListLimit || len(page.Events) < query.Limit {"}},
 	},
 	{
 		Name: "early-expiry", Bug: "a settled record expires a millisecond early", CaughtBy: check.Linearizable,

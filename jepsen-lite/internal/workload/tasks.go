@@ -21,7 +21,8 @@ var tasks = []struct {
 	share int
 	do    func(*worker)
 }{
-	{32, (*worker).run},
+	{30, (*worker).run},
+	{2, (*worker).redact},
 	{12, (*worker).reconcile},
 	{13, (*worker).read},
 	{3, (*worker).wait},
@@ -109,6 +110,10 @@ func (w *worker) markOwnKey() {
 
 func (w *worker) seal() {
 	w.do(api.Seal{Namespace: w.group.namespace, Key: w.group.anyKey(w.Rand), TTL: w.length(), Note: w.note()})
+}
+
+func (w *worker) redact() {
+	w.do(api.Redact{Namespace: w.group.namespace, Key: w.group.anyKey(w.Rand)})
 }
 
 // reopen acts as an operator who reverses a key's effect and then lets the key run again. It leaves

@@ -5,6 +5,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -41,6 +42,9 @@ type Workload struct {
 	cluster  *cluster.Cluster
 	ledger   ledger
 	spare    *worker // for WriteOnce
+
+	unrecorded       *api.Store // for the auditor and the operator
+	followed, events []history.Event
 
 	stop    context.CancelFunc
 	working sync.WaitGroup
@@ -90,7 +94,13 @@ func Start(c *cluster.Cluster, setup history.Setup, began time.Time) (*Workload,
 		addClient(n.Name, []string{n.Address}, callTimeout, pinnedWorkers, (*worker).anyTask)
 		addClient(n.Name, []string{n.Address}, readTimeout, pinnedReaders, (*worker).read)
 	}
-	if failure != nil {
+	unrecorded, err := client.Dial(addrs, client.Options{Timeout: callTimeout, Transport: w.recorder.transport})
+	if err == nil {
+		w.unrecorded, w.stores = unrecorded, append(w.stores, unrecorded)
+		w.working.Go(func() { w.follow(ctx) })
+		w.working.Go(func() { w.operate(ctx, len(teams)) })
+	}
+	if failure = cmp.Or(failure, err); failure != nil {
 		w.Close(new(history.History))
 		return nil, failure
 	}
@@ -126,8 +136,10 @@ func (w *Workload) Stop() {
 	w.working.Wait()
 }
 
-// ReadBack looks up every key that has appeared in an answer. It retries failures until ctx ends.
+// ReadBack looks up every key that has appeared in an answer, and then reads the events. It retries
+// failures until ctx ends.
 func (w *Workload) ReadBack(ctx context.Context) {
+	defer w.readEvents(ctx)
 	const batch = 100 // This is well under the limit, because some results are large.
 	var lookups []api.Op
 	seen := map[history.Name]bool{}
@@ -166,6 +178,7 @@ func (w *Workload) Close(h *history.History) {
 	w.recorder.late.Wait()
 	w.recorder.transport.CloseIdleConnections()
 	h.Clients, h.Calls, h.Sends = w.clients, w.recorder.calls, w.recorder.sends
+	h.Followed, h.Events = w.followed, w.events
 	for _, effect := range w.ledger.effects {
 		h.Effects = append(h.Effects, *effect)
 	}

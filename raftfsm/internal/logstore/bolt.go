@@ -55,7 +55,8 @@ func openBolt(fs vfs.FS, path string, create bool) (boltFile, error) {
 			return nil, err
 		}
 	}
-	return raftboltdb.New(opts)
+	store, err := raftboltdb.New(opts)
+	return &rewritable{opts: opts, store: store}, err
 }
 
 // boltLog keeps the entries in the same Bolt file as the term and the vote. The [Store] closes that

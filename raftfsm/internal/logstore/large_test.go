@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-
 	"github.com/hashicorp/raft"
 )
 
@@ -20,7 +18,7 @@ func large(index, term uint64) *raft.Log {
 func TestALargeEntryDoesNotWeighOnTheAppendsAfterIt(t *testing.T) {
 	s, path := filled(t, 1)
 	_ = s.StoreLog(large(2, 1))
-	allocated := func() int64 { stats := s.bolt.(*raftboltdb.BoltStore).Stats(); return stats.TxStats.GetPageAlloc() }
+	allocated := func() int64 { stats := s.bolt.(*rewritable).store.Stats(); return stats.TxStats.GetPageAlloc() }
 	before := allocated()
 	_ = s.StoreLog(&raft.Log{Index: 3, Term: 2, Type: raft.LogNoop})
 	if written := allocated() - before; written <= 0 || written > largeEntry {

@@ -7,6 +7,7 @@
 package logstore
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -54,6 +55,7 @@ type entryLog interface {
 	StoreLogs(logs []*raft.Log) error
 	DeleteRange(from, to uint64) error
 	Close() error
+	scrub(ctx context.Context, first uint64) error
 }
 
 // Close waits for any append in flight, and closes the files.

@@ -50,7 +50,7 @@ func Create(cfg Config) (s *Store, err error) {
 
 // Remove deletes the store at path, if there is one.
 func Remove(fs vfs.FS, path string) error {
-	return errors.Join(fs.RemoveAll(path), fs.RemoveAll(path+largeSuffix), fs.RemoveAll(path+pebbleSuffix), fs.RemoveAll(path+highWaterSuffix))
+	return errors.Join(fs.RemoveAll(path), fs.RemoveAll(path+disk.TempSuffix), fs.RemoveAll(path+largeSuffix), fs.RemoveAll(path+pebbleSuffix), fs.RemoveAll(path+highWaterSuffix))
 }
 
 // Open opens an existing store, and refuses one that was created for another node. With the wrong

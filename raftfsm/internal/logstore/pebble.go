@@ -32,12 +32,8 @@ const (
 // pebbleLog keeps entries in a Pebble database of their own. An append costs one
 // sync, where Bolt's costs two.
 type pebbleLog struct {
-	db    *pebble.DB
+	db    *lsm.DB
 	fatal *disk.Fatal
-
-	// Pebble v2.1.7 holds a sync.Mutex while it starts a new write-ahead log (commit.go:455), so
-	// writers wait for each other here instead; see [disk.Mutex].
-	writing disk.Mutex
 }
 
 func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
@@ -47,7 +43,7 @@ func openPebbleLog(cfg Config, create bool) (_ *pebbleLog, err error) {
 	} else {
 		// Check read-only first. Opened for writing, Pebble v2.1.7 would flush the write-ahead logs
 		// that it finds (open.go:534), and a missing one could then never be put back.
-		err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return (&pebbleLog{db: db}).check(cfg) })
+		err = lsm.Read(cfg.FS, dir, true, func(db *pebble.DB) error { return (&pebbleLog{db: &lsm.DB{DB: db}}).check(cfg) })
 	}
 	if err != nil {
 		return nil, err
@@ -181,8 +177,8 @@ func (l *pebbleLog) StoreLogs(logs []*raft.Log) error {
 			return err
 		}
 	}
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.db.Writing.Lock()
+	defer l.db.Writing.Unlock()
 	return errors.Join(batch.Commit(pebble.Sync), batch.Close())
 }
 
@@ -198,8 +194,8 @@ func (l *pebbleLog) DeleteRange(from, to uint64) error {
 }
 
 func (l *pebbleLog) deleteAndStartFlush(from, to uint64) (flushed <-chan struct{}, _ error) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.db.Writing.Lock()
+	defer l.db.Writing.Unlock()
 	if err := l.db.DeleteRange(entryKey(from), entryKey(to+1), pebble.Sync); err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ const MaxClockOffset = 2500 * time.Millisecond
 type Health struct {
 	// NoSpace is true if a voter that answered has a nearly full disk.
 	NoSpace bool
+	Spared  int // the least that any of those has reported
 
 	members map[peer.Member]api.Health
 	paces   map[peer.Member]pace // of the members that answered
@@ -62,7 +63,9 @@ func (m *Manager) checkHealth(members []peer.Member, previous *Health) *Health {
 		h.replies = append(h.replies, reply)
 		h.paces[member] = previous.paces[member].after(m.node.cfg.Scale, began, h.applied, report.AppliedIndex)
 		h.members[member] = api.Health{AppliedIndex: report.AppliedIndex, Behind: !h.paces[member].keepsUp, NoSpace: report.NoSpace}
-		h.NoSpace = h.NoSpace || report.NoSpace && slices.Contains(voters, member)
+		if report.NoSpace && slices.Contains(voters, member) && (!h.NoSpace || int(report.Spared) < h.Spared) {
+			h.NoSpace, h.Spared = true, int(report.Spared)
+		}
 		clocks[member] = clock.Time(report.Wall).Add(-reply.Received.Sub(began))
 	}
 	sorted := slices.Sorted(maps.Values(clocks))

@@ -616,8 +616,11 @@ type Report struct {
 	// A random number, drawn each time that the node starts.
 	Process uint64 `protobuf:"fixed64,8,opt,name=process,proto3" json:"process,omitempty"`
 	// The term and the time of the latest probe from a leader that this process has sent or accepted.
-	ToldTerm      uint64 `protobuf:"varint,9,opt,name=told_term,json=toldTerm,proto3" json:"told_term,omitempty"`
-	ToldTime      int64  `protobuf:"varint,10,opt,name=told_time,json=toldTime,proto3" json:"told_time,omitempty"`
+	ToldTerm uint64 `protobuf:"varint,9,opt,name=told_term,json=toldTerm,proto3" json:"told_term,omitempty"`
+	ToldTime int64  `protobuf:"varint,10,opt,name=told_time,json=toldTime,proto3" json:"told_time,omitempty"`
+	// With no_space, the namespaces that have under so many thousandths of all bytes may still grow.
+	Spared        uint32 `protobuf:"varint,11,opt,name=spared,proto3" json:"spared,omitempty"`
+	Scrubbed      uint64 `protobuf:"varint,12,opt,name=scrubbed,proto3" json:"scrubbed,omitempty"` // The index of the last scrub that the node has finished.
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -722,6 +725,20 @@ func (x *Report) GetToldTime() int64 {
 	return 0
 }
 
+func (x *Report) GetSpared() uint32 {
+	if x != nil {
+		return x.Spared
+	}
+	return 0
+}
+
+func (x *Report) GetScrubbed() uint64 {
+	if x != nil {
+		return x.Scrubbed
+	}
+	return 0
+}
+
 var File_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_rawDesc = "" +
@@ -777,7 +794,7 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\x05Probe\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x120\n" +
-	"\x06gossip\x18\x03 \x01(\v2\x18.onceward.peer.v1.GossipR\x06gossip\"\x8f\x02\n" +
+	"\x06gossip\x18\x03 \x01(\v2\x18.onceward.peer.v1.GossipR\x06gossip\"\xc3\x02\n" +
 	"\x06Report\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04wall\x18\x02 \x01(\x03R\x04wall\x12#\n" +
@@ -790,7 +807,9 @@ const file_github_com_onceward_onceward_raftfsm_internal_peer_peer_proto_ra
 	"\aprocess\x18\b \x01(\x06R\aprocess\x12\x1b\n" +
 	"\ttold_term\x18\t \x01(\x04R\btoldTerm\x12\x1b\n" +
 	"\ttold_time\x18\n" +
-	" \x01(\x03R\btoldTime*8\n" +
+	" \x01(\x03R\btoldTime\x12\x16\n" +
+	"\x06spared\x18\v \x01(\rR\x06spared\x12\x1a\n" +
+	"\bscrubbed\x18\f \x01(\x04R\bscrubbed*8\n" +
 	"\x06Stream\x12\f\n" +
 	"\bIDENTIFY\x10\x00\x12\b\n" +
 	"\x04RAFT\x10\x01\x12\t\n" +

@@ -102,6 +102,17 @@ func (s *Store) Newest() *Snapshot {
 	return s.newest
 }
 
+// Stored returns the ids of all the snapshots that have files, even if they are unfinished or replaced.
+func (s *Store) Stored() (ids []string, _ error) {
+	names, err := s.fs.List(s.dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, idPrefix) {
+			ids = append(ids, strings.TrimSuffix(name, disk.TempSuffix))
+		}
+	}
+	return ids, s.stopOn(err)
+}
+
 // List implements [raft.SnapshotStore].
 func (s *Store) List() ([]*raft.SnapshotMeta, error) {
 	if newest := s.Newest(); newest != nil {

@@ -53,7 +53,7 @@ func readVariables(flags *pflag.FlagSet) (err error) {
 	}
 	environ := os.Environ()
 	flags.VisitAll(func(f *pflag.Flag) {
-		if skip[f.Name] {
+		if skip[f.Name] || f.Annotations[noVariable] != nil {
 			return
 		}
 		err = errors.Join(err, mangled.CheckVariable(environ, Variable(f.Name)))
@@ -67,6 +67,16 @@ func readVariables(flags *pflag.FlagSet) (err error) {
 		}
 	}
 	return err
+}
+
+const noVariable = "no variable"
+
+// CommandLineOnly keeps variables from setting these flags. A variable may have been set for another
+// command, so it must not choose or confirm what cannot be undone.
+func CommandLineOnly(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		_ = flags.SetAnnotation(name, noVariable, []string{"true"})
+	}
 }
 
 // fromVariable is the annotation on a flag that was set from its variable.

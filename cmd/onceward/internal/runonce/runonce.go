@@ -80,12 +80,19 @@ func (c Command) Do(ctx context.Context, store *api.Store) (exit Exit, err error
 			exit.Warning = err
 		}
 		return exit, nil
-	case code == once.NotKept:
+	case code == once.NotKept && !isRedacted(err):
 		return c.replay(output{NotKept: true}), nil
 	case err == nil && result.Replayed:
 		return c.replay(result.Value), nil
 	}
 	return exit, err
+}
+
+// isRedacted reports whether err is about a record whose exit status has been erased. That must not be
+// replayed as a success.
+func isRedacted(err error) bool {
+	e, ok := errors.AsType[*once.Error](err)
+	return ok && e.Record.Redacted
 }
 
 // releasingStatus is an exit status that is in [Command.ReleaseOn].

@@ -153,6 +153,14 @@ func (b *backend) List(ctx context.Context, list api.List) (api.Page, error) {
 		func() (api.Page, error) { return b.owner.List(ctx, list) })
 }
 
+func (b *backend) Request(ctx context.Context, request api.Request) (any, error) {
+	return resend.Request(ctx, b.resend, request, func() (any, error) {
+		return send(ctx, b,
+			func(store *api.Store) (any, error) { return store.Request(ctx, request) },
+			func() (any, error) { return b.owner.Request(ctx, request) })
+	})
+}
+
 func (b *backend) Status(ctx context.Context) (api.Status, error) {
 	return read(ctx, b,
 		func(store *api.Store) (api.Status, error) { return store.Admin().Status(ctx) },
