@@ -81,6 +81,7 @@ func TestAJobCanPromptAndBeSuspended(t *testing.T) {
 	r.await(shell, "S")
 	fmt.Fprintln(keyboard, "yes")
 	testkit.Eventually(t, "the answer is printed", func() bool { return r.read("answer") == "yes\n" })
+	r.await(run, "Z") // Otherwise it could still be writing to its store when the test removes that.
 	if replay := r.run(0); replay != "yes\n" {
 		t.Errorf("the replay is %q", replay)
 	}
@@ -89,11 +90,12 @@ func TestAJobCanPromptAndBeSuspended(t *testing.T) {
 func TestCtrlCStopsTheWholeJobThoughItsShellExitsWell(t *testing.T) {
 	t.Parallel()
 	// A shell's background child ignores SIGINT.
-	r := newJobFixture(t, `trap 'exit 0' INT; sh child a & wait`)
+	r := newJobFixture(t, `echo $PPID >run; trap 'exit 0' INT; sh child a & wait`)
 	keyboard := r.interactiveShell("")
 	child := r.pid("a")
 	fmt.Fprintf(keyboard, "\x03")
 	r.await(child, "Z")
+	r.await(r.pid("run"), "Z")
 	r.run(212)
 	r.wantEffects(0)
 }
