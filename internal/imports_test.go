@@ -45,8 +45,12 @@ var layers = map[string][]string{
 
 	"internal/harness": {"api/client"},
 	"bench":            {"internal/harness"},
-	"bench/expiry":     {"bench", "engine"},
 	"cmd/onceward":     {"raftfsm", "bench", "api/oncehttp", "internal/testing/faulthook"},
+
+	// Only the benchmarks that are programs may open a store themselves.
+	"bench/internal/scratch": {"bench", "engine"},
+	"bench/expiry":           {"bench/internal/scratch"},
+	"bench/tenants":          {"bench/internal/scratch"},
 
 	// The checker sees the store only from outside, so that it cannot share a bug with the rules.
 	"internal/testing/faulthook":     {"internal/env"},
