@@ -31,7 +31,7 @@ func newRedact() *cobra.Command {
 
 Each key still bars a second run, and a guard tells its retry "done, result not kept". Keys, steps and
 fingerprints are not erased. A key that is still open may be given a result afterwards. A guard copies
-a result to each fresh key that repeats its step, so erase a customer by --scope or --prefix.
+a result to each fresh key that repeats its step, so erase a guard's caller by --scope.
 
 No call returns the data once the command has ended. The bytes leave the store's files within a day,
 or with --wait before the command ends. Backups keep them.

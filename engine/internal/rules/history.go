@@ -31,13 +31,14 @@ type Event struct {
 	State             api.State
 	Token             api.Token
 	Step, Actor, Note string
+	Fingerprint       string
 	Digest            []byte
 	Redacted          bool
 }
 
 // Event returns the event that has left the record as it is.
 func (r *Record) Event(op api.EventOp, at clock.Time, actor string) Event {
-	e := Event{Name: r.Name, Time: at, Op: op, State: r.State, Token: r.Token, Step: r.Step, Actor: actor, Note: r.Note}
+	e := Event{Name: r.Name, Time: at, Op: op, State: r.State, Token: r.Token, Step: r.Step, Fingerprint: r.Fingerprint, Actor: actor, Note: r.Note}
 	if op == api.EventCommit || op == api.EventMark {
 		if e.Redacted = r.Redacted; !r.Redacted {
 			e.Digest = digestOf(r.Result)

@@ -106,7 +106,8 @@ func (row *StoredNamespace) admit(w *write) *api.Error {
 	}
 	exempt := withdrawal || w.marker
 	startsWork := w.isNew() && !exempt
-	stretches := r.TTL > w.Facts.Record.TTL && !exempt && (r.Open() || !w.Facts.Record.Open())
+	settles := w.Facts.Record.Open() && !r.Open() && r.TTL <= api.DefaultTTL // A holder's seal need not know the limit.
+	stretches := r.TTL > w.Facts.Record.TTL && !exempt && !settles
 
 	switch maxTTL := micros(row.MaxTtl); {
 	// A TTL is refused and not shortened, because a retry that came after the shorter one would run again.

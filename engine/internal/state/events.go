@@ -35,13 +35,13 @@ const (
 func (e *StoredEvent) name() rules.Name { return rules.Name{Namespace: e.Namespace, Key: e.Key} }
 
 func (e *StoredEvent) footprint() int64 {
-	return int64(recordOverhead + 3*len(e.Namespace) + 2*len(e.Key) + len(e.Step) + len(e.Actor) + len(e.Note) + len(e.Digest))
+	return int64(recordOverhead + 3*len(e.Namespace) + 2*len(e.Key) + len(e.Step) + len(e.Fingerprint) + len(e.Actor) + len(e.Note) + len(e.Digest))
 }
 
 func storedEvent(e *rules.Event) *StoredEvent {
 	return &StoredEvent{
 		Time: int64(e.Time), Namespace: e.Namespace, Key: e.Key, Step: e.Step, Op: string(e.Op), State: string(e.State),
-		Token: uint64(e.Token), Actor: e.Actor, Note: e.Note, Digest: e.Digest, Redacted: e.Redacted,
+		Token: uint64(e.Token), Actor: e.Actor, Note: e.Note, Digest: e.Digest, Redacted: e.Redacted, Fingerprint: e.Fingerprint,
 	}
 }
 

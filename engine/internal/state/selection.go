@@ -108,7 +108,7 @@ func (s *Selection) record(r *reader, key []byte, at meta, found *api.Erased) (s
 // event is like record, for an event that has something to erase.
 func (s *Selection) event(r *reader, id uint64) (selected string, size int, _ error) {
 	e, err := r.event(id)
-	if err != nil || !e.predates(id, s.until) || !e.erasable() || !s.inScope(e.Key, e.Step) {
+	if err != nil || !e.predates(id, s.until) || !e.erasable() || !s.inScope(e.Key, e.Step, e.Fingerprint) {
 		return "", 0, err
 	}
 	return e.Key, int(e.footprint()), nil

@@ -306,6 +306,7 @@ type StoredEvent struct {
 	Note          string                 `protobuf:"bytes,9,opt,name=note,proto3" json:"note,omitempty"`
 	Digest        []byte                 `protobuf:"bytes,10,opt,name=digest,proto3" json:"digest,omitempty"`
 	Redacted      bool                   `protobuf:"varint,11,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	Fingerprint   string                 `protobuf:"bytes,12,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"` // never shown, but it may be all that has the scope of a key to redact
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +416,13 @@ func (x *StoredEvent) GetRedacted() bool {
 		return x.Redacted
 	}
 	return false
+}
+
+func (x *StoredEvent) GetFingerprint() string {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return ""
 }
 
 // StoredNamespace is the policy of a namespace, and the totals of what it holds.
@@ -819,7 +827,7 @@ const file_github_com_onceward_onceward_engine_internal_state_stored_proto_
 	"\bRELEASED\x10\x03\x12\n" +
 	"\n" +
 	"\x06SEALED\x10\x04B\r\n" +
-	"\v_claim_note\"\xff\x01\n" +
+	"\v_claim_note\"\xa1\x02\n" +
 	"\vStoredEvent\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x10\n" +
@@ -832,7 +840,8 @@ const file_github_com_onceward_onceward_engine_internal_state_stored_proto_
 	"\x04note\x18\t \x01(\tR\x04note\x12\x16\n" +
 	"\x06digest\x18\n" +
 	" \x01(\fR\x06digest\x12\x1a\n" +
-	"\bredacted\x18\v \x01(\bR\bredacted\"\xc1\x03\n" +
+	"\bredacted\x18\v \x01(\bR\bredacted\x12 \n" +
+	"\vfingerprint\x18\f \x01(\tR\vfingerprint\"\xc1\x03\n" +
 	"\x0fStoredNamespace\x12\x1b\n" +
 	"\tmax_bytes\x18\x01 \x01(\x03R\bmaxBytes\x12\x17\n" +
 	"\amax_ttl\x18\x02 \x01(\x03R\x06maxTtl\x12\x19\n" +

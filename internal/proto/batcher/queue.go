@@ -55,7 +55,8 @@ type queue struct {
 	now int64 // This is where a new line starts: about where the one that was served last stood.
 }
 
-// lineName goes by a call's first operation, since a batch can span only the namespaces of one token.
+// lineName has no namespace for a call that spans several, as a follower's does. That must not wait
+// behind the flood of any one of them.
 type lineName struct {
 	namespace string
 	size      int
@@ -64,8 +65,13 @@ type lineName struct {
 
 func lineOf(c *call) lineName {
 	name := lineName{size: sizeOf(c.bytes, c.ops), many: c.ops > fewOps}
-	if len(c.batch) > 0 {
-		name.namespace = wire.Flatten(c.batch[0]).Namespace
+	for i, op := range c.batch {
+		if namespace := wire.Flatten(op).Namespace; i == 0 {
+			name.namespace = namespace
+		} else if namespace != name.namespace {
+			name.namespace = ""
+			break
+		}
 	}
 	return name
 }

@@ -3,6 +3,8 @@ package batcher
 import (
 	"fmt"
 	"testing"
+
+	"github.com/onceward/onceward/api"
 )
 
 // The flood always has one full group waiting, so its line is empty after each turn.
@@ -25,6 +27,15 @@ func TestAFloodTakesNoMoreThanItsShare(t *testing.T) {
 		}
 		if floods > 50 || namespace(1) == namespace(2) && floods > 2 {
 			t.Errorf("%s: 100 small calls waited for %d full groups", name, floods)
+		}
+	}
+}
+
+func TestACallForSeveralNamespacesWaitsInTheLineOfNone(t *testing.T) {
+	for second, want := range map[string]string{"flood": "flood", "victim": ""} {
+		c := &call{batch: []api.Op{api.Mark{Namespace: "flood"}, api.Claim{Namespace: second}}}
+		if got := lineOf(c).namespace; got != want {
+			t.Errorf("with %s: got %q", second, got)
 		}
 	}
 }

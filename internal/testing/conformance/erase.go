@@ -41,13 +41,15 @@ func testErase(c *caller) {
 		for _, key := range []string{"p/gone", scope + "gone", "q/gone"} {
 			c.expect(api.OK, api.Seal{Key: key, Note: "secret", TTL: time.Minute})
 		}
+		token := c.expect(api.Claimed, api.Claim{Key: "unscoped", Fingerprint: "f " + scope, TTL: time.Minute}).Token
+		c.expect(api.OK, api.Release{Key: "unscoped", Token: token, Note: "secret"})
 		c.expect(api.Claimed, api.Mark{Key: "q/kept", Result: result})
 		minted := c.expect(api.Claimed, api.Claim{Step: scope + "pay", Note: "secret", Lease: lease}).Key
 		c.advance(time.Minute)
 
 		c.equal("what the prefix selects", c.redactMany(api.RedactMany{Prefix: "p/"}), api.Erased{Records: many})
 		c.equal("what the scope selects", c.redactMany(api.RedactMany{Scope: "x-region:eu\nx-account: 42"}), api.Erased{Records: 1, Open: 1})
-		for _, key := range []string{"p/0", "p/99", "p/gone", scope + "gone", minted} {
+		for _, key := range []string{"p/0", "p/99", "p/gone", scope + "gone", "unscoped", minted} {
 			c.wantRedacted(key)
 		}
 		c.wantStory("q/gone", "seal sealed secret")

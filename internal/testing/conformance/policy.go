@@ -43,6 +43,8 @@ func testPolicy(c *caller) {
 		c.expect(api.OK, api.Abandon{Key: key, Token: token})
 		_, err := c.try(api.Claim{Key: key, Takeover: token, TTL: day})
 		c.refused(err, api.OverLimit, "max_ttl", "1h")
+		_, err = c.try(api.Seal{Key: key, Token: token, TTL: 2 * day})
+		c.refused(err, api.OverLimit, "max_ttl")
 		c.expect(api.OK, api.Seal{Key: key, Token: token})
 		_, err = c.try(api.Seal{Key: key, TTL: 2 * day})
 		c.refused(err, api.OverLimit, "max_ttl")
