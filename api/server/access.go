@@ -68,9 +68,8 @@ func (h *Handler) authorize(c *call, needs access.Role) error {
 // actorOf returns the name that the call's writes have in the history.
 func (h *Handler) actorOf(c *call) relay.Actor {
 	switch {
-	case relay.IsPeer(c.ctx): // A batch has no header if each of its operations names its own actor.
-		name := c.r.Header.Get(httpapi.ActorHeader)
-		return relay.Actor{Name: name, Known: name != ""}
+	case relay.IsPeer(c.ctx): // A batch has no header, because each of its operations names its own.
+		return relay.Actor{Name: c.r.Header.Get(httpapi.ActorHeader)}
 	case h.opts.Authenticate != nil:
 		return relay.Actor{Name: names.Clean(cmp.Or(c.permissions.Name, anonymous), api.MaxActorBytes), Known: true}
 	case h.opts.Insecure:

@@ -76,6 +76,9 @@ func New(registry prometheus.Registerer) *Meters {
 		leaderChanges: counter("onceward_leader_changes_total", "Elections whose winner this node has seen."),
 	}
 	m.reads, m.writes = m.calls.WithLabelValues("read"), m.calls.WithLabelValues("write")
+	for _, code := range []api.Code{api.OverLimit, api.NoSpace, api.Overloaded} {
+		m.refusals.WithLabelValues("", string(code))
+	}
 	for _, kind := range wire.Kinds() {
 		for _, outcome := range outcomes {
 			m.operations.WithLabelValues(kind.Name(), string(outcome))

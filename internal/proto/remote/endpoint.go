@@ -163,8 +163,6 @@ func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]
 	encode := wire.EncodeBatch
 	if e.Actors != nil && e.Actors() {
 		encode = wire.EncodeForPeer
-	} else if e.Actors != nil { // A leader that is ahead of us would otherwise name its own user.
-		req.actor = "(unknown)"
 	}
 	req.path, req.mediaType, req.body = batchPath, wire.ContentType, encode(ops)
 	req.minimal, req.replyInto = !wire.ReadOnly(ops), buffers.Get()

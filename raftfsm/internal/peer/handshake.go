@@ -147,8 +147,17 @@ func (n *Network) answer(conn *Caller) (*streamListener, error) {
 	}
 	if listener != nil {
 		n.noteClientAddress(from)
+		n.versions.Store(conn.Member, from.GetMaxVersion())
 	}
 	return listener, nil
+}
+
+// MaxVersion returns the newest version that a member knew when it last opened a stream to this node, or
+// zero if it has opened none. A leader has always opened one.
+func (n *Network) MaxVersion(of Member) uint32 {
+	version, _ := n.versions.Load(of)
+	known, _ := version.(uint32)
+	return known
 }
 
 // refusal returns why the greeting cannot be accepted, or "". open says whether the node has a

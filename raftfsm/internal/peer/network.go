@@ -33,6 +33,7 @@ type Network struct {
 	tls       func() *tls.Config
 	self      atomic.Pointer[Hello]
 	lastCall  atomic.Pointer[discoveryCall]
+	versions  sync.Map // from Member to the MaxVersion of its last Hello
 	gate      Gate
 	limits    limits
 	scale     atomic.Int64 // a Scale
