@@ -125,7 +125,8 @@ func (f *forwarder) newRoute(to peer.Member) *route {
 	endpoint := remote.New(remote.Config{
 		URL: "http://" + to.Name, Transport: transport, Pin: remote.NewPin(f.replica.cluster), Unshared: unshared,
 		MinTimeout: f.replica.node.opts.Timeout, // there is no other node to try until the leader changes
-		// This node's own state may lag, and the leader would then name its own user as the actor.
+		// This goes by the leader's version, because this node's own may lag. If a call named no actor, the
+		// leader would record its own user.
 		Actors: func() bool { return driver.Version(f.replica.node.network.MaxVersion(to)) >= driver.Version2 },
 	})
 	return &route{endpoint, to, transport}

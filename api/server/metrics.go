@@ -65,7 +65,8 @@ func register[C prometheus.Collector](registry *prometheus.Registry, collector C
 // Prometheus sees no increase in a series that first appears at 1.
 var statuses = []int{101, 200, 201, 400, 401, 403, 404, 405, 409, 410, 413, 422, 429, 503, 507}
 
-// maxScrapes is the most requests for /metrics that are served at once.
+// maxScrapes is the most requests for /metrics that are served at once, of the whole page and of
+// the limited one each.
 const maxScrapes = 16
 
 func (m *httpMetrics) serve(c *call) error {

@@ -67,7 +67,7 @@ func (c *chores) due(now clock.Time) ([]*wire.Task, error) {
 		trim, err = c.Machine.NextTrim("", now)
 	}
 	if trim != nil { // The namespaces take turns, since a busy one always has an event that is due.
-		c.trimFrom = trim.Namespace + "\x01"
+		c.trimFrom = trim.Namespace + "\x01" // This sorts just after that name, since no name has a control character.
 		return append(tasks, trim), nil
 	}
 	c.trimFrom, c.trimAfter = "", began.Add(trimRest*time.Since(began))

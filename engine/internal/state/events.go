@@ -144,7 +144,8 @@ func (b *buffer) redactEvents(row *StoredNamespace, name rules.Name, until uint6
 func (e *StoredEvent) erasable() bool    { return e.Note != "" || len(e.Digest) > 0 }
 func (e *StoredEvent) isRedaction() bool { return api.EventOp(e.Op) == api.EventRedact }
 
-// predates goes by the token too, since an ordinary claim is kept only once something else has happened.
+// predates reports whether the event is about what came before a purge. Its id alone cannot say, since
+// an ordinary claim is stored only once something else has happened, which may be after the purge began.
 func (e *StoredEvent) predates(id, until uint64) bool {
 	return id <= until || e.Token != 0 && e.Token <= until
 }

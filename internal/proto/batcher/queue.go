@@ -115,7 +115,8 @@ func (q *queue) pop() {
 	c := l.calls[0]
 	l.calls[0], l.calls = nil, l.calls[1:]
 	l.load, q.load = l.minus(c.load), q.minus(c.load)
-	// If now could stand still, a run of new lines would pass the others for ever.
+	// A new line starts at q.now, so that must move on even when only new lines are served. Otherwise a
+	// run of them would keep the older lines waiting for ever.
 	q.now, l.served = max(l.served, q.now+c.cost()/int64(2*q.calls)), l.served+c.cost()
 	q.calls--
 	heap.Fix(&q.turns, 0)
