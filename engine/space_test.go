@@ -110,3 +110,28 @@ func TestLargeAnswersToManyLookupsAllArrive(t *testing.T) {
 	}
 	callers.Wait()
 }
+
+func TestAFloodThatIsPastItsLimitIsNotLogged(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	store, result := open(t, dir, engine.Options{}), noise(1<<20)
+	do(t, store, api.Mark{Key: "done"}, api.Claimed)
+	_, err := store.Admin().SetPolicy(t.Context(), api.SetPolicy{Namespace: api.DefaultNamespace, MaxBytes: new(int64(1))})
+	must(t, err)
+	index := func() uint64 {
+		status, err := store.Admin().Status(t.Context())
+		must(t, err)
+		return status.AppliedIndex
+	}
+	const flood = 100
+	before := index()
+	for i := range flood {
+		if _, err := store.Mark(t.Context(), api.Mark{Key: fmt.Sprint(i), Result: result}); !isRefusal(err, api.OverLimit) {
+			t.Fatalf("got %v, want over_limit", err)
+		}
+	}
+	if logged := index() - before; logged > flood/10 {
+		t.Errorf("%d refusals took %d entries", flood, logged)
+	}
+	do(t, store, api.Mark{Key: "done"}, api.Replay)
+}

@@ -66,7 +66,7 @@ func register[C prometheus.Collector](registry *prometheus.Registry, collector C
 var statuses = []int{101, 200, 201, 400, 401, 403, 404, 405, 409, 410, 413, 422, 429, 503, 507}
 
 // maxScrapes is the most requests for /metrics that are served at once, of the whole page and of
-// the limited one each.
+// the limited one each. They are counted apart, so that no tenant can keep Prometheus waiting.
 const maxScrapes = 16
 
 func (m *httpMetrics) serve(c *call) error {

@@ -28,6 +28,7 @@ var (
 	rounds   = pflag.Int("rounds", 5, "measure each case this many times, in turn, and print the median")
 	duration = pflag.Duration("duration", 2*time.Second, "measure each case for this long in a round")
 	cases    = pflag.StringSlice("cases", []string{"none", "cycles", "batches", "large", "history"}, "the floods, and history")
+	limited  = pflag.Bool("limited", false, "hold the flood to 100 new records a second, and 4 MiB")
 	floodAt  = pflag.StringSlice("flood-at", nil, "be the flood's process, for the nodes at these `ADDRESSES`")
 )
 
@@ -85,6 +86,11 @@ func measureFlood(ctx context.Context, store *api.Store, addrs []string, name st
 	if err := store.Admin().Ready(ctx); err != nil {
 		return err
 	}
+	if *limited {
+		if _, err := store.Admin().SetPolicy(ctx, api.SetPolicy{Namespace: "flood", Rate: new(int64(100)), MaxBytes: new(int64(4 << 20))}); err != nil {
+			return err
+		}
+	}
 	flooding, stop := context.WithCancel(ctx)
 	ended := make(chan error, 1)
 	go func() {
@@ -120,7 +126,7 @@ func measureFlood(ctx context.Context, store *api.Store, addrs []string, name st
 	return err
 }
 
-// flood writes as fast as it can, until ctx ends.
+// flood writes as fast as it can, until ctx ends. It does not back off when it is refused.
 func flood(ctx context.Context, store *api.Store, name string) error {
 	records, config := checked.New(store, "flood", time.Hour), load.Config{Callers: 16, Duration: load.MaxDuration}
 	var task load.Task
@@ -144,6 +150,12 @@ func flood(ctx context.Context, store *api.Store, name string) error {
 	default:
 		return fmt.Errorf("--cases: %q is not one", name)
 	}
-	_, err := load.Run(ctx, config, task)
+	_, err := load.Run(ctx, config, func(ctx context.Context, n uint64) error {
+		err := task(ctx, n)
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.OverLimit {
+			return nil
+		}
+		return err
+	})
 	return err
 }

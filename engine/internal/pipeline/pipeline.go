@@ -2,7 +2,8 @@
 // cluster's leader run the same pipeline, each on its own implementation of [Log].
 //
 // Concurrent calls that write are gathered into one entry, and are decided only when that entry is
-// applied (write.go). Lookups, and retries of committed keys, skip the log (read.go).
+// applied (write.go). Lookups, and retries of committed keys, skip the log (read.go). So do the
+// writes of a namespace that is past a limit (screen.go).
 //
 // The passing of time, the sweeping of expired records (sweep.go) and other chores (chores.go) go
 // through entries too. No record's state therefore depends on anything that a crash or a new leader
@@ -86,7 +87,7 @@ type Pipeline struct {
 	writesBegun, writesEnded atomic.Uint64 // These count entries, and differ while one is under way.
 
 	// Each of these is a semaphore that limits one kind of slow call; see [runInSlot].
-	listing, hashing, backingUp, counting, searching, tasking chan struct{}
+	listing, hashing, backingUp, counting, searching, tasking, screening chan struct{}
 
 	ctx        context.Context // ends when the pipeline closes or fails
 	stop       context.CancelCauseFunc
@@ -99,7 +100,7 @@ func New(cfg Config) *Pipeline {
 		Config:  cfg,
 		listing: make(chan struct{}, maxListing), hashing: make(chan struct{}, maxHashing),
 		backingUp: make(chan struct{}, maxBackups), counting: make(chan struct{}, 1),
-		searching: make(chan struct{}, 1), tasking: make(chan struct{}, 1),
+		searching: make(chan struct{}, 1), tasking: make(chan struct{}, 1), screening: make(chan struct{}, 1),
 	}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.writes = batcher.New(batcher.Limits{Usual: cfg.Writers, Far: cfg.FarWriters}, p.write)
@@ -140,10 +141,10 @@ func (p *Pipeline) execute(ctx context.Context, ops []api.Op) (results []api.Res
 		if results != nil || err != nil {
 			return results, fault.OfRead(err)
 		}
-		if results, err = p.writes.Do(ctx, ops); err != nil {
-			p.noteRefusal(ops[0], fault.From(err))
+		if p.Machine.Watches(ops) {
+			return p.logScreened(ctx, ops)
 		}
-		return results, err
+		return p.log(ctx, ops)
 	}
 	if lookup, ok := wire.Waiting(ops); ok {
 		results, err = p.wait(ctx, lookup)
@@ -167,7 +168,7 @@ func (p *Pipeline) Close() {
 	p.writes.Close()
 	p.reads.Close()
 	p.background.Wait()
-	drain(p.listing, p.hashing, p.backingUp, p.counting, p.searching, p.tasking)
+	drain(p.listing, p.hashing, p.backingUp, p.counting, p.searching, p.tasking, p.screening)
 }
 
 // stopped returns the error for a call that was cut short because the pipeline closed or failed.

@@ -51,13 +51,13 @@ func (w *write) needsRoom() bool {
 }
 
 // admit returns why the write must be refused, or nil. The row is nil under version 1.
-func (b *buffer) admit(w *write, entry *Entry, row *StoredNamespace) *api.Error {
+func (m *meta) admit(w *write, entry *Entry, row *StoredNamespace) *api.Error {
 	if entry.NoSpace {
-		if refusal := b.admitOnFullDisk(w, entry.Spared, row); refusal != nil {
+		if refusal := m.admitOnFullDisk(w, entry.Spared, row); refusal != nil {
 			return refusal
 		}
 	}
-	if b.Paused && w.StartsWork(w.op) {
+	if m.Paused && w.StartsWork(w.op) {
 		return fault.New(api.Paused, "%s", PausedReason)
 	}
 	if row == nil || row.MaxBytes|row.MaxTtl|row.MaxOpen|row.Rate == 0 {
@@ -68,7 +68,7 @@ func (b *buffer) admit(w *write, entry *Entry, row *StoredNamespace) *api.Error 
 
 // admitOnFullDisk spares the namespaces that hold little, so that the one which has filled the disk is
 // refused long before them.
-func (b *buffer) admitOnFullDisk(w *write, spared int, row *StoredNamespace) *api.Error {
+func (m *meta) admitOnFullDisk(w *write, spared int, row *StoredNamespace) *api.Error {
 	grows := w.Creates(w.Facts)
 	if row != nil {
 		grows = w.needsRoom()
@@ -76,13 +76,13 @@ func (b *buffer) admitOnFullDisk(w *write, spared int, row *StoredNamespace) *ap
 	switch {
 	case !grows:
 		return nil
-	case spared == 0 || row == nil || b.totalBytes == 0:
+	case spared == 0 || row == nil || m.totalBytes == 0:
 		return fault.New(api.NoSpace, "a disk of the store is nearly full, so it takes no new keys; its status says which")
-	case (row.Bytes+row.HistoryBytes)*1000 < b.totalBytes*int64(spared):
+	case (row.Bytes+row.HistoryBytes)*1000 < m.totalBytes*int64(spared):
 		return nil
 	}
 	return fault.New(api.NoSpace, "a disk of the store is nearly full, and the namespace %q holds %d%% of its data, so that takes no new keys",
-		w.Facts.Record.Namespace, (row.Bytes+row.HistoryBytes)*100/b.totalBytes)
+		w.Facts.Record.Namespace, (row.Bytes+row.HistoryBytes)*100/m.totalBytes)
 }
 
 // hasRoom reports whether max_bytes allows that many more.

@@ -41,6 +41,7 @@ func (m *Machine) apply(entry *Entry, results [][]api.Result) error {
 	if err != nil {
 		return err
 	}
+	m.buffer.updateWatched()
 	m.publish()
 	if m.buffer.filter.full() {
 		signal(m.filterFull)
@@ -135,7 +136,10 @@ func (b *buffer) execute(ops []api.Op, entry *Entry, budget *answerBudget, resul
 	if decision.Effect != rules.None {
 		if refusal := b.admit(&w, entry, row); refusal != nil {
 			*result = api.Result{Err: refusal}
-			return nil //nolint:nilerr // A refusal is an answer, and no failure of the machine.
+			if row != nil && refusal.Code != api.Paused {
+				b.watch(facts.Record.Namespace)
+			}
+			return nil // A refusal is an answer, and no failure of the machine.
 		}
 	}
 	result.Answer, result.Err = decision.Answer(b.Clock), nil

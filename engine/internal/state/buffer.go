@@ -26,7 +26,8 @@ type buffer struct {
 
 	namespace, actor string // of the last record stored, which the next is likely to share
 
-	takenRows map[string]*StoredNamespace // those that were taken last
+	takenRows    map[string]*StoredNamespace // those that were taken last
+	newlyRefused map[string]bool             // These are the namespaces to watch once this entry has ended.
 
 	// The earliest expiry among the changes in dirty, and among those that were taken last, which
 	// Pebble may still be committing.
@@ -71,7 +72,7 @@ func newBuffer(at meta, cloneStrings bool) *buffer {
 	return &buffer{
 		readState: readState{view: view{meta: at, active: newLayer(new(layer)), previous: new(layer)}},
 		dirty:     dirty{rows: map[string]*StoredNamespace{}},
-		written:   at.Index, cloneStrings: cloneStrings,
+		written:   at.Index, cloneStrings: cloneStrings, newlyRefused: map[string]bool{},
 		dirtyExpiry: clock.Never, takenExpiry: clock.Never, sweepFrom: place{expiry: at.sweptTo},
 	}
 }

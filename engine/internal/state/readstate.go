@@ -14,7 +14,8 @@ import (
 type view struct {
 	meta
 	active, previous *layer
-	filter           *filter // nil until the first is built
+	filter           *filter            // nil until the first is built
+	watched          map[string]watched // by namespace; see screen.go
 }
 
 // readState is the whole store as of one index: a view, and beneath it a Pebble reader. The reader
