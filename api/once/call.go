@@ -22,7 +22,7 @@ const maxLateClaims = 4
 type call[T any] struct {
 	store     *api.Store
 	op        Op
-	fn        func(context.Context) (T, error)
+	fn        func(context.Context) (T, error) // nil in a [Worker]
 	reconcile func(context.Context, api.Record) (T, error)
 
 	// key is the key to claim. It starts as the Op's key. After a try that released its key, it

@@ -13,6 +13,6 @@
 //	Transient(err)  as DidNotRun, and Do itself retries, up to Op.Retries times
 //	anything else   the key is in doubt, as it is after a panic or a crash
 //
-// A key in doubt does not run again until a [Reconcile] function or an operator has found out what
-// happened. Work that is safe to repeat can set [Op.Rerun] instead.
+// A key in doubt does not run again until a [Reconcile] function, a [Worker] or an operator has found
+// out what happened. Work that is safe to repeat can set [Op.Rerun] instead.
 package once

@@ -26,6 +26,8 @@ import (
 //
 // A [Transient] error from find leaves the key in doubt too. It says that find's own request was
 // not sent, which proves nothing about the work.
+//
+// A [Worker] takes the same function, and needs no caller to retry.
 func Reconcile[T any](find func(ctx context.Context, record api.Record) (T, error)) Option[T] {
 	return Option[T]{reconcile: find}
 }
@@ -36,6 +38,20 @@ func (c *call[T]) handleDoubt(ctx context.Context, record api.Record) *tryResult
 	if c.reconcile == nil && !c.op.Rerun || record.Token != c.first.Token || beingReconciled(c.first) {
 		return c.refuseUnfinished(InDoubt, record, nil)
 	}
+	answer, sent, err := c.takeOver(ctx, record)
+	switch {
+	case err != nil:
+		return storeFailed[T](record, err)
+	case answer.Outcome != api.Claimed:
+		return c.handleAnswer(ctx, answer, sent)
+	case c.op.Rerun:
+		return c.run(ctx, c.hold(answer.Record, sent), true)
+	}
+	return c.runReconciler(ctx, answer, sent, record)
+}
+
+// takeOver claims a record that is in doubt, and also returns when it sent the claim.
+func (c *call[T]) takeOver(ctx context.Context, record api.Record) (api.Answer, time.Time, error) {
 	takeover := c.op.claim(record.Key)
 	takeover.Takeover, takeover.Reconcile = record.Token, !c.op.Rerun
 	takeover.Fingerprint = cmp.Or(c.op.Fingerprint, api.Empty)
@@ -46,22 +62,7 @@ func (c *call[T]) handleDoubt(ctx context.Context, record api.Record) *tryResult
 	// A takeover cannot be withdrawn, so wait for its answer even if ctx ends.
 	sent := time.Now()
 	answer, err := c.store.Claim(context.WithoutCancel(ctx), takeover)
-	switch {
-	case err != nil:
-		return storeFailed[T](record, err)
-	case answer.Outcome != api.Claimed:
-		return c.handleAnswer(ctx, answer, sent)
-	case c.op.Rerun:
-		return c.run(ctx, c.hold(answer.Record, sent), true)
-	}
-	h := c.hold(answer.Record, sent)
-	h.doubtNote = func(reason string) string { return notes.WithLatest(answer.Record.Note, "still in doubt: ", reason) }
-	// Take QuietSince from the takeover's answer, because the old holder may have renewed its lease
-	// after record was read. If the store gives no QuietSince, the whole delay is left.
-	quietSince := cmp.Or(answer.Record.QuietSince, answer.Now)
-	// The delay must be over before the reconciler starts, and not merely before it returns: a
-	// request could land between the reconciler's query and its return.
-	return c.runReconciler(ctx, h, record, c.op.Settle-answer.Now.Sub(quietSince))
+	return answer, sent, err
 }
 
 // beingReconciled reports whether a running reconciler holds record. Only a reconciler's takeover
@@ -70,25 +71,52 @@ func beingReconciled(record api.Record) bool {
 	return record.State == api.StatePending && !record.QuietSince.IsZero()
 }
 
-// runReconciler asks the reconciler about the record doubted, and acts on what it finds. left is
-// how much of the settling delay remains.
-func (c *call[T]) runReconciler(ctx context.Context, h *holder, doubted api.Record, left time.Duration) *tryResult[T] {
+// runReconciler asks the reconciler about the record doubted, and acts on what it finds. taken is the
+// answer to the takeover.
+func (c *call[T]) runReconciler(ctx context.Context, taken api.Answer, sent time.Time, doubted api.Record) *tryResult[T] {
+	h := c.hold(taken.Record, sent)
+	h.doubtNote = func(reason string) string { return notes.WithLatest(taken.Record.Note, "still in doubt: ", reason) }
 	found, err := runUnderLease(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
+	if err == nil {
+		// The delay counts from the takeover's answer, because the old holder may have renewed its lease
+		// after doubted was read.
+		err = found.undecided(c.delayLeft(taken))
+	}
 	switch {
 	case err != nil:
+		h.abandon(ctx, err.Error())
+		return c.refuseUnfinished(InDoubt, h.record, err)
 	case found.definite():
 		res := commit(ctx, h, found)
 		res.Replayed, res.Reconciled = true, true
 		return res
-	case found.verdict != verdict.NotRun:
-		err = fmt.Errorf("reconciling could not tell: %w", found.err)
-	case left > 0:
-		err = fmt.Errorf("reconciling found no trace, which counts only in another %s: %w", left.Round(time.Millisecond), found.err)
-	default:
+	case c.fn != nil:
 		return c.releaseAndClaim(ctx, h.record)
 	}
-	h.abandon(ctx, err.Error())
-	return c.refuseUnfinished(InDoubt, h.record, err)
+	h.op.Note = taken.Record.Note // A worker has no note of its own, so its release adds to the record's.
+	if err := h.release(ctx, found.err.Error()); err != nil {
+		return refused[T](InDoubt, h.record, joinErrors(found.err, err))
+	}
+	return refused[T](NotRun, h.record, found.err)
+}
+
+// delayLeft returns how much of the settling delay remained at the time of an answer, which must precede
+// the reconciler's start. A request could otherwise land between the reconciler's query and its return.
+// If the store gives no QuietSince, the whole delay is left.
+func (c *call[T]) delayLeft(answer api.Answer) time.Duration {
+	return c.op.Settle - answer.Now.Sub(cmp.Or(answer.Record.QuietSince, answer.Now))
+}
+
+// undecided returns why a reconciler's result does not settle its key, or nil if it does.
+func (p fnResult[T]) undecided(delayLeft time.Duration) error {
+	switch {
+	case p.definite():
+	case p.verdict != verdict.NotRun:
+		return fmt.Errorf("reconciling could not tell: %w", p.err)
+	case delayLeft > 0:
+		return fmt.Errorf("reconciling found no trace, which counts only in another %s: %w", delayLeft.Round(time.Millisecond), p.err)
+	}
+	return nil
 }
 
 // releaseAndClaim exchanges a reconciler's grant for an ordinary one, and runs the function. The

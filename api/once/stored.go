@@ -33,6 +33,8 @@ func encode[T any](value T, failure error) []byte {
 	data, err := json.Marshal(&s, jsonOptions)
 	v := indirect(value)
 	switch {
+	case errors.Is(err, envelope.ErrNoResult):
+		err = envelope.ErrNoResult
 	case err != nil:
 	case len(data) > api.MaxResultBytes:
 		err = fmt.Errorf("%d bytes is over the limit of %d", len(data), api.MaxResultBytes)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -34,6 +35,32 @@ type Response struct {
 	// RedirectPath is set in place of Credentials on a redirect that only changes slashes. It is
 	// the path that the redirect leads to.
 	RedirectPath string `json:"respelled,omitempty"`
+
+	bodyOnly bool // An operator gave only a body, so the status is our guess.
+}
+
+// SetHeader copies the response's headers into header.
+func (r Response) SetHeader(header http.Header) {
+	for name, values := range r.Header {
+		header[http.CanonicalHeaderKey(name)] = values
+	}
+	for name, values := range r.HeaderBase64 {
+		header.Del(name)
+		for _, value := range values {
+			header.Add(name, string(value))
+		}
+	}
+}
+
+// Send writes the status and the body. If an operator gave only the body of a failure, the status is 422.
+func (r Response) Send(w http.ResponseWriter, failed bool) {
+	if failed && r.bodyOnly {
+		r.Status = http.StatusUnprocessableEntity
+	}
+	w.WriteHeader(r.Status)
+	if body := slices.Concat(r.BodyBase64, []byte(r.Body)); len(body) > 0 {
+		_, _ = w.Write(body) // An error only means that the caller has left.
+	}
 }
 
 // Lossless is implemented by the values that are known to survive a round trip through JSON, so
@@ -53,7 +80,7 @@ func (r *Response) UnmarshalJSON(data []byte) error {
 	if data[0] == '"' {
 		contentType = "text/plain; charset=utf-8"
 	}
-	*r = Response{Status: http.StatusOK, Header: map[string]Lines{"Content-Type": {contentType}}, Body: Text(data)}
+	*r = Response{Status: http.StatusOK, Header: map[string]Lines{"Content-Type": {contentType}}, Body: Text(data), bodyOnly: true}
 	return nil
 }
 
