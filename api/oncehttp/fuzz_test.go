@@ -58,7 +58,7 @@ func FuzzAResponseIsReplayedAsItWasWritten(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		x.replay(stored)
+		x.replay(stored, false)
 		if got.Code != status || !slices.Equal(got.Header()["Link"], values) || !bytes.Equal(got.Body.Bytes(), body) {
 			t.Fatalf("%s is replayed as %d, %q, %q", data, got.Code, got.Header(), got.Body)
 		}
@@ -79,7 +79,7 @@ func FuzzAStoredResponseHasTheReplayedHeader(f *testing.F) {
 			return
 		}
 		got := httptest.NewRecorder()
-		exchangeWith(got).replay(stored)
+		exchangeWith(got).replay(stored, false)
 		if got.Code < http.StatusOK || !stored.NotKept && got.Code != stored.Status || got.Header().Get(ReplayedHeader) != "true" {
 			t.Fatalf("it is replayed as %d, %q", got.Code, got.Header())
 		}

@@ -46,7 +46,7 @@ func (g *Guard) Wrap(next http.Handler) http.Handler {
 		policy = service.CORS(nil)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !g.needsKey(r) && (guard.IsSafe(r.Method) || r.Header[g.opts.KeyHeader] == nil) {
+		if !g.needsKey(r) && (guard.IsSafe(r.Method) || r.Header[g.opts.KeyHeader] == nil || g.opts.KeyJSON != "") {
 			next.ServeHTTP(w, r)
 			if cors.IsPreflight(r) {
 				policy.Learn(r, w.Header())
@@ -55,12 +55,14 @@ func (g *Guard) Wrap(next http.Handler) http.Handler {
 		}
 		x := &exchange{Guard: g, next: next, cors: policy, w: w, r: r, target: sentURL(r)}
 		refused := x.read()
-		switch {
-		case refused != nil:
-			x.refuse(refused)
-		case x.key == "" && x.step == "":
+		if refused == nil && x.key == "" && x.step == "" {
 			next.ServeHTTP(w, x.unguarded())
-		default:
+			return
+		}
+		defer func() { g.opts.Observe(x.outcome) }()
+		if refused != nil {
+			x.refuse(refused)
+		} else {
 			x.serve()
 		}
 	})
@@ -96,6 +98,8 @@ type exchange struct {
 	// written is the handler's response, if the handler ran in this exchange and the caller is to
 	// get what it wrote.
 	written *recorder
+
+	outcome Outcome
 }
 
 // allowOrigin adds CORS headers to a refusal or a replay, so that a web page can read it if the

@@ -1,7 +1,6 @@
 package oncehttp
 
 import (
-	"cmp"
 	"encoding/hex"
 	"net"
 	"net/http"
@@ -10,32 +9,34 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 )
 
 // op returns the once.Op for the request. It also sets x.sharedKey and x.redirectKey.
 func (x *exchange) op() once.Op {
 	o, header, tenant := &x.opts, x.r.Header, x.tenant()
-	request := fingerprint.Sequence(
-		x.routeDigest(), fingerprint.Form(x.target.RawQuery), fingerprint.Bytes([]byte(tenant)),
-		fingerprint.Content(header.Get("Content-Type"), header.Get("Content-Encoding"), x.body),
-	)
+	key, route, content := x.key, x.routeDigest(), fingerprint.Digest{}
+	if o.Webhook {
+		key, route = x.deliveryKey(), x.endpoint()
+	} else {
+		content = fingerprint.Content(header.Get("Content-Type"), header.Get("Content-Encoding"), x.body)
+	}
+	request := fingerprint.Sequence(route, fingerprint.Form(x.target.RawQuery), fingerprint.Bytes([]byte(tenant)), content)
 	op := once.Op{
 		Namespace: o.Namespace, Fingerprint: request.String() + tenant, Note: x.note(), Detach: true,
 		Timeout: o.Timeout, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Settle: o.Settle,
 		// Cancelling healthy work because the store is slow would not undo its effect.
 		Grace: o.Timeout,
 	}
-	if o.Reconcile != nil { // The work must end well before a reconciler can let it run again.
-		op.Grace = max(cmp.Or(o.Settle, once.DefaultSettle)/2, api.MinDuration)
+	if o.Reconcile != nil {
+		op.Grace = guard.GraceBefore(o.Settle)
 	}
 	if x.key != "" {
-		op.Key = x.keyPrefix + x.prefix + x.key
+		op.Key = x.keyPrefix + x.prefix + key
 	}
 	if x.sharedPrefix != "" {
 		x.shareStep(&op, request)
@@ -103,37 +104,4 @@ func hostName(host string) string {
 		return ""
 	}
 	return host
-}
-
-// note returns the record's note, which tells an operator which request the record is for. Path
-// segments that may be secrets are replaced by "*".
-func (x *exchange) note() string {
-	const maxPathBytes = 1 << 10
-	escaped := x.target.EscapedPath()
-	segments := strings.Split(escaped[:min(len(escaped), maxPathBytes)], "/")
-	for i, segment := range segments {
-		if !isPublicSegment(segment) {
-			segments[i] = "*"
-		}
-	}
-	note := x.method() + " " + strings.Join(segments, "/")
-	if x.key != "" {
-		note += ", " + x.opts.KeyHeader + " " + strconv.Quote(x.key)
-	}
-	return note
-}
-
-// method returns the request's method, cut to a length that suits a note or a log.
-func (x *exchange) method() string {
-	const maxMethodBytes = 32
-	return strings.ToUpper(x.r.Method[:min(len(x.r.Method), maxMethodBytes)])
-}
-
-// isPublicSegment reports whether a segment of a path is a word or a short number, such as
-// "orders", "7" or "v1". Any other segment may be a secret, as in a link that resets a password.
-func isPublicSegment(segment string) bool {
-	const maxWordBytes, maxDigits = 20, 5
-	digits := strings.TrimPrefix(segment, "v")
-	return len(segment) <= maxWordBytes && strings.Trim(segment, "abcdefghijklmnopqrstuvwxyz-_") == "" ||
-		len(digits) <= maxDigits && strings.Trim(digits, "0123456789") == ""
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
@@ -57,7 +58,12 @@ const (
 	Stripe Dialect = "stripe"
 )
 
-// Options are the settings of a [Guard]. Scope and Namespace are required.
+// Outcome says what a guard did with a request. Ran is true if it called the handler, and InDoubt if
+// that left the key in doubt. Replayed is true if an earlier request's outcome answered this one.
+// Refusal is the code of a refusal, if that is why nothing ran.
+type Outcome = guard.Outcome
+
+// Options are the settings of a [Guard]. Namespace is required, and so is Scope except for a webhook.
 type Options struct {
 	// Scope tells callers apart, so that one never gets another's response.
 	Scope Scope
@@ -70,9 +76,17 @@ type Options struct {
 	// A request with any other unsafe method is guarded too, if it has a key.
 	Methods []string
 
-	// KeyHeader names the header that carries the key. The default is [KeyHeader]. For a webhook,
-	// name the header that carries the delivery's id.
+	// KeyHeader names the header that carries the key. The default is [KeyHeader].
 	KeyHeader string
+
+	// KeyJSON, if set, takes the key from the body and not from a header. It is a JSON pointer to a
+	// string or a number, such as "/id".
+	KeyJSON string
+
+	// Webhook guards deliveries from a sender that picks their ids, and redelivers on anything but a
+	// 2xx. Bodies are then not compared, and each path has ids of its own. The defaults become
+	// [SingleTenant], [WebhookKeyHeader], [WebhookPolicy] and [DefaultWebhookTTL].
+	Webhook bool
 
 	// KeyOptional lets a request with neither key nor step through, unguarded.
 	// By default it gets a 400.
@@ -82,6 +96,11 @@ type Options struct {
 	// for Methods, and may read the body. A request with a step needs no key, and a retry under a
 	// fresh key is caught. If Step returns an error, the caller gets a 400 with the error's text.
 	Step func(r *http.Request) (string, error)
+
+	// Note, if set, returns a line for the note of the request's record, such as the id under which a
+	// reconciler should look for the effect. It may read the body. Whoever may list the store can read
+	// the line, and it is cut to 1 KiB.
+	Note func(r *http.Request) string
 
 	// Policy returns the verdict for a response's status, unless the handler has called [Report].
 	// The default is [DefaultPolicy].
@@ -93,7 +112,7 @@ type Options struct {
 	// If the work was done, Reconcile writes the 2xx response to store. If the work failed for
 	// good, it calls [Report] with [Final] and writes that response. If there is no trace of the
 	// work, it reports [NotRun]; the handler then runs, provided that the last run has been silent
-	// for Settle. Anything else leaves the key in doubt.
+	// for Settle. Anything else leaves the key in doubt, and [NoteHeader] may say why.
 	Reconcile func(w http.ResponseWriter, r *http.Request, record api.Record)
 
 	// Dialect is [IETF] by default.
@@ -110,6 +129,9 @@ type Options struct {
 	// memory. A longer one gets a 413. The default is [DefaultMaxRequestBytes].
 	MaxRequestBytes int64
 
+	// Observe, if set, is told the outcome of each request that is guarded or refused, for metrics.
+	Observe func(Outcome)
+
 	// Logger receives a warning for each key that is left in doubt, and for each failure of the
 	// store. The default is [slog.Default].
 	Logger *slog.Logger
@@ -124,7 +146,21 @@ func (o Options) Check() error {
 
 // withDefaults checks o, and returns it with its defaults filled in.
 func (o Options) withDefaults() (_ Options, err error) {
-	o.KeyHeader = http.CanonicalHeaderKey(cmp.Or(strings.TrimSpace(o.KeyHeader), KeyHeader))
+	o.KeyHeader, o.KeyJSON = strings.TrimSpace(o.KeyHeader), strings.TrimSpace(o.KeyJSON)
+	if o.KeyJSON != "" {
+		if o.KeyHeader != "" {
+			return o, errors.New("key header and key JSON: give one, not both")
+		} else if err := jsonobject.CheckPointer(o.KeyJSON); err != nil {
+			return o, fmt.Errorf("key JSON: %w", err)
+		}
+	}
+	if o.Webhook {
+		o = o.withWebhookDefaults()
+	}
+	o.KeyHeader = http.CanonicalHeaderKey(cmp.Or(o.KeyHeader, KeyHeader))
+	if o.Observe == nil {
+		o.Observe = func(Outcome) {}
+	}
 	o.Dialect = cmp.Or(o.Dialect, IETF)
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
 	o.MaxRequestBytes = cmp.Or(o.MaxRequestBytes, DefaultMaxRequestBytes)

@@ -110,6 +110,7 @@ func (rec *recorder) sendHeld() {
 	clear(header)
 	maps.Copy(header, rec.sent)
 	delete(header, VerdictHeader)
+	delete(header, NoteHeader)
 	delete(header, "Trailer")
 	if rec.streaming { // A caller that knew the length would not wait for the outcome to be recorded.
 		delete(header, "Content-Length")

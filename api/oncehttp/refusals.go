@@ -15,6 +15,13 @@ import (
 
 // refuse answers the request with r.
 func (x *exchange) refuse(r *refusal.Refusal) {
+	if !x.outcome.Ran && !x.outcome.Replayed {
+		x.outcome.Refusal = string(r.Code)
+	}
+	if x.opts.Webhook && (r.Code == refusal.NotKept || r.Code == refusal.Sealed) {
+		x.acknowledge()
+		return
+	}
 	x.allowOrigin()
 	r.Write(x.w, x.opts.Dialect == Stripe)
 }
@@ -80,7 +87,7 @@ func (x *exchange) stepHeld(holder api.Record) *refusal.Refusal {
 // notKept returns the refusal that replaces a response which could not be stored or read back.
 // status is the response's status, or 0 if that is not known.
 func notKept(status int) *refusal.Refusal {
-	refused := newRefusal(refusal.NotKept, "Done, result not kept: this request has had its answer, and was not run again.")
+	refused := new(refusal.SettledAsDone)
 	if status >= http.StatusBadRequest {
 		refused.Detail = fmt.Sprintf("Failed, response not kept: this request was answered with the status %d, and was not run again.", status)
 	}

@@ -13,17 +13,17 @@ import (
 // read finds the request's key and step. If the request has either, read also reads its body and
 // finds its scope. It returns nil unless the request must be refused.
 func (x *exchange) read() *refusal.Refusal {
-	key, err := keyIn(x.r.Header[x.opts.KeyHeader])
-	if err != nil {
-		return newRefusal(refusal.KeyInvalid, "%s: %v.", x.opts.KeyHeader, err)
+	if refused := x.readKey(); refused != nil {
+		return refused
 	}
-	x.key = key
 	if refused := x.readStep(); refused != nil {
 		return refused
 	}
 	switch {
 	case x.key == "" && x.step == "" && x.opts.KeyOptional:
 		return nil
+	case x.key == "" && x.step == "" && x.opts.KeyJSON != "":
+		return newRefusal(refusal.KeyMissing, "This request needs a JSON body that has its key at %s.", x.opts.KeyJSON)
 	case x.key == "" && x.step == "":
 		return newRefusal(refusal.KeyMissing, "This request needs the header %s, with a key that is new for each request and the same on its retries.", x.opts.KeyHeader)
 	}
@@ -32,6 +32,21 @@ func (x *exchange) read() *refusal.Refusal {
 	}
 	if err := x.readScope(); err != nil {
 		return newRefusal(refusal.ScopeMissing, "The caller is unknown: %v.", err)
+	}
+	return nil
+}
+
+func (x *exchange) readKey() *refusal.Refusal {
+	var err error
+	if x.opts.KeyJSON == "" {
+		x.key, err = keyIn(x.r.Header[x.opts.KeyHeader])
+	} else if refused := x.readBody(); refused != nil {
+		return refused
+	} else {
+		x.key, err = keyAt(x.body, x.opts.KeyJSON)
+	}
+	if err != nil {
+		return newRefusal(refusal.KeyInvalid, "%s: %v.", x.keySource(), err)
 	}
 	return nil
 }

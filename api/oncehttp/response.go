@@ -17,7 +17,7 @@ type response = envelope.Response
 // unstoredHeaders are not stored, because they apply only to one connection or one caller.
 var unstoredHeaders = []string{
 	"Connection", "Content-Length", "Date", "Keep-Alive", "Proxy-Connection", "Set-Cookie",
-	"Trailer", "Transfer-Encoding", "Upgrade", ReplayedHeader, VerdictHeader,
+	"Trailer", "Transfer-Encoding", "Upgrade", ReplayedHeader, VerdictHeader, NoteHeader,
 }
 
 // ownHeader returns the headers that the handler set. It leaves out those from middleware in front
@@ -73,8 +73,8 @@ func keepHeader(r *response, name string, values []string) {
 	}
 }
 
-// replay sends a stored response.
-func (x *exchange) replay(stored response) {
+// replay sends a stored response. failed is true if that was committed as a final failure.
+func (x *exchange) replay(stored response, failed bool) {
 	// A redirect may lead to a login page, and then means only that the first caller was not logged
 	// in. It is therefore replayed only to the same credentials and cookies.
 	salt, _, _ := strings.Cut(stored.Credentials, " ")
@@ -85,23 +85,16 @@ func (x *exchange) replay(stored response) {
 	}
 	header := x.w.Header()
 	header.Set(ReplayedHeader, "true")
-	if stored.NotKept || stored.Status == 0 {
+	switch {
+	case failed && stored.Status == 0:
+		x.refuse(new(refusal.SettledAsFailed))
+		return
+	case stored.NotKept || stored.Status == 0:
 		x.refuse(notKept(stored.Status))
 		return
 	}
-	for name, values := range stored.Header {
-		header[http.CanonicalHeaderKey(name)] = values
-	}
-	for name, values := range stored.HeaderBase64 {
-		header.Del(name)
-		for _, value := range values {
-			header.Add(name, string(value))
-		}
-	}
+	stored.SetHeader(header)
 	header.Set(ReplayedHeader, "true") // A response that an operator stored may have overwritten it.
 	x.allowOrigin()
-	x.w.WriteHeader(stored.Status)
-	if body := slices.Concat(stored.BodyBase64, []byte(stored.Body)); len(body) > 0 {
-		_, _ = x.w.Write(body) // An error only means that the caller has left.
-	}
+	stored.Send(x.w, failed)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 
@@ -28,6 +29,8 @@ func (x *exchange) serve() {
 	}
 	warning := guard.Warning(err)
 	code := once.CodeOf(err)
+	x.outcome.InDoubt = x.outcome.Ran && guard.LeftInDoubt(err)
+	x.outcome.Replayed = !x.outcome.Ran && result.Replayed
 	switch {
 	case x.written != nil:
 		x.written.finish(warning)
@@ -35,7 +38,7 @@ func (x *exchange) serve() {
 		if warning != "" {
 			x.w.Header().Set(WarningHeader, string(warning))
 		}
-		x.replay(result.Value)
+		x.replay(result.Value, code == once.Failed)
 	default:
 		if code == once.NotKept {
 			x.w.Header().Set(ReplayedHeader, "true")
@@ -93,6 +96,7 @@ func (x *exchange) runHandler(ctx context.Context) (response, error) {
 	}
 	// A caller that reads a streamed response slowly may use up at most half of the timeout.
 	rec := newRecorder(ctx, x.w, x.opts.Timeout/2)
+	x.outcome = Outcome{Ran: true, InDoubt: true} // This stands if the handler panics.
 	aborted := x.callHandler(ctx, handler, rec)
 	verdict, err := rec.reportedVerdict()
 	ended := context.Cause(ctx)
@@ -114,7 +118,7 @@ func (x *exchange) runHandler(ctx context.Context) (response, error) {
 		if rec.streaming { // Otherwise nothing has been sent yet, and the caller gets a refusal.
 			x.written, rec.truncated = rec, true
 		}
-		return response{}, fmt.Errorf("%w, and was cut short: %w", statusError(rec.status), truncated)
+		return response{}, fmt.Errorf("%w, and was cut short: %w", rec.reason(), truncated)
 	} else if truncated != nil { // The verdict NotRun holds without the body.
 		rec.dropBody()
 	}
@@ -176,7 +180,7 @@ func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, 
 	case verdict == NotRun:
 		return response{}, once.DidNotRun(errors.New("the reconciler says so"))
 	case rec.status == 0:
-		return response{}, errors.New("the reconciler wrote no response")
+		return response{}, errors.New(cmp.Or(rec.header.Get(NoteHeader), "the reconciler wrote no response"))
 	case verdict == "" && rec.status < http.StatusMultipleChoices:
 		verdict = Done
 	}
@@ -190,19 +194,36 @@ func (x *exchange) reconcile(ctx context.Context, record api.Record) (response, 
 func (x *exchange) resultOf(ctx context.Context, rec *recorder, verdict Verdict) (response, error) {
 	switch {
 	case verdict == NotRun:
-		return response{}, once.DidNotRun(statusError(rec.status))
+		return response{}, once.DidNotRun(rec.reason())
 	// Under a credential, a request with no step of its own holds a step that stands for its key. A
 	// final failure would free that step for other credentials, so it is committed as a success.
 	case verdict == Done, verdict == Final && x.sharedKey != "" && x.step == "":
 		return x.stored(rec), nil
 	case verdict != Final:
-		return response{}, statusError(rec.status)
+		return response{}, rec.reason()
 	}
 	if err := cmp.Or(x.storeRedirect(ctx, rec), x.reserveKey(ctx)); err != nil {
 		return response{}, err
 	}
 	return x.stored(rec), once.Final(statusError(rec.status))
 }
+
+// reason describes a response for the record's note, with what the handler has put in [NoteHeader].
+func (rec *recorder) reason() error {
+	if own := rec.sent.Get(NoteHeader); own != "" {
+		return notedError{statusError(rec.status), own}
+	}
+	return statusError(rec.status)
+}
+
+// notedError keeps the handler's note out of the log, where no erasure could reach it.
+type notedError struct {
+	status statusError
+	note   string
+}
+
+func (e notedError) Error() string        { return e.status.Error() + ": " + e.note }
+func (e notedError) LogValue() slog.Value { return slog.StringValue(e.status.Error()) }
 
 // statusError describes a response by its status, for the record's note or stored error.
 type statusError int

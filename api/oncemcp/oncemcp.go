@@ -17,6 +17,8 @@
 package oncemcp
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -25,7 +27,12 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/jsonobject"
+	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/envelope"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 // KeyArgument is the name of the argument that the guard adds to each guarded tool, and StatusTool
@@ -34,6 +41,11 @@ const (
 	KeyArgument = "idempotency_key"
 	StatusTool  = "onceward_status"
 )
+
+// Outcome says what the guard did with a call. Ran is true if it called the tool, and InDoubt if that
+// left the key in doubt. Replayed is true if an earlier call's result answered this one. Refusal is the
+// code of a refusal, if that is why nothing ran.
+type Outcome = guard.Outcome
 
 // Options adjusts [New]. Scope and Namespace are required.
 type Options struct {
@@ -59,8 +71,17 @@ type Options struct {
 	// Timeout ends a handler's context after this long. The default is five minutes.
 	Timeout time.Duration
 
-	// Lease, TTL and Wait have the same meanings and defaults as in once.Op.
-	Lease, TTL, Wait time.Duration
+	// Reconcile, if set, finds out what became of a call that is in doubt, when a retry meets that call.
+	// It is the function that once.Reconcile takes: it returns the result that the tool would have
+	// given, or an error that is wrapped with once.Final or once.DidNotRun. Any other error leaves the
+	// key in doubt. [NewWorker] runs it in the background too.
+	Reconcile func(context.Context, api.Record) (*mcp.CallToolResult, error)
+
+	// Lease, TTL, Wait and Settle have the same meanings and defaults as in once.Op.
+	Lease, TTL, Wait, Settle time.Duration
+
+	// Observe, if set, is told the outcome of each guarded call, for metrics.
+	Observe func(Outcome)
 
 	// MaxArgumentBytes bounds the JSON of a guarded call's arguments. The default
 	// is 1 MiB.
@@ -80,23 +101,61 @@ type Options struct {
 // Before each call, the guard sends a tools/list to the handler behind it, to read the tool's
 // current definition.
 func New(store *api.Store, opts Options) (mcp.Middleware, error) {
+	g, err := newGuard(store, opts)
+	if err != nil {
+		return nil, err
+	}
+	return func(next mcp.MethodHandler) mcp.MethodHandler {
+		return (&handler{guard: g, scope: opts.Scope, next: next, dispatcher: sdkDispatcher(next)}).handle
+	}, nil
+}
+
+// NewWorker returns a worker that calls opts.Reconcile with no retry to prompt it. Give it the options
+// that you gave [New], and call its Run.
+func NewWorker(store *api.Store, opts Options) (*once.Worker, error) {
+	if opts.Reconcile == nil {
+		return nil, errors.New("oncemcp: reconcile: required for a worker")
+	}
+	g, err := newGuard(store, opts)
+	if err != nil {
+		return nil, err
+	}
+	return g.Worker(), nil
+}
+
+func newGuard(store *api.Store, opts Options) (*mcpguard.Guard, error) {
 	switch {
 	case store == nil:
 		return nil, errors.New("oncemcp: the store must not be nil")
 	case opts.Scope == nil:
 		return nil, errors.New("oncemcp: scope: required; choose SingleTenant, ScopeUser, or a function of your own")
 	}
-	guard, err := mcpguard.New(store, mcpguard.Config{
+	config := mcpguard.Config{
 		Namespace: opts.Namespace, Steps: opts.Steps, ReadOnly: opts.ReadOnly, CleanErrors: opts.CleanErrors,
-		Lease: opts.Lease, TTL: opts.TTL, Wait: opts.Wait, Timeout: opts.Timeout,
-		MaxArgumentBytes: opts.MaxArgumentBytes, Logger: opts.Logger,
-	})
+		Lease: opts.Lease, TTL: opts.TTL, Wait: opts.Wait, Timeout: opts.Timeout, Settle: opts.Settle,
+		MaxArgumentBytes: opts.MaxArgumentBytes, Logger: opts.Logger, Observe: opts.Observe,
+	}
+	if opts.Reconcile != nil {
+		config.Reconcile = opts.reconcile
+	}
+	g, err := mcpguard.New(store, config)
 	if errors.Is(err, mcpguard.ErrNoNamespace) {
 		return nil, fmt.Errorf(`oncemcp: namespace: %w. If it has run without one before, set Namespace: "mcp" to keep its records`, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("oncemcp: %w", err)
 	}
-	return func(next mcp.MethodHandler) mcp.MethodHandler {
-		return (&handler{guard: guard, scope: opts.Scope, next: next, dispatcher: sdkDispatcher(next)}).handle
-	}, nil
+	return g, nil
+}
+
+// reconcile calls o.Reconcile, and returns its result as the guard stores one.
+func (o Options) reconcile(ctx context.Context, record api.Record) (envelope.Given, error) {
+	result, err := o.Reconcile(ctx, record)
+	if result == nil && verdict.Of(err) == verdict.Final {
+		return envelope.Given(jsonobject.Value(err.Error())), err
+	} else if result == nil {
+		return nil, err
+	}
+	data, unwritable := marshal(result)
+	parsed, _ := jsonobject.Parse(data)
+	return mcpguard.GivenOf(parsed), cmp.Or(unwritable, err)
 }

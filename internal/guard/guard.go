@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
@@ -34,6 +35,12 @@ func Check(op once.Op) error {
 		duration.Check("timeout", op.Timeout, api.MaxTTL),
 		duration.Check("settle", op.Settle, api.MaxTTL),
 	)
+}
+
+// GraceBefore returns the [once.Op.Grace] of a guard that has a reconciler. Work that has lost its lease
+// must end well before the settling delay lets it run again.
+func GraceBefore(settle time.Duration) time.Duration {
+	return max(cmp.Or(settle, once.DefaultSettle)/2, api.MinDuration)
 }
 
 // IsSafe reports whether HTTP defines method as one that has no effect.
@@ -70,6 +77,19 @@ func Warning(err error) once.Code {
 		return once.Unrecorded
 	}
 	return ""
+}
+
+// LeftInDoubt reports whether work that has run, and ended with err, has left its key in doubt.
+func LeftInDoubt(err error) bool {
+	return once.CodeOf(err) == once.InDoubt || Warning(err) == once.Unrecorded
+}
+
+// Outcome says what a guard did with a call.
+type Outcome struct {
+	Ran      bool   // The work was started.
+	InDoubt  bool   // It was started, and its key is now in doubt.
+	Replayed bool   // An earlier call's outcome answered this one.
+	Refusal  string // This is the code of a refusal, if that is why nothing ran.
 }
 
 // Paused reports whether [once.Do] ran nothing because the store was restored and has not been
@@ -116,3 +136,8 @@ var scopeHash = regexp.MustCompile(`\b[0-9a-f]{32}/`)
 // CallersKey returns a stored key without the hash of its scope, for use in a log. A scope may be a
 // password, and a reader of the log could use the hash to guess it offline.
 func CallersKey(stored string) string { return scopeHash.ReplaceAllString(stored, "") }
+
+var leadingScope = regexp.MustCompile(`^[0-9a-f]{32}/`)
+
+// PrefixOf returns the hash of a scope with which a stored key or step starts, and its slash, or "".
+func PrefixOf(stored string) string { return leadingScope.FindString(stored) }

@@ -31,6 +31,7 @@ import (
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard"
+	"github.com/onceward/onceward/internal/guard/envelope"
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
@@ -69,6 +70,10 @@ type Config struct {
 	Lease, TTL, Wait, Timeout time.Duration
 	MaxArgumentBytes          int
 	Logger                    *slog.Logger
+
+	Reconcile func(context.Context, api.Record) (envelope.Given, error)
+	Settle    time.Duration
+	Observe   func(guard.Outcome)
 }
 
 // ErrNoNamespace is returned for a [Config] without a namespace. The caller prefixes it with the
@@ -98,13 +103,18 @@ func (c Config) Check() error {
 // when its client cancels or its lease cannot be renewed, since stopping it halfway would leave its
 // key in doubt.
 func (c Config) op() once.Op {
-	return once.Op{Namespace: c.Namespace, Lease: c.Lease, TTL: c.TTL, Wait: c.Wait, Grace: c.Timeout, Detach: true}
+	op := once.Op{Namespace: c.Namespace, Lease: c.Lease, TTL: c.TTL, Wait: c.Wait, Settle: c.Settle, Grace: c.Timeout, Detach: true}
+	if c.Reconcile != nil {
+		op.Grace = guard.GraceBefore(c.Settle)
+	}
+	return op
 }
 
 // Guard guards the tools of one server.
 type Guard struct {
 	Config
-	store *api.Store
+	store  *api.Store
+	worker *once.Worker // It is nil if there is no reconciler.
 
 	receipts receipts
 	started  time.Time
@@ -120,7 +130,11 @@ func New(store *api.Store, c Config) (*Guard, error) {
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
 	c.MaxArgumentBytes = cmp.Or(c.MaxArgumentBytes, DefaultMaxArgumentBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	return &Guard{Config: c, store: store, started: time.Now()}, c.Check()
+	g, err := &Guard{Config: c, store: store, started: time.Now()}, c.Check()
+	if err == nil && c.Reconcile != nil {
+		g.worker, err = g.newWorker()
+	}
+	return g, err
 }
 
 // Call is a call of a guarded tool, or of [StatusTool].
@@ -173,6 +187,18 @@ func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 		Guard: g, tool: call.Tool, receipt: call.Receipt,
 		requestState: call.RequestState, continues: call.RequestState != "" || call.HasResponses,
 	}
+	reply := x.answer(ctx, call, run)
+	if g.Observe != nil && call.Tool.Name != StatusTool {
+		outcome := guard.Outcome{Ran: x.ran, InDoubt: x.ran && x.leftInDoubt}
+		if meta := reply.Result.Object("_meta"); !x.ran {
+			outcome.Replayed, outcome.Refusal = meta.True(MetaReplayed), meta.Text(metaRefused)
+		}
+		g.Observe(outcome)
+	}
+	return reply
+}
+
+func (x *exchange) answer(ctx context.Context, call Call, run Run) Reply {
 	if refusal := x.read(call); refusal != nil {
 		return Reply{Result: refusal}
 	}
@@ -191,6 +217,9 @@ func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 		op.Rerun = x.answers != nil
 	}
 	result, err := x.do(ctx, op, run)
+	if x.reconciled(ctx, err) {
+		result, err = x.do(ctx, op, run)
+	}
 	if op.Rerun && x.verdict == verdict.NotRun {
 		// After a rerun, once.Do keeps the key in doubt despite NotRun, because an earlier run may
 		// have acted. Here the earlier runs are rounds of the same call, and the tool's verdict
@@ -209,6 +238,7 @@ func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 func (x *exchange) reply(ctx context.Context, result once.Result[stored], err error) Reply {
 	if x.verdict != waiting {
 		guard.Log(x.Logger, x.tool.Name, err)
+		x.leftInDoubt = guard.LeftInDoubt(err)
 	}
 	code := once.CodeOf(err)
 	recorded := code == "" || code == once.Failed || code == once.NotKept
@@ -255,6 +285,8 @@ type exchange struct {
 	continues    bool // The call claims to bring input that the tool asked for.
 	requestState string
 	answers      *api.Record // The stored question, if this call has won the right to answer it.
+
+	ran, leftInDoubt bool // The tool was called, and its key is in doubt for any reason but a question.
 
 	response *Response // The tool's answer, or nil if it gave none during this call.
 	verdict  verdict.Verdict

@@ -125,16 +125,7 @@ func (w *walk) target(reference string) jsontext.Value {
 	if err != nil || !strings.HasPrefix(pointer, "#/") {
 		return nil
 	}
-	node := w.root.JSON()
-	for token := range jsontext.Pointer(pointer[1:]).Tokens() {
-		members, _ := jsonobject.Parse(node)
-		elements := jsonobject.Elements(node)
-		node = members.Get(token)
-		if i, err := strconv.Atoi(token); err == nil && i >= 0 && i < len(elements) {
-			node = elements[i]
-		}
-	}
-	return node
+	return jsonobject.At(w.root.JSON(), pointer[1:])
 }
 
 // asCopy prepares schema to appear a second time in its document, by removing its definitions and

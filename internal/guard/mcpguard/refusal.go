@@ -26,17 +26,18 @@ const (
 	codeMisconfigured once.Code = "misconfigured"
 )
 
+// RefusalCodes lists the codes with which [Guard.Do] may refuse a call.
+var RefusalCodes = []once.Code{
+	once.InProgress, once.InDoubt, once.StepHeld, once.Mismatch, once.Sealed, once.Expired, once.Unavailable, once.Invalid,
+	ScopeMissing, codeKeyMissing, codeKeyInvalid, codeTooLarge, codePaused, codeOverLimit, codeInputRequired, codeMisconfigured,
+}
+
 // Refusal returns a result that tells the model what happened, and what to do next.
 func Refusal(code once.Code, format string, args ...any) jsonobject.Object {
 	return withMeta(Failure("[onceward] "+fmt.Sprintf(format, args...)), metaRefused, code)
 }
 
 const retryLater = "Wait a little, then repeat the call with the same arguments"
-
-func inDoubtAdvice(key string) string {
-	return fmt.Sprintf("It is not known whether this action took effect. Do not try it again under another key, or by other means. "+
-		"Check the outcome with a read-only tool if you can, and tell the user that the key %q is in doubt and needs an operator.", key)
-}
 
 // refusalFor explains e to the model. It leaves out e's cause, which may name the store's hosts and
 // belongs only in the log.
@@ -47,7 +48,7 @@ func (x *exchange) refusalFor(e *once.Error, key string) jsonobject.Object {
 	case once.InProgress:
 		text = fmt.Sprintf("This action is still running, under the %s %q, and was not started again. %s and that key, to get its result.", keyArgument, key, retryLater)
 	case once.InDoubt:
-		text = inDoubtAdvice(key)
+		text = x.inDoubtAdvice(key)
 	case once.StepHeld:
 		text = x.stepHeld(e.Record, key)
 	case once.Mismatch:
@@ -87,7 +88,7 @@ func (x *exchange) stepHeld(holder api.Record, key string) string {
 	case api.StatePending:
 		return held + " is still running. Wait a little, then repeat that call under that key, to get its result."
 	case api.StateInDoubt:
-		return held + " has no known outcome. " + inDoubtAdvice(key)
+		return held + " has no known outcome. " + x.inDoubtAdvice(key)
 	}
 	return held + " is done. It had other arguments. Ask " + StatusTool + " about that key for its result, and tell the user if it is not what they want."
 }

@@ -1,6 +1,7 @@
 package mcpguard
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -26,7 +27,7 @@ func (x *exchange) firstReply(key string, warning once.Code) Reply {
 		reply.Result = withMeta(reply.Result, metaWarning, warning)
 		reply.Advice = "The tool answered as above, but that could not be recorded. Do not call it again for this action."
 	case x.verdict == verdict.InDoubt:
-		reply.Advice = inDoubtAdvice(key)
+		reply.Advice = x.inDoubtAdvice(key)
 	case x.verdict == verdict.NotRun:
 		reply.Advice = "Nothing happened. You may call again, with corrected arguments or the same ones."
 	case x.verdict == verdict.Final || reply.Result.True("isError"):
@@ -56,9 +57,10 @@ func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
 	case TaskID(result) != "":
 		result = Failure(taskStartedAdvice(result))
 	case final && result == nil:
-		result = Failure("The tool's answer was not kept.")
+		result = Failure(cmp.Or(envelope.Text(s.operatorValue), "The tool's answer was not kept."))
 		fallthrough
 	case final || result.True("isError"):
+		result = result.With("isError", true) // An operator may have left that out.
 		said += " " + errorAdvice(final)
 	case result.Has("content") && !result.Has("structuredContent") && x.tool.definition.Has("outputSchema"):
 		// Clients would reject this as a success; see textResult.

@@ -40,6 +40,7 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 	// The timeout starts here, so that time spent on the outbox does not count against the tool.
 	ctx, cancel := context.WithTimeout(ctx, x.Timeout)
 	defer cancel()
+	x.ran = true
 	response, err := run(ctx, x.forwarded())
 	if verdict.RanNothing(verdict.Of(err)) {
 		return stored{}, x.turnAway(ctx, err)

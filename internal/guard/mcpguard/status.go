@@ -69,7 +69,7 @@ func (x *exchange) describeState(ctx context.Context, r api.Record, minted bool)
 		if question, _ := x.questionOf(ctx, r); question != nil {
 			return awaitsInputAdvice(x.key)
 		}
-		return "It was started, and cannot be sealed. " + inDoubtAdvice(x.key)
+		return "It was started, and cannot be sealed. " + x.inDoubtAdvice(x.key)
 	case api.StateSealed:
 		return fmt.Sprintf("No: nothing has run under this key in the last %s, and it is sealed, so nothing will. If the action is still wanted, use a new key.", duration.Format(x.TTL))
 	case api.StateReleased:
@@ -85,7 +85,7 @@ func describeResult(data []byte) string {
 	const ran = "Yes, it ran. Do not repeat it. "
 	switch s, final := readStored(data); {
 	case final || s.result.True("isError"):
-		return "It ran, and ended with an error. " + errorAdvice(final) + "\n" + notes.Clip(textOf(s.result), maxShownBytes)
+		return "It ran, and ended with an error. " + errorAdvice(final) + "\n" + notes.Clip(cmp.Or(textOf(s.result), envelope.Text(s.operatorValue)), maxShownBytes)
 	case TaskID(s.result) != "":
 		return taskStartedAdvice(s.result)
 	case s.operatorValue != nil:

@@ -37,6 +37,12 @@ func storedOf(result jsonobject.Object) stored {
 	return stored{result: result}
 }
 
+// GivenOf returns a reconciler's result in the form in which the tool's own would have been stored.
+func GivenOf(result jsonobject.Object) envelope.Given {
+	data, _ := storedOf(result).MarshalJSON() // It fails only if there is no result.
+	return data
+}
+
 func (s stored) MarshalJSON() ([]byte, error) {
 	switch {
 	case s.operatorValue != nil:

@@ -4,10 +4,8 @@ import (
 	"context"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/guard"
 )
 
 // firstReleaseNote matches the notes that the first release wrote, which start like "pay {".
@@ -27,8 +25,7 @@ func (g *Guard) adoptOpenCalls(ctx context.Context) error {
 				// A call with a step needs no entry, because the step already stops a fresh key. One with no
 				// note has been redacted, so it may be of either release.
 				if r.Step == "" && (r.Note == "" || firstReleaseNote.MatchString(r.Note)) {
-					scope := strings.TrimSuffix(r.Key, guard.CallersKey(r.Key))
-					entries = append(entries, entry{call: identityOf(scope, r.Fingerprint), run: strconv.FormatInt(r.CreatedAt.UnixMicro(), 10), key: r.Key, fingerprint: r.Fingerprint})
+					entries = append(entries, entry{call: identityOf(scopeOf(r), r.Fingerprint), run: strconv.FormatInt(r.CreatedAt.UnixMicro(), 10), key: r.Key, fingerprint: r.Fingerprint})
 				}
 			}
 			_, err := g.putEntries(ctx, entries...)

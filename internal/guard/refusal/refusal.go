@@ -5,6 +5,8 @@
 package refusal
 
 import (
+	"iter"
+	"maps"
 	"net/http"
 	"strconv"
 
@@ -29,6 +31,7 @@ const (
 	Mismatch     Code = "mismatch"
 	Sealed       Code = "sealed"
 	NotKept      Code = "not_kept"
+	Failed       Code = "failed"
 	Unavailable  Code = "unavailable"
 	Paused       Code = "paused"
 	OverLimit    Code = "over_limit"
@@ -66,6 +69,7 @@ var kinds = map[Code]kind{
 	Mismatch:     {http.StatusUnprocessableEntity, idempotencyError, false},
 	Sealed:       {http.StatusGone, idempotencyError, false},
 	NotKept:      {http.StatusGone, idempotencyError, false},
+	Failed:       {http.StatusUnprocessableEntity, requestError, false},
 	Unavailable:  {http.StatusServiceUnavailable, apiError, true},
 	Paused:       {http.StatusServiceUnavailable, apiError, true},
 	OverLimit:    {http.StatusServiceUnavailable, apiError, true},
@@ -85,6 +89,15 @@ type Refusal struct {
 	Key            string `json:"key,omitempty"`             // with StepHeld: the key that holds the step
 	OriginalStatus int    `json:"original_status,omitempty"` // with NotKept, if it is known
 }
+
+// These stand for the response of a request that was settled with no result.
+var (
+	SettledAsDone   = Refusal{Code: NotKept, Detail: "Done, result not kept: this request has had its answer, and was not run again."}
+	SettledAsFailed = Refusal{Code: Failed, Detail: "This request failed, and was not run again. To try once more, use a new key."}
+)
+
+// Codes returns every code.
+func Codes() iter.Seq[Code] { return maps.Keys(kinds) }
 
 // documentation explains each code. The IETF draft asks a refusal to link to it.
 const documentation = "https://github.com/onceward/onceward/blob/main/docs/middleware.md#refusals"
