@@ -9,8 +9,8 @@ import (
 )
 
 var (
-	goBlock     = regexp.MustCompile("(?s)```go\n(.*?)```")
-	exampleLink = regexp.MustCompile(`\[whole example\]\((.*?_test\.go)\)`)
+	codeBlock   = regexp.MustCompile("(?s)```(?:go|python)\n(.*?)```")
+	exampleLink = regexp.MustCompile(`\[whole example\]\((.*?(?:_test\.go|\.py))\)`)
 )
 
 func read(t *testing.T, path string) string {
@@ -27,7 +27,7 @@ func TestEachGuidesCodeIsPartOfTheExampleThatItLinksTo(t *testing.T) {
 	blocks := 0
 	for _, guide := range guides {
 		text := read(t, guide)
-		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
+		for _, block := range codeBlock.FindAllStringSubmatch(text, -1) {
 			blocks++
 			link := exampleLink.FindStringSubmatch(text)
 			if link == nil || !strings.Contains(read(t, filepath.Join("guides", link[1])), block[1]) {

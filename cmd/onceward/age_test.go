@@ -50,7 +50,7 @@ func TestAgesCountFromTheStartOfADoubtInTheStoresTime(t *testing.T) {
 func TestListShowsNoAgeIfThePageHasNoTime(t *testing.T) {
 	t.Parallel()
 	addr := frozenStore{records: []api.Record{{Namespace: "n", Key: "k", State: api.StateCommitted, Token: 7, UpdatedAt: time.Now()}}}.serve(t)
-	wantOutput(t, 0, ` 7 +- +- +-\n`, "list", "--addr", addr)
+	wantOutput(t, 0, ` 7 +- +- +[0-9a-f]{32} +-\n`, "list", "--addr", addr)
 }
 
 func TestStatusNamesAClockGapAndAnUnfinishedUpgradeAsNoProblem(t *testing.T) {

@@ -42,7 +42,7 @@ With --json, the reply is one object, as from POST /v1/history, and has each res
 		},
 	}
 	cmd.Flags().StringVar(&query.Namespace, "namespace", "", fieldHelp["namespace"])
-	scope.register(cmd, "the key is as a guard's caller with this `SCOPE` sent it")
+	scope.register(cmd, callersKeyUsage)
 	flags.register(cmd, api.DefaultTimeout)
 	envflag.AllowStoredNames(cmd)
 	return cmd
@@ -50,7 +50,11 @@ With --json, the reply is one object, as from POST /v1/history, and has each res
 
 func showHistory(cmd *cobra.Command, store *api.Store, query api.History, scope scopeFlag, asJSON bool) error {
 	all := api.EventPage{Events: []api.Event{}}
-	for _, key := range scope.storedKeys(query.Key) {
+	keys := scope.storedKeys(query.Key)
+	if len(scope) > 0 && strings.HasPrefix(query.Key, api.MintedPrefix) { // A minted key is stored as it is.
+		keys = append(keys, query.Key)
+	}
+	for _, key := range keys {
 		for next, more := (api.History{Namespace: query.Namespace, Key: key}), true; more; more = next.After != "" {
 			page, err := store.History(cmd.Context(), next)
 			if err != nil {

@@ -18,11 +18,11 @@ import (
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
-	"github.com/onceward/onceward/internal/proto/listing"
 )
 
 type listCommand struct {
 	storeFlags
+	scope       scopeFlag
 	oldestFirst bool
 	printed     int
 }
@@ -52,6 +52,7 @@ With --json, each record is one line, in the form that resolve --file reads.`,
 			cmd.Flags().String(flagFor(field), "", fieldHelp[field])
 		}
 	}
+	l.scope.register(cmd, "list only what a guard has stored for this `SCOPE`")
 	cmd.Flags().BoolVar(&l.oldestFirst, "oldest-first", false, "sort by age, the oldest first")
 	completeWith(cmd, "state", "pending", "in_doubt", "committed", "released", "sealed")
 	l.register(cmd, api.DefaultTimeout)
@@ -68,13 +69,18 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 			}
 		}
 	}
-	if l.oldestFirst && list.Cursor != "" {
+	switch {
+	case l.oldestFirst && list.Cursor != "":
 		return errors.New("--cursor and --oldest-first: give one, not both")
+	case len(l.scope) > 0 && list.Cursor != "":
+		return errors.New("--cursor and --scope: give one, not both")
+	case l.scope.check() != nil:
+		return l.scope.check()
 	}
 	return l.use(cmd, false, func(store *api.Store) error {
-		read := listing.EachPage
+		read := l.scope.eachPage
 		if l.oldestFirst {
-			read = eachPageByAge
+			read = l.eachPageByAge
 		}
 		next, err := read(cmd.Context(), store, list, func(page api.Page) error { return failed(l.print(cmd.OutOrStdout(), page)) })
 		switch {
@@ -91,19 +97,24 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 	})
 }
 
+type listedRecord struct {
+	httpapi.Record
+	DownstreamKey string `json:"downstream_key,omitempty"`
+}
+
 func (l *listCommand) print(w io.Writer, page api.Page) error {
 	isFirst := l.printed == 0 && len(page.Records) > 0
 	l.printed += len(page.Records)
 	if l.json {
 		var lines []any
 		for _, r := range page.Records {
-			lines = append(lines, httpapi.RecordOf(r))
+			lines = append(lines, listedRecord{httpapi.RecordOf(r), downstreamKeyOf(r)})
 		}
 		return display.JSON(w, lines...)
 	}
 	t := display.NewTable(w)
 	if isFirst {
-		t.Row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "AGE", "IN DOUBT SINCE", "NOTE")
+		t.Row("NAMESPACE", "KEY", "STATE", "STEP", "TOKEN", "AGE", "IN DOUBT SINCE", "DOWNSTREAM KEY", "NOTE")
 	}
 	for _, r := range page.Records {
 		age := "-" // A node of the first release does not send the store's time.
@@ -111,18 +122,18 @@ func (l *listCommand) print(w io.Writer, page api.Page) error {
 			age = display.Age(page.Now.Sub(ageStart(r)))
 		}
 		t.Row(r.Namespace, r.Key, string(r.State), cmp.Or(r.Step, "-"), cmp.Or(display.Token(r.Token), "-"),
-			age, cmp.Or(display.Time(r.InDoubtSince), "-"), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
+			age, cmp.Or(display.Time(r.InDoubtSince), "-"), cmp.Or(downstreamKeyOf(r), "-"), cmp.Or(strings.ReplaceAll(r.Note, "\n", " | "), "-"))
 	}
 	return t.Flush()
 }
 
-// maxSorted is the most records that [eachPageByAge] holds in memory.
+// maxSorted is the most records that --oldest-first holds in memory.
 const maxSorted = 100_000
 
-// eachPageByAge is like [listing.EachPage], but calls use once, with the oldest records first. The store
+// eachPageByAge is like [scopeFlag.eachPage], but calls use once, with the oldest records first. The store
 // cannot list in that order, so all matching records are read and sorted here, and there is no
 // cursor.
-func eachPageByAge(ctx context.Context, store *api.Store, list api.List, use func(api.Page) error) (string, error) {
+func (l *listCommand) eachPageByAge(ctx context.Context, store *api.Store, list api.List, use func(api.Page) error) (string, error) {
 	var all api.Page
 	limit := cmp.Or(list.Limit, math.MaxInt)
 	list.Limit = maxSorted + 1
@@ -130,7 +141,7 @@ func eachPageByAge(ctx context.Context, store *api.Store, list api.List, use fun
 		all.Records, all.Now = append(all.Records, page.Records...), page.Now
 		return nil
 	}
-	if _, err := listing.EachPage(ctx, store, list, gather); err != nil {
+	if _, err := l.scope.eachPage(ctx, store, list, gather); err != nil {
 		return "", err
 	}
 	if len(all.Records) > maxSorted {

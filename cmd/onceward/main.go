@@ -16,7 +16,8 @@
 //	program    starts a program, and explains why it could not
 //
 // Some serve one command each: runonce (run), mcpwrap (mcp), health (status), listing (list),
-// erasure (redact and purge), proxy, resolve and demo.
+// erasure (redact and purge), proxy, resolve and demo. Package reconciler asks a user's program
+// about a key in doubt, for reconcile and the guards.
 package main
 
 import (
@@ -95,7 +96,7 @@ which policy to set. Those apply to a single call.
 	add("Run a store:", newServe(), newDev())
 	add("Make retries safe:", newProxy(), newMCP(), newRun(), newDemo())
 	add("Operations:", operations...)
-	add("Manage a store:", newStatus(), newList(), newResolve(), newMember(), newCerts(), newAccess(), newBench())
+	add("Manage a store:", newStatus(), newList(), newResolve(), newReconcile(), newMember(), newCerts(), newAccess(), newBench())
 	add("Audit, erase and limit:", newHistory(), newEvents(), newRedact(), newPurge(), newNamespace())
 	add("Back up and recover:", newBackup(), newRestore(), newCheck(), newRecover(), newResume())
 

@@ -61,7 +61,9 @@ func TestATakeoverAndAFencedCommitAreLoggedAndCounted(t *testing.T) {
 	awaitMetrics(t, c.Addrs[leader], `takeovers_total 1`, `fenced_commits_total 1`, `records_in_doubt 0`, `is_leader 1`,
 		`operations_total.op="commit",outcome="stale". 1`, `call_duration_seconds_count.kind="write". 4`,
 		`member_lag_entries.member="n3". 0`, `member_behind.member="n3". 0`, `member_clock_offset_seconds.member="n3". .*`)
-	wantDocumented(t, scrape(t, c.Addrs[leader]))
+	addrs := testkit.Addresses(t, 2)
+	startProxy(t, addrs[0], newSlowService(t), "--addr", c.Addrs[leader], "--metrics-listen", addrs[1])
+	wantDocumented(t, scrape(t, c.Addrs[leader])+scrape(t, addrs[1]))
 
 	c.Nodes[leader].Stop(syscall.SIGTERM)
 	awaitMetrics(t, c.Addrs[c.Leader()], `leader_changes_total [1-9]`, `problem 1`, fmt.Sprintf(`member_up.member="n%d". 0`, leader+1))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -26,7 +27,8 @@ type operation struct {
 	operationSpec
 	kind  wire.Op_Kind
 	store storeFlags
-	field string // the only field of the answer to print, if any
+	scope scopeFlag // only for a lookup
+	field string    // the only field of the answer to print, if any
 }
 
 func newOperation(kind wire.Op_Kind) *cobra.Command {
@@ -52,6 +54,9 @@ func newOperation(kind wire.Op_Kind) *cobra.Command {
 			flags.String(flagFor(field), "", cmp.Or(o.fieldHelp[field], fieldHelp[field]))
 		}
 	}
+	if kind == wire.Op_LOOKUP {
+		o.scope.register(cmd, "the key or step is as a guard's caller with this `SCOPE` sent it")
+	}
 	flags.StringVar(&o.field, "field", "", "print only the field with this `NAME`, such as token or result")
 	completeWith(cmd, "field", answerFieldNames()...)
 	o.store.register(cmd, api.DefaultTimeout)
@@ -70,7 +75,7 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 		return badNames
 	}
 	op, err := o.read(cmd.Flags(), args, cmd.InOrStdin())
-	if err != nil {
+	if err = cmp.Or(err, o.scope.check()); err != nil {
 		return err
 	}
 	if o.freesKey && op.Token != 0 {
@@ -79,6 +84,9 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	return o.store.use(cmd, o.createsStore, func(store *api.Store) error {
+		if err := o.applyScope(cmd.Context(), store, op); err != nil {
+			return err
+		}
 		answer, err := store.Do(cmd.Context(), op.API())
 		if err != nil {
 			return err
@@ -90,12 +98,25 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 		if err := o.print(cmd, answer); err != nil {
 			return fault.Unknown("the outcome was %s, but could not be printed: %w", answer.Outcome, err)
 		}
+		if o.kind == wire.Op_LOOKUP && answer.Record.State == api.StateAbsent && len(o.scope) == 0 && o.field == "" && !o.store.json {
+			hintAtScope(cmd, store, answer.Record)
+		}
 		if o.field == "result" && answer.Record.Redacted { // A script would take no output for an empty result.
 			fmt.Fprintln(cmd.ErrOrStderr(), "onceward: done, result not kept: it has been erased")
 			return cmp.Or(exitFor(answer.Outcome), exitOtherRefusal)
 		}
 		return exitFor(answer.Outcome)
 	})
+}
+
+// applyScope turns a caller's key or step into the one that is stored.
+func (o *operation) applyScope(ctx context.Context, store *api.Store, op *wire.Op) (err error) {
+	if op.Key != "" {
+		op.Key, err = o.scope.findKey(ctx, store, op.Namespace, op.Key)
+	} else if op.Step != "" && len(o.scope) > 0 {
+		op.Step, err = o.scope.findStep(ctx, store, op.Namespace, op.Step)
+	}
+	return err
 }
 
 // checkNoJobRuns refuses to free a key while a job that `onceward run` started for it is alive on

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/internal/base/duration"
 )
@@ -27,6 +28,7 @@ func answerFields(a api.Answer) []field {
 		{"fingerprint", r.Fingerprint},
 		{"step", r.Step},
 		{"token", display.Token(r.Token)},
+		{"downstream_key", downstreamKeyOf(r)},
 		{"attempts", display.UnlessZero(r.Attempts, strconv.Itoa)},
 		{"note", r.Note},
 		{"result", string(r.Result)},
@@ -39,6 +41,14 @@ func answerFields(a api.Answer) []field {
 		{"quiet_since", display.Time(r.QuietSince)},
 		{"expires_at", display.Time(r.ExpiresAt)},
 	}
+}
+
+// downstreamKeyOf returns "" for a key that has never been granted.
+func downstreamKeyOf(r api.Record) string {
+	if r.Token == 0 {
+		return ""
+	}
+	return once.Grant{Namespace: r.Namespace, Key: r.Key}.DownstreamKey()
 }
 
 func answerFieldNames() (names []string) {

@@ -45,8 +45,9 @@ var operationSpecs = map[wire.Op_Kind]operationSpec{
 	},
 	wire.Op_LOOKUP: {
 		arguments: "[KEY]", short: "Show the record of a key or a step",
-		long:    "The exit code is 0 even if there is no record, so check the state, which is then absent.",
-		example: "  onceward lookup pay-7 --wait 10s\n  onceward lookup --step order-7/pay --field state",
+		long: "The exit code is 0 even if there is no record, so check the state, which is then absent.",
+		example: "  onceward lookup pay-7 --wait 10s\n  onceward lookup --step order-7/pay --field state\n" +
+			"  onceward lookup 8e03978e --namespace payments --scope 'X-Account-Id: 42'",
 	},
 	wire.Op_RENEW: {
 		arguments: "KEY --token TOKEN", short: "Extend a lease",

@@ -107,9 +107,7 @@ func newRig(t *testing.T, client sdk, flags ...string) *rig {
 }
 
 func (r *rig) start(args ...string) *testkit.Process {
-	p := testkit.Start(r.T, binary(r.T), args...)
-	testkit.Eventually(r.T, args[0]+" listens", func() bool { return strings.Contains(p.Output(), "is listening") })
-	return p
+	return startListening(r.T, binary(r.T), args...)
 }
 
 func (r *rig) charge(amount int64, key string) outcome { return r.sdk(r.T, r.address, amount, key) }

@@ -25,15 +25,20 @@ func checkSecrets(flags *pflag.FlagSet) (err error) {
 		for _, value := range valuesOf(f) {
 			// Check a list of addresses before it is split, because a password may contain a comma.
 			problem := address.CheckPublic(value)
-			if problem != nil && (f.Name == "addr" || f.Name == "peers") {
+			switch {
+			case problem != nil && (f.Name == "addr" || f.Name == "peers"):
 				err = errors.Join(err, fmt.Errorf("%s: %w", source, problem))
-			} else if f.Name != "access-token" && f.Name != "result" {
+			case f.Name == "url" || f.Name == "reconcile-url": // A reconciler may need a password.
+				if kind := secret.Kind(value); kind != "" && OnCommandLine(flags, f.Name) {
+					err = errors.Join(err, fmt.Errorf("%s: holds %s, which others could then see; give it in %s", source, kind, Variable(f.Name)))
+				}
+			case f.Name != "access-token" && f.Name != "result":
 				check(source, value)
 			}
 		}
 	})
 	args := flags.Args()
-	if command := flags.Name(); command == "run" || command == "mcp" {
+	if command := flags.Name(); command == "run" || command == "mcp" || command == "reconcile" {
 		// Only the program's name is recorded, so its arguments may hold secrets.
 		args = args[:min(len(args), 1)]
 	}

@@ -16,7 +16,7 @@ func FuzzParsePolicy(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		policy, err := ParsePolicy([]string{text})
+		policy, err := ParsePolicy([]string{text}, oncehttp.DefaultPolicy)
 		if err != nil {
 			return
 		}

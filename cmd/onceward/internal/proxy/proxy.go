@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
+	"github.com/onceward/onceward/cmd/onceward/internal/reconciler"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/refusal"
 )
@@ -35,6 +36,10 @@ type Config struct {
 
 	// TrustForwarded passes on the caller's Forwarded and X-Forwarded-* headers.
 	TrustForwarded bool
+
+	// Reconcile, if set, is asked about a key in doubt that a retry meets. ReconcileURL is where it asks.
+	Reconcile    reconciler.Find
+	ReconcileURL *url.URL
 }
 
 // Longest returns how long a guarded request may take. It adds up the wait for a running original,
@@ -45,17 +50,27 @@ func (c Config) Longest() time.Duration {
 
 // New returns a proxy that keeps its records in store.
 func New(store *api.Store, c Config) (http.Handler, error) {
-	service := newForwarder(c)
+	if c.Reconcile != nil {
+		c.Guard.Reconcile = c.reconcile
+	}
+	service, hidden := newForwarder(c), c.reconcilerRoute()
 	guarded, err := c.guard(store, service)
 	if err != nil {
 		return nil, err
 	}
 	slots := make(chan struct{}, cmp.Or(c.MaxInFlight, DefaultMaxInFlight))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if hidden != nil && hidden.MatchString(canonical(c.Upstream.Path+"/"+r.URL.Path)) {
+			http.NotFound(w, r)
+			return
+		}
 		select {
 		case slots <- struct{}{}:
 			defer func() { <-slots }()
 		default:
+			if c.Guard.Observe != nil {
+				c.Guard.Observe(guard.Outcome{Refusal: string(refusal.Overloaded)})
+			}
 			service.cors.Allow(w.Header(), r)
 			c.refuse(w, refusal.Overloaded, fmt.Sprintf("The proxy is at its limit of %d requests, so this one was not run.", cap(slots)))
 			return

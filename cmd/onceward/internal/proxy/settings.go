@@ -48,10 +48,10 @@ var (
 // timeoutStatuses report a timeout, after which the service may still act.
 var timeoutStatuses = []int{http.StatusRequestTimeout, 499, http.StatusGatewayTimeout}
 
-// ParsePolicy reads exceptions to the default policy, such as "503=not_run" and "4xx=in_doubt". A
+// ParsePolicy reads exceptions to the policy usual, such as "503=not_run" and "4xx=in_doubt". A
 // rule for one status wins over a rule for its class. A class does not cover timeoutStatuses, which
 // stay in doubt unless they are named.
-func ParsePolicy(lists []string) (func(status int) oncehttp.Verdict, error) {
+func ParsePolicy(lists []string, usual func(status int) oncehttp.Verdict) (func(status int) oncehttp.Verdict, error) {
 	rules := map[string]oncehttp.Verdict{}
 	text := aroundEquals.ReplaceAllString(strings.ToLower(strings.Join(lists, ",")), "=")
 	for rule := range strings.FieldsSeq(strings.ReplaceAll(text, ",", " ")) {
@@ -78,6 +78,6 @@ func ParsePolicy(lists []string) (func(status int) oncehttp.Verdict, error) {
 		if verdict, ok := rules[strconv.Itoa(status/100)+"xx"]; ok && !slices.Contains(timeoutStatuses, status) {
 			return verdict
 		}
-		return oncehttp.DefaultPolicy(status)
+		return usual(status)
 	}, nil
 }

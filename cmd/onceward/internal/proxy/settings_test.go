@@ -10,7 +10,7 @@ import (
 
 func TestAPolicyIsExceptionsToTheDefault(t *testing.T) {
 	t.Parallel()
-	policy, err := ParsePolicy([]string{"503 = Not-Run, 4XX=in_doubt,", "402=final 402=final 5xx=final"})
+	policy, err := ParsePolicy([]string{"503 = Not-Run, 4XX=in_doubt,", "402=final 402=final 5xx=final"}, oncehttp.DefaultPolicy)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +25,7 @@ func TestAPolicyIsExceptionsToTheDefault(t *testing.T) {
 		"503": "STATUS=VERDICT", "502,503=not_run": "STATUS=VERDICT", "5x=done": "STATUS=VERDICT",
 		"2xx=not_run": "a success", "503=retry": "not_run", "503=done,503=final": "both",
 	} {
-		if _, err := ParsePolicy([]string{text}); err == nil || !strings.Contains(err.Error(), mention) {
+		if _, err := ParsePolicy([]string{text}, oncehttp.DefaultPolicy); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%s: %v", text, err)
 		}
 	}

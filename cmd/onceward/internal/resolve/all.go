@@ -60,7 +60,7 @@ func (s seenLines) screen(line Line) Report {
 		return Report{Outcome: Invalid, Reason: line.Err.Error()}
 	}
 	grant := fingerprint.Bytes(fmt.Appendf(nil, "%q%q%d", line.Namespace, line.Key, line.Token))
-	decision := fingerprint.Bytes(fmt.Appendf(nil, "%t%s", line.Ran, line.Result))
+	decision := fingerprint.Bytes(fmt.Appendf(nil, "%t%t%s", line.Ran, line.Failed, line.Result))
 	first, seen := s[grant]
 	switch {
 	case seen && first.decision == decision:

@@ -9,11 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/base/textfile"
 	"github.com/onceward/onceward/internal/guard/envelope"
 )
 
@@ -21,6 +19,7 @@ import (
 type Defaults struct {
 	Namespace string
 	Ran       *bool
+	Failed    bool           // It ran, and failed for good.
 	Result    jsontext.Value // only for a single key; each line of a file has its own
 	Note      string
 
@@ -37,22 +36,31 @@ func (def Defaults) Decide(key, token string) (d Decision, err error) {
 	case key == "":
 		return d, errors.New("key: required")
 	case def.Ran == nil:
-		return d, errors.New(`say whether it ran: --ran or --did-not-run, or "ran" in its line`)
+		return d, errors.New(`say whether it ran: --ran, --failed or --did-not-run, or "ran" in its line`)
 	case !*def.Ran && def.Result != nil:
 		return d, errors.New("result: what did not run has none")
-	// An empty result usually comes from a failed download or an unset variable. The mistake would
-	// be lasting, because a caller that has been given a result does not ask again.
-	case def.Result != nil && strings.TrimSpace(envelope.Text(textfile.Decode(def.Result))) == "":
-		return d, errors.New("the result is empty, and retries would get that; give the real one, or say that it ran and give none")
+	}
+	result := envelope.Given(def.Result)
+	if err := result.CheckNotEmpty(); err != nil {
+		return d, err
 	}
 	if d.Token, err = parseToken(token); err != nil {
 		return d, err
 	}
-	d.Ran = *def.Ran
-	if d.Ran {
-		d.Result, err = def.stored()
+	d.Ran, d.Failed = *def.Ran, def.Failed
+	switch {
+	case !d.Ran:
+	case !def.Raw:
+		d.Result, err = result.Stored(d.Failed)
+	case len(result) > api.MaxResultBytes:
+		err = fmt.Errorf("%d bytes is over the limit of %d", len(result), api.MaxResultBytes)
+	default:
+		d.Result = result
 	}
-	return d, err
+	if err != nil {
+		return d, fmt.Errorf("result: %w", err)
+	}
+	return d, nil
 }
 
 // parseToken also accepts a float, because some JSON tools write every large number as one. If such
@@ -66,26 +74,6 @@ func parseToken(text string) (api.Token, error) {
 		return 0, fmt.Errorf("token: %.40q is not a token", text)
 	}
 	return api.Token(n), nil
-}
-
-// stored returns the bytes to commit as the result.
-func (def Defaults) stored() (stored []byte, err error) {
-	switch {
-	case def.Raw:
-		stored = def.Result
-	case def.Result == nil:
-		stored, err = json.Marshal(envelope.Of[jsontext.Value]{Version: envelope.Version, NotKept: "it was resolved by hand, with no result"})
-	default:
-		stored, err = json.Marshal(envelope.Of[jsontext.Value]{Version: envelope.Version, Value: def.Result}, jsontext.PreserveRawStrings(true))
-		err = cmp.Or(err, envelope.Check(def.Result))
-	}
-	if err == nil && len(stored) > api.MaxResultBytes {
-		err = fmt.Errorf("%d bytes is over the limit of %d", len(stored), api.MaxResultBytes)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("result: %w", err)
-	}
-	return stored, nil
 }
 
 // ResultOf returns a result that the user typed as JSON. Text that is not JSON becomes a JSON

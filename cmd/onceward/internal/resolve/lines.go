@@ -72,7 +72,7 @@ func (l *Lines) Next() (Line, error) {
 }
 
 // ignoredFields are the other fields that `list --json` prints. A line may keep them.
-var ignoredFields = []string{"fingerprint", "step", "attempts", "ttl", "created_at", "lease_until", "expires_at", "in_doubt_since", "quiet_since"}
+var ignoredFields = []string{"fingerprint", "step", "attempts", "ttl", "created_at", "lease_until", "expires_at", "in_doubt_since", "quiet_since", "downstream_key"}
 
 func (def Defaults) parse(text []byte) (Decision, error) {
 	var fields map[string]jsontext.Value
@@ -81,6 +81,7 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 	}
 	var key, namespace, note, token string
 	var ran *bool
+	var failed bool
 	var seen time.Time
 	state := api.StateInDoubt
 	var errs []error
@@ -108,6 +109,8 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 				errs = append(errs, errors.New("ran: must be true or false, with no quotes"))
 			}
 			ran = new(fields[name].Kind() == 't')
+		case "failed":
+			read(&failed, "true or false, with no quotes")
 		case "token":
 			token = strings.Trim(string(fields[name]), `"`)
 		case "result":
@@ -116,23 +119,40 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 			}
 		default:
 			if !slices.Contains(ignoredFields, name) {
-				errs = append(errs, fmt.Errorf("%.40q is not a field; a line has namespace, key, token, ran, result and note", name))
+				errs = append(errs, fmt.Errorf("%.40q is not a field; a line has namespace, key, token, ran, failed, result and note", name))
 			}
 		}
 	}
-	if ran != nil && def.Ran != nil && *ran != *def.Ran {
-		errs = append(errs, fmt.Errorf("ran: it is %t, and the command line says the opposite", *ran))
-	}
+	errs = append(errs, def.setOutcome(ran, failed))
 	if namespace != "" && def.Namespace != "" && namespace != def.Namespace {
 		errs = append(errs, fmt.Errorf("namespace: it is not %q, which the command line gives", def.Namespace))
 	}
 	if state != api.StateInDoubt {
 		errs = append(errs, fmt.Errorf("state: it was %.20q when it was listed, and not in doubt", state))
 	}
-	def.Namespace, def.Ran, def.Note = cmp.Or(namespace, def.Namespace), cmp.Or(ran, def.Ran), cmp.Or(def.Note, note)
+	def.Namespace, def.Note = cmp.Or(namespace, def.Namespace), cmp.Or(def.Note, note)
 	d, err := def.Decide(key, token)
 	d.UpdatedAt = seen
 	return d, cmp.Or(append(errs, err)...)
+}
+
+// setOutcome takes what a line says of the work, which must agree with the command line if both say.
+func (def *Defaults) setOutcome(ran *bool, failed bool) error {
+	switch {
+	case failed && ran != nil && !*ran:
+		return errors.New("ran and failed: work that failed has run; leave ran out")
+	case failed:
+		ran = new(true)
+	case ran == nil:
+		return nil
+	}
+	if def.Ran != nil && *ran != *def.Ran {
+		return fmt.Errorf("ran: it is %t, and the command line says the opposite", *ran)
+	} else if def.Ran != nil && failed != def.Failed {
+		return fmt.Errorf("failed: it is %t, and the command line says the opposite", failed)
+	}
+	def.Ran, def.Failed = ran, failed
+	return nil
 }
 
 func notAnObject(err error) error {

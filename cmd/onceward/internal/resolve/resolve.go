@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -31,6 +32,7 @@ type Decision struct {
 	Token          api.Token
 	UpdatedAt      time.Time // that of the record which the operator looked at, if known
 	Ran            bool
+	Failed         bool   // It ran and failed for good, so its step is freed.
 	Result         []byte // the bytes to commit, if it ran
 	Note           string
 }
@@ -85,8 +87,8 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 		switch {
 		case found[i].Err != nil:
 			reports[i] = failure(found[i].Err)
-		case mayRun != "":
-			reports[i] = Report{Outcome: Refused, Reason: mayRun}
+		case mayRun != nil:
+			reports[i] = Report{Outcome: Refused, Reason: mayRun.Error()}
 		case r.State != api.StateInDoubt || r.Token != d.Token:
 			reports[i] = d.compareWith(r)
 		case !d.UpdatedAt.IsZero() && !d.UpdatedAt.Equal(r.UpdatedAt):
@@ -98,21 +100,27 @@ func Check(ctx context.Context, store *api.Store, decisions []Decision) ([]Repor
 	return reports, nil
 }
 
-// mayStillRun returns the reason that it is too early for d to say "did not run", or "" if this
-// machine knows of none. If `onceward run` is killed, its job goes on running, and releasing the
-// key would let a retry repeat the job's effect.
-func (d Decision) mayStillRun(r api.Record, listRunning func() (job.Running, error)) string {
-	if d.Ran || r.State != api.StateInDoubt && r.State != api.StatePending {
-		return ""
+// mayStillRun returns an error if this machine knows that it is too early for d to free the key or its step.
+func (d Decision) mayStillRun(r api.Record, listRunning func() (job.Running, error)) error {
+	if d.Ran && !d.Failed || r.State != api.StateInDoubt && r.State != api.StatePending {
+		return nil
 	}
+	return checkNoJob(r, listRunning)
+}
+
+// CheckNoJob returns an error if a job of r's grant may be alive on this machine. If `onceward run` is
+// killed, its job goes on running, and releasing the key would let a retry repeat the job's effect.
+func CheckNoJob(r api.Record) error { return checkNoJob(r, job.ListRunning) }
+
+func checkNoJob(r api.Record, listRunning func() (job.Running, error)) error {
 	jobs, err := listRunning()
 	if err != nil {
-		return "there is no telling whether its job is still running: " + err.Error()
+		return fmt.Errorf("there is no telling whether its job is still running: %w", err)
 	}
 	if alive := jobs.Alive(once.Grant{Namespace: r.Namespace, Key: r.Key, Token: r.Token}); alive != "" {
-		return "its job is still running on this machine, as " + alive + "; stop it or wait for it, and then look again at what it did"
+		return errors.New("its job is still running on this machine, as " + alive + "; stop it or wait for it, and then look again at what it did")
 	}
-	return ""
+	return nil
 }
 
 // Settle carries out up to [api.MaxBatchOps] decisions in three round trips: it looks the keys up,
@@ -180,7 +188,9 @@ func batch(ctx context.Context, store *api.Store, ops []api.Op) ([]api.Result, e
 // settlement returns the commit or release that carries d out, given the record after the takeover.
 func (d Decision) settlement(held api.Record) api.Op {
 	line := "resolved as did not run"
-	if d.Ran {
+	if d.Failed {
+		line = "resolved as failed"
+	} else if d.Ran {
 		line = "resolved as ran"
 	}
 	// A line that comes from a listing has the record's own note, which must not be added again.
@@ -189,7 +199,7 @@ func (d Decision) settlement(held api.Record) api.Op {
 	}
 	note := notes.WithLine(held.Note, line)
 	if d.Ran {
-		return api.Commit{Namespace: d.Namespace, Key: d.Key, Token: held.Token, Result: d.Result, Note: note}
+		return api.Commit{Namespace: d.Namespace, Key: d.Key, Token: held.Token, Result: d.Result, FreeStep: d.Failed, Note: note}
 	}
 	return api.Release{Namespace: d.Namespace, Key: d.Key, Token: held.Token, Note: note}
 }

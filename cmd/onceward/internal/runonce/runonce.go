@@ -82,6 +82,10 @@ func (c Command) Do(ctx context.Context, store *api.Store) (exit Exit, err error
 		return exit, nil
 	case code == once.NotKept && !isRedacted(err):
 		return c.replay(output{NotKept: true}), nil
+	case code == once.Failed: // Only an operator or a reconciler records a failure so.
+		failure := result.Value
+		failure.Status = cmp.Or(failure.Status, 1)
+		return c.replay(failure), nil
 	case err == nil && result.Replayed:
 		return c.replay(result.Value), nil
 	}
