@@ -10,15 +10,19 @@ import (
 	"github.com/onceward/onceward/api/once"
 )
 
-func consume(ctx context.Context, store *api.Store, m Message) {
-	op := once.Op{Namespace: "shipments", Key: m.ID, Input: m.Body, TTL: 15 * 24 * time.Hour, Detach: true}
-	_, err := once.Do(ctx, store, op, func(ctx context.Context) (struct{}, error) {
-		err := ship(ctx, m.Body)
-		if errors.Is(err, ErrWarehouseClosed) {
-			err = once.DidNotRun(err)
-		}
-		return struct{}{}, err
-	})
+func shipmentOp(m Message) once.Op {
+	return once.Op{Namespace: "shipments", Key: m.ID, Input: m.Body, TTL: 15 * 24 * time.Hour, Detach: true}
+}
+
+func handle(ctx context.Context, m Message) (struct{}, error) {
+	err := ship(ctx, m.Body)
+	if errors.Is(err, ErrWarehouseClosed) {
+		err = once.DidNotRun(err)
+	}
+	return struct{}{}, err
+}
+
+func answerQueue(m Message, err error) {
 	switch once.CodeOf(err) {
 	case "", once.NotKept: // done, now or before
 		m.Ack()
@@ -28,6 +32,17 @@ func consume(ctx context.Context, store *api.Store, m Message) {
 		m.Requeue()
 	default: // in doubt, failed for good, or another message under this id
 		m.DeadLetter(err)
+	}
+}
+
+func consume(ctx context.Context, store *api.Store, m Message) {
+	_, err := once.Do(ctx, store, shipmentOp(m), func(ctx context.Context) (struct{}, error) { return handle(ctx, m) })
+	answerQueue(m, err)
+}
+
+func consumeBatch(ctx context.Context, store *api.Store, batch []Message) {
+	for m, outcome := range once.DoEach(ctx, store, batch, once.DefaultWindow, shipmentOp, handle) {
+		answerQueue(m, outcome.Err)
 	}
 }
 
@@ -41,10 +56,29 @@ func Example_queueConsumer() {
 		consume(context.Background(), store, Message{ID: "msg-1041", Body: []byte(`{"order":7}`)})
 	}
 	// Output:
-	// requeued
+	// requeued msg-1041
 	// shipped {"order":7}
-	// acknowledged
-	// acknowledged
+	// acknowledged msg-1041
+	// acknowledged msg-1041
+}
+
+// A batch has two orders, one of which the producer sent twice.
+func ExampleDoEach() {
+	store, done := exampleStore()
+	defer done()
+
+	warehouseOpen = true
+	consumeBatch(context.Background(), store, []Message{
+		{ID: "msg-1041", Body: []byte(`{"order":7}`)},
+		{ID: "msg-1042", Body: []byte(`{"order":8}`)},
+		{ID: "msg-1041", Body: []byte(`{"order":7}`)},
+	})
+	// Unordered output:
+	// shipped {"order":7}
+	// shipped {"order":8}
+	// acknowledged msg-1041
+	// acknowledged msg-1042
+	// acknowledged msg-1041
 }
 
 type Message struct {
@@ -52,9 +86,9 @@ type Message struct {
 	Body []byte
 }
 
-func (Message) Ack()                 { fmt.Println("acknowledged") }
-func (Message) Requeue()             { fmt.Println("requeued") }
-func (Message) DeadLetter(err error) { fmt.Println("set aside:", err) }
+func (m Message) Ack()                 { fmt.Println("acknowledged", m.ID) }
+func (m Message) Requeue()             { fmt.Println("requeued", m.ID) }
+func (m Message) DeadLetter(err error) { fmt.Println("set aside", m.ID, "because", err) }
 
 var (
 	ErrWarehouseClosed = errors.New("the warehouse is closed")
