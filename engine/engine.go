@@ -9,11 +9,11 @@
 //
 // The work is done in the packages beneath this one, which a cluster's nodes run too:
 // internal/rules decides each operation, internal/state stores the records, internal/pipeline takes
-// calls to them through a log, and internal/timekeeper tells the time.
+// calls to them through a log, and internal/timekeeper tells the time. internal/embedded joins them
+// into a store with one copy.
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"log/slog"
 	"time"
@@ -21,7 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/engine/internal/embedded"
 	"github.com/onceward/onceward/internal/env"
 )
 
@@ -54,23 +54,9 @@ func Open(dir string, opts Options) (*api.Store, error) {
 	if opts.MinFreeBytes < 0 {
 		return nil, errors.New("min free bytes: must be positive")
 	}
-	opts.env, opts.Logger = cmp.Or(opts.env, env.System()), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	d, err := datadir.Open(opts.env, dir, datadir.Standalone)
+	e, err := embedded.Open(dir, embedded.Options{Env: opts.env, MinFreeBytes: opts.MinFreeBytes, Metrics: opts.Metrics, Logger: opts.Logger})
 	if err != nil {
 		return nil, err
-	}
-	e, err := openEmbedded(d, opts)
-	if err != nil {
-		return nil, errors.Join(err, d.Close())
-	}
-	// A restored directory becomes standalone only when it is resumed. Until then it may
-	// still bootstrap a cluster.
-	if d.Identity().Mode != datadir.Restored {
-		err = e.becomeStandalone()
-	}
-	err = errors.Join(err, d.Upgrade(), e.Meters.Register(e.Status))
-	if err != nil {
-		return nil, errors.Join(err, e.Close())
 	}
 	e.Fatal.Notify(opts.OnFailure)
 	return api.NewStore(e, api.StoreOptions{Timeout: opts.Timeout}), nil

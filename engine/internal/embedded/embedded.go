@@ -1,14 +1,19 @@
-package engine
+// Package embedded is the backend of a store in this process: a pipeline on a log that has one copy.
+// Package engine runs it on a real disk, and package oncetest in memory.
+package embedded
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/pipeline"
@@ -17,6 +22,7 @@ import (
 	"github.com/onceward/onceward/internal/base/backup"
 	"github.com/onceward/onceward/internal/disk"
 	"github.com/onceward/onceward/internal/disk/datadir"
+	"github.com/onceward/onceward/internal/env"
 	"github.com/onceward/onceward/internal/metrics"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/internal/proto/fault"
@@ -24,8 +30,8 @@ import (
 
 const nodeName = "standalone"
 
-// embedded is the [api.Backend] of a store in this process.
-type embedded struct {
+// Backend is the [api.Backend] of a store in this process.
+type Backend struct {
 	*pipeline.Pipeline
 	dir *datadir.Dir
 	log *localLog
@@ -36,17 +42,48 @@ type embedded struct {
 	closed     atomic.Bool
 }
 
-func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
+// Options are those of package engine, and the computer to run on. All may be left out.
+type Options struct {
+	Env          *env.Env
+	MinFreeBytes int64
+	Metrics      prometheus.Registerer
+	Logger       *slog.Logger
+}
+
+// Open opens the store in dir, creating it if dir is missing or empty.
+func Open(dir string, opts Options) (*Backend, error) {
+	opts.Env, opts.Logger = cmp.Or(opts.Env, env.System()), cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	d, err := datadir.Open(opts.Env, dir, datadir.Standalone)
+	if err != nil {
+		return nil, err
+	}
+	e, err := start(d, opts)
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	// A restored directory becomes standalone only when it is resumed. Until then it may
+	// still bootstrap a cluster.
+	if d.Identity().Mode != datadir.Restored {
+		err = e.becomeStandalone()
+	}
+	err = errors.Join(err, d.Upgrade(), e.Meters.Register(e.Status))
+	if err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+func start(dir *datadir.Dir, opts Options) (*Backend, error) {
 	id := dir.Identity()
 	cfg := state.Config{
-		Dir: dir.Path(datadir.StateDir), FS: opts.env.FS, Create: id.StoreID() == "", Sync: true,
-		Fatal: disk.NewFatal(), Logger: opts.Logger, Space: disk.WatchSpace(opts.env.FS, dir.Path(""), opts.MinFreeBytes, opts.Logger),
+		Dir: dir.Path(datadir.StateDir), FS: opts.Env.FS, Create: id.StoreID() == "", Sync: true,
+		Fatal: disk.NewFatal(), Logger: opts.Logger, Space: disk.WatchSpace(opts.Env.FS, dir.Path(""), opts.MinFreeBytes, opts.Logger),
 		OnScrub: func(context.Context, uint64) error { return nil }, // The journal is in the machine's own files.
 	}
 	if id.Mode == datadir.Restored {
-		cfg.Restored = clock.Of(opts.env.Clocks.Wall())
+		cfg.Restored = clock.Of(opts.Env.Clocks.Wall())
 	}
-	keeper, err := timekeeper.Open(dir, opts.env.Clocks, cfg.Fatal)
+	keeper, err := timekeeper.Open(dir, opts.Env.Clocks, cfg.Fatal)
 	if err != nil {
 		return nil, err
 	}
@@ -54,22 +91,25 @@ func openEmbedded(dir *datadir.Dir, opts Options) (*embedded, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &embedded{dir: dir, log: log, Pipeline: pipeline.New(pipeline.Config{
+	return &Backend{dir: dir, log: log, Pipeline: pipeline.New(pipeline.Config{
 		Log: log, Machine: log.machine, Clock: keeper, Fatal: cfg.Fatal, Logger: cfg.Logger, Meters: log.meters, Space: cfg.Space,
 		Writers: 1, Readers: runtime.GOMAXPROCS(0),
 		Scrubbed: func(context.Context) map[string]uint64 { return map[string]uint64{nodeName: log.machine.Scrubbed()} },
 	})}, nil
 }
 
-func (e *embedded) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+// Execute implements [api.Backend].
+func (e *Backend) Execute(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	return e.Meters.Call(ops, func() ([]api.Result, error) { return e.Pipeline.Execute(ctx, ops) })
 }
 
-func (e *embedded) Identity() api.Identity {
+// Identity implements [api.Backend].
+func (e *Backend) Identity() api.Identity {
 	return api.Identity{Cluster: e.dir.Identity().StoreID(), Name: nodeName, Role: api.RoleStandalone}
 }
 
-func (e *embedded) Status(context.Context) (api.Status, error) {
+// Status implements [api.Backend].
+func (e *Backend) Status(context.Context) (api.Status, error) {
 	if e.closed.Load() {
 		return api.Status{}, fault.Closed()
 	}
@@ -82,7 +122,8 @@ func (e *embedded) Status(context.Context) (api.Status, error) {
 	return status, nil
 }
 
-func (e *embedded) Backup(ctx context.Context, w *io.PipeWriter) error {
+// Backup serves [api.Admin.Backup].
+func (e *Backend) Backup(ctx context.Context, w *io.PipeWriter) error {
 	// Log the time first, so that the backup is dated now, and not at the last write.
 	if err := e.Tick(ctx); err != nil {
 		return fault.OfRead(err)
@@ -90,7 +131,8 @@ func (e *embedded) Backup(ctx context.Context, w *io.PipeWriter) error {
 	return e.Pipeline.Backup(ctx, 0, backup.Head{Cluster: e.Identity().Cluster, ClockGap: e.Clock.Read().Gap()}, w)
 }
 
-func (e *embedded) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
+// StateHash serves [api.Admin.StateHash].
+func (e *Backend) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
 	hash, err := e.Hash(ctx, index)
 	hash.Name = e.Identity().Name
 	return hash, err
@@ -98,7 +140,7 @@ func (e *embedded) StateHash(ctx context.Context, index uint64) (api.StateHash, 
 
 // Resume ends the pause of a restored store. That also makes the directory a standalone store for
 // good, so it can no longer start a cluster.
-func (e *embedded) Resume(ctx context.Context) error {
+func (e *Backend) Resume(ctx context.Context) error {
 	if err := e.becomeStandalone(); err != nil {
 		return fault.Unavailable("%w", err)
 	}
@@ -107,7 +149,7 @@ func (e *embedded) Resume(ctx context.Context) error {
 
 // becomeStandalone records in a new or restored directory that it is a standalone store, and gives
 // the store its id.
-func (e *embedded) becomeStandalone() error {
+func (e *Backend) becomeStandalone() error {
 	e.identityMu.Lock()
 	defer e.identityMu.Unlock()
 	id := e.dir.Identity()
@@ -118,7 +160,8 @@ func (e *embedded) becomeStandalone() error {
 	return e.dir.Save(id)
 }
 
-func (e *embedded) Close() error {
+// Close implements [api.Backend].
+func (e *Backend) Close() error {
 	e.identityMu.Lock()
 	e.closed.Store(true)
 	e.identityMu.Unlock()
