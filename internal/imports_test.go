@@ -43,6 +43,9 @@ var layers = map[string][]string{
 	"api/oncehttp":   {"internal/guard"},
 	"api/oncemcp":    {"internal/guard"},
 
+	// Users' tests get the real engine, so this is not under api, which links no database.
+	"engine/oncetest": {"engine", "api/once"},
+
 	"internal/harness": {"api/client"},
 	"bench":            {"internal/harness"},
 	"cmd/onceward":     {"raftfsm", "bench", "api/oncehttp", "internal/testing/faulthook"},

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/grantkey"
 )
 
 // Grant identifies the successful claim under which a function runs.
@@ -34,7 +35,7 @@ func (g Grant) DownstreamKey() string {
 	return hex.EncodeToString(sum[:16])
 }
 
-type grantKey struct{}
+type grantKey = grantkey.Key
 
 // GrantFrom returns the grant of the function that was given ctx. Outside [Do]
 // it returns the zero Grant and false.

@@ -1,0 +1,6 @@
+// Package grantkey holds the context key of a once.Grant. Package oncetest can therefore put a grant
+// in a context, while package once gives a program no way to get one without a claim.
+package grantkey
+
+// Key is the context key.
+type Key struct{}
