@@ -22,13 +22,14 @@ type mcpCommand struct {
 	storeFlags
 	config mcpguard.Config
 	steps  []string
+	remote mcpRemoteFlags
 	log    logFlags
 }
 
 func newMCP() *cobra.Command {
 	var m mcpCommand
 	cmd := &cobra.Command{
-		Use:   "mcp -- SERVER_COMMAND...",
+		Use:   "mcp (-- SERVER_COMMAND... | --upstream URL [--listen HOST:PORT])",
 		Short: "Make an MCP server's tools safe for a model to retry",
 		Long: `Make an MCP server's tools safe for a model to retry.
 
@@ -37,11 +38,16 @@ Each tool that is not marked read-only gains the argument idempotency_key, and r
 key. The same call under a fresh key does not run again until the client has had the first answer.
 The added tool onceward_status tells whether a key ran. All other traffic passes through.
 
+With --upstream, the server is one that speaks streamable HTTP. Add --listen to serve HTTP too, at
+the same path, with --scope-header or --single-tenant to say how callers are told apart.
+
 A tool's error may have come after its effect. So it is replayed under its key, and corrected
 arguments need a new key; on a tool with a step, it leaves the step in doubt. --clean-errors
 names the tools whose errors mean that nothing happened.`,
 		Example: `  onceward mcp --data ~/.onceward --namespace files -- npx -y @modelcontextprotocol/server-filesystem /srv/files
-  onceward mcp --data ~/.onceward --namespace shop --step pay=order_id -- ./shop-server`,
+  onceward mcp --data ~/.onceward --namespace shop --step pay=order_id -- ./shop-server
+  onceward mcp --data ~/.onceward --namespace shop --upstream https://shop.example.com/mcp --upstream-header-file shop.headers
+  onceward mcp --namespace shop --upstream http://127.0.0.1:8000/mcp --listen 127.0.0.1:7490 --scope-header X-Account-Id`,
 		RunE: m.run,
 	}
 	flags, c := cmd.Flags(), &m.config
@@ -56,6 +62,7 @@ names the tools whose errors mean that nothing happened.`,
 	timeoutVar(flags, &c.Lease, "lease", api.DefaultLease, "if this process dies, its calls are in doubt after this long")
 	timeoutVar(flags, &c.Timeout, "tool-timeout", mcpguard.DefaultTimeout, "after this long, leave the key in doubt until the tool answers")
 	flags.IntVar(&c.MaxArgumentBytes, "max-argument-bytes", mcpguard.DefaultMaxArgumentBytes, "refuse a guarded call's arguments over `N` bytes")
+	m.remote.register(flags)
 	m.log.register(cmd, slog.LevelInfo)
 	return cmd
 }
@@ -65,8 +72,8 @@ func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 	c.Logger = m.log.logger(cmd)
 	m.logger = c.Logger
 	c.ReadOnly, c.CleanErrors = splitList(c.ReadOnly), splitList(c.CleanErrors)
-	if len(args) == 0 {
-		return errors.New("give the server's command, after --")
+	if err := m.remote.checkMode(cmd.Flags(), args); err != nil {
+		return err
 	}
 	if c.Steps, err = parseToolSteps(m.steps); err != nil {
 		return err
@@ -77,23 +84,33 @@ func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 		return err
 	}
 	// A client starts its servers wherever it likes, and each place would get a store.
-	if cmd.Flags().Changed("data") && m.data != "" && !filepath.IsAbs(m.data) {
+	if cmd.Flags().Changed("data") && m.data != "" && !filepath.IsAbs(m.data) && !cmd.Flags().Changed("listen") {
 		return errors.New("--data: must be an absolute path, or start with ~/, since clients choose the working directory")
 	}
 	surviveBrokenPipes()
-	return m.use(cmd, true, func(store *api.Store) error {
-		guard, err := mcpguard.New(store, *c)
-		if err != nil {
-			return err
-		}
+	if len(args) == 0 {
+		return m.runRemote(cmd)
+	}
+	return m.withGuard(cmd, func(guard *mcpguard.Guard) error {
 		server := exec.Command(args[0], args[1:]...)
 		server.Stderr = os.Stderr
 		server.Env = m.credentials.childEnvironment()
-		err = mcpwrap.Run(cmd.Context(), guard, server, cmd.InOrStdin(), cmd.OutOrStdout())
+		err := mcpwrap.Run(cmd.Context(), guard, server, cmd.InOrStdin(), cmd.OutOrStdout())
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
 			return exitStatus(exit.ExitCode())
 		}
 		return failed(err)
+	})
+}
+
+// withGuard opens the store, and calls serve with the guard.
+func (m *mcpCommand) withGuard(cmd *cobra.Command, serve func(*mcpguard.Guard) error) error {
+	return m.use(cmd, true, func(store *api.Store) error {
+		guard, err := mcpguard.New(store, m.config)
+		if err != nil {
+			return err
+		}
+		return serve(guard)
 	})
 }
 

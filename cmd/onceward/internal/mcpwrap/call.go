@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/mcphttp"
 	"github.com/onceward/onceward/internal/base/jsonobject"
-	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
@@ -25,24 +25,30 @@ const (
 const maxOverdue = 1024
 
 // call answers the client's tools/call, or returns nil if the tool is not guarded.
-func (s *session) call(ctx context.Context, request jsonobject.Object, receipt *mcpguard.Receipt) jsonobject.Object {
-	tool, failed := s.find(ctx, request)
+func (l *link) call(ctx context.Context, request jsonobject.Object, receipt *mcpguard.Receipt) jsonobject.Object {
+	tool, failed := l.find(ctx, request)
 	params := request.Object("params")
 	switch {
 	case failed != nil:
 		return failed
-	case s.guard.Passes(tool):
+	case l.guard.Passes(tool):
 		return nil
 	case params.Has("task"):
 		return failure(codeMethodNotFound, "nothing was run: this tool cannot be called as a task, so call it without one")
 	}
-	f := &forwarding{session: s, tool: tool, request: request, client: ctx}
-	reply := s.guard.Do(ctx, mcpguard.Call{
-		Tool: tool, Arguments: params.Get("arguments"), Scope: guard.SingleTenant, Receipt: receipt,
+	scope, err := l.scope()
+	if err != nil {
+		return success(request, mcpguard.Refusal(mcpguard.ScopeMissing, "Nothing was run, because the caller is unknown: %v. Tell the user.", err))
+	}
+	f := &forwarding{link: l, tool: tool, request: request, client: ctx}
+	reply := l.guard.Do(ctx, mcpguard.Call{
+		Tool: tool, Arguments: params.Get("arguments"), Scope: scope, Receipt: receipt,
 		RequestState: params.Text("requestState"), HasResponses: len(params.Object("inputResponses")) > 0,
 	}, f.run)
 	if f.overdue {
 		f.awaitLate(reply.Late)
+	} else if f.rejection != nil {
+		return failureOf(f.rejection)
 	}
 	if !reply.Ran || !f.message.Has("error") {
 		return success(request, reply.Result)
@@ -55,7 +61,7 @@ func (s *session) call(ctx context.Context, request jsonobject.Object, receipt *
 
 // forwarding is a guarded call on its way to the server and back.
 type forwarding struct {
-	*session
+	*link
 	tool    mcpguard.Tool
 	request jsonobject.Object
 	client  context.Context // Ends when the client is no longer waiting.
@@ -64,10 +70,11 @@ type forwarding struct {
 	stopListening context.CancelFunc
 
 	// The fields after done may be read once it is closed.
-	done     chan struct{}
-	message  jsonobject.Object // The server's last response to this call.
-	response mcpguard.Response
-	err      error
+	done      chan struct{}
+	rejection *mcphttp.Rejection // Set if a remote server turned the call away without running it.
+	message   jsonobject.Object  // The server's last response to this call.
+	response  mcpguard.Response
+	err       error
 }
 
 // run is the [mcpguard.Run] that sends the call to the server. It returns when ctx ends, but the
@@ -79,7 +86,7 @@ func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguar
 	params = params.With("arguments", arguments).With("_meta", meta)
 
 	var listening context.Context
-	listening, f.stopListening = context.WithCancel(context.Background())
+	listening, f.stopListening = context.WithCancel(f.listening)
 	f.done = make(chan struct{})
 	go func() {
 		defer close(f.done)
@@ -100,8 +107,9 @@ func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguar
 func (f *forwarding) roundTrip(ctx context.Context, params jsonobject.Object) (_ mcpguard.Response, err error) {
 	questions := f.questions.Load()
 	for _, attempt := range taskAttempts(f.tool, params) {
-		f.message, err = f.server.ask(ctx, f.request.With("params", attempt))
-		if errors.Is(err, errNotSent) {
+		f.message, err = f.ask(ctx, f.request.With("params", attempt))
+		if errors.Is(err, errNotSent) || errors.Is(err, mcphttp.ErrNotRun) {
+			f.rejection, _ = errors.AsType[*mcphttp.Rejection](err)
 			return mcpguard.Response{}, once.DidNotRun(err)
 		} else if err != nil {
 			return mcpguard.Response{}, err

@@ -10,12 +10,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/mcphttp"
 	"github.com/onceward/onceward/internal/base/textfile"
 )
 
 // maxMessageBytes limits the length of a line. A longer line ends the session, because we cannot
 // read its id, and so cannot fail just the request that it belongs to.
-const maxMessageBytes = 64 << 20
+const maxMessageBytes = mcphttp.MaxMessageBytes
 
 // readLines calls use with each line that is not blank. use may keep the slice.
 func readLines(r io.Reader, use func([]byte)) error {

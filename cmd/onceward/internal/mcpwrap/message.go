@@ -1,8 +1,10 @@
 package mcpwrap
 
 import (
+	"errors"
 	"strconv"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/mcphttp"
 	"github.com/onceward/onceward/internal/base/jsonobject"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
@@ -12,6 +14,7 @@ const (
 	codeParseError     = -32700
 	codeInvalidRequest = -32600
 	codeMethodNotFound = -32601
+	codeInvalidParams  = -32602
 	codeInternalError  = -32603
 )
 
@@ -38,10 +41,20 @@ func failure(code int, message string) jsonobject.Object {
 	return envelope().With("error", jsonobject.Object{}.With("code", code).With("message", "onceward: "+message))
 }
 
+// failureOf returns the response to a request that the server did not answer. It keeps the JSON-RPC
+// error in a rejection, since a client may act on its code.
+func failureOf(err error) jsonobject.Object {
+	rejection, ok := errors.AsType[*mcphttp.Rejection](err)
+	if !ok || errorCode(rejection.Message) == 0 {
+		return failure(codeInternalError, err.Error())
+	}
+	return envelope().With("error", rejection.Message.Object("error").With("message", errorText(rejection.Message)+" (onceward: "+err.Error()+")"))
+}
+
 // success wraps result in a response. From the revision 2026-07-28 on, a request names its revision
 // and expects a resultType, so success adds one if it is missing.
 func success(request, result jsonobject.Object) jsonobject.Object {
-	if request.Object("params").Object("_meta").Text("io.modelcontextprotocol/protocolVersion") >= mcpguard.SessionlessRevision && !result.Has("resultType") {
+	if mcphttp.RevisionOf(request) >= mcpguard.SessionlessRevision && !result.Has("resultType") {
 		result = result.With("resultType", "complete")
 	}
 	return envelope().With("result", result)

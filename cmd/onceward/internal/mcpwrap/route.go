@@ -10,22 +10,13 @@ import (
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
-// fromServer relays a line from the server to the client, and notes what the guard needs to know of
-// it.
+// fromServer relays a line from the server to the client.
 func (s *session) fromServer(line []byte, message jsonobject.Object) {
-	switch message.Text("method") {
-	case "notifications/tools/list_changed":
-		s.tools.invalidate()
-	case "elicitation/create", "sampling/createMessage", "roots/list":
-		s.questions.Add(1)
-	case "notifications/progress":
-		if s.progress.Silenced(mcpguard.NameOf(message.Object("params").Get("progressToken"))) {
-			return
-		}
+	if line != nil && s.observe(message) {
+		// The error can be ignored: a client that has left also closes our input, which ends the
+		// session.
+		_ = s.client.writeLine(line)
 	}
-	// The error can be ignored: a client that has left also closes our input, which ends the
-	// session.
-	_ = s.client.writeLine(line)
 }
 
 // fromClient routes a line from the client. It never forwards a line that it cannot parse, because
@@ -56,7 +47,7 @@ func (s *session) fromClient(line []byte) {
 // passes reports whether a tool is known, without asking the server, to be unguarded.
 func (s *session) passes(name string) bool {
 	listed := s.tools.lookup(name)
-	return listed != nil && s.guard.Passes(listed.get(name))
+	return !s.remote && listed != nil && s.guard.Passes(listed.get(name))
 }
 
 // batch handles a line that is not a JSON object. It forwards an array of messages, which one old

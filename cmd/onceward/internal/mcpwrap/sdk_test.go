@@ -17,9 +17,11 @@ import (
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
-// serveWithSDK is a server whose tools ask a question. The tool pay acts before it
-// asks, confirm acts afterwards, and effects says how often they have acted.
-func serveWithSDK() {
+func serveWithSDK() { _ = newSDKServer().Run(context.Background(), &mcp.StdioTransport{}) }
+
+// newSDKServer returns a server whose tools ask a question. The tool pay acts before it asks,
+// confirm acts afterwards, and effects says how often they have acted.
+func newSDKServer() *mcp.Server {
 	var effects atomic.Int64
 	server := mcp.NewServer(&mcp.Implementation{Name: "bank"}, nil)
 	add := func(tool *mcp.Tool, run func(*mcp.CallToolParamsRaw) *mcp.CallToolResult) {
@@ -45,7 +47,7 @@ func serveWithSDK() {
 	add(&mcp.Tool{Name: "effects", Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true}}, func(*mcp.CallToolParamsRaw) *mcp.CallToolResult {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint(effects.Load())}}}
 	})
-	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+	return server
 }
 
 // sdkClient is a client of the Go SDK, with a wrapper around [serveWithSDK].

@@ -57,7 +57,7 @@ func (f *forwarding) followTask(ctx context.Context, id string, handle jsonobjec
 	var outcome jsonobject.Object
 	if handle.Has("task") { // The revision 2025-11-25 has a request that waits for the end.
 		var err error
-		outcome, err = f.server.ask(ctx, newRequest("tasks/result", params))
+		outcome, err = f.ask(ctx, newRequest("tasks/result", params))
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +68,7 @@ func (f *forwarding) followTask(ctx context.Context, id string, handle jsonobjec
 		// tasks/get says that the task has failed.
 	}
 	for {
-		response, err := f.server.ask(ctx, newRequest("tasks/get", params))
+		response, err := f.ask(ctx, newRequest("tasks/get", params))
 		if err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package mcpwrap
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -92,27 +93,27 @@ func (c *catalog) beginUpdate() func(*listing) bool {
 
 // page sends one tools/list, and adds the tools of its response to into. If the server does not
 // answer, it returns an error response of our own.
-func (s *session) page(ctx context.Context, request jsonobject.Object, into *listing) (jsonobject.Object, []mcpguard.Tool) {
+func (l *link) page(ctx context.Context, request jsonobject.Object, into *listing) (jsonobject.Object, []mcpguard.Tool) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	asked := time.Now()
-	response, err := s.server.ask(ctx, request)
+	response, err := l.ask(ctx, request)
 	if err != nil {
-		return failure(codeInternalError, err.Error()), nil
+		return failureOf(err), nil
 	}
 	return response, into.add(response.Object("result"), asked)
 }
 
 // list answers the client's tools/list.
-func (s *session) list(ctx context.Context, request jsonobject.Object, _ *mcpguard.Receipt) jsonobject.Object {
-	publish, listed := s.tools.beginUpdate(), new(listing)
-	response, tools := s.page(ctx, request, listed)
+func (l *link) list(ctx context.Context, request jsonobject.Object, _ *mcpguard.Receipt) jsonobject.Object {
+	publish, listed := l.tools.beginUpdate(), new(listing)
+	response, tools := l.page(ctx, request, listed)
 	if !response.Has("result") {
 		return response
 	}
 	result, described := response.Object("result"), make([]jsontext.Value, 0, len(tools)+1)
 	for _, tool := range tools {
-		described = append(described, s.guard.Describe(tool).JSON())
+		described = append(described, l.guard.Describe(tool).JSON())
 	}
 	first := request.Object("params").Text("cursor") == ""
 	if first {
@@ -120,28 +121,31 @@ func (s *session) list(ctx context.Context, request jsonobject.Object, _ *mcpgua
 	}
 	complete := first && result.Text("nextCursor") == ""
 	if complete && publish(listed) {
-		s.guard.WarnOfSettings(listed.get)
+		l.guard.WarnOfSettings(listed.get)
 	} else {
 		// A call may have cached a listing while we waited, and the client may now have a newer one.
-		s.tools.invalidate()
+		l.tools.invalidate()
 	}
 	return response.With("result", result.With("tools", described))
 }
 
 // find returns the tool that call names, or else a response that refuses the call. It lists the
 // tools itself if it has to, because a client may call a tool without listing it first.
-func (s *session) find(ctx context.Context, call jsonobject.Object) (_ mcpguard.Tool, failed jsonobject.Object) {
+func (l *link) find(ctx context.Context, call jsonobject.Object) (_ mcpguard.Tool, failed jsonobject.Object) {
 	name := call.Object("params").Text("name")
+	if l.remote {
+		return l.findRemote(ctx, call, name)
+	}
 	if name == mcpguard.StatusTool {
 		return mcpguard.Tool{Name: name}, nil
 	}
-	listed := s.tools.lookup(name)
+	listed := l.tools.lookup(name)
 	for tries := 0; listed == nil; tries++ {
 		if tries == maxRelistings {
 			return mcpguard.Tool{}, notListed("they keep changing")
 		}
-		publish := s.tools.beginUpdate()
-		listed, failed = s.listAll(ctx, call)
+		publish := l.tools.beginUpdate()
+		listed, failed = l.listAll(ctx, call)
 		if failed != nil {
 			return mcpguard.Tool{}, failed
 		}
@@ -149,15 +153,32 @@ func (s *session) find(ctx context.Context, call jsonobject.Object) (_ mcpguard.
 			listed = nil
 		}
 	}
-	return s.guard.Find(name, listed.get), nil
+	return l.guard.Find(name, listed.get), nil
+}
+
+// findRemote is find for a remote server, which is asked for its tools before every call. A replay
+// never reaches the server, so this listing is what checks the caller's credentials. It also finds an
+// expired session before a key is claimed, and allows each caller to have different tools.
+func (l *link) findRemote(ctx context.Context, call jsonobject.Object, name string) (_ mcpguard.Tool, failed jsonobject.Object) {
+	listed, failed := l.listAll(ctx, call)
+	switch {
+	case failed != nil:
+		return mcpguard.Tool{}, failed
+	case name == mcpguard.StatusTool:
+		return mcpguard.Tool{Name: name}, nil
+	case listed.get(name).Name == "":
+		return mcpguard.Tool{}, failure(codeInvalidParams, fmt.Sprintf(
+			"this call was not run: the server lists no tool called %.100q. If it was a retry, ask %s about its key", name, mcpguard.StatusTool))
+	}
+	return l.guard.Find(name, listed.get), nil
 }
 
 // listAll reads every page of the server's tools, or returns the response with which to refuse
 // call.
-func (s *session) listAll(ctx context.Context, call jsonobject.Object) (_ *listing, failed jsonobject.Object) {
+func (l *link) listAll(ctx context.Context, call jsonobject.Object) (_ *listing, failed jsonobject.Object) {
 	params, listed := paramsWithMeta(call), new(listing)
 	for pages := 0; pages < mcpguard.MaxPages && len(listed.tools) <= maxTools; pages++ {
-		response, _ := s.page(ctx, newRequest("tools/list", params), listed)
+		response, _ := l.page(ctx, newRequest("tools/list", params), listed)
 		cursor := response.Object("result").Text("nextCursor")
 		switch {
 		case mcpguard.TurnsAway(errorCode(response)):
