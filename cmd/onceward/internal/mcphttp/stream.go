@@ -89,12 +89,12 @@ func (s *stream) addField(e *event, line []byte) {
 // the response. Its error never wraps [ErrNotRun], because the request itself was sent.
 func (s *stream) resume(ctx context.Context, server Server, header http.Header) (jsonobject.Object, error) {
 	for failures := 0; failures < maxFailures && s.wait(ctx); failures++ {
-		response, status := s.get(ctx, server, header)
-		if response != nil {
+		switch response, status := s.get(ctx, server, header); {
+		case response != nil:
 			return response, nil
-		} else if isFinal(status) {
-			break
-		} else if status == http.StatusOK {
+		case isFinal(status):
+			return nil, fmt.Errorf("the server's stream ended without an answer, and resuming it failed with HTTP %d", status)
+		case status == http.StatusOK: // A server may hang up as often as it likes.
 			failures = -1
 		}
 	}

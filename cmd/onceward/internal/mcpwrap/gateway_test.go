@@ -225,13 +225,13 @@ func TestOnlyARefusalBeforeTheToolReleasesTheKey(t *testing.T) {
 func TestACallThatCouldNotConnectIsReleased(t *testing.T) {
 	t.Parallel()
 	u, store := newUpstream(t), newStore(t)
-	r := wrapRemote(t, u, testkit.Intercept(store, func(ops []api.Op, send func() ([]api.Result, error)) ([]api.Result, error) {
+	r := wrapRemote(t, u, testkit.Intercept(store, func(_ []api.Op, send func() ([]api.Result, error)) ([]api.Result, error) {
 		_ = u.Listener.Close() // The tools have been listed by now.
 		return send()
 	}))
-	r.client.say(call(1, "pay", "a"))
+	r.client.say(call(1, "pay", "unsent"))
 	r.client.hear("was not run")
-	r.awaitState("a", api.StateReleased)
+	r.awaitState("unsent", api.StateReleased)
 }
 
 func TestAClientThatGivesUpLeavesItsCallRunning(t *testing.T) {
