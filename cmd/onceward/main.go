@@ -15,7 +15,7 @@
 //	job        runs a command with its children, and finds those processes again
 //	program    starts a program, and explains why it could not
 //
-// Some serve one command each: runonce (run), mcpwrap (mcp), health (status), listing (list),
+// Some serve one command each: runonce (run), mcpwrap and mcphttp (mcp), health (status),
 // erasure (redact and purge), proxy, resolve and demo. Package reconciler asks a user's program
 // about a key in doubt, for reconcile and the guards.
 package main

@@ -20,10 +20,12 @@ import (
 
 type mcpCommand struct {
 	storeFlags
-	config mcpguard.Config
-	steps  []string
-	remote mcpRemoteFlags
-	log    logFlags
+	config    mcpguard.Config
+	steps     []string
+	remote    mcpRemoteFlags
+	reconcile reconcileFlags
+	metrics   guardMetrics
+	log       logFlags
 }
 
 func newMCP() *cobra.Command {
@@ -43,7 +45,8 @@ the same path, with --scope-header or --single-tenant to say how callers are tol
 
 A tool's error may have come after its effect. So it is replayed under its key, and corrected
 arguments need a new key; on a tool with a step, it leaves the step in doubt. --clean-errors
-names the tools whose errors mean that nothing happened.`,
+names the tools whose errors mean that nothing happened. With --reconcile-url, keys in doubt settle
+themselves; see onceward reconcile --help.`,
 		Example: `  onceward mcp --data ~/.onceward --namespace files -- npx -y @modelcontextprotocol/server-filesystem /srv/files
   onceward mcp --data ~/.onceward --namespace shop --step pay=order_id -- ./shop-server
   onceward mcp --data ~/.onceward --namespace shop --upstream https://shop.example.com/mcp --upstream-header-file shop.headers
@@ -62,7 +65,9 @@ names the tools whose errors mean that nothing happened.`,
 	timeoutVar(flags, &c.Lease, "lease", api.DefaultLease, "if this process dies, its calls are in doubt after this long")
 	timeoutVar(flags, &c.Timeout, "tool-timeout", mcpguard.DefaultTimeout, "after this long, leave the key in doubt until the tool answers")
 	flags.IntVar(&c.MaxArgumentBytes, "max-argument-bytes", mcpguard.DefaultMaxArgumentBytes, "refuse a guarded call's arguments over `N` bytes")
+	m.reconcile.register(flags, &c.Settle)
 	m.remote.register(flags)
+	m.metrics.register(flags)
 	m.log.register(cmd, slog.LevelInfo)
 	return cmd
 }
@@ -87,6 +92,17 @@ func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 	if cmd.Flags().Changed("data") && m.data != "" && !filepath.IsAbs(m.data) && !cmd.Flags().Changed("listen") {
 		return errors.New("--data: must be an absolute path, or start with ~/, since clients choose the working directory")
 	}
+	reconcileURL, err := m.reconcile.url(cmd.Flags())
+	if err != nil {
+		return err
+	}
+	startCounting(&m.metrics, c.Namespace, mcpguard.RefusalCodes)
+	c.Observe, c.Reconcile = m.metrics.observe, m.metrics.reconcilerAt(reconcileURL)
+	stopMetrics, err := m.metrics.serve(cmd.Context(), m.remote.port, c.Logger)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	surviveBrokenPipes()
 	if len(args) == 0 {
 		return m.runRemote(cmd)
@@ -110,6 +126,7 @@ func (m *mcpCommand) withGuard(cmd *cobra.Command, serve func(*mcpguard.Guard) e
 		if err != nil {
 			return err
 		}
+		defer inBackground(cmd.Context(), guard.Worker())()
 		return serve(guard)
 	})
 }

@@ -27,19 +27,18 @@ const defaultProxyAddress = "127.0.0.1:7480"
 
 type proxyCommand struct {
 	storeFlags
-	config       proxy.Config
-	port         portFlags
-	upstream     string
-	scopeHeaders []string
-	singleTenant bool
-	stepRoutes   []string
-	stepHeader   string
-	policy       []string
-	dialect      string
-	noteFrom     []string
-	reconcile    reconcileFlags
-	metrics      guardMetrics
-	log          logFlags
+	config     proxy.Config
+	port       portFlags
+	upstream   string
+	scope      scopeFlags
+	stepRoutes []string
+	stepHeader string
+	policy     []string
+	dialect    string
+	noteFrom   []string
+	reconcile  reconcileFlags
+	metrics    guardMetrics
+	log        logFlags
 }
 
 func newProxy() *cobra.Command {
@@ -83,8 +82,7 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second signal leaves them i
 	flags.StringVar(&p.upstream, "upstream", "", "the service's `URL`")
 	flags.BoolVar(&p.config.RewriteHost, "rewrite-host", false, "set the Host header to that of --upstream, instead of passing on the caller's")
 	flags.BoolVar(&p.config.TrustForwarded, "trust-forwarded", false, "pass on Forwarded and X-Forwarded-*, because a gateway in front sets them")
-	flags.StringArrayVar(&p.scopeHeaders, "scope-header", nil, "keep callers apart by the headers `NAME,...`, such as X-Account-Id")
-	flags.BoolVar(&p.singleTenant, "single-tenant", false, "let all callers share their keys, and so their responses")
+	p.scope.register(flags)
 	p.registerStore(cmd, api.DefaultTimeout, storeTimeoutUsage)
 	flags.StringVar(&guard.Namespace, "namespace", "", "keep the records in `NAMESPACE`, which names this service; required")
 	flags.StringArrayVar(&guard.Methods, "methods", []string{"POST,PATCH"}, "require a key or a step for these `METHODS`")
@@ -203,7 +201,8 @@ func (p *proxyCommand) configure(cmd *cobra.Command) (err error) {
 	if c.ReconcileURL, err = p.reconcile.url(cmd.Flags()); err != nil {
 		return err
 	}
-	if guard.Scope, err = p.scope(); err != nil {
+	p.scope.singleTenant = p.scope.singleTenant || guard.Webhook && len(p.scope.headers) == 0
+	if guard.Scope, c.ScopeHeaders, err = p.scope.scope(); err != nil {
 		return err
 	}
 	if guard.Namespace == "" {
@@ -213,23 +212,6 @@ func (p *proxyCommand) configure(cmd *cobra.Command) (err error) {
 		return err
 	}
 	return p.configureSteps()
-}
-
-func (p *proxyCommand) scope() (oncehttp.Scope, error) {
-	names := splitList(p.scopeHeaders)
-	switch {
-	case p.singleTenant, p.config.Guard.Webhook && len(p.scopeHeaders) == 0:
-		return oncehttp.SingleTenant, nil
-	case len(names) == 0:
-		return nil, errors.New("say how callers are told apart, so that none gets another's response: --scope-header NAME, or --single-tenant")
-	}
-	for _, name := range names {
-		if !httpapi.IsHeaderName(name) {
-			return nil, fmt.Errorf("--scope-header: %.40q is not the name of a header", name)
-		}
-	}
-	p.config.ScopeHeaders = names
-	return oncehttp.ScopeHeaders(names...), nil
 }
 
 func (p *proxyCommand) configureSteps() error {

@@ -1,6 +1,7 @@
-// Package sdktest runs third-party SDKs, unmodified, against the onceward command: Stripe's against
-// the proxy, and the MCP TypeScript SDK against the wrapper. It is a separate module, so that
-// onceward does not depend on them.
+// Package sdktest runs others' software, unmodified, against the guards: Stripe's SDKs and the webhook
+// senders' libraries against the proxy, the MCP SDKs against the wrapper, and a NATS broker against
+// once.DoEach. It also runs the guides that need Python. It is a separate module, so that onceward
+// depends on none of them.
 //
 // Its tests need Node.js and Python:
 //

@@ -2,6 +2,9 @@ module github.com/onceward/onceward/cmd/onceward/sdktest
 
 go 1.26.0
 
+// A package of npm has Go code in it.
+ignore ./node_modules
+
 require (
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0

@@ -18,7 +18,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -211,30 +210,18 @@ func TestEachSDKPaysOnceThroughEachOtherThoughRepliesAreLost(t *testing.T) {
 
 func TestTheRemoteToolsGuideWorksWordForWord(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../../docs/guides/remote-tools.md")
+	text, err := os.ReadFile(guides + "remote-tools.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	bank, script := newToolBank(t), ""
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-		script += string(block[1])
-	}
+	bank, page := newToolBank(t), filepath.Join(t.TempDir(), "page.md")
 	server := startToolServer(t, bank, "node", "mcp_remote_server.js")
-	script = strings.NewReplacer("127.0.0.1:8000", server, "127.0.0.1:7490", testkit.Addresses(t, 1)[0]).Replace(script)
-	shell := exec.Command("bash", "-eu", "-o", "pipefail", "-c", script)
-	shell.Dir, shell.SysProcAttr, shell.WaitDelay = t.TempDir(), &syscall.SysProcAttr{Setpgid: true}, time.Second
-	shell.Env = []string{"HOME=" + shell.Dir, "PATH=" + filepath.Dir(binary(t)) + ":" + os.Getenv("PATH"), "TOKEN=good"}
-	var out strings.Builder
-	shell.Stdout, shell.Stderr = &out, &out
-	if err := shell.Start(); err != nil {
+	local := strings.NewReplacer("127.0.0.1:8000", server, "127.0.0.1:7490", testkit.Addresses(t, 1)[0], "$TOKEN", "good")
+	if err := os.WriteFile(page, []byte(local.Replace(string(text))), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	kill := func() { _ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
-	defer kill()
-	defer time.AfterFunc(2*testkit.Timeout, kill).Stop()
-	err = shell.Wait()
-	if got := out.String(); err != nil || bank.add("inv-7", 0) != 1 || strings.Count(got, "payment 1") != 3 || strings.Count(got, "This is a replay") != 2 ||
-		!strings.Contains(got, "onceward_status") {
-		t.Errorf("%v, after %d payments:\n%s", err, bank.add("inv-7", 0), got)
+	got := testkit.RunPage(t, binary(t), page, nil, "onceward_status")
+	if bank.add("inv-7", 0) != 1 || strings.Count(got, "payment 1") != 3 || strings.Count(got, "This is a replay") != 2 {
+		t.Errorf("after %d payments:\n%s", bank.add("inv-7", 0), got)
 	}
 }

@@ -116,6 +116,8 @@ type Guard struct {
 	store  *api.Store
 	worker *once.Worker // It is nil if there is no reconciler.
 
+	unanswered sync.Map // This is a set of api.Token; see [Guard.Unanswered].
+
 	receipts receipts
 	started  time.Time
 	// nextSweep is in nanoseconds since started, so that a step of the wall clock cannot move it.

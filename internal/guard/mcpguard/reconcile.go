@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/envelope"
+	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
 func (g *Guard) newWorker() (*once.Worker, error) {
@@ -18,8 +19,20 @@ func (g *Guard) newWorker() (*once.Worker, error) {
 		if err := CheckNotWaiting(ctx, g.store, r); err != nil {
 			return nil, err
 		}
-		return g.Reconcile(ctx, r)
+		_, unanswered := g.unanswered.Load(r.Token)
+		result, err := g.Reconcile(ctx, r)
+		if unanswered && verdict.Of(err) != verdict.InDoubt && err != nil {
+			return nil, errors.New("the server has not answered the call, and may yet act")
+		}
+		return result, err
 	})
+}
+
+// Unanswered notes that a server has the call with this token, until answered is called. A server is not told
+// of a timeout, so however long that takes, no reconciler may free the call's key or its step.
+func (g *Guard) Unanswered(token api.Token) (answered func()) {
+	g.unanswered.Store(token, nil)
+	return func() { g.unanswered.Delete(token) }
 }
 
 // CheckNotWaiting returns an error if r is the record of a call that waits for input. Such a call is in

@@ -88,8 +88,10 @@ func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguar
 	var listening context.Context
 	listening, f.stopListening = context.WithCancel(f.listening)
 	f.done = make(chan struct{})
+	answered := f.guard.Unanswered(grant.Token)
 	go func() {
 		defer close(f.done)
+		defer answered()
 		defer f.stopListening()
 		defer f.progress.Follow(f.client, progressTokenOf(f.request))()
 		f.response, f.err = f.roundTrip(listening, params)

@@ -2,6 +2,7 @@ package mcpwrap
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +14,10 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/internal/base/jsonobject"
+	stored "github.com/onceward/onceward/internal/guard/envelope"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
@@ -328,6 +331,21 @@ func TestAnAnswerAfterTheTimeoutIsRecorded(t *testing.T) {
 			r.gets(call(3, "pay", "b"), `"id":3`, `"text":"paid"`, "This is a replay")
 		}
 	}
+}
+
+func TestNoReconcilerFreesACallThatTheServerStillHas(t *testing.T) {
+	t.Parallel()
+	noTrace := func(context.Context, api.Record) (stored.Given, error) { return nil, once.DidNotRun(io.EOF) }
+	r := newRig(t, mcpguard.Config{Timeout: 200 * time.Millisecond, Reconcile: noTrace, Settle: time.Millisecond})
+	r.listed()
+	r.client.say(call(1, "pay", "a"))
+	sent := r.server.hear("tools/call")
+	r.client.hear(`"id":1`, "in_doubt")
+	for id := range 10 {
+		r.gets(call(2+id, "pay", "a"), "in_doubt")
+	}
+	r.server.answer(sent, paid)
+	r.awaitState("a", api.StateCommitted)
 }
 
 func TestOnlyTheMatchingContinuationGoesOn(t *testing.T) {
