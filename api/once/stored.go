@@ -26,6 +26,9 @@ var emptyObject = fmt.Appendf(nil, `{"onceward":%d,"value":{}`, envelope.Version
 // because the effect has already happened and must be recorded. If value cannot be stored without
 // loss, the result holds the reason instead.
 func encode[T any](value T, failure error) []byte {
+	if raw, ok := any(value).(envelope.Raw); ok {
+		return raw
+	}
 	s := envelope.Of[*any]{Version: envelope.Version, Value: new(any(value))}
 	if failure != nil {
 		s.Error, s.Codes = new(notes.Clip(failure.Error(), notes.MaxLineBytes)), digestsOf(failure)

@@ -19,13 +19,13 @@ import (
 // op returns the once.Op for the request. It also sets x.sharedKey and x.redirectKey.
 func (x *exchange) op() once.Op {
 	o, header, tenant := &x.opts, x.r.Header, x.tenant()
-	key, route, content := x.key, x.routeDigest(), fingerprint.Digest{}
+	key, content := x.key, fingerprint.Digest{}
 	if o.Webhook {
-		key, route = x.deliveryKey(), x.endpoint()
+		key = x.deliveryKey()
 	} else {
 		content = fingerprint.Content(header.Get("Content-Type"), header.Get("Content-Encoding"), x.body)
 	}
-	request := fingerprint.Sequence(route, fingerprint.Form(x.target.RawQuery), fingerprint.Bytes([]byte(tenant)), content)
+	request := fingerprint.Sequence(x.routeDigest(), fingerprint.Form(x.target.RawQuery), fingerprint.Bytes([]byte(tenant)), content)
 	op := once.Op{
 		Namespace: o.Namespace, Fingerprint: request.String() + tenant, Note: x.note(), Detach: true,
 		Timeout: o.Timeout, Lease: o.Lease, TTL: o.TTL, Wait: o.Wait, Settle: o.Settle,

@@ -80,7 +80,7 @@ type Options struct {
 	KeyHeader string
 
 	// KeyJSON, if set, takes the key from the body and not from a header. It is a JSON pointer to a
-	// string or a number, such as "/id".
+	// string or a number, such as "/id". Only requests with one of Methods are then guarded.
 	KeyJSON string
 
 	// Webhook guards deliveries from a sender that picks their ids, and redelivers on anything but a

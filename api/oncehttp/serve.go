@@ -34,6 +34,8 @@ func (x *exchange) serve() {
 	switch {
 	case x.written != nil:
 		x.written.finish(warning)
+	case code == once.Failed && x.opts.Webhook:
+		x.acknowledge()
 	case code == "" || code == once.Failed || result.Reconciled:
 		if warning != "" {
 			x.w.Header().Set(WarningHeader, string(warning))

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"path"
-	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/guard/fingerprint"
@@ -48,20 +46,16 @@ func WebhookPolicy(status int) Verdict {
 	return NotRun
 }
 
-// endpoint digests the path of a delivery, without the differences of spelling that routers ignore.
-func (x *exchange) endpoint() fingerprint.Digest {
-	return fingerprint.Bytes([]byte(strings.ToLower(path.Clean(x.target.Path))))
-}
-
 // deliveryKey gives each endpoint ids of its own. A sender gives an event the same id at every endpoint,
-// and a route that answers 200 to anybody must not be able to use that id up.
+// and a route that answers 200 to anybody must not be able to use that id up. The path is taken exactly as
+// it was sent, because a router may lead any other spelling to such a route.
 func (x *exchange) deliveryKey() string {
-	endpoint := x.endpoint()
+	endpoint := fingerprint.Bytes([]byte(x.r.Method + " " + x.target.EscapedPath()))
 	return fmt.Sprintf("%s@%x", x.key, endpoint[:8])
 }
 
-// acknowledge answers a delivery that must not run, and has no stored response. The usual refusal is a
-// 410, which asks a sender to disable the endpoint.
+// acknowledge answers a delivery that must not run, and has no stored 2xx. Any other status would bring
+// the delivery again, and the usual 410 would even ask the sender to disable the endpoint.
 func (x *exchange) acknowledge() {
 	x.w.Header().Set(ReplayedHeader, "true")
 	x.w.WriteHeader(http.StatusOK)

@@ -27,14 +27,33 @@ func TestARedeliveryIsReplayedWhateverItsBodyForOverThirtyDays(t *testing.T) {
 	inShop(t, func(s *shop) {
 		h := s.guard(oncehttp.Options{Webhook: true}, s.charge)
 		s.wantFirst(s.send(h, "POST /hook", `{"attempt":1}`, delivery), "ch_1")
-		for _, route := range []string{"POST /hook", "POST /Hook/", "POST //%68ook"} {
-			s.wantReplay(s.send(h, route, `{"attempt":2}`, delivery), "ch_1")
-		}
+		s.wantReplay(s.send(h, "POST /hook", `{"attempt":2}`, delivery), "ch_1")
 		if ttl := s.onlyRecord().TTL; ttl <= 30*24*time.Hour {
 			s.Errorf("the TTL is %s", ttl)
 		}
 		s.wantRefusal(s.send(h, "POST /hook?shop=2", "", delivery), 422, "mismatch")
-		s.wantFirst(s.send(h, "POST /another-endpoint", "", delivery), "ch_2")
+	})
+}
+
+func TestNoOtherRouteCanUseUpAnID(t *testing.T) {
+	inShop(t, func(s *shop) {
+		h := s.guard(oncehttp.Options{Webhook: true}, s.charge)
+		for i, route := range []string{"POST /ping", "POST /HOOK", "POST /hook/", "POST /x/../hook", "POST /%68ook", "PUT /hook", "POST /hook"} {
+			s.wantFirst(s.send(h, route, "", delivery), "ch_"+strconv.Itoa(i+1))
+		}
+	})
+}
+
+func TestADeliveryThatHasFailedForGoodIsAcknowledged(t *testing.T) {
+	inShop(t, func(s *shop) {
+		h := s.guard(oncehttp.Options{Webhook: true, Reconcile: func(w http.ResponseWriter, _ *http.Request, _ api.Record) {
+			oncehttp.Report(w, oncehttp.Final)
+			w.WriteHeader(http.StatusUnprocessableEntity)
+		}}, s.answering(http.StatusGatewayTimeout))
+		s.send(h, "POST /hook", "", delivery)
+		for range 2 {
+			s.wantReplay(s.send(h, "POST /hook", "", delivery), "")
+		}
 	})
 }
 

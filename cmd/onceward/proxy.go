@@ -87,7 +87,7 @@ SIGTERM or Ctrl-C finishes the requests in flight. A second signal leaves them i
 	flags.StringVar(&guard.Namespace, "namespace", "", "keep the records in `NAMESPACE`, which names this service; required")
 	flags.StringArrayVar(&guard.Methods, "methods", []string{"POST,PATCH"}, "require a key or a step for these `METHODS`")
 	flags.StringVar(&guard.KeyHeader, "key-header", oncehttp.KeyHeader, "take the key from the header `NAME`, which with --webhook is Webhook-Id unless given")
-	flags.StringVar(&guard.KeyJSON, "key-json", "", "take the key from the JSON body, at a `POINTER` such as /id")
+	flags.StringVar(&guard.KeyJSON, "key-json", "", "take the key from the JSON body, at a `POINTER` such as /id; only --methods are then guarded")
 	flags.BoolVar(&guard.Webhook, "webhook", false, "guard a webhook's deliveries")
 	flags.BoolVar(&guard.KeyOptional, "key-optional", false, "let a request with no key through, unguarded")
 	flags.StringArrayVar(&p.stepRoutes, "step-route", nil, "make each path that matches `ROUTE` a step, which runs once whatever the key")

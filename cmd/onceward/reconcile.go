@@ -25,9 +25,9 @@ import (
 
 type reconcileCommand struct {
 	storeFlags
-	opts once.WorkerOptions
-	url  string
-	once bool
+	opts      once.WorkerOptions
+	url       string
+	once, raw bool
 
 	printing sync.Mutex
 	counts   map[string]int
@@ -41,7 +41,7 @@ func newReconcile() *cobra.Command {
 		Long: `Settle keys in doubt by asking a program of yours what happened, oldest first.
 
 Each key is sent as a JSON object, by POST to the URL or to the command's standard input. It has
-namespace, key, step, note, downstream_key and in_doubt_since. The answer is one of these:
+namespace, key, step, note, downstream_key, created_at and in_doubt_since. The answer is one of these:
 
   {"verdict":"done","result":...}   it ran; a retry gets the result, which is optional
   {"verdict":"final","result":...}  it failed for good; a retry gets that, and the step is freed
@@ -61,6 +61,7 @@ With --once, the exit code is 0 if every key was settled, and 12 if any is still
 	flags.StringVar(&opts.Namespace, "namespace", "", "settle the keys of `NAMESPACE`; required")
 	flags.StringVar(&r.url, "url", "", "ask the reconciler at `URL`")
 	flags.BoolVar(&r.once, "once", false, "ask about each key once, and exit")
+	flags.BoolVar(&r.raw, "raw", false, "store results as commit does, for callers that claim keys by themselves")
 	settleVar(flags, &opts.Settle)
 	timeoutVar(flags, &opts.Timeout, "reconcile-timeout", once.DefaultFindTimeout, "give up on an answer after this long")
 	opts.Concurrency = once.DefaultWorkerConcurrency
@@ -85,7 +86,7 @@ func (r *reconcileCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	surviveBrokenPipes()
 	return r.use(cmd, false, func(store *api.Store) error {
-		worker, err := once.NewWorker(store, r.opts, sparingLiveWork(store, ask()))
+		worker, err := r.newWorker(store, sparingLiveWork(store, ask()))
 		if err != nil {
 			return errors.Unwrap(err)
 		}
@@ -100,6 +101,16 @@ func (r *reconcileCommand) run(cmd *cobra.Command, args []string) error {
 			return exitFor(api.InDoubt)
 		}
 		return failed(err)
+	})
+}
+
+func (r *reconcileCommand) newWorker(store *api.Store, find reconciler.Find) (*once.Worker, error) {
+	if !r.raw {
+		return once.NewWorker(store, r.opts, find)
+	}
+	return once.NewWorker(store, r.opts, func(ctx context.Context, record api.Record) (envelope.Raw, error) {
+		result, err := find(ctx, record)
+		return envelope.Raw(result), err
 	})
 }
 

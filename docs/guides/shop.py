@@ -27,14 +27,15 @@ def bank(sql: str, *values: str) -> tuple[int] | None:
 
 
 def pay(path: str, downstream_key: str) -> dict[str, object]:
-    charge = bank("INSERT INTO charges VALUES (?, ?) RETURNING rowid", path, downstream_key)
+    charge = bank("INSERT INTO charges VALUES (?, ?, datetime()) RETURNING rowid", path, downstream_key)
     if "--crash" in flags:
         os._exit(1)
     return {"charge": charge and charge[0]}
 
 
 def reconcile(doubt: dict[str, str]) -> dict[str, object]:
-    charge = bank("SELECT rowid FROM charges WHERE reference = ?", doubt["downstream_key"])
+    recent = "SELECT rowid FROM charges WHERE reference = ? AND made > datetime(?, '-1 hour')"
+    charge = bank(recent, doubt["downstream_key"], doubt["created_at"])
     if charge is None:
         return {"verdict": "not_run"}
     return {"verdict": "done", "result": {"charge": charge[0]}}
@@ -60,6 +61,6 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
 
-bank("CREATE TABLE IF NOT EXISTS charges (path TEXT, reference TEXT)")
+bank("CREATE TABLE IF NOT EXISTS charges (path TEXT, reference TEXT, made TEXT)")
 host, port = address.rsplit(":", 1)
 Server((host, int(port)), Handler).serve_forever()

@@ -21,7 +21,7 @@ import (
 func TestTheReconcileGuideWorksWordForWord(t *testing.T) {
 	t.Parallel()
 	testkit.RunPage(t, binary(t), guides+"reconcile.md", []string{guides + "shop.py"},
-		`\npayments +\w+/8e03978e +in_doubt`, `\{"charge":1\}`, `abandon .*\n.* reconcile .*\n.* commit +committed`, `\ninvoice-12: final\n`)
+		`\npayments +\w+/8e03978e +in_doubt`, `\{"charge":1\}`, `abandon .*\n.* reconcile .*\n.* commit +committed`, `\ninvoice-12: done\n(?s:.*)\n\{"message":"m_1"\}`)
 }
 
 func TestThePaymentGuideWorksWordForWord(t *testing.T) {

@@ -23,11 +23,8 @@ const (
 
 // watched is a namespace that has been refused lately.
 type watched struct {
-	// This is a copy of its row, as of the view. Screen counts in it the turns of the rate that it has
-	// given out, since a whole crowd would otherwise pass on one turn.
-	row *StoredNamespace
-
-	refusedAt *atomic.Int64 // It holds a clock.Time, and is shared by successive views.
+	row       *StoredNamespace // This is a copy, as of the view.
+	refusedAt *atomic.Int64    // It holds a clock.Time, and is shared by successive views.
 }
 
 // watch notes that the entry being applied has refused a write in the namespace.
@@ -84,8 +81,7 @@ func creatorIn(op api.Op) string {
 }
 
 // Screen returns, for each of ops, the refusal that it would get in the given entry, or nil if it must
-// be logged to find out. It uses only the entry's time and what that says of the disks. Calls of Screen
-// must not overlap.
+// be logged to find out. It uses only the entry's time and what that says of the disks.
 func (m *Machine) Screen(ops []api.Op, entry *Entry) (refusals []*api.Error, err error) {
 	m.reading.Begin()
 	defer m.reading.End()
@@ -102,9 +98,10 @@ func (m *Machine) Screen(ops []api.Op, entry *Entry) (refusals []*api.Error, err
 }
 
 func (s *readState) screen(namespace string, ops []api.Op, entry *Entry, refusals []*api.Error) error {
+	// The turns of the rate that this call takes are not counted against other calls until it is applied.
+	// Otherwise its own duplicate could be refused, and not replayed.
 	w := s.watched[namespace]
 	row := proto.CloneOf(w.row)
-	defer func() { w.row.RateUsedUntil = row.RateUsedUntil }()
 
 	// An operation sees the effects of those before it in its batch, which a read cannot show.
 	keys, steps := map[string]bool{}, map[string]bool{}

@@ -43,6 +43,8 @@ func TestTheScreenRefusesOnlyWhatTheLogWould(t *testing.T) {
 				for range 1 + random.IntN(6) {
 					ops = append(ops, randomWrite(random, tokens))
 				}
+				_, err := screened.Screen(ops, &entry) // This stands for a duplicate that is on its way to the log.
+				must(t, err)
 				refusals, err := screened.Screen(ops, &entry)
 				must(t, err)
 				for i, op := range ops {

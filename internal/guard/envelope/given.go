@@ -16,6 +16,9 @@ import (
 // they give none.
 type Given []byte
 
+// Raw is a result that once stores as it is, with no envelope, for callers that claim keys by themselves.
+type Raw []byte
+
 // ErrNoResult is stored as the reason why a key that was settled with a nil [Given] has no value.
 var ErrNoResult = errors.New("it was settled with no result")
 

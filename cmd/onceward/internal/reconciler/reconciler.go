@@ -35,6 +35,7 @@ type question struct {
 	Step          string    `json:"step"`
 	Note          string    `json:"note"`
 	DownstreamKey string    `json:"downstream_key"`
+	CreatedAt     time.Time `json:"created_at"`
 	InDoubtSince  time.Time `json:"in_doubt_since"`
 }
 
@@ -54,7 +55,8 @@ const unknown = "unknown"
 // Find asks about a record. It is a [Find].
 func (r Reconciler) Find(ctx context.Context, record api.Record) (envelope.Given, error) {
 	answer, err := r(ctx, httpapi.Marshal(question{
-		Namespace: record.Namespace, Key: record.Key, Step: record.Step, Note: record.Note, InDoubtSince: record.InDoubtSince.UTC(),
+		Namespace: record.Namespace, Key: record.Key, Step: record.Step, Note: record.Note,
+		CreatedAt: record.CreatedAt.UTC(), InDoubtSince: record.InDoubtSince.UTC(),
 		DownstreamKey: once.Grant{Namespace: record.Namespace, Key: record.Key}.DownstreamKey(),
 	}))
 	if err != nil {

@@ -18,7 +18,7 @@ import (
 
 // ask returns the verdict with its result, and the error's text.
 func ask(ctx context.Context, r Reconciler) (found, reason string) {
-	result, err := r.Find(ctx, api.Record{Namespace: "http", Key: "a0", Note: "n\n", InDoubtSince: time.Unix(1, 5e8)})
+	result, err := r.Find(ctx, api.Record{Namespace: "http", Key: "a0", Note: "n\n", CreatedAt: time.Unix(1, 0), InDoubtSince: time.Unix(1, 5e8)})
 	if err != nil {
 		reason = err.Error()
 	}
@@ -55,7 +55,7 @@ func TestOnlyAWellFormedAnswerIsAVerdict(t *testing.T) {
 }
 
 const (
-	theQuestion = `{"namespace":"http","key":"a0","step":"","note":"n\n","downstream_key":"bc0fbf55610bc3ad7cc955fbedd6b74a","in_doubt_since":"1970-01-01T00:00:01.500000Z"}` + "\n"
+	theQuestion = `{"namespace":"http","key":"a0","step":"","note":"n\n","downstream_key":"bc0fbf55610bc3ad7cc955fbedd6b74a","created_at":"1970-01-01T00:00:01.000000Z","in_doubt_since":"1970-01-01T00:00:01.500000Z"}` + "\n"
 	notRun      = `{"verdict":"not_run"}`
 )
 
