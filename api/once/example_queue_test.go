@@ -30,7 +30,9 @@ func answerQueue(m Message, err error) {
 		m.Requeue()
 	case once.Unrecorded, once.Fenced: // done but not recorded; the next delivery learns how it ended
 		m.Requeue()
-	default: // in doubt, failed for good, or another message under this id
+	case once.InDoubt: // it may yet have to run, once a reconciler or an operator has settled it
+		m.RequeueAfter(time.Minute)
+	default: // failed for good, or another message under this id
 		m.DeadLetter(err)
 	}
 }
@@ -86,9 +88,10 @@ type Message struct {
 	Body []byte
 }
 
-func (m Message) Ack()                 { fmt.Println("acknowledged", m.ID) }
-func (m Message) Requeue()             { fmt.Println("requeued", m.ID) }
-func (m Message) DeadLetter(err error) { fmt.Println("set aside", m.ID, "because", err) }
+func (m Message) Ack()                         { fmt.Println("acknowledged", m.ID) }
+func (m Message) Requeue()                     { fmt.Println("requeued", m.ID) }
+func (m Message) RequeueAfter(d time.Duration) { fmt.Println("put off", m.ID, "for", d) }
+func (m Message) DeadLetter(err error)         { fmt.Println("set aside", m.ID, "because", err) }
 
 var (
 	ErrWarehouseClosed = errors.New("the warehouse is closed")

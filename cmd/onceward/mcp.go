@@ -41,7 +41,8 @@ key. The same call under a fresh key does not run again until the client has had
 The added tool onceward_status tells whether a key ran. All other traffic passes through.
 
 With --upstream, the server is one that speaks streamable HTTP. Add --listen to serve HTTP too, at
-the same path, with --scope-header or --single-tenant to say how callers are told apart.
+the same path, with --scope-header or --single-tenant to say how callers are told apart. HTTP
+cannot show that an answer arrived, so there the first repeat under a fresh key always gets a replay.
 
 A tool's error may have come after its effect. So it is replayed under its key, and corrected
 arguments need a new key; on a tool with a step, it leaves the step in doubt. --clean-errors

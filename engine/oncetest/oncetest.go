@@ -71,6 +71,8 @@ func (s *Store) Advance(d time.Duration) {
 		s.tb.Fatalf("oncetest: Advance(%s): the clock cannot go back, or past the year 2245", d)
 	}
 	s.link.advance(d)
+	// A lookup is dated a little in the past unless the time has been logged. After Close, nobody will look.
+	_ = s.link.Tick(context.Background())
 }
 
 // PutInDoubt leaves op's key as a process would that died while it ran op. It returns the grant of

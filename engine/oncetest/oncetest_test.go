@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strings"
 	"testing"
@@ -242,4 +243,18 @@ func BenchmarkOpen(b *testing.B) {
 		}
 	}
 	b.ReportMetric(opening.Seconds()*1000/float64(b.N), "ms/open")
+}
+
+func TestAdvanceEndsAWorkersSettlingDelay(t *testing.T) {
+	onBothClocks(t, func(t *testing.T, store *oncetest.Store) {
+		worker, err := once.NewWorker(store.Store, once.WorkerOptions{Namespace: api.DefaultNamespace, Logger: slog.New(slog.DiscardHandler)},
+			func(context.Context, api.Record) (int, error) { return 0, once.DidNotRun(errors.New("no trace")) })
+		if err != nil {
+			t.Fatal(err)
+		}
+		store.PutInDoubt(once.Op{Key: "k"})
+		store.Advance(once.DefaultSettle)
+		worker.Key(t.Context(), "k")
+		want(t, store, api.Lookup{Key: "k"}, api.OK, api.StateReleased)
+	})
 }

@@ -66,6 +66,8 @@ func (x *exchange) replay(s stored, key string, final bool) jsonobject.Object {
 		// Clients would reject this as a success; see textResult.
 		result = result.With("isError", true)
 		said += " The action is done, and this is no error. Do not repeat it."
+	case result != nil && x.Steps[x.tool.Name] == nil && key != x.key: // The model has just tried a new key.
+		said += " The result above is from then. Only if you had seen it, and mean to do the same thing again, repeat this call with yet another new key."
 	case result != nil && x.Steps[x.tool.Name] == nil:
 		said += " Only if you mean to do the same thing a second time, use a new key."
 	case result != nil:

@@ -102,10 +102,12 @@ func (s *stream) resume(ctx context.Context, server Server, header http.Header) 
 }
 
 // listen reads the stream on which a server sends what belongs to no request. It returns when ctx
-// ends or the server refuses the stream.
+// ends or the server refuses the stream. A refusal of the credentials does not count, since those may be
+// renewed.
 func (s *stream) listen(ctx context.Context, server Server, header func() http.Header) {
 	for {
-		if _, status := s.get(ctx, server, header()); isFinal(status) || !s.wait(ctx) {
+		_, status := s.get(ctx, server, header())
+		if isFinal(status) && status != http.StatusUnauthorized || !s.wait(ctx) {
 			return
 		}
 	}

@@ -49,6 +49,7 @@ type gateway struct {
 	*interceptor
 	server   mcphttp.Server
 	slots    chan struct{}
+	streams  chan struct{} // Streams may take only three quarters of the slots, or idle clients could starve every call.
 	stopping context.Context
 	calls    sync.Map // A set of *exchange: the intercepted requests that are being answered.
 }
@@ -58,7 +59,7 @@ type gateway struct {
 func Serve(ctx context.Context, guard *mcpguard.Guard, listener net.Listener, c HTTPConfig) error {
 	g := &gateway{
 		HTTPConfig: c, interceptor: newInterceptor(guard), server: mcphttp.NewServer(c.Upstream),
-		slots: make(chan struct{}, c.MaxRequests), stopping: ctx,
+		slots: make(chan struct{}, c.MaxRequests), streams: make(chan struct{}, c.MaxRequests*3/4), stopping: ctx,
 	}
 	var sweeper sync.WaitGroup
 	sweeper.Go(func() { guard.KeepSweeping(g.listening) })
@@ -76,14 +77,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, status, nil, failure(codeInvalidRequest, why))
 		return
 	}
-	select {
-	case g.slots <- struct{}{}:
-		defer func() { <-g.slots }()
-	default:
-		w.Header().Set("Retry-After", "1")
-		refuse(w, http.StatusServiceUnavailable, nil, failure(codeInternalError, fmt.Sprintf("nothing was run: %d requests are open, which is the limit", cap(g.slots))))
+	if !admit(w, g.slots, "requests") {
 		return
 	}
+	defer func() { <-g.slots }()
 	switch r.Method {
 	case http.MethodPost:
 		g.post(w, r)
@@ -96,7 +93,23 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer cancel()
 		g.pass(w, r.WithContext(ctx), nil)
 	default:
-		g.passStream(w, r, nil)
+		if r.Method == http.MethodGet && r.URL.Path == g.path() {
+			g.passStream(w, r, nil)
+		} else {
+			g.pass(w, r, nil)
+		}
+	}
+}
+
+// admit takes one of slots, or else refuses the request and reports false.
+func admit(w http.ResponseWriter, slots chan struct{}, what string) bool {
+	select {
+	case slots <- struct{}{}:
+		return true
+	default:
+		w.Header().Set("Retry-After", "1")
+		refuse(w, http.StatusServiceUnavailable, nil, failure(codeInternalError, fmt.Sprintf("nothing was run: %d %s are open, which is the limit", cap(slots), what)))
+		return false
 	}
 }
 
@@ -140,6 +153,10 @@ func (g *gateway) post(w http.ResponseWriter, r *http.Request) {
 
 // passStream is pass for a response that may never end, and so must not hold up a shutdown.
 func (g *gateway) passStream(w http.ResponseWriter, r *http.Request, body []byte) {
+	if !admit(w, g.streams, "streams") {
+		return
+	}
+	defer func() { <-g.streams }()
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(g.stopping, cancel)()

@@ -402,15 +402,20 @@ func TestOtherHTTPTrafficPassesUnchanged(t *testing.T) {
 func TestAFullGatewayRefusesAndAStoppingOneFinishesItsCalls(t *testing.T) {
 	t.Parallel()
 	r := newHTTPRig(t, mcpguard.Config{})
-	p := r.post(call(1, "pay", "a"))
-	v := r.hear("tools/call")
 	var streams []io.ReadCloser
-	for range 7 {
+	for range 6 {
 		stream := r.send("GET /mcp", "")
 		r.hear("GET").event("", progress)
 		streams = append(streams, stream.response().Body) //nolint:bodyclose // its connection is closed
 	}
-	r.post(call(2, "pay", "b")).want("503", "Retry-After")
+	r.send("GET /mcp", "").want("503", "6 streams")
+	p := r.post(call(1, "pay", "a"))
+	v := r.hear("tools/call")
+	ping := r.post(`{"jsonrpc":"2.0","id":2,"method":"ping"}`)
+	pinged := r.hear("ping")
+	r.post(call(3, "pay", "b")).want("503", "Retry-After", "8 requests")
+	pinged.answer(`"result":{}`)
+	ping.want("200")
 	r.stop()
 	for _, stream := range streams {
 		if _, err := io.ReadAll(stream); err != io.ErrUnexpectedEOF { //nolint:errorlint // it is not wrapped

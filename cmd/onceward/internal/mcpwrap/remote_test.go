@@ -50,6 +50,7 @@ func TestTheWrapperKeepsARemoteSessionAndReplacesOneThatExpired(t *testing.T) {
 	stream.event("id: e1\nretry: 1\n", `{"jsonrpc":"2.0","id":"q","method":"roots/list"}`)
 	stream.hangUp()
 	r.client.hear("roots/list")
+	u.hear("GET").end(http.StatusUnauthorized, "")
 	u.hear("GET").wantHeaders(t, "Last-Event-Id: e1").end(http.StatusMethodNotAllowed, "")
 	r.client.say(`{"jsonrpc":"2.0","id":"q","result":{"roots":[]}}`)
 	u.hear("roots").end(http.StatusAccepted, "")
