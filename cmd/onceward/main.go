@@ -93,7 +93,7 @@ which policy to set. Those apply to a single call.
 			operations = append(operations, newOperation(kind))
 		}
 	}
-	add("Run a store:", newServe(), newDev())
+	add("Run a store:", newServe(), newDev(), newShare())
 	add("Make retries safe:", newProxy(), newMCP(), newRun(), newDemo())
 	add("Operations:", operations...)
 	add("Manage a store:", newStatus(), newList(), newResolve(), newReconcile(), newMember(), newCerts(), newAccess(), newBench())

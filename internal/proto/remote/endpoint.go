@@ -176,7 +176,7 @@ func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]
 		return nil, e.garbled()
 	}
 	for i := range results {
-		e.Pin.saw(results[i].Record.UpdatedAt)
+		e.Pin.Saw(results[i].Record.UpdatedAt)
 	}
 	return results, nil
 }
@@ -187,7 +187,7 @@ func (e *Endpoint) wait(ctx context.Context, lookup api.Lookup) (api.Answer, err
 		lookup.Wait = min(left, maxWaitPerRequest)
 		var reply httpapi.Answer
 		err := e.sendJSON(ctx, request{path: lookupPath, body: httpapi.EncodeLookup(lookup), wait: lookup.Wait, lane: e.waitLane}, &reply)
-		e.Pin.saw(time.Time(reply.Record.UpdatedAt))
+		e.Pin.Saw(time.Time(reply.Record.UpdatedAt))
 		if err != nil || reply.Record.State != api.StatePending || lookup.Wait == left {
 			return reply.API(), err
 		}

@@ -43,8 +43,8 @@ func (p *Pin) accept(cluster string) bool {
 // Seen returns the time of the latest write that any answer has shown, or zero before the first.
 func (p *Pin) Seen() time.Time { return clock.Time(p.seen.Load()).UTC() }
 
-// saw raises the time of the latest write to updatedAt.
-func (p *Pin) saw(updatedAt time.Time) {
+// Saw raises the time of the latest write to updatedAt.
+func (p *Pin) Saw(updatedAt time.Time) {
 	t, seen := int64(clock.Of(updatedAt)), p.seen.Load()
 	for seen < t && !p.seen.CompareAndSwap(seen, t) {
 		seen = p.seen.Load()

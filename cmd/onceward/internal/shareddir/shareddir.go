@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
@@ -165,6 +166,15 @@ func (b *backend) Status(ctx context.Context) (api.Status, error) {
 	return read(ctx, b,
 		func(store *api.Store) (api.Status, error) { return store.Admin().Status(ctx) },
 		func() (api.Status, error) { return b.owner.Status(ctx) })
+}
+
+// Remembers serves a client of `onceward share`, which may have seen an earlier owner's writes.
+func (b *backend) Remembers(ctx context.Context, seen time.Time) error {
+	if store := b.owned.Load(); store != nil {
+		return store.Admin().Remembers(ctx, seen)
+	}
+	b.owner.Pin.Saw(seen) // The owner checks it with the next call.
+	return nil
 }
 
 func (b *backend) Resume(ctx context.Context) error {
