@@ -156,9 +156,22 @@ func (m *Machine) History(query api.History) (page api.EventPage, _ error) {
 		}
 		return err
 	})
-	// An ordinary claim is kept only once something else happens, which may be after a redaction.
-	slices.SortStableFunc(page.Events, func(a, b api.Event) int { return a.Time.Compare(b.Time) })
+	putInOrder(page.Events)
 	return page, err
+}
+
+// putInOrder sorts a key's events by time. An ordinary claim or commit is kept only once something else
+// happens, which may be after a redaction. If one entry had both, only the redaction's state says which
+// came first.
+func putInOrder(events []api.Event) {
+	slices.SortStableFunc(events, func(a, b api.Event) int { return a.Time.Compare(b.Time) })
+	for i := 1; i < len(events); i++ {
+		redaction, next := events[i-1], events[i]
+		ordinary := next.Op == api.EventClaim || next.Op == api.EventMark || next.Op == api.EventCommit && redaction.State == api.StateCommitted
+		if redaction.Op == api.EventRedact && ordinary && next.Time.Equal(redaction.Time) && next.Token == redaction.Token {
+			events[i-1], events[i] = next, redaction
+		}
+	}
 }
 
 // eventsAround returns up to limit of a key's events after an id, and whether it has more. Among them

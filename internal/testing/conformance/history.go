@@ -31,6 +31,12 @@ func testHistory(c *caller) {
 		c.wantStory(key, "")
 	})
 
+	c.run("a redaction is told after what it erased, even in one batch", func(c *caller) {
+		_, err := c.store().Batch(c.Context(), c.scoped(api.Mark{Key: key, Result: result}), c.scoped(api.Redact{Key: key}))
+		c.must(err)
+		c.wantStory(key, "mark committed; redact committed")
+	})
+
 	c.run("a settlement outlives the retry that follows it, and the record", func(c *caller) {
 		first := c.expect(api.Claimed, api.Claim{Key: key, Lease: lease, TTL: time.Hour})
 		c.advance(lease)
