@@ -1,0 +1,157 @@
+"""Sends an operation until it is answered, and withdraws a claim that never is.
+
+A resend is safe because the store recognises it: a claim or a mark repeats its attempt, and any other write repeats
+its token. The final error is true of all the sends, so it says "unknown" if any of them may have been applied.
+"""
+
+import asyncio
+import contextlib
+import random
+import secrets
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from dataclasses import replace
+from time import monotonic
+from typing import Any, TypeVar
+
+from . import _background, _wire
+from ._errors import StoreError
+from ._nodes import Nodes
+from .ops import Abandon, Answer, Claim, Commit, Lookup, Mark, Op, Release, Renew
+
+T = TypeVar("T")
+
+# Each request under way has a connection. The holders' requests have a limit of their own, so that a flood of claims
+# cannot hold up a renewal. Others queue until their timeout.
+MAX_REQUESTS = 32
+MAX_WAITING_LOOKUPS = 128  # Further ones poll.
+_POLL_INTERVAL = 0.25
+_LONGEST_WAIT = 2  # A long wait takes several requests, because a silent node looks like one that is waiting.
+
+MAX_WITHDRAWALS = 4096  # Further claims are not withdrawn, so they may fall into doubt, which is safe.
+_WITHDRAWAL_TIMEOUT = 30
+_WITHDRAWAL_GRACE = 1  # Closing and exiting wait this long for withdrawals.
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.128
+_BY_HOLDER = (Commit, Renew, Abandon, Release)
+
+
+class Store:
+    """The coroutines run on the background loop, and `submit` takes them there."""
+
+    def __init__(self, nodes: Nodes, timeout: float) -> None:
+        self.timeout = timeout
+        self.closed = False
+        self._nodes = nodes
+        self.after_fork()
+        _background.per_process.add(self)
+
+    def after_fork(self) -> None:
+        self._nodes.after_fork()
+        self._turns = {by_holder: asyncio.Semaphore(MAX_REQUESTS) for by_holder in (False, True)}
+        self._waiting = 0
+        self._calls: set[Future[Any]] = set()
+        self._withdrawals: set[Future[Any]] = set()
+
+    def submit(self, call: Coroutine[Any, Any, T]) -> Future[T]:
+        """Start a call. The store stays open until it has ended."""
+        if self.closed:
+            call.close()
+            raise StoreError("unavailable", "the client is closed")
+        future = _background.submit(call)
+        self._calls.add(future)
+        future.add_done_callback(self._calls.discard)
+        return future
+
+    async def do(self, op: Op, *, before: Op | None = None, timeout: float = 0) -> Answer:
+        """Run op, in one batch with the operation before it if there is one. timeout can only lengthen ours."""
+        if isinstance(op, Lookup) and op.wait:
+            if not op.wait > 0:
+                raise StoreError("invalid", "wait: must be a number of seconds, and not negative")
+            return await self._wait(op, monotonic() + op.wait)
+        sent = replace(op, attempt=secrets.token_hex(16)) if isinstance(op, Claim | Mark) and not op.attempt else op
+        deadline = monotonic() + max(timeout, self.timeout)
+        turns = self._turns[isinstance(before or op, _BY_HOLDER)]
+        try:
+            async with asyncio.timeout_at(deadline):
+                await turns.acquire()
+        except TimeoutError:
+            raise StoreError("overloaded", f"this client already has {MAX_REQUESTS} requests under way") from None
+        try:
+            return await self._resend(sent, before, deadline)
+        except StoreError as error:
+            if error.applied == "unknown" and withdrawable(op) and isinstance(sent, Claim):
+                step = None if sent.key else sent.step
+                self.withdraw(Release(namespace=sent.namespace, key=sent.key, step=step, attempt=sent.attempt))
+            raise
+        finally:
+            turns.release()
+
+    async def _wait(self, lookup: Lookup, end: float) -> Answer:
+        while True:
+            if crowded := self._waiting >= MAX_WAITING_LOOKUPS:
+                answer = await self.do(replace(lookup, wait=None))
+            else:
+                self._waiting += 1
+                try:
+                    until = min(end, monotonic() + _LONGEST_WAIT)
+                    answer = await self._resend(lookup, None, until + self.timeout, until)
+                finally:
+                    self._waiting -= 1
+            if answer.record.state != "pending" or monotonic() >= end:
+                return answer
+            if crowded:
+                await asyncio.sleep(min(_POLL_INTERVAL, end - monotonic()))
+
+    async def _resend(self, op: Op, before: Op | None, deadline: float, wait_until: float = 0) -> Answer:
+        pause, unknown = _FIRST_PAUSE, False
+        reasons: dict[str, None] = {}  # The last node to be asked may know the least, so each is reported.
+        while True:
+            wait = max(wait_until - monotonic(), 0)
+            if isinstance(op, Lookup):
+                op = replace(op, wait=wait if wait >= 0.001 else None)
+            try:
+                return await self._nodes.send(*_wire.encode(op, before), wait, deadline)
+            except StoreError as error:
+                code, detail = error.code, error.detail
+                unknown |= error.applied == "unknown" and not isinstance(op, Lookup)
+            # The token's file and the nodes' cannot change at one moment, and a holder must not give up in between.
+            if code == "unauthorized" and self._nodes.target.rotates and isinstance(op, _BY_HOLDER):
+                code, detail = "unavailable", f"unauthorized: {detail}; put a valid one in the token's file"
+            if code in ("unavailable", "overloaded"):
+                reasons[detail] = None
+                # A send that the deadline cut short would turn a plain refusal into an unknown outcome.
+                if deadline - monotonic() > 2 * pause:
+                    await asyncio.sleep(random.uniform(pause / 2, pause))
+                    pause = min(2 * pause, _LONGEST_PAUSE)
+                    continue
+                detail = "; ".join(list(reasons)[:9])  # A cluster has at most nine members.
+            raise StoreError(code, detail, "unknown" if unknown else "no")
+
+    def withdraw(self, release: Release) -> None:
+        """Take back, in the background, a claim that nobody will run. It would otherwise fall into doubt."""
+        if len(self._withdrawals) < MAX_WITHDRAWALS:
+            future = _background.submit(self.do(release, timeout=_WITHDRAWAL_TIMEOUT))
+            self._withdrawals.add(future)
+            future.add_done_callback(self._withdrawals.discard)
+            _background.finish_before_exit(future, _WITHDRAWAL_GRACE)
+
+    async def drain(self) -> None:
+        """Wait for the calls under way, and then let go of the store."""
+        await _ended(self._calls)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(_ended(self._withdrawals), _WITHDRAWAL_GRACE)
+        await self._nodes.close()
+
+
+def withdrawable(op: Op) -> bool:
+    """Report whether op is a claim that is ours to withdraw.
+
+    A caller that chose the attempt may mean to resend it. And to release a takeover would say that the earlier
+    holder's effect did not run.
+    """
+    return isinstance(op, Claim) and not op.attempt and not op.takeover
+
+
+async def _ended(futures: set[Future[Any]]) -> None:
+    await asyncio.gather(*map(asyncio.wrap_future, futures.copy()), return_exceptions=True)
