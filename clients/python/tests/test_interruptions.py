@@ -170,6 +170,40 @@ def test_ctrl_c_in_the_function_reaches_the_caller_but_not_the_share(tmp_path):
         assert process.communicate()[0] == "in doubt: KeyboardInterrupt None\n"
 
 
+def test_an_interrupt_at_any_moment_leaves_the_key_true_and_the_client_working(address, namespace):
+    source = """
+        import random, signal, sys
+        from onceward import Client
+        from onceward.ops import Lookup
+
+        store, ran = Client(sys.argv[1]), set()
+        pay = store.once(namespace=sys.argv[2], key="{n}")(lambda n: ran.add(n))
+
+        def interrupt(*_):
+            if armed:
+                armed.clear()
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt)
+        for n in range(600):
+            try:
+                armed = [True]
+                signal.setitimer(signal.ITIMER_REAL, 10 ** random.uniform(-4.5, -2))
+                pay(n)
+                armed.clear()
+            except KeyboardInterrupt:
+                pass
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        for n in range(600):
+            print(n in ran, store.do(Lookup(namespace=sys.argv[2], key=str(n), wait=5)).record.state)
+    """
+    with program(source, address, namespace) as process:
+        seen = set(process.communicate(timeout=40)[0].splitlines())
+        assert process.returncode == 0
+    assert {"True committed", "False released"} <= seen
+    assert seen <= {"True committed", "True in_doubt", "False in_doubt", "False released", "False absent"}
+
+
 @pytest.mark.parametrize("where", ["address", "data"])
 def test_forked_workers_share_a_client_and_make_each_effect_once(address, namespace, tmp_path, where):
     source = """

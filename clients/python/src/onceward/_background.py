@@ -6,7 +6,6 @@ and neither a cancellation nor Ctrl-C can cut short the recording of an outcome.
 
 import asyncio
 import atexit
-import concurrent.futures
 import os
 import selectors
 import socket
@@ -14,8 +13,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -29,7 +27,7 @@ per_process = weakref.WeakSet[PerProcess]()
 
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
-_unfinished: dict[Future[Any], float] = {}  # the seconds for which the process waits for each when it exits
+_running: set["Work[Any]"] = set()
 _inherited: list[object] = []  # Finalising a parent's loop in the child could close the parent's TLS sessions.
 
 
@@ -50,8 +48,60 @@ def loop() -> asyncio.AbstractEventLoop:
         return _loop
 
 
-def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    return asyncio.run_coroutine_threadsafe(work, loop())
+class Work(Generic[T]):
+    """A coroutine that runs on the loop, for a caller on any thread.
+
+    A concurrent.futures.Future would not do. Ctrl-C can leave its lock held by the caller, and the loop would then
+    block on that lock for ever. The loop never acquires the lock that is used here.
+    """
+
+    def __init__(
+        self,
+        work: Coroutine[Any, Any, T],
+        group: set[asyncio.Task[Any]],
+        on_done: Callable[[], object] = lambda: None,
+    ) -> None:
+        """Start the work. Its task is in group while it runs, and on_done is called on the loop when it has ended."""
+        self.exit_grace = 0.0  # The process waits this long for the work when it exits.
+        self._group, self._on_done = group, on_done
+        self._done = False
+        self._gate = threading.Lock()
+        self._gate.acquire()
+        _running.add(self)
+        loop().call_soon_threadsafe(self._start, work)
+
+    def _start(self, work: Coroutine[Any, Any, T]) -> None:
+        self._task = asyncio.create_task(work)
+        self._group.add(self._task)
+        self._task.add_done_callback(self._end)
+
+    def _end(self, task: asyncio.Task[T]) -> None:
+        self._error = asyncio.CancelledError() if task.cancelled() else task.exception()
+        if self._error is None:
+            self._value = task.result()
+        del self._task  # Freeing a task runs a weakref callback, which in the caller's thread could swallow Ctrl-C.
+        self._group.discard(task)
+        _running.discard(self)
+        self._done = True
+        self._gate.release()
+        self._on_done()
+
+    def wait(self, seconds: float = -1) -> None:
+        if not self._done and self._gate.acquire(timeout=seconds):
+            self._gate.release()
+
+    def result(self) -> T:
+        self.wait()
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    def cancel(self) -> None:
+        loop().call_soon_threadsafe(lambda: self._done or self._task.cancel())
+
+    def then(self, act: Callable[[], None]) -> None:
+        """Call act on the loop, once the work has ended."""
+        loop().call_soon_threadsafe(lambda: act() if self._done else self._task.add_done_callback(lambda _: act()))
 
 
 async def blocking(work: Callable[[], T]) -> T:
@@ -63,25 +113,18 @@ async def blocking(work: Callable[[], T]) -> T:
     return await future
 
 
-def finish_before_exit(future: Future[Any], seconds: float) -> None:
-    """Make the process wait at its exit, for up to the given time, for work that no caller waits for."""
-    _unfinished[future] = seconds
-    future.add_done_callback(lambda _: _unfinished.pop(future, None))
-
-
 @atexit.register
 def _finish() -> None:
     began = time.monotonic()
-    while waiting := {f: end for f, s in _unfinished.copy().items() if (end := began + s) > time.monotonic()}:
-        future, end = waiting.popitem()
-        concurrent.futures.wait([future], end - time.monotonic())
+    while waiting := [work for work in _running.copy() if began + work.exit_grace > time.monotonic()]:
+        waiting[0].wait(max(began + waiting[0].exit_grace - time.monotonic(), 0))
 
 
 def _after_fork() -> None:
     global _lock, _loop
-    _inherited.append(_loop)
+    _inherited.extend([_loop, *_running])
     _lock, _loop = threading.Lock(), None
-    _unfinished.clear()
+    _running.clear()
     for holder in list(per_process):
         holder.after_fork()
 

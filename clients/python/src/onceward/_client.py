@@ -1,17 +1,16 @@
 """The public face of a store: the decorator, and the plain operations below it."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import inspect
 import re
 import ssl
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import Future
 from typing import Any, ParamSpec, Self, TypeVar
 
 from . import _background
 from ._arguments import Arguments, Parameters, Text
+from ._background import Work
 from ._errors import Invalid, StoreError
 from ._nodes import Nodes, Target
 from ._options import DAY, Duration, Options, seconds
@@ -158,41 +157,47 @@ class Client:
 
     def do(self, op: Op) -> Answer:
         """Run one operation of `onceward.ops`. A refusal is an answer, and a failure raises `StoreError`."""
-        with self._sending(op) as future:
-            return future.result()
+        with self._sending(op) as work:
+            return work.result()
 
     async def do_async(self, op: Op) -> Answer:
         """Do as `do`. If the caller is cancelled, a write still goes ahead, and a claim is given back."""
-        with self._sending(op) as future:
-            return await asyncio.shield(asyncio.wrap_future(future))
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake() -> None:
+            with contextlib.suppress(RuntimeError):  # The caller's loop has been closed.
+                loop.call_soon_threadsafe(done.set)
+
+        with self._sending(op, wake) as work:
+            await done.wait()
+            return work.result()
 
     @contextlib.contextmanager
-    def _sending(self, op: Op) -> Iterator[Future[Answer]]:
-        def give_back(done: Future[Answer]) -> None:
-            if not done.exception() and done.result().outcome == "claimed":
-                record = done.result().record
-                self._store.withdraw(Release(namespace=record.namespace, key=record.key, token=record.token))
+    def _sending(self, op: Op, on_done: Callable[[], None] = lambda: None) -> Iterator[Work[Answer]]:
+        def give_back() -> None:
+            with contextlib.suppress(StoreError):  # A claim that failed has been withdrawn already.
+                if (answer := work.result()).outcome == "claimed":
+                    held = answer.record
+                    self._store.withdraw(Release(namespace=held.namespace, key=held.key, token=held.token))
 
         if not isinstance(op, Op):
             raise TypeError("op must be an operation of onceward.ops")
-        future = self._store.submit(self._store.do(op))
+        work = self._store.submit(self._store.do(op), on_done)
         try:
-            yield future
+            yield work
         except StoreError:
             raise
         except BaseException:
+            work.exit_grace = self._store.timeout
             if isinstance(op, Lookup):
-                future.cancel()
+                work.cancel()
             elif withdrawable(op):
-                future.add_done_callback(give_back)
-            _background.finish_before_exit(future, self._store.timeout)
+                work.then(give_back)
             raise
 
     def close(self) -> None:
         """Refuse new calls, and wait up to the timeout for those under way. Later ones still record their outcomes."""
-        if not self._store.closed:
-            self._store.closed = True
-            concurrent.futures.wait([_background.submit(self._store.drain())], self._store.timeout)
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self

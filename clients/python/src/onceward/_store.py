@@ -5,16 +5,15 @@ its token. The final error is true of all the sends, so it says "unknown" if any
 """
 
 import asyncio
-import contextlib
 import random
 import secrets
-from collections.abc import Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from time import monotonic
 from typing import Any, TypeVar
 
 from . import _background, _wire
+from ._background import Work
 from ._errors import StoreError
 from ._nodes import Nodes
 from .ops import Abandon, Answer, Claim, Commit, Lookup, Mark, Op, Release, Renew
@@ -41,7 +40,7 @@ class Store:
 
     def __init__(self, nodes: Nodes, timeout: float) -> None:
         self.timeout = timeout
-        self.closed = False
+        self._closed = False
         self._nodes = nodes
         self.after_fork()
         _background.per_process.add(self)
@@ -50,18 +49,15 @@ class Store:
         self._nodes.after_fork()
         self._turns = {by_holder: asyncio.Semaphore(MAX_REQUESTS) for by_holder in (False, True)}
         self._waiting = 0
-        self._calls: set[Future[Any]] = set()
-        self._withdrawals: set[Future[Any]] = set()
+        self._calls: set[asyncio.Task[Any]] = set()
+        self._withdrawals: set[asyncio.Task[Any]] = set()
 
-    def submit(self, call: Coroutine[Any, Any, T]) -> Future[T]:
+    def submit(self, call: Coroutine[Any, Any, T], on_done: Callable[[], object]) -> Work[T]:
         """Start a call. The store stays open until it has ended."""
-        if self.closed:
+        if self._closed:
             call.close()
             raise StoreError("unavailable", "the client is closed")
-        future = _background.submit(call)
-        self._calls.add(future)
-        future.add_done_callback(self._calls.discard)
-        return future
+        return Work(call, self._calls, on_done)
 
     async def do(self, op: Op, *, before: Op | None = None, timeout: float = 0) -> Answer:
         """Run op, in one batch with the operation before it if there is one. timeout can only lengthen ours."""
@@ -131,16 +127,20 @@ class Store:
     def withdraw(self, release: Release) -> None:
         """Take back, in the background, a claim that nobody will run. It would otherwise fall into doubt."""
         if len(self._withdrawals) < MAX_WITHDRAWALS:
-            future = _background.submit(self.do(release, timeout=_WITHDRAWAL_TIMEOUT))
-            self._withdrawals.add(future)
-            future.add_done_callback(self._withdrawals.discard)
-            _background.finish_before_exit(future, _WITHDRAWAL_GRACE)
+            Work(self.do(release, timeout=_WITHDRAWAL_TIMEOUT), self._withdrawals).exit_grace = _WITHDRAWAL_GRACE
 
-    async def drain(self) -> None:
-        """Wait for the calls under way, and then let go of the store."""
-        await _ended(self._calls)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(_ended(self._withdrawals), _WITHDRAWAL_GRACE)
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            Work(self._drain(), set()).wait(self.timeout)
+
+    async def _drain(self) -> None:
+        if self._calls:
+            await asyncio.wait(self._calls)
+        if self._withdrawals:
+            _, late = await asyncio.wait(self._withdrawals, timeout=_WITHDRAWAL_GRACE)
+            for withdrawal in late:
+                withdrawal.cancel()
         await self._nodes.close()
 
 
@@ -151,7 +151,3 @@ def withdrawable(op: Op) -> bool:
     holder's effect did not run.
     """
     return isinstance(op, Claim) and not op.attempt and not op.takeover
-
-
-async def _ended(futures: set[Future[Any]]) -> None:
-    await asyncio.gather(*map(asyncio.wrap_future, futures.copy()), return_exceptions=True)

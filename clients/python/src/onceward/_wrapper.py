@@ -1,18 +1,16 @@
 """The caller's side of a decorated function: it starts a call, runs the jobs that it is offered, and returns."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import functools
 import inspect
 import queue
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from . import _background
 from ._arguments import Arguments, Parameters
+from ._background import Work
 from ._call import Call, Finished
 from ._caller import Caller, Job
 from ._errors import Failed, Fenced, Invalid, LeaseLost, StoreError, Unavailable, Unrecorded
@@ -79,7 +77,7 @@ class _Invocation:
     claim: Claim
     results: Results
     work: Callable[[Record | None], Any]  # runs the function, or the reconciler on a record
-    call: Future[Finished] | None = None
+    call: Work[Finished] | None = None
     job: Job | None = None  # the job that an async caller is running
 
     def run(self) -> Any:
@@ -96,7 +94,7 @@ class _Invocation:
                 caller.hand_back(job)
         except BaseException:
             if left := self._leave(caller):
-                concurrent.futures.wait([left])  # A multiprocessing worker would exit without waiting.
+                left.wait()  # A multiprocessing worker would exit without waiting.
             raise
         return self._unpack(call.result())
 
@@ -132,21 +130,21 @@ class _Invocation:
             raise
         return task.result()
 
-    def _start(self, caller: Caller) -> Future[Finished]:
+    def _start(self, caller: Caller) -> Work[Finished]:
         try:
-            self.call = self.store.submit(Call(self.store, self.options, self.claim, caller).run())
+            call = Call(self.store, self.options, self.claim, caller)
+            self.call = self.store.submit(call.run(), on_done=lambda: caller.offer(None))
         except StoreError as error:
             raise Unavailable(str(error)) from error
-        self.call.add_done_callback(lambda _: caller.offer(None))
         return self.call
 
-    def _leave(self, caller: Caller) -> Future[Finished] | None:
+    def _leave(self, caller: Caller) -> Work[Finished] | None:
         """Let the call record what is known without us. Return it, if this process has started one."""
         if caller.forked:
             return None
         caller.leave()
         if self.call:
-            _background.finish_before_exit(self.call, MAX_RESEND_SECONDS + 2 * self.store.timeout)
+            self.call.exit_grace = MAX_RESEND_SECONDS + 2 * self.store.timeout
         return self.call
 
     def _unpack(self, finished: Finished) -> Any:
