@@ -42,8 +42,10 @@ func shownIn(docs string, features []string) []string {
 
 func userDocs(t *testing.T) string {
 	pages, _ := filepath.Glob(root + "/docs/*.md")
-	// The design names folders, such as base, and shows users no Go name.
-	pages = slices.DeleteFunc(pages, func(path string) bool { return filepath.Base(path) == "design.md" })
+	// The design names folders, such as base, and the clients' pages have names of their own. None shows users a Go name.
+	pages = slices.DeleteFunc(pages, func(path string) bool {
+		return slices.Contains([]string{"design.md", "python.md", "typescript.md"}, filepath.Base(path))
+	})
 	guides, _ := filepath.Glob(root + "/docs/guides/*.md")
 	var docs []byte
 	for _, path := range slices.Concat(pages, guides, []string{root + "/README.md"}) {
