@@ -1,6 +1,7 @@
 """The plain client: resends, failover, the pin, credentials, and a data directory."""
 
 import asyncio
+import gc
 import re
 import shutil
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import free_ports, onceward, program, until
 
-from onceward import Client, StoreError, Unavailable
+from onceward import Client, StoreError, Unavailable, _gate
 from onceward._servers import Servers
 from onceward.ops import Claim, Commit, Lookup, Mark
 
@@ -191,6 +192,38 @@ def test_closing_ends_the_directorys_program(tmp_path):
     assert process.poll() == 0
     with pytest.raises(FileNotFoundError, match="PATH"):
         Client(data=tmp_path / "data", binary=tmp_path / "missing")
+
+
+def test_a_queued_request_outlasts_its_timeout_while_others_are_answered_and_not_otherwise(monkeypatch):
+    async def main():
+        clock = [0]
+        for owner, name in [(_gate, "monotonic"), (asyncio.get_running_loop(), "time")]:
+            monkeypatch.setattr(owner, name, lambda: clock[0])
+        gate = _gate.Gate()
+
+        async def advance(seconds):
+            clock[0] += seconds
+            for _ in range(10):
+                await asyncio.sleep(0)
+
+        turns = asyncio.gather(*(gate.enter(100) for _ in range(_gate.MAX_REQUESTS + 3)), return_exceptions=True)
+        await advance(0)
+        for answered in (True, False):
+            await advance(90)
+            gate.leave(answered)
+        await advance(90)
+        return await turns
+
+    *admitted, last = asyncio.run(main())
+    assert (set(admitted), last.code) == ({None}, "unavailable")
+
+
+def test_a_client_that_is_dropped_ends_its_program(tmp_path):
+    client = Client(data=tmp_path / "data")
+    client.once(namespace="n", key="k")(lambda: 1)()
+    process = client._store._nodes.target._process
+    del client
+    until(lambda: gc.collect() >= 0 and process.poll() == 0)
 
 
 def test_the_readmes_example_pays_once(tmp_path, monkeypatch):

@@ -81,7 +81,7 @@ async def time_out(call, bank):
 
 
 def test_langgraph(pay, bank, detach):
-    script = iter([CALL, CALL, OTHER, None])
+    script = iter([CALL, {"cents": 1}, CALL, OTHER, None])
 
     def model(state):
         arguments = next(script)
@@ -98,7 +98,9 @@ def test_langgraph(pay, bank, detach):
         bank.answer.set()
         return await graph.ainvoke({"messages": ["Pay inv-7."]})
 
-    check(bank, detach, *[message.content for message in asyncio.run(main())["messages"] if message.type == "tool"])
+    malformed, *later = [message.content for message in asyncio.run(main())["messages"] if message.type == "tool"]
+    assert "invoice: Field required" in malformed
+    check(bank, detach, *later)
     assert tool(pay).tool_call_schema.model_json_schema() == tool(bank.pay).tool_call_schema.model_json_schema()
 
 

@@ -8,6 +8,7 @@ import threading
 import pytest
 from harness import program, until
 
+from onceward import Transient
 from onceward.ops import Claim
 
 
@@ -78,6 +79,28 @@ def test_detached_work_outlives_its_caller(store, namespace):
 
     assert asyncio.run(main()) == (True, "tr_1")
     assert effects == [1]
+
+
+def test_detached_work_is_not_retried_once_its_caller_has_gone(store, namespace, look):
+    started, go, runs = asyncio.Event(), asyncio.Event(), []
+
+    @store.once(namespace=namespace, key="k", detach=True, retries=3, backoff=0.001)
+    async def pay():
+        runs.append(asyncio.current_task())
+        started.set()
+        await go.wait()
+        raise Transient
+
+    async def main():
+        first = asyncio.create_task(pay())
+        await started.wait()
+        first.cancel()
+        await asyncio.wait([first])
+        go.set()
+        await asyncio.wait(runs)
+
+    asyncio.run(main())
+    assert (look("k", wait=10).state, len(runs)) == ("released", 1)
 
 
 def test_a_cancelled_duplicate_stops_waiting(store, flaky, proxy, namespace):

@@ -1,8 +1,9 @@
 """Keys, steps and verdicts."""
 
+import asyncio
 import pickle
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from unittest.mock import Mock
 
 import pytest
@@ -153,12 +154,10 @@ def test_refused_calls_run_nothing(once, store, namespace):
         assert caught.value.code == code
 
 
-def test_work_that_is_returned_unfinished_is_not_recorded_as_done(store, namespace, look):
-    async def charge():
-        pytest.fail("it ran")
-
-    with pytest.raises(InDoubt, match="async def"):
-        store.once(namespace=namespace, key="k")(lambda: charge())()
+@pytest.mark.parametrize("start", [lambda: asyncio.sleep(0), lambda: (yield), Future])
+def test_work_that_is_returned_unfinished_is_not_recorded_as_done(store, namespace, look, start):
+    with pytest.raises(InDoubt, match="unfinished"):
+        store.once(namespace=namespace, key="k")(lambda: start())()
     assert look("k").state == "in_doubt"
 
 

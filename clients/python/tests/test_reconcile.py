@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 from harness import until
 
-from onceward import DidNotRun, Failed, Final, InDoubt, InProgress, StepHeld, Transient, current_grant
+from onceward import DidNotRun, Failed, Final, Found, InDoubt, InProgress, StepHeld, Transient, current_grant
 from onceward.ops import Lookup, Renew
 
 MOMENT = timedelta(milliseconds=2)
@@ -60,7 +60,9 @@ def test_a_reconciler_can_find_a_failure(doubted):
     assert find.call_count == 1
 
 
-@pytest.mark.parametrize("answer", [OSError("down"), Transient("busy"), None], ids=repr)
+@pytest.mark.parametrize(
+    "answer", [OSError("down"), Transient("busy"), None, False, "", True, {"status": 404}], ids=repr
+)
 def test_a_reconciler_that_cannot_tell_leaves_the_doubt(doubted, look, answer):
     find = Mock(side_effect=[answer] * 2)
     pay, _ = doubted(reconcile=lambda record: find(), settle=0.001, retries=1)
@@ -136,15 +138,32 @@ def test_a_rerun_has_a_new_token_and_cannot_clear_the_earlier_doubt(doubted, loo
     assert len({grant.downstream_key for grant in grants}) == 1
 
 
-def test_an_async_reconciler_may_find_none_where_that_is_the_result(store, namespace, look):
-    async def find(record):
-        await asyncio.sleep(0)
+def test_an_empty_result_counts_only_inside_found(store, namespace, look):
+    answers = [None, Found()]
+
+    async def find():
+        return answers.pop(0)
 
     @store.once(namespace=namespace, key="k", reconcile=find)
     async def send() -> None:
         raise TimeoutError
 
-    with pytest.raises(InDoubt):
-        asyncio.run(send())
-    asyncio.run(send())
+    for reason in ("TimeoutError", "Found"):
+        with pytest.raises(InDoubt, match=reason):
+            asyncio.run(send())
+    assert asyncio.run(send()) is None
     assert look("k").result == b'{"onceward":1,"value":null}'
+
+
+def test_a_reconciler_gets_what_it_names_so_it_may_be_a_method(store, namespace):
+    class Shop:
+        def find(self, invoice):
+            return f"{type(self).__name__} paid {invoice}"
+
+        @store.once(namespace=namespace, step="{invoice}", reconcile=find)
+        def pay(self, invoice):
+            raise TimeoutError
+
+    with pytest.raises(InDoubt):
+        Shop().pay("inv-7")
+    assert Shop().pay("inv-7") == "Shop paid inv-7"

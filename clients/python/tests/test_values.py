@@ -3,6 +3,7 @@
 import enum
 import inspect
 import socket
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
@@ -62,9 +63,17 @@ def with_cache():
     return hidden
 
 
+def with_attribute():
+    receipt = Receipt("a")
+    receipt.memo = "secret"
+    return receipt
+
+
 def returning(store, namespace, annotation, value):
+    values = [value]
+
     def function():
-        return value
+        return values.pop()  # A second run raises, and its caller gets InDoubt.
 
     function.__annotations__["return"] = annotation
     return store.once(namespace=namespace, key="k", input=lambda: None)(function)
@@ -73,8 +82,9 @@ def returning(store, namespace, annotation, value):
 @pytest.mark.parametrize(
     ("annotation", "value"),
     [
-        (Receipt, Receipt("é😀")),
+        (Receipt, Receipt("é😀", Decimal("0.10"), datetime(2025, 6, 7, tzinfo=UTC))),
         ("list[Receipt] | None", [Receipt("a")]),
+        (Order, Order(orderId=UUID(int=8), lines=(3,), price=Decimal("0E-8"))),
         (Order, Order()),
         (Row, {"id": 1}),
         (None, None),
@@ -91,6 +101,16 @@ def test_a_result_comes_back_as_itself(store, namespace, annotation, value):
     assert function() is value
     assert function() == value
     assert repr(function()).partition("tzinfo")[0] == repr(value).partition("tzinfo")[0]  # UTC has two classes.
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "kind"),
+    [(float, 0, float), (str, enum.StrEnum("State", "paid").paid, str), (dict[str, int], Counter("aab"), dict)],
+)
+def test_a_value_that_python_takes_for_its_annotation_comes_back_equal(store, namespace, annotation, value, kind):
+    function = returning(store, namespace, annotation, value)
+    function()
+    assert (function(), type(function())) == (value, kind)
 
 
 def test_a_decimal_is_stored_as_a_number(store, namespace, look):
@@ -111,7 +131,9 @@ def test_a_decimal_is_stored_as_a_number(store, namespace, look):
         (float, float("nan")),
         (str, "secret\ud800"),
         (str, "x" * (2**20 - 24)),
+        (float, 2**53 + 1),
         (Receipt, Longer("a")),
+        (Receipt, with_attribute()),
         (Uncompared, Uncompared(("secret",))),
         (Hidden, Hidden(pin="secret")),
         (Hidden, with_cache()),
@@ -199,6 +221,25 @@ def test_self_and_ignored_arguments_are_not_input(store, namespace, look):
     assert list(inspect.signature(Shop.pay).parameters) == ["self", "receipt", "now", "n"]
 
 
+def test_only_a_first_parameter_is_a_receiver(store, namespace):
+    book = store.once(namespace=namespace, key="k")(lambda flight, cls: cls)
+    book("LH1", "economy")
+    with pytest.raises(Mismatch):
+        book("LH1", "first")
+
+
+def test_a_call_with_no_arguments_has_no_input(store, namespace, look):
+    store.once(namespace=namespace, key="{idempotency_key}")(lambda idempotency_key: 1)("k")
+    assert look("k").fingerprint == ""
+
+
+def test_a_note_never_stops_a_call(store, namespace, look):
+    store.once(namespace=namespace, key="k", note="{rate} {memo} {text}")(lambda rate, memo, text: 1)(
+        1.5, None, "é" * 5000
+    )
+    assert look("k").note.startswith("1.5 None éé")
+
+
 def test_a_fingerprint_of_ones_own(store, namespace, look):
     store.once(namespace=namespace, key="k", fingerprint="etag:{etag}")(lambda etag, body: 1)("7", object())
     assert look("k").fingerprint == "etag:7"
@@ -231,7 +272,7 @@ def test_a_part_that_is_not_a_plain_scalar_is_refused(store, namespace, key, par
         ({"retries": -1}, "retries"),
         ({"rerun": "false"}, "rerun"),
         ({"timeout": 1}, "sync function"),
-        ({"reconcile": lambda: 1}, "the record"),
+        ({"reconcile": lambda reference: 1}, "a parameter named 'record'"),
         ({"reconcile": lambda record: 1, "rerun": True}, "not both"),
     ],
 )

@@ -23,7 +23,7 @@ from ._errors import (
     Unrecorded,
 )
 from ._grant import Grant, current_grant
-from ._verdicts import DidNotRun, Final, Transient
+from ._verdicts import DidNotRun, Final, Found, Transient
 from .ops import Record
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "Failed",
     "Fenced",
     "Final",
+    "Found",
     "Grant",
     "InDoubt",
     "InProgress",

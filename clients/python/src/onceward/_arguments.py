@@ -13,11 +13,10 @@ from uuid import UUID
 from ._digests import fingerprint
 from ._errors import Invalid
 from ._json import Json, NoJson, plain
+from ._notes import MAX_NOTE_BYTES, clip
 
 Arguments: TypeAlias = Mapping[str, Any]
 Text: TypeAlias = str | Callable[..., str | int | UUID]
-
-_NEVER_INPUT = {"self", "cls", "idempotency_key"}
 
 # The classes by which agent frameworks mark a parameter that they fill in. Such a value differs on each retry, but it
 # may also say who is calling. To drop it unasked could give one user another's result, so the author must decide.
@@ -51,28 +50,37 @@ class Parameters:
         scope = getattr(inspect.unwrap(self._function), "__globals__", {})
         return get_type_hints(SimpleNamespace(__annotations__={name: written}), scope, include_extras=True)[name]
 
-    def picker(self, option: str, function: Callable[..., Any], skip: int = 0) -> Callable[[Arguments], Arguments]:
-        """Choose the arguments that function asks for by name, after its first skip parameters."""
+    def picker(self, option: str, function: Callable[..., Any], extra: str = "") -> Callable[[Arguments], Arguments]:
+        """Choose the arguments that function asks for by name. It may also ask for the one named extra."""
         try:
-            signature = inspect.signature(function)
-            taken = signature.bind_partial(*[None] * skip).arguments
+            wanted = [p for p in inspect.signature(function).parameters.values() if p.kind is not p.VAR_POSITIONAL]
         except (TypeError, ValueError):
-            raise Invalid(f"{option}: must be a function of {'the record' if skip else 'the arguments'}") from None
-        wanted = [p for p in signature.parameters.values() if p.name not in taken and p.kind is not p.VAR_POSITIONAL]
-        for parameter in wanted:
-            if parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD:
-                self._require(option, parameter.name)
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted):
-            return lambda arguments: {name: value for name, value in arguments.items() if name not in taken}
+            raise Invalid(f"{option}: must be a function of the arguments") from None
+        for p in wanted:
+            if p.default is p.empty and p.kind is not p.VAR_KEYWORD and p.name != extra:
+                self._require(option, p.name, f"; the {extra} goes to a parameter named {extra!r}" if extra else "")
+        if any(p.kind is p.VAR_KEYWORD for p in wanted):
+            return dict
         return lambda arguments: {p.name: arguments[p.name] for p in wanted if p.name in arguments}
 
-    def text(self, option: str, source: Text | None) -> Callable[[Arguments], str | None]:
+    def name(self, option: str, source: Text | None) -> Callable[[Arguments], str | None]:
+        """Make text that identifies an action, so each part must have one spelling."""
+        return self._text(option, source, _part)
+
+    def note(self, source: Text | None) -> Callable[[Arguments], str]:
+        """Make text for a person. Any value will do as a part, and a long note is cut."""
+        text = self._text("note", source, lambda _, value: str(value))
+        return lambda arguments: clip(text(arguments) or "", MAX_NOTE_BYTES)
+
+    def _text(
+        self, option: str, source: Text | None, part: Callable[[str, object], str]
+    ) -> Callable[[Arguments], str | None]:
         """Fill in a template, or call a function of the arguments."""
         if source is None:
             return lambda _: None
         if not isinstance(source, str):
             compute = self._caller(option, source)
-            return lambda arguments: _part(f"{option}: its function's result", compute(arguments))
+            return lambda arguments: part(f"{option}: its function's result", compute(arguments))
         formatter = string.Formatter()
         try:
             pieces = list(formatter.parse(source))
@@ -89,7 +97,7 @@ class Parameters:
                 value = formatter.get_field(field, (), arguments)[0]
             except (LookupError, AttributeError, TypeError, ValueError) as error:
                 raise Invalid(f"{option}: the arguments have no {field}") from error
-            return _part(f"{option}: {field}", value)
+            return part(f"{option}: {field}", value)
 
         return lambda arguments: "".join(text + (fill(field, arguments) if field else "") for text, field, *_ in pieces)
 
@@ -101,7 +109,7 @@ class Parameters:
         ignored = {ignore} if isinstance(ignore, str) else set(ignore)
         for name in ignored:
             self._require("ignore", name)
-        ignored |= _NEVER_INPUT
+        ignored |= {"idempotency_key"} | ({"self", "cls"} & set(list(self._all)[:1]))
         for name in self._all:
             if name not in ignored and self._is_context(name):
                 raise Invalid(
@@ -109,9 +117,12 @@ class Parameters:
                     f"ignore=[{name!r}]. If it says who is calling, put that in the key or the step."
                 )
         hint = "; leave it out with ignore=[{0!r}], or give input="
-        return lambda arguments: fingerprint(
-            {name: _input(name, value, hint) for name, value in arguments.items() if name not in ignored}
-        )
+
+        def digest(arguments: Arguments) -> str:
+            kept = {name: _input(name, value, hint) for name, value in arguments.items() if name not in ignored}
+            return fingerprint(kept) if kept else ""
+
+        return digest
 
     def _caller(self, option: str, function: Callable[..., object]) -> Callable[[Arguments], object]:
         pick = self.picker(option, function)
@@ -124,9 +135,9 @@ class Parameters:
 
         return call
 
-    def _require(self, option: str, name: str) -> None:
+    def _require(self, option: str, name: str, hint: str = "") -> None:
         if not name.isidentifier() or (name not in self._all and not self._rest):
-            raise Invalid(f"{option}: {self._function.__name__} has no parameter named {name!r}")
+            raise Invalid(f"{option}: {self._function.__name__} has no parameter named {name!r}{hint}")
 
     def _is_context(self, name: str) -> bool:
         try:

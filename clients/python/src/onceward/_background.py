@@ -104,6 +104,11 @@ class Work(Generic[T]):
         loop().call_soon_threadsafe(lambda: act() if self._done else self._task.add_done_callback(lambda _: act()))
 
 
+def when_collected(owner: object, clean_up: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run clean_up on the loop once owner is garbage. The collector may interrupt any code, so this takes no lock."""
+    weakref.finalize(owner, lambda: _loop and asyncio.run_coroutine_threadsafe(clean_up(), _loop)).atexit = False
+
+
 async def blocking(work: Callable[[], T]) -> T:
     """Run work in another thread. Python's executors stop when the main thread ends, so it then runs here."""
     try:

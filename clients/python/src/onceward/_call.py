@@ -155,10 +155,11 @@ class Call:
         raise error from job.error
 
     async def _handle_doubt(self, record: Record) -> Finished | None:
-        # Take over only the token that this try first saw, and never one that a running reconciler held then, which
-        # alone is pending with a quiet_since. Otherwise each waiting duplicate would reconcile or rerun in turn.
+        # Take over only the token that this try first saw, and never one that a running reconciler held then.
+        # Otherwise each waiting duplicate would reconcile or rerun in turn.
         first, rerun = self._first, self._options.rerun
-        ours = first and first.token == record.token and not (first.state == "pending" and first.quiet_since)
+        being_reconciled = first and first.state == "pending" and first.quiet_since
+        ours = first and first.token == record.token and not being_reconciled
         if not ours or not (rerun or self._options.reconciles):
             raise self._unfinished(InDoubt, record)
         self._caller.require()

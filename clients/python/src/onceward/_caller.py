@@ -9,7 +9,8 @@ import asyncio
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from concurrent.futures import Future
 from typing import Any
 
 from . import _background, _grant, _results
@@ -17,7 +18,7 @@ from ._errors import LeaseLost
 from ._grant import Grant
 from ._notes import text_of
 from ._results import Results
-from ._verdicts import DidNotRun, Final
+from ._verdicts import DidNotRun, Final, Found
 from .ops import Record
 
 _NO_VALUE: Any = object()
@@ -58,15 +59,23 @@ class Job:
 
     def finish(self, value: object) -> None:
         """Keep the returned value, unless it would record as done what may not be."""
-        if inspect.isawaitable(value) or inspect.isgenerator(value) or inspect.isasyncgen(value):
+        if inspect.isawaitable(value) or isinstance(value, Generator | AsyncGenerator | Future):
             if inspect.iscoroutine(value):
                 value.close()
-            raise TypeError(f"it returned a {type(value).__name__}, so its work is unfinished; use async def and await")
-        if value is None and self.doubted and not self._results.declares_none():
             raise TypeError(
-                "it returned None, which the return annotation does not name; for no trace, raise DidNotRun"
+                f"it returned a {type(value).__name__}, so its work is unfinished; wait for it, as in an async def"
             )
-        self.value = value
+        self.value = self._found(value) if self.doubted else value
+
+    def _found(self, value: object) -> object:
+        """Return a reconciler's result. A search that has found nothing, or an error page, is no proof of an effect."""
+        if isinstance(value, Found):
+            value = value.value
+        elif not value:
+            raise TypeError("it returned nothing; raise DidNotRun for no trace, or return Found(…) for an empty result")
+        if not self._results.fits(value):
+            raise TypeError(f"it returned a {type(value).__name__}, which does not fit the return annotation")
+        return value
 
     @property
     def succeeded(self) -> bool:

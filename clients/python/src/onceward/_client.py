@@ -92,8 +92,9 @@ class Client:
             namespace: The namespace of the key and the step.
             key: The idempotency key, as a template such as "{order.id}/pay" or a function of some of the arguments.
             step: The business step, in the same form. It catches a retry that comes under a fresh key.
-            reconcile: Finds out what happened to a key in doubt, from its `Record` and any arguments that it names.
-                It returns the result, or raises `Final`, or `DidNotRun` if there is no trace of the work.
+            reconcile: Finds out what happened to a key in doubt, from the `record` and the arguments that it names.
+                It returns the result, or raises `Final`, or `DidNotRun` if there is no trace of the work. An empty
+                result counts only inside `Found`.
             ignore: The arguments that are not part of the input, because they may differ on a retry.
             input: A function of the arguments that returns the input, in place of the arguments themselves.
             fingerprint: A digest of your own, in place of the input's.
@@ -132,12 +133,12 @@ class Client:
         def decorate(function: Callable[P, R]) -> Callable[P, R]:
             _check_function(function)
             parameters = Parameters(function)
-            key_of, step_of = parameters.text("key", key), parameters.text("step", step)
-            note_of = parameters.text("note", note)
+            key_of, step_of = parameters.name("key", key), parameters.name("step", step)
+            note_of = parameters.note(note)
             digest_of = (
                 parameters.fingerprinter(ignore, input)
                 if fingerprint is None
-                else parameters.text("fingerprint", fingerprint)
+                else parameters.name("fingerprint", fingerprint)
             )
 
             def claim(arguments: Arguments) -> Claim:

@@ -105,13 +105,13 @@ _scalar = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def loads(data: bytes) -> Json:
-    """Read JSON. A fraction is a float, unless only a Decimal holds its digits, as with 4.20."""
+    """Read JSON. A fraction is a float, unless only a Decimal holds its digits, as with 4.20 and 0E-8."""
     return cast(Json, _decoder.decode(data.decode()))
 
 
 def _fraction(text: str) -> float | Decimal:
     number, digits = float(text), Decimal(text)
-    padded = text.endswith("0") and not text.endswith(".0") and "e" not in text
+    padded = "E" in text or (text.endswith("0") and not text.endswith(".0") and "e" not in text)
     return digits if padded or exact(number) != digits else number
 
 

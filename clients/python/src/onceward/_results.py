@@ -6,7 +6,7 @@ from collections import abc
 from decimal import Decimal
 from typing import Any, get_origin
 
-from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from . import _json
 from ._errors import Failed, Invalid, NotKept
@@ -40,14 +40,14 @@ class Results:
             self._adapter.rebuild()
         except PydanticUserError as error:
             raise Invalid(f"{problem}. Pydantic says: {error.message.splitlines()[0].split('. ')[0]}") from error
-        self._declared = annotation not in (Any, object)
 
-    def declares_none(self) -> bool:
-        """Report whether the annotation says that None is a result."""
+    def fits(self, value: object) -> bool:
+        """Report whether the value is of the annotated type."""
         try:
-            return self._declared and self._read(None) is None
-        except Exception:
+            self._adapter.validate_python([value], strict=True)
+        except ValidationError:
             return False
+        return True
 
     def encode(self, value: object) -> bytes:
         """Return the result to commit. This never fails, because the effect has happened and must be recorded."""
@@ -124,8 +124,9 @@ def _unchanged(stored: Json, read: Json) -> bool:
 
 
 def _same(a: Any, b: Any) -> bool:
-    """Report whether two values are equal and have the same types throughout. For ==, 1 and True are alike."""
-    if type(a) is not type(b):
+    """Report whether b can stand for a. That is stricter than ==, for which 1 and True are alike."""
+    widened = (type(a), type(b)) == (int, float) or (type(b) in (str, dict) and isinstance(a, type(b)))
+    if type(a) is not type(b) and not widened:
         return False
     match a:
         case list() | tuple():
@@ -137,7 +138,7 @@ def _same(a: Any, b: Any) -> bool:
         case BaseModel():
             names = [*type(a).model_fields, "__pydantic_extra__", "__pydantic_private__"]
         case _ if dataclasses.is_dataclass(a):
-            names = [field.name for field in dataclasses.fields(a)]
+            names = [*(field.name for field in dataclasses.fields(a)), *getattr(a, "__dict__", ())]
         case _:
             return bool(a == b)
     return all(_same(getattr(a, name), getattr(b, name)) for name in names)

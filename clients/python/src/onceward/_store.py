@@ -15,14 +15,12 @@ from typing import Any, TypeVar
 from . import _background, _wire
 from ._background import Work
 from ._errors import StoreError
+from ._gate import Gate
 from ._nodes import Nodes
 from .ops import Abandon, Answer, Claim, Commit, Lookup, Mark, Op, Release, Renew
 
 T = TypeVar("T")
 
-# Each request under way has a connection. The holders' requests have a limit of their own, so that a flood of claims
-# cannot hold up a renewal. Others queue until their timeout.
-MAX_REQUESTS = 32
 MAX_WAITING_LOOKUPS = 128  # Further ones poll.
 _POLL_INTERVAL = 0.25
 _LONGEST_WAIT = 2  # A long wait takes several requests, because a silent node looks like one that is waiting.
@@ -44,10 +42,12 @@ class Store:
         self._nodes = nodes
         self.after_fork()
         _background.per_process.add(self)
+        _background.when_collected(self, nodes.close)
 
     def after_fork(self) -> None:
         self._nodes.after_fork()
-        self._turns = {by_holder: asyncio.Semaphore(MAX_REQUESTS) for by_holder in (False, True)}
+        # Holders have a gate of their own, so that a flood of claims cannot hold up a renewal.
+        self._gates = {by_holder: Gate() for by_holder in (False, True)}
         self._waiting = 0
         self._calls: set[asyncio.Task[Any]] = set()
         self._withdrawals: set[asyncio.Task[Any]] = set()
@@ -66,22 +66,18 @@ class Store:
                 raise StoreError("invalid", "wait: must be a number of seconds, and not negative")
             return await self._wait(op, monotonic() + op.wait)
         sent = replace(op, attempt=secrets.token_hex(16)) if isinstance(op, Claim | Mark) and not op.attempt else op
-        deadline = monotonic() + max(timeout, self.timeout)
-        turns = self._turns[isinstance(before or op, _BY_HOLDER)]
+        timeout, answer = max(timeout, self.timeout), None
+        gate = self._gates[isinstance(before or op, _BY_HOLDER)]
+        await gate.enter(timeout)
         try:
-            async with asyncio.timeout_at(deadline):
-                await turns.acquire()
-        except TimeoutError:
-            raise StoreError("overloaded", f"this client already has {MAX_REQUESTS} requests under way") from None
-        try:
-            return await self._resend(sent, before, deadline)
+            return (answer := await self._resend(sent, before, monotonic() + timeout))
         except StoreError as error:
             if error.applied == "unknown" and withdrawable(op) and isinstance(sent, Claim):
                 step = None if sent.key else sent.step
                 self.withdraw(Release(namespace=sent.namespace, key=sent.key, step=step, attempt=sent.attempt))
             raise
         finally:
-            turns.release()
+            gate.leave(answered=answer is not None)
 
     async def _wait(self, lookup: Lookup, end: float) -> Answer:
         while True:

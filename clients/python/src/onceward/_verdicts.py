@@ -1,8 +1,10 @@
-"""The exceptions by which a function says what became of its side effect.
+"""How a function or a reconciler says what became of the side effect.
 
 Only the exception that leaves the function counts, and never its cause or a member of its group. A task group
 hides the tasks that it has cancelled, for example, and one of those may have had an effect.
 """
+
+from dataclasses import dataclass
 
 
 class Final(Exception):
@@ -15,3 +17,10 @@ class DidNotRun(Exception):
 
 class Transient(DidNotRun):
     """`DidNotRun` for a temporary cause, such as a rate limit. The call tries again, up to `retries` times."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """A reconciler returns this if the work was done and its result is empty, which would otherwise prove nothing."""
+
+    value: object = None

@@ -36,7 +36,7 @@ def wrap(
         raise Invalid("timeout: Python cannot interrupt a sync function; put a timeout on the request that it makes")
     if not is_async and inspect.iscoroutinefunction(reconcile):
         raise Invalid("reconcile: a sync function needs a sync reconciler")
-    pick = parameters.picker("reconcile", reconcile, skip=1) if reconcile is not None else dict
+    pick = parameters.picker("reconcile", reconcile, extra="record") if reconcile is not None else dict
     if is_async and reconcile and not inspect.iscoroutinefunction(reconcile):
         reconcile = functools.partial(_in_thread, reconcile)
 
@@ -48,7 +48,10 @@ def wrap(
         arguments = parameters.bind(args, kwargs)
 
         def work(doubted: Record | None) -> Any:
-            return reconcile(doubted, **pick(arguments)) if doubted and reconcile else function(*args, **kwargs)
+            if doubted and reconcile:
+                # All go by name. A reconciler that took the record for an invoice would find no trace of its payment.
+                return reconcile(**pick({"record": doubted, **arguments}))
+            return function(*args, **kwargs)
 
         try:
             return _Invocation(store, options, claim(arguments), results(), work)
@@ -65,8 +68,8 @@ def wrap(
     return functools.wraps(function)(call_async if is_async else call)
 
 
-async def _in_thread(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    value = await asyncio.to_thread(function, *args, **kwargs)
+async def _in_thread(function: Callable[..., Any], /, **kwargs: Any) -> Any:
+    value = await asyncio.to_thread(function, **kwargs)
     return await value if inspect.isawaitable(value) else value  # A lambda may return a coroutine.
 
 
@@ -79,6 +82,7 @@ class _Invocation:
     work: Callable[[Record | None], Any]  # runs the function, or the reconciler on a record
     call: Work[Finished] | None = None
     job: Job | None = None  # the job that an async caller is running
+    orphaned: bool = False  # A detached call's caller has been cancelled, so this job is the last.
 
     def run(self) -> Any:
         jobs = queue.SimpleQueue[Job | None]()
@@ -113,6 +117,8 @@ class _Invocation:
                 if caller.forked:
                     return _unrecorded(job)
                 caller.hand_back(job)
+                if self.orphaned:
+                    raise asyncio.CancelledError
         except BaseException:
             self._leave(caller)
             raise
@@ -125,6 +131,7 @@ class _Invocation:
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError:
+            self.orphaned = True
             if self.job is None:  # Only work that has begun outlives its caller.
                 task.cancel()
             raise

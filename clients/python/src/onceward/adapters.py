@@ -18,9 +18,15 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def langgraph_errors(error: OnceError) -> str:
-    """Give this to `ToolNode` as `handle_tool_errors`. LangGraph reads the annotation, and passes only our errors."""
-    return error.advice
+def langgraph_errors(error: Exception) -> str:
+    """Give this to `ToolNode` as `handle_tool_errors`. It treats other errors as LangGraph does by default."""
+    from langgraph.prebuilt.tool_node import ToolInvocationError
+
+    if isinstance(error, OnceError):
+        return error.advice
+    if isinstance(error, ToolInvocationError):
+        return str(error)
+    raise error
 
 
 def agents_errors(context: object, error: Exception) -> str:
