@@ -5,12 +5,13 @@ import { errorFor, type Code, type Failure } from "./errors.js";
 import { LeaseLostError } from "./grant.js";
 import { Holder, type Ran } from "./holder.js";
 import { messageOf, withLatest, withLine } from "./notes.js";
-import type { Request, Settings } from "./options.js";
+import { checkUnchanged, type Request, type Settings } from "./options.js";
 import { StoreError, type Answer, type Operation, type StoreRecord } from "./protocol.js";
 import { now } from "./renewal.js";
 import { answerOf, type Store } from "./store.js";
 import { decode, encodeFailure, encodeValue } from "./stored.js";
 import { backOff } from "./time.js";
+import { resultOf } from "./verdicts.js";
 
 export interface Result<T> {
   value: T;
@@ -52,7 +53,7 @@ export class Call<I, T> {
     private readonly store: Store,
     private readonly settings: Settings<I, T>,
     private readonly request: Request,
-    private readonly argument: I,
+    private readonly args: [I, ...unknown[]],
     private readonly work: () => T | PromiseLike<T>,
     private readonly signal: AbortSignal | undefined,
   ) {
@@ -160,13 +161,13 @@ export class Call<I, T> {
     }
   }
 
-  private get workSignal(): AbortSignal | undefined {
-    return this.settings.detach ? undefined : this.signal;
+  private start(holder: Holder, work: () => T | PromiseLike<T>): Promise<Ran<T>> {
+    return holder.run(work, this.settings.detach ? undefined : this.signal, () => checkUnchanged(this.settings, this.args, this.request));
   }
 
   /** Runs the function and records its outcome. `rerun` says that the grant came from taking over a key in doubt. */
   private async run(holder: Holder, rerun: boolean): Promise<Ending> {
-    const ran = await holder.run(this.work, this.workSignal);
+    const ran = await this.start(holder, this.work);
     if (ran.verdict === "done" || ran.verdict === "final") return this.commit(holder, ran);
     const failure = { cause: ran.error, transient: ran.verdict === "transient" };
     const note = (label: string) => withLine(this.request.note, label + messageOf(ran.error));
@@ -205,11 +206,11 @@ export class Call<I, T> {
     const taken = await this.store.do({ ...this.claim(record.key), takeover: record.token, reconcile: !rerun, note });
     if (taken.outcome !== "claimed") return this.handle(taken, sent);
     const doubted = { ...record, downstreamKey: downstreamKeyOf(record.namespace, record.key) };
-    return this.holding(taken.record, sent, (holder) => (reconcile ? this.reconcile(holder, taken, () => reconcile(doubted, this.argument)) : this.run(holder, true)));
+    return this.holding(taken.record, sent, (holder) => (reconcile ? this.reconcile(holder, taken, async () => resultOf(await reconcile(doubted, ...this.args))) : this.run(holder, true)));
   }
 
   private async reconcile(holder: Holder, taken: Answer, find: () => T | PromiseLike<T>): Next {
-    const found = await holder.run(find, this.workSignal);
+    const found = await this.start(holder, find);
     if (found.verdict === "done" || found.verdict === "final") return { ...(await this.commit(holder, found)), replayed: true, reconciled: true };
     // The delay must be over before the question is asked, or a request could land just after the answer.
     const left = this.settings.settle - (taken.now.getTime() - (taken.record.quietSince ?? taken.now).getTime());

@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { Call, type Result } from "./call.js";
 import { checkDuration } from "./check.js";
 import { errorFor } from "./errors.js";
@@ -22,6 +23,9 @@ export interface Wrapped<Args extends unknown[], T> {
   /** Makes the same call, and also says under which key the work is recorded and whether it was replayed. */
   detailed(...args: Args): Promise<Result<T>>;
 }
+
+/** `NoInfer` for a tuple that is spread, which `NoInfer` itself would not let the compiler see into. */
+type Uninferred<L> = [L][L extends unknown ? 0 : never];
 
 /**
  * A connection to a store. Share one among all your calls. It connects when it is first used, and
@@ -56,34 +60,39 @@ export class Client {
    * a duplicate waits for it. If `fn` throws anything but `Final`, `DidNotRun` or `Transient`, it may
    * have had its effect, so it does not run again until its key is reconciled.
    */
-  once<I = void, Later extends unknown[] = [], T = unknown>(options: OnceOptions<I, T>, fn: (argument: I, ...later: Later) => T | PromiseLike<T>): Wrapped<[argument: I, ...later: Later], T> {
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- A function that declares no type for its argument must still compile.
+  once<I = any, Later extends unknown[] = [], T = unknown>(
+    options: OnceOptions<I, NoInfer<T>, Uninferred<Later>>,
+    fn: (argument: I, ...later: Later) => T | PromiseLike<T>,
+  ): Wrapped<[argument: I, ...later: Later], T> & (unknown extends I ? Wrapped<[], T> : unknown);
+  once<I, T>(options: OnceOptions<I, T>, fn: (argument: I, ...later: unknown[]) => T | PromiseLike<T>): Wrapped<[I, ...unknown[]], T> {
     const settings = withDefaults(options);
-    if (typeof fn !== "function" || Object.prototype.toString.call(fn).includes("Generator")) {
+    if (typeof fn !== "function" || types.isGeneratorFunction(fn)) {
       throw new TypeError("fn: must be a function, and not a generator, whose work would start only after its key was committed");
     }
-    const call = (self: unknown, args: [I, ...Later]) => {
+    const call = (self: unknown, args: [I, ...unknown[]]) => {
       const running = this.#call(settings, args, () => fn.apply(self, args)).finally(() => this.#calls.delete(running));
       this.#calls.add(running);
       return running;
     };
-    async function wrapped(this: unknown, ...args: [I, ...Later]): Promise<T> {
+    async function wrapped(this: unknown, ...args: [I, ...unknown[]]): Promise<T> {
       return (await call(this, args)).value;
     }
     Object.defineProperties(wrapped, { name: { value: fn.name }, length: { value: fn.length } });
-    return Object.assign(wrapped, fn, { detailed: (...args: [I, ...Later]) => call(undefined, args) });
+    return Object.assign(wrapped, fn, { detailed: (...args: [I, ...unknown[]]) => call(undefined, args) });
   }
 
-  async #call<I, T>(settings: Settings<I, T>, [argument, ...later]: [I, ...unknown[]], work: () => T | PromiseLike<T>): Promise<Result<T>> {
+  async #call<I, T>(settings: Settings<I, T>, args: [I, ...unknown[]], work: () => T | PromiseLike<T>): Promise<Result<T>> {
     // A function that close is waiting for may need its nested calls to finish.
     if (this.#closing && !grants.getStore()) throw errorFor("unavailable", { cause: new StoreError("unavailable", "no", "the client is closed") });
     let request: Request;
     try {
-      request = requestOf(settings, argument);
+      request = requestOf(settings, args);
     } catch (cause) {
       throw errorFor("invalid", { cause });
     }
     await startStandby();
-    return new Call(this.#store, settings, request, argument, work, signalIn(later)).result();
+    return new Call(this.#store, settings, request, args, work, signalIn(args.slice(1))).result();
   }
 
   /** Asks for the right to run an effect. Run it only if the outcome is `claimed`. */

@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { downstreamKeyOf } from "./digests.js";
 import { grants, LeaseLostError } from "./grant.js";
 import { Lease } from "./lease.js";
@@ -38,17 +39,22 @@ export class Holder {
     this.#lease = new Lease(store.transport, { ...this.held, lease: timing.lease }, sent);
   }
 
-  /** Runs `work` under the grant. An abort is only passed on to it: a promise cannot be stopped, so its outcome is always awaited. */
-  async run<T>(work: () => T | PromiseLike<T>, caller: AbortSignal | undefined): Promise<Ran<T>> {
+  /**
+   * Runs `work` under the grant, unless `check` throws just before. An abort is only passed on to it:
+   * a promise cannot be stopped, so its outcome is always awaited.
+   */
+  async run<T>(work: () => T | PromiseLike<T>, caller: AbortSignal | undefined, check: () => void): Promise<Ran<T>> {
     try {
       await this.#lease.keep(this.#timing.grace);
       caller?.throwIfAborted();
+      check();
     } catch (error) {
       return { verdict: "unstarted", error };
     }
     const downstreamKey = downstreamKeyOf(this.held.namespace, this.held.key);
     try {
       const value = await within(this.#timing.timeout, [caller, this.#lease.lost], (signal) => grants.run({ ...this.held, downstreamKey, signal }, async () => work()));
+      if (types.isGeneratorObject(value)) throw new TypeError("it returned a generator, so its work is unfinished");
       return { verdict: "done", value };
     } catch (error) {
       return { verdict: verdictOf(error), error: withoutVerdict(error) };

@@ -12,4 +12,4 @@ export type { DoubtedRecord, OnceOptions } from "./options.js";
 export { StoreError, type Answer, type Operation, type Operations, type Outcome, type State, type StoreRecord } from "./protocol.js";
 export type { ServerOptions } from "./servers.js";
 export type { DirectoryOptions } from "./share.js";
-export { DidNotRun, Final, Transient } from "./verdicts.js";
+export { DidNotRun, Final, Found, Transient } from "./verdicts.js";

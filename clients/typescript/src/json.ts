@@ -1,6 +1,7 @@
 // JSON that changes nothing in silence. The built-in functions round large numbers, write NaN as
 // null and a Map as {}, and have no place for a bigint.
 import { randomUUID } from "node:crypto";
+import { types } from "node:util";
 import { MAX_DEPTH } from "./limits.js";
 
 /** A JSON value. An integer past 2^53 is a bigint. */
@@ -46,11 +47,11 @@ export function parse(text: string): Json {
   return JSON.parse(marked, (_, value: unknown) => (typeof value === "string" && value.startsWith(mark) ? readNumber(value.slice(mark.length)) : value)) as Json;
 }
 
-/** Reports whether a value is an object of no class. It may be from another realm, as under Jest. */
+/** Reports whether a value is an object of no class. It may be from another realm, as under Jest, or have an empty prototype, as a parsed query does. */
 export function isPlain(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype = Object.getPrototypeOf(value) as object | null;
-  return prototype === null || Object.hasOwn(prototype, "isPrototypeOf");
+  return prototype === null || Object.hasOwn(prototype, "isPrototypeOf") || (Object.getPrototypeOf(prototype) === null && Reflect.ownKeys(prototype).length === 0);
 }
 
 /** Returns an object's members. One that is undefined counts as missing, as an optional field does. */
@@ -77,9 +78,12 @@ export function stringify(value: unknown, path: string, instances = false, depth
     return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : Object.is(value, -0) ? "-0" : String(value);
   }
   if (typeof value !== "object") throw unfit(value === undefined ? "undefined" : `a ${typeof value}`);
-  if (instances && "toJSON" in value && typeof value.toJSON === "function") return inner((value.toJSON as () => unknown)(), "");
+  if (types.isDate(value) && Number.isNaN(value.getTime())) throw unfit("an invalid Date");
+  // Another class's toJSON may leave something out, and two inputs would then have one fingerprint.
+  if ((instances || types.isDate(value) || value instanceof URL) && "toJSON" in value && typeof value.toJSON === "function") return inner((value.toJSON as () => unknown)(), "");
   if (Object.getOwnPropertySymbols(value).some((name) => Object.prototype.propertyIsEnumerable.call(value, name))) throw unfit("an object with a symbol for a key");
-  if (!instances && !isPlain(value) && value.constructor.name !== "Array") throw unfit(`an instance of ${value.constructor.name}`);
+  const type = (value.constructor as { name: string } | undefined)?.name ?? "a class with no name";
+  if (!instances && !isPlain(value) && type !== "Array") throw unfit(`an instance of ${type}`);
   if (Array.isArray(value)) {
     if (Object.keys(value).length !== value.length) throw unfit("an array with holes or named members");
     return `[${Array.from(value, (element, i) => inner(element, `[${i}]`)).join()}]`;

@@ -1,9 +1,10 @@
 // The options of `once`, and the request that they make of a call's arguments.
 import { checkDuration, checkNoOthers, checkType } from "./check.js";
 import { fingerprintOf } from "./digests.js";
-import { isPlain, type Json } from "./json.js";
+import { isPlain, members, type Json } from "./json.js";
 import { DAY, MAX_TTL } from "./limits.js";
 import type { StoreRecord } from "./protocol.js";
+import type { Found } from "./verdicts.js";
 
 /** A record in doubt, as it was before the reconciler took it over. */
 export interface DoubtedRecord extends StoreRecord {
@@ -11,24 +12,25 @@ export interface DoubtedRecord extends StoreRecord {
   downstreamKey: string;
 }
 
-/** How to run a function whose first argument is an `I` and whose result is a `T`. Durations are in milliseconds. */
-export interface OnceOptions<I, T> {
+/** How to run a function whose arguments are an `I` and then `Later`, and whose result is a `T`. Durations are in milliseconds. */
+export interface OnceOptions<I, T, Later extends unknown[] = unknown[]> {
   namespace: string;
   /** The idempotency key, which must be the same on every retry and name no other action. Give this, `step` or both. */
-  key?: (argument: I) => string;
+  key?: (argument: I, ...later: Later) => string;
   /** The business step, such as "order-7/pay". It catches a retry that comes under a fresh key. */
-  step?: (argument: I) => string;
+  step?: (argument: I, ...later: Later) => string;
   /** What must be the same on a retry. The default is the first argument, without `idempotency_key` and `idempotencyKey`. */
-  input?: (argument: I) => unknown;
+  input?: (argument: I, ...later: Later) => unknown;
   /** A digest of your own, in place of the input's. */
-  fingerprint?: (argument: I) => string;
+  fingerprint?: (argument: I, ...later: Later) => string;
   /** Stored in the record, for whoever may have to settle the key. */
-  note?: string | ((argument: I) => string);
+  note?: string | ((argument: I, ...later: Later) => string);
   /**
    * Finds out what became of a run in doubt, and causes no effect itself. It returns the result, or
-   * throws `Final`, or `DidNotRun` if there is no trace. Any other throw leaves the key in doubt.
+   * throws `Final`, or `DidNotRun` if there is no trace. Any other throw leaves the key in doubt,
+   * and so does an empty result that is not inside a `Found`.
    */
-  reconcile?: (record: DoubtedRecord, argument: I) => T | PromiseLike<T>;
+  reconcile?: (record: DoubtedRecord, argument: I, ...later: Later) => T | Found<T> | PromiseLike<T | Found<T>>;
   /** Runs the function again when the key is in doubt. Set it only if that is harmless. */
   rerun?: boolean;
   /** Rebuilds a result from its JSON, for one that holds a Date, a bigint or an instance of a class. */
@@ -100,22 +102,39 @@ function checkName(what: string, name: unknown): string {
   return text;
 }
 
-function withoutKey(argument: unknown): unknown {
+function defaultInput(argument: unknown, ...later: unknown[]): unknown {
+  if (!later.every(isContext)) throw new TypeError("only the first argument is the input, so a change to a later one would go unnoticed; pass one object, or give the option input");
   if (!isPlain(argument)) return argument;
   const { idempotency_key, idempotencyKey, ...input } = argument;
-  return input;
+  return members(input).length > 0 ? input : undefined;
 }
 
-/** Returns what a call claims, and throws if its argument cannot name an action. */
-export function requestOf<I, T>({ key, step, input = withoutKey, fingerprint, note }: OnceOptions<I, T>, argument: I): Request {
-  const request = {
-    key: key && checkName("key", key(argument)),
-    step: step && checkName("step", step(argument)),
-    fingerprint: fingerprint ? checkText("fingerprint", fingerprint(argument)) : fingerprintOf(input(argument)),
-    note: typeof note === "function" ? note(argument) : note,
-  };
+/** Reports whether an argument says nothing of the action: it is a signal, or what the Vercel AI SDK or the MCP SDK passes to a tool. */
+function isContext(argument: unknown): boolean {
+  if (argument === undefined || argument instanceof AbortSignal) return true;
+  if (!isPlain(argument)) return false;
+  return ["toolCallId", "mcpReq", "sendNotification"].some((name) => name in argument) || members(argument).every(([, value]) => value instanceof AbortSignal);
+}
+
+/** Returns what a call claims, and throws if its arguments cannot name an action. */
+export function requestOf<I, T>(options: OnceOptions<I, T>, args: [I, ...unknown[]]): Request {
+  const { key, note } = options;
+  const request = { key: key && checkName("key", key(...args)), ...actionOf(options, args), note: typeof note === "function" ? note(...args) : note };
   checkType("string", { note: request.note });
   return request;
+}
+
+function actionOf<I, T>({ step, input = defaultInput, fingerprint }: OnceOptions<I, T>, args: [I, ...unknown[]]): Pick<Request, "step" | "fingerprint"> {
+  return {
+    step: step && checkName("step", step(...args)),
+    fingerprint: fingerprint ? checkText("fingerprint", fingerprint(...args)) : fingerprintOf(input(...args)),
+  };
+}
+
+/** Throws if the caller has changed its arguments while the claim was under way. Another action would otherwise be recorded as this one. */
+export function checkUnchanged<I, T>(options: OnceOptions<I, T>, args: [I, ...unknown[]], claimed: Request): void {
+  const { step, fingerprint } = actionOf(options, args);
+  if (step !== claimed.step || fingerprint !== claimed.fingerprint) throw new TypeError("its argument was changed after the call was made; give each call an object of its own");
 }
 
 /** Finds the caller's signal among the later arguments: bare, or where the Vercel AI SDK or either version of the MCP SDK puts it. */

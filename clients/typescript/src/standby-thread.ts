@@ -10,30 +10,35 @@ export interface Order {
   lease?: { cells: BigInt64Array; renew: Renew; snapshot: Snapshot };
 }
 
-interface Watch {
-  renewal: Renewal;
+/** A client's leases share one transport, so that together they keep to its limit on requests. */
+interface Shared {
   snapshot: Snapshot;
+  leases: number;
   /** It is made for the first renewal, since most leases never need one. */
   transport?: Transport;
 }
 
-const watched = new Map<number, Watch>();
+const clients = new Map<number, Shared>();
+const watched = new Map<number, { renewal: Renewal; shared: Shared }>();
 
 function watch(id: number, { cells, renew, snapshot }: NonNullable<Order["lease"]>): void {
-  const entry: Watch = {
-    snapshot,
-    renewal: new Renewal(cells, renew, () => (entry.transport ??= new Transport(() => Promise.resolve(entry.snapshot.route), snapshot.pin, snapshot.timeout))),
-  };
-  watched.set(id, entry);
-  entry.renewal.repeat(renew.lease / 2);
+  const shared = clients.get(snapshot.client) ?? { snapshot, leases: 0 };
+  clients.set(snapshot.client, shared);
+  shared.snapshot = snapshot;
+  if (watched.has(id)) return;
+  shared.leases++;
+  const renewal = new Renewal(cells, renew, () => (shared.transport ??= new Transport(() => Promise.resolve(shared.snapshot.route), snapshot.pin, snapshot.timeout)));
+  watched.set(id, { renewal, shared });
+  renewal.repeat(renew.lease / 2);
 }
 
-parentPort?.on("message", ({ id, lease }: Order) => {
+function unwatch(id: number): void {
   const entry = watched.get(id);
-  if (!lease) {
-    entry?.renewal.stop();
-    watched.delete(id);
-  } else if (entry) entry.snapshot = lease.snapshot;
-  else watch(id, lease);
-});
+  if (!entry) return;
+  entry.renewal.stop();
+  watched.delete(id);
+  if (--entry.shared.leases === 0) clients.delete(entry.shared.snapshot.client);
+}
+
+parentPort?.on("message", ({ id, lease }: Order) => (lease ? watch(id, lease) : unwatch(id)));
 parentPort?.postMessage("ready");

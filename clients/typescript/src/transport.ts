@@ -29,6 +29,8 @@ export interface Pin {
 
 /** All that another thread needs to reach the same store. */
 export interface Snapshot {
+  /** Tells apart the clients of a process. */
+  client: number;
   route: Route;
   pin: Pin;
   timeout: number;
@@ -49,8 +51,11 @@ const REPLY_GRACE = 250;
 const MAX_REASONS = 9;
 const BY_HOLDER = ["commit", "renew", "abandon", "release"];
 
+let lastID = 0;
+
 export class Transport {
   readonly timeout: number;
+  readonly #id = ++lastID;
   readonly #locate: () => Promise<Route>;
   readonly #pin: Pin;
   // Each kind of call has a gate of its own, so that a flood of claims cannot hold up a renewal or a commit.
@@ -66,20 +71,20 @@ export class Transport {
 
   snapshot(): Snapshot {
     const { urls } = this.#route;
-    return { route: { ...this.#route, urls: [...urls.slice(this.#current), ...urls.slice(0, this.#current)] }, pin: this.#pin, timeout: this.timeout };
+    return { client: this.#id, route: { ...this.#route, urls: [...urls.slice(this.#current), ...urls.slice(0, this.#current)] }, pin: this.#pin, timeout: this.timeout };
   }
 
   /** Sends one operation, or an array of them as a batch. Returns an answer or an error for each. */
   async send(call: Operation | Operation[], options: SendOptions = {}): Promise<(Answer | StoreError)[]> {
     const request = requestFor(call);
     const time = (options.timeout ?? this.timeout) + request.wait;
-    const budget = { end: performance.now() + time, silences: 0 };
     const gate = request.byHolder ? this.#gates.holders : request.wait ? this.#gates.waits : this.#gates.others;
     await gate.enter(time, options.signal);
+    let results: (Answer | StoreError)[] | undefined;
     try {
-      return await this.#resend(request, budget, options);
+      return (results = await this.#resend(request, { end: performance.now() + time, silences: 0 }, options));
     } finally {
-      gate.leave();
+      gate.leave(results !== undefined);
     }
   }
 

@@ -1,4 +1,5 @@
-// The errors by which a function says what became of its effect. Any other throw leaves its key in doubt.
+// How a function or a reconciler says what became of the effect. Any other throw leaves the key in doubt.
+import { isPlain } from "./json.js";
 
 /** The work has failed for good, as with a declined card. The message is stored and replayed, and the step is freed. */
 export class Final extends Error {
@@ -13,6 +14,18 @@ export class DidNotRun extends Error {
 /** `DidNotRun` for a cause that should pass, such as a rate limit. The call tries again, up to `retries` times. */
 export class Transient extends Error {
   override name = "Transient";
+}
+
+/** A reconciler returns this if the work was done and its result is empty, which would otherwise prove nothing. */
+export class Found<T> {
+  constructor(readonly value: T) {}
+}
+
+/** Returns a reconciler's result, and throws if it is what a search that has found nothing would give. */
+export function resultOf<T>(answer: T | Found<T>): T {
+  if (answer instanceof Found) return answer.value;
+  if (answer && !((Array.isArray(answer) || isPlain(answer)) && Object.keys(answer).length === 0)) return answer;
+  throw new TypeError("it returned nothing; throw DidNotRun for no trace, or return new Found(…) for an empty result");
 }
 
 export type Verdict = "final" | "not_run" | "transient" | "in_doubt";

@@ -71,6 +71,22 @@ test("a burst is queued, and opens a limited number of connections", async (t) =
   assert.equal((await Promise.all(burst)).length, 200);
 });
 
+test("a queued call outlasts its timeout while others are answered, and not otherwise", async (t) => {
+  const { Gate } = await import(new URL("gate.js", import.meta.resolve("onceward")));
+  t.mock.timers.enable({ apis: ["setTimeout", "Date"] });
+  t.mock.method(performance, "now", () => Date.now());
+  const pass = (ms) => (t.mock.timers.tick(ms), new Promise(setImmediate));
+  const gate = new Gate(1);
+  const turns = Promise.allSettled(Array.from({ length: 4 }, () => gate.enter(100)));
+  for (const answered of [true, false]) {
+    await pass(90);
+    gate.leave(answered);
+    await pass(0);
+  }
+  await pass(90);
+  assert.deepEqual((await turns).map(({ status }) => status), ["fulfilled", "fulfilled", "fulfilled", "rejected"]);
+});
+
 test("the client refuses another store, and an old copy of its own", async (t) => {
   const [data, copy] = [scratch(), scratch()];
   const stop = (node) => (node.kill(), node.ended());

@@ -157,7 +157,7 @@ test("wrong options are refused when the function is wrapped", () => {
 
 test("the wrapped function keeps its name, its length, its this and its later arguments", async () => {
   const { store, namespace } = world(address);
-  const shop = { pay: store.once({ namespace, key: (id) => id }, function pay(id, context) { return [this === shop, context.user]; }) };
+  const shop = { pay: store.once({ namespace, key: (id) => id, input: (id) => id }, function pay(id, context) { return [this === shop, context.user]; }) };
   assert.deepEqual([shop.pay.name, shop.pay.length], ["pay", 2]);
   assert.deepEqual(await shop.pay("k", { user: "ann" }), [true, "ann"]);
   assert.deepEqual(await shop.pay("k", null), [true, "ann"]);

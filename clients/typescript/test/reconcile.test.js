@@ -1,7 +1,7 @@
 // The ways out of doubt.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { currentGrant, DidNotRun, Final, Transient } from "onceward";
+import { currentGrant, DidNotRun, Final, Found, Transient } from "onceward";
 import { deferred, proxyTo, refusal, serve, throwing, until, world } from "./harness.js";
 
 const { address } = await serve();
@@ -27,6 +27,13 @@ test("a reconciler gets the record with its downstream key, and its result is re
   assert.deepEqual(await pay.detailed({ id: "k" }), { value, key: "k", replayed: true, reconciled: true });
   assert.deepEqual(await w.once({})({ id: "k" }), value);
   assert.equal(w.runs, 0);
+});
+
+test("an empty result counts only inside Found", async () => {
+  const w = await inDoubt();
+  for (const nothing of [undefined, null, false, 0, "", [], {}]) await refusal(w.once({ reconcile: async () => nothing })({ id: "k" }), "in_doubt");
+  assert.deepEqual(await w.once({ reconcile: () => new Found([]) })({ id: "k" }), []);
+  assert.deepEqual([await w.once({})({ id: "k" }), w.runs], [[], 0]);
 });
 
 test("a reconciler can find a failure", async () => {

@@ -22,7 +22,7 @@ test("the vectors of fingerprints", async () => {
   assert.ok(vectors.fingerprints.length > 0);
   for (const { about, spellings, fingerprint } of vectors.fingerprints) {
     for (const spelling of spellings) {
-      const { key } = await w.once({ key: () => crypto.randomUUID() }).detailed(await read(w, spelling));
+      const { key } = await w.once({ key: () => crypto.randomUUID(), input: (value) => value }).detailed(await read(w, spelling));
       assert.equal((await w.record(key)).fingerprint, fingerprint, `${about}: ${spelling}`);
     }
   }
@@ -62,16 +62,57 @@ class Receipt {
 const loop = {};
 loop.next = [loop, loop];
 const unfit = [
-  NaN, -Infinity, "\ud800", { "\udc00": 1 }, new Date(0), new Map([[1, 2]]), new Set(), new Uint8Array(1), new Receipt(1, 2), () => 1, Symbol(),
+  NaN, -Infinity, "\ud800", { "\udc00": 1 }, new Date(NaN), Object.create(Object.create(Object.create(null))), new Map([[1, 2]]), new Set(), new Uint8Array(1), new Receipt(1, 2), () => 1, Symbol(),
   [undefined], Array(1), Object.assign([1], { more: 2 }), { [Symbol()]: 1 }, { toJSON: () => 1 }, new (class List extends Array {})(), loop,
 ];
 
 test("an input that JSON would change is refused before the claim", async () => {
   const w = world(address);
   for (const value of unfit) await refusal(w.once({})({ id: "k", value }), "invalid");
-  assert.match((await refusal(w.once({})({ id: "k", lines: [{ due: new Date() }] }), "invalid")).message, /input\.lines\[0\]\.due is an instance of Date/);
+  assert.match((await refusal(w.once({})({ id: "k", lines: [{ tags: new Set() }] }), "invalid")).message, /input\.lines\[0\]\.tags is an instance of Set/);
   assert.equal((await w.record("k")).state, "absent");
-  assert.equal(await w.once({ input: ({ due }) => due.toISOString() })({ id: "k", due: new Date() }), "paid");
+  assert.equal(await w.once({ input: ({ tags }) => [...tags] })({ id: "k", tags: new Set() }), "paid");
+});
+
+test("a Date and a URL are text in an input, and a parsed query is a plain object", async () => {
+  const w = world(address);
+  const query = Object.assign(Object.create(Object.create(null)), { page: "1" });
+  await w.once({})({ id: "k", due: new Date(0), at: new URL("http://localhost"), query });
+  await w.once({})({ id: "k", due: "1970-01-01T00:00:00.000Z", at: "http://localhost/", query: { page: "1" } });
+  await refusal(w.once({})({ id: "k", due: new Date(1), at: new URL("http://localhost"), query }), "mismatch");
+  assert.equal(w.runs, 1);
+});
+
+test("an argument with nothing but its key is no input", async () => {
+  const w = world(address);
+  await w.once({ key: ({ idempotencyKey }) => idempotencyKey })({ idempotencyKey: "k" });
+  assert.equal((await w.record("k")).fingerprint, "");
+});
+
+test("a later argument is refused unless the input covers it", async () => {
+  const w = world(address);
+  for (const later of [4200, { cents: 4200 }, { cents: 4200, signal: new AbortController().signal }]) await refusal(w.once({})({ id: "k" }, later), "invalid");
+  const pay = w.once({ key: (invoice) => invoice, input: (invoice, cents) => ({ invoice, cents }) });
+  assert.equal(await pay("k", 4200), await w.once({ key: () => "k" })({ invoice: "k", cents: 4200 }, undefined, {}));
+  await refusal(pay("k", 9900), "mismatch");
+  assert.equal(w.runs, 1);
+});
+
+test("an argument that changes after the call is not run under its old key", async () => {
+  const w = world(address);
+  const [pay, reused] = [w.once({}, ({ id }) => id), {}];
+  const [first, second] = ["a", "b"].map((id) => pay(Object.assign(reused, { id })));
+  await Promise.all([refusal(first, "not_run"), second]);
+  assert.deepEqual([await pay({ id: "a" }), await second, w.runs], ["a", "b", 2]);
+});
+
+test("a generator that is returned is not recorded as done", async () => {
+  const w = world(address);
+  async function* stream() {
+    yield "paid";
+  }
+  await refusal(w.once({}, () => stream())({ id: "k" }), "in_doubt");
+  assert.equal((await w.record("k")).state, "in_doubt");
 });
 
 test("a result comes back as it was", async () => {
@@ -96,7 +137,7 @@ test("an undefined member is a missing one, and a plain object may be from anoth
 
 test("a result that would not come back equal goes only to the first caller", async () => {
   const w = world(address);
-  for (const [i, value] of [...unfit, 5n, new ExactNumber("0.1000000000000000000001"), "x".repeat(1 << 20)].entries()) {
+  for (const [i, value] of [...unfit, new Date(0), 5n, new ExactNumber("0.1000000000000000000001"), "x".repeat(1 << 20)].entries()) {
     const pay = w.once({}, () => value);
     assert.equal(await pay({ id: `k${i}` }), value);
     await refusal(pay({ id: `k${i}` }), "not_kept");
