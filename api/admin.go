@@ -64,6 +64,9 @@ type Status struct {
 	// that was given its certificates sets it.
 	CertificateExpires time.Time `json:"certificate_expires,omitzero"`
 
+	// Caller describes the access token that asked. Only an HTTP server that takes tokens sets it.
+	Caller *Caller `json:"caller,omitempty"`
+
 	// Problem says in plain words what is wrong, if the node knows of anything.
 	Problem string `json:"problem,omitempty"`
 }
@@ -106,4 +109,28 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 func (a *Admin) Ready(ctx context.Context) error {
 	_, err := a.store.Lookup(ctx, Lookup{Key: relay.ReadyKey})
 	return err
+}
+
+// Caller is what the holder of an access token may do, so that a program can offer only that.
+type Caller struct {
+	Name       string   `json:"name"`
+	Role       string   `json:"role"`                 // read, write or admin
+	Namespaces []string `json:"namespaces,omitempty"` // none if it is for all of them
+}
+
+// metricsReader is a [Backend] that calls a server.
+type metricsReader interface {
+	Metrics(ctx context.Context) ([]byte, error)
+}
+
+// Metrics returns the metrics of the node that a client calls, in Prometheus's text format. A store in
+// this process puts its own in the registry that it was opened with.
+func (a *Admin) Metrics(ctx context.Context) ([]byte, error) {
+	reader, ok := a.store.backend.(metricsReader)
+	if !ok {
+		return nil, refuse(Invalid, "this store is not a client of a server; read the registry that it was opened with")
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.store.timeout)
+	defer cancel()
+	return reader.Metrics(ctx)
 }

@@ -147,6 +147,10 @@ func (c *client) Status(ctx context.Context) (api.Status, error) {
 	return read(ctx, c, func(e *remote.Endpoint) (api.Status, error) { return e.Status(ctx) })
 }
 
+func (c *client) Metrics(ctx context.Context) ([]byte, error) {
+	return read(ctx, c, func(e *remote.Endpoint) ([]byte, error) { return e.Metrics(ctx) })
+}
+
 func (c *client) StateHash(ctx context.Context, index uint64) (api.StateHash, error) {
 	return read(ctx, c, func(e *remote.Endpoint) (api.StateHash, error) { return e.StateHash(ctx, index) })
 }

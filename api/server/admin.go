@@ -37,6 +37,9 @@ func (h *Handler) status(c *call) error {
 			status.Problem = strings.TrimPrefix(status.Problem+"; its certificate expires at "+end.Format(time.RFC3339), "; ")
 		}
 	}
+	if g := c.permissions; h.opts.Authenticate != nil {
+		status.Caller = &api.Caller{Name: g.Name, Role: string(g.Role), Namespaces: g.Namespaces}
+	}
 	return c.replyJSON(status)
 }
 

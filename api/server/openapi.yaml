@@ -810,4 +810,12 @@ components:
             reserve_bytes: {type: integer, format: int64}
             no_space: {type: boolean}
         certificate_expires: *time
+        caller:
+          type: object
+          description: The access token that asked, if the node takes tokens.
+          required: [name, role]
+          properties:
+            name: {type: string}
+            role: {type: string, enum: [read, write, admin]}
+            namespaces: {type: array, items: {type: string}, description: It is left out if the token is for all of them.}
         problem: {type: string, description: "What is wrong, if the node knows of anything."}

@@ -2,15 +2,22 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
+	"github.com/onceward/onceward/cmd/onceward/internal/console"
 	"github.com/onceward/onceward/cmd/onceward/internal/demo"
+	"github.com/onceward/onceward/engine"
 )
 
 func newDemo() *cobra.Command {
+	var stay bool
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "See a retry charge twice, and then once",
@@ -26,11 +33,25 @@ temporary files.`,
 			if err != nil {
 				return failed(err)
 			}
-			return failed(demo.Run(cmd.Context(), cmd.OutOrStdout(), func(ctx context.Context, dir, bank string) *exec.Cmd {
+			agent := func(ctx context.Context, dir, bank string) *exec.Cmd {
 				return exec.CommandContext(ctx, self, "demo", "agent", dir, bank)
+			}
+			return failed(demo.Run(cmd.Context(), cmd.OutOrStdout(), agent, func(dir string) error {
+				if !stay {
+					fmt.Fprintln(cmd.OutOrStdout(), "\nTo see that key's history in a browser, run the demo with --console.")
+					return nil
+				}
+				registry := prometheus.NewRegistry()
+				store, err := engine.Open(dir, engine.Options{Metrics: registry})
+				if err != nil {
+					return err
+				}
+				fmt.Fprintln(cmd.OutOrStdout())
+				return errors.Join(withConsole(console.OfDirectory(dir, store, registry), anyLocalPort, slog.Default(), untilStopped(cmd)), store.Close())
 			}))
 		},
 	}
+	cmd.Flags().BoolVar(&stay, "console", false, "afterwards, serve a console on the last scene's store")
 	cmd.AddCommand(&cobra.Command{
 		Use:    "agent DIR URL",
 		Short:  "Be the process that the demo kills",

@@ -47,7 +47,7 @@ func newDev() *cobra.Command {
 		Long: `Run a three-node cluster in one process, to try things.
 
 The nodes listen on the port of --listen and on the next two, and reach each other over loopback.
-Their data is deleted on exit, unless you give --data.`,
+Their data is deleted on exit, unless you give --data. The command also prints a link to their console.`,
 		Args: cobra.NoArgs,
 		RunE: d.run,
 	}
@@ -88,7 +88,13 @@ func (d *devCommand) run(cmd *cobra.Command, _ []string) error {
 	if isNew {
 		log.Warn(storedir.NewStoreNotice, "data", display.AbsPath(dir))
 	}
-	return failed(d.serve(cmd.Context(), nodes, dir, log, func() { d.printReady(cmd.OutOrStdout(), nodes, dir, isNew) }))
+	var addrs []string
+	for _, node := range nodes {
+		addrs = append(addrs, node.client.Addr().String())
+	}
+	return failed(withConsoleOf(&storeFlags{addrs: addrs}, anyLocalPort, log, func(link string) error {
+		return d.serve(cmd.Context(), nodes, dir, log, func() { d.printReady(cmd.OutOrStdout(), nodes, dir, link, isNew) })
+	}))
 }
 
 // serve runs the nodes until ctx ends or one of them fails. It calls ready once all can answer.
@@ -150,7 +156,7 @@ func (d *devCommand) bind() ([]devNode, error) {
 	return nodes, nil
 }
 
-func (d *devCommand) printReady(w io.Writer, nodes []devNode, dir string, isNew bool) {
+func (d *devCommand) printReady(w io.Writer, nodes []devNode, dir, link string, isNew bool) {
 	fate := "deleted on exit"
 	if d.data != "" {
 		fate = "kept"
@@ -171,6 +177,8 @@ Try, in another terminal:
   onceward claim pay-7 --addr %s
   curl %s/v1/claim -d '{"key":"pay-8"}'
 
+Watch them at %s
+
 Ctrl-C stops them.
-`, strings.Join(addrs, ","), addrs[0])
+`, strings.Join(addrs, ","), addrs[0], link)
 }

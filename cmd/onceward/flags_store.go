@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/api"
@@ -37,6 +38,7 @@ type storeFlags struct {
 	minFree   int64
 	logger    *slog.Logger
 	onFailure func(error)
+	metrics   prometheus.Registerer
 }
 
 func (s *storeFlags) register(cmd *cobra.Command, timeout time.Duration) {
@@ -108,7 +110,7 @@ func (s *storeFlags) open(cmd *cobra.Command, mayCreate bool) (*api.Store, error
 }
 
 func (s *storeFlags) openDir(ctx context.Context) (*api.Store, error) {
-	opts := engine.Options{Timeout: s.timeout, MinFreeBytes: s.minFree, Logger: s.logger, OnFailure: s.onFailure}
+	opts := engine.Options{Timeout: s.timeout, MinFreeBytes: s.minFree, Logger: s.logger, OnFailure: s.onFailure, Metrics: s.metrics}
 	if s.exclusive {
 		return engine.Open(s.data, opts)
 	}

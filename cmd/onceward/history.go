@@ -50,7 +50,7 @@ With --json, the reply is one object, as from POST /v1/history, and has each res
 
 func showHistory(cmd *cobra.Command, store *api.Store, query api.History, scope scopeFlag, asJSON bool) error {
 	all := api.EventPage{Events: []api.Event{}}
-	keys := scope.storedKeys(query.Key)
+	keys := scope.stored().Keys(query.Key)
 	if len(scope) > 0 && strings.HasPrefix(query.Key, api.MintedPrefix) { // A minted key is stored as it is.
 		keys = append(keys, query.Key)
 	}

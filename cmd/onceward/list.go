@@ -78,7 +78,7 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 		return l.scope.check()
 	}
 	return l.use(cmd, false, func(store *api.Store) error {
-		read := l.scope.eachPage
+		read := l.scope.stored().EachPage
 		if l.oldestFirst {
 			read = l.eachPageByAge
 		}
@@ -130,7 +130,7 @@ func (l *listCommand) print(w io.Writer, page api.Page) error {
 // maxSorted is the most records that --oldest-first holds in memory.
 const maxSorted = 100_000
 
-// eachPageByAge is like [scopeFlag.eachPage], but calls use once, with the oldest records first. The store
+// eachPageByAge is like the EachPage of a scope, but calls use once, with the oldest records first. The store
 // cannot list in that order, so all matching records are read and sorted here, and there is no
 // cursor.
 func (l *listCommand) eachPageByAge(ctx context.Context, store *api.Store, list api.List, use func(api.Page) error) (string, error) {
@@ -141,7 +141,7 @@ func (l *listCommand) eachPageByAge(ctx context.Context, store *api.Store, list 
 		all.Records, all.Now = append(all.Records, page.Records...), page.Now
 		return nil
 	}
-	if _, err := l.scope.eachPage(ctx, store, list, gather); err != nil {
+	if _, err := l.scope.stored().EachPage(ctx, store, list, gather); err != nil {
 		return "", err
 	}
 	if len(all.Records) > maxSorted {

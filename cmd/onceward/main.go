@@ -14,10 +14,11 @@
 //	serving    runs an HTTP server, limits its connections and shuts it down
 //	job        runs a command with its children, and finds those processes again
 //	program    starts a program, and explains why it could not
+//	scope      finds what a guard has stored for one of its callers
 //
 // Some serve one command each: runonce (run), mcpwrap and mcphttp (mcp), health (status),
-// erasure (redact and purge), proxy, resolve and demo. Package reconciler asks a user's program
-// about a key in doubt, for reconcile and the guards.
+// erasure (redact and purge), console, proxy, resolve and demo. Package reconciler asks a user's
+// program about a key in doubt, for reconcile and the guards.
 package main
 
 import (
@@ -96,7 +97,7 @@ which policy to set. Those apply to a single call.
 	add("Run a store:", newServe(), newDev(), newShare())
 	add("Make retries safe:", newProxy(), newMCP(), newRun(), newDemo())
 	add("Operations:", operations...)
-	add("Manage a store:", newStatus(), newList(), newResolve(), newReconcile(), newMember(), newCerts(), newAccess(), newBench())
+	add("Manage a store:", newStatus(), newConsole(), newList(), newResolve(), newReconcile(), newMember(), newCerts(), newAccess(), newBench())
 	add("Audit, erase and limit:", newHistory(), newEvents(), newRedact(), newPurge(), newNamespace())
 	add("Back up and recover:", newBackup(), newRestore(), newCheck(), newRecover(), newResume())
 

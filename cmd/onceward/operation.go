@@ -112,9 +112,9 @@ func (o *operation) run(cmd *cobra.Command, args []string) error {
 // applyScope turns a caller's key or step into the one that is stored.
 func (o *operation) applyScope(ctx context.Context, store *api.Store, op *wire.Op) (err error) {
 	if op.Key != "" {
-		op.Key, err = o.scope.findKey(ctx, store, op.Namespace, op.Key)
+		op.Key, err = o.scope.stored().FindKey(ctx, store, op.Namespace, op.Key)
 	} else if op.Step != "" && len(o.scope) > 0 {
-		op.Step, err = o.scope.findStep(ctx, store, op.Namespace, op.Step)
+		op.Step, err = o.scope.stored().FindStep(ctx, store, op.Namespace, op.Step)
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func (r *redactCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 func (r *redactCommand) redactKey(cmd *cobra.Command, store *api.Store, key string) (erased api.Erased, _ error) {
-	for _, key := range r.scope.storedKeys(key) {
+	for _, key := range r.scope.stored().Keys(key) {
 		answer, err := store.Redact(cmd.Context(), api.Redact{Namespace: r.many.Namespace, Key: key})
 		if err != nil {
 			return erased, err

@@ -93,7 +93,7 @@ func (r *resolveCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	return r.use(cmd, false, func(store *api.Store) error {
-		if decision.Key, err = r.scope.findKey(cmd.Context(), store, decision.Namespace, decision.Key); err != nil {
+		if decision.Key, err = r.scope.stored().FindKey(cmd.Context(), store, decision.Namespace, decision.Key); err != nil {
 			return err
 		}
 		reports, err := act(cmd.Context(), store, []resolve.Decision{decision})

@@ -98,3 +98,9 @@ func (s backupStream) Close() error {
 	defer s.end()
 	return s.body.Close()
 }
+
+// Metrics implements [api.Admin.Metrics].
+func (e *Endpoint) Metrics(ctx context.Context) ([]byte, error) {
+	page, err := e.send(ctx, request{path: "/metrics", mediaType: "text/plain"})
+	return page, fault.OfRead(err)
+}

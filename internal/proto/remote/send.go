@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"strings"
 	"bytes"
 	"cmp"
 	"context"
@@ -209,7 +210,7 @@ func (e *Endpoint) interpret(req request, resp response) ([]byte, error) {
 		Name:    resp.header.Get(httpapi.NodeHeader),
 		Role:    api.Role(resp.header.Get(httpapi.RoleHeader)),
 	}
-	mediaType := resp.header.Get("Content-Type")
+	mediaType, _, _ := strings.Cut(resp.header.Get("Content-Type"), ";")
 	var problem httpapi.Problem
 	isProblem := mediaType == httpapi.ProblemType && httpapi.Unmarshal(resp.body, &problem) == nil && problem.Code != ""
 	switch {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -54,7 +53,7 @@ func CrashingAgent(ctx context.Context, dir, url string, parent io.Reader, out i
 }
 
 func (d *demo) crash(ctx context.Context, order string) error {
-	dir := filepath.Join(d.dir, "agent-store")
+	dir := d.agentStore()
 	return withServer(&d.bank, func(url string) error {
 		if err := d.killAfterCharge(ctx, dir, url); err != nil {
 			return err

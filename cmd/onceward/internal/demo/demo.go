@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 )
 
 // AgentCommand returns the command for a process that runs [CrashingAgent].
@@ -22,8 +23,8 @@ type demo struct {
 	agent AgentCommand
 }
 
-// Run plays the scenes, and reports them to out.
-func Run(ctx context.Context, out io.Writer, agent AgentCommand) error {
+// Run plays the scenes, and reports them to out. It then calls after with the directory of the last scene's store.
+func Run(ctx context.Context, out io.Writer, agent AgentCommand, after func(dir string) error) error {
 	dir, err := os.MkdirTemp("", "onceward-demo-")
 	if err != nil {
 		return err
@@ -52,8 +53,10 @@ func Run(ctx context.Context, out io.Writer, agent AgentCommand) error {
 			return err
 		}
 	}
-	return nil
+	return after(d.agentStore())
 }
+
+func (d *demo) agentStore() string { return filepath.Join(d.dir, "agent-store") }
 
 func (d *demo) say(who, format string, args ...any) {
 	fmt.Fprintf(d.out, "   %-7s %s\n", who, fmt.Sprintf(format, args...))

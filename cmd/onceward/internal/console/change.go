@@ -1,0 +1,189 @@
+package console
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
+	"github.com/onceward/onceward/internal/proto/fault"
+)
+
+// maxReasonBytes leaves room for a label in a line of a note, so that no reason is cut.
+const maxReasonBytes = 900
+
+// action is a change that an operator can make, with what a retry will do after it.
+type action struct {
+	Button, Retry string
+	Settles       bool
+	Risky         bool // It lets an effect run again, or erases something.
+	Result        bool // It takes a result.
+	Reason        bool // It needs a reason.
+}
+
+var actions = map[string]action{
+	"ran": {Button: "Settle as ran", Settles: true, Result: true, Reason: true,
+		Retry: "A retry will not run the effect. It will get your result, or “done, result not kept” if there is none."},
+	"failed": {Button: "Settle as failed", Settles: true, Result: true, Reason: true, Risky: true,
+		Retry: "A retry under the same key will get the failure, and will not run. The step is freed, so a call under a new key will run the effect."},
+	"did_not_run": {Button: "Settle as did not run", Settles: true, Reason: true, Risky: true,
+		Retry: "A retry will run the effect. If it has run after all, or still may, it will happen twice."},
+	"reopen": {Button: "Reopen", Reason: true, Risky: true,
+		Retry: "The result is dropped, and a retry will run the effect. If it has run, it will happen twice."},
+	"redact": {Button: "Redact", Risky: true,
+		Retry: "The result and the notes are erased for good, in the history too. The key keeps its state, and a retry of work that is done will be told “done, result not kept”."},
+}
+
+// ticket names a record as a page showed it, so that a change is refused if the record has moved on since.
+type ticket struct {
+	Namespace, Key string
+	Token          api.Token
+	UpdatedAt      time.Time
+	Recent         bool // A request of its holder's may still be on its way.
+}
+
+// ticketOf returns opaque text, because a form would change the line breaks in a key.
+func ticketOf(r api.Record, now time.Time) (string, error) {
+	data, err := json.Marshal(ticket{r.Namespace, r.Key, r.Token, r.UpdatedAt, now.Sub(r.QuietSince) < once.DefaultSettle})
+	return base64.RawURLEncoding.EncodeToString(data), err
+}
+
+// change is the confirmation, and once that has been given, the report.
+type change struct {
+	action
+	Form    url.Values
+	Rows    []row
+	Mistake string // what the operator must correct in the form
+	Applied bool
+	Good    int // how many rows can be changed, or have been
+}
+
+type row struct {
+	ticket
+	Good bool
+	Says string
+}
+
+func (c *console) change(r *http.Request, _ *snapshot) (any, error) {
+	name, tickets := r.Form.Get("action"), r.Form["ticket"]
+	ch := &change{action: actions[name], Form: r.Form, Rows: make([]row, len(tickets))}
+	switch {
+	case len(tickets) == 0:
+		return nil, fault.Invalid("no key is selected; go back, and select at least one")
+	case ch.Button == "" || len(tickets) > pageSize || !ch.Settles && len(tickets) > 1:
+		return nil, fault.Invalid("the form is not one of the console's")
+	}
+	for i, text := range tickets {
+		data, err := base64.RawURLEncoding.DecodeString(text)
+		if err != nil || json.Unmarshal(data, &ch.Rows[i].ticket) != nil {
+			return nil, fault.Invalid("the form is not one of the console's")
+		}
+	}
+
+	reason, confirmed := field(r, "reason"), r.Form.Has("confirm")
+	decisions, err := ch.decisions(name, reason, field(r, "result"), r.Form.Has("raw"))
+	switch {
+	case err != nil:
+		ch.Mistake = err.Error()
+	case confirmed && ch.Reason && reason == "":
+		ch.Mistake = "Give a reason, for whoever reads the history."
+	case len(reason) > maxReasonBytes:
+		ch.Mistake = fmt.Sprintf("The reason has %d bytes, and the limit is %d.", len(reason), maxReasonBytes)
+	}
+	ch.Applied = confirmed && ch.Mistake == ""
+	ctx := context.WithoutCancel(r.Context())
+	if ch.Settles {
+		err = c.settle(ctx, ch, decisions)
+	} else {
+		err = c.amend(ctx, ch, name, reason)
+	}
+	if err != nil && confirmed { // The form comes back as it was typed, and it is safe to send again.
+		ch.Applied, ch.Good, ch.Mistake = false, len(ch.Rows), "Nothing was changed: "+fault.From(err).Detail
+		if fault.From(err).Applied != api.AppliedNo {
+			ch.Mistake = "The store did not answer, so the change may have been made. It is safe to confirm again. " + fault.From(err).Detail
+		}
+		return ch, nil
+	}
+	return ch, err
+}
+
+// decisions returns one for each row. If the result is bad, they have none, so that the rows can still be checked.
+func (ch *change) decisions(name, reason, result string, raw bool) (all []resolve.Decision, err error) {
+	if !ch.Settles {
+		return nil, nil
+	}
+	given := resolve.Defaults{Ran: new(name != "did_not_run"), Failed: name == "failed", Raw: raw, Note: reason}
+	if result = strings.ReplaceAll(result, "\r\n", "\n"); result != "" && len(ch.Rows) == 1 {
+		if given.Result = []byte(result); !raw {
+			given.Result, err = resolve.ResultOf(given.Result)
+		}
+	}
+	var d resolve.Decision
+	if err != nil {
+		err = fmt.Errorf("the result starts like JSON, but is not: %w", err)
+	} else {
+		d, err = given.Decide(ch.Rows[0].Key, fmt.Sprint(uint64(ch.Rows[0].Token)))
+	}
+	for _, row := range ch.Rows {
+		d.Namespace, d.Key, d.Token, d.UpdatedAt = row.Namespace, row.Key, row.Token, row.UpdatedAt
+		all = append(all, d)
+	}
+	return all, err
+}
+
+func (c *console) settle(ctx context.Context, ch *change, decisions []resolve.Decision) error {
+	act := resolve.Check
+	if ch.Applied {
+		act = resolve.Settle
+	}
+	reports, err := act(ctx, c.store, decisions)
+	for i, report := range reports {
+		row := &ch.Rows[i]
+		switch report.Outcome {
+		case resolve.Committed, resolve.Released:
+			row.Good = true
+			ch.Good++
+		case resolve.Already:
+			row.Says = "It has been settled that way already."
+		case resolve.Unknown:
+			row.Says = "It may not be settled: " + report.Reason + "."
+		default:
+			row.Says = "Refused: " + report.Reason + "."
+		}
+	}
+	return err
+}
+
+// amend reopens or redacts one key.
+func (c *console) amend(ctx context.Context, ch *change, name, reason string) error {
+	row := &ch.Rows[0]
+	answer, err := c.store.Lookup(ctx, api.Lookup{Namespace: row.Namespace, Key: row.Key})
+	if err != nil {
+		return err
+	}
+	row.Good = answer.Record.Token == row.Token && answer.Record.UpdatedAt.Equal(row.UpdatedAt)
+	if row.Good && ch.Applied {
+		var op api.Op = api.Redact{Namespace: row.Namespace, Key: row.Key}
+		if name == "reopen" {
+			op = api.Reopen{Namespace: row.Namespace, Key: row.Key, Token: row.Token, Note: reason}
+		}
+		if answer, err = c.store.Do(ctx, op); err != nil {
+			return err
+		}
+		row.Good = answer.Outcome == api.OK
+	}
+	if row.Good {
+		ch.Good = 1
+	} else {
+		row.Says = "Refused: it has changed since it was shown; look again."
+	}
+	return nil
+}
