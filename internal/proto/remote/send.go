@@ -1,12 +1,12 @@
 package remote
 
 import (
-	"strings"
 	"bytes"
 	"cmp"
 	"context"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 

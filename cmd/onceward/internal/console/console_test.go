@@ -84,10 +84,10 @@ func read(response *http.Response, err error) string {
 	return string(must(io.ReadAll(response.Body)))
 }
 
-func (r rig) get(path string) string { return read(http.Get(r.link + path)) } //nolint:bodyclose // read closes it.
+func (r rig) get(path string) string { return read(http.Get(r.link + path)) }
 
 func (r rig) post(path string, form url.Values) string {
-	return read(http.PostForm(r.link+path, form)) //nolint:bodyclose // read closes it.
+	return read(http.PostForm(r.link+path, form))
 }
 
 func (r rig) has(page string, texts ...string) {
@@ -125,14 +125,14 @@ func TestOnlyTheLinkFromThisSiteIsServed(t *testing.T) {
 		request := must(http.NewRequest(http.MethodPost, r.link+"change", strings.NewReader(form.Encode())))
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		change(request)
-		response, err := http.DefaultClient.Do(request) //nolint:bodyclose // read closes it.
+		response, err := http.DefaultClient.Do(request)
 		if read(response, err); response.StatusCode != http.StatusForbidden || response.Header.Get("Content-Security-Policy") != policy {
 			t.Errorf("%s: %s", name, response.Status)
 		}
 	}
 	r.has(r.get("doubt"), "1–1 of 1")
 	r.has(r.post("change", form), "Done")
-	r.has(read(http.Get(strings.TrimSuffix(r.link, "/"))), "Overview") //nolint:bodyclose // read closes it.
+	r.has(read(http.Get(strings.TrimSuffix(r.link, "/"))), "Overview")
 }
 
 func TestALongQueueIsOldestFirstAndDropsWhatIsSettled(t *testing.T) {
