@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -23,16 +24,19 @@ const maxReasonBytes = 900
 // action is a change that an operator can make, with what a retry will do after it.
 type action struct {
 	Button, Retry string
+	gets          string // the words of Retry that a raw result makes untrue
 	Settles       bool
 	Risky         bool // It lets an effect run again, or erases something.
 	Result        bool // It takes a result.
 	Reason        bool // It needs a reason.
 }
 
+const ranResult = "your result, or “done, result not kept” if there is none"
+
 var actions = map[string]action{
-	"ran": {Button: "Settle as ran", Settles: true, Result: true, Reason: true,
-		Retry: "A retry will not run the effect. It will get your result, or “done, result not kept” if there is none."},
-	"failed": {Button: "Settle as failed", Settles: true, Result: true, Reason: true, Risky: true,
+	"ran": {Button: "Settle as ran", Settles: true, Result: true, Reason: true, gets: ranResult,
+		Retry: "A retry will not run the effect. It will get " + ranResult + "."},
+	"failed": {Button: "Settle as failed", Settles: true, Result: true, Reason: true, Risky: true, gets: "the failure",
 		Retry: "A retry under the same key will get the failure, and will not run. The step is freed, so a call under a new key will run the effect."},
 	"did_not_run": {Button: "Settle as did not run", Settles: true, Reason: true, Risky: true,
 		Retry: "A retry will run the effect. If it has run after all, or still may, it will happen twice."},
@@ -63,18 +67,21 @@ type change struct {
 	Rows    []row
 	Mistake string // what the operator must correct in the form
 	Applied bool
-	Good    int // how many rows can be changed, or have been
+	Unsure  bool // An earlier confirmation got no answer, and may have taken effect.
+	Kin     kin
+	Copies  bool // A redaction may leave copies of the result under other keys.
+	Good    int  // how many rows can be changed, or have been
 }
 
 type row struct {
 	ticket
-	Good bool
-	Says string
+	Already bool // It is as the change would leave it.
+	Refusal string
 }
 
 func (c *console) change(r *http.Request, _ *snapshot) (any, error) {
 	name, tickets := r.Form.Get("action"), r.Form["ticket"]
-	ch := &change{action: actions[name], Form: r.Form, Rows: make([]row, len(tickets))}
+	ch := &change{action: actions[name], Form: r.Form, Unsure: r.Form.Has("unsure"), Rows: make([]row, len(tickets))}
 	switch {
 	case len(tickets) == 0:
 		return nil, fault.Invalid("no key is selected; go back, and select at least one")
@@ -98,6 +105,9 @@ func (c *console) change(r *http.Request, _ *snapshot) (any, error) {
 	case len(reason) > maxReasonBytes:
 		ch.Mistake = fmt.Sprintf("The reason has %d bytes, and the limit is %d.", len(reason), maxReasonBytes)
 	}
+	if r.Form.Has("raw") {
+		ch.Retry = strings.Replace(ch.Retry, ch.gets, "exactly the bytes that you give", 1)
+	}
 	ch.Applied = confirmed && ch.Mistake == ""
 	ctx := context.WithoutCancel(r.Context())
 	if ch.Settles {
@@ -106,10 +116,11 @@ func (c *console) change(r *http.Request, _ *snapshot) (any, error) {
 		err = c.amend(ctx, ch, name, reason)
 	}
 	if err != nil && confirmed { // The form comes back as it was typed, and it is safe to send again.
-		ch.Applied, ch.Good, ch.Mistake = false, len(ch.Rows), "Nothing was changed: "+fault.From(err).Detail
-		if fault.From(err).Applied != api.AppliedNo {
-			ch.Mistake = "The store did not answer, so the change may have been made. It is safe to confirm again. " + fault.From(err).Detail
+		ch.Applied, ch.Good, ch.Mistake = false, len(ch.Rows), "Nothing was changed"
+		if ch.Unsure = ch.Unsure || fault.From(err).Applied != api.AppliedNo; ch.Unsure {
+			ch.Mistake = "The change may have been made, and it is safe to confirm again"
 		}
+		ch.Mistake += ". The store's client says: " + fault.From(err).Detail
 		return ch, nil
 	}
 	return ch, err
@@ -127,9 +138,12 @@ func (ch *change) decisions(name, reason, result string, raw bool) (all []resolv
 		}
 	}
 	var d resolve.Decision
-	if err != nil {
-		err = fmt.Errorf("the result starts like JSON, but is not: %w", err)
-	} else {
+	switch {
+	case err != nil:
+		err = errors.New("the result starts like JSON, but is not; correct it, or put it in double quotes to store it as text")
+	case raw && given.Failed && given.Result == nil:
+		err = errors.New("such a caller knows a failure only by its result; give one, for one key at a time")
+	default:
 		d, err = given.Decide(ch.Rows[0].Key, fmt.Sprint(uint64(ch.Rows[0].Token)))
 	}
 	for _, row := range ch.Rows {
@@ -148,15 +162,13 @@ func (c *console) settle(ctx context.Context, ch *change, decisions []resolve.De
 	for i, report := range reports {
 		row := &ch.Rows[i]
 		switch report.Outcome {
-		case resolve.Committed, resolve.Released:
-			row.Good = true
+		case resolve.Committed, resolve.Released, resolve.Already:
+			row.Already = report.Outcome == resolve.Already
 			ch.Good++
-		case resolve.Already:
-			row.Says = "It has been settled that way already."
 		case resolve.Unknown:
-			row.Says = "It may not be settled: " + report.Reason + "."
+			err = fault.Unknown("%s", report.Reason)
 		default:
-			row.Says = "Refused: " + report.Reason + "."
+			row.Refusal = report.Reason
 		}
 	}
 	return err
@@ -169,21 +181,28 @@ func (c *console) amend(ctx context.Context, ch *change, name, reason string) er
 	if err != nil {
 		return err
 	}
-	row.Good = answer.Record.Token == row.Token && answer.Record.UpdatedAt.Equal(row.UpdatedAt)
-	if row.Good && ch.Applied {
-		var op api.Op = api.Redact{Namespace: row.Namespace, Key: row.Key}
-		if name == "reopen" {
-			op = api.Reopen{Namespace: row.Namespace, Key: row.Key, Token: row.Token, Note: reason}
-		}
+	r := answer.Record
+	if ch.Kin, err = c.kinOf(ctx, r); err != nil {
+		return err
+	}
+	var op api.Op = api.Reopen{Namespace: row.Namespace, Key: row.Key, Token: row.Token, Note: reason}
+	row.Already = r.State == api.StateReleased && r.Token == row.Token
+	if name == "redact" {
+		op, row.Already, ch.Copies = api.Redact{Namespace: row.Namespace, Key: row.Key}, false, r.Step != ""
+	} else if ch.Kin != (kin{}) {
+		ch.Retry = "The result is dropped, but whether a retry runs the effect depends on another key."
+	}
+	good := row.Already || r.Token == row.Token && r.UpdatedAt.Equal(row.UpdatedAt)
+	if good && ch.Applied && !row.Already {
 		if answer, err = c.store.Do(ctx, op); err != nil {
 			return err
 		}
-		row.Good = answer.Outcome == api.OK
+		good = answer.Outcome == api.OK
 	}
-	if row.Good {
+	if good {
 		ch.Good = 1
 	} else {
-		row.Says = "Refused: it has changed since it was shown; look again."
+		row.Refusal = "it has changed since it was shown; look again"
 	}
 	return nil
 }

@@ -23,7 +23,9 @@ import (
 	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/engine/oncetest"
 	"github.com/onceward/onceward/internal/base/scopes"
+	"github.com/onceward/onceward/internal/guard/notes"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -69,7 +71,7 @@ func (r rig) doubt(namespace string, keys ...string) {
 			claims = append(claims, api.Claim{Namespace: namespace, Key: key, Step: "step of " + key})
 		}
 		for _, a := range must(r.store.Batch(r.Context(), claims...)) {
-			abandons = append(abandons, api.Abandon{Namespace: namespace, Key: a.Record.Key, Token: a.Record.Token})
+			abandons = append(abandons, api.Abandon{Namespace: namespace, Key: a.Record.Key, Token: a.Record.Token, Note: "seen to time out"})
 		}
 		must(r.store.Batch(r.Context(), abandons...))
 	}
@@ -161,6 +163,7 @@ func TestALongQueueIsOldestFirstAndDropsWhatIsSettled(t *testing.T) {
 	r.has(r.get("doubt"), "1–100 of 150", want[1050])
 	r.has(r.get("doubt?page=99"), "101–150 of 150", "Older", "!Newer")
 	r.has(r.get("doubt?prefix=+0-11"), "of 10,")
+	r.has(r.get("doubt?namespace=Default"), "check its spelling")
 	r.has(r.get("doubt?older=1d"), "No key in doubt matches")
 	r.has(r.get("doubt?older=yesterday"), "write a duration", `value="yesterday"`)
 }
@@ -178,12 +181,14 @@ func TestAMistakeChangesNothingAndKeepsWhatWasTyped(t *testing.T) {
 		form["reason"], form["result"] = []string{c.reason}, []string{c.result}
 		r.has(r.post("change", form), c.want, `value="`+c.reason+`"`, c.result+"</textarea>")
 	}
+	r.has(r.post("change", url.Values{"action": {"failed"}, "reason": {"x"}, "raw": {"on"}, "confirm": {"yes"}, "ticket": form["ticket"]}),
+		"only by its result", "exactly the bytes")
 	if got := r.record("k"); got.Attempts != 1 {
 		t.Fatalf("%+v", got)
 	}
 	form.Set("result", "line 1\r\nline 2")
 	r.has(r.post("change", form), "Done")
-	r.has(r.post("change", form), "already")
+	r.has(r.post("change", form), "Done", "already")
 	if got := string(r.record("k").Result); got != `{"onceward":1,"value":"line 1\nline 2"}` {
 		t.Fatal(got)
 	}
@@ -195,6 +200,7 @@ func TestReopeningAndRedactingRefuseAKeyThatHasChanged(t *testing.T) {
 	must(r.store.Mark(t.Context(), api.Mark{Key: "k", Result: []byte("first")}))
 	form := url.Values{"action": {"reopen"}, "reason": {"wrong"}, "confirm": {"yes"}, "ticket": tickets(r.get("key?key=k"))}
 	r.has(r.post("change", form), "Done")
+	r.has(r.post("change", form), "Done", "already")
 	must(r.store.Mark(t.Context(), api.Mark{Key: "k", Result: []byte("second")}))
 	for _, action := range []string{"reopen", "redact"} {
 		form.Set("action", action)
@@ -204,6 +210,34 @@ func TestReopeningAndRedactingRefuseAKeyThatHasChanged(t *testing.T) {
 	form["ticket"] = tickets(r.get("key?key=k"))
 	r.has(r.post("change", form), "Done")
 	r.has(r.get("key?key=k&result"), "has been erased", "!second")
+}
+
+func TestAPageSaysWhenAnotherKeyDecidesWhatARetryGets(t *testing.T) {
+	r := newRig(t, admin)
+	r.doubt("", "first")
+	must(r.store.Release(t.Context(), api.Release{Key: "first", Token: r.record("first").Token}))
+	r.has(r.get("key?key=first"), "A retry will run it")
+	must(r.store.Mark(t.Context(), api.Mark{Key: "second", Step: "step of first"}))
+	must(r.store.Mark(t.Context(), api.Mark{Key: "copy", Note: notes.CopyOf + "second"}))
+	r.has(r.get("key?key=first"), "has since gone to", ">second<", "!A retry will run it")
+	r.has(r.post("change", url.Values{"action": {"reopen"}, "ticket": tickets(r.get("key?key=copy"))}), "a copy of the result of", "!a retry will run")
+	r.has(r.post("change", url.Values{"action": {"redact"}, "ticket": tickets(r.get("key?key=second"))}), "those copies keep it")
+}
+
+func TestAChangeThatGotNoAnswerIsNeverSaidToHaveDoneNothing(t *testing.T) {
+	store := oncetest.Open(t)
+	link, stop := Start(OfDirectory("dir", store.Store, prometheus.NewRegistry()), must(net.Listen("tcp", "127.0.0.1:0")), slog.Default())
+	defer func() { _ = stop() }()
+	r := rig{t, store.Store, link}
+	r.doubt("", "k")
+	form := url.Values{"action": {"did_not_run"}, "reason": {"no trace"}, "confirm": {"yes"}, "ticket": tickets(r.get("doubt"))}
+	store.LoseNextReply(api.Release{})
+	r.has(r.post("change", form), "may have been made", `name="unsure"`, "may still arrive")
+	form.Set("unsure", "")
+	reconnect := store.Disconnect()
+	r.has(r.post("change", form), "may have been made", "!Nothing was changed")
+	reconnect()
+	r.has(r.post("change", form), "Done", "A retry will run the effect")
 }
 
 func TestAKeyIsFoundByWhatAnOperatorHas(t *testing.T) {
@@ -219,6 +253,7 @@ func TestAKeyIsFoundByWhatAnOperatorHas(t *testing.T) {
 	}{
 		{text: " pay-1 ", want: []string{"pay-1", "pay-10"}},
 		{text: "pay-1", namespace: "b"},
+		{text: `"pay-10",`, want: []string{"pay-10"}},
 		{text: "step of pay-10", want: []string{"pay-10"}},
 		{text: "ship-1", want: []string{"all/ship-1"}},
 		{text: strings.ToUpper(downstreamKey(done)), want: []string{"done"}},

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/scope"
@@ -59,8 +61,9 @@ func (c *console) find(r *http.Request, s *snapshot) (any, error) {
 	} else if len(f.scope) == 1 {
 		return nil, fault.Invalid("the link has lost a part of its scope; search again")
 	}
-	all, err := c.readNamespaces(r.Context(), s.permitted(field(r, "namespace")), "")
-	if err != nil {
+	namespace := field(r, "namespace")
+	all, err := c.readNamespaces(r.Context(), s.permitted(namespace), "")
+	if err := cmp.Or(err, checkText(f.text), c.checkNamespace(r.Context(), namespace)); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), searchTime)
@@ -76,7 +79,7 @@ func (c *console) find(r *http.Request, s *snapshot) (any, error) {
 // run tries the quick ways first, in every namespace, so that running out of time loses the least.
 func (f *search) run(ctx context.Context, namespaces []api.Namespace) error {
 	ways := []func(context.Context, string) error{f.byStep, f.byPrefix}
-	if downstreamKeys.MatchString(strings.ToLower(f.text)) {
+	if downstreamKeys.MatchString(strings.ToLower(bare(f.text))) {
 		ways = append(ways, f.byDownstreamKey(api.StateInDoubt), f.byDownstreamKey(""))
 	}
 	for _, way := range ways {
@@ -89,12 +92,23 @@ func (f *search) run(ctx context.Context, namespaces []api.Namespace) error {
 	return nil
 }
 
-// spellings returns the text as a guard with a single tenant would store it too.
-func (f *search) spellings() []string {
-	if len(f.scope) > 0 || f.text == "" || len(singleTenant+f.text) > api.MaxKeyBytes {
-		return []string{f.text}
+func checkText(text string) error {
+	if len(text) > api.MaxKeyBytes || strings.ContainsFunc(text, unicode.IsControl) {
+		return fault.Invalid("a key or a step has at most %d bytes, and no tab or line break; paste only one", api.MaxKeyBytes)
 	}
-	return []string{f.text, singleTenant + f.text}
+	return nil
+}
+
+// bare drops the quotes and the comma that come with a name from a log or from JSON.
+func bare(text string) string { return cmp.Or(strings.Trim(text, `"'“”,`), text) }
+
+// spellings returns the text as it was typed, without its quotes, and as a guard with a single tenant would store that.
+func (f *search) spellings() []string {
+	all := []string{f.text, bare(f.text)}
+	if stored := singleTenant + all[1]; len(f.scope) == 0 && f.text != "" && len(stored) <= api.MaxKeyBytes {
+		all = append(all, stored)
+	}
+	return slices.Compact(all)
 }
 
 func (f *search) byStep(ctx context.Context, namespace string) (err error) {
@@ -136,7 +150,7 @@ func (f *search) byPrefix(ctx context.Context, namespace string) error {
 func (f *search) byDownstreamKey(state api.State) func(context.Context, string) error {
 	return func(ctx context.Context, namespace string) error {
 		return f.each(ctx, api.List{Namespace: namespace, State: state}, func(r api.Record, now time.Time) error {
-			if strings.EqualFold(downstreamKey(r), f.text) {
+			if strings.EqualFold(downstreamKey(r), bare(f.text)) {
 				return errors.Join(f.add(r, "downstream key", now), errEnough)
 			}
 			return nil

@@ -10,7 +10,7 @@ import (
 type key struct {
 	api.Record
 	Now     time.Time
-	Holder  *api.Record // another key, which was granted the step later
+	Kin     kin
 	Events  []event
 	More    string  // the cursor of later events
 	Replay  *replay // It is set if the key is committed.
@@ -49,13 +49,8 @@ func (c *console) key(r *http.Request, _ *snapshot) (any, error) {
 	if k.State == api.StateCommitted {
 		k.Replay = replayOf(k.Record)
 	}
-	if k.Step != "" {
-		latest, err := c.store.Lookup(ctx, api.Lookup{Namespace: namespace, Step: k.Step})
-		if err != nil {
-			return nil, err
-		} else if latest.Record.State != api.StateAbsent && latest.Record.Key != k.Key {
-			k.Holder = &latest.Record
-		}
+	if k.Kin, err = c.kinOf(ctx, k.Record); err != nil {
+		return nil, err
 	}
 	history, err := c.store.History(ctx, api.History{Namespace: namespace, Key: name, After: r.Form.Get("after")})
 	for i, e := range history.Events {

@@ -3,8 +3,10 @@ package console
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/fault"
 )
 
 func (c *console) namespaces(r *http.Request, s *snapshot) (any, error) {
@@ -24,4 +26,16 @@ func (c *console) readNamespaces(ctx context.Context, names []string, cursor str
 		all.Namespaces = append(all.Namespaces, page.Namespaces...)
 	}
 	return all, nil
+}
+
+// checkNamespace refuses a name that was typed if the store has nothing under it. An empty list would hide the slip.
+func (c *console) checkNamespace(ctx context.Context, name string) error {
+	if name == "" {
+		return nil
+	}
+	page, err := c.store.Namespaces(ctx, api.Namespaces{Namespace: name})
+	if err == nil && !slices.ContainsFunc(page.Namespaces, func(n api.Namespace) bool { return n.Records > 0 || n.HistoryBytes > 0 }) {
+		return fault.Invalid("the store has nothing in the namespace %q; check its spelling, or leave it empty for all of them", name)
+	}
+	return err
 }

@@ -83,6 +83,9 @@ func members(s *snapshot) (all []member) {
 				row.Condition = conditionOf(&api.Health{NoSpace: n.Disk.NoSpace, Problem: n.Problem})
 			}
 		}
+		if m.Health == nil && slices.ContainsFunc(s.Nodes, func(n health.Node) bool { return n.Role == "" && n.Address == m.ClientAddress }) {
+			row.Condition = "no answer"
+		}
 		all = append(all, row)
 	}
 	return all

@@ -45,6 +45,9 @@ func (c *console) queue(r *http.Request, s *snapshot) (any, error) {
 			return nil, fault.Invalid("older than: write a duration, such as 30s, 10m, 2h or 1d")
 		}
 	}
+	if err := c.checkNamespace(r.Context(), filter.Namespace); err != nil {
+		return nil, err
+	}
 	number, _ := strconv.Atoi(r.Form.Get("page")) // Anything else is the first page.
 	q, err := c.order.page(r.Context(), c.store, filter, s.permitted(filter.Namespace), max(number-1, 0))
 	linkTo := func(place int) string {
@@ -66,6 +69,7 @@ type order struct {
 	mu          sync.Mutex
 	filter      api.List
 	keys        []doubt
+	cut         bool
 	made, until time.Time
 }
 
@@ -95,7 +99,7 @@ func (o *order) page(ctx context.Context, store *api.Store, filter api.List, nam
 		if err != nil {
 			return q, err
 		}
-		q = queue{First: from + 1, Cut: len(o.keys) >= maxOrdered, Ordered: o.made}
+		q = queue{First: from + 1, Cut: o.cut, Ordered: o.made}
 		var kept []doubt
 		for i, f := range found {
 			if f.Err != nil && f.Err.Code != api.TooLarge { // Only the results of settled keys can overfill a reply.
@@ -131,7 +135,7 @@ func (o *order) make(ctx context.Context, store *api.Store, filter api.List, nam
 		}
 	}
 	slices.SortStableFunc(keys, func(a, b doubt) int { return cmp.Compare(a.since, b.since) })
-	o.filter, o.keys, o.made, o.until = filter, keys, began, time.Time{}
+	o.filter, o.keys, o.cut, o.made, o.until = filter, keys, len(keys) >= maxOrdered, began, time.Time{}
 	if len(keys) > api.MaxListLimit {
 		o.until = time.Now().Add(orderLifetime * time.Since(began))
 	}

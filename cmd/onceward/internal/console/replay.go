@@ -18,6 +18,7 @@ import (
 type replay struct {
 	Summary string
 	Failed  bool
+	Opaque  bool // The store cannot tell whether the work succeeded.
 	Parts   []part
 }
 
@@ -25,7 +26,7 @@ type part struct{ Name, Text string }
 
 func replayOf(r api.Record) *replay {
 	var stored envelope.Of[jsontext.Value]
-	p := new(replay)
+	p := &replay{Opaque: true}
 	switch err := json.Unmarshal(r.Result, &stored); {
 	case r.Redacted:
 		p.Summary = "The result has been erased. A retry is told “done, result not kept”."
@@ -35,6 +36,7 @@ func replayOf(r api.Record) *replay {
 		p.Summary = "Its caller stored the result by itself, and a retry gets the same bytes."
 		p.add("Result", r.Result)
 	default:
+		p.Opaque = false
 		if p.Failed = stored.Error != nil; p.Failed {
 			p.add("Error", []byte(*stored.Error))
 		}
@@ -70,15 +72,15 @@ func (p *replay) addValue(stored envelope.Of[jsontext.Value]) {
 		p.Summary = "A retry gets the MCP tool's stored result."
 		p.addJSON("Tool result", members.MCP)
 	case p.Failed:
-		p.Summary = "A retry gets the stored failure."
+		p.Summary = "A retry gets the stored failure. An HTTP guard gives it the status 422."
 		if stored.Value.Kind() != 'n' {
 			p.addJSON("Value", stored.Value)
 		}
 	case stored.Value == nil:
-		p.Summary = "A retry is told “done, result not kept”."
+		p.Summary = "A retry is told “done, result not kept”, by an HTTP guard with the status 410."
 		p.add("Why it was not kept", []byte(stored.NotKept))
 	default:
-		p.Summary = "A retry gets the stored value."
+		p.Summary = "A retry gets the stored value. An HTTP guard sends it as the body of a 200, and a command prints it."
 		p.addJSON("Value", stored.Value)
 	}
 }

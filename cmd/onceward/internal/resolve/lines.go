@@ -132,7 +132,7 @@ func (def Defaults) parse(text []byte) (Decision, error) {
 	}
 	def.Namespace, def.Note = cmp.Or(namespace, def.Namespace), cmp.Or(def.Note, note)
 	d, err := def.Decide(key, token)
-	d.UpdatedAt = seen
+	d.UpdatedAt, d.Listed = seen, note != "" && d.Note == note
 	return d, cmp.Or(append(errs, err)...)
 }
 

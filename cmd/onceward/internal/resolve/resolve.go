@@ -35,6 +35,7 @@ type Decision struct {
 	Failed         bool   // It ran and failed for good, so its step is freed.
 	Result         []byte // the bytes to commit, if it ran
 	Note           string
+	Listed         bool // Its note may be the record's own, from a listing, and is then not added again.
 }
 
 // Outcome says what happened to a decision.
@@ -193,8 +194,7 @@ func (d Decision) settlement(held api.Record) api.Op {
 	} else if d.Ran {
 		line = "resolved as ran"
 	}
-	// A line that comes from a listing has the record's own note, which must not be added again.
-	if d.Note != "" && !strings.HasPrefix(held.Note, d.Note) {
+	if d.Note != "" && (!d.Listed || !strings.HasPrefix(held.Note, d.Note)) {
 		line += ": " + d.Note
 	}
 	note := notes.WithLine(held.Note, line)
