@@ -47,7 +47,8 @@ temporary files.`,
 					return err
 				}
 				fmt.Fprintln(cmd.OutOrStdout())
-				return errors.Join(withConsole(console.OfDirectory(dir, store, registry), anyLocalPort, slog.Default(), untilStopped(cmd)), store.Close())
+				atItsKey := func(link string) error { return untilStopped(cmd)(link + "find?text=") }
+				return errors.Join(withConsole(console.OfDirectory(dir, store, registry), anyLocalPort, slog.Default(), atItsKey), store.Close())
 			}))
 		},
 	}

@@ -21,31 +21,6 @@ import (
 // maxReasonBytes leaves room for a label in a line of a note, so that no reason is cut.
 const maxReasonBytes = 900
 
-// action is a change that an operator can make, with what a retry will do after it.
-type action struct {
-	Button, Retry string
-	gets          string // the words of Retry that a raw result makes untrue
-	Settles       bool
-	Risky         bool // It lets an effect run again, or erases something.
-	Result        bool // It takes a result.
-	Reason        bool // It needs a reason.
-}
-
-const ranResult = "your result, or “done, result not kept” if there is none"
-
-var actions = map[string]action{
-	"ran": {Button: "Settle as ran", Settles: true, Result: true, Reason: true, gets: ranResult,
-		Retry: "A retry will not run the effect. It will get " + ranResult + "."},
-	"failed": {Button: "Settle as failed", Settles: true, Result: true, Reason: true, Risky: true, gets: "the failure",
-		Retry: "A retry under the same key will get the failure, and will not run. The step is freed, so a call under a new key will run the effect."},
-	"did_not_run": {Button: "Settle as did not run", Settles: true, Reason: true, Risky: true,
-		Retry: "A retry will run the effect. If it has run after all, or still may, it will happen twice."},
-	"reopen": {Button: "Reopen", Reason: true, Risky: true,
-		Retry: "The result is dropped, and a retry will run the effect. If it has run, it will happen twice."},
-	"redact": {Button: "Redact", Risky: true,
-		Retry: "The result and the notes are erased for good, in the history too. The key keeps its state, and a retry of work that is done will be told “done, result not kept”."},
-}
-
 // ticket names a record as a page showed it, so that a change is refused if the record has moved on since.
 type ticket struct {
 	Namespace, Key string
