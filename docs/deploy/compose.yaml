@@ -2,13 +2,15 @@
 # been run under Docker. To start the cluster, run these commands in this directory:
 #
 #   onceward certs n1 n2 n3
+#   for n in n1 n2 n3; do mkdir tls/$n && mv tls/$n.* tls/$n && cp tls/ca.crt tls/$n; done
 #   mkdir access && onceward access add operator --role admin --access-file access/access.json > operator.token
+#   onceward access add health --role read --namespaces none --access-file access/access.json > access/health.token
 #   OWNER=$(id -u) docker compose up -d
 #   onceward status --until-healthy 1m --addr :7400,:7401,:7402 --tls-ca tls/ca.crt --access-token-file operator.token
 #
 # The volumes mount whole directories, because a container does not see the replacement of a file
-# that is mounted by itself. Once the certificates are made, move tls/ca.key elsewhere, so that
-# the nodes cannot read it.
+# that is mounted by itself. Each node has a directory of its own, so none can read another's key
+# or the CA's.
 #
 # Once the cluster has formed, put CLUSTER=ID in .env, with the id that status shows. A node
 # then refuses to start on an empty volume. To let a node join after you have emptied it on
@@ -19,9 +21,12 @@ x-node: &node
   build: {context: ../.., dockerfile: docs/deploy/Dockerfile}
   user: ${OWNER:?set OWNER to the id of the user who owns tls/}
   restart: unless-stopped
-  stop_grace_period: 20s
+  stop_grace_period: 1m # A node finishes its calls and its streams, and then hands the leadership on.
+  healthcheck: # The members are listed only if a quorum answers through this node.
+    test: [CMD, /onceward, member, list, --timeout, 4s, --tls-ca, /tls/ca.crt, --access-token-file, /access/health.token]
+    interval: 10s
+    start_period: 1m
   environment:
-    ONCEWARD_DATA: /data/store
     ONCEWARD_CLUSTER: ${CLUSTER:-}
     ONCEWARD_LISTEN: :7400
     ONCEWARD_PEERS: n1=n1:7401,n2=n2:7401,n3=n3:7401
@@ -32,18 +37,18 @@ x-node: &node
 services:
   n1:
     <<: *node
-    command: serve --name n1 --tls-cert /tls/n1.crt --tls-key /tls/n1.key
+    command: serve --name n1 --data /data/store --tls-cert /tls/n1.crt --tls-key /tls/n1.key
     ports: ["127.0.0.1:7400:7400"]
-    volumes: ["n1:/data", "./tls:/tls:ro", "./access:/access:ro"]
+    volumes: ["n1:/data", "./tls/n1:/tls:ro", "./access:/access:ro"]
   n2:
     <<: *node
-    command: serve --name n2 --tls-cert /tls/n2.crt --tls-key /tls/n2.key
+    command: serve --name n2 --data /data/store --tls-cert /tls/n2.crt --tls-key /tls/n2.key
     ports: ["127.0.0.1:7401:7400"]
-    volumes: ["n2:/data", "./tls:/tls:ro", "./access:/access:ro"]
+    volumes: ["n2:/data", "./tls/n2:/tls:ro", "./access:/access:ro"]
   n3:
     <<: *node
-    command: serve --name n3 --tls-cert /tls/n3.crt --tls-key /tls/n3.key
+    command: serve --name n3 --data /data/store --tls-cert /tls/n3.crt --tls-key /tls/n3.key
     ports: ["127.0.0.1:7402:7400"]
-    volumes: ["n3:/data", "./tls:/tls:ro", "./access:/access:ro"]
+    volumes: ["n3:/data", "./tls/n3:/tls:ro", "./access:/access:ro"]
 
 volumes: {n1: {}, n2: {}, n3: {}}
