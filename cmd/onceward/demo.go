@@ -37,18 +37,12 @@ temporary files.`,
 				return exec.CommandContext(ctx, self, "demo", "agent", dir, bank)
 			}
 			return failed(demo.Run(cmd.Context(), cmd.OutOrStdout(), agent, func(dir string) error {
-				if !stay {
-					fmt.Fprintln(cmd.OutOrStdout(), "\nTo see that key's history in a browser, run the demo with --console.")
-					return nil
-				}
-				registry := prometheus.NewRegistry()
-				store, err := engine.Open(dir, engine.Options{Metrics: registry})
-				if err != nil {
-					return err
-				}
 				fmt.Fprintln(cmd.OutOrStdout())
-				atItsKey := func(link string) error { return untilStopped(cmd)(link + "find?text=") }
-				return errors.Join(withConsole(console.OfDirectory(dir, store, registry), anyLocalPort, slog.Default(), atItsKey), store.Close())
+				if stay {
+					return showDemoStore(cmd, dir)
+				}
+				fmt.Fprintln(cmd.OutOrStdout(), "To see that key's history in a browser, run the demo with --console.")
+				return nil
 			}))
 		},
 	}
@@ -63,4 +57,15 @@ temporary files.`,
 		},
 	})
 	return cmd
+}
+
+// showDemoStore serves a console on the store in dir. Its link leads to a listing of the keys.
+func showDemoStore(cmd *cobra.Command, dir string) error {
+	registry := prometheus.NewRegistry()
+	store, err := engine.Open(dir, engine.Options{Metrics: registry})
+	if err != nil {
+		return err
+	}
+	announce := func(link string) error { return untilStopped(cmd)(link + "find?text=") }
+	return errors.Join(withConsole(console.OfDirectory(dir, store, registry), anyLocalPort, slog.Default(), announce), store.Close())
 }

@@ -39,6 +39,13 @@ type devNode struct {
 	client, peer net.Listener
 }
 
+func clientAddresses(nodes []devNode) (addrs []string) {
+	for _, node := range nodes {
+		addrs = append(addrs, node.client.Addr().String())
+	}
+	return addrs
+}
+
 func newDev() *cobra.Command {
 	var d devCommand
 	cmd := &cobra.Command{
@@ -88,11 +95,7 @@ func (d *devCommand) run(cmd *cobra.Command, _ []string) error {
 	if isNew {
 		log.Warn(storedir.NewStoreNotice, "data", display.AbsPath(dir))
 	}
-	var addrs []string
-	for _, node := range nodes {
-		addrs = append(addrs, node.client.Addr().String())
-	}
-	return failed(withConsoleOf(&storeFlags{addrs: addrs}, anyLocalPort, log, func(link string) error {
+	return failed(withConsoleOf(&storeFlags{addrs: clientAddresses(nodes)}, anyLocalPort, log, func(link string) error {
 		return d.serve(cmd.Context(), nodes, dir, log, func() { d.printReady(cmd.OutOrStdout(), nodes, dir, link, isNew) })
 	}))
 }
@@ -166,9 +169,8 @@ func (d *devCommand) printReady(w io.Writer, nodes []devNode, dir, link string, 
 		notice = storedir.NewStoreNotice + "\n"
 	}
 	fmt.Fprintf(w, "Three nodes are ready. Their data is in %s, and is %s.\n%s\n", display.Printable(dir), fate, notice)
-	var addrs []string
+	addrs := clientAddresses(nodes)
 	for _, node := range nodes {
-		addrs = append(addrs, node.client.Addr().String())
 		fmt.Fprintf(w, "  %s  %s\n", node.name, node.client.Addr())
 	}
 	fmt.Fprintf(w, `

@@ -74,8 +74,9 @@ func (l *listCommand) run(cmd *cobra.Command, _ []string) error {
 		return errors.New("--cursor and --oldest-first: give one, not both")
 	case len(l.scope) > 0 && list.Cursor != "":
 		return errors.New("--cursor and --scope: give one, not both")
-	case l.scope.check() != nil:
-		return l.scope.check()
+	}
+	if err := l.scope.check(); err != nil {
+		return err
 	}
 	return l.use(cmd, false, func(store *api.Store) error {
 		read := l.scope.stored().EachPage

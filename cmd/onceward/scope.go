@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
 	"github.com/onceward/onceward/cmd/onceward/internal/scope"
+	"github.com/onceward/onceward/internal/base/scopes"
 	"github.com/onceward/onceward/internal/guard"
 )
 
@@ -45,7 +46,7 @@ func (s scopeFlag) stored() scope.Scope { return scope.Of(s.text()) }
 func hintAtScope(cmd *cobra.Command, store *api.Store, r api.Record) {
 	page, _ := store.List(cmd.Context(), api.List{Namespace: r.Namespace, Limit: 1}) // A failure loses only the hint.
 	for _, first := range page.Records {
-		if strings.HasPrefix(first.Key, "all/") && !strings.HasPrefix(r.Key, "all/") {
+		if strings.HasPrefix(first.Key, scopes.SingleTenant) && !strings.HasPrefix(r.Key, scopes.SingleTenant) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "A guard with a single tenant stores a key with all/ before it. To find one, use: list --prefix all/KEY")
 		} else if guard.PrefixOf(first.Key) != "" && guard.PrefixOf(r.Key) == "" {
 			fmt.Fprintln(cmd.ErrOrStderr(), "A guard stores each key under its caller's scope. To look up a key as its caller sent it, give --scope.")

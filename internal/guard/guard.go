@@ -58,7 +58,7 @@ func Prefix(scope string) (string, error) {
 	case "":
 		return "", errors.New("the request does not say whose it is")
 	case SingleTenant:
-		return "all/", nil
+		return scopes.SingleTenant, nil
 	}
 	return scopes.Prefix(scope), nil
 }

@@ -16,6 +16,9 @@ func Prefix(scope string) string {
 	return hex.EncodeToString(sum[:16]) + "/"
 }
 
+// SingleTenant is the prefix of a guard that does not tell its callers apart.
+const SingleTenant = "all/"
+
 // Redirected goes before the prefix in the key of a request that has followed a redirect.
 const Redirected = "redirected/"
 

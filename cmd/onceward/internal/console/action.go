@@ -3,20 +3,22 @@ package console
 // action is a change that an operator can make, with what a retry will do after it.
 type action struct {
 	Button, Retry string
-	gets          string // the words of Retry that a raw result makes untrue
+	rawRetry      string // It replaces Retry if the result is stored as it is.
 	Settles       bool
 	Risky         bool // It lets an effect run again, or erases something.
 	Result        bool // It takes a result.
 	Reason        bool // It needs a reason.
 }
 
-const ranResult = "your result, or “done, result not kept” if there is none"
+const stepIsFreed = ", and will not run. The step is freed, so a call under a new key will run the effect."
 
 var actions = map[string]action{
-	"ran": {Button: "Settle as ran", Settles: true, Result: true, Reason: true, gets: ranResult,
-		Retry: "A retry will not run the effect. It will get " + ranResult + "."},
-	"failed": {Button: "Settle as failed", Settles: true, Result: true, Reason: true, Risky: true, gets: "the failure",
-		Retry: "A retry under the same key will get the failure, and will not run. The step is freed, so a call under a new key will run the effect."},
+	"ran": {Button: "Settle as ran", Settles: true, Result: true, Reason: true,
+		Retry:    "A retry will not run the effect. It will get your result, or “done, result not kept” if there is none.",
+		rawRetry: "A retry will not run the effect. It will get exactly the bytes that you give."},
+	"failed": {Button: "Settle as failed", Settles: true, Result: true, Reason: true, Risky: true,
+		Retry:    "A retry under the same key will get the failure" + stepIsFreed,
+		rawRetry: "A retry under the same key will get exactly the bytes that you give" + stepIsFreed},
 	"did_not_run": {Button: "Settle as did not run", Settles: true, Reason: true, Risky: true,
 		Retry: "A retry will run the effect. If it has run after all, or still may, it will happen twice."},
 	"reopen": {Button: "Reopen", Reason: true, Risky: true,

@@ -80,8 +80,8 @@ func (c *console) change(r *http.Request, _ *snapshot) (any, error) {
 	case len(reason) > maxReasonBytes:
 		ch.Mistake = fmt.Sprintf("The reason has %d bytes, and the limit is %d.", len(reason), maxReasonBytes)
 	}
-	if r.Form.Has("raw") {
-		ch.Retry = strings.Replace(ch.Retry, ch.gets, "exactly the bytes that you give", 1)
+	if ch.Result && r.Form.Has("raw") {
+		ch.Retry = ch.rawRetry
 	}
 	ch.Applied = confirmed && ch.Mistake == ""
 	ctx := context.WithoutCancel(r.Context())
@@ -101,7 +101,8 @@ func (c *console) change(r *http.Request, _ *snapshot) (any, error) {
 	return ch, err
 }
 
-// decisions returns one for each row. If the result is bad, they have none, so that the rows can still be checked.
+// decisions returns a decision for each row. It does so even with an error about the result, so that the page can
+// still say which keys have changed.
 func (ch *change) decisions(name, reason, result string, raw bool) (all []resolve.Decision, err error) {
 	if !ch.Settles {
 		return nil, nil

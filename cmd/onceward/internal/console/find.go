@@ -14,13 +14,11 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/scope"
+	"github.com/onceward/onceward/internal/base/scopes"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-const (
-	searchTime   = 10 * time.Second
-	singleTenant = "all/" // A guard with no scopes puts this before each key and step.
-)
+const searchTime = 10 * time.Second
 
 var downstreamKeys = regexp.MustCompile(`^[0-9a-f]{32}$`)
 
@@ -105,7 +103,7 @@ func bare(text string) string { return cmp.Or(strings.Trim(text, `"'“”,`), t
 // spellings returns the text as it was typed, without its quotes, and as a guard with a single tenant would store that.
 func (f *search) spellings() []string {
 	all := []string{f.text, bare(f.text)}
-	if stored := singleTenant + all[1]; len(f.scope) == 0 && f.text != "" && len(stored) <= api.MaxKeyBytes {
+	if stored := scopes.SingleTenant + all[1]; len(f.scope) == 0 && f.text != "" && len(stored) <= api.MaxKeyBytes {
 		all = append(all, stored)
 	}
 	return slices.Compact(all)

@@ -10,8 +10,8 @@ import (
 
 // kin are the other keys that have a say in what a retry of a key gets.
 type kin struct {
-	Holder   *api.Record // It has been granted the key's step since, and has not released it.
-	Original *api.Record // The key holds a copy of its result. Only its name is set.
+	Holder   *api.Record // the key that has since been granted the same step, unless it has been released
+	Original *api.Record // the key whose result this one is a copy of; only its namespace and key are set
 }
 
 func (c *console) kinOf(ctx context.Context, r api.Record) (k kin, _ error) {
