@@ -30,6 +30,8 @@ server.registerTool("pay", { inputSchema }, async (_, { _meta: { progressToken }
   return pay();
 });
 
+server.registerTool("pay_invoice", { inputSchema: { invoice_id: z.number(), memo: z.string() } }, pay);
+
 server.experimental.tasks.registerToolTask("pay_later", { inputSchema, execution: { taskSupport: "required" } }, {
   async createTask({ invoice }, { taskStore }) {
     const task = await taskStore.createTask({ pollInterval: 10 });

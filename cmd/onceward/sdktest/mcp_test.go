@@ -32,7 +32,12 @@ func newAgent(t *testing.T, data, files string, flags ...string) *agent {
 
 func agentOf(t *testing.T, data string, flagsAndServer ...string) *agent {
 	t.Helper()
-	cmd := exec.Command("node", append([]string{"mcp.js", binary(t), "mcp", "--data", data, "--namespace", "mcp", "--timeout", "1m"}, flagsAndServer...)...)
+	return startAgent(t, append([]string{binary(t), "mcp", "--data", data, "--namespace", "mcp", "--timeout", "1m"}, flagsAndServer...)...)
+}
+
+func startAgent(t *testing.T, command ...string) *agent {
+	t.Helper()
+	cmd := exec.Command("node", append([]string{"mcp.js"}, command...)...)
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	in, _ := cmd.StdinPipe()
