@@ -65,6 +65,10 @@ type Claim struct {
 	// look for the effect.
 	Note string
 
+	// Traceparent is a W3C traceparent of version 00, which the record keeps; see [Record.Traceparent].
+	// The default is that of the context's OpenTelemetry span, if that is sampled.
+	Traceparent string
+
 	Actor string
 }
 
@@ -146,6 +150,7 @@ type Mark struct {
 	Attempt     string
 	Note        string
 	Result      []byte
+	Traceparent string
 	Actor       string
 }
 

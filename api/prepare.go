@@ -41,6 +41,7 @@ func (c Claim) prepare(by relay.Actor) (Op, *Error) {
 	v.text("fingerprint", c.Fingerprint, MaxFingerprintBytes)
 	v.attempt(c.Attempt)
 	v.note(c.Note)
+	v.traceparent(c.Traceparent)
 	v.token("takeover", c.Takeover)
 	v.duration("lease", &c.Lease, DefaultLease, MaxLease)
 	if c.Takeover == 0 || c.TTL != 0 {
@@ -119,6 +120,7 @@ func (m Mark) prepare(by relay.Actor) (Op, *Error) {
 	v.text("fingerprint", m.Fingerprint, MaxFingerprintBytes)
 	v.attempt(m.Attempt)
 	v.note(m.Note)
+	v.traceparent(m.Traceparent)
 	v.duration("ttl", &m.TTL, DefaultTTL, MaxTTL)
 	v.size("result", len(m.Result), MaxResultBytes)
 	if m.Attempt == "" {

@@ -51,6 +51,10 @@ type Record struct {
 	// the effect did not happen. A pending record has it only while a [Claim.Reconcile] takeover
 	// holds the record. In a restored store, it is no earlier than the restore.
 	QuietSince time.Time
+
+	// Traceparent is that of the last grant that may have caused the effect, so a [Claim.Reconcile]
+	// takeover does not change it. It is empty if that grant had none, and after a [Reopen].
+	Traceparent string
 }
 
 // Outcome is what the store decided. Treat one that you do not know as a

@@ -8,6 +8,7 @@ import (
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/base/names"
 	"github.com/onceward/onceward/internal/base/relay"
+	"github.com/onceward/onceward/internal/base/traceparent"
 )
 
 // validator checks fields against the limits, and keeps the first error that it finds.
@@ -58,6 +59,11 @@ func (v *validator) actor(actor *string, by relay.Actor) {
 }
 
 func (v *validator) note(note string) { v.text("note", note, MaxNoteBytes) }
+
+func (v *validator) traceparent(text string) {
+	v.require(text == "" || traceparent.Valid(text),
+		"traceparent: must be 00-TRACE-SPAN-FLAGS, with 32, 16 and 2 lower-case hexadecimal digits, and neither id all zeros")
+}
 
 func (v *validator) attempt(attempt string) {
 	v.require(attempt != Empty, "attempt: must not be empty")

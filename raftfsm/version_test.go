@@ -53,6 +53,12 @@ func (n *testNode) doubtOutlivesTakeover(key string) bool {
 	return !n.do(api.Claim{Key: key, Takeover: token}, api.Claimed).Record.InDoubtSince.IsZero()
 }
 
+// keepsTrace reports whether the record of a traced mark has its traceparent.
+func (n *testNode) keepsTrace(key string) bool {
+	const trace = "00-5e0c1a7d93b24f68a1c07be2d4f39a86-7c41e9b05a2d83f6-01"
+	return n.do(api.Mark{Key: key, Traceparent: trace}, api.Claimed).Record.Traceparent == trace
+}
+
 func TestAReleaseIsRolledInOneNodeAtATime(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		c := startCluster(t, func(o *Options) { o.Env.MaxVersion = uint32(driver.Version1) })
@@ -65,13 +71,13 @@ func TestAReleaseIsRolledInOneNodeAtATime(t *testing.T) {
 		c[2].stop() // a member that is away may be an old one
 		c.leader().awaitProblem("no answer from n3")
 		c[0].wantUnavailable(sealed)
-		if c[0].doubtOutlivesTakeover("before") || c.leader().status().Version != 1 {
+		if c[0].doubtOutlivesTakeover("before") || c[0].keepsTrace("traced on n1") || c[1].keepsTrace("traced on n2") || c.leader().status().Version != 1 {
 			t.Fatal("the new rules are in force, and n3 may lack them")
 		}
 
 		c[2].restartAs(driver.Version2)
 		c[0].do(sealed, api.OK)
-		if !c[0].doubtOutlivesTakeover("after") {
+		if !c[0].doubtOutlivesTakeover("after") || !c.follower().keepsTrace("traced after") {
 			t.Error("the old rules are still in force")
 		}
 		c.wantSameState()

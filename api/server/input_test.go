@@ -168,8 +168,8 @@ func TestProtobufIsReadAsStrictly(t *testing.T) {
 			t.Errorf("%q: got %q, want invalid: %s", op, got.body, detail)
 		}
 	}
-	s.send("POST /v1/batch", text(1, claim+text(3, "k"))+number(2, 1), "Content-Type", wire.ContentType).
-		wantProblem(t, http.StatusBadRequest, "invalid", "field 2: unknown")
+	s.send("POST /v1/batch", text(1, claim+text(3, "k"))+number(3, 1), "Content-Type", wire.ContentType).
+		wantProblem(t, http.StatusBadRequest, "invalid", "field 3: unknown")
 	s.wantEmpty()
 }
 

@@ -30,8 +30,8 @@ const (
 	// the encoder's buffer, which grows by doubling, and the reply. The last two may be in base64.
 	encodingFactor = 5
 
-	// maxActorsBytes is the most that a follower adds to a batch when it names the actors.
-	maxActorsBytes = api.MaxBatchOps * 2 * api.MaxActorBytes
+	// maxExtraBytes is the most that the actors and the traceparents add to a batch that a follower forwards.
+	maxExtraBytes = api.MaxBatchOps * 3 * api.MaxActorBytes
 
 	// transferTimeout bounds the transfer of a reply, and of a body that is counted.
 	transferTimeout = 30 * time.Second
@@ -103,7 +103,7 @@ func (c *call) reserve(count int, record func(i int) *api.Record) (size int, _ e
 // memory merely by sending a large Content-Length.
 func (c *call) body() ([]byte, error) {
 	length := c.r.ContentLength
-	if length > api.MaxBatchBytes && (length > api.MaxBatchBytes+maxActorsBytes || !relay.IsPeer(c.ctx)) {
+	if length > api.MaxBatchBytes && (length > api.MaxBatchBytes+maxExtraBytes || !relay.IsPeer(c.ctx)) {
 		return nil, bodyTooLarge()
 	}
 	if length < 0 || length > freeBytes {

@@ -445,6 +445,11 @@ components:
       nullable: true
       description: A random id for one call, repeated only on that call's own resends, and never stored.
     Note: {type: string, maxLength: 4096, nullable: true, description: What whoever reconciles will need to know.}
+    Traceparent:
+      type: string
+      pattern: "^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$"
+      nullable: true
+      description: The W3C traceparent of the caller's span, which the record keeps if this call is granted. Neither id may be all zeros.
     Token: {type: integer, format: int64, minimum: 1, maximum: 9007199254740991, nullable: true}
     Duration:
       type: string
@@ -474,6 +479,7 @@ components:
           nullable: true
           description: Promises that this takeover only asks what happened, and causes no effect. The record then keeps its quiet_since.
         note: &note {$ref: "#/components/schemas/Note"}
+        traceparent: &traceparent {$ref: "#/components/schemas/Traceparent"}
     Commit:
       type: object
       additionalProperties: false
@@ -525,6 +531,7 @@ components:
         note: *note
         result: *result
         result_base64: *resultBase64
+        traceparent: *traceparent
     Reopen:
       type: object
       description: The token is the record's; a key that was sealed without a grant has none. The note says why. The result is dropped.
@@ -651,6 +658,7 @@ components:
         expires_at: *time
         in_doubt_since: {type: string, format: date-time, description: "When it fell into doubt. It stays through every takeover, until the record is settled."}
         quiet_since: {type: string, format: date-time, description: When the last holder that may have caused the effect fell silent.}
+        traceparent: {type: string, description: "That of the last grant that may have caused the effect, if it had one."}
     Answer:
       type: object
       required: [outcome, record, now]

@@ -33,6 +33,7 @@ func answerFields(a api.Answer) []field {
 		{"note", r.Note},
 		{"result", string(r.Result)},
 		{"redacted", display.UnlessZero(r.Redacted, strconv.FormatBool)},
+		{"traceparent", r.Traceparent},
 		{"ttl", display.UnlessZero(r.TTL, duration.Format)},
 		{"created_at", display.Time(r.CreatedAt)},
 		{"updated_at", display.Time(r.UpdatedAt)},

@@ -108,6 +108,7 @@ var fieldHelp = map[string]string{
 	"reconcile":   "with --takeover, promise to run no effect; the settling delay then does not restart, and a paused store allows the claim",
 	"token":       "the `TOKEN` that the claim returned",
 	"note":        "`TEXT` for whoever has to reconcile the record",
+	"traceparent": "the W3C `TRACEPARENT` of the caller's span, for the record to keep",
 	"result":      "the `RESULT`: JSON, stored without its whitespace, or any other text",
 	"free_step":   "let another key claim the step",
 	"wait":        "while the record is pending, wait for up to this `DURATION` (at most 1m)",

@@ -37,6 +37,8 @@ type Record struct {
 	// record in doubt. Otherwise they are zero, and [Record.Doubt] derives them.
 	InDoubtSince, QuietSince clock.Time
 
+	Traceparent string // of the last grant that may have caused the effect
+
 	TakenOver bool // the last grant was a takeover
 	StepFreed bool // committed with free_step
 	Redacted  bool // committed, and its result has been erased
@@ -117,6 +119,7 @@ func (r Record) Public() api.Record {
 		Attempts:    r.Attempts,
 		Note:        r.Note,
 		Redacted:    r.Redacted,
+		Traceparent: r.Traceparent,
 		TTL:         r.TTL,
 		CreatedAt:   r.CreatedAt.UTC(),
 		UpdatedAt:   r.UpdatedAt.UTC(),

@@ -152,13 +152,19 @@ func (f Facts) claim(op api.Claim) Decision {
 			granted.QuietSince = 0
 		}
 	}
+	switch {
+	case op.Reconcile: // The run in doubt is still the one whose trace matters.
+		granted.Traceparent = r.Traceparent
+	case f.Version >= Version2:
+		granted.Traceparent = op.Traceparent
+	}
 	return Decision{api.Claimed, granted.leased(op.Lease, f.Now), Grant}
 }
 
 func (f Facts) mark(op api.Mark) Decision {
 	d := f.claim(api.Claim{
 		Key: op.Key, Fingerprint: op.Fingerprint, Step: op.Step,
-		TTL: op.TTL, Attempt: op.Attempt, Note: op.Note,
+		TTL: op.TTL, Attempt: op.Attempt, Note: op.Note, Traceparent: op.Traceparent,
 	})
 	switch {
 	case d.Effect == Grant:
@@ -263,7 +269,7 @@ func (f Facts) seal(op api.Seal) Decision {
 	case r.State == api.StateSealed && r.Deadline >= f.Now.Add(op.TTL):
 		return f.answer(api.OK)
 	case r.State == api.StateReleased:
-		r.Token = 0 // The last holder released the key, so the seal is not under its token.
+		r.Token, r.Traceparent = 0, "" // The last holder released the key, so the seal is not under its grant.
 	}
 	r.TTL, r.Attempt = op.TTL, ""
 	return write(r.settled(api.StateSealed, op.Note, f.Now))
@@ -277,7 +283,7 @@ func (f Facts) reopen(op api.Reopen) Decision {
 	case r.State == api.StateReleased:
 		return f.answer(api.OK)
 	}
-	r.Result, r.StepFreed, r.Redacted = nil, false, false
+	r.Result, r.StepFreed, r.Redacted, r.Traceparent = nil, false, false, ""
 	return write(r.settled(api.StateReleased, op.Note, f.Now))
 }
 

@@ -14,7 +14,7 @@ const (
 
 	// Version2 adds reopen, takeovers with Reconcile, the stored InDoubtSince and
 	// QuietSince, the pause of a restored store, the list of downtimes, the history,
-	// erasure, and the policies of namespaces.
+	// erasure, the policies of namespaces, and traceparents, which an entry of version 1 leaves out.
 	Version2 Version = 2
 
 	// Latest is the newest version that this release has.

@@ -101,6 +101,7 @@ func (b *buffer) replace(old, next *rules.Record) error {
 	b.namespace = b.keep(next.Namespace, b.namespace)
 	next.Namespace, next.Step, next.Fingerprint = b.namespace, b.keep(next.Step, old.Step), b.keep(next.Fingerprint, old.Fingerprint)
 	next.Key, next.Note, next.Attempt = b.keep(next.Key, ""), b.keep(next.Note, old.Note), b.keep(next.Attempt, old.Attempt)
+	next.Traceparent = b.keep(next.Traceparent, old.Traceparent)
 	if next.Actor != "" {
 		b.actor = b.keep(next.Actor, b.actor)
 		next.Actor = b.actor

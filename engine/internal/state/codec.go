@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine/internal/rules"
+	"github.com/onceward/onceward/internal/base/traceparent"
 	"github.com/onceward/onceward/internal/proto/clock"
 	"github.com/onceward/onceward/internal/proto/wire"
 )
@@ -40,6 +41,7 @@ func (s *StoredRecord) set(r *rules.Record) {
 		Attempt:     r.Attempt,
 		TakenOver:   r.TakenOver,
 		StepFreed:   r.StepFreed,
+		Traceparent: traceparent.Pack(r.Traceparent),
 
 		InDoubtSince: int64(r.InDoubtSince),
 		QuietSince:   int64(r.QuietSince),
@@ -62,6 +64,9 @@ func (s *StoredRecord) decode(name rules.Name, value []byte) (rules.Record, erro
 	if s.State <= StoredRecord_STATE_UNSPECIFIED || int(s.State) >= len(states) {
 		return rules.Record{}, fmt.Errorf("a stored record has the unknown state %d", s.State)
 	}
+	if n := len(s.Traceparent); n != 0 && n != traceparent.Size {
+		return rules.Record{}, fmt.Errorf("a stored record has a traceparent of %d bytes", n)
+	}
 	return rules.Record{
 		Name:        name,
 		State:       states[s.State],
@@ -78,6 +83,7 @@ func (s *StoredRecord) decode(name rules.Name, value []byte) (rules.Record, erro
 		Attempt:     s.Attempt,
 		TakenOver:   s.TakenOver,
 		StepFreed:   s.StepFreed,
+		Traceparent: traceparent.Unpack(s.Traceparent),
 
 		InDoubtSince: clock.Time(s.InDoubtSince),
 		QuietSince:   clock.Time(s.QuietSince),
@@ -89,7 +95,8 @@ func (s *StoredRecord) decode(name rules.Name, value []byte) (rules.Record, erro
 const recordOverhead = 128
 
 // footprint estimates the bytes that a record takes, in memory or on disk. The totals of a namespace
-// are sums of it, so it can change only with the version of the rules.
+// are sums of it, so it can change only with the version of the rules. It leaves out the traceparent, so
+// that tracing a call cannot take it over a limit.
 func footprint(r *rules.Record) int {
 	return recordOverhead + 2*(len(r.Namespace)+len(r.Key)+len(r.Step)) + len(r.Fingerprint) + len(r.Note) + len(r.Attempt) +
 		len(r.Result) + len(r.Actor) + len(r.ClaimNote)

@@ -25,6 +25,7 @@ func FuzzDecodeRecord(f *testing.F) {
 	}
 	f.Add(encode(rules.Record{State: api.StatePending, Step: "s", Token: 7, Attempts: 2, Attempt: "a", TakenOver: true, Deadline: 9}))
 	f.Add(encode(rules.Record{State: api.StateCommitted, Fingerprint: "f", Note: "é", Result: []byte{0xff}, TTL: time.Hour, StepFreed: true}))
+	f.Add(encode(rules.Record{State: api.StateSealed, Traceparent: traces[1]}))
 	f.Add([]byte("\x08\x05"))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		name := rules.Name{Namespace: "n", Key: "k"}

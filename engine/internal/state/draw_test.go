@@ -16,6 +16,7 @@ var (
 	keys       = []string{"a", "aa", "é"}
 	steps      = []string{"s", "a"}
 	attempts   = []string{"x", "y", "z"}
+	traces     = []string{"", "00-5e0c1a7d93b24f68a1c07be2d4f39a86-7c41e9b05a2d83f6-01", "00-00000000000000000000000000000001-0000000000000001-00"}
 	durations  = []time.Duration{time.Millisecond, 2 * time.Millisecond, 5 * time.Millisecond, time.Second}
 )
 
@@ -77,15 +78,20 @@ func drawOp(t *rapid.T, m *model) api.Op {
 		note           = pick(t, "", "", api.Empty, "one", "two")
 		result         = pick(t, nil, []byte("1"), []byte{0, 0xff})
 		lease, ttl     = pick(t, durations...), pick(t, durations...)
+		trace          = pick(t, traces...)
 		anyStep        = pick(t, steps...)
 		fingerprint    = pick(t, "", api.Empty, "10", "1000")
 		step           = pick(t, "", anyStep)
 	)
+	if m.lateEntry {
+		trace = ""
+	}
 	if !r.free() {
 		fingerprint, step = mostly(t, r.Fingerprint, fingerprint), mostly(t, r.Step, step)
 	}
 	claim := api.Claim{
 		Namespace: namespace, Key: key, Fingerprint: fingerprint, Step: step, Lease: lease, TTL: ttl, Attempt: attempt, Note: note,
+		Traceparent: trace,
 	}
 	keylessClaim, takeover := claim, claim
 	keylessClaim.Key, keylessClaim.Step = "", anyStep
@@ -104,6 +110,7 @@ func drawOp(t *rapid.T, m *model) api.Op {
 		claim, claim, claim, pick(t, api.Op(claim), redact), keylessClaim, takeover, takeover, reopen,
 		api.Mark{
 			Namespace: namespace, Key: key, Fingerprint: fingerprint, Step: step, TTL: ttl, Attempt: attempt, Note: note, Result: result,
+			Traceparent: trace,
 		},
 		api.Commit{Namespace: namespace, Key: key, Token: token, Result: result, Note: note},
 		api.Commit{Namespace: namespace, Key: key, Token: token, Result: result, Note: note, FreeStep: true},

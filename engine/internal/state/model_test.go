@@ -19,6 +19,7 @@ type model struct {
 	version int // the highest that any entry has had
 	paused  bool
 
+	lateEntry    bool // the entry is of version 1, and so has no traceparents, though the store has version 2
 	justRestored bool // no entry has come since
 	restoredAt   time.Time
 	lastToken    api.Token
@@ -199,6 +200,9 @@ func (m *model) claim(op api.Claim) (api.Outcome, record) {
 		Fingerprint: given(op.Fingerprint, kept.Fingerprint), Step: cmp.Or(op.Step, kept.Step),
 		Note: given(op.Note, kept.Note), TTL: cmp.Or(op.TTL, kept.TTL),
 	}}
+	if m.version >= 2 {
+		next.Traceparent = op.Traceparent
+	}
 	holder, held := m.holder(op.Namespace, op.Step)
 
 	switch {
@@ -225,7 +229,7 @@ func (m *model) claim(op api.Claim) (api.Outcome, record) {
 			next.InDoubtSince, next.inherited = r.InDoubtSince, true
 		}
 		if op.Reconcile {
-			next.QuietSince, next.reconciling = r.QuietSince, true
+			next.QuietSince, next.Traceparent, next.reconciling = r.QuietSince, r.Traceparent, true
 		}
 		return api.Claimed, m.grant(next, op.Lease)
 	default:
@@ -257,7 +261,7 @@ func (m *model) mark(op api.Mark) (api.Outcome, record) {
 	before := m.get(op.Namespace, op.Key)
 	outcome, r := m.claim(api.Claim{
 		Namespace: op.Namespace, Key: op.Key, Fingerprint: op.Fingerprint, Step: op.Step,
-		Lease: api.DefaultLease, TTL: op.TTL, Attempt: op.Attempt, Note: op.Note,
+		Lease: api.DefaultLease, TTL: op.TTL, Attempt: op.Attempt, Note: op.Note, Traceparent: op.Traceparent,
 	})
 	switch {
 	case outcome == api.Claimed && before.free():
@@ -348,7 +352,7 @@ func (m *model) seal(op api.Seal) (api.Outcome, record) {
 	case r.is(api.StateSealed) && !m.now.Add(op.TTL).After(r.ExpiresAt):
 		return api.OK, r
 	case r.is(api.StateReleased):
-		r.Token = 0
+		r.Token, r.Traceparent = 0, ""
 	}
 	r.TTL = op.TTL
 	return api.OK, m.settle(r, api.StateSealed, op.Note)
@@ -357,7 +361,7 @@ func (m *model) seal(op api.Seal) (api.Outcome, record) {
 func (m *model) reopen(op api.Reopen) (api.Outcome, record) {
 	switch r := m.get(op.Namespace, op.Key); {
 	case r.Token == op.Token && r.is(api.StateCommitted, api.StateSealed):
-		r.Result, r.Redacted = nil, false
+		r.Result, r.Redacted, r.Traceparent = nil, false, ""
 		return api.OK, m.settle(r, api.StateReleased, op.Note)
 	case r.Token == op.Token && r.is(api.StateReleased):
 		return api.OK, r

@@ -191,6 +191,7 @@ func (h *history) apply(t *rapid.T) {
 	if h.model.paused && pick(t, true, false) {
 		entry.Version, entry.Resume, h.model.paused = rules.Version2, true, false
 	}
+	h.model.lateEntry = int(entry.Version) < h.model.version
 	h.model.begin(entry.Index, stamp, entry.Sweep)
 	var want [][]api.Result
 	entry.Batches, want = h.drawBatches(t, drawOp)

@@ -104,6 +104,7 @@ type StoredRecord struct {
 	DoubtTold     bool                   `protobuf:"varint,20,opt,name=doubt_told,json=doubtTold,proto3" json:"doubt_told,omitempty"`
 	Repeats       int32                  `protobuf:"varint,21,opt,name=repeats,proto3" json:"repeats,omitempty"`
 	Redacted      bool                   `protobuf:"varint,22,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	Traceparent   []byte                 `protobuf:"bytes,23,opt,name=traceparent,proto3" json:"traceparent,omitempty"` // the trace's id in 16 bytes, the span's id in 8, and the flags
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -290,6 +291,13 @@ func (x *StoredRecord) GetRedacted() bool {
 		return x.Redacted
 	}
 	return false
+}
+
+func (x *StoredRecord) GetTraceparent() []byte {
+	if x != nil {
+		return x.Traceparent
+	}
+	return nil
 }
 
 // StoredEvent is a rules.Event. Its id is in the Pebble key.
@@ -788,7 +796,7 @@ var File_github_com_onceward_onceward_engine_internal_state_stored_proto pr
 
 const file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDesc = "" +
 	"\n" +
-	"Dgithub.com/onceward/onceward/engine/internal/state/stored.proto\x12\x13onceward.storage.v1\"\xf1\x05\n" +
+	"Dgithub.com/onceward/onceward/engine/internal/state/stored.proto\x12\x13onceward.storage.v1\"\x93\x06\n" +
 	"\fStoredRecord\x12=\n" +
 	"\x05state\x18\x01 \x01(\x0e2'.onceward.storage.v1.StoredRecord.StateR\x05state\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\tR\vfingerprint\x12\x12\n" +
@@ -819,7 +827,8 @@ const file_github_com_onceward_onceward_engine_internal_state_stored_proto_
 	"\n" +
 	"doubt_told\x18\x14 \x01(\bR\tdoubtTold\x12\x18\n" +
 	"\arepeats\x18\x15 \x01(\x05R\arepeats\x12\x1a\n" +
-	"\bredacted\x18\x16 \x01(\bR\bredacted\"Q\n" +
+	"\bredacted\x18\x16 \x01(\bR\bredacted\x12 \n" +
+	"\vtraceparent\x18\x17 \x01(\fR\vtraceparent\"Q\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04OPEN\x10\x01\x12\r\n" +

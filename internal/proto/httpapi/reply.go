@@ -30,6 +30,7 @@ type Record struct {
 	ExpiresAt    jsonTime       `json:"expires_at,omitzero"`
 	InDoubtSince jsonTime       `json:"in_doubt_since,omitzero"`
 	QuietSince   jsonTime       `json:"quiet_since,omitzero"`
+	Traceparent  string         `json:"traceparent,omitempty"`
 }
 
 // RecordOf returns the JSON form of r, without its result.
@@ -44,6 +45,7 @@ func RecordOf(r api.Record) Record {
 		Attempts:    r.Attempts,
 		Note:        r.Note,
 		Redacted:    r.Redacted,
+		Traceparent: r.Traceparent,
 		TTL:         jsonDuration(r.TTL),
 		CreatedAt:   jsonTime(r.CreatedAt),
 		UpdatedAt:   jsonTime(r.UpdatedAt),
@@ -66,6 +68,7 @@ func (r Record) api() api.Record {
 		Attempts:    r.Attempts,
 		Note:        r.Note,
 		Redacted:    r.Redacted,
+		Traceparent: r.Traceparent,
 		Result:      append([]byte(r.Result), r.ResultBase64...), // At most one of them is set.
 		TTL:         time.Duration(r.TTL),
 		CreatedAt:   time.Time(r.CreatedAt),

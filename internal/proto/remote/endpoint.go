@@ -160,14 +160,19 @@ func (e *Endpoint) sendGroup(calls [][]api.Op, lane *stream.Lane) ([][]api.Resul
 }
 
 func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]api.Result, error) {
-	encode := wire.EncodeBatch
-	if e.Actors != nil && e.Actors() {
+	encode, forPeer := wire.EncodeBatch, e.Actors != nil && e.Actors()
+	if forPeer {
 		encode = wire.EncodeForPeer
 	}
 	req.path, req.mediaType, req.body = batchPath, wire.ContentType, encode(ops)
 	req.minimal, req.replyInto = !wire.ReadOnly(ops), buffers.Get()
 	defer buffers.Put(req.replyInto)
 	reply, err := e.send(ctx, req)
+	if err != nil && !forPeer && mayBeForTraces(fault.From(err)) && wire.Traced(ops) {
+		req.body = wire.EncodeUntraced(ops)
+		req.replyInto.Reset()
+		reply, err = e.send(ctx, req)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -179,6 +184,12 @@ func (e *Endpoint) sendBatch(ctx context.Context, ops []api.Op, req request) ([]
 		e.Pin.Saw(results[i].Record.UpdatedAt)
 	}
 	return results, nil
+}
+
+// mayBeForTraces reports whether a whole batch may have been refused only for its traceparents. The
+// first release does not know them, and they can take a body over its limit.
+func mayBeForTraces(err *api.Error) bool {
+	return err.Applied == api.AppliedNo && (err.Code == api.Invalid || err.Code == api.TooLarge)
 }
 
 func (e *Endpoint) wait(ctx context.Context, lookup api.Lookup) (api.Answer, error) {

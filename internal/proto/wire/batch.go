@@ -16,6 +16,7 @@ import (
 // These are the numbers of the fields that this file encodes or finds without the generated code.
 const (
 	listField    protowire.Number = 1  // [Batch.Ops] and [Results.Results]
+	tracedField  protowire.Number = 2  // [Batch.Traced]
 	batchesField protowire.Number = 4  // [Entry.Batches]
 	kindField    protowire.Number = 1  // [Op.Op]
 	resultField  protowire.Number = 12 // [Op.Result]
@@ -29,28 +30,40 @@ type Request struct {
 	Err *api.Error
 }
 
+// extras says which to encode of the fields that the first release would refuse.
+type extras struct{ actors, traces bool }
+
 // EncodeBatch returns prepared operations as a [Batch], without their actors.
 func EncodeBatch(ops []api.Op) []byte {
-	return appendBatch(make([]byte, 0, Size(ops)), ops, false, new(Op))
+	buf := appendBatch(make([]byte, 0, Size(ops)), ops, extras{traces: true}, new(Op))
+	if Traced(ops) {
+		buf = protowire.AppendVarint(protowire.AppendTag(buf, tracedField, protowire.VarintType), 1)
+	}
+	return buf
+}
+
+// EncodeUntraced is [EncodeBatch] without the traceparents.
+func EncodeUntraced(ops []api.Op) []byte {
+	return appendBatch(make([]byte, 0, Size(ops)), ops, extras{}, new(Op))
 }
 
 // EncodeForPeer is [EncodeBatch] with the actors, which the first release would refuse.
 func EncodeForPeer(ops []api.Op) []byte {
-	return appendBatch(make([]byte, 0, Size(ops)), ops, true, new(Op))
+	return appendBatch(make([]byte, 0, Size(ops)), ops, extras{actors: true, traces: true}, new(Op))
 }
 
-func appendBatch(buf []byte, ops []api.Op, actors bool, scratch *Op) []byte {
+func appendBatch(buf []byte, ops []api.Op, with extras, scratch *Op) []byte {
 	for _, op := range ops {
-		scratch.set(op, actors)
+		scratch.set(op, with)
 		buf = appendElement(buf, scratch)
 	}
 	return buf
 }
 
 // EncodeEntry returns an encoded [Entry] with the fields of head, followed by batches of prepared
-// operations. They have their actors from version 2 on.
+// operations. They have their actors and traceparents from version 2 on.
 func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
-	size, actors := head.SizeVT(), head.Version > 1
+	size, with := head.SizeVT(), extras{actors: head.Version > 1, traces: head.Version > 1}
 	for _, ops := range batches {
 		size += protowire.SizeTag(batchesField) + 1 + Size(ops)
 	}
@@ -60,11 +73,11 @@ func EncodeEntry(head *Entry, batches [][]api.Op) []byte {
 	for _, ops := range batches {
 		size := 0
 		for _, op := range ops {
-			scratch.set(op, actors)
+			scratch.set(op, with)
 			size += protowire.SizeTag(listField) + protowire.SizeBytes(scratch.SizeVT())
 		}
 		buf = protowire.AppendTag(buf, batchesField, protowire.BytesType)
-		buf = appendBatch(protowire.AppendVarint(buf, uint64(size)), ops, actors, scratch)
+		buf = appendBatch(protowire.AppendVarint(buf, uint64(size)), ops, with, scratch)
 	}
 	return buf
 }
@@ -86,6 +99,9 @@ func decodeBatch(buf []byte, copyBelow int) ([]Request, error) {
 		switch {
 		case size < 0:
 			return nil, fault.Invalid("body: not a protobuf batch: %w", protowire.ParseError(size))
+		case number == tracedField && kind == protowire.VarintType:
+			buf = buf[size:]
+			continue
 		case number != listField || kind != protowire.BytesType:
 			return nil, fault.Invalid("field %d: unknown in a batch, which has only ops", number)
 		case len(requests) == api.MaxBatchOps:

@@ -102,8 +102,11 @@ func (Op_Kind) EnumDescriptor() ([]byte, []int) {
 
 // Batch is a request.
 type Batch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ops           []*Op                  `protobuf:"bytes,1,rep,name=ops,proto3" json:"ops,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ops   []*Op                  `protobuf:"bytes,1,rep,name=ops,proto3" json:"ops,omitempty"`
+	// Some operation has a traceparent. This changes nothing, except that the first release then refuses the
+	// whole batch, and not only those operations, so the batch can be sent again without them.
+	Traced        bool `protobuf:"varint,2,opt,name=traced,proto3" json:"traced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +148,13 @@ func (x *Batch) GetOps() []*Op {
 	return nil
 }
 
+func (x *Batch) GetTraced() bool {
+	if x != nil {
+		return x.Traced
+	}
+	return false
+}
+
 // Op is one operation. A field that its kind does not take, an unknown field
 // and a repeated field are all refused.
 type Op struct {
@@ -165,6 +175,7 @@ type Op struct {
 	Wait          int64                  `protobuf:"varint,14,opt,name=wait,proto3" json:"wait,omitempty"` // always refused: a batch cannot wait
 	Reconcile     bool                   `protobuf:"varint,15,opt,name=reconcile,proto3" json:"reconcile,omitempty"`
 	Actor         string                 `protobuf:"bytes,16,opt,name=actor,proto3" json:"actor,omitempty"` // between nodes and in the log; a server replaces what a client sends
+	Traceparent   string                 `protobuf:"bytes,17,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +318,13 @@ func (x *Op) GetReconcile() bool {
 func (x *Op) GetActor() string {
 	if x != nil {
 		return x.Actor
+	}
+	return ""
+}
+
+func (x *Op) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
 	}
 	return ""
 }
@@ -454,6 +472,7 @@ type Record struct {
 	InDoubtSince  int64                  `protobuf:"varint,15,opt,name=in_doubt_since,json=inDoubtSince,proto3" json:"in_doubt_since,omitempty"`
 	QuietSince    int64                  `protobuf:"varint,16,opt,name=quiet_since,json=quietSince,proto3" json:"quiet_since,omitempty"`
 	Redacted      bool                   `protobuf:"varint,17,opt,name=redacted,proto3" json:"redacted,omitempty"`
+	Traceparent   string                 `protobuf:"bytes,18,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -607,6 +626,13 @@ func (x *Record) GetRedacted() bool {
 	return false
 }
 
+func (x *Record) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
 type Error struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
@@ -671,9 +697,10 @@ var File_github_com_onceward_onceward_internal_proto_wire_batch_proto proto
 
 const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_rawDesc = "" +
 	"\n" +
-	"Agithub.com/onceward/onceward/internal/proto/wire/batch.proto\x12\vonceward.v1\"*\n" +
+	"Agithub.com/onceward/onceward/internal/proto/wire/batch.proto\x12\vonceward.v1\"B\n" +
 	"\x05Batch\x12!\n" +
-	"\x03ops\x18\x01 \x03(\v2\x0f.onceward.v1.OpR\x03ops\"\xcb\x04\n" +
+	"\x03ops\x18\x01 \x03(\v2\x0f.onceward.v1.OpR\x03ops\x12\x16\n" +
+	"\x06traced\x18\x02 \x01(\bR\x06traced\"\xed\x04\n" +
 	"\x02Op\x12$\n" +
 	"\x02op\x18\x01 \x01(\x0e2\x14.onceward.v1.Op.KindR\x02op\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x10\n" +
@@ -691,7 +718,8 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"\tfree_step\x18\r \x01(\bR\bfreeStep\x12\x12\n" +
 	"\x04wait\x18\x0e \x01(\x03R\x04wait\x12\x1c\n" +
 	"\treconcile\x18\x0f \x01(\bR\treconcile\x12\x14\n" +
-	"\x05actor\x18\x10 \x01(\tR\x05actor\"\x90\x01\n" +
+	"\x05actor\x18\x10 \x01(\tR\x05actor\x12 \n" +
+	"\vtraceparent\x18\x11 \x01(\tR\vtraceparent\"\x90\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05CLAIM\x10\x01\x12\n" +
@@ -718,7 +746,7 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"\x06record\x18\x02 \x01(\v2\x13.onceward.v1.RecordR\x06record\x12\x10\n" +
 	"\x03now\x18\x03 \x01(\x03R\x03now\x12(\n" +
 	"\x05error\x18\x04 \x01(\v2\x12.onceward.v1.ErrorR\x05error\x12$\n" +
-	"\x0eresult_as_sent\x18\x05 \x01(\bR\fresultAsSent\"\xd5\x03\n" +
+	"\x0eresult_as_sent\x18\x05 \x01(\bR\fresultAsSent\"\xf7\x03\n" +
 	"\x06Record\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x14\n" +
@@ -742,7 +770,8 @@ const file_github_com_onceward_onceward_internal_proto_wire_batch_proto_raw
 	"\x0ein_doubt_since\x18\x0f \x01(\x03R\finDoubtSince\x12\x1f\n" +
 	"\vquiet_since\x18\x10 \x01(\x03R\n" +
 	"quietSince\x12\x1a\n" +
-	"\bredacted\x18\x11 \x01(\bR\bredacted\"M\n" +
+	"\bredacted\x18\x11 \x01(\bR\bredacted\x12 \n" +
+	"\vtraceparent\x18\x12 \x01(\tR\vtraceparent\"M\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\aapplied\x18\x02 \x01(\tR\aapplied\x12\x16\n" +

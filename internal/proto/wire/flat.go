@@ -15,6 +15,7 @@ type Flat struct {
 	Namespace, Key, Step string
 	Fingerprint, Note    string // may be [api.Empty]
 	Attempt, Actor       string
+	Traceparent          string
 	Token, Takeover      api.Token
 	Lease, TTL, Wait     time.Duration
 	Result               []byte
@@ -26,6 +27,7 @@ func Flatten(op api.Op) (f Flat) {
 	case api.Claim:
 		f.Kind, f.Actor, f.Namespace, f.Key, f.Step, f.Fingerprint = Op_CLAIM, op.Actor, op.Namespace, op.Key, op.Step, op.Fingerprint
 		f.Lease, f.TTL, f.Attempt, f.Takeover, f.Reconcile, f.Note = op.Lease, op.TTL, op.Attempt, op.Takeover, op.Reconcile, op.Note
+		f.Traceparent = op.Traceparent
 	case api.Commit:
 		f.Kind, f.Actor, f.Namespace, f.Key, f.Token = Op_COMMIT, op.Actor, op.Namespace, op.Key, op.Token
 		f.Result, f.FreeStep, f.Note = op.Result, op.FreeStep, op.Note
@@ -42,7 +44,7 @@ func Flatten(op api.Op) (f Flat) {
 		f.Kind, f.Actor, f.Namespace, f.Key, f.Token, f.TTL, f.Note = Op_SEAL, op.Actor, op.Namespace, op.Key, op.Token, op.TTL, op.Note
 	case api.Mark:
 		f.Kind, f.Actor, f.Namespace, f.Key, f.Step, f.Fingerprint = Op_MARK, op.Actor, op.Namespace, op.Key, op.Step, op.Fingerprint
-		f.TTL, f.Attempt, f.Note, f.Result = op.TTL, op.Attempt, op.Note, op.Result
+		f.TTL, f.Attempt, f.Note, f.Result, f.Traceparent = op.TTL, op.Attempt, op.Note, op.Result, op.Traceparent
 	case api.Reopen:
 		f.Kind, f.Actor, f.Namespace, f.Key, f.Token, f.Note = Op_REOPEN, op.Actor, op.Namespace, op.Key, op.Token, op.Note
 	case api.Redact:
@@ -52,14 +54,17 @@ func Flatten(op api.Op) (f Flat) {
 }
 
 // set makes o the protobuf form of a prepared operation.
-func (o *Op) set(op api.Op, actors bool) {
+func (o *Op) set(op api.Op, with extras) {
 	f := Flatten(op)
-	if !actors {
+	if !with.actors {
 		f.Actor = ""
+	}
+	if !with.traces {
+		f.Traceparent = ""
 	}
 	*o = Op{
 		Op: f.Kind, Namespace: f.Namespace, Key: f.Key, Step: f.Step, Attempt: f.Attempt, Actor: f.Actor,
-		Fingerprint: ToOptional(f.Fingerprint), Note: ToOptional(f.Note), Result: f.Result,
+		Fingerprint: ToOptional(f.Fingerprint), Note: ToOptional(f.Note), Result: f.Result, Traceparent: f.Traceparent,
 		Token: uint64(f.Token), Takeover: uint64(f.Takeover), FreeStep: f.FreeStep, Reconcile: f.Reconcile,
 		Lease: f.Lease.Microseconds(), Ttl: f.TTL.Microseconds(), Wait: f.Wait.Microseconds(),
 	}
@@ -72,7 +77,7 @@ func (o *Op) API() api.Op {
 	}
 	return kinds[o.Op].build(Flat{
 		Kind: o.Op, Namespace: o.Namespace, Key: o.Key, Step: o.Step, Attempt: o.Attempt, Actor: o.Actor,
-		Fingerprint: FromOptional(o.Fingerprint), Note: FromOptional(o.Note), Result: o.Result,
+		Fingerprint: FromOptional(o.Fingerprint), Note: FromOptional(o.Note), Result: o.Result, Traceparent: o.Traceparent,
 		Token: api.Token(o.Token), Takeover: api.Token(o.Takeover), FreeStep: o.FreeStep, Reconcile: o.Reconcile,
 		Lease: fromMicros(o.Lease), TTL: fromMicros(o.Ttl), Wait: fromMicros(o.Wait),
 	})

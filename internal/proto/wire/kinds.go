@@ -24,11 +24,12 @@ type kindInfo struct {
 var kinds = [...]kindInfo{
 	Op_CLAIM: {
 		name:   "claim",
-		fields: []string{"namespace", "key", "fingerprint", "step", "lease", "ttl", "attempt", "takeover", "reconcile", "note"},
+		fields: []string{"namespace", "key", "fingerprint", "step", "lease", "ttl", "attempt", "takeover", "reconcile", "note", "traceparent"},
 		build: func(f Flat) api.Op {
 			return api.Claim{
 				Namespace: f.Namespace, Key: f.Key, Fingerprint: f.Fingerprint, Step: f.Step, Lease: f.Lease,
 				TTL: f.TTL, Attempt: f.Attempt, Takeover: f.Takeover, Reconcile: f.Reconcile, Note: f.Note, Actor: f.Actor,
+				Traceparent: f.Traceparent,
 			}
 		},
 	},
@@ -67,11 +68,11 @@ var kinds = [...]kindInfo{
 		},
 	},
 	Op_MARK: {
-		name: "mark", fields: []string{"namespace", "key", "fingerprint", "step", "ttl", "attempt", "note", "result"},
+		name: "mark", fields: []string{"namespace", "key", "fingerprint", "step", "ttl", "attempt", "note", "result", "traceparent"},
 		build: func(f Flat) api.Op {
 			return api.Mark{
 				Namespace: f.Namespace, Key: f.Key, Fingerprint: f.Fingerprint, Step: f.Step,
-				TTL: f.TTL, Attempt: f.Attempt, Note: f.Note, Result: f.Result, Actor: f.Actor,
+				TTL: f.TTL, Attempt: f.Attempt, Note: f.Note, Result: f.Result, Traceparent: f.Traceparent, Actor: f.Actor,
 			}
 		},
 	},

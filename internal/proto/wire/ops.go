@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"slices"
+
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
@@ -13,6 +15,11 @@ func ReadOnly(ops []api.Op) bool {
 		}
 	}
 	return true
+}
+
+// Traced reports whether any of ops has a traceparent.
+func Traced(ops []api.Op) bool {
+	return slices.ContainsFunc(ops, func(op api.Op) bool { return Flatten(op).Traceparent != "" })
 }
 
 // Waiting reports whether ops is a lookup that waits, and returns it. Such a lookup always comes

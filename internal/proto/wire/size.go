@@ -9,7 +9,8 @@ const (
 )
 
 // Size returns how much of [api.MaxBatchBytes] the prepared operations use. Their encoded [Batch]
-// is no larger, apart from the actors that a server adds.
+// is no larger, apart from the actors that a server adds, and from traceparents. No limit counts those,
+// so that tracing a call cannot make it fail.
 func Size(ops []api.Op) int {
 	size := 0
 	for _, op := range ops {
@@ -29,8 +30,8 @@ func optionalSize(text string) int {
 }
 
 // RecordSize returns how much of [api.MaxBatchBytes] an answer with r uses. Its encoded [Result] is
-// no larger. Every replica uses this size to decide which answers fit in a batch, so changing it
-// needs a new version of the rules.
+// no larger, apart from a traceparent. Every replica uses this size to decide which answers fit in a
+// batch, so changing it needs a new version of the rules.
 func RecordSize(r *api.Record) int {
 	return resultOverhead + len(r.Namespace) + len(r.Key) + len(r.Step) + len(r.Fingerprint) + len(r.Note) + len(r.Result)
 }

@@ -60,7 +60,7 @@ func TestTheOverheadsAreThoseOfTheFirstRelease(t *testing.T) {
 func TestSizeBoundsTheLargestOperations(t *testing.T) {
 	for _, kind := range Kinds() {
 		ops := []api.Op{largest(t, (&Op{Op: kind}).API())}
-		if got, bound := len(EncodeBatch(ops)), Size(ops); got > bound {
+		if got, bound := len(EncodeUntraced(ops)), Size(ops); got > bound {
 			t.Errorf("a %s takes %d bytes, and is counted as %d", kind, got, bound)
 		}
 	}
@@ -68,6 +68,7 @@ func TestSizeBoundsTheLargestOperations(t *testing.T) {
 
 func TestRecordSizeBoundsTheLargestAnswers(t *testing.T) {
 	open := largest(t, api.Record{})
+	open.Traceparent = ""
 	settled := open
 	open.State, open.Result, open.ExpiresAt = api.StateInDoubt, nil, time.Time{}
 	open.Redacted = false

@@ -28,6 +28,8 @@ func (o *Op) SetField(name, text string) *api.Error {
 		o.Step, err = text, NotEmpty(text)
 	case "attempt":
 		o.Attempt = text
+	case "traceparent":
+		o.Traceparent, err = text, NotEmpty(text)
 	case "fingerprint":
 		o.Fingerprint = new(text)
 	case "note":

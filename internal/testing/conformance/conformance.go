@@ -43,6 +43,7 @@ func Run(t *testing.T, target Target) {
 	c.run("mark", testMark)
 	c.run("reopen", testReopen)
 	c.run("doubt", testDoubt)
+	c.run("trace", testTrace)
 	c.run("steps", testSteps)
 	c.run("minted keys", testMintedKeys)
 	c.run("lookup", testLookup)
