@@ -168,6 +168,8 @@ type Reopen struct {
 // Redact erases the result and the notes of a key, in its record and in its history. The record keeps
 // its state and its expiry, so it still bars a second run. The bytes stay in the store's files until
 // the next [Store.Scrub].
+//
+// If a guard has copied the result to fresh keys that repeated its step, it is erased under all of them.
 type Redact struct {
 	Namespace string
 	Key       string

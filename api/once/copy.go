@@ -1,12 +1,13 @@
 package once
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/names"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
-	"github.com/onceward/onceward/internal/guard/notes"
 )
 
 // A call under a fresh key can be answered with the result of the key that holds its step. That
@@ -26,7 +27,7 @@ func (c *call[T]) copyToOwnKey(ctx context.Context, res *tryResult[T]) *tryResul
 	}
 	answer, err := c.store.Mark(context.WithoutCancel(ctx), api.Mark{
 		Namespace: c.op.Namespace, Key: c.op.Key, Fingerprint: fingerprint.OfCopy(c.op.Fingerprint, c.op.Step),
-		TTL: c.op.TTL, Note: notes.CopyOf + res.owner, Result: res.record.Result,
+		TTL: c.op.TTL, Note: names.CopyOf + res.owner, Result: res.record.Result,
 	})
 	switch {
 	case !res.Replayed || res.Reconciled: // This call produced the value, so return it even without a copy.
@@ -57,6 +58,6 @@ func (c *call[T]) handleMismatch(ctx context.Context, record api.Record) *tryRes
 		return nil
 	}
 	res := replay[T](answer.Record)
-	res.Key = strings.TrimPrefix(record.Note, notes.CopyOf)
+	res.Key = cmp.Or(strings.TrimPrefix(record.Note, names.CopyOf), record.Key) // A redaction erases the note.
 	return res
 }

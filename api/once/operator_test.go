@@ -66,3 +66,18 @@ func TestAReopenedKeyRunsAgainAndItsCopiesAreReopenedApart(t *testing.T) {
 		w.wantRun(w.do(once.Op{Step: "pay"}, w.charge), 3)
 	})
 }
+
+func TestNoKeyOfAStepReplaysAResultThatIsRedacted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.wantRun(w.do(once.Op{Key: "original", Step: "pay"}, w.charge), 1)
+		w.wantReplay(w.do(once.Op{Key: "earlier", Step: "pay"}, w.charge), 1)
+		w.must(api.Redact{Key: "original"})
+		for _, key := range []string{"original", "earlier", "later", "later"} {
+			w.wantCode(w.do(once.Op{Key: key, Step: "pay"}, w.charge), once.NotKept)
+			if r := w.wantState(key, api.StateCommitted); !r.Redacted {
+				w.Errorf("the record of %s is not redacted: %+v", key, r)
+			}
+		}
+		w.wantEffects(1)
+	})
+}

@@ -30,8 +30,8 @@ func newRedact() *cobra.Command {
 		Long: `Erase the results and the notes of keys, in their records and in their history.
 
 Each key still bars a second run, and a guard tells its retry "done, result not kept". Keys, steps and
-fingerprints are not erased. A key that is still open may be given a result afterwards. A guard copies
-a result to each fresh key that repeats its step, so erase a guard's caller by --scope.
+fingerprints are not erased. A key that is still open may be given a result afterwards. If a guard has
+copied a result to fresh keys that repeated its step, it is erased under all of them.
 
 No call returns the data once the command has ended. The bytes leave the store's files within a day,
 or with --wait before the command ends. Backups keep them.

@@ -106,7 +106,7 @@ func (p *Pipeline) redactMany(ctx context.Context, r api.RedactMany) (api.Erased
 	for i, key := range found.Keys {
 		ops[i] = api.Redact{Namespace: r.Namespace, Key: key, Actor: p.actorOf(ctx)}
 	}
-	results, err := p.writes.Do(ctx, ops)
+	results, err := p.log(ctx, ops)
 	if i := slices.IndexFunc(results, func(r api.Result) bool { return r.Err != nil }); i >= 0 {
 		err = fault.With(results[i].Err, api.AppliedUnknown)
 	}

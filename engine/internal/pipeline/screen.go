@@ -8,15 +8,6 @@ import (
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
-// log appends the operations of a call to the log, and returns their results.
-func (p *Pipeline) log(ctx context.Context, ops []api.Op) ([]api.Result, error) {
-	results, err := p.writes.Do(ctx, ops)
-	if err != nil {
-		p.noteRefusal(ops[0], fault.From(err))
-	}
-	return results, err
-}
-
 // logScreened is like log, but leaves out the operations that a limit is sure to refuse.
 func (p *Pipeline) logScreened(ctx context.Context, ops []api.Op) ([]api.Result, error) {
 	refusals, err := p.screen(ctx, ops)

@@ -29,6 +29,38 @@ func (*Pipeline) actorOf(ctx context.Context) string {
 	return cmp.Or(relay.ActorOf(ctx).Name, localUser())
 }
 
+// log appends the operations of a call to the log, and returns their results.
+func (p *Pipeline) log(ctx context.Context, ops []api.Op) ([]api.Result, error) {
+	results, err := p.writes.Do(ctx, ops)
+	if err != nil {
+		p.noteRefusal(ops[0], fault.From(err))
+		return nil, err
+	}
+	return results, p.finishRedactions(ctx, ops, results)
+}
+
+// finishRedactions logs again the redactions that have more copies than one entry takes.
+func (p *Pipeline) finishRedactions(ctx context.Context, ops []api.Op, results []api.Result) error {
+	var unfinished []api.Op
+	var places []int
+	for i := range results {
+		if results[i].Err == state.ErrMoreCopies { //nolint:errorlint // Is would match any error with its code.
+			unfinished, places = append(unfinished, ops[i]), append(places, i)
+		}
+	}
+	if unfinished == nil {
+		return nil
+	}
+	later, err := p.log(ctx, unfinished)
+	if err != nil {
+		return fault.With(err, api.AppliedUnknown)
+	}
+	for i, place := range places {
+		results[place] = later[i]
+	}
+	return nil
+}
+
 // write appends one entry that holds a group of calls, and returns the results of each call.
 func (p *Pipeline) write(calls [][]api.Op) ([][]api.Result, error) {
 	results, err := p.append(state.Entry{Batches: calls, Actor: localUser()})

@@ -116,9 +116,20 @@ func (m *Machine) execute(entry *Entry, found *stretch, results [][]api.Result) 
 	return nil
 }
 
-// execute decides the first of ops, and stores its effect. An operation whose answer does not fit in
+// execute applies the first of ops to each record that it reaches.
+func (b *buffer) execute(ops []api.Op, entry *Entry, budget *answerBudget, result *api.Result) error {
+	if op, redacts := ops[0].(api.Redact); redacts {
+		if all, err := b.redactKin(op, entry); !all {
+			*result = api.Result{Err: ErrMoreCopies}
+			return err
+		}
+	}
+	return b.decide(ops, entry, budget, result)
+}
+
+// decide decides the first of ops, and stores its effect. An operation whose answer does not fit in
 // the budget has no effect, so that the caller can safely send it again.
-func (b *buffer) execute(ops []api.Op, entry *Entry, budget *answerBudget, result *api.Result) (err error) {
+func (b *buffer) decide(ops []api.Op, entry *Entry, budget *answerBudget, result *api.Result) (err error) {
 	var facts rules.Facts
 	if err := b.gather(ops[0], &facts); err != nil {
 		return err
@@ -140,6 +151,11 @@ func (b *buffer) execute(ops []api.Op, entry *Entry, budget *answerBudget, resul
 				b.watch(facts.Record.Namespace)
 			}
 			return nil // A refusal is an answer, and no failure of the machine.
+		}
+	}
+	if b.counted && decision.Effect == rules.Grant {
+		if err := b.redactLateCopy(&decision.Record); err != nil {
+			return err
 		}
 	}
 	result.Answer, result.Err = decision.Answer(b.Clock), nil

@@ -55,9 +55,9 @@ type audit struct {
 	open, settled  uint64 // hashes of the records, minus those of the index entries
 	unindexedSteps int    // records that hold a step, minus the steps that point at such a record
 
-	leases, events uint64 // likewise
-	totals         uint64 // hashes of each unit that the records and events add to a row, minus the rows'
-	totalBytes     int64
+	leases, copies, events uint64 // likewise
+	totals                 uint64 // hashes of each unit that the records and events add to a row, minus the rows'
+	totalBytes             int64
 }
 
 func (a *audit) run(ctx context.Context) (err error) {
@@ -89,6 +89,8 @@ func (a *audit) run(ctx context.Context) (err error) {
 		return errors.New("a record holds a step that does not lead to it")
 	case a.leases != 0:
 		return errors.New("the open records and their leases disagree")
+	case a.copies != 0:
+		return errors.New("the copies of results and their index disagree")
 	case a.events != 0:
 		return errors.New("the events and their indexes disagree")
 	case a.totals != 0 || a.totalBytes != a.at.totalBytes:
@@ -134,6 +136,8 @@ func (a *audit) laterPair(key, value []byte) error {
 		return err
 	case in == leaseSpace:
 		a.leases -= maphash.Bytes(a.seed, key)
+	case in == copySpace:
+		a.copies -= maphash.Bytes(a.seed, key)
 	case in == eventsByKeySpace, in == eventsByNamespaceSpace:
 		a.events -= maphash.Bytes(a.seed, key)
 	case in == eventSpace && len(key) == 1+idSize:
@@ -229,6 +233,9 @@ func (a *audit) checkFull(r *rules.Record) error {
 	c, part := changeOf(r.Name, r), new(StoredNamespace)
 	a.totalBytes += part.tally(&c, 1)
 	a.totals += a.hashRow(r.Namespace, part)
+	if c.wasCopyOf != "" {
+		a.copies += maphash.Bytes(a.seed, copyKey(r.Name, c.wasCopyOf))
+	}
 	if c.wasLease != 0 {
 		a.leases += maphash.Bytes(a.seed, appendName(leaseSpace.appendTime(nil, c.wasLease), r.Name))
 	}

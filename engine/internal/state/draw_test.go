@@ -106,8 +106,10 @@ func drawOp(t *rapid.T, m *model) api.Op {
 		redact = api.Redact{Namespace: namespace, Key: key}
 	}
 
+	copied := api.Mark{Namespace: namespace, Key: key, TTL: ttl, Attempt: attempt, Note: copyOf + pick(t, keys...), Result: result}
+
 	return pick[api.Op](t,
-		claim, claim, claim, pick(t, api.Op(claim), redact), keylessClaim, takeover, takeover, reopen,
+		claim, claim, claim, copied, redact, keylessClaim, takeover, takeover, reopen,
 		api.Mark{
 			Namespace: namespace, Key: key, Fingerprint: fingerprint, Step: step, TTL: ttl, Attempt: attempt, Note: note, Result: result,
 			Traceparent: trace,

@@ -266,6 +266,9 @@ func (m *model) mark(op api.Mark) (api.Outcome, record) {
 	switch {
 	case outcome == api.Claimed && before.free():
 		r.Result, r.marked = op.Result, true
+		if original := r.original(); m.version >= 2 && original != "" && m.get(r.Namespace, original).Redacted {
+			r.Note, r.Result, r.Redacted = "", nil, true
+		}
 		return api.Claimed, m.settle(r, api.StateCommitted, "")
 	case outcome == api.Claimed:
 		return api.InProgress, r
@@ -370,13 +373,26 @@ func (m *model) reopen(op api.Reopen) (api.Outcome, record) {
 	}
 }
 
+const copyOf = "the result of the key "
+
+func (r record) original() string {
+	if key, ok := strings.CutPrefix(r.Note, copyOf); ok && r.marked && r.Step == "" {
+		return key
+	}
+	return ""
+}
+
 func (m *model) redact(op api.Redact) record {
-	n := name{op.Namespace, op.Key}
-	if r, stored := m.records[n]; stored && !m.expired(r) {
-		r.Note, r.Result, r.Redacted = "", nil, r.is(api.StateCommitted)
-		m.records[n] = r
-	} else {
-		delete(m.records, n)
+	original := cmp.Or(m.records[name{op.Namespace, op.Key}].original(), op.Key)
+	for n, r := range m.records {
+		switch {
+		case r.Namespace != op.Namespace || r.Key != original && r.original() != original:
+		case m.expired(r):
+			delete(m.records, n)
+		default:
+			r.Note, r.Result, r.Redacted = "", nil, r.is(api.StateCommitted)
+			m.records[n] = r
+		}
 	}
 	return m.get(op.Namespace, op.Key)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -75,8 +76,8 @@ func (row *StoredNamespace) tally(c *change, sign int64) int64 {
 	return sign * int64(c.wasBytes)
 }
 
-// countAll makes the rows and the index of leases, which version 1 lacks. It reads every record, so it
-// takes about a second for each million. Pebble must have all the earlier entries.
+// countAll makes the rows and the indexes of leases and copies, which version 1 lacks. It reads every
+// record, so it takes about a second for each million. Pebble must have all the earlier entries.
 func (b *buffer) countAll() error {
 	var stored StoredRecord
 	count := func(record rules.Record, err error) error {
@@ -84,12 +85,15 @@ func (b *buffer) countAll() error {
 			return err
 		}
 		b.stored.progress.Note()
-		if record.Open() { // Writing it again gives it its place in the index.
-			err = b.put(change{Name: record.Name, wasOpen: true}, &record)
+		c := changeOf(record.Name, &record)
+		if c.wasOpen || c.wasCopyOf != "" { // Writing it again gives it its place in the index.
+			unindexed := c
+			unindexed.wasLease, unindexed.wasCopyOf, record.Result = 0, "", slices.Clone(record.Result)
+			err = b.put(unindexed, &record)
 		}
 		row, rowErr := b.row(record.Namespace)
 		if rowErr == nil {
-			b.totalBytes += row.tally(new(changeOf(record.Name, &record)), 1)
+			b.totalBytes += row.tally(&c, 1)
 		}
 		return cmp.Or(err, rowErr)
 	}

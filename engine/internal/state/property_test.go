@@ -410,6 +410,9 @@ func (h *history) checkStored(t *rapid.T) {
 			want[string(openSpace)+encoded] = ""
 			continue
 		}
+		if r.original() != "" && h.machine.buffer.counted {
+			want[string(copySpace)+r.Namespace+"\x00"+r.original()+"\x00"+r.Key] = ""
+		}
 		expiry := clock.Of(r.ExpiresAt)
 		want[string(appendExpiryPrefix(nil, expiry))+encoded] = ""
 		if at.NextExpiry > expiry {

@@ -21,6 +21,7 @@ func TestTheScreenRefusesOnlyWhatTheLogWould(t *testing.T) {
 	for name, limit := range map[string]*wire.Task{
 		"max_bytes": {MaxBytes: new(int64(12_000))}, "max_open": {MaxOpen: new(int64(3))}, "rate": {Rate: new(int64(4))},
 		"max_ttl": {MaxTtl: new(time.Second.Microseconds())}, "max_open and rate": {MaxOpen: new(int64(3)), Rate: new(int64(4))},
+		"no_space": {},
 	} {
 		t.Run(name, func(t *testing.T) {
 			whole, screened := openMachine(t, vfs.NewMem(), false, true), openMachine(t, vfs.NewMem(), false, true)
@@ -39,6 +40,7 @@ func TestTheScreenRefusesOnlyWhatTheLogWould(t *testing.T) {
 			random, tokens, spared := rand.New(rand.NewPCG(1, 2)), map[string]api.Token{}, 0
 			for range 1500 {
 				entry = Entry{Index: entry.Index + 1, Version: rules.Version2, Stamp: entry.Stamp.Add(time.Duration(random.IntN(200)) * time.Millisecond)}
+				entry.NoSpace = name == "no_space" && entry.Index/20%2 == 1
 				var ops, passed []api.Op
 				for range 1 + random.IntN(6) {
 					ops = append(ops, randomWrite(random, tokens))

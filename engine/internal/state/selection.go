@@ -45,12 +45,15 @@ func (s *Selection) inScope(texts ...string) bool {
 	})
 }
 
-// Select goes through the records, and then through the history, which has keys that no longer have a
-// record. A cursor is the Pebble key to go on from, in base64.
+// searched are the spaces in which a selection looks, in order. The last two have keys that no longer
+// have a record.
+var searched = []space{recordSpace, eventsByKeySpace, copySpace}
+
+// Select finds the next of the keys. A cursor is the Pebble key to go on from, in base64.
 func (m *Machine) Select(s Selection) (found Selected, _ error) {
-	records, events := s.first(recordSpace), s.first(eventsByKeySpace)
 	from, err := base64.RawURLEncoding.DecodeString(cmp.Or(s.Cursor, s.Start()))
-	if err != nil || !bytes.HasPrefix(from, records) && !bytes.HasPrefix(from, events) {
+	begun := slices.IndexFunc(searched, func(in space) bool { return bytes.HasPrefix(from, s.first(in)) })
+	if err != nil || begun < 0 {
 		return found, fault.Invalid("cursor: not the next of an earlier call with these fields")
 	}
 	var next []byte
@@ -63,33 +66,45 @@ func (m *Machine) Select(s Selection) (found Selected, _ error) {
 			s.until = row.PurgedUntil
 		}
 		scanned := 0
-		scan := func(from, prefix []byte, visit func(key, value []byte) (string, int, error)) error {
-			return r.each(from, append(slices.Clone(prefix), 0xff), func(key, value []byte) error {
-				if len(found.Keys) == maxSelected || scanned >= maxSelectBytes {
-					next = slices.Clone(key)
-					return errEnough
-				}
-				selected, size, err := visit(key, value)
-				if scanned += readCost + size; selected != "" && !slices.Contains(found.Keys, selected) {
-					found.Keys = append(found.Keys, selected)
-				}
-				return err
-			})
-		}
-		if bytes.HasPrefix(from, records) {
-			err := scan(from, records, func(key, _ []byte) (string, int, error) { return s.record(r, key, at, &found.Erased) })
-			if err != nil || next != nil {
-				return err
+		visit := func(key, _ []byte) error {
+			if len(found.Keys) == maxSelected || scanned >= maxSelectBytes {
+				next = slices.Clone(key)
+				return errEnough
 			}
-			from = events
+			selected, size, err := s.consider(r, key, at, &found.Erased)
+			if scanned += readCost + size; selected != "" && !slices.Contains(found.Keys, selected) {
+				found.Keys = append(found.Keys, selected)
+			}
+			return err
 		}
-		return scan(from, events, func(key, _ []byte) (string, int, error) { return s.event(r, idOf(key)) })
+		for i := begun; i < len(searched) && err == nil && next == nil; i++ {
+			if i > begun {
+				from = s.first(searched[i])
+			}
+			err = r.each(from, append(s.first(searched[i]), 0xff), visit)
+		}
+		return err
 	})
 	found.Next = base64.RawURLEncoding.EncodeToString(next)
 	return found, err
 }
 
-// record returns the key of the record under a Pebble key if that is selected, and the record's size.
+// consider returns the key that a Pebble key is about if that is selected, and the size of what it read.
+func (s *Selection) consider(r *reader, key []byte, at meta, found *api.Erased) (selected string, size int, _ error) {
+	switch space(key[0]) {
+	case recordSpace:
+		return s.record(r, key, at, found)
+	case eventsByKeySpace:
+		return s.event(r, idOf(key))
+	default:
+		name, _ := parseName(key[1:])
+		if original, _, _ := strings.Cut(name.Key, "\x00"); !s.Purge && s.inScope(original) {
+			return original, 0, nil
+		}
+		return "", 0, nil
+	}
+}
+
 func (s *Selection) record(r *reader, key []byte, at meta, found *api.Erased) (selected string, size int, _ error) {
 	name, _ := parseName(key[1:])
 	record, err := r.record(name)
@@ -105,7 +120,7 @@ func (s *Selection) record(r *reader, key []byte, at meta, found *api.Erased) (s
 	return name.Key, footprint(&record), nil
 }
 
-// event is like record, for an event that has something to erase.
+// event selects only an event that has something to erase.
 func (s *Selection) event(r *reader, id uint64) (selected string, size int, _ error) {
 	e, err := r.event(id)
 	if err != nil || !e.predates(id, s.until) || !e.erasable() || !s.inScope(e.Key, e.Step, e.Fingerprint) {

@@ -17,7 +17,7 @@ import (
 // only with the version of the rules.
 const maxLapsed, maxTrimmed = 256, 1024
 
-// readsHistory reports whether the entry looks for events, which only Pebble can be searched for.
+// readsHistory reports whether the entry looks for events or copies, which only Pebble can be searched for.
 func (e *Entry) readsHistory() bool {
 	return slices.ContainsFunc(e.Tasks, func(t *wire.Task) bool { return t.Kind == wire.Task_TRIM || t.Kind == wire.Task_PURGE }) ||
 		slices.ContainsFunc(e.Batches, func(ops []api.Op) bool {

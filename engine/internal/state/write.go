@@ -91,6 +91,7 @@ func (w *writer) add(b *changeSet) {
 	}
 	for i := 0; b.counted && i < len(updates); i++ {
 		w.lease(updates[i])
+		w.copy(updates[i])
 	}
 	for _, u := range updates {
 		w.byName(u)

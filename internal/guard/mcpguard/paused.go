@@ -5,8 +5,8 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/names"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
-	"github.com/onceward/onceward/internal/guard/notes"
 )
 
 // A store that is paused after a restore grants no claims, so the outbox can be read but not
@@ -27,7 +27,7 @@ func (x *exchange) replayWhilePaused(ctx context.Context, op once.Op, paused err
 	if op.Key != "" {
 		copied := api.Mark{
 			Namespace: op.Namespace, Key: op.Key, Fingerprint: op.Fingerprint,
-			TTL: op.TTL, Note: notes.CopyOf + first.key, Result: first.record.Result,
+			TTL: op.TTL, Note: names.CopyOf + first.key, Result: first.record.Result,
 		}
 		// Only the original may hold the step, so the copy gets the fingerprint that once.Do gives
 		// its own copies.

@@ -12,10 +12,6 @@ import (
 // MaxLineBytes is the length to which an added line is clipped.
 const MaxLineBytes = 1 << 10
 
-// CopyOf starts the note of a record that holds a copy of another key's result. The rest of the
-// note is that other key.
-const CopyOf = "the result of the key "
-
 // WithLine returns note with line appended, its white space collapsed. If the result would be too
 // long, the end of note is clipped to make room.
 func WithLine(note, line string) string {

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"fmt"
+	"github.com/onceward/onceward/internal/base/names"
 	"slices"
 	"time"
 
@@ -27,6 +28,34 @@ func testErase(c *caller) {
 		c.expect(api.OK, api.Redact{Key: key})
 		c.wantStory(key, "claim pending; commit committed; redact committed")
 		c.equal("whether it is still redacted once reopened", c.expect(api.OK, api.Reopen{Key: key, Token: want.Token, Note: "n"}).Redacted, false)
+	})
+
+	for _, named := range []string{key, "copy/0", "copy/999"} {
+		c.run("a redaction of "+named+" reaches the original and all its copies", func(c *caller) {
+			c.expect(api.Claimed, api.Mark{Key: key, Step: step, Result: result})
+			copies := []api.Op{c.scoped(api.Mark{Key: "other", Note: names.CopyOf + key + "2", Result: result})}
+			for i := range 600 { // more than one entry takes
+				copies = append(copies, c.scoped(api.Mark{Key: fmt.Sprint("copy/", i*999/599), Note: names.CopyOf + key, Result: result}))
+			}
+			_, err := c.store().Batch(c.Context(), copies...)
+			c.must(err)
+			c.expect(api.OK, api.Redact{Key: named})
+			c.expect(api.Claimed, api.Mark{Key: "late", Note: names.CopyOf + key, Result: result})
+			for _, r := range c.list(api.List{Limit: 1000}) {
+				c.equal("whether "+r.Key+" is redacted", r.Redacted, r.Key != "other")
+			}
+			for _, key := range []string{key, "copy/0", "copy/999", "late"} {
+				c.wantRedacted(key)
+			}
+		})
+	}
+
+	c.run("a prefix reaches the copies of a key that is gone", func(c *caller) {
+		c.expect(api.Claimed, api.Mark{Key: "copy", Note: names.CopyOf + "p/gone", Result: result})
+		c.redactMany(api.RedactMany{Prefix: "q/"})
+		c.equal("the result after another prefix", c.lookup("copy").Result, result)
+		c.redactMany(api.RedactMany{Prefix: "p/"})
+		c.wantRedacted("copy")
 	})
 
 	c.run("a prefix or a scope selects records, and keys that have only a history", func(c *caller) {

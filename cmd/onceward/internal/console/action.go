@@ -24,5 +24,5 @@ var actions = map[string]action{
 	"reopen": {Button: "Reopen", Reason: true, Risky: true,
 		Retry: "The result is dropped, and a retry will run the effect. If it has run, it will happen twice."},
 	"redact": {Button: "Redact", Risky: true,
-		Retry: "The result and the notes are erased for good, in the history too. The key keeps its state, and a retry of work that is done will be told “done, result not kept”."},
+		Retry: "The result and the notes are erased for good, in the history too, and under any other key that has a copy of the result. The key keeps its state, and a retry of work that is done will be told “done, result not kept”."},
 }

@@ -44,8 +44,7 @@ type change struct {
 	Applied bool
 	Unsure  bool // An earlier confirmation got no answer, and may have taken effect.
 	Kin     kin
-	Copies  bool // A redaction may leave copies of the result under other keys.
-	Good    int  // how many rows can be changed, or have been
+	Good    int // how many rows can be changed, or have been
 }
 
 type row struct {
@@ -164,7 +163,7 @@ func (c *console) amend(ctx context.Context, ch *change, name, reason string) er
 	var op api.Op = api.Reopen{Namespace: row.Namespace, Key: row.Key, Token: row.Token, Note: reason}
 	row.Already = r.State == api.StateReleased && r.Token == row.Token
 	if name == "redact" {
-		op, row.Already, ch.Copies = api.Redact{Namespace: row.Namespace, Key: row.Key}, false, r.Step != ""
+		op, row.Already, ch.Kin = api.Redact{Namespace: row.Namespace, Key: row.Key}, false, kin{}
 	} else if ch.Kin != (kin{}) {
 		ch.Retry = "The result is dropped, but whether a retry runs the effect depends on another key."
 	}

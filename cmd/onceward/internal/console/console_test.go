@@ -24,8 +24,8 @@ import (
 	"github.com/onceward/onceward/api/server"
 	"github.com/onceward/onceward/engine"
 	"github.com/onceward/onceward/engine/oncetest"
+	"github.com/onceward/onceward/internal/base/names"
 	"github.com/onceward/onceward/internal/base/scopes"
-	"github.com/onceward/onceward/internal/guard/notes"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 
@@ -218,10 +218,11 @@ func TestAPageSaysWhenAnotherKeyDecidesWhatARetryGets(t *testing.T) {
 	must(r.store.Release(t.Context(), api.Release{Key: "first", Token: r.record("first").Token}))
 	r.has(r.get("key?key=first"), "A retry will run it")
 	must(r.store.Mark(t.Context(), api.Mark{Key: "second", Step: "step of first"}))
-	must(r.store.Mark(t.Context(), api.Mark{Key: "copy", Note: notes.CopyOf + "second"}))
+	must(r.store.Mark(t.Context(), api.Mark{Key: "copy", Note: names.CopyOf + "second"}))
 	r.has(r.get("key?key=first"), "has since gone to", ">second<", "!A retry will run it")
 	r.has(r.post("change", url.Values{"action": {"reopen"}, "ticket": tickets(r.get("key?key=copy"))}), "a copy of the result of", "!a retry will run")
-	r.has(r.post("change", url.Values{"action": {"redact"}, "ticket": tickets(r.get("key?key=second"))}), "those copies keep it")
+	r.has(r.post("change", url.Values{"action": {"redact"}, "confirm": {""}, "ticket": tickets(r.get("key?key=second"))}), "Done")
+	r.has(r.get("key?key=copy&result"), "has been erased")
 }
 
 func TestAChangeThatGotNoAnswerIsNeverSaidToHaveDoneNothing(t *testing.T) {

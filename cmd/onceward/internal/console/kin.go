@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api"
-	"github.com/onceward/onceward/internal/guard/notes"
+	"github.com/onceward/onceward/internal/base/names"
 )
 
 // kin are the other keys that have a say in what a retry of a key gets.
@@ -15,7 +15,7 @@ type kin struct {
 }
 
 func (c *console) kinOf(ctx context.Context, r api.Record) (k kin, _ error) {
-	if key, ok := strings.CutPrefix(r.Note, notes.CopyOf); ok && r.State == api.StateCommitted && r.Step == "" {
+	if key, ok := strings.CutPrefix(r.Note, names.CopyOf); ok && r.State == api.StateCommitted && r.Step == "" {
 		k.Original = &api.Record{Namespace: r.Namespace, Key: key}
 	}
 	if r.Step == "" {
