@@ -52,6 +52,7 @@ type Batcher struct {
 	idle     int     // This is the number of workers that wait for calls.
 	window   window
 	stopped  error
+	company  company
 
 	// concurrent is true if other calls were active when the last group ended. The worker then
 	// yields once, so that callers who have just woken can join the next group.
@@ -146,6 +147,7 @@ func (b *Batcher) enqueue(c *call) error {
 		return fault.New(api.Overloaded, "the queue is full, at its limit of %d operations or %d MiB; send less at once",
 			maxQueuedOps, maxQueuedBytes>>20)
 	}
+	b.company.note(c)
 	b.findWorker()
 	return nil
 }
@@ -174,7 +176,7 @@ func (b *Batcher) worthSending() bool {
 		}
 	}
 	usual := groups < b.window.Usual && (largest <= smallGroup || b.queue.ops >= largest || b.queue.bytes >= maxGroupBytes)
-	return b.queue.ops > 0 && (usual || b.window.hasRoom(groups, flying))
+	return b.queue.ops > 0 && (usual || b.window.hasRoom(groups, flying)) && !b.mustWait(b.queue.next())
 }
 
 // drop withdraws a call whose caller has given up, and says whether it may still take effect.
@@ -228,7 +230,7 @@ func (b *Batcher) take(worker int) (calls [][]api.Op, ok bool) {
 	size := min(b.queue.calls, maxGroupOps)
 	calls, g := make([][]api.Op, 0, size), group{calls: make([]*call, 0, size)}
 	for c := b.queue.next(); c != nil; c = b.queue.next() {
-		if len(calls) > 0 && !g.plus(c.load).within(maxGroupOps, maxGroupBytes) {
+		if len(calls) > 0 && (!g.plus(c.load).within(maxGroupOps, maxGroupBytes) || b.mustWait(c)) {
 			break
 		}
 		b.queue.pop()
@@ -251,6 +253,7 @@ func (b *Batcher) finish(worker int, took time.Duration, results [][]api.Result,
 	if err == nil {                   // A refusal may be quick, and says nothing of the way there.
 		b.window.learn(took, b.inFlight[worker].alone)
 	}
+	b.restAfter(b.inFlight[worker], took)
 	b.inFlight[worker] = group{}
 	b.concurrent = len(calls)+b.queue.calls > 1 || b.idle < len(b.inFlight)-1
 	if err != nil {
