@@ -19,6 +19,7 @@ type Store struct {
 	backend     Backend
 	timeout     time.Duration
 	withdrawals *withdrawals
+	brake       brake
 	close       func() error
 }
 
@@ -147,6 +148,7 @@ func (s *Store) execute(ctx context.Context, given, prepared []Op) ([]Result, er
 	defer limited.Release()
 	results, err := s.backend.Execute(limited, prepared)
 	s.withdrawals.unanswered(ctx, given, prepared, results, err)
+	s.brake.hold(limited, prepared, results)
 	// A server only sends results on, so the engine gives it the stored bytes themselves. A backend
 	// that stands in between may change them.
 	if relay.IsIndirect(ctx, s) {

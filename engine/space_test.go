@@ -114,7 +114,7 @@ func TestLargeAnswersToManyLookupsAllArrive(t *testing.T) {
 func TestAFloodThatIsPastItsLimitIsNotLogged(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	store, result := open(t, dir, engine.Options{}), noise(1<<20)
+	store, result := open(t, dir, engine.Options{}), noise(100)
 	do(t, store, api.Mark{Key: "done"}, api.Claimed)
 	_, err := store.Admin().SetPolicy(t.Context(), api.SetPolicy{Namespace: api.DefaultNamespace, MaxBytes: new(int64(1))})
 	must(t, err)

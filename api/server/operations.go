@@ -1,6 +1,7 @@
 package server
 
 import (
+	"github.com/onceward/onceward/internal/base/relay"
 	"mime"
 	"net/http"
 	"slices"
@@ -78,6 +79,8 @@ func (h *Handler) batch(c *call) error {
 	parse := wire.DecodeBatch
 	if mediaType != wire.ContentType {
 		mediaType, parse = httpapi.JSONType, httpapi.DecodeBatch
+	} else {
+		relay.SetMerged(c.ctx) // The Go client and the followers send these.
 	}
 	requests, err := decode(c, func(body []byte) ([]wire.Request, *api.Error) {
 		requests, err := parse(body)

@@ -29,6 +29,7 @@ var (
 	duration = pflag.Duration("duration", 2*time.Second, "measure each case for this long in a round")
 	cases    = pflag.StringSlice("cases", []string{"none", "cycles", "batches", "large", "history"}, "the floods, and history")
 	limited  = pflag.Bool("limited", false, "hold the flood to 100 new records a second, and 4 MiB")
+	apart    = pflag.Bool("apart", false, "send the flood to a second store, so that only the machine is shared")
 	floodAt  = pflag.StringSlice("flood-at", nil, "be the flood's process, for the nodes at these `ADDRESSES`")
 )
 
@@ -51,7 +52,13 @@ func main() {
 					if name == "history" {
 						return measureHistory(ctx, store, add)
 					}
-					return measureFlood(ctx, store, addrs, name, add)
+					measure := func(flooded *api.Store, addrs []string) error {
+						return measureFlood(ctx, store, flooded, addrs, name, add)
+					}
+					if *apart {
+						return scratch.Use(ctx, measure)
+					}
+					return measure(store, addrs)
 				})
 				if err != nil {
 					return err
@@ -82,12 +89,12 @@ func measureHistory(ctx context.Context, store *api.Store, add func(string, floa
 }
 
 // measureFlood times one tenant's claims, from when each is due. It fails if any is refused.
-func measureFlood(ctx context.Context, store *api.Store, addrs []string, name string, add func(string, float64)) error {
-	if err := store.Admin().Ready(ctx); err != nil {
+func measureFlood(ctx context.Context, store, flooded *api.Store, addrs []string, name string, add func(string, float64)) error {
+	if err := errors.Join(store.Admin().Ready(ctx), flooded.Admin().Ready(ctx)); err != nil {
 		return err
 	}
 	if *limited {
-		if _, err := store.Admin().SetPolicy(ctx, api.SetPolicy{Namespace: "flood", Rate: new(int64(100)), MaxBytes: new(int64(4 << 20))}); err != nil {
+		if _, err := flooded.Admin().SetPolicy(ctx, api.SetPolicy{Namespace: "flood", Rate: new(int64(100)), MaxBytes: new(int64(4 << 20))}); err != nil {
 			return err
 		}
 	}
@@ -95,7 +102,7 @@ func measureFlood(ctx context.Context, store *api.Store, addrs []string, name st
 	ended := make(chan error, 1)
 	go func() {
 		if addrs == nil {
-			ended <- flood(flooding, store, name)
+			ended <- flood(flooding, flooded, name)
 			return
 		}
 		child := exec.CommandContext(flooding, os.Args[0], "--cases", name, "--flood-at", strings.Join(addrs, ","))
@@ -117,7 +124,7 @@ func measureFlood(ctx context.Context, store *api.Store, addrs []string, name st
 	if err != nil {
 		return err
 	}
-	held, err := store.Namespaces(ctx, api.Namespaces{Namespace: "flood"})
+	held, err := flooded.Namespaces(ctx, api.Namespaces{Namespace: "flood"})
 	if err == nil {
 		add("flood of "+name+": victim's p50, ms", m.P50.Seconds()*1000)
 		add("flood of "+name+": victim's p99, ms", m.P99.Seconds()*1000)
