@@ -72,3 +72,15 @@ func TestARetryThatSpansAnUpgradeRunsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestACallThatTheFirstReleaseLeftInDoubtIsKnownOnceItsNoteIsRedacted(t *testing.T) {
+	inShop(t, func(s *shop) {
+		s.restoreFirstRelease("")
+		if _, err := s.store.Redact(s.Context(), api.Redact{Namespace: "mcp", Key: "doubt"}); err != nil {
+			s.Fatal(err)
+		}
+		c := s.connect(oncemcp.Options{Scope: oncemcp.SingleTenant, Namespace: "mcp"})
+		s.wantRefusal(c.call("refund", `{"order":"7","cents":1,"idempotency_key":"another"}`), "in_doubt", `"doubt"`)
+		s.wantEffects(0)
+	})
+}
