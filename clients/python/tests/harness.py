@@ -66,7 +66,10 @@ class Node:
 
 
 class Proxy(ThreadingHTTPServer):
-    """Passes requests on to a node. `rule(operation, body)` may return "refuse", "lose reply" or "redirect"."""
+    """Passes requests on to a node, unless `rule(operation, body)` names a fault.
+
+    That is "refuse", "lose reply", "redirect", or "refuse traceparent", which answers as the first release does.
+    """
 
     request_queue_size = 256
 
@@ -96,6 +99,9 @@ class _Forward(BaseHTTPRequestHandler):
         if action == "refuse":
             problem = {"code": "unavailable", "applied": "no", "detail": "no leader"}
             return self.reply(503, [("Onceward-Role", "candidate")], json.dumps(problem).encode())
+        if action == "refuse traceparent":
+            problem = {"code": "invalid", "applied": "no", "detail": '"traceparent": unknown field; claim takes key'}
+            return self.reply(400, [("Onceward-Role", "leader")], json.dumps(problem).encode())
         with contextlib.closing(http.client.HTTPConnection(self.server.upstream)) as connection:
             connection.request("POST", self.path, data, dict(self.headers))
             reply = connection.getresponse()

@@ -152,7 +152,7 @@ class Client:
                     ttl=options.ttl,
                 )
 
-            return wrap(self._store, options, function, reconcile, parameters, claim)
+            return wrap(self._store, namespace, options, function, reconcile, parameters, claim)
 
         return decorate
 

@@ -17,6 +17,7 @@ from ._background import Work
 from ._errors import StoreError
 from ._gate import Gate
 from ._nodes import Nodes
+from ._tracing import StoreSpan, traceparent
 from .ops import Abandon, Answer, Claim, Commit, Lookup, Mark, Op, Release, Renew
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ _WITHDRAWAL_GRACE = 1  # Closing and exiting wait this long for withdrawals.
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.128
 _BY_HOLDER = (Commit, Renew, Abandon, Release)
+_UNKNOWN_FIELD = '"traceparent": unknown field'  # how the first release refuses a traceparent
 
 
 class Store:
@@ -39,6 +41,7 @@ class Store:
     def __init__(self, nodes: Nodes, timeout: float) -> None:
         self.timeout = timeout
         self._closed = False
+        self._keeps_traces = True
         self._nodes = nodes
         self.after_fork()
         _background.per_process.add(self)
@@ -61,6 +64,21 @@ class Store:
 
     async def do(self, op: Op, *, before: Op | None = None, timeout: float = 0) -> Answer:
         """Run op, in one batch with the operation before it if there is one. timeout can only lengthen ours."""
+        traced = op
+        if isinstance(op, Claim | Mark) and not op.traceparent and self._keeps_traces and (caller := traceparent()):
+            traced = replace(op, traceparent=caller)
+        with StoreSpan("batch" if before else _wire.name_of(op), op.namespace or "default") as span:
+            try:
+                answer = await self._do(traced, before, timeout)
+            except StoreError as error:
+                if traced is op or error.applied != "no" or not error.detail.startswith(_UNKNOWN_FIELD):
+                    raise
+                self._keeps_traces = False
+                answer = await self._do(op, before, timeout)
+            span.outcome = answer.outcome
+            return answer
+
+    async def _do(self, op: Op, before: Op | None = None, timeout: float = 0) -> Answer:
         if isinstance(op, Lookup) and op.wait:
             if not op.wait > 0:
                 raise StoreError("invalid", "wait: must be a number of seconds, and not negative")
@@ -82,7 +100,7 @@ class Store:
     async def _wait(self, lookup: Lookup, end: float) -> Answer:
         while True:
             if crowded := self._waiting >= MAX_WAITING_LOOKUPS:
-                answer = await self.do(replace(lookup, wait=None))
+                answer = await self._do(replace(lookup, wait=None))
             else:
                 self._waiting += 1
                 try:

@@ -27,15 +27,15 @@ def encode(op: Op, before: Op | None = None) -> tuple[str, bytes]:
     """Return the path and the body of a request for op, which is a batch if another operation goes before it."""
     try:
         if before:
-            path, body = "batch", {"ops": [{"op": _name(each), **_fields(each)} for each in (before, op)]}
+            path, body = "batch", {"ops": [{"op": name_of(each), **_fields(each)} for each in (before, op)]}
         else:
-            path, body = _name(op), _fields(op)
+            path, body = name_of(op), _fields(op)
         return f"/v1/{path}", json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
     except (TypeError, ValueError, OverflowError) as error:
         raise StoreError("invalid", f"a field has the wrong type, or has no JSON: {error}") from None
 
 
-def _name(op: Op) -> str:
+def name_of(op: Op) -> str:
     return type(op).__name__.lower()
 
 

@@ -18,6 +18,7 @@ from ._holder import MAX_RESEND_SECONDS
 from ._options import Options
 from ._results import Results
 from ._store import Store
+from ._tracing import CallSpan
 from .ops import Claim, Record
 
 _detached: set[asyncio.Task[Any]] = set()  # An event loop holds its tasks only weakly.
@@ -25,6 +26,7 @@ _detached: set[asyncio.Task[Any]] = set()  # An event loop holds its tasks only 
 
 def wrap(
     store: Store,
+    namespace: str,
     options: Options,
     function: Callable[..., Any],
     reconcile: Callable[..., Any] | None,
@@ -45,6 +47,14 @@ def wrap(
         results()
 
     def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Invocation:
+        span = CallSpan(namespace)
+        try:
+            return bind(args, kwargs, span)
+        except Invalid:
+            with span:  # Otherwise the invocation starts the span, since a detached one outlives its caller.
+                raise
+
+    def bind(args: tuple[Any, ...], kwargs: dict[str, Any], span: CallSpan) -> _Invocation:
         arguments = parameters.bind(args, kwargs)
 
         def work(doubted: Record | None) -> Any:
@@ -54,7 +64,7 @@ def wrap(
             return function(*args, **kwargs)
 
         try:
-            return _Invocation(store, options, claim(arguments), results(), work)
+            return _Invocation(store, options, claim(arguments), results(), work, span)
         except NameError as error:
             raise Invalid(f"the return type of {function.__name__} must be defined in its module: {error}") from None
 
@@ -80,17 +90,26 @@ class _Invocation:
     claim: Claim
     results: Results
     work: Callable[[Record | None], Any]  # runs the function, or the reconciler on a record
+    span: CallSpan
     call: Work[Finished] | None = None
     job: Job | None = None  # the job that an async caller is running
     orphaned: bool = False  # A detached call's caller has been cancelled, so this job is the last.
 
     def run(self) -> Any:
+        with self.span:
+            return self._run()
+
+    async def run_async(self) -> Any:
+        with self.span:
+            return await self._run_async()
+
+    def _run(self) -> Any:
         jobs = queue.SimpleQueue[Job | None]()
         caller = Caller(self.results, jobs.put)
         try:
             call = self._start(caller)
             while job := jobs.get():
-                with job.running():
+                with job.running(), self.span.child(job):
                     job.start()
                     job.finish(self.work(job.doubted))
                 if caller.forked:
@@ -102,14 +121,14 @@ class _Invocation:
             raise
         return self._unpack(call.result())
 
-    async def run_async(self) -> Any:
+    async def _run_async(self) -> Any:
         jobs = asyncio.Queue[Job | None]()
         caller = Caller(self.results, jobs.put_nowait, asyncio.get_running_loop())
         try:
             call = self._start(caller)
             while job := await jobs.get():
                 self.job = job
-                with job.running():
+                with job.running(), self.span.child(job):
                     async with asyncio.timeout(self.options.timeout) as job.limit:
                         job.start()
                         job.finish(await self.work(job.doubted))
@@ -156,6 +175,7 @@ class _Invocation:
 
     def _unpack(self, finished: Finished) -> Any:
         job, record, problem = finished.job, finished.record, finished.problem
+        self.span.answer = record
         if job is None:
             return self.results.replay(record)
         if not job.succeeded:  # Fenced and Unrecorded would imply that the work succeeded.

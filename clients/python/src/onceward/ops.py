@@ -25,6 +25,7 @@ class Record:
     note: str = field(default="", repr=False)
     result: bytes = field(default=b"", repr=False)
     redacted: bool = False
+    traceparent: str = ""
     created_at: datetime | None = None
     updated_at: datetime | None = None
     lease_until: datetime | None = None
@@ -67,6 +68,7 @@ class Claim(Op):
     takeover: int | None = field(default=None, repr=False)
     reconcile: bool | None = None
     note: str | None = None
+    traceparent: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,3 +141,4 @@ class Mark(Op):
     attempt: str | None = field(default=None, repr=False)
     note: str | None = None
     result: bytes = field(default=b"", repr=False)
+    traceparent: str | None = None
