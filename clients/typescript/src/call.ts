@@ -11,6 +11,7 @@ import { now } from "./renewal.js";
 import { answerOf, type Store } from "./store.js";
 import { decode, encodeFailure, encodeValue } from "./stored.js";
 import { backOff } from "./time.js";
+import { traced, type Span } from "./tracing.js";
 import { resultOf } from "./verdicts.js";
 
 export interface Result<T> {
@@ -48,6 +49,8 @@ export class Call<I, T> {
   /** The first record that this try saw. */
   private first?: StoreRecord;
   private last?: StoreRecord;
+  /** The function has been started, in any try. */
+  private started = false;
 
   constructor(
     private readonly store: Store,
@@ -56,6 +59,7 @@ export class Call<I, T> {
     private readonly args: [I, ...unknown[]],
     private readonly work: () => T | PromiseLike<T>,
     private readonly signal: AbortSignal | undefined,
+    private readonly span: Span | undefined,
   ) {
     this.key = request.key;
   }
@@ -69,6 +73,9 @@ export class Call<I, T> {
       ending = await this.try();
     }
     const { code, value, record, key = record?.key ?? "", replayed = false, reconciled = false } = ending;
+    this.span?.describe(this.started
+      ? { code, outcome: code === "in_doubt" || code === "unrecorded" ? "doubt" : "run" }
+      : { code, outcome: replayed ? "replay" : "refusal", link: record?.traceparent });
     if (code) throw errorFor(code, ending, Boolean(reconcile ?? rerun));
     return { value: value as T, key, replayed, reconciled };
   }
@@ -161,13 +168,15 @@ export class Call<I, T> {
     }
   }
 
-  private start(holder: Holder, work: () => T | PromiseLike<T>): Promise<Ran<T>> {
-    return holder.run(work, this.settings.detach ? undefined : this.signal, () => checkUnchanged(this.settings, this.args, this.request));
+  private start(holder: Holder, name: "effect" | "reconcile", work: () => T | PromiseLike<T>): Promise<Ran<T>> {
+    const inSpan = () => traced(name, "INTERNAL", this.settings.namespace, async () => work());
+    return holder.run(this.span ? inSpan : work, this.settings.detach ? undefined : this.signal, () => checkUnchanged(this.settings, this.args, this.request));
   }
 
   /** Runs the function and records its outcome. `rerun` says that the grant came from taking over a key in doubt. */
   private async run(holder: Holder, rerun: boolean): Promise<Ending> {
-    const ran = await this.start(holder, this.work);
+    const ran = await this.start(holder, "effect", this.work);
+    this.started ||= ran.verdict !== "unstarted";
     if (ran.verdict === "done" || ran.verdict === "final") return this.commit(holder, ran);
     const failure = { cause: ran.error, transient: ran.verdict === "transient" };
     const note = (label: string) => withLine(this.request.note, label + messageOf(ran.error));
@@ -210,7 +219,7 @@ export class Call<I, T> {
   }
 
   private async reconcile(holder: Holder, taken: Answer, find: () => T | PromiseLike<T>): Next {
-    const found = await this.start(holder, find);
+    const found = await this.start(holder, "reconcile", find);
     if (found.verdict === "done" || found.verdict === "final") return { ...(await this.commit(holder, found)), replayed: true, reconciled: true };
     // The delay must be over before the question is asked, or a request could land just after the answer.
     const left = this.settings.settle - (taken.now.getTime() - (taken.record.quietSince ?? taken.now).getTime());

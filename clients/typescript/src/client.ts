@@ -1,7 +1,7 @@
 import { types } from "node:util";
 import { Call, type Result } from "./call.js";
 import { checkDuration } from "./check.js";
-import { errorFor } from "./errors.js";
+import { errorFor, type Code } from "./errors.js";
 import { grants } from "./grant.js";
 import { isPlain } from "./json.js";
 import { DAY } from "./limits.js";
@@ -11,7 +11,8 @@ import { locateServers, type ServerOptions } from "./servers.js";
 import { Share, type DirectoryOptions } from "./share.js";
 import { startStandby } from "./standby.js";
 import { Store } from "./store.js";
-import { Transport } from "./transport.js";
+import { TracedTransport } from "./traced-transport.js";
+import { traced } from "./tracing.js";
 
 export interface CallOptions {
   signal?: AbortSignal;
@@ -52,7 +53,7 @@ export class Client {
     if (cluster !== undefined && !/^[!-~]+$/.test(cluster)) throw new TypeError("cluster: must be the store's id, as onceward status shows it");
     const pin = { cluster };
     const share = (this.#share = directory && new Share(directory, pin));
-    this.#store = new Store(new Transport(share ? () => share.locate() : locateServers([target].flat(), options ?? {}), pin, timeout));
+    this.#store = new Store(new TracedTransport(share ? () => share.locate() : locateServers([target].flat(), options ?? {}), pin, timeout));
   }
 
   /**
@@ -83,16 +84,20 @@ export class Client {
   }
 
   async #call<I, T>(settings: Settings<I, T>, args: [I, ...unknown[]], work: () => T | PromiseLike<T>): Promise<Result<T>> {
+    const refuse = (code: Code, cause: unknown) => traced("do", "INTERNAL", settings.namespace, (span) => {
+      span?.describe({ outcome: "refusal", code });
+      return Promise.reject(errorFor(code, { cause }));
+    });
     // A function that close is waiting for may need its nested calls to finish.
-    if (this.#closing && !grants.getStore()) throw errorFor("unavailable", { cause: new StoreError("unavailable", "no", "the client is closed") });
+    if (this.#closing && !grants.getStore()) return refuse("unavailable", new StoreError("unavailable", "no", "the client is closed"));
     let request: Request;
-    try {
+    try { // This comes before any wait, in which the caller could change its arguments.
       request = requestOf(settings, args);
     } catch (cause) {
-      throw errorFor("invalid", { cause });
+      return refuse("invalid", cause);
     }
     await startStandby();
-    return new Call(this.#store, settings, request, args, work, signalIn(args.slice(1))).result();
+    return traced("do", "INTERNAL", settings.namespace, (span) => new Call(this.#store, settings, request, args, work, signalIn(args.slice(1)), span).result());
   }
 
   /** Asks for the right to run an effect. Run it only if the outcome is `claimed`. */

@@ -18,6 +18,8 @@ export interface StoreRecord {
   note: string;
   result?: Uint8Array;
   redacted: boolean;
+  /** The span of the call that was granted the key, in the W3C's form, if that call was traced. */
+  traceparent: string;
   createdAt?: Date;
   updatedAt?: Date;
   leaseUntil?: Date;
@@ -35,7 +37,7 @@ export interface Answer {
 
 interface Named { namespace?: string; key?: string; step?: string }
 interface Held { namespace?: string; key: string; token: number }
-interface Creating extends Named { fingerprint?: string; ttl?: number; attempt?: string; note?: string }
+interface Creating extends Named { fingerprint?: string; ttl?: number; attempt?: string; note?: string; traceparent?: string }
 
 /** The fields of each operation. Durations are in milliseconds, and a result that is text is stored as UTF-8. */
 export interface Operations {
@@ -104,10 +106,10 @@ export function parseReply(text: string): Reply {
 }
 
 export function fromWire({ outcome, now, record: wire }: WireAnswer): Answer {
-  const { namespace, state, key = "", fingerprint = "", step = "", token = 0, attempts = 0, note = "", redacted = false } = wire;
+  const { namespace, state, key = "", fingerprint = "", step = "", token = 0, attempts = 0, note = "", redacted = false, traceparent = "" } = wire;
   const date = (time?: string) => (time ? new Date(time) : undefined);
   const record: StoreRecord = {
-    namespace, key, state, fingerprint, step, token, attempts, note, redacted,
+    namespace, key, state, fingerprint, step, token, attempts, note, redacted, traceparent,
     createdAt: date(wire.created_at), updatedAt: date(wire.updated_at), leaseUntil: date(wire.lease_until),
     expiresAt: date(wire.expires_at), inDoubtSince: date(wire.in_doubt_since), quietSince: date(wire.quiet_since),
   };
