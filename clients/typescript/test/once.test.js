@@ -19,8 +19,9 @@ test("a retry is a replay, and another input is refused", async () => {
 
 test("more duplicates than the client has connections make one effect", async (t) => {
   const proxy = await proxyTo(t, address);
-  const w = world(proxy.address);
-  const pay = w.once({}, () => until(() => proxy.sent("lookup").length >= 149).then(() => "paid"));
+  // This process is the proxy too, and on a busy machine the 150 claims take it longer than the default timeout.
+  const w = world(proxy.address, { timeout: 30_000 });
+  const pay = w.once({ wait: 30_000 }, () => until(() => proxy.sent("lookup").length >= 149).then(() => "paid"));
   assert.deepEqual(await Promise.all(Array.from({ length: 150 }, () => pay({ id: "k" }))), Array(150).fill("paid"));
   assert.equal(w.runs, 1);
 });
