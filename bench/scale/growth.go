@@ -23,11 +23,6 @@ const (
 
 	// cycleTTL is short, so that the sweep has as much to do as the cycles.
 	cycleTTL = 2 * time.Second
-
-	// namespace holds both the keys that fill the store and those of the cycles. In a namespace of
-	// their own, the cycles' keys would sort apart from the rest and never be compacted with them,
-	// so the size of the store would hardly affect them.
-	namespace = "growth"
 )
 
 // size holds the figures that were measured at one number of keys.

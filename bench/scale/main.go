@@ -2,11 +2,12 @@
 
 // Command scale measures what happens to a local three-node cluster as it grows and as it ages:
 //
-//	go run ./bench/scale [growth] [steady]
+//	go run ./bench/scale [growth] [steady] [footprint]
 //
 // The part named growth fills a cluster to each of several sizes, and measures it at each. The part
 // named steady holds a cluster under a fixed load whose records expire, and compares it with a
-// cluster that neither sweeps nor takes snapshots.
+// cluster that neither sweeps nor takes snapshots. The part named footprint, which runs only if it is
+// named, finds the most disk and memory that a node takes under such a load.
 //
 // The program checks every answer, but passes no judgement on the figures. It needs Linux, because
 // it reads the nodes' memory use from /proc.
@@ -46,11 +47,11 @@ func main() {
 	}
 }
 
-// experiment holds what both parts need: the options, the binary and a scratch directory.
+// experiment holds what all parts need: the options and a scratch directory.
 type experiment struct {
 	options
-	binary, dir string
-	log         io.Writer
+	dir string
+	log io.Writer
 }
 
 func run(ctx context.Context, opts options, stdout, stderr io.Writer) (err error) {
@@ -59,10 +60,12 @@ func run(ctx context.Context, opts options, stdout, stderr io.Writer) (err error
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(e.dir)) }()
-	e.logf("building onceward in %s, which is deleted afterwards", e.dir)
-	e.binary = filepath.Join(e.dir, "onceward")
-	if err := launch.Build(ctx, e.binary, "-buildvcs=false"); err != nil {
-		return err
+	if e.binary == "" {
+		e.logf("building onceward in %s, which is deleted afterwards", e.dir)
+		e.binary = filepath.Join(e.dir, "onceward")
+		if err := launch.Build(ctx, e.binary, "-buildvcs=false"); err != nil {
+			return err
+		}
 	}
 
 	r := report{LogStore: opts.logStore}
@@ -76,6 +79,9 @@ func run(ctx context.Context, opts options, stdout, stderr io.Writer) (err error
 	}
 	if opts.steady && err == nil {
 		r.Steady, err = e.measureSteady(ctx)
+	}
+	if opts.footprint && err == nil {
+		r.Footprint, err = e.measureFootprint(ctx)
 	}
 	// Report even after a failure. What was measured before it took minutes, and is still true.
 	return errors.Join(err, r.print(stdout), r.save(opts.json, opts.plot))
@@ -100,5 +106,10 @@ func (e *experiment) withCluster(ctx context.Context, flags []string, f func(*la
 		return err
 	}
 	defer store.Close()
+	if e.allHistory {
+		if _, err := store.Admin().SetPolicy(ctx, api.SetPolicy{Namespace: namespace, History: api.HistoryAll}); err != nil {
+			return err
+		}
+	}
 	return f(cluster, store)
 }

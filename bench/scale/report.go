@@ -22,10 +22,12 @@ type report struct {
 	Growth   []size  `json:"growth,omitempty"`
 	Against  []size  `json:"growth_against,omitempty"` // the same, of the binary in --against
 	Steady   *steady `json:"steady,omitempty"`
+
+	Footprint *footprint `json:"footprint,omitempty"`
 }
 
 func (r report) save(jsonPath, plotPath string) (err error) {
-	if r.Growth == nil && r.Steady == nil {
+	if r.Growth == nil && r.Steady == nil && r.Footprint == nil {
 		return nil // nothing was measured, so keep the files of an earlier run
 	}
 	if jsonPath != "" {
@@ -48,6 +50,9 @@ func (r report) print(w io.Writer) error {
 	}
 	if r.Steady != nil {
 		r.Steady.print(table)
+	}
+	if r.Footprint != nil {
+		r.Footprint.print(table)
 	}
 	return table.Flush()
 }

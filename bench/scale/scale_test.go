@@ -54,6 +54,13 @@ func TestPeaksByThird(t *testing.T) {
 	}
 }
 
+func TestAFootprintHasTheFullestMomentAndTheLargestOfEachPart(t *testing.T) {
+	got := footprintOf(phase{Disk: []diskSample{{0, diskUse{1, 5, 1}}, {1, diskUse{4, 2, 2}}, {2, diskUse{2, 0, 3}}}}, 3*time.Second)
+	if got.DiskPeaks != [3]uint64{7, 8, 5} || got.Parts != (diskUse{4, 5, 3}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestFlags(t *testing.T) {
 	o, err := parse([]string{"growth", "--keys", "2_000, 1000,2000"})
 	if err != nil || !o.growth || o.steady || !slices.Equal(o.sizes, []uint64{1000, 2000}) {

@@ -51,6 +51,8 @@ type phase struct {
 	Snapshots []snapshot   `json:"snapshots"`
 	Disk      []diskSample `json:"disk_bytes"`
 	P99s      []float64    `json:"claim_p99_ms_by_second"`
+
+	PeakMemory uint64 `json:"peak_memory_bytes"` // of the node that took the most
 }
 
 func (e *experiment) measureSteady(ctx context.Context) (_ *steady, err error) {
@@ -74,10 +76,10 @@ func (e *experiment) measurePhase(ctx context.Context, length, ttl time.Duration
 	}
 	err = e.withCluster(ctx, flags, func(cluster *launch.Cluster, store *api.Store) error {
 		warmup := load.Config{Callers: callers, Rate: float64(e.rate), Duration: max(min(length/20, 3*time.Second), minDuration)}
-		if _, err := load.Run(ctx, warmup, checked.New(store, "steady", ttl).Cycle); err != nil {
+		if _, err := load.Run(ctx, warmup, checked.New(store, namespace, ttl).Cycle); err != nil {
 			return err
 		}
-		p, err = e.holdRate(ctx, cluster, checked.New(store, "steady", ttl), length, ttl)
+		p, err = e.holdRate(ctx, cluster, checked.New(store, namespace, ttl), length, ttl)
 		return err
 	})
 	return p, err
@@ -98,11 +100,16 @@ func (e *experiment) holdRate(ctx context.Context, cluster *launch.Cluster, reco
 		return records.Commit(ctx, grant)
 	})
 	stopWatching()
+	var memory uint64
+	for _, node := range cluster.Nodes {
+		peak, unread := peakMemory(node.PID())
+		memory, err = max(memory, peak), errors.Join(err, unread)
+	}
 	if err = errors.Join(err, seen.err); err != nil {
 		return phase{}, err
 	}
 	return phase{
-		Seconds: length.Seconds(), Behind: m.Behind, Missed: m.Missed,
+		Seconds: length.Seconds(), Behind: m.Behind, Missed: m.Missed, PeakMemory: memory,
 		Snapshots: seen.snapshots, Disk: seen.disk, P99s: claims.p99s(),
 		Claims:          claims.during(func(_, end time.Duration) bool { return ttl > length || end > ttl }),
 		AroundSnapshots: claims.during(near(seen.snapshots)),
