@@ -9,7 +9,7 @@ type Code string
 const (
 	Invalid      Code = "invalid"      // a field is wrong; the detail names it
 	Unauthorized Code = "unauthorized" // no valid access token
-	Forbidden    Code = "forbidden"    // not allowed for this caller
+	Forbidden    Code = "forbidden"    // not allowed for this caller, or the namespace is not in this store
 	TooLarge     Code = "too_large"    // a size or count; the detail names the limit
 	Overloaded   Code = "overloaded"   // a queue is full; try again later
 	Unavailable  Code = "unavailable"  // no leader, no quorum, closed, failed, or timed out

@@ -28,6 +28,7 @@ const (
 	// These concern a whole namespace, and have no key.
 	EventPurge  EventOp = "purge"
 	EventPolicy EventOp = "policy" // its note says what was set
+	EventMove   EventOp = "move"   // its note has the new [Stage]
 )
 
 // Event is one thing that happened to a key or to a namespace.

@@ -32,6 +32,10 @@ type Namespace struct {
 	Name string `json:"namespace"`
 	Policy
 
+	// Owner is the id of the store that decides over the namespace. It is empty while that is serving.
+	Stage Stage  `json:"stage"`
+	Owner string `json:"owner,omitempty"`
+
 	Records int64 `json:"records"`
 	Open    int64 `json:"open"`
 	InDoubt int64 `json:"in_doubt"`

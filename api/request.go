@@ -6,7 +6,7 @@ import (
 )
 
 // Request is a call that concerns more than one record: a [History], [Events], [RedactMany],
-// [Scrub], [Purge], [SetPolicy] or [Namespaces], passed by value. Each is safe to repeat.
+// [Scrub], [Purge], [SetPolicy], [Move] or [Namespaces], passed by value. Each is safe to repeat.
 type Request interface {
 	// prepareRequest checks the request and fills in its defaults.
 	prepareRequest() (Request, *Error)

@@ -28,6 +28,25 @@ import (
 // happened after [api.Summary.Now], so it grants no key until [api.Admin.Resume] is called. Once it
 // has been resumed under Open, it stays standalone.
 func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, error) {
+	return RestoreWith(ctx, dir, from, RestoreOptions{})
+}
+
+// RestoreOptions say which namespaces to restore. A backup that was made while a namespace was closed
+// for a move needs one of them, so that the move cannot copy the whole store by mistake.
+type RestoreOptions struct {
+	// Namespaces are those to move. Each must have been closed when the backup was made. The new store
+	// serves each only once it has been handed over, and refuses all others; see [api.Admin.Move].
+	Namespaces []string
+
+	// AllNamespaces restores the whole store, in place of one that is lost.
+	AllNamespaces bool
+}
+
+// RestoreWith is [Restore] with options.
+func RestoreWith(ctx context.Context, dir string, from io.Reader, opts RestoreOptions) (api.Summary, error) {
+	if opts.AllNamespaces && len(opts.Namespaces) > 0 {
+		return api.Summary{}, errors.New("restore either some namespaces or all of them")
+	}
 	d, err := datadir.Fresh(dir)
 	if err != nil {
 		return api.Summary{}, err
@@ -37,7 +56,7 @@ func Restore(ctx context.Context, dir string, from io.Reader) (api.Summary, erro
 	if err != nil {
 		return api.Summary{}, err
 	}
-	summary, err := state.Load(ctx, offlineConfig(d), r)
+	summary, err := state.Load(ctx, offlineConfig(d), r, state.Part{Namespaces: opts.Namespaces, All: opts.AllNamespaces})
 	if err == nil {
 		err = timekeeper.Inherit(d, r.Head.ClockGap)
 	}

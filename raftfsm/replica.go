@@ -97,7 +97,7 @@ func (n *node) startReplica(found []members.Contact) error {
 		Report: r.report, Await: r.await, OnReplies: r.leaderLog.raiseVersion,
 	})
 	r.pipeline = driver.NewPipeline(driver.PipelineConfig{
-		Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Fatal: n.fatal, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
+		StoreID: r.cluster, Log: r.leaderLog, Machine: r.machine, Clock: n.clock, Fatal: n.fatal, Logger: n.opts.Logger, Meters: n.meters, Space: n.space,
 		Writers: entriesInFlight, FarWriters: farEntriesInFlight, Readers: probesInFlight, Trailing: minTrailing, Scrubbed: r.scrubbed,
 	})
 	r.leaderSide = &leaderSide{r.pipeline, r}

@@ -31,7 +31,7 @@ func TestEachRouteNeedsItsRole(t *testing.T) {
 	for level, paths := range []string{
 		1: "/metrics /v1/status /v1/members /v1/lookup /v1/list /v1/batch /v1/stream /v1/history /v1/events /v1/namespaces",
 		2: "/v1/claim /v1/commit /v1/renew /v1/abandon /v1/release /v1/seal /v1/mark /v1/redact /v1/redact/many /v1/scrub",
-		3: "/v1/purge /v1/namespaces/set /v1/reopen /v1/resume /v1/hash /v1/backup /v1/members/add /v1/members/move /v1/members/remove " +
+		3: "/v1/purge /v1/namespaces/set /v1/namespaces/move /v1/reopen /v1/resume /v1/hash /v1/backup /v1/members/add /v1/members/move /v1/members/remove " +
 			"/debug/pprof/profile /debug/pprof/allocs /debug/pprof/goroutine /debug/pprof/heap",
 	} {
 		for path := range strings.FieldsSeq(paths) {

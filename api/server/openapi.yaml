@@ -272,6 +272,19 @@ paths:
           description: The namespace as it now is.
           content: {application/json: {schema: {$ref: "#/components/schemas/NamespaceState"}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/namespaces/move:
+    parameters: *headers
+    post:
+      operationId: move
+      summary: Take one step in moving a namespace to a store of its own
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Move"}}}
+      responses:
+        "200":
+          description: Where the namespace now stands.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Moved"}}}
+        default: {$ref: "#/components/responses/Error"}
   /v1/status:
     get:
       operationId: status
@@ -429,7 +442,7 @@ components:
     Mismatch: {description: "`mismatch`.", content: *answer}
     Error:
       description: >-
-        `invalid` 400 (404 or 405 for a path or method), `unauthorized` 401, `forbidden` 403, `too_large` 413,
+        `invalid` 400 (404 or 405 for a path or method), `unauthorized` 401, `forbidden` 403 (also for a namespace that another store owns), `too_large` 413,
         `overloaded` 429 with Retry-After, `unavailable` 503, `paused` 503 (the store was restored, and grants no key until
         it is resumed), `no_space` 507, `over_limit` 429 (the detail starts with the limit), `trimmed` 410 (events after the cursor are gone).
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
@@ -620,6 +633,24 @@ components:
         rate: &rate {type: integer, minimum: 0, maximum: 1000000, nullable: true, description: New records a second.}
         history: &history {type: string, nullable: true, enum: [exceptions, all, null]}
         keep_history: *duration
+    Move:
+      type: object
+      description: >-
+        Send `close` to the old store, back that up, and restore the namespace. Then send `ticket` to the new store, `hand_over` to the old,
+        and `open` to the new. Until the hand-over, `open` on the old store calls the move off. Each is safe to repeat.
+      additionalProperties: false
+      required: [namespace, action]
+      properties:
+        namespace: *anyNamespace
+        action: {type: string, enum: [close, ticket, hand_over, open]}
+        ticket: {type: string, minLength: 1, maxLength: 256, nullable: true, description: For `hand_over`.}
+        receipt: {type: string, minLength: 1, maxLength: 256, nullable: true, description: For `open` on the new store.}
+        take_from:
+          type: string
+          minLength: 1
+          maxLength: 256
+          nullable: true
+          description: For `open`, the id of an owner that is lost for good. Keys that have run there can run again.
 
     PlaceMember:
       type: object
@@ -704,7 +735,7 @@ components:
         namespace: {type: string}
         key: {type: string}
         step: {type: string}
-        op: {type: string, description: "claim, mark, renew, commit, abandon, release, seal, reopen, doubt, takeover, reconcile, fenced, redact, purge or policy."}
+        op: {type: string, description: "claim, mark, renew, commit, abandon, release, seal, reopen, doubt, takeover, reconcile, fenced, redact, purge, policy or move."}
         state: {$ref: "#/components/schemas/State"}
         token: *token
         actor: {type: string, description: "The access token's name, or the local user."}
@@ -732,6 +763,15 @@ components:
         done: &nodes {type: array, items: {type: string}}
         busy: *nodes
         silent: *nodes
+    Moved:
+      type: object
+      required: [namespace, stage]
+      properties:
+        namespace: {type: string}
+        stage: &stage {type: string, description: "serving, closed, arriving or elsewhere."}
+        owner: &owner {type: string, description: "The id of the store that decides over the namespace, unless it is serving."}
+        ticket: {type: string}
+        receipt: {type: string}
     NamespaceState:
       type: object
       description: A limit that is not set is left out. An expired record counts until it is swept.
@@ -744,6 +784,8 @@ components:
         rate: *rate
         history: *history
         keep_history: *duration
+        stage: *stage
+        owner: *owner
         records: &total {type: integer, format: int64}
         open: *total
         in_doubt: *total

@@ -61,17 +61,24 @@ func readBackup(cmd *cobra.Command, path, doing string, read func(io.Reader) (ap
 	return summary, nil
 }
 
-// makeStore calls build, which makes a store in o.data from old records, and describes that store.
-// It then says what the store does not know, and how to bring it into service.
-func (o *offlineFlags) makeStore(cmd *cobra.Command, did string, build func() (api.Summary, error)) error {
+// build calls fill, which makes a store in o.data from old records, and describes that store.
+func (o *offlineFlags) build(cmd *cobra.Command, did string, fill func() (api.Summary, error)) (api.Summary, error) {
 	if o.data == "" {
-		return errors.New("--data: required; it is the directory")
+		return api.Summary{}, errors.New("--data: required; it is the directory")
 	}
-	s, err := build()
+	s, err := fill()
+	if err != nil {
+		return s, err
+	}
+	return s, printSummary(cmd.OutOrStdout(), o.json, did, s)
+}
+
+// makeStore is like build. It then says what the store does not know, and how to bring it into service.
+func (o *offlineFlags) makeStore(cmd *cobra.Command, did string, fill func() (api.Summary, error)) error {
+	s, err := o.build(cmd, did, fill)
 	if err != nil {
 		return err
 	}
-	err = printSummary(cmd.OutOrStdout(), o.json, did, s)
 	fmt.Fprintf(cmd.ErrOrStderr(), `
 What the store answered after %s is not here.
 %s
@@ -79,5 +86,5 @@ What the store answered after %s is not here.
 For a store that has no server, leave out step 1, mark with --data, and run: onceward resume --data %s
 That makes it a standalone store for good.
 `, cmp.Or(display.Time(s.Now), "its start"), stepsAfterLoss, display.Printable(display.ShellWord(o.data)))
-	return err
+	return nil
 }

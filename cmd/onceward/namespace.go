@@ -19,9 +19,9 @@ import (
 )
 
 func newNamespace() *cobra.Command {
-	return newGroup("namespace", "Show what each namespace holds, and set its limits",
-		"Show what each namespace holds, and set its limits. A namespace needs no creating, and has no limits at first.",
-		newNamespaceList(), newNamespaceSet())
+	return newGroup("namespace", "Show what each namespace holds, set its limits, or move it",
+		"Show what each namespace holds, and set its limits. A namespace needs no creating, and has no limits at first.\n\n"+stepsOfAMove,
+		append(newMoveCommands(), newNamespaceList(), newNamespaceSet())...)
 }
 
 func newNamespaceList() *cobra.Command {
@@ -138,13 +138,13 @@ func printNamespaces(w io.Writer, namespaces []api.Namespace, heading, asJSON bo
 	size := func(n int64) string { return humanize.IBytes(uint64(n)) }
 	t := display.NewTable(w)
 	if heading {
-		t.Row("NAMESPACE", "RECORDS", "OPEN", "IN DOUBT", "BYTES", "HISTORY", "MAX BYTES", "MAX TTL", "MAX OPEN", "RATE", "KEEPS")
+		t.Row("NAMESPACE", "RECORDS", "OPEN", "IN DOUBT", "BYTES", "HISTORY", "MAX BYTES", "MAX TTL", "MAX OPEN", "RATE", "KEEPS", "STAGE", "OWNER")
 	}
 	for _, n := range namespaces {
 		t.Row(n.Name, count(n.Records), count(n.Open), count(n.InDoubt), size(n.Bytes), size(n.HistoryBytes),
 			cmp.Or(display.UnlessZero(n.MaxBytes, size), "-"), cmp.Or(display.UnlessZero(n.MaxTTL, duration.Format), "-"),
 			cmp.Or(display.UnlessZero(n.MaxOpen, count), "-"), cmp.Or(display.UnlessZero(n.Rate, count), "-"),
-			fmt.Sprint(n.History, " for ", duration.Format(n.KeepHistory)))
+			fmt.Sprint(n.History, " for ", duration.Format(n.KeepHistory)), string(n.Stage), cmp.Or(n.Owner, "-"))
 	}
 	return t.Flush()
 }

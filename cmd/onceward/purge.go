@@ -74,8 +74,15 @@ func (p *purgeCommand) run(cmd *cobra.Command, _ []string) error {
 			return err
 		}
 		return finishErasure(cmd, job, p.wait, p.json,
-			fmt.Sprintf("Deleted %s in the namespace %q. Their keys can run again.", english.Plural(job.Records, "record", ""), p.namespace))
+			fmt.Sprintf("Deleted %s in the namespace %q. %s", english.Plural(job.Records, "record", ""), p.namespace, afterPurge(page.Namespaces[0])))
 	})
+}
+
+func afterPurge(n api.Namespace) string {
+	if n.Stage == api.StageElsewhere {
+		return "No key can run again, because the namespace belongs to the store " + n.Owner + "."
+	}
+	return "Their keys can run again."
 }
 
 func (p *purgeCommand) confirm(cmd *cobra.Command, n api.Namespace) error {
@@ -84,8 +91,8 @@ func (p *purgeCommand) confirm(cmd *cobra.Command, n api.Namespace) error {
 			return err
 		}
 	}
-	warning := fmt.Sprintf("The namespace %q has %s, of which %d pending or in doubt. Once they are deleted, their keys can run again.",
-		n.Name, english.Plural(int(n.Records), "record", ""), n.Open)
+	warning := fmt.Sprintf("The namespace %q has %s, of which %d pending or in doubt, and all would be deleted. %s",
+		n.Name, english.Plural(int(n.Records), "record", ""), n.Open, afterPurge(n))
 	switch {
 	case p.yes:
 		return nil

@@ -68,7 +68,7 @@ func New(registry prometheus.Registerer) *Meters {
 		}),
 		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: NamespaceRefusals,
-			Help: "Writes that this node has refused, as the leader, for a limit, a full disk or a full queue.",
+			Help: "Writes that this node has refused, as the leader, for a limit, a move, a full disk or a full queue.",
 		}, []string{"namespace", "code"}),
 		refused:       map[string]bool{},
 		takeovers:     counter("onceward_takeovers_total", "Takeovers that this node has granted."),
@@ -76,7 +76,7 @@ func New(registry prometheus.Registerer) *Meters {
 		leaderChanges: counter("onceward_leader_changes_total", "Elections whose winner this node has seen."),
 	}
 	m.reads, m.writes = m.calls.WithLabelValues("read"), m.calls.WithLabelValues("write")
-	for _, code := range []api.Code{api.OverLimit, api.NoSpace, api.Overloaded} {
+	for _, code := range []api.Code{api.OverLimit, api.NoSpace, api.Overloaded, api.Forbidden} {
 		m.refusals.WithLabelValues("", string(code))
 	}
 	for _, kind := range wire.Kinds() {
@@ -96,7 +96,7 @@ var (
 	outcomes = []api.Outcome{
 		api.Claimed, api.OK, api.Replay, api.InProgress, api.InDoubt, api.StepHeld, api.Stale, api.Mismatch, api.Sealed, api.Expired,
 	}
-	codes = []api.Code{api.Invalid, api.TooLarge, api.Overloaded, api.Unavailable, api.NoSpace, api.OverLimit, api.Paused}
+	codes = []api.Code{api.Invalid, api.TooLarge, api.Overloaded, api.Unavailable, api.NoSpace, api.OverLimit, api.Paused, api.Forbidden}
 )
 
 // Register adds the meters to the registry, along with gauges that call status at each scrape.

@@ -93,7 +93,7 @@ func start(dir *datadir.Dir, opts Options) (*Backend, error) {
 	}
 	return &Backend{dir: dir, log: log, Pipeline: pipeline.New(pipeline.Config{
 		Log: log, Machine: log.machine, Clock: keeper, Fatal: cfg.Fatal, Logger: cfg.Logger, Meters: log.meters, Space: cfg.Space,
-		Writers: 1, Readers: runtime.GOMAXPROCS(0),
+		StoreID: cmp.Or(id.StoreID(), dir.NewID()), Writers: 1, Readers: runtime.GOMAXPROCS(0),
 		Scrubbed: func(context.Context) map[string]uint64 { return map[string]uint64{nodeName: log.machine.Scrubbed()} },
 	})}, nil
 }
@@ -147,6 +147,18 @@ func (e *Backend) Resume(ctx context.Context) error {
 	return e.Pipeline.Resume(ctx)
 }
 
+// Request implements the backend of [api.Store.Request]. Closing a namespace, or a ticket, names the store
+// by its id, which a restored directory would change by starting a cluster. So these too make it standalone.
+func (e *Backend) Request(ctx context.Context, request api.Request) (any, error) {
+	reply, err := e.Pipeline.Request(ctx, request)
+	if move, ok := request.(api.Move); ok && move.Action != api.MoveOpen && err == nil {
+		if err := e.becomeStandalone(); err != nil {
+			return nil, fault.Unknown("%w", err)
+		}
+	}
+	return reply, err
+}
+
 // becomeStandalone records in a new or restored directory that it is a standalone store, and gives
 // the store its id.
 func (e *Backend) becomeStandalone() error {
@@ -156,7 +168,7 @@ func (e *Backend) becomeStandalone() error {
 	if id.ClusterID != "" || e.closed.Load() {
 		return nil
 	}
-	id.Mode, id.ClusterID = datadir.Standalone, cmp.Or(id.StoreID(), e.dir.NewID())
+	id.Mode, id.ClusterID = datadir.Standalone, e.StoreID
 	return e.dir.Save(id)
 }
 

@@ -54,6 +54,7 @@ type Log interface {
 
 // Config says what a pipeline runs on.
 type Config struct {
+	StoreID string
 	Log     Log
 	Machine *state.Machine
 	Clock   *timekeeper.Keeper

@@ -26,9 +26,10 @@ type refusal struct {
 	code      api.Code
 }
 
-// noteRefusal tells the operator which namespace has met a limit, a full disk or a full queue.
+// noteRefusal tells the operator which namespace has met a limit, a full disk or a full queue, or
+// is still being sent here though it has moved.
 func (p *Pipeline) noteRefusal(op api.Op, err *api.Error) {
-	if err.Code != api.OverLimit && err.Code != api.NoSpace && err.Code != api.Overloaded {
+	if err.Code != api.OverLimit && err.Code != api.NoSpace && err.Code != api.Overloaded && err.Code != api.Forbidden {
 		return
 	}
 	r := refusal{wire.Flatten(op).Namespace, err.Code}

@@ -31,6 +31,8 @@ func (p *Pipeline) Request(ctx context.Context, request api.Request) (any, error
 		return runInSlot(ctx, p, p.listing, func(context.Context) (api.EventPage, error) { return p.events(r) })
 	case api.SetPolicy:
 		return p.setPolicy(ctx, r)
+	case api.Move:
+		return p.move(ctx, r)
 	case api.RedactMany:
 		return p.redactMany(ctx, r)
 	case api.Purge:
@@ -99,6 +101,9 @@ func (p *Pipeline) redactMany(ctx context.Context, r api.RedactMany) (api.Erased
 		selection.Scopes = scopes.PrefixesOf(r.Scope)
 	}
 	found, err := p.selectKeys(ctx, selection)
+	if err == nil { // To find nothing in a stale copy must not pass for an erasure.
+		err = p.Machine.Serves(r.Namespace)
+	}
 	if err != nil || len(found.Keys) == 0 {
 		return found.Erased, err
 	}
@@ -116,7 +121,7 @@ func (p *Pipeline) redactMany(ctx context.Context, r api.RedactMany) (api.Erased
 func (p *Pipeline) purge(ctx context.Context, r api.Purge) (api.Erased, error) {
 	selection := state.Selection{Namespace: r.Namespace, Cursor: r.Cursor, Purge: true}
 	if r.Cursor == "" {
-		err := p.do(ctx, &wire.Task{Kind: wire.Task_BEGIN_PURGE, Namespace: r.Namespace})
+		_, err := p.doIfAllowed(ctx, &wire.Task{Kind: wire.Task_BEGIN_PURGE, Namespace: r.Namespace})
 		if err == nil {
 			p.Logger.Warn("a purge has begun", "namespace", r.Namespace, "actor", p.actorOf(ctx))
 		}

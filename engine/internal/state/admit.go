@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -10,8 +11,8 @@ import (
 )
 
 // A write that the rules have decided on may still be refused, because the store is paused, a disk is
-// nearly full or a namespace is at a limit. Like the rules, these refusals can change only with a new
-// version. None of them keeps a holder from settling its key.
+// nearly full, or a namespace is closed or at a limit. Like the rules, these refusals can change only with
+// a new version. None of them keeps a holder from settling its key.
 
 // maxCheapGrants is how many grants a key may have before its takeovers need room, as new records do.
 // Each adds to the history, so a reconciler in a loop could otherwise fill the disk.
@@ -52,6 +53,9 @@ func (w *write) needsRoom() bool {
 
 // admit returns why the write must be refused, or nil. The row is nil under version 1.
 func (m *meta) admit(w *write, entry *Entry, row *StoredNamespace) *api.Error {
+	if refusal := cmp.Or(m.moves.admitAny(rules.Name{Namespace: w.Facts.Record.Namespace}), m.moves.admitWrite(w)); refusal != nil {
+		return refusal
+	}
 	if entry.NoSpace {
 		if refusal := m.admitOnFullDisk(w, entry.Spared, row); refusal != nil {
 			return refusal

@@ -137,14 +137,15 @@ func (b *buffer) decide(ops []api.Op, entry *Entry, budget *answerBudget, result
 	decision := rules.Decide(ops[0], facts)
 	w := write{ops[0], &facts, &decision, isMarker(ops)}
 	_, redacts := w.op.(api.Redact)
+	judged := decision.Effect != rules.None || b.moves.admitAny(facts.Record.Name) != nil
 
 	var row *StoredNamespace
-	if b.counted && (decision.Effect != rules.None || decision.Outcome == api.Stale || redacts) {
+	if b.counted && (judged || decision.Outcome == api.Stale || redacts) {
 		if row, err = b.row(facts.Record.Namespace); err != nil {
 			return err
 		}
 	}
-	if decision.Effect != rules.None {
+	if judged {
 		if refusal := b.admit(&w, entry, row); refusal != nil {
 			*result = api.Result{Err: refusal}
 			if row != nil && refusal.Code != api.Paused {
@@ -162,6 +163,9 @@ func (b *buffer) decide(ops []api.Op, entry *Entry, budget *answerBudget, result
 	b.adjustForRestore(&result.Record)
 	if !budget.admit(result) {
 		return nil
+	}
+	if decision.Effect != rules.None || redacts {
+		b.revise(facts.Record.Namespace)
 	}
 	if row != nil {
 		actor := cmp.Or(facts.Actor, entry.Actor)

@@ -33,10 +33,11 @@ func (m *Machine) Backup(ctx context.Context, index uint64, head backup.Head, ou
 	})
 }
 
-// Load creates a durable state in cfg.Dir from a backup, and then checks it.
-func Load(ctx context.Context, cfg Config, from *backup.Reader) (summary api.Summary, _ error) {
+// Load creates a durable state in cfg.Dir from a part of a backup, and then checks it.
+func Load(ctx context.Context, cfg Config, from *backup.Reader, part Part) (summary api.Summary, _ error) {
 	cfg.Create, cfg.Sync = true, false
 	var end backup.End
+	picked := &sieve{Part: part, source: from.Head.Cluster}
 	err := cfg.Fatal.Run(func() error {
 		g, err := openGenerations(cfg)
 		if err != nil {
@@ -46,27 +47,33 @@ func Load(ctx context.Context, cfg Config, from *backup.Reader) (summary api.Sum
 		if err != nil {
 			return errors.Join(err, g.close())
 		}
-		end, err = fill(ctx, db.DB, from)
+		end, err = fill(ctx, db.DB, from, picked)
 		return errors.Join(err, db.Close(), g.close())
 	})
 	if err != nil {
 		return summary, err
 	}
 	summary, err = Check(ctx, cfg)
-	if err == nil && (summary.Records != end.Records || summary.Index != from.Head.Index) {
+	if err == nil && (summary.Records+picked.skipped != end.Records || summary.Index != from.Head.Index) {
 		err = errors.New("the backup does not hold what it says that it does")
 	}
 	summary.Cluster = from.Head.Cluster
 	return summary, err
 }
 
-// fill copies the keys and values of a backup into db.
-func fill(ctx context.Context, db *pebble.DB, from *backup.Reader) (backup.End, error) {
+// fill copies into db the keys and values of a backup that pass the sieve.
+func fill(ctx context.Context, db *pebble.DB, from *backup.Reader, picked *sieve) (backup.End, error) {
 	batch := db.NewBatch()
 	defer batch.Close()
 	commit := func() error {
 		defer batch.Reset()
 		return cmp.Or(batch.Commit(pebble.NoSync), ctx.Err())
+	}
+	store := func(key, value []byte) error {
+		if err := batch.Set(key, value, nil); err != nil || batch.Len() < maxBufferBytes {
+			return err
+		}
+		return commit()
 	}
 	var last []byte
 	end, err := from.Each(func(key, value []byte) error {
@@ -74,11 +81,14 @@ func fill(ctx context.Context, db *pebble.DB, from *backup.Reader) (backup.End, 
 			return errors.New("the backup has a key out of place")
 		}
 		last = append(last[:0], key...)
-		if err := batch.Set(key, value, nil); err != nil || batch.Len() < maxBufferBytes {
-			return err
+		if kept, err := picked.keeps(key, value); err != nil || !kept {
+			return cmp.Or(err, ctx.Err())
 		}
-		return commit()
+		return store(key, value)
 	})
+	if err == nil {
+		err = picked.finish(store)
+	}
 	if err != nil {
 		return end, err
 	}

@@ -58,7 +58,7 @@ func load(tb testing.TB, fs vfs.FS, pairs map[string]string) error {
 	must(tb, w.Finish(end))
 	r, err := backup.NewReader(&data)
 	must(tb, err)
-	_, err = Load(tb.Context(), testConfig(fs), r)
+	_, err = Load(tb.Context(), testConfig(fs), r, Part{All: true})
 	return err
 }
 

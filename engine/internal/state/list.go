@@ -32,7 +32,13 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 	if err != nil {
 		return page, err
 	}
+	var refusal *api.Error // An error from the function below would stop the machine.
 	err = m.readWritten(func(r *reader, at meta) error {
+		if !list.AllNamespaces {
+			if refusal = at.moves.admitAny(rules.Name{Namespace: list.Namespace, Key: list.Prefix}); refusal != nil {
+				return nil
+			}
+		}
 		names, err := r.scan(from, to)
 		if err != nil {
 			return err
@@ -43,6 +49,9 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 		}
 		return errors.Join(err, names.Close())
 	})
+	if err == nil && refusal != nil {
+		return page, refusal
+	}
 	return page, err
 }
 

@@ -27,6 +27,8 @@ type meta struct {
 	counted    bool   // the state has rows, leases and events; see [buffer.countAll]
 	totalBytes int64  // of all rows, history included
 	trimmedTo  uint64 // the highest of any row
+
+	moves moves
 }
 
 // initialMeta is the state before the first entry.
@@ -94,6 +96,7 @@ func (m meta) encode() ([]byte, error) {
 		Version: uint32(m.Version), Index: m.Index, Clock: int64(m.Clock),
 		LastToken: uint64(m.lastToken), SweptTo: int64(m.sweptTo), Paused: m.Paused, RestoredAt: int64(m.restoredAt),
 		Counted: m.counted, Bytes: m.totalBytes, LastEvent: m.LastEvent, TrimmedTo: m.trimmedTo, ScrubIndex: m.ScrubIndex, ScrubDue: int64(m.ScrubDue),
+		Moves: m.moves.list, Origin: m.moves.origin,
 	}
 	for _, down := range m.downtimes {
 		stored.Downtimes = append(stored.Downtimes, &StoredInterval{After: int64(down.After), Before: int64(down.Before)})
@@ -120,6 +123,7 @@ func decodeMeta(value []byte) (meta, error) {
 		sweptTo:    clock.Time(s.SweptTo),
 		restoredAt: clock.Time(s.RestoredAt),
 		counted:    s.Counted, totalBytes: s.Bytes, trimmedTo: s.TrimmedTo,
+		moves: moves{s.Moves, s.Origin},
 	}
 	for _, down := range s.Downtimes {
 		m.downtimes = append(m.downtimes, clock.Interval{After: clock.Time(down.After), Before: clock.Time(down.Before)})

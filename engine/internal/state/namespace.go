@@ -137,7 +137,9 @@ func (m *Machine) Namespaces(n api.Namespaces) (page api.NamespacePage, _ error)
 		err := r.eachLapsed(at.Clock, func(name rules.Name) error { lapsed[name.Namespace]++; return nil })
 		add := func(name string, row *StoredNamespace) {
 			row.InDoubt += lapsed[name]
-			page.Namespaces = append(page.Namespaces, row.public(name))
+			n, move := row.public(name), at.moves.of(name)
+			n.Stage, n.Owner = stages[move.Stage], move.Owner
+			page.Namespaces = append(page.Namespaces, n)
 		}
 		if n.Namespace != "" {
 			row, rowErr := r.row(n.Namespace)
@@ -148,7 +150,7 @@ func (m *Machine) Namespaces(n api.Namespaces) (page api.NamespacePage, _ error)
 		}
 		return cmp.Or(err, r.eachRow(n.Cursor, func(name string, row *StoredNamespace) error {
 			switch {
-			case row.public("") == new(StoredNamespace).public(""):
+			case row.public("") == new(StoredNamespace).public("") && at.moves.of(name).Namespace == "":
 			case len(page.Namespaces) == n.Limit:
 				page.Next = name
 				return errEnough

@@ -123,7 +123,9 @@ func (s *readState) lookUp(batches [][]api.Op) ([][]api.Result, error) {
 			if err := cmp.Or(s.fetchAhead(ops[j:], batches[i+1:]), s.gather(op, &facts)); err != nil {
 				return nil, err
 			}
-			if decision := rules.Decide(op, facts); decision.Effect == rules.None {
+			if refusal := s.moves.admitAny(facts.Record.Name); refusal != nil {
+				results[i][j].Err = refusal
+			} else if decision := rules.Decide(op, facts); decision.Effect == rules.None {
 				result := &results[i][j]
 				result.Answer = decision.Answer(s.Clock)
 				s.adjustForRestore(&result.Record)

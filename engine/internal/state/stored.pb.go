@@ -79,6 +79,58 @@ func (StoredRecord_State) EnumDescriptor() ([]byte, []int) {
 	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{0, 0}
 }
 
+type StoredMove_Stage int32
+
+const (
+	StoredMove_SERVING   StoredMove_Stage = 0
+	StoredMove_CLOSED    StoredMove_Stage = 1
+	StoredMove_ARRIVING  StoredMove_Stage = 2
+	StoredMove_ELSEWHERE StoredMove_Stage = 3
+)
+
+// Enum value maps for StoredMove_Stage.
+var (
+	StoredMove_Stage_name = map[int32]string{
+		0: "SERVING",
+		1: "CLOSED",
+		2: "ARRIVING",
+		3: "ELSEWHERE",
+	}
+	StoredMove_Stage_value = map[string]int32{
+		"SERVING":   0,
+		"CLOSED":    1,
+		"ARRIVING":  2,
+		"ELSEWHERE": 3,
+	}
+)
+
+func (x StoredMove_Stage) Enum() *StoredMove_Stage {
+	p := new(StoredMove_Stage)
+	*p = x
+	return p
+}
+
+func (x StoredMove_Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (StoredMove_Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_enumTypes[1].Descriptor()
+}
+
+func (StoredMove_Stage) Type() protoreflect.EnumType {
+	return &file_github_com_onceward_onceward_engine_internal_state_stored_proto_enumTypes[1]
+}
+
+func (x StoredMove_Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use StoredMove_Stage.Descriptor instead.
+func (StoredMove_Stage) EnumDescriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{4, 0}
+}
+
 // StoredRecord is a rules.Record. Its name is in the Pebble key.
 type StoredRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -607,6 +659,8 @@ type StoredMeta struct {
 	TrimmedTo     uint64                 `protobuf:"varint,12,opt,name=trimmed_to,json=trimmedTo,proto3" json:"trimmed_to,omitempty"`    // the highest of any namespace
 	ScrubIndex    uint64                 `protobuf:"varint,13,opt,name=scrub_index,json=scrubIndex,proto3" json:"scrub_index,omitempty"` // of the last entry that ordered a scrub
 	ScrubDue      int64                  `protobuf:"varint,14,opt,name=scrub_due,json=scrubDue,proto3" json:"scrub_due,omitempty"`
+	Moves         []*StoredMove          `protobuf:"bytes,15,rep,name=moves,proto3" json:"moves,omitempty"`   // sorted by namespace
+	Origin        string                 `protobuf:"bytes,16,opt,name=origin,proto3" json:"origin,omitempty"` // if set, the id of the store that owns every namespace that is not in moves
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -739,6 +793,97 @@ func (x *StoredMeta) GetScrubDue() int64 {
 	return 0
 }
 
+func (x *StoredMeta) GetMoves() []*StoredMove {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
+}
+
+func (x *StoredMeta) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+// StoredMove says how far the store serves a namespace.
+type StoredMove struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Stage         StoredMove_Stage       `protobuf:"varint,2,opt,name=stage,proto3,enum=onceward.storage.v1.StoredMove_Stage" json:"stage,omitempty"`
+	Owner         string                 `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`        // the id of the store that closed it, or that it was handed over to
+	Revision      uint64                 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"` // the index of the owner's last entry that changed it while it was closed
+	Ticket        string                 `protobuf:"bytes,5,opt,name=ticket,proto3" json:"ticket,omitempty"`      // the one that it was handed over for
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredMove) Reset() {
+	*x = StoredMove{}
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredMove) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredMove) ProtoMessage() {}
+
+func (x *StoredMove) ProtoReflect() protoreflect.Message {
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredMove.ProtoReflect.Descriptor instead.
+func (*StoredMove) Descriptor() ([]byte, []int) {
+	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StoredMove) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *StoredMove) GetStage() StoredMove_Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return StoredMove_SERVING
+}
+
+func (x *StoredMove) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *StoredMove) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *StoredMove) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
 // StoredInterval is a clock.Interval.
 type StoredInterval struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -750,7 +895,7 @@ type StoredInterval struct {
 
 func (x *StoredInterval) Reset() {
 	*x = StoredInterval{}
-	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[4]
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -762,7 +907,7 @@ func (x *StoredInterval) String() string {
 func (*StoredInterval) ProtoMessage() {}
 
 func (x *StoredInterval) ProtoReflect() protoreflect.Message {
-	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[4]
+	mi := &file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -775,7 +920,7 @@ func (x *StoredInterval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredInterval.ProtoReflect.Descriptor instead.
 func (*StoredInterval) Descriptor() ([]byte, []int) {
-	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{4}
+	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StoredInterval) GetAfter() int64 {
@@ -869,7 +1014,7 @@ const file_github_com_onceward_onceward_engine_internal_state_stored_proto_
 	"trimmed_to\x18\r \x01(\x04R\ttrimmedTo\x12\x1d\n" +
 	"\n" +
 	"trimmed_at\x18\x0e \x01(\x04R\ttrimmedAt\x12!\n" +
-	"\fpurged_until\x18\x0f \x01(\x04R\vpurgedUntil\"\xb4\x03\n" +
+	"\fpurged_until\x18\x0f \x01(\x04R\vpurgedUntil\"\x83\x04\n" +
 	"\n" +
 	"StoredMeta\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
@@ -891,7 +1036,22 @@ const file_github_com_onceward_onceward_engine_internal_state_stored_proto_
 	"trimmed_to\x18\f \x01(\x04R\ttrimmedTo\x12\x1f\n" +
 	"\vscrub_index\x18\r \x01(\x04R\n" +
 	"scrubIndex\x12\x1b\n" +
-	"\tscrub_due\x18\x0e \x01(\x03R\bscrubDue\">\n" +
+	"\tscrub_due\x18\x0e \x01(\x03R\bscrubDue\x125\n" +
+	"\x05moves\x18\x0f \x03(\v2\x1f.onceward.storage.v1.StoredMoveR\x05moves\x12\x16\n" +
+	"\x06origin\x18\x10 \x01(\tR\x06origin\"\xf0\x01\n" +
+	"\n" +
+	"StoredMove\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12;\n" +
+	"\x05stage\x18\x02 \x01(\x0e2%.onceward.storage.v1.StoredMove.StageR\x05stage\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\x12\x16\n" +
+	"\x06ticket\x18\x05 \x01(\tR\x06ticket\"=\n" +
+	"\x05Stage\x12\v\n" +
+	"\aSERVING\x10\x00\x12\n" +
+	"\n" +
+	"\x06CLOSED\x10\x01\x12\f\n" +
+	"\bARRIVING\x10\x02\x12\r\n" +
+	"\tELSEWHERE\x10\x03\">\n" +
 	"\x0eStoredInterval\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x03R\x06beforeB9Z7github.com/onceward/onceward/engine/internal/stateb\x06proto3"
@@ -908,24 +1068,28 @@ func file_github_com_onceward_onceward_engine_internal_state_stored_proto_r
 	return file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDescData
 }
 
-var file_github_com_onceward_onceward_engine_internal_state_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_github_com_onceward_onceward_engine_internal_state_stored_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_github_com_onceward_onceward_engine_internal_state_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_github_com_onceward_onceward_engine_internal_state_stored_proto_goTypes = []any{
 	(StoredRecord_State)(0), // 0: onceward.storage.v1.StoredRecord.State
-	(*StoredRecord)(nil),    // 1: onceward.storage.v1.StoredRecord
-	(*StoredEvent)(nil),     // 2: onceward.storage.v1.StoredEvent
-	(*StoredNamespace)(nil), // 3: onceward.storage.v1.StoredNamespace
-	(*StoredMeta)(nil),      // 4: onceward.storage.v1.StoredMeta
-	(*StoredInterval)(nil),  // 5: onceward.storage.v1.StoredInterval
+	(StoredMove_Stage)(0),   // 1: onceward.storage.v1.StoredMove.Stage
+	(*StoredRecord)(nil),    // 2: onceward.storage.v1.StoredRecord
+	(*StoredEvent)(nil),     // 3: onceward.storage.v1.StoredEvent
+	(*StoredNamespace)(nil), // 4: onceward.storage.v1.StoredNamespace
+	(*StoredMeta)(nil),      // 5: onceward.storage.v1.StoredMeta
+	(*StoredMove)(nil),      // 6: onceward.storage.v1.StoredMove
+	(*StoredInterval)(nil),  // 7: onceward.storage.v1.StoredInterval
 }
 var file_github_com_onceward_onceward_engine_internal_state_stored_proto_depIdxs = []int32{
 	0, // 0: onceward.storage.v1.StoredRecord.state:type_name -> onceward.storage.v1.StoredRecord.State
-	5, // 1: onceward.storage.v1.StoredMeta.downtimes:type_name -> onceward.storage.v1.StoredInterval
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	7, // 1: onceward.storage.v1.StoredMeta.downtimes:type_name -> onceward.storage.v1.StoredInterval
+	6, // 2: onceward.storage.v1.StoredMeta.moves:type_name -> onceward.storage.v1.StoredMove
+	1, // 3: onceward.storage.v1.StoredMove.stage:type_name -> onceward.storage.v1.StoredMove.Stage
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_github_com_onceward_onceward_engine_internal_state_stored_proto_init() }
@@ -939,8 +1103,8 @@ func file_github_com_onceward_onceward_engine_internal_state_stored_proto_i
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDesc), len(file_github_com_onceward_onceward_engine_internal_state_stored_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   5,
+			NumEnums:      2,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -43,13 +43,20 @@ func (b *buffer) do(task *wire.Task, actor string) error {
 	case wire.Task_SET_POLICY:
 		if event.Op = api.EventPolicy; row.setPolicy(task) {
 			b.tell(row, event)
+			b.revise(task.Namespace)
 		}
+	case wire.Task_CLOSE, wire.Task_HAND_OVER, wire.Task_OPEN:
+		b.move(row, task, event)
 	case wire.Task_BEGIN_PURGE:
+		if _, refusal := b.after(task); refusal != nil {
+			break
+		}
 		// The event's id is the moment of the purge, so it must lie between the earlier tokens and the later.
 		event.Op, b.LastEvent = api.EventPurge, max(b.LastEvent, uint64(b.lastToken))
 		b.tell(row, event)
 		row.PurgedUntil, b.lastToken = b.LastEvent, api.Token(b.LastEvent)
 	case wire.Task_PURGE:
+		b.revise(task.Namespace) // The purge began before the namespace was closed.
 		return b.eachRecord(task, func(stored *rules.Record) error { return b.purge(row, stored) })
 	}
 	return nil

@@ -40,6 +40,7 @@ var RequestKinds = []RequestKind{
 	kindOf[api.Events, api.EventPage](RequestKind{Path: EventsPath}),
 	kindOf[api.Namespaces, api.NamespacePage](RequestKind{Path: "/v1/namespaces"}),
 	kindOf[api.SetPolicy, api.Namespace](RequestKind{Path: "/v1/namespaces/set", Writes: true, AdminOnly: true}),
+	kindOf[api.Move, api.Moved](RequestKind{Path: "/v1/namespaces/move", Writes: true, AdminOnly: true}),
 	kindOf[api.RedactMany, api.Erased](RequestKind{Path: "/v1/redact/many", Writes: true}),
 	kindOf[api.Purge, api.Erased](RequestKind{Path: "/v1/purge", Writes: true, AdminOnly: true}),
 	kindOf[api.Scrub, api.Scrubbed](RequestKind{Path: "/v1/scrub", Writes: true}),

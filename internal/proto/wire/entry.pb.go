@@ -31,6 +31,10 @@ const (
 	Task_BEGIN_PURGE      Task_Kind = 4 // record that the namespace is being purged as of now
 	Task_PURGE            Task_Kind = 5 // delete the records of the keys and redact their events, unless they are later than that
 	Task_SCRUB            Task_Kind = 6 // have every node rewrite its files
+	// These are the steps of a move.
+	Task_CLOSE     Task_Kind = 7
+	Task_HAND_OVER Task_Kind = 8
+	Task_OPEN      Task_Kind = 9
 )
 
 // Enum value maps for Task_Kind.
@@ -43,6 +47,9 @@ var (
 		4: "BEGIN_PURGE",
 		5: "PURGE",
 		6: "SCRUB",
+		7: "CLOSE",
+		8: "HAND_OVER",
+		9: "OPEN",
 	}
 	Task_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -52,6 +59,9 @@ var (
 		"BEGIN_PURGE":      4,
 		"PURGE":            5,
 		"SCRUB":            6,
+		"CLOSE":            7,
+		"HAND_OVER":        8,
+		"OPEN":             9,
 	}
 )
 
@@ -208,12 +218,16 @@ type Task struct {
 	Keys      []string               `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
 	Note      string                 `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"` // of the task's event
 	// These are the settings to change. Durations are microseconds.
-	MaxBytes      *int64 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
-	MaxTtl        *int64 `protobuf:"varint,6,opt,name=max_ttl,json=maxTtl,proto3,oneof" json:"max_ttl,omitempty"`
-	MaxOpen       *int64 `protobuf:"varint,7,opt,name=max_open,json=maxOpen,proto3,oneof" json:"max_open,omitempty"`
-	Rate          *int64 `protobuf:"varint,8,opt,name=rate,proto3,oneof" json:"rate,omitempty"`
-	KeepAll       *bool  `protobuf:"varint,9,opt,name=keep_all,json=keepAll,proto3,oneof" json:"keep_all,omitempty"`
-	KeepHistory   *int64 `protobuf:"varint,10,opt,name=keep_history,json=keepHistory,proto3,oneof" json:"keep_history,omitempty"`
+	MaxBytes    *int64 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
+	MaxTtl      *int64 `protobuf:"varint,6,opt,name=max_ttl,json=maxTtl,proto3,oneof" json:"max_ttl,omitempty"`
+	MaxOpen     *int64 `protobuf:"varint,7,opt,name=max_open,json=maxOpen,proto3,oneof" json:"max_open,omitempty"`
+	Rate        *int64 `protobuf:"varint,8,opt,name=rate,proto3,oneof" json:"rate,omitempty"`
+	KeepAll     *bool  `protobuf:"varint,9,opt,name=keep_all,json=keepAll,proto3,oneof" json:"keep_all,omitempty"`
+	KeepHistory *int64 `protobuf:"varint,10,opt,name=keep_history,json=keepHistory,proto3,oneof" json:"keep_history,omitempty"`
+	// These are for a step of a move.
+	Store         string `protobuf:"bytes,11,opt,name=store,proto3" json:"store,omitempty"` // the id of this store, which its state does not know
+	Proof         string `protobuf:"bytes,12,opt,name=proof,proto3" json:"proof,omitempty"` // the ticket of a HAND_OVER, or the receipt of an OPEN
+	TakeFrom      string `protobuf:"bytes,13,opt,name=take_from,json=takeFrom,proto3" json:"take_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -318,6 +332,27 @@ func (x *Task) GetKeepHistory() int64 {
 	return 0
 }
 
+func (x *Task) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
+}
+
+func (x *Task) GetProof() string {
+	if x != nil {
+		return x.Proof
+	}
+	return ""
+}
+
+func (x *Task) GetTakeFrom() string {
+	if x != nil {
+		return x.TakeFrom
+	}
+	return ""
+}
+
 var File_github_com_onceward_onceward_internal_proto_wire_entry_proto protoreflect.FileDescriptor
 
 const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_rawDesc = "" +
@@ -334,7 +369,7 @@ const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_raw
 	"\x05actor\x18\b \x01(\tR\x05actor\x12\x16\n" +
 	"\x06spared\x18\t \x01(\rR\x06spared\x12'\n" +
 	"\x05tasks\x18\n" +
-	" \x03(\v2\x11.onceward.v1.TaskR\x05tasks\"\xf1\x03\n" +
+	" \x03(\v2\x11.onceward.v1.TaskR\x05tasks\"\xdf\x04\n" +
 	"\x04Task\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.onceward.v1.Task.KindR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -346,7 +381,10 @@ const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_raw
 	"\x04rate\x18\b \x01(\x03H\x03R\x04rate\x88\x01\x01\x12\x1e\n" +
 	"\bkeep_all\x18\t \x01(\bH\x04R\akeepAll\x88\x01\x01\x12&\n" +
 	"\fkeep_history\x18\n" +
-	" \x01(\x03H\x05R\vkeepHistory\x88\x01\x01\"h\n" +
+	" \x01(\x03H\x05R\vkeepHistory\x88\x01\x01\x12\x14\n" +
+	"\x05store\x18\v \x01(\tR\x05store\x12\x14\n" +
+	"\x05proof\x18\f \x01(\tR\x05proof\x12\x1b\n" +
+	"\ttake_from\x18\r \x01(\tR\btakeFrom\"\x8c\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05LAPSE\x10\x01\x12\b\n" +
@@ -355,7 +393,10 @@ const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_raw
 	"SET_POLICY\x10\x03\x12\x0f\n" +
 	"\vBEGIN_PURGE\x10\x04\x12\t\n" +
 	"\x05PURGE\x10\x05\x12\t\n" +
-	"\x05SCRUB\x10\x06B\f\n" +
+	"\x05SCRUB\x10\x06\x12\t\n" +
+	"\x05CLOSE\x10\a\x12\r\n" +
+	"\tHAND_OVER\x10\b\x12\b\n" +
+	"\x04OPEN\x10\tB\f\n" +
 	"\n" +
 	"_max_bytesB\n" +
 	"\n" +

@@ -28,10 +28,11 @@ type Target struct {
 	Flat bool
 }
 
-// Run runs the whole suite. It restarts the target twice, and moves its clock
+// Run runs the whole suite. It restarts the target four times, and moves its clock
 // forward by about ten years.
 func Run(t *testing.T, target Target) {
 	c := newCaller(t, target)
+	c.run("move", testMove) // It comes first, while a backup is small.
 	c.run("claim", testClaim)
 	c.run("takeover", testTakeover)
 	c.run("commit", testCommit)
