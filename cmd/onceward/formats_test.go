@@ -52,6 +52,25 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 			wantStored(t, path("standalone.jsonl"), addrs[3:4])
 			finish(t, 0, "resume", "--addr", addrs[4], "--access-token-file", path("token"), "--timeout", "1m")
 			wantStored(t, path("cluster.jsonl"), addrs[4:5], cmpopts.IgnoreFields(api.Record{}, "QuietSince")) // a restore moves that
+			if filepath.Base(archive) == "1.tar.gz" { // Format 1 had no moves.
+				return
+			}
+			for _, c := range []struct {
+				exit       int
+				says, args string
+			}{
+				{1, "forbidden: elsewhere", "moved --addr " + addrs[0]}, {1, "over_limit: closed", "d --addr " + addrs[3]},
+				{10, "replay", "moved --data " + path("arrived")}, {1, "forbidden: arriving", "arriving --data " + path("arrived")},
+				{1, "forbidden: elsewhere", "a --data " + path("arrived")},
+			} {
+				args := append([]string{"claim", "k", "--namespace"}, strings.SplitN(c.args, " ", 3)...)
+				if strings.Contains(c.args, "--addr") {
+					args = append(args, "--access-token-file", path("token"))
+				}
+				if out := finish(t, c.exit, args...); !strings.Contains(out, c.says) {
+					t.Errorf("%v: got %s, want %s", args, out, c.says)
+				}
+			}
 		})
 	}
 }
