@@ -101,6 +101,8 @@ func TestAMovedNamespaceArrivesWholeAndAlone(t *testing.T) {
 		wantClaimRefused(t, restored, in, "belongs to the store "+old.Admin().Identity().Cluster)
 	}
 	do(t, restored, api.Claim{Namespace: "a", Key: "newer"}, api.Claimed)
+	move(t, restored, api.Move{Namespace: "never used", Action: api.MoveOpen, TakeFrom: old.Admin().Identity().Cluster})
+	do(t, restored, api.Claim{Namespace: "never used", Key: "new"}, api.Claimed)
 }
 
 func TestARestoreRefusesABackupThatIsNotForIt(t *testing.T) {
@@ -162,6 +164,18 @@ func TestAStoreThatIsRestoredInMidMoveDecidesNothingByItself(t *testing.T) {
 	move(t, restored, api.Move{Namespace: "a", Action: api.MoveOpen, TakeFrom: summary.Cluster})
 	wantClaimRefused(t, restored, "a", "paused: ")
 	wantError(t, handOver(t, restored, copyOf(t, restored, "a"), "a"), "paused after a restore")
+}
+
+func TestAStoreKeepsTrackOfOnlySoManyMoves(t *testing.T) {
+	t.Parallel()
+	store := open(t, t.TempDir(), engine.Options{})
+	for i := range 1000 {
+		move(t, store, api.Move{Namespace: fmt.Sprint(i), Action: api.MoveClose})
+	}
+	_, err := store.Admin().Move(t.Context(), api.Move{Namespace: "a", Action: api.MoveClose})
+	wantError(t, err, "too_large")
+	move(t, store, api.Move{Namespace: "0", Action: api.MoveOpen})
+	move(t, store, api.Move{Namespace: "a", Action: api.MoveClose})
 }
 
 func TestAReceiptEndsNoPauseThatAnotherNamespaceNeeds(t *testing.T) {

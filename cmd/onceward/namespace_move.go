@@ -22,6 +22,7 @@ const stepsOfAMove = `To move a namespace to a store of its own, with the admin 
   4. On the new store:  onceward namespace ticket NAMESPACE
   5. On the old store:  onceward namespace hand-over NAMESPACE --ticket TICKET
   6. On the new store:  onceward namespace open NAMESPACE --receipt RECEIPT
+  7. On the old store:  onceward purge --namespace NAMESPACE --moved
 Until step 5, namespace open on the old store calls the move off.`
 
 // moveCommand is one step of a move.

@@ -17,8 +17,8 @@ import (
 
 type purgeCommand struct {
 	storeFlags
-	namespace string
-	yes, wait bool
+	namespace        string
+	yes, wait, moved bool
 }
 
 func newPurge() *cobra.Command {
@@ -43,8 +43,9 @@ The bytes leave the store's files within a day, or with --wait before the comman
 	flags := cmd.Flags()
 	flags.StringVar(&p.namespace, "namespace", "", "the `NAMESPACE` to empty; no variable sets this flag")
 	flags.BoolVar(&p.yes, "yes", false, "do not ask; no variable sets this flag")
+	flags.BoolVar(&p.moved, "moved", false, "delete only the old copy of a namespace that was handed over, without asking; no variable sets this flag")
 	flags.BoolVar(&p.wait, "wait", false, waitHelp)
-	envflag.CommandLineOnly(flags, "namespace", "yes", "wait")
+	envflag.CommandLineOnly(flags, "namespace", "yes", "wait", "moved")
 	p.register(cmd, api.DefaultTimeout)
 	envflag.AllowStoredNames(cmd)
 	return cmd
@@ -94,7 +95,9 @@ func (p *purgeCommand) confirm(cmd *cobra.Command, n api.Namespace) error {
 	warning := fmt.Sprintf("The namespace %q has %s, of which %d pending or in doubt, and all would be deleted. %s",
 		n.Name, english.Plural(int(n.Records), "record", ""), n.Open, afterPurge(n))
 	switch {
-	case p.yes:
+	case p.moved && n.Stage != api.StageElsewhere:
+		return fmt.Errorf("--moved: nothing was deleted, because the namespace %q is %s in this store; name the store that handed it over", n.Name, n.Stage)
+	case p.yes || p.moved:
 		return nil
 	case !display.IsTerminal(cmd.InOrStdin()):
 		return fmt.Errorf("nothing was deleted. %s To confirm, give --yes", warning)
