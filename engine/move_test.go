@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/engine"
+	"github.com/onceward/onceward/internal/base/names"
 )
 
 func move(t *testing.T, store *api.Store, m api.Move) api.Moved {
@@ -103,6 +104,23 @@ func TestAMovedNamespaceArrivesWholeAndAlone(t *testing.T) {
 	do(t, restored, api.Claim{Namespace: "a", Key: "newer"}, api.Claimed)
 	move(t, restored, api.Move{Namespace: "never used", Action: api.MoveOpen, TakeFrom: old.Admin().Identity().Cluster})
 	do(t, restored, api.Claim{Namespace: "never used", Key: "new"}, api.Claimed)
+}
+
+func TestARedactionReachesTheCopiesOfAResultOnlyWhereTheNamespaceIs(t *testing.T) {
+	t.Parallel()
+	old := open(t, t.TempDir(), engine.Options{})
+	do(t, old, api.Mark{Namespace: "a", Key: "original"}, api.Claimed)
+	for i := range 20 { // These are more than one entry redacts.
+		do(t, old, api.Mark{Namespace: "a", Key: fmt.Sprint(i), Note: names.CopyOf + "original", Result: make([]byte, api.MaxResultBytes)}, api.Claimed)
+	}
+	next := copyOf(t, old, "a")
+	must(t, handOver(t, old, next, "a"))
+	_, err := old.Do(t.Context(), api.Redact{Namespace: "a", Key: "original"})
+	wantError(t, err, "forbidden: elsewhere")
+	do(t, next, api.Redact{Namespace: "a", Key: "original"}, api.OK)
+	if !do(t, next, api.Lookup{Namespace: "a", Key: "9"}, api.OK).Record.Redacted {
+		t.Error("a copy has kept the result")
+	}
 }
 
 func TestARestoreRefusesABackupThatIsNotForIt(t *testing.T) {

@@ -52,7 +52,7 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 			wantStored(t, path("standalone.jsonl"), addrs[3:4])
 			finish(t, 0, "resume", "--addr", addrs[4], "--access-token-file", path("token"), "--timeout", "1m")
 			wantStored(t, path("cluster.jsonl"), addrs[4:5], cmpopts.IgnoreFields(api.Record{}, "QuietSince")) // a restore moves that
-			if filepath.Base(archive) == "1.tar.gz" { // Format 1 had no moves.
+			if filepath.Base(archive) == "1.tar.gz" {                                                          // Format 1 had no moves.
 				return
 			}
 			for _, c := range []struct {

@@ -102,7 +102,7 @@ func (p *Pipeline) redactMany(ctx context.Context, r api.RedactMany) (api.Erased
 	}
 	found, err := p.selectKeys(ctx, selection)
 	if err == nil { // To find nothing in a stale copy must not pass for an erasure.
-		err = p.Machine.Serves(r.Namespace)
+		err = p.Machine.Serves(rules.Name{Namespace: r.Namespace})
 	}
 	if err != nil || len(found.Keys) == 0 {
 		return found.Erased, err

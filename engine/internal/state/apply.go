@@ -118,7 +118,7 @@ func (m *Machine) execute(entry *Entry, found *stretch, results [][]api.Result) 
 
 // execute applies the first of ops to each record that it reaches.
 func (b *buffer) execute(ops []api.Op, entry *Entry, budget *answerBudget, result *api.Result) error {
-	if op, redacts := ops[0].(api.Redact); redacts {
+	if op, redacts := ops[0].(api.Redact); redacts && b.moves.of(op.Namespace).here() {
 		if all, err := b.redactKin(op, entry); !all {
 			*result = api.Result{Err: ErrMoreCopies}
 			return err

@@ -32,13 +32,7 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 	if err != nil {
 		return page, err
 	}
-	var refusal *api.Error // An error from the function below would stop the machine.
 	err = m.readWritten(func(r *reader, at meta) error {
-		if !list.AllNamespaces {
-			if refusal = at.moves.admitAny(rules.Name{Namespace: list.Namespace, Key: list.Prefix}); refusal != nil {
-				return nil
-			}
-		}
 		names, err := r.scan(from, to)
 		if err != nil {
 			return err
@@ -49,8 +43,10 @@ func (m *Machine) List(list api.List) (page api.Page, err error) {
 		}
 		return errors.Join(err, names.Close())
 	})
-	if err == nil && refusal != nil {
-		return page, refusal
+	if err == nil && !list.AllNamespaces { // Asking afterwards covers a hand-over during the read.
+		if err := m.Serves(rules.Name{Namespace: list.Namespace, Key: list.Prefix}); err != nil {
+			return api.Page{}, err
+		}
 	}
 	return page, err
 }

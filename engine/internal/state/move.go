@@ -82,6 +82,10 @@ func (m *StoredMove) here() bool {
 	return m.Stage == StoredMove_SERVING || m.Stage == StoredMove_CLOSED
 }
 
+func (m *StoredMove) underWay() bool {
+	return m.Stage == StoredMove_CLOSED || m.Stage == StoredMove_ARRIVING
+}
+
 // admitAny refuses every call on a namespace whose records here may be stale. It lets the probe of a
 // quorum through, which names the default namespace and learns nothing of it.
 func (ms *moves) admitAny(name rules.Name) *api.Error {
@@ -128,13 +132,10 @@ func receiptFor(ticket string) string { return digestOf("receipt", ticket) }
 // after returns the namespace's move as the task leaves it, or why the task must be refused.
 func (m *meta) after(t *wire.Task) (*StoredMove, *api.Error) {
 	move := m.moves.of(t.Namespace)
-	refuse := func(format string, args ...any) (*StoredMove, *api.Error) {
-		return nil, fault.Invalid("namespace: %q "+format, append([]any{t.Namespace}, args...)...)
-	}
 	serving, closed := move.Stage == StoredMove_SERVING, move.Stage == StoredMove_CLOSED
 	switch {
-	case t.Kind == wire.Task_BEGIN_PURGE && (closed || move.Stage == StoredMove_ARRIVING):
-		return refuse("is being moved, and a purge would let its keys run again in the new store; finish the move, or call it off")
+	case t.Kind == wire.Task_BEGIN_PURGE && move.underWay():
+		return refuseTask(t, "is being moved, and a purge would let its keys run again in the new store; finish the move, or call it off")
 	case t.Kind == wire.Task_BEGIN_PURGE, t.Kind == wire.Task_OPEN && serving, t.Kind == wire.Task_CLOSE && closed,
 		t.Kind == wire.Task_HAND_OVER && t.Proof == move.Ticket:
 		return move, nil
@@ -146,32 +147,42 @@ func (m *meta) after(t *wire.Task) (*StoredMove, *api.Error) {
 	case t.Kind == wire.Task_OPEN && t.TakeFrom == move.Owner:
 		return servedHere, nil
 	case t.TakeFrom != "":
-		return refuse("belongs to the store %s, and not to the one in take_from", move.Owner)
+		return refuseTask(t, "belongs to the store %s, and not to the one in take_from", move.Owner)
 	case serving:
-		return refuse("is not closed in this store; close it, and then make the backup")
+		return refuseTask(t, "is not closed in this store; close it, and then make the backup")
 
 	case move.Stage == StoredMove_ELSEWHERE:
-		return refuse("belongs to the store %s, and this one has no say in it", move.Owner)
+		return refuseTask(t, "belongs to the store %s, and this one has no say in it", move.Owner)
 	case !closed && t.Kind == wire.Task_OPEN && t.Proof == receiptFor(move.ticketFor(t.Store)):
 		return servedHere, nil
 	case !closed:
-		return refuse("is arriving here, and opens only with the receipt that the store %s gives for this store's ticket", move.Owner)
+		return refuseTask(t, "is arriving here, and opens only with the receipt that the store %s gives for this store's ticket", move.Owner)
+	}
+	return m.afterClosed(t, move)
+}
 
+// afterClosed is [meta.after] for the two ways on from a closed namespace.
+func (m *meta) afterClosed(t *wire.Task, move *StoredMove) (*StoredMove, *api.Error) {
+	switch {
 	case move.Owner != t.Store:
-		return refuse("was closed by the store %s, of which this is a restored copy, and may have been handed over since; "+
+		return refuseTask(t, "was closed by the store %s, of which this is a restored copy, and may have been handed over since; "+
 			"if you know that it was not, open it with that id as take_from", move.Owner)
 	case t.Kind == wire.Task_OPEN && t.Proof == "":
 		return servedHere, nil
 	case t.Kind == wire.Task_OPEN:
-		return refuse("is leaving this store, and a receipt is for the new one")
+		return refuseTask(t, "is leaving this store, and a receipt is for the new one")
 	case m.Paused: // The new store would not be, and yet would lack the same keys.
-		return refuse("may lack keys, because this store is paused after a restore; call the move off, mark them, and resume it first")
+		return refuseTask(t, "may lack keys, because this store is paused after a restore; call the move off, mark them, and resume it first")
 	}
 	if to, _, _ := strings.Cut(t.Proof, "."); t.Proof == move.ticketFor(to) {
 		return &StoredMove{Stage: StoredMove_ELSEWHERE, Owner: to, Ticket: t.Proof}, nil
 	}
-	return refuse("does not match that ticket; unless the ticket is mistyped or for another namespace, " +
+	return refuseTask(t, "does not match that ticket; unless the ticket is mistyped or for another namespace, " +
 		"the namespace has changed since the backup, so make a new one and restore that")
+}
+
+func refuseTask(t *wire.Task, format string, args ...any) (*StoredMove, *api.Error) {
+	return nil, fault.Invalid("namespace: %q "+format, append([]any{t.Namespace}, args...)...)
 }
 
 // move applies a step of a move. A step that is refused changes nothing, and the leader finds out why.
@@ -223,10 +234,10 @@ func (m *Machine) Ticket(namespace, store string) (api.Moved, error) {
 	return api.Moved{Namespace: namespace, Stage: api.StageArriving, Owner: move.Owner, Ticket: move.ticketFor(store)}, nil
 }
 
-// Serves returns the error that every operation on the namespace now gets, if there is one.
-func (m *Machine) Serves(namespace string) error {
+// Serves returns the error that every operation on the name now gets, if there is one.
+func (m *Machine) Serves(name rules.Name) error {
 	at := m.publishedMeta()
-	if refusal := at.moves.admitAny(rules.Name{Namespace: namespace}); refusal != nil {
+	if refusal := at.moves.admitAny(name); refusal != nil {
 		return refusal
 	}
 	return nil

@@ -48,7 +48,7 @@ func (b *buffer) do(task *wire.Task, actor string) error {
 	case wire.Task_CLOSE, wire.Task_HAND_OVER, wire.Task_OPEN:
 		b.move(row, task, event)
 	case wire.Task_BEGIN_PURGE:
-		if _, refusal := b.after(task); refusal != nil {
+		if b.moves.of(task.Namespace).underWay() {
 			break
 		}
 		// The event's id is the moment of the purge, so it must lie between the earlier tokens and the later.
