@@ -177,7 +177,7 @@ func (m *meta) afterClosed(t *wire.Task, move *StoredMove) (*StoredMove, *api.Er
 	if to, _, _ := strings.Cut(t.Proof, "."); t.Proof == move.ticketFor(to) {
 		return &StoredMove{Stage: StoredMove_ELSEWHERE, Owner: to, Ticket: t.Proof}, nil
 	}
-	return refuseTask(t, "does not match that ticket; unless the ticket is mistyped or for another namespace, " +
+	return refuseTask(t, "does not match that ticket; unless the ticket is mistyped or for another namespace, "+
 		"the namespace has changed since the backup, so make a new one and restore that")
 }
 
