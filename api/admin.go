@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/base/relay"
+	"github.com/onceward/onceward/internal/base/tracing"
 )
 
 // Role is a node's part in its cluster.
@@ -107,7 +108,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 // Ready returns nil once a quorum answers, or the reason why none did within
 // the store's timeout.
 func (a *Admin) Ready(ctx context.Context) error {
-	_, err := a.store.Lookup(ctx, Lookup{Key: relay.ReadyKey})
+	_, err := a.store.Lookup(tracing.Quiet(ctx), Lookup{Key: relay.ReadyKey})
 	return err
 }
 

@@ -40,5 +40,5 @@ func (s *Store) List(ctx context.Context, list List) (Page, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	return s.backend.List(ctx, list)
+	return s.list(ctx, list)
 }

@@ -17,6 +17,9 @@ import (
 type Op interface {
 	// prepare checks the operation and fills in its defaults.
 	prepare(by relay.Actor) (Op, *Error)
+
+	// describe returns the operation's name in the contract, and its namespace.
+	describe() (name, namespace string)
 }
 
 // Empty stands for the empty string in a Note or Fingerprint. There, "" means that the field is

@@ -146,7 +146,7 @@ func (s *Store) Batch(ctx context.Context, ops ...Op) ([]Result, error) {
 func (s *Store) execute(ctx context.Context, given, prepared []Op) ([]Result, error) {
 	limited := timeout.After(ctx, s.timeout+waitOf(prepared[0]))
 	defer limited.Release()
-	results, err := s.backend.Execute(limited, prepared)
+	results, err := s.send(limited, prepared)
 	s.withdrawals.unanswered(ctx, given, prepared, results, err)
 	s.brake.hold(limited, prepared, results)
 	// A server only sends results on, so the engine gives it the stored bytes themselves. A backend

@@ -114,3 +114,18 @@ func TestTheAPIPackagesLinkNeitherPebbleNorRaft(t *testing.T) {
 		}
 	}
 }
+
+// A library makes spans through the API, and leaves it to the program whether and how they are exported.
+func TestOnlyTheCommandLinksTheOpenTelemetrySDK(t *testing.T) {
+	dependencies := goList(t, "-deps", "./api/...", "./engine/...", "./raftfsm/...")
+	if !slices.Contains(dependencies, "go.opentelemetry.io/otel/trace") {
+		t.Error("the libraries do not import the API, so this test may look for the wrong names")
+	}
+	for _, dependency := range dependencies {
+		for _, barred := range []string{"go.opentelemetry.io/otel/sdk", "go.opentelemetry.io/otel/exporters", "google.golang.org/grpc"} {
+			if strings.HasPrefix(dependency, barred) {
+				t.Errorf("they import %s", dependency)
+			}
+		}
+	}
+}

@@ -131,10 +131,17 @@ func (c *call[T]) refuseUnfinished(code Code, record api.Record, cause error) *t
 // run runs the function under h's grant, and records the outcome. rerun says that the grant came
 // from taking over a key in doubt.
 func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *tryResult[T] {
-	ran, err := runUnderLease(ctx, h, c.fn)
+	ran, err := runUnderLease(ctx, h, "effect", c.fn)
 	if err != nil {
 		ran.verdict, ran.err = verdict.NotRun, err
 	}
+	res := c.record(ctx, h, ran, rerun)
+	res.ran = err == nil
+	return res
+}
+
+// record commits, abandons or releases h's grant, as the function's result calls for.
+func (c *call[T]) record(ctx context.Context, h *holder, ran fnResult[T], rerun bool) *tryResult[T] {
 	switch {
 	case ran.definite():
 		return commit(ctx, h, ran)
@@ -145,7 +152,7 @@ func (c *call[T]) run(ctx context.Context, h *holder, rerun bool) *tryResult[T] 
 		h.abandon(ctx, "a rerun did not run: "+ran.err.Error())
 		return &tryResult[T]{code: InDoubt, record: h.record, cause: ran.err, transient: ran.verdict == verdict.Transient}
 	}
-	err = h.release(ctx, ran.err.Error())
+	err := h.release(ctx, ran.err.Error())
 	switch {
 	case errors.Is(err, ErrLeaseLost): // The key's new holder may be running the work.
 		return refused[T](InProgress, h.record, joinErrors(ran.err, err))

@@ -51,9 +51,9 @@ type fnResult[T any] struct {
 // committed.
 func (p fnResult[T]) definite() bool { return p.err == nil || p.verdict == verdict.Final }
 
-// runUnderLease calls fn, and renews h's lease until fn returns. It returns an error only if it
-// could not start fn. If fn panics or exits its goroutine, the grant is abandoned.
-func runUnderLease[T any](ctx context.Context, h *holder, fn func(context.Context) (T, error)) (ran fnResult[T], _ error) {
+// runUnderLease calls fn under the named span, and renews h's lease until fn returns. It returns an error
+// only if it could not start fn. If fn panics or exits its goroutine, the grant is abandoned.
+func runUnderLease[T any](ctx context.Context, h *holder, span string, fn func(context.Context) (T, error)) (ran fnResult[T], _ error) {
 	work, cancel := context.WithCancelCause(h.workContext(ctx))
 	defer cancel(nil)
 	if work.Err() != nil {
@@ -81,7 +81,7 @@ func runUnderLease[T any](ctx context.Context, h *holder, fn func(context.Contex
 		}
 		h.abandon(ctx, "its goroutine exited")
 	}()
-	ran.value, ran.err = fn(work)
+	ran.value, ran.err = inSpan(work, span, h.op.Namespace, fn)
 	ran.verdict = verdict.Of(ran.err)
 	if ran.definite() {
 		ran.stored = encode(ran.value, ran.err)

@@ -43,14 +43,19 @@ type Option[T any] struct {
 // unexported field, or if the JSON is over [api.MaxResultBytes], this caller still gets the value,
 // and duplicates get [NotKept].
 func Do[T any](ctx context.Context, store *api.Store, op Op, fn func(context.Context) (T, error), options ...Option[T]) (Result[T], error) {
+	var last *tryResult[T]
+	ctx, span := startSpan(ctx, "do", op.Namespace)
+	defer func() { endDo(span, last) }()
 	c, err := newCall(store, op, fn, options)
 	if err != nil {
-		return Result[T]{Key: op.Key}, &Error{Code: Invalid, Err: err}
+		last = refused[T](Invalid, api.Record{}, err)
+		return last.unpack(op.Key)
 	}
 	for retries := 0; ; retries++ {
 		res := c.try(ctx)
 		retry := res.transient && retries < op.Retries
 		if !retry || !backoff.Sleep(ctx, backoff.Pause(c.op.Backoff, retries)) {
+			last = res
 			return res.unpack(op.Key)
 		}
 	}
@@ -79,6 +84,7 @@ type tryResult[T any] struct {
 	code      Code // empty for success
 	record    api.Record
 	cause     error
+	ran       bool // The function was started.
 	transient bool // The function's error was Transient, so Do may try again.
 
 	// owner is set if a committed result answers the call. It is the key under which that result

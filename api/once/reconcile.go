@@ -76,7 +76,7 @@ func beingReconciled(record api.Record) bool {
 func (c *call[T]) runReconciler(ctx context.Context, taken api.Answer, sent time.Time, doubted api.Record) *tryResult[T] {
 	h := c.hold(taken.Record, sent)
 	h.doubtNote = func(reason string) string { return notes.WithLatest(taken.Record.Note, "still in doubt: ", reason) }
-	found, err := runUnderLease(ctx, h, func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
+	found, err := runUnderLease(ctx, h, "reconcile", func(ctx context.Context) (T, error) { return c.reconcile(ctx, doubted) })
 	if err == nil {
 		// The delay counts from the takeover's answer, because the old holder may have renewed its lease
 		// after doubted was read.

@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/base/names"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
 
@@ -93,6 +94,8 @@ func (o WorkerOptions) check() error {
 
 // Key reconciles one key now, if it is in doubt. It reports false if the key may still be so.
 func (w *Worker) Key(ctx context.Context, key string) bool {
+	ctx, span := startSpan(ctx, "worker", w.opts.Namespace)
+	defer span.End()
 	seen, err := w.store.Lookup(ctx, api.Lookup{Namespace: w.opts.Namespace, Key: key})
 	if err != nil {
 		w.report(ctx, &Error{Code: InDoubt, Record: api.Record{Namespace: w.opts.Namespace, Key: key}, Err: err})
@@ -101,11 +104,13 @@ func (w *Worker) Key(ctx context.Context, key string) bool {
 	if seen.Record.State != api.StateInDoubt {
 		return !beingReconciled(seen.Record)
 	}
+	span.Link(seen.Record.Traceparent)
 	outcome := w.settle(ctx, seen)
 	if outcome == nil {
 		now, err := w.store.Lookup(ctx, api.Lookup{Namespace: w.opts.Namespace, Key: key})
 		return err == nil && now.Record.InDoubtSince.IsZero()
 	}
+	span.Set(tracing.Outcome, workerOutcomes[outcome.Code])
 	outcome.Record = seen.Record
 	w.report(ctx, outcome)
 	return outcome.Code != InDoubt
@@ -139,7 +144,7 @@ func (c *call[T]) settle(ctx context.Context, seen api.Answer) *Error {
 	asking, cancel := context.WithTimeout((&holder{op: &c.op, record: r}).workContext(ctx), c.op.Timeout)
 	defer cancel()
 	var found fnResult[T]
-	found.value, found.err = c.reconcile(asking, r)
+	found.value, found.err = inSpan(asking, "reconcile", r.Namespace, func(ctx context.Context) (T, error) { return c.reconcile(ctx, r) })
 	found.verdict = verdict.Of(found.err)
 	if err := found.undecided(c.delayLeft(seen)); err != nil {
 		return &Error{Code: InDoubt, Err: err}

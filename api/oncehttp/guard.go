@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/cors"
 )
@@ -59,11 +60,20 @@ func (g *Guard) Wrap(next http.Handler) http.Handler {
 			next.ServeHTTP(w, x.unguarded())
 			return
 		}
-		defer func() { g.opts.Observe(x.outcome) }()
+		ctx := r.Context()
+		if !tracing.Active(ctx) { // Otherwise the program has decided what to make of the caller's trace.
+			ctx = tracing.FromHeader(r.Header).Join(ctx)
+		}
+		ctx, span := tracing.StartRequest(ctx, g.opts.Namespace)
+		defer func() {
+			guard.Describe(span, x.outcome)
+			span.End()
+			g.opts.Observe(x.outcome)
+		}()
 		if refused != nil {
 			x.refuse(refused)
 		} else {
-			x.serve()
+			x.serve(ctx)
 		}
 	})
 }

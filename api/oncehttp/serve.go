@@ -16,13 +16,13 @@ import (
 )
 
 // serve answers a request that has a key or a step.
-func (x *exchange) serve() {
-	result, err := x.do(x.r.Context())
+func (x *exchange) serve(ctx context.Context) {
+	result, err := x.do(ctx)
 	if result.Replayed && result.Value.RedirectPath == x.target.Path && x.target.Path != "" {
 		// The key's stored response is a slash redirect to this very path, so the caller has
 		// followed it. This request runs under a record of its own; see redirect.go.
 		x.keyPrefix = scopes.Redirected
-		result, err = x.do(x.r.Context())
+		result, err = x.do(ctx)
 	}
 	if err != nil {
 		guard.Log(x.opts.Logger, x.method(), err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/base/jsonobject"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
@@ -84,6 +85,8 @@ func (h *handler) round(ctx, client context.Context, req *mcp.CallToolRequest, c
 	var own *mcp.CallToolResult
 	var failure error
 	call.RequestState, call.HasResponses = req.Params.RequestState, len(req.Params.InputResponses) > 0
+	call.Trace.Parent, _ = req.Params.Meta[tracing.ParentName].(string)
+	call.Trace.State, _ = req.Params.Meta[tracing.StateName].(string)
 	reply := h.guard.Do(ctx, call, func(ctx context.Context, arguments jsontext.Value) (mcpguard.Response, error) {
 		defer h.followProgress(client, req)()
 		own, failure = h.run(ctx, req, arguments)

@@ -14,6 +14,7 @@
 //	serving    runs an HTTP server, limits its connections and shuts it down
 //	job        runs a command with its children, and finds those processes again
 //	program    starts a program, and explains why it could not
+//	otlp       exports spans to a collector
 //	scope      finds what a guard has stored for one of its callers
 //
 // Some serve one command each: runonce (run), mcpwrap and mcphttp (mcp), health (status),

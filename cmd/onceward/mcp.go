@@ -15,6 +15,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/cmd/onceward/internal/mcpwrap"
+	"github.com/onceward/onceward/cmd/onceward/internal/otlp"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
 
@@ -105,6 +106,7 @@ func (m *mcpCommand) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	defer stopMetrics()
 	surviveBrokenPipes()
+	defer otlp.Start(c.Logger)()
 	if len(args) == 0 {
 		return m.runRemote(cmd)
 	}

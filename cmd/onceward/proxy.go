@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
+	"github.com/onceward/onceward/cmd/onceward/internal/otlp"
 	"github.com/onceward/onceward/cmd/onceward/internal/proxy"
 	"github.com/onceward/onceward/cmd/onceward/internal/serving"
 	"github.com/onceward/onceward/internal/base/descriptors"
@@ -129,6 +130,7 @@ func (p *proxyCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer stopMetrics()
+	defer otlp.Start(log)()
 
 	store, err := p.open(cmd, true)
 	if err != nil {

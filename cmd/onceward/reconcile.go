@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
+	"github.com/onceward/onceward/cmd/onceward/internal/otlp"
 	"github.com/onceward/onceward/cmd/onceward/internal/program"
 	"github.com/onceward/onceward/cmd/onceward/internal/reconciler"
 	"github.com/onceward/onceward/cmd/onceward/internal/resolve"
@@ -85,6 +86,7 @@ func (r *reconcileCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	surviveBrokenPipes()
+	defer otlp.Start(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))()
 	return r.use(cmd, false, func(store *api.Store) error {
 		worker, err := r.newWorker(store, sparingLiveWork(store, ask()))
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/cmd/onceward/internal/envflag"
+	"github.com/onceward/onceward/cmd/onceward/internal/otlp"
 	"github.com/onceward/onceward/cmd/onceward/internal/runonce"
 	"github.com/onceward/onceward/internal/guard"
 )
@@ -110,6 +112,11 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 	}
 	c.Args, c.Stdin, c.Stdout, c.Stderr = args, os.Stdin, cmd.OutOrStdout(), cmd.ErrOrStderr()
 	surviveBrokenPipes()
+	log := slog.New(slog.NewTextHandler(c.Stderr, nil))
+	if c.Quiet {
+		log = slog.New(slog.DiscardHandler)
+	}
+	defer otlp.Start(log)()
 
 	return r.use(cmd, true, func(store *api.Store) error {
 		c.Env = r.jobEnvironment()

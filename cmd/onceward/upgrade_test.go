@@ -49,15 +49,16 @@ type upgradeLoad struct {
 }
 
 func (l *upgradeLoad) cycle(ctx context.Context) error {
+	const trace = "00-5e0c1a7d93b24f68a1c07be2d4f39a86-7c41e9b05a2d83f6-01" // The release does not know the field.
 	key := fmt.Sprint("k", l.begun.Add(1))
 	var token api.Token
 	for _, step := range []struct {
 		op   func() api.Op
 		want api.Outcome
 	}{
-		{func() api.Op { return api.Claim{Key: key, Lease: time.Hour} }, api.Claimed},
+		{func() api.Op { return api.Claim{Key: key, Lease: time.Hour, Traceparent: trace} }, api.Claimed},
 		{func() api.Op { return api.Abandon{Key: key, Token: token} }, api.OK},
-		{func() api.Op { return api.Claim{Key: key, Takeover: token, Lease: time.Hour} }, api.Claimed},
+		{func() api.Op { return api.Claim{Key: key, Takeover: token, Lease: time.Hour, Traceparent: trace} }, api.Claimed},
 		{func() api.Op { return api.Mark{Key: key + " done", Result: bytes.Repeat([]byte{'x'}, 3000)} }, api.Claimed},
 	} {
 		answer, err := l.store.Do(ctx, step.op())

@@ -30,6 +30,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/internal/base/duration"
 	"github.com/onceward/onceward/internal/base/jsonobject"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/envelope"
 	"github.com/onceward/onceward/internal/guard/verdict"
@@ -145,6 +146,7 @@ type Call struct {
 	Arguments jsontext.Value
 	Scope     string // Names the caller. Keys and steps are private to a scope.
 	Receipt   *Receipt
+	Trace     tracing.Carrier // It is from the request's _meta.
 
 	// A client sets these when it continues a call that asked for input.
 	RequestState string
@@ -189,12 +191,20 @@ func (g *Guard) Do(ctx context.Context, call Call, run Run) Reply {
 		Guard: g, tool: call.Tool, receipt: call.Receipt,
 		requestState: call.RequestState, continues: call.RequestState != "" || call.HasResponses,
 	}
+	ctx, span := tracing.StartRequest(call.Trace.Join(ctx), g.Namespace)
+	defer span.End()
+	span.Set(tracing.Tool, call.Tool.Name)
 	reply := x.answer(ctx, call, run)
-	if g.Observe != nil && call.Tool.Name != StatusTool {
-		outcome := guard.Outcome{Ran: x.ran, InDoubt: x.ran && x.leftInDoubt}
-		if meta := reply.Result.Object("_meta"); !x.ran {
-			outcome.Replayed, outcome.Refusal = meta.True(MetaReplayed), meta.Text(metaRefused)
-		}
+	if call.Tool.Name == StatusTool {
+		return reply
+	}
+	outcome := guard.Outcome{Ran: x.ran, InDoubt: x.ran && x.leftInDoubt}
+	if !x.ran {
+		meta := reply.Result.Object("_meta")
+		outcome.Replayed, outcome.Refusal = meta.True(MetaReplayed), meta.Text(metaRefused)
+	}
+	guard.Describe(span, outcome)
+	if g.Observe != nil {
 		g.Observe(outcome)
 	}
 	return reply
@@ -259,7 +269,7 @@ func (x *exchange) reply(ctx context.Context, result once.Result[stored], err er
 	}
 	failure, _ := errors.AsType[*once.Error](err)
 	if x.grant.Token != 0 && failure.Record.Token == x.grant.Token && code == once.InDoubt {
-		return Reply{Result: x.refusalFor(failure, key), Late: x.late}
+		return Reply{Result: x.refusalFor(failure, key), Late: func(r Response) { x.late(context.WithoutCancel(ctx), r) }}
 	}
 	if asked := x.askAgain(ctx, failure.Record, key); asked != nil {
 		return Reply{Result: asked}

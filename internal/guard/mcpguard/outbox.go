@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 	"github.com/onceward/onceward/internal/proto/listing"
 )
@@ -168,7 +169,7 @@ func (g *Guard) sweep(ctx context.Context) {
 	if now < due || !g.nextSweep.CompareAndSwap(due, now+int64(sweepInterval)) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, api.DefaultTimeout)
+	ctx, cancel := context.WithTimeout(tracing.Quiet(ctx), api.DefaultTimeout)
 	defer cancel()
 	// Whatever a failure leaves is found by the next sweep.
 	_ = g.list(ctx, api.List{Prefix: outboxPrefix, OlderThan: g.TTL}, func(page []api.Record) error {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/base/tracing"
 )
 
 // A cancellation can cross its answer on the wire, and the answer's entries must then go back in
@@ -90,7 +92,7 @@ func (r *Receipt) Sent() {
 	g.receipts.mu.Unlock()
 	r.removed = delivered
 	if delivered {
-		g.removeEntries(context.Background(), r.entries...)
+		g.removeEntries(tracing.Quiet(context.Background()), r.entries...)
 	}
 	r.writing.Unlock()
 	if delivered {
@@ -116,7 +118,7 @@ func (r *Receipt) Lost() {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	if r.removed {
-		if _, err := g.putEntries(context.Background(), r.entries...); err != nil {
+		if _, err := g.putEntries(tracing.Quiet(context.Background()), r.entries...); err != nil {
 			g.Logger.Warn("onceward: cannot record that an answer was lost", "namespace", g.Namespace, "error", err)
 			return
 		}

@@ -129,7 +129,7 @@ func (x *exchange) settle(ctx context.Context, kept stored, outcome error) error
 }
 
 // late records an answer that arrived after its call was left in doubt.
-func (x *exchange) late(response Response) {
-	kept, outcome := x.conclude(context.Background(), response, false)
-	_ = x.settle(context.Background(), kept, outcome) // It logs its own error.
+func (x *exchange) late(ctx context.Context, response Response) {
+	kept, outcome := x.conclude(ctx, response, false)
+	_ = x.settle(ctx, kept, outcome) // It logs its own error.
 }

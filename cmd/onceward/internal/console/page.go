@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/display"
 	"github.com/onceward/onceward/internal/base/duration"
+	"github.com/onceward/onceward/internal/base/traceparent"
 	"github.com/onceward/onceward/internal/proto/fault"
 )
 
@@ -41,6 +42,7 @@ var layout = template.New("").Funcs(template.FuncMap{
 	"usage":      func(used, limit int64) int { return int(100 * float64(used) / float64(limit)) },
 	"link":       keyLink,
 	"downstream": downstreamKey,
+	"trace":      traceparent.TraceID,
 	"ticket":     ticketOf,
 })
 

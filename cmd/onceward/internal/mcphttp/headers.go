@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/internal/base/jsonobject"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
@@ -41,12 +42,19 @@ func RevisionOf(request jsonobject.Object) string {
 	return request.Object("params").Object("_meta").Text("io.modelcontextprotocol/protocolVersion")
 }
 
+// TraceOf returns the trace that a request carries in its _meta.
+func TraceOf(request jsonobject.Object) tracing.Carrier {
+	meta := request.Object("params").Object("_meta")
+	return tracing.Carrier{Parent: meta.Text(tracing.ParentName), State: meta.Text(tracing.StateName)}
+}
+
 // mirrored returns a copy of header that describes message, though it may have come with another.
 func mirrored(header http.Header, message jsonobject.Object) http.Header {
 	header, method := header.Clone(), message.Text("method")
 	maps.DeleteFunc(header, func(name string, _ []string) bool {
 		return name == methodHeader || name == nameHeader || name == "Last-Event-Id" || strings.HasPrefix(name, paramPrefix) && method != "tools/call"
 	})
+	TraceOf(message).SetHeader(header) // Many servers are traced only as HTTP servers.
 	if revision := RevisionOf(message); revision >= mcpguard.SessionlessRevision {
 		header.Set(revisionHeader, revision)
 		header.Set(methodHeader, method)

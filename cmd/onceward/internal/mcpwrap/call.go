@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/mcphttp"
 	"github.com/onceward/onceward/internal/base/jsonobject"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 	"github.com/onceward/onceward/internal/guard/verdict"
 )
@@ -42,7 +43,7 @@ func (l *link) call(ctx context.Context, request jsonobject.Object, receipt *mcp
 	}
 	f := &forwarding{link: l, tool: tool, request: request, client: ctx}
 	reply := l.guard.Do(ctx, mcpguard.Call{
-		Tool: tool, Arguments: params.Get("arguments"), Scope: scope, Receipt: receipt,
+		Tool: tool, Arguments: params.Get("arguments"), Scope: scope, Receipt: receipt, Trace: mcphttp.TraceOf(request),
 		RequestState: params.Text("requestState"), HasResponses: len(params.Object("inputResponses")) > 0,
 	}, f.run)
 	if f.overdue {
@@ -83,6 +84,12 @@ func (f *forwarding) run(ctx context.Context, arguments jsontext.Value) (mcpguar
 	grant, _ := once.GrantFrom(ctx)
 	params := f.request.Object("params")
 	meta := params.Object("_meta").With(metaToken, grant.Token).With(metaDownstreamKey, grant.DownstreamKey())
+	if trace := tracing.Outgoing(ctx); trace.Parent != "" {
+		meta = meta.With(tracing.ParentName, trace.Parent).Without(tracing.StateName)
+		if trace.State != "" {
+			meta = meta.With(tracing.StateName, trace.State)
+		}
+	}
 	params = params.With("arguments", arguments).With("_meta", meta)
 
 	var listening context.Context

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/cmd/onceward/internal/mcphttp"
 	"github.com/onceward/onceward/internal/base/jsonobject"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard/fingerprint"
 	"github.com/onceward/onceward/internal/guard/mcpguard"
 )
@@ -37,7 +38,7 @@ type exchange struct {
 // intercept answers a tools/list or a tools/call. It returns false, and has written nothing, if the
 // request should go to the server unchanged.
 func (g *gateway) intercept(w http.ResponseWriter, r *http.Request, request jsonobject.Object) bool {
-	ctx, cancel := context.WithCancel(r.Context())
+	ctx, cancel := context.WithCancel(tracing.FromHeader(r.Header).Join(r.Context()))
 	defer cancel()
 	x := &exchange{
 		gateway: g, header: g.outgoing(r), reply: reply{w: w},

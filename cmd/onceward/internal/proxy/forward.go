@@ -18,6 +18,7 @@ import (
 
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/api/oncehttp"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/cors"
 	"github.com/onceward/onceward/internal/guard/refusal"
@@ -128,6 +129,7 @@ func (f *forwarder) rewrite(r *httputil.ProxyRequest) {
 	if grant, guarded := once.GrantFrom(r.In.Context()); guarded {
 		r.Out.Header.Set(tokenHeader, strconv.FormatUint(uint64(grant.Token), 10))
 		r.Out.Header.Set(downstreamKeyHeader, grant.DownstreamKey())
+		tracing.Outgoing(r.In.Context()).SetHeader(r.Out.Header)
 	}
 }
 

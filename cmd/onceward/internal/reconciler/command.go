@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/onceward/onceward/cmd/onceward/internal/program"
+	"github.com/onceward/onceward/internal/base/tracing"
 )
 
 // Command returns a reconciler that runs a command for each question. Its answer counts only if it exits
@@ -20,6 +21,7 @@ func Command(args, env []string, stderr io.Writer) Reconciler {
 		defer cancel()
 		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 		cmd.Env, cmd.Stdin, cmd.Stderr = env, bytes.NewReader(question), stderr
+		cmd.Env = append(cmd.Environ(), tracing.Outgoing(ctx).Variables()...)
 		// The command gets a process group, so that a timeout ends its children too.
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		stdout, err := cmd.StdoutPipe()

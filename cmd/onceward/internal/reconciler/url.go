@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 )
 
@@ -36,6 +37,7 @@ func AtURL(u *url.URL) Reconciler {
 			return nil, err
 		}
 		request.Header.Set("Content-Type", httpapi.JSONType)
+		tracing.Outgoing(ctx).SetHeader(request.Header)
 		if password, _ := u.User.Password(); u.User != nil {
 			request.SetBasicAuth(u.User.Username(), password)
 		}

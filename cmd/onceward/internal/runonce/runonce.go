@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/api/once"
 	"github.com/onceward/onceward/cmd/onceward/internal/job"
 	"github.com/onceward/onceward/cmd/onceward/internal/program"
+	"github.com/onceward/onceward/internal/base/tracing"
 	"github.com/onceward/onceward/internal/guard"
 )
 
@@ -67,11 +68,11 @@ func (c Command) Do(ctx context.Context, store *api.Store) (exit Exit, err error
 	}
 	former := op
 	former.Fingerprint = c.formerFingerprint()
-	result, err := guard.Do(ctx, store, op, func() once.Op { return former }, func(work context.Context) (output, error) {
+	result, err := guard.Do(tracing.FromEnvironment().Join(ctx), store, op, func() once.Op { return former }, func(work context.Context) (output, error) {
 		grant, _ := once.GrantFrom(work)
 		// The job gets ctx, and not the work context, which ends with the lease. Stopping the job
 		// half way because the store is down would do more harm than letting it finish.
-		return c.run(ctx, grant, &exit)
+		return c.run(ctx, grant, tracing.Outgoing(work), &exit)
 	})
 	code := once.CodeOf(err)
 	switch {
@@ -104,9 +105,10 @@ type releasingStatus int
 
 func (s releasingStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
-func (c Command) run(ctx context.Context, grant once.Grant, exit *Exit) (output, error) {
+func (c Command) run(ctx context.Context, grant once.Grant, trace tracing.Carrier, exit *Exit) (output, error) {
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	cmd.Env, cmd.Stdin = c.Env, c.Stdin
+	cmd.Env = append(cmd.Environ(), trace.Variables()...)
 	stdout, stderr := &tee{to: c.Stdout}, &tee{to: c.Stderr}
 	stopped, err := job.Run(ctx, cmd, grant, stdout, stderr)
 	if err != nil {
