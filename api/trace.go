@@ -13,7 +13,9 @@ import (
 
 // untraced reports whether a call gets no span here. That of a relayed call is for its remote caller to
 // make. A backend may pass a call on to another Store, so it is given a quiet context.
-func untraced(ctx context.Context) bool { return relay.IsRelayed(ctx) || tracing.IsQuiet(ctx) }
+func untraced(ctx context.Context) bool {
+	return !tracing.On(ctx) || relay.IsRelayed(ctx) || tracing.IsQuiet(ctx)
+}
 
 // send executes prepared operations under a span, and gives its claims and marks the caller's
 // traceparent. This must happen here, because a backend batches the calls of many callers.

@@ -28,12 +28,15 @@ type collector struct {
 func startCollector(t *testing.T) *collector {
 	c := &collector{t: t, address: testkit.Addresses(t, 1)[0]}
 	factory := otlpreceiver.NewFactory()
-	config := factory.CreateDefaultConfig()
-	check(t, confmap.NewFromStringMap(map[string]any{"protocols::http::endpoint": c.address}).Unmarshal(config))
-	receiver, err := factory.CreateTraces(t.Context(), receivertest.NewNopSettings(factory.Type()), config, c)
-	check(t, err)
-	check(t, receiver.Start(t.Context(), componenttest.NewNopHost()))
-	t.Cleanup(func() { check(t, receiver.Shutdown(context.Background())) })
+	// The port was tried a moment ago, and a child that another test was forking then may still have that socket.
+	testkit.Eventually(t, "the collector listens", func() bool {
+		config := factory.CreateDefaultConfig()
+		check(t, confmap.NewFromStringMap(map[string]any{"protocols::http::endpoint": c.address}).Unmarshal(config))
+		receiver, err := factory.CreateTraces(t.Context(), receivertest.NewNopSettings(factory.Type()), config, c)
+		check(t, err)
+		t.Cleanup(func() { check(t, receiver.Shutdown(context.Background())) })
+		return receiver.Start(t.Context(), componenttest.NewNopHost()) == nil
+	})
 	return c
 }
 

@@ -2,7 +2,7 @@
 // the W3C format. docs/formats.md lists the spans.
 //
 // A span gets only fixed words and the names that an operator chooses, never the text of an error.
-// Until a program sets a tracer provider, nothing here allocates for a call that is in no trace.
+// Until a program sets a tracer provider, a call that is in no trace costs only a look in its context.
 package tracing
 
 import (
@@ -49,6 +49,11 @@ var placeholder = func() reflect.Type {
 type Span struct {
 	// This is not embedded, because a deferred End of the SDK's own would record the text of a panic.
 	span trace.Span
+}
+
+// On reports whether a call under ctx may have a span or a trace to carry. It looks in ctx only once.
+func On(ctx context.Context) bool {
+	return reflect.TypeOf(otel.GetTracerProvider()) != placeholder || Active(ctx)
 }
 
 // Start begins the span "onceward." + name. It uses the provider of the span in ctx if that is

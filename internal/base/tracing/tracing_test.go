@@ -23,8 +23,8 @@ func TestNothingAllocatesUntilAProviderIsSet(t *testing.T) {
 		Outgoing(ctx).SetHeader(header)
 		span.End()
 	})
-	if allocs != 0 {
-		t.Errorf("a span that is off allocates %v times", allocs)
+	if allocs != 0 || On(ctx) {
+		t.Errorf("a span that is off allocates %v times, and On reports %t", allocs, On(ctx))
 	}
 }
 
