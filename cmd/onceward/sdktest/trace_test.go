@@ -223,6 +223,19 @@ func TestTheMCPGuardCarriesATraceOverEachTransport(t *testing.T) {
 	}
 }
 
+func TestTheMCPGuardTakesATraceFromTheHeaderIfMetaHasNone(t *testing.T) {
+	t.Parallel()
+	c, address, tools := startCollector(t), testkit.Addresses(t, 1)[0], newTracedTools()
+	upstream := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return tools }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	defer upstream.Close()
+	guard := startListening(t, "env", append(exporting(t, c.address),
+		"mcp", "--data", t.TempDir(), "--namespace", "shop", "--upstream", upstream.URL, "--listen", address, "--single-tenant")...)
+	header := map[string]string{"Traceparent": firstTry, "Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+	post("http://"+address, header, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"pay","arguments":{"idempotency_key":"k"}}}`)
+	guard.Stop(syscall.SIGTERM)
+	wantOutline(t, c.received("onceward", firstTry), firstTry, "request:run(do:run(claim:claimed effect(…) commit:ok)…)")
+}
+
 func TestAJobAndAReconcilerAreToldTheirTraces(t *testing.T) {
 	t.Parallel()
 	c, data := startCollector(t), t.TempDir()

@@ -4,6 +4,7 @@ package spans
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,15 +28,15 @@ func Outline(all []Span, parent string) string {
 		if s.Parent != parent {
 			continue
 		}
-		text := s.label()
+		labels := []string{s.label()}
 		for _, link := range s.Links {
-			text += ">"
-			for _, target := range all {
-				if target.ID == link {
-					text += target.label()
-				}
+			target := Span{Name: "unknown"}
+			if i := slices.IndexFunc(all, func(s Span) bool { return s.ID == link }); i >= 0 {
+				target = all[i]
 			}
+			labels = append(labels, target.label())
 		}
+		text := strings.Join(labels, ">")
 		if below := Outline(all, s.ID); below != "" {
 			text += "(" + below + ")"
 		}
