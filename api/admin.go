@@ -112,6 +112,24 @@ func (a *Admin) Ready(ctx context.Context) error {
 	return err
 }
 
+// voter is a [Backend] that is one node of a cluster.
+type voter interface {
+	CaughtUp(ctx context.Context) error
+}
+
+// CaughtUp is like [Admin.Ready], but a node of a cluster must also have a vote, and have applied
+// all that its leader had when the call began. Until then it can forward calls, but it is not safe
+// to stop another node. For a client or a standalone store, this is the same as Ready.
+func (a *Admin) CaughtUp(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, a.store.timeout)
+	defer cancel()
+	err := a.Ready(ctx)
+	if node, ok := a.store.backend.(voter); ok && err == nil {
+		return node.CaughtUp(ctx)
+	}
+	return err
+}
+
 // Caller is what the holder of an access token may do, so that a program can offer only that.
 type Caller struct {
 	Name       string   `json:"name"`

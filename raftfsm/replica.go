@@ -173,18 +173,23 @@ func (r *replica) newRaft(cfg *raft.Config) (_ *raft.Raft, err error) {
 	return raft.NewRaft(cfg, fsm{r}, r.log, r.stable, r.snapshots, r.node.members.Canvass(r.transport))
 }
 
-// report answers a probe. Peers use its term and index to expose old copies, so these must never be
-// ahead of what the log has synced.
+// appliedIndex returns the last entry that this node has both synced and applied.
 //
 // The state machine can be ahead of the log, during the install of a snapshot or after a restart.
 // Raft's applied index can be ahead of the machine, since it counts entries that are only queued
-// (hashicorp/raft v1.7.3, api.go:1238). So the lower of the two is reported.
+// (hashicorp/raft v1.7.3, api.go:1238). So this is the lower of the two.
+func (r *replica) appliedIndex() uint64 {
+	return min(r.machine.Position().Index, r.raft.AppliedIndex())
+}
+
+// report answers a probe. Peers use its term and index to expose old copies, so these must never be
+// ahead of what the log has synced.
 func (r *replica) report() *peer.Report {
 	reading, latest, space := r.node.clock.Read(), r.noteTold(told{}), r.node.space.Read()
 	report := &peer.Report{
 		Term:         r.raft.CurrentTerm(),
 		Wall:         int64(reading.Wall),
-		AppliedIndex: min(r.machine.Position().Index, r.raft.AppliedIndex()),
+		AppliedIndex: r.appliedIndex(),
 		MaxVersion:   uint32(r.node.opts.maxVersion()),
 		NoSpace:      space.Low,
 		Spared:       uint32(space.Spared),

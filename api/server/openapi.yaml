@@ -394,7 +394,7 @@ paths:
   /readyz:
     get:
       operationId: ready
-      summary: A quorum answers through this node within a second, and it is not shutting down
+      summary: A quorum answers through this node within a second, and it has caught up, has a vote and is not shutting down
       responses: *textResponses
   /metrics:
     get:

@@ -104,7 +104,7 @@ func (h *Handler) ready(c *call) error {
 	c.timeout = cmp.Or(c.timeout, readyTimeout)
 	ctx, cancel := c.context(0)
 	defer cancel()
-	if err := h.store.Admin().Ready(ctx); err != nil {
+	if err := h.store.Admin().CaughtUp(ctx); err != nil {
 		return err
 	}
 	return h.routes["/livez"].get(c)

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/engine/driver"
+	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 	"github.com/onceward/onceward/raftfsm/internal/transport"
 )
@@ -82,6 +83,18 @@ func (m *Manager) Voters() (voters []peer.Member) {
 		}
 	}
 	return voters
+}
+
+// CheckVote fails unless this node has a vote, and no other member has its name. A member that it
+// has replaced counts towards the size of a majority until it has been removed.
+func (m *Manager) CheckVote() error {
+	switch {
+	case !slices.Contains(m.Voters(), m.self):
+		return fault.Unavailable("%s has no vote yet; status says why", m.self.Name)
+	case len(m.named(m.self.Name)) > 1:
+		return fault.Unavailable("%s is the name of two members, until one has replaced the other", m.self.Name)
+	}
+	return nil
 }
 
 // names returns the members' names, sorted and without repeats.
