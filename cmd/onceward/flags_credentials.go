@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +21,8 @@ import (
 // credentialFlags hold the CA with which a client verifies a store, and the client's access token.
 type credentialFlags struct {
 	ca, token, tokenFile string
+
+	pipedCA *tls.Config // what ca held, if it can be read only once
 }
 
 func (c *credentialFlags) register(flags *pflag.FlagSet) {
@@ -43,7 +46,8 @@ func (c *credentialFlags) childEnvironment() []string {
 	})
 }
 
-// apply adds the credentials to opts.
+// apply adds the credentials to opts. It keeps what it has read from a pipe, because some commands
+// make a client for each node.
 func (c *credentialFlags) apply(opts *client.Options) error {
 	if c.tokenFile != "" {
 		token, err := reload.ReadFile(c.tokenFile)
@@ -63,9 +67,9 @@ func (c *credentialFlags) apply(opts *client.Options) error {
 	if rereadable(c.tokenFile) {
 		opts.AccessTokenFile = c.tokenFile
 	} else {
-		opts.AccessToken = c.token
+		opts.AccessToken, c.tokenFile = c.token, ""
 	}
-	if c.ca != "" {
+	if c.ca != "" && c.pipedCA == nil {
 		source, err := certs.Load(certs.Files{CA: c.ca}, nil)
 		switch {
 		case err != nil:
@@ -73,9 +77,10 @@ func (c *credentialFlags) apply(opts *client.Options) error {
 		case rereadable(c.ca):
 			opts.CAFile = c.ca
 		default:
-			opts.TLS = source.Config()
+			c.pipedCA = source.Config()
 		}
 	}
+	opts.TLS = c.pipedCA
 	return nil
 }
 
