@@ -2,24 +2,30 @@
 # been run under Docker. To start the cluster, run these commands in this directory:
 #
 #   onceward certs n1 n2 n3
-#   for n in n1 n2 n3; do mkdir tls/$n && mv tls/$n.* tls/$n && cp tls/ca.crt tls/$n; done
+#   for n in n1 n2 n3; do mkdir -p tls/$n && mv tls/$n.* tls/$n && cp tls/ca.crt tls/$n; done
 #   mkdir access && onceward access add operator --role admin --access-file access/access.json > operator.token
 #   onceward access add health --role read --namespaces none --access-file access/access.json > access/health.token
-#   OWNER=$(id -u) docker compose up -d
+#   echo OWNER=$(id -u):$(id -g) > .env
+#   docker compose up -d
 #   onceward status --until-healthy 1m --addr :7400,:7401,:7402 --tls-ca tls/ca.crt --access-token-file operator.token
 #
 # The volumes mount whole directories, because a container does not see the replacement of a file
 # that is mounted by itself. Each node has a directory of its own, so none can read another's key
-# or the CA's.
+# or the CA's. To renew the certificates, run the first two commands again.
 #
-# Once the cluster has formed, put CLUSTER=ID in .env, with the id that status shows. A node
+# To restart the nodes without an outage, name one at a time, and run status after each.
+#
+# Once the cluster has formed, add CLUSTER=ID to .env, with the id that status shows. A node
 # then refuses to start on an empty volume. To let a node join after you have emptied it on
 # purpose, start it once with CLUSTER empty.
 name: onceward
 
 x-node: &node
   build: {context: ../.., dockerfile: docs/deploy/Dockerfile}
-  user: ${OWNER:?set OWNER to the id of the user who owns tls/}
+  user: ${OWNER:?set OWNER to the user and group that own tls/}
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges]
   restart: unless-stopped
   stop_grace_period: 1m # A node finishes its calls and its streams, and then hands the leadership on.
   healthcheck: # The members are listed only if a quorum answers through this node.
