@@ -57,7 +57,17 @@ tests:
     input_series:
       - {series: 'onceward_is_leader{job="onceward",instance="n1"}', values: 1 1 1 0 0 0 0 0}
       - {series: 'onceward_is_leader{job="onceward",instance="n2"}', values: 0 0 1 1 1 1 1 1}
+      - {series: 'up{job="onceward"}', values: 1x7}
       - {series: onceward_clock_gap_seconds, values: 0 172800x3 0 0 0}
       - {series: onceward_problem, values: 0 0 1 1 0 0 0 0}
     promql_expr_test:
       - {eval_time: 7m, expr: 'count_over_time(ALERTS{alertstate="firing"}[7m])', exp_samples: []}
+
+  # All the nodes vanish from service discovery.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="onceward"}', values: 1 1 stale}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="OncewardNotScraped"}', value: 1}]
