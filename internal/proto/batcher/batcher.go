@@ -176,7 +176,11 @@ func (b *Batcher) worthSending() bool {
 		}
 	}
 	usual := groups < b.window.Usual && (largest <= smallGroup || b.queue.ops >= largest || b.queue.bytes >= maxGroupBytes)
-	return b.queue.ops > 0 && (usual || b.window.hasRoom(groups, flying)) && !b.mustWait(b.queue.next())
+	if b.queue.ops == 0 || !usual && !b.window.hasRoom(groups, flying) {
+		return false
+	}
+	next, _ := b.queue.next(b.mustWait)
+	return next != nil
 }
 
 // drop withdraws a call whose caller has given up, and says whether it may still take effect.
@@ -229,11 +233,12 @@ func (b *Batcher) take(worker int) (calls [][]api.Op, ok bool) {
 
 	size := min(b.queue.calls, maxGroupOps)
 	calls, g := make([][]api.Op, 0, size), group{calls: make([]*call, 0, size)}
-	for c := b.queue.next(); c != nil; c = b.queue.next() {
-		if len(calls) > 0 && (!g.plus(c.load).within(maxGroupOps, maxGroupBytes) || b.mustWait(c)) {
+	for {
+		c, place := b.queue.next(b.mustWait)
+		if c == nil || len(calls) > 0 && !g.plus(c.load).within(maxGroupOps, maxGroupBytes) {
 			break
 		}
-		b.queue.pop()
+		b.queue.pop(place)
 		if c.state == queued {
 			c.state, g.load = taken, g.plus(c.load)
 			calls, g.calls = append(calls, c.batch), append(g.calls, c)

@@ -14,24 +14,28 @@ import (
 func TestBulkyCallsMakeWayOnlyWhileAnotherNamespaceIsActive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const bulkyTime, smallTime = 20 * time.Millisecond, time.Millisecond
-		log, bulky, flooded := make(chan struct{}, 1), []api.Op{api.Mark{Namespace: "flood", Result: make([]byte, bulkyCost)}}, make(chan struct{}, 1000)
+		log, flooded := make(chan struct{}, 1), make(chan struct{}, 1000)
 		b := New(Limits{Usual: 2}, func(calls [][]api.Op) ([][]api.Result, error) {
 			log <- struct{}{}
 			defer func() { <-log }()
 			for _, ops := range calls {
-				time.Sleep(map[string]time.Duration{"flood": bulkyTime, "other": smallTime}[ops[0].(api.Mark).Namespace])
+				time.Sleep(map[bool]time.Duration{false: bulkyTime, true: smallTime}[ops[0].(api.Mark).Namespace == "other"])
 			}
 			return nil, nil
 		})
 		ctx, stop := context.WithCancel(t.Context())
 		var flood sync.WaitGroup
-		for range 4 {
-			flood.Go(func() {
-				for _, err := b.Do(ctx, bulky); err == nil; _, err = b.Do(ctx, bulky) {
-					flooded <- struct{}{}
-				}
-			})
+		floodFrom := func(namespaces ...string) {
+			for _, namespace := range namespaces {
+				bulky := []api.Op{api.Mark{Namespace: namespace, Result: make([]byte, bulkyCost)}}
+				flood.Go(func() {
+					for _, err := b.Do(ctx, bulky); err == nil; _, err = b.Do(ctx, bulky) {
+						flooded <- struct{}{}
+					}
+				})
+			}
 		}
+		floodFrom("a", "a", "a", "a")
 		// floodsIn runs each over and over for a second, and returns how many bulky calls have ended meanwhile.
 		floodsIn := func(each func()) int {
 			before := len(flooded)
@@ -53,6 +57,9 @@ func TestBulkyCallsMakeWayOnlyWhileAnotherNamespaceIsActive(t *testing.T) {
 		shared := floodsIn(small)
 		floodsIn(func() {})
 		again := floodsIn(func() {})
+		floodFrom("b", "c", "d", "e", "f", "g", "h")
+		floodsIn(func() {})
+		floodsIn(small)
 		if alone < 49 || shared < 38 || again < 49 || longest > bulkyTime+smallTime {
 			t.Errorf("the flood made %d calls a second alone, %d in company and %d afterwards; a small call took up to %s", alone, shared, again, longest)
 		}

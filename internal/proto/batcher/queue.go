@@ -101,25 +101,31 @@ func (q *queue) push(c *call) bool {
 	return true
 }
 
-// next returns the call whose turn it is, or nil if none waits.
-func (q *queue) next() *call {
-	if q.calls == 0 {
-		return nil
+// next returns the call whose turn it is, or nil if none waits, and its place for [queue.pop]. It passes
+// over the lines whose first call must wait.
+func (q *queue) next(mustWait func(*call) bool) (next *call, place int) {
+	for i, l := range q.turns {
+		if len(l.calls) == 0 || next != nil && l.served >= q.turns[place].served || mustWait(l.calls[0]) {
+			continue
+		}
+		if next, place = l.calls[0], i; i == 0 { // This is the least of the heap.
+			break
+		}
 	}
-	return q.turns[0].calls[0]
+	return next, place
 }
 
 // pop removes the call that next has returned.
-func (q *queue) pop() {
-	l := q.turns[0]
+func (q *queue) pop(place int) {
+	l := q.turns[place]
 	c := l.calls[0]
 	l.calls[0], l.calls = nil, l.calls[1:]
 	l.load, q.load = l.minus(c.load), q.minus(c.load)
 	// A new line starts at q.now, so that must move on even when only new lines are served. Otherwise a
 	// run of them would keep the older lines waiting for ever.
-	q.now, l.served = max(l.served, q.now+c.cost()/int64(2*q.calls)), l.served+c.cost()
+	q.now, l.served = max(q.turns[0].served, q.now+c.cost()/int64(2*q.calls)), l.served+c.cost()
 	q.calls--
-	heap.Fix(&q.turns, 0)
+	heap.Fix(&q.turns, place)
 	for len(q.turns) > 0 && len(q.turns[0].calls) == 0 {
 		delete(q.lines, heap.Pop(&q.turns).(*line).name)
 	}

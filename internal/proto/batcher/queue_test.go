@@ -18,12 +18,13 @@ func TestAFloodTakesNoMoreThanItsShare(t *testing.T) {
 			q.push(&call{line: lineName{namespace: "victim"}, load: load{ops: 1}})
 		}
 		floods := 0
-		for flooding := false; q.lines[lineName{namespace: "victim"}] != nil && floods < 1000; q.pop() {
+		for flooding := false; q.lines[lineName{namespace: "victim"}] != nil && floods < 1000; q.pop(0) {
 			if !flooding {
 				floods++
 				q.push(&call{line: lineName{namespace: namespace(floods), many: true}, load: load{ops: maxGroupOps}})
 			}
-			flooding = !q.next().line.many
+			next, _ := q.next(func(*call) bool { return false })
+			flooding = !next.line.many
 		}
 		if floods > 50 || namespace(1) == namespace(2) && floods > 2 {
 			t.Errorf("%s: 100 small calls waited for %d full groups", name, floods)
