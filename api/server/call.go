@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -33,6 +34,7 @@ type call struct {
 	work     work
 	memory   *memory
 	shared   map[int]*sharedResult // These are the reply's large results, by their place in it.
+	ofToken  *atomic.Int64         // It counts what all the calls of this one's access token hold.
 	held     int                   // This is the number of bytes that the call holds.
 	reserved int                   // This is the part of held that is set aside for encoding the reply.
 }

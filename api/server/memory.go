@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"errors"
+	"hash/maphash"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -26,6 +27,10 @@ const (
 	maxBodyBytes  = 128 << 20
 	maxReplyBytes = 256 << 20
 
+	// One tenant's flood must not shut out the rest. So past the limit on bodies, an access token that
+	// holds little still has room, up to a higher limit.
+	modestBytes, maxModestBytes = 16 << 20, 192 << 20
+
 	// Encoding a reply takes up to this multiple of its records' size. Memory holds the records,
 	// the encoder's buffer, which grows by doubling, and the reply. The last two may be in base64.
 	encodingFactor = 5
@@ -43,8 +48,11 @@ const (
 // memory counts the bytes that all requests hold.
 type memory struct {
 	held    atomic.Int64
+	byToken [256]atomic.Int64 // The tokens' names are hashed to these, so a few may share one.
 	results sharedResults
 }
+
+var tokenSeed = maphash.MakeSeed()
 
 // add counts more bytes, and reports whether they fit within limit. A negative number always fits.
 func (m *memory) add(more, limit int64) bool {
@@ -61,10 +69,19 @@ func counted(size int) int64 { return int64(max(size-freeBytes, 0)) }
 // hold adds size bytes to what the call holds, unless the total of all calls would then be over
 // limit. A negative size gives bytes back.
 func (c *call) hold(size int, limit int64) error {
-	if !c.memory.add(counted(c.held+size)-counted(c.held), limit) {
+	more, room := counted(c.held+size)-counted(c.held), limit
+	if more > 0 && c.ofToken == nil && c.permissions.Name != "" {
+		c.ofToken = &c.memory.byToken[maphash.String(tokenSeed, c.permissions.Name)%uint64(len(c.memory.byToken))]
+	}
+	if c.ofToken != nil && c.ofToken.Load()+more <= modestBytes {
+		room = max(limit, maxModestBytes)
+	}
+	if !c.memory.add(more, room) {
 		return c.overloaded(limit)
 	}
-	c.held += size
+	if c.held += size; c.ofToken != nil {
+		c.ofToken.Add(more)
+	}
 	return nil
 }
 

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"github.com/onceward/onceward/api/access"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -41,6 +42,26 @@ func TestWhatIsOverTheLimitIsRefusedAndSmallRequestsGoOn(t *testing.T) {
 		}
 	}
 	testkit.Eventually(t, "they have given all back", func() bool { return held.Load() == maxReplyBytes })
+}
+
+func TestATokenThatFillsTheMemoryShutsOutNoOther(t *testing.T) {
+	grant := func(token string) (access.Grant, bool) {
+		return access.Grant{Name: token, Role: access.Write, AllNamespaces: true}, true
+	}
+	s := newSiteWith(t, Options{Authenticate: grant})
+	flood := &call{memory: &s.handler.memory, permissions: permissions{access.Grant{Name: "flood"}}}
+	for flood.hold(32<<10, maxBodyBytes) == nil {
+	}
+	mark := func(token string) reply {
+		return s.send("POST /v1/mark", `{"key":"`+token+`","result":"`+strings.Repeat("x", 900<<10)+`"}`, "Authorization", "Bearer "+token)
+	}
+	mark("flood").wantProblem(t, 429, "overloaded", "limit of 128 MiB")
+	// One token may share the flood's counter, but hardly all three.
+	if got := min(mark("a").status, mark("b").status, mark("c").status); got != 201 {
+		t.Errorf("other tokens got %d", got)
+	}
+	flood.release()
+	testkit.Eventually(t, "all is given back", func() bool { return s.handler.memory.held.Load() == 0 && flood.ofToken.Load() == 0 })
 }
 
 func TestNoReplyIsEncodedUnlessThereIsRoomToEncodeIt(t *testing.T) {
