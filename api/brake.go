@@ -22,8 +22,9 @@ const (
 // write nothing, but such a caller would use all the processor time that it can get. So once a
 // namespace has had its share of them, the next are held back for a moment.
 //
-// It never holds a reply in which anything has succeeded, nor one to a sender that has merged the
-// calls of several callers, since other namespaces would wait behind it. That sender has its own brake.
+// It never holds a reply that grants or settles a key, since a lease may be running. Nor does it hold one
+// to a sender that has merged the calls of several callers, since other namespaces would wait behind it.
+// That sender has its own brake.
 type brake struct {
 	mu        sync.Mutex
 	usedUntil [256]time.Time // Namespaces are hashed to these, so a few may share one.
@@ -31,8 +32,8 @@ type brake struct {
 
 var brakeSeed = maphash.MakeSeed()
 
-// hold waits if the results are all refusals, and their namespace has had too many. It leaves the caller
-// at least half of its time.
+// hold waits if the results have refusals, and their namespace has had too many. It leaves the caller at
+// least half of its time.
 func (b *brake) hold(ctx context.Context, ops []Op, results []Result) {
 	namespace, cost := refused(ops, results)
 	if cost == 0 || relay.IsMerged(ctx) {
@@ -47,17 +48,23 @@ func (b *brake) hold(ctx context.Context, ops []Op, results []Result) {
 	}
 }
 
-// refused returns a cost of zero unless every operation is a new record that has found no room.
+// refused returns the cost of the new records that have found no room, or zero if the reply must not wait.
 func refused(ops []Op, results []Result) (namespace string, cost int) {
 	for i := range results {
-		if err := results[i].Err; err == nil || err.Code != OverLimit && err.Code != NoSpace {
-			return "", 0
-		}
+		err := results[i].Err
+		noRoom := err != nil && (err.Code == OverLimit || err.Code == NoSpace)
 		switch op := ops[i].(type) {
 		case Claim:
-			namespace, cost = op.Namespace, cost+1
+			if results[i].Outcome == Claimed {
+				return "", 0
+			} else if noRoom {
+				namespace, cost = op.Namespace, cost+1
+			}
 		case Mark:
-			namespace, cost = op.Namespace, cost+1+len(op.Result)>>10
+			if noRoom {
+				namespace, cost = op.Namespace, cost+1+len(op.Result)>>10
+			}
+		case Lookup:
 		default:
 			return "", 0
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/onceward/onceward/internal/base/relay"
 )
 
-// fullBackend refuses every claim, and grants all else.
+// fullBackend refuses every claim of the key "k", and grants all else.
 type fullBackend struct{ Backend }
 
 func (fullBackend) Close() error { return nil }
@@ -17,8 +17,10 @@ func (fullBackend) Close() error { return nil }
 func (fullBackend) Execute(_ context.Context, ops []Op) ([]Result, error) {
 	results := make([]Result, len(ops))
 	for i, op := range ops {
-		if _, ok := op.(Claim); ok {
+		if claim, ok := op.(Claim); ok && claim.Key == "k" {
 			results[i].Err = refuse(OverLimit, "rate")
+		} else {
+			results[i].Outcome = Claimed
 		}
 	}
 	return results, nil
@@ -49,9 +51,11 @@ func TestOnlyAFloodOfRefusalsIsHeldBack(t *testing.T) {
 		}
 		want("the first thousand refusals", took(ctx, 1000, claim), 0, 0)
 		want("the next two thousand", took(ctx, 2000, claim), 1990*time.Millisecond, 2*time.Second)
+		batch[1], batch[2] = Mark{Namespace: "flood", Key: "replayed"}, Lookup{Namespace: "flood", Key: "k"}
 		want("ten batches", took(ctx, 10, batch...), 2*time.Second, 10*time.Second)
 
 		want("a batch with a commit", took(ctx, 10, claim, Commit{Namespace: "flood", Key: "k", Token: 1}), 0, 0)
+		want("a batch with a grant", took(ctx, 10, claim, Claim{Namespace: "flood", Key: "granted"}), 0, 0)
 		merged := relay.WithRelayed(ctx, store)
 		relay.SetMerged(merged)
 		want("merged calls", took(merged, 10, batch...), 0, 0)

@@ -8,8 +8,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -154,6 +156,10 @@ func flood(ctx context.Context, store *api.Store, name string) error {
 			_, err := store.Mark(ctx, api.Mark{Namespace: "flood", Key: fmt.Sprint(n), Result: result})
 			return err
 		}
+	case "json":
+		config.Callers = 256
+		client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: config.Callers}}
+		task = func(ctx context.Context, n uint64) error { return markInJSON(ctx, client, n) }
 	default:
 		return fmt.Errorf("--cases: %q is not one", name)
 	}
@@ -165,4 +171,22 @@ func flood(ctx context.Context, store *api.Store, name string) error {
 		return err
 	})
 	return err
+}
+
+// markInJSON calls the nodes in turn, as a program with no client library would.
+func markInJSON(ctx context.Context, client *http.Client, n uint64) error {
+	if len(*floodAt) == 0 {
+		return errors.New("--cases: an embedded store takes no calls in JSON")
+	}
+	url, body := "http://"+(*floodAt)[n%uint64(len(*floodAt))]+"/v1/mark", fmt.Sprintf(`{"namespace":"flood","key":"%d"}`, n)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	reply, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, reply.Body)
+	return errors.Join(err, reply.Body.Close())
 }
