@@ -172,7 +172,7 @@ type Reopen struct {
 // its state and its expiry, so it still bars a second run. The bytes stay in the store's files until
 // the next [Store.Scrub].
 //
-// If a guard has copied the result to fresh keys that repeated its step, it is erased under all of them.
+// If a guard has copied the result to fresh keys that repeated its call, it is erased under all of them.
 type Redact struct {
 	Namespace string
 	Key       string

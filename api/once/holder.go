@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/onceward/onceward/internal/base/grantkey"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -103,7 +104,11 @@ func (h *holder) workContext(ctx context.Context) context.Context {
 
 func (h *holder) commit(ctx context.Context, result []byte, freeStep bool) error {
 	r := h.record
-	return h.sendOutcome(ctx, api.Commit{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Result: result, FreeStep: freeStep})
+	op := api.Commit{Namespace: r.Namespace, Key: r.Key, Token: r.Token, Result: result, FreeStep: freeStep}
+	if note, ok := ctx.Value(grantkey.CommitNote{}).(*string); ok {
+		op.Note = *note
+	}
+	return h.sendOutcome(ctx, op)
 }
 
 func (h *holder) release(ctx context.Context, reason string) error {

@@ -3,6 +3,7 @@ package oncemcp_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -146,4 +147,28 @@ func TestACallCountsOnceAgainstEachLimit(t *testing.T) {
 		time.Sleep(time.Second)
 		s.wantCharge(c.call("refund", order7("b")), 2, false)
 	})
+}
+
+func TestARedactionReachesTheAnswerThatAFreshKeyWasGiven(t *testing.T) {
+	for _, opts := range []oncemcp.Options{{}, byOrder} {
+		for _, named := range []string{"a", "fresh"} {
+			inShop(t, func(s *shop) {
+				s.connect(opts).loseAnswer()
+				c := s.connect(opts)
+				s.wantCharge(c.call("pay", order7("fresh")), 1, true)
+				for _, r := range s.list(api.StateCommitted) {
+					if !strings.HasSuffix(r.Key, "/"+named) && r.Key != named {
+						continue
+					}
+					if _, err := s.store.Redact(s.Context(), api.Redact{Namespace: r.Namespace, Key: r.Key}); err != nil {
+						s.Fatal(err)
+					}
+				}
+				for _, key := range []string{"a", "fresh"} {
+					s.wantText(c.call("pay", order7(key)), "result not kept")
+				}
+				s.wantEffects(1)
+			})
+		}
+	}
 }

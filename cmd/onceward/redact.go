@@ -31,7 +31,7 @@ func newRedact() *cobra.Command {
 
 Each key still bars a second run, and a guard tells its retry "done, result not kept". Keys, steps and
 fingerprints are not erased. A key that is still open may be given a result afterwards. If a guard has
-copied a result to fresh keys that repeated its step, it is erased under all of them.
+copied a result to fresh keys that repeated its call, it is erased under all of them.
 
 No call returns the data once the command has ended. The bytes leave the store's files within a day,
 or with --wait before the command ends. Backups keep them.
@@ -101,9 +101,9 @@ func (r *redactCommand) redactKey(cmd *cobra.Command, store *api.Store, key stri
 func (r *redactCommand) summary(job *erasure.Job) string {
 	namespace := cmp.Or(r.many.Namespace, api.DefaultNamespace)
 	if job.Records == 0 {
-		return fmt.Sprintf("NO RECORD MATCHES in the namespace %q, so at most the history of expired keys was redacted. See list for the keys.", namespace)
+		return fmt.Sprintf("NO RECORD MATCHES in the namespace %q, so at most the history and the copies of expired keys were redacted. See list for the keys.", namespace)
 	}
-	text := fmt.Sprintf("Redacted %s in the namespace %q, with the history.", english.Plural(job.Records, "record", ""), namespace)
+	text := fmt.Sprintf("Redacted %s in the namespace %q, with the history and any copies under other keys.", english.Plural(job.Records, "record", ""), namespace)
 	if job.Open > 0 {
 		text += fmt.Sprintf(" %s still open, and may be given a result; redact again once settled.", english.Plural(job.Open, "is", "are"))
 	}

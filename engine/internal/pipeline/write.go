@@ -44,7 +44,7 @@ func (p *Pipeline) finishRedactions(ctx context.Context, ops []api.Op, results [
 	var unfinished []api.Op
 	var places []int
 	for i := range results {
-		if results[i].Err == state.ErrMoreCopies { //nolint:errorlint // Is would match any error with its code.
+		if results[i].Err == state.ErrMoreCopies {
 			unfinished, places = append(unfinished, ops[i]), append(places, i)
 		}
 	}

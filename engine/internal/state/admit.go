@@ -100,12 +100,13 @@ func (row *StoredNamespace) admit(w *write) *api.Error {
 	refuse := func(limit, format string, args ...any) *api.Error {
 		return fault.New(api.OverLimit, "%s: the namespace %q "+format, append([]any{limit, r.Namespace}, args...)...)
 	}
-	// Two kinds of new record finish work that has been admitted: the withdrawal of a claim that may yet
-	// arrive, and the mark that a guard writes while it holds a key. They may overdraw a little.
+	// Some new records finish work that has been admitted: the withdrawal of a claim that may yet arrive,
+	// the mark that a guard writes while it holds a key, and the copy of a result that it replays. They may
+	// overdraw a little.
 	_, withdrawal := w.op.(api.Release)
 	_, mark := w.op.(api.Mark)
 	size, burst := int64(footprint(r)), time.Second
-	if withdrawal || mark && row.Open > 0 {
+	if withdrawal || mark && (row.Open > 0 || originalOf(r) != "") {
 		size, burst = size-row.MaxBytes/8, 2*burst
 	}
 	exempt := withdrawal || w.marker

@@ -154,8 +154,8 @@ func (b *buffer) decide(ops []api.Op, entry *Entry, budget *answerBudget, result
 			return nil // A refusal is an answer, and no failure of the machine.
 		}
 	}
-	if b.counted && decision.Effect == rules.Grant {
-		if err := b.redactLateCopy(&decision.Record); err != nil {
+	if b.counted && decision.Effect != rules.None {
+		if err := b.adoptCopy(&decision.Record); err != nil {
 			return err
 		}
 	}

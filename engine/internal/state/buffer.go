@@ -43,13 +43,13 @@ type dirty struct {
 	steps     []rules.Name
 	rows      map[string]*StoredNamespace
 	events    []eventChange
-	copies    []copyLink // the copies that have been made
-	copyBytes int        // the cost of those that redactions have visited
-	journaled []uint64   // the indexes of the entries in the journal
-	bytes     int        // an estimate of the Pebble batch's size
-	swept     int        // bytes of expired records deleted
-	deletions int        // how many records those were
-	purged    span       // of the expiries of the records that were deleted before their time
+	copies    []string // the new keys of the index of copies
+	copyBytes int      // the cost of those that redactions have visited
+	journaled []uint64 // the indexes of the entries in the journal
+	bytes     int      // an estimate of the Pebble batch's size
+	swept     int      // bytes of expired records deleted
+	deletions int      // how many records those were
+	purged    span     // of the expiries of the records that were deleted before their time
 }
 
 // changeSet is the content of one Pebble batch: the names that have changed, the meta after the
@@ -68,7 +68,7 @@ type change struct {
 	wasExpiry clock.Time // zero unless it was settled
 	wasLease  clock.Time // zero unless it was in the index of leases
 	wasBytes  int        // zero if it was absent
-	wasCopyOf string     // empty unless it was in the index of copies
+	wasCopy   string     // its key in the index of copies, if it had one
 }
 
 func newBuffer(at meta, cloneStrings bool) *buffer {
@@ -158,8 +158,8 @@ func (b *buffer) put(old change, next *rules.Record) error {
 	if lastChanged <= b.written { // Otherwise the record is in b.changes already.
 		b.changes = append(b.changes, old)
 	}
-	if original := originalOf(next); original != "" {
-		b.copies = append(b.copies, copyLink{rules.Name{Namespace: next.Namespace, Key: original}, next.Key})
+	if key := copyKeyOf(next); key != "" {
+		b.copies = append(b.copies, key)
 	}
 	b.count(footprint(next))
 	if next.Settled() {
@@ -182,7 +182,7 @@ func (b *buffer) leaveStep(step rules.Name, key string) error {
 }
 
 func changeOf(name rules.Name, stored *rules.Record) change {
-	c := change{Name: name, wasOpen: stored.Open(), wasLease: leaseOf(stored), wasCopyOf: originalOf(stored)}
+	c := change{Name: name, wasOpen: stored.Open(), wasLease: leaseOf(stored), wasCopy: copyKeyOf(stored)}
 	if stored.Settled() {
 		c.wasExpiry = stored.Deadline
 	}

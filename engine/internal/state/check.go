@@ -233,8 +233,8 @@ func (a *audit) checkFull(r *rules.Record) error {
 	c, part := changeOf(r.Name, r), new(StoredNamespace)
 	a.totalBytes += part.tally(&c, 1)
 	a.totals += a.hashRow(r.Namespace, part)
-	if c.wasCopyOf != "" {
-		a.copies += maphash.Bytes(a.seed, copyKey(r.Name, c.wasCopyOf))
+	if c.wasCopy != "" {
+		a.copies += maphash.String(a.seed, c.wasCopy)
 	}
 	if c.wasLease != 0 {
 		a.leases += maphash.Bytes(a.seed, appendName(leaseSpace.appendTime(nil, c.wasLease), r.Name))

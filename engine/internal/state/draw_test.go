@@ -106,7 +106,7 @@ func drawOp(t *rapid.T, m *model) api.Op {
 		redact = api.Redact{Namespace: namespace, Key: key}
 	}
 
-	copied := api.Mark{Namespace: namespace, Key: key, TTL: ttl, Attempt: attempt, Note: copyOf + pick(t, keys...), Result: result}
+	copied := api.Mark{Namespace: namespace, Key: key, Fingerprint: fingerprint, TTL: ttl, Attempt: attempt, Note: copyOf + pick(t, keys...), Result: result}
 
 	return pick[api.Op](t,
 		claim, claim, claim, copied, redact, keylessClaim, takeover, takeover, reopen,
@@ -114,7 +114,7 @@ func drawOp(t *rapid.T, m *model) api.Op {
 			Namespace: namespace, Key: key, Fingerprint: fingerprint, Step: step, TTL: ttl, Attempt: attempt, Note: note, Result: result,
 			Traceparent: trace,
 		},
-		api.Commit{Namespace: namespace, Key: key, Token: token, Result: result, Note: note},
+		api.Commit{Namespace: namespace, Key: key, Token: token, Result: result, Note: mostly(t, note, copied.Note)},
 		api.Commit{Namespace: namespace, Key: key, Token: token, Result: result, Note: note, FreeStep: true},
 		api.Renew{Namespace: namespace, Key: key, Token: token, Lease: lease},
 		api.Abandon{Namespace: namespace, Key: key, Token: token, Note: note},

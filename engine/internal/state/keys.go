@@ -24,7 +24,7 @@ const (
 	rowSpace               space = 'n' // n namespace       → StoredNamespace
 	openSpace              space = 'o' // o name            → nothing; one for each open record
 	leaseSpace             space = 'p' // p lease end, name → nothing; one for each of those whose doubt is not in the history
-	copySpace              space = 'q' // q name, 0, key    → nothing; one for each key that holds a copy of that name's result
+	copySpace              space = 'q' // q name, 0, hash, key → nothing; one for each key with a copy of that name's result
 	recordSpace            space = 'r' // r name            → StoredRecord; if settled, a stub with its state and expiry
 	stepSpace              space = 's' // s name of a step  → the key last granted under it
 	eventsByKeySpace       space = 'u' // u name, 0, id     → nothing
@@ -71,15 +71,6 @@ func eventsOfKey(buf []byte, name rules.Name) []byte {
 
 func eventsOfNamespace(buf []byte, namespace string) []byte {
 	return eventsByNamespaceSpace.appendKey(buf, rules.Name{Namespace: namespace})
-}
-
-// copiesOf appends the prefix of a key's entries in the index of copies.
-func copiesOf(buf []byte, original rules.Name) []byte {
-	return append(copySpace.appendKey(buf, original), 0)
-}
-
-func copyKey(name rules.Name, original string) []byte {
-	return append(copiesOf(nil, rules.Name{Namespace: name.Namespace, Key: original}), name.Key...)
 }
 
 func (s space) appendTime(buf []byte, at clock.Time) []byte {

@@ -115,6 +115,11 @@ func (m *model) settle(r record, state api.State, note string) record {
 	r.State, r.Note = state, given(note, r.Note)
 	r.LeaseUntil, r.ExpiresAt = time.Time{}, m.now.Add(r.TTL)
 	r.InDoubtSince, r.QuietSince, r.inherited = time.Time{}, time.Time{}, false
+	if source := m.get(r.Namespace, r.original()); m.version >= 2 && source.Redacted {
+		r.Note, r.Result, r.Redacted = "", nil, true
+	} else if m.version >= 2 && source.original() != "" {
+		r.Note = source.Note
+	}
 	if state == api.StateSealed || state == api.StateCommitted && !r.marked {
 		r.attempt = "" // so it is not barred if the record is reopened
 	}
@@ -266,9 +271,6 @@ func (m *model) mark(op api.Mark) (api.Outcome, record) {
 	switch {
 	case outcome == api.Claimed && before.free():
 		r.Result, r.marked = op.Result, true
-		if original := r.original(); m.version >= 2 && original != "" && m.get(r.Namespace, original).Redacted {
-			r.Note, r.Result, r.Redacted = "", nil, true
-		}
 		return api.Claimed, m.settle(r, api.StateCommitted, "")
 	case outcome == api.Claimed:
 		return api.InProgress, r
@@ -376,17 +378,21 @@ func (m *model) reopen(op api.Reopen) (api.Outcome, record) {
 const copyOf = "the result of the key "
 
 func (r record) original() string {
-	if key, ok := strings.CutPrefix(r.Note, copyOf); ok && r.marked && r.Step == "" {
+	if key, ok := strings.CutPrefix(r.Note, copyOf); ok && r.is(api.StateCommitted) {
 		return key
 	}
 	return ""
 }
 
 func (m *model) redact(op api.Redact) record {
-	original := cmp.Or(m.records[name{op.Namespace, op.Key}].original(), op.Key)
+	named := m.records[name{op.Namespace, op.Key}]
+	original := m.records[name{op.Namespace, named.original()}]
+	same := original.is(api.StateCommitted) && !original.UpdatedAt.After(named.UpdatedAt) && bytes.Equal(original.Result, named.Result)
 	for n, r := range m.records {
+		sibling := named.original() != "" && r.original() == named.original() && (same || r.Fingerprint == named.Fingerprint)
 		switch {
-		case r.Namespace != op.Namespace || r.Key != original && r.original() != original:
+		case r.Namespace != op.Namespace:
+		case r.Key != op.Key && r.original() != op.Key && !sibling && (!same || r.Key != original.Key):
 		case m.expired(r):
 			delete(m.records, n)
 		default:

@@ -86,9 +86,9 @@ func (b *buffer) countAll() error {
 		}
 		b.stored.progress.Note()
 		c := changeOf(record.Name, &record)
-		if c.wasOpen || c.wasCopyOf != "" { // Writing it again gives it its place in the index.
+		if c.wasOpen || c.wasCopy != "" { // Writing it again gives it its place in the index.
 			unindexed := c
-			unindexed.wasLease, unindexed.wasCopyOf, record.Result = 0, "", slices.Clone(record.Result)
+			unindexed.wasLease, unindexed.wasCopy, record.Result = 0, "", slices.Clone(record.Result)
 			err = b.put(unindexed, &record)
 		}
 		row, rowErr := b.row(record.Namespace)

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"crypto/sha256"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -411,7 +412,8 @@ func (h *history) checkStored(t *rapid.T) {
 			continue
 		}
 		if r.original() != "" && h.machine.buffer.counted {
-			want[string(copySpace)+r.Namespace+"\x00"+r.original()+"\x00"+r.Key] = ""
+			request := sha256.Sum256([]byte(r.Fingerprint))
+			want[fmt.Sprintf("q%s\x00%s\x00%x%s", r.Namespace, r.original(), request[:8], r.Key)] = ""
 		}
 		expiry := clock.Of(r.ExpiresAt)
 		want[string(appendExpiryPrefix(nil, expiry))+encoded] = ""

@@ -35,7 +35,7 @@ type expired struct {
 	bytes     int
 	step      string // empty if there is none, or if it is known to lead to another key
 	holdsStep bool   // set if the step is known to lead to this key
-	copyOf    string
+	copy      string // its key in the index of copies, if it has one
 }
 
 func (e expired) stepName() rules.Name { return rules.Name{Namespace: e.Namespace, Key: e.step} }
@@ -87,7 +87,7 @@ func readStretch(r *reader, from place, now clock.Time, maxRecords, maxBytes int
 		if err := cmp.Or(err, pace()); err != nil {
 			return nil, err
 		}
-		if !s.add(expired{place: place{expiry, name}, bytes: footprint(&record), step: record.Step, copyOf: originalOf(&record)}, maxRecords, maxBytes) {
+		if !s.add(expired{place: place{expiry, name}, bytes: footprint(&record), step: record.Step, copy: copyKeyOf(&record)}, maxRecords, maxBytes) {
 			break
 		}
 	}
@@ -180,7 +180,7 @@ func (b *buffer) sweep(found *stretch) error {
 	b.sweptTo, b.sweepFrom = min(b.NextExpiry, b.Clock), found.end(b.Clock)
 	b.swept, b.deletions = b.swept+found.bytes, b.deletions+len(found.records)
 	for _, e := range found.records {
-		old := change{Name: e.Name, wasExpiry: e.expiry, wasBytes: e.bytes, wasCopyOf: e.copyOf}
+		old := change{Name: e.Name, wasExpiry: e.expiry, wasBytes: e.bytes, wasCopy: e.copy}
 		if err := b.put(old, new(rules.Absent(e.Name))); err != nil {
 			return err
 		}

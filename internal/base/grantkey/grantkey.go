@@ -4,3 +4,7 @@ package grantkey
 
 // Key is the context key.
 type Key struct{}
+
+// CommitNote is the context key of a *string. If the function that once.Do runs has set that, the commit
+// has it as its note.
+type CommitNote struct{}

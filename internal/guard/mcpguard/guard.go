@@ -17,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/onceward/onceward/internal/base/grantkey"
 	"log/slog"
 	"slices"
 	"strings"
@@ -228,6 +229,7 @@ func (x *exchange) answer(ctx context.Context, call Call, run Run) Reply {
 		}
 		op.Rerun = x.answers != nil
 	}
+	ctx = context.WithValue(ctx, grantkey.CommitNote{}, &x.copyNote)
 	result, err := x.do(ctx, op, run)
 	if x.reconciled(ctx, err) {
 		result, err = x.do(ctx, op, run)
@@ -293,6 +295,7 @@ type exchange struct {
 	entries  []entry  // The outbox entries to remove once the answer is delivered.
 	earlier  *earlier // The identical call that this one last gave way to.
 	copied   bool     // This call's answer is a copy of earlier's.
+	copyNote string   // If so, this is the note of its commit.
 
 	continues    bool // The call claims to bring input that the tool asked for.
 	requestState string

@@ -3,6 +3,7 @@ package mcpguard
 import (
 	"context"
 	"errors"
+	"github.com/onceward/onceward/internal/base/names"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
@@ -52,11 +53,12 @@ func (x *exchange) run(ctx context.Context, run Run) (stored, error) {
 
 // giveWay ends a call that is identical to first, without running the tool. If first is committed,
 // its answer is stored under this call's key too, so that a retry under this key gets the same.
+// The note says so, for a redaction to find it.
 func (x *exchange) giveWay(ctx context.Context, first api.Record) (stored, error) {
 	if first.State != api.StateCommitted {
 		return stored{}, x.didNotRun(ctx, errGaveWay)
 	}
-	x.copied = true
+	x.copied, x.copyNote = true, names.CopyOf+first.Key
 	kept, final := readStored(first.Result)
 	if final {
 		return kept, once.Final(errToolFailed)

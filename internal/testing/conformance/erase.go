@@ -50,6 +50,22 @@ func testErase(c *caller) {
 		})
 	}
 
+	c.run("a redaction of a copy spares a later use of the original's key", func(c *caller) {
+		copyOf := func(original, key, request string) {
+			c.expect(api.Claimed, api.Mark{Key: key, Fingerprint: request, Note: names.CopyOf + original, Result: result})
+		}
+		c.expect(api.Claimed, api.Mark{Key: key, Result: result, TTL: time.Minute})
+		copyOf(key, "old", "first")
+		copyOf("old", "copy of old", "first")
+		c.advance(time.Minute)
+		c.expect(api.Claimed, api.Mark{Key: key, Result: result})
+		copyOf(key, "new", "second")
+		c.expect(api.OK, api.Redact{Key: "copy of old"})
+		for key, want := range map[string]bool{"old": true, "copy of old": true, key: false, "new": false} {
+			c.equal("whether "+key+" is redacted", c.lookup(key).Redacted, want)
+		}
+	})
+
 	c.run("a prefix reaches the copies of a key that is gone", func(c *caller) {
 		c.expect(api.Claimed, api.Mark{Key: "copy", Note: names.CopyOf + "p/gone", Result: result})
 		c.redactMany(api.RedactMany{Prefix: "q/"})
