@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"github.com/onceward/onceward/internal/base/grantkey"
 	"time"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/internal/base/backoff"
+	"github.com/onceward/onceward/internal/base/grantkey"
 	"github.com/onceward/onceward/internal/guard/notes"
 	"github.com/onceward/onceward/internal/guard/verdict"
 	"github.com/onceward/onceward/internal/proto/fault"

@@ -3,13 +3,13 @@ package server
 import (
 	"context"
 	"fmt"
-	"github.com/onceward/onceward/api/access"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/api/access"
 	"github.com/onceward/onceward/internal/testing/testkit"
 )
 

@@ -1,12 +1,12 @@
 package server
 
 import (
-	"github.com/onceward/onceward/internal/base/relay"
 	"mime"
 	"net/http"
 	"slices"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/relay"
 	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/internal/proto/httpapi"
 	"github.com/onceward/onceward/internal/proto/wire"

@@ -3,10 +3,10 @@ package mcpguard
 import (
 	"context"
 	"errors"
-	"github.com/onceward/onceward/internal/base/names"
 
 	"github.com/onceward/onceward/api"
 	"github.com/onceward/onceward/api/once"
+	"github.com/onceward/onceward/internal/base/names"
 	"github.com/onceward/onceward/internal/guard"
 	"github.com/onceward/onceward/internal/guard/verdict"
 )

@@ -2,11 +2,11 @@ package conformance
 
 import (
 	"fmt"
-	"github.com/onceward/onceward/internal/base/names"
 	"slices"
 	"time"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/base/names"
 	"github.com/onceward/onceward/internal/base/scopes"
 )
 
