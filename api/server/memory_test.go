@@ -50,7 +50,8 @@ func TestATokenThatFillsTheMemoryShutsOutNoOther(t *testing.T) {
 	}
 	s := newSiteWith(t, Options{Authenticate: grant})
 	flood := &call{memory: &s.handler.memory, permissions: permissions{access.Grant{Name: "flood"}}}
-	for flood.hold(32<<10, maxBodyBytes) == nil {
+	for full := false; !full; {
+		full = flood.hold(32<<10, maxBodyBytes) != nil
 	}
 	mark := func(token string) reply {
 		return s.send("POST /v1/mark", `{"key":"`+token+`","result":"`+strings.Repeat("x", 900<<10)+`"}`, "Authorization", "Bearer "+token)
