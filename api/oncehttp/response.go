@@ -17,7 +17,7 @@ type response = envelope.Response
 // unstoredHeaders are not stored, because they apply only to one connection or one caller.
 var unstoredHeaders = []string{
 	"Connection", "Content-Length", "Date", "Keep-Alive", "Proxy-Connection", "Set-Cookie",
-	"Trailer", "Transfer-Encoding", "Upgrade", ReplayedHeader, VerdictHeader, NoteHeader,
+	"Traceresponse", "Trailer", "Transfer-Encoding", "Upgrade", ReplayedHeader, VerdictHeader, NoteHeader,
 }
 
 // ownHeader returns the headers that the handler set. It leaves out those from middleware in front

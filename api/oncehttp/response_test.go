@@ -103,6 +103,7 @@ func TestAReplayHasTheHandlersHeadersButNotItsCookies(t *testing.T) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("Location", "/re\xe7us/1")
 		w.Header().Set("Set-Cookie", "session=1")
+		w.Header().Set("Traceresponse", "first")
 		w.Header().Set("Encodings", r.Header.Get("Accept-Encoding"))
 		oncehttp.Report(w, oncehttp.Done)
 		w.WriteHeader(http.StatusCreated)
@@ -114,7 +115,7 @@ func TestAReplayHasTheHandlersHeadersButNotItsCookies(t *testing.T) {
 		guarded.ServeHTTP(w, r)
 	})
 	for id, want := range []http.Header{
-		{"Request-Id": {"0"}, "Location": {"/re\xe7us/1"}, "Encodings": {"identity"}, "Set-Cookie": {"session=1"}},
+		{"Request-Id": {"0"}, "Location": {"/re\xe7us/1"}, "Encodings": {"identity"}, "Set-Cookie": {"session=1"}, "Traceresponse": {"first"}},
 		{"Request-Id": {"1"}, "Location": {"/re\xe7us/1"}, "Encodings": {"identity"}, "Idempotent-Replayed": {"true"}},
 	} {
 		got := s.send(h, "POST /charge", "", keyed, "Accept-Encoding: gzip", fmt.Sprint("Request-Id: ", id))

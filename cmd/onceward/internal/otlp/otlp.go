@@ -14,6 +14,8 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,6 +31,7 @@ import (
 const (
 	flushTimeout = 2 * time.Second // bounds the export of the last spans, at exit
 	warnEvery    = time.Minute     // A collector that is down would otherwise fill the log.
+	maxBatching  = 1_000_000       // spans, or milliseconds
 
 	// This is the specification's default. The exporter's own is https.
 	defaultEndpoint = "http://localhost:4318/v1/traces"
@@ -48,7 +51,7 @@ func Start(log *slog.Logger) (stop func()) {
 		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 		defer cancel()
 		if err := provider.Shutdown(ctx); err != nil {
-			log.Warn("the last spans were not exported", "error", err)
+			log.Warn("the last spans were not exported", "error", withoutSecrets(err))
 		}
 	}
 }
@@ -59,12 +62,15 @@ func newProvider(log *slog.Logger) (*sdk.TracerProvider, error) {
 	if endpoint == "" {
 		return nil, err
 	}
+	if err := checkBatching(os.Getenv); err != nil {
+		return nil, err
+	}
 	otel.SetLogger(logr.FromSlogHandler(withoutValues{log.Handler()}))
 	var warned atomic.Pointer[time.Time]
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
 		if last := warned.Load(); last == nil || time.Since(*last) >= warnEvery {
 			warned.Store(new(time.Now()))
-			log.Warn("tracing has failed, and spans may be lost", "error", err)
+			log.Warn("tracing has failed, and spans may be lost", "error", withoutSecrets(err))
 		}
 	}))
 	exporter, err := otlptracehttp.New(context.Background(), otlptracehttp.WithEndpointURL(endpoint))
@@ -99,9 +105,29 @@ func endpointIn(getenv func(string) string) (string, error) {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" { // It may hold a password, so it is not quoted.
 		return "", errors.New("OTEL_EXPORTER_OTLP_ENDPOINT: must be an http or https URL, such as http://collector:4318")
 	}
+	if u.User != nil {
+		return "", errors.New("OTEL_EXPORTER_OTLP_ENDPOINT: the exporter would ignore its user and password; give them in OTEL_EXPORTER_OTLP_HEADERS")
+	}
 	u.Path = cmp.Or(u.Path, "/")
 	return u.String(), nil
 }
+
+// checkBatching refuses the numbers that the SDK would use unchecked. It panics at a size that is
+// negative or huge, and spins at a delay of zero (sdk v1.47.0, NewBatchSpanProcessor).
+func checkBatching(getenv func(string) string) error {
+	for _, name := range []string{"OTEL_BSP_MAX_QUEUE_SIZE", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "OTEL_BSP_SCHEDULE_DELAY"} {
+		if n, err := strconv.Atoi(getenv(name)); err == nil && (n < 1 || n > maxBatching) {
+			return fmt.Errorf("%s: must be from 1 to %d", name, maxBatching)
+		}
+	}
+	return nil
+}
+
+// secrets matches the path of a URL, and the body of the collector's reply. The exporter's errors quote
+// both, and either may hold a credential.
+var secrets = regexp.MustCompile(`(https?://[^/\s]+)/[^\s"]*|(?s: ?\(?body: .*)`)
+
+func withoutSecrets(err error) string { return secrets.ReplaceAllString(err.Error(), "$1") }
 
 // withoutValues logs only the SDK's messages. With them it gives the value of a header that it cannot
 // parse, which is often a credential (otlptracehttp v1.47.0, internal/envconfig, stringToHeader).
