@@ -25,6 +25,10 @@ const (
 	MoveOpen     MoveAction = "open"      // Give the new store the receipt. With none, on the old store, this calls the move off.
 )
 
+// MoveDisown is for a move that has gone wrong. It tells a store, in which the namespace is closed or
+// arriving, that another store has it. No receipt is given, so this lets no store grant anything.
+const MoveDisown MoveAction = "disown"
+
 const maxProofBytes = 256
 
 // Move is one step in moving a namespace to a store of its own.
@@ -33,20 +37,24 @@ type Move struct {
 	Action    MoveAction `json:"action"`
 	Ticket    string     `json:"ticket,omitempty"`  // for MoveHandOver
 	Receipt   string     `json:"receipt,omitempty"` // for MoveOpen
+	Owner     string     `json:"owner,omitempty"`   // for MoveDisown: the id of the store that has the namespace
 
 	// TakeFrom makes MoveOpen do without the consent of the namespace's owner, whose id it must be. It is
-	// for when that store is lost for good. Any key that has run there and is not marked here can run again.
+	// for when that store is lost for good. Any key that has run there and is not marked here can run again,
+	// so the store pauses, as after a restore, unless no move has ever named the namespace in it.
 	TakeFrom string `json:"take_from,omitempty"`
 }
 
 func (m Move) prepareRequest() (Request, *Error) {
 	var v validator
 	v.givenNamespace(m.Namespace)
-	v.require(m.Action == MoveClose || m.Action == MoveTicket || m.Action == MoveHandOver || m.Action == MoveOpen,
-		"action: must be close, ticket, hand_over or open")
+	v.require(m.Action == MoveClose || m.Action == MoveTicket || m.Action == MoveHandOver || m.Action == MoveOpen || m.Action == MoveDisown,
+		"action: must be close, ticket, hand_over, open or disown")
 	v.name("ticket", m.Ticket, maxProofBytes)
 	v.name("receipt", m.Receipt, maxProofBytes)
 	v.name("take_from", m.TakeFrom, maxProofBytes)
+	v.name("owner", m.Owner, maxProofBytes)
+	v.require((m.Owner != "") == (m.Action == MoveDisown), "owner: disown needs one, and no other action takes one")
 	v.require((m.Ticket != "") == (m.Action == MoveHandOver), "ticket: hand_over needs one, and no other action takes one")
 	v.require(m.Action == MoveOpen || m.Receipt+m.TakeFrom == "", "receipt, take_from: only open takes these")
 	v.require(m.Receipt == "" || m.TakeFrom == "", "receipt, take_from: give at most one of them")

@@ -43,7 +43,9 @@ func handOver(t *testing.T, old, next *api.Store, namespace string) error {
 	ticket := move(t, next, api.Move{Namespace: namespace, Action: api.MoveTicket}).Ticket
 	handed, err := old.Admin().Move(t.Context(), api.Move{Namespace: namespace, Action: api.MoveHandOver, Ticket: ticket})
 	if err == nil {
-		move(t, next, api.Move{Namespace: namespace, Action: api.MoveOpen, Receipt: handed.Receipt})
+		for range 2 { // A repeat must succeed too.
+			move(t, next, api.Move{Namespace: namespace, Action: api.MoveOpen, Receipt: handed.Receipt})
+		}
 	}
 	return err
 }
@@ -207,6 +209,43 @@ func TestAReceiptEndsNoPauseThatAnotherNamespaceNeeds(t *testing.T) {
 	wantClaimRefused(t, next, "a", "paused: ")
 }
 
+func TestAStoreThatTakesAStaleCopyPausesUntilItsKeysAreMarked(t *testing.T) {
+	t.Parallel()
+	old := open(t, t.TempDir(), engine.Options{})
+	next := copyOf(t, old, "a", "b")
+	must(t, handOver(t, old, next, "a"))
+	for _, take := range []struct {
+		namespace string
+		by, from  *api.Store
+	}{{"b", next, old}, {"a", old, next}} {
+		move(t, take.by, api.Move{Namespace: take.namespace, Action: api.MoveOpen, TakeFrom: take.from.Admin().Identity().Cluster})
+		wantClaimRefused(t, take.by, take.namespace, "paused: ")
+		do(t, take.by, api.Mark{Namespace: take.namespace, Key: "ran"}, api.Claimed)
+		must(t, take.by.Admin().Resume(t.Context()))
+		do(t, take.by, api.Claim{Namespace: take.namespace, Key: "new"}, api.Claimed)
+	}
+}
+
+func TestACopyThatIsDisownedCanBePurgedAndNeverOpens(t *testing.T) {
+	t.Parallel()
+	old := open(t, t.TempDir(), engine.Options{})
+	do(t, old, api.Mark{Namespace: "b", Key: "k"}, api.Claimed)
+	next := copyOf(t, old, "a", "b")
+	must(t, handOver(t, old, next, "a"))
+	ticket := move(t, next, api.Move{Namespace: "b", Action: api.MoveTicket}).Ticket
+	move(t, next, api.Move{Namespace: "b", Action: api.MoveDisown, Owner: old.Admin().Identity().Cluster})
+	begun, err := next.Admin().Purge(t.Context(), api.Purge{Namespace: "b"})
+	must(t, err)
+	purged, err := next.Admin().Purge(t.Context(), api.Purge{Namespace: "b", Cursor: begun.Next})
+	if must(t, err); purged.Records != 1 {
+		t.Errorf("the purge deleted %d records", purged.Records)
+	}
+	receipt := move(t, old, api.Move{Namespace: "b", Action: api.MoveHandOver, Ticket: ticket}).Receipt
+	_, err = next.Admin().Move(t.Context(), api.Move{Namespace: "b", Action: api.MoveOpen, Receipt: receipt})
+	wantError(t, err, "no say in it")
+	do(t, next, api.Claim{Namespace: "a", Key: "new"}, api.Claimed)
+}
+
 // fumbler is an operator who takes the steps of a move at random, on any store, with any backup, ticket
 // or receipt that it has ever seen. It only never uses take_from, nor purges a namespace that is serving.
 type fumbler struct {
@@ -268,6 +307,8 @@ func (f *fumbler) step() {
 	case n == 37:
 		must(t, f.stores[i].Close())
 		f.stores[i] = open(t, f.dirs[i], engine.Options{})
+	case n == 38 && stage == api.StageArriving:
+		try(api.Move{Action: api.MoveDisown, Owner: "another"})
 	case stage != api.StageServing:
 		if begun, err := admin.Purge(t.Context(), api.Purge{Namespace: "moving"}); err == nil {
 			_, err = admin.Purge(t.Context(), api.Purge{Namespace: "moving", Cursor: begun.Next})

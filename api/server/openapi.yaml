@@ -638,19 +638,21 @@ components:
       description: >-
         Send `close` to the old store, back that up, and restore the namespace. Then send `ticket` to the new store, `hand_over` to the old,
         and `open` to the new. Until the hand-over, `open` on the old store calls the move off. Each is safe to repeat.
+        `disown` tells a store, in which the namespace is closed or arriving, that another one has it.
       additionalProperties: false
       required: [namespace, action]
       properties:
         namespace: *anyNamespace
-        action: {type: string, enum: [close, ticket, hand_over, open]}
+        action: {type: string, enum: [close, ticket, hand_over, open, disown]}
         ticket: {type: string, minLength: 1, maxLength: 256, nullable: true, description: For `hand_over`.}
         receipt: {type: string, minLength: 1, maxLength: 256, nullable: true, description: For `open` on the new store.}
+        owner: {type: string, minLength: 1, maxLength: 256, nullable: true, description: "For `disown`, the id of the store that has the namespace."}
         take_from:
           type: string
           minLength: 1
           maxLength: 256
           nullable: true
-          description: For `open`, the id of an owner that is lost for good. Keys that have run there can run again.
+          description: For `open`, the id of an owner that is lost for good. Keys that have run there can run again, so the store pauses if it has had a part in moving the namespace.
 
     PlaceMember:
       type: object

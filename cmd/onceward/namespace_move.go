@@ -17,13 +17,14 @@ import (
 
 const stepsOfAMove = `To move a namespace to a store of its own, with the admin role on both:
   1. On the old store:  onceward namespace close NAMESPACE --until-idle 5m
-  2. On the old store:  onceward backup FILE
-  3. Run onceward restore FILE --namespace NAMESPACE --data DIR, and start the new store on DIR.
-  4. On the new store:  onceward namespace ticket NAMESPACE
-  5. On the old store:  onceward namespace hand-over NAMESPACE --ticket TICKET
-  6. On the new store:  onceward namespace open NAMESPACE --receipt RECEIPT
-  7. On the old store:  onceward purge --namespace NAMESPACE --moved
-Until step 5, namespace open on the old store calls the move off.`
+                        onceward backup FILE
+  2. Run onceward restore FILE --namespace NAMESPACE --data DIR, and start the new store on DIR.
+  3. On the new store:  onceward namespace ticket NAMESPACE
+     On the old store:  onceward namespace hand-over NAMESPACE --ticket TICKET
+     On the new store:  onceward namespace open NAMESPACE --receipt RECEIPT
+  4. Once that has succeeded, restart the namespace's clients with the new addresses.
+  5. On the old store:  onceward purge --namespace NAMESPACE --moved
+Until the hand-over, namespace open on the old store calls the move off.`
 
 // moveCommand is one step of a move.
 type moveCommand struct {
@@ -33,7 +34,7 @@ type moveCommand struct {
 }
 
 func newMoveCommands() []*cobra.Command {
-	var closing, ticket, handOver, opening moveCommand
+	var closing, ticket, handOver, opening, disown moveCommand
 	commands := []*cobra.Command{
 		closing.command(api.MoveClose, "close NAMESPACE", "Begin to move a namespace: grant none of its keys any more",
 			`Close a namespace. Its holders can finish, and its lookups and replays work, but nothing is granted.`),
@@ -47,14 +48,21 @@ since the backup, or has gone to another store. If you lose the receipt, run the
 			`Let a store grant the keys of a namespace: the new store with the receipt, or the old one without.
 
 With --take-from, the store takes the namespace without its owner's consent. Use that only if no other
-store can grant its keys any more. ANY KEY THAT HAS RUN ELSEWHERE CAN THEN RUN AGAIN, unless you mark it.`),
+store can grant its keys any more. ANY KEY THAT HAS RUN ELSEWHERE CAN THEN RUN AGAIN, unless you mark it.
+So the whole store then pauses until onceward resume, unless no move has ever named the namespace in it.`),
+		disown.command(api.MoveDisown, "disown NAMESPACE --owner ID", "Refuse a namespace for good, because another store has it",
+			`Tell a store that another one has a namespace, which must be closed or arriving here. The store then refuses
+its calls, and its records can be purged with --moved. This gives no receipt, so it is no step of an ordinary
+move. Use it on the copy of a move that was called off, or on a store that was restored from before a move.`),
 	}
 	timeoutVar(commands[0].Flags(), &closing.untilIdle, "until-idle", 0, "then wait, for up to this long, until no record is pending")
 	commands[2].Flags().StringVar(&handOver.move.Ticket, "ticket", "", "the `TICKET` that the new store printed")
 	commands[3].Flags().StringVar(&opening.move.Receipt, "receipt", "", "the `RECEIPT` that the old store printed")
 	commands[3].Flags().StringVar(&opening.move.TakeFrom, "take-from", "", "the `ID` of the owner, which namespace list shows")
+	commands[4].Flags().StringVar(&disown.move.Owner, "owner", "", "the `ID` of the store that has the namespace, which its status shows")
 	envflag.CommandLineOnly(commands[2].Flags(), "ticket")
 	envflag.CommandLineOnly(commands[3].Flags(), "receipt", "take-from")
+	envflag.CommandLineOnly(commands[4].Flags(), "owner")
 	return commands
 }
 

@@ -38,7 +38,7 @@ With --namespace, the new store has only that namespace, and is not resumed.
 			if _, err := flags.build(cmd, "Restored", build); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "\nThe new store grants nothing yet. Start it, and go on from step 4.\n%s\n", stepsOfAMove)
+			fmt.Fprintf(cmd.ErrOrStderr(), "\nThe new store grants nothing yet. Start it, and go on from step 3.\n%s\n", stepsOfAMove)
 			return nil
 		},
 	}

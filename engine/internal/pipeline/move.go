@@ -10,7 +10,7 @@ import (
 )
 
 var moveTasks = map[api.MoveAction]wire.Task_Kind{
-	api.MoveClose: wire.Task_CLOSE, api.MoveHandOver: wire.Task_HAND_OVER, api.MoveOpen: wire.Task_OPEN,
+	api.MoveClose: wire.Task_CLOSE, api.MoveHandOver: wire.Task_HAND_OVER, api.MoveOpen: wire.Task_OPEN, api.MoveDisown: wire.Task_DISOWN,
 }
 
 func (p *Pipeline) move(ctx context.Context, r api.Move) (api.Moved, error) {
@@ -18,7 +18,7 @@ func (p *Pipeline) move(ctx context.Context, r api.Move) (api.Moved, error) {
 		return readNow(ctx, p, func() (api.Moved, error) { return p.Machine.Ticket(r.Namespace, p.StoreID) })
 	}
 	moved, err := p.doIfAllowed(ctx, &wire.Task{
-		Kind: moveTasks[r.Action], Namespace: r.Namespace, Store: p.StoreID, Proof: cmp.Or(r.Ticket, r.Receipt), TakeFrom: r.TakeFrom,
+		Kind: moveTasks[r.Action], Namespace: r.Namespace, Store: p.StoreID, Proof: cmp.Or(r.Ticket, r.Receipt), Owner: cmp.Or(r.TakeFrom, r.Owner),
 	})
 	if err == nil {
 		p.Logger.Warn("a step of a move", "namespace", r.Namespace, "action", r.Action, "stage", moved.Stage, "actor", p.actorOf(ctx))

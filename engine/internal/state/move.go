@@ -26,6 +26,9 @@ import (
 // the revision of its copy. The old store accepts only one ticket, and only for its own revision, and
 // can then no longer call the move off. The receipt shows that it has done so. Both guard against
 // mistakes, and are no secrets: every step needs the admin role.
+//
+// Two steps are for repairs. Disowning takes CLOSED or ARRIVING to ELSEWHERE with no receipt, which is
+// always safe. Taking a namespace makes it SERVING with no receipt, on the operator's word alone.
 
 // maxMoves bounds the list of moves, which is written with every Pebble batch.
 const maxMoves = 1000
@@ -99,11 +102,12 @@ func (ms *moves) admitAny(name rules.Name) *api.Error {
 	}
 }
 
-// admitWrite lets a closed namespace only finish the records that are open, and erase.
+// admitWrite lets a closed namespace only erase, and finish the records and the markers that it has.
 func (ms *moves) admitWrite(w *write) *api.Error {
 	namespace := w.Facts.Record.Namespace
 	_, redacts := w.op.(api.Redact)
-	if ms.of(namespace).Stage != StoredMove_CLOSED || redacts || w.Facts.Record.Open() && w.Effect != rules.Grant {
+	finishes := w.Facts.Record.Open() && w.Effect != rules.Grant || w.marker && w.Facts.Record.State == api.StateReleased
+	if ms.of(namespace).Stage != StoredMove_CLOSED || redacts || finishes {
 		return nil
 	}
 	return fault.New(api.OverLimit, "closed: the namespace %q is being moved to another store, so it grants nothing here", namespace)
@@ -129,52 +133,83 @@ func (m *StoredMove) ticketFor(to string) string {
 
 func receiptFor(ticket string) string { return digestOf("receipt", ticket) }
 
-// after returns the namespace's move as the task leaves it, or why the task must be refused.
-func (m *meta) after(t *wire.Task) (*StoredMove, *api.Error) {
-	move := m.moves.of(t.Namespace)
-	serving, closed := move.Stage == StoredMove_SERVING, move.Stage == StoredMove_CLOSED
-	switch {
-	case t.Kind == wire.Task_BEGIN_PURGE && move.underWay():
-		return refuseTask(t, "is being moved, and a purge would let its keys run again in the new store; finish the move, or call it off")
-	case t.Kind == wire.Task_BEGIN_PURGE, t.Kind == wire.Task_OPEN && serving, t.Kind == wire.Task_CLOSE && closed,
-		t.Kind == wire.Task_HAND_OVER && t.Proof == move.Ticket:
-		return move, nil
-
-	case move.Namespace == "" && len(m.moves.list) == maxMoves:
+// after returns a namespace's move as the task leaves it, or why the task must be refused.
+func (m *meta) after(move *StoredMove, t *wire.Task) (*StoredMove, *api.Error) {
+	next, refusal := move.after(t, m.Position)
+	if refusal == nil && next != move && move.Namespace == "" && len(m.moves.list) == maxMoves {
 		return nil, fault.New(api.TooLarge, "namespace: this store keeps track of %d moved namespaces, which is the limit", maxMoves)
-	case t.Kind == wire.Task_CLOSE && serving:
-		return &StoredMove{Stage: StoredMove_CLOSED, Owner: t.Store, Revision: m.Index}, nil
-	case t.Kind == wire.Task_OPEN && t.TakeFrom == move.Owner:
-		return servedHere, nil
-	case t.TakeFrom != "":
-		return refuseTask(t, "belongs to the store %s, and not to the one in take_from", move.Owner)
-	case serving:
-		return refuseTask(t, "is not closed in this store; close it, and then make the backup")
-
-	case move.Stage == StoredMove_ELSEWHERE:
-		return refuseTask(t, "belongs to the store %s, and this one has no say in it", move.Owner)
-	case !closed && t.Kind == wire.Task_OPEN && t.Proof == receiptFor(move.ticketFor(t.Store)):
-		return servedHere, nil
-	case !closed:
-		return refuseTask(t, "is arriving here, and opens only with the receipt that the store %s gives for this store's ticket", move.Owner)
 	}
-	return m.afterClosed(t, move)
+	return next, refusal
 }
 
-// afterClosed is [meta.after] for the two ways on from a closed namespace.
-func (m *meta) afterClosed(t *wire.Task, move *StoredMove) (*StoredMove, *api.Error) {
+// after returns m itself if the task changes nothing, as when a step is repeated.
+func (m *StoredMove) after(t *wire.Task, at Position) (*StoredMove, *api.Error) {
 	switch {
-	case move.Owner != t.Store:
+	case t.Kind == wire.Task_BEGIN_PURGE && m.underWay():
+		return refuseTask(t, "is being moved, and a purge would let its keys run again in the new store; "+
+			"finish the move, call it off, or disown a copy that is not needed")
+	case t.Kind == wire.Task_BEGIN_PURGE:
+		return m, nil
+	case m.Stage == StoredMove_SERVING:
+		return m.afterServing(t, at)
+	case t.Kind == wire.Task_OPEN && t.Owner == m.Owner:
+		return servedHere, nil
+	case t.Kind == wire.Task_OPEN && t.Owner != "":
+		return refuseTask(t, "belongs to the store %s, and not to the one in take_from", m.Owner)
+	case m.Stage == StoredMove_ELSEWHERE:
+		return m.afterElsewhere(t)
+	case t.Kind == wire.Task_DISOWN && t.Owner == t.Store:
+		return refuseTask(t, "cannot be left to this store itself; give the id of the other one")
+	case t.Kind == wire.Task_DISOWN:
+		return &StoredMove{Stage: StoredMove_ELSEWHERE, Owner: t.Owner}, nil
+	case m.Stage == StoredMove_ARRIVING:
+		return m.afterArriving(t)
+	}
+	return m.afterClosed(t, at)
+}
+
+func (m *StoredMove) afterServing(t *wire.Task, at Position) (*StoredMove, *api.Error) {
+	switch {
+	case t.Kind == wire.Task_CLOSE:
+		return &StoredMove{Stage: StoredMove_CLOSED, Owner: t.Store, Revision: at.Index}, nil
+	case t.Kind != wire.Task_OPEN:
+		return refuseTask(t, "is not closed in this store; close it first")
+	case t.Proof != "" && t.Proof != receiptFor(m.Ticket):
+		return refuseTask(t, "did not arrive in this store with that receipt, so send none of its calls here; "+
+			"check that the store was started on the restored directory")
+	}
+	return m, nil
+}
+
+func (m *StoredMove) afterElsewhere(t *wire.Task) (*StoredMove, *api.Error) {
+	if t.Kind == wire.Task_HAND_OVER && t.Proof == m.Ticket || t.Kind == wire.Task_DISOWN && t.Owner == m.Owner {
+		return m, nil
+	}
+	return refuseTask(t, "belongs to the store %s, and this one has no say in it", m.Owner)
+}
+
+func (m *StoredMove) afterArriving(t *wire.Task) (*StoredMove, *api.Error) {
+	if ticket := m.ticketFor(t.Store); t.Kind == wire.Task_OPEN && t.Proof == receiptFor(ticket) {
+		return &StoredMove{Stage: StoredMove_SERVING, Ticket: ticket}, nil
+	}
+	return refuseTask(t, "is arriving here, and opens only with the receipt that the store %s gives for this store's ticket", m.Owner)
+}
+
+func (m *StoredMove) afterClosed(t *wire.Task, at Position) (*StoredMove, *api.Error) {
+	switch {
+	case t.Kind == wire.Task_CLOSE:
+		return m, nil
+	case m.Owner != t.Store:
 		return refuseTask(t, "was closed by the store %s, of which this is a restored copy, and may have been handed over since; "+
-			"if you know that it was not, open it with that id as take_from", move.Owner)
+			"if it was, disown it, and if you know that it was not, open it with that id as take_from", m.Owner)
 	case t.Kind == wire.Task_OPEN && t.Proof == "":
 		return servedHere, nil
 	case t.Kind == wire.Task_OPEN:
 		return refuseTask(t, "is leaving this store, and a receipt is for the new one")
-	case m.Paused: // The new store would not be, and yet would lack the same keys.
+	case at.Paused: // The new store would not be, and yet would lack the same keys.
 		return refuseTask(t, "may lack keys, because this store is paused after a restore; call the move off, mark them, and resume it first")
 	}
-	if to, _, _ := strings.Cut(t.Proof, "."); t.Proof == move.ticketFor(to) {
+	if to, _, _ := strings.Cut(t.Proof, "."); t.Proof == m.ticketFor(to) {
 		return &StoredMove{Stage: StoredMove_ELSEWHERE, Owner: to, Ticket: t.Proof}, nil
 	}
 	return refuseTask(t, "does not match that ticket; unless the ticket is mistyped or for another namespace, "+
@@ -188,23 +223,25 @@ func refuseTask(t *wire.Task, format string, args ...any) (*StoredMove, *api.Err
 // move applies a step of a move. A step that is refused changes nothing, and the leader finds out why.
 func (b *buffer) move(row *StoredNamespace, task *wire.Task, event rules.Event) {
 	before := b.moves.of(task.Namespace)
-	next, refusal := b.after(task)
+	next, refusal := b.after(before, task)
 	if refusal != nil || next == before {
 		return
 	}
-	// A receipt proves that the copy lacks nothing. The pause is then needless, unless it is there for
-	// another namespace.
-	if task.Kind == wire.Task_OPEN && task.Proof != "" && !slices.ContainsFunc(b.moves.list, (*StoredMove).here) {
+	event.Op, event.Note = api.EventMove, "stage="+string(stages[next.Stage])
+	switch {
+	case next.Stage == StoredMove_ELSEWHERE:
+		event.Note += " owner=" + next.Owner
+	case task.Owner != "":
+		event.Note += " take_from=" + task.Owner
+		// The records here may be stale, and keys can be marked only once the namespace is served.
+		if before.Namespace != "" {
+			b.Paused, b.restoredAt = true, b.Clock
+		}
+	case task.Proof != "" && !slices.ContainsFunc(b.moves.list, (*StoredMove).here):
+		// A receipt proves that the copy lacks nothing, and no other namespace needs the restore's pause.
 		b.Paused = false
 	}
 	b.moves.set(task.Namespace, next)
-	event.Op, event.Note = api.EventMove, "stage="+string(stages[next.Stage])
-	switch {
-	case task.TakeFrom != "":
-		event.Note += " take_from=" + task.TakeFrom
-	case next.Stage == StoredMove_ELSEWHERE:
-		event.Note += " owner=" + next.Owner
-	}
 	b.tell(row, event)
 }
 
@@ -212,10 +249,10 @@ func (b *buffer) move(row *StoredNamespace, task *wire.Task, event rules.Event) 
 // nothing. The task is a step of a move, or the beginning of a purge.
 func (m *Machine) Judge(task *wire.Task) (api.Moved, error) {
 	at := m.publishedMeta()
-	if _, refusal := at.after(task); refusal != nil {
+	move := at.moves.of(task.Namespace)
+	if _, refusal := at.after(move, task); refusal != nil {
 		return api.Moved{}, refusal
 	}
-	move := at.moves.of(task.Namespace)
 	moved := api.Moved{Namespace: task.Namespace, Stage: stages[move.Stage], Owner: move.Owner}
 	if task.Kind == wire.Task_HAND_OVER && move.Ticket != "" {
 		moved.Receipt = receiptFor(move.Ticket)

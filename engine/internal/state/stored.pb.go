@@ -814,7 +814,7 @@ type StoredMove struct {
 	Stage         StoredMove_Stage       `protobuf:"varint,2,opt,name=stage,proto3,enum=onceward.storage.v1.StoredMove_Stage" json:"stage,omitempty"`
 	Owner         string                 `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`        // the id of the store that closed it, or that it was handed over to
 	Revision      uint64                 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"` // the index of the owner's last entry that changed it while it was closed
-	Ticket        string                 `protobuf:"bytes,5,opt,name=ticket,proto3" json:"ticket,omitempty"`      // the one that it was handed over for
+	Ticket        string                 `protobuf:"bytes,5,opt,name=ticket,proto3" json:"ticket,omitempty"`      // the one that it was handed over for, in either store
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

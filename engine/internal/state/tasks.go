@@ -45,7 +45,7 @@ func (b *buffer) do(task *wire.Task, actor string) error {
 			b.tell(row, event)
 			b.revise(task.Namespace)
 		}
-	case wire.Task_CLOSE, wire.Task_HAND_OVER, wire.Task_OPEN:
+	case wire.Task_CLOSE, wire.Task_HAND_OVER, wire.Task_OPEN, wire.Task_DISOWN:
 		b.move(row, task, event)
 	case wire.Task_BEGIN_PURGE:
 		if b.moves.of(task.Namespace).underWay() {

@@ -35,21 +35,23 @@ const (
 	Task_CLOSE     Task_Kind = 7
 	Task_HAND_OVER Task_Kind = 8
 	Task_OPEN      Task_Kind = 9
+	Task_DISOWN    Task_Kind = 10
 )
 
 // Enum value maps for Task_Kind.
 var (
 	Task_Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "LAPSE",
-		2: "TRIM",
-		3: "SET_POLICY",
-		4: "BEGIN_PURGE",
-		5: "PURGE",
-		6: "SCRUB",
-		7: "CLOSE",
-		8: "HAND_OVER",
-		9: "OPEN",
+		0:  "KIND_UNSPECIFIED",
+		1:  "LAPSE",
+		2:  "TRIM",
+		3:  "SET_POLICY",
+		4:  "BEGIN_PURGE",
+		5:  "PURGE",
+		6:  "SCRUB",
+		7:  "CLOSE",
+		8:  "HAND_OVER",
+		9:  "OPEN",
+		10: "DISOWN",
 	}
 	Task_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -62,6 +64,7 @@ var (
 		"CLOSE":            7,
 		"HAND_OVER":        8,
 		"OPEN":             9,
+		"DISOWN":           10,
 	}
 )
 
@@ -227,7 +230,7 @@ type Task struct {
 	// These are for a step of a move.
 	Store         string `protobuf:"bytes,11,opt,name=store,proto3" json:"store,omitempty"` // the id of this store, which its state does not know
 	Proof         string `protobuf:"bytes,12,opt,name=proof,proto3" json:"proof,omitempty"` // the ticket of a HAND_OVER, or the receipt of an OPEN
-	TakeFrom      string `protobuf:"bytes,13,opt,name=take_from,json=takeFrom,proto3" json:"take_from,omitempty"`
+	Owner         string `protobuf:"bytes,13,opt,name=owner,proto3" json:"owner,omitempty"` // the store that an OPEN takes the namespace from, or that a DISOWN leaves it to
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,9 +349,9 @@ func (x *Task) GetProof() string {
 	return ""
 }
 
-func (x *Task) GetTakeFrom() string {
+func (x *Task) GetOwner() string {
 	if x != nil {
-		return x.TakeFrom
+		return x.Owner
 	}
 	return ""
 }
@@ -369,7 +372,7 @@ const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_raw
 	"\x05actor\x18\b \x01(\tR\x05actor\x12\x16\n" +
 	"\x06spared\x18\t \x01(\rR\x06spared\x12'\n" +
 	"\x05tasks\x18\n" +
-	" \x03(\v2\x11.onceward.v1.TaskR\x05tasks\"\xdf\x04\n" +
+	" \x03(\v2\x11.onceward.v1.TaskR\x05tasks\"\xe4\x04\n" +
 	"\x04Task\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.onceward.v1.Task.KindR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
@@ -383,8 +386,8 @@ const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_raw
 	"\fkeep_history\x18\n" +
 	" \x01(\x03H\x05R\vkeepHistory\x88\x01\x01\x12\x14\n" +
 	"\x05store\x18\v \x01(\tR\x05store\x12\x14\n" +
-	"\x05proof\x18\f \x01(\tR\x05proof\x12\x1b\n" +
-	"\ttake_from\x18\r \x01(\tR\btakeFrom\"\x8c\x01\n" +
+	"\x05proof\x18\f \x01(\tR\x05proof\x12\x14\n" +
+	"\x05owner\x18\r \x01(\tR\x05owner\"\x98\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05LAPSE\x10\x01\x12\b\n" +
@@ -396,7 +399,10 @@ const file_github_com_onceward_onceward_internal_proto_wire_entry_proto_raw
 	"\x05SCRUB\x10\x06\x12\t\n" +
 	"\x05CLOSE\x10\a\x12\r\n" +
 	"\tHAND_OVER\x10\b\x12\b\n" +
-	"\x04OPEN\x10\tB\f\n" +
+	"\x04OPEN\x10\t\x12\n" +
+	"\n" +
+	"\x06DISOWN\x10\n" +
+	"B\f\n" +
 	"\n" +
 	"_max_bytesB\n" +
 	"\n" +

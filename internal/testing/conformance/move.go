@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bytes"
+	"crypto/rand"
 	"time"
 
 	"github.com/onceward/onceward/api"
@@ -13,6 +14,7 @@ func testMove(c *caller) {
 	c.run("a closed namespace finishes what is open, starts nothing, and can be opened again", func(c *caller) {
 		held, other, done := pending.stage(c, "held"), pending.stage(c, "other"), committed.stage(c, "done")
 		doubted := pending.stage(c, "doubted")
+		c.must(c.writeMarker("marker"))
 		c.equal("the owner", c.move(api.Move{Action: api.MoveClose}).Owner, c.store().Admin().Identity().Cluster)
 		c.move(api.Move{Action: api.MoveClose})
 		c.target.Restart()
@@ -25,6 +27,8 @@ func testMove(c *caller) {
 		c.expect(api.OK, api.Release{Key: "other", Token: other.Token})
 		c.expect(api.OK, api.Abandon{Key: "doubted", Token: doubted.Token})
 		c.expect(api.OK, api.Redact{Key: "done"})
+		c.must(c.writeMarker("marker"))
+		c.refused(c.writeMarker("new"), api.OverLimit, "closed")
 		for _, op := range []api.Op{
 			api.Claim{Key: "new"}, api.Claim{Step: "new"}, api.Claim{Key: "other"}, api.Mark{Key: "new"}, api.Seal{Key: "new"},
 			api.Release{Key: "new", Attempt: "a"}, api.Reopen{Key: "done", Token: done.Token, Note: "n"},
@@ -82,9 +86,21 @@ func testMove(c *caller) {
 		replayed, err := next.Claim(c.Context(), api.Claim{Namespace: c.namespace, Key: "held"})
 		c.must(err)
 		c.equal("the result in the new store", replayed.Record.Result, everyByte())
+	})
 
-		c.move(api.Move{Action: api.MoveOpen, TakeFrom: owner})
-		c.expect(api.Replay, api.Claim{Key: "held"})
+	c.run("it can be disowned once it is closed, and then stays refused", func(c *caller) {
+		disown := api.Move{Action: api.MoveDisown, Owner: "another"}
+		c.refuseMove(disown, "not closed")
+		c.move(api.Move{Action: api.MoveClose})
+		_, ticket := c.copyNamespace()
+		c.refuseMove(api.Move{Action: api.MoveDisown, Owner: c.store().Admin().Identity().Cluster}, "itself")
+		c.move(disown)
+		c.target.Restart()
+		c.equal("a repeat", c.move(disown), api.Moved{Namespace: c.namespace, Stage: api.StageElsewhere, Owner: "another"})
+		c.refuseMove(api.Move{Action: api.MoveOpen}, "another")
+		c.refuseMove(api.Move{Action: api.MoveHandOver, Ticket: ticket}, "another")
+		_, err := c.try(api.Lookup{Key: "k"})
+		c.refused(err, api.Forbidden, "elsewhere", "another")
 	})
 
 	c.run("a step needs its own fields, and its own stage", func(c *caller) {
@@ -94,6 +110,8 @@ func testMove(c *caller) {
 		c.refuseMove(api.Move{Action: api.MoveOpen, Receipt: "r", TakeFrom: "s"}, "at most one")
 		c.refuseMove(api.Move{Action: api.MoveTicket}, "restored")
 		c.refuseMove(api.Move{Action: api.MoveHandOver, Ticket: "t"}, "not closed")
+		c.refuseMove(api.Move{Action: api.MoveOpen, Receipt: "r"}, "did not arrive")
+		c.refuseMove(api.Move{Action: api.MoveDisown}, "owner")
 	})
 }
 
@@ -110,6 +128,17 @@ func (c *caller) refuseMove(m api.Move, words string) {
 	m.Namespace = c.namespace
 	_, err := c.store().Admin().Move(c.Context(), m)
 	c.refused(err, api.Invalid, words)
+}
+
+// writeMarker claims a key and withdraws the claim in one batch, as the MCP guard does for its outbox.
+func (c *caller) writeMarker(key string) error {
+	attempt := rand.Text()
+	results, err := c.store().Batch(c.Context(),
+		api.Claim{Namespace: c.namespace, Key: key, Attempt: attempt}, api.Release{Namespace: c.namespace, Key: key, Attempt: attempt})
+	if err == nil && results[0].Err != nil {
+		return results[0].Err
+	}
+	return err
 }
 
 // copyNamespace restores the namespace into a new store, and returns that with its ticket.
