@@ -70,7 +70,7 @@ func (o *operator) monitor(t *testing.T) {
 		selector = append(selector, label+"="+value)
 	}
 	must(t, o.readSecrets())
-	value := func(s secretKey) string { return strings.TrimSpace(string(o.secret("store", s.Name)[s.Key])) }
+	value := func(s secretKey) string { return string(o.secret("store", s.Name)[s.Key]) }
 	e, scraped := spec.PodMetricsEndpoints[0], ""
 	scraper := transport(t, write(t, "scraper.crt", value(e.TLSConfig.CA.Secret)), e.TLSConfig.ServerName)
 	for _, p := range o.pods(t, "store", strings.Join(selector, ",")) {

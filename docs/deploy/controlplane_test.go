@@ -134,12 +134,12 @@ func (c *controlPlane) addMachines(t *testing.T) {
 
 // addVolumes adds volumes that look like new file systems. None is used by a second claim.
 func (c *controlPlane) addVolumes(t *testing.T, dir string) {
-	for i := range 10 {
+	for i := range 12 {
 		path := filepath.Join(dir, fmt.Sprint("volume-", i))
 		must(t, os.MkdirAll(path, 0o755))
 		must(t, os.Mkdir(filepath.Join(path, "lost+found"), 0o700))
 		must(t, c.call(http.MethodPost, "/api/v1/persistentvolumes", fmt.Sprintf(`{"metadata": {"name": %q},
-			"spec": {"capacity": {"storage": "100Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": %q}}}`, filepath.Base(path), path), nil))
+			"spec": {"capacity": {"storage": "150Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": %q}}}`, filepath.Base(path), path), nil))
 	}
 }
 

@@ -53,6 +53,8 @@ type kubelet struct {
 	// If set, these are called before a container starts, and before a pod is stopped.
 	beforeStart atomic.Pointer[func(container string)]
 	beforeStop  atomic.Pointer[func(pod string)]
+	// If set, this tells which pods stay pending, as they do when their image cannot be pulled.
+	stuck atomic.Pointer[func(pod) bool]
 }
 
 func (k *kubelet) start() {
@@ -122,6 +124,9 @@ func (p *podRun) report(phase string, ready bool) {
 func (p *podRun) run(ctx context.Context) error {
 	if p.Spec.EnableServiceLinks {
 		return errors.New("any Service could add ONCEWARD_ variables to it")
+	}
+	if stuck := p.stuck.Load(); stuck != nil && (*stuck)(p.pod) {
+		return nil
 	}
 	volumes, err := p.prepareVolumes()
 	if err != nil {

@@ -5,13 +5,12 @@ package deploy_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/onceward/onceward/api/client"
 	"github.com/onceward/onceward/internal/testing/testkit"
@@ -53,9 +52,11 @@ func TestTheKubernetesPageWorksWordForWord(t *testing.T) {
 		{"sidecar", o.callThroughSidecar},
 		{"renewal", o.renew},
 		{"rolling update", o.update},
+		{"stuck update", o.undoAnUpdate},
 		{"lost volume", func(t *testing.T) { o.loseVolume(t); load.stop(t) }},
 		{"a node down", o.refuseToStopASecondNode},
 		{"all addresses changed", func(t *testing.T) { o.moveAllNodes(t); load.wantReplayed(t) }},
+		{"survivor", func(t *testing.T) { o.recoverFromASurvivor(t); load.wantReplayed(t) }},
 		{"restore", o.restore},
 	} {
 		if !t.Run(step.name, step.do) {
@@ -191,6 +192,30 @@ func (o *operator) update(t *testing.T) {
 	}
 }
 
+// undoAnUpdate has the update stick at its second pod, where a bare rollback would stop a healthy one as well.
+func (o *operator) undoAnUpdate(t *testing.T) {
+	updated := func(p pod) bool { return slices.Contains(p.Spec.Containers[0].Args, "--log-level=warn") }
+	stuck := func(p pod) bool { return p.Metadata.Name == "onceward-1" && updated(p) }
+	o.stuck.Store(&stuck)
+	defer o.stuck.Store(nil)
+	run(t, "helm", "upgrade", "onceward", "deploy/chart", "-f", "values.yaml", "--set", "flags.log-level=warn")
+	testkit.Eventually(t, "the update is stuck", func() bool { return slices.ContainsFunc(o.nodes(t), stuck) })
+
+	var first sync.Once
+	o.beforeStop.Store(new(func(name string) {
+		first.Do(func() {
+			if name != "onceward-1" {
+				t.Errorf("%s was stopped while onceward-1 was down", name)
+			}
+		})
+	}))
+	defer o.beforeStop.Store(nil)
+	o.next(t, "helm rollback")
+	if slices.ContainsFunc(o.nodes(t), updated) {
+		t.Error("a pod has kept the update")
+	}
+}
+
 func (o *operator) loseVolume(t *testing.T) {
 	id := func() string {
 		members, err := dial(t, "operator.token", addresses...).Admin().Members(t.Context())
@@ -222,64 +247,4 @@ func (o *operator) refuseToStopASecondNode(t *testing.T) {
 func (o *operator) moveAllNodes(t *testing.T) {
 	o.shell(t, `kubectl delete pod onceward-1 onceward-2; kubectl uncordon a1 a2 a3 b1 c1
 		kubectl rollout status statefulset/onceward; store status --until-healthy 1m`)
-}
-
-// backupFiles lists the volume of the backups, and returns the directory of the store in values.yaml.
-func (o *operator) backupFiles(t *testing.T) (dir string, files []string) {
-	volume, err := o.claimed("store", "onceward-backups")
-	must(t, err)
-	files, err = filepath.Glob(volume + "/*/*.backup")
-	must(t, err)
-	return filepath.Join(volume, o.shell(t, `printf %s "$cluster"`)), files
-}
-
-// wantFailedBackup runs a job that must fail with the message, and leave the backups as they are.
-func (o *operator) wantFailedBackup(t *testing.T, job, message string) {
-	_, before := o.backupFiles(t)
-	// The command would ask a store that it refuses again and again, for half a minute.
-	o.shell(t, "kubectl create job "+job+` --from cronjob/onceward-backup --dry-run=client -o json |
-		sed 's/"--cluster=/"--timeout=3s", &/' | kubectl create -f -`)
-	var failed []pod
-	testkit.Eventually(t, job+" has failed", func() bool {
-		failed = o.pods(t, "store", "job-name="+job+"&fieldSelector=status.phase=Failed")
-		return len(failed) > 0
-	})
-	run(t, "kubectl", "delete", "job", job)
-	log := read(t, filepath.Join("pods", failed[0].Metadata.UID, "log"))
-	if _, after := o.backupFiles(t); !strings.Contains(log, message) || fmt.Sprint(after) != fmt.Sprint(before) {
-		t.Errorf("the backups were %q, and are %q; the log should have %q:\n%s", before, after, message, log)
-	}
-}
-
-func (o *operator) backUp(t *testing.T) {
-	o.next(t, "first-backup")
-	dir, first := o.backupFiles(t)
-	for day := range 30 {
-		write(t, filepath.Join(dir, time.Date(2001, 1, 1+day, 0, 0, 0, 0, time.UTC).Format("20060102T150405Z.backup")), "")
-	}
-	ofAnotherStore := write(t, filepath.Join(dir, "../0123/20000101T000000Z.backup"), "")
-
-	o.beforeStart.Store(new(func(container string) {
-		if container == "check" {
-			_ = os.Truncate(filepath.Join(dir, "unverified/new.backup"), 100)
-		}
-	}))
-	o.wantFailedBackup(t, "damaged", "cut short")
-	o.beforeStart.Store(nil)
-
-	o.shell(t, "kubectl create job pruning --from cronjob/onceward-backup; kubectl wait job/pruning --for condition=complete --timeout 1m")
-	_, files := o.backupFiles(t)
-	kept := strings.Join(files, " ")
-	if len(files) != 24+1 || !strings.Contains(kept, ofAnotherStore) || !strings.Contains(kept, first[0]) || strings.Contains(kept, "20010108") {
-		t.Errorf("the job has kept %s", kept)
-	}
-}
-
-func (o *operator) restore(t *testing.T) {
-	o.next(t, "helm uninstall")
-	if out := o.shell(t, "store lookup before-backup --namespace payments --field state; store claim new 2>&1 || true"); !strings.HasPrefix(out, "committed") || !strings.Contains(out, "paused") {
-		t.Errorf("the restored store answered %s", out)
-	}
-	o.next(t, "store resume")
-	o.wantFailedBackup(t, "another-store", "knows nothing of that one's keys")
 }

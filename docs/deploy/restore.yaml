@@ -1,5 +1,6 @@
 # Restores the latest backup of the release "onceward" into the volume of its first node, as
-# docs/kubernetes.md describes. Put in your own image, and the size and class of your volumes.
+# docs/kubernetes.md describes. Put in your own image, any fields that you gave the chart as "pod",
+# and the size and class of your volumes.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -30,14 +30,14 @@ spread:
   machines: true # No two nodes share a machine.
   zones: true # The zones get equal shares. Every machine needs the label topology.kubernetes.io/zone.
 
-# Flags of onceward serve, such as {election-timeout: 1s, log-format: json}.
+# Flags of onceward serve, such as {election-timeout: 1s, min-free-bytes: 2GiB}. Quote a bare number.
 flags: {}
 
 # More fields for each pod: imagePullSecrets, nodeSelector, tolerations, affinity and priorityClassName.
 pod: {}
 
 # How long an update waits after a node is ready. The node has a new address, and DNS caches may hold
-# the old one for this long.
+# the old one for this long. Before Kubernetes 1.34, an update of parallel pods ignores this value.
 minReadySeconds: 30
 
 # Lets an upgrade begin while some nodes are not ready, although the store may then stop for a while.
@@ -57,7 +57,7 @@ backup:
 
 monitoring:
   # Setting this adds a PodMonitor and the alerts, for the Prometheus Operator. It is a Secret whose
-  # key "token" has the role read.
+  # key "token" has the role read, and does not end in a newline.
   tokenSecret: ""
   # The labels by which your Prometheus selects those two.
   labels: {}

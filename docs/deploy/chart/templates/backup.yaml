@@ -8,6 +8,7 @@ volumeMounts:
 {{- $backup := .Values.backup }}
 {{- $dir := printf "/backups/%s" $backup.cluster }}
 {{- $new := printf "%s/unverified/new.backup" $dir }}
+{{- $latest := printf "%s-latest.backup" .Release.Name }}
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -25,11 +26,18 @@ spec:
         spec:
           {{- include "onceward.pod" . | nindent 10 }}
           restartPolicy: Never
-          # Each step runs only if the last has succeeded, so nothing is pruned without a sound backup.
+          # Each step runs only if the last has succeeded, so only a sound backup pushes out one of those to keep.
           initContainers:
-            - name: clear # what a job that failed has left
+            # This deletes what a failed job has left. If "keep" has been lowered, it also makes room on a full volume.
+            - name: clear
               image: {{ quote $backup.shellImage }}
-              command: [sh, -ec, "rm -rf {{ dir $new }}; mkdir -p {{ dir $new }}"]
+              command:
+                - sh
+                - -ec
+                - |
+                  rm -rf {{ dir $new }}
+                  ls -r {{ $dir }}/*Z.backup 2>/dev/null | tail -n +{{ add1 $backup.keep }} | grep -vx "/backups/`readlink /backups/{{ $latest }}`" | xargs rm -f
+                  mkdir -p {{ dir $new }}
               {{- include "onceward.backupStep" . | nindent 14 }}
             - name: backup
               image: {{ quote .Values.image }}
@@ -53,7 +61,7 @@ spec:
                   cd {{ $dir }}
                   name=`date -u +%Y%m%dT%H%M%SZ`.backup
                   mv {{ $new }} $name
-                  ln -sf {{ $backup.cluster }}/$name ../{{ .Release.Name }}-latest.backup
+                  ln -sf {{ $backup.cluster }}/$name ../{{ $latest }}
                   sync . ..
                   ls -r *Z.backup | grep -vx $name | tail -n +{{ $backup.keep }} | xargs rm -f
                   ls -l {{ $dir }}/*Z.backup

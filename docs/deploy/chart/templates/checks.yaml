@@ -24,6 +24,6 @@
     the end of updateStatefulSet in pkg/controller/statefulset/stateful_set_control.go).
   */}}
   {{- if and $ready (lt $ready $nodes) (not $.Values.upgradeWhileDegraded) }}
-    {{- fail (printf "only %d of %d nodes are ready, and an update would stop another; mend them first, roll back, or set upgradeWhileDegraded" $ready $nodes) }}
+    {{- fail (printf "only %d of %d nodes are ready, and an update would stop another; mend them first, undo the update as docs/kubernetes.md shows, or set upgradeWhileDegraded" $ready $nodes) }}
   {{- end }}
 {{- end }}
