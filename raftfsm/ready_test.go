@@ -54,6 +54,9 @@ func TestAnEmptiedNodeIsNotReadyUntilAnotherCanBeStopped(t *testing.T) {
 		emptied.start()
 		c.leader().awaitProblem("the clock of " + emptied.opts.Name)
 		emptied.wantUnready("has no vote")
+		if problem := emptied.status().Problem; !strings.Contains(problem, "has no vote") {
+			t.Errorf("the node's own status has the problem %q", problem)
+		}
 
 		emptied.clock.Step(-time.Hour)
 		emptied.awaitReadyz()

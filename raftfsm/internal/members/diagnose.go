@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/onceward/onceward/api"
+	"github.com/onceward/onceward/internal/proto/fault"
 	"github.com/onceward/onceward/raftfsm/internal/peer"
 )
 
@@ -102,6 +103,10 @@ func (m *Manager) Describe(status *api.Status) (problems []string) {
 		case health.Problem != "":
 			problems = append(problems, health.Problem)
 		}
+	}
+	// The leader reports this too, but its status may have been taken before this node was emptied.
+	if err := m.CheckVote(); err != nil {
+		problems = append(problems, fault.From(err).Detail)
 	}
 	if caller := m.foreignCaller(); caller != nil {
 		problems = append(problems, fmt.Sprintf("%.64q, of cluster %.40q, takes this node for a member of its own; stop one of the two stores", caller.Name, caller.ClusterId))

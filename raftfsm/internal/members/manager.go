@@ -90,7 +90,7 @@ func (m *Manager) Voters() (voters []peer.Member) {
 func (m *Manager) CheckVote() error {
 	switch {
 	case !slices.Contains(m.Voters(), m.self):
-		return fault.Unavailable("%s has no vote yet; status says why", m.self.Name)
+		return fault.Unavailable("%s has no vote yet, and the leader's status says why", m.self.Name)
 	case len(m.named(m.self.Name)) > 1:
 		return fault.Unavailable("%s is the name of two members, until one has replaced the other", m.self.Name)
 	}
