@@ -12,7 +12,7 @@ import (
 
 const (
 	// A namespace gets a second's worth of refusals at once. Each KiB of a result counts as one more.
-	refusalSpacing = time.Millisecond
+	refusalSpacing = 10 * time.Millisecond
 	refusalBurst   = time.Second
 
 	longestBrake = time.Second

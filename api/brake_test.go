@@ -49,8 +49,8 @@ func TestOnlyAFloodOfRefusalsIsHeldBack(t *testing.T) {
 		for i := range batch {
 			batch[i] = claim
 		}
-		want("the first thousand refusals", took(ctx, 1000, claim), 0, 0)
-		want("the next two thousand", took(ctx, 2000, claim), 1990*time.Millisecond, 2*time.Second)
+		want("the first hundred refusals", took(ctx, 100, claim), 0, 0)
+		want("the next two hundred", took(ctx, 200, claim), 1950*time.Millisecond, 2*time.Second)
 		batch[1], batch[2] = Mark{Namespace: "flood", Key: "replayed"}, Lookup{Namespace: "flood", Key: "k"}
 		want("ten batches", took(ctx, 10, batch...), 2*time.Second, 10*time.Second)
 
@@ -67,6 +67,6 @@ func TestOnlyAFloodOfRefusalsIsHeldBack(t *testing.T) {
 			took(ctx, 1, Claim{Namespace: "c", Key: "k"})), 0, 0)
 
 		time.Sleep(refusalBurst + longestBrake)
-		want("a thousand refusals after a rest", took(ctx, 1000, claim), 0, 0)
+		want("a hundred refusals after a rest", took(ctx, 100, claim), 0, 0)
 	})
 }
