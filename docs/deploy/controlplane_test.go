@@ -81,7 +81,9 @@ func startControlPlane(t *testing.T, dir string) *controlPlane {
 	testkit.Eventually(t, "the API server is ready", func() bool { return c.call(http.MethodGet, "/readyz", nil, nil) == nil })
 
 	common := []string{"--kubeconfig", config, "--leader-elect=false", "--secure-port=0"}
-	testkit.Start(t, "kube-scheduler", common...)
+	// The scheduler may retry a pod just before it learns that the pod's claim is bound. By default it
+	// would then wait five minutes (kubernetes/kubernetes#73216).
+	testkit.Start(t, "kube-scheduler", append(common, "--pod-max-in-unschedulable-pods-duration=1s")...)
 	// The CronJob controller is left out, since it would take a backup whenever the test ran across an hour.
 	testkit.Start(t, "kube-controller-manager", append(common, "--kube-api-qps=500", "--controllers=statefulset,deployment,replicaset,job,"+
 		"disruption,endpointslice,garbagecollector,persistentvolume-binder,pvc-protection,serviceaccount")...)
