@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/url"
 	"os"
 	"regexp"
@@ -31,7 +32,7 @@ import (
 const (
 	flushTimeout = 2 * time.Second // bounds the export of the last spans, at exit
 	warnEvery    = time.Minute     // A collector that is down would otherwise fill the log.
-	maxBatching  = 1_000_000       // spans, or milliseconds
+	maxSpans     = 1_000_000       // in the queue, or in a batch
 
 	// This is the specification's default. The exporter's own is https.
 	defaultEndpoint = "http://localhost:4318/v1/traces"
@@ -115,9 +116,9 @@ func endpointIn(getenv func(string) string) (string, error) {
 // checkBatching refuses the numbers that the SDK would use unchecked. It panics at a size that is
 // negative or huge, and spins at a delay of zero (sdk v1.47.0, NewBatchSpanProcessor).
 func checkBatching(getenv func(string) string) error {
-	for _, name := range []string{"OTEL_BSP_MAX_QUEUE_SIZE", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "OTEL_BSP_SCHEDULE_DELAY"} {
-		if n, err := strconv.Atoi(getenv(name)); err == nil && (n < 1 || n > maxBatching) {
-			return fmt.Errorf("%s: must be from 1 to %d", name, maxBatching)
+	for name, most := range map[string]int{"OTEL_BSP_MAX_QUEUE_SIZE": maxSpans, "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": maxSpans, "OTEL_BSP_SCHEDULE_DELAY": math.MaxInt32} {
+		if n, err := strconv.Atoi(getenv(name)); err == nil && (n < 1 || n > most) {
+			return fmt.Errorf("%s: must be from 1 to %d", name, most)
 		}
 	}
 	return nil
