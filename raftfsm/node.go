@@ -78,7 +78,7 @@ func open(path string, opts Options) (*node, error) {
 	n.heard.Store(new(time.Now()))
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.members, err = members.Open(n.life, members.Config{
-		Dir: dir, Name: opts.Name, Peers: opts.Peers, ClientAddress: opts.ClientAddress, MaxVersion: opts.maxVersion(),
+		Dir: dir, Name: opts.Name, Peers: opts.Peers, NoBootstrap: opts.NoBootstrap, ClientAddress: opts.ClientAddress, MaxVersion: opts.maxVersion(),
 		Wall: opts.Env.Clocks.Wall, Scale: opts.scale(), Fatal: fatal, Logger: opts.Logger,
 		Initialise: n.initialise, Start: n.startReplica, Manager: n.manager,
 	})

@@ -61,6 +61,11 @@ type Options struct {
 	// not start. The addresses may change between runs.
 	Peers map[string]string
 
+	// NoBootstrap keeps an empty node from bootstrapping a cluster. It still joins one, and a restored
+	// node still bootstraps. Set it on every node once the cluster exists, if lost disks are replaced
+	// automatically. The loss of all of them then stops the store, instead of emptying it.
+	NoBootstrap bool
+
 	// Listen is the address to bind the peer port to, if it is not this node's
 	// own in Peers. Or give a Listener, which the node then owns.
 	Listen   string

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,6 +75,30 @@ func TestARestoredDirectoryThatWasUsedAloneStillBootstrapsACluster(t *testing.T)
 			alone.markEach("k", 3, api.Replay)
 			alone.wantPaused()
 		})
+	})
+}
+
+func TestEmptyNodesThatMayNotBootstrapWaitForARestoredOne(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		c := newCluster(t, realFiles, func(o *Options) { o.NoBootstrap = true })
+		for _, n := range c {
+			n.start()
+		}
+		time.Sleep(time.Minute)
+		for _, n := range c {
+			if status := n.status(); status.Cluster != "" || !strings.Contains(status.Problem, "--no-bootstrap") {
+				t.Errorf("%s is in the cluster %q, and has the problem %q", n.opts.Name, status.Cluster, status.Problem)
+			}
+		}
+
+		c.stop()
+		c[2].wipe()
+		useAlone(t, t.TempDir(), func(alone *testNode) {
+			alone.markEach("k", 3, api.Claimed)
+			c[2].restore(alone.backup())
+		})
+		c.start()
+		c[0].markEach("k", 3, api.Replay)
 	})
 }
 

@@ -40,7 +40,7 @@ type serveCommand struct {
 }
 
 // peerFlags are the flags that have no meaning without --peers.
-var peerFlags = []string{"name", "peer-listen", "peer-ca", "peer-cert", "peer-key", "election-timeout", "snapshot-bytes", "log-store"}
+var peerFlags = []string{"name", "no-bootstrap", "peer-listen", "peer-ca", "peer-cert", "peer-key", "election-timeout", "snapshot-bytes", "log-store"}
 
 func newServe() *cobra.Command {
 	var s serveCommand
@@ -77,6 +77,7 @@ SIGTERM or Ctrl-C finishes the calls in flight and hands leadership over.`,
 	flags.StringVar(&s.accessFile, "access-file", "", "require an access token that is listed in `FILE`")
 	flags.StringVar(&s.node.Name, "name", "", "this node's `NAME` in --peers")
 	flags.StringArrayVar(&s.peers, "peers", nil, "every member's peer port, as `NAME=HOST:PORT,...`")
+	flags.BoolVar(&s.node.NoBootstrap, "no-bootstrap", false, "never start an empty cluster; an empty node waits to join one")
 	flags.StringVar(&s.node.Listen, "peer-listen", "", "bind the peer port to `HOST:PORT` (default this node's in --peers)")
 	flags.StringVar(&s.peerCert.CA, "peer-ca", "", "use mutual TLS between nodes, and accept as a peer anyone with a certificate from the CA in `FILE`")
 	flags.StringVar(&s.peerCert.Cert, "peer-cert", "", "show other nodes the certificate in `FILE` (default --tls-cert)")
@@ -221,6 +222,9 @@ func (s *serveCommand) announce(log *slog.Logger, store *api.Store, isNew bool) 
 	case len(s.node.Peers) == 0:
 		log.Warn(storedir.NewStoreNotice, "cluster", id)
 		return storedir.NewStoreNotice + "\n"
+	case s.node.NoBootstrap: // No empty store can come of it, so there is nothing to warn of.
+		log.Info("this node is new and empty, and waits to join its peers' store")
+		return ""
 	default:
 		log.Warn(storedir.NewNodeNotice)
 		return storedir.NewNodeNotice + "\n"

@@ -86,6 +86,17 @@ func (o *operator) wantPaused(t *testing.T) {
 	}
 }
 
+// loseAllVolumes checks that the nodes do not start an empty store on the new volumes that Kubernetes makes.
+func (o *operator) loseAllVolumes(t *testing.T) {
+	// The cordon keeps a new pod from meeting an old one that has yet to stop.
+	o.shell(t, "kubectl cordon a1 a2 a3 b1 c1")
+	o.deletePods(t, "pvc,pod -l app.kubernetes.io/instance=onceward")
+	o.shell(t, "kubectl uncordon a1 a2 a3 b1 c1")
+	testkit.Eventually(t, "every node waits for a restore", func() bool {
+		return strings.Count(o.shell(t, "store status 2>&1 || true"), "--no-bootstrap") == 3
+	})
+}
+
 func (o *operator) restore(t *testing.T) {
 	o.next(t, "restore.yaml")
 	o.wantPaused(t)

@@ -27,8 +27,8 @@ type container struct {
 	Env                        []struct {
 		Name, Value string
 		ValueFrom   struct {
-			FieldRef     struct{ FieldPath string }
-			SecretKeyRef struct{ Name, Key string }
+			FieldRef                      struct{ FieldPath string }
+			SecretKeyRef, ConfigMapKeyRef struct{ Name, Key string }
 		}
 	}
 	Ports []struct {
@@ -81,7 +81,11 @@ func (p *podRun) commandLine(c container) (args, env []string) {
 	values := map[string]string{"$$": "$"}
 	for _, v := range c.Env {
 		field := map[string]string{"metadata.name": p.Metadata.Name}[v.ValueFrom.FieldRef.FieldPath]
-		value := cmp.Or(v.Value, field, string(p.secret(p.Metadata.Namespace, v.ValueFrom.SecretKeyRef.Name)[v.ValueFrom.SecretKeyRef.Key]))
+		var config struct{ Data map[string]string }
+		if name := v.ValueFrom.ConfigMapKeyRef.Name; name != "" { // If it is missing, the command refuses the unexpanded argument.
+			_ = p.call(http.MethodGet, "/api/v1/namespaces/"+p.Metadata.Namespace+"/configmaps/"+name, nil, &config)
+		}
+		value := cmp.Or(v.Value, field, config.Data[v.ValueFrom.ConfigMapKeyRef.Key], string(p.secret(p.Metadata.Namespace, v.ValueFrom.SecretKeyRef.Name)[v.ValueFrom.SecretKeyRef.Key]))
 		values["$("+v.Name+")"], env = value, append(env, v.Name+"="+value)
 	}
 	command := c.Command

@@ -136,7 +136,7 @@ func (c *controlPlane) addMachines(t *testing.T) {
 
 // addVolumes adds volumes that look like new file systems. None is used by a second claim.
 func (c *controlPlane) addVolumes(t *testing.T, dir string) {
-	for i := range 12 {
+	for i := range 15 {
 		path := filepath.Join(dir, fmt.Sprint("volume-", i))
 		must(t, os.MkdirAll(path, 0o755))
 		must(t, os.Mkdir(filepath.Join(path, "lost+found"), 0o700))

@@ -57,6 +57,7 @@ func TestTheKubernetesPageWorksWordForWord(t *testing.T) {
 		{"a node down", o.refuseToStopASecondNode},
 		{"all addresses changed", func(t *testing.T) { o.moveAllNodes(t); load.wantReplayed(t) }},
 		{"survivor", func(t *testing.T) { o.recoverFromASurvivor(t); load.wantReplayed(t) }},
+		{"all volumes lost", o.loseAllVolumes},
 		{"restore", o.restore},
 	} {
 		if !t.Run(step.name, step.do) {
@@ -117,11 +118,22 @@ func (o *operator) nodes(t *testing.T) []pod {
 	return o.pods(t, "store", "app.kubernetes.io/name=onceward")
 }
 
+// deletePods waits until the pods are gone. The wait of kubectl itself can miss that, and then never
+// ends, if a new pod takes the name at once.
+func (o *operator) deletePods(t *testing.T, what string) {
+	t.Helper()
+	o.shell(t, "kubectl delete --wait=false "+what)
+	testkit.Eventually(t, "the pods are gone", func() bool {
+		return !slices.ContainsFunc(o.nodes(t), func(p pod) bool { return p.Metadata.DeletionTimestamp != "" })
+	})
+}
+
 func (o *operator) install(t *testing.T) {
 	run(t, "sed", "-i", "s/^minReadySeconds: .*/minReadySeconds: 0/", "deploy/chart/values.yaml")
 	o.next(t, "create namespace store")
 	wantRefused(t, `violates PodSecurity "restricted`, "kubectl", "run", "unconfined", "--image=busybox:1.37")
 	o.next(t, "helm install")
+	wantRefused(t, "bootstrap must be false", "helm", "upgrade", "onceward", "deploy/chart", "-f", "values.yaml", "--set", "bootstrap=true")
 	zones := map[byte]bool{}
 	for _, p := range o.nodes(t) {
 		zones[p.Spec.NodeName[0]] = true
@@ -232,8 +244,9 @@ func (o *operator) loseVolume(t *testing.T) {
 }
 
 func (o *operator) refuseToStopASecondNode(t *testing.T) {
-	o.shell(t, `kubectl cordon a1 a2 a3 b1 c1; kubectl delete pod onceward-0
-		kubectl wait statefulset/onceward --for 'jsonpath={.status.readyReplicas}=2'
+	o.shell(t, "kubectl cordon a1 a2 a3 b1 c1")
+	o.deletePods(t, "pod onceward-0")
+	o.shell(t, `kubectl wait statefulset/onceward --for 'jsonpath={.status.readyReplicas}=2'
 		kubectl wait pdb/onceward --for 'jsonpath={.status.currentHealthy}=2'`)
 	upgrade := []string{"helm", "upgrade", "onceward", "deploy/chart", "-f", "values.yaml"}
 	wantRefused(t, "only 2 of 3 nodes are ready", upgrade...)
@@ -245,6 +258,7 @@ func (o *operator) refuseToStopASecondNode(t *testing.T) {
 }
 
 func (o *operator) moveAllNodes(t *testing.T) {
-	o.shell(t, `kubectl delete pod onceward-1 onceward-2; kubectl uncordon a1 a2 a3 b1 c1
+	o.deletePods(t, "pod onceward-1 onceward-2")
+	o.shell(t, `kubectl uncordon a1 a2 a3 b1 c1
 		kubectl rollout status statefulset/onceward; store status --until-healthy 1m`)
 }

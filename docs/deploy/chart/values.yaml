@@ -6,6 +6,10 @@ image: ""
 # 3 or 5. It cannot be changed later.
 nodes: 3
 
+# Lets empty nodes start an empty store. Set it only until the first start has succeeded, because after
+# the loss of every volume such a store would grant every key again.
+bootstrap: false
+
 tls:
   # Required. A Secret with tls.crt, tls.key and ca.crt.
   secret: ""

@@ -17,6 +17,9 @@ import (
 const (
 	outsiderTrouble = "it is not a member; add it, or stop it"
 
+	noBootstrapTrouble = "every peer answers, but none has a store, and --no-bootstrap forbids an empty one; " +
+		"restore a backup, or, if there has never been a store, start the nodes once without that flag"
+
 	// A node cannot tell which of two clusters is the real one, and its directory may be the last
 	// copy of the real one. So the advice is never to delete it.
 	otherClusterAdvice = "keep this node's directory, and check --data and --peers; if the others have lost their directories, " +
@@ -34,7 +37,7 @@ func (n *Node) IsOutsider() bool { return n.Trouble() == outsiderTrouble }
 
 // noteTrouble updates the trouble after a round of discovery, and logs it once if it lasts.
 func (n *Node) noteTrouble(found []Contact) {
-	trouble := describeTrouble(n.Hello(), found)
+	trouble := describeTrouble(n.Hello(), found, n.cfg.NoBootstrap)
 	previous := n.trouble.Swap(&trouble)
 	if *previous != trouble {
 		n.troubledRounds = 0
@@ -45,7 +48,7 @@ func (n *Node) noteTrouble(found []Contact) {
 	}
 }
 
-func describeTrouble(self *peer.Hello, found []Contact) string {
+func describeTrouble(self *peer.Hello, found []Contact, noBootstrap bool) string {
 	var troubles, advice []string
 	// The log of a node that was away may lack this member. The gossip has the latest configuration
 	// that any peer knows, and so overrules all logs but those of the first release, which sends none.
@@ -82,6 +85,8 @@ func describeTrouble(self *peer.Hello, found []Contact) string {
 	case len(troubles) > 0:
 		slices.Sort(troubles)
 		return strings.Join(append(slices.Compact(troubles), advice...), "; ")
+	case self.ClusterId == "" && noBootstrap && !self.Restored && !slices.ContainsFunc(found, func(c Contact) bool { return c.hello.Restored }):
+		return noBootstrapTrouble
 	case self.ClusterId == "":
 		return "every peer answers, and one of them is to found the cluster"
 	}

@@ -18,7 +18,7 @@ func TestAPeerThatWasAwayMakesNoMemberAnOutsider(t *testing.T) {
 	} {
 		self := &peer.Hello{ClusterId: "c", NodeId: "id", Name: "n4", Gossip: &peer.Gossip{Membership: &peer.Membership{Current: test.current}}}
 		other := &peer.Hello{ClusterId: "c", Members: []string{"n1", "n2", "n3"}, Gossip: test.gossip}
-		if got := describeTrouble(self, []Contact{{name: "n3", hello: other}}); (got == outsiderTrouble) != test.outsider {
+		if got := describeTrouble(self, []Contact{{name: "n3", hello: other}}, false); (got == outsiderTrouble) != test.outsider {
 			t.Errorf("%s: got %q", name, got)
 		}
 	}

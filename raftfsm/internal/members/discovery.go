@@ -131,7 +131,7 @@ func (n *Node) checkCluster(found []Contact) error {
 
 // tryToJoin initialises and starts the node, if it can tell which cluster it belongs in.
 func (n *Node) tryToJoin(found []Contact) error {
-	id, ok := chooseCluster(n.cfg.Dir, n.cfg.Name, found)
+	id, ok := n.chooseCluster(found)
 	if !ok {
 		return nil
 	}
@@ -167,7 +167,8 @@ func inCluster(id string, found []Contact) []Contact {
 // bootstraps a cluster: the one that was restored from a backup, or else the first by name. It must
 // have heard from every peer, because a silent peer may hold the data of a cluster that the new one
 // would displace.
-func chooseCluster(dir *datadir.Dir, name string, found []Contact) (datadir.Identity, bool) {
+func (n *Node) chooseCluster(found []Contact) (datadir.Identity, bool) {
+	dir, name := n.cfg.Dir, n.cfg.Name
 	id := dir.Identity()
 	restored := id.Mode == datadir.Restored
 	uninitialised := map[string]string{name: id.NodeID}
@@ -182,7 +183,8 @@ func chooseCluster(dir *datadir.Dir, name string, found []Contact) (datadir.Iden
 			id.ClusterID, id.InitialVoters = c.hello.ClusterId, c.hello.InitialVoters
 		}
 	}
-	if len(uninitialised) > len(found) && (restored || len(found) == 0 || name < found[0].name) {
+	first := len(found) == 0 || name < found[0].name
+	if len(uninitialised) > len(found) && (restored || first && !n.cfg.NoBootstrap) {
 		id.ClusterID, id.InitialVoters = dir.NewID(), uninitialised
 	}
 	return id, id.ClusterID != ""

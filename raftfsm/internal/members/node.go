@@ -42,6 +42,7 @@ type Config struct {
 	Dir           *datadir.Dir
 	Name          string
 	Peers         map[string]string // the peer list: addresses by name, this node's too
+	NoBootstrap   bool              // An empty node may only join a cluster.
 	ClientAddress string
 	MaxVersion    driver.Version // the newest rules that this node has
 	Wall          func() time.Time

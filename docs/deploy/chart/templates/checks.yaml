@@ -19,6 +19,9 @@
   {{- if and $nodes (ne $nodes (int $.Values.nodes)) }}
     {{- fail (printf "nodes must stay %d, because adding or removing a pod does not change the store's members" $nodes) }}
   {{- end }}
+  {{- if and $ready $.Values.bootstrap }}
+    {{- fail "bootstrap must be false now that the store exists, or the loss of every volume would start an empty one" }}
+  {{- end }}
   {{- /*
     With parallel pods, an update stops the last one without looking at those before it (Kubernetes 1.34,
     the end of updateStatefulSet in pkg/controller/statefulset/stateful_set_control.go).

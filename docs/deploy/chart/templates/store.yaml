@@ -10,6 +10,13 @@ spec:
   selector: {{ $labels }}
   ports: [{name: api, port: 7400}, {name: peer, port: 7401}]
 ---
+# This is outside the pods' template, so that changing it restarts no node. Each start reads it again.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "onceward.metadata" . | nindent 2 }}
+data: {no-bootstrap: {{ not .Values.bootstrap | quote }}}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -62,6 +69,7 @@ spec:
             - --peers={{ $.Release.Name }}-{{ . }}={{ $.Release.Name }}-{{ . }}.{{ include "onceward.domain" $ }}:7401
             {{- end }}
             - --name=$(POD_NAME)
+            - --no-bootstrap=$(NO_BOOTSTRAP)
             # The store makes its directory private, which on the volume's root would undo fsGroup.
             - --data=/data/store
             - --listen=:7400
@@ -73,6 +81,7 @@ spec:
             - --access-file=/access/access.json
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: NO_BOOTSTRAP, valueFrom: {configMapKeyRef: {name: {{ quote .Release.Name }}, key: no-bootstrap}}}
             # These are for the commands that you run with kubectl exec.
             {{- include "onceward.clientEnv" . | nindent 12 }}
           ports: [{name: api, containerPort: 7400}, {name: peer, containerPort: 7401}]
